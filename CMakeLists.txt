@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.22)
+project(isobit VERSION 0.1.0 LANGUAGES CXX)
+
+option(ISOBIT_BUILD_PYTHON "Build the Python module" ${SKBUILD})
+option(ISOBIT_BUILD_TESTS "Define the targets isobit_tests and isobit_examples" OFF)
+option(ISOBIT_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/dependencies.cmake)
+
+function(isobit_set_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${ISOBIT_WERROR}>:-Werror>)
+endfunction()
+
+# What code inside the project sees, and users do not.
+add_library(isobit_internals INTERFACE)
+target_include_directories(isobit_internals INTERFACE src)
+target_link_libraries(isobit_internals INTERFACE fmt::fmt-header-only)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(isobit ${sources})
+add_library(isobit::isobit ALIAS isobit)
+target_compile_features(isobit PUBLIC cxx_std_20)
+target_include_directories(isobit PUBLIC include)
+target_include_directories(isobit SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(isobit PRIVATE isobit_internals Threads::Threads ${CMAKE_DL_LIBS})
+# The interpreter defines the bits, so its own arithmetic must be exactly as written.
+target_compile_options(isobit PRIVATE -ffp-contract=off -fno-fast-math -fno-math-errno -fno-semantic-interposition)
+isobit_set_warnings(isobit)
+
+if(ISOBIT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+
+if(ISOBIT_BUILD_TESTS)
+  add_subdirectory(tests/cpp EXCLUDE_FROM_ALL)
+  add_subdirectory(examples EXCLUDE_FROM_ALL)
+endif()

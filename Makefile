@@ -1,0 +1,54 @@
+# Every target does its own set-up; see tools/setup.sh. With OFFLINE=1, nothing is downloaded.
+BIN := .venv/bin
+BUILD := build/main
+JOBS ?= $(shell nproc)
+CXX_FILES = $(shell find include src python tests examples -name '*.h' -o -name '*.cpp')
+PYTEST := $(BIN)/python -m pytest -q -n $(JOBS)
+
+# A machine with an NVIDIA driver must pass the device tests on CUDA too.
+ISOBIT_TEST_DEVICES ?= interp,interp-warp32,cpu,opencl$(shell nvidia-smi >/dev/null 2>&1 && echo ,cuda)
+export ISOBIT_TEST_DEVICES OFFLINE FILE
+
+.PHONY: build demo test test-slow lint format bench clean
+
+build:
+	@tools/setup.sh build
+	@echo "Building isobit (a few minutes the first time)"
+	@CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps \
+		--no-build-isolation --force-reinstall --config-settings=build-dir=$(BUILD) \
+		--config-settings=cmake.define.ISOBIT_BUILD_TESTS=ON .
+
+demo: build
+	@$(BIN)/python examples/demo.py $${FILE:+-- "$$FILE"}
+
+test: build
+	@tools/setup.sh test
+	cmake --build $(BUILD) --parallel $(JOBS) --target isobit_tests isobit_examples
+	ISOBIT_CACHE_DIR=$(BUILD)/kernel-cache $(BUILD)/tests/cpp/isobit_tests --gtest_brief=1
+	ISOBIT_CACHE_DIR=$(BUILD)/kernel-cache $(BUILD)/examples/isobit_examples
+	$(PYTEST)
+
+test-slow: build
+	@tools/setup.sh test
+	$(PYTEST) -m slow
+
+lint: build
+	@tools/setup.sh lint
+	$(BIN)/python tools/check_includes.py
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/python -m ruff check
+	$(BIN)/python -m ruff format --check
+	$(BIN)/python -m mypy -p isobit
+	$(BIN)/python -m mypy bench examples tools
+	echo $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p $(BUILD)
+
+format: build
+	@tools/setup.sh lint
+	$(BIN)/clang-format -i $(CXX_FILES)
+	$(BIN)/python -m ruff format
+
+bench: build
+	$(BIN)/python bench/run.py $(ARGS)
+
+clean:
+	rm -rf .venv build

@@ -1,0 +1,106 @@
+"""isobit and its peers behind one interface. A peer that is not installed, or lacks the device, is left out."""
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+import isobit as ib
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    put: Callable[[np.ndarray], Any]
+    # From a workload's function to one that takes arrays, launches the work and returns the result.
+    bind: Callable[[Function], Function]
+    wait: Callable[[Any], object]
+    # Copies its second argument into its first.
+    copy_into: Function | None = None
+
+
+def namespace(module: Any, sigmoid: Function | None = None) -> Any:
+    functions = {name: getattr(module, name) for name in ("exp", "tanh", "sqrt", "abs", "sum")}
+    return SimpleNamespace(sigmoid=sigmoid or (lambda x: 1 / (1 + module.exp(-x))), **functions)
+
+
+def isobit_library(device: str) -> Library:
+    def bind(run: Function) -> Function:
+        def launch(*arrays: ib.Array) -> ib.Array:
+            result: ib.Array = run(ib, *arrays)
+            ib.eval(result)
+            return result
+
+        return launch
+
+    return Library("isobit", lambda x: ib.asarray(x, device=device), bind, lambda _: ib.synchronize())
+
+
+def numpy_libraries(device: str) -> list[Library]:
+    library = Library("NumPy", np.array, lambda run: functools.partial(run, namespace(np)), lambda _: None, np.copyto)
+    return [library] if device == "cpu" else []
+
+
+def torch_libraries(device: str) -> list[Library]:
+    import torch
+
+    if device == "cuda" and not torch.cuda.is_available():
+        return []
+
+    def put(x: np.ndarray) -> Any:
+        return torch.from_numpy(x).to(device, copy=True)
+
+    def wait(_: Any) -> None:
+        if device == "cuda":
+            torch.cuda.synchronize()
+
+    def compiled(run: Function) -> Any:
+        torch.compiler.reset()
+        return torch.compile(lambda *arrays: run(torch, *arrays), dynamic=False)
+
+    return [
+        Library("PyTorch", put, lambda run: functools.partial(run, torch), wait, lambda to, x: to.copy_(x)),
+        Library("torch.compile", put, compiled, wait),
+    ]
+
+
+def jax_libraries(device: str) -> list[Library]:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    import jax
+
+    if device == "cuda" and jax.default_backend() != "gpu":
+        return []
+    xp = namespace(jax.numpy, jax.nn.sigmoid)
+    return [
+        Library(
+            "JAX",
+            lambda x: jax.device_put(x, jax.devices(device)[0]),
+            lambda run: jax.jit(functools.partial(run, xp)),
+            lambda result: result.block_until_ready(),
+        )
+    ]
+
+
+def cupy_libraries(device: str) -> list[Library]:
+    if device != "cuda":
+        return []
+    import cupy
+
+    xp = namespace(cupy)
+    return [Library("CuPy", cupy.asarray, lambda run: functools.partial(run, xp), lambda _: cupy.cuda.Device().synchronize(), cupy.copyto)]
+
+
+def peers(device: str) -> list[Library]:
+    found = []
+    for load in (numpy_libraries, torch_libraries, jax_libraries, cupy_libraries) if device in ("cpu", "cuda") else ():
+        try:
+            found += load(device)
+        except ImportError as error:
+            print(f"({error.name} is not installed)")
+    return found

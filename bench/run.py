@@ -1,0 +1,83 @@
+"""Times isobit beside its peers and a plain copy, through their public Python APIs, with allocation included."""
+
+import argparse
+import functools
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from libraries import Library, isobit_library, peers
+from workloads import Workload, workloads
+
+import isobit as ib
+
+Timed = tuple[Callable[[], Any], Library]
+CPU_TARGET = 0.9
+
+
+def median_seconds(contenders: list[Timed], calls: int, rounds: int) -> list[float]:
+    """Contenders take turns, so that a drift in the machine's speed touches them all."""
+    samples: list[list[float]] = [[] for _ in contenders]
+    for _ in range(rounds):
+        for (launch, library), times in zip(contenders, samples, strict=True):
+            time.sleep(0.02)  # Lets the last library's threads stop spinning.
+            for _ in range(2):
+                library.wait(launch())
+            start = time.perf_counter()
+            for _ in range(calls - 1):
+                launch()
+            library.wait(launch())
+            times.append((time.perf_counter() - start) / calls)
+    return [statistics.median(times) for times in samples]
+
+
+def contenders_for(workload: Workload, libraries: list[Library], data: list[np.ndarray]) -> list[Timed]:
+    inputs = [x[: np.prod(shape)].reshape(shape) for x, shape in zip(data, workload.inputs, strict=False)]
+    return [(functools.partial(each.bind(workload.run), *map(each.put, inputs)), each) for each in libraries]
+
+
+def copy_contenders(libraries: list[Library], x: np.ndarray) -> list[Timed]:
+    """Each peer's copy into an existing array; with no peer, isobit's own."""
+    copies: list[Timed] = [(functools.partial(each.copy_into, each.put(x), each.put(x)), each) for each in libraries if each.copy_into]
+    own = libraries[0]
+    return copies or [(functools.partial(own.bind(lambda xp, x: +x), own.put(x)), own)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default=ib.default_device().name)
+    parser.add_argument("--log2-size", type=int, help="elements per array; 26 on the CPU and 27 elsewhere by default")
+    parser.add_argument("--only", default="", help="run only the rows whose name contains this")
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
+
+    on_cpu = options.device == "cpu"
+    n = 1 << (options.log2_size or (26 if on_cpu else 27))
+    measure = functools.partial(median_seconds, calls=1 if on_cpu else 50, rounds=options.rounds)
+    libraries = [isobit_library(options.device), *peers(options.device)]
+    data = [np.random.default_rng(seed).standard_normal(n, np.float32) for seed in range(3)]
+    copy_rate = 8 * n / min(measure(copy_contenders(libraries, data[0])))
+    print(f"{ib.Device(options.device).description}; n = {n}; copy: {copy_rate / 1e9:.0f} GB/s")
+    print("Each library's figure is its share of the copy's speed.\n")
+
+    headings = ["workload", "isobit µs", *(each.name for each in libraries), "vs. fastest peer", "target"]
+    print("| " + " | ".join(headings) + " |\n|" + "---|" * len(headings))
+    leads = []
+    for workload in workloads(n):
+        if options.only not in workload.name:
+            continue
+        seconds = measure(contenders_for(workload, libraries, data))
+        shares = [workload.least_bytes / each / copy_rate for each in seconds]
+        leads.append(min(seconds[1:], default=float("nan")) / seconds[0])
+        goal, reached = (CPU_TARGET, leads[-1]) if on_cpu else (workload.gpu_target, shares[0])
+        verdict = f"{goal:.0%} of {'peer' if on_cpu else 'copy'}: {'met' if reached >= goal else 'MISSED'}"
+        cells = [workload.name, f"{seconds[0] * 1e6:.0f}", *(f"{share:.1%}" for share in shares), f"{leads[-1]:.2f}", verdict]
+        print("| " + " | ".join(cells) + " |", flush=True)
+    if leads and len(libraries) > 1:
+        print(f"\nGeometric mean against each row's fastest peer: {statistics.geometric_mean(leads):.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <ranges>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "isobit/array.h"
+
+namespace isobit {
+
+/// What a new array is made of and where. Unset fields take the function's default.
+struct Placement {
+  std::optional<DType> dtype{};
+  std::optional<Device> device{};
+};
+
+/// A snapshot of row-major elements.
+Array from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype, std::optional<Device> device = {});
+
+/// Row-major numbers as bool, int64 or float32, whichever holds them all, unless a dtype is given.
+Array from_scalars(std::span<const Scalar> values, const Shape& shape, const Placement& placement = {});
+
+/// A snapshot of a vector, span or array of numbers, in row-major order.
+template <std::ranges::contiguous_range Values>
+Array asarray(const Values& values, const Shape& shape, std::optional<Device> device = {}) {
+  return from_bytes(std::as_bytes(std::span(values)), shape, dtype_of<std::ranges::range_value_t<Values>>(), device);
+}
+template <std::ranges::contiguous_range Values>
+Array asarray(const Values& values) {
+  return asarray(values, {std::ranges::ssize(values)});
+}
+/// `x`, cast and moved as needed.
+Array asarray(const Array& x, const Placement& placement);
+
+Array full(const Shape& shape, Scalar value, const Placement& placement = {});
+Array zeros(const Shape& shape, const Placement& placement = {});
+Array ones(const Shape& shape, const Placement& placement = {});
+/// Zeros: uninitialised memory would differ from run to run.
+inline Array empty(const Shape& shape, const Placement& placement = {}) { return zeros(shape, placement); }
+
+Array full_like(const Array& x, Scalar value, const Placement& placement = {});
+inline Array zeros_like(const Array& x, const Placement& placement = {}) { return full_like(x, 0, placement); }
+inline Array ones_like(const Array& x, const Placement& placement = {}) { return full_like(x, 1, placement); }
+inline Array empty_like(const Array& x, const Placement& placement = {}) { return zeros_like(x, placement); }
+
+/// Element i is start + i·step: exact for integers, and otherwise computed in float64 and rounded to the dtype.
+Array arange(Scalar start, Scalar stop, Scalar step = 1, const Placement& placement = {});
+inline Array arange(Scalar stop, const Placement& placement = {}) { return arange(0, stop, 1, placement); }
+
+/// `count` evenly spaced values, computed in float64 and rounded to the dtype.
+Array linspace(double start, double stop, std::int64_t count, bool endpoint = true, const Placement& placement = {});
+
+/// Ones on the k-th diagonal, zeros elsewhere.
+Array eye(std::int64_t rows, std::optional<std::int64_t> columns = {}, std::int64_t k = 0,
+          const Placement& placement = {});
+
+}  // namespace isobit

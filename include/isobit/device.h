@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace isobit {
+
+namespace runtime {
+class Device;
+class Stream;
+}  // namespace runtime
+
+/// Where arrays live and kernels run: "cpu", "cuda", "cuda:1", "opencl" or "interp".
+class Device {
+ public:
+  /// Throws DeviceError, with the reason, if there is no such device.
+  Device(std::string_view name);
+  Device(const char* name) : Device(std::string_view(name)) {}
+  Device(const std::string& name) : Device(std::string_view(name)) {}
+  explicit Device(runtime::Device& impl) : impl_(&impl) {}
+
+  const std::string& name() const;
+  /// The hardware, in words.
+  const std::string& description() const;
+
+  runtime::Device& impl() const { return *impl_; }
+  bool operator==(const Device&) const = default;
+
+ private:
+  runtime::Device* impl_;
+};
+
+/// Every device that works on this machine.
+std::vector<Device> devices();
+
+/// The device given to `set_default_device`, else the one in ISOBIT_DEVICE, else the first GPU, else the CPU.
+Device default_device();
+void set_default_device(Device device);
+
+/// A queue of work on one device. Streams may overlap; isobit orders them wherever data flows between them.
+class Stream {
+ public:
+  explicit Stream(std::optional<Device> device = {});
+
+  Device device() const;
+  /// Waits for the work launched on this stream.
+  void synchronize() const;
+
+  const std::shared_ptr<runtime::Stream>& impl() const { return impl_; }
+  bool operator==(const Stream&) const = default;
+
+ private:
+  std::shared_ptr<runtime::Stream> impl_;
+};
+
+/// Waits for all work launched so far, on every device.
+void synchronize();
+
+/// When the CPU compiles a kernel instead of interpreting it. GPUs always compile.
+enum class Jit : std::uint8_t { automatic, always, never };
+
+/// How work is done; no option changes a bit of any result. Unset fields keep their value.
+struct Options {
+  std::optional<bool> fusion{};
+  /// The most CPU threads that one kernel may use.
+  std::optional<int> threads{};
+  std::optional<Jit> jit{};
+  /// The stream for ops recorded on its device. The other options act when work is launched.
+  std::optional<Stream> stream{};
+};
+
+/// Holds options in force on the calling thread until it is destroyed.
+class [[nodiscard]] OptionsScope {
+ public:
+  explicit OptionsScope(const Options& changes);
+  ~OptionsScope();
+  OptionsScope(const OptionsScope&) = delete;
+  OptionsScope& operator=(const OptionsScope&) = delete;
+
+ private:
+  Options outer_;
+};
+
+/// `auto scope = options({.fusion = false});`
+inline OptionsScope options(const Options& changes) { return OptionsScope(changes); }
+
+/// Totals for this process, over all devices.
+struct Stats {
+  /// Kernels that a compiler built.
+  std::int64_t compiles = 0;
+  /// Kernels that came from the disk cache instead.
+  std::int64_t cache_hits = 0;
+  /// Kernels run, compiled or interpreted.
+  std::int64_t launches = 0;
+  /// Bytes ever given to arrays and temporaries, from the pool or the system.
+  std::int64_t allocated_bytes = 0;
+  /// Bytes that they hold now.
+  std::int64_t live_bytes = 0;
+  /// The most that they have held at once.
+  std::int64_t peak_bytes = 0;
+};
+
+Stats stats();
+
+}  // namespace isobit

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+namespace isobit {
+
+enum class DType : std::uint8_t {
+  bool_,
+  int8,
+  int16,
+  int32,
+  int64,
+  uint8,
+  uint16,
+  uint32,
+  uint64,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+};
+using enum DType;
+
+inline constexpr std::array all_dtypes{bool_,  int8,   int16,   int32,    int64,   uint8,  uint16,
+                                       uint32, uint64, float16, bfloat16, float32, float64};
+
+/// NumPy's name for the dtype.
+std::string_view name(DType dtype);
+
+/// Bytes per element.
+constexpr int itemsize(DType dtype) {
+  constexpr std::array<int, all_dtypes.size()> sizes{1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
+  return sizes[static_cast<int>(dtype)];
+}
+
+/// The dtype that an op on both gives. Throws TypeError for uint64 with a signed integer.
+DType result_type(DType a, DType b);
+
+/// The dtype of a C++ arithmetic type.
+template <class T>
+  requires std::is_arithmetic_v<T> && (sizeof(T) <= 8)
+constexpr DType dtype_of() {
+  if constexpr (std::is_same_v<T, bool>) {
+    return bool_;
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return sizeof(T) == 4 ? float32 : float64;
+  } else {
+    return static_cast<DType>(static_cast<int>(std::is_signed_v<T> ? int8 : uint8) + std::countr_zero(sizeof(T)));
+  }
+}
+
+}  // namespace isobit

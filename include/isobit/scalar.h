@@ -1,0 +1,33 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <variant>
+
+namespace isobit {
+
+/// A number with no dtype of its own, like a Python scalar: it takes the dtype of the array it meets.
+class Scalar {
+ public:
+  /// An integer past 64 bits, which only a float dtype can take.
+  struct BigInteger {
+    double nearest;
+  };
+  using Value = std::variant<bool, std::int64_t, std::uint64_t, BigInteger, double>;
+
+  Scalar() = default;
+  Scalar(std::same_as<bool> auto value) : value_(value) {}
+  Scalar(std::signed_integral auto value) : value_(static_cast<std::int64_t>(value)) {}
+  template <std::unsigned_integral T>
+    requires(!std::same_as<T, bool>)
+  Scalar(T value) : value_(static_cast<std::uint64_t>(value)) {}
+  Scalar(std::floating_point auto value) : value_(static_cast<double>(value)) {}
+  Scalar(BigInteger value) : value_(value) {}
+
+  const Value& value() const { return value_; }
+
+ private:
+  Value value_;
+};
+
+}  // namespace isobit

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace isobit {
+
+using Shape = std::vector<std::int64_t>;
+
+/// The distance between neighbours along each axis, in elements.
+using Strides = std::vector<std::int64_t>;
+
+/// Axis numbers; negative ones count from the last axis.
+using Axes = std::vector<std::int64_t>;
+
+inline constexpr int max_rank = 32;
+inline constexpr std::int64_t max_elements = std::int64_t{1} << 56;
+
+}  // namespace isobit

@@ -1,0 +1,16 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
+nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS ${bindings})
+target_link_libraries(_core PRIVATE isobit)
+target_compile_definitions(_core PRIVATE ISOBIT_VERSION="${PROJECT_VERSION}")
+isobit_set_warnings(_core)
+
+nanobind_add_stub(_core_stub MODULE _core OUTPUT _core.pyi PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core
+                  INCLUDE_PRIVATE)
+
+install(TARGETS _core LIBRARY DESTINATION isobit)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION isobit)

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "isobit/isobit.h"
+
+namespace isobit::python {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+void bind_errors(nb::module_& module);
+void bind_runtime(nb::module_& module);
+void bind_array(nb::module_& module);
+void bind_functions(nb::module_& module);
+
+/// A Python or NumPy number.
+std::optional<Scalar> to_scalar(nb::handle object);
+nb::object from_scalar(const Scalar& scalar);
+
+inline nb::typed<nb::tuple, int, nb::ellipsis> to_tuple(const Shape& sizes) { return nb::tuple(nb::cast(sizes)); }
+
+using DeviceLike = std::variant<std::string, Device>;
+inline Device to_device(const DeviceLike& device) {
+  return std::visit([](const auto& given) { return Device(given); }, device);
+}
+inline std::optional<Device> to_device(const std::optional<DeviceLike>& device) {
+  return device ? std::optional(to_device(*device)) : std::nullopt;
+}
+
+/// Runs work that may compute, without the GIL. The work must have its own copies of arrays: `x += 1` on another
+/// thread replaces the one inside the Python object.
+auto without_gil(auto work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+}  // namespace isobit::python
+
+template <>
+struct nanobind::detail::type_caster<isobit::Scalar> {
+  NB_TYPE_CASTER(isobit::Scalar, const_name("bool | int | float"))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    try {
+      const auto scalar = isobit::python::to_scalar(source);
+      if (scalar) value = *scalar;
+      return scalar.has_value();
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+  static handle from_cpp(const isobit::Scalar& scalar, rv_policy /*policy*/, cleanup_list* /*cleanup*/) {
+    return isobit::python::from_scalar(scalar).release();
+  }
+};

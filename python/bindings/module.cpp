@@ -1,0 +1,19 @@
+#include "bindings.h"
+
+NB_MODULE(_core, module) {
+  using namespace isobit::python;
+  // Arrays in a user's globals may outlive the module, and that is no leak.
+  nb::set_leak_warnings(false);
+  module.attr("__version__") = ISOBIT_VERSION;
+
+  nb::enum_<isobit::DType> dtypes(module, "DType", "The type of an array's elements.");
+  for (const isobit::DType dtype : isobit::all_dtypes) dtypes.value(std::string(name(dtype)).c_str(), dtype);
+  dtypes.def_prop_ro("itemsize", &isobit::itemsize, "Bytes per element.")
+      .def("__str__", &isobit::name)
+      .def("__repr__", [](isobit::DType dtype) { return "isobit." + std::string(name(dtype)); });
+
+  bind_errors(module);
+  bind_runtime(module);
+  bind_array(module);
+  bind_functions(module);
+}

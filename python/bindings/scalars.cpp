@@ -1,0 +1,46 @@
+#include <cmath>
+
+#include "bindings.h"
+
+namespace isobit::python {
+namespace {
+
+Scalar to_integer(nb::handle object) {
+  int overflow = 0;
+  const std::int64_t small = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
+  if (overflow == 0) return small;
+  if (std::uint64_t natural = 0; nb::try_cast(object, natural)) return natural;
+  const double nearest = PyLong_AsDouble(object.ptr());
+  if (PyErr_Occurred() == nullptr) return Scalar::BigInteger{nearest};
+  PyErr_Clear();
+  return Scalar::BigInteger{overflow * HUGE_VAL};
+}
+
+std::optional<Scalar> to_builtin_scalar(nb::handle object) {
+  if (nb::isinstance<nb::float_>(object)) return PyFloat_AsDouble(object.ptr());
+  if (nb::isinstance<nb::bool_>(object)) return object.is(Py_True);
+  if (nb::isinstance<nb::int_>(object)) return to_integer(object);
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Scalar> to_scalar(nb::handle object) {
+  if (const auto scalar = to_builtin_scalar(object)) return scalar;
+  if (nb::isinstance<Array>(object) || !nb::isinstance(object, nb::module_::import_("numpy").attr("generic"))) return std::nullopt;
+  return to_builtin_scalar(object.attr("item")());
+}
+
+nb::object from_scalar(const Scalar& scalar) {
+  return std::visit(
+      []<class T>(T value) -> nb::object {
+        if constexpr (std::is_same_v<T, Scalar::BigInteger>) {
+          return nb::int_(nb::float_(value.nearest));
+        } else {
+          return nb::cast(value);
+        }
+      },
+      scalar.value());
+}
+
+}  // namespace isobit::python

@@ -1,0 +1,27 @@
+"""Lazy arrays that fuse into fast kernels, with the same bits on every device."""
+
+from ._core import *  # noqa: F403 - the op table decides what is there
+from ._core import DType
+from ._core import __version__ as __version__
+from ._host import asarray as asarray
+from ._host import digest as digest
+
+bool = DType.bool
+int8 = DType.int8
+int16 = DType.int16
+int32 = DType.int32
+int64 = DType.int64
+uint8 = DType.uint8
+uint16 = DType.uint16
+uint32 = DType.uint32
+uint64 = DType.uint64
+float16 = DType.float16
+bfloat16 = DType.bfloat16
+float32 = DType.float32
+float64 = DType.float64
+
+e = 2.718281828459045
+pi = 3.141592653589793
+inf = float("inf")
+nan = float("nan")
+newaxis = None

@@ -1,0 +1,123 @@
+#include "base/dtypes.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/check.h"
+
+namespace isobit {
+namespace {
+
+constexpr int exponent_bias(DType dtype) { return static_cast<int>(infinity_bits(dtype) >> fraction_bits(dtype)) / 2; }
+
+/// The float nearest to ±significand · 2^exponent.
+uint64_t round_to_float(bool negative, uint64_t significand, int exponent, DType dtype) {
+  const uint64_t sign = negative ? sign_bit(dtype) : 0;
+  if (significand == 0) return sign;
+  const int fraction = fraction_bits(dtype);
+  const int bias = exponent_bias(dtype);
+  const int leading = std::max(exponent + 63 - std::countl_zero(significand), 1 - bias);
+  if (leading > bias) return sign | infinity_bits(dtype);
+
+  const int dropped = leading - fraction - exponent;
+  if (dropped >= 64) return sign;
+  uint64_t kept = dropped > 0 ? significand >> dropped : significand << -dropped;
+  if (dropped > 0) {
+    const uint64_t rest = significand & low_bits(dropped);
+    const uint64_t half = uint64_t{1} << (dropped - 1);
+    if (rest > half || (rest == half && kept % 2 == 1)) ++kept;
+  }
+  // The leading bit, and any carry out of it, lands in the exponent field.
+  return sign | ((static_cast<uint64_t>(leading + bias - 1) << fraction) + kept);
+}
+
+uint64_t convert_float(uint64_t bits, DType from, DType to) {
+  const bool negative = (bits & sign_bit(from)) != 0;
+  const uint64_t magnitude = bits & (sign_bit(from) - 1);
+  if (magnitude > infinity_bits(from)) return nan_bits(to);
+  if (magnitude == infinity_bits(from)) return (negative ? sign_bit(to) : 0) | infinity_bits(to);
+  const int fraction = fraction_bits(from);
+  const int field = static_cast<int>(magnitude >> fraction);
+  const uint64_t significand = (magnitude & low_bits(fraction)) | (field > 0 ? uint64_t{1} << fraction : 0);
+  return round_to_float(negative, significand, std::max(field, 1) - exponent_bias(from) - fraction, to);
+}
+
+uint64_t encode_integer(std::string_view op, bool negative, uint64_t magnitude, DType dtype) {
+  if (dtype == bool_) return magnitude != 0 ? 1 : 0;
+  if (is_float(dtype)) return round_to_float(negative, magnitude, 0, dtype);
+  require<OverflowError>(magnitude <= (negative ? lowest_bits(dtype) : highest_bits(dtype)),
+                         "{}: the integer {}{} does not fit {}; use a wider dtype", op, negative ? "-" : "", magnitude,
+                         dtype);
+  return (negative ? -magnitude : magnitude) & low_bits(bit_width(dtype));
+}
+
+uint64_t encode_real(std::string_view op, double value, DType dtype) {
+  if (dtype == bool_) return std::bit_cast<uint64_t>(value) << 1 != 0 ? 1 : 0;
+  if (is_float(dtype)) return encode_float(value, dtype);
+  require<OverflowError>(std::abs(value) < 0x1p64, "{}: {} does not fit {}; use a float dtype", op, value, dtype);
+  return encode_integer(op, value < 0, static_cast<uint64_t>(std::abs(value)), dtype);
+}
+
+}  // namespace
+
+std::string_view name(DType dtype) {
+  constexpr std::array<std::string_view, all_dtypes.size()> names{
+      "bool",   "int8",   "int16",   "int32",    "int64",   "uint8",  "uint16",
+      "uint32", "uint64", "float16", "bfloat16", "float32", "float64"};
+  return names[static_cast<int>(dtype)];
+}
+
+std::optional<DType> promote(DType a, DType b) {
+  if (a == b || b == bool_) return a;
+  if (a == bool_) return b;
+  if (is_float(a) != is_float(b)) return is_float(a) ? a : b;
+  if (is_half(a) && is_half(b)) return float32;
+  if (is_signed(a) == is_signed(b)) return itemsize(a) > itemsize(b) ? a : b;
+  if (is_signed(b)) std::swap(a, b);
+  if (b == uint64) return std::nullopt;
+  return signed_of_size(std::max(itemsize(a), 2 * itemsize(b)));
+}
+
+DType result_type(DType a, DType b) {
+  if (const auto common = promote(a, b)) return *common;
+  fail<TypeError>("result_type: no dtype holds both {} and {}; cast one with astype", a, b);
+}
+
+DType default_dtype(const Scalar& scalar) {
+  if (std::holds_alternative<bool>(scalar.value())) return bool_;
+  return std::holds_alternative<double>(scalar.value()) ? float32 : int64;
+}
+
+DType promote(DType dtype, const Scalar& scalar) {
+  const DType own = default_dtype(scalar);
+  return dtype == bool_ || (is_float(own) && !is_float(dtype)) ? own : dtype;
+}
+
+uint64_t encode_float(double value, DType dtype) { return convert_float(std::bit_cast<uint64_t>(value), float64, dtype); }
+
+double decode_float(uint64_t bits, DType dtype) { return std::bit_cast<double>(convert_float(bits, dtype, float64)); }
+
+uint64_t encode(std::string_view op, const Scalar& scalar, DType dtype) {
+  const Scalar::Value& value = scalar.value();
+  if (const auto* flag = std::get_if<bool>(&value)) return encode_integer(op, false, *flag ? 1 : 0, dtype);
+  if (const auto* natural = std::get_if<uint64_t>(&value)) return encode_integer(op, false, *natural, dtype);
+  if (const auto* integer = std::get_if<int64_t>(&value)) {
+    const auto word = static_cast<uint64_t>(*integer);
+    return encode_integer(op, *integer < 0, *integer < 0 ? -word : word, dtype);
+  }
+  if (const auto* big = std::get_if<Scalar::BigInteger>(&value)) {
+    require<OverflowError>(!is_integer(dtype), "{}: the integer {} does not fit {}; use a float dtype", op,
+                           big->nearest, dtype);
+    return encode_real(op, big->nearest, dtype);
+  }
+  return encode_real(op, std::get<double>(value), dtype);
+}
+
+Scalar decode(uint64_t bits, DType dtype) {
+  if (dtype == bool_) return bits != 0;
+  if (is_float(dtype)) return decode_float(bits, dtype);
+  if (is_signed(dtype)) return static_cast<int64_t>(extend(bits, dtype));
+  return bits;
+}
+
+}  // namespace isobit

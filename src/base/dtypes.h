@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "base/integers.h"
+#include "isobit/dtype.h"
+#include "isobit/scalar.h"
+
+namespace isobit {
+
+constexpr bool is_signed(DType dtype) { return dtype >= int8 && dtype <= int64; }
+constexpr bool is_unsigned(DType dtype) { return dtype >= uint8 && dtype <= uint64; }
+constexpr bool is_integer(DType dtype) { return is_signed(dtype) || is_unsigned(dtype); }
+constexpr bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat16; }
+constexpr bool is_float(DType dtype) { return dtype >= float16 && dtype <= float64; }
+constexpr int bit_width(DType dtype) { return 8 * itemsize(dtype); }
+
+constexpr DType signed_of_size(int bytes) { return static_cast<DType>(static_cast<int>(int8) + floor_log2(bytes)); }
+constexpr DType unsigned_of_size(int bytes) { return static_cast<DType>(static_cast<int>(uint8) + floor_log2(bytes)); }
+/// The unsigned dtype that holds the bits of `dtype`.
+constexpr DType bits_dtype(DType dtype) { return unsigned_of_size(itemsize(dtype)); }
+/// The dtype that arithmetic on `dtype` is done in.
+constexpr DType widened(DType dtype) { return is_half(dtype) ? float32 : dtype; }
+
+constexpr int fraction_bits(DType dtype) {
+  return dtype == float16 ? 10 : dtype == bfloat16 ? 7 : dtype == float32 ? 23 : 52;
+}
+constexpr uint64_t sign_bit(DType dtype) { return uint64_t{1} << (bit_width(dtype) - 1); }
+constexpr uint64_t infinity_bits(DType dtype) { return (sign_bit(dtype) - 1) & ~low_bits(fraction_bits(dtype)); }
+/// The positive quiet NaN with no payload: the only NaN that arithmetic gives.
+constexpr uint64_t nan_bits(DType dtype) { return infinity_bits(dtype) | uint64_t{1} << (fraction_bits(dtype) - 1); }
+
+/// The bits of the least value: -inf for floats.
+constexpr uint64_t lowest_bits(DType dtype) {
+  return is_float(dtype) ? sign_bit(dtype) | infinity_bits(dtype) : is_signed(dtype) ? sign_bit(dtype) : 0;
+}
+/// The bits of an integer dtype's greatest value.
+constexpr uint64_t highest_bits(DType dtype) { return low_bits(bit_width(dtype) - (is_signed(dtype) ? 1 : 0)); }
+
+/// The low bits of `word`, sign-extended if `dtype` is signed and zero-extended otherwise.
+constexpr uint64_t extend(uint64_t word, DType dtype) {
+  const int spare = 64 - bit_width(dtype);
+  return is_signed(dtype) ? static_cast<uint64_t>(static_cast<int64_t>(word << spare) >> spare) : word << spare >> spare;
+}
+
+/// `result_type`, or nothing where there is none.
+std::optional<DType> promote(DType a, DType b);
+
+/// The dtype a scalar has alone: bool, int64 or float32.
+DType default_dtype(const Scalar& scalar);
+/// The dtype of an op between an array of `dtype` and a scalar.
+DType promote(DType dtype, const Scalar& scalar);
+
+/// Rounds to nearest-even in integer arithmetic, so the thread's floating-point mode has no say.
+uint64_t encode_float(double value, DType dtype);
+double decode_float(uint64_t bits, DType dtype);
+
+/// The bits of `scalar` as `dtype`. An integer that does not fit is an OverflowError that names `op`.
+uint64_t encode(std::string_view op, const Scalar& scalar, DType dtype);
+Scalar decode(uint64_t bits, DType dtype);
+
+}  // namespace isobit

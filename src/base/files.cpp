@@ -1,0 +1,82 @@
+#include "base/files.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <random>
+#include <utility>
+
+#include "base/check.h"
+
+namespace isobit {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::error_code last_error() { return {errno != 0 ? errno : EIO, std::generic_category()}; }
+
+[[noreturn]] void refuse(std::string_view verb, const fs::path& path, std::error_code cause) {
+  throw FileError(fmt::format("cannot {} {}: {}", verb, path.string(), cause.message()), cause);
+}
+
+std::error_code write_parts(const fs::path& path, const char* mode, std::initializer_list<std::string_view> parts) {
+  std::unique_ptr<std::FILE, CloseFile> file(std::fopen(path.c_str(), mode));
+  if (!file) return last_error();
+  for (const std::string_view part : parts) {
+    if (!part.empty() && std::fwrite(part.data(), 1, part.size(), file.get()) != part.size()) return last_error();
+  }
+  return std::fclose(file.release()) == 0 ? std::error_code() : last_error();
+}
+
+}  // namespace
+
+InputFile::InputFile(fs::path path) : path_(std::move(path)) {
+  std::error_code error;
+  remaining_ = static_cast<int64_t>(fs::file_size(path_, error));
+  if (error) refuse("read", path_, error);
+  file_.reset(std::fopen(path_.c_str(), "rb"));
+  if (!file_) refuse("read", path_, last_error());
+}
+
+void InputFile::read(std::span<std::byte> destination) {
+  if (destination.empty()) return;
+  errno = 0;
+  if (std::fread(destination.data(), destination.size(), 1, file_.get()) != 1) refuse("read", path_, last_error());
+  remaining_ -= std::ssize(destination);
+}
+
+std::string InputFile::read(int64_t count) {
+  std::string bytes(count, '\0');
+  read(std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
+std::string read_file(const fs::path& path) {
+  InputFile file(path);
+  return file.read(file.remaining());
+}
+
+void write_file(const fs::path& path, std::initializer_list<std::string_view> parts) {
+  std::error_code error;
+  const fs::file_status old = fs::status(path, error);
+  if (fs::exists(old) && !fs::is_regular_file(old)) {
+    // A rename would replace the pipe or device instead of writing to it.
+    if ((error = write_parts(path, "wb", parts))) refuse("write", path, error);
+    return;
+  }
+  // Replace the file that a link points to, not the link.
+  const fs::path target = fs::weakly_canonical(path, error);
+  if (error) refuse("write", path, error);
+
+  std::random_device random;
+  const fs::path draft = target.parent_path() / fmt::format(".isobit-{:08x}{:08x}", random(), random());
+  error = write_parts(draft, "wbx", parts);
+  if (!error && fs::exists(old)) fs::permissions(draft, old.permissions(), error);
+  if (!error) fs::rename(draft, target, error);
+  if (error) {
+    std::error_code ignored;
+    fs::remove(draft, ignored);
+    refuse("write", path, error);
+  }
+}
+
+}  // namespace isobit

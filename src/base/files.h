@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/integers.h"
+
+// Every failure here is a FileError that names the path and the system's reason.
+namespace isobit {
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+
+class InputFile {
+ public:
+  explicit InputFile(std::filesystem::path path);
+
+  int64_t remaining() const { return remaining_; }
+  /// Reads the next bytes, which must be no more than remain.
+  void read(std::span<std::byte> destination);
+  std::string read(int64_t count);
+
+ private:
+  std::filesystem::path path_;
+  std::unique_ptr<std::FILE, CloseFile> file_;
+  int64_t remaining_ = 0;
+};
+
+std::string read_file(const std::filesystem::path& path);
+
+/// Writes beside `path` and renames, so that readers see the old file or the whole new one.
+void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
+
+}  // namespace isobit

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cfenv>
+#include <cstddef>
+#include <filesystem>
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/integers.h"
+#include "base/target.h"
+
+// Everything that asks the operating system or the processor.
+namespace isobit::platform {
+
+/// The variable's value, or nothing if it is unset or empty.
+std::optional<std::string> environment(const char* name);
+
+/// The cores this process may run on.
+int allowed_cores();
+/// Physical memory, or the container's limit if that is lower.
+int64_t memory_capacity();
+/// The C dialects that this processor can run, best first.
+std::vector<Language> host_languages();
+/// Tells the core that the thread is spinning.
+void relax();
+
+/// Memory aligned for any vector, on huge pages when it is large; null if the system has none.
+void* allocate(std::size_t bytes);
+void release(void* memory, std::size_t bytes);
+
+/// Holds nearest-even rounding with subnormals on this thread, whatever mode the caller has set.
+class DefaultFloatMode {
+ public:
+  DefaultFloatMode();
+  ~DefaultFloatMode();
+  DefaultFloatMode(const DefaultFloatMode&) = delete;
+  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
+
+ private:
+  std::fenv_t outer_{};
+};
+
+/// A shared library that stays loaded for the life of the process.
+class Library {
+ public:
+  /// Loads the first candidate that loads. Throws DeviceError with the first one's reason if none does.
+  explicit Library(const std::vector<std::string>& candidates);
+
+  /// Converts to any function pointer, so that a declaration states the signature once.
+  struct Symbol {
+    void* address;
+    template <class Function>
+    operator Function*() const {
+      return reinterpret_cast<Function*>(address);
+    }
+  };
+  Symbol operator[](const char* name) const;
+
+ private:
+  void* handle_ = nullptr;
+};
+
+/// The folder of the binary that holds isobit.
+std::filesystem::path own_folder();
+
+struct ProcessResult {
+  bool succeeded;
+  /// Standard output and error together.
+  std::string output;
+};
+/// Runs a program from PATH, with no shell. Throws DeviceError if it cannot start.
+ProcessResult run(const std::vector<std::string>& command);
+
+/// A private folder, removed with its contents on destruction.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  ~TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
+/// Creates the folder if need be, and says whether it is this user's and closed to others' writes.
+bool make_private_folder(const std::filesystem::path& path);
+
+/// Calls `reset` in the child of every later fork.
+void after_fork(void (*reset)());
+
+}  // namespace isobit::platform

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+namespace isobit {
+
+/// The source language of a device's compiler, with the instructions it offers.
+enum class Language : std::uint8_t { c, c_avx2, c_avx512, c_neon, cuda, cuda_sm80, opencl };
+
+/// What schedules and emitters know of a device.
+struct Target {
+  enum class Family : std::uint8_t { cpu, gpu };
+
+  Family family = Family::cpu;
+  Language language = Language::c;
+  /// The width of a CPU's vector register, or of a GPU thread's widest access.
+  int vector_bytes = 16;
+  /// Threads that can exchange values with each other.
+  int warp_size = 1;
+  /// A power of two. A compiled kernel may allow fewer.
+  int max_group_size = 1;
+
+  static constexpr Target cpu(Language language, int vector_bytes) {
+    return {.family = Family::cpu, .language = language, .vector_bytes = vector_bytes};
+  }
+  static constexpr Target gpu(Language language, int max_group_size = 1024, int warp_size = 32) {
+    return {.family = Family::gpu, .language = language, .warp_size = warp_size, .max_group_size = max_group_size};
+  }
+};
+
+}  // namespace isobit

@@ -1,0 +1,125 @@
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <limits>
+
+#include "base/check.h"
+#include "base/files.h"
+#include "base/platform.h"
+#include "base/text.h"
+#include "driver/driver.h"
+#include "driver/thread_pool.h"
+
+namespace isobit::driver {
+namespace {
+
+struct InstructionSet {
+  std::string_view name;
+  Target target;
+  std::vector<std::string> flags;
+};
+
+InstructionSet instruction_set(Language language) {
+  switch (language) {
+    case Language::c_avx512:
+      return {"avx512", Target::cpu(language, 64), {"-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mfma", "-mf16c"}};
+    case Language::c_avx2: return {"avx2", Target::cpu(language, 32), {"-mavx2", "-mfma", "-mf16c"}};
+    case Language::c_neon: return {"neon", Target::cpu(language, 16), {}};
+    // With no fma instruction, the C library's exact one serves.
+    default: return {"baseline", Target::cpu(language, 16), {"-lm"}};
+  }
+}
+
+InstructionSet choose_instruction_set() {
+  const auto wanted = platform::environment("ISOBIT_CPU_ISA");
+  const std::vector<Language> languages = platform::host_languages();
+  for (const Language language : languages) {
+    if (!wanted || instruction_set(language).name == *wanted) return instruction_set(language);
+  }
+  fail<DeviceError>("ISOBIT_CPU_ISA is {}, but this processor has only {}", wanted.value_or(""),
+                    join(languages, ", ", [](Language language) { return instruction_set(language).name; }));
+}
+
+class CpuModule final : public Module {
+ public:
+  using Function = void (*)(const Memory* buffers, const uint64_t* words, int64_t group);
+  explicit CpuModule(Function function) : function_(function) {}
+
+  int max_group_size() const override { return 1; }
+
+  void launch(const Launch& launch) override {
+    parallel_for(launch.groups, launch.threads, [&](int64_t first, int64_t last) {
+      for (int64_t group = first; group < last; ++group) function_(launch.buffers.data(), launch.words.data(), group);
+    });
+  }
+
+ private:
+  Function function_;
+};
+
+class CpuDriver final : public Driver {
+ public:
+  CpuDriver() {
+    const InstructionSet chosen = choose_instruction_set();
+    info_ = {.description = fmt::format("{} cores, {}", platform::allowed_cores(), chosen.name),
+             .target = chosen.target,
+             .capacity = platform::memory_capacity(),
+             .is_host = true};
+    flags_.insert(flags_.end(), chosen.flags.begin(), chosen.flags.end());
+  }
+
+  Memory allocate(int64_t bytes) override { return platform::allocate(bytes); }
+  void release(Memory memory, int64_t bytes) noexcept override { platform::release(memory, bytes); }
+
+  Queue create_queue() override { return nullptr; }
+  void destroy_queue(Queue /*queue*/) noexcept override {}
+  void synchronize(Queue /*queue*/) override {}
+  void wait(Queue /*waiter*/, Queue /*other*/) override {}
+
+  void upload(Queue /*queue*/, Memory to, std::span<const std::byte> from) override {
+    std::memcpy(to, from.data(), from.size());
+  }
+  void download(Queue /*queue*/, std::span<std::byte> to, Memory from, int64_t offset) override {
+    std::memcpy(to.data(), static_cast<const std::byte*>(from) + offset, to.size());
+  }
+
+  std::string compiler_identity() override {
+    const platform::ProcessResult version = platform::run({compiler_, "--version"});
+    const platform::ProcessResult machine = platform::run({compiler_, "-dumpmachine"});
+    require<DeviceError>(version.succeeded, "{} --version failed: {}", compiler_, version.output);
+    return version.output + machine.output + join(flags_, " ");
+  }
+
+  std::string compile(const std::string& source) override {
+    const platform::TemporaryFolder folder;
+    const std::filesystem::path input = folder.path() / "kernel.c";
+    const std::filesystem::path output = folder.path() / "kernel.so";
+    write_file(input, {source});
+    std::vector<std::string> command{compiler_, input, "-o", output};
+    command.insert(command.end(), flags_.begin(), flags_.end());
+    const platform::ProcessResult result = platform::run(command);
+    require<DeviceError>(result.succeeded, "{} failed: {}", compiler_, result.output);
+    return read_file(output);
+  }
+
+  std::unique_ptr<Module> load(const std::string& binary, const std::string& entry) override {
+    // The loader knows libraries by path, so a path must never come twice.
+    const platform::TemporaryFolder folder;
+    const std::filesystem::path path = folder.path() / fmt::format("kernel{}.so", loaded_++);
+    write_file(path, {binary});
+    return std::make_unique<CpuModule>(static_cast<CpuModule::Function>(platform::Library({path})[entry.c_str()]));
+  }
+
+ private:
+  std::string compiler_ = platform::environment("ISOBIT_CC").value_or("cc");
+  std::vector<std::string> flags_{"-O2",   "-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing",
+                                  "-fPIC", "-shared",    "-nostartfiles",     "-ffreestanding",  "-fno-tree-vectorize",
+                                  "-pipe", "-w"};
+  int64_t loaded_ = 0;
+};
+
+}  // namespace
+
+const Backend cpu{[] { return 1; }, [](int /*index*/) -> std::unique_ptr<Driver> { return std::make_unique<CpuDriver>(); }};
+
+}  // namespace isobit::driver

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/integers.h"
+#include "base/target.h"
+
+// A driver moves bytes and runs compiled source. It knows no ops. Failures are DeviceErrors.
+namespace isobit::driver {
+
+/// Opaque handles. On a host device, Memory is the address itself.
+using Memory = void*;
+using Queue = void*;
+
+struct Launch {
+  Queue queue;
+  /// Never 0.
+  int64_t groups;
+  int group_size;
+  std::span<const Memory> buffers;
+  std::span<const uint64_t> words;
+  /// The most host threads to use.
+  int threads;
+};
+
+/// A loaded kernel. Launches of one module are never concurrent.
+class Module {
+ public:
+  virtual ~Module() = default;
+  /// This kernel's own limit, which can be below the device's.
+  virtual int max_group_size() const = 0;
+  virtual void launch(const Launch& launch) = 0;
+};
+
+struct DeviceInfo {
+  std::string description;
+  Target target;
+  int64_t capacity = 0;
+  /// Memory is the host's, and work is done when a call returns.
+  bool is_host = false;
+};
+
+/// One opened device.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+  const DeviceInfo& info() const { return info_; }
+
+  /// Null if the device has no room.
+  virtual Memory allocate(int64_t bytes) = 0;
+  /// Work in flight on the memory may finish first.
+  virtual void release(Memory memory, int64_t bytes) noexcept = 0;
+
+  virtual Queue create_queue() = 0;
+  /// Lets the queue's work finish.
+  virtual void destroy_queue(Queue queue) noexcept = 0;
+  virtual void synchronize(Queue queue) = 0;
+  /// Holds later work on `waiter` until the work now on `other` is done, without blocking the host.
+  virtual void wait(Queue waiter, Queue other) = 0;
+
+  /// Both go in queue order, and are finished with the host's bytes when they return.
+  virtual void upload(Queue queue, Memory to, std::span<const std::byte> from) = 0;
+  virtual void download(Queue queue, std::span<std::byte> to, Memory from, int64_t offset) = 0;
+
+  /// All that shapes a binary but its source: the compiler, its version, its options and the target.
+  virtual std::string compiler_identity() = 0;
+  virtual std::string compile(const std::string& source) = 0;
+  virtual std::unique_ptr<Module> load(const std::string& binary, const std::string& entry) = 0;
+
+ protected:
+  DeviceInfo info_;
+};
+
+/// A kind of device. Its libraries are loaded by the first call.
+struct Backend {
+  int (*count)();
+  std::unique_ptr<Driver> (*open)(int index);
+};
+
+extern const Backend cpu;
+extern const Backend cuda;
+extern const Backend opencl;
+
+}  // namespace isobit::driver

@@ -1,0 +1,136 @@
+#include "driver/thread_pool.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#include "base/platform.h"
+
+namespace isobit::driver {
+namespace {
+
+using Work = std::function<void(int64_t, int64_t)>;
+
+/// Waking a sleeping thread costs about as much as this, so spinning longer would waste more than it saves.
+constexpr std::chrono::microseconds spin_time{200};
+
+void spin_until(auto is_done) {
+  const auto deadline = std::chrono::steady_clock::now() + spin_time;
+  while (!is_done() && std::chrono::steady_clock::now() < deadline) platform::relax();
+}
+
+class Job {
+ public:
+  Job(int64_t count, int threads, const Work& work) : count_(count), threads_(threads), work_(work) {}
+
+  /// Takes shrinking ranges: long ones stream well, and short ones at the end even out the finish.
+  void help() noexcept {
+    try {
+      for (int64_t first = next_.load(); first < count_;) {
+        const int64_t last = first + ceil_div(count_ - first, int64_t{4} * threads_);
+        if (!next_.compare_exchange_weak(first, last)) continue;
+        work_(first, last);
+        first = next_.load();
+      }
+    } catch (...) {
+      next_ = count_;
+      if (!failed_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+
+  void rethrow_failure() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  int64_t count_;
+  int threads_;
+  const Work& work_;
+  std::atomic<int64_t> next_ = 0;
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr failure_;
+};
+
+/// Never destroyed: its threads sleep until the process ends.
+class Pool {
+ public:
+  void run(int64_t count, int threads, const Work& work) {
+    threads = std::min(threads, cores_.load());
+    Job job(count, threads, work);
+    const std::scoped_lock one_job(turn_);
+    grow(threads - 1);
+    {
+      const std::scoped_lock lock(mutex_);
+      seats_ = threads - 1;
+      job_ = &job;
+      ++posted_;
+    }
+    posting_.notify_all();
+    job.help();
+
+    job_ = nullptr;
+    spin_until([&] { return helping_ == 0; });
+    for (int left = helping_; left != 0; left = helping_) helping_.wait(left);
+    job.rethrow_failure();
+  }
+
+ private:
+  void grow(int workers) {
+    try {
+      for (; workers_ < workers; ++workers_) std::thread([this] { serve(); }).detach();
+    } catch (const std::system_error&) {
+      cores_ = workers_ + 1;  // The system allows no more threads; fewer give the same result.
+    }
+  }
+
+  [[noreturn]] void serve() {
+    const platform::DefaultFloatMode float_mode;
+    for (uint64_t seen = 0;;) {
+      const auto has_news = [&] { return posted_ != seen; };
+      spin_until(has_news);
+      if (!has_news()) {
+        std::unique_lock lock(mutex_);
+        posting_.wait(lock, has_news);
+      }
+      seen = posted_;
+      // Counting itself in before looking keeps the job alive for as long as this thread can see it.
+      ++helping_;
+      if (Job* job = job_; job != nullptr && seats_-- > 0) job->help();
+      if (--helping_ == 0) helping_.notify_one();
+    }
+  }
+
+  std::atomic<int> cores_ = platform::allowed_cores();
+  std::mutex turn_;
+  int workers_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable posting_;
+  std::atomic<uint64_t> posted_ = 0;
+  std::atomic<Job*> job_ = nullptr;
+  std::atomic<int> seats_ = 0;
+  std::atomic<int> helping_ = 0;
+};
+
+Pool& pool() {
+  static Pool* current = [] {
+    // A child has none of the threads, and perhaps a locked mutex, so it abandons the pool.
+    platform::after_fork([] { current = new Pool; });
+    return new Pool;
+  }();
+  return *current;
+}
+
+}  // namespace
+
+void parallel_for(int64_t count, int threads, const Work& work) {
+  if (count == 1 || threads == 1) return work(0, count);
+  pool().run(count, static_cast<int>(std::min<int64_t>(threads, count)), work);
+}
+
+}  // namespace isobit::driver

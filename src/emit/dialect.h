@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "base/target.h"
+
+namespace isobit::emit {
+
+/// How a dialect writes one instruction on one type.
+struct Spelling {
+  /// The op and its type, as in "fma.f32x8"; a conversion also names its source, as in "convert.f16.f32".
+  std::string_view signature;
+  /// A statement that assigns {0} from the operands {1}, {2} and so on.
+  std::string_view statement;
+};
+
+/// A C-family language, as data for the one emitter.
+struct Dialect {
+  /// Defines i8 to u64, f32, f64, bool and the four float bitcasts.
+  std::string_view prelude;
+  /// Opens the kernel, from {name}, {group_size} and {parameters}.
+  std::string_view entry;
+  std::string_view buffer_parameter;
+  std::string_view word_parameter;
+  std::string_view parameter_separator = ", ";
+  /// The qualifiers of the address spaces.
+  std::string_view global{};
+  std::string_view shared{};
+  std::string_view group_id;
+  std::string_view thread_id;
+  std::string_view barrier{};
+  /// GCC's vector extensions. Without them, the prelude also defines u32x2, u32x4 and their make_ functions.
+  bool vectors = false;
+  /// Searched in order.
+  std::array<std::span<const Spelling>, 3> spellings{};
+
+  /// The statement for a signature, or an empty string.
+  std::string_view spelling(std::string_view signature) const;
+};
+
+const Dialect& dialect_of(Language language);
+
+extern const Dialect plain_c;
+extern const Dialect avx2_c;
+extern const Dialect avx512_c;
+extern const Dialect neon_c;
+extern const Dialect cuda;
+extern const Dialect cuda_sm80;
+extern const Dialect opencl;
+
+}  // namespace isobit::emit

@@ -1,0 +1,103 @@
+#include "emit/dialect.h"
+
+// Header-free C for GCC and Clang. Instructions with no portable name are inline assembly, which both compilers read
+// alike in every version. Besides the IR's ops, these signatures are optional:
+//   load_words.N, store_words.N   the first {2} bytes at {1} of an N-byte vector; {2} is a multiple of 4
+//   load_bytes.N, store_bytes.N   the same, for any {2}
+//   stream.N, stream_fence        a store to {1} that bypasses the caches, and what must follow such stores
+namespace isobit::emit {
+namespace {
+
+constexpr std::string_view prelude = R"(typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
+typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;
+typedef float f32; typedef double f64;
+#define bool _Bool
+#define PUN(From, To, x) ((union { From from; To to; }){x}.to)
+#define bits_of_f32(x) PUN(f32, u32, x)
+#define bits_of_f64(x) PUN(f64, u64, x)
+#define f32_of_bits(x) PUN(u32, f32, x)
+#define f64_of_bits(x) PUN(u64, f64, x)
+#define TIMES2(x) x, x
+#define TIMES4(x) TIMES2(x), TIMES2(x)
+#define TIMES8(x) TIMES4(x), TIMES4(x)
+#define TIMES16(x) TIMES8(x), TIMES8(x)
+#define TIMES32(x) TIMES16(x), TIMES16(x)
+#define TIMES64(x) TIMES32(x), TIMES32(x)
+#ifdef __clang__
+#define SHUFFLE(Picks, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(Picks, a, b, ...) __builtin_shuffle(a, b, (Picks){__VA_ARGS__})
+#endif
+)";
+
+// clang-format off
+constexpr auto scalars = std::to_array<Spelling>({
+  {"fma.f32", "{0} = __builtin_fmaf({1}, {2}, {3});"},
+  {"fma.f64", "{0} = __builtin_fma({1}, {2}, {3});"},
+  {"sqrt.f32", "{0} = __builtin_sqrtf({1});"},
+  {"sqrt.f64", "{0} = __builtin_sqrt({1});"},
+  {"abs.f32", "{0} = __builtin_fabsf({1});"},
+  {"abs.f64", "{0} = __builtin_fabs({1});"},
+});
+
+constexpr std::string_view fma_ps = R"({0} = {1}; __asm__("vfmadd213ps %2, %1, %0" : "+v"({0}) : "v"({2}), "v"({3}));)";
+constexpr std::string_view fma_pd = R"({0} = {1}; __asm__("vfmadd213pd %2, %1, %0" : "+v"({0}) : "v"({2}), "v"({3}));)";
+constexpr std::string_view sqrt_ps = R"(__asm__("vsqrtps %1, %0" : "=v"({0}) : "v"({1}));)";
+constexpr std::string_view sqrt_pd = R"(__asm__("vsqrtpd %1, %0" : "=v"({0}) : "v"({1}));)";
+constexpr std::string_view widen_ph = R"(__asm__("vcvtph2ps %1, %0" : "=v"({0}) : "v"({1}));)";
+constexpr std::string_view narrow_ph = R"(__asm__("vcvtps2ph $0, %1, %0" : "=v"({0}) : "v"({1}));)";
+constexpr std::string_view stream = R"(__asm__ volatile("vmovntps %1, %0" : "=m"(*{1}) : "v"({0}));)";
+
+constexpr auto avx2 = std::to_array<Spelling>({
+  {"fma.f32x4", fma_ps}, {"fma.f32x8", fma_ps}, {"fma.f64x2", fma_pd}, {"fma.f64x4", fma_pd},
+  {"sqrt.f32x4", sqrt_ps}, {"sqrt.f32x8", sqrt_ps}, {"sqrt.f64x2", sqrt_pd}, {"sqrt.f64x4", sqrt_pd},
+  {"convert.f32x8.f16x8", widen_ph}, {"convert.f16x8.f32x8", narrow_ph},
+  {"stream.16", stream}, {"stream.32", stream}, {"stream_fence", R"(__asm__ volatile("sfence" ::: "memory");)"},
+  {"load_words.32", R"(typedef i32 W __attribute__((vector_size(32))); __asm__("vmaskmovps %1, %2, %0" : "=x"({0}) : "m"(*{1}), "x"((W){{0, 4, 8, 12, 16, 20, 24, 28}} < (i32){2}));)"},
+  {"store_words.32", R"(typedef i32 W __attribute__((vector_size(32))); __asm__("vmaskmovps %1, %2, %0" : "+m"(*{1}) : "x"({0}), "x"((W){{0, 4, 8, 12, 16, 20, 24, 28}} < (i32){2}));)"},
+});
+
+constexpr std::string_view load_bytes = R"(__asm__("vmovdqu8 %1, %0%{{%2%}}%{{z%}}" : "=v"({0}) : "m"(*{1}), "Yk"((1ull << {2}) - 1));)";
+constexpr std::string_view store_bytes = R"(__asm__("vmovdqu8 %1, %0%{{%2%}}" : "+m"(*{1}) : "v"({0}), "Yk"((1ull << {2}) - 1));)";
+
+constexpr auto avx512 = std::to_array<Spelling>({
+  {"fma.f32x16", fma_ps}, {"fma.f64x8", fma_pd}, {"sqrt.f32x16", sqrt_ps}, {"sqrt.f64x8", sqrt_pd},
+  {"convert.f32x16.f16x16", widen_ph}, {"convert.f16x16.f32x16", narrow_ph},
+  {"stream.64", stream},
+  {"load_bytes.16", load_bytes}, {"load_bytes.32", load_bytes}, {"load_bytes.64", load_bytes},
+  {"store_bytes.16", store_bytes}, {"store_bytes.32", store_bytes}, {"store_bytes.64", store_bytes},
+});
+
+constexpr auto neon = std::to_array<Spelling>({
+  {"fma.f32x2", R"({0} = {3}; __asm__("fmla %0.2s, %1.2s, %2.2s" : "+w"({0}) : "w"({1}), "w"({2}));)"},
+  {"fma.f32x4", R"({0} = {3}; __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"({0}) : "w"({1}), "w"({2}));)"},
+  {"fma.f64x2", R"({0} = {3}; __asm__("fmla %0.2d, %1.2d, %2.2d" : "+w"({0}) : "w"({1}), "w"({2}));)"},
+  {"sqrt.f32x4", R"(__asm__("fsqrt %0.4s, %1.4s" : "=w"({0}) : "w"({1}));)"},
+  {"sqrt.f64x2", R"(__asm__("fsqrt %0.2d, %1.2d" : "=w"({0}) : "w"({1}));)"},
+  {"min.f32x4", R"(__asm__("fmin %0.4s, %1.4s, %2.4s" : "=w"({0}) : "w"({1}), "w"({2}));)"},
+  {"max.f32x4", R"(__asm__("fmax %0.4s, %1.4s, %2.4s" : "=w"({0}) : "w"({1}), "w"({2}));)"},
+  {"convert.f32x4.f16x4", R"(__asm__("fcvtl %0.4s, %1.4h" : "=w"({0}) : "w"({1}));)"},
+  {"convert.f16x4.f32x4", R"(__asm__("fcvtn %0.4h, %1.4s" : "=w"({0}) : "w"({1}));)"},
+});
+// clang-format on
+
+constexpr Dialect c_with(std::span<const Spelling> best = {}, std::span<const Spelling> next = {}) {
+  return {.prelude = prelude,
+          .entry = "void {name}(void* const* buffers, const u64* words, i64 group) {{\n  {parameters};",
+          .buffer_parameter = "{type}* const m{memory} = buffers[{slot}]",
+          .word_parameter = "const u64 w{slot} = words[{slot}]",
+          .parameter_separator = ";\n  ",
+          .group_id = "group",
+          .thread_id = "0",
+          .vectors = true,
+          .spellings = {best, next, scalars}};
+}
+
+}  // namespace
+
+const Dialect plain_c = c_with();
+const Dialect avx2_c = c_with(avx2);
+const Dialect avx512_c = c_with(avx512, avx2);
+const Dialect neon_c = c_with(neon);
+
+}  // namespace isobit::emit

@@ -1,0 +1,58 @@
+#include "emit/dialect.h"
+
+namespace isobit::emit {
+namespace {
+
+constexpr std::string_view prelude = R"(typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
+typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;
+typedef float f32; typedef double f64; typedef uint2 u32x2; typedef uint4 u32x4;
+#define make_u32x2 make_uint2
+#define make_u32x4 make_uint4
+#define bits_of_f32 __float_as_uint
+#define f32_of_bits __uint_as_float
+#define bits_of_f64(x) (u64)__double_as_longlong(x)
+#define f64_of_bits(x) __longlong_as_double((i64)(x))
+)";
+
+constexpr std::string_view exchange = "{0} = __shfl_xor_sync(0xffffffff, {1}, {2});";
+
+// clang-format off
+constexpr auto common = std::to_array<Spelling>({
+  {"fma.f32", "{0} = __fmaf_rn({1}, {2}, {3});"},
+  {"fma.f64", "{0} = __fma_rn({1}, {2}, {3});"},
+  {"sqrt.f32", "{0} = __fsqrt_rn({1});"},
+  {"sqrt.f64", "{0} = __dsqrt_rn({1});"},
+  {"abs.f32", "{0} = fabsf({1});"},
+  {"abs.f64", "{0} = fabs({1});"},
+  {"convert.f32.f16", R"(asm("cvt.f32.f16 %0, %1;" : "=f"({0}) : "h"({1}));)"},
+  {"convert.f16.f32", R"(asm("cvt.rn.f16.f32 %0, %1;" : "=h"({0}) : "f"({1}));)"},
+  {"exchange.f32", exchange}, {"exchange.f64", exchange},
+  {"exchange.i8", exchange}, {"exchange.i16", exchange}, {"exchange.i32", exchange}, {"exchange.i64", exchange},
+  {"exchange.u8", exchange}, {"exchange.u16", exchange}, {"exchange.u32", exchange}, {"exchange.u64", exchange},
+});
+
+constexpr auto since_sm80 = std::to_array<Spelling>({
+  {"min.f32", R"(asm("min.NaN.f32 %0, %1, %2;" : "=f"({0}) : "f"({1}), "f"({2}));)"},
+  {"max.f32", R"(asm("max.NaN.f32 %0, %1, %2;" : "=f"({0}) : "f"({1}), "f"({2}));)"},
+  {"convert.bf16.f32", R"(asm("cvt.rn.bf16.f32 %0, %1;" : "=h"({0}) : "f"({1}));)"},
+});
+// clang-format on
+
+constexpr Dialect cuda_with(std::span<const Spelling> newer = {}) {
+  return {.prelude = prelude,
+          .entry = R"(extern "C" __global__ void __launch_bounds__({group_size}) {name}({parameters}) {{)",
+          .buffer_parameter = "{type}* m{memory}",
+          .word_parameter = "u64 w{slot}",
+          .shared = "__shared__ ",
+          .group_id = "blockIdx.x",
+          .thread_id = "threadIdx.x",
+          .barrier = "__syncthreads();",
+          .spellings = {newer, common}};
+}
+
+}  // namespace
+
+const Dialect cuda = cuda_with();
+const Dialect cuda_sm80 = cuda_with(since_sm80);
+
+}  // namespace isobit::emit

@@ -1,0 +1,236 @@
+#include "emit/emit.h"
+
+#include <array>
+#include <cstdlib>
+#include <utility>
+
+#include "base/check.h"
+#include "base/text.h"
+#include "emit/expressions.h"
+
+namespace isobit::emit {
+namespace {
+
+using namespace ir;
+
+/// How far ahead of a streaming load a CPU prefetches. Its own prefetcher stops at each page boundary.
+#define prefetch_bytes (getenv("T_PREFETCH") ? atoi(getenv("T_PREFETCH")) : 2048)
+
+/// The parts of a load or a store, as text.
+struct Access {
+  bool is_store;
+  Type type;
+  Hints hints;
+  Memory memory;
+  /// The variable loaded into or stored from.
+  std::string value;
+  std::string array;
+  std::string index;
+  /// Empty where the instruction has none.
+  std::string stride;
+  std::string condition;
+  std::string count;
+
+  std::string lane(std::string_view number) const {
+    return fmt::format("{}[{} + {}{}]", array, index, number, stride.empty() ? "" : " * " + stride);
+  }
+  std::string move(std::string_view place, std::string_view held) const {
+    return fmt::format("{} = {};", is_store ? place : held, is_store ? held : place);
+  }
+};
+
+class Emitter {
+ public:
+  Emitter(const Kernel& kernel, const Dialect& dialect) : kernel_(kernel), dialect_(dialect), c_(kernel, dialect) {}
+
+  std::string run() {
+    const std::string entry = open_kernel();
+    for (Id id = 0; id < length(kernel_.code); ++id) statement(id);
+    if (streams_) line(dialect_.spelling("stream_fence"));
+    return fmt::format("{}\n{}\n{}}}\n", c_.typedefs(), entry, body_);
+  }
+
+ private:
+  void line(std::string_view text) { body_.append(2 * depth_, ' ').append(text).append("\n"); }
+
+  std::string open_kernel() {
+    std::vector<std::string> parameters;
+    for (int number = 0; number < length(kernel_.memories); ++number) {
+      const Memory& memory = kernel_.memories[number];
+      const std::string type = c_.type({memory.dtype});
+      if (memory.space == Memory::Space::global) {
+        parameters.push_back(fmt::format(fmt::runtime(dialect_.buffer_parameter), fmt::arg("type", type),
+                                         fmt::arg("memory", number), fmt::arg("slot", parameters.size())));
+      } else {
+        line(fmt::format("{}{} m{}[{}] __attribute__((aligned(64)));", qualifier(memory), type, number, memory.size));
+      }
+    }
+    for (int word = 0; word < kernel_.word_count; ++word) {
+      parameters.push_back(fmt::format(fmt::runtime(dialect_.word_parameter), fmt::arg("slot", word)));
+    }
+    return fmt::format(fmt::runtime(dialect_.entry), fmt::arg("name", entry_name(kernel_)),
+                       fmt::arg("group_size", kernel_.group_size),
+                       fmt::arg("parameters", join(parameters, dialect_.parameter_separator)));
+  }
+
+  std::string_view qualifier(const Memory& memory) const {
+    if (memory.space == Memory::Space::local) return "";
+    return memory.space == Memory::Space::global ? dialect_.global : dialect_.shared;
+  }
+
+  void statement(Id id) {
+    const Instruction& instruction = kernel_.code[id];
+    const auto operand = [&](int position) { return c_.value(instruction.operands[position]); };
+    const Op op = instruction.op;
+    if (op == Op::else_ || op == Op::end) --depth_;
+    switch (op) {
+      case Op::constant: break;
+      case Op::load:
+      case Op::store: access(id); break;
+      case Op::write: line(fmt::format("{} = {};", operand(0), operand(1))); break;
+      case Op::barrier: line(dialect_.barrier); break;
+      case Op::if_: line(fmt::format("if ({}) {{", operand(0))); break;
+      case Op::else_: line("} else {"); break;
+      case Op::loop: line("for (;;) {"); break;
+      case Op::break_unless: line(fmt::format("if (!{}) break;", operand(0))); break;
+      case Op::end: line("}"); break;
+      default: define(id);
+    }
+    if (op == Op::if_ || op == Op::else_ || op == Op::loop) ++depth_;
+  }
+
+  /// Fills in a spelling. The immediate follows the operands.
+  std::string spell(std::string_view spelling, Id id, std::string_view subscript) {
+    const Instruction& instruction = kernel_.code[id];
+    std::array<std::string, 5> parts{c_.value(id).append(subscript)};
+    std::size_t next = 1;
+    for (const Id operand : instruction.operands) parts.at(next++) = c_.value(operand).append(subscript);
+    parts.at(next) = std::to_string(instruction.immediate);
+    return fmt::format(fmt::runtime(spelling), parts[0], parts[1], parts[2], parts[3], parts[4]);
+  }
+
+  void define(Id id) {
+    const Instruction& instruction = kernel_.code[id];
+    const std::string declaration = c_.type(instruction.type) + " " + c_.value(id);
+    if (const std::string_view spelling = dialect_.spelling(signature(kernel_, instruction)); !spelling.empty()) {
+      const std::string spelled = spell(spelling, id, "");
+      line(spelling.starts_with("{0} = ") ? c_.type(instruction.type) + " " + spelled : declaration + "; " + spelled);
+    } else if (instruction.op == Op::fma || instruction.op == Op::sqrt) {
+      const std::string scalar = fmt::format("{}.{}", name(instruction.op), name(Type{instruction.type.dtype}));
+      line(fmt::format("{}; for (int j = 0; j < {}; ++j) {}", declaration, instruction.type.lanes,
+                       spell(dialect_.spelling(scalar), id, "[j]")));
+    } else {
+      line(fmt::format("{} = {};", declaration, c_.expression(instruction)));
+    }
+  }
+
+  Access describe(Id id) {
+    const Instruction& instruction = kernel_.code[id];
+    const auto text = [&](Id operand) { return operand == none ? std::string() : c_.value(operand); };
+    const bool is_store = instruction.op == Op::store;
+    const Id moved = is_store ? instruction.operands[value_operand] : id;
+    const Id guard = instruction.operands[guard_operand];
+    const bool is_counted = guard != none && kernel_.type_of(guard).dtype != bool_;
+    Access access{.is_store = is_store,
+                  .type = kernel_.type_of(moved),
+                  .hints = instruction.hints,
+                  .memory = kernel_.memories[instruction.immediate],
+                  .value = c_.value(moved),
+                  .array = fmt::format("m{}", instruction.immediate),
+                  .index = text(instruction.operands[index_operand]),
+                  .stride = text(instruction.operands[stride_operand]),
+                  .condition = text(is_counted ? none : guard),
+                  .count = text(is_counted ? guard : none)};
+    if (is_counted && access.type.lanes == 1) access.condition = std::exchange(access.count, "") + " > 0";
+    return access;
+  }
+
+  void access(Id id) {
+    const Access access = describe(id);
+    if (!access.is_store) {
+      const bool is_vector = access.type.lanes > 1;
+      const std::string zero = !is_vector ? "0" : dialect_.vectors ? "{0}" : access.type.lanes == 2 ? "make_u32x2(0, 0)" : "make_u32x4(0, 0, 0, 0)";
+      if (access.condition.empty() && access.count.empty()) {
+        prefetch(access);
+        return line(c_.type(access.type) + " " + whole(access));
+      }
+      line(fmt::format("{} {} = {};", c_.type(access.type), access.value, zero));
+      prefetch(access);
+    }
+    if (!access.count.empty()) {
+      line(fmt::format("if (__builtin_expect({} >= {}, 1)) {{ {} }}", access.count, access.type.lanes, whole(access)));
+      line(fmt::format("else if ({} > 0) {{ {} }}", access.count, partial(access)));
+    } else {
+      line(access.condition.empty() ? whole(access) : fmt::format("if ({}) {{ {} }}", access.condition, whole(access)));
+    }
+  }
+
+  void prefetch(const Access& access) {
+    if (!dialect_.vectors || !access.hints.streaming || prefetch_bytes == 0) return;
+    line(fmt::format("__builtin_prefetch((const char*)({} + {}) + {}, 0, {});", access.array, access.index, prefetch_bytes, getenv("T_LOCALITY") ? getenv("T_LOCALITY") : "2"));
+  }
+
+  std::string pointer(const Access& access) {
+    const bool is_c_vector = dialect_.vectors && access.type.lanes > 1;
+    return fmt::format("({}{}*)({} + {})", qualifier(access.memory),
+                       is_c_vector ? c_.unaligned_type(access.type) : c_.type(access.type), access.array, access.index);
+  }
+
+  /// Moves every lane.
+  std::string whole(const Access& access) {
+    if (access.type == Type{access.memory.dtype}) {
+      return access.move(fmt::format("{}[{}]", access.array, access.index), access.value);
+    }
+    if (!access.stride.empty()) {
+      std::vector<std::string> lanes(access.type.lanes);
+      for (int lane = 0; lane < length(lanes); ++lane) {
+        const std::string place = access.lane(std::to_string(lane));
+        lanes[lane] = access.is_store ? access.move(place, fmt::format("{}[{}]", access.value, lane)) : place;
+      }
+      if (access.is_store) return join(lanes, " ");
+      return fmt::format("{} = ({}){{{}}};", access.value, c_.type(access.type), join(lanes, ", "));
+    }
+    const std::string_view stream = dialect_.spelling(fmt::format("stream.{}", access.type.bytes()));
+    if (access.is_store && access.hints.streaming && access.hints.aligned && !stream.empty()) {
+      streams_ = true;
+      return fmt::format(fmt::runtime(stream), access.value, pointer(access));
+    }
+    return access.move("*" + pointer(access), access.value);
+  }
+
+  /// Moves the first `count` lanes, which are some but not all.
+  std::string partial(const Access& access) {
+    const int size = itemsize(access.type.dtype);
+    const auto masked = [&](std::string_view unit) {
+      return dialect_.spelling(fmt::format("{}_{}.{}", access.is_store ? "store" : "load", unit, access.type.bytes()));
+    };
+    const std::string_view spelling = masked("bytes").empty() && size >= 4 ? masked("words") : masked("bytes");
+    if (access.stride.empty() && !spelling.empty()) {
+      return fmt::format(fmt::runtime(spelling), access.value, pointer(access), fmt::format("({} * {})", access.count, size));
+    }
+    // Indexing a copy lets the vector itself stay in a register on the common path.
+    const std::string loop = fmt::format("{} t = {}; for (int j = 0; j < {}; ++j) {}", c_.type(access.type), access.value,
+                                         access.count, access.move(access.lane("j"), "t[j]"));
+    return access.is_store ? loop : fmt::format("{} {} = t;", loop, access.value);
+  }
+
+  const Kernel& kernel_;
+  const Dialect& dialect_;
+  Expressions c_;
+  std::string body_;
+  std::size_t depth_ = 1;
+  bool streams_ = false;
+};
+
+}  // namespace
+
+std::string source(std::span<const Kernel> kernels, const Dialect& dialect) {
+  return std::string(dialect.prelude) + join(kernels, "", [&](const Kernel& kernel) { return Emitter(kernel, dialect).run(); });
+}
+
+std::string signature(const Kernel& kernel, const Instruction& instruction) {
+  std::string text = fmt::format("{}.{}", name(instruction.op), name(instruction.type));
+  return instruction.op == Op::convert ? text + "." + name(kernel.type_of(instruction.operands[0])) : text;
+}
+
+}  // namespace isobit::emit

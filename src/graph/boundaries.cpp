@@ -1,0 +1,91 @@
+#include "graph/boundaries.h"
+
+#include <algorithm>
+
+#include "runtime/options.h"
+
+namespace isobit::graph {
+namespace {
+
+/// What computing a node inline involves, counted as a tree.
+struct Inlined {
+  /// Past these, storing a node and reading it back is cheaper than computing it in two kernels.
+  static constexpr int most_reads = 2;
+  static constexpr int most_cost = 100;
+
+  int reads = 0;
+  int cost = 0;
+  int64_t largest_input = 0;
+  bool repeats_work = false;
+  /// It is a reduction, or a function of one that is no larger.
+  bool follows_reduction = false;
+
+  bool is_heavy() const { return reads > most_reads || cost > most_cost; }
+};
+
+std::vector<Inlined> survey(const Subgraph& graph) {
+  std::vector<Inlined> all(graph.size());
+  for (const Node* node : graph.nodes()) {
+    Inlined& own = all[node->number];
+    own.repeats_work = node->is_op() && node->was_inlined;
+    own.follows_reduction = node->kind == Node::Kind::reduce;
+    if (node->kind == Node::Kind::stored || node->kind == Node::Kind::reduce) {
+      own.reads = 1;
+      own.largest_input = node->size;
+    }
+    if (node->kind != Node::Kind::apply) continue;
+    own.cost = node->op->cost;
+    for (int i = 0; i < length(node->operands); ++i) {
+      const Ref& operand = node->operands[i];
+      const Inlined& below = all[operand.node->number];
+      const bool is_spread = operand.node->size < node->size;
+      own.largest_input = std::max(own.largest_input, below.largest_input);
+      own.repeats_work = own.repeats_work || below.repeats_work;
+      own.follows_reduction = own.follows_reduction || (below.follows_reduction && !is_spread);
+      if (is_spread || (i > 0 && operand.node == node->operands[i - 1].node)) continue;
+      own.reads = std::min(own.reads + below.reads, Inlined::most_reads + 1);
+      own.cost = std::min(own.cost + below.cost, Inlined::most_cost + 1);
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targets, Keep keep) {
+  const bool fuses = runtime::current_options().fusion.value_or(true);
+  const std::vector<Inlined> inlined = survey(graph);
+  std::vector<bool> is_wanted(graph.size(), false);
+  for (const Node* target : targets) is_wanted[target->number] = true;
+  std::vector<bool> is_boundary = is_wanted;
+
+  // For each node, the boundary that would inline it.
+  constexpr int nobody = -1;
+  constexpr int several = -2;
+  std::vector<int> owners(graph.size(), nobody);
+  for (int number = graph.size() - 1; number >= 0; --number) {
+    const Node& node = *graph.nodes()[number];
+    if (!node.is_op()) continue;
+    const Inlined& own = inlined[number];
+    // A generated or broadcast array can be far larger than memory, so it is never stored unasked.
+    const bool is_worth_keeping = own.follows_reduction || ((keep == Keep::all_held || own.repeats_work) && node.size <= own.largest_input);
+    if (!fuses || (graph.is_held(node) && is_worth_keeping)) is_wanted[number] = true;
+    if (is_wanted[number] || node.kind == Node::Kind::reduce || (owners[number] == several && own.is_heavy())) {
+      is_boundary[number] = true;
+    }
+
+    const int owner = is_boundary[number] ? number : owners[number];
+    for (const Ref& operand : node.operands) {
+      const Node& below = *operand.node;
+      if (!below.is_op()) continue;
+      int& theirs = owners[below.number];
+      theirs = theirs == nobody || theirs == owner ? owner : several;
+      // What follows a reduction is computed once a result, in the reduction's kernel, before it is broadcast.
+      const bool is_spread_result = inlined[below.number].follows_reduction && operand.view.is_broadcast();
+      if (below.stream != node.stream || is_spread_result) is_boundary[below.number] = true;
+    }
+  }
+  return {std::move(is_boundary), std::move(is_wanted)};
+}
+
+}  // namespace isobit::graph

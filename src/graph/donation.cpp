@@ -1,0 +1,50 @@
+#include "graph/donation.h"
+
+#include <algorithm>
+
+namespace isobit::graph {
+namespace {
+
+using kernels::Port;
+using kernels::Problem;
+
+/// A small result must not keep a large buffer alive.
+constexpr int64_t most_wasted_bytes = 16384;
+
+/// The one way in which the problem reaches a buffer, or null if there are several.
+const Port* only_port(const Problem& problem, int buffer) {
+  const auto first = std::ranges::find(problem.ports, buffer, &Port::buffer);
+  const bool is_only = std::ranges::count(problem.ports, buffer, &Port::buffer) == 1;
+  return is_only ? &*first : nullptr;
+}
+
+bool is_free(const Step::Input& input, const runtime::Stream& stream) {
+  const auto& buffer = input.node->buffer;
+  return input.is_last_use && buffer.use_count() == 1 && !buffer->is_busy_elsewhere(stream);
+}
+
+}  // namespace
+
+std::vector<Donation> find_donations(const Step& step) {
+  std::vector<Donation> donations;
+  if (kernels::reduces(step.problem.program)) return donations;
+  for (int input = 0; input < length(step.inputs); ++input) {
+    const Node& donor = *step.inputs[input].node;
+    if (!is_free(step.inputs[input], *step.outputs[0]->stream)) continue;
+    const Port* read = only_port(step.problem, input);
+    for (int output = 0; read != nullptr && output < length(step.outputs); ++output) {
+      const Node& heir = *step.outputs[output];
+      const Port* written = only_port(step.problem, length(step.inputs) + output);
+      // With equal strides, each thread writes just the elements that it has read.
+      if (itemsize(heir.dtype) == itemsize(donor.dtype) && read->strides == written->strides &&
+          donor.buffer->bytes() - heir.size * itemsize(heir.dtype) <= most_wasted_bytes &&
+          std::ranges::find(donations, output, &Donation::output) == donations.end()) {
+        donations.push_back({input, output, read->offset});
+        break;
+      }
+    }
+  }
+  return donations;
+}
+
+}  // namespace isobit::graph

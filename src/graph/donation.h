@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/fusion.h"
+
+namespace isobit::graph {
+
+/// An output that is written over one of its step's inputs.
+struct Donation {
+  int input;
+  int output;
+  /// Where the output starts in the input's buffer.
+  int64_t offset;
+};
+
+/// Finds outputs that can take over an input's buffer. The ports' offsets count from the start of their buffers.
+std::vector<Donation> find_donations(const Step& step);
+
+}  // namespace isobit::graph

@@ -1,0 +1,101 @@
+#include "graph/evaluate.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/check.h"
+#include "base/platform.h"
+#include "graph/donation.h"
+#include "kernels/plan.h"
+
+namespace isobit::graph {
+namespace {
+
+struct Prepared {
+  kernels::Plan plan;
+  std::vector<runtime::Runnable> kernels;
+};
+
+/// Plans and compiles. A compiled kernel may allow smaller groups than its device does, and then the plan is made again.
+Prepared prepare(const kernels::Problem& problem, runtime::Device& device) {
+  constexpr int least_group_size = 2;
+  for (Target target = device.target();;) {
+    Prepared prepared{kernels::plan(problem, target), {}};
+    int limit = target.max_group_size;
+    for (const kernels::Launch& launch : prepared.plan.launches) {
+      const runtime::Runnable kernel = device.prepare(launch.key(), [&] { return launch.build(); }, launch.work);
+      if (kernel.max_group_size() < kernel.group_size()) limit = std::min(limit, kernel.max_group_size());
+      prepared.kernels.push_back(kernel);
+    }
+    if (limit == target.max_group_size) return prepared;
+    require<DeviceError>(limit >= least_group_size, "{} allows a kernel only {} thread a group", device.name(), limit);
+    target.max_group_size = static_cast<int>(floor_pow2(limit));
+  }
+}
+
+void run(Step& step) {
+  const std::shared_ptr<runtime::Stream> stream = step.outputs[0]->stream;
+  runtime::Device& device = stream->device();
+  const int first_output = length(step.inputs);
+  for (kernels::Port& port : step.problem.ports) {
+    if (port.buffer >= 0 && port.buffer < first_output) port.offset += step.inputs[port.buffer].node->offset;
+  }
+
+  // Whatever can fail comes before the first launch, since that may overwrite a donated input.
+  const std::vector<Donation> donations = find_donations(step);
+  std::vector<std::shared_ptr<runtime::Buffer>> buffers(step.problem.buffer_count);
+  std::vector<int64_t> offsets(step.outputs.size(), 0);
+  for (int input = 0; input < first_output; ++input) buffers[input] = step.inputs[input].node->buffer;
+  for (const Donation& donation : donations) {
+    buffers[first_output + donation.output] = buffers[donation.input];
+    offsets[donation.output] = donation.offset;
+    std::ranges::find(step.problem.ports, first_output + donation.output, &kernels::Port::buffer)->offset = donation.offset;
+  }
+  for (int output = 0; output < length(step.outputs); ++output) {
+    const Node& node = *step.outputs[output];
+    if (!buffers[first_output + output]) buffers[first_output + output] = device.allocate(node.size * itemsize(node.dtype), *stream);
+  }
+  const Prepared prepared = prepare(step.problem, device);
+  for (const int64_t bytes : prepared.plan.temporaries) buffers.push_back(device.allocate(bytes, *stream));
+
+  for (int i = 0; i < length(prepared.kernels); ++i) {
+    const kernels::Launch& launch = prepared.plan.launches[i];
+    std::vector<runtime::BufferUse> uses(launch.buffers.size());
+    std::ranges::transform(launch.buffers, uses.begin(), [&](const kernels::BufferArgument& argument) {
+      return runtime::BufferUse{buffers[argument.buffer].get(), argument.is_written};
+    });
+    device.launch(prepared.kernels[i], *stream, launch.groups, uses, launch.words);
+  }
+
+  for (int output = 0; output < length(step.outputs); ++output) {
+    Node& node = *step.outputs[output];
+    node.kind = Node::Kind::stored;
+    node.buffer = std::move(buffers[first_output + output]);
+    node.offset = offsets[output];
+    node.pending_ops = 0;
+    node.stream.reset();
+    node.operands.clear();
+  }
+}
+
+}  // namespace
+
+void evaluate(std::span<Node* const> targets, Keep keep) {
+  if (targets.empty()) return;
+  const auto held = targets[0]->device.lock();
+  std::vector<Node*> pending;
+  std::ranges::copy_if(targets, std::back_inserter(pending), [](const Node* node) { return node->kind != Node::Kind::stored; });
+  if (pending.empty()) return;
+
+  const platform::DefaultFloatMode float_mode;
+  FusionPlan plan = fuse(pending, keep);
+  for (Node* node : plan.inlined) node->was_inlined = true;
+  for (Step& step : plan.steps) run(step);
+}
+
+Storage storage_of(const Ref& ref) {
+  evaluate(std::array{ref.node.get()});
+  return {ref.node->buffer, (ref.node->offset + ref.view.offset) * itemsize(ref.node->dtype)};
+}
+
+}  // namespace isobit::graph

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/node.h"
+#include "kernels/problem.h"
+
+namespace isobit::graph {
+
+/// Which of the intermediate results that someone still holds are stored too.
+enum class Keep : std::uint8_t {
+  reused,    // those that are being computed a second time
+  all_held,  // all: the graph is being cut, and they would keep it alive
+};
+
+/// One fused kernel. Its problem's buffers are the inputs, then the outputs.
+struct Step {
+  struct Input {
+    Node* node;
+    /// Nothing needs the node after this step.
+    bool is_last_use = false;
+  };
+
+  kernels::Problem problem;
+  std::vector<Input> inputs;
+  std::vector<Node*> outputs;
+};
+
+struct FusionPlan {
+  std::vector<Step> steps;
+  /// The ops that are computed but not stored.
+  std::vector<Node*> inlined;
+};
+
+/// Groups what the pending `targets` need into kernels, in an order that can run. Changes nothing.
+/// The caller holds the device's lock.
+FusionPlan fuse(std::span<Node* const> targets, Keep keep);
+
+}  // namespace isobit::graph

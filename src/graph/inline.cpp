@@ -1,0 +1,224 @@
+#include "graph/inline.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+namespace isobit::graph {
+namespace {
+
+using kernels::Stage;
+using kernels::Term;
+using layout::View;
+
+/// What a kernel spends. The limits keep compiles quick, and arguments within what every device accepts.
+struct Size {
+  int cost = 0;
+  int ports = 0;
+  int scalars = 0;
+
+  Size operator-(const Size& other) const { return {cost - other.cost, ports - other.ports, scalars - other.scalars}; }
+
+  /// The share of the tightest limit that is used, with `outputs` more ports.
+  double load(int rank, int outputs) const {
+    constexpr double most_cost = 800;
+    constexpr double most_ports = 28;
+    constexpr double most_words = 120;
+    const int all_ports = ports + outputs;
+    return std::max({cost / most_cost, all_ports / most_ports, (all_ports * (rank + 2) + scalars + rank) / most_words});
+  }
+};
+
+constexpr int most_reductions = 8;
+
+/// The axes that a kernel iterates over, in the order of its members' own.
+struct Space {
+  Shape shape;
+  std::vector<bool> is_reduced;
+
+  /// The index space of an op, without axes of size 1.
+  static Space of(const Node& node) {
+    Space space;
+    const Shape shape = node.is_op() ? node.operands[0].view.shape : Shape{node.size};
+    for (int axis = 0; axis < length(shape); ++axis) {
+      if (shape[axis] == 1) continue;
+      space.shape.push_back(shape[axis]);
+      space.is_reduced.push_back((node.reduced_axes >> axis & 1) != 0);
+    }
+    return space;
+  }
+
+  void split(layout::Split where) {
+    shape[where.axis] /= where.inner;
+    shape.insert(shape.begin() + where.axis + 1, where.inner);
+    is_reduced.insert(is_reduced.begin() + where.axis, static_cast<bool>(is_reduced[where.axis]));
+  }
+
+  /// The row-major positions of the elements, or of the results.
+  View view(Stage stage) const {
+    View positions{shape, Strides(shape.size(), 0)};
+    int64_t stride = 1;
+    for (int axis = length(shape) - 1; axis >= 0; --axis) {
+      if (stage == Stage::result && is_reduced[axis]) continue;
+      positions.strides[axis] = stride;
+      stride *= shape[axis];
+    }
+    return positions;
+  }
+
+  bool operator==(const Space&) const = default;
+};
+
+/// One attempt, over one space.
+class Inliner {
+ public:
+  using Failure = std::variant<Obstacle, layout::Split>;
+
+  Inliner(std::span<Node* const> members, const std::vector<bool>& is_boundary, const Space& space)
+      : members_(members), is_boundary_(is_boundary), space_(space), elements_(space.view(Stage::element)) {}
+
+  std::optional<Failure> run() {
+    const View results = space_.view(Stage::result);
+    bool has_reduced = false;
+    for (Node* node : members_) {
+      // Where each result has one element, sizes cannot tell the stages apart, so all after a reduction are results.
+      has_reduced = has_reduced || node->kind == Node::Kind::reduce;
+      const bool is_result = node->size != elements_.size() || (has_reduced && results == elements_);
+      const View& view = is_result ? results : elements_;
+      if (node->size != view.last_position() + 1) return Obstacle{};
+      const int term = compute(*node, view, is_result ? Stage::result : Stage::element);
+      if (failure_) return failure_;
+      fused_.members.push_back({node, term, view.strides});
+    }
+    if (members_.size() > 1 && size_.load(rank(), length(members_)) > 1) return Obstacle{};
+    return std::nullopt;
+  }
+
+  /// Puts the reduced axes last.
+  Fused finish() {
+    Axes order;
+    for (const bool reduced : {false, true}) {
+      fused_.problem.kept_rank = length(order);
+      for (int axis = 0; axis < rank(); ++axis) {
+        if (space_.is_reduced[axis] == reduced) order.push_back(axis);
+      }
+    }
+    fused_.problem.shape = space_.shape;
+    fused_.problem.buffer_count = length(fused_.inputs);
+    if (!std::ranges::is_sorted(order)) {
+      fused_.problem.permute(order);
+      for (Fused::Member& member : fused_.members) member.strides = layout::permuted(member.strides, order);
+    }
+    return std::move(fused_);
+  }
+
+ private:
+  struct Known {
+    const Node* node;
+    Stage stage;
+    int64_t offset;
+    Strides strides;
+    int term;
+  };
+
+  int rank() const { return length(space_.shape); }
+
+  int fail(Failure failure) {
+    if (!failure_) failure_ = failure;
+    return -1;
+  }
+
+  /// The term for a node's elements at the positions of `view`.
+  int term_for(Node& node, const View& view, Stage stage) {
+    if (node.kind == Node::Kind::constant) {
+      ++size_.scalars;
+      return fused_.problem.add({.kind = Term::Kind::scalar, .dtype = node.dtype, .stage = stage}, node.bits);
+    }
+    if (const auto member = std::ranges::find(fused_.members, &node, &Fused::Member::node); member != fused_.members.end()) {
+      // Another thread computes any other element of it, so only the element in hand can be used.
+      const bool is_in_hand = view.offset == 0 && view.strides == member->strides && fused_.problem.program[member->term].stage == stage;
+      return is_in_hand ? member->term : fail(Obstacle{});
+    }
+    const auto known = std::ranges::find_if(known_, [&](const Known& other) {
+      return other.node == &node && other.stage == stage && other.offset == view.offset && other.strides == view.strides;
+    });
+    if (known != known_.end()) return known->term;
+    const bool is_input = node.kind == Node::Kind::stored || is_boundary_[node.number];
+    const int term = is_input ? load(node, view, stage) : compute(node, view, stage);
+    known_.push_back({&node, stage, view.offset, view.strides, term});
+    return term;
+  }
+
+  int load(Node& node, const View& view, Stage stage) {
+    const auto buffer = static_cast<int>(std::ranges::find(fused_.inputs, &node) - fused_.inputs.begin());
+    if (buffer == length(fused_.inputs)) fused_.inputs.push_back(&node);
+    ++size_.ports;
+    return fused_.problem.add({.kind = Term::Kind::load, .dtype = node.dtype, .stage = stage}, {buffer, view.offset, view.strides});
+  }
+
+  int compute(Node& node, const View& view, Stage stage) {
+    if (node.kind == Node::Kind::constant) return term_for(node, view, stage);
+    if (node.kind == Node::Kind::position) {
+      ++size_.ports;
+      return fused_.problem.add({.kind = Term::Kind::position, .dtype = int64, .stage = stage}, {-1, view.offset, view.strides});
+    }
+    const bool reduces = node.kind == Node::Kind::reduce;
+    Term term{.kind = reduces ? Term::Kind::reduce : Term::Kind::apply, .dtype = node.dtype, .stage = stage, .op = node.op, .reduction = node.reduction};
+    const Size before = size_;
+    std::pair<double, Node*> heaviest{-1, nullptr};
+    for (int i = 0; i < length(node.operands); ++i) {
+      Node& operand = *node.operands[i].node;
+      // A constant is the same through any view.
+      auto seen = layout::compose(reduces ? elements_ : view, operand.kind == Node::Kind::constant ? View{} : node.operands[i].view);
+      if (const auto* split = std::get_if<layout::Split>(&seen)) return fail(*split);
+      if (std::holds_alternative<layout::NotAffine>(seen)) return fail(Obstacle{&node});
+
+      const Size so_far = size_;
+      term.operands[i] = term_for(operand, std::get<View>(seen), reduces ? Stage::element : stage);
+      if (failure_) return -1;
+      const double weight = (size_ - so_far).load(rank(), 0);
+      if (operand.is_op() && !is_boundary_[operand.number] && weight > heaviest.first) heaviest = {weight, &operand};
+    }
+    size_.cost += reduces ? 1 : node.op->cost;
+    if (heaviest.second != nullptr && (size_ - before).load(rank(), 1) > 1) return fail(Obstacle{heaviest.second});
+    return fused_.problem.add(term);
+  }
+
+  std::span<Node* const> members_;
+  const std::vector<bool>& is_boundary_;
+  const Space& space_;
+  View elements_;
+  Fused fused_;
+  std::vector<Known> known_;
+  Size size_;
+  std::optional<Failure> failure_;
+};
+
+/// The space of the reductions among the members, if they agree; otherwise that of the first member.
+std::optional<Space> common_space(std::span<Node* const> members) {
+  std::optional<Space> space;
+  int reductions = 0;
+  for (const Node* node : members) {
+    if (node->kind != Node::Kind::reduce) continue;
+    if (++reductions > most_reductions || (space && *space != Space::of(*node))) return std::nullopt;
+    space = Space::of(*node);
+  }
+  return space ? space : Space::of(*members[0]);
+}
+
+}  // namespace
+
+std::variant<Fused, Obstacle> inline_members(std::span<Node* const> members, const std::vector<bool>& is_boundary) {
+  std::optional<Space> space = common_space(members);
+  if (!space) return Obstacle{};
+  // An axis that a reshape has joined is split again where an operand does not walk it as one.
+  for (;;) {
+    Inliner inliner(members, is_boundary, *space);
+    const std::optional<Inliner::Failure> failure = inliner.run();
+    if (!failure) return inliner.finish();
+    if (const auto* obstacle = std::get_if<Obstacle>(&*failure)) return *obstacle;
+    space->split(std::get<layout::Split>(*failure));
+  }
+}
+
+}  // namespace isobit::graph

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "layout/view.h"
+#include "math/ops.h"
+#include "runtime/device.h"
+
+namespace isobit::graph {
+
+struct Node;
+
+/// A view of a node's elements. Every array is one, and so is every operand.
+struct Ref {
+  std::shared_ptr<Node> node;
+  layout::View view;
+};
+
+/// A flat run of elements that is stored, or that can be computed. Views are never nodes: they live on the edges.
+/// Once a node is shared, what is not const in it is used under its device's lock.
+struct Node {
+  enum class Kind : std::uint8_t {
+    stored,    // in `buffer`, from `offset`
+    constant,  // `bits` in every element
+    position,  // each element is its own position, as int64
+    apply,     // `op`, on operands that all have one shape; its results lie in row-major order
+    reduce,    // `reduction`, over `reduced_axes` of the one operand
+  };
+
+  Node(Kind of_kind, DType of_dtype, int64_t of_size, runtime::Device& on)
+      : dtype(of_dtype), size(of_size), device(on), kind(of_kind) {}
+
+  const DType dtype;
+  const int64_t size;
+  runtime::Device& device;
+
+  Kind kind;
+  /// It has been computed inside a kernel, but not kept.
+  bool was_inlined = false;
+  /// A bit for each axis.
+  std::uint32_t reduced_axes = 0;
+  uint64_t bits = 0;
+  const math::ElementwiseOp* op = nullptr;
+  const math::Reduction* reduction = nullptr;
+  std::vector<Ref> operands;
+  std::shared_ptr<runtime::Stream> stream;
+
+  /// Null if there are no elements.
+  std::shared_ptr<runtime::Buffer> buffer;
+  int64_t offset = 0;
+
+  /// No less than the number of pending ops that it needs. May be read without the lock.
+  std::atomic<int> pending_ops = 0;
+  /// Its number in the Subgraph that is being looked at.
+  int number = -1;
+
+  bool is_op() const { return kind == Kind::apply || kind == Kind::reduce; }
+};
+
+}  // namespace isobit::graph

@@ -1,0 +1,125 @@
+#include "graph/record.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/evaluate.h"
+#include "graph/subgraph.h"
+#include "runtime/options.h"
+
+namespace isobit::graph {
+namespace {
+
+/// No node needs more pending ops than this. That bounds the memory of a loop that never evaluates, and the depth of
+/// every recursion over the graph.
+constexpr int most_pending_ops = 128;
+
+std::shared_ptr<Node> pending(Node::Kind kind, DType dtype, int64_t size, runtime::Device& device) {
+  auto node = std::make_shared<Node>(kind, dtype, size, device);
+  node->stream = runtime::current_stream(device);
+  return node;
+}
+
+/// The pending ops that the operands need. Evaluates them if those are too many.
+int bound_pending_ops(const std::vector<Ref>& operands) {
+  int estimate = 0;
+  for (const Ref& operand : operands) estimate += operand.node->pending_ops;
+  if (estimate < most_pending_ops) return estimate;
+
+  // The estimate counts shared ops once per path, and ops that have been evaluated since.
+  const auto held = operands[0].node->device.lock();
+  std::vector<Node*> roots;
+  for (const Ref& operand : operands) {
+    if (operand.node->is_op()) roots.push_back(operand.node.get());
+  }
+  const int exact = static_cast<int>(std::ranges::count_if(Subgraph(roots).nodes(), &Node::is_op));
+  if (exact < most_pending_ops) return exact;
+  evaluate(roots, Keep::all_held);
+  return 0;
+}
+
+std::shared_ptr<Node> op_node(Node::Kind kind, std::vector<Ref> operands, DType dtype, int64_t size) {
+  auto node = pending(kind, dtype, size, operands[0].node->device);
+  node->pending_ops = bound_pending_ops(operands) + 1;
+  node->operands = std::move(operands);
+  return node;
+}
+
+Ref apply_as(const math::ElementwiseOp& op, std::vector<Ref> operands, DType dtype, layout::View result) {
+  if (result.size() == 0) return empty(result.shape, dtype, operands[0].node->device);
+  const int64_t size = operands[0].view.size();
+  auto node = op_node(Node::Kind::apply, std::move(operands), dtype, size);
+  node->op = &op;
+  return {std::move(node), std::move(result)};
+}
+
+bool moves(const layout::View& view) { return view.last_position() != view.offset || !view.is_dense(); }
+
+/// The dense view that every operand follows, but for those that stay on one element; or null.
+const layout::View* shared_dense_view(const std::vector<Ref>& operands) {
+  const auto first = std::ranges::find_if(operands, moves, &Ref::view);
+  const layout::View& model = first != operands.end() ? first->view : operands[0].view;
+  const auto follows = [&](const layout::View& view) {
+    return layout::same_steps(model.shape, view.strides, model.strides) || !moves(view);
+  };
+  return model.is_dense() && std::ranges::all_of(operands, follows, &Ref::view) ? &model : nullptr;
+}
+
+}  // namespace
+
+Ref stored(std::shared_ptr<runtime::Buffer> buffer, int64_t offset, int64_t size, DType dtype, layout::View view,
+           runtime::Device& device) {
+  auto node = std::make_shared<Node>(Node::Kind::stored, dtype, size, device);
+  node->buffer = std::move(buffer);
+  node->offset = offset;
+  return {std::move(node), std::move(view)};
+}
+
+Ref empty(const Shape& shape, DType dtype, runtime::Device& device) {
+  return stored(nullptr, 0, 0, dtype, layout::View::row_major(shape), device);
+}
+
+Ref constant(const Shape& shape, DType dtype, uint64_t bits, runtime::Device& device) {
+  const int64_t size = layout::element_count(shape);
+  if (size == 0) return empty(shape, dtype, device);
+  auto node = pending(Node::Kind::constant, dtype, size, device);
+  node->bits = bits;
+  return {std::move(node), layout::View::row_major(shape)};
+}
+
+Ref positions(int64_t count, runtime::Device& device) {
+  if (count == 0) return empty({0}, int64, device);
+  return {pending(Node::Kind::position, int64, count, device), layout::View::row_major({count})};
+}
+
+Ref apply(const math::ElementwiseOp& op, std::vector<Ref> operands, DType dtype) {
+  const layout::View* dense = operands[0].view.size() > 0 ? shared_dense_view(operands) : nullptr;
+  if (dense == nullptr || dense->is_row_major()) {
+    layout::View result = layout::View::row_major(operands[0].view.shape);
+    return apply_as(op, std::move(operands), dtype, std::move(result));
+  }
+  layout::View result{dense->shape, dense->strides};
+  const int64_t span = result.last_position() + 1;
+  for (Ref& operand : operands) operand.view = {{span}, {moves(operand.view) ? 1 : 0}, operand.view.offset};
+  return apply_as(op, std::move(operands), dtype, std::move(result));
+}
+
+Ref row_major_copy(Ref x) {
+  const DType dtype = x.node->dtype;
+  layout::View result = layout::View::row_major(x.view.shape);
+  return apply_as(math::copy_op, {std::move(x)}, dtype, std::move(result));
+}
+
+Ref cast(Ref x, DType dtype) { return x.node->dtype == dtype ? x : apply(math::astype_op, {std::move(x)}, dtype); }
+
+Ref reduce(const math::Reduction& reduction, Ref x, std::uint32_t reduced_axes, const Shape& shape) {
+  const DType dtype = x.node->dtype;
+  const int64_t size = layout::element_count(shape);
+  if (size == 0) return empty(shape, dtype, x.node->device);
+  auto node = op_node(Node::Kind::reduce, {std::move(x)}, dtype, size);
+  node->reduction = &reduction;
+  node->reduced_axes = reduced_axes;
+  return {std::move(node), layout::View::row_major(shape)};
+}
+
+}  // namespace isobit::graph

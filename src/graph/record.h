@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "graph/node.h"
+
+// Makes nodes. The callers have checked shapes, dtypes and devices.
+namespace isobit::graph {
+
+Ref stored(std::shared_ptr<runtime::Buffer> buffer, int64_t offset, int64_t size, DType dtype, layout::View view,
+           runtime::Device& device);
+Ref empty(const Shape& shape, DType dtype, runtime::Device& device);
+Ref constant(const Shape& shape, DType dtype, uint64_t bits, runtime::Device& device);
+/// 0, 1, 2, ... as int64.
+Ref positions(int64_t count, runtime::Device& device);
+
+/// The operands have one shape. If they are dense and walk alike, the op runs flat over their elements and the result
+/// keeps their strides; otherwise it is row-major.
+Ref apply(const math::ElementwiseOp& op, std::vector<Ref> operands, DType dtype);
+/// The same values, row-major in a node of their own.
+Ref row_major_copy(Ref x);
+Ref cast(Ref x, DType dtype);
+
+/// No reduced axis is empty, and `shape` is that of the kept axes, perhaps with others of size 1.
+Ref reduce(const math::Reduction& reduction, Ref x, std::uint32_t reduced_axes, const Shape& shape);
+
+}  // namespace isobit::graph

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/node.h"
+
+namespace isobit::graph {
+
+/// Some nodes and all that they need, operands first. Each node's `number` is its place here, until the next Subgraph
+/// on that device is made. The caller holds the device's lock.
+class Subgraph {
+ public:
+  explicit Subgraph(std::span<Node* const> roots);
+
+  const std::vector<Node*>& nodes() const { return nodes_; }
+  int size() const { return length(nodes_); }
+
+  /// Whether an array, or a pending op that is not here, refers to the node.
+  bool is_held(const Node& node) const { return outside_references_[node.number] > 0; }
+
+ private:
+  bool contains(const Node& node) const { return node.number >= 0 && node.number < size() && nodes_[node.number] == &node; }
+  void visit(Node& node, long references);
+
+  std::vector<Node*> nodes_;
+  std::vector<long> outside_references_;
+};
+
+}  // namespace isobit::graph

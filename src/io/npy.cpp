@@ -1,0 +1,46 @@
+#include <algorithm>
+
+#include "io/npy_header.h"
+#include "isobit/creation.h"
+#include "isobit/io.h"
+#include "isobit/manipulation.h"
+#include "ops/arguments.h"
+
+namespace isobit {
+namespace {
+
+Array read_npy(InputFile& file, const std::optional<Device>& device) {
+  io::NpyHeader header = io::read_npy_header(file);
+  ops::check_shape("its header", header.shape);
+  const int size = itemsize(header.dtype);
+  const int64_t byte_count = layout::element_count(header.shape) * size;
+  require(file.remaining() >= byte_count, "it is truncated: the shape {} of {} takes {} bytes, and only {} follow the header",
+          header.shape, header.dtype, byte_count, file.remaining());
+
+  const std::shared_ptr<std::byte> memory = runtime::allocate_host(byte_count);
+  const std::span bytes(memory.get(), byte_count);
+  file.read(bytes);
+  for (int64_t at = 0; header.is_big_endian && at < byte_count; at += size) std::ranges::reverse(bytes.subspan(at, size));
+  if (header.is_fortran_order) std::ranges::reverse(header.shape);
+  const Array x = from_bytes(bytes, header.shape, header.dtype, device);
+  return header.is_fortran_order ? transpose(x) : x;
+}
+
+}  // namespace
+
+Array load(const std::filesystem::path& path, std::optional<Device> device) {
+  InputFile file(path);
+  try {
+    return read_npy(file, device);
+  } catch (const ValueError& error) {
+    fail("load: cannot read {}: {}", path.string(), error.what());
+  }
+}
+
+void save(const std::filesystem::path& path, const Array& x) {
+  const HostView elements = x.to_host(Order::row_major);
+  const std::string_view bytes(static_cast<const char*>(elements.data.get()), x.size() * itemsize(x.dtype()));
+  write_file(path, {io::npy_header(x.dtype(), x.shape()), bytes});
+}
+
+}  // namespace isobit

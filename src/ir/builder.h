@@ -1,0 +1,150 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "ir/ir.h"
+
+namespace isobit::ir {
+
+class Builder;
+
+/// A value in the kernel being built, or no value. Operators on values append instructions.
+class Value {
+ public:
+  Value() = default;
+  Value(Builder* builder, Id id) : builder_(builder), id_(id) {}
+
+  bool exists() const { return id_ != none; }
+  Id id() const { return id_; }
+  Builder& builder() const { return *builder_; }
+  Type type() const;
+  DType dtype() const { return type().dtype; }
+  int lanes() const { return type().lanes; }
+  /// The bits, if this is a constant.
+  std::optional<uint64_t> constant_bits() const;
+
+  /// A constant of this value's type.
+  Value like(Scalar number) const;
+  Value like_bits(uint64_t bits) const;
+
+ private:
+  Builder* builder_ = nullptr;
+  Id id_ = none;
+};
+
+/// A value, or a C++ number that takes the type of the values beside it. Scalars are splat to meet vectors.
+struct Input {
+  Input(Value given) : value(given) {}
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  Input(T given) : number(given) {}
+
+  Value value;
+  Scalar number;
+};
+
+class Variable {
+ public:
+  explicit Variable(Value initial);
+  Value get() const;
+  void set(Input value) const;
+
+ private:
+  Value slot_;
+};
+
+/// The operands of a load or a store; see Op::load.
+struct Address {
+  int memory;
+  Value index;
+  Value stride{};
+  Value guard{};
+  Hints hints{};
+};
+
+class Builder {
+ public:
+  using Block = std::function<void()>;
+
+  /// Continues `kernel`, which is often empty but for its name.
+  explicit Builder(Kernel kernel) : kernel_(std::move(kernel)) {}
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
+  const Kernel& kernel() const { return kernel_; }
+  /// Verifies the kernel and gives it up.
+  Kernel finish();
+
+  Value append(Instruction instruction);
+
+  Value constant(Type type, Scalar number);
+  Value constant_bits(Type type, uint64_t bits) { return append({Op::constant, type, {}, bits}); }
+  Value argument(int word, DType dtype);
+  Value group_id(DType dtype) { return append({Op::group_id, {dtype}}); }
+  Value thread_id(DType dtype) { return append({Op::thread_id, {dtype}}); }
+  /// 0, 1, 2, ...
+  Value lane_numbers(Type type);
+
+  int declare(Memory memory);
+  Value load(const Address& address, int lanes = 1);
+  Value load_as(Type type, const Address& address);
+  void store(const Address& address, Value value);
+  void barrier() { append({Op::barrier}); }
+
+  void if_then(Value condition, const Block& then, const Block& otherwise = {});
+  void while_loop(const std::function<Value()>& condition, const Block& body);
+  /// Visits begin, begin + step, ... below `end`.
+  void for_range(Input begin, Value end, Input step, const std::function<void(Value)>& body);
+
+ private:
+  Kernel kernel_;
+};
+
+Value operator+(Input a, Input b);
+Value operator-(Input a, Input b);
+Value operator*(Input a, Input b);
+Value operator/(Input a, Input b);
+Value operator%(Input a, Input b);
+Value operator&(Input a, Input b);
+Value operator|(Input a, Input b);
+Value operator^(Input a, Input b);
+Value operator<<(Input a, Input b);
+Value operator>>(Input a, Input b);
+Value operator==(Input a, Input b);
+Value operator!=(Input a, Input b);
+Value operator<(Input a, Input b);
+Value operator<=(Input a, Input b);
+Value operator>(Input a, Input b);
+Value operator>=(Input a, Input b);
+Value operator-(Value x);
+Value operator~(Value x);
+Value operator!(Value x);
+
+Value fma(Input a, Input b, Input c);
+Value sqrt(Value x);
+Value min(Input a, Input b);
+Value max(Input a, Input b);
+Value abs(Value x);
+Value is_nan(Value x);
+Value select(Value condition, Input a, Input b);
+
+Value convert(Value x, DType dtype);
+Value bitcast(Value x, DType dtype);
+/// The bits of `x`, as an unsigned integer.
+Value bits(Value x);
+Value number_bits(Value x, DType dtype);
+
+Value splat(Value x, int lanes);
+Value pack(std::span<const Value> scalars);
+Value extract(Value vector, int lane);
+Value shuffle(Value a, Value b, std::vector<int> picks);
+Value any(Value flags);
+Value exchange(Value x, int thread_mask);
+
+}  // namespace isobit::ir

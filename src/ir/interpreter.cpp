@@ -1,0 +1,267 @@
+#include "ir/interpreter.h"
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <numeric>
+#include <utility>
+
+#include "base/check.h"
+#include "ir/primitives.h"
+
+namespace isobit::ir {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+/// The threads that are running the current region.
+using Threads = std::vector<int>;
+
+/// Who has touched an element of shared memory since the last barrier.
+struct Accessors {
+  static constexpr int nobody = -1;
+  static constexpr int several = -2;
+  int writer = nobody;
+  int reader = nobody;
+  bool written = false;
+};
+
+/// Calls `f` with a value of the C++ type that, copied into a word, extends as `dtype` does.
+void with_storage_type(DType dtype, auto f) {
+  switch (is_signed(dtype) ? dtype : bits_dtype(dtype)) {
+    case int8: return f(std::int8_t{});
+    case int16: return f(std::int16_t{});
+    case int32: return f(std::int32_t{});
+    case uint8: return f(std::uint8_t{});
+    case uint16: return f(std::uint16_t{});
+    case uint32: return f(std::uint32_t{});
+    default: return f(uint64_t{});
+  }
+}
+
+}  // namespace
+
+class Interpreter::Group {
+ public:
+  Group(const Interpreter& interpreter, std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words)
+      : interpreter_(interpreter),
+        kernel_(interpreter.kernel_),
+        registers_(interpreter.registers_.back()),
+        accessors_(kernel_.memories.size()) {
+    invariant(length(words) >= kernel_.word_count, "kernel {}: too few words", kernel_.name);
+    std::size_t next_buffer = 0;
+    for (const Memory& memory : kernel_.memories) {
+      if (memory.space == Memory::Space::global) {
+        invariant(next_buffer < buffers.size(), "kernel {}: too few buffers", kernel_.name);
+        memories_.push_back(buffers[next_buffer++]);
+        continue;
+      }
+      const std::size_t copies = memory.space == Memory::Space::local ? kernel_.group_size : 1;
+      const std::size_t bytes = static_cast<std::size_t>(memory.size) * itemsize(memory.dtype);
+      memories_.emplace_back(scratch_.emplace_back(copies * bytes).data(), bytes);
+    }
+    for (Id id = 0; id < length(kernel_.code); ++id) {
+      const Instruction& instruction = kernel_.code[id];
+      const DType dtype = instruction.type.dtype;
+      if (instruction.op == Op::constant) std::ranges::fill(value(id), extend(instruction.immediate, dtype));
+      if (instruction.op == Op::argument) std::ranges::fill(value(id), extend(words[instruction.immediate], dtype));
+      if (instruction.op == Op::thread_id) std::iota(value(id).begin(), value(id).end(), 0);
+    }
+  }
+
+  void run(int64_t group) {
+    group_ = group;
+    for (int number = 0; number < length(memories_); ++number) {
+      const Memory& memory = kernel_.memories[number];
+      if (memory.space == Memory::Space::shared) accessors_[number].assign(memory.size, {});
+    }
+    Threads threads(kernel_.group_size);
+    std::iota(threads.begin(), threads.end(), 0);
+    run_region(0, length(kernel_.code), threads);
+  }
+
+ private:
+  std::span<uint64_t> value(Id id) {
+    const auto& starts = interpreter_.registers_;
+    return std::span(registers_).subspan(starts[id], starts[id + 1] - starts[id]);
+  }
+  std::span<uint64_t> value(Id id, int thread) {
+    const std::size_t lanes = kernel_.type_of(id).lanes;
+    return value(id).subspan(thread * lanes, lanes);
+  }
+  int64_t scalar(Id id, int thread) { return static_cast<int64_t>(value(id)[thread]); }
+
+  void expect(bool holds, Id id, std::string_view fault) const {
+    if (!holds) fail<InternalError>("kernel {}, group {}: `{}` {}", kernel_.name, group_, print(kernel_, id), fault);
+  }
+
+  /// On return, `threads` holds those that have not left the enclosing loop.
+  void run_region(Id first, Id last, Threads& threads) {
+    for (Id id = first; id < last && !threads.empty(); ++id) {
+      const Instruction& instruction = kernel_.code[id];
+      if (instruction.op == Op::if_) {
+        id = run_branch(id, threads);
+      } else if (instruction.op == Op::loop) {
+        const Id end = interpreter_.closers_[id];
+        for (Threads inside = threads; !inside.empty();) run_region(id + 1, end, inside);
+        id = end;
+      } else if (instruction.op == Op::break_unless) {
+        std::erase_if(threads, [&](int thread) { return scalar(instruction.operands[0], thread) == 0; });
+      } else if (is_lanewise(instruction.op)) {
+        run_lanewise(id, instruction);
+      } else {
+        run_other(id, instruction, threads);
+      }
+    }
+  }
+
+  Id run_branch(Id id, Threads& threads) {
+    const auto fails = [&](int thread) { return scalar(kernel_.code[id].operands[0], thread) == 0; };
+    Threads others;
+    std::ranges::copy_if(threads, std::back_inserter(others), fails);
+    std::erase_if(threads, fails);
+    Id closer = interpreter_.closers_[id];
+    run_region(id + 1, closer, threads);
+    if (kernel_.code[closer].op == Op::else_) {
+      run_region(closer + 1, interpreter_.closers_[closer], others);
+      closer = interpreter_.closers_[closer];
+    }
+    threads.insert(threads.end(), others.begin(), others.end());
+    return closer;
+  }
+
+  void run_lanewise(Id id, const Instruction& instruction) {
+    const std::vector<Id>& operands = instruction.operands;
+    const auto input = [&](std::size_t i) { return i < operands.size() ? value(operands[i]).data() : nullptr; };
+    compute_lanes(instruction.op, kernel_.type_of(operands.back()).dtype, instruction.type.dtype, value(id), input(0),
+                  input(1), input(2));
+  }
+
+  void run_other(Id id, const Instruction& instruction, const Threads& threads) {
+    const Op op = instruction.op;
+    if (op == Op::constant || op == Op::argument || op == Op::thread_id) return;
+    if (op == Op::barrier || op == Op::exchange) {
+      expect(length(threads) == kernel_.group_size, id, "is reached by only some threads");
+    }
+    if (op == Op::barrier) {
+      for (auto& memory : accessors_) {
+        for (Accessors& element : memory) element = {.written = element.written};
+      }
+      return;
+    }
+    for (const int thread : threads) run_for_thread(id, instruction, thread);
+  }
+
+  void run_for_thread(Id id, const Instruction& instruction, int thread) {
+    const std::span<uint64_t> out = value(id, thread);
+    const auto operand = [&](int position) { return value(instruction.operands[position], thread); };
+    const int lanes = instruction.type.lanes;
+    switch (instruction.op) {
+      case Op::group_id: out[0] = group_; break;
+      case Op::splat: std::ranges::fill(out, operand(0)[0]); break;
+      case Op::pack:
+        for (int lane = 0; lane < lanes; ++lane) out[lane] = operand(lane)[0];
+        break;
+      case Op::extract: out[0] = operand(0)[instruction.immediate]; break;
+      case Op::shuffle: {
+        const std::array sources{operand(0), operand(1)};
+        std::ranges::transform(instruction.picks, out.begin(),
+                               [&](int pick) { return pick < lanes ? sources[0][pick] : sources[1][pick - lanes]; });
+        break;
+      }
+      case Op::any: out[0] = std::ranges::max(operand(0)); break;
+      case Op::variable:
+      case Op::read: std::ranges::copy(operand(0), out.begin()); break;
+      case Op::write: std::ranges::copy(operand(1), operand(0).begin()); break;
+      case Op::exchange: out[0] = value(instruction.operands[0])[thread ^ instruction.immediate]; break;
+      case Op::load: access(id, thread, id); break;
+      case Op::store: access(id, thread, instruction.operands[value_operand]); break;
+      default: expect(false, id, "is out of place");
+    }
+  }
+
+  int open_lanes(Id guard, int thread, int lanes) {
+    if (guard == none) return lanes;
+    const int64_t limit = scalar(guard, thread);
+    return static_cast<int>(std::clamp<int64_t>(kernel_.type_of(guard).dtype == bool_ ? limit * lanes : limit, 0, lanes));
+  }
+
+  void access(Id id, int thread, Id moved) {
+    const Instruction& instruction = kernel_.code[id];
+    const bool is_store = instruction.op == Op::store;
+    const Type type = kernel_.type_of(moved);
+    const std::span<uint64_t> lanes = value(moved, thread);
+    const int count = open_lanes(instruction.operands[guard_operand], thread, type.lanes);
+    if (!is_store) std::fill(lanes.begin() + count, lanes.end(), 0);
+    if (count == 0) return;
+
+    const Memory& memory = kernel_.memories[instruction.immediate];
+    const std::span<std::byte> bytes = memories_[instruction.immediate];
+    const Id stride = instruction.operands[stride_operand];
+    const int64_t size = itemsize(type.dtype);
+    const int64_t step = stride == none ? size : scalar(stride, thread) * size;
+    const int64_t first = scalar(instruction.operands[index_operand], thread) * itemsize(memory.dtype);
+    const int64_t last = first + (count - 1) * step;
+    expect(std::min(first, last) >= 0 && std::max(first, last) + size <= std::ssize(bytes), id, "is out of bounds");
+    expect(!instruction.hints.aligned || first % type.bytes() == 0, id, "is not aligned");
+
+    std::byte* base = bytes.data() + first + (memory.space == Memory::Space::local ? thread * bytes.size() : 0);
+    with_storage_type(type.dtype, [&](auto element) {
+      for (int lane = 0; lane < count; ++lane) {
+        if (is_store) {
+          std::memcpy(base + lane * step, &lanes[lane], sizeof element);
+        } else {
+          std::memcpy(&element, base + lane * step, sizeof element);
+          lanes[lane] = static_cast<uint64_t>(+element);
+        }
+      }
+    });
+    if (memory.space != Memory::Space::shared) return;
+    for (int lane = 0; lane < count; ++lane) {
+      track(id, thread, accessors_[instruction.immediate][(first + lane * step) / itemsize(memory.dtype)]);
+    }
+  }
+
+  void track(Id id, int thread, Accessors& element) const {
+    const auto is_alone = [&](int other) { return other == Accessors::nobody || other == thread; };
+    expect(is_alone(element.writer), id, "races with another thread's store");
+    if (kernel_.code[id].op == Op::store) {
+      expect(is_alone(element.reader), id, "races with another thread's load");
+      element.writer = thread;
+      element.written = true;
+    } else {
+      expect(element.written, id, "reads shared memory that nothing wrote");
+      element.reader = is_alone(element.reader) ? thread : Accessors::several;
+    }
+  }
+
+  const Interpreter& interpreter_;
+  const Kernel& kernel_;
+  int64_t group_ = 0;
+  std::vector<uint64_t> registers_;
+  std::vector<std::vector<std::byte>> scratch_;
+  /// A local memory's span is that of thread 0; the other threads' copies follow it.
+  std::vector<std::span<std::byte>> memories_;
+  std::vector<std::vector<Accessors>> accessors_;
+};
+
+Interpreter::Interpreter(Kernel kernel) : kernel_(std::move(kernel)), registers_{0}, closers_(kernel_.code.size(), none) {
+  std::vector<Id> open;
+  for (Id id = 0; id < length(kernel_.code); ++id) {
+    const Op op = kernel_.code[id].op;
+    registers_.push_back(registers_.back() + static_cast<std::size_t>(kernel_.type_of(id).lanes) * kernel_.group_size);
+    if (op == Op::else_ || op == Op::end) {
+      closers_[open.back()] = id;
+      open.pop_back();
+    }
+    if (op == Op::if_ || op == Op::else_ || op == Op::loop) open.push_back(id);
+  }
+}
+
+void Interpreter::run(std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words, int64_t first,
+                      int64_t last) const {
+  Group state(*this, buffers, words);
+  for (int64_t group = first; group < last; ++group) state.run(group);
+}
+
+}  // namespace isobit::ir

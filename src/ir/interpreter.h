@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "ir/ir.h"
+
+namespace isobit::ir {
+
+/// Runs a kernel as the IR defines it: an instruction at a time, over all lanes of all threads of a group.
+/// An access out of bounds or off its promised alignment, a race or an unwritten read in shared memory, and a barrier
+/// that only some threads reach are each an InternalError.
+class Interpreter {
+ public:
+  explicit Interpreter(Kernel kernel);
+
+  const Kernel& kernel() const { return kernel_; }
+
+  /// Runs the groups in [first, last). Threads may call this at once for different groups.
+  void run(std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words, int64_t first,
+           int64_t last) const;
+
+ private:
+  class Group;
+
+  Kernel kernel_;
+  /// Where each value starts in the register file, and last the file's size.
+  std::vector<std::size_t> registers_;
+  /// For an `if`, `else` or `loop`, the instruction that closes its region.
+  std::vector<Id> closers_;
+};
+
+}  // namespace isobit::ir

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/dtypes.h"
+
+// A kernel is a list of instructions in SSA form, with structured control flow and mutable variables. It runs once for
+// each thread of each group. A CPU kernel has one thread a group and wide vectors; a GPU kernel has many threads.
+namespace isobit::ir {
+
+struct Type {
+  DType dtype = bool_;
+  /// 1 for a scalar, a power of two for a vector, and 0 for an instruction that gives no value.
+  int lanes = 1;
+
+  Type with(DType other) const { return {other, lanes}; }
+  int bytes() const { return lanes * itemsize(dtype); }
+  bool operator==(const Type&) const = default;
+};
+inline constexpr Type no_value{bool_, 0};
+
+/// Integers wrap. Float arithmetic is IEEE 754, nearest-even, in float32 or float64, and gives the canonical NaN.
+/// 16-bit floats are only moved and converted. Operands share one type unless a comment says otherwise.
+enum class Op : std::uint8_t {
+  constant,   // the bits in `immediate`, in every lane
+  argument,   // the low bits of the launch's word number `immediate`
+  group_id,   //
+  thread_id,  // within the group
+
+  add,
+  sub,
+  mul,
+  div,  // integers truncate; the divisor is not 0 and the quotient fits
+  rem,  // integers, likewise
+  fma,
+  sqrt,
+  min,  // NaN wins, and -0 < +0
+  max,
+  neg,  // floats: the sign bit alone
+  abs,
+
+  bit_and,  // integers and bool
+  bit_or,
+  bit_xor,
+  shl,  // by less than the width
+  shr,  // fills with the sign if signed
+
+  eq,
+  ne,
+  lt,
+  le,
+  select,  // (bool, if true, if false); keeps bits
+
+  convert,      // rounds to nearest-even, or truncates a float that fits to an integer; 16-bit floats only with float32
+  bitcast,      //
+  number_bits,  // a bitcast from float whose result is unspecified for NaN, and so needs no canonical NaN
+
+  splat,    // a scalar in every lane
+  pack,     // one scalar per lane
+  extract,  // lane number `immediate`
+  shuffle,  // lanes of two vectors laid end to end, chosen by `picks`
+  any,      // whether any lane of a bool is true
+
+  variable,  // (initial value); only `read` and `write` may name it
+  read,      // (variable)
+  write,     // (variable, value)
+
+  // Lane j is element index + j·stride of memory number `immediate`; no stride means 1. The guard is none, a bool for
+  // the whole access, or a count of leading lanes. Lanes that it shuts out touch no memory, and load as zero.
+  load,   // (index, stride, guard); a type other than the memory's reads its bytes
+  store,  // (index, stride, guard, value)
+
+  // Every thread of the group must reach these two together.
+  exchange,  // the scalar of thread `thread_id ^ immediate`, which is in the same warp
+  barrier,   // orders the group's accesses to shared memory
+
+  if_,  // (bool)
+  else_,
+  loop,
+  break_unless,  // (bool)
+  end,
+};
+
+/// An instruction's place in its kernel, which also names its value.
+using Id = int;
+inline constexpr Id none = -1;
+
+/// Promises about a load or a store. They never change what it does.
+struct Hints {
+  /// The address is a multiple of the whole access's size.
+  bool aligned = false;
+  /// The access is part of one pass over more data than the caches hold.
+  bool streaming = false;
+};
+
+struct Instruction {
+  Op op;
+  Type type = no_value;
+  std::vector<Id> operands{};
+  uint64_t immediate = 0;
+  Hints hints{};
+  std::vector<int> picks{};
+};
+
+/// Where a load's or a store's operands stand.
+enum AccessOperand : std::uint8_t { index_operand, stride_operand, guard_operand, value_operand };
+
+struct Memory {
+  enum class Space : std::uint8_t {
+    global,  // a buffer given at launch
+    shared,  // one per group
+    local,   // one per thread
+  };
+  Space space;
+  /// Never bool: booleans are stored as uint8.
+  DType dtype;
+  /// Elements, unless global.
+  int size = 0;
+};
+
+struct Kernel {
+  /// An identifier.
+  std::string name;
+  int group_size = 1;
+  /// How many 64-bit words a launch passes.
+  int word_count = 0;
+  /// Global ones take the launch's buffers in order.
+  std::vector<Memory> memories{};
+  std::vector<Instruction> code{};
+
+  Type type_of(Id id) const { return code[id].type; }
+};
+
+std::string_view name(Op op);
+/// "f32", "u8x16".
+std::string name(Type type);
+
+/// Whether the instruction does more than give a value.
+constexpr bool has_effect(Op op) { return op == Op::write || op == Op::store || op >= Op::barrier; }
+/// Whether each lane of the result depends on that lane of the operands alone.
+constexpr bool is_lanewise(Op op) { return op >= Op::add && op <= Op::number_bits; }
+
+/// Throws InternalError, naming the rule and the instruction, unless the kernel is well formed.
+void verify(const Kernel& kernel);
+
+std::string print(const Kernel& kernel);
+std::string print(const Kernel& kernel, Id id);
+
+}  // namespace isobit::ir

@@ -1,0 +1,80 @@
+#include <algorithm>
+#include <array>
+
+#include "base/check.h"
+#include "base/text.h"
+#include "ir/ir.h"
+
+namespace isobit::ir {
+namespace {
+
+std::string print_constant(uint64_t bits, DType dtype) {
+  if (is_float(dtype)) return fmt::format("{}", decode_float(bits, dtype));
+  return is_signed(dtype) ? std::to_string(static_cast<int64_t>(extend(bits, dtype))) : std::to_string(bits);
+}
+
+std::string print_details(const Instruction& instruction) {
+  switch (instruction.op) {
+    case Op::constant: return " " + print_constant(instruction.immediate, instruction.type.dtype);
+    case Op::argument:
+    case Op::extract:
+    case Op::exchange: return fmt::format(" #{}", instruction.immediate);
+    case Op::shuffle: return " [" + join(instruction.picks, " ", [](int pick) { return std::to_string(pick); }) + "]";
+    case Op::load:
+    case Op::store:
+      return fmt::format("{}{} m{}", instruction.hints.aligned ? " aligned" : "",
+                         instruction.hints.streaming ? " streaming" : "", instruction.immediate);
+    default: return "";
+  }
+}
+
+}  // namespace
+
+std::string_view name(Op op) {
+  constexpr auto names = std::to_array<std::string_view>(
+      {"constant", "argument", "group_id", "thread_id", "add",     "sub",      "mul",         "div",    "rem",
+       "fma",      "sqrt",     "min",      "max",       "neg",     "abs",      "and",         "or",     "xor",
+       "shl",      "shr",      "eq",       "ne",        "lt",      "le",       "select",      "convert", "bitcast",
+       "number_bits", "splat", "pack",     "extract",   "shuffle", "any",      "variable",    "read",   "write",
+       "load",     "store",    "exchange", "barrier",   "if",      "else",     "loop",        "break_unless", "end"});
+  static_assert(names.size() == static_cast<int>(Op::end) + 1);
+  return names[static_cast<int>(op)];
+}
+
+std::string name(Type type) {
+  const DType dtype = type.dtype;
+  const char* kind = dtype == bfloat16 ? "bf" : is_float(dtype) ? "f" : is_signed(dtype) ? "i" : "u";
+  const std::string scalar = dtype == bool_ ? "bool" : kind + std::to_string(bit_width(dtype));
+  return type.lanes > 1 ? scalar + "x" + std::to_string(type.lanes) : scalar;
+}
+
+std::string print(const Kernel& kernel, Id id) {
+  const Instruction& instruction = kernel.code[id];
+  std::string text = instruction.type == no_value ? "" : fmt::format("v{}: {} = ", id, name(instruction.type));
+  text.append(name(instruction.op)).append(print_details(instruction));
+  if (instruction.operands.empty()) return text;
+  return text + " " + join(instruction.operands, ", ", [](Id operand) {
+           return operand == none ? std::string("_") : fmt::format("v{}", operand);
+         });
+}
+
+std::string print(const Kernel& kernel) {
+  std::string text =
+      fmt::format("kernel {} (group of {}, {} words)\n", kernel.name, kernel.group_size, kernel.word_count);
+  for (int number = 0; number < length(kernel.memories); ++number) {
+    const Memory& memory = kernel.memories[number];
+    constexpr std::array spaces{"global", "shared", "local"};
+    text += fmt::format("  m{}: {} {}[{}]\n", number, spaces[static_cast<int>(memory.space)], name(Type{memory.dtype}),
+                        memory.space == Memory::Space::global ? "" : std::to_string(memory.size));
+  }
+  std::size_t depth = 1;
+  for (Id id = 0; id < length(kernel.code); ++id) {
+    const Op op = kernel.code[id].op;
+    if ((op == Op::else_ || op == Op::end) && depth > 1) --depth;
+    text += std::string(2 * depth, ' ') + print(kernel, id) + "\n";
+    if (op == Op::if_ || op == Op::else_ || op == Op::loop) ++depth;
+  }
+  return text;
+}
+
+}  // namespace isobit::ir

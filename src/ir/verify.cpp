@@ -1,0 +1,187 @@
+#include <algorithm>
+
+#include "base/check.h"
+#include "ir/ir.h"
+
+namespace isobit::ir {
+namespace {
+
+bool is_computed_float(DType dtype) { return dtype == float32 || dtype == float64; }
+bool is_number(DType dtype) { return is_integer(dtype) || is_computed_float(dtype); }
+bool is_bitwise(DType dtype) { return !is_float(dtype); }
+bool is_any(DType /*dtype*/) { return true; }
+
+class Verifier {
+ public:
+  explicit Verifier(const Kernel& kernel) : kernel_(kernel), visible_(kernel.code.size(), false) {}
+
+  void run() {
+    for (const Memory& memory : kernel_.memories) {
+      invariant(memory.dtype != bool_ && (memory.space == Memory::Space::global || memory.size > 0),
+                "kernel {}: a memory holds bool or nothing", kernel_.name);
+    }
+    for (id_ = 0; id_ < length(kernel_.code); ++id_) {
+      check_operands();
+      check_types();
+      track_regions();
+      visible_[id_] = current().type != no_value;
+    }
+    invariant(regions_.empty(), "kernel {}: a region is never ended", kernel_.name);
+  }
+
+ private:
+  const Instruction& current() const { return kernel_.code[id_]; }
+  Type operand(int position) const { return kernel_.type_of(current().operands[position]); }
+
+  void expect(bool holds, std::string_view rule) const {
+    if (!holds) fail<InternalError>("kernel {}: `{}` breaks a rule: {}", kernel_.name, print(kernel_, id_), rule);
+  }
+  void expect_count(int count) const { expect(length(current().operands) == count, "wrong number of operands"); }
+
+  void expect_alike(int count, bool (*takes)(DType)) const {
+    expect_count(count);
+    for (int position = 1; position < count; ++position) expect(operand(position) == operand(0), "operand types differ");
+    expect(takes(operand(0).dtype), "the op does not take this dtype");
+  }
+  void expect_result(Type type) const { expect(current().type == type, "wrong result type"); }
+  void expect_arithmetic(int count, bool (*takes)(DType)) const {
+    expect_alike(count, takes);
+    expect_result(operand(0));
+  }
+
+  void check_operands() const {
+    const Op op = current().op;
+    const bool is_access = op == Op::load || op == Op::store;
+    for (int position = 0; position < length(current().operands); ++position) {
+      const Id used = current().operands[position];
+      if (used == none && is_access && (position == stride_operand || position == guard_operand)) continue;
+      expect(used >= 0 && used < id_ && visible_[used], "an operand is not defined here");
+      const bool wants_variable = position == 0 && (op == Op::read || op == Op::write);
+      expect((kernel_.code[used].op == Op::variable) == wants_variable, "variables are named by read and write alone");
+    }
+    expect(has_effect(op) ? current().type == no_value : std::has_single_bit(static_cast<unsigned>(current().type.lanes)),
+           "a value has a power of two of lanes, and an effect has none");
+  }
+
+  void check_access(Type moved) const {
+    expect(current().immediate < kernel_.memories.size(), "no such memory");
+    expect(operand(index_operand).lanes == 1 && is_signed(operand(index_operand).dtype), "an index is a signed scalar");
+    const Id stride = current().operands[stride_operand];
+    const Id guard = current().operands[guard_operand];
+    expect(stride == none || operand(stride_operand) == operand(index_operand), "a stride has the index's type");
+    const bool counted = guard != none && operand(guard_operand) != Type{bool_};
+    expect(!counted || operand(guard_operand) == operand(index_operand), "a guard is a bool or has the index's type");
+    expect(moved.dtype != bool_, "memory holds no bool");
+    expect(moved.dtype == kernel_.memories[current().immediate].dtype || (stride == none && !counted),
+           "an access of another dtype has no stride or count");
+  }
+
+  void check_conversion() const {
+    expect_count(1);
+    const DType from = operand(0).dtype;
+    const DType to = current().type.dtype;
+    expect_result(operand(0).with(to));
+    expect(from != bool_ && to != bool_, "bool is made by comparing and used by selecting");
+    if (current().op == Op::convert) {
+      expect(from != to, "a conversion changes the dtype");
+      expect((!is_half(from) || to == float32) && (!is_half(to) || from == float32), "16-bit floats go through float32");
+    } else {
+      expect(itemsize(from) == itemsize(to), "a bitcast keeps the size");
+    }
+  }
+
+  void check_types() const {
+    const Instruction& instruction = current();
+    const Type type = instruction.type;
+    switch (instruction.op) {
+      case Op::constant:
+        expect_count(0);
+        return expect(instruction.immediate <= (type.dtype == bool_ ? 1 : low_bits(bit_width(type.dtype))),
+                      "the bits do not fit the dtype");
+      case Op::argument:
+        expect_count(0);
+        return expect(type.lanes == 1 && instruction.immediate < static_cast<uint64_t>(kernel_.word_count),
+                      "an argument is one of the launch's words");
+      case Op::group_id:
+      case Op::thread_id: expect_count(0); return expect(type.lanes == 1 && is_integer(type.dtype), "an id is an integer");
+      case Op::add:
+      case Op::sub:
+      case Op::mul:
+      case Op::div:
+      case Op::min:
+      case Op::max: return expect_arithmetic(2, is_number);
+      case Op::rem:
+      case Op::shl:
+      case Op::shr: return expect_arithmetic(2, is_integer);
+      case Op::fma: return expect_arithmetic(3, is_computed_float);
+      case Op::sqrt:
+      case Op::neg:
+      case Op::abs: return expect_arithmetic(1, is_computed_float);
+      case Op::bit_and:
+      case Op::bit_or:
+      case Op::bit_xor: return expect_arithmetic(2, is_bitwise);
+      case Op::eq:
+      case Op::ne:
+      case Op::lt:
+      case Op::le: expect_alike(2, is_number); return expect_result(operand(0).with(bool_));
+      case Op::select:
+        expect_count(3);
+        return expect(operand(0) == type.with(bool_) && operand(1) == type && operand(2) == type, "operand types differ");
+      case Op::convert:
+      case Op::bitcast:
+      case Op::number_bits: return check_conversion();
+      case Op::splat: expect_count(1); return expect(operand(0) == Type{type.dtype}, "splat takes a scalar");
+      case Op::pack: expect_alike(type.lanes, is_any); return expect(operand(0) == Type{type.dtype}, "pack takes scalars");
+      case Op::extract:
+        expect_count(1);
+        expect_result({operand(0).dtype});
+        return expect(instruction.immediate < static_cast<uint64_t>(operand(0).lanes), "no such lane");
+      case Op::shuffle:
+        expect_arithmetic(2, is_any);
+        return expect(length(instruction.picks) == type.lanes &&
+                          std::ranges::all_of(instruction.picks, [&](int pick) { return pick >= 0 && pick < 2 * type.lanes; }),
+                      "no such lane");
+      case Op::any: expect_count(1); return expect(operand(0).dtype == bool_ && type == Type{bool_}, "any takes bool");
+      case Op::variable:
+      case Op::read: return expect_arithmetic(1, is_any);
+      case Op::write: return expect_alike(2, is_any);
+      case Op::load: expect_count(3); return check_access(type);
+      case Op::store: expect_count(4); return check_access(operand(value_operand));
+      case Op::exchange:
+        expect_arithmetic(1, is_number);
+        return expect(type.lanes == 1 && instruction.immediate < static_cast<uint64_t>(kernel_.group_size),
+                      "exchange takes a scalar from a thread of the group");
+      case Op::if_:
+      case Op::break_unless: expect_count(1); return expect(operand(0) == Type{bool_}, "a condition is a scalar bool");
+      case Op::barrier:
+      case Op::else_:
+      case Op::loop:
+      case Op::end: return expect_count(0);
+    }
+  }
+
+  void track_regions() {
+    const Op op = current().op;
+    if (op == Op::break_unless) {
+      expect(std::ranges::any_of(regions_, [&](Id start) { return kernel_.code[start].op == Op::loop; }),
+             "there is no loop to leave");
+    }
+    if (op == Op::else_ || op == Op::end) {
+      expect(!regions_.empty() && (op == Op::end || kernel_.code[regions_.back()].op == Op::if_), "nothing to close");
+      std::fill(visible_.begin() + regions_.back(), visible_.begin() + id_, false);
+      regions_.pop_back();
+    }
+    if (op == Op::if_ || op == Op::else_ || op == Op::loop) regions_.push_back(id_);
+  }
+
+  const Kernel& kernel_;
+  Id id_ = 0;
+  std::vector<bool> visible_;
+  std::vector<Id> regions_;
+};
+
+}  // namespace
+
+void verify(const Kernel& kernel) { Verifier(kernel).run(); }
+
+}  // namespace isobit::ir

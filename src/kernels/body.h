@@ -1,0 +1,92 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/builder.h"
+#include "kernels/schedule.h"
+
+namespace isobit::kernels {
+
+using ir::Value;
+
+/// The place of one vector in the index space.
+struct Site {
+  /// The indices of its first lane.
+  std::vector<Value> at;
+  /// Which lanes exist, as for a load.
+  Value guard{};
+};
+
+/// A value for each term of the program.
+using TermValues = std::vector<Value>;
+/// A value for each reduction of the program.
+using Totals = std::vector<Value>;
+
+/// The words of a launch, in the order that `Body` reads them.
+std::vector<uint64_t> launch_words(const Problem& problem, const std::vector<int64_t>& parameters);
+
+/// Builds a program's arithmetic and memory accesses wherever a strategy asks for them.
+class Body {
+ public:
+  Body(const Program& program, const Schedule& schedule);
+
+  ir::Builder& builder() { return builder_; }
+  const Program& program() const { return program_; }
+  const Schedule& schedule() const { return schedule_; }
+
+  Value index(int64_t constant) { return builder_.constant({schedule_.index_dtype}, constant); }
+  Value group() { return builder_.group_id(schedule_.index_dtype); }
+  Value thread() { return builder_.thread_id(schedule_.index_dtype); }
+  Value size(int axis) const { return sizes_[axis]; }
+  /// The product of the sizes of axes [first, last).
+  Value size(int first, int last);
+  /// One of Choice::parameters.
+  Value parameter(int number) { return builder_.argument(first_parameter_ + number, schedule_.index_dtype); }
+
+  /// Extends `at` to `last` indices with those of a row-major position in the axes that it lacks.
+  std::vector<Value> unravel(std::vector<Value> at, Value position, int last);
+  /// The guard of a vector in a row that exists if `row_exists`, with `remaining` elements from its first lane on.
+  Value guard(Value row_exists, Value remaining) const;
+
+  /// Loads the element terms, but for those with Step::across.
+  TermValues load(const Site& site);
+  /// Loads one port along another axis than the schedule's.
+  Value load_along(const Term& term, const Site& site);
+  /// Computes and stores the other element terms. Returns the reductions' leaves, the identity in missing lanes.
+  Totals compute(TermValues values, const Site& site);
+  Totals run(const Site& site) { return compute(load(site), site); }
+
+  Totals identity(int lanes);
+  Totals combine(const Totals& left, const Totals& right) const;
+  /// Computes and stores the result terms. The site has the kept indices.
+  void finish(const Totals& totals, Site site, Value segment);
+
+ private:
+  struct PortWords {
+    int memory;
+    Value offset;
+    std::vector<Value> strides;
+  };
+
+  int lanes_of(Stage stage) const { return stage == Stage::element ? schedule_.lanes : schedule_.result_lanes; }
+  int axis_of(Stage stage) const { return stage == Stage::element ? schedule_.axis : schedule_.kept_rank - 1; }
+  ir::Address address(const Term& term, const Site& site, int axis, Step step) const;
+  Value read(const Term& term, const Site& site);
+  void write(const Term& term, const Site& site, Value value);
+  void evaluate(TermValues& values, const Site& site, Stage stage);
+
+  const Program& program_;
+  const Schedule& schedule_;
+  ir::Builder builder_;
+  std::vector<Value> sizes_;
+  std::vector<PortWords> ports_;
+  std::vector<Value> scalars_;
+  std::vector<int> reductions_;
+  int first_parameter_ = 0;
+};
+
+/// Quotient and remainder of indices that are not negative.
+std::pair<Value, Value> divide(Value index, ir::Input divisor);
+inline Value divide_up(Value index, ir::Input divisor) { return divide(index + divisor - 1, divisor).first; }
+
+}  // namespace isobit::kernels

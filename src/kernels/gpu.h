@@ -1,0 +1,43 @@
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/body.h"
+
+// What the GPU strategies share.
+namespace isobit::kernels {
+
+inline int usual_group_size(const Target& target) { return std::min(target.max_group_size, tune("T_GROUP", 256)); }
+
+/// How many vectors a thread should load before it computes, up to `most`. A costly program hides the latency by
+/// itself, and repeating it would only spend registers and compile time.
+inline int loads_in_flight(const Program& program, int lanes, int most) {
+  constexpr int instruction_budget = 512;
+  return static_cast<int>(std::clamp<int64_t>(floor_pow2(instruction_budget / (cost(program) * lanes)), 1, most));
+}
+
+/// Runs the program at every site, with all the loads first.
+inline std::vector<Totals> run_together(Body& body, const std::vector<Site>& sites) {
+  std::vector<TermValues> loaded(sites.size());
+  std::ranges::transform(sites, loaded.begin(), [&](const Site& site) { return body.load(site); });
+  std::vector<Totals> leaves(sites.size());
+  for (int i = 0; i < length(sites); ++i) leaves[i] = body.compute(loaded[i], sites[i]);
+  return leaves;
+}
+
+/// Vector number `item` of the first `rank` axes, cut into vectors along the last of them.
+inline Site site_of_vector(Body& body, Value item, int rank) {
+  const int lanes = body.schedule().lanes;
+  const Value width = body.size(rank - 1);
+  const auto [row, vector] = rank > 1 ? divide(item, divide_up(width, lanes)) : std::pair(body.index(0), item);
+  const Value column = vector * lanes;
+  return {body.unravel(body.unravel({}, row, rank - 1), column, rank), body.guard(row < body.size(0, rank - 1), width - column)};
+}
+
+/// How many sites `site_of_vector` has among the kept axes.
+inline int64_t kept_vectors(const Problem& problem, int lanes) {
+  const int64_t width = problem.shape[problem.kept_rank - 1];
+  return problem.kept_size() / width * ceil_div(width, lanes);
+}
+
+}  // namespace isobit::kernels

@@ -1,0 +1,107 @@
+#include <algorithm>
+
+#include "kernels/gpu.h"
+#include "kernels/tree.h"
+
+namespace isobit::kernels {
+namespace {
+
+/// Below this, a launch cannot fill a GPU even with a thread for each element.
+constexpr int64_t least_for_vectors = 65536;
+
+/// Neighbouring threads take neighbouring vectors.
+void build_map(Body& body) {
+  const Schedule& schedule = body.schedule();
+  const Value first = body.group() * (schedule.group_size * schedule.unroll) + body.thread();
+  std::vector<Site> sites(schedule.unroll);
+  for (int i = 0; i < schedule.unroll; ++i) sites[i] = site_of_vector(body, first + i * schedule.group_size, schedule.rank);
+  run_together(body, sites);
+}
+
+/// How a group's threads cover a tile. A warp covers a patch of 8 by 4, so that it reads whole sectors both ways.
+struct TileThreads {
+  int columns;
+  int rows;
+  int patch_columns;
+
+  explicit TileThreads(int group_size)
+      : columns(tune("T_TX", 1 << (floor_log2(group_size) + 1) / 2)), rows(group_size / columns), patch_columns(std::min(columns, tune("T_PX", 8))) {}
+};
+
+/// Each thread takes a square of the last two axes, and transposes operands in its registers.
+void build_tiles(Body& body) {
+  const Schedule& schedule = body.schedule();
+  const int lanes = schedule.lanes;
+  const int last = schedule.rank - 1;
+  const TileThreads threads(schedule.group_size);
+  const auto [rest, in_patch] = divide(body.thread(), threads.patch_columns);
+  const auto [patch, thread_row] = divide(rest, threads.rows);
+  const auto [band, tile_column] = divide(body.group(), divide_up(body.size(last), threads.columns * lanes));
+  const auto [matrix, tile_row] = divide(band, divide_up(body.size(last - 1), threads.rows * lanes));
+  const Value top = (tile_row * threads.rows + thread_row) * lanes;
+  const Value left = (tile_column * threads.columns + patch * threads.patch_columns + in_patch) * lanes;
+  const Value height = body.size(last - 1) - top;
+  const Value width = body.size(last) - left;
+  const std::vector<Value> outer = body.unravel({}, matrix, last - 1);
+  const auto site_at = [&](int row, int column, Value guard) {
+    Site site{outer, guard};
+    site.at.insert(site.at.end(), {top + row, left + column});
+    return site;
+  };
+
+  std::vector<Site> rows(lanes);
+  std::vector<TermValues> values(lanes);
+  for (int j = 0; j < lanes; ++j) {
+    rows[j] = site_at(j, 0, body.guard(height > (schedule.ragged ? j : 0), width));
+    values[j] = body.load(rows[j]);
+  }
+  for (int id = 0; id < length(body.program()); ++id) {
+    const Term& term = body.program()[id];
+    if (!term.has_port() || schedule.access[term.slot].step != Step::across) continue;
+    std::vector<Value> square(lanes);
+    for (int j = 0; j < lanes; ++j) {
+      square[j] = body.load_along(term, site_at(0, j, body.guard(width > (schedule.ragged ? j : 0), height)));
+    }
+    square = transpose(square);
+    for (int j = 0; j < lanes; ++j) values[j][id] = square[j];
+  }
+  for (int j = 0; j < lanes; ++j) body.compute(values[j], rows[j]);
+}
+
+constexpr Strategy map{"map", build_map};
+constexpr Strategy tiles{"tiles", build_tiles};
+
+}  // namespace
+
+Choice choose_gpu_map(const Problem& problem, const Target& target) {
+  const int axis = problem.rank() - 1;
+  Schedule schedule{.strategy = &map, .axis = axis, .group_size = usual_group_size(target)};
+  if (problem.kept_size() >= least_for_vectors) {
+    // A misaligned load still finds its sectors in the cache, but a misaligned store would write each in parts.
+    const int lanes = access_lanes(problem.program, target);
+    const bool stores_align = std::ranges::all_of(problem.program, [&](const Term& term) {
+      return term.kind != Term::Kind::store || is_aligned(problem.ports[term.slot], axis, lanes);
+    });
+    schedule.lanes = stores_align ? lanes : 1;
+    schedule.unroll = tune("T_MAPU", stores_align ? 1 : loads_in_flight(problem.program, 1, 4));
+  }
+  schedule.ragged = problem.shape[axis] % schedule.lanes != 0;
+  return {schedule, ceil_div(kept_vectors(problem, schedule.lanes), int64_t{schedule.group_size} * schedule.unroll)};
+}
+
+Choice choose_gpu_tiles(const Problem& problem, const Target& target) {
+  const int64_t columns = problem.shape.back();
+  const int64_t rows = problem.shape[problem.rank() - 2];
+  const int64_t lanes = std::min(access_lanes(problem.program, target), 4);
+  const TileThreads threads(usual_group_size(target));
+  return {.schedule = {.strategy = &tiles,
+                       .axis = problem.rank() - 1,
+                       .lanes = static_cast<int>(lanes),
+                       .ragged = rows % lanes != 0 || columns % lanes != 0,
+                       .tiled = true,
+                       .group_size = usual_group_size(target)},
+          .groups = problem.kept_size() / (rows * columns) * ceil_div(rows, threads.rows * lanes) *
+                    ceil_div(columns, threads.columns * lanes)};
+}
+
+}  // namespace isobit::kernels

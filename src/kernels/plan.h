@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/schedule.h"
+
+namespace isobit::kernels {
+
+struct BufferArgument {
+  int buffer;
+  bool is_written;
+};
+
+/// One launch: a kernel, named by its program and schedule, and its arguments.
+struct Launch {
+  Program program;
+  Schedule schedule;
+  int64_t groups;
+  std::vector<BufferArgument> buffers;
+  std::vector<uint64_t> words;
+  /// Roughly, in instructions.
+  double work;
+
+  /// Equal for two launches exactly when `build` gives the same kernel. It holds addresses, so it is never stored.
+  std::string key() const;
+  ir::Kernel build() const;
+};
+
+struct Plan {
+  std::vector<Launch> launches;
+  /// The sizes in bytes of buffers for partial totals, which are numbered after the problem's own.
+  std::vector<int64_t> temporaries;
+};
+
+/// Chooses how to run a problem that has at least one element. No choice changes a bit of the results.
+Plan plan(Problem problem, const Target& target);
+
+}  // namespace isobit::kernels

@@ -1,0 +1,111 @@
+#include "kernels/problem.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "base/text.h"
+
+namespace isobit::kernels {
+
+int64_t Problem::kept_size() const {
+  return std::accumulate(shape.begin(), shape.begin() + kept_rank, int64_t{1}, std::multiplies());
+}
+
+int64_t Problem::reduced_size() const {
+  return std::accumulate(shape.begin() + kept_rank, shape.end(), int64_t{1}, std::multiplies());
+}
+
+int Problem::add(Term term) {
+  program.push_back(term);
+  return length(program) - 1;
+}
+
+int Problem::add(Term term, Port port) {
+  term.slot = length(ports);
+  ports.push_back(std::move(port));
+  return add(term);
+}
+
+int Problem::add(Term term, uint64_t scalar) {
+  term.slot = length(scalars);
+  scalars.push_back(scalar);
+  return add(term);
+}
+
+void Problem::permute(const Axes& order) {
+  shape = layout::permuted(shape, order);
+  for (Port& port : ports) port.strides = layout::permuted(port.strides, order);
+}
+
+void Problem::move_axis(int from, int to) {
+  if (from == to) return;
+  Axes order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  permute(order);
+}
+
+void Problem::merge_axes() {
+  std::vector<Strides*> strides(ports.size());
+  std::ranges::transform(ports, strides.begin(), [](Port& port) { return &port.strides; });
+  const auto insert_unit_axis = [&](int axis) {
+    shape.insert(shape.begin() + axis, 1);
+    for (Strides* steps : strides) steps->insert(steps->begin() + axis, 0);
+  };
+  if (layout::merge_axes(shape, strides, kept_rank, rank()) == 0 && reduces(program)) insert_unit_axis(kept_rank);
+  kept_rank = layout::merge_axes(shape, strides, 0, kept_rank);
+  if (kept_rank == 0) insert_unit_axis(kept_rank++);
+}
+
+int Problem::copy_term(const Problem& source, int id, const std::vector<int>& renamed) {
+  Term term = source.program[id];
+  for (int& operand : term.operands) operand = operand < 0 ? operand : renamed[operand];
+  if (term.has_port()) return add(term, source.ports[term.slot]);
+  return term.kind == Term::Kind::scalar ? add(term, source.scalars[term.slot]) : add(term);
+}
+
+void Problem::keep_stores(const std::function<bool(int)>& is_kept) {
+  std::vector<bool> live(program.size(), false);
+  for (int id = length(program) - 1; id >= 0; --id) {
+    if (program[id].kind == Term::Kind::store) live[id] = is_kept(id);
+    for (const int operand : program[id].operands) {
+      if (live[id] && operand >= 0) live[operand] = true;
+    }
+  }
+  Problem pruned{.shape = shape, .kept_rank = kept_rank, .buffer_count = buffer_count};
+  std::vector<int> renamed(program.size());
+  for (int id = 0; id < length(program); ++id) {
+    if (live[id]) renamed[id] = pruned.copy_term(*this, id, renamed);
+  }
+  *this = std::move(pruned);
+}
+
+bool reduces(const Program& program) {
+  return std::ranges::any_of(program, [](const Term& term) { return term.kind == Term::Kind::reduce; });
+}
+
+int cost(const Program& program) {
+  int total = 0;
+  for (const Term& term : program) {
+    if (term.stage == Stage::element && term.kind != Term::Kind::scalar) total += term.op != nullptr ? term.op->cost : 1;
+  }
+  return std::max(total, 1);
+}
+
+std::string name(const Program& program) {
+  constexpr std::size_t most_words = 8;
+  std::vector<std::string_view> words;
+  for (const Term& term : program) {
+    if (term.op == nullptr && term.reduction == nullptr) continue;
+    const std::string_view word = term.op != nullptr ? term.op->name : term.reduction->name;
+    if (std::ranges::find(words, word) != words.end()) continue;
+    // The last word says most: it is the reduction, if there is one.
+    if (words.size() == most_words) words.pop_back();
+    words.push_back(word);
+  }
+  return words.empty() ? "fill" : join(words, "_");
+}
+
+}  // namespace isobit::kernels

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "layout/view.h"
+#include "math/ops.h"
+
+namespace isobit::kernels {
+
+/// When a term is computed: for every element, or once for every result of the reductions.
+enum class Stage : std::uint8_t { element, result };
+
+/// One step of a fused computation. It says nothing of sizes, strides or scalars' values, so kernels are shared.
+struct Term {
+  enum class Kind : std::uint8_t {
+    load,      // from port `slot`
+    position,  // the int64 position that port `slot` points to
+    scalar,    // number `slot`
+    apply,     // `op`
+    reduce,    // `reduction`, from the element stage to the result stage
+    store,     // to port `slot`
+  };
+
+  Kind kind;
+  DType dtype;
+  Stage stage = Stage::element;
+  int slot = -1;
+  /// Earlier terms, or -1.
+  std::array<int, 3> operands{-1, -1, -1};
+  const math::ElementwiseOp* op = nullptr;
+  const math::Reduction* reduction = nullptr;
+
+  bool has_port() const { return touches_memory() || kind == Kind::position; }
+  bool touches_memory() const { return kind == Kind::load || kind == Kind::store; }
+};
+using Program = std::vector<Term>;
+
+/// Where a term finds its element: offset + Σ index · stride, over the problem's axes.
+struct Port {
+  /// Which of the problem's buffers; -1 for a position.
+  int buffer;
+  int64_t offset;
+  Strides strides;
+};
+
+/// A fused computation over an index space.
+struct Problem {
+  Program program{};
+  /// The kept axes, then the reduced ones.
+  Shape shape{};
+  int kept_rank = 0;
+  std::vector<Port> ports{};
+  std::vector<uint64_t> scalars{};
+  int buffer_count = 0;
+
+  int rank() const { return length(shape); }
+  /// The number of results, or of elements if nothing is reduced.
+  int64_t kept_size() const;
+  int64_t reduced_size() const;
+
+  /// Appends a term with a port, or a scalar, and returns its number.
+  int add(Term term, Port port);
+  int add(Term term, uint64_t scalar);
+  int add(Term term);
+  /// Appends a term of another problem, whose operands are here under the `renamed` numbers.
+  int copy_term(const Problem& source, int id, const std::vector<int>& renamed);
+
+  void permute(const Axes& order);
+  void move_axis(int from, int to);
+  /// Joins axes where every port allows. One kept axis always remains, and in a reduction one reduced axis.
+  void merge_axes();
+  /// Drops the other stores, and whatever only they depend on.
+  void keep_stores(const std::function<bool(int)>& is_kept);
+};
+
+bool reduces(const Program& program);
+/// Roughly, in instructions per element.
+int cost(const Program& program);
+/// The distinct ops, joined by underscores.
+std::string name(const Program& program);
+
+}  // namespace isobit::kernels

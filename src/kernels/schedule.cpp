@@ -1,0 +1,54 @@
+#include "kernels/schedule.h"
+
+#include <algorithm>
+
+namespace isobit::kernels {
+
+int register_lanes(const Program& program, const Target& target) {
+  // A reduction masks its leaves by comparing 32-bit lane numbers.
+  int widest = reduces(program) ? 4 : 1;
+  for (const Term& term : program) widest = std::max(widest, itemsize(widened(term.dtype)));
+  return target.vector_bytes / widest;
+}
+
+int access_lanes(const Program& program, const Target& target) {
+  int widest = 1;
+  for (const Term& term : program) {
+    if (term.touches_memory() && term.stage == Stage::element) widest = std::max(widest, itemsize(term.dtype));
+  }
+  return target.vector_bytes / widest;
+}
+
+int lanes_within_run(const Problem& problem, int lanes) {
+  const int64_t run = problem.shape.back();
+  return static_cast<int>(std::min<int64_t>(lanes, problem.rank() - problem.kept_rank == 1 ? ceil_pow2(run) : run & -run));
+}
+
+int totals_size(const Program& program) {
+  int bytes = 0;
+  for (const Term& term : program) bytes += term.kind == Term::Kind::reduce ? itemsize(term.dtype) : 0;
+  return bytes;
+}
+
+bool is_aligned(const Port& port, int axis, int lanes) {
+  for (int other = 0; other < length(port.strides); ++other) {
+    if (other != axis && port.strides[other] % lanes != 0) return false;
+  }
+  return port.strides[axis] == 1 && port.offset % lanes == 0;
+}
+
+bool exceeds_caches(const Problem& problem) {
+  constexpr int64_t cache_bytes = 32 << 20;
+  int64_t bytes = 0;
+  for (const Term& term : problem.program) {
+    if (!term.touches_memory()) continue;
+    int64_t distinct = 1;
+    for (int axis = 0; axis < problem.rank(); ++axis) {
+      if (problem.ports[term.slot].strides[axis] != 0) distinct *= problem.shape[axis];
+    }
+    bytes += std::min(distinct, cache_bytes) * itemsize(term.dtype);
+  }
+  return bytes > cache_bytes;
+}
+
+}  // namespace isobit::kernels

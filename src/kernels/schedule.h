@@ -1,0 +1,101 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "base/target.h"
+#include "kernels/problem.h"
+
+namespace isobit::kernels {
+
+class Body;
+
+/// One way to cover an index space with groups, threads and lanes.
+struct Strategy {
+  std::string_view name;
+  void (*build)(Body& body);
+};
+
+/// How a port moves from one lane to the next.
+enum class Step : std::uint8_t {
+  none,
+  unit,
+  strided,
+  across,  // strided, but contiguous along the axis before: loaded that way in blocks, and transposed
+};
+
+struct Access {
+  Step step = Step::strided;
+  bool aligned = false;
+};
+
+/// A class of launches. With a program, it is all that a kernel's code may depend on, and so it is the kernel's key.
+struct Schedule {
+  const Strategy* strategy = nullptr;
+  DType index_dtype = int64;
+  int kept_rank = 0;
+  int rank = 0;
+
+  /// Element terms work on vectors of `lanes` along `axis`; result terms on `result_lanes` along the last kept axis.
+  int axis = 0;
+  int lanes = 1;
+  int result_lanes = 1;
+  /// A vector may cross the end of its axis.
+  bool ragged = true;
+  /// Transposed operands are loaded in blocks.
+  bool tiled = false;
+  /// The data is larger than the caches.
+  bool streaming = false;
+
+  int group_size = 1;
+  int warp_size = 1;
+  /// Vectors that one thread loads for one result, or in a map at all.
+  int unroll = 1;
+  /// Threads that share a result, and results that they work on at once.
+  int team_size = 1;
+  int team_rows = 1;
+
+  /// By port.
+  std::vector<Access> access{};
+};
+
+/// A strategy's decisions for one problem.
+struct Choice {
+  Schedule schedule;
+  int64_t groups = 0;
+  /// Passed at launch; see Body::parameter.
+  std::vector<int64_t> parameters{};
+  /// Above 1, the reduced elements are cut into this many aligned power-of-two runs, which are subtrees. The kernel
+  /// stores each run's total, and another launch reduces those.
+  int64_t segments = 1;
+};
+
+// Each takes a problem whose axes are merged. Tiles need the last two axes to be the transposed pair.
+Choice choose_cpu_map(const Problem& problem, const Target& target);
+Choice choose_cpu_tiles(const Problem& problem, const Target& target);
+Choice choose_cpu_rows(const Problem& problem, const Target& target);
+Choice choose_cpu_columns(const Problem& problem, const Target& target);
+Choice choose_gpu_map(const Problem& problem, const Target& target);
+Choice choose_gpu_tiles(const Problem& problem, const Target& target);
+Choice choose_gpu_rows(const Problem& problem, const Target& target);
+Choice choose_gpu_columns(const Problem& problem, const Target& target);
+
+/// Lanes that fill a CPU register with the widest value that the program computes.
+int register_lanes(const Program& program, const Target& target);
+/// Lanes that fill a GPU's widest access with the widest element that the program loads or stores.
+int access_lanes(const Program& program, const Target& target);
+/// Limits the lanes of a vector along the last reduced axis, so that none straddles two runs of that axis.
+int lanes_within_run(const Problem& problem, int lanes);
+/// Bytes per lane of all the reductions' totals.
+int totals_size(const Program& program);
+/// Whether vectors along `axis` are contiguous and start at multiples of their size.
+bool is_aligned(const Port& port, int axis, int lanes);
+/// Whether the problem moves more bytes than a CPU's caches hold.
+bool exceeds_caches(const Problem& problem);
+
+/// The elements that a CPU group should take: enough that handing it to another core pays.
+inline constexpr int64_t cpu_group_elements = 16384;
+
+inline int tune(const char* n, int d) { const char* v = getenv(n); return v ? atoi(v) : d; }
+
+}  // namespace isobit::kernels

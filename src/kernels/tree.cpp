@@ -1,0 +1,81 @@
+#include "kernels/tree.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace isobit::kernels {
+namespace {
+
+/// Cuts `a` and `b` into spans, and those into units. Each span of the result holds the even or odd units of that
+/// span of `a`, then those of `b`.
+struct Unzip {
+  int unit;
+  int span;
+
+  Value operator()(Value a, Value b, int parity) const {
+    std::vector<int> picks(a.lanes());
+    for (int lane = 0; lane < a.lanes(); ++lane) {
+      const int within = lane % span;
+      const int source = (2 * (within / unit) + parity) * unit + within % unit;
+      picks[lane] = lane - within + source % span + (source < span ? 0 : a.lanes());
+    }
+    return shuffle(a, b, std::move(picks));
+  }
+};
+
+/// The unzip that pairs lanes 2^level apart. Vector units shuffle cheaply inside 16 bytes, or in whole 16 bytes.
+Unzip unzip_at(int level, ir::Type type) {
+  const int near = std::min(type.lanes, 16 / itemsize(type.dtype));
+  return (1 << level) < near ? Unzip{1, near} : Unzip{near, type.lanes};
+}
+
+Totals fold_unzipped(const Body& body, const Totals& left, const Totals& right, auto unzip_for) {
+  const auto half = [&](int parity) {
+    return per_field([&](Value a, Value b) { return unzip_for(a.type())(a, b, parity); }, left, right);
+  };
+  const Totals even = half(0);
+  return body.combine(even, half(1));
+}
+
+std::vector<Value> transpose_from(int level, const std::vector<Value>& vectors) {
+  if (vectors.size() == 1) return vectors;
+  const Unzip unzip = unzip_at(level, vectors[0].type());
+  std::vector<Value> columns(vectors.size());
+  for (const int parity : {0, 1}) {
+    const auto half = transpose_from(level + 1, pair_up(vectors, [&](Value a, Value b) { return unzip(a, b, parity); }));
+    for (int i = 0; i < length(half); ++i) columns[2 * i + parity] = half[i];
+  }
+  return columns;
+}
+
+}  // namespace
+
+Totals fold(const Body& body, std::vector<Totals> leaves) {
+  while (leaves.size() > 1) leaves = pair_up(leaves, [&](const Totals& a, const Totals& b) { return body.combine(a, b); });
+  return leaves[0];
+}
+
+Totals fold_lanes(const Body& body, const Totals& vector) {
+  std::vector<Totals> leaves(vector[0].lanes());
+  for (int lane = 0; lane < length(leaves); ++lane) {
+    leaves[lane] = per_field([&](Value field) { return extract(field, lane); }, vector);
+  }
+  return fold(body, std::move(leaves));
+}
+
+Totals fold_neighbours(const Body& body, const Totals& left, const Totals& right) {
+  return fold_unzipped(body, left, right, [](ir::Type type) { return Unzip{1, type.lanes}; });
+}
+
+Totals fold_each(const Body& body, std::vector<Totals> vectors) {
+  for (int level = 0; vectors.size() > 1; ++level) {
+    vectors = pair_up(vectors, [&](const Totals& left, const Totals& right) {
+      return fold_unzipped(body, left, right, [&](ir::Type type) { return unzip_at(level, type); });
+    });
+  }
+  return vectors[0];
+}
+
+std::vector<Value> transpose(const std::vector<Value>& vectors) { return transpose_from(0, vectors); }
+
+}  // namespace isobit::kernels

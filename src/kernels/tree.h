@@ -1,0 +1,41 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/body.h"
+
+// The pieces of the tree order, and of transposes, that stay inside one thread. Counts are powers of two.
+namespace isobit::kernels {
+
+/// Applies `f` to each field of the totals.
+template <class F, class... Rest>
+Totals per_field(F f, const Totals& first, const Rest&... rest) {
+  Totals result(first.size());
+  for (std::size_t field = 0; field < result.size(); ++field) result[field] = f(first[field], rest[field]...);
+  return result;
+}
+
+/// Applies `f` to neighbours (0, 1), (2, 3), ...
+template <class T, class F>
+std::vector<T> pair_up(const std::vector<T>& items, F f) {
+  std::vector<T> pairs(items.size() / 2);
+  for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i] = f(items[2 * i], items[2 * i + 1]);
+  return pairs;
+}
+
+/// The tree over `leaves`, lane by lane.
+Totals fold(const Body& body, std::vector<Totals> leaves);
+
+/// The tree over the lanes of one vector, as scalars.
+Totals fold_lanes(const Body& body, const Totals& vector);
+
+/// One level of the tree over the lanes of two vectors laid end to end.
+Totals fold_neighbours(const Body& body, const Totals& left, const Totals& right);
+
+/// From as many vectors as they have lanes, one vector whose lane j is the tree over vector j.
+Totals fold_each(const Body& body, std::vector<Totals> vectors);
+
+/// Transposes as many vectors as they have lanes.
+std::vector<Value> transpose(const std::vector<Value>& vectors);
+
+}  // namespace isobit::kernels

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "base/check.h"
+#include "graph/record.h"
+#include "isobit/array.h"
+
+// Checks that the public functions share. Each error names `op`.
+namespace isobit::ops {
+
+/// The axis as a number in [0, rank).
+int checked_axis(std::string_view op, int64_t axis, int rank);
+
+/// A bit for each axis, none of which may be listed twice.
+std::uint32_t checked_axes(std::string_view op, const Axes& axes, int rank);
+
+/// Refuses negative sizes, and shapes past `max_rank` or `max_elements`.
+void check_shape(std::string_view op, const Shape& shape);
+
+/// The shape that both broadcast to.
+Shape broadcast_together(std::string_view op, const Shape& a, const Shape& b);
+
+inline runtime::Device& device_or_default(const std::optional<Device>& device) {
+  return (device ? *device : default_device()).impl();
+}
+
+/// Another view of the same elements.
+inline Array with_view(const Array& x, layout::View view) { return Array({x.impl().node, std::move(view)}); }
+
+}  // namespace isobit::ops

@@ -1,0 +1,94 @@
+#include "isobit/array.h"
+
+#include <cstring>
+#include <utility>
+
+#include "graph/evaluate.h"
+#include "isobit/creation.h"
+#include "isobit/elementwise.h"
+#include "ops/arguments.h"
+
+namespace isobit {
+namespace {
+
+graph::Ref row_major(const graph::Ref& ref) { return ref.view.is_row_major() ? ref : graph::row_major_copy(ref); }
+
+bool is_stored(graph::Node& node) {
+  const auto held = node.device.lock();
+  return node.kind == graph::Node::Kind::stored;
+}
+
+/// Cuts the bytes of each last-axis run into elements of another size.
+Array view_resized(const Array& x, DType dtype) {
+  const int64_t size = itemsize(dtype);
+  require(x.ndim() > 0, "view: an array with no axes cannot change from {} to {}; reshape it to (1,)", x.dtype(), dtype);
+  const int64_t run_bytes = x.shape().back() * itemsize(x.dtype());
+  require(run_bytes % size == 0, "view: the last axis of shape {} holds {} bytes of {}, which do not divide into {}",
+          x.shape(), run_bytes, x.dtype(), dtype);
+  Shape shape = x.shape();
+  shape.back() = run_bytes / size;
+  ops::check_shape("view", shape);
+  if (x.size() == 0) return Array(graph::empty(shape, dtype, x.device().impl()));
+
+  graph::Storage storage = graph::storage_of(row_major(x.impl()));
+  // A copy of an array that is still held gets a fresh buffer, whose start suits any dtype.
+  if (storage.offset % size != 0) storage = graph::storage_of(graph::row_major_copy(x.impl()));
+  return Array(graph::stored(storage.buffer, storage.offset / size, layout::element_count(shape), dtype,
+                             layout::View::row_major(shape), x.device().impl()));
+}
+
+}  // namespace
+
+Array::Array(graph::Ref ref) : impl_(std::make_shared<const graph::Ref>(std::move(ref))) {}
+
+const Shape& Array::shape() const { return impl_->view.shape; }
+const Strides& Array::strides() const { return impl_->view.strides; }
+int64_t Array::dim(int64_t axis) const { return shape()[ops::checked_axis("dim", axis, ndim())]; }
+int64_t Array::size() const { return impl_->view.size(); }
+DType Array::dtype() const { return impl_->node->dtype; }
+Device Array::device() const { return Device(impl_->node->device); }
+
+Array Array::view(DType other) const {
+  if (other == dtype()) return *this;
+  if (other == bool_) return astype(view(uint8), bool_);
+  if (itemsize(other) != itemsize(dtype())) return view_resized(*this, other);
+  graph::Node& node = *impl_->node;
+  if (is_stored(node)) return Array(graph::stored(node.buffer, node.offset, node.size, other, impl_->view, node.device));
+  if (dtype() == bool_) return astype(*this, other);
+  return Array(graph::apply(math::view_op, {*impl_}, other));
+}
+
+Array Array::to_device(Device other) const {
+  if (other == device()) return *this;
+  const HostView elements = to_host(Order::row_major);
+  const auto* bytes = static_cast<const std::byte*>(elements.data.get());
+  return from_bytes({bytes, static_cast<std::size_t>(size() * itemsize(dtype()))}, shape(), dtype(), other);
+}
+
+HostView Array::to_host(Order order) const {
+  runtime::Device& owner = impl_->node->device;
+  if (size() == 0) return {runtime::allocate_host(0), strides()};
+  const graph::Ref source = owner.is_host() && order == Order::any ? *impl_ : row_major(*impl_);
+  const graph::Storage storage = graph::storage_of(source);
+  if (owner.is_host()) {
+    // Holding the buffer also keeps it from being donated.
+    return {{storage.buffer, static_cast<const std::byte*>(storage.buffer->memory()) + storage.offset}, source.view.strides};
+  }
+  const std::size_t bytes = size() * itemsize(dtype());
+  const std::shared_ptr<std::byte> copy = runtime::allocate_host(bytes);
+  owner.download({copy.get(), bytes}, *storage.buffer, storage.offset);
+  return {copy, source.view.strides};
+}
+
+Scalar Array::item() const {
+  require(size() == 1, "item: an array of shape {} is not a single value; reduce or index it first", shape());
+  uint64_t bits = 0;
+  std::memcpy(&bits, to_host().data.get(), itemsize(dtype()));
+  return decode(bits, dtype());
+}
+
+void Array::require_dtype(DType expected) const {
+  require<TypeError>(dtype() == expected, "to_vector: the array is {}, not {}; cast it with astype", dtype(), expected);
+}
+
+}  // namespace isobit

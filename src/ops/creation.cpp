@@ -1,0 +1,122 @@
+#include "isobit/creation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/platform.h"
+#include "isobit/elementwise.h"
+#include "isobit/manipulation.h"
+#include "ops/arguments.h"
+#include "runtime/options.h"
+
+namespace isobit {
+namespace {
+
+Array filled(std::string_view op, const Shape& shape, const Scalar& value, DType dtype, const std::optional<Device>& device) {
+  ops::check_shape(op, shape);
+  return Array(graph::constant(shape, dtype, encode(op, value, dtype), ops::device_or_default(device)));
+}
+
+Array positions(std::string_view op, int64_t count, const Placement& placement) {
+  ops::check_shape(op, {count});
+  return Array(graph::positions(count, ops::device_or_default(placement.device)));
+}
+
+Array integer_range(const Scalar& start, const Scalar& stop, const Scalar& step, const Placement& placement) {
+  const DType dtype = placement.dtype.value_or(int64);
+  const auto exact = [](const Scalar& scalar) -> __int128 {
+    if (const auto* natural = std::get_if<uint64_t>(&scalar.value())) return *natural;
+    return static_cast<int64_t>(encode("arange", scalar, int64));
+  };
+  const __int128 first = exact(start);
+  const __int128 stride = exact(step);
+  const __int128 count = std::clamp<__int128>((exact(stop) - first + stride - (stride > 0 ? 1 : -1)) / stride, 0, max_elements + 1);
+  const __int128 last = first + (count - 1) * stride;
+  const Array index = positions("arange", static_cast<int64_t>(count), placement);
+  if (count > 0) {
+    encode("arange", start, dtype);
+    encode("arange", last < 0 ? Scalar(static_cast<int64_t>(last)) : Scalar(static_cast<uint64_t>(last)), dtype);
+  }
+  // The arithmetic wraps, so it is right for uint64 too.
+  const Array values = index * static_cast<int64_t>(stride) + static_cast<int64_t>(first);
+  return astype(std::min(first, last) >= 0 && is_float(dtype) ? astype(values, uint64) : values, dtype);
+}
+
+}  // namespace
+
+Array from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype, std::optional<Device> device) {
+  ops::check_shape("asarray", shape);
+  const int64_t size = layout::element_count(shape);
+  require(std::ssize(bytes) == size * itemsize(dtype), "asarray: the shape {} of {} takes {} bytes, but {} were given",
+          shape, dtype, size * itemsize(dtype), bytes.size());
+  runtime::Device& target = ops::device_or_default(device);
+  if (size == 0) return Array(graph::empty(shape, dtype, target));
+  // A stored bool is always 0 or 1, so that equal arrays have equal bytes.
+  if (dtype == bool_ && std::ranges::max(bytes) > std::byte{1}) return astype(from_bytes(bytes, shape, uint8, device), bool_);
+  return Array(graph::stored(target.upload(bytes, *runtime::current_stream(target)), 0, size, dtype,
+                             layout::View::row_major(shape), target));
+}
+
+Array from_scalars(std::span<const Scalar> values, const Shape& shape, const Placement& placement) {
+  DType inferred = values.empty() ? float32 : bool_;
+  for (const Scalar& value : values) inferred = promote(inferred, value);
+  const DType dtype = placement.dtype.value_or(inferred);
+  const std::size_t size = itemsize(dtype);
+  std::vector<std::byte> bytes(values.size() * size);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const uint64_t bits = encode("asarray", values[i], dtype);
+    std::memcpy(&bytes[i * size], &bits, size);
+  }
+  return from_bytes(bytes, shape, dtype, placement.device);
+}
+
+Array asarray(const Array& x, const Placement& placement) {
+  return astype(x, placement.dtype.value_or(x.dtype())).to_device(placement.device.value_or(x.device()));
+}
+
+Array full(const Shape& shape, Scalar value, const Placement& placement) {
+  return filled("full", shape, value, placement.dtype.value_or(default_dtype(value)), placement.device);
+}
+
+Array zeros(const Shape& shape, const Placement& placement) {
+  return filled("zeros", shape, 0, placement.dtype.value_or(float32), placement.device);
+}
+
+Array ones(const Shape& shape, const Placement& placement) {
+  return filled("ones", shape, 1, placement.dtype.value_or(float32), placement.device);
+}
+
+Array full_like(const Array& x, Scalar value, const Placement& placement) {
+  return filled("full_like", x.shape(), value, placement.dtype.value_or(x.dtype()), placement.device.value_or(x.device()));
+}
+
+Array arange(Scalar start, Scalar stop, Scalar step, const Placement& placement) {
+  const platform::DefaultFloatMode float_mode;
+  const auto real = [](const Scalar& scalar) { return std::bit_cast<double>(encode("arange", scalar, float64)); };
+  require(real(step) != 0, "arange: the step must not be 0");
+  require<TypeError>(placement.dtype != bool_, "arange: cannot count in bool; use an integer dtype");
+  if (!is_float(promote(promote(default_dtype(start), stop), step))) return integer_range(start, stop, step, placement);
+
+  const double count = std::ceil((real(stop) - real(start)) / real(step));
+  require(count <= max_elements && std::isfinite(real(step)), "arange: from {} to {} by {} has no finite length within the limit of 2^56",
+          real(start), real(stop), real(step));
+  const Array index = astype(positions("arange", static_cast<int64_t>(std::max(count, 0.0)), placement), float64);
+  return astype(index * step + start, placement.dtype.value_or(float32));
+}
+
+Array linspace(double start, double stop, int64_t count, bool endpoint, const Placement& placement) {
+  const platform::DefaultFloatMode float_mode;
+  const Array index = positions("linspace", count, placement);
+  const int64_t intervals = endpoint ? count - 1 : count;
+  const Array values = astype(index, float64) * (intervals > 0 ? (stop - start) / static_cast<double>(intervals) : 0.0) + start;
+  return astype(endpoint && count > 1 ? where(index == count - 1, stop, values) : values, placement.dtype.value_or(float32));
+}
+
+Array eye(int64_t rows, std::optional<int64_t> columns, int64_t k, const Placement& placement) {
+  ops::check_shape("eye", {rows, columns.value_or(rows)});
+  const Array row = reshape(positions("eye", rows, placement), {rows, 1});
+  return astype(positions("eye", columns.value_or(rows), placement) - row == k, placement.dtype.value_or(float32));
+}
+
+}  // namespace isobit

@@ -1,0 +1,83 @@
+#include "isobit/eval.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/platform.h"
+#include "base/text.h"
+#include "graph/evaluate.h"
+#include "kernels/plan.h"
+#include "ops/arguments.h"
+#include "runtime/codegen.h"
+#include "runtime/registry.h"
+
+namespace isobit {
+namespace {
+
+/// The nodes of the arrays that have elements, a list for each device.
+std::vector<std::vector<graph::Node*>> nodes_by_device(const std::vector<Array>& arrays) {
+  std::vector<std::vector<graph::Node*>> lists;
+  for (const Array& x : arrays) {
+    if (x.size() == 0) continue;
+    graph::Node* node = x.impl().node.get();
+    const auto list = std::ranges::find(lists, &node->device, [](const auto& nodes) { return &nodes[0]->device; });
+    (list != lists.end() ? *list : lists.emplace_back()).push_back(node);
+  }
+  return lists;
+}
+
+}  // namespace
+
+void eval(const std::vector<Array>& arrays) {
+  for (const auto& nodes : nodes_by_device(arrays)) graph::evaluate(nodes);
+}
+
+Explanation explain(const std::vector<Array>& arrays) {
+  Explanation explanation;
+  for (auto& nodes : nodes_by_device(arrays)) {
+    runtime::Device& device = nodes[0]->device;
+    const auto held = device.lock();
+    std::erase_if(nodes, [](const graph::Node* node) { return node->kind == graph::Node::Kind::stored; });
+    for (graph::Step& step : graph::fuse(nodes, graph::Keep::reused).steps) {
+      step.problem.merge_axes();
+      KernelInfo& info = explanation.kernels.emplace_back(std::make_shared<kernels::Problem>(std::move(step.problem)), Device(device));
+      info.inputs = length(step.inputs);
+      info.outputs = length(step.outputs);
+    }
+  }
+  return explanation;
+}
+
+KernelInfo::KernelInfo(std::shared_ptr<const kernels::Problem> problem, Device device)
+    : name(kernels::name(problem->program)), shape(problem->shape), problem_(std::move(problem)), device_(device) {
+  for (const kernels::Launch& launch : kernels::plan(*problem_, device_.impl().target()).launches) {
+    const kernels::Schedule& schedule = launch.schedule;
+    launches.push_back(fmt::format("{}: {} groups of {}, {} lanes, {} indices", schedule.strategy->name, launch.groups,
+                                   schedule.group_size, schedule.lanes, schedule.index_dtype));
+  }
+}
+
+std::string KernelInfo::source(std::string_view target) const {
+  const platform::DefaultFloatMode float_mode;
+  const bool wants_ir = target == "ir";
+  const Target model = wants_ir ? device_.impl().target() : runtime::typical_target(target);
+  std::vector<ir::Kernel> built;
+  for (const kernels::Launch& launch : kernels::plan(*problem_, model).launches) {
+    built.push_back(launch.build());
+    if (built.size() > 1) built.back().name += fmt::format("_{}", built.size());
+  }
+  if (wants_ir) return join(built, "\n", [](const ir::Kernel& kernel) { return ir::print(kernel); });
+  return runtime::generate_source(std::move(built), model.language);
+}
+
+std::string to_string(const KernelInfo& kernel) {
+  return fmt::format("{} over {}: {} in, {} out\n  {}", kernel.name, kernel.shape, kernel.inputs, kernel.outputs,
+                     join(kernel.launches, "\n  "));
+}
+
+std::string to_string(const Explanation& explanation) {
+  if (explanation.kernels.empty()) return "nothing to compute";
+  return join(explanation.kernels, "\n", [](const KernelInfo& kernel) { return to_string(kernel); });
+}
+
+}  // namespace isobit

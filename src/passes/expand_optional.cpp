@@ -1,0 +1,92 @@
+#include <cmath>
+#include <map>
+
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+namespace isobit::passes {
+namespace {
+
+using namespace ir;
+
+Value extreme(Op op, Value a, Value b) {
+  const auto beats = [&](Value x, Value y) { return op == Op::max ? x > y : x < y; };
+  const DType dtype = a.dtype();
+  // Against a constant other than zero and NaN, the one comparison settles every case.
+  const auto known = b.constant_bits();
+  if (!is_float(dtype) || (known && std::abs(decode_float(*known, dtype)) > 0)) return select(beats(b, a), b, a);
+
+  const Value winner = select(beats(a, b) | is_nan(a), a, b);
+  const Value of_equals = op == Op::max ? bits(a) & bits(b) : bits(a) | bits(b);
+  return select(a == b, bitcast(of_equals, dtype), winner);
+}
+
+/// Drops the low bits of a word, rounding to nearest-even.
+Value round_off(Value word, int count) { return (word + low_bits(count - 1) + ((word >> count) & 1)) >> count; }
+
+Value from_bfloat16(Value x) { return bitcast(convert(bits(x), uint32) << 16, float32); }
+
+Value to_bfloat16(Value x) {
+  return bitcast(convert(select(is_nan(x), nan_bits(bfloat16), round_off(bits(x), 16)), uint16), bfloat16);
+}
+
+constexpr int extra_fraction = fraction_bits(float32) - fraction_bits(float16);
+constexpr int extra_bias = (127 - 15) << fraction_bits(float32);
+
+// A float32 between 0.5 and 1 has the same last place as a subnormal float16, so adding and subtracting 0.5 moves
+// between the two, with the right rounding.
+constexpr std::uint32_t one_half_bits = std::bit_cast<std::uint32_t>(0.5F);
+
+Value from_float16(Value x) {
+  const Value word = convert(bits(x), uint32);
+  const Value magnitude = word & 0x7fff;
+  const Value subnormal = bits(bitcast(magnitude | one_half_bits, float32) - 0.5);
+  const Value normal = (magnitude << extra_fraction) + extra_bias;
+  const Value finite = select(magnitude < 0x400, subnormal, normal);
+  const Value result = select(magnitude < infinity_bits(float16), finite, normal | infinity_bits(float32));
+  return bitcast(result | ((word & 0x8000) << 16), float32);
+}
+
+Value to_float16(Value x) {
+  const Value word = bits(x);
+  const Value magnitude = word & 0x7fffffff;
+  const Value size = bitcast(magnitude, float32);
+  const Value subnormal = bits(size + 0.5) - one_half_bits;
+  const Value finite = select(size < 0x1p-14, subnormal, round_off(magnitude - extra_bias, extra_fraction));
+  const Value beyond = select(is_nan(x), word.like(nan_bits(float16)), infinity_bits(float16));
+  return bitcast(convert(select(size < 0x1p16, finite, beyond) | ((word >> 16) & 0x8000), uint16), float16);
+}
+
+Value exchange_through(int mailbox, Value x, uint64_t thread_mask) {
+  Builder& builder = x.builder();
+  const Value thread = builder.thread_id(int32);
+  builder.store({mailbox, thread}, x);
+  builder.barrier();
+  const Value received = builder.load({mailbox, thread ^ thread_mask});
+  builder.barrier();
+  return received;
+}
+
+}  // namespace
+
+Kernel expand_optional(const Kernel& kernel, const Abilities& abilities) {
+  std::map<DType, int> mailboxes;
+  return rewrite(kernel, [&](Builder& builder, Id /*id*/, const Instruction& instruction) {
+    const Op op = instruction.op;
+    const bool is_optional = op == Op::min || op == Op::max || op == Op::convert || op == Op::exchange;
+    if (!is_optional || abilities.has(builder.kernel(), instruction)) return builder.append(instruction);
+
+    const Value x(&builder, instruction.operands[0]);
+    const DType dtype = instruction.type.dtype;
+    if (op == Op::exchange) {
+      if (!mailboxes.contains(dtype)) mailboxes[dtype] = builder.declare({Memory::Space::shared, dtype, kernel.group_size});
+      return exchange_through(mailboxes[dtype], x, instruction.immediate);
+    }
+    if (op != Op::convert) return extreme(op, x, {&builder, instruction.operands[1]});
+    if (is_half(dtype)) return dtype == float16 ? to_float16(x) : to_bfloat16(x);
+    if (is_half(x.dtype())) return x.dtype() == float16 ? from_float16(x) : from_bfloat16(x);
+    return builder.append(instruction);
+  });
+}
+
+}  // namespace isobit::passes

@@ -1,0 +1,12 @@
+#include "passes/passes.h"
+
+namespace isobit::passes {
+
+ir::Kernel lower(const ir::Kernel& kernel, const Abilities& abilities) {
+  ir::Kernel lowered = canonicalize_nans(kernel);
+  if (!abilities.vectors) lowered = scalarize(lowered);
+  lowered = expand_optional(lowered, abilities);
+  return remove_dead_code(lowered);
+}
+
+}  // namespace isobit::passes

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+
+#include "ir/ir.h"
+
+// Passes turn a kernel into one that a C-family compiler runs with the same bits. After them, float arithmetic may
+// give any NaN, as hardware does.
+namespace isobit::passes {
+
+/// What a target's language can express.
+struct Abilities {
+  /// Arithmetic on vectors. Without it, vectors remain only as wide loads and stores.
+  bool vectors;
+  /// Whether it has an optional instruction: min, max, a 16-bit float conversion or an exchange.
+  std::function<bool(const ir::Kernel&, const ir::Instruction&)> has;
+};
+
+/// Runs every pass, in order.
+ir::Kernel lower(const ir::Kernel& kernel, const Abilities& abilities);
+
+/// Makes NaN canonical where its bits can be seen, and nowhere else.
+ir::Kernel canonicalize_nans(const ir::Kernel& kernel);
+
+/// Splits vectors into scalars. Aligned accesses stay wide, as up to four 32-bit words.
+ir::Kernel scalarize(const ir::Kernel& kernel);
+
+/// Builds the optional instructions that the target lacks out of those that every target has.
+ir::Kernel expand_optional(const ir::Kernel& kernel, const Abilities& abilities);
+
+ir::Kernel remove_dead_code(const ir::Kernel& kernel);
+
+}  // namespace isobit::passes

@@ -1,0 +1,141 @@
+#include "runtime/device.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "base/check.h"
+#include "driver/thread_pool.h"
+#include "emit/emit.h"
+#include "runtime/codegen.h"
+#include "runtime/counters.h"
+#include "runtime/disk_cache.h"
+#include "runtime/options.h"
+
+namespace isobit::runtime {
+namespace {
+
+/// The CPU compiles a kernel once interpreting it would have cost this much in all: a few milliseconds.
+constexpr double work_worth_compiling = 2e6;
+/// What a launch costs the interpreter for each instruction, however few elements there are.
+constexpr double work_per_instruction = 32;
+
+}  // namespace
+
+Device::Device(std::string name, std::unique_ptr<driver::Driver> driver, std::optional<Target> interpreted)
+    : name_(std::move(name)),
+      driver_(std::move(driver)),
+      target_(interpreted.value_or(driver_->info().target)),
+      description_(interpreted ? "the IR interpreter" : driver_->info().description),
+      can_compile_(!interpreted),
+      pool_(*driver_, name_),
+      default_stream_(create_stream()) {}
+
+std::shared_ptr<Stream> Device::create_stream() {
+  auto stream = std::make_shared<Stream>(*this, *driver_);
+  const auto held = lock();
+  std::erase_if(streams_, [](const std::weak_ptr<Stream>& other) { return other.expired(); });
+  streams_.push_back(stream);
+  return stream;
+}
+
+void Device::synchronize() {
+  auto held = lock();
+  const std::vector<std::weak_ptr<Stream>> streams = streams_;
+  held.unlock();
+  for (const std::weak_ptr<Stream>& weak : streams) {
+    if (const auto stream = weak.lock()) stream->synchronize();
+  }
+}
+
+std::shared_ptr<Buffer> Device::allocate(int64_t bytes, const Stream& stream) {
+  return std::make_shared<Buffer>(pool_, bytes, stream);
+}
+
+std::shared_ptr<Buffer> Device::upload(std::span<const std::byte> bytes, Stream& stream) {
+  auto buffer = allocate(std::ssize(bytes), stream);
+  auto held = lock();
+  buffer->before_access(stream, true);
+  held.unlock();
+  driver_->upload(stream.queue(), buffer->memory(), bytes);
+  held.lock();
+  buffer->after_access(stream.mark(), true);
+  return buffer;
+}
+
+void Device::download(std::span<std::byte> to, const Buffer& from, int64_t offset) {
+  const std::shared_ptr<Stream>& writer = from.last_write().stream;
+  driver_->download((writer ? writer : default_stream_)->queue(), to, from.memory(), offset);
+}
+
+bool Device::should_compile(Kernel& kernel, double work) const {
+  if (!is_host()) return true;
+  if (!can_compile_) return false;
+  if (current_options().jit == Jit::always) return true;
+  kernel.interpreted_work += work + work_per_instruction * length(kernel.interpreter.kernel().code);
+  return kernel.interpreted_work >= work_worth_compiling;
+}
+
+Runnable Device::prepare(const std::string& key, const std::function<ir::Kernel()>& build, double work) {
+  auto found = kernels_.find(key);
+  if (found == kernels_.end()) found = kernels_.try_emplace(key, build()).first;
+  Kernel& kernel = found->second;
+  const std::optional<Jit> jit = current_options().jit;
+  if (is_host() && jit == Jit::never) return {&kernel.interpreter, nullptr};
+
+  // A failure is remembered, but a caller who insists on compiling sees it again.
+  const bool insists = !is_host() || jit == Jit::always;
+  if (!kernel.module && (insists || !compiler_failed_) && should_compile(kernel, work)) {
+    try {
+      kernel.module = compile(kernel.interpreter.kernel());
+    } catch (const InternalError&) {
+      throw;
+    } catch (const Error& error) {
+      if (insists) throw;
+      compiler_failed_ = true;
+      warn_once(fmt::format("CPU kernels will be interpreted, slowly but with the same bits; install gcc or clang, or "
+                            "set ISOBIT_CC ({})",
+                            error.what()));
+    }
+  }
+  return {&kernel.interpreter, kernel.module.get()};
+}
+
+std::unique_ptr<driver::Module> Device::compile(const ir::Kernel& kernel) {
+  if (compiler_identity_.empty()) compiler_identity_ = driver_->compiler_identity();
+  const std::string source = generate_source({kernel}, target_.language);
+  const CacheEntry entry(compiler_identity_, source);
+  std::optional<std::string> binary = entry.read();
+  if (binary) {
+    ++counters.cache_hits;
+  } else {
+    binary = driver_->compile(source);
+    ++counters.compiles;
+    entry.write(*binary);
+  }
+  return driver_->load(*binary, emit::entry_name(kernel));
+}
+
+void Device::launch(const Runnable& kernel, Stream& stream, int64_t groups, std::span<const BufferUse> buffers,
+                    std::span<const uint64_t> words) {
+  if (groups == 0) return;
+  for (const BufferUse& use : buffers) use.buffer->before_access(stream, use.writes);
+  const int threads = current_options().threads.value_or(std::numeric_limits<int>::max());
+  if (kernel.module != nullptr) {
+    std::vector<driver::Memory> memories(buffers.size());
+    std::ranges::transform(buffers, memories.begin(), [](const BufferUse& use) { return use.buffer->memory(); });
+    kernel.module->launch({stream.queue(), groups, kernel.group_size(), memories, words, threads});
+  } else {
+    std::vector<std::span<std::byte>> spans(buffers.size());
+    std::ranges::transform(buffers, spans.begin(), [](const BufferUse& use) {
+      return std::span(static_cast<std::byte*>(use.buffer->memory()), use.buffer->bytes());
+    });
+    driver::parallel_for(groups, threads,
+                         [&](int64_t first, int64_t last) { kernel.interpreter->run(spans, words, first, last); });
+  }
+  ++counters.launches;
+  const Mark mark = stream.mark();
+  for (const BufferUse& use : buffers) use.buffer->after_access(mark, use.writes);
+}
+
+}  // namespace isobit::runtime

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "driver/driver.h"
+#include "ir/interpreter.h"
+#include "runtime/memory.h"
+#include "runtime/stream.h"
+
+namespace isobit::runtime {
+
+/// A kernel on one device, in the tiers that it has reached.
+struct Kernel {
+  explicit Kernel(ir::Kernel code) : interpreter(std::move(code)) {}
+
+  ir::Interpreter interpreter;
+  std::unique_ptr<driver::Module> module;
+  /// Roughly, in instructions run.
+  double interpreted_work = 0;
+};
+
+/// A kernel with the tier chosen for one launch.
+struct Runnable {
+  const ir::Interpreter* interpreter;
+  /// Null to interpret.
+  driver::Module* module;
+
+  int group_size() const { return interpreter->kernel().group_size; }
+  int max_group_size() const { return module != nullptr ? module->max_group_size() : group_size(); }
+};
+
+struct BufferUse {
+  Buffer* buffer;
+  bool writes;
+};
+
+/// A driver with its memory pool, streams and kernels. Devices live until the process ends.
+class Device {
+ public:
+  /// With `interpreted`, the device never compiles: it plays that target on host memory.
+  Device(std::string name, std::unique_ptr<driver::Driver> driver, std::optional<Target> interpreted = {});
+
+  const std::string& name() const { return name_; }
+  const std::string& description() const { return description_; }
+  const Target& target() const { return target_; }
+  bool is_host() const { return driver_->info().is_host; }
+
+  /// Guards the device's kernels and stream marks, and the graph of its pending arrays.
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
+
+  const std::shared_ptr<Stream>& default_stream() const { return default_stream_; }
+  std::shared_ptr<Stream> create_stream();
+  void synchronize();
+
+  std::shared_ptr<Buffer> allocate(int64_t bytes, const Stream& stream);
+  std::shared_ptr<Buffer> upload(std::span<const std::byte> bytes, Stream& stream);
+  void download(std::span<std::byte> to, const Buffer& from, int64_t offset);
+
+  /// Finds the kernel with this key, or builds it, and compiles it if a launch of `work` instructions calls for that.
+  /// The caller holds the lock, here and for `launch`.
+  Runnable prepare(const std::string& key, const std::function<ir::Kernel()>& build, double work);
+  void launch(const Runnable& kernel, Stream& stream, int64_t groups, std::span<const BufferUse> buffers,
+              std::span<const uint64_t> words);
+
+ private:
+  bool should_compile(Kernel& kernel, double work) const;
+  std::unique_ptr<driver::Module> compile(const ir::Kernel& kernel);
+
+  std::string name_;
+  std::unique_ptr<driver::Driver> driver_;
+  Target target_;
+  std::string description_;
+  bool can_compile_;
+  bool compiler_failed_ = false;
+  std::recursive_mutex mutex_;
+  MemoryPool pool_;
+  std::vector<std::weak_ptr<Stream>> streams_;
+  std::shared_ptr<Stream> default_stream_;
+  std::unordered_map<std::string, Kernel> kernels_;
+  std::string compiler_identity_;
+};
+
+}  // namespace isobit::runtime

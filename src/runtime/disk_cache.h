@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace isobit::runtime {
+
+/// One binary's place in the kernel cache. Any number of processes may share the cache, and it may be deleted at any
+/// time. Trouble with it costs a compile and a warning, never an error.
+class CacheEntry {
+ public:
+  CacheEntry(std::string_view compiler_identity, std::string_view source);
+
+  /// Nothing if the entry is missing or damaged.
+  std::optional<std::string> read() const;
+  void write(const std::string& binary) const;
+
+ private:
+  std::string checksum(std::string_view binary) const;
+
+  std::string key_;
+  /// Empty if there is no usable folder.
+  std::filesystem::path path_;
+};
+
+}  // namespace isobit::runtime

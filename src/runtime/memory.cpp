@@ -1,0 +1,105 @@
+#include "runtime/memory.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "base/check.h"
+#include "base/platform.h"
+#include "runtime/counters.h"
+
+namespace isobit::runtime {
+namespace {
+
+/// Sixteen sizes for each power of two, so that nearby requests share blocks and waste at most a sixteenth.
+int64_t size_class(int64_t bytes) { return round_up(bytes, std::max<int64_t>(floor_pow2(bytes) / 16, 256)); }
+
+/// The pool keeps at most this fraction of the device idle.
+constexpr int idle_share = 4;
+constexpr int blocks_searched = 8;
+
+}  // namespace
+
+bool Block::is_busy_elsewhere(const Stream& stream) const {
+  return std::ranges::any_of(uses, [&](const Mark& use) { return use.is_foreign_to(stream); });
+}
+
+Block MemoryPool::take(int64_t bytes, const Stream& stream) {
+  const int64_t capacity = size_class(bytes);
+  const std::scoped_lock lock(mutex_);
+  if (const auto [first, last] = idle_.equal_range(capacity); first != last) {
+    auto chosen = std::prev(last);
+    for (int tried = 1; tried < blocks_searched && chosen != first && chosen->second.is_busy_elsewhere(stream); ++tried) {
+      --chosen;
+    }
+    idle_bytes_ -= capacity;
+    busy_bytes_ += capacity;
+    return std::move(idle_.extract(chosen).mapped());
+  }
+
+  // A host grants more than it has and kills the process later, so the limit is checked here.
+  const int64_t room = driver_.info().capacity - busy_bytes_ - capacity;
+  driver::Memory memory = nullptr;
+  if (room >= 0) {
+    shrink_to(room / 2);
+    memory = driver_.allocate(capacity);
+  }
+  if (room >= 0 && memory == nullptr) {
+    shrink_to(0);
+    memory = driver_.allocate(capacity);
+  }
+  require<OutOfMemoryError>(memory != nullptr,
+                            "out of memory on {}: cannot allocate {} bytes, with {} of {} in use by isobit; free some "
+                            "arrays or work on slices",
+                            device_name_, bytes, busy_bytes_, driver_.info().capacity);
+  busy_bytes_ += capacity;
+  return {memory, capacity};
+}
+
+void MemoryPool::give_back(Block block) noexcept {
+  const int64_t capacity = block.capacity;
+  const std::scoped_lock lock(mutex_);
+  busy_bytes_ -= capacity;
+  // Make room first: the block just freed is the likeliest to be wanted again.
+  shrink_to(std::max<int64_t>(driver_.info().capacity / idle_share - capacity, 0));
+  idle_bytes_ += capacity;
+  idle_.emplace(capacity, std::move(block));
+}
+
+void MemoryPool::shrink_to(int64_t idle_bytes) noexcept {
+  while (idle_bytes_ > idle_bytes) {
+    const auto largest = idle_.extract(std::prev(idle_.end()));
+    driver_.release(largest.mapped().memory, largest.key());
+    idle_bytes_ -= largest.key();
+  }
+}
+
+std::shared_ptr<std::byte> allocate_host(std::size_t bytes) {
+  void* memory = platform::allocate(bytes);
+  require<OutOfMemoryError>(memory != nullptr, "out of memory on the host: cannot allocate {} bytes for a copy", bytes);
+  return {static_cast<std::byte*>(memory), [bytes](std::byte* done) { platform::release(done, bytes); }};
+}
+
+Buffer::Buffer(MemoryPool& pool, int64_t bytes, const Stream& stream)
+    : pool_(pool), bytes_(bytes), block_(pool.take(bytes, stream)) {
+  counters.count_allocation(bytes);
+}
+
+Buffer::~Buffer() {
+  counters.live_bytes -= bytes_;
+  pool_.give_back(std::move(block_));
+}
+
+void Buffer::before_access(Stream& stream, bool writes) const {
+  if (!writes) return stream.wait_for(last_write_);
+  for (const Mark& use : block_.uses) stream.wait_for(use);
+}
+
+void Buffer::after_access(const Mark& mark, bool writes) {
+  // A write has waited for every earlier use, so it stands for them all.
+  std::erase_if(block_.uses, [&](const Mark& use) { return writes || !use.is_foreign_to(*mark.stream); });
+  block_.uses.push_back(mark);
+  if (writes) last_write_ = mark;
+}
+
+}  // namespace isobit::runtime

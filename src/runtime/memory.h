@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "driver/driver.h"
+#include "runtime/stream.h"
+
+namespace isobit::runtime {
+
+/// An allocation, and the last use of it on each stream. It keeps them in the pool, so its next owner waits for them.
+struct Block {
+  driver::Memory memory = nullptr;
+  int64_t capacity = 0;
+  std::vector<Mark> uses{};
+
+  bool is_busy_elsewhere(const Stream& stream) const;
+};
+
+/// Keeps freed blocks for reuse: a fresh one costs page faults on a CPU, and a stall on a GPU.
+class MemoryPool {
+ public:
+  MemoryPool(driver::Driver& driver, std::string device_name) : driver_(driver), device_name_(std::move(device_name)) {}
+
+  /// Prefers a block that `stream` can use without waiting. Throws OutOfMemoryError.
+  Block take(int64_t bytes, const Stream& stream);
+  void give_back(Block block) noexcept;
+
+ private:
+  void shrink_to(int64_t idle_bytes) noexcept;
+
+  driver::Driver& driver_;
+  std::string device_name_;
+  std::mutex mutex_;
+  /// By capacity, and the most recently freed last.
+  std::multimap<int64_t, Block> idle_;
+  int64_t idle_bytes_ = 0;
+  int64_t busy_bytes_ = 0;
+};
+
+/// Host memory outside any pool, for a copy to or from a device. Throws OutOfMemoryError.
+std::shared_ptr<std::byte> allocate_host(std::size_t bytes);
+
+/// Device memory that holds an array. Its marks are used under the device's lock.
+class Buffer {
+ public:
+  Buffer(MemoryPool& pool, int64_t bytes, const Stream& stream);
+  ~Buffer();
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+
+  driver::Memory memory() const { return block_.memory; }
+  int64_t bytes() const { return bytes_; }
+  const Mark& last_write() const { return last_write_; }
+  bool is_busy_elsewhere(const Stream& stream) const { return block_.is_busy_elsewhere(stream); }
+
+  /// Makes `stream` wait for whatever conflicts with the access.
+  void before_access(Stream& stream, bool writes) const;
+  void after_access(const Mark& mark, bool writes);
+
+ private:
+  MemoryPool& pool_;
+  int64_t bytes_;
+  Block block_;
+  Mark last_write_;
+};
+
+}  // namespace isobit::runtime

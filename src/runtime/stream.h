@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "driver/driver.h"
+
+namespace isobit::runtime {
+
+class Device;
+class Stream;
+
+/// A point in a stream: everything submitted up to and including work number `ticket`.
+struct Mark {
+  std::shared_ptr<Stream> stream;
+  uint64_t ticket = 0;
+
+  /// Whether work on `other` would have to wait for it.
+  bool is_foreign_to(const Stream& other) const;
+};
+
+/// A driver's queue that numbers its work. But for `synchronize`, it is used under the device's lock.
+class Stream : public std::enable_shared_from_this<Stream> {
+ public:
+  Stream(Device& device, driver::Driver& driver) : device_(device), driver_(driver), queue_(driver.create_queue()) {}
+  ~Stream() { driver_.destroy_queue(queue_); }
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+
+  Device& device() const { return device_; }
+  driver::Queue queue() const { return queue_; }
+
+  /// Numbers the work just given to the queue.
+  Mark mark();
+  /// Orders later work on this stream after `mark`.
+  void wait_for(const Mark& mark);
+  void synchronize();
+  bool is_known_done(uint64_t ticket) const { return ticket <= done_; }
+
+ private:
+  Device& device_;
+  driver::Driver& driver_;
+  driver::Queue queue_;
+  std::atomic<uint64_t> submitted_ = 0;
+  std::atomic<uint64_t> done_ = 0;
+  /// The last wait, so that reading the same inputs again adds no event.
+  std::weak_ptr<Stream> awaited_;
+  uint64_t awaited_ticket_ = 0;
+};
+
+}  // namespace isobit::runtime

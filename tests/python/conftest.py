@@ -1,0 +1,36 @@
+"""Device tests run on each device in ISOBIT_TEST_DEVICES. One that is named and missing fails; it is never skipped."""
+
+import os
+
+import pytest
+
+import isobit as ib
+
+DEVICES = os.environ.get("ISOBIT_TEST_DEVICES", "interp,interp-warp32,cpu,opencl").split(",")
+
+
+@pytest.fixture(params=DEVICES)
+def device(request):
+    return ib.Device(request.param)
+
+
+@pytest.fixture(params=[name for name in DEVICES if not name.startswith("interp")])
+def compiled_device(request):
+    return ib.Device(request.param)
+
+
+@pytest.fixture
+def all_devices():
+    return [ib.Device(name) for name in DEVICES]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fresh_kernel_cache(tmp_path_factory):
+    os.environ["ISOBIT_CACHE_DIR"] = str(tmp_path_factory.mktemp("kernels"))
+
+
+@pytest.fixture(autouse=True)
+def compile_even_small_cases():
+    ib.set_default_device("cpu")
+    with ib.options(jit="always"):
+        yield

@@ -1,0 +1,87 @@
+"""Test data, and assertions on bits."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+import isobit as ib
+
+BOOL = np.dtype(bool)
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
+HALVES = [np.dtype("float16"), BFLOAT16]
+FLOATS = [*HALVES, np.dtype("float32"), np.dtype("float64")]
+DTYPES = [BOOL, *INTEGERS, *FLOATS]
+
+
+def ib_dtype(dtype):
+    return getattr(ib, np.dtype(dtype).name)
+
+
+def words(x):
+    x = np.asarray(x)
+    return x.view(f"u{x.dtype.itemsize}")
+
+
+def assert_same_bits(actual, expected, what=""):
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), what
+    wrong = np.argwhere(np.atleast_1d(words(actual) != words(expected)))
+    if len(wrong):
+        at = tuple(wrong[0])
+        got, wanted = np.atleast_1d(actual)[at], np.atleast_1d(expected)[at]
+        raise AssertionError(
+            f"{what}: {len(wrong)} of {actual.size} differ; at {at}, {got} ({words(got):#x}) is not {wanted} ({words(wanted):#x})"
+        )
+
+
+def assert_all_same_bits(pairs):
+    """Takes {name: (array, expected)}. The arrays are evaluated together, so that they share kernels."""
+    ib.eval(*(array for array, _ in pairs.values()))
+    for name, (array, expected) in pairs.items():
+        assert_same_bits(array, expected, name)
+
+
+def edge_values(dtype):
+    """Zeros, extremes and their neighbours; for floats also subnormals, infinities and NaNs with payloads."""
+    if dtype == BOOL:
+        return np.array([False, True])
+    if dtype in INTEGERS:
+        info = np.iinfo(dtype)
+        numbers = [0, 1, 2, 3, 7, -1, -2, -7, info.min, info.min + 1, info.max, info.max - 1]
+        return np.array([number for number in numbers if number >= info.min], dtype)
+    info = ml_dtypes.finfo(dtype)
+    tiny = [info.smallest_subnormal, info.smallest_normal]
+    numbers = words(np.array([0, 0.5, 0.9375, 1, 1.5, 3, 4.6875, 1000, *tiny, info.max, np.inf, np.nan], dtype))
+    positive = np.concatenate([numbers, numbers[-2:] + 1])
+    return np.concatenate([positive, positive | 1 << (8 * dtype.itemsize - 1)]).view(dtype)
+
+
+def mixed_magnitudes(rng, shape, dtype=np.float32):
+    """Finite values whose sum depends on the order of adding."""
+    return np.asarray(rng.standard_normal(shape) * 10.0 ** rng.integers(-3, 3, shape)).astype(dtype)
+
+
+def random_values(rng, shape, dtype, edge_share=0.05):
+    if dtype in FLOATS:
+        values = mixed_magnitudes(rng, shape, dtype)
+    elif dtype == BOOL:
+        values = rng.random(shape) < 0.5
+    else:
+        info = np.iinfo(dtype)
+        values = rng.integers(info.min, info.max, shape, dtype, True) >> rng.integers(0, info.bits, shape, dtype)
+    return np.where(rng.random(shape) < edge_share, rng.choice(edge_values(dtype), shape), values)
+
+
+def run_python(code, **environment):
+    """Runs code in a fresh process that has `ib` and `np`, and returns it once it has ended well."""
+    source = "import numpy as np\nimport isobit as ib\n" + textwrap.dedent(code)
+    settings = {**os.environ, "ISOBIT_DEVICE": "cpu", **{name: str(value) for name, value in environment.items()}}
+    process = subprocess.run([sys.executable, "-c", source], cwd=Path(__file__).parent, env=settings, capture_output=True, text=True, timeout=400)
+    assert process.returncode == 0, process.stdout + process.stderr
+    return process

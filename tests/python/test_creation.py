@@ -1,0 +1,86 @@
+import hashlib
+
+import numpy as np
+import pytest
+from support import DTYPES, assert_same_bits, edge_values
+
+import isobit as ib
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_data_comes_back_unchanged(all_devices, dtype):
+    data = edge_values(dtype)
+    x = ib.asarray(data)
+    for device in all_devices:
+        x = x.to_device(device)
+        assert x.device == device
+        assert_same_bits(x, data)
+        assert ib.digest(x) == hashlib.sha256(data.tobytes()).hexdigest()
+
+
+def test_digest_is_of_the_row_major_bytes(device):
+    data = np.arange(6, dtype=np.int32).reshape(2, 3)
+    x = ib.asarray(data, device=device)
+    assert ib.digest(x.T) == hashlib.sha256(data.T.tobytes()).hexdigest()
+    assert ib.digest(x[:0]) == hashlib.sha256(b"").hexdigest()
+    assert ib.digest(x[1, 1]) == hashlib.sha256(data[1, 1].tobytes()).hexdigest()
+
+
+def test_asarray_takes_a_snapshot(device):
+    data = np.ones(4, np.float32)
+    doubled = ib.asarray(data, device=device) * 2
+    data[:] = 7
+    assert doubled.tolist() == [2] * 4
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        (True, np.array(True)),
+        ([1, True], np.int64([1, 1])),
+        ([[1, 2.5]], np.float32([[1, 2.5]])),
+        ([], np.float32([])),
+        (((), ()), np.float32([[], []])),
+        (range(3), np.int64([0, 1, 2])),
+        (np.float64(0.1), np.array(0.1)),
+        ([np.int8([1, 2]), np.int8([3, 4])], np.int8([[1, 2], [3, 4]])),
+        (np.array([1, 2], ">i4"), np.int32([1, 2])),
+        (np.arange(6).reshape(2, 3).T[::-1], np.int64([[2, 5], [1, 4], [0, 3]])),
+        (np.uint8([0, 1, 2]).view(bool), np.array([False, True, True])),
+    ],
+)
+def test_asarray_of_python_and_numpy_values(value, expected):
+    assert_same_bits(ib.asarray(value), expected)
+
+
+def test_python_numbers_round_once():
+    assert ib.asarray(1 + 2**-11 + 2**-40, dtype=ib.float16).item() == 1 + 2**-10
+    assert ib.asarray(2**60 + 2**36 + 1, dtype=ib.float32).item() == 2**60 + 2**37
+    assert ib.asarray(2**64 - 1, dtype=ib.uint64).item() == 2**64 - 1
+
+
+def test_a_numpy_view_is_read_only_and_outlives_the_array():
+    view = np.asarray(ib.arange(5) * 2)
+    ib.eval(ib.arange(5) * 3)
+    assert view.tolist() == [0, 2, 4, 6, 8]
+    assert not view.flags.writeable
+    assert np.array(ib.arange(5)).flags.writeable
+
+
+def test_filled_arrays(device):
+    assert_same_bits(ib.zeros((2, 3), device=device), np.zeros((2, 3), np.float32))
+    assert_same_bits(ib.full(3, -7, device=device), np.full(3, -7))
+    like = ib.ones_like(ib.empty(2, dtype=ib.bool, device=device))
+    assert like.device == device
+    assert_same_bits(like, np.ones(2, bool))
+    assert_same_bits(ib.eye(3, 4, k=1, device=device), np.eye(3, 4, 1, np.float32))
+
+
+def test_ranges(device):
+    for arguments in [(5,), (2, 11, 3), (10, -3, -4), (3, 3), (3, 0), (-(2**63), 2**63 - 1, 2**62)]:
+        assert ib.arange(*arguments, device=device).tolist() == list(range(*arguments))
+    assert ib.arange(2**64 - 2, 2**64 - 1, dtype=ib.uint64, device=device).tolist() == [2**64 - 2]
+    assert_same_bits(ib.arange(0, 50, 0.5, device=device), np.arange(0, 50, 0.5, np.float32))
+    assert_same_bits(ib.linspace(-1, 0.3, 70_001, dtype=ib.float64, device=device), np.linspace(-1, 0.3, 70_001))
+    assert_same_bits(ib.linspace(0, 1, 4, endpoint=False, device=device), np.float32([0, 0.25, 0.5, 0.75]))
+    assert ib.linspace(2, 3, 1, device=device).tolist() == [2]

@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from support import assert_same_bits, run_python
+
+import isobit as ib
+
+DATA = np.arange(10_000, dtype=np.float32).reshape(100, 100)
+
+
+def allocated_by(*arrays):
+    before = ib.stats().allocated_bytes
+    ib.eval(*arrays)
+    return ib.stats().allocated_bytes - before
+
+
+def test_a_fused_chain_allocates_only_its_outputs(device):
+    x, y = ib.asarray(DATA, device=device), ib.asarray(DATA.T, device=device)
+    named = ib.sigmoid(x) * ib.tanh(y)
+    assert allocated_by(named + ib.sqrt(abs(x)), named > 0.5) == DATA.nbytes + DATA.size
+    assert allocated_by(ib.sum(ib.square(x - y), axis=1)) == 400
+
+
+@pytest.mark.parametrize(
+    ("function", "donates"),
+    [
+        pytest.param(lambda x: -x, True, id="plain"),
+        pytest.param(lambda x: x * x + x, True, id="read several times"),
+        pytest.param(lambda x: -x.T, True, id="transposed"),
+        pytest.param(lambda x: -x[3:], True, id="whole rows"),
+        pytest.param(lambda x: -x[:60], True, id="16,000 bytes to spare"),
+        pytest.param(lambda x: -x[:59], False, id="16,400 bytes to spare"),
+        pytest.param(lambda x: -x[0, :2], False, id="two elements"),
+        pytest.param(lambda x: -x[::-1], False, id="reversed"),
+        pytest.param(lambda x: -x[:, 1:], False, id="not dense"),
+        pytest.param(lambda x: x + x.T, False, id="another index map"),
+        pytest.param(lambda x: x[1:] - x[:-1], False, id="shifted"),
+        pytest.param(lambda x: x > 5, False, id="another item size"),
+    ],
+)
+def test_donation(device, function, donates):
+    result, expected = function(ib.asarray(DATA, device=device)), function(DATA)
+    assert allocated_by(result) == (0 if donates else expected.nbytes)
+    assert_same_bits(result, expected)
+
+
+def test_a_buffer_passes_to_another_dtype_of_its_size(device):
+    result = ib.astype(ib.asarray(DATA, device=device), ib.int32)
+    assert allocated_by(result) == 0
+    assert_same_bits(result, DATA.astype(np.int32))
+
+
+@pytest.mark.parametrize("hold", [lambda x: x, lambda x: x.T, lambda x: x + 0, lambda x: x.view(ib.int32), np.asarray])
+def test_a_buffer_that_anything_else_holds_is_kept(hold):
+    x = ib.asarray(DATA)
+    holder, result = hold(x), -x
+    del x
+    assert allocated_by(result) == DATA.nbytes
+    assert_same_bits(holder, hold(ib.asarray(DATA)))
+
+
+def test_a_buffer_is_kept_for_a_later_kernel(device):
+    x = ib.asarray(DATA, device=device)
+    first, second = -x, x.T + x
+    del x
+    ib.eval(first, second, ib.sum(first, axis=0) + first)
+    assert_same_bits(first, -DATA)
+    assert_same_bits(second, DATA.T + DATA)
+
+
+def test_an_updated_array_stays_in_place(device):
+    x = ib.asarray(DATA, device=device)
+    for _ in range(3):
+        x += 1
+        assert allocated_by(x) == 0
+    assert_same_bits(x, DATA + 3)
+
+
+def test_memory_is_given_back_and_reused():
+    before = ib.stats().live_bytes
+    address = np.asarray(ib.ones(123_456)).ctypes.data
+    assert ib.stats().live_bytes == before
+    assert np.asarray(ib.zeros(123_400)).ctypes.data == address
+
+
+def test_running_out_of_memory_loses_nothing(device):
+    x = ib.asarray(DATA, device=device)
+    small, huge = x + 1, ib.zeros((2**31, 1, 1), device=device) + x
+    for _ in range(2):
+        with pytest.raises(MemoryError, match=f"out of memory on {device}: cannot allocate {2**31 * DATA.nbytes} bytes"):
+            ib.eval(small, huge)
+    with pytest.raises(MemoryError):
+        np.asarray(huge)
+    assert_same_bits(small, DATA + 1)
+    assert_same_bits(huge[12_345] * 1, DATA)
+
+
+def test_a_limit_on_address_space_is_an_error_not_a_crash():
+    run_python("""
+        import resource, pytest
+        ib.eval(ib.ones(2**20))
+        resource.setrlimit(resource.RLIMIT_AS, (2**32, 2**32))
+        with pytest.raises(MemoryError, match="out of memory on cpu"):
+            ib.eval(ib.ones(2**30 + 1))
+        assert ib.sum(ib.ones(10)).item() == 10
+    """)
+
+
+@pytest.mark.slow
+def test_indices_past_32_bits(compiled_device):
+    columns = 2**16 + 4
+    x = ib.reshape(ib.arange(2**15 * columns, device=compiled_device) % 251, (2**15, columns))
+    x = ib.astype(x, ib.uint8)
+    ib.eval(x)
+    tail = (np.arange(x.size - 2 * columns, x.size) % 251).astype(np.uint8).reshape(2, columns)
+    assert_same_bits(x[-2:] + 1, tail + 1)
+    assert_same_bits(ib.sum(x, axis=1)[-2:], tail.sum(axis=1))
+    assert ib.sum(x).item() == x.size // 251 * sum(range(251)) + sum(range(x.size % 251))

@@ -1,0 +1,47 @@
+import os
+
+import pytest
+from programs import Program
+from support import assert_same_bits
+
+import isobit as ib
+
+SLOW_PROGRAMS = int(os.environ.get("ISOBIT_TEST_PROGRAMS", 160))
+BATCH = 10
+
+
+def check(program, device, **options):
+    with ib.options(**options):
+        outputs = program.run(device)
+        ib.eval(*outputs)
+        for number, output in zip(program.outputs, outputs, strict=True):
+            assert_same_bits(output, program.expected[number], f"v{number} on {device} with {options}\n{program}\n")
+
+
+def check_everywhere(seeds, devices):
+    for seed in seeds:
+        program = Program(seed)
+        for device in devices:
+            check(program, device)
+            # Unfused programs take a kernel for each op, and compiling is what takes the time.
+            if seed % 4 == 0 or device.name.startswith("interp"):
+                check(program, device, fusion=False)
+        check(program, "cpu", threads=1)
+        check(program, "cpu", jit="never")
+
+
+@pytest.mark.parametrize("first", range(0, 60, BATCH))
+def test_bits_agree_across_devices_and_options(first, all_devices):
+    check_everywhere(range(first, first + BATCH), all_devices)
+
+
+@pytest.mark.parametrize("device", ["interp", "interp-warp32", "interp-warp64"])
+def test_many_programs_on_the_interpreter(device):
+    for seed in range(1000, 1500):
+        check(Program(seed), device)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(10_000, 10_000 + SLOW_PROGRAMS, BATCH))
+def test_more_programs_everywhere(first, all_devices):
+    check_everywhere(range(first, first + BATCH), all_devices)

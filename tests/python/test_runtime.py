@@ -1,0 +1,143 @@
+import platform
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from reference import tree_sum
+from support import assert_same_bits, mixed_magnitudes, run_python
+
+import isobit as ib
+
+DATA = mixed_magnitudes(np.random.default_rng(0), (300, 1000))
+
+
+def test_devices_have_names():
+    assert {"cpu", "interp"} <= set(ib.devices())
+    assert ib.Device("cpu:0") == ib.Device("cpu") == "cpu" != ib.Device("interp")
+    ib.set_default_device("interp")
+    assert ib.zeros(1).device == ib.default_device() == "interp"
+    run_python("assert ib.zeros(1).device == 'interp'", ISOBIT_DEVICE="interp")
+
+
+def test_an_empty_launch_is_skipped(device):
+    before = ib.stats().launches
+    x = ib.asarray(DATA, device=device)[:0]
+    assert np.asarray(ib.exp(x) + ib.sum(x, axis=1, keepdims=True)).shape == (0, 1000)
+    assert ib.stats().launches == before
+
+
+def test_work_passes_between_streams(device):
+    first, second = ib.Stream(device), ib.Stream(device)
+    assert first.device == device
+    x, expected = ib.asarray(DATA, device=device), DATA
+    for step in range(20):
+        with ib.options(stream=first):
+            y = x * 0.5
+        with ib.options(stream=second):
+            x = y + step
+        assert len(ib.explain(x).kernels) == 2
+        del y
+        ib.eval(x)
+        expected = expected * np.float32(0.5) + step
+    second.synchronize()
+    assert_same_bits(x, expected)
+
+
+def test_work_in_flight_on_another_stream_holds_a_buffer(compiled_device):
+    x = ib.asarray(DATA, device=compiled_device)
+    with ib.options(stream=ib.Stream(compiled_device)):
+        reader = x + 1
+        ib.eval(reader)
+    x = -x
+    before = ib.stats().allocated_bytes
+    ib.eval(x)
+    # The CPU has finished a kernel when its launch returns.
+    assert ib.stats().allocated_bytes - before == (0 if compiled_device == "cpu" else DATA.nbytes)
+    assert_same_bits(reader, DATA + 1)
+    assert_same_bits(x, -DATA)
+
+
+def test_threads_share_arrays(device):
+    shared = ib.asarray(DATA[:30], device=device) * 2
+
+    def work(number):
+        with ib.options(stream=ib.Stream(device)):
+            return [np.asarray(ib.sum(shared + number, axis=1)) for _ in range(5)]
+
+    with ThreadPoolExecutor(4) as pool:
+        for number, results in enumerate(pool.map(work, range(8))):
+            for result in results:
+                assert_same_bits(result, tree_sum(DATA[:30] * 2 + number, 1))
+
+
+def test_options_nest():
+    y = ib.exp(ib.asarray(DATA)) + 1
+    with ib.options(fusion=False):
+        with ib.options(threads=1):
+            assert len(ib.explain(y).kernels) == 2
+        with ib.options(fusion=True):
+            assert len(ib.explain(y).kernels) == 1
+        assert len(ib.explain(y).kernels) == 2
+
+
+def test_the_cpu_compiles_only_what_is_large_or_repeated(tmp_path):
+    run_python("""
+        ib.eval(ib.exp(ib.ones(100)))
+        assert ib.stats().compiles == 0
+        with ib.options(jit="never"):
+            ib.eval(ib.log(ib.ones(10**6)))
+        assert ib.stats().compiles == 0
+        ib.eval(ib.log(ib.ones(10**6)))
+        assert ib.stats().compiles == 1
+        for _ in range(2000):
+            ib.eval(ib.exp(ib.ones(100)))
+        assert ib.stats().compiles == 2
+    """, ISOBIT_CACHE_DIR=tmp_path)
+
+
+def test_no_compiler_gives_the_same_bits_and_one_warning(tmp_path):
+    process = run_python("""
+        import pytest
+        x = ib.linspace(-5, 5, 10**6)
+        print(ib.digest(ib.exp(x)), ib.digest(ib.tanh(x)))
+        with ib.options(jit="always"), pytest.raises(ib.DeviceError, match="cannot run .*no-such-cc"):
+            ib.eval(x)
+    """, ISOBIT_CC=tmp_path / "no-such-cc")
+    x = ib.linspace(-5, 5, 10**6)
+    assert process.stdout.split() == [ib.digest(ib.exp(x)), ib.digest(ib.tanh(x))]
+    assert process.stderr.count("warning") == 1
+
+
+def test_the_cpu_works_after_a_fork():
+    run_python("""
+        import os
+        def total():
+            return ib.sum(ib.arange(10**7)).item()
+        expected = total()
+        if (child := os.fork()) == 0:
+            os._exit(total() != expected)
+        assert os.waitpid(child, 0)[1] == 0
+    """)
+
+
+RANDOM_PROGRAMS = """
+    from programs import Program
+    from test_random_programs import check
+    for seed in range(200, 220):
+        check(Program(seed), ib.default_device(), jit="always")
+"""
+
+
+@pytest.mark.parametrize("isa", ["baseline", "avx2"] if platform.machine() == "x86_64" else ["baseline"])
+def test_older_instruction_sets(isa):
+    run_python(RANDOM_PROGRAMS, ISOBIT_CPU_ISA=isa)
+
+
+def test_streaming_over_arrays_larger_than_the_caches(compiled_device):
+    data = np.random.default_rng(0).standard_normal((3008, 3008), np.float32)
+    x = ib.asarray(data, device=compiled_device)
+    assert_same_bits(x + x.T, data + data.T)
+    assert_same_bits(x[1:] * 2, data[1:] * 2)
+    assert_same_bits(x[:, 1:] > 0, data[:, 1:] > 0)
+    assert_same_bits(ib.sum(x), tree_sum(data))
+    assert_same_bits(ib.sum(x, axis=0), tree_sum(data, 0))
