@@ -93,7 +93,15 @@ def cupy_libraries(device: str) -> list[Library]:
     import cupy
 
     xp = namespace(cupy)
-    return [Library("CuPy", cupy.asarray, lambda run: functools.partial(run, xp), lambda _: cupy.cuda.Device().synchronize(), cupy.copyto)]
+    return [
+        Library(
+            "CuPy",
+            cupy.asarray,
+            lambda run: functools.partial(run, xp),
+            lambda _: cupy.cuda.Device().synchronize(),
+            cupy.copyto,
+        )
+    ]
 
 
 def peers(device: str) -> list[Library]:

@@ -15,21 +15,28 @@ import isobit as ib
 
 Timed = tuple[Callable[[], Any], Library]
 CPU_TARGET = 0.9
+# A call this slow is timed once, after its warm-up.
+HOPELESS_SECONDS = 0.25
 
 
 def median_seconds(contenders: list[Timed], calls: int, rounds: int) -> list[float]:
     """Contenders take turns, so that a drift in the machine's speed touches them all."""
+
+    def seconds_per_call(launch: Callable[[], Any], library: Library, count: int) -> float:
+        start = time.perf_counter()
+        for _ in range(count - 1):
+            launch()
+        library.wait(launch())
+        return (time.perf_counter() - start) / count
+
     samples: list[list[float]] = [[] for _ in contenders]
     for _ in range(rounds):
-        for (launch, library), times in zip(contenders, samples, strict=True):
+        for contender, times in zip(contenders, samples, strict=True):
+            if times and times[0] > HOPELESS_SECONDS:
+                continue
             time.sleep(0.02)  # Lets the last library's threads stop spinning.
-            for _ in range(2):
-                library.wait(launch())
-            start = time.perf_counter()
-            for _ in range(calls - 1):
-                launch()
-            library.wait(launch())
-            times.append((time.perf_counter() - start) / calls)
+            is_slow = seconds_per_call(*contender, 1) > HOPELESS_SECONDS
+            times.append(seconds_per_call(*contender, 1 if is_slow else calls))
     return [statistics.median(times) for times in samples]
 
 
@@ -40,7 +47,9 @@ def contenders_for(workload: Workload, libraries: list[Library], data: list[np.n
 
 def copy_contenders(libraries: list[Library], x: np.ndarray) -> list[Timed]:
     """Each peer's copy into an existing array; with no peer, isobit's own."""
-    copies: list[Timed] = [(functools.partial(each.copy_into, each.put(x), each.put(x)), each) for each in libraries if each.copy_into]
+    copies: list[Timed] = [
+        (functools.partial(each.copy_into, each.put(x), each.put(x)), each) for each in libraries if each.copy_into
+    ]
     own = libraries[0]
     return copies or [(functools.partial(own.bind(lambda xp, x: +x), own.put(x)), own)]
 
@@ -55,7 +64,7 @@ def main() -> None:
 
     on_cpu = options.device == "cpu"
     n = 1 << (options.log2_size or (26 if on_cpu else 27))
-    measure = functools.partial(median_seconds, calls=1 if on_cpu else 50, rounds=options.rounds)
+    measure = functools.partial(median_seconds, calls=3 if on_cpu else 50, rounds=options.rounds)
     libraries = [isobit_library(options.device), *peers(options.device)]
     data = [np.random.default_rng(seed).standard_normal(n, np.float32) for seed in range(3)]
     copy_rate = 8 * n / min(measure(copy_contenders(libraries, data[0])))
@@ -73,7 +82,13 @@ def main() -> None:
         leads.append(min(seconds[1:], default=float("nan")) / seconds[0])
         goal, reached = (CPU_TARGET, leads[-1]) if on_cpu else (workload.gpu_target, shares[0])
         verdict = f"{goal:.0%} of {'peer' if on_cpu else 'copy'}: {'met' if reached >= goal else 'MISSED'}"
-        cells = [workload.name, f"{seconds[0] * 1e6:.0f}", *(f"{share:.1%}" for share in shares), f"{leads[-1]:.2f}", verdict]
+        cells = [
+            workload.name,
+            f"{seconds[0] * 1e6:.0f}",
+            *(f"{share:.1%}" for share in shares),
+            f"{leads[-1]:.2f}",
+            verdict,
+        ]
         print("| " + " | ".join(cells) + " |", flush=True)
     if leads and len(libraries) > 1:
         print(f"\nGeometric mean against each row's fastest peer: {statistics.geometric_mean(leads):.2f}")

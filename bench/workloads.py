@@ -31,7 +31,9 @@ def workloads(n: int) -> list[Workload]:
     side = min(8192, math.isqrt(n))
 
     def row_sum(length: int, target: float) -> Workload:
-        return Workload(f"row sum, N = {length}", lambda xp, x: xp.sum(x, 1), [(n // length, length)], n // length, target)
+        return Workload(
+            f"row sum, N = {length}", lambda xp, x: xp.sum(x, 1), [(n // length, length)], n // length, target
+        )
 
     return [
         Workload("exp", lambda xp, x: xp.exp(x), [(n,)], n, 0.97),

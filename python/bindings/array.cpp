@@ -16,8 +16,10 @@ nb::object wrap(HostView view, const Shape& shape, int item_bytes) {
   const std::vector<std::size_t> sizes(shape.begin(), shape.end());
   auto owned = std::make_unique<HostView>(std::move(view));
   const nb::capsule owner(owned.get(), [](void* held) noexcept { delete static_cast<HostView*>(held); });
-  const nb::dlpack::dtype words{static_cast<std::uint8_t>(nb::dlpack::dtype_code::UInt), static_cast<std::uint8_t>(8 * item_bytes), 1};
-  return nb::ndarray<nb::numpy, nb::ro>(data, sizes.size(), sizes.data(), owner, owned.release()->strides.data(), words).cast();
+  const nb::dlpack::dtype words{static_cast<std::uint8_t>(nb::dlpack::dtype_code::UInt),
+                                static_cast<std::uint8_t>(8 * item_bytes), 1};
+  return nb::ndarray<nb::numpy, nb::ro>(data, sizes.size(), sizes.data(), owner, owned.release()->strides.data(), words)
+      .cast();
 }
 
 nb::object host_words(const Array& self, Order order) {
@@ -26,14 +28,17 @@ nb::object host_words(const Array& self, Order order) {
 }
 
 nb::object to_numpy(const Array& x, nb::handle dtype, std::optional<bool> copy) {
-  const nb::object own = x.dtype() == bfloat16 ? nb::module_::import_("ml_dtypes").attr("bfloat16") : nb::cast(name(x.dtype()));
+  const nb::object own =
+      x.dtype() == bfloat16 ? nb::module_::import_("ml_dtypes").attr("bfloat16") : nb::cast(name(x.dtype()));
   const nb::object elements = host_words(x, Order::any).attr("view")(own);
   if (copy != true && dtype.is_none()) return elements;
   return nb::module_::import_("numpy").attr("array")(elements, "dtype"_a = dtype, "copy"_a = copy);
 }
 
 /// Python has no bfloat16, and float32 holds each exactly.
-nb::object to_plain_numpy(const Array& x) { return to_numpy(x.dtype() == bfloat16 ? astype(x, float32) : x, nb::none(), {}); }
+nb::object to_plain_numpy(const Array& x) {
+  return to_numpy(x.dtype() == bfloat16 ? astype(x, float32) : x, nb::none(), {});
+}
 
 nb::object item(const Array& self) {
   return from_scalar(without_gil([x = self] { return x.item(); }));
@@ -61,7 +66,8 @@ Index to_index(nb::handle object) {
     return Slice{start, stop, step};
   }
   if (const auto position = to_position(object)) return *position;
-  throw IndexError(std::string("index: an index is an integer, a slice, None or an ellipsis, not ") + nb::inst_name(object).c_str());
+  throw IndexError(std::string("index: an index is an integer, a slice, None or an ellipsis, not ") +
+                   nb::inst_name(object).c_str());
 }
 
 Array get_item(const Array& x, nb::handle key) {
@@ -75,12 +81,14 @@ Array get_item(const Array& x, nb::handle key) {
 /// Left to Python, another library's reflected operator would take over, and compute other bits.
 nb::object decline(const char* op, nb::handle other) {
   if (!nb::hasattr(other, "__array__")) return nb::not_implemented();
-  throw TypeError(std::string(op) + ": cannot mix an isobit array with " + nb::inst_name(other).c_str() + "; convert it with isobit.asarray");
+  throw TypeError(std::string(op) + ": cannot mix an isobit array with " + nb::inst_name(other).c_str() +
+                  "; convert it with isobit.asarray");
 }
 
 void bind_operator(ArrayClass& array, const std::string& method, const char* op, auto function) {
   array.def(("__" + method + "__").c_str(), function, nb::is_operator());
-  array.def(("__" + method + "__").c_str(), [op](const Array&, nb::handle other) { return decline(op, other); }, nb::is_operator());
+  array.def(("__" + method + "__").c_str(), [op](const Array&, nb::handle other) { return decline(op, other); },
+            nb::is_operator());
 }
 
 void bind_operators(ArrayClass& array) {
@@ -88,17 +96,27 @@ void bind_operators(ArrayClass& array) {
   const auto forward = [](const char* op) {
     return [op](const Array& x, const Operand& other) { return detail::apply(op, {x, other}); };
   };
-  for (const auto& [method, op] : std::to_array<Names>({{"add", "add"}, {"sub", "subtract"}, {"mul", "multiply"},
-                                                      {"truediv", "divide"}, {"floordiv", "floor_divide"}, {"mod", "remainder"}})) {
+  for (const auto& [method, op] : std::to_array<Names>({{"add", "add"},
+                                                        {"sub", "subtract"},
+                                                        {"mul", "multiply"},
+                                                        {"truediv", "divide"},
+                                                        {"floordiv", "floor_divide"},
+                                                        {"mod", "remainder"}})) {
     bind_operator(array, method, op, forward(op));
-    bind_operator(array, std::string("r") + method, op, [op = op](const Array& x, const Operand& other) { return detail::apply(op, {other, x}); });
-    bind_operator(array, std::string("i") + method, op, [op = op](nb::pointer_and_handle<Array> x, const Operand& other) {
-      detail::apply_in_place(op, *x.p, other);
-      return nb::borrow<nb::typed<nb::object, Array>>(x.h);
-    });
+    bind_operator(array, std::string("r") + method, op,
+                  [op = op](const Array& x, const Operand& other) { return detail::apply(op, {other, x}); });
+    bind_operator(array, std::string("i") + method, op,
+                  [op = op](nb::pointer_and_handle<Array> x, const Operand& other) {
+                    detail::apply_in_place(op, *x.p, other);
+                    return nb::borrow<nb::typed<nb::object, Array>>(x.h);
+                  });
   }
-  for (const auto& [method, op] : std::to_array<Names>({{"eq", "equal"}, {"ne", "not_equal"}, {"lt", "less"},
-                                                      {"le", "less_equal"}, {"gt", "greater"}, {"ge", "greater_equal"}})) {
+  for (const auto& [method, op] : std::to_array<Names>({{"eq", "equal"},
+                                                        {"ne", "not_equal"},
+                                                        {"lt", "less"},
+                                                        {"le", "less_equal"},
+                                                        {"gt", "greater"},
+                                                        {"ge", "greater_equal"}})) {
     bind_operator(array, method, op, forward(op));
   }
   array.def("__neg__", &negative).def("__pos__", &positive).def("__abs__", &isobit::abs);
@@ -109,19 +127,24 @@ void bind_operators(ArrayClass& array) {
 
 void bind_conversions(ArrayClass& array) {
   array.def("item", &item, nb::sig("def item(self) -> bool | int | float"), "The value of an array of one element.")
-      .def("tolist", [](const Array& x) -> nb::any { return nb::borrow<nb::any>(to_plain_numpy(x).attr("tolist")()); }, "Nested lists of Python numbers.")
+      .def(
+          "tolist", [](const Array& x) -> nb::any { return nb::borrow<nb::any>(to_plain_numpy(x).attr("tolist")()); },
+          "Nested lists of Python numbers.")
       .def("__bool__", [](const Array& x) { return nb::bool_(item(x)); })
       .def("__int__", [](const Array& x) { return nb::int_(item(x)); })
       .def("__float__", [](const Array& x) { return nb::float_(item(x)); })
-      .def("__index__", [](const Array& x) {
-        if (x.ndim() > 0 || x.dtype() < int8 || x.dtype() > uint64) throw TypeError("only an integer array with no axes is an index");
-        return nb::int_(item(x));
-      })
+      .def("__index__",
+           [](const Array& x) {
+             if (x.ndim() > 0 || x.dtype() < int8 || x.dtype() > uint64)
+               throw TypeError("only an integer array with no axes is an index");
+             return nb::int_(item(x));
+           })
       .def("__array__", &to_numpy, "dtype"_a = nb::none(), "copy"_a = nb::none(),
            nb::sig("def __array__(self, dtype: typing.Any = None, copy: bool | None = None) -> typing.Any"))
       .def("_row_major_words", [](const Array& x) { return nb::borrow<nb::any>(host_words(x, Order::row_major)); })
       .def("__repr__", [](const Array& x) {
-        const nb::object elements = nb::module_::import_("numpy").attr("array2string")(to_plain_numpy(x), "separator"_a = ", ", "prefix"_a = "Array(");
+        const nb::object elements = nb::module_::import_("numpy").attr("array2string")(
+            to_plain_numpy(x), "separator"_a = ", ", "prefix"_a = "Array(");
         return nb::str("Array({}, dtype={}, device='{}')").format(elements, name(x.dtype()), x.device().name());
       });
 }
@@ -134,9 +157,11 @@ std::int64_t first_size(const Array& x) {
 }  // namespace
 
 void bind_array(nb::module_& module) {
-  ArrayClass array(module, "Array", "An n-dimensional value. Ops record what to compute; `eval`, or reading a value, computes it.");
+  ArrayClass array(module, "Array",
+                   "An n-dimensional value. Ops record what to compute; `eval`, or reading a value, computes it.");
   array.def_prop_ro("shape", [](const Array& x) { return to_tuple(x.shape()); })
-      .def_prop_ro("strides", [](const Array& x) { return to_tuple(x.strides()); }, "In elements.")
+      .def_prop_ro(
+          "strides", [](const Array& x) { return to_tuple(x.strides()); }, "In elements.")
       .def_prop_ro("ndim", &Array::ndim)
       .def_prop_ro("size", &Array::size)
       .def_prop_ro("dtype", &Array::dtype)
@@ -144,14 +169,18 @@ void bind_array(nb::module_& module) {
       .def_prop_ro("T", &transpose, "The array with its axes reversed.")
       .def_prop_ro("mT", &matrix_transpose, "The array with its last two axes swapped.")
       .def("view", &Array::view, "dtype"_a, "The same bits as another dtype. Another item size rescales the last axis.")
-      .def("to_device", [](const Array& self, const DeviceLike& device) {
-        return without_gil([&, x = self] { return x.to_device(to_device(device)); });
-      }, "device"_a, "The same values on another device.")
+      .def(
+          "to_device",
+          [](const Array& self, const DeviceLike& device) {
+            return without_gil([&, x = self] { return x.to_device(to_device(device)); });
+          },
+          "device"_a, "The same values on another device.")
       .def("__getitem__", &get_item, "key"_a.none())
       .def("__len__", &first_size)
       .def("__iter__", [](const Array& x) {
         const nb::dict builtins = nb::builtins();
-        return nb::typed<nb::iterator, Array>(nb::iter(builtins["map"](nb::cast(x, nb::rv_policy::copy).attr("__getitem__"), builtins["range"](first_size(x)))));
+        return nb::typed<nb::iterator, Array>(nb::iter(
+            builtins["map"](nb::cast(x, nb::rv_policy::copy).attr("__getitem__"), builtins["range"](first_size(x)))));
       });
   bind_operators(array);
   bind_conversions(array);

@@ -50,7 +50,8 @@ void translate(const std::exception_ptr& thrown, void* payload) {
 void bind_errors(nb::module_& module) {
   static OwnErrors own;
   own.axis = define_error(module, "AxisError", "An axis is out of range or repeated.", PyExc_IndexError);
-  own.device = define_error(module, "DeviceError", "A device is unknown, missing or failing, or operands are on different devices.",
+  own.device = define_error(module, "DeviceError",
+                            "A device is unknown, missing or failing, or operands are on different devices.",
                             PyExc_RuntimeError);
   nb::register_exception_translator(translate, &own);
 }

@@ -16,14 +16,16 @@ Jit parse_jit(const std::string& name) {
 thread_local std::list<OptionsScope> entered;
 
 void bind_options(nb::module_& module) {
-  nb::class_<Options>(module, "options", "Sets how work is done inside a `with` block, on this thread. No option changes a bit.")
+  nb::class_<Options>(module, "options",
+                      "Sets how work is done inside a `with` block, on this thread. No option changes a bit.")
       .def(
           "__init__",
-          [](Options* self, std::optional<bool> fusion, std::optional<int> threads, const std::optional<std::string>& jit,
-             const std::optional<Stream>& stream) {
+          [](Options* self, std::optional<bool> fusion, std::optional<int> threads,
+             const std::optional<std::string>& jit, const std::optional<Stream>& stream) {
             new (self) Options{fusion, threads, jit ? std::optional(parse_jit(*jit)) : std::nullopt, stream};
           },
-          nb::kw_only(), "fusion"_a = nb::none(), "threads"_a = nb::none(), "jit"_a = nb::none(), "stream"_a = nb::none())
+          nb::kw_only(), "fusion"_a = nb::none(), "threads"_a = nb::none(), "jit"_a = nb::none(),
+          "stream"_a = nb::none())
       .def("__enter__", [](const Options& self) { entered.emplace_back(self); })
       .def("__exit__", [](const Options&, const nb::args&) {
         if (!entered.empty()) entered.pop_back();
@@ -38,20 +40,29 @@ void bind_devices(nb::module_& module) {
       .def("__str__", &Device::name)
       .def("__repr__", [](const Device& self) { return "Device('" + self.name() + "')"; })
       .def("__hash__", [](const Device& self) { return nb::hash(nb::cast(self.name())); })
-      .def("__eq__", [](const Device& self, nb::handle other) {
-        return (nb::isinstance<Device>(other) || nb::isinstance<nb::str>(other)) && nb::str(other).equal(nb::cast(self.name()));
-      }, "other"_a.none());
+      .def(
+          "__eq__",
+          [](const Device& self, nb::handle other) {
+            return (nb::isinstance<Device>(other) || nb::isinstance<nb::str>(other)) &&
+                   nb::str(other).equal(nb::cast(self.name()));
+          },
+          "other"_a.none());
   module.def("devices", &devices, "Every device that works on this machine.");
   module.def("default_device", &default_device, "Where new arrays go when no device is named.");
-  module.def("set_default_device", [](const DeviceLike& device) { set_default_device(to_device(device)); }, "device"_a,
-             "Sets where new arrays go, for every thread.");
+  module.def(
+      "set_default_device", [](const DeviceLike& device) { set_default_device(to_device(device)); }, "device"_a,
+      "Sets where new arrays go, for every thread.");
 
   nb::class_<Stream>(module, "Stream", "A queue of work on one device. Choose it with `options(stream=...)`.")
-      .def("__init__", [](Stream* self, const std::optional<DeviceLike>& device) { new (self) Stream(to_device(device)); },
-           "device"_a = nb::none())
+      .def(
+          "__init__",
+          [](Stream* self, const std::optional<DeviceLike>& device) { new (self) Stream(to_device(device)); },
+          "device"_a = nb::none())
       .def_prop_ro("device", &Stream::device)
-      .def("synchronize", &Stream::synchronize, nb::call_guard<nb::gil_scoped_release>(), "Waits for this stream's work.");
-  module.def("synchronize", &synchronize, nb::call_guard<nb::gil_scoped_release>(), "Waits for all work launched so far.");
+      .def("synchronize", &Stream::synchronize, nb::call_guard<nb::gil_scoped_release>(),
+           "Waits for this stream's work.");
+  module.def("synchronize", &synchronize, nb::call_guard<nb::gil_scoped_release>(),
+             "Waits for all work launched so far.");
 }
 
 void bind_insight(nb::module_& module) {
@@ -63,18 +74,22 @@ void bind_insight(nb::module_& module) {
       .def_ro("live_bytes", &Stats::live_bytes, "Bytes that they hold now.")
       .def_ro("peak_bytes", &Stats::peak_bytes, "The most that they have held at once.")
       .def("__repr__", [](const Stats& s) {
-        return nb::str("Stats(compiles={}, cache_hits={}, launches={}, allocated_bytes={}, live_bytes={}, peak_bytes={})")
+        return nb::str(
+                   "Stats(compiles={}, cache_hits={}, launches={}, allocated_bytes={}, live_bytes={}, peak_bytes={})")
             .format(s.compiles, s.cache_hits, s.launches, s.allocated_bytes, s.live_bytes, s.peak_bytes);
       });
   module.def("stats", &stats, "A snapshot of the counters.");
 
   nb::class_<KernelInfo>(module, "KernelInfo", "One fused kernel.")
       .def_ro("name", &KernelInfo::name)
-      .def_prop_ro("shape", [](const KernelInfo& self) { return to_tuple(self.shape); }, "What it iterates over, with axes merged.")
+      .def_prop_ro(
+          "shape", [](const KernelInfo& self) { return to_tuple(self.shape); },
+          "What it iterates over, with axes merged.")
       .def_ro("inputs", &KernelInfo::inputs)
       .def_ro("outputs", &KernelInfo::outputs)
       .def_ro("launches", &KernelInfo::launches, "The schedule of each launch. A long reduction takes more than one.")
-      .def("source", &KernelInfo::source, "target"_a, "Its source for 'cpu', 'cuda' or 'opencl', on any machine, or its 'ir'.")
+      .def("source", &KernelInfo::source, "target"_a,
+           "Its source for 'cpu', 'cuda' or 'opencl', on any machine, or its 'ir'.")
       .def("__repr__", nb::overload_cast<const KernelInfo&>(&to_string));
   nb::class_<Explanation>(module, "Explanation", "The kernels that evaluating some arrays would run.")
       .def_prop_ro("kernels", [](const Explanation& self) { return self.kernels; })

@@ -27,7 +27,8 @@ std::optional<Scalar> to_builtin_scalar(nb::handle object) {
 
 std::optional<Scalar> to_scalar(nb::handle object) {
   if (const auto scalar = to_builtin_scalar(object)) return scalar;
-  if (nb::isinstance<Array>(object) || !nb::isinstance(object, nb::module_::import_("numpy").attr("generic"))) return std::nullopt;
+  if (nb::isinstance<Array>(object) || !nb::isinstance(object, nb::module_::import_("numpy").attr("generic")))
+    return std::nullopt;
   return to_builtin_scalar(object.attr("item")());
 }
 

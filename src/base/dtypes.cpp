@@ -61,9 +61,9 @@ uint64_t encode_real(std::string_view op, double value, DType dtype) {
 }  // namespace
 
 std::string_view name(DType dtype) {
-  constexpr std::array<std::string_view, all_dtypes.size()> names{
-      "bool",   "int8",   "int16",   "int32",    "int64",   "uint8",  "uint16",
-      "uint32", "uint64", "float16", "bfloat16", "float32", "float64"};
+  constexpr std::array<std::string_view, all_dtypes.size()> names{"bool",     "int8",    "int16",  "int32",  "int64",
+                                                                  "uint8",    "uint16",  "uint32", "uint64", "float16",
+                                                                  "bfloat16", "float32", "float64"};
   return names[static_cast<int>(dtype)];
 }
 
@@ -93,7 +93,9 @@ DType promote(DType dtype, const Scalar& scalar) {
   return dtype == bool_ || (is_float(own) && !is_float(dtype)) ? own : dtype;
 }
 
-uint64_t encode_float(double value, DType dtype) { return convert_float(std::bit_cast<uint64_t>(value), float64, dtype); }
+uint64_t encode_float(double value, DType dtype) {
+  return convert_float(std::bit_cast<uint64_t>(value), float64, dtype);
+}
 
 double decode_float(uint64_t bits, DType dtype) { return std::bit_cast<double>(convert_float(bits, dtype, float64)); }
 

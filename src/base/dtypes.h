@@ -41,7 +41,8 @@ constexpr uint64_t highest_bits(DType dtype) { return low_bits(bit_width(dtype) 
 /// The low bits of `word`, sign-extended if `dtype` is signed and zero-extended otherwise.
 constexpr uint64_t extend(uint64_t word, DType dtype) {
   const int spare = 64 - bit_width(dtype);
-  return is_signed(dtype) ? static_cast<uint64_t>(static_cast<int64_t>(word << spare) >> spare) : word << spare >> spare;
+  return is_signed(dtype) ? static_cast<uint64_t>(static_cast<int64_t>(word << spare) >> spare)
+                          : word << spare >> spare;
 }
 
 /// `result_type`, or nothing where there is none.

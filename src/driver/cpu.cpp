@@ -22,7 +22,9 @@ struct InstructionSet {
 InstructionSet instruction_set(Language language) {
   switch (language) {
     case Language::c_avx512:
-      return {"avx512", Target::cpu(language, 64), {"-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mfma", "-mf16c"}};
+      return {"avx512",
+              Target::cpu(language, 64),
+              {"-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mfma", "-mf16c"}};
     case Language::c_avx2: return {"avx2", Target::cpu(language, 32), {"-mavx2", "-mfma", "-mf16c"}};
     case Language::c_neon: return {"neon", Target::cpu(language, 16), {}};
     // With no fma instruction, the C library's exact one serves.
@@ -120,6 +122,7 @@ class CpuDriver final : public Driver {
 
 }  // namespace
 
-const Backend cpu{[] { return 1; }, [](int /*index*/) -> std::unique_ptr<Driver> { return std::make_unique<CpuDriver>(); }};
+const Backend cpu{[] { return 1; },
+                  [](int /*index*/) -> std::unique_ptr<Driver> { return std::make_unique<CpuDriver>(); }};
 
 }  // namespace isobit::driver

@@ -103,7 +103,8 @@ class CudaModule final : public Module {
     for (const Memory& buffer : launch.buffers) parameters_.push_back(static_cast<const void*>(&buffer));
     for (const uint64_t& word : launch.words) parameters_.push_back(&word);
     const InContext scope(context_);
-    api().check(api().launch(function_, launch.groups, 1, 1, launch.group_size, 1, 1, 0, launch.queue, parameters_.data(), nullptr),
+    api().check(api().launch(function_, launch.groups, 1, 1, launch.group_size, 1, 1, 0, launch.queue,
+                             parameters_.data(), nullptr),
                 "launching a kernel");
   }
 
@@ -197,7 +198,8 @@ class CudaDriver final : public Driver {
 
   void download(Queue queue, std::span<std::byte> to, Memory from, int64_t offset) override {
     const InContext scope(context_);
-    api().check(api().download(to.data(), static_cast<std::byte*>(from) + offset, to.size(), queue), "copying to the host");
+    api().check(api().download(to.data(), static_cast<std::byte*>(from) + offset, to.size(), queue),
+                "copying to the host");
     synchronize(queue);
   }
 
@@ -221,7 +223,8 @@ int count_devices() {
 
 }  // namespace
 
-const Backend cuda{count_devices,
-                   [](int index) -> std::unique_ptr<Driver> { return std::make_unique<CudaDriver>(device_handle(index)); }};
+const Backend cuda{count_devices, [](int index) -> std::unique_ptr<Driver> {
+                     return std::make_unique<CudaDriver>(device_handle(index));
+                   }};
 
 }  // namespace isobit::driver

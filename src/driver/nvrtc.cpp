@@ -19,8 +19,9 @@ platform::Library find_nvrtc(int newest_major) {
   std::vector<std::string> candidates;
   for (int major = newest_major; major >= oldest_major; --major) {
     const std::string file = fmt::format("libnvrtc.so.{}", major);
-    candidates.insert(candidates.end(), {file, toolkit / "lib64" / file, wheels / fmt::format("cu{}", major) / "lib" / file,
-                                         wheels / "cuda_nvrtc" / "lib" / file});
+    candidates.insert(candidates.end(),
+                      {file, toolkit / "lib64" / file, wheels / fmt::format("cu{}", major) / "lib" / file,
+                       wheels / "cuda_nvrtc" / "lib" / file});
   }
   try {
     return platform::Library(candidates);
@@ -41,12 +42,18 @@ Nvrtc::Nvrtc(int newest_major, int architecture) : library_(find_nvrtc(newest_ma
   const int nearest = std::ranges::max(known);
   knows_architecture_ = nearest == architecture;
   options_.push_back(fmt::format("--gpu-architecture={}_{}", knows_architecture_ ? "sm" : "compute", nearest));
+  // Leaves out built-in declarations that kernels never use, which saves part of each compile.
+  if (version() >= std::pair(12, 4)) options_.emplace_back("--minimal");
+}
+
+std::pair<int, int> Nvrtc::version() const {
+  std::pair numbers(0, 0);
+  version_(&numbers.first, &numbers.second);
+  return numbers;
 }
 
 std::string Nvrtc::identity() const {
-  int major = 0;
-  int minor = 0;
-  version_(&major, &minor);
+  const auto [major, minor] = version();
   return fmt::format("nvrtc {}.{} {}", major, minor, join(options_, " "));
 }
 

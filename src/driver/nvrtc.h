@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/platform.h"
@@ -25,14 +26,17 @@ class Nvrtc {
   int (*version_)(int*, int*) = library_["nvrtcVersion"];
   int (*architecture_count_)(int*) = library_["nvrtcGetNumSupportedArchs"];
   int (*architectures_)(int*) = library_["nvrtcGetSupportedArchs"];
-  int (*create_)(Program*, const char*, const char*, int, const char* const*, const char* const*) = library_["nvrtcCreateProgram"];
+  int (*create_)(Program*, const char*, const char*, int, const char* const*,
+                 const char* const*) = library_["nvrtcCreateProgram"];
   int (*destroy_)(Program*) = library_["nvrtcDestroyProgram"];
   int (*compile_)(Program, int, const char* const*) = library_["nvrtcCompileProgram"];
 
+  std::pair<int, int> version() const;
   /// The program's "CUBIN", "PTX" or "ProgramLog".
   std::string fetch(Program program, const std::string& part) const;
 
-  std::vector<std::string> options_{"--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true", "--std=c++17"};
+  std::vector<std::string> options_{"--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true",
+                                    "--std=c++17"};
   bool knows_architecture_ = false;
 };
 

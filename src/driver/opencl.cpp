@@ -48,10 +48,13 @@ struct Api {
   int (*release_event)(Handle) = library["clReleaseEvent"];
   Memory (*create_buffer)(Handle, uint64_t, Size, void*, int*) = library["clCreateBuffer"];
   int (*release_buffer)(Memory) = library["clReleaseMemObject"];
-  int (*write)(Queue, Memory, unsigned, Size, Size, const void*, unsigned, const Handle*, Handle*) = library["clEnqueueWriteBuffer"];
-  int (*read)(Queue, Memory, unsigned, Size, Size, void*, unsigned, const Handle*, Handle*) = library["clEnqueueReadBuffer"];
+  int (*write)(Queue, Memory, unsigned, Size, Size, const void*, unsigned, const Handle*,
+               Handle*) = library["clEnqueueWriteBuffer"];
+  int (*read)(Queue, Memory, unsigned, Size, Size, void*, unsigned, const Handle*,
+              Handle*) = library["clEnqueueReadBuffer"];
   Handle (*from_source)(Handle, unsigned, const char**, const Size*, int*) = library["clCreateProgramWithSource"];
-  Handle (*from_binary)(Handle, unsigned, const Handle*, const Size*, const char**, int*, int*) = library["clCreateProgramWithBinary"];
+  Handle (*from_binary)(Handle, unsigned, const Handle*, const Size*, const char**, int*,
+                        int*) = library["clCreateProgramWithBinary"];
   int (*build)(Handle, unsigned, const Handle*, const char*, void*, void*) = library["clBuildProgram"];
   int (*build_info)(Handle, Handle, unsigned, Size, void*, Size*) = library["clGetProgramBuildInfo"];
   int (*program_info)(Handle, unsigned, Size, void*, Size*) = library["clGetProgramInfo"];
@@ -59,7 +62,8 @@ struct Api {
   Handle (*create_kernel)(Handle, const char*, int*) = library["clCreateKernel"];
   int (*kernel_info)(Handle, Handle, unsigned, Size, void*, Size*) = library["clGetKernelWorkGroupInfo"];
   int (*set_argument)(Handle, unsigned, Size, const void*) = library["clSetKernelArg"];
-  int (*launch)(Queue, Handle, unsigned, const Size*, const Size*, const Size*, unsigned, const Handle*, Handle*) = library["clEnqueueNDRangeKernel"];
+  int (*launch)(Queue, Handle, unsigned, const Size*, const Size*, const Size*, unsigned, const Handle*,
+                Handle*) = library["clEnqueueNDRangeKernel"];
 };
 
 const Api& api() {
@@ -125,14 +129,16 @@ class OpenclModule final : public Module {
  public:
   OpenclModule(Handle program, Handle device, const std::string& entry)
       : kernel_(create("finding a kernel", api().create_kernel, program, entry.c_str())),
-        max_group_size_(static_cast<int>(query<Size>(api().kernel_info, kernel_, device, Api::kernel_max_group_size))) {}
+        max_group_size_(static_cast<int>(query<Size>(api().kernel_info, kernel_, device, Api::kernel_max_group_size))) {
+  }
 
   int max_group_size() const override { return max_group_size_; }
 
   void launch(const Launch& launch) override {
     unsigned slot = 0;
     const auto pass = [&](const auto& argument) {
-      check(api().set_argument(kernel_, slot++, sizeof argument, static_cast<const void*>(&argument)), "passing an argument");
+      check(api().set_argument(kernel_, slot++, sizeof argument, static_cast<const void*>(&argument)),
+            "passing an argument");
     };
     std::ranges::for_each(launch.buffers, pass);
     std::ranges::for_each(launch.words, pass);
@@ -160,7 +166,8 @@ class OpenclDriver final : public Driver {
              .capacity = ask<int64_t>(Api::device_memory_size)};
     const uint64_t needed = Api::has_subnormals | Api::has_exact_divide_and_sqrt;
     require<DeviceError>((ask<uint64_t>(Api::device_float_config) & needed) == needed,
-                         "{} lacks subnormals or correctly rounded division, so its bits would differ", info_.description);
+                         "{} lacks subnormals or correctly rounded division, so its bits would differ",
+                         info_.description);
     context_ = create("making a context", api().create_context, nullptr, 1U, &device_, nullptr, nullptr);
   }
 
@@ -205,7 +212,8 @@ class OpenclDriver final : public Driver {
     const Owned program = build(create("reading source", api().from_source, context_, 1U, &text, nullptr));
     std::string binary(query<Size>(api().program_info, program.get(), Api::program_binary_sizes), '\0');
     char* destination = binary.data();
-    check(api().program_info(program.get(), Api::program_binaries, sizeof destination, static_cast<void*>(&destination), nullptr),
+    check(api().program_info(program.get(), Api::program_binaries, sizeof destination, static_cast<void*>(&destination),
+                             nullptr),
           "fetching a binary");
     return binary;
   }
@@ -213,7 +221,8 @@ class OpenclDriver final : public Driver {
   std::unique_ptr<Module> load(const std::string& binary, const std::string& entry) override {
     const char* bytes = binary.data();
     const Size size = binary.size();
-    const Owned program = build(create("loading a kernel", api().from_binary, context_, 1U, &device_, &size, &bytes, nullptr));
+    const Owned program =
+        build(create("loading a kernel", api().from_binary, context_, 1U, &device_, &size, &bytes, nullptr));
     return std::make_unique<OpenclModule>(program.get(), device_, entry);
   }
 
@@ -241,7 +250,8 @@ class OpenclDriver final : public Driver {
 
 }  // namespace
 
-const Backend opencl{[] { return length(all_devices()); },
-                     [](int index) -> std::unique_ptr<Driver> { return std::make_unique<OpenclDriver>(all_devices()[index]); }};
+const Backend opencl{
+    [] { return length(all_devices()); },
+    [](int index) -> std::unique_ptr<Driver> { return std::make_unique<OpenclDriver>(all_devices()[index]); }};
 
 }  // namespace isobit::driver

@@ -3,7 +3,8 @@
 namespace isobit::emit {
 namespace {
 
-constexpr std::string_view prelude = R"(typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
+constexpr std::string_view prelude =
+    R"(typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
 typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;
 typedef float f32; typedef double f64; typedef uint2 u32x2; typedef uint4 u32x4;
 #define make_u32x2 make_uint2

@@ -14,7 +14,7 @@ namespace {
 using namespace ir;
 
 /// How far ahead of a streaming load a CPU prefetches. Its own prefetcher stops at each page boundary.
-#define prefetch_bytes (getenv("T_PREFETCH") ? atoi(getenv("T_PREFETCH")) : 2048)
+#define prefetch_bytes (getenv("T_PREFETCH") ? atoi(getenv("T_PREFETCH")) : 4096)
 
 /// The parts of a load or a store, as text.
 struct Access {
@@ -149,7 +149,10 @@ class Emitter {
     const Access access = describe(id);
     if (!access.is_store) {
       const bool is_vector = access.type.lanes > 1;
-      const std::string zero = !is_vector ? "0" : dialect_.vectors ? "{0}" : access.type.lanes == 2 ? "make_u32x2(0, 0)" : "make_u32x4(0, 0, 0, 0)";
+      const std::string zero = !is_vector               ? "0"
+                               : dialect_.vectors       ? "{0}"
+                               : access.type.lanes == 2 ? "make_u32x2(0, 0)"
+                                                        : "make_u32x4(0, 0, 0, 0)";
       if (access.condition.empty() && access.count.empty()) {
         prefetch(access);
         return line(c_.type(access.type) + " " + whole(access));
@@ -167,7 +170,8 @@ class Emitter {
 
   void prefetch(const Access& access) {
     if (!dialect_.vectors || !access.hints.streaming || prefetch_bytes == 0) return;
-    line(fmt::format("__builtin_prefetch((const char*)({} + {}) + {}, 0, {});", access.array, access.index, prefetch_bytes, getenv("T_LOCALITY") ? getenv("T_LOCALITY") : "2"));
+    line(fmt::format("__builtin_prefetch((const char*)({} + {}) + {}, 0, {});", access.array, access.index,
+                     prefetch_bytes, getenv("T_LOCALITY") ? getenv("T_LOCALITY") : "2"));
   }
 
   std::string pointer(const Access& access) {
@@ -206,11 +210,12 @@ class Emitter {
     };
     const std::string_view spelling = masked("bytes").empty() && size >= 4 ? masked("words") : masked("bytes");
     if (access.stride.empty() && !spelling.empty()) {
-      return fmt::format(fmt::runtime(spelling), access.value, pointer(access), fmt::format("({} * {})", access.count, size));
+      return fmt::format(fmt::runtime(spelling), access.value, pointer(access),
+                         fmt::format("({} * {})", access.count, size));
     }
     // Indexing a copy lets the vector itself stay in a register on the common path.
-    const std::string loop = fmt::format("{} t = {}; for (int j = 0; j < {}; ++j) {}", c_.type(access.type), access.value,
-                                         access.count, access.move(access.lane("j"), "t[j]"));
+    const std::string loop = fmt::format("{} t = {}; for (int j = 0; j < {}; ++j) {}", c_.type(access.type),
+                                         access.value, access.count, access.move(access.lane("j"), "t[j]"));
     return access.is_store ? loop : fmt::format("{} {} = t;", loop, access.value);
   }
 
@@ -225,7 +230,8 @@ class Emitter {
 }  // namespace
 
 std::string source(std::span<const Kernel> kernels, const Dialect& dialect) {
-  return std::string(dialect.prelude) + join(kernels, "", [&](const Kernel& kernel) { return Emitter(kernel, dialect).run(); });
+  return std::string(dialect.prelude) +
+         join(kernels, "", [&](const Kernel& kernel) { return Emitter(kernel, dialect).run(); });
 }
 
 std::string signature(const Kernel& kernel, const Instruction& instruction) {

@@ -25,8 +25,8 @@ Type Expressions::representation(Type type) const {
 std::string Expressions::type(Type type) {
   type = representation(type);
   if (type.lanes > 1 && dialect_.vectors) {
-    typedefs_.insert(fmt::format("typedef {} {} __attribute__((vector_size({})));\n", name(Type{type.dtype}), name(type),
-                                 type.bytes()));
+    typedefs_.insert(fmt::format("typedef {} {} __attribute__((vector_size({})));\n", name(Type{type.dtype}),
+                                 name(type), type.bytes()));
   }
   return name(type);
 }

@@ -68,7 +68,8 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
     if (!node.is_op()) continue;
     const Inlined& own = inlined[number];
     // A generated or broadcast array can be far larger than memory, so it is never stored unasked.
-    const bool is_worth_keeping = own.follows_reduction || ((keep == Keep::all_held || own.repeats_work) && node.size <= own.largest_input);
+    const bool is_worth_keeping =
+        own.follows_reduction || ((keep == Keep::all_held || own.repeats_work) && node.size <= own.largest_input);
     if (!fuses || (graph.is_held(node) && is_worth_keeping)) is_wanted[number] = true;
     if (is_wanted[number] || node.kind == Node::Kind::reduce || (owners[number] == several && own.is_heavy())) {
       is_boundary[number] = true;

@@ -16,7 +16,8 @@ struct Prepared {
   std::vector<runtime::Runnable> kernels;
 };
 
-/// Plans and compiles. A compiled kernel may allow smaller groups than its device does, and then the plan is made again.
+/// Plans and compiles. A compiled kernel may allow smaller groups than its device does, and then the plan is made
+/// again.
 Prepared prepare(const kernels::Problem& problem, runtime::Device& device) {
   constexpr int least_group_size = 2;
   for (Target target = device.target();;) {
@@ -49,11 +50,13 @@ void run(Step& step) {
   for (const Donation& donation : donations) {
     buffers[first_output + donation.output] = buffers[donation.input];
     offsets[donation.output] = donation.offset;
-    std::ranges::find(step.problem.ports, first_output + donation.output, &kernels::Port::buffer)->offset = donation.offset;
+    std::ranges::find(step.problem.ports, first_output + donation.output, &kernels::Port::buffer)->offset =
+        donation.offset;
   }
   for (int output = 0; output < length(step.outputs); ++output) {
     const Node& node = *step.outputs[output];
-    if (!buffers[first_output + output]) buffers[first_output + output] = device.allocate(node.size * itemsize(node.dtype), *stream);
+    if (!buffers[first_output + output])
+      buffers[first_output + output] = device.allocate(node.size * itemsize(node.dtype), *stream);
   }
   const Prepared prepared = prepare(step.problem, device);
   for (const int64_t bytes : prepared.plan.temporaries) buffers.push_back(device.allocate(bytes, *stream));
@@ -84,7 +87,8 @@ void evaluate(std::span<Node* const> targets, Keep keep) {
   if (targets.empty()) return;
   const auto held = targets[0]->device.lock();
   std::vector<Node*> pending;
-  std::ranges::copy_if(targets, std::back_inserter(pending), [](const Node* node) { return node->kind != Node::Kind::stored; });
+  std::ranges::copy_if(targets, std::back_inserter(pending),
+                       [](const Node* node) { return node->kind != Node::Kind::stored; });
   if (pending.empty()) return;
 
   const platform::DefaultFloatMode float_mode;

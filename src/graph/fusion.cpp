@@ -15,7 +15,10 @@ namespace {
 class Planner {
  public:
   Planner(std::span<Node* const> targets, Keep keep)
-      : graph_(targets), boundaries_(choose_boundaries(graph_, targets, keep)), producer_(graph_.size(), -1), last_reader_(graph_.size(), -1) {}
+      : graph_(targets),
+        boundaries_(choose_boundaries(graph_, targets, keep)),
+        producer_(graph_.size(), -1),
+        last_reader_(graph_.size(), -1) {}
 
   FusionPlan run() {
     for (Fused& own : inline_each()) place(std::move(own));
@@ -27,7 +30,8 @@ class Planner {
     plan.steps.reserve(kernels_.size());
     for (Fused& fused : kernels_) {
       Step& step = plan.steps.emplace_back(add_stores(std::move(fused)));
-      for (Step::Input& input : step.inputs) input.is_last_use = last_need[input.node->number] == length(plan.steps) - 1;
+      for (Step::Input& input : step.inputs)
+        input.is_last_use = last_need[input.node->number] == length(plan.steps) - 1;
     }
     return plan;
   }
@@ -63,7 +67,8 @@ class Planner {
       last_producer = std::max(last_producer, producer_[input->number]);
       last_reader = std::max(last_reader, last_reader_[input->number]);
     }
-    if ((last_reader > last_producer && join(node, last_reader)) || (last_producer >= 0 && join(node, last_producer))) return;
+    if ((last_reader > last_producer && join(node, last_reader)) || (last_producer >= 0 && join(node, last_producer)))
+      return;
     kernels_.emplace_back();
     assign(length(kernels_) - 1, std::move(own));
   }

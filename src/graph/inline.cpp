@@ -134,13 +134,16 @@ class Inliner {
       ++size_.scalars;
       return fused_.problem.add({.kind = Term::Kind::scalar, .dtype = node.dtype, .stage = stage}, node.bits);
     }
-    if (const auto member = std::ranges::find(fused_.members, &node, &Fused::Member::node); member != fused_.members.end()) {
+    if (const auto member = std::ranges::find(fused_.members, &node, &Fused::Member::node);
+        member != fused_.members.end()) {
       // Another thread computes any other element of it, so only the element in hand can be used.
-      const bool is_in_hand = view.offset == 0 && view.strides == member->strides && fused_.problem.program[member->term].stage == stage;
+      const bool is_in_hand =
+          view.offset == 0 && view.strides == member->strides && fused_.problem.program[member->term].stage == stage;
       return is_in_hand ? member->term : fail(Obstacle{});
     }
     const auto known = std::ranges::find_if(known_, [&](const Known& other) {
-      return other.node == &node && other.stage == stage && other.offset == view.offset && other.strides == view.strides;
+      return other.node == &node && other.stage == stage && other.offset == view.offset &&
+             other.strides == view.strides;
     });
     if (known != known_.end()) return known->term;
     const bool is_input = node.kind == Node::Kind::stored || is_boundary_[node.number];
@@ -153,23 +156,30 @@ class Inliner {
     const auto buffer = static_cast<int>(std::ranges::find(fused_.inputs, &node) - fused_.inputs.begin());
     if (buffer == length(fused_.inputs)) fused_.inputs.push_back(&node);
     ++size_.ports;
-    return fused_.problem.add({.kind = Term::Kind::load, .dtype = node.dtype, .stage = stage}, {buffer, view.offset, view.strides});
+    return fused_.problem.add({.kind = Term::Kind::load, .dtype = node.dtype, .stage = stage},
+                              {buffer, view.offset, view.strides});
   }
 
   int compute(Node& node, const View& view, Stage stage) {
     if (node.kind == Node::Kind::constant) return term_for(node, view, stage);
     if (node.kind == Node::Kind::position) {
       ++size_.ports;
-      return fused_.problem.add({.kind = Term::Kind::position, .dtype = int64, .stage = stage}, {-1, view.offset, view.strides});
+      return fused_.problem.add({.kind = Term::Kind::position, .dtype = int64, .stage = stage},
+                                {-1, view.offset, view.strides});
     }
     const bool reduces = node.kind == Node::Kind::reduce;
-    Term term{.kind = reduces ? Term::Kind::reduce : Term::Kind::apply, .dtype = node.dtype, .stage = stage, .op = node.op, .reduction = node.reduction};
+    Term term{.kind = reduces ? Term::Kind::reduce : Term::Kind::apply,
+              .dtype = node.dtype,
+              .stage = stage,
+              .op = node.op,
+              .reduction = node.reduction};
     const Size before = size_;
     std::pair<double, Node*> heaviest{-1, nullptr};
     for (int i = 0; i < length(node.operands); ++i) {
       Node& operand = *node.operands[i].node;
       // A constant is the same through any view.
-      auto seen = layout::compose(reduces ? elements_ : view, operand.kind == Node::Kind::constant ? View{} : node.operands[i].view);
+      auto seen = layout::compose(reduces ? elements_ : view,
+                                  operand.kind == Node::Kind::constant ? View{} : node.operands[i].view);
       if (const auto* split = std::get_if<layout::Split>(&seen)) return fail(*split);
       if (std::holds_alternative<layout::NotAffine>(seen)) return fail(Obstacle{&node});
 

@@ -20,7 +20,9 @@ class Subgraph {
   bool is_held(const Node& node) const { return outside_references_[node.number] > 0; }
 
  private:
-  bool contains(const Node& node) const { return node.number >= 0 && node.number < size() && nodes_[node.number] == &node; }
+  bool contains(const Node& node) const {
+    return node.number >= 0 && node.number < size() && nodes_[node.number] == &node;
+  }
   void visit(Node& node, long references);
 
   std::vector<Node*> nodes_;

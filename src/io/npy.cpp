@@ -14,13 +14,15 @@ Array read_npy(InputFile& file, const std::optional<Device>& device) {
   ops::check_shape("its header", header.shape);
   const int size = itemsize(header.dtype);
   const int64_t byte_count = layout::element_count(header.shape) * size;
-  require(file.remaining() >= byte_count, "it is truncated: the shape {} of {} takes {} bytes, and only {} follow the header",
-          header.shape, header.dtype, byte_count, file.remaining());
+  require(file.remaining() >= byte_count,
+          "it is truncated: the shape {} of {} takes {} bytes, and only {} follow the header", header.shape,
+          header.dtype, byte_count, file.remaining());
 
   const std::shared_ptr<std::byte> memory = runtime::allocate_host(byte_count);
   const std::span bytes(memory.get(), byte_count);
   file.read(bytes);
-  for (int64_t at = 0; header.is_big_endian && at < byte_count; at += size) std::ranges::reverse(bytes.subspan(at, size));
+  for (int64_t at = 0; header.is_big_endian && at < byte_count; at += size)
+    std::ranges::reverse(bytes.subspan(at, size));
   if (header.is_fortran_order) std::ranges::reverse(header.shape);
   const Array x = from_bytes(bytes, header.shape, header.dtype, device);
   return header.is_fortran_order ? transpose(x) : x;

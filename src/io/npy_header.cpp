@@ -18,7 +18,11 @@ constexpr std::size_t data_alignment = 64;
 
 /// NumPy has no bfloat16 of its own, and writes ml_dtypes' as two raw bytes.
 std::string type_code(DType dtype) {
-  const char kind = dtype == bool_ ? 'b' : dtype == bfloat16 ? 'V' : is_float(dtype) ? 'f' : is_signed(dtype) ? 'i' : 'u';
+  const char kind = dtype == bool_      ? 'b'
+                    : dtype == bfloat16 ? 'V'
+                    : is_float(dtype)   ? 'f'
+                    : is_signed(dtype)  ? 'i'
+                                        : 'u';
   return fmt::format("{}{}", kind, itemsize(dtype));
 }
 
@@ -88,7 +92,8 @@ class DictParser {
     const std::string_view code = description.substr(description.find_first_of("<>|=") == 0 ? 1 : 0);
     require(!code.starts_with('O'), "it holds Python objects, which are never unpickled; save an array of numbers");
     const auto* dtype = std::ranges::find(all_dtypes, code, type_code);
-    require(dtype != all_dtypes.end(), "its dtype '{}' is not supported; save bool, integers or real floats of up to 64 bits",
+    require(dtype != all_dtypes.end(),
+            "its dtype '{}' is not supported; save bool, integers or real floats of up to 64 bits",
             printable(description));
     header.dtype = *dtype;
     header.is_big_endian = description.starts_with('>');
@@ -134,7 +139,8 @@ std::string npy_header(DType dtype, const Shape& shape) {
                                  itemsize(dtype) == 1 ? '|' : '<', type_code(dtype), shape);
   const std::size_t before_text = magic.size() + 4;
   text.append(data_alignment - 1 - (before_text + text.size()) % data_alignment, ' ').append("\n");
-  return std::string(magic) + '\1' + '\0' + static_cast<char>(text.size() & 0xff) + static_cast<char>(text.size() >> 8) + text;
+  return std::string(magic) + '\1' + '\0' + static_cast<char>(text.size() & 0xff) +
+         static_cast<char>(text.size() >> 8) + text;
 }
 
 }  // namespace isobit::io

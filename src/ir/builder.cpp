@@ -86,7 +86,9 @@ Value Builder::append(Instruction instruction) {
   return {this, length(kernel_.code) - 1};
 }
 
-Value Builder::constant(Type type, Scalar number) { return constant_bits(type, encode("constant", number, type.dtype)); }
+Value Builder::constant(Type type, Scalar number) {
+  return constant_bits(type, encode("constant", number, type.dtype));
+}
 
 Value Builder::argument(int word, DType dtype) {
   kernel_.word_count = std::max(kernel_.word_count, word + 1);
@@ -219,7 +221,8 @@ Value extract(Value vector, int lane) {
 
 Value shuffle(Value a, Value b, std::vector<int> picks) {
   if (a.lanes() == 1) return picks[0] == 0 ? a : b;
-  return a.builder().append({.op = Op::shuffle, .type = a.type(), .operands = {a.id(), b.id()}, .picks = std::move(picks)});
+  return a.builder().append(
+      {.op = Op::shuffle, .type = a.type(), .operands = {a.id(), b.id()}, .picks = std::move(picks)});
 }
 
 Value any(Value flags) { return flags.lanes() == 1 ? flags : unary(Op::any, {bool_}, flags); }

@@ -183,7 +183,8 @@ class Interpreter::Group {
   int open_lanes(Id guard, int thread, int lanes) {
     if (guard == none) return lanes;
     const int64_t limit = scalar(guard, thread);
-    return static_cast<int>(std::clamp<int64_t>(kernel_.type_of(guard).dtype == bool_ ? limit * lanes : limit, 0, lanes));
+    return static_cast<int>(
+        std::clamp<int64_t>(kernel_.type_of(guard).dtype == bool_ ? limit * lanes : limit, 0, lanes));
   }
 
   void access(Id id, int thread, Id moved) {
@@ -245,7 +246,8 @@ class Interpreter::Group {
   std::vector<std::vector<Accessors>> accessors_;
 };
 
-Interpreter::Interpreter(Kernel kernel) : kernel_(std::move(kernel)), registers_{0}, closers_(kernel_.code.size(), none) {
+Interpreter::Interpreter(Kernel kernel)
+    : kernel_(std::move(kernel)), registers_{0}, closers_(kernel_.code.size(), none) {
   std::vector<Id> open;
   for (Id id = 0; id < length(kernel_.code); ++id) {
     const Op op = kernel_.code[id].op;

@@ -40,7 +40,8 @@ class Verifier {
 
   void expect_alike(int count, bool (*takes)(DType)) const {
     expect_count(count);
-    for (int position = 1; position < count; ++position) expect(operand(position) == operand(0), "operand types differ");
+    for (int position = 1; position < count; ++position)
+      expect(operand(position) == operand(0), "operand types differ");
     expect(takes(operand(0).dtype), "the op does not take this dtype");
   }
   void expect_result(Type type) const { expect(current().type == type, "wrong result type"); }
@@ -59,8 +60,9 @@ class Verifier {
       const bool wants_variable = position == 0 && (op == Op::read || op == Op::write);
       expect((kernel_.code[used].op == Op::variable) == wants_variable, "variables are named by read and write alone");
     }
-    expect(has_effect(op) ? current().type == no_value : std::has_single_bit(static_cast<unsigned>(current().type.lanes)),
-           "a value has a power of two of lanes, and an effect has none");
+    expect(
+        has_effect(op) ? current().type == no_value : std::has_single_bit(static_cast<unsigned>(current().type.lanes)),
+        "a value has a power of two of lanes, and an effect has none");
   }
 
   void check_access(Type moved) const {
@@ -84,7 +86,8 @@ class Verifier {
     expect(from != bool_ && to != bool_, "bool is made by comparing and used by selecting");
     if (current().op == Op::convert) {
       expect(from != to, "a conversion changes the dtype");
-      expect((!is_half(from) || to == float32) && (!is_half(to) || from == float32), "16-bit floats go through float32");
+      expect((!is_half(from) || to == float32) && (!is_half(to) || from == float32),
+             "16-bit floats go through float32");
     } else {
       expect(itemsize(from) == itemsize(to), "a bitcast keeps the size");
     }
@@ -103,7 +106,9 @@ class Verifier {
         return expect(type.lanes == 1 && instruction.immediate < static_cast<uint64_t>(kernel_.word_count),
                       "an argument is one of the launch's words");
       case Op::group_id:
-      case Op::thread_id: expect_count(0); return expect(type.lanes == 1 && is_integer(type.dtype), "an id is an integer");
+      case Op::thread_id:
+        expect_count(0);
+        return expect(type.lanes == 1 && is_integer(type.dtype), "an id is an integer");
       case Op::add:
       case Op::sub:
       case Op::mul:
@@ -126,21 +131,25 @@ class Verifier {
       case Op::le: expect_alike(2, is_number); return expect_result(operand(0).with(bool_));
       case Op::select:
         expect_count(3);
-        return expect(operand(0) == type.with(bool_) && operand(1) == type && operand(2) == type, "operand types differ");
+        return expect(operand(0) == type.with(bool_) && operand(1) == type && operand(2) == type,
+                      "operand types differ");
       case Op::convert:
       case Op::bitcast:
       case Op::number_bits: return check_conversion();
       case Op::splat: expect_count(1); return expect(operand(0) == Type{type.dtype}, "splat takes a scalar");
-      case Op::pack: expect_alike(type.lanes, is_any); return expect(operand(0) == Type{type.dtype}, "pack takes scalars");
+      case Op::pack:
+        expect_alike(type.lanes, is_any);
+        return expect(operand(0) == Type{type.dtype}, "pack takes scalars");
       case Op::extract:
         expect_count(1);
         expect_result({operand(0).dtype});
         return expect(instruction.immediate < static_cast<uint64_t>(operand(0).lanes), "no such lane");
       case Op::shuffle:
         expect_arithmetic(2, is_any);
-        return expect(length(instruction.picks) == type.lanes &&
-                          std::ranges::all_of(instruction.picks, [&](int pick) { return pick >= 0 && pick < 2 * type.lanes; }),
-                      "no such lane");
+        return expect(
+            length(instruction.picks) == type.lanes &&
+                std::ranges::all_of(instruction.picks, [&](int pick) { return pick >= 0 && pick < 2 * type.lanes; }),
+            "no such lane");
       case Op::any: expect_count(1); return expect(operand(0).dtype == bool_ && type == Type{bool_}, "any takes bool");
       case Op::variable:
       case Op::read: return expect_arithmetic(1, is_any);

@@ -102,7 +102,8 @@ TermValues Body::load(const Site& site) {
   TermValues values = scalars_;
   for (int id = 0; id < length(program_); ++id) {
     const Term& term = program_[id];
-    if (term.kind == Term::Kind::load && term.stage == Stage::element && schedule_.access[term.slot].step != Step::across) {
+    if (term.kind == Term::Kind::load && term.stage == Stage::element &&
+        schedule_.access[term.slot].step != Step::across) {
       values[id] = read(term, site);
     }
   }

@@ -21,9 +21,8 @@ void build_map(Body& body) {
 
   builder.for_range(top, min(top + height, body.size(0, last)), 1, [&](Value row) {
     const std::vector<Value> outer = body.unravel({}, row, last);
-    builder.for_range(left, right, body.schedule().lanes, [&](Value column) {
-      body.run({body.unravel(outer, column, last + 1), right - column});
-    });
+    builder.for_range(left, right, body.schedule().lanes,
+                      [&](Value column) { body.run({body.unravel(outer, column, last + 1), right - column}); });
   });
 }
 
@@ -88,7 +87,8 @@ void build_tiles(Body& body) {
     builder.for_range(0, tile.width, schedule.lanes, [&](Value column) {
       const Site site = tile.site(row, column, tile.width - column);
       TermValues values = body.load(site);
-      for (const auto& [id, scratch] : staged) values[id] = builder.load({scratch, row * tile_columns + column}, schedule.lanes);
+      for (const auto& [id, scratch] : staged)
+        values[id] = builder.load({scratch, row * tile_columns + column}, schedule.lanes);
       body.compute(values, site);
     });
   });
@@ -104,20 +104,22 @@ Choice choose_cpu_map(const Problem& problem, const Target& target) {
   const int64_t width = std::min(columns, cpu_group_elements);
   const int64_t height = cpu_group_elements / width;
   const int lanes = columns == 1 ? 1 : register_lanes(problem.program, target);
-  return {.schedule = {.strategy = &map, .axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)},
-          .groups = ceil_div(problem.kept_size() / columns, height) * ceil_div(columns, width),
-          .parameters = {height, width}};
+  return {
+      .schedule = {.strategy = &map, .axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)},
+      .groups = ceil_div(problem.kept_size() / columns, height) * ceil_div(columns, width),
+      .parameters = {height, width}};
 }
 
 Choice choose_cpu_tiles(const Problem& problem, const Target& target) {
   const int64_t columns = problem.shape.back();
   const int64_t rows = problem.shape[problem.rank() - 2];
-  return {.schedule = {.strategy = &tiles,
-                       .axis = problem.rank() - 1,
-                       .lanes = std::min(register_lanes(problem.program, target), 16),
-                       .tiled = true,
-                       .streaming = exceeds_caches(problem)},
-          .groups = problem.kept_size() / (rows * columns) * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns)};
+  return {
+      .schedule = {.strategy = &tiles,
+                   .axis = problem.rank() - 1,
+                   .lanes = std::min(register_lanes(problem.program, target), 16),
+                   .tiled = true,
+                   .streaming = exceeds_caches(problem)},
+      .groups = problem.kept_size() / (rows * columns) * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns)};
 }
 
 }  // namespace isobit::kernels

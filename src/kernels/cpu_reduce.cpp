@@ -13,12 +13,12 @@ enum Parameter : std::uint8_t { items_in_all, items_per_group, segment_size, str
 constexpr int most_row_lanes = 16;
 constexpr int64_t row_segment = 1 << 16;
 /// Up to here, a row's fixed costs would show, so lanes take a row each.
-#define longest_short_row tune("T_SHORT", 256)
+constexpr int64_t longest_short_row = 256;
 
 constexpr int rows_per_step = 8;
 constexpr int64_t most_steps = 128;
 /// Of each level of a strip's stack. Long runs of a row stream well, and the stack stays in cache.
-#define strip_bytes tune("T_STRIP", 16384)
+constexpr int strip_bytes = 16384;
 
 using Merge = std::function<Totals(const Totals&, const Totals&)>;
 
@@ -46,23 +46,6 @@ class Scratch {
   std::vector<int> memories_;
 };
 
-class TotalsVariable {
- public:
-  explicit TotalsVariable(const Totals& initial) : fields_(initial.begin(), initial.end()) {}
-
-  Totals get() const {
-    Totals totals(fields_.size());
-    std::ranges::transform(fields_, totals.begin(), &ir::Variable::get);
-    return totals;
-  }
-  void set(const Totals& totals) const {
-    for (int field = 0; field < length(totals); ++field) fields_[field].set(totals[field]);
-  }
-
- private:
-  std::vector<ir::Variable> fields_;
-};
-
 /// The tree over leaves that arrive one at a time. Like a binary counter, it holds a finished subtree for each set
 /// bit of the count so far. There is one such stack for each vector in `width` elements.
 class CarryStack {
@@ -77,8 +60,9 @@ class CarryStack {
   /// Adds leaf number `count`.
   void push(Value count, Value column, const Totals& leaf) {
     const TotalsVariable subtree(leaf);
-    const Value place = climb(count, column, [](Value bits) { return (bits & 1) != 0; },
-                              [&](Value /*bits*/, Value at) { subtree.set(merge_(levels_.load(at), subtree.get())); });
+    const Value place = climb(
+        count, column, [](Value bits) { return (bits & 1) != 0; },
+        [&](Value /*bits*/, Value at) { subtree.set(merge_(levels_.load(at), subtree.get())); });
     levels_.store(place, subtree.get());
   }
 
@@ -86,11 +70,12 @@ class CarryStack {
   Totals total(Value count, Value column) {
     const Totals identity = body_.identity(lanes_);
     const TotalsVariable tail(identity);
-    climb(count, column, [](Value bits) { return bits != 0; },
-          [&](Value bits, Value at) {
-            body_.builder().if_then((bits & 1) != 0, [&] { tail.set(merge_(levels_.load(at), tail.get())); },
-                                    [&] { tail.set(merge_(tail.get(), identity)); });
-          });
+    climb(
+        count, column, [](Value bits) { return bits != 0; },
+        [&](Value bits, Value at) {
+          body_.builder().if_then((bits & 1) != 0, [&] { tail.set(merge_(levels_.load(at), tail.get())); },
+                                  [&] { tail.set(merge_(tail.get(), identity)); });
+        });
     return tail.get();
   }
 
@@ -117,7 +102,8 @@ class CarryStack {
 
 /// The leaves at `count` sites, of which the first `present` exist. They are computed in a loop, so that the program's
 /// code is not repeated. A cheap program gets a second loop, without guards, for when every site `is_whole`.
-std::vector<Totals> collect(Body& body, int count, Value present, Value is_whole, const std::function<Site(Value)>& site_of) {
+std::vector<Totals> collect(Body& body, int count, Value present, Value is_whole,
+                            const std::function<Site(Value)>& site_of) {
   constexpr int cheap = 16;
   ir::Builder& builder = body.builder();
   const int lanes = body.schedule().lanes;
@@ -207,7 +193,9 @@ void build_strips(Body& body, int widest_strip, int step, int64_t step_limit, co
     const std::vector<Value> outer = body.unravel({}, place.first, last);
     const Value left = place.second * strip;
     const Value width = min(body.size(last) - left, strip);
-    const auto results_at = [&](Value column) { return Site{body.unravel(outer, left + column, last + 1), width - column}; };
+    const auto results_at = [&](Value column) {
+      return Site{body.unravel(outer, left + column, last + 1), width - column};
+    };
     const Value steps = divide_up(item.end - item.start, step);
     builder.for_range(0, steps, 1, [&](Value number) {
       builder.for_range(0, width, lanes, [&](Value column) {
@@ -233,16 +221,19 @@ void build_short_rows(Body& body) {
   });
 }
 
-int widest_strip(const Program& program) { return static_cast<int>(floor_pow2(strip_bytes / std::max(totals_size(program), 4))); }
+int widest_strip(const Program& program) {
+  return static_cast<int>(floor_pow2(strip_bytes / std::max(totals_size(program), 4)));
+}
 
 void build_columns(Body& body) {
   const Schedule& schedule = body.schedule();
-  build_strips(body, widest_strip(body.program()), rows_per_step, most_steps, [&](const Site& results, Value start, Value end) {
-    const Value is_whole = (results.guard >= schedule.lanes) & (end - start >= rows_per_step);
-    return fold(body, collect(body, rows_per_step, end - start, is_whole, [&](Value j) {
-                  return Site{body.unravel(results.at, start + j, schedule.rank), results.guard};
-                }));
-  });
+  build_strips(body, widest_strip(body.program()), rows_per_step, most_steps,
+               [&](const Site& results, Value start, Value end) {
+                 const Value is_whole = (results.guard >= schedule.lanes) & (end - start >= rows_per_step);
+                 return fold(body, collect(body, rows_per_step, end - start, is_whole, [&](Value j) {
+                               return Site{body.unravel(results.at, start + j, schedule.rank), results.guard};
+                             }));
+               });
 }
 
 constexpr Strategy long_rows{"long rows", build_long_rows};
@@ -254,7 +245,8 @@ Choice share_out(const Problem& problem, const Schedule& schedule, int64_t strip
   const int64_t width = problem.shape[problem.kept_rank - 1];
   const int64_t segments = ceil_div(problem.reduced_size(), segment);
   const int64_t items = problem.kept_size() / width * ceil_div(width, strip) * segments;
-  const int64_t share = ceil_div(2 * cpu_group_elements, std::min(strip, width) * std::min(segment, problem.reduced_size()));
+  const int64_t share =
+      ceil_div(2 * cpu_group_elements, std::min(strip, width) * std::min(segment, problem.reduced_size()));
   return {schedule, ceil_div(items, share), {items, share, segment, strip}, segments};
 }
 
@@ -262,7 +254,8 @@ Choice share_out(const Problem& problem, const Schedule& schedule, int64_t strip
 
 Choice choose_cpu_rows(const Problem& problem, const Target& target) {
   const int lanes = lanes_within_run(problem, std::min(register_lanes(problem.program, target), most_row_lanes));
-  Schedule schedule{.strategy = &long_rows, .axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)};
+  Schedule schedule{
+      .strategy = &long_rows, .axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)};
   if (problem.reduced_size() > longest_short_row || problem.shape[problem.kept_rank - 1] < lanes) {
     return share_out(problem, schedule, 1, row_segment);
   }
@@ -282,8 +275,9 @@ Choice choose_cpu_columns(const Problem& problem, const Target& target) {
          problem.kept_size() / width * ceil_div(problem.reduced_size(), segment) < enough_items) {
     segment /= 2;
   }
-  return share_out(problem, {.strategy = &columns, .axis = problem.kept_rank - 1, .lanes = lanes, .result_lanes = lanes, .streaming = tune("T_COLSTREAM", 0) != 0},
-                   strip, segment);
+  return share_out(problem,
+                   {.strategy = &columns, .axis = problem.kept_rank - 1, .lanes = lanes, .result_lanes = lanes}, strip,
+                   segment);
 }
 
 }  // namespace isobit::kernels

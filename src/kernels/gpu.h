@@ -31,7 +31,8 @@ inline Site site_of_vector(Body& body, Value item, int rank) {
   const Value width = body.size(rank - 1);
   const auto [row, vector] = rank > 1 ? divide(item, divide_up(width, lanes)) : std::pair(body.index(0), item);
   const Value column = vector * lanes;
-  return {body.unravel(body.unravel({}, row, rank - 1), column, rank), body.guard(row < body.size(0, rank - 1), width - column)};
+  return {body.unravel(body.unravel({}, row, rank - 1), column, rank),
+          body.guard(row < body.size(0, rank - 1), width - column)};
 }
 
 /// How many sites `site_of_vector` has among the kept axes.

@@ -14,7 +14,8 @@ void build_map(Body& body) {
   const Schedule& schedule = body.schedule();
   const Value first = body.group() * (schedule.group_size * schedule.unroll) + body.thread();
   std::vector<Site> sites(schedule.unroll);
-  for (int i = 0; i < schedule.unroll; ++i) sites[i] = site_of_vector(body, first + i * schedule.group_size, schedule.rank);
+  for (int i = 0; i < schedule.unroll; ++i)
+    sites[i] = site_of_vector(body, first + i * schedule.group_size, schedule.rank);
   run_together(body, sites);
 }
 
@@ -25,7 +26,9 @@ struct TileThreads {
   int patch_columns;
 
   explicit TileThreads(int group_size)
-      : columns(tune("T_TX", 1 << (floor_log2(group_size) + 1) / 2)), rows(group_size / columns), patch_columns(std::min(columns, tune("T_PX", 8))) {}
+      : columns(1 << (floor_log2(group_size) + 1) / 2),
+        rows(group_size / columns),
+        patch_columns(std::min(columns, 8)) {}
 };
 
 /// Each thread takes a square of the last two axes, and transposes operands in its registers.
@@ -83,7 +86,7 @@ Choice choose_gpu_map(const Problem& problem, const Target& target) {
       return term.kind != Term::Kind::store || is_aligned(problem.ports[term.slot], axis, lanes);
     });
     schedule.lanes = stores_align ? lanes : 1;
-    schedule.unroll = tune("T_MAPU", stores_align ? 1 : loads_in_flight(problem.program, 1, 4));
+    schedule.unroll = stores_align ? 1 : loads_in_flight(problem.program, 1, 4);
   }
   schedule.ragged = problem.shape[axis] % schedule.lanes != 0;
   return {schedule, ceil_div(kept_vectors(problem, schedule.lanes), int64_t{schedule.group_size} * schedule.unroll)};

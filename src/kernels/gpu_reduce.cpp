@@ -3,8 +3,8 @@
 #include "kernels/gpu.h"
 #include "kernels/tree.h"
 
-// A team of threads loads one segment of the reduced elements, all at once, and folds it. There are no loops: longer
-// reductions take more launches, each thousands of times smaller than the last.
+// A team of threads loads one segment of the reduced elements and folds it. Longer reductions take more launches, each
+// far smaller than the last.
 namespace isobit::kernels {
 namespace {
 
@@ -39,7 +39,8 @@ Totals fold_seats(Body& body, Totals totals, const Seat& seat) {
     std::vector<Totals> leaves(std::min(count, most_per_round));
     count /= length(leaves);
     for (int j = 0; j < length(leaves); ++j) {
-      for (const int board : boards) leaves[j].push_back(builder.load(address(board, seat.number * length(leaves) + j, count), lanes));
+      for (const int board : boards)
+        leaves[j].push_back(builder.load(address(board, seat.number * length(leaves) + j, count), lanes));
     }
     totals = fold(body, leaves);
   }
@@ -61,7 +62,8 @@ Totals fold_threads(const Body& body, std::vector<Totals> values, Value thread, 
     const Value is_upper = (thread & distance) != 0;
     values = pair_up(values, [&](const Totals& even, const Totals& odd) {
       const Totals kept = per_field([&](Value a, Value b) { return select(is_upper, b, a); }, even, odd);
-      return body.combine(kept, per_field([&](Value a, Value b) { return exchange(select(is_upper, a, b), distance); }, even, odd));
+      return body.combine(
+          kept, per_field([&](Value a, Value b) { return exchange(select(is_upper, a, b), distance); }, even, odd));
     });
   }
   return values[0];
@@ -103,8 +105,9 @@ void build_rows(Body& body) {
 
   const auto [own_row, own_load] = divide(member, loads);
   const Value row = first_row + own_row * teams_per_warp;
-  body.builder().if_then((own_load == 0) & (own_row < schedule.team_rows) & (row < row_count),
-                         [&, segment = segment] { body.finish(totals, {body.unravel({}, row, schedule.kept_rank)}, segment); });
+  body.builder().if_then((own_load == 0) & (own_row < schedule.team_rows) & (row < row_count), [&, segment = segment] {
+    body.finish(totals, {body.unravel({}, row, schedule.kept_rank)}, segment);
+  });
 }
 
 /// Lanes and neighbouring threads run along the results. A thread loads consecutive rows, and its team the next ones.
@@ -115,15 +118,29 @@ void build_columns(Body& body) {
   const auto [segment, block] = divide(body.group(), body.parameter(0));
   const auto [member, team] = divide(body.thread(), teams);
   const Site results = site_of_vector(body, block * teams + team, schedule.kept_rank);
-  const Value first_row = (segment * schedule.team_size + member) * schedule.unroll;
+  const Value first_row = (segment * schedule.team_size + member) * (schedule.rounds * schedule.unroll);
 
-  std::vector<Site> sites(schedule.unroll);
-  for (int load = 0; load < schedule.unroll; ++load) {
-    const Value row = first_row + load;
-    sites[load] = {body.unravel(results.at, row, schedule.rank), results.guard & (row < row_count)};
-  }
-  const Totals own = fold(body, run_together(body, sites));
-  const Totals totals = fold_seats(body, own, {team, teams, member, schedule.team_size, body.builder().constant({bool_}, true)});
+  // Registers cannot be indexed at run time, so each round's subtree is selected into its own variable.
+  std::vector<TotalsVariable> subtrees;
+  subtrees.reserve(schedule.rounds);
+  while (length(subtrees) < schedule.rounds) subtrees.emplace_back(body.identity(schedule.lanes));
+  body.builder().for_range(0, body.index(schedule.rounds), 1, [&](Value round) {
+    std::vector<Site> sites(schedule.unroll);
+    for (int load = 0; load < schedule.unroll; ++load) {
+      const Value row = first_row + round * schedule.unroll + load;
+      sites[load] = {body.unravel(results.at, row, schedule.rank), results.guard & (row < row_count)};
+    }
+    const Totals subtree = fold(body, run_together(body, sites));
+    for (int place = 0; place < schedule.rounds; ++place) {
+      const auto keep = [&](Value fresh, Value old) { return select(round == place, fresh, old); };
+      subtrees[place].set(per_field(keep, subtree, subtrees[place].get()));
+    }
+  });
+  std::vector<Totals> leaves(subtrees.size());
+  std::ranges::transform(subtrees, leaves.begin(), &TotalsVariable::get);
+  const Totals own = fold(body, leaves);
+  const Totals totals =
+      fold_seats(body, own, {team, teams, member, schedule.team_size, body.builder().constant({bool_}, true)});
   body.builder().if_then(member == 0, [&, segment = segment] { body.finish(totals, results, segment); });
 }
 
@@ -136,18 +153,19 @@ int at_most(int64_t limit, int64_t value) { return static_cast<int>(std::min(lim
 
 Choice choose_gpu_rows(const Problem& problem, const Target& target) {
   const int64_t row_size = problem.reduced_size();
-  const int lanes = lanes_within_run(problem, tune("T_ROWV", access_lanes(problem.program, target)));
+  const int lanes = lanes_within_run(problem, access_lanes(problem.program, target));
   const int64_t vectors = ceil_pow2(ceil_div(row_size, lanes));
   const int warp_size = std::min(target.warp_size, usual_group_size(target));
   const int width = at_most(warp_size, vectors);
-  const int most_loads = std::min(loads_in_flight(problem.program, lanes, tune("T_ROWU", 4)), width);
+  const int most_loads = std::min(loads_in_flight(problem.program, lanes, 4), width);
   int loads = at_most(most_loads, vectors / width);
   int group_size = usual_group_size(target);
 
   // With few rows, another launch costs more than the largest group does.
   constexpr int64_t few_rows = 32;
   const int largest_loads = std::min(loads_in_flight(problem.program, lanes, 8), width);
-  if (problem.kept_size() <= few_rows && vectors > int64_t{group_size} * loads && vectors <= int64_t{target.max_group_size} * largest_loads) {
+  if (problem.kept_size() <= few_rows && vectors > int64_t{group_size} * loads &&
+      vectors <= int64_t{target.max_group_size} * largest_loads) {
     group_size = at_most(target.max_group_size, vectors / loads);
     loads = static_cast<int>(vectors / group_size);
   }
@@ -173,17 +191,34 @@ Choice choose_gpu_columns(const Problem& problem, const Target& target) {
   constexpr int shared_bytes_per_thread = 64;
   const int axis = problem.kept_rank - 1;
   const int64_t row_count = problem.reduced_size();
-  int lanes = at_most(access_lanes(problem.program, target), floor_pow2(shared_bytes_per_thread / totals_size(problem.program)));
+  int lanes = at_most(access_lanes(problem.program, target),
+                      floor_pow2(shared_bytes_per_thread / totals_size(problem.program)));
   // Rows of another width are misaligned, and neighbouring threads read those better than neighbouring lanes do.
   while (problem.shape[axis] % lanes != 0) lanes /= 2;
 
   const int64_t vectors = kept_vectors(problem, lanes);
   const int group_size = usual_group_size(target);
-  const int loads = at_most(std::max(loads_in_flight(problem.program, lanes, tune("T_COLU", 16)), 2), ceil_pow2(row_count));
-  const int side_by_side = at_most(std::min(tune("T_COLX", target.warp_size), group_size), ceil_pow2(vectors));
-  const int team_size = at_most(group_size / side_by_side, ceil_pow2(row_count) / loads);
+  const int64_t padded_rows = ceil_pow2(row_count);
+  const int loads = at_most(std::max(loads_in_flight(problem.program, lanes, tune("T_COLU", 8)), 2), padded_rows);
+  int side_by_side = at_most(std::min(tune("T_COLX", target.warp_size), group_size), ceil_pow2(vectors));
+  const auto groups_with = [&](int64_t rows_per_thread) {
+    return ceil_div(vectors, side_by_side) * ceil_div(row_count, group_size / side_by_side * rows_per_thread);
+  };
+  // More rounds leave fewer totals to store, so long as there are still groups enough to fill the GPU.
+  const int enough_groups = tune("T_ENOUGH", 2048);
+  int rounds = 1;
+  while (rounds < tune("T_ROUNDS", 4) && groups_with(int64_t{2} * rounds * loads) >= enough_groups &&
+         rounds * loads < padded_rows)
+    rounds *= 2;
+  // With few groups, narrower and taller ones may save a launch. They still read whole 32-byte sectors.
+  const int64_t team_for_all = padded_rows / loads;
+  if (groups_with(loads) < enough_groups && team_for_all <= group_size / 2) {
+    side_by_side = at_most(side_by_side, group_size / team_for_all);
+  }
+
+  const int team_size = at_most(group_size / side_by_side, padded_rows / (int64_t{loads} * rounds));
   const int64_t blocks = ceil_div(vectors, group_size / team_size);
-  const int64_t segments = ceil_div(row_count, int64_t{team_size} * loads);
+  const int64_t segments = ceil_div(row_count, int64_t{team_size} * loads * rounds);
   return {.schedule = {.strategy = &columns,
                        .axis = axis,
                        .lanes = lanes,
@@ -191,6 +226,7 @@ Choice choose_gpu_columns(const Problem& problem, const Target& target) {
                        .ragged = false,
                        .group_size = group_size,
                        .unroll = loads,
+                       .rounds = rounds,
                        .team_size = team_size},
           .groups = blocks * segments,
           .parameters = {blocks},

@@ -18,7 +18,8 @@ constexpr int64_t least_tile_side = 8;
 /// How many of the element terms' accesses are contiguous along an axis.
 int contiguous_accesses(const Problem& problem, int axis) {
   return static_cast<int>(std::ranges::count_if(problem.program, [&](const Term& term) {
-    return term.touches_memory() && term.stage == Stage::element && std::abs(problem.ports[term.slot].strides[axis]) == 1;
+    return term.touches_memory() && term.stage == Stage::element &&
+           std::abs(problem.ports[term.slot].strides[axis]) == 1;
   }));
 }
 
@@ -93,7 +94,8 @@ Problem split_off_rest(Problem& problem, const Choice& choice, std::vector<int64
     if (term.kind == Term::Kind::reduce) {
       const Port totals{rest.buffer_count++, 0, strides};
       temporaries.push_back(problem.kept_size() * choice.segments * itemsize(term.dtype));
-      problem.add({.kind = Term::Kind::store, .dtype = term.dtype, .stage = Stage::result, .operands = {id, -1, -1}}, totals);
+      problem.add({.kind = Term::Kind::store, .dtype = term.dtype, .stage = Stage::result, .operands = {id, -1, -1}},
+                  totals);
       renamed[term.operands[0]] = rest.add({.kind = Term::Kind::load, .dtype = term.dtype}, totals);
     }
     renamed[id] = rest.copy_term(problem, id, renamed);
@@ -105,11 +107,15 @@ Problem split_off_rest(Problem& problem, const Choice& choice, std::vector<int64
 bool fits_32_bits(const Problem& problem) {
   // Threads past the edge compute indices too, which must not wrap around into range.
   constexpr int64_t limit = std::numeric_limits<std::int32_t>::max() - (1 << 20);
-  return layout::element_count(problem.shape) < limit && std::ranges::all_of(problem.ports, [&](const Port& port) {
-           int64_t last = port.offset;
-           for (int axis = 0; axis < problem.rank(); ++axis) last += std::max<int64_t>(port.strides[axis], 0) * (problem.shape[axis] - 1);
-           return last < limit;
-         });
+  return layout::element_count(problem.shape) < limit &&
+         std::ranges::all_of(
+             problem.ports,
+             [&](const Port& port) {
+               int64_t last = port.offset;
+               for (int axis = 0; axis < problem.rank(); ++axis)
+                 last += std::max<int64_t>(port.strides[axis], 0) * (problem.shape[axis] - 1);
+               return last < limit;
+             });
 }
 
 std::vector<Access> classify_ports(const Problem& problem, const Schedule& schedule, const Target& target) {
@@ -132,7 +138,8 @@ std::vector<Access> classify_ports(const Problem& problem, const Schedule& sched
     } else if (port.strides[axis] == 0 && term.kind != Term::Kind::store) {
       access.step = Step::none;
     }
-    const bool alignment_matters = target.family == Target::Family::gpu || (schedule.streaming && term.kind == Term::Kind::store);
+    const bool alignment_matters =
+        target.family == Target::Family::gpu || (schedule.streaming && term.kind == Term::Kind::store);
     access.aligned = alignment_matters && is_aligned(port, axis, lanes);
   }
   return classes;
@@ -167,7 +174,7 @@ std::string Launch::key() const {
   std::string key;
   key.reserve(64 + program.size() * sizeof(Term));
   append_bytes(key, s.strategy, s.index_dtype, s.kept_rank, s.rank, s.axis, s.lanes, s.result_lanes, s.ragged, s.tiled,
-               s.streaming, s.group_size, s.warp_size, s.unroll, s.team_size, s.team_rows);
+               s.streaming, s.group_size, s.warp_size, s.unroll, s.rounds, s.team_size, s.team_rows);
   for (const Term& term : program) {
     append_bytes(key, term.kind, term.dtype, term.stage, term.operands, term.op, term.reduction);
     if (term.has_port()) append_bytes(key, s.access[term.slot].step, s.access[term.slot].aligned);

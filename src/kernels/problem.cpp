@@ -89,7 +89,8 @@ bool reduces(const Program& program) {
 int cost(const Program& program) {
   int total = 0;
   for (const Term& term : program) {
-    if (term.stage == Stage::element && term.kind != Term::Kind::scalar) total += term.op != nullptr ? term.op->cost : 1;
+    if (term.stage == Stage::element && term.kind != Term::Kind::scalar)
+      total += term.op != nullptr ? term.op->cost : 1;
   }
   return std::max(total, 1);
 }

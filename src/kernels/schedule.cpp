@@ -21,7 +21,8 @@ int access_lanes(const Program& program, const Target& target) {
 
 int lanes_within_run(const Problem& problem, int lanes) {
   const int64_t run = problem.shape.back();
-  return static_cast<int>(std::min<int64_t>(lanes, problem.rank() - problem.kept_rank == 1 ? ceil_pow2(run) : run & -run));
+  return static_cast<int>(
+      std::min<int64_t>(lanes, problem.rank() - problem.kept_rank == 1 ? ceil_pow2(run) : run & -run));
 }
 
 int totals_size(const Program& program) {

@@ -49,8 +49,9 @@ struct Schedule {
 
   int group_size = 1;
   int warp_size = 1;
-  /// Vectors that one thread loads for one result, or in a map at all.
+  /// Vectors that a thread loads at once for one result, or in a map at all; and how many times it does so.
   int unroll = 1;
+  int rounds = 1;
   /// Threads that share a result, and results that they work on at once.
   int team_size = 1;
   int team_rows = 1;
@@ -96,6 +97,9 @@ bool exceeds_caches(const Problem& problem);
 /// The elements that a CPU group should take: enough that handing it to another core pays.
 inline constexpr int64_t cpu_group_elements = 16384;
 
-inline int tune(const char* n, int d) { const char* v = getenv(n); return v ? atoi(v) : d; }
+inline int tune(const char* n, int d) {
+  const char* v = getenv(n);
+  return v ? atoi(v) : d;
+}
 
 }  // namespace isobit::kernels

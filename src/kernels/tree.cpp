@@ -42,7 +42,8 @@ std::vector<Value> transpose_from(int level, const std::vector<Value>& vectors) 
   const Unzip unzip = unzip_at(level, vectors[0].type());
   std::vector<Value> columns(vectors.size());
   for (const int parity : {0, 1}) {
-    const auto half = transpose_from(level + 1, pair_up(vectors, [&](Value a, Value b) { return unzip(a, b, parity); }));
+    const auto half =
+        transpose_from(level + 1, pair_up(vectors, [&](Value a, Value b) { return unzip(a, b, parity); }));
     for (int i = 0; i < length(half); ++i) columns[2 * i + parity] = half[i];
   }
   return columns;
@@ -51,7 +52,8 @@ std::vector<Value> transpose_from(int level, const std::vector<Value>& vectors) 
 }  // namespace
 
 Totals fold(const Body& body, std::vector<Totals> leaves) {
-  while (leaves.size() > 1) leaves = pair_up(leaves, [&](const Totals& a, const Totals& b) { return body.combine(a, b); });
+  while (leaves.size() > 1)
+    leaves = pair_up(leaves, [&](const Totals& a, const Totals& b) { return body.combine(a, b); });
   return leaves[0];
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "kernels/body.h"
@@ -14,6 +15,23 @@ Totals per_field(F f, const Totals& first, const Rest&... rest) {
   for (std::size_t field = 0; field < result.size(); ++field) result[field] = f(first[field], rest[field]...);
   return result;
 }
+
+class TotalsVariable {
+ public:
+  explicit TotalsVariable(const Totals& initial) : fields_(initial.begin(), initial.end()) {}
+
+  Totals get() const {
+    Totals totals(fields_.size());
+    std::ranges::transform(fields_, totals.begin(), &ir::Variable::get);
+    return totals;
+  }
+  void set(const Totals& totals) const {
+    for (int field = 0; field < length(totals); ++field) fields_[field].set(totals[field]);
+  }
+
+ private:
+  std::vector<ir::Variable> fields_;
+};
 
 /// Applies `f` to neighbours (0, 1), (2, 3), ...
 template <class T, class F>

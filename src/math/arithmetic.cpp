@@ -71,7 +71,9 @@ Division divide(Value a, Value b) { return is_float(a.dtype()) ? divide_floats(a
 
 Value negative(Value x) { return is_half(x.dtype()) ? bitcast(bits(x) ^ sign_bit(x.dtype()), x.dtype()) : -x; }
 
-Value absolute(Value x) { return is_half(x.dtype()) ? bitcast(bits(x) & (sign_bit(x.dtype()) - 1), x.dtype()) : abs(x); }
+Value absolute(Value x) {
+  return is_half(x.dtype()) ? bitcast(bits(x) & (sign_bit(x.dtype()) - 1), x.dtype()) : abs(x);
+}
 
 Value sign(Value x) {
   // Adding zero turns -0 into +0 and any NaN into the canonical one.

@@ -28,7 +28,9 @@ struct Exponential {
   Value k;
 
   /// 2^(k + offset), which must be a normal number.
-  Value scale(int offset = 0) const { return bitcast((k << fraction) + (one_bits + offset * (1 << fraction)), float32); }
+  Value scale(int offset = 0) const {
+    return bitcast((k << fraction) + (one_bits + offset * (1 << fraction)), float32);
+  }
 };
 
 Exponential exponential(Value x) {

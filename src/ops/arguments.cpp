@@ -5,7 +5,8 @@
 namespace isobit::ops {
 
 int checked_axis(std::string_view op, int64_t axis, int rank) {
-  require<AxisError>(axis >= -rank && axis < rank, "{}: axis {} is out of range for an array of {} dimensions", op, axis, rank);
+  require<AxisError>(axis >= -rank && axis < rank, "{}: axis {} is out of range for an array of {} dimensions", op,
+                     axis, rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 

@@ -21,7 +21,8 @@ bool is_stored(graph::Node& node) {
 /// Cuts the bytes of each last-axis run into elements of another size.
 Array view_resized(const Array& x, DType dtype) {
   const int64_t size = itemsize(dtype);
-  require(x.ndim() > 0, "view: an array with no axes cannot change from {} to {}; reshape it to (1,)", x.dtype(), dtype);
+  require(x.ndim() > 0, "view: an array with no axes cannot change from {} to {}; reshape it to (1,)", x.dtype(),
+          dtype);
   const int64_t run_bytes = x.shape().back() * itemsize(x.dtype());
   require(run_bytes % size == 0, "view: the last axis of shape {} holds {} bytes of {}, which do not divide into {}",
           x.shape(), run_bytes, x.dtype(), dtype);
@@ -53,7 +54,8 @@ Array Array::view(DType other) const {
   if (other == bool_) return astype(view(uint8), bool_);
   if (itemsize(other) != itemsize(dtype())) return view_resized(*this, other);
   graph::Node& node = *impl_->node;
-  if (is_stored(node)) return Array(graph::stored(node.buffer, node.offset, node.size, other, impl_->view, node.device));
+  if (is_stored(node))
+    return Array(graph::stored(node.buffer, node.offset, node.size, other, impl_->view, node.device));
   if (dtype() == bool_) return astype(*this, other);
   return Array(graph::apply(math::view_op, {*impl_}, other));
 }
@@ -72,7 +74,8 @@ HostView Array::to_host(Order order) const {
   const graph::Storage storage = graph::storage_of(source);
   if (owner.is_host()) {
     // Holding the buffer also keeps it from being donated.
-    return {{storage.buffer, static_cast<const std::byte*>(storage.buffer->memory()) + storage.offset}, source.view.strides};
+    return {{storage.buffer, static_cast<const std::byte*>(storage.buffer->memory()) + storage.offset},
+            source.view.strides};
   }
   const std::size_t bytes = size() * itemsize(dtype());
   const std::shared_ptr<std::byte> copy = runtime::allocate_host(bytes);

@@ -13,7 +13,8 @@
 namespace isobit {
 namespace {
 
-Array filled(std::string_view op, const Shape& shape, const Scalar& value, DType dtype, const std::optional<Device>& device) {
+Array filled(std::string_view op, const Shape& shape, const Scalar& value, DType dtype,
+             const std::optional<Device>& device) {
   ops::check_shape(op, shape);
   return Array(graph::constant(shape, dtype, encode(op, value, dtype), ops::device_or_default(device)));
 }
@@ -31,7 +32,8 @@ Array integer_range(const Scalar& start, const Scalar& stop, const Scalar& step,
   };
   const __int128 first = exact(start);
   const __int128 stride = exact(step);
-  const __int128 count = std::clamp<__int128>((exact(stop) - first + stride - (stride > 0 ? 1 : -1)) / stride, 0, max_elements + 1);
+  const __int128 count =
+      std::clamp<__int128>((exact(stop) - first + stride - (stride > 0 ? 1 : -1)) / stride, 0, max_elements + 1);
   const __int128 last = first + (count - 1) * stride;
   const Array index = positions("arange", static_cast<int64_t>(count), placement);
   if (count > 0) {
@@ -53,7 +55,8 @@ Array from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dty
   runtime::Device& target = ops::device_or_default(device);
   if (size == 0) return Array(graph::empty(shape, dtype, target));
   // A stored bool is always 0 or 1, so that equal arrays have equal bytes.
-  if (dtype == bool_ && std::ranges::max(bytes) > std::byte{1}) return astype(from_bytes(bytes, shape, uint8, device), bool_);
+  if (dtype == bool_ && std::ranges::max(bytes) > std::byte{1})
+    return astype(from_bytes(bytes, shape, uint8, device), bool_);
   return Array(graph::stored(target.upload(bytes, *runtime::current_stream(target)), 0, size, dtype,
                              layout::View::row_major(shape), target));
 }
@@ -88,7 +91,8 @@ Array ones(const Shape& shape, const Placement& placement) {
 }
 
 Array full_like(const Array& x, Scalar value, const Placement& placement) {
-  return filled("full_like", x.shape(), value, placement.dtype.value_or(x.dtype()), placement.device.value_or(x.device()));
+  return filled("full_like", x.shape(), value, placement.dtype.value_or(x.dtype()),
+                placement.device.value_or(x.device()));
 }
 
 Array arange(Scalar start, Scalar stop, Scalar step, const Placement& placement) {
@@ -99,8 +103,9 @@ Array arange(Scalar start, Scalar stop, Scalar step, const Placement& placement)
   if (!is_float(promote(promote(default_dtype(start), stop), step))) return integer_range(start, stop, step, placement);
 
   const double count = std::ceil((real(stop) - real(start)) / real(step));
-  require(count <= max_elements && std::isfinite(real(step)), "arange: from {} to {} by {} has no finite length within the limit of 2^56",
-          real(start), real(stop), real(step));
+  require(count <= max_elements && std::isfinite(real(step)),
+          "arange: from {} to {} by {} has no finite length within the limit of 2^56", real(start), real(stop),
+          real(step));
   const Array index = astype(positions("arange", static_cast<int64_t>(std::max(count, 0.0)), placement), float64);
   return astype(index * step + start, placement.dtype.value_or(float32));
 }
@@ -109,8 +114,10 @@ Array linspace(double start, double stop, int64_t count, bool endpoint, const Pl
   const platform::DefaultFloatMode float_mode;
   const Array index = positions("linspace", count, placement);
   const int64_t intervals = endpoint ? count - 1 : count;
-  const Array values = astype(index, float64) * (intervals > 0 ? (stop - start) / static_cast<double>(intervals) : 0.0) + start;
-  return astype(endpoint && count > 1 ? where(index == count - 1, stop, values) : values, placement.dtype.value_or(float32));
+  const Array values =
+      astype(index, float64) * (intervals > 0 ? (stop - start) / static_cast<double>(intervals) : 0.0) + start;
+  return astype(endpoint && count > 1 ? where(index == count - 1, stop, values) : values,
+                placement.dtype.value_or(float32));
 }
 
 Array eye(int64_t rows, std::optional<int64_t> columns, int64_t k, const Placement& placement) {

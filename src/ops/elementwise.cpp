@@ -47,7 +47,8 @@ Dtypes choose_dtypes(const ElementwiseOp& op, std::span<const Operand> values) {
 }
 
 Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
-  require<TypeError>(length(operands) == op.arity(), "{}: takes {} operands, not {}", op.name, op.arity(), operands.size());
+  require<TypeError>(length(operands) == op.arity(), "{}: takes {} operands, not {}", op.name, op.arity(),
+                     operands.size());
   const Array* first = nullptr;
   Shape shape;
   for (const Operand& operand : operands) {
@@ -57,8 +58,9 @@ Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
       first = array;
       shape = array->shape();
     }
-    require<DeviceError>(array->device() == first->device(), "{}: the operands are on {} and {}; move one with to_device",
-                         op.name, first->device().name(), array->device().name());
+    require<DeviceError>(array->device() == first->device(),
+                         "{}: the operands are on {} and {}; move one with to_device", op.name, first->device().name(),
+                         array->device().name());
     if (array->shape() != shape) shape = ops::broadcast_together(op.name, shape, array->shape());
   }
   if (first == nullptr) fail<TypeError>("{}: needs at least one array; make one with asarray", op.name);
@@ -110,8 +112,9 @@ Array& detail::apply_in_place(std::string_view op, Array& x, const Operand& y) {
   Array result = apply(op, {x, y});
   require(result.shape() == x.shape(), "{}: an in-place result of shape {} cannot replace an array of shape {}", op,
           result.shape(), x.shape());
-  require<TypeError>(result.dtype() == x.dtype(), "{}: an in-place result of {} cannot replace an array of {}; cast with astype",
-                     op, result.dtype(), x.dtype());
+  require<TypeError>(result.dtype() == x.dtype(),
+                     "{}: an in-place result of {} cannot replace an array of {}; cast with astype", op, result.dtype(),
+                     x.dtype());
   return x = std::move(result);
 }
 

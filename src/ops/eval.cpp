@@ -40,7 +40,8 @@ Explanation explain(const std::vector<Array>& arrays) {
     std::erase_if(nodes, [](const graph::Node* node) { return node->kind == graph::Node::Kind::stored; });
     for (graph::Step& step : graph::fuse(nodes, graph::Keep::reused).steps) {
       step.problem.merge_axes();
-      KernelInfo& info = explanation.kernels.emplace_back(std::make_shared<kernels::Problem>(std::move(step.problem)), Device(device));
+      KernelInfo& info =
+          explanation.kernels.emplace_back(std::make_shared<kernels::Problem>(std::move(step.problem)), Device(device));
       info.inputs = length(step.inputs);
       info.outputs = length(step.outputs);
     }

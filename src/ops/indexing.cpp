@@ -9,7 +9,8 @@ using layout::View;
 
 template <class Kind>
 int count_of(const std::vector<Index>& indices) {
-  return static_cast<int>(std::ranges::count_if(indices, [](const Index& index) { return std::holds_alternative<Kind>(index); }));
+  return static_cast<int>(
+      std::ranges::count_if(indices, [](const Index& index) { return std::holds_alternative<Kind>(index); }));
 }
 
 void append_slice(View& view, const Slice& slice, int64_t size, int64_t stride) {
@@ -50,7 +51,8 @@ Array Array::operator[](const std::vector<Index>& indices) const {
     } else {
       const int64_t position = std::get<int64_t>(index);
       const int64_t size = shape()[axis];
-      require<IndexError>(position >= -size && position < size, "index: {} is out of range for axis {} of size {}", position, axis, size);
+      require<IndexError>(position >= -size && position < size, "index: {} is out of range for axis {} of size {}",
+                          position, axis, size);
       view.offset += (position < 0 ? position + size : position) * strides()[axis++];
     }
   }

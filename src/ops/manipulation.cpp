@@ -33,7 +33,8 @@ Array reshape(const Array& x, const Shape& shape, std::optional<bool> copy) {
   if (copy != true) {
     auto seen = layout::compose(wanted, x.impl().view);
     if (auto* view = std::get_if<View>(&seen)) return ops::with_view(x, std::move(*view));
-    require(copy != false, "reshape: no view turns shape {} with strides {} into shape {}; allow a copy", x.shape(), x.strides(), shape);
+    require(copy != false, "reshape: no view turns shape {} with strides {} into shape {}; allow a copy", x.shape(),
+            x.strides(), shape);
   }
   return Array({graph::row_major_copy(x.impl()).node, wanted});
 }

@@ -12,7 +12,10 @@ struct Reduced {
 };
 
 Reduced check_reduction(std::string_view op, const Array& x, const ReducedAxes& axes, bool keepdims) {
-  Reduced reduced{axes.listed ? ops::checked_axes(op, *axes.listed, x.ndim()) : static_cast<std::uint32_t>(low_bits(x.ndim())), {}, false};
+  Reduced reduced{
+      axes.listed ? ops::checked_axes(op, *axes.listed, x.ndim()) : static_cast<std::uint32_t>(low_bits(x.ndim())),
+      {},
+      false};
   for (int axis = 0; axis < x.ndim(); ++axis) {
     const bool is_reduced = (reduced.axes >> axis & 1) != 0;
     if (!is_reduced || keepdims) reduced.shape.push_back(is_reduced ? 1 : x.shape()[axis]);
@@ -38,7 +41,8 @@ Array sum(const Array& x, const ReducedAxes& axes, const ReduceOptions& options)
 
 Array max(const Array& x, const ReducedAxes& axes, const ReduceOptions& options) {
   const Reduced reduced = check_reduction("max", x, axes, options.keepdims);
-  require(!reduced.is_empty, "max: an array of shape {} is empty along a reduced axis, and nothing has no maximum", x.shape());
+  require(!reduced.is_empty, "max: an array of shape {} is empty along a reduced axis, and nothing has no maximum",
+          x.shape());
   const DType dtype = options.dtype.value_or(x.dtype());
   return reduce(math::max_reduction, x, reduced, dtype, dtype == bool_ ? uint8 : widened(dtype));
 }

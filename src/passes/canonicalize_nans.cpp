@@ -14,7 +14,8 @@ bool may_make_nan(const Kernel& kernel, const Instruction& instruction) {
 
 /// Whether the result shows the bits of the operands, not only their values.
 bool passes_bits_on(Op op) {
-  return op == Op::neg || op == Op::abs || op == Op::select || op == Op::exchange || (op >= Op::splat && op <= Op::read);
+  return op == Op::neg || op == Op::abs || op == Op::select || op == Op::exchange ||
+         (op >= Op::splat && op <= Op::read);
 }
 
 /// Finds the values whose bits can reach a bitcast or a buffer.

@@ -79,7 +79,8 @@ Kernel expand_optional(const Kernel& kernel, const Abilities& abilities) {
     const Value x(&builder, instruction.operands[0]);
     const DType dtype = instruction.type.dtype;
     if (op == Op::exchange) {
-      if (!mailboxes.contains(dtype)) mailboxes[dtype] = builder.declare({Memory::Space::shared, dtype, kernel.group_size});
+      if (!mailboxes.contains(dtype))
+        mailboxes[dtype] = builder.declare({Memory::Space::shared, dtype, kernel.group_size});
       return exchange_through(mailboxes[dtype], x, instruction.immediate);
     }
     if (op != Op::convert) return extreme(op, x, {&builder, instruction.operands[1]});

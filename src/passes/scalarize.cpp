@@ -67,7 +67,8 @@ class Scalarizer {
   }
 
   Lanes repeat_per_lane(const Instruction& instruction) {
-    Lanes result(instruction.operands.empty() ? std::max(instruction.type.lanes, 1) : lanes_[instruction.operands[0]].size());
+    Lanes result(instruction.operands.empty() ? std::max(instruction.type.lanes, 1)
+                                              : lanes_[instruction.operands[0]].size());
     for (int lane = 0; lane < length(result); ++lane) {
       Instruction scalar = instruction;
       scalar.type.lanes = std::min(scalar.type.lanes, 1);

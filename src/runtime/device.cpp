@@ -93,9 +93,10 @@ Runnable Device::prepare(const std::string& key, const std::function<ir::Kernel(
     } catch (const Error& error) {
       if (insists) throw;
       compiler_failed_ = true;
-      warn_once(fmt::format("CPU kernels will be interpreted, slowly but with the same bits; install gcc or clang, or "
-                            "set ISOBIT_CC ({})",
-                            error.what()));
+      warn_once(
+          fmt::format("CPU kernels will be interpreted, slowly but with the same bits; install gcc or clang, or "
+                      "set ISOBIT_CC ({})",
+                      error.what()));
     }
   }
   return {&kernel.interpreter, kernel.module.get()};

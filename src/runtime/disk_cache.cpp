@@ -34,9 +34,10 @@ CacheEntry::CacheEntry(std::string_view compiler_identity, std::string_view sour
   if (platform::make_private_folder(folder)) {
     path_ = folder / key_;
   } else {
-    warn_once(fmt::format("kernels are not cached on disk: '{}' is not a folder that only you can write; set "
-                          "ISOBIT_CACHE_DIR",
-                          folder.string()));
+    warn_once(
+        fmt::format("kernels are not cached on disk: '{}' is not a folder that only you can write; set "
+                    "ISOBIT_CACHE_DIR",
+                    folder.string()));
   }
 }
 

@@ -29,7 +29,8 @@ Block MemoryPool::take(int64_t bytes, const Stream& stream) {
   const std::scoped_lock lock(mutex_);
   if (const auto [first, last] = idle_.equal_range(capacity); first != last) {
     auto chosen = std::prev(last);
-    for (int tried = 1; tried < blocks_searched && chosen != first && chosen->second.is_busy_elsewhere(stream); ++tried) {
+    for (int tried = 1; tried < blocks_searched && chosen != first && chosen->second.is_busy_elsewhere(stream);
+         ++tried) {
       --chosen;
     }
     idle_bytes_ -= capacity;

@@ -33,8 +33,16 @@ constexpr auto kinds = std::to_array<Kind>({
     {.name = "opencl", .backend = &driver::opencl, .model = Target::gpu(Language::opencl)},
     // Long vectors spread the cost of decoding an instruction.
     {.name = "interp", .backend = &driver::cpu, .model = Target::cpu(Language::c, 512), .is_interpreted = true},
-    {.name = "interp-warp32", .backend = &driver::cpu, .model = Target::gpu(Language::c, 1024, 32), .is_interpreted = true, .is_listed = false},
-    {.name = "interp-warp64", .backend = &driver::cpu, .model = Target::gpu(Language::c, 256, 64), .is_interpreted = true, .is_listed = false},
+    {.name = "interp-warp32",
+     .backend = &driver::cpu,
+     .model = Target::gpu(Language::c, 1024, 32),
+     .is_interpreted = true,
+     .is_listed = false},
+    {.name = "interp-warp64",
+     .backend = &driver::cpu,
+     .model = Target::gpu(Language::c, 256, 64),
+     .is_interpreted = true,
+     .is_listed = false},
 });
 
 class Registry {
@@ -46,7 +54,8 @@ class Registry {
     try {
       const int count = kind.backend->count();
       require<DeviceError>(index < count, "this machine has {} of that kind", count);
-      return opened_.try_emplace(name, name, kind.backend->open(index), kind.is_interpreted ? kind.model : std::nullopt).first->second;
+      return opened_.try_emplace(name, name, kind.backend->open(index), kind.is_interpreted ? kind.model : std::nullopt)
+          .first->second;
     } catch (const Error& error) {
       fail<DeviceError>("device '{}' is not available: {}", name, error.what());
     }
@@ -145,7 +154,8 @@ std::vector<Device> devices() {
 
 Device default_device() {
   std::atomic<runtime::Device*>& chosen = registry().default_device;
-  if (runtime::Device* unset = nullptr; chosen == unset) chosen.compare_exchange_strong(unset, &choose_default().impl());
+  if (runtime::Device* unset = nullptr; chosen == unset)
+    chosen.compare_exchange_strong(unset, &choose_default().impl());
   return Device(*chosen.load());
 }
 

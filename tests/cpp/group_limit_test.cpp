@@ -13,7 +13,8 @@ class LimitedModule final : public Module {
   LimitedModule(std::unique_ptr<Module> real, int limit) : real_(std::move(real)), limit_(limit) {}
   int max_group_size() const override { return limit_; }
   void launch(const Launch& launch) override {
-    require<DeviceError>(launch.groups > 0 && launch.group_size <= limit_, "{} groups of {}", launch.groups, launch.group_size);
+    require<DeviceError>(launch.groups > 0 && launch.group_size <= limit_, "{} groups of {}", launch.groups,
+                         launch.group_size);
     real_->launch(launch);
   }
 
@@ -32,7 +33,9 @@ class LimitedDriver final : public Driver {
   void synchronize(Queue queue) override { real_->synchronize(queue); }
   void wait(Queue waiter, Queue other) override { real_->wait(waiter, other); }
   void upload(Queue queue, Memory to, std::span<const std::byte> from) override { real_->upload(queue, to, from); }
-  void download(Queue queue, std::span<std::byte> to, Memory from, int64_t offset) override { real_->download(queue, to, from, offset); }
+  void download(Queue queue, std::span<std::byte> to, Memory from, int64_t offset) override {
+    real_->download(queue, to, from, offset);
+  }
   std::string compiler_identity() override { return real_->compiler_identity(); }
   std::string compile(const std::string& source) override { return real_->compile(source); }
   std::unique_ptr<Module> load(const std::string& binary, const std::string& entry) override {
@@ -46,7 +49,8 @@ class LimitedDriver final : public Driver {
 
 std::vector<std::vector<float>> results_on(const Device& device) {
   const Array x = reshape(exp(linspace(-9, 9, 90000, true, {.device = device})), {300, 300});
-  return {(x + transpose(x)).to_vector<float>(), sum(x, 0).to_vector<float>(), sum(x, 1).to_vector<float>(), sum(x).to_vector<float>()};
+  return {(x + transpose(x)).to_vector<float>(), sum(x, 0).to_vector<float>(), sum(x, 1).to_vector<float>(),
+          sum(x).to_vector<float>()};
 }
 
 TEST(GroupLimit, ComesFromTheCompiledKernelAndChangesNoBit) {

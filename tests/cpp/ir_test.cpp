@@ -60,7 +60,8 @@ TEST(Verifier, NamesTheBrokenRule) {
 TEST(Interpreter, CatchesWhatHardwareWouldNot) {
   expect_fault("out of bounds", [](Builder& b) { b.store({out, me(b) + 1}, me(b)); });
   expect_fault("out of bounds", [](Builder& b) { b.load({out, me(b) - 1}); });
-  expect_fault("not aligned", [](Builder& b) { b.load({.memory = out, .index = me(b) & 1, .hints = {.aligned = true}}, 2); });
+  expect_fault("not aligned",
+               [](Builder& b) { b.load({.memory = out, .index = me(b) & 1, .hints = {.aligned = true}}, 2); });
   expect_fault("nothing wrote", [](Builder& b) { b.load({board, me(b)}); });
   expect_fault("only some threads", [](Builder& b) { b.if_then(me(b) < 2, [&] { b.barrier(); }); });
   expect_fault("races with another thread's store", [](Builder& b) {

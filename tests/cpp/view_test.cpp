@@ -89,7 +89,8 @@ TEST(View, DenseMeansThatTheSpanIsFull) {
     const View view = random_view(240, random);
     const std::vector<int64_t> all = positions(view);
     const std::set distinct(all.begin(), all.end());
-    ASSERT_EQ(view.is_dense(), *distinct.begin() == view.offset && *distinct.rbegin() - view.offset + 1 == std::ssize(distinct));
+    ASSERT_EQ(view.is_dense(),
+              *distinct.begin() == view.offset && *distinct.rbegin() - view.offset + 1 == std::ssize(distinct));
   }
 }
 

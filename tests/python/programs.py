@@ -30,7 +30,10 @@ class Program:
         self.outputs = sorted({len(self.steps) - 1, self.recent(), self.recent()})
 
     def __str__(self):
-        lines = (f"v{i}: {x.dtype}{x.shape} = {text} {operands}" for i, ((text, _, operands), x) in enumerate(zip(self.steps, self.expected, strict=True)))
+        lines = (
+            f"v{i}: {x.dtype}{x.shape} = {text} {operands}"
+            for i, ((text, _, operands), x) in enumerate(zip(self.steps, self.expected, strict=True))
+        )
         return "\n".join([*lines, f"outputs {self.outputs}"])
 
     def run(self, device):
@@ -53,10 +56,18 @@ class Program:
 
     def op(self, name, operands, expected, *arguments, **keywords):
         function = getattr(ib, name)
-        return self.add(f"{name} {arguments} {keywords}", lambda _, *arrays: function(*arrays, *arguments, **keywords), operands, expected)
+        return self.add(
+            f"{name} {arguments} {keywords}",
+            lambda _, *arrays: function(*arrays, *arguments, **keywords),
+            operands,
+            expected,
+        )
 
     def shape(self):
-        while math.prod(shape := tuple(self.pick(SIZES) for _ in range(self.pick([0, 1, 1, 2, 2, 2, 2, 3, 3, 4])))) > MOST_ELEMENTS:
+        while (
+            math.prod(shape := tuple(self.pick(SIZES) for _ in range(self.pick([0, 1, 1, 2, 2, 2, 2, 3, 3, 4]))))
+            > MOST_ELEMENTS
+        ):
             pass
         return shape
 
@@ -65,20 +76,36 @@ class Program:
         order = self.rng.permutation(len(shape)) if self.rng.random() < 0.4 else np.arange(len(shape))
         cuts = [(self.pick([0, 0, 0, 0, 1, 4]), self.pick([1, 1, 1, 1, 1, 2, -1])) for _ in shape]
         stored = np.array([start + size * abs(step) for (start, step), size in zip(cuts, shape, strict=True)], int)
-        key = tuple(slice(start, None, step) if step > 0 else slice(size - 1, None, step) for (start, step), size in zip(cuts, shape, strict=True))
+        key = tuple(
+            slice(start, None, step) if step > 0 else slice(size - 1, None, step)
+            for (start, step), size in zip(cuts, shape, strict=True)
+        )
         data, axes = random_values(self.rng, tuple(stored[order]), dtype, self.edge_share), np.argsort(order).tolist()
-        return self.add(f"input {data.shape} {axes} {key}", lambda device: ib.permute_dims(ib.asarray(data, device=device), axes)[key], [], data.transpose(axes)[key])
+        return self.add(
+            f"input {data.shape} {axes} {key}",
+            lambda device: ib.permute_dims(ib.asarray(data, device=device), axes)[key],
+            [],
+            data.transpose(axes)[key],
+        )
 
     def partner(self, *others):
         """An old or new array that broadcasts and promotes with the others."""
         shape = np.broadcast_shapes(*(self.expected[i].shape for i in others))
         dtypes = [dtype for dtype in DTYPES if all(reference.promote(dtype, self.expected[i].dtype) for i in others)]
-        fitting = [i for i, x in enumerate(self.expected) if x.dtype in dtypes and x.ndim == len(shape) and all(a in (1, b) or b == 1 for a, b in zip(x.shape, shape, strict=True))]
+        fitting = [
+            i
+            for i, x in enumerate(self.expected)
+            if x.dtype in dtypes
+            and x.ndim == len(shape)
+            and all(a in (1, b) or b == 1 for a, b in zip(x.shape, shape, strict=True))
+        ]
         fitting = [i for i in fitting if math.prod(np.broadcast_shapes(shape, self.expected[i].shape)) <= MOST_ELEMENTS]
         if fitting and self.rng.random() < 0.5:
             return self.pick(fitting)
         thinned = tuple(size if self.rng.random() < 0.8 else 1 for size in shape)
-        return self.input(thinned[self.pick([0, 0, 0, 1]) :], self.pick([self.pick(dtypes), self.expected[others[0]].dtype]))
+        return self.input(
+            thinned[self.pick([0, 0, 0, 1]) :], self.pick([self.pick(dtypes), self.expected[others[0]].dtype])
+        )
 
     def promoted(self, *operands):
         dtype = reference.promote(*(self.expected[i].dtype for i in operands))
@@ -136,7 +163,10 @@ class Program:
             axes = self.rng.permutation(x.ndim).tolist()
             self.op("permute_dims", [i], x.transpose(axes), axes)
         elif kind == "slice":
-            key = tuple(self.pick([slice(None), slice(size // 3, None), slice(None, None, -1), slice(None, None, 2), size // 2]) for size in x.shape)
+            key = tuple(
+                self.pick([slice(None), slice(size // 3, None), slice(None, None, -1), slice(None, None, 2), size // 2])
+                for size in x.shape
+            )
             self.add(f"slice {key}", lambda _, array: array[key], [i], x[key])
         elif kind == "reshape":
             inner = self.pick([size for size in [*SIZES, x.size] if x.size % size == 0])

@@ -82,6 +82,13 @@ def run_python(code, **environment):
     """Runs code in a fresh process that has `ib` and `np`, and returns it once it has ended well."""
     source = "import numpy as np\nimport isobit as ib\n" + textwrap.dedent(code)
     settings = {**os.environ, "ISOBIT_DEVICE": "cpu", **{name: str(value) for name, value in environment.items()}}
-    process = subprocess.run([sys.executable, "-c", source], cwd=Path(__file__).parent, env=settings, capture_output=True, text=True, timeout=400)
+    process = subprocess.run(
+        [sys.executable, "-c", source],
+        cwd=Path(__file__).parent,
+        env=settings,
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
     assert process.returncode == 0, process.stdout + process.stderr
     return process

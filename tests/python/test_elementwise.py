@@ -4,7 +4,18 @@ import operator
 import numpy as np
 import pytest
 import reference
-from support import BFLOAT16, BOOL, DTYPES, FLOATS, HALVES, assert_all_same_bits, assert_same_bits, edge_values, ib_dtype, random_values
+from support import (
+    BFLOAT16,
+    BOOL,
+    DTYPES,
+    FLOATS,
+    HALVES,
+    assert_all_same_bits,
+    assert_same_bits,
+    edge_values,
+    ib_dtype,
+    random_values,
+)
 
 import isobit as ib
 
@@ -33,10 +44,20 @@ def hard_cast_inputs(dtype):
     """Every 16-bit value. For wider dtypes, ties between neighbours of each float dtype, and values just off them."""
     if dtype.itemsize == 2:
         return np.arange(65536, dtype=np.uint16).view(dtype)
-    ties = [2**power + odd * 2 ** (power - digits) for digits in (8, 11, 24, 53) for power in range(digits, 64) for odd in (1, 3)]
-    near = np.array([(tie + nudge) % 2**64 for tie in [*ties, *(2**power for power in range(65))] for nudge in (-1, 0, 1)], np.uint64)
+    ties = [
+        2**power + odd * 2 ** (power - digits)
+        for digits in (8, 11, 24, 53)
+        for power in range(digits, 64)
+        for odd in (1, 3)
+    ]
+    near = np.array(
+        [(tie + nudge) % 2**64 for tie in [*ties, *(2**power for power in range(65))] for nudge in (-1, 0, 1)],
+        np.uint64,
+    )
     if dtype in FLOATS:
-        values = np.concatenate([near * 2.0**scale for scale in (0, -30, -60, -170, 70)] + [[65519.99, 65520, 2.0**-25, 2.0**-134]])
+        values = np.concatenate(
+            [near * 2.0**scale for scale in (0, -30, -60, -170, 70)] + [[65519.99, 65520, 2.0**-25, 2.0**-134]]
+        )
     else:
         values = near
     with np.errstate(all="ignore"):
@@ -134,7 +155,9 @@ def test_float_functions_take_integers_to_float32():
         assert_same_bits(function(x), function(ib.asarray([1.0, 4.0])))
 
 
-@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "floordiv", "mod", "eq", "ne", "lt", "le", "gt", "ge"])
+@pytest.mark.parametrize(
+    "name", ["add", "sub", "mul", "truediv", "floordiv", "mod", "eq", "ne", "lt", "le", "gt", "ge"]
+)
 def test_operators_either_way_round(name):
     data = np.array([-3.5, 2, 7], np.float32)
     x, function = ib.asarray(data), getattr(operator, name)

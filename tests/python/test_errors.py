@@ -9,7 +9,11 @@ import isobit as ib
 CASES = [
     (lambda x: x + ib.zeros(4), ValueError, "add: the shapes (2, 3) and (4,) do not broadcast"),
     (lambda x: operator.iadd(x[0], x), ValueError, "add: an in-place result of shape (2, 3)"),
-    (lambda x: ib.reshape(x, (4, -1)), ValueError, "reshape: the 6 elements of shape (2, 3) do not make the shape (4, -1)"),
+    (
+        lambda x: ib.reshape(x, (4, -1)),
+        ValueError,
+        "reshape: the 6 elements of shape (2, 3) do not make the shape (4, -1)",
+    ),
     (lambda x: ib.reshape(x, (-1, -1)), ValueError, "only one size may be negative"),
     (lambda x: ib.broadcast_to(x, (3,)), ValueError, "(2, 3) does not broadcast to (3,)"),
     (lambda x: ib.squeeze(x, 0), ValueError, "axis 0 of shape (2, 3) has size 2"),

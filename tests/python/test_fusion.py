@@ -153,6 +153,9 @@ def test_loops_with_several_states_or_a_probe_stop_compiling():
         ib.eval(ib.sum(x))
         return [x * 0.5 + 1]
 
-    for state, advance in [([ib.asarray(A), ib.asarray(B)], lambda x, v: [x + v * 0.01, v - x * 0.01]), ([ib.asarray(A)], probed)]:
+    for state, advance in [
+        ([ib.asarray(A), ib.asarray(B)], lambda x, v: [x + v * 0.01, v - x * 0.01]),
+        ([ib.asarray(A)], probed),
+    ]:
         assert built_by(1000, state, advance) <= 12
         assert built_by(1000, state, advance) == 0

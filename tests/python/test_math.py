@@ -67,7 +67,9 @@ def test_special_values(device):
 def test_a_16_bit_function_is_the_float32_one_rounded(device, dtype):
     data = np.arange(65536, dtype=np.uint16).view(dtype)
     x, wide = ib.asarray(data, device=device), ib.asarray(reference.astype(data, np.float32), device="interp")
-    assert_all_same_bits({name: (getattr(ib, name)(x), reference.astype(getattr(ib, name)(wide), dtype)) for name in MODELS})
+    assert_all_same_bits(
+        {name: (getattr(ib, name)(x), reference.astype(getattr(ib, name)(wide), dtype)) for name in MODELS}
+    )
 
 
 @pytest.mark.slow

@@ -86,7 +86,9 @@ def test_running_out_of_memory_loses_nothing(device):
     x = ib.asarray(DATA, device=device)
     small, huge = x + 1, ib.zeros((2**31, 1, 1), device=device) + x
     for _ in range(2):
-        with pytest.raises(MemoryError, match=f"out of memory on {device}: cannot allocate {2**31 * DATA.nbytes} bytes"):
+        with pytest.raises(
+            MemoryError, match=f"out of memory on {device}: cannot allocate {2**31 * DATA.nbytes} bytes"
+        ):
             ib.eval(small, huge)
     with pytest.raises(MemoryError):
         np.asarray(huge)

@@ -33,7 +33,9 @@ def test_numpy_and_isobit_read_each_other(path, dtype):
     assert_same_bits(np.load(path).view(dtype) if dtype == BFLOAT16 else np.load(path), data)
 
 
-@pytest.mark.parametrize("data", [DATA.T, DATA[:0], DATA[1, 1, 1, ...], DATA[:, ::-1, ::2]], ids=["transposed", "empty", "0-d", "strided"])
+@pytest.mark.parametrize(
+    "data", [DATA.T, DATA[:0], DATA[1, 1, 1, ...], DATA[:, ::-1, ::2]], ids=["transposed", "empty", "0-d", "strided"]
+)
 def test_shapes_and_orders(device, path, data):
     np.save(path, data)
     x = ib.load(path, device=device)

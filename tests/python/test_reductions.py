@@ -34,14 +34,25 @@ def test_column_sums_follow_the_tree(device, shape):
 def test_a_sum_that_takes_several_launches(device):
     data = mixed_magnitudes(np.random.default_rng(0), 1_234_567)
     x = ib.asarray(data, device=device)
-    assert_all_same_bits({"mean": (ib.sum(x) / 7, tree_sum(data) / np.float32(7)), "max": (ib.max(x), data.max()), "doubled": (x * 2, data * 2)})
+    assert_all_same_bits(
+        {
+            "mean": (ib.sum(x) / 7, tree_sum(data) / np.float32(7)),
+            "max": (ib.max(x), data.max()),
+            "doubled": (x * 2, data * 2),
+        }
+    )
 
 
 def test_any_axes_of_a_permuted_view(device):
     data = mixed_magnitudes(np.random.default_rng(0), (6, 20, 8))
     x, view = ib.permute_dims(ib.asarray(data, device=device), (2, 0, 1)), data.transpose(2, 0, 1)
     for axes in itertools.chain.from_iterable(itertools.permutations(range(3), count) for count in range(4)):
-        assert_all_same_bits({f"sum {axes}": (ib.sum(x, axis=axes, keepdims=True), tree_sum(view, axes, True)), f"max {axes}": (ib.max(x, axis=axes), tree_max(view, axes))})
+        assert_all_same_bits(
+            {
+                f"sum {axes}": (ib.sum(x, axis=axes, keepdims=True), tree_sum(view, axes, True)),
+                f"max {axes}": (ib.max(x, axis=axes), tree_max(view, axes)),
+            }
+        )
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -49,7 +60,9 @@ def test_every_dtype(device, dtype):
     data = random_values(np.random.default_rng(0), (48, 320), dtype, edge_share=0.002)
     x = ib.asarray(data, device=device)
     for axis in (0, 1):
-        assert_all_same_bits({"sum": (ib.sum(x, axis=axis), tree_sum(data, axis)), "max": (ib.max(x, axis=axis), tree_max(data, axis))})
+        assert_all_same_bits(
+            {"sum": (ib.sum(x, axis=axis), tree_sum(data, axis)), "max": (ib.max(x, axis=axis), tree_max(data, axis))}
+        )
 
 
 def test_a_row_has_the_same_sum_wherever_it_lies(device):
@@ -81,3 +94,11 @@ def test_empty_reductions(device):
     assert ib.sum(x, axis=1).shape == ib.max(x, axis=1).shape == (0,)
     with pytest.raises(ValueError, match=r"max: an array of shape \(0, 2\) is empty"):
         ib.max(x, axis=0)
+
+
+@pytest.mark.parametrize("shape", [(8200, 2049), pytest.param((16_390, 4096), marks=pytest.mark.slow)])
+def test_matrices_that_fill_a_gpu(compiled_device, shape):
+    data = np.random.default_rng(0).standard_normal(shape, np.float32)
+    x = ib.asarray(data, device=compiled_device)
+    for axis in (0, 1, None):
+        assert_same_bits(ib.sum(x, axis=axis), tree_sum(data, axis), axis)

@@ -81,7 +81,8 @@ def test_options_nest():
 
 
 def test_the_cpu_compiles_only_what_is_large_or_repeated(tmp_path):
-    run_python("""
+    run_python(
+        """
         ib.eval(ib.exp(ib.ones(100)))
         assert ib.stats().compiles == 0
         with ib.options(jit="never"):
@@ -92,17 +93,22 @@ def test_the_cpu_compiles_only_what_is_large_or_repeated(tmp_path):
         for _ in range(2000):
             ib.eval(ib.exp(ib.ones(100)))
         assert ib.stats().compiles == 2
-    """, ISOBIT_CACHE_DIR=tmp_path)
+    """,
+        ISOBIT_CACHE_DIR=tmp_path,
+    )
 
 
 def test_no_compiler_gives_the_same_bits_and_one_warning(tmp_path):
-    process = run_python("""
+    process = run_python(
+        """
         import pytest
         x = ib.linspace(-5, 5, 10**6)
         print(ib.digest(ib.exp(x)), ib.digest(ib.tanh(x)))
         with ib.options(jit="always"), pytest.raises(ib.DeviceError, match="cannot run .*no-such-cc"):
             ib.eval(x)
-    """, ISOBIT_CC=tmp_path / "no-such-cc")
+    """,
+        ISOBIT_CC=tmp_path / "no-such-cc",
+    )
     x = ib.linspace(-5, 5, 10**6)
     assert process.stdout.split() == [ib.digest(ib.exp(x)), ib.digest(ib.tanh(x))]
     assert process.stderr.count("warning") == 1

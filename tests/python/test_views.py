@@ -62,7 +62,9 @@ def test_other_views_give_row_major_results_with_merged_axes():
     assert ib.explain(ib.exp(x[::-1])).kernels[0].shape == (2, 24)
 
 
-@pytest.mark.parametrize(("shape", "dtype"), [((128, 256), "f4"), ((67, 131), "f4"), ((3, 40, 9), "i1"), ((70, 66), "i8")])
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((128, 256), "f4"), ((67, 131), "f4"), ((3, 40, 9), "i1"), ((70, 66), "i8")]
+)
 def test_transposed_operands(device, shape, dtype):
     rng = np.random.default_rng(0)
     a, b = (random_values(rng, each, np.dtype(dtype), edge_share=0) for each in (shape, shape[::-1]))
