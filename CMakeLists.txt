@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(isobit VERSION 0.1.0 LANGUAGES CXX)
 
-option(ISOBIT_BUILD_PYTHON "Build the Python module" ${SKBUILD})
+option(ISOBIT_BUILD_PYTHON "Build the Python module" OFF)
 option(ISOBIT_BUILD_TESTS "Define the targets isobit_tests and isobit_examples" OFF)
 option(ISOBIT_WERROR "Treat warnings as errors" OFF)
 
@@ -36,7 +36,7 @@ target_link_libraries(isobit PRIVATE isobit_internals Threads::Threads ${CMAKE_D
 target_compile_options(isobit PRIVATE -ffp-contract=off -fno-fast-math -fno-math-errno -fno-semantic-interposition)
 isobit_set_warnings(isobit)
 
-if(ISOBIT_BUILD_PYTHON)
+if(ISOBIT_BUILD_PYTHON OR SKBUILD)
   add_subdirectory(python)
 endif()
 

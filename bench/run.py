@@ -34,7 +34,7 @@ def median_seconds(contenders: list[Timed], calls: int, rounds: int) -> list[flo
         for contender, times in zip(contenders, samples, strict=True):
             if times and times[0] > HOPELESS_SECONDS:
                 continue
-            time.sleep(0.02)  # Lets the last library's threads stop spinning.
+            time.sleep(0.05)  # Lets the last library's threads stop spinning.
             is_slow = seconds_per_call(*contender, 1) > HOPELESS_SECONDS
             times.append(seconds_per_call(*contender, 1 if is_slow else calls))
     return [statistics.median(times) for times in samples]

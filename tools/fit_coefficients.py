@@ -68,7 +68,7 @@ def solve(fit: Fit) -> tuple[list[float], float]:
 
 def main() -> None:
     print("// Written by tools/fit_coefficients.py. Coefficients run from the lowest order up.")
-    print("#pragma once\n\n#include <array>\n\nnamespace isobit::math::coefficients {\n")
+    print("#pragma once\n\n#include <array>\n\n// clang-format off\nnamespace isobit::math::coefficients {\n")
     for fit in FITS:
         coefficients, error = solve(fit)
         print(f"/// {fit.formula} on [{fit.interval[0]}, {fit.interval[1]}], to a relative error of {error:.1e}.")

@@ -26,6 +26,8 @@ class Device {
   const std::string& name() const;
   /// The hardware, in words.
   const std::string& description() const;
+  /// Whether its arrays lie in the host's own memory.
+  bool is_host() const;
 
   runtime::Device& impl() const { return *impl_; }
   bool operator==(const Device&) const = default;

@@ -28,6 +28,9 @@ nb::object host_words(const Array& self, Order order) {
 }
 
 nb::object to_numpy(const Array& x, nb::handle dtype, std::optional<bool> copy) {
+  if (copy == false && !x.device().is_host()) {
+    throw ValueError("NumPy cannot read an array on " + x.device().name() + " without a copy; leave copy=False out");
+  }
   const nb::object own =
       x.dtype() == bfloat16 ? nb::module_::import_("ml_dtypes").attr("bfloat16") : nb::cast(name(x.dtype()));
   const nb::object elements = host_words(x, Order::any).attr("view")(own);
@@ -78,9 +81,9 @@ Array get_item(const Array& x, nb::handle key) {
   return x[indices];
 }
 
-/// Left to Python, another library's reflected operator would take over, and compute other bits.
+/// Left to Python, `x == [1]` would be False, and another library's reflected operator would compute other bits.
 nb::object decline(const char* op, nb::handle other) {
-  if (!nb::hasattr(other, "__array__")) return nb::not_implemented();
+  if (!nb::hasattr(other, "__array__") && !is_nested(other)) return nb::not_implemented();
   throw TypeError(std::string(op) + ": cannot mix an isobit array with " + nb::inst_name(other).c_str() +
                   "; convert it with isobit.asarray");
 }
@@ -132,6 +135,10 @@ void bind_conversions(ArrayClass& array) {
           "Nested lists of Python numbers.")
       .def("__bool__", [](const Array& x) { return nb::bool_(item(x)); })
       .def("__int__", [](const Array& x) { return nb::int_(item(x)); })
+      .def("__format__",
+           [](nb::pointer_and_handle<Array> x, const nb::str& spec) {
+             return nb::len(spec) == 0 ? nb::str(x.h) : nb::str(item(*x.p).attr("__format__")(spec));
+           })
       .def("__float__", [](const Array& x) { return nb::float_(item(x)); })
       .def("__index__",
            [](const Array& x) {
@@ -168,7 +175,12 @@ void bind_array(nb::module_& module) {
       .def_prop_ro("device", &Array::device)
       .def_prop_ro("T", &transpose, "The array with its axes reversed.")
       .def_prop_ro("mT", &matrix_transpose, "The array with its last two axes swapped.")
-      .def("view", &Array::view, "dtype"_a, "The same bits as another dtype. Another item size rescales the last axis.")
+      .def(
+          "view",
+          [](const Array& self, DTypeLike dtype) {
+            return without_gil([x = self, to = static_cast<DType>(dtype)] { return x.view(to); });
+          },
+          "dtype"_a, "The same bits as another dtype. Another item size rescales the last axis.")
       .def(
           "to_device",
           [](const Array& self, const DeviceLike& device) {

@@ -17,10 +17,12 @@ using namespace nb::literals;
 void bind_errors(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_array(nb::module_& module);
+void bind_creation(nb::module_& module);
 void bind_functions(nb::module_& module);
 
 /// A Python or NumPy number.
 std::optional<Scalar> to_scalar(nb::handle object);
+bool is_numpy_scalar(nb::handle object);
 nb::object from_scalar(const Scalar& scalar);
 
 inline nb::typed<nb::tuple, int, nb::ellipsis> to_tuple(const Shape& sizes) { return nb::tuple(nb::cast(sizes)); }
@@ -33,14 +35,53 @@ inline std::optional<Device> to_device(const std::optional<DeviceLike>& device) 
   return device ? std::optional(to_device(*device)) : std::nullopt;
 }
 
+/// Whatever was passed for a dtype. Converting it late gives a better error than a failed overload does.
+struct DTypeLike {
+  nb::handle object;
+  operator DType() const;
+};
+using MaybeDType = std::optional<DTypeLike>;
+using MaybeDevice = std::optional<DeviceLike>;
+
+using Sizes = std::variant<std::int64_t, Shape>;
+inline Shape to_shape(const Sizes& sizes) {
+  const auto* one = std::get_if<std::int64_t>(&sizes);
+  return one != nullptr ? Shape{*one} : std::get<Shape>(sizes);
+}
+
+inline bool is_nested(nb::handle object) {
+  return nb::isinstance<nb::list>(object) || nb::isinstance<nb::tuple>(object);
+}
+
+class ReleasedGil {
+ public:
+  ReleasedGil() = default;
+  ~ReleasedGil() noexcept(false);
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
 /// Runs work that may compute, without the GIL. The work must have its own copies of arrays: `x += 1` on another
 /// thread replaces the one inside the Python object.
 auto without_gil(auto work) {
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   return work();
 }
 
 }  // namespace isobit::python
+
+template <>
+struct nanobind::detail::type_caster<isobit::python::DTypeLike> {
+  NB_TYPE_CASTER(isobit::python::DTypeLike, const_name<isobit::DType>())
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    value.object = source;
+    return true;
+  }
+};
 
 template <>
 struct nanobind::detail::type_caster<isobit::Scalar> {

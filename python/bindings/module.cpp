@@ -15,5 +15,6 @@ NB_MODULE(_core, module) {
   bind_errors(module);
   bind_runtime(module);
   bind_array(module);
+  bind_creation(module);
   bind_functions(module);
 }

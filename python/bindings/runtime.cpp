@@ -59,10 +59,8 @@ void bind_devices(nb::module_& module) {
           [](Stream* self, const std::optional<DeviceLike>& device) { new (self) Stream(to_device(device)); },
           "device"_a = nb::none())
       .def_prop_ro("device", &Stream::device)
-      .def("synchronize", &Stream::synchronize, nb::call_guard<nb::gil_scoped_release>(),
-           "Waits for this stream's work.");
-  module.def("synchronize", &synchronize, nb::call_guard<nb::gil_scoped_release>(),
-             "Waits for all work launched so far.");
+      .def("synchronize", &Stream::synchronize, nb::call_guard<ReleasedGil>(), "Waits for this stream's work.");
+  module.def("synchronize", &synchronize, nb::call_guard<ReleasedGil>(), "Waits for all work launched so far.");
 }
 
 void bind_insight(nb::module_& module) {

@@ -16,11 +16,11 @@ def asarray(
     Python numbers become bool, int64 or float32; NumPy data keeps its dtype.
     """
     if isinstance(obj, Array):
-        result = _core.astype(obj, dtype or obj.dtype, device=device)
+        result = _core.astype(obj, obj.dtype if dtype is None else dtype, device=device)
         if result.dtype == obj.dtype and result.device == obj.device:
             return result if copy else obj
     elif copy is not False:
-        nested = None if isinstance(obj, np.generic) else _core._from_nested(obj, dtype, device)
+        nested = _core._from_nested(obj, dtype, device)
         result = _from_numpy(np.asarray(obj), dtype, device) if nested is None else nested
     if copy is False:
         raise ValueError(f"asarray: this {type(obj).__name__} cannot be used without a copy; leave copy=False out")
@@ -32,7 +32,9 @@ def _from_numpy(data: np.ndarray, dtype: DType | None, device: Device | str | No
     if own is None:
         raise TypeError(f"asarray: the dtype {data.dtype} is not supported; use bool, integers or real floats")
     flat = np.ascontiguousarray(data, data.dtype.newbyteorder("=")).reshape(-1)
-    return _core.astype(_core._from_bytes(flat.view(np.uint8), data.shape, own, device), dtype or own)
+    return _core.astype(
+        _core._from_bytes(flat.view(np.uint8), data.shape, own, device), own if dtype is None else dtype
+    )
 
 
 def digest(x: Array, /) -> str:

@@ -179,6 +179,8 @@ bool make_private_folder(const std::filesystem::path& path) {
          (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-void after_fork(void (*reset)()) { pthread_atfork(nullptr, nullptr, reset); }
+void around_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+  pthread_atfork(before, in_parent, in_child);
+}
 
 }  // namespace isobit::platform

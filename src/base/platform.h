@@ -92,7 +92,7 @@ class TemporaryFolder {
 /// Creates the folder if need be, and says whether it is this user's and closed to others' writes.
 bool make_private_folder(const std::filesystem::path& path);
 
-/// Calls `reset` in the child of every later fork.
-void after_fork(void (*reset)());
+/// Has every later fork call these, any of which may be null.
+void around_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 
 }  // namespace isobit::platform

@@ -120,7 +120,7 @@ class Pool {
 Pool& pool() {
   static Pool* current = [] {
     // A child has none of the threads, and perhaps a locked mutex, so it abandons the pool.
-    platform::after_fork([] { current = new Pool; });
+    platform::around_fork(nullptr, nullptr, [] { current = new Pool; });
     return new Pool;
   }();
   return *current;

@@ -4,6 +4,7 @@
 // alike in every version. Besides the IR's ops, these signatures are optional:
 //   load_words.N, store_words.N   the first {2} bytes at {1} of an N-byte vector; {2} is a multiple of 4
 //   load_bytes.N, store_bytes.N   the same, for any {2}
+//   prefetch                      element {1} of memory number {0}
 //   stream.N, stream_fence        a store to {1} that bypasses the caches, and what must follow such stores
 namespace isobit::emit {
 namespace {
@@ -39,6 +40,7 @@ constexpr auto scalars = std::to_array<Spelling>({
   {"sqrt.f64", "{0} = __builtin_sqrt({1});"},
   {"abs.f32", "{0} = __builtin_fabsf({1});"},
   {"abs.f64", "{0} = __builtin_fabs({1});"},
+  {"prefetch", "__builtin_prefetch(m{0} + {1}, 0, 2);"},
 });
 
 constexpr std::string_view fma_ps = R"({0} = {1}; __asm__("vfmadd213ps %2, %1, %0" : "+v"({0}) : "v"({2}), "v"({3}));)";

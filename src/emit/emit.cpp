@@ -1,7 +1,6 @@
 #include "emit/emit.h"
 
 #include <array>
-#include <cstdlib>
 #include <utility>
 
 #include "base/check.h"
@@ -12,9 +11,6 @@ namespace isobit::emit {
 namespace {
 
 using namespace ir;
-
-/// How far ahead of a streaming load a CPU prefetches. Its own prefetcher stops at each page boundary.
-#define prefetch_bytes (getenv("T_PREFETCH") ? atoi(getenv("T_PREFETCH")) : 4096)
 
 /// The parts of a load or a store, as text.
 struct Access {
@@ -88,6 +84,9 @@ class Emitter {
       case Op::load:
       case Op::store: access(id); break;
       case Op::write: line(fmt::format("{} = {};", operand(0), operand(1))); break;
+      case Op::prefetch:
+        line(fmt::format(fmt::runtime(dialect_.spelling("prefetch")), instruction.immediate, operand(0)));
+        break;
       case Op::barrier: line(dialect_.barrier); break;
       case Op::if_: line(fmt::format("if ({}) {{", operand(0))); break;
       case Op::else_: line("} else {"); break;
@@ -148,17 +147,9 @@ class Emitter {
   void access(Id id) {
     const Access access = describe(id);
     if (!access.is_store) {
-      const bool is_vector = access.type.lanes > 1;
-      const std::string zero = !is_vector               ? "0"
-                               : dialect_.vectors       ? "{0}"
-                               : access.type.lanes == 2 ? "make_u32x2(0, 0)"
-                                                        : "make_u32x4(0, 0, 0, 0)";
-      if (access.condition.empty() && access.count.empty()) {
-        prefetch(access);
-        return line(c_.type(access.type) + " " + whole(access));
-      }
-      line(fmt::format("{} {} = {};", c_.type(access.type), access.value, zero));
-      prefetch(access);
+      if (access.condition.empty() && access.count.empty()) return line(c_.type(access.type) + " " + whole(access));
+      const std::vector<std::string_view> zeros(dialect_.vectors ? 1 : access.type.lanes, "0");
+      line(fmt::format("{} {} = {{{}}};", c_.type(access.type), access.value, join(zeros, ", ")));
     }
     if (!access.count.empty()) {
       line(fmt::format("if (__builtin_expect({} >= {}, 1)) {{ {} }}", access.count, access.type.lanes, whole(access)));
@@ -166,12 +157,6 @@ class Emitter {
     } else {
       line(access.condition.empty() ? whole(access) : fmt::format("if ({}) {{ {} }}", access.condition, whole(access)));
     }
-  }
-
-  void prefetch(const Access& access) {
-    if (!dialect_.vectors || !access.hints.streaming || prefetch_bytes == 0) return;
-    line(fmt::format("__builtin_prefetch((const char*)({} + {}) + {}, 0, {});", access.array, access.index,
-                     prefetch_bytes, getenv("T_LOCALITY") ? getenv("T_LOCALITY") : "2"));
   }
 
   std::string pointer(const Access& access) {

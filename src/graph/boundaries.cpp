@@ -1,6 +1,7 @@
 #include "graph/boundaries.h"
 
 #include <algorithm>
+#include <array>
 
 #include "runtime/options.h"
 
@@ -22,6 +23,22 @@ struct Inlined {
 
   bool is_heavy() const { return reads > most_reads || cost > most_cost; }
 };
+
+/// The first few boundaries that would each inline a node.
+struct Owners {
+  std::array<int, 3> numbers{};
+  int count = 0;
+
+  void add(const Owners& others) {
+    for (const int number : std::span(others.numbers).first(others.count)) {
+      if (count < length(numbers) && std::ranges::count(std::span(numbers).first(count), number) == 0)
+        numbers[count++] = number;
+    }
+  }
+};
+
+/// The fraction of a device's memory that an array may take without being asked for.
+constexpr int spare_share = 64;
 
 std::vector<Inlined> survey(const Subgraph& graph) {
   std::vector<Inlined> all(graph.size());
@@ -59,28 +76,25 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
   for (const Node* target : targets) is_wanted[target->number] = true;
   std::vector<bool> is_boundary = is_wanted;
 
-  // For each node, the boundary that would inline it.
-  constexpr int nobody = -1;
-  constexpr int several = -2;
-  std::vector<int> owners(graph.size(), nobody);
+  std::vector<Owners> owners(graph.size());
   for (int number = graph.size() - 1; number >= 0; --number) {
     const Node& node = *graph.nodes()[number];
     if (!node.is_op()) continue;
     const Inlined& own = inlined[number];
-    // A generated or broadcast array can be far larger than memory, so it is never stored unasked.
+    // A generated or broadcast array can be far larger than memory, and then it is never stored unasked.
+    const bool is_affordable =
+        node.size <= own.largest_input || node.size * itemsize(node.dtype) <= node.device.capacity() / spare_share;
     const bool is_worth_keeping =
-        own.follows_reduction || ((keep == Keep::all_held || own.repeats_work) && node.size <= own.largest_input);
+        own.follows_reduction || (is_affordable && (keep == Keep::all_held || own.repeats_work));
+    const bool is_worth_sharing = is_affordable && owners[number].count > (own.is_heavy() ? 1 : 2);
     if (!fuses || (graph.is_held(node) && is_worth_keeping)) is_wanted[number] = true;
-    if (is_wanted[number] || node.kind == Node::Kind::reduce || (owners[number] == several && own.is_heavy())) {
-      is_boundary[number] = true;
-    }
+    if (is_wanted[number] || node.kind == Node::Kind::reduce || is_worth_sharing) is_boundary[number] = true;
 
-    const int owner = is_boundary[number] ? number : owners[number];
+    if (is_boundary[number]) owners[number] = {{number}, 1};
     for (const Ref& operand : node.operands) {
       const Node& below = *operand.node;
       if (!below.is_op()) continue;
-      int& theirs = owners[below.number];
-      theirs = theirs == nobody || theirs == owner ? owner : several;
+      owners[below.number].add(owners[number]);
       // What follows a reduction is computed once a result, in the reduction's kernel, before it is broadcast.
       const bool is_spread_result = inlined[below.number].follows_reduction && operand.view.is_broadcast();
       if (below.stream != node.stream || is_spread_result) is_boundary[below.number] = true;

@@ -76,6 +76,7 @@ void run(Step& step) {
     node.buffer = std::move(buffers[first_output + output]);
     node.offset = offsets[output];
     node.pending_ops = 0;
+    node.needed_bytes = node.buffer->bytes();
     node.stream.reset();
     node.operands.clear();
   }

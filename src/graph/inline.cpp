@@ -189,7 +189,7 @@ class Inliner {
       const double weight = (size_ - so_far).load(rank(), 0);
       if (operand.is_op() && !is_boundary_[operand.number] && weight > heaviest.first) heaviest = {weight, &operand};
     }
-    size_.cost += reduces ? 1 : node.op->cost;
+    size_.cost += term.cost();
     if (heaviest.second != nullptr && (size_ - before).load(rank(), 1) > 1) return fail(Obstacle{heaviest.second});
     return fused_.problem.add(term);
   }

@@ -51,8 +51,9 @@ struct Node {
   std::shared_ptr<runtime::Buffer> buffer;
   int64_t offset = 0;
 
-  /// No less than the number of pending ops that it needs. May be read without the lock.
+  /// No less than the number of pending ops that it needs, and the stored bytes. May be read without the lock.
   std::atomic<int> pending_ops = 0;
+  std::atomic<int64_t> needed_bytes = 0;
   /// Its number in the Subgraph that is being looked at.
   int number = -1;
 

@@ -13,6 +13,8 @@ namespace {
 /// No node needs more pending ops than this. That bounds the memory of a loop that never evaluates, and the depth of
 /// every recursion over the graph.
 constexpr int most_pending_ops = 128;
+/// Nor may its pending ops alone keep more than this fraction of the device's memory in use.
+constexpr int hoarded_share = 32;
 
 std::shared_ptr<Node> pending(Node::Kind kind, DType dtype, int64_t size, runtime::Device& device) {
   auto node = std::make_shared<Node>(kind, dtype, size, device);
@@ -20,28 +22,53 @@ std::shared_ptr<Node> pending(Node::Kind kind, DType dtype, int64_t size, runtim
   return node;
 }
 
-/// The pending ops that the operands need. Evaluates them if those are too many.
-int bound_pending_ops(const std::vector<Ref>& operands) {
-  int estimate = 0;
-  for (const Ref& operand : operands) estimate += operand.node->pending_ops;
-  if (estimate < most_pending_ops) return estimate;
-
-  // The estimate counts shared ops once per path, and ops that have been evaluated since.
-  const auto held = operands[0].node->device.lock();
-  std::vector<Node*> roots;
-  for (const Ref& operand : operands) {
-    if (operand.node->is_op()) roots.push_back(operand.node.get());
+/// Whether pending ops are all that keeps a good part of the device's memory in use, as in `total += load(file)`.
+bool hoards_memory(const Subgraph& graph, int64_t budget) {
+  // A fused chain may have a few large inputs that nobody else holds, and still allocate only its output.
+  constexpr int usual_inputs = 4;
+  int inputs = 0;
+  int64_t bytes = 0;
+  for (const Node* node : graph.nodes()) {
+    if (node->buffer == nullptr || graph.is_held(*node)) continue;
+    ++inputs;
+    bytes += node->buffer->bytes();
   }
-  const int exact = static_cast<int>(std::ranges::count_if(Subgraph(roots).nodes(), &Node::is_op));
-  if (exact < most_pending_ops) return exact;
-  evaluate(roots, Keep::all_held);
-  return 0;
+  return inputs > usual_inputs && bytes > budget;
+}
+
+/// Works out what the node needs, and evaluates its operands if that is too much.
+void bound_needs(Node& node) {
+  const int64_t byte_budget = node.device.capacity() / hoarded_share;
+  const auto estimate = [&] {
+    int ops = 0;
+    int64_t bytes = 0;
+    for (const Ref& operand : node.operands) {
+      ops += operand.node->pending_ops;
+      bytes += operand.node->needed_bytes;
+    }
+    node.pending_ops = ops + 1;
+    node.needed_bytes = std::min(bytes, byte_budget + 1);
+  };
+  estimate();
+  if (node.pending_ops <= most_pending_ops && node.needed_bytes <= byte_budget) return;
+
+  // The estimate counts shared nodes once per path, and ops that have been evaluated since.
+  const auto held = node.device.lock();
+  const Subgraph graph(std::array{&node});
+  node.pending_ops = static_cast<int>(std::ranges::count_if(graph.nodes(), &Node::is_op));
+  if (node.pending_ops <= most_pending_ops && !hoards_memory(graph, byte_budget)) return;
+  std::vector<Node*> operands;
+  for (const Ref& operand : node.operands) {
+    if (operand.node->is_op()) operands.push_back(operand.node.get());
+  }
+  evaluate(operands, Keep::all_held);
+  estimate();
 }
 
 std::shared_ptr<Node> op_node(Node::Kind kind, std::vector<Ref> operands, DType dtype, int64_t size) {
   auto node = pending(kind, dtype, size, operands[0].node->device);
-  node->pending_ops = bound_pending_ops(operands) + 1;
   node->operands = std::move(operands);
+  bound_needs(*node);
   return node;
 }
 
@@ -70,6 +97,7 @@ const layout::View* shared_dense_view(const std::vector<Ref>& operands) {
 Ref stored(std::shared_ptr<runtime::Buffer> buffer, int64_t offset, int64_t size, DType dtype, layout::View view,
            runtime::Device& device) {
   auto node = std::make_shared<Node>(Node::Kind::stored, dtype, size, device);
+  node->needed_bytes = buffer ? buffer->bytes() : 0;
   node->buffer = std::move(buffer);
   node->offset = offset;
   return {std::move(node), std::move(view)};

@@ -95,6 +95,9 @@ class Builder {
   Value load(const Address& address, int lanes = 1);
   Value load_as(Type type, const Address& address);
   void store(const Address& address, Value value);
+  void prefetch(int memory, Value index) {
+    append({Op::prefetch, no_value, {index.id()}, static_cast<uint64_t>(memory)});
+  }
   void barrier() { append({Op::barrier}); }
 
   void if_then(Value condition, const Block& then, const Block& otherwise = {});

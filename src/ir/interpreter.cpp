@@ -139,7 +139,7 @@ class Interpreter::Group {
 
   void run_other(Id id, const Instruction& instruction, const Threads& threads) {
     const Op op = instruction.op;
-    if (op == Op::constant || op == Op::argument || op == Op::thread_id) return;
+    if (op == Op::constant || op == Op::argument || op == Op::thread_id || op == Op::prefetch) return;
     if (op == Op::barrier || op == Op::exchange) {
       expect(length(threads) == kernel_.group_size, id, "is reached by only some threads");
     }

@@ -70,8 +70,9 @@ enum class Op : std::uint8_t {
 
   // Lane j is element index + j·stride of memory number `immediate`; no stride means 1. The guard is none, a bool for
   // the whole access, or a count of leading lanes. Lanes that it shuts out touch no memory, and load as zero.
-  load,   // (index, stride, guard); a type other than the memory's reads its bytes
-  store,  // (index, stride, guard, value)
+  load,      // (index, stride, guard); a type other than the memory's reads its bytes
+  store,     // (index, stride, guard, value)
+  prefetch,  // (index) a hint that this element will be loaded soon; it may lie outside the memory
 
   // Every thread of the group must reach these two together.
   exchange,  // the scalar of thread `thread_id ^ immediate`, which is in the same warp
@@ -92,7 +93,7 @@ inline constexpr Id none = -1;
 struct Hints {
   /// The address is a multiple of the whole access's size.
   bool aligned = false;
-  /// The access is part of one pass over more data than the caches hold.
+  /// The store is part of one pass over more data than the caches hold.
   bool streaming = false;
 };
 
@@ -139,7 +140,9 @@ std::string_view name(Op op);
 std::string name(Type type);
 
 /// Whether the instruction does more than give a value.
-constexpr bool has_effect(Op op) { return op == Op::write || op == Op::store || op >= Op::barrier; }
+constexpr bool has_effect(Op op) {
+  return op == Op::write || op == Op::store || op == Op::prefetch || op >= Op::barrier;
+}
 /// Whether each lane of the result depends on that lane of the operands alone.
 constexpr bool is_lanewise(Op op) { return op >= Op::add && op <= Op::number_bits; }
 

@@ -65,9 +65,13 @@ class Verifier {
         "a value has a power of two of lanes, and an effect has none");
   }
 
-  void check_access(Type moved) const {
+  void check_element() const {
     expect(current().immediate < kernel_.memories.size(), "no such memory");
     expect(operand(index_operand).lanes == 1 && is_signed(operand(index_operand).dtype), "an index is a signed scalar");
+  }
+
+  void check_access(Type moved) const {
+    check_element();
     const Id stride = current().operands[stride_operand];
     const Id guard = current().operands[guard_operand];
     expect(stride == none || operand(stride_operand) == operand(index_operand), "a stride has the index's type");
@@ -156,6 +160,7 @@ class Verifier {
       case Op::write: return expect_alike(2, is_any);
       case Op::load: expect_count(3); return check_access(type);
       case Op::store: expect_count(4); return check_access(operand(value_operand));
+      case Op::prefetch: expect_count(1); return check_element();
       case Op::exchange:
         expect_arithmetic(1, is_number);
         return expect(type.lanes == 1 && instruction.immediate < static_cast<uint64_t>(kernel_.group_size),

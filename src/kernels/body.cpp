@@ -7,6 +7,8 @@
 namespace isobit::kernels {
 namespace {
 
+constexpr int page_bytes = 4096;
+
 DType stored_dtype(DType dtype) { return dtype == bool_ ? uint8 : dtype; }
 
 }  // namespace
@@ -76,19 +78,26 @@ ir::Address Body::address(const Term& term, const Site& site, int axis, Step ste
     if (other != axis || step == Step::strided) position = position + site.at[other] * port.strides[other];
   }
   if (step == Step::unit) position = position + site.at[axis];
-  return {.memory = port.memory,
-          .index = position,
-          .stride = step == Step::strided && lanes_of(term.stage) > 1 ? port.strides[axis] : Value(),
-          .guard = site.guard,
-          .hints = {.aligned = schedule_.access[term.slot].aligned,
-                    .streaming = schedule_.streaming && step == Step::unit && term.stage == Stage::element}};
+  return {
+      .memory = port.memory,
+      .index = position,
+      .stride = step == Step::strided && lanes_of(term.stage) > 1 ? port.strides[axis] : Value(),
+      .guard = site.guard,
+      .hints = {.aligned = schedule_.access[term.slot].aligned,
+                .streaming = schedule_.streaming && term.kind == Term::Kind::store && term.stage == Stage::element}};
 }
 
 Value Body::read(const Term& term, const Site& site) {
   const Step step = schedule_.access[term.slot].step;
   const int lanes = step == Step::none ? 1 : lanes_of(term.stage);
   const ir::Address from = address(term, site, axis_of(term.stage), step);
-  if (term.kind == Term::Kind::load) return builder_.load(from, lanes);
+  if (term.kind == Term::Kind::load) {
+    if (schedule_.streaming && !schedule_.tiled && step == Step::unit && term.stage == Stage::element) {
+      // A CPU's own prefetcher stops at each page boundary.
+      builder_.prefetch(from.memory, from.index + page_bytes / itemsize(term.dtype));
+    }
+    return builder_.load(from, lanes);
+  }
   const Value along = lanes > 1 ? builder_.lane_numbers({int64, lanes}) : builder_.constant({int64}, 0);
   return convert(from.index, int64) + (from.stride.exists() ? along * convert(from.stride, int64) : along);
 }
@@ -111,9 +120,7 @@ TermValues Body::load(const Site& site) {
 }
 
 Value Body::load_along(const Term& term, const Site& site) {
-  ir::Address from = address(term, site, schedule_.axis - 1, Step::unit);
-  from.hints.streaming = false;
-  return builder_.load(from, schedule_.lanes);
+  return builder_.load(address(term, site, schedule_.axis - 1, Step::unit), schedule_.lanes);
 }
 
 void Body::evaluate(TermValues& values, const Site& site, Stage stage) {

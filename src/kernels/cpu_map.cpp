@@ -26,8 +26,8 @@ void build_map(Body& body) {
   });
 }
 
-#define tile_rows tune("T_CTR", 64)
-#define tile_columns tune("T_CTC", 128)
+constexpr int tile_rows = 64;
+constexpr int tile_columns = 128;
 
 /// A rectangle of the last two axes.
 struct Tile {

@@ -240,11 +240,16 @@ constexpr Strategy long_rows{"long rows", build_long_rows};
 constexpr Strategy short_rows{"short rows", build_short_rows};
 constexpr Strategy columns{"columns", build_columns};
 
-/// Deals items, each a strip of results over a segment, out to groups.
+/// An item is a strip of results over a segment.
+int64_t count_items(const Problem& problem, int64_t strip, int64_t segment) {
+  return problem.kept_pieces(strip) * ceil_div(problem.reduced_size(), segment);
+}
+
+/// Deals the items out to groups.
 Choice share_out(const Problem& problem, const Schedule& schedule, int64_t strip, int64_t segment) {
   const int64_t width = problem.shape[problem.kept_rank - 1];
   const int64_t segments = ceil_div(problem.reduced_size(), segment);
-  const int64_t items = problem.kept_size() / width * ceil_div(width, strip) * segments;
+  const int64_t items = count_items(problem, strip, segment);
   const int64_t share =
       ceil_div(2 * cpu_group_elements, std::min(strip, width) * std::min(segment, problem.reduced_size()));
   return {schedule, ceil_div(items, share), {items, share, segment, strip}, segments};
@@ -265,16 +270,20 @@ Choice choose_cpu_rows(const Problem& problem, const Target& target) {
 }
 
 Choice choose_cpu_columns(const Problem& problem, const Target& target) {
-  constexpr int64_t enough_items = 64;
+  constexpr int64_t enough_items = 256;
+  constexpr int64_t least_segment = 64;
   const int lanes = register_lanes(problem.program, target);
-  const int64_t strip = widest_strip(problem.program);
-  const int64_t width = std::min(strip, problem.shape[problem.kept_rank - 1]);
-  // Shorter segments make work for more cores, at the price of more totals to store.
+  const int64_t width = problem.shape[problem.kept_rank - 1];
+  int64_t strip = widest_strip(problem.program);
   int64_t segment = rows_per_step * most_steps;
-  while (segment > 64 && segment * width > 4 * cpu_group_elements &&
-         problem.kept_size() / width * ceil_div(problem.reduced_size(), segment) < enough_items) {
-    segment /= 2;
-  }
+  const int64_t least_strip = std::max<int64_t>(strip / 4, lanes);
+  const auto needs_more_items = [&] {
+    return std::min(segment, problem.reduced_size()) * std::min(strip, width) > 4 * cpu_group_elements &&
+           count_items(problem, strip, segment) < enough_items;
+  };
+  // Many small items keep every core busy to the end. Narrow strips stream less well; short segments store more totals.
+  while (strip > least_strip && needs_more_items()) strip /= 2;
+  while (segment > least_segment && needs_more_items()) segment /= 2;
   return share_out(problem,
                    {.strategy = &columns, .axis = problem.kept_rank - 1, .lanes = lanes, .result_lanes = lanes}, strip,
                    segment);

@@ -7,7 +7,7 @@
 // What the GPU strategies share.
 namespace isobit::kernels {
 
-inline int usual_group_size(const Target& target) { return std::min(target.max_group_size, tune("T_GROUP", 256)); }
+inline int usual_group_size(const Target& target) { return std::min(target.max_group_size, 256); }
 
 /// How many vectors a thread should load before it computes, up to `most`. A costly program hides the latency by
 /// itself, and repeating it would only spend registers and compile time.
@@ -33,12 +33,6 @@ inline Site site_of_vector(Body& body, Value item, int rank) {
   const Value column = vector * lanes;
   return {body.unravel(body.unravel({}, row, rank - 1), column, rank),
           body.guard(row < body.size(0, rank - 1), width - column)};
-}
-
-/// How many sites `site_of_vector` has among the kept axes.
-inline int64_t kept_vectors(const Problem& problem, int lanes) {
-  const int64_t width = problem.shape[problem.kept_rank - 1];
-  return problem.kept_size() / width * ceil_div(width, lanes);
 }
 
 }  // namespace isobit::kernels

@@ -89,7 +89,7 @@ Choice choose_gpu_map(const Problem& problem, const Target& target) {
     schedule.unroll = stores_align ? 1 : loads_in_flight(problem.program, 1, 4);
   }
   schedule.ragged = problem.shape[axis] % schedule.lanes != 0;
-  return {schedule, ceil_div(kept_vectors(problem, schedule.lanes), int64_t{schedule.group_size} * schedule.unroll)};
+  return {schedule, ceil_div(problem.kept_pieces(schedule.lanes), int64_t{schedule.group_size} * schedule.unroll)};
 }
 
 Choice choose_gpu_tiles(const Problem& problem, const Target& target) {

@@ -196,18 +196,20 @@ Choice choose_gpu_columns(const Problem& problem, const Target& target) {
   // Rows of another width are misaligned, and neighbouring threads read those better than neighbouring lanes do.
   while (problem.shape[axis] % lanes != 0) lanes /= 2;
 
-  const int64_t vectors = kept_vectors(problem, lanes);
+  const int64_t vectors = problem.kept_pieces(lanes);
   const int group_size = usual_group_size(target);
   const int64_t padded_rows = ceil_pow2(row_count);
-  const int loads = at_most(std::max(loads_in_flight(problem.program, lanes, tune("T_COLU", 8)), 2), padded_rows);
-  int side_by_side = at_most(std::min(tune("T_COLX", target.warp_size), group_size), ceil_pow2(vectors));
+  const int loads = at_most(std::max(loads_in_flight(problem.program, lanes, 8), 2), padded_rows);
+  // Neighbours should read a few hundred bytes of a row; the rest of the group is better spent on more rows.
+  int side_by_side = at_most(std::min(lanes >= 4 ? 16 : 32, group_size), ceil_pow2(vectors));
   const auto groups_with = [&](int64_t rows_per_thread) {
     return ceil_div(vectors, side_by_side) * ceil_div(row_count, group_size / side_by_side * rows_per_thread);
   };
   // More rounds leave fewer totals to store, so long as there are still groups enough to fill the GPU.
-  const int enough_groups = tune("T_ENOUGH", 2048);
+  constexpr int enough_groups = 2048;
+  constexpr int most_rounds = 4;
   int rounds = 1;
-  while (rounds < tune("T_ROUNDS", 4) && groups_with(int64_t{2} * rounds * loads) >= enough_groups &&
+  while (rounds < most_rounds && groups_with(int64_t{2} * rounds * loads) >= enough_groups &&
          rounds * loads < padded_rows)
     rounds *= 2;
   // With few groups, narrower and taller ones may save a launch. They still read whole 32-byte sectors.

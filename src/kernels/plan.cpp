@@ -179,7 +179,6 @@ std::string Launch::key() const {
     append_bytes(key, term.kind, term.dtype, term.stage, term.operands, term.op, term.reduction);
     if (term.has_port()) append_bytes(key, s.access[term.slot].step, s.access[term.slot].aligned);
   }
-  if (const char* t = getenv("T_KEY")) key += t;
   return key;
 }
 

@@ -8,6 +8,17 @@
 
 namespace isobit::kernels {
 
+int Term::cost() const {
+  // Widening the operands and rounding the result.
+  constexpr int half_conversions = 5;
+  if (op == nullptr) return kind == Kind::scalar ? 0 : 1;
+  return op->cost + (is_half(dtype) ? half_conversions : 0);
+}
+
+int64_t Problem::kept_pieces(int64_t width) const {
+  return kept_size() / shape[kept_rank - 1] * ceil_div(shape[kept_rank - 1], width);
+}
+
 int64_t Problem::kept_size() const {
   return std::accumulate(shape.begin(), shape.begin() + kept_rank, int64_t{1}, std::multiplies());
 }
@@ -88,10 +99,7 @@ bool reduces(const Program& program) {
 
 int cost(const Program& program) {
   int total = 0;
-  for (const Term& term : program) {
-    if (term.stage == Stage::element && term.kind != Term::Kind::scalar)
-      total += term.op != nullptr ? term.op->cost : 1;
-  }
+  for (const Term& term : program) total += term.stage == Stage::element ? term.cost() : 0;
   return std::max(total, 1);
 }
 

@@ -33,6 +33,8 @@ struct Term {
   const math::ElementwiseOp* op = nullptr;
   const math::Reduction* reduction = nullptr;
 
+  /// Roughly, in instructions.
+  int cost() const;
   bool has_port() const { return touches_memory() || kind == Kind::position; }
   bool touches_memory() const { return kind == Kind::load || kind == Kind::store; }
 };
@@ -60,6 +62,8 @@ struct Problem {
   /// The number of results, or of elements if nothing is reduced.
   int64_t kept_size() const;
   int64_t reduced_size() const;
+  /// How many pieces those make when the last kept axis is cut every `width` elements.
+  int64_t kept_pieces(int64_t width) const;
 
   /// Appends a term with a port, or a scalar, and returns its number.
   int add(Term term, Port port);

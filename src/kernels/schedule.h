@@ -97,9 +97,4 @@ bool exceeds_caches(const Problem& problem);
 /// The elements that a CPU group should take: enough that handing it to another core pays.
 inline constexpr int64_t cpu_group_elements = 16384;
 
-inline int tune(const char* n, int d) {
-  const char* v = getenv(n);
-  return v ? atoi(v) : d;
-}
-
 }  // namespace isobit::kernels

@@ -70,7 +70,11 @@ Array Array::to_device(Device other) const {
 HostView Array::to_host(Order order) const {
   runtime::Device& owner = impl_->node->device;
   if (size() == 0) return {runtime::allocate_host(0), strides()};
-  const graph::Ref source = owner.is_host() && order == Order::any ? *impl_ : row_major(*impl_);
+  // A glance at a large pending array computes only the part that is looked at.
+  constexpr int glance_share = 16;
+  const bool is_glance = size() < impl_->node->size / glance_share && !is_stored(*impl_->node);
+  const bool needs_copy = is_glance || (!impl_->view.is_row_major() && (order == Order::row_major || !owner.is_host()));
+  const graph::Ref source = needs_copy ? graph::row_major_copy(*impl_) : *impl_;
   const graph::Storage storage = graph::storage_of(source);
   if (owner.is_host()) {
     // Holding the buffer also keeps it from being donated.

@@ -24,6 +24,11 @@ Array positions(std::string_view op, int64_t count, const Placement& placement) 
   return Array(graph::positions(count, ops::device_or_default(placement.device)));
 }
 
+void require_fit(const Scalar& first, const Scalar& last, DType dtype) {
+  encode("arange", first, dtype);
+  encode("arange", last, dtype);
+}
+
 Array integer_range(const Scalar& start, const Scalar& stop, const Scalar& step, const Placement& placement) {
   const DType dtype = placement.dtype.value_or(int64);
   const auto exact = [](const Scalar& scalar) -> __int128 {
@@ -36,10 +41,8 @@ Array integer_range(const Scalar& start, const Scalar& stop, const Scalar& step,
       std::clamp<__int128>((exact(stop) - first + stride - (stride > 0 ? 1 : -1)) / stride, 0, max_elements + 1);
   const __int128 last = first + (count - 1) * stride;
   const Array index = positions("arange", static_cast<int64_t>(count), placement);
-  if (count > 0) {
-    encode("arange", start, dtype);
-    encode("arange", last < 0 ? Scalar(static_cast<int64_t>(last)) : Scalar(static_cast<uint64_t>(last)), dtype);
-  }
+  if (count > 0)
+    require_fit(start, last < 0 ? Scalar(static_cast<int64_t>(last)) : Scalar(static_cast<uint64_t>(last)), dtype);
   // The arithmetic wraps, so it is right for uint64 too.
   const Array values = index * static_cast<int64_t>(stride) + static_cast<int64_t>(first);
   return astype(std::min(first, last) >= 0 && is_float(dtype) ? astype(values, uint64) : values, dtype);
@@ -100,14 +103,21 @@ Array arange(Scalar start, Scalar stop, Scalar step, const Placement& placement)
   const auto real = [](const Scalar& scalar) { return std::bit_cast<double>(encode("arange", scalar, float64)); };
   require(real(step) != 0, "arange: the step must not be 0");
   require<TypeError>(placement.dtype != bool_, "arange: cannot count in bool; use an integer dtype");
-  if (!is_float(promote(promote(default_dtype(start), stop), step))) return integer_range(start, stop, step, placement);
+  const auto is_inexact = [&](const Scalar& scalar) {
+    const bool is_big = std::holds_alternative<Scalar::BigInteger>(scalar.value());
+    return is_float(default_dtype(scalar)) || (is_big && is_float(placement.dtype.value_or(int64)));
+  };
+  if (std::ranges::none_of(std::array{start, stop, step}, is_inexact))
+    return integer_range(start, stop, step, placement);
 
   const double count = std::ceil((real(stop) - real(start)) / real(step));
   require(count <= max_elements && std::isfinite(real(step)),
           "arange: from {} to {} by {} has no finite length within the limit of 2^56", real(start), real(stop),
           real(step));
   const Array index = astype(positions("arange", static_cast<int64_t>(std::max(count, 0.0)), placement), float64);
-  return astype(index * step + start, placement.dtype.value_or(float32));
+  const DType dtype = placement.dtype.value_or(float32);
+  if (count > 0) require_fit(start, real(start) + (count - 1) * real(step), dtype);
+  return astype(index * step + start, dtype);
 }
 
 Array linspace(double start, double stop, int64_t count, bool endpoint, const Placement& placement) {

@@ -31,7 +31,26 @@ Device::Device(std::string name, std::unique_ptr<driver::Driver> driver, std::op
       pool_(*driver_, name_),
       default_stream_(create_stream()) {}
 
+void Device::before_fork() {
+  mutex_.lock();
+  pool_.mutex().lock();
+}
+
+void Device::after_fork(bool in_child) {
+  pool_.mutex().unlock();
+  if (!in_child) return mutex_.unlock();
+  // A recursive mutex knows its owner by thread id, and the child's is new.
+  std::construct_at(&mutex_);
+  is_lost_ = !is_host();
+}
+
+void Device::require_usable() const {
+  require<DeviceError>(
+      !is_lost_, "{} cannot be used in a process forked after it was opened; start processes with 'spawn'", name_);
+}
+
 std::shared_ptr<Stream> Device::create_stream() {
+  require_usable();
   auto stream = std::make_shared<Stream>(*this, *driver_);
   const auto held = lock();
   std::erase_if(streams_, [](const std::weak_ptr<Stream>& other) { return other.expired(); });
@@ -49,6 +68,7 @@ void Device::synchronize() {
 }
 
 std::shared_ptr<Buffer> Device::allocate(int64_t bytes, const Stream& stream) {
+  require_usable();
   return std::make_shared<Buffer>(pool_, bytes, stream);
 }
 
@@ -64,8 +84,8 @@ std::shared_ptr<Buffer> Device::upload(std::span<const std::byte> bytes, Stream&
 }
 
 void Device::download(std::span<std::byte> to, const Buffer& from, int64_t offset) {
-  const std::shared_ptr<Stream>& writer = from.last_write().stream;
-  driver_->download((writer ? writer : default_stream_)->queue(), to, from.memory(), offset);
+  require_usable();
+  from.last_write().stream->download(to, from.memory(), offset);
 }
 
 bool Device::should_compile(Kernel& kernel, double work) const {
@@ -77,6 +97,7 @@ bool Device::should_compile(Kernel& kernel, double work) const {
 }
 
 Runnable Device::prepare(const std::string& key, const std::function<ir::Kernel()>& build, double work) {
+  require_usable();
   auto found = kernels_.find(key);
   if (found == kernels_.end()) found = kernels_.try_emplace(key, build()).first;
   Kernel& kernel = found->second;

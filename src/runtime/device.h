@@ -50,10 +50,17 @@ class Device {
   const std::string& name() const { return name_; }
   const std::string& description() const { return description_; }
   const Target& target() const { return target_; }
+  int64_t capacity() const { return driver_->info().capacity; }
   bool is_host() const { return driver_->info().is_host; }
 
   /// Guards the device's kernels and stream marks, and the graph of its pending arrays.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
+
+  /// Between these, no other thread is inside the device, so a fork copies it whole.
+  void before_fork();
+  void after_fork(bool in_child);
+  /// A GPU's driver does not survive a fork.
+  bool is_lost() const { return is_lost_; }
 
   const std::shared_ptr<Stream>& default_stream() const { return default_stream_; }
   std::shared_ptr<Stream> create_stream();
@@ -70,6 +77,7 @@ class Device {
               std::span<const uint64_t> words);
 
  private:
+  void require_usable() const;
   bool should_compile(Kernel& kernel, double work) const;
   std::unique_ptr<driver::Module> compile(const ir::Kernel& kernel);
 
@@ -79,6 +87,7 @@ class Device {
   std::string description_;
   bool can_compile_;
   bool compiler_failed_ = false;
+  bool is_lost_ = false;
   std::recursive_mutex mutex_;
   MemoryPool pool_;
   std::vector<std::weak_ptr<Stream>> streams_;

@@ -91,7 +91,13 @@ Buffer::~Buffer() {
   pool_.give_back(std::move(block_));
 }
 
-void Buffer::before_access(Stream& stream, bool writes) const {
+void Buffer::before_access(Stream& stream, bool writes) {
+  // Each mark keeps its stream alive. After waiting for the oldest, this access stands for it.
+  constexpr std::size_t most_marks = 32;
+  if (block_.uses.size() >= most_marks) {
+    stream.wait_for(block_.uses.front());
+    block_.uses.erase(block_.uses.begin());
+  }
   if (!writes) return stream.wait_for(last_write_);
   for (const Mark& use : block_.uses) stream.wait_for(use);
 }

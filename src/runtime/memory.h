@@ -29,6 +29,8 @@ class MemoryPool {
   Block take(int64_t bytes, const Stream& stream);
   void give_back(Block block) noexcept;
 
+  std::mutex& mutex() { return mutex_; }
+
  private:
   void shrink_to(int64_t idle_bytes) noexcept;
 
@@ -58,7 +60,7 @@ class Buffer {
   bool is_busy_elsewhere(const Stream& stream) const { return block_.is_busy_elsewhere(stream); }
 
   /// Makes `stream` wait for whatever conflicts with the access.
-  void before_access(Stream& stream, bool writes) const;
+  void before_access(Stream& stream, bool writes);
   void after_access(const Mark& mark, bool writes);
 
  private:

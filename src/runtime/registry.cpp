@@ -69,6 +69,16 @@ class Registry {
     return devices;
   }
 
+  void before_fork() {
+    mutex_.lock();
+    for (auto& [name, device] : opened_) device.before_fork();
+  }
+
+  void after_fork(bool in_child) {
+    for (auto& [name, device] : opened_) device.after_fork(in_child);
+    mutex_.unlock();
+  }
+
   std::atomic<runtime::Device*> default_device = nullptr;
 
  private:
@@ -78,7 +88,11 @@ class Registry {
 
 /// Never destroyed, so that arrays in static storage can outlive `main`.
 Registry& registry() {
-  static auto* const instance = new Registry;
+  static auto* const instance = [] {
+    platform::around_fork([] { registry().before_fork(); }, [] { registry().after_fork(false); },
+                          [] { registry().after_fork(true); });
+    return new Registry;
+  }();
   return *instance;
 }
 
@@ -143,6 +157,8 @@ Target runtime::typical_target(std::string_view backend) {
 Device::Device(std::string_view name) : impl_(&open_by_name(name)) {}
 const std::string& Device::name() const { return impl_->name(); }
 const std::string& Device::description() const { return impl_->description(); }
+
+bool Device::is_host() const { return impl_->is_host(); }
 
 std::vector<Device> devices() {
   std::vector<Device> found;

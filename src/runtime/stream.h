@@ -20,11 +20,11 @@ struct Mark {
   bool is_foreign_to(const Stream& other) const;
 };
 
-/// A driver's queue that numbers its work. But for `synchronize`, it is used under the device's lock.
+/// A driver's queue that numbers its work. But for waiting and downloading, it is used under the device's lock.
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
   Stream(Device& device, driver::Driver& driver) : device_(device), driver_(driver), queue_(driver.create_queue()) {}
-  ~Stream() { driver_.destroy_queue(queue_); }
+  ~Stream();
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
 
@@ -36,6 +36,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   /// Orders later work on this stream after `mark`.
   void wait_for(const Mark& mark);
   void synchronize();
+  /// Copies to the host after the work so far, and so also waits for it.
+  void download(std::span<std::byte> to, driver::Memory from, int64_t offset);
   bool is_known_done(uint64_t ticket) const { return ticket <= done_; }
 
  private:

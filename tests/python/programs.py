@@ -16,7 +16,7 @@ MOST_ELEMENTS = 150_000
 class Program:
     """Step i is (text, function, operands): the function takes a device and the arrays of those earlier steps."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, most_moves=10):
         self.rng = np.random.default_rng(seed)
         self.steps = []
         self.expected = []
@@ -25,7 +25,7 @@ class Program:
         self.input(self.shape(), self.usual_dtype)
         moves = [self.unary, self.math, self.binary, self.binary, self.binary, self.with_scalar, self.ternary]
         moves += [self.cast, self.reinterpret, self.view, self.view, self.reduce, self.reduce]
-        for _ in range(self.rng.integers(2, 10)):
+        for _ in range(self.rng.integers(2, most_moves)):
             self.pick(moves)(self.recent())
         self.outputs = sorted({len(self.steps) - 1, self.recent(), self.recent()})
 

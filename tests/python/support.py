@@ -36,7 +36,8 @@ def assert_same_bits(actual, expected, what=""):
         at = tuple(wrong[0])
         got, wanted = np.atleast_1d(actual)[at], np.atleast_1d(expected)[at]
         raise AssertionError(
-            f"{what}: {len(wrong)} of {actual.size} differ; at {at}, {got} ({words(got):#x}) is not {wanted} ({words(wanted):#x})"
+            f"{what}: {len(wrong)} of {actual.size} differ; "
+            f"at {at}, {got} ({words(got):#x}) is not {wanted} ({words(wanted):#x})"
         )
 
 

@@ -43,6 +43,7 @@ def test_asarray_takes_a_snapshot(device):
         (((), ()), np.float32([[], []])),
         (range(3), np.int64([0, 1, 2])),
         (np.float64(0.1), np.array(0.1)),
+        ([np.float64(0.1)], np.array([0.1])),
         ([np.int8([1, 2]), np.int8([3, 4])], np.int8([[1, 2], [3, 4]])),
         (np.array([1, 2], ">i4"), np.int32([1, 2])),
         (np.arange(6).reshape(2, 3).T[::-1], np.int64([[2, 5], [1, 4], [0, 3]])),
@@ -83,4 +84,5 @@ def test_ranges(device):
     assert_same_bits(ib.arange(0, 50, 0.5, device=device), np.arange(0, 50, 0.5, np.float32))
     assert_same_bits(ib.linspace(-1, 0.3, 70_001, dtype=ib.float64, device=device), np.linspace(-1, 0.3, 70_001))
     assert_same_bits(ib.linspace(0, 1, 4, endpoint=False, device=device), np.float32([0, 0.25, 0.5, 0.75]))
+    assert ib.arange(0, 10**20, 4 * 10**19, dtype=ib.float64, device=device).tolist() == [0, 4e19, 8e19]
     assert ib.linspace(2, 3, 1, device=device).tolist() == [2]

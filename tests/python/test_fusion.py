@@ -142,20 +142,32 @@ def test_a_long_loop_needs_no_eval(compiled_device):
     run_python(LONG_LOOP, ISOBIT_DEVICE=compiled_device)
 
 
-def test_loops_with_several_states_or_a_probe_stop_compiling():
-    def built_by(steps, state, advance):
+def probed(x):
+    ib.eval(ib.sum(x))
+    return [x * 0.5 + 1]
+
+
+@pytest.mark.parametrize(
+    ("start", "advance"),
+    [
+        pytest.param(
+            lambda: [ib.asarray(A), ib.asarray(B)], lambda x, v: [x + v * 0.01, v - x * 0.01], id="two states"
+        ),
+        pytest.param(lambda: [ib.asarray(A)], probed, id="a probe"),
+        pytest.param(lambda: [ib.zeros(100)], probed, id="a probe of a generated state"),
+        pytest.param(lambda: [ib.asarray(A)], lambda x: [x - ib.max(x)], id="normalising"),
+        pytest.param(
+            lambda: [ib.asarray(A), ib.zeros(())], lambda x, s: [x * 0.5, s + ib.sum(x)], id="a running total"
+        ),
+    ],
+)
+def test_other_loops_stop_compiling(start, advance):
+    def built_by(state):
         before = ib.stats().compiles + ib.stats().cache_hits
-        for _ in range(steps):
+        for _ in range(1000):
             state[:] = advance(*state)
         return ib.stats().compiles + ib.stats().cache_hits - before
 
-    def probed(x):
-        ib.eval(ib.sum(x))
-        return [x * 0.5 + 1]
-
-    for state, advance in [
-        ([ib.asarray(A), ib.asarray(B)], lambda x, v: [x + v * 0.01, v - x * 0.01]),
-        ([ib.asarray(A)], probed),
-    ]:
-        assert built_by(1000, state, advance) <= 12
-        assert built_by(1000, state, advance) == 0
+    state = start()
+    assert built_by(state) <= 12
+    assert built_by(state) == 0

@@ -82,6 +82,24 @@ def test_memory_is_given_back_and_reused():
     assert np.asarray(ib.zeros(123_400)).ctypes.data == address
 
 
+def test_pending_ops_do_not_hoard_their_inputs():
+    run_python("""
+        import os
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+        chunk = np.ones(min(memory // 512, 2**28) // 4, np.float32)
+        total = ib.zeros(chunk.shape)
+        for _ in range(40):
+            total += ib.asarray(chunk)
+        assert ib.stats().peak_bytes <= memory // 32 + 7 * chunk.nbytes
+        assert ib.max(total).item() == 40
+    """)
+
+
+def test_a_glance_at_a_huge_pending_array_computes_only_that(device):
+    assert ib.arange(2**40, device=device)[-2:].tolist() == [2**40 - 2, 2**40 - 1]
+    assert ib.eye(10**6, device=device)[2, :4].tolist() == [0, 0, 1, 0]
+
+
 def test_running_out_of_memory_loses_nothing(device):
     x = ib.asarray(DATA, device=device)
     small, huge = x + 1, ib.zeros((2**31, 1, 1), device=device) + x

@@ -1,5 +1,6 @@
 import os
 
+import numpy as np
 import pytest
 from programs import Program
 from support import assert_same_bits
@@ -39,6 +40,34 @@ def test_bits_agree_across_devices_and_options(first, all_devices):
 def test_many_programs_on_the_interpreter(device):
     for seed in range(1000, 1500):
         check(Program(seed), device)
+
+
+def check_with_interruptions(seed, device, most_moves):
+    """Evaluates at random points, on random streams, while letting go of most arrays as soon as they are used."""
+    program, rng = Program(seed, most_moves), np.random.default_rng(seed)
+    streams = [None] * 10 + [ib.Stream(device), ib.Stream(device)]
+    last_use = {operand: number for number, (_, _, operands) in enumerate(program.steps) for operand in operands}
+    arrays = {}
+    for number, (_, function, operands) in enumerate(program.steps):
+        with ib.options(stream=rng.choice(streams)):
+            arrays[number] = function(device, *(arrays[operand] for operand in operands))
+        for operand in set(operands):
+            if last_use[operand] == number and rng.random() < 0.9:
+                del arrays[operand]
+        if rng.random() < 0.05:
+            ib.eval(*(arrays[chosen] for chosen in rng.choice(list(arrays), 2)))
+    for number in rng.permutation(list(arrays)):
+        assert_same_bits(arrays.pop(number), program.expected[number], f"v{number} on {device}\n{program}\n")
+
+
+def test_long_programs_with_interruptions():
+    for seed in range(2000, 2100):
+        check_with_interruptions(seed, "interp", most_moves=200)
+
+
+def test_programs_on_several_streams(compiled_device):
+    for seed in range(3000, 3006):
+        check_with_interruptions(seed, compiled_device, most_moves=30)
 
 
 @pytest.mark.slow

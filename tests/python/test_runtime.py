@@ -105,7 +105,7 @@ def test_no_compiler_gives_the_same_bits_and_one_warning(tmp_path):
         x = ib.linspace(-5, 5, 10**6)
         print(ib.digest(ib.exp(x)), ib.digest(ib.tanh(x)))
         with ib.options(jit="always"), pytest.raises(ib.DeviceError, match="cannot run .*no-such-cc"):
-            ib.eval(x)
+            ib.eval(x + 1)
     """,
         ISOBIT_CC=tmp_path / "no-such-cc",
     )
@@ -114,16 +114,54 @@ def test_no_compiler_gives_the_same_bits_and_one_warning(tmp_path):
     assert process.stderr.count("warning") == 1
 
 
-def test_the_cpu_works_after_a_fork():
-    run_python("""
-        import os
-        def total():
-            return ib.sum(ib.arange(10**7)).item()
-        expected = total()
+BUSY_THREAD = """
+    import os, threading
+    def total():
+        return ib.sum(ib.arange(10**7)).item()
+    def keep_busy():
+        while True:
+            total()
+    expected = total()
+    threading.Thread(target=keep_busy, daemon=True).start()
+"""
+
+
+def test_the_cpu_works_after_a_fork_and_exits_cleanly_with_a_busy_thread():
+    run_python(
+        BUSY_THREAD
+        + """
+    for _ in range(10):
         if (child := os.fork()) == 0:
             os._exit(total() != expected)
         assert os.waitpid(child, 0)[1] == 0
+    """
+    )
+
+
+def test_a_gpu_says_why_it_does_not_work_after_a_fork():
+    run_python("""
+        import os, pytest
+        x = ib.asarray([1.0], device="opencl")
+        if (child := os.fork()) == 0:
+            with pytest.raises(ib.DeviceError, match="forked"):
+                (x + 1).item()
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+        assert (x + 1).item() == 2
     """)
+
+
+def test_many_streams_read_one_array(compiled_device):
+    x = ib.asarray(DATA[:8], device=compiled_device)
+    results = []
+    for step in range(100):
+        with ib.options(stream=ib.Stream(compiled_device)):
+            results.append(x + step)
+            ib.eval(results[-1])
+    del x
+    ib.eval(ib.zeros((8, 1000), device=compiled_device))
+    for step, result in enumerate(results):
+        assert_same_bits(result, DATA[:8] + step)
 
 
 RANDOM_PROGRAMS = """

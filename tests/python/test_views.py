@@ -79,4 +79,5 @@ def test_iteration_and_numbers():
     assert [row.tolist() for row in x] == data.tolist()
     assert (float(x[1, 2]), int(x[1, 2]), bool(x[0, 0])) == (5, 5, False)
     assert x[ib.asarray(1), np.int8(-1)].item() == 5
+    assert f"{x[1, 2]:.2f}" == "5.00"
     assert repr(x[0]) == "Array([0., 1., 2.], dtype=float32, device='cpu')"

@@ -1,4 +1,6 @@
+#include <chrono>
 #include <cmath>
+#include <thread>
 
 #include "bindings.h"
 
@@ -25,10 +27,34 @@ std::optional<Scalar> to_builtin_scalar(nb::handle object) {
 
 }  // namespace
 
+DTypeLike::operator DType() const {
+  if (DType dtype{}; nb::try_cast(object, dtype, false)) return dtype;
+  throw TypeError(std::string(nb::repr(object).c_str()) + " is not an isobit dtype; use one such as isobit.float32");
+}
+
+ReleasedGil::~ReleasedGil() noexcept(false) {
+  // At exit, Python ends a daemon thread from inside this call, by an unwinding that C++ frames would turn into an
+  // abort. Such a thread sleeps here instead, until the process ends.
+  struct Trap {
+    bool is_set = true;
+    ~Trap() {
+      if (!is_set) return;
+      for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  } trap;
+  PyEval_RestoreThread(state_);
+  trap.is_set = false;
+}
+
+bool is_numpy_scalar(nb::handle object) {
+  if (PyFloat_CheckExact(object.ptr()) || nb::isinstance<nb::int_>(object) || nb::isinstance<Array>(object))
+    return false;
+  return nb::isinstance(object, nb::module_::import_("numpy").attr("generic"));
+}
+
 std::optional<Scalar> to_scalar(nb::handle object) {
   if (const auto scalar = to_builtin_scalar(object)) return scalar;
-  if (nb::isinstance<Array>(object) || !nb::isinstance(object, nb::module_::import_("numpy").attr("generic")))
-    return std::nullopt;
+  if (!is_numpy_scalar(object)) return std::nullopt;
   return to_builtin_scalar(object.attr("item")());
 }
 
