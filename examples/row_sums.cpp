@@ -5,7 +5,7 @@
 
 namespace ib = isobit;
 
-std::vector<float> row_sums(const ib::Device& device) {
+static std::vector<float> row_sums(const ib::Device& device) {
   const ib::Array x = ib::reshape(ib::linspace(-4, 4, 3000, true, {.device = device}), {3, 1000});
   return ib::sum(ib::sigmoid(x) * ib::tanh(x), {-1}).to_vector<float>();
 }

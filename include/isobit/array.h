@@ -59,8 +59,8 @@ class Array {
   Array operator[](std::int64_t index) const { return (*this)[{Index(index)}]; }
 
   /// The same bits as another dtype. Another item size rescales the last axis.
-  Array view(DType dtype) const;
-  Array to_device(Device device) const;
+  Array view(DType other) const;
+  Array to_device(Device other) const;
 
   /// The elements, in place where the host can reach them and copied where it cannot.
   HostView to_host(Order order = Order::any) const;

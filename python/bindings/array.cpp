@@ -10,7 +10,7 @@ namespace {
 
 using ArrayClass = nb::class_<Array>;
 
-/// A read-only NumPy array over the elements, with `shape` and `strides` counted in items of `itemsize` bytes.
+/// A read-only NumPy array over the elements, as unsigned integers of their size.
 nb::object wrap(HostView view, const Shape& shape, int item_bytes) {
   const void* data = view.data.get();
   const std::vector<std::size_t> sizes(shape.begin(), shape.end());
@@ -23,8 +23,7 @@ nb::object wrap(HostView view, const Shape& shape, int item_bytes) {
 }
 
 nb::object host_words(const Array& self, Order order) {
-  const Array x = self;
-  return wrap(without_gil([&] { return x.to_host(order); }), x.shape(), itemsize(x.dtype()));
+  return wrap(without_gil([order, x = self] { return x.to_host(order); }), self.shape(), itemsize(self.dtype()));
 }
 
 nb::object to_numpy(const Array& x, nb::handle dtype, std::optional<bool> copy) {
@@ -33,7 +32,7 @@ nb::object to_numpy(const Array& x, nb::handle dtype, std::optional<bool> copy) 
   }
   const nb::object own =
       x.dtype() == bfloat16 ? nb::module_::import_("ml_dtypes").attr("bfloat16") : nb::cast(name(x.dtype()));
-  const nb::object elements = host_words(x, Order::any).attr("view")(own);
+  nb::object elements = host_words(x, Order::any).attr("view")(own);
   if (copy != true && dtype.is_none()) return elements;
   return nb::module_::import_("numpy").attr("array")(elements, "dtype"_a = dtype, "copy"_a = copy);
 }

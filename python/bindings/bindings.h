@@ -66,7 +66,7 @@ class ReleasedGil {
 
 /// Runs work that may compute, without the GIL. The work must have its own copies of arrays: `x += 1` on another
 /// thread replaces the one inside the Python object.
-auto without_gil(auto work) {
+auto without_gil(const auto& work) {
   const ReleasedGil released;
   return work();
 }

@@ -4,7 +4,7 @@ NB_MODULE(_core, module) {
   using namespace isobit::python;
   // Arrays in a user's globals may outlive the module, and that is no leak.
   nb::set_leak_warnings(false);
-  module.attr("__version__") = ISOBIT_VERSION;
+  module.def("_version", []() -> const char* { return ISOBIT_VERSION; });
 
   nb::enum_<isobit::DType> dtypes(module, "DType", "The type of an array's elements.");
   for (const isobit::DType dtype : isobit::all_dtypes) dtypes.value(std::string(name(dtype)).c_str(), dtype);

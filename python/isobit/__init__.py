@@ -1,10 +1,11 @@
 """Lazy arrays that fuse into fast kernels, with the same bits on every device."""
 
 from ._core import *  # noqa: F403 - the op table decides what is there
-from ._core import DType
-from ._core import __version__ as __version__
+from ._core import DType, _version
 from ._host import asarray as asarray
 from ._host import digest as digest
+
+__version__ = _version()
 
 bool = DType.bool
 int8 = DType.int8

@@ -60,7 +60,8 @@ void write_file(const fs::path& path, std::initializer_list<std::string_view> pa
   const fs::file_status old = fs::status(path, error);
   if (fs::exists(old) && !fs::is_regular_file(old)) {
     // A rename would replace the pipe or device instead of writing to it.
-    if ((error = write_parts(path, "wb", parts))) refuse("write", path, error);
+    error = write_parts(path, "wb", parts);
+    if (error) refuse("write", path, error);
     return;
   }
   // Replace the file that a link points to, not the link.

@@ -220,7 +220,7 @@ std::string source(std::span<const Kernel> kernels, const Dialect& dialect) {
 }
 
 std::string signature(const Kernel& kernel, const Instruction& instruction) {
-  std::string text = fmt::format("{}.{}", name(instruction.op), name(instruction.type));
+  const std::string text = fmt::format("{}.{}", name(instruction.op), name(instruction.type));
   return instruction.op == Op::convert ? text + "." + name(kernel.type_of(instruction.operands[0])) : text;
 }
 

@@ -67,7 +67,7 @@ void run(Step& step) {
     std::ranges::transform(launch.buffers, uses.begin(), [&](const kernels::BufferArgument& argument) {
       return runtime::BufferUse{buffers[argument.buffer].get(), argument.is_written};
     });
-    device.launch(prepared.kernels[i], *stream, launch.groups, uses, launch.words);
+    prepared.kernels[i].launch(*stream, launch.groups, uses, launch.words);
   }
 
   for (int output = 0; output < length(step.outputs); ++output) {

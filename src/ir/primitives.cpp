@@ -119,9 +119,9 @@ void compute_unwrapped(Op op, DType source, DType result, const Lanes& lanes) {
   switch (op) {
     case Op::neg: return lanes.each<Word>([=](Word x) { return x ^ sign; });
     case Op::abs: return lanes.each<Word>([=](Word x) { return x & ~sign; });
-    case Op::bit_and: return lanes.each<Word>(std::bit_and<Word>());
-    case Op::bit_or: return lanes.each<Word>(std::bit_or<Word>());
-    case Op::bit_xor: return lanes.each<Word>(std::bit_xor<Word>());
+    case Op::bit_and: return lanes.each<Word>([](Word a, Word b) { return a & b; });
+    case Op::bit_or: return lanes.each<Word>([](Word a, Word b) { return a | b; });
+    case Op::bit_xor: return lanes.each<Word>([](Word a, Word b) { return a ^ b; });
     case Op::shl: return lanes.each<Word>([](Word a, Word b) { return a << (b & 63); });
     case Op::select: return lanes.each<Word>([](Word condition, Word a, Word b) { return condition != 0 ? a : b; });
     case Op::bitcast:

@@ -130,8 +130,9 @@ std::vector<Access> classify_ports(const Problem& problem, const Schedule& sched
     if (lanes == 1) continue;
     Access& access = classes[term.slot];
     int axis = is_element ? schedule.axis : problem.kept_rank - 1;
-    if (schedule.tiled && is_transposed(problem, term, axis - 1) && transposed++ < most_transposed_operands) {
+    if (schedule.tiled && is_transposed(problem, term, axis - 1) && transposed < most_transposed_operands) {
       access.step = Step::across;
+      ++transposed;
       --axis;
     } else if (port.strides[axis] == 1) {
       access.step = Step::unit;

@@ -35,7 +35,7 @@ class TotalsVariable {
 
 /// Applies `f` to neighbours (0, 1), (2, 3), ...
 template <class T, class F>
-std::vector<T> pair_up(const std::vector<T>& items, F f) {
+std::vector<T> pair_up(const std::vector<T>& items, const F& f) {
   std::vector<T> pairs(items.size() / 2);
   for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i] = f(items[2 * i], items[2 * i + 1]);
   return pairs;

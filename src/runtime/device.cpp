@@ -1,11 +1,9 @@
 #include "runtime/device.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "base/check.h"
-#include "driver/thread_pool.h"
 #include "emit/emit.h"
 #include "runtime/codegen.h"
 #include "runtime/counters.h"
@@ -136,28 +134,6 @@ std::unique_ptr<driver::Module> Device::compile(const ir::Kernel& kernel) {
     entry.write(*binary);
   }
   return driver_->load(*binary, emit::entry_name(kernel));
-}
-
-void Device::launch(const Runnable& kernel, Stream& stream, int64_t groups, std::span<const BufferUse> buffers,
-                    std::span<const uint64_t> words) {
-  if (groups == 0) return;
-  for (const BufferUse& use : buffers) use.buffer->before_access(stream, use.writes);
-  const int threads = current_options().threads.value_or(std::numeric_limits<int>::max());
-  if (kernel.module != nullptr) {
-    std::vector<driver::Memory> memories(buffers.size());
-    std::ranges::transform(buffers, memories.begin(), [](const BufferUse& use) { return use.buffer->memory(); });
-    kernel.module->launch({stream.queue(), groups, kernel.group_size(), memories, words, threads});
-  } else {
-    std::vector<std::span<std::byte>> spans(buffers.size());
-    std::ranges::transform(buffers, spans.begin(), [](const BufferUse& use) {
-      return std::span(static_cast<std::byte*>(use.buffer->memory()), use.buffer->bytes());
-    });
-    driver::parallel_for(groups, threads,
-                         [&](int64_t first, int64_t last) { kernel.interpreter->run(spans, words, first, last); });
-  }
-  ++counters.launches;
-  const Mark mark = stream.mark();
-  for (const BufferUse& use : buffers) use.buffer->after_access(mark, use.writes);
 }
 
 }  // namespace isobit::runtime

@@ -12,6 +12,7 @@
 #include "driver/driver.h"
 #include "ir/interpreter.h"
 #include "runtime/memory.h"
+#include "runtime/runnable.h"
 #include "runtime/stream.h"
 
 namespace isobit::runtime {
@@ -24,21 +25,6 @@ struct Kernel {
   std::unique_ptr<driver::Module> module;
   /// Roughly, in instructions run.
   double interpreted_work = 0;
-};
-
-/// A kernel with the tier chosen for one launch.
-struct Runnable {
-  const ir::Interpreter* interpreter;
-  /// Null to interpret.
-  driver::Module* module;
-
-  int group_size() const { return interpreter->kernel().group_size; }
-  int max_group_size() const { return module != nullptr ? module->max_group_size() : group_size(); }
-};
-
-struct BufferUse {
-  Buffer* buffer;
-  bool writes;
 };
 
 /// A driver with its memory pool, streams and kernels. Devices live until the process ends.
@@ -71,10 +57,8 @@ class Device {
   void download(std::span<std::byte> to, const Buffer& from, int64_t offset);
 
   /// Finds the kernel with this key, or builds it, and compiles it if a launch of `work` instructions calls for that.
-  /// The caller holds the lock, here and for `launch`.
+  /// The caller holds the lock.
   Runnable prepare(const std::string& key, const std::function<ir::Kernel()>& build, double work);
-  void launch(const Runnable& kernel, Stream& stream, int64_t groups, std::span<const BufferUse> buffers,
-              std::span<const uint64_t> words);
 
  private:
   void require_usable() const;

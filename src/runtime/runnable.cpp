@@ -1,0 +1,34 @@
+#include "runtime/runnable.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "driver/thread_pool.h"
+#include "runtime/counters.h"
+#include "runtime/options.h"
+
+namespace isobit::runtime {
+
+void Runnable::launch(Stream& stream, int64_t groups, std::span<const BufferUse> buffers,
+                      std::span<const uint64_t> words) const {
+  if (groups == 0) return;
+  for (const BufferUse& use : buffers) use.buffer->before_access(stream, use.writes);
+  const int threads = current_options().threads.value_or(std::numeric_limits<int>::max());
+  if (module != nullptr) {
+    std::vector<driver::Memory> memories(buffers.size());
+    std::ranges::transform(buffers, memories.begin(), [](const BufferUse& use) { return use.buffer->memory(); });
+    module->launch({stream.queue(), groups, group_size(), memories, words, threads});
+  } else {
+    std::vector<std::span<std::byte>> spans(buffers.size());
+    std::ranges::transform(buffers, spans.begin(), [](const BufferUse& use) {
+      return std::span(static_cast<std::byte*>(use.buffer->memory()), use.buffer->bytes());
+    });
+    driver::parallel_for(groups, threads,
+                         [&](int64_t first, int64_t last) { interpreter->run(spans, words, first, last); });
+  }
+  ++counters.launches;
+  const Mark mark = stream.mark();
+  for (const BufferUse& use : buffers) use.buffer->after_access(mark, use.writes);
+}
+
+}  // namespace isobit::runtime
