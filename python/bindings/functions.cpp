@@ -5,12 +5,14 @@
 namespace isobit::python {
 namespace {
 
+/// Arrays given one by one, or in one list or tuple.
 std::vector<Array> to_arrays(const char* op, const nb::args& arguments) {
   std::vector<Array> arrays;
-  for (const nb::handle argument : arguments) {
+  for (const nb::handle argument :
+       arguments.size() == 1 && is_nested(arguments[0]) ? nb::handle(arguments[0]) : nb::handle(arguments)) {
     if (!nb::isinstance<Array>(argument)) {
       throw TypeError(std::string(op) + ": takes isobit arrays, not " + nb::inst_name(argument).c_str() +
-                      "; unpack a sequence with *");
+                      "; convert it with asarray");
     }
     arrays.push_back(nb::cast<Array>(argument));
   }
@@ -97,14 +99,14 @@ void bind_manipulation(nb::module_& module) {
 void bind_evaluation(nb::module_& module) {
   module.def(
       "eval", [](const nb::args& arguments) { without_gil([arrays = to_arrays("eval", arguments)] { eval(arrays); }); },
-      nb::sig("def eval(*arrays: Array) -> None"),
+      nb::sig("def eval(*arrays: Array | collections.abc.Sequence[Array]) -> None"),
       "Starts computing the arrays. Those given together can share kernels.");
   module.def(
       "explain",
       [](const nb::args& arguments) {
         return without_gil([arrays = to_arrays("explain", arguments)] { return explain(arrays); });
       },
-      nb::sig("def explain(*arrays: Array) -> Explanation"),
+      nb::sig("def explain(*arrays: Array | collections.abc.Sequence[Array]) -> Explanation"),
       "The kernels that `eval` would run now. Runs and compiles nothing.");
   module.def(
       "load",

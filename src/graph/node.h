@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "graph/readers.h"
 #include "layout/view.h"
 #include "math/ops.h"
 #include "runtime/device.h"
@@ -45,6 +46,7 @@ struct Node {
   const math::ElementwiseOp* op = nullptr;
   const math::Reduction* reduction = nullptr;
   std::vector<Ref> operands;
+  Readers readers;
   std::shared_ptr<runtime::Stream> stream;
 
   /// Null if there are no elements.

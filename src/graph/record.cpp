@@ -65,19 +65,19 @@ void bound_needs(Node& node) {
   estimate();
 }
 
-std::shared_ptr<Node> op_node(Node::Kind kind, std::vector<Ref> operands, DType dtype, int64_t size) {
-  auto node = pending(kind, dtype, size, operands[0].node->device);
+/// Gives an op its operands. From here on, other threads can find it through them.
+Ref connect(std::shared_ptr<Node> node, std::vector<Ref> operands, layout::View result) {
   node->operands = std::move(operands);
   bound_needs(*node);
-  return node;
+  for (const Ref& operand : node->operands) operand.node->readers.add(node);
+  return {std::move(node), std::move(result)};
 }
 
 Ref apply_as(const math::ElementwiseOp& op, std::vector<Ref> operands, DType dtype, layout::View result) {
   if (result.size() == 0) return empty(result.shape, dtype, operands[0].node->device);
-  const int64_t size = operands[0].view.size();
-  auto node = op_node(Node::Kind::apply, std::move(operands), dtype, size);
+  auto node = pending(Node::Kind::apply, dtype, operands[0].view.size(), operands[0].node->device);
   node->op = &op;
-  return {std::move(node), std::move(result)};
+  return connect(std::move(node), std::move(operands), std::move(result));
 }
 
 bool moves(const layout::View& view) { return view.last_position() != view.offset || !view.is_dense(); }
@@ -144,10 +144,10 @@ Ref reduce(const math::Reduction& reduction, Ref x, std::uint32_t reduced_axes, 
   const DType dtype = x.node->dtype;
   const int64_t size = layout::element_count(shape);
   if (size == 0) return empty(shape, dtype, x.node->device);
-  auto node = op_node(Node::Kind::reduce, {std::move(x)}, dtype, size);
+  auto node = pending(Node::Kind::reduce, dtype, size, x.node->device);
   node->reduction = &reduction;
   node->reduced_axes = reduced_axes;
-  return {std::move(node), layout::View::row_major(shape)};
+  return connect(std::move(node), {std::move(x)}, layout::View::row_major(shape));
 }
 
 }  // namespace isobit::graph

@@ -16,13 +16,14 @@ class Subgraph {
   const std::vector<Node*>& nodes() const { return nodes_; }
   int size() const { return length(nodes_); }
 
+  bool contains(const Node& node) const {
+    return node.number >= 0 && node.number < size() && nodes_[node.number] == &node;
+  }
+
   /// Whether an array, or a pending op that is not here, refers to the node.
   bool is_held(const Node& node) const { return outside_references_[node.number] > 0; }
 
  private:
-  bool contains(const Node& node) const {
-    return node.number >= 0 && node.number < size() && nodes_[node.number] == &node;
-  }
   void visit(Node& node, long references);
 
   std::vector<Node*> nodes_;

@@ -115,6 +115,7 @@ Array& detail::apply_in_place(std::string_view op, Array& x, const Operand& y) {
   require<TypeError>(result.dtype() == x.dtype(),
                      "{}: an in-place result of {} cannot replace an array of {}; cast with astype", op, result.dtype(),
                      x.dtype());
+  graph::run_readers_before_update(x.impl().node, *result.impl().node);
   return x = std::move(result);
 }
 

@@ -86,6 +86,21 @@ TEST_P(OnEveryDevice, TheCallersFloatModeChangesNothing) {
   EXPECT_GT(in_odd_mode.back(), in_odd_mode.front());
 }
 
+TEST_P(OnEveryDevice, ThreadsUpdateTheirOwnCopies) {
+  const Array start = asarray(Integers{1, 2, 3});
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([x = start]() mutable {
+      for (std::int64_t round = 0; round < 50; ++round) {
+        const Array before = sum(x);
+        x += 1;
+        eval(x);
+        EXPECT_EQ(before.to_vector<std::int64_t>(), Integers{6 + 3 * round});
+      }
+    });
+  }
+}
+
 TEST_P(OnEveryDevice, ThreadsShareAPendingArray) {
   const Array shared = arange(100000) * 2;
   std::vector<std::jthread> threads(4);

@@ -61,7 +61,7 @@ CASES = [
     (lambda x: np.asarray(x.to_device("opencl"), copy=False), ValueError, "on opencl without a copy"),
     (lambda x: ib.asarray(np.zeros(2, np.complex64)), TypeError, "complex64 is not supported"),
     (lambda x: ib.asarray("text"), TypeError, "is not supported"),
-    (lambda x: ib.eval([x]), TypeError, "eval: takes isobit arrays, not list"),
+    (lambda x: ib.eval([x, 1.5]), TypeError, "eval: takes isobit arrays, not float"),
     (lambda x: list(x[0, 0]), TypeError, "no axes"),
     (lambda x: ib.asarray([300], dtype=ib.int8), OverflowError, "300 does not fit int8"),
     (lambda x: ib.arange(300, dtype=ib.uint8), OverflowError, "299 does not fit uint8"),

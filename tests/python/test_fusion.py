@@ -37,7 +37,7 @@ def test_what_shares_a_kernel(program, kernels):
     outputs = program(x, y)
     assert len(ib.explain(*outputs).kernels) == kernels
     before = ib.stats().launches
-    ib.eval(*outputs)
+    ib.eval(outputs)
     assert ib.stats().launches - before == kernels
     with ib.options(fusion=False, jit="never"):
         for fused, unfused in zip(outputs, program(x, y), strict=True):

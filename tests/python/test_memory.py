@@ -75,6 +75,25 @@ def test_an_updated_array_stays_in_place(device):
     assert_same_bits(x, DATA + 3)
 
 
+def test_pending_readers_run_before_an_update_so_that_it_stays_in_place(device):
+    x = ib.asarray(DATA, device=device)
+    peak, doubled = ib.max(x * 3, axis=1), x * 2
+    x -= x * 0.5
+    assert ib.explain(peak, doubled).kernels == []
+    assert allocated_by(x) == 0
+    assert_same_bits(x, DATA * 0.5)
+    assert_same_bits(peak, DATA.max(axis=1) * 3)
+    assert_same_bits(doubled, DATA * 2)
+
+
+def test_an_update_leaves_a_huge_reader_pending():
+    x = ib.asarray(DATA)
+    huge = ib.zeros((2**31, 1, 1)) + x
+    x += 1
+    assert_same_bits(x, DATA + 1)
+    assert_same_bits(huge[7], DATA)
+
+
 def test_memory_is_given_back_and_reused():
     before = ib.stats().live_bytes
     address = np.asarray(ib.ones(123_456)).ctypes.data

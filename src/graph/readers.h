@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+namespace isobit::graph {
+
+struct Node;
+
+/// The pending ops that have a node as an operand. It keeps none of them alive.
+class Readers {
+ public:
+  void add(const std::shared_ptr<Node>& reader);
+  /// One entry for each edge, oldest first. The caller holds the device's lock.
+  std::vector<std::shared_ptr<Node>> pending();
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Node>> readers_;
+};
+
+/// `replacement` is about to take the place of the one array that holds `old`. Evaluates the other arrays that still
+/// need `old`, so that its buffer is free to be donated.
+void run_readers_before_update(const std::shared_ptr<Node>& old, Node& replacement);
+
+}  // namespace isobit::graph
