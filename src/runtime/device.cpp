@@ -29,17 +29,23 @@ Device::Device(std::string name, std::unique_ptr<driver::Driver> driver, std::op
       pool_(*driver_, name_),
       default_stream_(create_stream()) {}
 
+// A GPU is not locked: its driver may itself fork, on any thread, while a call into it holds the lock.
 void Device::before_fork() {
+  if (!is_host()) return;
   mutex_.lock();
   pool_.mutex().lock();
 }
 
 void Device::after_fork(bool in_child) {
-  pool_.mutex().unlock();
-  if (!in_child) return mutex_.unlock();
+  if (is_host()) pool_.mutex().unlock();
+  if (!in_child) {
+    if (is_host()) mutex_.unlock();
+    return;
+  }
   // A recursive mutex knows its owner by thread id, and the child's is new.
   std::construct_at(&mutex_);
   is_lost_ = !is_host();
+  if (is_lost_) pool_.abandon();
 }
 
 void Device::require_usable() const {

@@ -42,7 +42,7 @@ class Device {
   /// Guards the device's kernels and stream marks, and the graph of its pending arrays.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
 
-  /// Between these, no other thread is inside the device, so a fork copies it whole.
+  /// Between these, no other thread is inside a host device, so a fork copies it whole.
   void before_fork();
   void after_fork(bool in_child);
   /// A GPU's driver does not survive a fork.

@@ -58,6 +58,7 @@ Block MemoryPool::take(int64_t bytes, const Stream& stream) {
 }
 
 void MemoryPool::give_back(Block block) noexcept {
+  if (is_abandoned_) return;
   const int64_t capacity = block.capacity;
   const std::scoped_lock lock(mutex_);
   busy_bytes_ -= capacity;

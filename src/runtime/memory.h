@@ -30,6 +30,8 @@ class MemoryPool {
   void give_back(Block block) noexcept;
 
   std::mutex& mutex() { return mutex_; }
+  /// From now on, blocks that are given back are forgotten: the driver can no longer be called.
+  void abandon() { is_abandoned_ = true; }
 
  private:
   void shrink_to(int64_t idle_bytes) noexcept;
@@ -41,6 +43,7 @@ class MemoryPool {
   std::multimap<int64_t, Block> idle_;
   int64_t idle_bytes_ = 0;
   int64_t busy_bytes_ = 0;
+  bool is_abandoned_ = false;
 };
 
 /// Host memory outside any pool, for a copy to or from a device. Throws OutOfMemoryError.

@@ -4,7 +4,7 @@
 #include <array>
 #include <atomic>
 #include <charconv>
-#include <map>
+#include <memory>
 
 #include "base/check.h"
 #include "base/platform.h"
@@ -49,13 +49,16 @@ class Registry {
  public:
   runtime::Device& open(const Kind& kind, int index) {
     const std::string name = index == 0 ? std::string(kind.name) : fmt::format("{}:{}", kind.name, index);
-    const std::scoped_lock lock(mutex_);
-    if (const auto found = opened_.find(name); found != opened_.end()) return found->second;
+    if (runtime::Device* device = find(name)) return *device;
+    const std::scoped_lock one_at_a_time(opening_);
+    if (runtime::Device* device = find(name)) return *device;
     try {
       const int count = kind.backend->count();
       require<DeviceError>(index < count, "this machine has {} of that kind", count);
-      return opened_.try_emplace(name, name, kind.backend->open(index), kind.is_interpreted ? kind.model : std::nullopt)
-          .first->second;
+      auto device = std::make_unique<runtime::Device>(name, kind.backend->open(index),
+                                                      kind.is_interpreted ? kind.model : std::nullopt);
+      const std::scoped_lock lock(mutex_);
+      return *opened_.emplace_back(std::move(device));
     } catch (const Error& error) {
       fail<DeviceError>("device '{}' is not available: {}", name, error.what());
     }
@@ -63,27 +66,35 @@ class Registry {
 
   std::vector<runtime::Device*> opened() {
     const std::scoped_lock lock(mutex_);
-    std::vector<runtime::Device*> devices;
-    devices.reserve(opened_.size());
-    for (auto& [name, device] : opened_) devices.push_back(&device);
+    std::vector<runtime::Device*> devices(opened_.size());
+    std::ranges::transform(opened_, devices.begin(), [](const auto& device) { return device.get(); });
     return devices;
   }
 
   void before_fork() {
     mutex_.lock();
-    for (auto& [name, device] : opened_) device.before_fork();
+    for (const auto& device : opened_) device->before_fork();
   }
 
   void after_fork(bool in_child) {
-    for (auto& [name, device] : opened_) device.after_fork(in_child);
+    for (const auto& device : opened_) device->after_fork(in_child);
     mutex_.unlock();
+    if (in_child) std::construct_at(&opening_);
   }
 
   std::atomic<runtime::Device*> default_device = nullptr;
 
  private:
+  runtime::Device* find(const std::string& name) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = std::ranges::find(opened_, name, &runtime::Device::name);
+    return found != opened_.end() ? found->get() : nullptr;
+  }
+
+  /// Apart from `mutex_`, which a fork takes: a driver may fork a helper while it starts.
+  std::mutex opening_;
   std::mutex mutex_;
-  std::map<std::string, runtime::Device> opened_;
+  std::vector<std::unique_ptr<runtime::Device>> opened_;
 };
 
 /// Never destroyed, so that arrays in static storage can outlive `main`.
