@@ -5,10 +5,14 @@
 
 namespace ib = isobit;
 
-static std::vector<float> row_sums(const ib::Device& device) {
+namespace {
+
+std::vector<float> row_sums(const ib::Device& device) {
   const ib::Array x = ib::reshape(ib::linspace(-4, 4, 3000, true, {.device = device}), {3, 1000});
   return ib::sum(ib::sigmoid(x) * ib::tanh(x), {-1}).to_vector<float>();
 }
+
+}  // namespace
 
 int main() {
   const std::vector<float> expected = row_sums("interp");

@@ -107,15 +107,10 @@ Problem split_off_rest(Problem& problem, const Choice& choice, std::vector<int64
 bool fits_32_bits(const Problem& problem) {
   // Threads past the edge compute indices too, which must not wrap around into range.
   constexpr int64_t limit = std::numeric_limits<std::int32_t>::max() - (1 << 20);
-  return layout::element_count(problem.shape) < limit &&
-         std::ranges::all_of(
-             problem.ports,
-             [&](const Port& port) {
-               int64_t last = port.offset;
-               for (int axis = 0; axis < problem.rank(); ++axis)
-                 last += std::max<int64_t>(port.strides[axis], 0) * (problem.shape[axis] - 1);
-               return last < limit;
-             });
+  const auto fits = [&](const Port& port) {
+    return layout::View{problem.shape, port.strides, port.offset}.last_position() < limit;
+  };
+  return layout::element_count(problem.shape) < limit && std::ranges::all_of(problem.ports, fits);
 }
 
 std::vector<Access> classify_ports(const Problem& problem, const Schedule& schedule, const Target& target) {
