@@ -1,82 +1,180 @@
-"""Fits the polynomials of src/math and prints src/math/coefficients.h.
+"""Fits the polynomials of src/math, splits its constants, and prints src/math/coefficients.h.
 
-Each is a weighted minimax fit by Lawson's iteration. Coefficients are rounded to float32 one at a time, lowest order
+Each polynomial is a weighted minimax fit by Remez's exchange. Coefficients are rounded one at a time, lowest order
 first, and the rest are fitted again, so that later ones absorb the rounding of earlier ones.
 """
 
+import itertools
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import mpmath as mp
 
-mp.mp.dps = 40
-POINTS = 200
-ITERATIONS = 60
+mp.mp.dps = 70
+POINTS = 400
+MOST_EXCHANGES = 30
+# The bits of float32's and float64's significands. Each pair below follows this order.
+PRECISIONS = (24, 53)
 
 Function = Callable[[mp.mpf], mp.mpf]
+Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Approximates `target` by `head(x) + sum(c[i] * x ** powers[i])`, minimising relative error."""
+    """Approximates `target` by `head(x) + sum(c[i] * x ** (first + i * step))`. A count of 0 leaves a dtype out."""
 
     name: str
     formula: str
     target: Function
     head: Function
-    powers: range
-    interval: tuple[float, float]
+    first: int
+    step: int
+    counts: tuple[int, int]
+    interval: Interval
+    float64_interval: Interval | None = None
+    # How much an error at x counts, if not 1 / target(x).
+    weight: Function | None = None
 
 
+def same(x: mp.mpf) -> mp.mpf:
+    return x
+
+
+def log_of_ratio(t: mp.mpf) -> mp.mpf:
+    return 2 * mp.atanh(t / 2)
+
+
+def erf_weight(x: mp.mpf) -> mp.mpf:
+    """Rounding errors are largest near zero, so the fit is made tighter there."""
+    return mp.erfc(x) / mp.erf(x) * (1 + 6 / (1 + 50 * x * x))
+
+
+HALF_LN2 = (-0.3467, 0.3467)
+# fmt: off
 FITS = [
-    Fit("exp", "exp(r) = 1 + r + r²·P(r)", mp.exp, lambda r: 1 + r, range(2, 7), (-0.3467, 0.3467)),
-    Fit("log", "log(1 + f) = f + f²·P(f)", mp.log1p, lambda f: f, range(2, 11), (-0.3334, 0.3334)),
-    Fit("tanh", "tanh(x) = x + x³·P(x²)", mp.tanh, lambda x: x, range(3, 13, 2), (0, 0.625)),
+    Fit("exp", "exp(r) = 1 + r + r²·P(r)", mp.exp, lambda r: 1 + r, 2, 1, (5, 10), HALF_LN2),
+    Fit("expm1", "exp(r) - 1 = r + r²·P(r)", mp.expm1, same, 2, 1, (6, 11), HALF_LN2),
+    Fit("decay", "1 - exp(-r) = r + r²·P(r)", lambda r: -mp.expm1(-r), same, 2, 1, (5, 10), HALF_LN2),
+    Fit("tanh", "tanh(x) = x + x³·P(x²)", mp.tanh, same, 3, 2, (5, 11), (0, 0.625)),
+    Fit("log", "log(1 + f) = f + f²·P(f)", mp.log1p, same, 2, 1, (9, 0), (-0.3334, 0.3334)),
+    Fit("log_ratio", "log((2 + t) / (2 - t)) = t + t³·P(t²)", log_of_ratio, same, 3, 2, (3, 7), (0, 0.3432)),
+    Fit("log_ratio_rest", "log((2 + t) / (2 - t)) = t + t³/12 + t⁵·P(t²)", log_of_ratio, lambda t: t + t**3 / 12, 5, 2,
+        (3, 8), (0, 0.3432)),
+    Fit("sin", "sin(r) = r + r³·P(r²)", mp.sin, same, 3, 2, (3, 6), (0, 0.792), (0, 0.786)),
+    Fit("cos", "cos(r) = 1 - r²/2 + r⁴·P(r²)", mp.cos, lambda r: 1 - r * r / 2, 4, 2, (3, 6), (0, 0.792), (0, 0.786)),
+    Fit("asin", "asin(x) = x + x³·P(x²)", mp.asin, same, 3, 2, (5, 12), (0, 0.5)),
+    Fit("atan", "atan(t) = t + t³·P(t²)", mp.atan, same, 3, 2, (5, 12), (0, 0.5)),
+    Fit("erf", "erf(x) = 1 - exp(-(x + x·P(x)))", lambda x: -mp.log(mp.erfc(x)), same, 1, 1, (8, 25), (0, 4), (0, 6),
+        erf_weight),
 ]
+# fmt: on
+
+CONSTANTS = {
+    "ln2": (mp.ln2, 2),
+    "log2e": (1 / mp.ln2, 2),
+    "log10e": (1 / mp.ln10, 2),
+    "half_pi": (mp.pi / 2, 3),
+    "twelfth": (1 / mp.mpf(12), 2),
+}
 
 
-def minimax(rows: list[list[mp.mpf]], wanted: list[mp.mpf]) -> list[mp.mpf]:
-    """The c that minimises the largest |row · c - wanted|."""
-    weights = [mp.mpf(1)] * len(rows)
-    columns = list(zip(*rows, strict=True))
-    for _ in range(ITERATIONS):
-        weighted = [[w * v for w, v in zip(weights, column, strict=True)] for column in columns]
-        normal = mp.matrix([[mp.fdot(a, b) for b in columns] for a in weighted])
-        solution = list(mp.lu_solve(normal, [mp.fdot(a, wanted) for a in weighted]))
-        errors = [abs(mp.fdot(row, solution) - y) for row, y in zip(rows, wanted, strict=True)]
-        total = mp.fdot(weights, errors)
-        weights = [w * e / total for w, e in zip(weights, errors, strict=True)]
-    return solution
+def rounded(x: mp.mpf, precision: int) -> float:
+    with mp.workprec(precision):
+        return float(+x)
 
 
-def solve(fit: Fit) -> tuple[list[float], float]:
-    """The float32 coefficients, and the worst relative error that they leave."""
-    low, high = fit.interval
-    points = [(low + high) / 2 + (high - low) / 2 * mp.cospi((i + 0.5) / POINTS) for i in range(POINTS)]
-    rows = [[x**power / fit.target(x) for power in fit.powers] for x in points]
-    wanted = [1 - fit.head(x) / fit.target(x) for x in points]
-    coefficients = []
-    for _ in fit.powers:
-        exact = minimax(rows, wanted)[0]
-        with mp.workprec(24):
-            rounded = +exact
-        coefficients.append(float(rounded))
-        wanted = [y - rounded * row[0] for row, y in zip(rows, wanted, strict=True)]
+def minimax(rows: list[list[mp.mpf]], wanted: list[mp.mpf], guess: list[mp.mpf]) -> list[mp.mpf]:
+    """The c that minimises the largest |row · c - wanted|. The rows are powers of x, times a positive weight."""
+
+    def errors_of(solution: list[mp.mpf]) -> list[mp.mpf]:
+        return [mp.fdot(row, solution) - y for row, y in zip(rows, wanted, strict=True)]
+
+    count = len(rows[0]) + 1
+    chosen = [(2 * i + 1) * len(rows) // (2 * count) for i in range(count)]
+    best = (max(map(abs, errors_of(guess))), guess)
+    # Once an earlier rounding sets the error, many solutions are as good, and the exchange wanders among them.
+    for _ in range(MOST_EXCHANGES):
+        system = mp.matrix([[*rows[i], (-1) ** place] for place, i in enumerate(chosen)])
+        *solution, level = mp.lu_solve(system, [wanted[i] for i in chosen])
+        errors = errors_of(solution)
+        sizes, signs = [abs(error) for error in errors], [error > 0 for error in errors]
+        best = min(best, (max(sizes), solution))
+        if best[0] < 1.01 * abs(level):
+            break
+        large = [i for i, size in enumerate(sizes) if size > 0.9999 * abs(level)]
+        chosen = [max(run, key=sizes.__getitem__) for _, run in itertools.groupby(large, signs.__getitem__)]
+        while len(chosen) > count:
+            chosen.pop(0 if sizes[chosen[0]] < sizes[chosen[-1]] else -1)
+    return best[1]
+
+
+def solve(fit: Fit, count: int, interval: Interval, precision: int) -> tuple[list[float], float]:
+    """The rounded coefficients, and the worst relative error that they leave."""
+    low, high = interval
+    points = [(low + high) / 2 + (high - low) / 2 * mp.cospi((i + mp.mpf(0.5)) / POINTS) for i in range(POINTS)]
+    weights = [fit.weight(x) if fit.weight else 1 / fit.target(x) for x in points]
+    rows = [[w * x ** (fit.first + i * fit.step) for i in range(count)] for x, w in zip(points, weights, strict=True)]
+    wanted = [w * (fit.target(x) - fit.head(x)) for x, w in zip(points, weights, strict=True)]
+    coefficients, rest = [], [mp.mpf(0)] * count
+    for _ in range(count):
+        wanted = [y * mp.sign(row[0]) for row, y in zip(rows, wanted, strict=True)]
+        rows = [row if row[0] > 0 else [-term for term in row] for row in rows]
+        first, *rest = minimax(rows, wanted, rest)
+        coefficients.append(rounded(first, precision))
+        wanted = [y - coefficients[-1] * row[0] for row, y in zip(rows, wanted, strict=True)]
         rows = [row[1:] for row in rows]
     return coefficients, float(max(map(abs, wanted)))
 
 
+def split(constant: mp.mpf, count: int, precision: int) -> list[float]:
+    parts: list[float] = []
+    while len(parts) < count:
+        parts.append(rounded(constant - mp.fsum(parts), precision))
+    return parts
+
+
+def wrapped(items: list[str]) -> str:
+    return textwrap.fill("{" + ", ".join(items) + "}", 116, initial_indent="    ", subsequent_indent="     ")
+
+
+def print_terms(name: str, lists: list[list[float]]) -> None:
+    print(f"inline constexpr Terms {name}{{")
+    for numbers in lists:
+        print(wrapped([number.hex().replace("0000000p", "p") for number in numbers]) + ",")
+    print("};\n")
+
+
+def print_fit(fit: Fit) -> None:
+    print(f"/// {fit.formula}, to a {'weighted' if fit.weight else 'relative'} error of")
+    lists = []
+    intervals = (fit.interval, fit.float64_interval or fit.interval)
+    for dtype, count, interval, precision in zip(("float32", "float64"), fit.counts, intervals, PRECISIONS, strict=True):
+        coefficients, error = solve(fit, count, interval, precision) if count else ([], 0)
+        lists.append(coefficients)
+        if count:
+            print(f"///   {error:.1e} on {list(interval)} in {dtype}")
+    print_terms(fit.name, lists)
+
+
 def main() -> None:
-    print("// Written by tools/fit_coefficients.py. Coefficients run from the lowest order up.")
-    print("#pragma once\n\n#include <array>\n\n// clang-format off\nnamespace isobit::math::coefficients {\n")
+    print("// Written by tools/fit_coefficients.py.\n#pragma once\n")
+    print('#include <array>\n#include <cstdint>\n\n#include "math/floats.h"\n')
+    print("// clang-format off\n// NOLINTBEGIN(modernize-use-std-numbers)\nnamespace isobit::math::coefficients {\n")
     for fit in FITS:
-        coefficients, error = solve(fit)
-        print(f"/// {fit.formula} on [{fit.interval[0]}, {fit.interval[1]}], to a relative error of {error:.1e}.")
-        print(f"inline constexpr std::array {fit.name}{{")
-        for coefficient in coefficients:
-            print(f"    {coefficient.hex().replace('0000000p', 'p')},")
-        print("};\n")
-    print("}  // namespace isobit::math::coefficients")
+        print_fit(fit)
+    print("// Constants, as sums of floats.\n")
+    for name, (constant, count) in CONSTANTS.items():
+        print_terms(name, [split(constant, count, precision) for precision in PRECISIONS])
+    print("/// The first part is short enough that its product with any exponent is exact.")
+    heads = [rounded(mp.ln2, precision - 12) for precision in PRECISIONS]
+    print_terms("short_ln2", [[head, rounded(mp.ln2 - head, bits)] for head, bits in zip(heads, PRECISIONS, strict=True)])
+    with mp.workprec(1400):
+        words = [int(mp.ldexp(2 / mp.pi, 64 * place)) % 2**64 for place in range(1, 20)]
+    print("/// The bits of 2/π after the point.\ninline constexpr std::array<std::uint64_t, 19> two_over_pi")
+    print(wrapped([f"{word:#018x}" for word in words]) + ";\n")
+    print("}  // namespace isobit::math::coefficients\n// NOLINTEND(modernize-use-std-numbers)")
 
 
 if __name__ == "__main__":

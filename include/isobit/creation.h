@@ -21,7 +21,7 @@ struct Placement {
 /// A snapshot of row-major elements.
 Array from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype, std::optional<Device> device = {});
 
-/// Row-major numbers as bool, int64 or float32, whichever holds them all, unless a dtype is given.
+/// Row-major numbers as bool, int64, float32 or complex64, whichever holds them all, unless a dtype is given.
 Array from_scalars(std::span<const Scalar> values, const Shape& shape, const Placement& placement = {});
 
 /// A snapshot of a vector, span or array of numbers, in row-major order.

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <bit>
+#include <complex>
+#include <concepts>
 #include <cstdint>
 #include <string_view>
 #include <type_traits>
@@ -22,25 +24,27 @@ enum class DType : std::uint8_t {
   bfloat16,
   float32,
   float64,
+  complex64,
+  complex128,
 };
 using enum DType;
 
 inline constexpr std::array all_dtypes{bool_,  int8,   int16,   int32,    int64,   uint8,  uint16,
-                                       uint32, uint64, float16, bfloat16, float32, float64};
+                                       uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128};
 
 /// NumPy's name for the dtype.
 std::string_view name(DType dtype);
 
 /// Bytes per element.
 constexpr int itemsize(DType dtype) {
-  constexpr std::array<int, all_dtypes.size()> sizes{1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
+  constexpr std::array<int, all_dtypes.size()> sizes{1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 8, 16};
   return sizes[static_cast<int>(dtype)];
 }
 
 /// The dtype that an op on both gives. Throws TypeError for uint64 with a signed integer.
 DType result_type(DType a, DType b);
 
-/// The dtype of a C++ arithmetic type.
+/// The dtype of a C++ arithmetic or complex type.
 template <class T>
   requires std::is_arithmetic_v<T> && (sizeof(T) <= 8)
 constexpr DType dtype_of() {
@@ -51,6 +55,14 @@ constexpr DType dtype_of() {
   } else {
     return static_cast<DType>(static_cast<int>(std::is_signed_v<T> ? int8 : uint8) + std::countr_zero(sizeof(T)));
   }
+}
+template <std::same_as<std::complex<float>>>
+constexpr DType dtype_of() {
+  return complex64;
+}
+template <std::same_as<std::complex<double>>>
+constexpr DType dtype_of() {
+  return complex128;
 }
 
 }  // namespace isobit

@@ -9,6 +9,8 @@
 #include "isobit/eval.h"
 #include "isobit/io.h"
 #include "isobit/manipulation.h"
+#include "isobit/nn.h"
+#include "isobit/random.h"
 #include "isobit/reduction.h"
 #include "isobit/scalar.h"
 #include "isobit/shape.h"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <complex>
 #include <concepts>
 #include <cstdint>
 #include <variant>
@@ -13,7 +14,7 @@ class Scalar {
   struct BigInteger {
     double nearest;
   };
-  using Value = std::variant<bool, std::int64_t, std::uint64_t, BigInteger, double>;
+  using Value = std::variant<bool, std::int64_t, std::uint64_t, BigInteger, double, std::complex<double>>;
 
   Scalar() = default;
   Scalar(std::same_as<bool> auto value) : value_(value) {}
@@ -22,6 +23,8 @@ class Scalar {
     requires(!std::same_as<T, bool>)
   Scalar(T value) : value_(static_cast<std::uint64_t>(value)) {}
   Scalar(std::floating_point auto value) : value_(static_cast<double>(value)) {}
+  template <std::floating_point T>
+  Scalar(std::complex<T> value) : value_(std::complex<double>(value)) {}
   Scalar(BigInteger value) : value_(value) {}
 
   const Value& value() const { return value_; }

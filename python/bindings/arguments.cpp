@@ -22,6 +22,7 @@ std::optional<Scalar> to_builtin_scalar(nb::handle object) {
   if (nb::isinstance<nb::float_>(object)) return PyFloat_AsDouble(object.ptr());
   if (nb::isinstance<nb::bool_>(object)) return object.is(Py_True);
   if (nb::isinstance<nb::int_>(object)) return to_integer(object);
+  if (PyComplex_Check(object.ptr())) return nb::cast<std::complex<double>>(object);
   return std::nullopt;
 }
 

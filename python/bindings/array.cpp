@@ -10,14 +10,14 @@ namespace {
 
 using ArrayClass = nb::class_<Array>;
 
-/// A read-only NumPy array over the elements, as unsigned integers of their size.
+/// A read-only NumPy array over the elements, as unsigned integers of their size where there are such.
 nb::object wrap(HostView view, const Shape& shape, int item_bytes) {
   const void* data = view.data.get();
   const std::vector<std::size_t> sizes(shape.begin(), shape.end());
   auto owned = std::make_unique<HostView>(std::move(view));
   const nb::capsule owner(owned.get(), [](void* held) noexcept { delete static_cast<HostView*>(held); });
-  const nb::dlpack::dtype words{static_cast<std::uint8_t>(nb::dlpack::dtype_code::UInt),
-                                static_cast<std::uint8_t>(8 * item_bytes), 1};
+  const auto kind = item_bytes > 8 ? nb::dlpack::dtype_code::Complex : nb::dlpack::dtype_code::UInt;
+  const nb::dlpack::dtype words{static_cast<std::uint8_t>(kind), static_cast<std::uint8_t>(8 * item_bytes), 1};
   return nb::ndarray<nb::numpy, nb::ro>(data, sizes.size(), sizes.data(), owner, owned.release()->strides.data(), words)
       .cast();
 }
@@ -103,7 +103,7 @@ void bind_operators(ArrayClass& array) {
                                                         {"mul", "multiply"},
                                                         {"truediv", "divide"},
                                                         {"floordiv", "floor_divide"},
-                                                        {"mod", "remainder"}})) {
+                                                        {"mod", "remainder"}, {"pow", "pow"}, {"and", "bitwise_and"}, {"or", "bitwise_or"}, {"xor", "bitwise_xor"}, {"lshift", "bitwise_left_shift"}, {"rshift", "bitwise_right_shift"}})) {
     bind_operator(array, method, op, forward(op));
     bind_operator(array, std::string("r") + method, op,
                   [op = op](const Array& x, const Operand& other) { return detail::apply(op, {other, x}); });
@@ -121,14 +121,14 @@ void bind_operators(ArrayClass& array) {
                                                         {"ge", "greater_equal"}})) {
     bind_operator(array, method, op, forward(op));
   }
-  array.def("__neg__", &negative).def("__pos__", &positive).def("__abs__", &isobit::abs);
+  array.def("__neg__", &negative).def("__pos__", &positive).def("__abs__", &isobit::abs).def("__invert__", &bitwise_invert);
   array.attr("__hash__") = nb::none();
   // Makes NumPy's operators defer to ours.
   array.attr("__array_priority__") = 100;
 }
 
 void bind_conversions(ArrayClass& array) {
-  array.def("item", &item, nb::sig("def item(self) -> bool | int | float"), "The value of an array of one element.")
+  array.def("item", &item, nb::sig("def item(self) -> bool | int | float | complex"), "The value of an array of one element.")
       .def(
           "tolist", [](const Array& x) -> nb::any { return nb::borrow<nb::any>(to_plain_numpy(x).attr("tolist")()); },
           "Nested lists of Python numbers.")
@@ -139,6 +139,7 @@ void bind_conversions(ArrayClass& array) {
              return nb::len(spec) == 0 ? nb::str(x.h) : nb::str(item(*x.p).attr("__format__")(spec));
            })
       .def("__float__", [](const Array& x) { return nb::float_(item(x)); })
+      .def("__complex__", [](const Array& x) { return nb::cast<std::complex<double>>(item(x)); })
       .def("__index__",
            [](const Array& x) {
              if (x.ndim() > 0 || x.dtype() < int8 || x.dtype() > uint64)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/complex.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -19,6 +20,7 @@ void bind_runtime(nb::module_& module);
 void bind_array(nb::module_& module);
 void bind_creation(nb::module_& module);
 void bind_functions(nb::module_& module);
+void bind_random(nb::module_& module);
 
 /// A Python or NumPy number.
 std::optional<Scalar> to_scalar(nb::handle object);
@@ -85,7 +87,7 @@ struct nanobind::detail::type_caster<isobit::python::DTypeLike> {
 
 template <>
 struct nanobind::detail::type_caster<isobit::Scalar> {
-  NB_TYPE_CASTER(isobit::Scalar, const_name("bool | int | float"))
+  NB_TYPE_CASTER(isobit::Scalar, const_name("bool | int | float | complex"))
 
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     try {

@@ -27,6 +27,12 @@ void bind_elementwise(nb::module_& module) {
     if (info.arity == 2) module.def(op, [op](In a, In b) { return detail::apply(op, {a, b}); }, info.summary);
     if (info.arity == 3) module.def(op, [op](In a, In b, In c) { return detail::apply(op, {a, b, c}); }, info.summary);
   }
+  module.def("clip", &clip, "x"_a, "min"_a = nb::none(), "max"_a = nb::none(),
+             "maximum(minimum(x, max), min). Either bound may be left out.");
+  module.def("_gelu", [](const Array& x, bool by_tanh) {
+    return nn::gelu(x, by_tanh ? nn::Approximate::tanh : nn::Approximate::none);
+  });
+  module.def("_silu", &nn::silu);
   module.def(
       "astype",
       [](const Array& x, DTypeLike dtype, bool /*copy*/, const MaybeDevice& device) {

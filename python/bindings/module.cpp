@@ -17,4 +17,5 @@ NB_MODULE(_core, module) {
   bind_array(module);
   bind_creation(module);
   bind_functions(module);
+  bind_random(module);
 }

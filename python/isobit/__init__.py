@@ -1,5 +1,7 @@
 """Lazy arrays that fuse into fast kernels, with the same bits on every device."""
 
+from . import nn as nn
+from . import random as random
 from ._core import *  # noqa: F403 - the op table decides what is there
 from ._core import DType, _version
 from ._host import asarray as asarray
@@ -20,6 +22,8 @@ float16 = DType.float16
 bfloat16 = DType.bfloat16
 float32 = DType.float32
 float64 = DType.float64
+complex64 = DType.complex64
+complex128 = DType.complex128
 
 e = 2.718281828459045
 pi = 3.141592653589793

@@ -13,7 +13,7 @@ def asarray(
 ) -> Array:
     """A snapshot of a number, nested lists, or anything that NumPy reads. Later changes to `obj` do not show.
 
-    Python numbers become bool, int64 or float32; NumPy data keeps its dtype.
+    Python numbers become bool, int64, float32 or complex64; NumPy data keeps its dtype.
     """
     if isinstance(obj, Array):
         result = _core.astype(obj, obj.dtype if dtype is None else dtype, device=device)
@@ -30,15 +30,19 @@ def asarray(
 def _from_numpy(data: np.ndarray, dtype: DType | None, device: Device | str | None) -> Array:
     own = DType.__members__.get(data.dtype.name)
     if own is None:
-        raise TypeError(f"asarray: the dtype {data.dtype} is not supported; use bool, integers or real floats")
+        raise TypeError(f"asarray: the dtype {data.dtype} is not supported; use bool, integers, or real or complex floats")
     flat = np.ascontiguousarray(data, data.dtype.newbyteorder("=")).reshape(-1)
     return _core.astype(
         _core._from_bytes(flat.view(np.uint8), data.shape, own, device), own if dtype is None else dtype
     )
 
 
+def require_array(op: str, x: object) -> Array:
+    if not isinstance(x, Array):
+        raise TypeError(f"{op}: takes an isobit array, not {type(x).__name__}; convert it with asarray")
+    return x
+
+
 def digest(x: Array, /) -> str:
     """The SHA-256, in hex, of the row-major bytes. It is the same on every device."""
-    if not isinstance(x, Array):
-        raise TypeError(f"digest: takes an isobit array, not {type(x).__name__}; convert it with asarray")
-    return hashlib.sha256(x._row_major_words()).hexdigest()
+    return hashlib.sha256(require_array("digest", x)._row_major_words()).hexdigest()

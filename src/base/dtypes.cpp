@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "base/check.h"
 
 namespace isobit {
 namespace {
-
-constexpr int exponent_bias(DType dtype) { return static_cast<int>(infinity_bits(dtype) >> fraction_bits(dtype)) / 2; }
 
 /// The float nearest to ±significand · 2^exponent.
 uint64_t round_to_float(bool negative, uint64_t significand, int exponent, DType dtype) {
@@ -63,13 +62,14 @@ uint64_t encode_real(std::string_view op, double value, DType dtype) {
 std::string_view name(DType dtype) {
   constexpr std::array<std::string_view, all_dtypes.size()> names{"bool",     "int8",    "int16",  "int32",  "int64",
                                                                   "uint8",    "uint16",  "uint32", "uint64", "float16",
-                                                                  "bfloat16", "float32", "float64"};
+                                                                  "bfloat16", "float32", "float64", "complex64", "complex128"};
   return names[static_cast<int>(dtype)];
 }
 
 std::optional<DType> promote(DType a, DType b) {
   if (a == b || b == bool_) return a;
   if (a == bool_) return b;
+  if (is_complex(a) || is_complex(b)) return part_dtype(a) == float64 || part_dtype(b) == float64 ? complex128 : complex64;
   if (is_float(a) != is_float(b)) return is_float(a) ? a : b;
   if (is_half(a) && is_half(b)) return float32;
   if (is_signed(a) == is_signed(b)) return itemsize(a) > itemsize(b) ? a : b;
@@ -85,12 +85,14 @@ DType result_type(DType a, DType b) {
 
 DType default_dtype(const Scalar& scalar) {
   if (std::holds_alternative<bool>(scalar.value())) return bool_;
+  if (std::holds_alternative<std::complex<double>>(scalar.value())) return complex64;
   return std::holds_alternative<double>(scalar.value()) ? float32 : int64;
 }
 
 DType promote(DType dtype, const Scalar& scalar) {
   const DType own = default_dtype(scalar);
-  return dtype == bool_ || (is_float(own) && !is_float(dtype)) ? own : dtype;
+  if (is_complex(own)) return *promote(dtype, own);
+  return dtype == bool_ || (is_float(own) && !is_inexact(dtype)) ? own : dtype;
 }
 
 uint64_t encode_float(double value, DType dtype) {
@@ -112,10 +114,36 @@ uint64_t encode(std::string_view op, const Scalar& scalar, DType dtype) {
                            big->nearest, dtype);
     return encode_real(op, big->nearest, dtype);
   }
+  if (const auto* number = std::get_if<std::complex<double>>(&value)) {
+    require<TypeError>(dtype == bool_, "{}: a complex number does not fit {}; use a complex dtype, or its real part", op, dtype);
+    return encode_real(op, number->real(), dtype) | encode_real(op, number->imag(), dtype);
+  }
   return encode_real(op, std::get<double>(value), dtype);
 }
 
-Scalar decode(uint64_t bits, DType dtype) {
+PartBits encode_parts(std::string_view op, const Scalar& scalar, DType dtype) {
+  const auto* number = std::get_if<std::complex<double>>(&scalar.value());
+  const DType part = part_dtype(dtype);
+  if (number == nullptr || !is_complex(dtype)) return {encode(op, scalar, part), 0};
+  return {encode_float(number->real(), part), encode_float(number->imag(), part)};
+}
+
+void write_element(std::string_view op, const Scalar& scalar, DType dtype, std::byte* to) {
+  const auto [real, imag] = encode_parts(op, scalar, dtype);
+  const int size = itemsize(part_dtype(dtype));
+  std::memcpy(to, &real, size);
+  if (is_complex(dtype)) std::memcpy(to + size, &imag, size);
+}
+
+Scalar read_element(const std::byte* from, DType dtype) {
+  const DType part = part_dtype(dtype);
+  const auto read_part = [&](int number) {
+    uint64_t word = 0;
+    std::memcpy(&word, from + number * itemsize(part), itemsize(part));
+    return word;
+  };
+  const uint64_t bits = read_part(0);
+  if (is_complex(dtype)) return std::complex(decode_float(bits, part), decode_float(read_part(1), part));
   if (dtype == bool_) return bits != 0;
   if (is_float(dtype)) return decode_float(bits, dtype);
   if (is_signed(dtype)) return static_cast<int64_t>(extend(bits, dtype));

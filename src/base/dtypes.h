@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <optional>
 #include <string_view>
 
@@ -14,6 +16,8 @@ constexpr bool is_unsigned(DType dtype) { return dtype >= uint8 && dtype <= uint
 constexpr bool is_integer(DType dtype) { return is_signed(dtype) || is_unsigned(dtype); }
 constexpr bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat16; }
 constexpr bool is_float(DType dtype) { return dtype >= float16 && dtype <= float64; }
+constexpr bool is_complex(DType dtype) { return dtype >= complex64; }
+constexpr bool is_inexact(DType dtype) { return is_float(dtype) || is_complex(dtype); }
 constexpr int bit_width(DType dtype) { return 8 * itemsize(dtype); }
 
 constexpr DType signed_of_size(int bytes) { return static_cast<DType>(static_cast<int>(int8) + floor_log2(bytes)); }
@@ -22,12 +26,15 @@ constexpr DType unsigned_of_size(int bytes) { return static_cast<DType>(static_c
 constexpr DType bits_dtype(DType dtype) { return unsigned_of_size(itemsize(dtype)); }
 /// The dtype that arithmetic on `dtype` is done in.
 constexpr DType widened(DType dtype) { return is_half(dtype) ? float32 : dtype; }
+/// The dtype of a complex number's parts. A real number is its own only part.
+constexpr DType part_dtype(DType dtype) { return dtype == complex64 ? float32 : dtype == complex128 ? float64 : dtype; }
 
 constexpr int fraction_bits(DType dtype) {
   return dtype == float16 ? 10 : dtype == bfloat16 ? 7 : dtype == float32 ? 23 : 52;
 }
 constexpr uint64_t sign_bit(DType dtype) { return uint64_t{1} << (bit_width(dtype) - 1); }
 constexpr uint64_t infinity_bits(DType dtype) { return (sign_bit(dtype) - 1) & ~low_bits(fraction_bits(dtype)); }
+constexpr int exponent_bias(DType dtype) { return static_cast<int>(infinity_bits(dtype) >> fraction_bits(dtype)) / 2; }
 /// The positive quiet NaN with no payload: the only NaN that arithmetic gives.
 constexpr uint64_t nan_bits(DType dtype) { return infinity_bits(dtype) | uint64_t{1} << (fraction_bits(dtype) - 1); }
 
@@ -48,7 +55,7 @@ constexpr uint64_t extend(uint64_t word, DType dtype) {
 /// `result_type`, or nothing where there is none.
 std::optional<DType> promote(DType a, DType b);
 
-/// The dtype a scalar has alone: bool, int64 or float32.
+/// The dtype a scalar has alone: bool, int64, float32 or complex64.
 DType default_dtype(const Scalar& scalar);
 /// The dtype of an op between an array of `dtype` and a scalar.
 DType promote(DType dtype, const Scalar& scalar);
@@ -57,8 +64,15 @@ DType promote(DType dtype, const Scalar& scalar);
 uint64_t encode_float(double value, DType dtype);
 double decode_float(uint64_t bits, DType dtype);
 
-/// The bits of `scalar` as `dtype`. An integer that does not fit is an OverflowError that names `op`.
+/// The bits of `scalar` as a real `dtype`. A number that does not fit is an error that names `op`.
 uint64_t encode(std::string_view op, const Scalar& scalar, DType dtype);
-Scalar decode(uint64_t bits, DType dtype);
+
+/// The bits of a number's real and imaginary parts, each of `part_dtype`.
+using PartBits = std::array<uint64_t, 2>;
+PartBits encode_parts(std::string_view op, const Scalar& scalar, DType dtype);
+
+/// One element as it lies in memory.
+void write_element(std::string_view op, const Scalar& scalar, DType dtype, std::byte* to);
+Scalar read_element(const std::byte* from, DType dtype);
 
 }  // namespace isobit

@@ -31,11 +31,12 @@ struct Dialect {
   std::string_view group_id;
   std::string_view thread_id;
   std::string_view barrier{};
-  /// GCC's vector extensions. Without them, the prelude also defines u32x2, u32x4 and their make_ functions.
-  bool vectors = false;
+  /// The widest type of GCC's vector extensions. With 0, the prelude defines u32x2, u32x4 and their make_ functions.
+  int register_bytes = 0;
   /// Searched in order.
   std::array<std::span<const Spelling>, 3> spellings{};
 
+  bool has_vectors() const { return register_bytes > 0; }
   /// The statement for a signature, or an empty string.
   std::string_view spelling(std::string_view signature) const;
 };

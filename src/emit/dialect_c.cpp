@@ -4,6 +4,7 @@
 // alike in every version. Besides the IR's ops, these signatures are optional:
 //   load_words.N, store_words.N   the first {2} bytes at {1} of an N-byte vector; {2} is a multiple of 4
 //   load_bytes.N, store_bytes.N   the same, for any {2}
+//   any.N                         for a vector of bool that takes N bytes
 //   prefetch                      element {1} of memory number {0}
 //   stream.N, stream_fence        a store to {1} that bypasses the caches, and what must follow such stores
 namespace isobit::emit {
@@ -49,12 +50,15 @@ constexpr std::string_view sqrt_ps = R"(__asm__("vsqrtps %1, %0" : "=v"({0}) : "
 constexpr std::string_view sqrt_pd = R"(__asm__("vsqrtpd %1, %0" : "=v"({0}) : "v"({1}));)";
 constexpr std::string_view widen_ph = R"(__asm__("vcvtph2ps %1, %0" : "=v"({0}) : "v"({1}));)";
 constexpr std::string_view narrow_ph = R"(__asm__("vcvtps2ph $0, %1, %0" : "=v"({0}) : "v"({1}));)";
+constexpr std::string_view mul_halves = R"(__asm__("vpmuludq %2, %1, %0" : "=v"({0}) : "v"({1}), "v"({2}));)";
+constexpr std::string_view any_bit = R"(__asm__("vptest %1, %1" : "=@ccnz"({0}) : "x"({1}));)";
 constexpr std::string_view stream = R"(__asm__ volatile("vmovntps %1, %0" : "=m"(*{1}) : "v"({0}));)";
 
 constexpr auto avx2 = std::to_array<Spelling>({
   {"fma.f32x4", fma_ps}, {"fma.f32x8", fma_ps}, {"fma.f64x2", fma_pd}, {"fma.f64x4", fma_pd},
   {"sqrt.f32x4", sqrt_ps}, {"sqrt.f32x8", sqrt_ps}, {"sqrt.f64x2", sqrt_pd}, {"sqrt.f64x4", sqrt_pd},
   {"convert.f32x8.f16x8", widen_ph}, {"convert.f16x8.f32x8", narrow_ph},
+  {"mul_halves.u64x2", mul_halves}, {"mul_halves.u64x4", mul_halves}, {"any.16", any_bit}, {"any.32", any_bit},
   {"stream.16", stream}, {"stream.32", stream}, {"stream_fence", R"(__asm__ volatile("sfence" ::: "memory");)"},
   {"load_words.32", R"(typedef i32 W __attribute__((vector_size(32))); __asm__("vmaskmovps %1, %2, %0" : "=x"({0}) : "m"(*{1}), "x"((W){{0, 4, 8, 12, 16, 20, 24, 28}} < (i32){2}));)"},
   {"store_words.32", R"(typedef i32 W __attribute__((vector_size(32))); __asm__("vmaskmovps %1, %2, %0" : "+m"(*{1}) : "x"({0}), "x"((W){{0, 4, 8, 12, 16, 20, 24, 28}} < (i32){2}));)"},
@@ -66,6 +70,8 @@ constexpr std::string_view store_bytes = R"(__asm__("vmovdqu8 %1, %0%{{%2%}}" : 
 constexpr auto avx512 = std::to_array<Spelling>({
   {"fma.f32x16", fma_ps}, {"fma.f64x8", fma_pd}, {"sqrt.f32x16", sqrt_ps}, {"sqrt.f64x8", sqrt_pd},
   {"convert.f32x16.f16x16", widen_ph}, {"convert.f16x16.f32x16", narrow_ph},
+  {"mul_halves.u64x8", mul_halves},
+  {"any.64", R"({{ u64 k; __asm__("vptestmb %2, %2, %1; kortestq %1, %1" : "=@ccnz"({0}), "=k"(k) : "v"({1})); }})"},
   {"stream.64", stream},
   {"load_bytes.16", load_bytes}, {"load_bytes.32", load_bytes}, {"load_bytes.64", load_bytes},
   {"store_bytes.16", store_bytes}, {"store_bytes.32", store_bytes}, {"store_bytes.64", store_bytes},
@@ -79,12 +85,13 @@ constexpr auto neon = std::to_array<Spelling>({
   {"sqrt.f64x2", R"(__asm__("fsqrt %0.2d, %1.2d" : "=w"({0}) : "w"({1}));)"},
   {"min.f32x4", R"(__asm__("fmin %0.4s, %1.4s, %2.4s" : "=w"({0}) : "w"({1}), "w"({2}));)"},
   {"max.f32x4", R"(__asm__("fmax %0.4s, %1.4s, %2.4s" : "=w"({0}) : "w"({1}), "w"({2}));)"},
+  {"any.16", R"({{ u32 top; __asm__("umaxv %s0, %1.4s" : "=w"(top) : "w"({1})); {0} = top != 0; }})"},
   {"convert.f32x4.f16x4", R"(__asm__("fcvtl %0.4s, %1.4h" : "=w"({0}) : "w"({1}));)"},
   {"convert.f16x4.f32x4", R"(__asm__("fcvtn %0.4h, %1.4s" : "=w"({0}) : "w"({1}));)"},
 });
 // clang-format on
 
-constexpr Dialect c_with(std::span<const Spelling> best = {}, std::span<const Spelling> next = {}) {
+constexpr Dialect c_with(int register_bytes, std::span<const Spelling> best = {}, std::span<const Spelling> next = {}) {
   return {.prelude = prelude,
           .entry = "void {name}(void* const* buffers, const u64* words, i64 group) {{\n  {parameters};",
           .buffer_parameter = "{type}* const m{memory} = buffers[{slot}]",
@@ -92,15 +99,15 @@ constexpr Dialect c_with(std::span<const Spelling> best = {}, std::span<const Sp
           .parameter_separator = ";\n  ",
           .group_id = "group",
           .thread_id = "0",
-          .vectors = true,
+          .register_bytes = register_bytes,
           .spellings = {best, next, scalars}};
 }
 
 }  // namespace
 
-const Dialect plain_c = c_with();
-const Dialect avx2_c = c_with(avx2);
-const Dialect avx512_c = c_with(avx512, avx2);
-const Dialect neon_c = c_with(neon);
+const Dialect plain_c = c_with(16);
+const Dialect avx2_c = c_with(32, avx2);
+const Dialect avx512_c = c_with(64, avx512, avx2);
+const Dialect neon_c = c_with(16, neon);
 
 }  // namespace isobit::emit

@@ -35,6 +35,9 @@ constexpr auto common = std::to_array<Spelling>({
 constexpr auto since_sm80 = std::to_array<Spelling>({
   {"min.f32", R"(asm("min.NaN.f32 %0, %1, %2;" : "=f"({0}) : "f"({1}), "f"({2}));)"},
   {"max.f32", R"(asm("max.NaN.f32 %0, %1, %2;" : "=f"({0}) : "f"({1}), "f"({2}));)"},
+  // These conversions give 0x7fff for every NaN, which is the greatest 16-bit integer.
+  {"pair_f16.u32", R"(asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"({0}) : "f"({1}), "f"({2})); {0} = __vmins2({0}, 0x7e007e00);)"},
+  {"pair_bf16.u32", R"(asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"({0}) : "f"({1}), "f"({2})); {0} = __vmins2({0}, 0x7fc07fc0);)"},
   {"convert.bf16.f32", R"(asm("cvt.rn.bf16.f32 %0, %1;" : "=h"({0}) : "f"({1}));)"},
 });
 // clang-format on

@@ -88,7 +88,9 @@ class Emitter {
         line(fmt::format(fmt::runtime(dialect_.spelling("prefetch")), instruction.immediate, operand(0)));
         break;
       case Op::barrier: line(dialect_.barrier); break;
-      case Op::if_: line(fmt::format("if ({}) {{", operand(0))); break;
+      case Op::if_:
+        line(fmt::format(fmt::runtime(instruction.immediate == 1 ? "if (__builtin_expect({}, 0)) {{" : "if ({}) {{"), operand(0)));
+        break;
       case Op::else_: line("} else {"); break;
       case Op::loop: line("for (;;) {"); break;
       case Op::break_unless: line(fmt::format("if (!{}) break;", operand(0))); break;
@@ -111,7 +113,9 @@ class Emitter {
   void define(Id id) {
     const Instruction& instruction = kernel_.code[id];
     const std::string declaration = c_.type(instruction.type) + " " + c_.value(id);
-    if (const std::string_view spelling = dialect_.spelling(signature(kernel_, instruction)); !spelling.empty()) {
+    const std::string wanted = instruction.op == Op::any
+        ? fmt::format("any.{}", c_.representation(kernel_.type_of(instruction.operands[0])).bytes()) : signature(kernel_, instruction);
+    if (const std::string_view spelling = dialect_.spelling(wanted); !spelling.empty()) {
       const std::string spelled = spell(spelling, id, "");
       line(spelling.starts_with("{0} = ") ? c_.type(instruction.type) + " " + spelled : declaration + "; " + spelled);
     } else if (instruction.op == Op::fma || instruction.op == Op::sqrt) {
@@ -148,7 +152,7 @@ class Emitter {
     const Access access = describe(id);
     if (!access.is_store) {
       if (access.condition.empty() && access.count.empty()) return line(c_.type(access.type) + " " + whole(access));
-      const std::vector<std::string_view> zeros(dialect_.vectors ? 1 : access.type.lanes, "0");
+      const std::vector<std::string_view> zeros(dialect_.has_vectors() ? 1 : access.type.lanes, "0");
       line(fmt::format("{} {} = {{{}}};", c_.type(access.type), access.value, join(zeros, ", ")));
     }
     if (!access.count.empty()) {
@@ -160,7 +164,7 @@ class Emitter {
   }
 
   std::string pointer(const Access& access) {
-    const bool is_c_vector = dialect_.vectors && access.type.lanes > 1;
+    const bool is_c_vector = dialect_.has_vectors() && access.type.lanes > 1;
     return fmt::format("({}{}*)({} + {})", qualifier(access.memory),
                        is_c_vector ? c_.unaligned_type(access.type) : c_.type(access.type), access.array, access.index);
   }

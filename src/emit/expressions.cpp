@@ -24,7 +24,7 @@ Type Expressions::representation(Type type) const {
 
 std::string Expressions::type(Type type) {
   type = representation(type);
-  if (type.lanes > 1 && dialect_.vectors) {
+  if (type.lanes > 1 && dialect_.has_vectors()) {
     typedefs_.insert(fmt::format("typedef {} {} __attribute__((vector_size({})));\n", name(Type{type.dtype}),
                                  name(type), type.bytes()));
   }
@@ -128,10 +128,10 @@ std::string Expressions::lane_movement(const Instruction& instruction) {
     case Op::pack: {
       const std::string lanes =
           join(instruction.operands, ", ", [&](Id lane) { return (own.dtype == bool_ ? "-" : "") + value(lane); });
-      return fmt::format(fmt::runtime(dialect_.vectors ? "({}){{{}}}" : "make_{}({})"), type(own), lanes);
+      return fmt::format(fmt::runtime(dialect_.has_vectors() ? "({}){{{}}}" : "make_{}({})"), type(own), lanes);
     }
     case Op::extract:
-      if (dialect_.vectors) return fmt::format("{}[{}]", first, instruction.immediate);
+      if (dialect_.has_vectors()) return fmt::format("{}[{}]", first, instruction.immediate);
       return fmt::format("{}.{}", first, "xyzw"[instruction.immediate]);
     case Op::shuffle:
       return fmt::format("SHUFFLE({}, {}, {}, {})", type(own.with(bits_dtype(representation(own).dtype))), first,

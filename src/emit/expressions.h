@@ -15,6 +15,7 @@ class Expressions {
 
   /// A 16-bit float is a u16. A vector of bool is a vector of signed integers, each 0 or -1.
   std::string type(ir::Type type);
+  ir::Type representation(ir::Type type) const;
   /// A vector type that may lie anywhere in memory.
   std::string unaligned_type(ir::Type type);
   /// Definitions of the vector types named so far.
@@ -25,7 +26,6 @@ class Expressions {
   std::string expression(const ir::Instruction& instruction);
 
  private:
-  ir::Type representation(ir::Type type) const;
   std::string literal(uint64_t bits, DType dtype);
   std::string repeated(ir::Type vector, const std::string& scalar);
   std::string cast(ir::Type to, const std::string& x);

@@ -51,7 +51,7 @@ std::vector<Inlined> survey(const Subgraph& graph) {
       own.largest_input = node->size;
     }
     if (node->kind != Node::Kind::apply) continue;
-    own.cost = node->op->cost;
+    own.cost = node->op->cost_in(node->dtype);
     for (int i = 0; i < length(node->operands); ++i) {
       const Ref& operand = node->operands[i];
       const Inlined& below = all[operand.node->number];

@@ -107,11 +107,15 @@ Ref empty(const Shape& shape, DType dtype, runtime::Device& device) {
   return stored(nullptr, 0, 0, dtype, layout::View::row_major(shape), device);
 }
 
-Ref constant(const Shape& shape, DType dtype, uint64_t bits, runtime::Device& device) {
+Ref constant(const Shape& shape, DType dtype, PartBits bits, runtime::Device& device) {
   const int64_t size = layout::element_count(shape);
   if (size == 0) return empty(shape, dtype, device);
+  if (is_complex(dtype)) {
+    const auto part = [&](uint64_t word) { return constant(shape, part_dtype(dtype), {word}, device); };
+    return apply(math::complex_op, {part(bits[0]), part(bits[1])}, dtype);
+  }
   auto node = pending(Node::Kind::constant, dtype, size, device);
-  node->bits = bits;
+  node->bits = bits[0];
   return {std::move(node), layout::View::row_major(shape)};
 }
 

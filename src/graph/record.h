@@ -11,7 +11,7 @@ namespace isobit::graph {
 Ref stored(std::shared_ptr<runtime::Buffer> buffer, int64_t offset, int64_t size, DType dtype, layout::View view,
            runtime::Device& device);
 Ref empty(const Shape& shape, DType dtype, runtime::Device& device);
-Ref constant(const Shape& shape, DType dtype, uint64_t bits, runtime::Device& device);
+Ref constant(const Shape& shape, DType dtype, PartBits bits, runtime::Device& device);
 /// 0, 1, 2, ... as int64.
 Ref positions(int64_t count, runtime::Device& device);
 

@@ -12,8 +12,7 @@ namespace {
 Array read_npy(InputFile& file, const std::optional<Device>& device) {
   io::NpyHeader header = io::read_npy_header(file);
   ops::check_shape("its header", header.shape);
-  const int size = itemsize(header.dtype);
-  const int64_t byte_count = layout::element_count(header.shape) * size;
+  const int64_t byte_count = layout::element_count(header.shape) * itemsize(header.dtype);
   require(file.remaining() >= byte_count,
           "it is truncated: the shape {} of {} takes {} bytes, and only {} follow the header", header.shape,
           header.dtype, byte_count, file.remaining());
@@ -21,6 +20,7 @@ Array read_npy(InputFile& file, const std::optional<Device>& device) {
   const std::shared_ptr<std::byte> memory = runtime::allocate_host(byte_count);
   const std::span bytes(memory.get(), byte_count);
   file.read(bytes);
+  const int size = itemsize(part_dtype(header.dtype));
   for (int64_t at = 0; header.is_big_endian && at < byte_count; at += size)
     std::ranges::reverse(bytes.subspan(at, size));
   if (header.is_fortran_order) std::ranges::reverse(header.shape);

@@ -21,6 +21,7 @@ std::string type_code(DType dtype) {
   const char kind = dtype == bool_      ? 'b'
                     : dtype == bfloat16 ? 'V'
                     : is_float(dtype)   ? 'f'
+                    : is_complex(dtype) ? 'c'
                     : is_signed(dtype)  ? 'i'
                                         : 'u';
   return fmt::format("{}{}", kind, itemsize(dtype));
@@ -93,7 +94,7 @@ class DictParser {
     require(!code.starts_with('O'), "it holds Python objects, which are never unpickled; save an array of numbers");
     const auto* dtype = std::ranges::find(all_dtypes, code, type_code);
     require(dtype != all_dtypes.end(),
-            "its dtype '{}' is not supported; save bool, integers or real floats of up to 64 bits",
+            "its dtype '{}' is not supported; save bool, integers, or real or complex floats of up to 64 bits a part",
             printable(description));
     header.dtype = *dtype;
     header.is_big_endian = description.starts_with('>');

@@ -76,6 +76,10 @@ void Variable::set(Input value) const {
   make(Op::write, no_value, std::array{slot_, resolve(value, slot_.builder(), slot_.type())});
 }
 
+Address Address::from_lane(int lane) const {
+  return {memory, index + (stride.exists() ? stride * lane : index.like(lane)), stride, is_counted() ? guard - lane : guard, hints};
+}
+
 Kernel Builder::finish() {
   verify(kernel_);
   return std::move(kernel_);
@@ -136,6 +140,12 @@ void Builder::if_then(Value condition, const Block& then, const Block& otherwise
   append({Op::end});
 }
 
+void Builder::if_rarely(Value condition, const Block& then) {
+  unary(Op::if_, no_value, condition, 1);
+  then();
+  append({Op::end});
+}
+
 void Builder::while_loop(const std::function<Value()>& condition, const Block& body) {
   append({Op::loop});
   unary(Op::break_unless, no_value, condition());
@@ -179,6 +189,8 @@ Value operator!(Value x) { return x ^ x.like(true); }
 
 Value fma(Input a, Input b, Input c) { return arithmetic(Op::fma, {a, b, c}); }
 Value sqrt(Value x) { return unary(Op::sqrt, x.type(), x); }
+Value canonical(Value x) { return unary(Op::canonical, x.type(), x); }
+Value mul_halves(Input a, Input b) { return arithmetic(Op::mul_halves, {a, b}); }
 Value min(Input a, Input b) { return arithmetic(Op::min, {a, b}); }
 Value max(Input a, Input b) { return arithmetic(Op::max, {a, b}); }
 

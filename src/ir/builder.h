@@ -66,6 +66,10 @@ struct Address {
   Value stride{};
   Value guard{};
   Hints hints{};
+
+  bool is_counted() const { return guard.exists() && guard.dtype() != bool_; }
+  /// The address of a narrower vector that starts at this lane.
+  Address from_lane(int lane) const;
 };
 
 class Builder {
@@ -101,6 +105,7 @@ class Builder {
   void barrier() { append({Op::barrier}); }
 
   void if_then(Value condition, const Block& then, const Block& otherwise = {});
+  void if_rarely(Value condition, const Block& then);
   void while_loop(const std::function<Value()>& condition, const Block& body);
   /// Visits begin, begin + step, ... below `end`.
   void for_range(Input begin, Value end, Input step, const std::function<void(Value)>& body);
@@ -131,6 +136,8 @@ Value operator!(Value x);
 
 Value fma(Input a, Input b, Input c);
 Value sqrt(Value x);
+Value canonical(Value x);
+Value mul_halves(Input a, Input b);
 Value min(Input a, Input b);
 Value max(Input a, Input b);
 Value abs(Value x);

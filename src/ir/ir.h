@@ -37,10 +37,12 @@ enum class Op : std::uint8_t {
   rem,  // integers, likewise
   fma,
   sqrt,
+  canonical,  // the same float, of 16 bits too, but the canonical NaN for any NaN
   min,  // NaN wins, and -0 < +0
   max,
   neg,  // floats: the sign bit alone
   abs,
+  mul_halves,  // uint64: the whole product of the operands' low 32 bits
 
   bit_and,  // integers and bool
   bit_or,
@@ -55,8 +57,10 @@ enum class Op : std::uint8_t {
   select,  // (bool, if true, if false); keeps bits
 
   convert,      // rounds to nearest-even, or truncates a float that fits to an integer; 16-bit floats only with float32
+  pair_f16,     // two float32 converted to float16, as the low and high halves of a uint32
+  pair_bf16,    // likewise
   bitcast,      //
-  number_bits,  // a bitcast from float whose result is unspecified for NaN, and so needs no canonical NaN
+  number_bits,  // a bitcast from float that may give the bits of any NaN for a NaN, and so needs no canonical one
 
   splat,    // a scalar in every lane
   pack,     // one scalar per lane
@@ -78,7 +82,7 @@ enum class Op : std::uint8_t {
   exchange,  // the scalar of thread `thread_id ^ immediate`, which is in the same warp
   barrier,   // orders the group's accesses to shared memory
 
-  if_,  // (bool)
+  if_,  // (bool); an `immediate` of 1 is a hint that it is rarely true
   else_,
   loop,
   break_unless,  // (bool)

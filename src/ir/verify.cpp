@@ -22,6 +22,7 @@ class Verifier {
     }
     for (id_ = 0; id_ < length(kernel_.code); ++id_) {
       check_operands();
+      expect(!is_complex(current().type.dtype), "a complex number is two values");
       check_types();
       track_regions();
       visible_[id_] = current().type != no_value;
@@ -123,6 +124,12 @@ class Verifier {
       case Op::shl:
       case Op::shr: return expect_arithmetic(2, is_integer);
       case Op::fma: return expect_arithmetic(3, is_computed_float);
+      case Op::mul_halves: return expect_arithmetic(2, [](DType dtype) { return dtype == uint64; });
+      case Op::canonical: return expect_arithmetic(1, is_float);
+      case Op::pair_f16:
+      case Op::pair_bf16:
+        expect_alike(2, [](DType dtype) { return dtype == float32; });
+        return expect_result(operand(0).with(uint32));
       case Op::sqrt:
       case Op::neg:
       case Op::abs: return expect_arithmetic(1, is_computed_float);

@@ -2,12 +2,14 @@
 
 #include <utility>
 
+#include "kernels/interleaved.h"
 #include "math/cast.h"
 
 namespace isobit::kernels {
 namespace {
 
 constexpr int page_bytes = 4096;
+constexpr int line_bytes = 64;
 
 DType stored_dtype(DType dtype) { return dtype == bool_ ? uint8 : dtype; }
 
@@ -43,11 +45,12 @@ Body::Body(const Program& program, const Schedule& schedule)
   sizes_ = next_per_axis();
   for (int id = 0; id < length(program); ++id) {
     const Term& term = program[id];
-    if (term.kind == Term::Kind::reduce) reductions_.push_back(id);
-    if (term.kind == Term::Kind::scalar) scalars_[id] = next_word(term.dtype);
+    if (term.kind == Term::Kind::reduce) fields_.push_back({id, &Number::real});
+    if (term.kind == Term::Kind::reduce && is_complex(term.dtype)) fields_.push_back({id, &Number::imag});
+    if (term.kind == Term::Kind::scalar) scalars_[id] = {next_word(term.dtype)};
     if (!term.has_port()) continue;
     PortWords& port = ports_[term.slot];
-    if (term.touches_memory()) port.memory = builder_.declare({ir::Memory::Space::global, stored_dtype(term.dtype)});
+    if (term.touches_memory()) port.memory = builder_.declare({ir::Memory::Space::global, part_dtype(stored_dtype(term.dtype))});
     port.offset = next_word(schedule.index_dtype);
     port.strides = next_per_axis();
   }
@@ -87,24 +90,33 @@ ir::Address Body::address(const Term& term, const Site& site, int axis, Step ste
                 .streaming = schedule_.streaming && term.kind == Term::Kind::store && term.stage == Stage::element}};
 }
 
-Value Body::read(const Term& term, const Site& site) {
+Number Body::read(const Term& term, const Site& site) {
   const Step step = schedule_.access[term.slot].step;
   const int lanes = step == Step::none ? 1 : lanes_of(term.stage);
   const ir::Address from = address(term, site, axis_of(term.stage), step);
   if (term.kind == Term::Kind::load) {
     if (schedule_.streaming && !schedule_.tiled && step == Step::unit && term.stage == Stage::element) {
       // A CPU's own prefetcher stops at each page boundary.
-      builder_.prefetch(from.memory, from.index + page_bytes / itemsize(term.dtype));
+      const int size = itemsize(part_dtype(term.dtype));
+      const Value first = from.index * (itemsize(term.dtype) / size);
+      for (int byte = 0; byte < lanes * itemsize(term.dtype); byte += line_bytes) {
+        builder_.prefetch(from.memory, first + (page_bytes + byte) / size);
+      }
     }
-    return builder_.load(from, lanes);
+    return is_complex(term.dtype) ? load_interleaved(builder_, from, lanes) : Number{builder_.load(from, lanes)};
   }
   const Value along = lanes > 1 ? builder_.lane_numbers({int64, lanes}) : builder_.constant({int64}, 0);
-  return convert(from.index, int64) + (from.stride.exists() ? along * convert(from.stride, int64) : along);
+  const Value first = convert(from.index, int64);
+  // Showing the compiler that only the low bits differ lets lanes share a block of random numbers.
+  if (from.hints.aligned) return {(first & -lanes) | along};
+  return {first + (from.stride.exists() ? along * convert(from.stride, int64) : along)};
 }
 
-void Body::write(const Term& term, const Site& site, Value value) {
-  builder_.store(address(term, site, axis_of(term.stage), schedule_.access[term.slot].step),
-                 math::cast(splat(value, lanes_of(term.stage)), stored_dtype(term.dtype)));
+void Body::write(const Term& term, const Site& site, const Number& value) {
+  const ir::Address to = address(term, site, axis_of(term.stage), schedule_.access[term.slot].step);
+  const Number stored = math::cast(splat(value, lanes_of(term.stage)), stored_dtype(term.dtype));
+  if (stored.is_complex()) return store_interleaved(builder_, to, stored);
+  builder_.store(to, stored.real);
 }
 
 TermValues Body::load(const Site& site) {
@@ -128,9 +140,9 @@ void Body::evaluate(TermValues& values, const Site& site, Stage stage) {
     const Term& term = program_[id];
     if (term.stage != stage) continue;
     if (term.kind == Term::Kind::load || term.kind == Term::Kind::position) {
-      values[id] = math::cast(values[id].exists() ? values[id] : read(term, site), term.dtype);
+      values[id] = math::cast(values[id].real.exists() ? values[id] : read(term, site), term.dtype);
     } else if (term.kind == Term::Kind::apply) {
-      std::vector<Value> operands(term.op->arity());
+      std::vector<Number> operands(term.op->arity());
       for (int i = 0; i < length(operands); ++i) operands[i] = values[term.operands[i]];
       values[id] = math::apply(*term.op, operands, term.dtype);
     } else if (term.kind == Term::Kind::store) {
@@ -148,7 +160,8 @@ Totals Body::compute(TermValues values, const Site& site) {
     exists = builder_.lane_numbers({int32, lanes}) < convert(max(min(site.guard, lanes), 0), int32);
   }
   for (int field = 0; field < length(leaves); ++field) {
-    const Value leaf = splat(values[program_[reductions_[field]].operands[0]], lanes);
+    const auto [term, part] = fields_[field];
+    const Value leaf = splat(values[program_[term].operands[0]].*part, lanes);
     leaves[field] = exists.exists() ? select(exists, leaf, leaves[field]) : leaf;
   }
   return leaves;
@@ -156,9 +169,10 @@ Totals Body::compute(TermValues values, const Site& site) {
 
 Totals Body::identity(int lanes) {
   Totals totals;
-  for (const int id : reductions_) {
-    const Term& term = program_[id];
-    totals.push_back(builder_.constant_bits({term.dtype, lanes}, term.reduction->identity_bits(term.dtype)));
+  for (const Field& field : fields_) {
+    const Term& term = program_[field.term];
+    const DType dtype = part_dtype(term.dtype);
+    totals.push_back(builder_.constant_bits({dtype, lanes}, term.reduction->identity_bits(dtype)));
   }
   return totals;
 }
@@ -166,7 +180,7 @@ Totals Body::identity(int lanes) {
 Totals Body::combine(const Totals& left, const Totals& right) const {
   Totals totals(left.size());
   for (int field = 0; field < length(totals); ++field) {
-    totals[field] = program_[reductions_[field]].reduction->combine(left[field], right[field]);
+    totals[field] = program_[fields_[field].term].reduction->combine(left[field], right[field]);
   }
   return totals;
 }
@@ -177,7 +191,7 @@ void Body::finish(const Totals& totals, Site site, Value segment) {
   site.at.back() = segment;
   TermValues values = scalars_;
   const Totals finished = combine(totals, identity(schedule_.result_lanes));
-  for (int field = 0; field < length(finished); ++field) values[reductions_[field]] = finished[field];
+  for (int field = 0; field < length(finished); ++field) values[fields_[field].term].*fields_[field].part = finished[field];
   evaluate(values, site, Stage::result);
 }
 

@@ -8,6 +8,7 @@
 namespace isobit::kernels {
 
 using ir::Value;
+using math::Number;
 
 /// The place of one vector in the index space.
 struct Site {
@@ -18,8 +19,8 @@ struct Site {
 };
 
 /// A value for each term of the program.
-using TermValues = std::vector<Value>;
-/// A value for each reduction of the program.
+using TermValues = std::vector<Number>;
+/// A value for each reduction of the program, and two for one of complex numbers.
 using Totals = std::vector<Value>;
 
 /// The words of a launch, in the order that `Body` reads them.
@@ -68,11 +69,17 @@ class Body {
     std::vector<Value> strides;
   };
 
+  /// One of the totals.
+  struct Field {
+    int term;
+    Value Number::* part;
+  };
+
   int lanes_of(Stage stage) const { return stage == Stage::element ? schedule_.lanes : schedule_.result_lanes; }
   int axis_of(Stage stage) const { return stage == Stage::element ? schedule_.axis : schedule_.kept_rank - 1; }
   ir::Address address(const Term& term, const Site& site, int axis, Step step) const;
-  Value read(const Term& term, const Site& site);
-  void write(const Term& term, const Site& site, Value value);
+  Number read(const Term& term, const Site& site);
+  void write(const Term& term, const Site& site, const Number& value);
   void evaluate(TermValues& values, const Site& site, Stage stage);
 
   const Program& program_;
@@ -80,8 +87,8 @@ class Body {
   ir::Builder builder_;
   std::vector<Value> sizes_;
   std::vector<PortWords> ports_;
-  std::vector<Value> scalars_;
-  std::vector<int> reductions_;
+  TermValues scalars_;
+  std::vector<Field> fields_;
   int first_parameter_ = 0;
 };
 

@@ -88,10 +88,18 @@ void build_tiles(Body& body) {
       const Site site = tile.site(row, column, tile.width - column);
       TermValues values = body.load(site);
       for (const auto& [id, scratch] : staged)
-        values[id] = builder.load({scratch, row * tile_columns + column}, schedule.lanes);
+        values[id] = {builder.load({scratch, row * tile_columns + column}, schedule.lanes)};
       body.compute(values, site);
     });
   });
+}
+
+/// A polynomial is a chain of dependent instructions, and the processor needs several chains at once to stay busy. Cheap
+/// programs wait for memory anyway, and very costly ones would only take longer to compile.
+int registers_per_step(const Problem& problem, const Target& target) {
+  const int instructions = cost(problem.program);
+  if (instructions < 20 || instructions > 400 || problem.shape.back() < 512) return 1;
+  return instructions > 150 || target.vector_bytes < 64 ? 2 : 4;
 }
 
 constexpr Strategy map{"map", build_map};
@@ -103,7 +111,7 @@ Choice choose_cpu_map(const Problem& problem, const Target& target) {
   const int64_t columns = problem.shape.back();
   const int64_t width = std::min(columns, cpu_group_elements);
   const int64_t height = cpu_group_elements / width;
-  const int lanes = columns == 1 ? 1 : register_lanes(problem.program, target);
+  const int lanes = columns == 1 ? 1 : register_lanes(problem.program, target) * registers_per_step(problem, target);
   return {
       .schedule = {.strategy = &map, .axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)},
       .groups = ceil_div(problem.kept_size() / columns, height) * ceil_div(columns, width),

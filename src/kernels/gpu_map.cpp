@@ -66,7 +66,7 @@ void build_tiles(Body& body) {
       square[j] = body.load_along(term, site_at(0, j, body.guard(width > (schedule.ragged ? j : 0), height)));
     }
     square = transpose(square);
-    for (int j = 0; j < lanes; ++j) values[j][id] = square[j];
+    for (int j = 0; j < lanes; ++j) values[j][id] = {square[j]};
   }
   for (int j = 0; j < lanes; ++j) body.compute(values[j], rows[j]);
 }

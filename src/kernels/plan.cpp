@@ -33,7 +33,7 @@ int most_contiguous_axis(const Problem& problem, int first, int last) {
 }
 
 bool is_transposed(const Problem& problem, const Term& term, int along) {
-  if (term.kind != Term::Kind::load) return false;
+  if (term.kind != Term::Kind::load || is_complex(term.dtype)) return false;
   const Strides& strides = problem.ports[term.slot].strides;
   return strides[along] == 1 && std::abs(strides.back()) > 1;
 }
@@ -52,7 +52,7 @@ Choice choose_map(Problem& problem, const Target& target) {
 
 bool order_shows(const Program& program) {
   return std::ranges::any_of(program, [](const Term& term) {
-    return term.kind == Term::Kind::reduce && term.reduction->rounds && is_float(term.dtype);
+    return term.kind == Term::Kind::reduce && term.reduction->rounds && is_inexact(term.dtype);
   });
 }
 
@@ -106,7 +106,8 @@ Problem split_off_rest(Problem& problem, const Choice& choice, std::vector<int64
 
 bool fits_32_bits(const Problem& problem) {
   // Threads past the edge compute indices too, which must not wrap around into range.
-  constexpr int64_t limit = std::numeric_limits<std::int32_t>::max() - (1 << 20);
+  constexpr int64_t part_limit = std::numeric_limits<std::int32_t>::max() - (1 << 21);
+  const int64_t limit = std::ranges::any_of(problem.program, is_complex, &Term::dtype) ? part_limit / 2 : part_limit;
   const auto fits = [&](const Port& port) {
     return layout::View{problem.shape, port.strides, port.offset}.last_position() < limit;
   };

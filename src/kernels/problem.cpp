@@ -9,10 +9,8 @@
 namespace isobit::kernels {
 
 int Term::cost() const {
-  // Widening the operands and rounding the result.
-  constexpr int half_conversions = 5;
   if (op == nullptr) return kind == Kind::scalar ? 0 : 1;
-  return op->cost + (is_half(dtype) ? half_conversions : 0);
+  return op->cost_in(dtype);
 }
 
 int64_t Problem::kept_pieces(int64_t width) const {

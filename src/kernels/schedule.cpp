@@ -7,7 +7,7 @@ namespace isobit::kernels {
 int register_lanes(const Program& program, const Target& target) {
   // A reduction masks its leaves by comparing 32-bit lane numbers.
   int widest = reduces(program) ? 4 : 1;
-  for (const Term& term : program) widest = std::max(widest, itemsize(widened(term.dtype)));
+  for (const Term& term : program) widest = std::max(widest, itemsize(widened(part_dtype(term.dtype))));
   return target.vector_bytes / widest;
 }
 

@@ -2,6 +2,9 @@
 
 #include <cmath>
 
+#include "math/floats.h"
+#include "math/rounding.h"
+
 namespace isobit::math {
 namespace {
 
@@ -10,12 +13,8 @@ struct Division {
   Value remainder;
 };
 
-Value floor_of(Value x) {
-  // Adding this leaves no room for a fraction. Floats at least this large are integers already.
-  const double shift = std::ldexp(1.0, fraction_bits(x.dtype()));
-  const Value nearest = ((abs(x) + shift) - shift) * unit_with_sign_of(x);
-  return select(abs(x) < shift, select(nearest > x, nearest - 1, nearest), x);
-}
+/// 1 or -1, by the sign bit of a float; unspecified for NaN.
+Value unit_with_sign_of(Value x) { return flip_sign(x.like(1), word_of(x)); }
 
 /// C's fmod, by long division. Every step is exact.
 Value truncated_remainder(Value a, Value b) {
@@ -43,7 +42,7 @@ Division divide_floats(Value a, Value b) {
   const Value whole = (a - rest) / b;
   // This is within rounding error of an integer, so snap to it.
   const Value near = select(overshot, whole - 1, whole);
-  const Value below = floor_of(near);
+  const Value below = floor(near);
   const Value snapped = select(near - below > 0.5, below + 1, below);
   const Value ratio = a / b;
   return {.quotient = select(b == 0, ratio, select(near == 0, unit_with_sign_of(ratio) * 0, snapped)),
@@ -69,12 +68,6 @@ Division divide(Value a, Value b) { return is_float(a.dtype()) ? divide_floats(a
 
 }  // namespace
 
-Value negative(Value x) { return is_half(x.dtype()) ? bitcast(bits(x) ^ sign_bit(x.dtype()), x.dtype()) : -x; }
-
-Value absolute(Value x) {
-  return is_half(x.dtype()) ? bitcast(bits(x) & (sign_bit(x.dtype()) - 1), x.dtype()) : abs(x);
-}
-
 Value sign(Value x) {
   // Adding zero turns -0 into +0 and any NaN into the canonical one.
   const Value rest = is_unsigned(x.dtype()) ? x : select(x < 0, -1, x);
@@ -84,9 +77,21 @@ Value sign(Value x) {
 Value floor_divide(Value a, Value b) { return divide(a, b).quotient; }
 Value remainder(Value a, Value b) { return divide(a, b).remainder; }
 
-Value unit_with_sign_of(Value x) {
-  const DType dtype = x.dtype();
-  return bitcast((number_bits(x, bits_dtype(dtype)) & sign_bit(dtype)) | encode_float(1, dtype), dtype);
+Value hypot(Value a, Value b) {
+  const Value exponent = common_exponent(a, b);
+  const Value factor = power_of_two(-exponent, a.dtype());
+  const Value is_first = abs(a) > abs(b);
+  const Value greater = select(is_first, a, b) * factor;
+  const Value lesser = select(is_first, b, a) * factor;
+  const Value root = sqrt(fma(greater, greater, lesser * lesser)) * power_of_two(exponent, a.dtype());
+  return select(is_infinite(a) | is_infinite(b), HUGE_VAL, root);
+}
+
+Value common_exponent(Value a, Value b, int aim) {
+  const DType dtype = a.dtype();
+  const int bias = exponent_bias(dtype);
+  const Value field = max(word_of(a) & infinity_bits(dtype), word_of(b) & infinity_bits(dtype)) >> fraction_bits(dtype);
+  return min(max(field - (bias + aim), 1 - bias), bias - 1);
 }
 
 }  // namespace isobit::math

@@ -2,20 +2,17 @@
 
 #include "ir/builder.h"
 
-// The exact ops that are more than one primitive.
+// Arithmetic that is more than one primitive.
 namespace isobit::math {
 
 using ir::Value;
 
-/// These two also take 16-bit floats, whose other bits they keep.
-Value negative(Value x);
-Value absolute(Value x);
-
 Value sign(Value x);
 Value floor_divide(Value a, Value b);
 Value remainder(Value a, Value b);
+Value hypot(Value a, Value b);
 
-/// 1 or -1, by the sign bit of a float; unspecified for NaN.
-Value unit_with_sign_of(Value x);
+/// The k for which the greater of two floats, over 2^k, is near 2^`aim`, or as near as a normal 2^-k can bring it.
+Value common_exponent(Value a, Value b, int aim = 0);
 
 }  // namespace isobit::math

@@ -57,4 +57,10 @@ Value cast(Value x, DType to) {
   return convert(x, to);
 }
 
+Number cast(const Number& x, DType to) {
+  const Number parts = per_part([&](Value part) { return cast(part, part_dtype(to)); }, x);
+  if (x.is_complex() == is_complex(to)) return parts;
+  return x.is_complex() ? Number{parts.real | parts.imag} : Number{parts.real, parts.real.like(0)};
+}
+
 }  // namespace isobit::math

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "ir/builder.h"
+#include "math/number.h"
 
 namespace isobit::math {
 
-using ir::Value;
-
-/// `astype`, between any two dtypes.
+/// `astype`, between any two real dtypes.
 Value cast(Value x, DType to);
+/// The only real dtype that a complex number can take is bool.
+Number cast(const Number& x, DType to);
 
 }  // namespace isobit::math

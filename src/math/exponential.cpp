@@ -2,88 +2,147 @@
 
 #include <cmath>
 #include <numbers>
-#include <span>
+#include <vector>
 
-#include "math/arithmetic.h"
 #include "math/coefficients.h"
 
+// Each function takes a multiple of ln 2 out of its argument: x = k·ln 2 + r, with |r| ≤ ½·ln 2.
 namespace isobit::math {
 namespace {
 
-constexpr double ln2_high = static_cast<float>(std::numbers::ln2);
-constexpr double ln2_low = std::numbers::ln2 - ln2_high;
-constexpr int fraction = fraction_bits(float32);
-constexpr int one_bits = std::bit_cast<int>(1.0F);
+using std::numbers::ln2;
+using std::numbers::log2e;
 
-Value polynomial(Value x, std::span<const double> coefficients) {
-  Value sum = x.like(coefficients.back());
-  for (int order = length(coefficients) - 2; order >= 0; --order) sum = fma(sum, x, coefficients[order]);
-  return sum;
+/// The integer k nearest to x·factor, with its bits ready to be those of 2^(k + offset).
+Integer nearest_exponent(Value x, double factor, int offset = 0) {
+  return nearest_integer(x, factor, exponent_bias(x.dtype()) + offset);
 }
 
-/// exp(x) = significand · 2^k, with the significand between √½ and √2.
-struct Exponential {
-  Value significand;
-  /// k in the low 22 bits; the bits above fall away when it is shifted into an exponent field.
-  Value k;
-
-  /// 2^(k + offset), which must be a normal number.
-  Value scale(int offset = 0) const {
-    return bitcast((k << fraction) + (one_bits + offset * (1 << fraction)), float32);
-  }
-};
-
-Exponential exponential(Value x) {
-  // Adding 1.5 · 2^23 rounds to an integer and leaves it in the low bits.
-  constexpr double shift = 0x1.8p23;
-  const Value shifted = fma(x, std::numbers::log2e, shift);
-  const Value k = shifted - shift;
-  const Value r = fma(k, -ln2_low, fma(k, -ln2_high, x));
-  return {fma(fma(polynomial(r, coefficients::exp), r, 1), r, 1), number_bits(shifted, int32)};
+Value power_of(const Integer& k) {
+  const DType dtype = k.as_float.dtype();
+  return bitcast(k.low_bits << fraction_bits(dtype), dtype);
 }
 
-// Beyond these, exp is 0 and infinity.
-constexpr double exp_lowest = -104;
-constexpr double exp_highest = 89;
+Value minus_multiple_of_ln2(Value x, Value k) {
+  const std::span<const double> parts = coefficients::ln2.like(x);
+  return fma(k, -parts[1], fma(k, -parts[0], x));
+}
+
+/// The same, with no rounding to speak of.
+Wide minus_multiple_of_ln2(Wide x, Value k) {
+  const std::span<const double> parts = coefficients::ln2.like(k);
+  return ordered_sum(fma(k, -parts[0], x.high), x.low.exists() ? fma(k, -parts[1], x.low) : k * -parts[1]);
+}
+
+Value exp_near_zero(Value r) { return fma(fma(polynomial(r, coefficients::exp), r, 1), r, 1); }
+
+/// exp(r)·2^k, for a function that doubles each time that x grows by `doubling`.
+Value exp_from_parts(Value x, double doubling, Value r, const Integer& k) {
+  const Value significand = exp_near_zero(r);
+  const Value is_normal = abs(x) < (exponent_bias(x.dtype()) - 2) * doubling;
+  return unless_rare(never_nan(significand * power_of(k)), !is_normal, [&] {
+    const double limit = exp_limit(x.dtype()) / ln2 * doubling;
+    return select(x < -limit, 0, select(x > limit, HUGE_VAL, scale(significand, small_to_integer(k.as_float))));
+  });
+}
+
+/// Every other coefficient, from the one of order `first`.
+std::vector<double> alternate(std::span<const double> coefficients, int first) {
+  std::vector<double> picked;
+  for (int order = first; order < length(coefficients); order += 2) picked.push_back(coefficients[order]);
+  return picked;
+}
+
+/// 2^-k, or a number that is as good as zero beside 1.
+Value inverse_power(Value k, DType dtype) { return power_of_two(-min(k, 3 * fraction_bits(dtype)), dtype); }
 
 }  // namespace
 
-Value exp(Value x) {
-  const Exponential e = exponential(min(max(x, exp_lowest), exp_highest));
-  // 2^k may not be a float, so scale in two halves. Only the second product rounds.
-  const Value half = e.k >> 1;
-  return e.significand * Exponential{{}, half}.scale() * Exponential{{}, e.k - half}.scale();
+double exp_limit(DType dtype) { return (exponent_bias(dtype) + fraction_bits(dtype) + 2) * ln2; }
+
+Exponential exponential(Wide x) {
+  const Value k = nearest_integer(x.high, log2e).as_float;
+  const auto [r, r_low] = minus_multiple_of_ln2(x, k);
+  const Value tail = fma(polynomial(r, coefficients::expm1), r * r, fma(r_low, r, r_low));
+  return {ordered_sum(r, tail), small_to_integer(k)};
 }
 
-Value log(Value x) {
-  const Value is_subnormal = x < 0x1p-126;
-  const Value word = number_bits(select(is_subnormal, x * 0x1p23, x), int32);
-  // x = (1 + f) · 2^k, with 1 + f between 2/3 and 4/3.
-  const Value k_field = (word - std::bit_cast<int>(2.0F / 3)) & -(1 << fraction);
-  const Value f = bitcast(word - k_field, float32) - 1;
-  const Value k = fma(convert(k_field, float32), 0x1p-23, select(is_subnormal, x.like(-23), 0));
-  const Value log_significand = fma(polynomial(f, coefficients::log) * f, f, f);
+Hyperbolic hyperbolic(Value x) {
+  const Value k = nearest_integer(x, log2e).as_float;
+  const auto [r, r_low] = minus_multiple_of_ln2(Wide{x}, k);
+  const Value square = r * r;
+  const std::span<const double> series = coefficients::expm1.like(x);
+  const Value cosh_tail = fma(polynomial(square, alternate(series, 0)), square, r * r_low);
+  const Value sinh_tail = fma(polynomial(square, alternate(series, 1)), square * r, r_low);
+  const Value exponent = small_to_integer(k);
 
-  // Special values go in through k, since the other term is finite for any bits.
-  const Value special = select(x == 0, -HUGE_VAL, select(x < 0, NAN, x));
-  return fma(select((x > 0) & (x < HUGE_VAL), k, special), ln2_high, log_significand);
+  // exp(r) + w·exp(-r) = (1 + w)·cosh(r) + (1 - w)·sinh(r), and nothing cancels in that when k is 0.
+  const auto combine = [&, r = r](Value w) {
+    const Wide head = ordered_sum(x.like(1), w) + ordered_sum(r, -w * r);
+    return ordered_sum(head.high, fma(1 + w, cosh_tail, fma(1 - w, sinh_tail, head.low)));
+  };
+  const Value weight = inverse_power(2 * exponent, x.dtype());
+  return {combine(-weight), combine(weight), exponent - 1};
+}
+
+Value exp(Value x) {
+  const Integer k = nearest_exponent(x, log2e);
+  return exp_from_parts(x, ln2, minus_multiple_of_ln2(x, k.as_float), k);
+}
+
+Value exp2(Value x) {
+  const Integer k = nearest_exponent(x, 1);
+  const Value fraction = x - k.as_float;
+  const Wide factor = wide_constant(coefficients::ln2, x);
+  return exp_from_parts(x, 1, fma(fraction, factor.high, fraction * factor.low), k);
+}
+
+Value expm1(Value x) {
+  const DType dtype = x.dtype();
+  const double rounds_to_minus_one = -(fraction_bits(dtype) + 3) * ln2;
+  const auto [excess, k] = exponential({min(max(x, rounds_to_minus_one), exp_limit(dtype))});
+  const Wide unscaled = exact_sum(x.like(1), -inverse_power(k, dtype)) + excess;
+  return select(x == 0, x, scale(unscaled.high, k));
 }
 
 Value sigmoid(Value x) {
   // exp(-|x|) cannot overflow, and keeps the digits of a tiny result.
-  const Exponential parts = exponential(max(-abs(x), exp_lowest));
-  const Value e = parts.significand * parts.scale(64) * 0x1p-64;
+  const Value negative = max(-abs(x), -exp_limit(x.dtype()));
+  const Integer k = nearest_exponent(negative, log2e, 64);
+  const Value e = exp_near_zero(minus_multiple_of_ln2(negative, k.as_float)) * power_of(k) * 0x1p-64;
   return select(x < 0, e, 1) / (1 + e);
 }
 
+Value erf(Value x) {
+  // erf(a) = 1 - exp(-t), where t is so smooth a function of a that one polynomial serves until erf rounds to 1.
+  const bool is_single = x.dtype() == float32;
+  const Value a = min(abs(x), is_single ? 4 : 6);
+  const Value t = fma(polynomial(a, coefficients::erf), a, a);
+  const Integer k = nearest_exponent(t, -log2e);
+  // The float32 nearest to ln 2 happens to be near enough.
+  const Value r = is_single ? fma(k.as_float, ln2, t) : minus_multiple_of_ln2(t, -k.as_float);
+  const Value decay = fma(polynomial(r, coefficients::decay), r * r, r);
+  const Value power = power_of(k);
+  return with_sign_of(fma(power, decay, 1 - power), x);
+}
+
+Value sinh(Value x) {
+  const Hyperbolic both = hyperbolic(min(abs(x), exp_limit(x.dtype())));
+  return with_sign_of(scale(both.sinh.high, both.exponent), x);
+}
+
+Value cosh(Value x) {
+  const Hyperbolic both = hyperbolic(min(abs(x), exp_limit(x.dtype())));
+  return scale(both.cosh.high, both.exponent);
+}
+
 Value tanh(Value x) {
-  // tanh(10) rounds to 1.
-  const Value a = min(abs(x), 10);
-  const Value square = a * a;
-  const Value near_zero = fma(polynomial(square, coefficients::tanh) * square, a, a);
-  const Exponential e = exponential(a + a);
-  const Value elsewhere = fma(1 / fma(e.significand, e.scale(), 1), -2, 1);
-  return select(a < 0.625, near_zero, elsewhere) * unit_with_sign_of(x);
+  // tanh(20) rounds to 1.
+  const Value a = min(abs(x), 20);
+  const Value twice = a + a;
+  const Integer k = nearest_exponent(twice, log2e);
+  const Value elsewhere = 1 - 2 / fma(exp_near_zero(minus_multiple_of_ln2(twice, k.as_float)), power_of(k), 1);
+  return with_sign_of(select(a < 0.625, odd_polynomial(a, coefficients::tanh), elsewhere), x);
 }
 
 }  // namespace isobit::math

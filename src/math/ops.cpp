@@ -3,92 +3,61 @@
 #include <algorithm>
 #include <array>
 
-#include "base/check.h"
-#include "math/arithmetic.h"
 #include "math/cast.h"
-#include "math/exponential.h"
 
 namespace isobit::math {
 namespace {
 
-using V = Value;
-using enum Rule;
-using enum Domain;
+template <class T>
+T call(const Builders<T>& build, const T& a, const T& b, const T& c) {
+  if (const auto* unary = std::get_if<1>(&build)) return (*unary)(a);
+  if (const auto* binary = std::get_if<2>(&build)) return (*binary)(a, b);
+  return std::get<3>(build)(a, b, c);
+}
 
-V same(V x) { return x; }
-V add(V a, V b) { return a + b; }
-V maximum(V a, V b) { return max(a, b); }
-
-// clang-format off
-constexpr auto table = std::to_array<ElementwiseOp>({
-  {"add",           arithmetic, all,        add,                                             1, "a + b."},
-  {"subtract",      arithmetic, no_bool,    [](V a, V b) { return a - b; },                  1, "a - b."},
-  {"multiply",      arithmetic, all,        [](V a, V b) { return a * b; },                  1, "a * b."},
-  {"divide",        to_float,   all,        [](V a, V b) { return a / b; },                  8, "a / b, correctly rounded."},
-  {"floor_divide",  arithmetic, no_bool,    floor_divide,                                   60, "a // b. An integer over zero gives 0."},
-  {"remainder",     arithmetic, no_bool,    remainder,                                      40, "a % b, with the sign of b. An integer over zero gives 0."},
-  {"maximum",       arithmetic, all,        maximum,                                         4, "The greater. NaN wins, and -0 < +0."},
-  {"minimum",       arithmetic, all,        [](V a, V b) { return min(a, b); },              4, "The lesser. NaN wins, and -0 < +0."},
-  {"fma",           to_float,   all,        [](V a, V b, V c) { return fma(a, b, c); },      1, "a * b + c, rounded once."},
-
-  {"equal",         compare,    all,        [](V a, V b) { return a == b; },                 1, "a == b."},
-  {"not_equal",     compare,    all,        [](V a, V b) { return a != b; },                 1, "a != b."},
-  {"less",          compare,    all,        [](V a, V b) { return a < b; },                  1, "a < b."},
-  {"less_equal",    compare,    all,        [](V a, V b) { return a <= b; },                 1, "a <= b."},
-  {"greater",       compare,    all,        [](V a, V b) { return a > b; },                  1, "a > b."},
-  {"greater_equal", compare,    all,        [](V a, V b) { return a >= b; },                 1, "a >= b."},
-
-  {"logical_and",   logical,    all,        [](V a, V b) { return a & b; },                  1, "Whether both are nonzero."},
-  {"logical_or",    logical,    all,        [](V a, V b) { return a | b; },                  1, "Whether either is nonzero."},
-  {"logical_xor",   logical,    all,        [](V a, V b) { return a ^ b; },                  1, "Whether exactly one is nonzero."},
-  {"logical_not",   logical,    all,        [](V x) { return !x; },                          1, "Whether x is zero."},
-  {"where",         choose,     all,        [](V c, V a, V b) { return select(c, a, b); },   1, "The second operand where the first is true, else the third."},
-
-  {"positive",      keep_bits,  no_bool,    same,                                            1, "+x."},
-  {"negative",      keep_bits,  no_bool,    negative,                                        1, "-x. Flips a float's sign bit alone."},
-  {"abs",           keep_bits,  all,        absolute,                                        1, "|x|. Clears a float's sign bit alone."},
-  {"sign",          arithmetic, all,        sign,                                            5, "-1, 0 or 1; NaN for NaN."},
-  {"square",        arithmetic, all,        [](V x) { return x * x; },                       1, "x * x."},
-  {"sqrt",          to_float,   all,        ir::sqrt,                                        8, "The square root, correctly rounded."},
-  {"rsqrt",         to_float,   all,        [](V x) { return 1 / sqrt(x); },                16, "1 / sqrt(x)."},
-  {"exp",           to_float,   no_float64, exp,                                            20, "e to the power x, within 1 ULP."},
-  {"log",           to_float,   no_float64, log,                                            30, "The natural logarithm, within 1 ULP."},
-  {"sigmoid",       to_float,   no_float64, sigmoid,                                        28, "1 / (1 + exp(-x)), within 4 ULP."},
-  {"tanh",          to_float,   no_float64, tanh,                                           36, "The hyperbolic tangent, within 2 ULP."},
-});
-// clang-format on
+template <class T>
+T same(T x) {
+  return x;
+}
 
 }  // namespace
 
-const ElementwiseOp astype_op{"astype", keep_bits, all, same, 4, ""};
-const ElementwiseOp view_op{"view", reinterpret, all, same, 1, ""};
-const ElementwiseOp copy_op{"copy", keep_bits, all, same, 1, ""};
+const ElementwiseOp astype_op{"astype", {}, Domain::all, same<Value>, same<Number>, 4};
+const ElementwiseOp view_op{"view", {}, Domain::all, same<Value>, {}, 1};
+const ElementwiseOp copy_op{"copy", {}, Domain::all, same<Value>, same<Number>, 1};
+const ElementwiseOp complex_op{"complex", {}, Domain::all, {}, [](Number a, Number b) { return Number{a.real, b.real}; }, 0};
 
-const Reduction sum_reduction{"sum", add, [](DType) { return uint64_t{0}; }, true};
-const Reduction max_reduction{"max", maximum, lowest_bits, false};
+const Reduction sum_reduction{"sum", [](Value a, Value b) { return a + b; }, [](DType) { return uint64_t{0}; }, true};
+const Reduction max_reduction{"max", [](Value a, Value b) { return max(a, b); }, lowest_bits, false};
 
-std::span<const ElementwiseOp> elementwise_ops() { return table; }
-
-const ElementwiseOp& find_op(std::string_view name) {
-  const auto* row = std::ranges::find(table, name, &ElementwiseOp::name);
-  require(row != table.end(), "there is no elementwise op named {}", name);
-  return *row;
+bool ElementwiseOp::takes(DType dtype) const {
+  if (is_complex(dtype)) return build_complex.index() > 0;
+  if (dtype == bool_) return domain == Domain::all || domain == Domain::no_float;
+  return is_integer(dtype) || domain == Domain::all || domain == Domain::no_bool;
 }
 
-Value apply(const ElementwiseOp& op, std::span<const Value> operands, DType result) {
-  if (op.rule == reinterpret) return bitcast(operands[0], result);
-  const bool computes = op.rule == arithmetic || op.rule == to_float || op.rule == compare;
-  const int lanes = std::ranges::max(operands, {}, &Value::lanes).lanes();
-  std::array<Value, 3> inputs;
-  std::ranges::transform(operands, inputs.begin(), [&](Value x) {
-    return splat(computes ? cast(x, x.dtype() == bool_ ? uint8 : widened(x.dtype())) : x, lanes);
-  });
+int ElementwiseOp::cost_in(DType dtype) const {
+  // Widening the operands and rounding the result.
+  constexpr int half_conversions = 5;
+  if (is_complex(dtype)) return 6 * cost;
+  return cost + (is_half(dtype) ? half_conversions : 0);
+}
+
+Number apply(const ElementwiseOp& op, std::span<const Number> operands, DType result) {
+  if (&op == &view_op) return {bitcast(operands[0].real, result)};
+  int lanes = 1;
+  for (const Number& x : operands) lanes = std::max(lanes, x.real.lanes());
+  const auto prepare = [&](Value x) {
+    return splat(op.rule.computes ? cast(x, x.dtype() == bool_ ? uint8 : widened(x.dtype())) : x, lanes);
+  };
+  std::array<Number, 3> inputs;
+  std::ranges::transform(operands, inputs.begin(), [&](const Number& x) { return per_part(prepare, x); });
   const auto& [a, b, c] = inputs;
-  switch (op.arity()) {
-    case 1: return cast(std::get<0>(op.build)(a), result);
-    case 2: return cast(std::get<1>(op.build)(a, b), result);
-    default: return cast(std::get<2>(op.build)(a, b, c), result);
+  if (!is_complex(result) && std::ranges::none_of(operands, &Number::is_complex)) {
+    return {cast(call(op.build, a.real, b.real, c.real), result)};
   }
+  const Number value = call(op.build_complex, a, b, c);
+  return cast(op.rule.computes && value.is_complex() ? per_part(ir::canonical, value) : value, result);
 }
 
 }  // namespace isobit::math

@@ -4,37 +4,53 @@
 #include <string_view>
 #include <variant>
 
-#include "ir/builder.h"
+#include "math/number.h"
 
 namespace isobit::math {
 
-using ir::Value;
+/// How an op's dtypes follow from the common dtype of its operands.
+struct Rule {
+  enum class Operands : std::uint8_t {
+    common,
+    inexact,  // bool and integers become float32
+    boolean,
+  };
+  enum class Result : std::uint8_t {
+    same,
+    real,  // the dtype of a complex operand's parts
+    boolean,
+  };
 
-/// How an op's dtypes follow from its operands'.
-enum class Rule : std::uint8_t {
-  arithmetic,   // the common dtype; 16-bit floats compute in float32, and bool in uint8
-  to_float,     // likewise, but bool and integers become float32
-  compare,      // bool, from operands of the common dtype
-  logical,      // bool, from operands cast to bool
-  keep_bits,    // the common dtype, never widened
-  choose,       // like keep_bits, after a first operand that is a condition
-  reinterpret,  // the same bits as another dtype
+  Operands operands = Operands::common;
+  Result result = Result::same;
+  /// It is arithmetic, so 16-bit floats go through float32, and bool through uint8. Otherwise it sees their bits.
+  bool computes = false;
+  /// The first operand is cast to bool, and has no say in the common dtype.
+  bool has_condition = false;
 };
 
-/// Which dtypes an op computes in.
-enum class Domain : std::uint8_t { all, no_bool, no_float64 };
+/// Which real dtypes an op takes.
+enum class Domain : std::uint8_t { all, no_bool, no_float, integers };
+
+template <class T>
+using Builders = std::variant<std::monostate, T (*)(T), T (*)(T, T), T (*)(T, T, T)>;
 
 /// One row of the op table. Recording, lowering, naming and the bindings all read it.
 struct ElementwiseOp {
   const char* name;
   Rule rule;
   Domain domain;
-  std::variant<Value (*)(Value), Value (*)(Value, Value), Value (*)(Value, Value, Value)> build;
-  /// Roughly, in instructions. It bounds the size of fused kernels.
+  Builders<Value> build;
+  /// Empty if it takes no complex numbers.
+  Builders<Number> build_complex;
+  /// Roughly, in instructions on a real number. It bounds the size of fused kernels.
   int cost;
-  const char* summary;
+  /// Null for an op that is reached only through a function of its own.
+  const char* summary = nullptr;
 
-  int arity() const { return static_cast<int>(build.index()) + 1; }
+  int arity() const { return static_cast<int>(std::max(build.index(), build_complex.index())); }
+  bool takes(DType dtype) const;
+  int cost_in(DType dtype) const;
 };
 
 std::span<const ElementwiseOp> elementwise_ops();
@@ -44,12 +60,14 @@ const ElementwiseOp& find_op(std::string_view name);
 extern const ElementwiseOp astype_op;
 extern const ElementwiseOp view_op;
 extern const ElementwiseOp copy_op;
+/// From two real parts.
+extern const ElementwiseOp complex_op;
 
 /// Builds `op`, rounded to `result`.
-Value apply(const ElementwiseOp& op, std::span<const Value> operands, DType result);
+Number apply(const ElementwiseOp& op, std::span<const Number> operands, DType result);
 
 /// An associative, commutative combination. Combining the total with the identity finishes it: a sum loses its -0,
-/// and a lone NaN becomes canonical.
+/// and a lone NaN becomes canonical. The parts of complex numbers are reduced apart.
 struct Reduction {
   const char* name;
   Value (*combine)(Value, Value);

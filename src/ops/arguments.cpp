@@ -30,6 +30,11 @@ void check_shape(std::string_view op, const Shape& shape) {
   }
 }
 
+void check_cast(std::string_view op, DType from, DType to) {
+  require<TypeError>(!is_complex(from) || is_complex(to) || to == bool_,
+                     "{}: a cast from {} to {} would drop the imaginary part; take real, imag or abs first", op, from, to);
+}
+
 Shape broadcast_together(std::string_view op, const Shape& a, const Shape& b) {
   std::optional<Shape> shape = layout::broadcast_shapes(a, b);
   if (!shape) fail("{}: the shapes {} and {} do not broadcast; from the right, sizes must be equal or 1", op, a, b);

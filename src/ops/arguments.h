@@ -19,6 +19,9 @@ std::uint32_t checked_axes(std::string_view op, const Axes& axes, int rank);
 /// Refuses negative sizes, and shapes past `max_rank` or `max_elements`.
 void check_shape(std::string_view op, const Shape& shape);
 
+/// Refuses to drop an imaginary part.
+void check_cast(std::string_view op, DType from, DType to);
+
 /// The shape that both broadcast to.
 Shape broadcast_together(std::string_view op, const Shape& a, const Shape& b);
 

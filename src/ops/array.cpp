@@ -1,6 +1,5 @@
 #include "isobit/array.h"
 
-#include <cstring>
 #include <utility>
 
 #include "graph/evaluate.h"
@@ -54,6 +53,8 @@ Array Array::view(DType other) const {
   if (other == bool_) return astype(view(uint8), bool_);
   if (itemsize(other) != itemsize(dtype())) return view_resized(*this, other);
   graph::Node& node = *impl_->node;
+  // A kernel holds a complex number as two values, which only memory joins.
+  if (is_complex(dtype()) || is_complex(other)) graph::evaluate(std::array{&node});
   if (is_stored(node))
     return Array(graph::stored(node.buffer, node.offset, node.size, other, impl_->view, node.device));
   if (dtype() == bool_) return astype(*this, other);
@@ -89,9 +90,7 @@ HostView Array::to_host(Order order) const {
 
 Scalar Array::item() const {
   require(size() == 1, "item: an array of shape {} is not a single value; reduce or index it first", shape());
-  uint64_t bits = 0;
-  std::memcpy(&bits, to_host().data.get(), itemsize(dtype()));
-  return decode(bits, dtype());
+  return read_element(static_cast<const std::byte*>(to_host().data.get()), dtype());
 }
 
 void Array::require_dtype(DType expected) const {

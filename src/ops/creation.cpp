@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "base/platform.h"
 #include "isobit/elementwise.h"
@@ -16,7 +15,7 @@ namespace {
 Array filled(std::string_view op, const Shape& shape, const Scalar& value, DType dtype,
              const std::optional<Device>& device) {
   ops::check_shape(op, shape);
-  return Array(graph::constant(shape, dtype, encode(op, value, dtype), ops::device_or_default(device)));
+  return Array(graph::constant(shape, dtype, encode_parts(op, value, dtype), ops::device_or_default(device)));
 }
 
 Array positions(std::string_view op, int64_t count, const Placement& placement) {
@@ -25,8 +24,8 @@ Array positions(std::string_view op, int64_t count, const Placement& placement) 
 }
 
 void require_fit(const Scalar& first, const Scalar& last, DType dtype) {
-  encode("arange", first, dtype);
-  encode("arange", last, dtype);
+  encode_parts("arange", first, dtype);
+  encode_parts("arange", last, dtype);
 }
 
 Array integer_range(const Scalar& start, const Scalar& stop, const Scalar& step, const Placement& placement) {
@@ -45,7 +44,7 @@ Array integer_range(const Scalar& start, const Scalar& stop, const Scalar& step,
     require_fit(start, last < 0 ? Scalar(static_cast<int64_t>(last)) : Scalar(static_cast<uint64_t>(last)), dtype);
   // The arithmetic wraps, so it is right for uint64 too.
   const Array values = index * static_cast<int64_t>(stride) + static_cast<int64_t>(first);
-  return astype(std::min(first, last) >= 0 && is_float(dtype) ? astype(values, uint64) : values, dtype);
+  return astype(std::min(first, last) >= 0 && is_inexact(dtype) ? astype(values, uint64) : values, dtype);
 }
 
 }  // namespace
@@ -70,10 +69,7 @@ Array from_scalars(std::span<const Scalar> values, const Shape& shape, const Pla
   const DType dtype = placement.dtype.value_or(inferred);
   const std::size_t size = itemsize(dtype);
   std::vector<std::byte> bytes(values.size() * size);
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const uint64_t bits = encode("asarray", values[i], dtype);
-    std::memcpy(&bytes[i * size], &bits, size);
-  }
+  for (std::size_t i = 0; i < values.size(); ++i) write_element("asarray", values[i], dtype, &bytes[i * size]);
   return from_bytes(bytes, shape, dtype, placement.device);
 }
 
@@ -103,11 +99,11 @@ Array arange(Scalar start, Scalar stop, Scalar step, const Placement& placement)
   const auto real = [](const Scalar& scalar) { return std::bit_cast<double>(encode("arange", scalar, float64)); };
   require(real(step) != 0, "arange: the step must not be 0");
   require<TypeError>(placement.dtype != bool_, "arange: cannot count in bool; use an integer dtype");
-  const auto is_inexact = [&](const Scalar& scalar) {
+  const auto needs_floats = [&](const Scalar& scalar) {
     const bool is_big = std::holds_alternative<Scalar::BigInteger>(scalar.value());
-    return is_float(default_dtype(scalar)) || (is_big && is_float(placement.dtype.value_or(int64)));
+    return is_float(default_dtype(scalar)) || (is_big && is_inexact(placement.dtype.value_or(int64)));
   };
-  if (std::ranges::none_of(std::array{start, stop, step}, is_inexact))
+  if (std::ranges::none_of(std::array{start, stop, step}, needs_floats))
     return integer_range(start, stop, step, placement);
 
   const double count = std::ceil((real(stop) - real(start)) / real(step));

@@ -34,16 +34,29 @@ struct Dtypes {
   DType result;
 };
 
+const char* way_out(const ElementwiseOp& op, DType refused) {
+  if (is_complex(refused)) return "take real, imag or abs first";
+  if (refused == bool_) return op.domain == math::Domain::integers ? "cast with astype" : "use a logical op, or cast with astype";
+  return "cast to an integer dtype with astype, or see the bits with view";
+}
+
 Dtypes choose_dtypes(const ElementwiseOp& op, std::span<const Operand> values) {
-  if (op.rule == Rule::logical) return {bool_, bool_, bool_, bool_};
+  const Rule& rule = op.rule;
+  if (rule.operands == Rule::Operands::boolean) return {bool_, bool_, bool_, bool_};
   const DType common = common_dtype(op, values);
-  const DType operand = op.rule == Rule::to_float && !is_float(common) ? float32 : common;
-  require<TypeError>(op.domain != math::Domain::no_bool || operand != bool_,
-                     "{}: does not take bool; use a logical op, or cast with astype", op.name);
-  require<TypeError>(op.domain != math::Domain::no_float64 || operand != float64,
-                     "{}: does not take float64; cast to float32 with astype", op.name);
-  const bool is_arithmetic = op.rule == Rule::arithmetic || op.rule == Rule::to_float;
-  return {common, operand, is_arithmetic ? widened(operand) : operand, op.rule == Rule::compare ? bool_ : operand};
+  const DType operand = rule.operands == Rule::Operands::inexact && !is_inexact(common) ? float32 : common;
+  if (!op.takes(operand)) fail<TypeError>("{}: does not take {}; {}", op.name, operand, way_out(op, operand));
+  if (rule.result == Rule::Result::boolean) return {common, operand, operand, bool_};
+  return {common, operand, rule.computes ? widened(operand) : operand,
+          rule.result == Rule::Result::real ? part_dtype(operand) : operand};
+}
+
+/// Whether the op is `x ** 2` on real numbers, which is defined to be one product.
+bool is_square(const ElementwiseOp& op, const std::vector<graph::Ref>& operands, const Operand& last) {
+  static const ElementwiseOp& pow = math::find_op("pow");
+  const graph::Node& exponent = *operands.back().node;
+  return &op == &pow && std::holds_alternative<Scalar>(last) && !is_complex(exponent.dtype) &&
+         exponent.bits == encode(op.name, 2, exponent.dtype);
 }
 
 Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
@@ -65,7 +78,7 @@ Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
   }
   if (first == nullptr) fail<TypeError>("{}: needs at least one array; make one with asarray", op.name);
 
-  const int conditions = op.rule == Rule::choose ? 1 : 0;
+  const int conditions = op.rule.has_condition ? 1 : 0;
   const Dtypes dtypes = choose_dtypes(op, operands.subspan(conditions));
   std::vector<graph::Ref> refs;
   refs.reserve(operands.size());
@@ -74,12 +87,13 @@ Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
     if (const auto* scalar = std::get_if<Scalar>(&operand)) {
       if (is_integer(dtypes.common) && !is_condition) encode(op.name, *scalar, dtypes.common);
       const DType dtype = is_condition ? bool_ : dtypes.scalar;
-      refs.push_back(graph::constant({}, dtype, encode(op.name, *scalar, dtype), first->device().impl()));
+      refs.push_back(graph::constant({}, dtype, encode_parts(op.name, *scalar, dtype), first->device().impl()));
     } else {
       refs.push_back(graph::cast(std::get<Array>(operand).impl(), is_condition ? bool_ : dtypes.operand));
     }
     if (refs.back().view.shape != shape) refs.back().view = layout::broadcast(refs.back().view, shape);
   }
+  if (is_square(op, refs, operands.back())) return Array(graph::apply(math::find_op("square"), {refs[0]}, dtypes.result));
   return Array(graph::apply(op, std::move(refs), dtypes.result));
 }
 
@@ -87,13 +101,15 @@ Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
 
 std::vector<detail::ElementwiseInfo> detail::elementwise_ops() {
   std::vector<ElementwiseInfo> infos;
-  for (const ElementwiseOp& op : math::elementwise_ops()) infos.push_back({op.name, op.arity(), op.summary});
+  for (const ElementwiseOp& op : math::elementwise_ops()) {
+    if (op.summary != nullptr) infos.push_back({op.name, op.arity(), op.summary});
+  }
   return infos;
 }
 
 DType detail::common_dtype(std::string_view op, std::span<const DType> dtypes, std::span<const Scalar> scalars) {
   // Floats go first, so that the order of the operands has no say in whether integers clash.
-  const auto first_float = std::ranges::find_if(dtypes, is_float);
+  const auto first_float = std::ranges::find_if(dtypes, is_inexact);
   DType common = first_float != dtypes.end() ? *first_float : bool_;
   for (const DType dtype : dtypes) {
     const std::optional<DType> both = promote(common, dtype);
@@ -119,6 +135,22 @@ Array& detail::apply_in_place(std::string_view op, Array& x, const Operand& y) {
   return x = std::move(result);
 }
 
-Array astype(const Array& x, DType dtype) { return Array(graph::cast(x.impl(), dtype)); }
+Array astype(const Array& x, DType dtype) {
+  ops::check_cast("astype", x.dtype(), dtype);
+  return Array(graph::cast(x.impl(), dtype));
+}
+
+Array clip(const Array& x, const std::optional<Operand>& min, const std::optional<Operand>& max) {
+  // Copies of the ops under this name, so that errors carry it.
+  static const auto renamed = [](std::string_view name) {
+    ElementwiseOp op = math::find_op(name);
+    op.name = "clip";
+    return op;
+  };
+  static const ElementwiseOp at_most = renamed("minimum");
+  static const ElementwiseOp at_least = renamed("maximum");
+  const Array capped = isobit::apply(at_most, std::array<Operand, 2>{x, max.value_or(x)});
+  return min ? isobit::apply(at_least, std::array<Operand, 2>{capped, *min}) : capped;
+}
 
 }  // namespace isobit

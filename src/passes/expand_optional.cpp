@@ -9,6 +9,13 @@ namespace {
 
 using namespace ir;
 
+Value replace_nan(Value x) {
+  const DType dtype = x.dtype();
+  const Value is_replaced = is_half(dtype) ? bitcast(bits(x) & (sign_bit(dtype) - 1), int16) > infinity_bits(dtype) : is_nan(x);
+  // Selecting among integers keeps compilers from reasoning that one NaN is as good as another.
+  return bitcast(select(is_replaced, nan_bits(dtype), bits(x)), dtype);
+}
+
 Value extreme(Op op, Value a, Value b) {
   const auto beats = [&](Value x, Value y) { return op == Op::max ? x > y : x < y; };
   const DType dtype = a.dtype();
@@ -73,7 +80,8 @@ Kernel expand_optional(const Kernel& kernel, const Abilities& abilities) {
   std::map<DType, int> mailboxes;
   return rewrite(kernel, [&](Builder& builder, Id /*id*/, const Instruction& instruction) {
     const Op op = instruction.op;
-    const bool is_optional = op == Op::min || op == Op::max || op == Op::convert || op == Op::exchange;
+    const bool is_optional = op == Op::canonical || op == Op::min || op == Op::max || op == Op::mul_halves ||
+                             op == Op::convert || op == Op::exchange;
     if (!is_optional || abilities.has(builder.kernel(), instruction)) return builder.append(instruction);
 
     const Value x(&builder, instruction.operands[0]);
@@ -83,6 +91,8 @@ Kernel expand_optional(const Kernel& kernel, const Abilities& abilities) {
         mailboxes[dtype] = builder.declare({Memory::Space::shared, dtype, kernel.group_size});
       return exchange_through(mailboxes[dtype], x, instruction.immediate);
     }
+    if (op == Op::canonical) return replace_nan(x);
+    if (op == Op::mul_halves) return (x & low_bits(32)) * (Value(&builder, instruction.operands[1]) & low_bits(32));
     if (op != Op::convert) return extreme(op, x, {&builder, instruction.operands[1]});
     if (is_half(dtype)) return dtype == float16 ? to_float16(x) : to_bfloat16(x);
     if (is_half(x.dtype())) return x.dtype() == float16 ? from_float16(x) : from_bfloat16(x);

@@ -4,7 +4,7 @@ namespace isobit::passes {
 
 ir::Kernel lower(const ir::Kernel& kernel, const Abilities& abilities) {
   ir::Kernel lowered = canonicalize_nans(kernel);
-  if (!abilities.vectors) lowered = scalarize(lowered);
+  lowered = split_vectors(lowered, abilities);
   lowered = expand_optional(lowered, abilities);
   return remove_dead_code(lowered);
 }

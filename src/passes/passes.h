@@ -10,20 +10,20 @@ namespace isobit::passes {
 
 /// What a target's language can express.
 struct Abilities {
-  /// Arithmetic on vectors. Without it, vectors remain only as wide loads and stores.
-  bool vectors;
-  /// Whether it has an optional instruction: min, max, a 16-bit float conversion or an exchange.
+  /// The size of the vectors that it computes on. With 0, vectors remain only as wide loads and stores.
+  int register_bytes;
+  /// Whether it has an optional instruction: canonical, min, max, mul_halves, a 16-bit float conversion or an exchange.
   std::function<bool(const ir::Kernel&, const ir::Instruction&)> has;
 };
 
 /// Runs every pass, in order.
 ir::Kernel lower(const ir::Kernel& kernel, const Abilities& abilities);
 
-/// Makes NaN canonical where its bits can be seen, and nowhere else.
+/// Leaves `canonical` wherever the bits of a NaN that arithmetic made can be seen, and nowhere else.
 ir::Kernel canonicalize_nans(const ir::Kernel& kernel);
 
-/// Splits vectors into scalars. Aligned accesses stay wide, as up to four 32-bit words.
-ir::Kernel scalarize(const ir::Kernel& kernel);
+/// Splits vectors into those that fit a register, or into scalars.
+ir::Kernel split_vectors(const ir::Kernel& kernel, const Abilities& abilities);
 
 /// Builds the optional instructions that the target lacks out of those that every target has.
 ir::Kernel expand_optional(const ir::Kernel& kernel, const Abilities& abilities);

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "isobit/array.h"
+
+// Random numbers with no state: the value at row-major index i of a draw depends on the key and on offset + i alone.
+// A key is a uint64. An array of keys gives one draw for each, along the leading axes of the result.
+namespace isobit::random {
+
+struct Draw {
+  /// By default uint32 for `bits`, int64 for `integers`, and otherwise float32.
+  std::optional<DType> dtype{};
+  /// By default that of the key.
+  std::optional<Device> device{};
+  /// The index of the first value.
+  std::int64_t offset = 0;
+};
+
+/// The key with the bits of an integer from -2^63 to 2^64 - 1.
+Array key(const Scalar& seed, std::optional<Device> device = {});
+
+/// `count` new keys, along a last axis. They are independent of each other, and of what `key` itself draws.
+Array split(const Array& key, std::int64_t count = 2, std::int64_t offset = 0);
+
+/// Unsigned integers, with every bit random.
+Array bits(const Array& key, const Shape& shape = {}, const Draw& draw = {});
+
+/// Floats in [low, high).
+Array uniform(const Array& key, const Shape& shape, double low, double high, const Draw& draw = {});
+inline Array uniform(const Array& key, const Shape& shape = {}, const Draw& draw = {}) {
+  return uniform(key, shape, 0, 1, draw);
+}
+
+/// Floats with mean 0 and variance 1.
+Array normal(const Array& key, const Shape& shape = {}, const Draw& draw = {});
+
+/// Integers in [low, high). The dtype has no say in their values.
+Array integers(const Array& key, const Scalar& low, const Scalar& high, const Shape& shape = {}, const Draw& draw = {});
+
+}  // namespace isobit::random

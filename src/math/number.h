@@ -1,0 +1,28 @@
+#pragma once
+
+#include "ir/builder.h"
+
+namespace isobit::math {
+
+using ir::Value;
+
+/// An element of any dtype. The IR knows only real values, so a complex number is two of them.
+struct Number {
+  Value real;
+  /// Absent from a real number.
+  Value imag{};
+
+  bool is_complex() const { return imag.exists(); }
+};
+
+/// Applies `f` to the real parts, and to the imaginary parts if there are any.
+template <class F, class... Rest>
+Number per_part(F f, const Number& first, const Rest&... rest) {
+  return {f(first.real, rest.real...), first.is_complex() ? f(first.imag, rest.imag...) : Value()};
+}
+
+inline Number splat(const Number& x, int lanes) {
+  return per_part([&](Value part) { return splat(part, lanes); }, x);
+}
+
+}  // namespace isobit::math

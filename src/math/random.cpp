@@ -1,0 +1,85 @@
+#include "math/random.h"
+
+#include <cmath>
+#include <numbers>
+#include <utility>
+
+#include "math/bits.h"
+#include "math/logarithm.h"
+#include "math/trigonometric.h"
+
+namespace isobit::math {
+namespace {
+
+/// The counter's third word, which keeps a key's children apart from its values.
+enum class Use : std::uint8_t { values, keys };
+
+Block block_of(Value key, Value number, Use use = Use::values) {
+  return philox(key, {number, number >> 32, number.like(static_cast<int>(use)), number.like(0)});
+}
+
+Value joined(Value low, Value high) { return (low & low_bits(32)) | (high << 32); }
+
+/// The even and the odd one of the two neighbours among which this index falls, as uint32 or uint64.
+std::pair<Value, Value> pair_at(Value key, Value index, DType dtype) {
+  const Block block = block_of(key, index >> (dtype == uint64 ? 1 : 2));
+  if (dtype == uint64) return {joined(block[0], block[1]), joined(block[2], block[3])};
+  const Value is_first = (index & 2) == 0;
+  return {convert(select(is_first, block[0], block[2]), dtype), convert(select(is_first, block[1], block[3]), dtype)};
+}
+
+/// Vector units convert signed integers best.
+Value signed_to_float(Value word, DType dtype) { return convert(bitcast(word, signed_of_size(itemsize(dtype))), dtype); }
+
+}  // namespace
+
+Block philox(Value key, Block counter) {
+  Value key_low = key;
+  Value key_high = key >> 32;
+  for (int round = 0; round < 10; ++round) {
+    const Value first = mul_halves(counter[0], 0xD2511F53U);
+    const Value second = mul_halves(counter[2], 0xCD9E8D57U);
+    counter = {(second >> 32) ^ counter[1] ^ key_low, second, (first >> 32) ^ counter[3] ^ key_high, first};
+    key_low = key_low + 0x9E3779B9U;
+    key_high = key_high + 0xBB67AE85U;
+  }
+  return counter;
+}
+
+Value derived_key(Value key, Value index) {
+  const Block block = block_of(key, index, Use::keys);
+  return joined(block[0], block[1]);
+}
+
+Value random_bits(Value key, Value index, DType dtype) {
+  const auto [even, odd] = pair_at(key, index, dtype);
+  return select((index & 1) == 0, even, odd);
+}
+
+Value random_fraction(Value key, Value index, DType dtype) {
+  const int digits = fraction_bits(dtype) + 1;
+  const Value word = random_bits(key, index, bits_dtype(dtype));
+  return never_nan(signed_to_float(word >> (bit_width(dtype) - digits), dtype) * std::ldexp(1.0, -digits));
+}
+
+// Box and Muller's transform: a pair of words gives a radius and an angle, and so a pair of values.
+Value random_normal(Value key, Value index, DType dtype) {
+  const int width = bit_width(dtype);
+  const double unit = std::ldexp(1.0, -width);
+  const auto [for_radius, for_angle] = pair_at(key, index, bits_dtype(dtype));
+  const Value radius = sqrt(-2 * log_of_normal(fma(signed_to_float(for_radius >> 1, dtype), 2 * unit, unit)));
+  // A quarter of a turn makes the sine a cosine.
+  const Value turn = select((index & 1) == 0, for_angle + (uint64_t{1} << (width - 2)), for_angle);
+  return never_nan(radius * sin_of_small(signed_to_float(turn, dtype) * (2 * std::numbers::pi * unit)));
+}
+
+// The whole block is a fraction of 128 bits, so no value is likelier than another by more than a part in 2^64.
+Value random_below(Value key, Value index, Value count) {
+  const Block block = block_of(key, index);
+  const Value upper = joined(block[2], block[3]);
+  const Value carried = high_product(joined(block[0], block[1]), count);
+  const Value carry = select(upper * count + carried < carried, count.like(1), 0);
+  return select(count == 0, upper, high_product(upper, count) + carry);
+}
+
+}  // namespace isobit::math

@@ -1,0 +1,131 @@
+#include "isobit/random.h"
+
+#include <cmath>
+#include <utility>
+
+#include "base/platform.h"
+#include "isobit/creation.h"
+#include "isobit/elementwise.h"
+#include "isobit/eval.h"
+#include "isobit/manipulation.h"
+#include "math/random.h"
+#include "ops/arguments.h"
+
+namespace isobit::random {
+namespace {
+
+using math::ElementwiseOp;
+using math::Value;
+
+constexpr int64_t index_limit = int64_t{1} << 62;
+constexpr int philox_cost = 60;
+
+template <auto generate, auto... dtype>
+constexpr ElementwiseOp generator(const char* name, int extra_cost = 0) {
+  const auto build = [](Value key, Value index) { return generate(key, ir::bits(index), dtype...); };
+  return {name, {}, math::Domain::all, build, {}, philox_cost + extra_cost};
+}
+
+constexpr ElementwiseOp split_op = generator<math::derived_key>("split");
+constexpr ElementwiseOp bits32_op = generator<math::random_bits, uint32>("bits");
+constexpr ElementwiseOp bits64_op = generator<math::random_bits, uint64>("bits");
+constexpr ElementwiseOp uniform32_op = generator<math::random_fraction, float32>("uniform");
+constexpr ElementwiseOp uniform64_op = generator<math::random_fraction, float64>("uniform");
+constexpr ElementwiseOp normal32_op = generator<math::random_normal, float32>("normal", 50);
+constexpr ElementwiseOp normal64_op = generator<math::random_normal, float64>("normal", 80);
+constexpr ElementwiseOp integers_op{
+    "integers", {}, math::Domain::all,
+    [](Value key, Value index, Value count) { return math::random_below(key, ir::bits(index), count); }, {}, philox_cost + 30};
+
+/// Applies a generator to each key and each index of the draw, and to `count` if it takes one.
+Array generate(const ElementwiseOp& op, const Array& keys, const Shape& shape, const Draw& draw, DType dtype, uint64_t count = 0) {
+  require<TypeError>(keys.dtype() == uint64, "{}: a key is uint64, not {}; make one with random.key", op.name, keys.dtype());
+  Shape whole = keys.shape();
+  whole.insert(whole.end(), shape.begin(), shape.end());
+  ops::check_shape(op.name, whole);
+  const int64_t size = layout::element_count(shape);
+  require(draw.offset >= 0 && draw.offset <= index_limit - size,
+          "{}: {} values from offset {} do not lie within the first 2^62; split the key for more", op.name, size, draw.offset);
+
+  const Device device = draw.device.value_or(keys.device());
+  if (layout::element_count(whole) == 0) return zeros(whole, {dtype, device});
+  Shape key_shape = keys.shape();
+  key_shape.resize(whole.size(), 1);
+  graph::Ref indices = graph::positions(draw.offset + size, device.impl());
+  indices.view = {shape, layout::row_major_strides(shape), draw.offset};
+  std::vector operands{reshape(keys.to_device(device), key_shape).impl(), std::move(indices)};
+  if (op.arity() == 3) operands.push_back(graph::constant({}, uint64, {count}, device.impl()));
+  for (graph::Ref& operand : operands) operand.view = layout::broadcast(operand.view, whole);
+  return Array(graph::apply(op, std::move(operands), dtype));
+}
+
+DType float_dtype(std::string_view op, const Draw& draw) {
+  const DType dtype = draw.dtype.value_or(float32);
+  require<TypeError>(is_float(dtype), "{}: does not give {}; ask for a real float dtype", op, dtype);
+  return dtype;
+}
+
+/// An integer that int64 or uint64 holds.
+__int128 exact_integer(std::string_view op, std::string_view what, const Scalar& scalar) {
+  require<TypeError>(!is_inexact(default_dtype(scalar)), "{}: {} must be an integer, not a float or a complex number", op, what);
+  const auto* big = std::get_if<Scalar::BigInteger>(&scalar.value());
+  require<OverflowError>(big == nullptr, "{}: {} must lie from -2^63 to 2^64 - 1, and {} does not", op, what, big ? big->nearest : 0);
+  if (const auto* integer = std::get_if<int64_t>(&scalar.value())) return *integer;
+  return encode(op, scalar, uint64);
+}
+
+}  // namespace
+
+Array key(const Scalar& seed, std::optional<Device> device) {
+  return full({}, static_cast<uint64_t>(exact_integer("key", "the seed", seed)), {uint64, device});
+}
+
+Array split(const Array& key, int64_t count, int64_t offset) {
+  Array keys = generate(split_op, key, {count}, {.offset = offset}, uint64);
+  // Left pending, a key would be derived again for every value that it draws.
+  eval({keys});
+  return keys;
+}
+
+Array bits(const Array& key, const Shape& shape, const Draw& draw) {
+  const DType dtype = draw.dtype.value_or(uint32);
+  require<TypeError>(is_unsigned(dtype), "bits: does not give {}; ask for an unsigned dtype, and view that", dtype);
+  return generate(dtype == uint64 ? bits64_op : bits32_op, key, shape, draw, dtype);
+}
+
+Array uniform(const Array& key, const Shape& shape, double low, double high, const Draw& draw) {
+  const platform::DefaultFloatMode float_mode;
+  const DType dtype = float_dtype("uniform", draw);
+  const DType wide = widened(dtype);
+  const auto rounded = [](double x, DType to) { return decode_float(encode_float(x, to), to); };
+  const double least = rounded(low, dtype);
+  const double bound = rounded(high, dtype);
+  const double width = rounded(bound - least, wide);
+  require(width > 0 && std::isfinite(width), "uniform: from {} to {} is no range of a finite, positive width in {}", low, high, dtype);
+
+  const Array fraction = generate(wide == float64 ? uniform64_op : uniform32_op, key, shape, draw, wide);
+  if (least == 0 && bound == 1 && dtype == wide) return fraction;
+  // Rounding could reach the bound, which is left out.
+  const uint64_t word = encode_float(bound, dtype);
+  const uint64_t below = bound > 0 ? word - 1 : (word | sign_bit(dtype)) + 1;
+  return astype(minimum(fma(fraction, width, least), decode_float(below, dtype)), dtype);
+}
+
+Array normal(const Array& key, const Shape& shape, const Draw& draw) {
+  const DType dtype = float_dtype("normal", draw);
+  return generate(dtype == float64 ? normal64_op : normal32_op, key, shape, draw, dtype);
+}
+
+Array integers(const Array& key, const Scalar& low, const Scalar& high, const Shape& shape, const Draw& draw) {
+  const DType dtype = draw.dtype.value_or(int64);
+  require<TypeError>(is_integer(dtype), "integers: does not give {}; ask for an integer dtype", dtype);
+  const __int128 first = exact_integer("integers", "low", low);
+  const __int128 end = exact_integer("integers", "high", high);
+  require(first < end, "integers: no integer lies in [{}, {}); high must be above low", first, end);
+  require<OverflowError>(first >= -static_cast<__int128>(lowest_bits(dtype)) && end - 1 <= highest_bits(dtype),
+                         "integers: [{}, {}) does not fit {}; use a wider dtype", first, end, dtype);
+  const Array above_low = generate(integers_op, key, shape, draw, uint64, static_cast<uint64_t>(end - first));
+  return astype(above_low + static_cast<uint64_t>(first), dtype);
+}
+
+}  // namespace isobit::random
