@@ -1,31 +1,31 @@
-"""Runs each math function on all 2^32 float32 inputs, and prints its worst error against PyTorch's float64."""
+"""Prints each function's worst error in ULP against mpmath, on random and hard arguments."""
 
+import argparse
+import sys
+
+import exact
 import numpy as np
-import torch
 
-import isobit as ib
-
-CHUNK = 1 << 26
+COLUMNS = {"float32": exact.REAL, "float64": exact.REAL, "complex64": exact.COMPLEX, "complex128": exact.COMPLEX}
 
 
-def worst_error(name: str, device: str) -> float:
-    worst = 0.0
-    for first in range(0, 1 << 32, CHUNK):
-        x = ib.arange(first, first + CHUNK, dtype=ib.uint32).view(ib.float32)
-        ours = torch.tensor(np.asarray(getattr(ib, name)(x)), device=device)
-        inputs = torch.arange(first, first + CHUNK, device=device).int().view(torch.float32)
-        exact = getattr(torch, name)(inputs.double())
-        rounded = exact.float()
-        unit = torch.exp2(torch.frexp(exact.abs().clamp(min=2.0**-126)).exponent.double() - 24)
-        # Where the answer is infinite or NaN, nothing else will do.
-        special = torch.where((ours == rounded) | (ours.isnan() & rounded.isnan()), 0, torch.inf)
-        errors = torch.where(rounded.isfinite(), (ours - exact).abs() / unit, special)
-        worst = max(worst, errors.nan_to_num(torch.inf, torch.inf).max().item())
-    return worst
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=100_000, help="arguments for each function and dtype")
+    count = parser.parse_args().count
+
+    print("| function | " + " | ".join(COLUMNS) + " |\n|---|" + "---|" * len(COLUMNS))
+    failures = []
+    for name in exact.REAL | exact.COMPLEX:
+        cells = dict.fromkeys(COLUMNS, "")
+        for dtype in (np.dtype(column) for column, models in COLUMNS.items() if name in models):
+            error, operands = exact.worst_error(name, dtype, count)
+            cells[dtype.name] = f"{error:.2f}"
+            if error > exact.bound(name, dtype):
+                failures.append(f"{name} is past its bound in {dtype}, at {operands}")
+        print(f"| {name} | " + " | ".join(cells.values()) + " |", flush=True)
+    sys.exit("\n".join(failures) or None)
 
 
 if __name__ == "__main__":
-    for function in ("exp", "log", "sigmoid", "tanh"):
-        print(
-            f"{function}: {worst_error(function, 'cuda' if torch.cuda.is_available() else 'cpu'):.3f} ULP", flush=True
-        )
+    main()

@@ -23,17 +23,20 @@ class Library:
     wait: Callable[[Any], object]
     # Copies its second argument into its first.
     copy_into: Function | None = None
+    has_bfloat16: bool = True
 
 
-def namespace(module: Any, sigmoid: Function | None = None) -> Any:
-    functions = {name: getattr(module, name) for name in ("exp", "tanh", "sqrt", "abs", "sum")}
-    return SimpleNamespace(sigmoid=sigmoid or (lambda x: 1 / (1 + module.exp(-x))), **functions)
+def namespace(module: Any, **elsewhere: Function) -> Any:
+    """The module's functions, and those that it keeps elsewhere or lacks."""
+    return SimpleNamespace(**{"sigmoid": lambda x: 1 / (1 + module.exp(-x)), **vars(module), **elsewhere})
 
 
 def isobit_library(device: str) -> Library:
+    xp = namespace(ib, gelu=ib.nn.gelu)
+
     def bind(run: Function) -> Function:
         def launch(*arrays: ib.Array) -> ib.Array:
-            result: ib.Array = run(ib, *arrays)
+            result: ib.Array = run(xp, *arrays)
             ib.eval(result)
             return result
 
@@ -43,7 +46,14 @@ def isobit_library(device: str) -> Library:
 
 
 def numpy_libraries(device: str) -> list[Library]:
-    library = Library("NumPy", np.array, lambda run: functools.partial(run, namespace(np)), lambda _: None, np.copyto)
+    library = Library(
+        "NumPy",
+        np.array,
+        lambda run: functools.partial(run, namespace(np)),
+        lambda _: None,
+        np.copyto,
+        has_bfloat16=False,
+    )
     return [library] if device == "cpu" else []
 
 
@@ -53,8 +63,10 @@ def torch_libraries(device: str) -> list[Library]:
     if device == "cuda" and not torch.cuda.is_available():
         return []
 
+    xp = namespace(torch, gelu=torch.nn.functional.gelu)
+
     def put(x: np.ndarray) -> Any:
-        return torch.from_numpy(x).to(device, copy=True)
+        return torch.from_numpy(x.view(np.uint8)).view(getattr(torch, x.dtype.name)).to(device, copy=True)
 
     def wait(_: Any) -> None:
         if device == "cuda":
@@ -62,10 +74,10 @@ def torch_libraries(device: str) -> list[Library]:
 
     def compiled(run: Function) -> Any:
         torch.compiler.reset()
-        return torch.compile(lambda *arrays: run(torch, *arrays), dynamic=False)
+        return torch.compile(lambda *arrays: run(xp, *arrays), dynamic=False)
 
     return [
-        Library("PyTorch", put, lambda run: functools.partial(run, torch), wait, lambda to, x: to.copy_(x)),
+        Library("PyTorch", put, lambda run: functools.partial(run, xp), wait, lambda to, x: to.copy_(x)),
         Library("torch.compile", put, compiled, wait),
     ]
 
@@ -76,7 +88,7 @@ def jax_libraries(device: str) -> list[Library]:
 
     if device == "cuda" and jax.default_backend() != "gpu":
         return []
-    xp = namespace(jax.numpy, jax.nn.sigmoid)
+    xp = namespace(jax.numpy, sigmoid=jax.nn.sigmoid, gelu=functools.partial(jax.nn.gelu, approximate=False))
     return [
         Library(
             "JAX",
@@ -100,6 +112,7 @@ def cupy_libraries(device: str) -> list[Library]:
             lambda run: functools.partial(run, xp),
             lambda _: cupy.cuda.Device().synchronize(),
             cupy.copyto,
+            has_bfloat16=False,
         )
     ]
 

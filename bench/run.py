@@ -3,45 +3,21 @@
 import argparse
 import functools
 import statistics
-import time
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from libraries import Library, isobit_library, peers
+from timing import Timed, median_seconds
 from workloads import Workload, workloads
 
 import isobit as ib
 
-Timed = tuple[Callable[[], Any], Library]
 CPU_TARGET = 0.9
-# A call this slow is timed once, after its warm-up.
-HOPELESS_SECONDS = 0.25
-
-
-def median_seconds(contenders: list[Timed], calls: int, rounds: int) -> list[float]:
-    """Contenders take turns, so that a drift in the machine's speed touches them all."""
-
-    def seconds_per_call(launch: Callable[[], Any], library: Library, count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count - 1):
-            launch()
-        library.wait(launch())
-        return (time.perf_counter() - start) / count
-
-    samples: list[list[float]] = [[] for _ in contenders]
-    for _ in range(rounds):
-        for contender, times in zip(contenders, samples, strict=True):
-            if times and times[0] > HOPELESS_SECONDS:
-                continue
-            time.sleep(0.05)  # Lets the last library's threads stop spinning.
-            is_slow = seconds_per_call(*contender, 1) > HOPELESS_SECONDS
-            times.append(seconds_per_call(*contender, 1 if is_slow else calls))
-    return [statistics.median(times) for times in samples]
 
 
 def contenders_for(workload: Workload, libraries: list[Library], data: list[np.ndarray]) -> list[Timed]:
-    inputs = [x[: np.prod(shape)].reshape(shape) for x, shape in zip(data, workload.inputs, strict=False)]
+    inputs = [
+        np.resize(x.astype(workload.dtype, copy=False), shape) for x, shape in zip(data, workload.inputs, strict=False)
+    ]
     return [(functools.partial(each.bind(workload.run), *map(each.put, inputs)), each) for each in libraries]
 
 
@@ -58,7 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default=ib.default_device().name)
     parser.add_argument("--log2-size", type=int, help="elements per array; 26 on the CPU and 27 elsewhere by default")
-    parser.add_argument("--only", default="", help="run only the rows whose name contains this")
+    parser.add_argument("--only", nargs="+", default=[""], help="run only the rows whose name contains one of these")
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
 
@@ -75,17 +51,20 @@ def main() -> None:
     print("| " + " | ".join(headings) + " |\n|" + "---|" * len(headings))
     leads = []
     for workload in workloads(n):
-        if options.only not in workload.name:
+        if not any(part in workload.name for part in options.only):
             continue
-        seconds = measure(contenders_for(workload, libraries, data))
-        shares = [workload.least_bytes / each / copy_rate for each in seconds]
+        able = [each for each in libraries if each.has_bfloat16 or workload.dtype == np.float32]
+        seconds = measure(contenders_for(workload, able, data))
+        shares = {
+            each.name: workload.least_bytes / taken / copy_rate for each, taken in zip(able, seconds, strict=True)
+        }
         leads.append(min(seconds[1:], default=float("nan")) / seconds[0])
-        goal, reached = (CPU_TARGET, leads[-1]) if on_cpu else (workload.gpu_target, shares[0])
+        goal, reached = (CPU_TARGET, leads[-1]) if on_cpu else (workload.gpu_target, shares["isobit"])
         verdict = f"{goal:.0%} of {'peer' if on_cpu else 'copy'}: {'met' if reached >= goal else 'MISSED'}"
         cells = [
             workload.name,
             f"{seconds[0] * 1e6:.0f}",
-            *(f"{share:.1%}" for share in shares),
+            *(f"{shares[each.name]:.1%}" if each in able else "" for each in libraries),
             f"{leads[-1]:.2f}",
             verdict,
         ]

@@ -5,22 +5,27 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike
+
 Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
-    # Takes the namespace, then one float32 array per input shape.
+    # Takes the namespace, then one array per input shape.
     run: Callable[..., Any]
     inputs: list[Shape]
     output_size: int
     # The share of a plain copy's speed that it should reach on a GPU.
     gpu_target: float
+    dtype: DTypeLike = np.float32
 
     @property
     def least_bytes(self) -> int:
-        return 4 * (sum(map(math.prod, self.inputs)) + self.output_size)
+        return np.dtype(self.dtype).itemsize * (sum(map(math.prod, self.inputs)) + self.output_size)
 
 
 def chain(xp: Any, x: Any, y: Any, z: Any) -> Any:
@@ -37,7 +42,9 @@ def workloads(n: int) -> list[Workload]:
 
     return [
         Workload("exp", lambda xp, x: xp.exp(x), [(n,)], n, 0.97),
+        Workload("sin", lambda xp, x: xp.sin(x), [(n,)], n, 0.95),
         Workload("fused chain", chain, [(n,)] * 3, n, 1.00),
+        Workload("gelu, bfloat16", lambda xp, x: xp.gelu(x), [(2 * n,)], 2 * n, 0.85, ml_dtypes.bfloat16),
         Workload("y + x.T", lambda xp, x, y: y + x.T, [(side, side)] * 2, side * side, 0.95),
         Workload("sum of all", lambda xp, x: xp.sum(x), [(n,)], 1, 0.98),
         row_sum(32, 0.97),

@@ -150,7 +150,9 @@ def print_fit(fit: Fit) -> None:
     print(f"/// {fit.formula}, to a {'weighted' if fit.weight else 'relative'} error of")
     lists = []
     intervals = (fit.interval, fit.float64_interval or fit.interval)
-    for dtype, count, interval, precision in zip(("float32", "float64"), fit.counts, intervals, PRECISIONS, strict=True):
+    for dtype, count, interval, precision in zip(
+        ("float32", "float64"), fit.counts, intervals, PRECISIONS, strict=True
+    ):
         coefficients, error = solve(fit, count, interval, precision) if count else ([], 0)
         lists.append(coefficients)
         if count:
@@ -169,7 +171,9 @@ def main() -> None:
         print_terms(name, [split(constant, count, precision) for precision in PRECISIONS])
     print("/// The first part is short enough that its product with any exponent is exact.")
     heads = [rounded(mp.ln2, precision - 12) for precision in PRECISIONS]
-    print_terms("short_ln2", [[head, rounded(mp.ln2 - head, bits)] for head, bits in zip(heads, PRECISIONS, strict=True)])
+    print_terms(
+        "short_ln2", [[head, rounded(mp.ln2 - head, bits)] for head, bits in zip(heads, PRECISIONS, strict=True)]
+    )
     with mp.workprec(1400):
         words = [int(mp.ldexp(2 / mp.pi, 64 * place)) % 2**64 for place in range(1, 20)]
     print("/// The bits of 2/π after the point.\ninline constexpr std::array<std::uint64_t, 19> two_over_pi")

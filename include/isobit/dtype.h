@@ -29,8 +29,8 @@ enum class DType : std::uint8_t {
 };
 using enum DType;
 
-inline constexpr std::array all_dtypes{bool_,  int8,   int16,   int32,    int64,   uint8,  uint16,
-                                       uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128};
+inline constexpr std::array all_dtypes{bool_,  int8,    int16,    int32,   int64,   uint8,     uint16,    uint32,
+                                       uint64, float16, bfloat16, float32, float64, complex64, complex128};
 
 /// NumPy's name for the dtype.
 std::string_view name(DType dtype);

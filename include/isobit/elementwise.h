@@ -81,9 +81,13 @@ inline Array trunc(const Array& x) { return detail::apply("trunc", {x}); }
 inline Array add(const Operand& a, const Operand& b) { return detail::apply("add", {a, b}); }
 inline Array atan2(const Operand& a, const Operand& b) { return detail::apply("atan2", {a, b}); }
 inline Array bitwise_and(const Operand& a, const Operand& b) { return detail::apply("bitwise_and", {a, b}); }
-inline Array bitwise_left_shift(const Operand& a, const Operand& b) { return detail::apply("bitwise_left_shift", {a, b}); }
+inline Array bitwise_left_shift(const Operand& a, const Operand& b) {
+  return detail::apply("bitwise_left_shift", {a, b});
+}
 inline Array bitwise_or(const Operand& a, const Operand& b) { return detail::apply("bitwise_or", {a, b}); }
-inline Array bitwise_right_shift(const Operand& a, const Operand& b) { return detail::apply("bitwise_right_shift", {a, b}); }
+inline Array bitwise_right_shift(const Operand& a, const Operand& b) {
+  return detail::apply("bitwise_right_shift", {a, b});
+}
 inline Array bitwise_xor(const Operand& a, const Operand& b) { return detail::apply("bitwise_xor", {a, b}); }
 inline Array copysign(const Operand& a, const Operand& b) { return detail::apply("copysign", {a, b}); }
 inline Array divide(const Operand& a, const Operand& b) { return detail::apply("divide", {a, b}); }

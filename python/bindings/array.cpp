@@ -103,7 +103,13 @@ void bind_operators(ArrayClass& array) {
                                                         {"mul", "multiply"},
                                                         {"truediv", "divide"},
                                                         {"floordiv", "floor_divide"},
-                                                        {"mod", "remainder"}, {"pow", "pow"}, {"and", "bitwise_and"}, {"or", "bitwise_or"}, {"xor", "bitwise_xor"}, {"lshift", "bitwise_left_shift"}, {"rshift", "bitwise_right_shift"}})) {
+                                                        {"mod", "remainder"},
+                                                        {"pow", "pow"},
+                                                        {"and", "bitwise_and"},
+                                                        {"or", "bitwise_or"},
+                                                        {"xor", "bitwise_xor"},
+                                                        {"lshift", "bitwise_left_shift"},
+                                                        {"rshift", "bitwise_right_shift"}})) {
     bind_operator(array, method, op, forward(op));
     bind_operator(array, std::string("r") + method, op,
                   [op = op](const Array& x, const Operand& other) { return detail::apply(op, {other, x}); });
@@ -121,14 +127,19 @@ void bind_operators(ArrayClass& array) {
                                                         {"ge", "greater_equal"}})) {
     bind_operator(array, method, op, forward(op));
   }
-  array.def("__neg__", &negative).def("__pos__", &positive).def("__abs__", &isobit::abs).def("__invert__", &bitwise_invert);
+  array.def("__neg__", &negative)
+      .def("__pos__", &positive)
+      .def("__abs__", &isobit::abs)
+      .def("__invert__", &bitwise_invert);
   array.attr("__hash__") = nb::none();
   // Makes NumPy's operators defer to ours.
   array.attr("__array_priority__") = 100;
 }
 
 void bind_conversions(ArrayClass& array) {
-  array.def("item", &item, nb::sig("def item(self) -> bool | int | float | complex"), "The value of an array of one element.")
+  array
+      .def("item", &item, nb::sig("def item(self) -> bool | int | float | complex"),
+           "The value of an array of one element.")
       .def(
           "tolist", [](const Array& x) -> nb::any { return nb::borrow<nb::any>(to_plain_numpy(x).attr("tolist")()); },
           "Nested lists of Python numbers.")

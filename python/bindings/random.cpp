@@ -21,7 +21,8 @@ void bind_random(nb::module_& module) {
   using Key = const Array&;
   using Draw = const random::Draw&;
   module.def("_bits", [](Key key, const Sizes& shape, Draw draw) { return random::bits(key, to_shape(shape), draw); });
-  module.def("_normal", [](Key key, const Sizes& shape, Draw draw) { return random::normal(key, to_shape(shape), draw); });
+  module.def("_normal",
+             [](Key key, const Sizes& shape, Draw draw) { return random::normal(key, to_shape(shape), draw); });
   module.def("_uniform", [](Key key, const Sizes& shape, double low, double high, Draw draw) {
     return random::uniform(key, to_shape(shape), low, high, draw);
   });

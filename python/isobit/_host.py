@@ -30,7 +30,9 @@ def asarray(
 def _from_numpy(data: np.ndarray, dtype: DType | None, device: Device | str | None) -> Array:
     own = DType.__members__.get(data.dtype.name)
     if own is None:
-        raise TypeError(f"asarray: the dtype {data.dtype} is not supported; use bool, integers, or real or complex floats")
+        raise TypeError(
+            f"asarray: the dtype {data.dtype} is not supported; use bool, integers, or real or complex floats"
+        )
     flat = np.ascontiguousarray(data, data.dtype.newbyteorder("=")).reshape(-1)
     return _core.astype(
         _core._from_bytes(flat.view(np.uint8), data.shape, own, device), own if dtype is None else dtype

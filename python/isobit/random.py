@@ -30,21 +30,43 @@ def split(key: Array, num: int = 2, *, offset: int = 0) -> Array:
     return _core._split(_checked("split", key), num, offset)
 
 
-def bits(key: Array, shape: _Shape = (), *, dtype: DType | None = None, device: _Device = None, offset: int = 0) -> Array:
+def bits(
+    key: Array, shape: _Shape = (), *, dtype: DType | None = None, device: _Device = None, offset: int = 0
+) -> Array:
     """Unsigned integers with every bit random; uint32 by default."""
     return _core._bits(_checked("bits", key), shape, _Draw(dtype, device, offset))
 
 
-def uniform(key: Array, shape: _Shape = (), *, low: float = 0.0, high: float = 1.0, dtype: DType | None = None, device: _Device = None, offset: int = 0) -> Array:
+def uniform(
+    key: Array,
+    shape: _Shape = (),
+    *,
+    low: float = 0.0,
+    high: float = 1.0,
+    dtype: DType | None = None,
+    device: _Device = None,
+    offset: int = 0,
+) -> Array:
     """Floats in [low, high); float32 by default."""
     return _core._uniform(_checked("uniform", key), shape, low, high, _Draw(dtype, device, offset))
 
 
-def normal(key: Array, shape: _Shape = (), *, dtype: DType | None = None, device: _Device = None, offset: int = 0) -> Array:
+def normal(
+    key: Array, shape: _Shape = (), *, dtype: DType | None = None, device: _Device = None, offset: int = 0
+) -> Array:
     """Floats with mean 0 and variance 1; float32 by default."""
     return _core._normal(_checked("normal", key), shape, _Draw(dtype, device, offset))
 
 
-def integers(key: Array, low: int, high: int, shape: _Shape = (), *, dtype: DType | None = None, device: _Device = None, offset: int = 0) -> Array:
+def integers(
+    key: Array,
+    low: int,
+    high: int,
+    shape: _Shape = (),
+    *,
+    dtype: DType | None = None,
+    device: _Device = None,
+    offset: int = 0,
+) -> Array:
     """Integers in [low, high); int64 by default. The dtype has no say in their values."""
     return _core._integers(_checked("integers", key), low, high, shape, _Draw(dtype, device, offset))

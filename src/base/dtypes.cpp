@@ -60,16 +60,17 @@ uint64_t encode_real(std::string_view op, double value, DType dtype) {
 }  // namespace
 
 std::string_view name(DType dtype) {
-  constexpr std::array<std::string_view, all_dtypes.size()> names{"bool",     "int8",    "int16",  "int32",  "int64",
-                                                                  "uint8",    "uint16",  "uint32", "uint64", "float16",
-                                                                  "bfloat16", "float32", "float64", "complex64", "complex128"};
+  constexpr std::array<std::string_view, all_dtypes.size()> names{
+      "bool",   "int8",    "int16",    "int32",   "int64",   "uint8",     "uint16",    "uint32",
+      "uint64", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"};
   return names[static_cast<int>(dtype)];
 }
 
 std::optional<DType> promote(DType a, DType b) {
   if (a == b || b == bool_) return a;
   if (a == bool_) return b;
-  if (is_complex(a) || is_complex(b)) return part_dtype(a) == float64 || part_dtype(b) == float64 ? complex128 : complex64;
+  if (is_complex(a) || is_complex(b))
+    return part_dtype(a) == float64 || part_dtype(b) == float64 ? complex128 : complex64;
   if (is_float(a) != is_float(b)) return is_float(a) ? a : b;
   if (is_half(a) && is_half(b)) return float32;
   if (is_signed(a) == is_signed(b)) return itemsize(a) > itemsize(b) ? a : b;
@@ -115,7 +116,8 @@ uint64_t encode(std::string_view op, const Scalar& scalar, DType dtype) {
     return encode_real(op, big->nearest, dtype);
   }
   if (const auto* number = std::get_if<std::complex<double>>(&value)) {
-    require<TypeError>(dtype == bool_, "{}: a complex number does not fit {}; use a complex dtype, or its real part", op, dtype);
+    require<TypeError>(dtype == bool_, "{}: a complex number does not fit {}; use a complex dtype, or its real part",
+                       op, dtype);
     return encode_real(op, number->real(), dtype) | encode_real(op, number->imag(), dtype);
   }
   return encode_real(op, std::get<double>(value), dtype);

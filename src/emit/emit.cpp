@@ -89,7 +89,8 @@ class Emitter {
         break;
       case Op::barrier: line(dialect_.barrier); break;
       case Op::if_:
-        line(fmt::format(fmt::runtime(instruction.immediate == 1 ? "if (__builtin_expect({}, 0)) {{" : "if ({}) {{"), operand(0)));
+        line(fmt::format(fmt::runtime(instruction.immediate == 1 ? "if (__builtin_expect({}, 0)) {{" : "if ({}) {{"),
+                         operand(0)));
         break;
       case Op::else_: line("} else {"); break;
       case Op::loop: line("for (;;) {"); break;
@@ -113,8 +114,10 @@ class Emitter {
   void define(Id id) {
     const Instruction& instruction = kernel_.code[id];
     const std::string declaration = c_.type(instruction.type) + " " + c_.value(id);
-    const std::string wanted = instruction.op == Op::any
-        ? fmt::format("any.{}", c_.representation(kernel_.type_of(instruction.operands[0])).bytes()) : signature(kernel_, instruction);
+    const std::string wanted =
+        instruction.op == Op::any
+            ? fmt::format("any.{}", c_.representation(kernel_.type_of(instruction.operands[0])).bytes())
+            : signature(kernel_, instruction);
     if (const std::string_view spelling = dialect_.spelling(wanted); !spelling.empty()) {
       const std::string spelled = spell(spelling, id, "");
       line(spelling.starts_with("{0} = ") ? c_.type(instruction.type) + " " + spelled : declaration + "; " + spelled);

@@ -77,7 +77,8 @@ void Variable::set(Input value) const {
 }
 
 Address Address::from_lane(int lane) const {
-  return {memory, index + (stride.exists() ? stride * lane : index.like(lane)), stride, is_counted() ? guard - lane : guard, hints};
+  return {memory, index + (stride.exists() ? stride * lane : index.like(lane)), stride,
+          is_counted() ? guard - lane : guard, hints};
 }
 
 Kernel Builder::finish() {

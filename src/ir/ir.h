@@ -38,7 +38,7 @@ enum class Op : std::uint8_t {
   fma,
   sqrt,
   canonical,  // the same float, of 16 bits too, but the canonical NaN for any NaN
-  min,  // NaN wins, and -0 < +0
+  min,        // NaN wins, and -0 < +0
   max,
   neg,  // floats: the sign bit alone
   abs,

@@ -126,7 +126,8 @@ void compute_unwrapped(Op op, DType source, DType result, const Lanes& lanes) {
       const DType half = op == Op::pair_f16 ? float16 : bfloat16;
       return lanes.each<float>([=](float a, float b) { return encode_float(a, half) | encode_float(b, half) << 16; });
     }
-    case Op::mul_halves: return lanes.each<Word>([](Word a, Word b) { return (a & low_bits(32)) * (b & low_bits(32)); });
+    case Op::mul_halves:
+      return lanes.each<Word>([](Word a, Word b) { return (a & low_bits(32)) * (b & low_bits(32)); });
     case Op::bit_and: return lanes.each<Word>([](Word a, Word b) { return a & b; });
     case Op::bit_or: return lanes.each<Word>([](Word a, Word b) { return a | b; });
     case Op::bit_xor: return lanes.each<Word>([](Word a, Word b) { return a ^ b; });

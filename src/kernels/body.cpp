@@ -50,7 +50,8 @@ Body::Body(const Program& program, const Schedule& schedule)
     if (term.kind == Term::Kind::scalar) scalars_[id] = {next_word(term.dtype)};
     if (!term.has_port()) continue;
     PortWords& port = ports_[term.slot];
-    if (term.touches_memory()) port.memory = builder_.declare({ir::Memory::Space::global, part_dtype(stored_dtype(term.dtype))});
+    if (term.touches_memory())
+      port.memory = builder_.declare({ir::Memory::Space::global, part_dtype(stored_dtype(term.dtype))});
     port.offset = next_word(schedule.index_dtype);
     port.strides = next_per_axis();
   }
@@ -191,7 +192,8 @@ void Body::finish(const Totals& totals, Site site, Value segment) {
   site.at.back() = segment;
   TermValues values = scalars_;
   const Totals finished = combine(totals, identity(schedule_.result_lanes));
-  for (int field = 0; field < length(finished); ++field) values[fields_[field].term].*fields_[field].part = finished[field];
+  for (int field = 0; field < length(finished); ++field)
+    values[fields_[field].term].*fields_[field].part = finished[field];
   evaluate(values, site, Stage::result);
 }
 

@@ -94,8 +94,8 @@ void build_tiles(Body& body) {
   });
 }
 
-/// A polynomial is a chain of dependent instructions, and the processor needs several chains at once to stay busy. Cheap
-/// programs wait for memory anyway, and very costly ones would only take longer to compile.
+/// A polynomial is a chain of dependent instructions, and the processor needs several chains at once to stay busy.
+/// Cheap programs wait for memory anyway, and very costly ones would only take longer to compile.
 int registers_per_step(const Problem& problem, const Target& target) {
   const int instructions = cost(problem.program);
   if (instructions < 20 || instructions > 400 || problem.shape.back() < 512) return 1;

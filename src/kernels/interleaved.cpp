@@ -69,7 +69,8 @@ void store_interleaved(ir::Builder& builder, const Address& address, const math:
   } else {
     for (const int skipped : {0, lanes}) {
       const auto source = [&](int lane) { return (skipped + lane) / 2 + lane % 2 * lanes; };
-      builder.store(both_parts(address).from_lane(skipped), shuffle(value.real, value.imag, for_each_lane(lanes, source)));
+      builder.store(both_parts(address).from_lane(skipped),
+                    shuffle(value.real, value.imag, for_each_lane(lanes, source)));
     }
   }
 }

@@ -28,10 +28,13 @@ std::array<Value, 3> window_of_two_over_pi(Value start, int greatest_start) {
   for (int place = 0; place < length(words); ++place) words[place] = start.like_bits(word_of_two_over_pi(place, width));
   for (int step = longest_step; step > 0; step /= 2) {
     const Value skips = (start & (step * width)) != 0;
-    for (int place = 0; place < step + needed - 1; ++place) words[place] = select(skips, words[place + step], words[place]);
+    for (int place = 0; place < step + needed - 1; ++place)
+      words[place] = select(skips, words[place + step], words[place]);
   }
   const Value shift = start & (width - 1);
-  const auto join = [&](int place) { return (words[place] << shift) | (words[place + 1] >> 1 >> (shift ^ (width - 1))); };
+  const auto join = [&](int place) {
+    return (words[place] << shift) | (words[place + 1] >> 1 >> (shift ^ (width - 1)));
+  };
   return {join(0), join(1), join(2)};
 }
 
@@ -81,7 +84,8 @@ Angle reduce_long(Value x) {
 
   const Value carried = high_product(significand, window[2]);
   const Value low = significand * window[1] + carried;
-  const Value high = significand * window[0] + high_product(significand, window[1]) + select(low < carried, low.like(1), 0);
+  const Value high =
+      significand * window[0] + high_product(significand, window[1]) + select(low < carried, low.like(1), 0);
   const DType signed_word = signed_of_size(itemsize(dtype));
   const Value quadrant = (high + (uint64_t{1} << (width - 3))) >> (width - 2);
   const Wide rest = fixed_point_to_wide(bitcast(high - (quadrant << (width - 2)), signed_word), low, dtype);

@@ -28,7 +28,8 @@ Number divide_specials(Number a, Number b) {
   const Value of_infinity = isinf(a).real & isfinite(b).real;
   const Value by_infinity = isfinite(a).real & isinf(b).real;
   const auto pick = [](Value is_infinity, Number z) {
-    return per_part([&](Value unit, Value part) { return select(is_infinity, unit, part); }, direction_of_infinity(z), z);
+    return per_part([&](Value unit, Value part) { return select(is_infinity, unit, part); }, direction_of_infinity(z),
+                    z);
   };
   const Number direction = multiply(pick(of_infinity, a), conj(pick(by_infinity, b)));
   const Value infinity = copysign(a.real.like(HUGE_VAL), b.real);
@@ -64,10 +65,11 @@ Number divide(Number a, Number b) {
     return scale(select(sum.high == 0, (first.high + second.high) * 0, (sum / norm).high), a_exponent - b_exponent);
   };
   const Value is_ordinary = isfinite(a).real & isfinite(b).real & !is_zero(b);
-  const auto [real, imag] = unless_rare(std::array{part(top.real, top.imag), part(top.imag, -top.real)}, !is_ordinary, [&] {
-    const Number special = divide_specials(a, b);
-    return std::array{special.real, special.imag};
-  });
+  const auto [real, imag] =
+      unless_rare(std::array{part(top.real, top.imag), part(top.imag, -top.real)}, !is_ordinary, [&] {
+        const Number special = divide_specials(a, b);
+        return std::array{special.real, special.imag};
+      });
   return {real, imag};
 }
 
@@ -78,7 +80,7 @@ Number round(Number z) { return per_part(math::round, z); }
 
 Number sign(Number z) {
   const Number near_one = shrink(z, common_exponent(z.real, z.imag));
-  const Value size = select(isnan(z).real, NAN, hypot(near_one.real, near_one.imag));
+  const Value size = select(isfinite(z).real, hypot(near_one.real, near_one.imag), NAN);
   return per_part([&](Value part) { return select(size == 0, 0, part / size); }, near_one);
 }
 
@@ -89,7 +91,8 @@ WideNumber upper_root(Wide x, Value y) {
   const Value is_left = x.high < 0;
   const Wide across = times_exactly(x, select(is_left, -factor, factor));
   const Wide modulus = math::sqrt(across * across + exact_product(y * factor, y * factor));
-  const Wide greater = times_exactly(math::sqrt(times_exactly(modulus + across, 0.5)), power_of_two(half_exponent, dtype));
+  const Wide greater =
+      times_exactly(math::sqrt(times_exactly(modulus + across, 0.5)), power_of_two(half_exponent, dtype));
   const Wide lesser = Wide{y} / select(greater.high == 0, {y.like(1)}, times_exactly(greater, 2));
   return {select(is_left, lesser, greater), select(is_left, greater, lesser)};
 }

@@ -31,7 +31,8 @@ Value with_modulus_specials(Number z, Value ordinary) {
 
 /// `finish` turns each part of the natural logarithm into a float.
 Number logarithm(Wide x, Value y, const auto& finish) {
-  return {with_modulus_specials({x.high, y}, finish(log_of_modulus(x, y))), copysign(finish(upper_angle(y, x.high)), y)};
+  return {with_modulus_specials({x.high, y}, finish(log_of_modulus(x, y))),
+          copysign(finish(upper_angle(y, x.high)), y)};
 }
 
 Value nearest(Wide x) { return x.high; }
@@ -111,7 +112,8 @@ Number atanh(Number z) {
     const Value modulus = hypot(x, y);
     const Value far_real = select(modulus == HUGE_VAL, 0, x / modulus / modulus);
     const Value far_imag = select((y == HUGE_VAL) | !isnan(z).real, y.like(std::numbers::pi / 2), NAN);
-    return std::array{select(is_at_pole, (std::numbers::ln2 - math::log(y)) * 0.5, far_real), select(is_at_pole, imag, far_imag)};
+    return std::array{select(is_at_pole, (std::numbers::ln2 - math::log(y)) * 0.5, far_real),
+                      select(is_at_pole, imag, far_imag)};
   });
   return per_part(copysign, {select(x == 0, 0, size), angle}, z);
 }

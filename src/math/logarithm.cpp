@@ -64,7 +64,8 @@ Wide finer_log(Value x, Value exponent) {
   const Wide head = ordered_sum(t, second.high);
   const Value slope = fma(fma(square.high, 1.0 / 16, 0.25), square.high, 1);
   const Value small = fma(ratio.t_low, slope, head.low + second.low);
-  return ratio.total(head.high, fma(polynomial(square.high, coefficients::log_ratio_rest), square.high * cube.high, small));
+  return ratio.total(head.high,
+                     fma(polynomial(square.high, coefficients::log_ratio_rest), square.high * cube.high, small));
 }
 
 Value natural_log(Value x, Value exponent) {

@@ -25,7 +25,8 @@ T same(T x) {
 const ElementwiseOp astype_op{"astype", {}, Domain::all, same<Value>, same<Number>, 4};
 const ElementwiseOp view_op{"view", {}, Domain::all, same<Value>, {}, 1};
 const ElementwiseOp copy_op{"copy", {}, Domain::all, same<Value>, same<Number>, 1};
-const ElementwiseOp complex_op{"complex", {}, Domain::all, {}, [](Number a, Number b) { return Number{a.real, b.real}; }, 0};
+const ElementwiseOp complex_op{
+    "complex", {}, Domain::all, {}, [](Number a, Number b) { return Number{a.real, b.real}; }, 0};
 
 const Reduction sum_reduction{"sum", [](Value a, Value b) { return a + b; }, [](DType) { return uint64_t{0}; }, true};
 const Reduction max_reduction{"max", [](Value a, Value b) { return max(a, b); }, lowest_bits, false};

@@ -29,7 +29,9 @@ std::pair<Value, Value> pair_at(Value key, Value index, DType dtype) {
 }
 
 /// Vector units convert signed integers best.
-Value signed_to_float(Value word, DType dtype) { return convert(bitcast(word, signed_of_size(itemsize(dtype))), dtype); }
+Value signed_to_float(Value word, DType dtype) {
+  return convert(bitcast(word, signed_of_size(itemsize(dtype))), dtype);
+}
 
 }  // namespace
 

@@ -32,7 +32,8 @@ void check_shape(std::string_view op, const Shape& shape) {
 
 void check_cast(std::string_view op, DType from, DType to) {
   require<TypeError>(!is_complex(from) || is_complex(to) || to == bool_,
-                     "{}: a cast from {} to {} would drop the imaginary part; take real, imag or abs first", op, from, to);
+                     "{}: a cast from {} to {} would drop the imaginary part; take real, imag or abs first", op, from,
+                     to);
 }
 
 Shape broadcast_together(std::string_view op, const Shape& a, const Shape& b) {

@@ -36,7 +36,8 @@ struct Dtypes {
 
 const char* way_out(const ElementwiseOp& op, DType refused) {
   if (is_complex(refused)) return "take real, imag or abs first";
-  if (refused == bool_) return op.domain == math::Domain::integers ? "cast with astype" : "use a logical op, or cast with astype";
+  if (refused == bool_)
+    return op.domain == math::Domain::integers ? "cast with astype" : "use a logical op, or cast with astype";
   return "cast to an integer dtype with astype, or see the bits with view";
 }
 
@@ -93,7 +94,8 @@ Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
     }
     if (refs.back().view.shape != shape) refs.back().view = layout::broadcast(refs.back().view, shape);
   }
-  if (is_square(op, refs, operands.back())) return Array(graph::apply(math::find_op("square"), {refs[0]}, dtypes.result));
+  if (is_square(op, refs, operands.back()))
+    return Array(graph::apply(math::find_op("square"), {refs[0]}, dtypes.result));
   return Array(graph::apply(op, std::move(refs), dtypes.result));
 }
 

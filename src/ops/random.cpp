@@ -34,18 +34,25 @@ constexpr ElementwiseOp uniform64_op = generator<math::random_fraction, float64>
 constexpr ElementwiseOp normal32_op = generator<math::random_normal, float32>("normal", 50);
 constexpr ElementwiseOp normal64_op = generator<math::random_normal, float64>("normal", 80);
 constexpr ElementwiseOp integers_op{
-    "integers", {}, math::Domain::all,
-    [](Value key, Value index, Value count) { return math::random_below(key, ir::bits(index), count); }, {}, philox_cost + 30};
+    "integers",
+    {},
+    math::Domain::all,
+    [](Value key, Value index, Value count) { return math::random_below(key, ir::bits(index), count); },
+    {},
+    philox_cost + 30};
 
 /// Applies a generator to each key and each index of the draw, and to `count` if it takes one.
-Array generate(const ElementwiseOp& op, const Array& keys, const Shape& shape, const Draw& draw, DType dtype, uint64_t count = 0) {
-  require<TypeError>(keys.dtype() == uint64, "{}: a key is uint64, not {}; make one with random.key", op.name, keys.dtype());
+Array generate(const ElementwiseOp& op, const Array& keys, const Shape& shape, const Draw& draw, DType dtype,
+               uint64_t count = 0) {
+  require<TypeError>(keys.dtype() == uint64, "{}: a key is uint64, not {}; make one with random.key", op.name,
+                     keys.dtype());
   Shape whole = keys.shape();
   whole.insert(whole.end(), shape.begin(), shape.end());
   ops::check_shape(op.name, whole);
   const int64_t size = layout::element_count(shape);
   require(draw.offset >= 0 && draw.offset <= index_limit - size,
-          "{}: {} values from offset {} do not lie within the first 2^62; split the key for more", op.name, size, draw.offset);
+          "{}: {} values from offset {} do not lie within the first 2^62; split the key for more", op.name, size,
+          draw.offset);
 
   const Device device = draw.device.value_or(keys.device());
   if (layout::element_count(whole) == 0) return zeros(whole, {dtype, device});
@@ -67,9 +74,11 @@ DType float_dtype(std::string_view op, const Draw& draw) {
 
 /// An integer that int64 or uint64 holds.
 __int128 exact_integer(std::string_view op, std::string_view what, const Scalar& scalar) {
-  require<TypeError>(!is_inexact(default_dtype(scalar)), "{}: {} must be an integer, not a float or a complex number", op, what);
+  require<TypeError>(!is_inexact(default_dtype(scalar)), "{}: {} must be an integer, not a float or a complex number",
+                     op, what);
   const auto* big = std::get_if<Scalar::BigInteger>(&scalar.value());
-  require<OverflowError>(big == nullptr, "{}: {} must lie from -2^63 to 2^64 - 1, and {} does not", op, what, big ? big->nearest : 0);
+  require<OverflowError>(big == nullptr, "{}: {} must lie from -2^63 to 2^64 - 1, and {} does not", op, what,
+                         big ? big->nearest : 0);
   if (const auto* integer = std::get_if<int64_t>(&scalar.value())) return *integer;
   return encode(op, scalar, uint64);
 }
@@ -101,7 +110,8 @@ Array uniform(const Array& key, const Shape& shape, double low, double high, con
   const double least = rounded(low, dtype);
   const double bound = rounded(high, dtype);
   const double width = rounded(bound - least, wide);
-  require(width > 0 && std::isfinite(width), "uniform: from {} to {} is no range of a finite, positive width in {}", low, high, dtype);
+  require(width > 0 && std::isfinite(width), "uniform: from {} to {} is no range of a finite, positive width in {}",
+          low, high, dtype);
 
   const Array fraction = generate(wide == float64 ? uniform64_op : uniform32_op, key, shape, draw, wide);
   if (least == 0 && bound == 1 && dtype == wide) return fraction;

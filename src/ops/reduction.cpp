@@ -33,7 +33,9 @@ Array reduce(const math::Reduction& reduction, const Array& x, const Reduced& re
 
 Array sum(const Array& x, const ReducedAxes& axes, const ReduceOptions& options) {
   const Reduced reduced = check_reduction("sum", x, axes, options.keepdims);
-  const DType dtype = options.dtype.value_or(is_inexact(x.dtype()) ? x.dtype() : is_unsigned(x.dtype()) ? uint64 : int64);
+  const DType dtype = options.dtype.value_or(is_inexact(x.dtype())    ? x.dtype()
+                                             : is_unsigned(x.dtype()) ? uint64
+                                                                      : int64);
   require<TypeError>(dtype != bool_, "sum: cannot add in bool; leave dtype out to count, or use max for 'any'");
   ops::check_cast("sum", x.dtype(), dtype);
   if (reduced.is_empty) return Array(graph::constant(reduced.shape, dtype, {}, x.device().impl()));
@@ -45,7 +47,9 @@ Array max(const Array& x, const ReducedAxes& axes, const ReduceOptions& options)
   require(!reduced.is_empty, "max: an array of shape {} is empty along a reduced axis, and nothing has no maximum",
           x.shape());
   const DType dtype = options.dtype.value_or(x.dtype());
-  require<TypeError>(!is_complex(x.dtype()) && !is_complex(dtype), "max: does not take {}, which has no order; take abs or real first", is_complex(dtype) ? dtype : x.dtype());
+  require<TypeError>(!is_complex(x.dtype()) && !is_complex(dtype),
+                     "max: does not take {}, which has no order; take abs or real first",
+                     is_complex(dtype) ? dtype : x.dtype());
   return reduce(math::max_reduction, x, reduced, dtype, dtype == bool_ ? uint8 : widened(dtype));
 }
 

@@ -57,7 +57,8 @@ Kernel canonicalize_nans(const Kernel& kernel) {
       const Value word = bits({&builder, instruction.operands[0]});
       return bitcast(instruction.op == Op::neg ? word ^ sign_bit(dtype) : word & (sign_bit(dtype) - 1), dtype);
     }
-    const Value result = instruction.op == Op::canonical ? Value(&builder, instruction.operands[0]) : builder.append(instruction);
+    const Value result =
+        instruction.op == Op::canonical ? Value(&builder, instruction.operands[0]) : builder.append(instruction);
     return observed[id] && may_make_nan(kernel, kernel.code[id]) ? canonical(result) : result;
   });
 }

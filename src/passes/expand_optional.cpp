@@ -11,7 +11,8 @@ using namespace ir;
 
 Value replace_nan(Value x) {
   const DType dtype = x.dtype();
-  const Value is_replaced = is_half(dtype) ? bitcast(bits(x) & (sign_bit(dtype) - 1), int16) > infinity_bits(dtype) : is_nan(x);
+  const Value is_replaced =
+      is_half(dtype) ? bitcast(bits(x) & (sign_bit(dtype) - 1), int16) > infinity_bits(dtype) : is_nan(x);
   // Selecting among integers keeps compilers from reasoning that one NaN is as good as another.
   return bitcast(select(is_replaced, nan_bits(dtype), bits(x)), dtype);
 }

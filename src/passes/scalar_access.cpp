@@ -44,7 +44,8 @@ Id source_of(Value half) {
 
 /// The word of two 16-bit floats, if the target can round them into it at once.
 Value converted_together(const Abilities& abilities, Value low, Value high) {
-  const Instruction pair{low.dtype() == float16 ? Op::pair_f16 : Op::pair_bf16, {uint32}, {source_of(low), source_of(high)}};
+  const Instruction pair{
+      low.dtype() == float16 ? Op::pair_f16 : Op::pair_bf16, {uint32}, {source_of(low), source_of(high)}};
   const bool applies = std::ranges::count(pair.operands, none) == 0 && abilities.has(low.builder().kernel(), pair);
   return applies ? low.builder().append(pair) : Value();
 }

@@ -38,7 +38,8 @@ Value pick_lanes(const Pieces& sources, std::span<const int> picks) {
 /// independent work side by side.
 class Splitter {
  public:
-  Splitter(const Kernel& kernel, const Abilities& abilities, int width) : kernel_(kernel), abilities_(abilities), width_(width), builder_(outline_of(kernel)) {}
+  Splitter(const Kernel& kernel, const Abilities& abilities, int width)
+      : kernel_(kernel), abilities_(abilities), width_(width), builder_(outline_of(kernel)) {}
 
   Kernel run() {
     for (const Instruction& instruction : kernel_.code) pieces_.push_back(split(instruction));

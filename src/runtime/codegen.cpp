@@ -10,7 +10,8 @@ std::string generate_source(std::vector<ir::Kernel> kernels, Language language) 
   const auto is_spelled = [&](const ir::Kernel& owner, const ir::Instruction& instruction) {
     return !dialect.spelling(emit::signature(owner, instruction)).empty();
   };
-  for (ir::Kernel& kernel : kernels) kernel = passes::lower(kernel, {.register_bytes = dialect.register_bytes, .has = is_spelled});
+  for (ir::Kernel& kernel : kernels)
+    kernel = passes::lower(kernel, {.register_bytes = dialect.register_bytes, .has = is_spelled});
   return emit::source(kernels, dialect);
 }
 

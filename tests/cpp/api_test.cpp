@@ -68,7 +68,15 @@ TEST_P(OnEveryDevice, ErrorsAreTyped) {
 TEST_P(OnEveryDevice, TheCallersFloatModeChangesNothing) {
   const auto compute = [] {
     const Array x = arange(0.0, 7000.0, 0.07) * 1e-44;
-    return (x / 3 + exp(x - 100)).view(int32).to_vector<std::int32_t>();
+    // Each kind of result is subnormal, or comes of a subnormal.
+    const Array which = arange(x.size()) % 6;
+    Array y = x / 3 + exp(x - 100);
+    y = where(which == 1, hypot(sin(x), maximum(x, 1e-40)), y);
+    y = where(which == 2, log(x) + ceil(x) + sign(x), y);
+    y = where(which == 3, abs(x * std::complex(1e-1, 1e-40)), y);
+    y = where(which == 4, astype(astype(x, bfloat16), float32), y);
+    y = where(which == 5, random::uniform(random::key(0), x.shape(), 1e-44, 1e-39), y);
+    return y.view(int32).to_vector<std::int32_t>();
   };
   std::vector<std::int32_t> in_odd_mode;
   std::thread([&] {
@@ -83,7 +91,7 @@ TEST_P(OnEveryDevice, TheCallersFloatModeChangesNothing) {
   }).join();
   set_default_device("interp");
   EXPECT_EQ(in_odd_mode, compute());
-  EXPECT_GT(in_odd_mode.back(), in_odd_mode.front());
+  EXPECT_GT(in_odd_mode[6000], in_odd_mode[0]);
 }
 
 TEST_P(OnEveryDevice, ThreadsUpdateTheirOwnCopies) {

@@ -117,7 +117,7 @@ TEST(Passes, NanIsMadeCanonicalOnlyWhereItsBitsShow) {
     b.store({out, me(b)}, bitcast(-sqrt(abs(x / x) + 1), int32));
   });
   const Kernel lowered = passes::canonicalize_nans(kernel);
-  EXPECT_EQ(std::ranges::count(lowered.code, Op::select, &Instruction::op), 1);
+  EXPECT_EQ(std::ranges::count(lowered.code, Op::canonical, &Instruction::op), 1);
   EXPECT_EQ(run(lowered), run(kernel));
   EXPECT_EQ(run(kernel)[0], static_cast<std::int32_t>(0xffc00000));
 }

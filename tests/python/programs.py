@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 import reference
-from support import BOOL, DTYPES, FLOATS, ib_dtype, random_values
+from support import BOOL, COMPLEX, DTYPES, INTEGERS, ib_dtype, random_values
 
 import isobit as ib
 
-MATH = ["exp", "log", "sigmoid", "tanh"]
+# Some have a rare branch, which a whole vector takes together.
+MATH = ["exp", "log", "sin", "tanh", "sigmoid", "erf", "tan", "log1p", "atan"]
+COMPLEX_MATH = ["abs", "reciprocal", "sqrt", "exp"]
 SIZES = [1, 2, 3, 4, 5, 8, 12, 16, 17, 32, 33, 64, 100, 130, 256, 300, 1025]
 MOST_ELEMENTS = 150_000
 
@@ -112,7 +114,7 @@ class Program:
         return [reference.astype(self.expected[i], dtype) for i in operands]
 
     def name_for(self, names, dtype):
-        return self.pick([name for name in names if dtype != BOOL or name not in reference.NOT_ON_BOOL])
+        return self.pick([name for name in names if reference.models(name, dtype)])
 
     def unary(self, i):
         name = self.name_for(reference.UNARY, self.expected[i].dtype)
@@ -120,9 +122,8 @@ class Program:
 
     def math(self, i):
         """NumPy's bits differ here, so the interpreter's lone op is the model."""
-        if self.expected[i].dtype != np.float64:
-            name = self.pick(MATH)
-            self.op(name, [i], np.array(getattr(ib, name)(ib.asarray(self.expected[i], device="interp"))))
+        name = self.pick(COMPLEX_MATH if self.expected[i].dtype in COMPLEX else MATH)
+        self.op(name, [i], np.array(getattr(ib, name)(ib.asarray(self.expected[i], device="interp"))))
 
     def binary(self, i):
         operands = self.rng.permutation([i, self.partner(i)]).tolist()
@@ -134,21 +135,21 @@ class Program:
     def with_scalar(self, i):
         x = self.expected[i]
         if x.dtype != BOOL:
-            name = self.pick([name for name in reference.BINARY if name not in reference.LOGICAL])
-            number = float(self.rng.standard_normal()) if x.dtype in FLOATS else int(self.rng.integers(0, 100))
+            name = self.name_for([name for name in reference.BINARY if name not in reference.LOGICAL], x.dtype)
+            number = int(self.rng.integers(0, 100)) if x.dtype in INTEGERS else float(self.rng.standard_normal())
             self.op(name, [i], reference.apply(name, x, number), number)
 
     def ternary(self, i):
         j = self.partner(i)
-        if self.rng.random() < 0.3:
-            a, b = self.promoted(i, j)
+        a, b = self.promoted(i, j)
+        if self.rng.random() < 0.3 and a.dtype not in COMPLEX:
             self.op("fma", [i, j, i], reference.apply("fma", a, b, a))
         else:
             condition = self.input(self.expected[i].shape, BOOL)
-            self.op("where", [condition, i, j], np.where(self.expected[condition], *self.promoted(i, j)))
+            self.op("where", [condition, i, j], np.where(self.expected[condition], a, b))
 
     def cast(self, i):
-        dtype = self.pick(DTYPES)
+        dtype = self.pick([BOOL, *COMPLEX] if self.expected[i].dtype in COMPLEX else DTYPES)
         self.op("astype", [i], reference.astype(self.expected[i], dtype), ib_dtype(dtype))
 
     def reinterpret(self, i):
@@ -178,6 +179,8 @@ class Program:
     def reduce(self, i):
         x = self.expected[i]
         name, model = self.pick([("sum", reference.tree_sum), ("sum", reference.tree_sum), ("max", reference.tree_max)])
+        if x.dtype in COMPLEX:
+            name, model = "sum", reference.tree_sum
         axes = tuple(self.rng.permutation(x.ndim)[: self.pick([1, 1, 1, 2, 2, 0])].tolist())
         keywords = {"axis": self.pick([axes, axes, axes, None]), "keepdims": self.pick([False, True])}
         self.op(name, [i], model(x, **keywords), **keywords)

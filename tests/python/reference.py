@@ -2,10 +2,12 @@
 
 import ctypes
 import ctypes.util
+import operator
+from functools import partial
 
 import ml_dtypes
 import numpy as np
-from support import BOOL, FLOATS, HALVES, INTEGERS, words
+from support import BOOL, COMPLEX, FLOATS, HALVES, INTEGERS, from_parts, part_dtype, words
 
 FLOAT32 = np.dtype("float32")
 LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
@@ -15,6 +17,8 @@ quiet = np.errstate(all="ignore")
 @quiet
 def canonical(x):
     x = np.asarray(x)
+    if x.dtype in COMPLEX:
+        return from_parts(canonical(x.real), canonical(x.imag))
     return np.where(np.isnan(x), np.array(np.nan, x.dtype), x) if x.dtype in FLOATS else x
 
 
@@ -22,6 +26,10 @@ def canonical(x):
 def astype(x, dtype):
     """Goes through long double, which holds every value of every dtype."""
     x, dtype = np.asarray(x), np.dtype(dtype)
+    if x.dtype in COMPLEX and dtype == BOOL:
+        return np.asarray(x != 0)
+    if dtype in COMPLEX:
+        return from_parts(astype(x.real, part_dtype(dtype)), astype(x.imag, part_dtype(dtype)))
     if x.dtype == dtype or not (x.dtype in FLOATS or dtype in FLOATS):
         return x.astype(dtype)
     exact = (x.astype(np.float32) if x.dtype in HALVES else x).astype(np.longdouble)
@@ -37,6 +45,8 @@ def astype(x, dtype):
 
 def promote(a, b):
     """None if there is no common dtype."""
+    if a in COMPLEX or b in COMPLEX:
+        return COMPLEX[np.dtype("float64") in (part_dtype(a), part_dtype(b))]
     if a in FLOATS and b in FLOATS:
         return FLOAT32 if a != b and a.itemsize == b.itemsize else max(a, b, key=lambda dtype: dtype.itemsize)
     if a in FLOATS or b in FLOATS:
@@ -59,42 +69,123 @@ def minimum(a, b):
     return np.where((a == b) & np.signbit(a), a, np.where(a == b, b, np.minimum(a, b)))
 
 
+def integer_power(base, exponent):
+    def power(b, n):
+        return pow(b, abs(n), 2**64) if n >= 0 or abs(b) == 1 else 0
+
+    return np.asarray(np.frompyfunc(power, 2, 1)(base, exponent), np.uint64).astype(base.dtype)
+
+
+def shift(direction, x, count):
+    """Python's integers have no width, so a count of the whole width is enough."""
+    width = 8 * x.itemsize
+    shifted = np.frompyfunc(lambda value, by: direction(value, by if 0 <= by < width else width) % 2**64, 2, 1)
+    return np.asarray(shifted(x, count), np.uint64).astype(x.dtype)
+
+
+def signbit(x):
+    return words(x) >> (8 * x.itemsize - 1) != 0 if x.dtype in FLOATS else x < 0
+
+
+def with_sign(x, is_negative):
+    bit = words(x).dtype.type(1 << (8 * x.itemsize - 1))
+    return np.where(is_negative, words(x) | bit, words(x) & ~bit).view(x.dtype)
+
+
+def nextafter(a, b):
+    return canonical(np.where(astype(a, np.float64) == astype(b, np.float64), b, np.nextafter(a, b)))
+
+
+def whole(function):
+    return lambda x: function(x) if x.dtype in FLOATS else x
+
+
+def from_numpy(*names):
+    return {name: getattr(np, name) for name in names}
+
+
 ARITHMETIC = {
-    **{name: getattr(np, name) for name in ("add", "subtract", "multiply", "floor_divide", "remainder", "square")},
+    **from_numpy("add", "subtract", "multiply", "floor_divide", "remainder", "square"),
+    **{name: whole(function) for name, function in from_numpy("round", "floor", "ceil", "trunc").items()},
     "sign": lambda x: x if x.dtype == BOOL else np.sign(x),
     "maximum": maximum,
     "minimum": minimum,
+    "pow": integer_power,
 }
-TO_FLOAT = {"divide": np.divide, "sqrt": np.sqrt, "rsqrt": lambda x: 1 / np.sqrt(x), "fma": fma}
-COMPARISONS = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
-LOGICAL = ["logical_and", "logical_or", "logical_xor", "logical_not"]
-SIGN_BIT = ["positive", "negative", "abs"]
-UNARY = ["sign", "square", "sqrt", "rsqrt", "logical_not", *SIGN_BIT]
-BINARY = [name for name in [*ARITHMETIC, *TO_FLOAT, *COMPARISONS, *LOGICAL] if name not in [*UNARY, "fma"]]
-NOT_ON_BOOL = ["subtract", "floor_divide", "remainder", "positive", "negative"]
+TO_FLOAT = {**from_numpy("divide", "sqrt", "reciprocal"), "rsqrt": lambda x: 1 / np.sqrt(x), "fma": fma}
+TESTS = from_numpy("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "isnan", "isinf", "isfinite")
+LOGICAL = from_numpy("logical_and", "logical_or", "logical_xor", "logical_not")
+BITWISE = from_numpy("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_invert")
+SHIFTS = {"bitwise_left_shift": partial(shift, operator.lshift), "bitwise_right_shift": partial(shift, operator.rshift)}
+FLOAT_BITS = {"copysign": lambda a, b: with_sign(a, signbit(b)), "nextafter": nextafter}
+SIGN_BIT = {
+    "positive": lambda x: x,
+    "real": lambda x: x,
+    "conj": lambda x: x,
+    "imag": np.zeros_like,
+    "negative": lambda x: with_sign(x, ~signbit(x)) if x.dtype in FLOATS else -x,
+    "abs": lambda x: with_sign(x, False) if x.dtype in FLOATS else abs(x),
+    "signbit": signbit,
+}
+UNARY = [*SIGN_BIT, "sign", "square", "sqrt", "rsqrt", "reciprocal", "round", "floor", "ceil", "trunc"]
+UNARY += ["isnan", "isinf", "isfinite", "logical_not", "bitwise_invert"]
+BINARY = [
+    name
+    for name in ARITHMETIC | TO_FLOAT | TESTS | LOGICAL | BITWISE | SHIFTS | FLOAT_BITS
+    if name not in [*UNARY, "fma"]
+]
 
 
-def sign_bit_op(name, x):
-    if x.dtype not in FLOATS:
-        return np.asarray(getattr(np, name)(x))
-    bit = words(x).dtype.type(1 << (8 * x.dtype.itemsize - 1))
-    return np.asarray({"positive": words(x), "negative": words(x) ^ bit, "abs": words(x) & ~bit}[name]).view(x.dtype)
+def complex_product(a, b):
+    return canonical(from_parts(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real))
+
+
+ON_COMPLEX = {
+    **from_numpy("equal", "not_equal", "isnan", "isinf", "isfinite", "real", "imag"),
+    "add": lambda a, b: canonical(a + b),
+    "subtract": lambda a, b: canonical(a - b),
+    "multiply": complex_product,
+    "square": lambda z: complex_product(z, z),
+    "round": lambda z: canonical(np.rint(z)),
+    "positive": lambda z: z,
+    "negative": lambda z: from_parts(apply("negative", z.real), apply("negative", z.imag)),
+    "conj": lambda z: from_parts(z.real, apply("negative", z.imag)),
+}
+
+
+def models(name, dtype):
+    """Whether isobit takes this, and `apply` knows its bits."""
+    if dtype in COMPLEX:
+        return name in ON_COMPLEX or name in LOGICAL
+    if dtype in FLOATS:
+        return name not in [*BITWISE, *SHIFTS, "pow"]
+    return dtype != BOOL or name not in [
+        "subtract",
+        "floor_divide",
+        "remainder",
+        "pow",
+        "positive",
+        "negative",
+        *SHIFTS,
+    ]
 
 
 @quiet
 def apply(name, *operands):
     """An elementwise op on arrays of one dtype, and Python numbers."""
     dtype = next(x.dtype for x in operands if isinstance(x, np.ndarray))
-    if name in SIGN_BIT:
-        return sign_bit_op(name, *operands)
-    if name in LOGICAL:
-        return np.asarray(getattr(np, name)(*(astype(x, BOOL) for x in operands)))
-    if name in TO_FLOAT and dtype not in FLOATS:
+    if (name in TO_FLOAT or name in FLOAT_BITS) and dtype not in FLOATS:
         dtype = FLOAT32
     wide = FLOAT32 if dtype in HALVES else dtype
-    if name in COMPARISONS:
-        return np.asarray(getattr(np, name)(*(astype(astype(x, dtype), wide) for x in operands)))
-    return canonical(astype({**ARITHMETIC, **TO_FLOAT}[name](*(astype(x, wide) for x in operands)), dtype))
+    if name in LOGICAL:
+        return np.asarray(LOGICAL[name](*(astype(x, BOOL) for x in operands)))
+    if dtype in COMPLEX:
+        return np.asarray(ON_COMPLEX[name](*(astype(x, dtype) for x in operands)))
+    if name in TESTS:
+        return np.asarray(TESTS[name](*(astype(astype(x, dtype), wide) for x in operands)))
+    if name in ARITHMETIC or name in TO_FLOAT:
+        return canonical(astype((ARITHMETIC | TO_FLOAT)[name](*(astype(x, wide) for x in operands)), dtype))
+    return np.asarray((SIGN_BIT | FLOAT_BITS | BITWISE | SHIFTS)[name](*(astype(x, dtype) for x in operands)))
 
 
 def tree(x, axis, keepdims, combine):
@@ -111,6 +202,8 @@ def tree(x, axis, keepdims, combine):
 
 @quiet
 def tree_sum(x, axis=None, keepdims=False):
+    if x.dtype in COMPLEX:
+        return from_parts(tree_sum(x.real, axis, keepdims), tree_sum(x.imag, axis, keepdims))
     dtype = x.dtype if x.dtype in FLOATS else np.dtype("uint64" if x.dtype.kind == "u" else "int64")
     total = tree(astype(x, FLOAT32 if dtype in HALVES else dtype), axis, keepdims, np.add)
     return canonical(astype(total + total.dtype.type(0), dtype))

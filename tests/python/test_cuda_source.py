@@ -4,8 +4,10 @@ import ctypes
 import ctypes.util
 from pathlib import Path
 
+import golden
 import pytest
 from programs import Program
+from support import COMPLEX, FLOATS, INTEGERS
 
 import isobit as ib
 
@@ -16,10 +18,11 @@ def nvrtc():
     return ctypes.CDLL(ctypes.util.find_library("nvrtc") or str(next(wheels)))
 
 
-def compile_errors(nvrtc, source):
+def compile_errors(nvrtc, source, architecture="sm_90"):
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None) == 0
-    status = nvrtc.nvrtcCompileProgram(program, 1, (ctypes.c_char_p * 1)(b"--gpu-architecture=sm_90"))
+    options = [f"--gpu-architecture={architecture}".encode(), b"--minimal"]
+    status = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
     nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
     log = ctypes.create_string_buffer(size.value)
     nvrtc.nvrtcGetProgramLog(program, log)
@@ -32,3 +35,11 @@ def test_random_programs_compile(nvrtc):
     assert len(kernels) > 150
     for kernel in kernels:
         assert compile_errors(nvrtc, kernel.source("cuda")) is None
+
+
+@pytest.mark.parametrize("dtype", [INTEGERS[0], INTEGERS[7], *FLOATS, *COMPLEX], ids=str)
+def test_every_function_compiles_for_old_and_new_cards(nvrtc, dtype):
+    names = [name for name, digest in golden.pinned(dtype).items() if digest != golden.REFUSED]
+    for kernel in ib.explain(*golden.record(names, dtype, "interp", repeats=17).values()).kernels:
+        for architecture in ("compute_75", "compute_90"):
+            assert compile_errors(nvrtc, kernel.source("cuda"), architecture) is None

@@ -7,13 +7,17 @@ import reference
 from support import (
     BFLOAT16,
     BOOL,
+    COMPLEX,
     DTYPES,
     FLOATS,
     HALVES,
+    INTEGERS,
     assert_all_same_bits,
     assert_same_bits,
     edge_values,
+    from_parts,
     ib_dtype,
+    part_dtype,
     random_values,
 )
 
@@ -22,6 +26,9 @@ import isobit as ib
 
 def operand_pairs(dtype):
     """Every pair of edge values, then random ones. The odd length puts some in a vector's tail."""
+    if dtype in COMPLEX:
+        a, b = operand_pairs(part_dtype(dtype))
+        return from_parts(a, b), from_parts(np.roll(a, 30), np.roll(b, 30))
     a, b = (grid.ravel() for grid in np.meshgrid(edge_values(dtype), edge_values(dtype)))
     more = random_values(np.random.default_rng(0), (2, 1001), dtype)
     return np.concatenate([a, more[0], a[::-1]]), np.concatenate([b, more[1], b[::-1]])
@@ -31,17 +38,21 @@ def operand_pairs(dtype):
 def test_exact_ops_follow_the_contract(device, dtype):
     a, b = operand_pairs(dtype)
     x, y = ib.asarray(a, device=device), ib.asarray(b, device=device)
-    cases = {"where": (ib.where(x < y, x, y), np.where(reference.apply("less", a, b), a, b))}
-    cases["fma"] = (ib.fma(x, y, x), reference.apply("fma", a, b, a))
-    for names, arrays, values in [(reference.UNARY, [x], [a]), (reference.BINARY, [x, y], [a, b])]:
+    cases = {
+        "where": (ib.where(ib.real(x) < ib.real(y), x, y), np.where(reference.apply("less", a.real, b.real), a, b))
+    }
+    for arity, names in enumerate([reference.UNARY, reference.BINARY, ["fma"]], 1):
         for name in names:
-            if dtype != BOOL or name not in reference.NOT_ON_BOOL:
-                cases[name] = (getattr(ib, name)(*arrays), reference.apply(name, *values))
+            if reference.models(name, dtype):
+                cases[name] = (getattr(ib, name)(*[x, y, x][:arity]), reference.apply(name, *[a, b, a][:arity]))
     assert_all_same_bits(cases)
 
 
 def hard_cast_inputs(dtype):
     """Every 16-bit value. For wider dtypes, ties between neighbours of each float dtype, and values just off them."""
+    if dtype in COMPLEX:
+        parts = hard_cast_inputs(part_dtype(dtype))
+        return np.concatenate([from_parts(parts, parts[::-1]), edge_values(dtype)])
     if dtype.itemsize == 2:
         return np.arange(65536, dtype=np.uint16).view(dtype)
     ties = [
@@ -69,7 +80,48 @@ def hard_cast_inputs(dtype):
 def test_casts_round_once_and_saturate(device, source):
     data = hard_cast_inputs(source)
     x = ib.asarray(data, device=device)
-    assert_all_same_bits({f"to {to}": (ib.astype(x, ib_dtype(to)), reference.astype(data, to)) for to in DTYPES})
+    targets = [BOOL, *COMPLEX] if source in COMPLEX else DTYPES
+    assert_all_same_bits({f"to {to}": (ib.astype(x, ib_dtype(to)), reference.astype(data, to)) for to in targets})
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_rounding_at_ties_and_where_fractions_end(device, dtype):
+    places = np.array([0, 1, 2, 3, *2.0 ** np.array([6, 7, 8, 9, 10, 11, 22, 23, 24, 31, 51, 52, 53, 63])])
+    near = reference.astype(places[:, None] + [-1.5, -1, -0.5, 0, 0.5, 1], dtype)
+    data = np.concatenate([near, *(reference.apply("nextafter", near, side) for side in (0.0, np.inf))]).ravel()
+    data = np.concatenate([data, -data])
+    x = ib.asarray(data, device=device)
+    names = ["round", "floor", "ceil", "trunc"]
+    assert_all_same_bits({name: (getattr(ib, name)(x), reference.apply(name, data)) for name in names})
+
+
+@pytest.mark.parametrize("dtype", [INTEGERS[0], INTEGERS[3], INTEGERS[6]], ids=str)
+def test_bitwise_ops_on_broadcast_and_strided_operands(device, dtype):
+    data = random_values(np.random.default_rng(3), (67, 140), dtype)
+    counts = np.arange(-2, 68).astype(dtype)
+    x, y = ib.asarray(data, device=device), ib.asarray(counts, device=device)
+    cases = {}
+    for name in ["bitwise_and", "bitwise_or", "bitwise_xor", *reference.SHIFTS]:
+        function = getattr(ib, name)
+        cases[name] = (function(x[:, ::-2], y), reference.apply(name, data[:, ::-2], counts))
+        cases[f"{name}, transposed"] = (
+            function(x.T[:70], y[:, None]),
+            reference.apply(name, data.T[:70], counts[:, None]),
+        )
+    assert_all_same_bits(cases)
+
+
+def test_clip(device):
+    x = ib.asarray([-2.0, -0.0, 0.5, 3.0, np.nan], device=device)
+    assert_all_same_bits(
+        {
+            "both": (ib.clip(x, 0, 1), np.float32([0, 0, 0.5, 1, np.nan])),
+            "below": (ib.clip(x, min=-1), np.float32([-1, -0.0, 0.5, 3, np.nan])),
+            "above": (ib.clip(x, max=x[::-1]), np.float32([np.nan, -0.0, 0.5, -0.0, np.nan])),
+            "neither": (ib.clip(x), np.asarray(x)),
+            "integers": (ib.clip(ib.arange(5, dtype=ib.uint8, device=device), 1, 3), np.uint8([1, 1, 2, 3, 3])),
+        }
+    )
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -111,8 +163,8 @@ def test_promotion_of_every_pair():
                 x + y
         else:
             assert (x + y).dtype == ib.result_type(x, y.dtype) == ib_dtype(common)
-            assert (x / y).dtype == (ib_dtype(common) if common in FLOATS else ib.float32)
-            assert (x < y).dtype == ib.bool
+            assert (x / y).dtype == (ib.float32 if common in [BOOL, *INTEGERS] else ib_dtype(common))
+            assert (x == y).dtype == ib.bool
 
 
 @pytest.mark.parametrize(
@@ -129,6 +181,10 @@ def test_promotion_of_every_pair():
         (ib.float64, 0.1, ib.float64),
         (ib.float16, np.float64(2), ib.float16),
         (ib.int8, np.int64(2), ib.int8),
+        (ib.int64, 1j, ib.complex64),
+        (ib.bfloat16, 1j, ib.complex64),
+        (ib.float64, np.complex64(1j), ib.complex128),
+        (ib.complex64, 0.1, ib.complex64),
     ],
 )
 def test_scalars_take_the_dtype_of_the_array(dtype, scalar, result):
@@ -165,6 +221,18 @@ def test_operators_either_way_round(name):
         assert_same_bits(function(x, 2), function(data, 2))
         assert_same_bits(function(2, x), function(2, data))
         assert_same_bits(function(x, x[::-1]), function(data, data[::-1]))
+
+
+@pytest.mark.parametrize("name", ["pow", "and", "or", "xor", "lshift", "rshift"])
+def test_integer_operators_either_way_round_and_in_place(name):
+    data = np.array([0, 3, 5], np.int16)
+    x, function = ib.asarray(data), getattr(operator, f"__{name}__")
+    with ib.options(jit="never"):
+        assert_same_bits(function(x, 2), function(data, 2))
+        assert_same_bits(function(6, x), function(6, data))
+        assert_same_bits(~x, ~data)
+        assert getattr(operator, f"i{name}")(x, x[::-1]) is x
+        assert_same_bits(x, function(data, data[::-1]))
 
 
 def test_an_in_place_operator_changes_the_object_and_no_other():

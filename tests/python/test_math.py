@@ -1,74 +1,147 @@
+"""Accuracy, and special values. test_golden.py shows that every device has the same bits."""
+
+import math
 import subprocess
 import sys
 from pathlib import Path
 
+import exact
+import golden
 import numpy as np
 import pytest
 import reference
-from support import HALVES, assert_all_same_bits, assert_same_bits, edge_values
+from support import COMPLEX, FLOATS, HALVES, assert_all_same_bits, assert_same_bits, edge_values, ib_dtype
 
 import isobit as ib
 
-# Each function's model in float64, and its bound in ULP.
-MODELS = {"exp": (np.exp, 1), "log": (np.log, 1), "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), 4), "tanh": (np.tanh, 2)}
-# Of the results on `sample()`.
-GOLDEN = {
-    "exp": "2d4b844bb2662c05",
-    "log": "22e8ba4027ef7d24",
-    "sigmoid": "103f82f3fd5387a6",
-    "tanh": "c6bb64ed88a5d60b",
+WIDE_FLOATS = FLOATS[2:]
+CASES = [(name, dtype) for name in exact.REAL for dtype in WIDE_FLOATS]
+CASES += [(name, dtype) for name in exact.COMPLEX for dtype in COMPLEX]
+# In long double, NumPy calls the C library, which follows Annex F.
+ANNEX_F = {
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "erf": np.vectorize(math.erf, [np.longdouble]),
 }
 
 
-def sample():
-    """Every 16,411th float32, and the edge values."""
-    spread = np.arange(0, 2**32, 16_411, dtype=np.uint32).view(np.float32)
-    return np.concatenate([spread, edge_values(np.dtype("float32"))])
+def check_error(name, dtype, count, seed):
+    error, operands = exact.worst_error(name, dtype, count, seed)
+    assert error <= exact.bound(name, dtype), operands
 
 
+@pytest.mark.parametrize(("name", "dtype"), CASES, ids=str)
+def test_error_is_within_the_bound(name, dtype):
+    with ib.options(jit="never"):
+        check_error(name, dtype, 1000, seed=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "dtype"), CASES, ids=str)
+def test_error_is_within_the_bound_on_more_arguments(name, dtype):
+    check_error(name, dtype, 10_000, seed=1)
+
+
+@pytest.mark.parametrize("dtype", WIDE_FLOATS, ids=str)
 @np.errstate(all="ignore")
-def worst_error(name, inputs, results):
-    exact = MODELS[name][0](inputs.astype(np.float64))
-    rounded = exact.astype(np.float32)
-    special = ~np.isfinite(rounded)
-    assert_same_bits(results[special], reference.canonical(rounded[special]), name)
-    unit = np.ldexp(1.0, np.maximum(np.frexp(np.maximum(abs(exact), 1e-300))[1] - 1, -126) - 23)
-    return np.max(abs(results - exact) / unit, where=~special, initial=0)
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_error_is_within_the_bound(name):
-    rng = np.random.default_rng(0)
-    inputs = np.concatenate([sample(), *(rng.uniform(-limit, limit, 500_000).astype(np.float32) for limit in (2, 110))])
-    assert worst_error(name, inputs, np.asarray(getattr(ib, name)(ib.asarray(inputs)))) <= MODELS[name][1]
-
-
-def test_golden_digests(device):
-    x = ib.asarray(sample(), device=device)
-    results = {name: getattr(ib, name)(x) for name in MODELS}
+def test_special_values(device, dtype):
+    largest_odd = 2.0 ** (np.finfo(dtype).nmant + 1) - 1
+    edges = np.concatenate([edge_values(dtype), np.array([2, -2, largest_odd, -largest_odd], dtype)])
+    pairs = [grid.ravel() for grid in np.meshgrid(edges, edges)]
+    arrays = [ib.asarray(each, device=device) for each in pairs]
+    results = {name: getattr(ib, name)(*arrays[: golden.arity(name)]) for name in exact.REAL}
     ib.eval(*results.values())
-    assert {name: ib.digest(result)[:16] for name, result in results.items()} == GOLDEN
+
+    for name, result in results.items():
+        operands = pairs[: golden.arity(name)]
+        true = (ANNEX_F.get(name) or getattr(np, name))(*(x.astype(np.longdouble) for x in operands))
+        actual, rounded = np.asarray(result), reference.astype(true, dtype)
+        is_special = ~np.isfinite(rounded) | (true == 0) | (abs(true) == 1)
+        for x in operands:
+            is_special |= ~np.isfinite(x) | ((x == 0) & (name != "logaddexp"))
+        assert_same_bits(actual[is_special], rounded[is_special], name)
+        assert_same_bits(np.signbit(actual), np.signbit(rounded), name)
+        size = np.clip(abs(rounded), name == "logaddexp", np.nextafter(np.finfo(dtype).max, 0))
+        assert np.all(is_special | (abs(actual - true) / np.spacing(size) <= exact.bound(name, dtype))), name
 
 
-def test_special_values(device):
-    inf, nan = np.inf, np.nan
-    x = ib.asarray([0.0, -0.0, inf, -inf, -nan], device=device)
-    expected = {
-        "exp": [1, 1, inf, 0, nan],
-        "log": [-inf, -inf, inf, nan, nan],
-        "sigmoid": [0.5, 0.5, 1, 0, nan],
-        "tanh": [0, -0.0, 1, -1, nan],
-    }
-    assert_all_same_bits({name: (getattr(ib, name)(x), np.float32(values)) for name, values in expected.items()})
-    assert_same_bits(ib.log(ib.ones((), device=device)), np.float32(0))
+@pytest.mark.parametrize("dtype", WIDE_FLOATS, ids=str)
+def test_results_that_are_floats_are_exact(dtype):
+    info = np.finfo(dtype)
+    exponents = np.arange(info.minexp - info.nmant, info.maxexp)
+    k, powers = exponents.astype(dtype), np.ldexp(dtype.type(1), exponents)
+    whole = np.arange(1, 11, dtype=dtype)
+    tens, cubes = np.cumprod(np.full(10, 10, dtype)), whole * whole * whole
+    assert_all_same_bits(
+        {
+            "exp2": (ib.exp2(ib.asarray(k)), powers),
+            "2 ** k": (2 ** ib.asarray(k), powers),
+            "log2": (ib.log2(ib.asarray(powers)), k),
+            "log10": (ib.log10(ib.asarray(tens)), whole),
+            "10 ** k": (10 ** ib.asarray(whole), tens),
+            "cubes": ((-ib.asarray(whole)) ** 3, -cubes),
+            "hypot": (ib.hypot(ib.asarray(3 * powers[:-3]), ib.asarray(4 * powers[:-3])), 5 * powers[:-3]),
+        }
+    )
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_a_square_is_one_product_however_it_is_written(dtype):
+    x = ib.asarray(golden.operand(0, dtype))
+    assert_all_same_bits({"number": (x**2, x * x), "array": (x ** ib.full_like(x, 2), x * x)})
 
 
 @pytest.mark.parametrize("dtype", HALVES, ids=str)
-def test_a_16_bit_function_is_the_float32_one_rounded(device, dtype):
-    data = np.arange(65536, dtype=np.uint16).view(dtype)
-    x, wide = ib.asarray(data, device=device), ib.asarray(reference.astype(data, np.float32), device="interp")
+def test_a_16_bit_function_is_the_float32_one_rounded(dtype):
+    narrow = [ib.asarray(golden.operand(number, dtype), device="interp") for number in range(2)]
+    wide = [ib.astype(x, ib.float32) for x in narrow]
+    for name in [*exact.REAL, "silu", "gelu", "gelu_tanh"]:
+        function, count = golden.FUNCTIONS[name], golden.arity(name)
+        assert_same_bits(function(*narrow[:count]), reference.astype(function(*wide[:count]), dtype), name)
+
+
+@pytest.mark.parametrize("dtype", WIDE_FLOATS, ids=str)
+def test_activations_are_their_formulas(dtype):
+    x = ib.asarray(golden.operand(0, dtype))
+    by_tanh = ib.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * ((x * x) * x)))
     assert_all_same_bits(
-        {name: (getattr(ib, name)(x), reference.astype(getattr(ib, name)(wide), dtype)) for name in MODELS}
+        {
+            "silu": (ib.nn.silu(x), x * ib.sigmoid(x)),
+            "gelu": (ib.nn.gelu(x), (0.5 * x) * (1 + ib.erf(x * math.sqrt(0.5)))),
+            "gelu by tanh": (ib.nn.gelu(x, approximate="tanh"), (0.5 * x) * (1 + by_tanh)),
+        }
+    )
+
+
+@pytest.mark.parametrize("dtype", WIDE_FLOATS, ids=str)
+def test_a_rare_neighbour_changes_nothing(device, dtype):
+    """One lane takes its whole vector into the rare branch."""
+    data = np.linspace(0.1, 50, 70_001).astype(dtype)
+    mixed = data.copy()
+    mixed[::5] = np.resize([1e30, np.nan, 1e-42, -np.inf], len(mixed[::5]))
+    kept = mixed == data
+    results = [
+        [function(x) for function in (ib.sin, ib.tan, ib.exp, ib.log)]
+        for x in (ib.asarray(each, device=device) for each in (data, mixed))
+    ]
+    for each in results:
+        ib.eval(*each)
+    for alone, beside in zip(*results, strict=True):
+        assert_same_bits(np.asarray(beside)[kept], np.asarray(alone)[kept])
+
+
+@pytest.mark.parametrize("dtype", [*WIDE_FLOATS, *COMPLEX], ids=str)
+def test_a_functions_nan_is_canonical_when_fused(dtype):
+    """These ops show every bit of a NaN, and must see the same ones as when it is stored first."""
+    x = ib.asarray(edge_values(dtype), device="interp")
+    names = [name for name in (exact.COMPLEX if dtype in COMPLEX else exact.REAL) if name != "abs"]
+    results = [getattr(ib, name)(*[x, x[::-1]][: golden.arity(name)]) for name in names]
+    expected = {
+        name: reference.apply("negative", reference.canonical(y)) for name, y in zip(names, results, strict=True)
+    }
+    x = ib.asarray(x, dtype=ib_dtype(dtype), device="cpu")
+    assert_all_same_bits(
+        {name: (-getattr(ib, name)(*[x, x[::-1]][: golden.arity(name)]), expected[name]) for name in names}
     )
 
 

@@ -63,6 +63,14 @@ def test_files_as_people_save_them(path, content):
     assert_same_bits(ib.load(path), DATA)
 
 
+@pytest.mark.parametrize("stored", [">c8", ">c16"])
+def test_the_parts_of_a_big_endian_complex_number_keep_their_places(path, stored):
+    data = (DATA + 1j / (DATA + 1)).astype(stored)
+    np.save(path, data)
+    assert_same_bits(ib.load(path), data.astype(stored[1:]))
+    assert_same_bits(ib.asarray(data), data.astype(stored[1:]))
+
+
 def test_a_file_cut_anywhere_is_refused(path):
     content = saved(DATA)
     for length in range(1, len(content)):
@@ -81,7 +89,7 @@ def test_a_file_cut_anywhere_is_refused(path):
         (b"\x93NUMPY\x02\x00\xff\xff\xff\x7f", "past the limit"),
         (saved(np.array([{}])), "never unpickled"),
         (saved(np.zeros(2, "f4,i4")), "structured"),
-        (saved(np.zeros(2, np.complex64)), "'<c8' is not supported"),
+        (saved(np.zeros(2, np.clongdouble)), "'<c32' is not supported"),
         (saved(np.array(["text"])), "'<U4' is not supported"),
         (with_header(b"{'descr': '<f4', 'shape': (24,)}"), "lacks one of"),
         (with_header(b"{'descr': '<f4', 'fortran_order': \xff}"), "damaged"),

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 from reference import tree_max, tree_sum
-from support import DTYPES, assert_all_same_bits, assert_same_bits, mixed_magnitudes, random_values
+from support import COMPLEX, DTYPES, assert_all_same_bits, assert_same_bits, mixed_magnitudes, random_values
 
 import isobit as ib
 
@@ -60,9 +60,10 @@ def test_every_dtype(device, dtype):
     data = random_values(np.random.default_rng(0), (48, 320), dtype, edge_share=0.002)
     x = ib.asarray(data, device=device)
     for axis in (0, 1):
-        assert_all_same_bits(
-            {"sum": (ib.sum(x, axis=axis), tree_sum(data, axis)), "max": (ib.max(x, axis=axis), tree_max(data, axis))}
-        )
+        cases = {"sum": (ib.sum(x, axis=axis), tree_sum(data, axis))}
+        if dtype not in COMPLEX:
+            cases["max"] = (ib.max(x, axis=axis), tree_max(data, axis))
+        assert_all_same_bits(cases)
 
 
 def test_a_row_has_the_same_sum_wherever_it_lies(device):

@@ -1,0 +1,33 @@
+"""Times several libraries on one job."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+from libraries import Library
+
+Timed = tuple[Callable[[], Any], Library]
+# A call this slow is timed once, after its warm-up.
+HOPELESS_SECONDS = 0.25
+
+
+def median_seconds(contenders: list[Timed], calls: int, rounds: int) -> list[float]:
+    """Contenders take turns, so that a drift in the machine's speed touches them all."""
+
+    def seconds_per_call(launch: Callable[[], Any], library: Library, count: int) -> float:
+        start = time.perf_counter()
+        for _ in range(count - 1):
+            launch()
+        library.wait(launch())
+        return (time.perf_counter() - start) / count
+
+    samples: list[list[float]] = [[] for _ in contenders]
+    for _ in range(rounds):
+        for contender, times in zip(contenders, samples, strict=True):
+            if times and times[0] > HOPELESS_SECONDS:
+                continue
+            time.sleep(0.05)  # Lets the last library's threads stop spinning.
+            is_slow = seconds_per_call(*contender, 1) > HOPELESS_SECONDS
+            times.append(seconds_per_call(*contender, 1 if is_slow else calls))
+    return [statistics.median(times) for times in samples]

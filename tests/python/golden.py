@@ -1,0 +1,70 @@
+"""Every elementwise function on fixed operands of every dtype. Run as a script, it prints golden.tsv."""
+
+import csv
+import hashlib
+from functools import partial
+from pathlib import Path
+
+import exact
+import numpy as np
+import reference
+from support import BOOL, COMPLEX, DTYPES, FLOATS, HALVES, edge_values, from_parts, part_dtype
+
+import isobit as ib
+
+REFUSED = "-"
+NAMES = {*reference.UNARY, *reference.BINARY, *exact.REAL, "fma", "where", "clip"}
+FUNCTIONS = {name: getattr(ib, name) for name in sorted(NAMES)}
+FUNCTIONS |= {"silu": ib.nn.silu, "gelu": ib.nn.gelu, "gelu_tanh": partial(ib.nn.gelu, approximate="tanh")}
+
+
+def arity(name):
+    return 3 if name in ("fma", "where", "clip") else 2 if name in [*reference.BINARY, *exact.BINARY] else 1
+
+
+def noise(label, count, dtype):
+    """From a hash, since NumPy's generators may change."""
+    return np.frombuffer(hashlib.shake_128(label.encode()).digest(count * np.dtype(dtype).itemsize), dtype)
+
+
+def operand(number, dtype):
+    """Edge values, any bits, and values of ordinary sizes. For 16-bit floats, every value. The length is odd."""
+    if dtype in COMPLEX:
+        return from_parts(operand(number, part_dtype(dtype)), operand(number + 1, part_dtype(dtype)))
+    edges = np.meshgrid(edge_values(dtype), edge_values(dtype))[number % 2].ravel()
+    small = noise(f"small {number}", 3001, np.int64) >> noise(f"shift {number}", 3001, np.uint8) % 16
+    if dtype == BOOL:
+        return small % 2 == 1
+    ordinary = reference.astype(small * 2.0**-55, dtype) if dtype in FLOATS else (small >> 52).astype(dtype)
+    any_bits = noise(f"bits {number}", 1000, dtype)
+    if dtype in HALVES:
+        any_bits = (np.arange(65536, dtype=np.uint16) * (1 + 9998 * number)).view(dtype)
+    return np.concatenate([edges, any_bits, ordinary])
+
+
+def record(names, dtype, device, repeats=1):
+    """Lazy results, each on the operands repeated end to end."""
+    operands = [ib.asarray(np.tile(operand(number, dtype), repeats), device=device) for number in range(3)]
+    return {name: FUNCTIONS[name](*operands[: arity(name)]) for name in names}
+
+
+def digest(result):
+    return hashlib.sha256(result.dtype.name.encode() + result.tobytes()).hexdigest()[:8]
+
+
+def pinned(dtype):
+    with Path(__file__).with_suffix(".tsv").open() as table:
+        return {row["function"]: row[dtype.name] for row in csv.DictReader(table, delimiter="\t")}
+
+
+def compute(name, dtype):
+    try:
+        return digest(np.asarray(record([name], dtype, "interp")[name]))
+    except TypeError:
+        return REFUSED
+
+
+if __name__ == "__main__":
+    print("function", *DTYPES, sep="\t")
+    for function in FUNCTIONS:
+        print(function, *(compute(function, dtype) for dtype in DTYPES), sep="\t")
