@@ -24,15 +24,15 @@ EXACT = [
     "floor",
     "ceil",
     "trunc",
-    "signbit",
     "isnan",
     "isinf",
     "isfinite",
 ]
 BOUNDS = {name: exact.bound(name, np.dtype("float32")) for name in exact.REAL if name not in exact.BINARY}
 BOUNDS |= {"square": 0.5, **dict.fromkeys(EXACT, 0)}
-# These have a formula instead of a bound.
-COMPOSITES: dict[str, Function] = {
+# Checksums alone: the composites have a formula instead of a bound, and a cast to float64 drops the sign of a NaN.
+UNMODELLED: dict[str, Function] = {
+    "signbit": ib.signbit,
     "silu": ib.nn.silu,
     "gelu": ib.nn.gelu,
     "gelu by tanh": functools.partial(ib.nn.gelu, approximate="tanh"),
@@ -69,7 +69,7 @@ def checksum(function: Function, device: str) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("devices", nargs="+", help="errors are measured on the first")
-    parser.add_argument("--only", nargs="+", default=[*BOUNDS, *COMPOSITES], choices=[*BOUNDS, *COMPOSITES])
+    parser.add_argument("--only", nargs="+", default=[*BOUNDS, *UNMODELLED], choices=[*BOUNDS, *UNMODELLED])
     options = parser.parse_args()
 
     print(
@@ -80,7 +80,7 @@ def main() -> None:
     )
     failures = []
     for name in options.only:
-        function = COMPOSITES.get(name) or getattr(ib, name)
+        function = UNMODELLED.get(name) or getattr(ib, name)
         worst = ""
         if name in BOUNDS:
             error = max(float(ib.max(errors(function, x))) for x in all_inputs(options.devices[0]))

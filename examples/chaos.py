@@ -28,9 +28,7 @@ def first_angles(device: str) -> ib.Array:
 if __name__ == "__main__":
     start = first_angles("cpu")
     gap = final_angles(start, 100) - final_angles(ib.nextafter(start, ib.inf), 100)
-    print(
-        f"Starts that differ in the last bit end {ib.sum(abs(gap)).item() / gap.size:.2f} apart on average, after 100 steps"
-    )
+    print(f"In 100 steps, the last bit grows to a mean gap of {ib.sum(abs(gap)).item() / gap.size:.2f}")
     for name in sys.argv[1:] or [device.name for device in ib.devices() if device.name != "interp"]:
         angles = final_angles(first_angles(name), STEPS)
         print(f"{name:<10}{ib.digest(angles)[:16]}  {angles[0].item()!r}")
