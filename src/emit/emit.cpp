@@ -114,13 +114,13 @@ class Emitter {
   void define(Id id) {
     const Instruction& instruction = kernel_.code[id];
     const std::string declaration = c_.type(instruction.type) + " " + c_.value(id);
-    const std::string wanted =
-        instruction.op == Op::any
-            ? fmt::format("any.{}", c_.representation(kernel_.type_of(instruction.operands[0])).bytes())
-            : signature(kernel_, instruction);
-    if (const std::string_view spelling = dialect_.spelling(wanted); !spelling.empty()) {
-      const std::string spelled = spell(spelling, id, "");
-      line(spelling.starts_with("{0} = ") ? c_.type(instruction.type) + " " + spelled : declaration + "; " + spelled);
+    const std::string_view found =
+        instruction.op == Op::any ? dialect_.spelling(fmt::format(
+                                        "any.{}", c_.representation(kernel_.type_of(instruction.operands[0])).bytes()))
+                                  : spelling(dialect_, kernel_, instruction);
+    if (!found.empty()) {
+      const std::string spelled = spell(found, id, "");
+      line(found.starts_with("{0} = ") ? c_.type(instruction.type) + " " + spelled : declaration + "; " + spelled);
     } else if (instruction.op == Op::fma || instruction.op == Op::sqrt) {
       const std::string scalar = fmt::format("{}.{}", name(instruction.op), name(Type{instruction.type.dtype}));
       line(fmt::format("{}; for (int j = 0; j < {}; ++j) {}", declaration, instruction.type.lanes,
@@ -226,9 +226,15 @@ std::string source(std::span<const Kernel> kernels, const Dialect& dialect) {
          join(kernels, "", [&](const Kernel& kernel) { return Emitter(kernel, dialect).run(); });
 }
 
-std::string signature(const Kernel& kernel, const Instruction& instruction) {
-  const std::string text = fmt::format("{}.{}", name(instruction.op), name(instruction.type));
-  return instruction.op == Op::convert ? text + "." + name(kernel.type_of(instruction.operands[0])) : text;
+std::string_view spelling(const Dialect& dialect, const Kernel& kernel, const Instruction& instruction) {
+  const Op op = instruction.op;
+  if ((op == Op::min || op == Op::max) && is_bound(kernel.code[instruction.operands[1]])) {
+    const std::string_view simpler = dialect.spelling(fmt::format("{}_bound.{}", name(op), name(instruction.type)));
+    if (!simpler.empty()) return simpler;
+  }
+  const std::string signature = fmt::format("{}.{}", name(op), name(instruction.type));
+  return dialect.spelling(op == Op::convert ? signature + "." + name(kernel.type_of(instruction.operands[0]))
+                                            : signature);
 }
 
 }  // namespace isobit::emit

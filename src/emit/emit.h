@@ -14,7 +14,7 @@ std::string source(std::span<const ir::Kernel> kernels, const Dialect& dialect);
 /// The name of its function, which cannot clash with a word of any dialect.
 inline std::string entry_name(const ir::Kernel& kernel) { return "isobit_" + kernel.name; }
 
-/// The key of an instruction in a dialect's spellings.
-std::string signature(const ir::Kernel& kernel, const ir::Instruction& instruction);
+/// The dialect's own statement for an instruction, or nothing.
+std::string_view spelling(const Dialect& dialect, const ir::Kernel& kernel, const ir::Instruction& instruction);
 
 }  // namespace isobit::emit

@@ -150,6 +150,14 @@ constexpr bool has_effect(Op op) {
 /// Whether each lane of the result depends on that lane of the operands alone.
 constexpr bool is_lanewise(Op op) { return op >= Op::add && op <= Op::number_bits; }
 
+/// Whether it is a float constant other than zero and NaN. Against that, one comparison settles `min` and `max`.
+inline bool is_bound(const Instruction& instruction) {
+  const DType dtype = instruction.type.dtype;
+  if (instruction.op != Op::constant || !is_float(dtype)) return false;
+  const uint64_t magnitude = instruction.immediate & (sign_bit(dtype) - 1);
+  return magnitude != 0 && magnitude <= infinity_bits(dtype);
+}
+
 /// Throws InternalError, naming the rule and the instruction, unless the kernel is well formed.
 void verify(const Kernel& kernel);
 

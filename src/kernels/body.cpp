@@ -85,7 +85,7 @@ ir::Address Body::address(const Term& term, const Site& site, int axis, Step ste
   return {
       .memory = port.memory,
       .index = position,
-      .stride = step == Step::strided && lanes_of(term.stage) > 1 ? port.strides[axis] : Value(),
+      .stride = step == Step::strided && lanes_at(site, term.stage) > 1 ? port.strides[axis] : Value(),
       .guard = site.guard,
       .hints = {.aligned = schedule_.access[term.slot].aligned,
                 .streaming = schedule_.streaming && term.kind == Term::Kind::store && term.stage == Stage::element}};
@@ -93,7 +93,7 @@ ir::Address Body::address(const Term& term, const Site& site, int axis, Step ste
 
 Number Body::read(const Term& term, const Site& site) {
   const Step step = schedule_.access[term.slot].step;
-  const int lanes = step == Step::none ? 1 : lanes_of(term.stage);
+  const int lanes = step == Step::none ? 1 : lanes_at(site, term.stage);
   const ir::Address from = address(term, site, axis_of(term.stage), step);
   if (term.kind == Term::Kind::load) {
     if (schedule_.streaming && !schedule_.tiled && step == Step::unit && term.stage == Stage::element) {
@@ -115,7 +115,7 @@ Number Body::read(const Term& term, const Site& site) {
 
 void Body::write(const Term& term, const Site& site, const Number& value) {
   const ir::Address to = address(term, site, axis_of(term.stage), schedule_.access[term.slot].step);
-  const Number stored = math::cast(splat(value, lanes_of(term.stage)), stored_dtype(term.dtype));
+  const Number stored = math::cast(splat(value, lanes_at(site, term.stage)), stored_dtype(term.dtype));
   if (stored.is_complex()) return store_interleaved(builder_, to, stored);
   builder_.store(to, stored.real);
 }
@@ -154,7 +154,7 @@ void Body::evaluate(TermValues& values, const Site& site, Stage stage) {
 
 Totals Body::compute(TermValues values, const Site& site) {
   evaluate(values, site, Stage::element);
-  const int lanes = schedule_.lanes;
+  const int lanes = lanes_at(site, Stage::element);
   Totals leaves = identity(lanes);
   Value exists = site.guard;
   if (!leaves.empty() && exists.exists() && exists.dtype() != bool_) {

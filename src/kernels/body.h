@@ -16,6 +16,8 @@ struct Site {
   std::vector<Value> at;
   /// Which lanes exist, as for a load.
   Value guard{};
+  /// If not 0, it has these lanes in place of the schedule's.
+  int lanes = 0;
 };
 
 /// A value for each term of the program.
@@ -75,7 +77,9 @@ class Body {
     Value Number::* part;
   };
 
-  int lanes_of(Stage stage) const { return stage == Stage::element ? schedule_.lanes : schedule_.result_lanes; }
+  int lanes_at(const Site& site, Stage stage) const {
+    return site.lanes != 0 ? site.lanes : stage == Stage::element ? schedule_.lanes : schedule_.result_lanes;
+  }
   int axis_of(Stage stage) const { return stage == Stage::element ? schedule_.axis : schedule_.kept_rank - 1; }
   ir::Address address(const Term& term, const Site& site, int axis, Step step) const;
   Number read(const Term& term, const Site& site);

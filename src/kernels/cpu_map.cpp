@@ -11,7 +11,8 @@ enum Parameter : std::uint8_t { piece_rows, piece_columns };
 /// Each group takes some columns of some rows. A row is a run along the last axis.
 void build_map(Body& body) {
   ir::Builder& builder = body.builder();
-  const int last = body.schedule().rank - 1;
+  const Schedule& schedule = body.schedule();
+  const int last = schedule.rank - 1;
   const Value height = body.parameter(piece_rows);
   const Value width = body.parameter(piece_columns);
   const auto piece = divide(body.group(), divide_up(body.size(last), width));
@@ -21,8 +22,15 @@ void build_map(Body& body) {
 
   builder.for_range(top, min(top + height, body.size(0, last)), 1, [&](Value row) {
     const std::vector<Value> outer = body.unravel({}, row, last);
-    builder.for_range(left, right, body.schedule().lanes,
-                      [&](Value column) { body.run({body.unravel(outer, column, last + 1), right - column}); });
+    // Steps of several registers go with no guard, and leave the rest to single ones.
+    const Value rest = schedule.unroll > 1 ? right - divide(right - left, schedule.lanes).second : left;
+    if (schedule.unroll > 1) {
+      builder.for_range(left, rest, schedule.lanes,
+                        [&](Value column) { body.run({body.unravel(outer, column, last + 1)}); });
+    }
+    const int lanes = schedule.lanes / schedule.unroll;
+    builder.for_range(rest, right, lanes,
+                      [&](Value column) { body.run({body.unravel(outer, column, last + 1), right - column, lanes}); });
   });
 }
 
@@ -111,11 +119,15 @@ Choice choose_cpu_map(const Problem& problem, const Target& target) {
   const int64_t columns = problem.shape.back();
   const int64_t width = std::min(columns, cpu_group_elements);
   const int64_t height = cpu_group_elements / width;
-  const int lanes = columns == 1 ? 1 : register_lanes(problem.program, target) * registers_per_step(problem, target);
-  return {
-      .schedule = {.strategy = &map, .axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)},
-      .groups = ceil_div(problem.kept_size() / columns, height) * ceil_div(columns, width),
-      .parameters = {height, width}};
+  const int unroll = registers_per_step(problem, target);
+  const int lanes = columns == 1 ? 1 : register_lanes(problem.program, target) * unroll;
+  return {.schedule = {.strategy = &map,
+                       .axis = problem.rank() - 1,
+                       .lanes = lanes,
+                       .streaming = exceeds_caches(problem),
+                       .unroll = unroll},
+          .groups = ceil_div(problem.kept_size() / columns, height) * ceil_div(columns, width),
+          .parameters = {height, width}};
 }
 
 Choice choose_cpu_tiles(const Problem& problem, const Target& target) {

@@ -9,6 +9,20 @@ namespace {
 /// Below this, a launch cannot fill a GPU even with a thread for each element.
 constexpr int64_t least_for_vectors = 65536;
 
+/// While a thread computes, it has no load in flight. So where there is much to compute for each load, and elements
+/// enough to keep the GPU full, it starts with several.
+int vectors_per_thread(const Problem& problem, int lanes) {
+  constexpr int64_t least_elements = 1 << 22;
+  constexpr int least_cost_per_load = 128;
+  constexpr int most_cost = 1400;
+  const int64_t loads = std::ranges::count_if(problem.program, [&](const Term& term) {
+    return term.kind == Term::Kind::load && problem.ports[term.slot].strides.back() != 0;
+  });
+  const int vector_cost = cost(problem.program) * lanes;
+  if (problem.kept_size() < least_elements || loads == 0 || vector_cost < least_cost_per_load * loads) return 1;
+  return static_cast<int>(std::clamp<int64_t>(floor_pow2(most_cost / vector_cost), 1, lanes >= 8 ? 4 : 2));
+}
+
 /// Neighbouring threads take neighbouring vectors.
 void build_map(Body& body) {
   const Schedule& schedule = body.schedule();
@@ -86,7 +100,9 @@ Choice choose_gpu_map(const Problem& problem, const Target& target) {
       return term.kind != Term::Kind::store || is_aligned(problem.ports[term.slot], axis, lanes);
     });
     schedule.lanes = stores_align ? lanes : 1;
-    schedule.unroll = stores_align ? 1 : loads_in_flight(problem.program, 1, 4);
+    schedule.unroll = stores_align ? vectors_per_thread(problem, lanes) : loads_in_flight(problem.program, 1, 4);
+    // Such threads are slow to finish, and smaller groups give their place up sooner.
+    if (stores_align && schedule.unroll > 1) schedule.group_size = std::min(schedule.group_size, 128);
   }
   schedule.ragged = problem.shape[axis] % schedule.lanes != 0;
   return {schedule, ceil_div(problem.kept_pieces(schedule.lanes), int64_t{schedule.group_size} * schedule.unroll)};

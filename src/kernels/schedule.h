@@ -50,6 +50,7 @@ struct Schedule {
   int group_size = 1;
   int warp_size = 1;
   /// Vectors that a thread loads at once for one result, or in a map at all; and how many times it does so.
+  /// In a CPU's map, the registers that the lanes fill.
   int unroll = 1;
   int rounds = 1;
   /// Threads that share a result, and results that they work on at once.

@@ -1,4 +1,3 @@
-#include <cmath>
 #include <map>
 
 #include "passes/passes.h"
@@ -20,9 +19,7 @@ Value replace_nan(Value x) {
 Value extreme(Op op, Value a, Value b) {
   const auto beats = [&](Value x, Value y) { return op == Op::max ? x > y : x < y; };
   const DType dtype = a.dtype();
-  // Against a constant other than zero and NaN, the one comparison settles every case.
-  const auto known = b.constant_bits();
-  if (!is_float(dtype) || (known && std::abs(decode_float(*known, dtype)) > 0)) return select(beats(b, a), b, a);
+  if (!is_float(dtype) || is_bound(b.builder().kernel().code[b.id()])) return select(beats(b, a), b, a);
 
   const Value winner = select(beats(a, b) | is_nan(a), a, b);
   const Value of_equals = op == Op::max ? bits(a) & bits(b) : bits(a) | bits(b);
