@@ -1,7 +1,7 @@
-"""Times math functions on one CPU core beside PyTorch's, on float32 data that stays in that core's caches."""
+"""Times math functions on the CPU beside PyTorch's, on float32 data that stays in the caches."""
 
-import argparse
 import functools
+import os
 from typing import Any
 
 import numpy as np
@@ -16,28 +16,27 @@ def call(name: str, xp: Any, x: Any) -> Any:
     return getattr(xp, name)(x)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--log2-sizes", type=int, nargs="+", default=[14, 16, 18])
-    sizes = [1 << power for power in parser.parse_args().log2_sizes]
+def microseconds(name: str, size: int, threads: int) -> list[float]:
+    data = np.random.default_rng(0).standard_normal(size, np.float32)
+    data = np.exp(data) if name == "log" else data
     libraries = [isobit_library("cpu"), torch_libraries("cpu")[0]]
-    torch.set_num_threads(1)
+    contenders = [
+        (functools.partial(each.bind(functools.partial(call, name)), each.put(data)), each) for each in libraries
+    ]
+    torch.set_num_threads(threads)
+    with ib.options(threads=threads, jit="always"):
+        return [1e6 * seconds for seconds in median_seconds(contenders, calls=2**24 * threads // size, rounds=5)]
 
-    print(f"{ib.Device('cpu').description}; one thread; µs a call, isobit / PyTorch\n")
-    print("| function |" + "".join(f" n = {size:,} |" for size in sizes) + "\n|---|" + "---|" * len(sizes))
+
+def main() -> None:
+    cores = len(os.sched_getaffinity(0))
+    columns = [(1 << 14, 1), (1 << 16, 1), (1 << 18, 1), (cores << 16, cores)]
+    print(f"{ib.Device('cpu').description}; µs a call, isobit / PyTorch\n")
+    print("| elements, threads |" + "".join(f" {size:,}, {threads} |" for size, threads in columns))
+    print("|---|" + "---|" * len(columns))
     for name in ("exp", "log", "sin", "tanh", "erf"):
-        cells = [name]
-        for size in sizes:
-            data = np.random.default_rng(0).standard_normal(size, np.float32)
-            data = np.exp(data) if name == "log" else data
-            contenders = [
-                (functools.partial(each.bind(functools.partial(call, name)), each.put(data)), each)
-                for each in libraries
-            ]
-            with ib.options(threads=1, jit="always"):
-                ours, theirs = median_seconds(contenders, calls=2**25 // size, rounds=5)
-            cells.append(f"{ours * 1e6:.1f} / {theirs * 1e6:.1f}")
-        print("| " + " | ".join(cells) + " |", flush=True)
+        cells = ["{:.1f} / {:.1f}".format(*microseconds(name, *column)) for column in columns]
+        print("| " + " | ".join([name, *cells]) + " |", flush=True)
 
 
 if __name__ == "__main__":

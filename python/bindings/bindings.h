@@ -76,6 +76,9 @@ auto without_gil(const auto& work) {
 }  // namespace isobit::python
 
 template <>
+struct nanobind::detail::type_caster<isobit::Shape> : list_caster<isobit::Shape, std::int64_t> {};
+
+template <>
 struct nanobind::detail::type_caster<isobit::python::DTypeLike> {
   NB_TYPE_CASTER(isobit::python::DTypeLike, const_name<isobit::DType>())
 

@@ -40,8 +40,8 @@ struct Owners {
 /// The fraction of a device's memory that an array may take without being asked for.
 constexpr int spare_share = 64;
 
-std::vector<Inlined> survey(const Subgraph& graph) {
-  std::vector<Inlined> all(graph.size());
+SmallVector<Inlined> survey(const Subgraph& graph) {
+  SmallVector<Inlined> all(graph.size());
   for (const Node* node : graph.nodes()) {
     Inlined& own = all[node->number];
     own.repeats_work = node->is_op() && node->was_inlined;
@@ -71,12 +71,12 @@ std::vector<Inlined> survey(const Subgraph& graph) {
 
 Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targets, Keep keep) {
   const bool fuses = runtime::current_options().fusion.value_or(true);
-  const std::vector<Inlined> inlined = survey(graph);
-  std::vector<bool> is_wanted(graph.size(), false);
+  const SmallVector<Inlined> inlined = survey(graph);
+  SmallVector<bool> is_wanted(graph.size(), false);
   for (const Node* target : targets) is_wanted[target->number] = true;
-  std::vector<bool> is_boundary = is_wanted;
+  SmallVector<bool> is_boundary = is_wanted;
 
-  std::vector<Owners> owners(graph.size());
+  SmallVector<Owners> owners(graph.size());
   for (int number = graph.size() - 1; number >= 0; --number) {
     const Node& node = *graph.nodes()[number];
     if (!node.is_op()) continue;

@@ -11,9 +11,9 @@ namespace isobit::graph {
 /// Where inlining stops, by node number.
 struct Boundaries {
   /// Nodes computed once, as a member of some kernel. Any other op is computed afresh wherever it is used.
-  std::vector<bool> is_boundary;
+  SmallVector<bool> is_boundary;
   /// Those of them that are stored even if no other kernel reads them.
-  std::vector<bool> is_wanted;
+  SmallVector<bool> is_wanted;
 };
 
 Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targets, Keep keep);

@@ -25,8 +25,8 @@ bool is_free(const Step::Input& input, const runtime::Stream& stream) {
 
 }  // namespace
 
-std::vector<Donation> find_donations(const Step& step) {
-  std::vector<Donation> donations;
+SmallVector<Donation> find_donations(const Step& step) {
+  SmallVector<Donation> donations;
   if (kernels::reduces(step.problem.program)) return donations;
   for (int input = 0; input < length(step.inputs); ++input) {
     const Node& donor = *step.inputs[input].node;

@@ -15,6 +15,6 @@ struct Donation {
 };
 
 /// Finds outputs that can take over an input's buffer. The ports' offsets count from the start of their buffers.
-std::vector<Donation> find_donations(const Step& step);
+SmallVector<Donation> find_donations(const Step& step);
 
 }  // namespace isobit::graph

@@ -13,7 +13,7 @@ namespace {
 
 struct Prepared {
   kernels::Plan plan;
-  std::vector<runtime::Runnable> kernels;
+  SmallVector<runtime::Runnable> kernels;
 };
 
 /// Plans and compiles. A compiled kernel may allow smaller groups than its device does, and then the plan is made
@@ -43,9 +43,9 @@ void run(Step& step) {
   }
 
   // Whatever can fail comes before the first launch, since that may overwrite a donated input.
-  const std::vector<Donation> donations = find_donations(step);
+  const SmallVector<Donation> donations = find_donations(step);
   std::vector<std::shared_ptr<runtime::Buffer>> buffers(step.problem.buffer_count);
-  std::vector<int64_t> offsets(step.outputs.size(), 0);
+  SmallVector<int64_t> offsets(step.outputs.size(), 0);
   for (int input = 0; input < first_output; ++input) buffers[input] = step.inputs[input].node->buffer;
   for (const Donation& donation : donations) {
     buffers[first_output + donation.output] = buffers[donation.input];
@@ -63,7 +63,7 @@ void run(Step& step) {
 
   for (int i = 0; i < length(prepared.kernels); ++i) {
     const kernels::Launch& launch = prepared.plan.launches[i];
-    std::vector<runtime::BufferUse> uses(launch.buffers.size());
+    SmallVector<runtime::BufferUse> uses(launch.buffers.size());
     std::ranges::transform(launch.buffers, uses.begin(), [&](const kernels::BufferArgument& argument) {
       return runtime::BufferUse{buffers[argument.buffer].get(), argument.is_written};
     });
@@ -87,7 +87,7 @@ void run(Step& step) {
 void evaluate(std::span<Node* const> targets, Keep keep) {
   if (targets.empty()) return;
   const auto held = targets[0]->device.lock();
-  std::vector<Node*> pending;
+  SmallVector<Node*> pending;
   std::ranges::copy_if(targets, std::back_inserter(pending),
                        [](const Node* node) { return node->kind != Node::Kind::stored; });
   if (pending.empty()) return;

@@ -26,7 +26,7 @@ class Planner {
     for (Node* node : graph_.nodes()) {
       if (node->is_op() && !is_stored(*node)) plan.inlined.push_back(node);
     }
-    const std::vector<int> last_need = find_last_needs();
+    const SmallVector<int> last_need = find_last_needs();
     plan.steps.reserve(kernels_.size());
     for (Fused& fused : kernels_) {
       Step& step = plan.steps.emplace_back(add_stores(std::move(fused)));
@@ -74,7 +74,7 @@ class Planner {
   }
 
   bool join(Node& node, int kernel) {
-    std::vector<Node*> members;
+    SmallVector<Node*> members;
     for (const Fused::Member& member : kernels_[kernel].members) members.push_back(member.node);
     if (!runtime::current_options().fusion.value_or(true) || members[0]->stream != node.stream) return false;
     members.push_back(&node);
@@ -96,8 +96,8 @@ class Planner {
   }
 
   /// For each node, the kernel after which nothing refers to it.
-  std::vector<int> find_last_needs() const {
-    std::vector<int> last_need = last_reader_;
+  SmallVector<int> find_last_needs() const {
+    SmallVector<int> last_need = last_reader_;
     for (int number = graph_.size() - 1; number >= 0; --number) {
       const Node& node = *graph_.nodes()[number];
       if (graph_.is_held(node)) last_need[number] = std::numeric_limits<int>::max();
@@ -129,8 +129,8 @@ class Planner {
   Boundaries boundaries_;
   std::vector<Fused> kernels_;
   /// By node number: the kernel that computes it, and the last that loads it.
-  std::vector<int> producer_;
-  std::vector<int> last_reader_;
+  SmallVector<int> producer_;
+  SmallVector<int> last_reader_;
 };
 
 }  // namespace

@@ -23,14 +23,14 @@ struct Step {
   };
 
   kernels::Problem problem;
-  std::vector<Input> inputs;
-  std::vector<Node*> outputs;
+  SmallVector<Input> inputs;
+  SmallVector<Node*> outputs;
 };
 
 struct FusionPlan {
   std::vector<Step> steps;
   /// The ops that are computed but not stored.
-  std::vector<Node*> inlined;
+  SmallVector<Node*> inlined;
 };
 
 /// Groups what the pending `targets` need into kernels, in an order that can run. Changes nothing.

@@ -34,7 +34,7 @@ constexpr int most_reductions = 8;
 /// The axes that a kernel iterates over, in the order of its members' own.
 struct Space {
   Shape shape;
-  std::vector<bool> is_reduced;
+  SmallVector<bool> is_reduced;
 
   /// The index space of an op, without axes of size 1.
   static Space of(const Node& node) {
@@ -51,7 +51,7 @@ struct Space {
   void split(layout::Split where) {
     shape[where.axis] /= where.inner;
     shape.insert(shape.begin() + where.axis + 1, where.inner);
-    is_reduced.insert(is_reduced.begin() + where.axis, static_cast<bool>(is_reduced[where.axis]));
+    is_reduced.insert(is_reduced.begin() + where.axis, is_reduced[where.axis]);
   }
 
   /// The row-major positions of the elements, or of the results.
@@ -74,7 +74,7 @@ class Inliner {
  public:
   using Failure = std::variant<Obstacle, layout::Split>;
 
-  Inliner(std::span<Node* const> members, const std::vector<bool>& is_boundary, const Space& space)
+  Inliner(std::span<Node* const> members, const SmallVector<bool>& is_boundary, const Space& space)
       : members_(members), is_boundary_(is_boundary), space_(space), elements_(space.view(Stage::element)) {}
 
   std::optional<Failure> run() {
@@ -195,7 +195,7 @@ class Inliner {
   }
 
   std::span<Node* const> members_;
-  const std::vector<bool>& is_boundary_;
+  const SmallVector<bool>& is_boundary_;
   const Space& space_;
   View elements_;
   Fused fused_;
@@ -218,7 +218,7 @@ std::optional<Space> common_space(std::span<Node* const> members) {
 
 }  // namespace
 
-std::variant<Fused, Obstacle> inline_members(std::span<Node* const> members, const std::vector<bool>& is_boundary) {
+std::variant<Fused, Obstacle> inline_members(std::span<Node* const> members, const SmallVector<bool>& is_boundary) {
   std::optional<Space> space = common_space(members);
   if (!space) return Obstacle{};
   // An axis that a reshape has joined is split again where an operand does not walk it as one.

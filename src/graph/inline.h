@@ -20,7 +20,7 @@ struct Fused {
 
   kernels::Problem problem;
   /// The nodes that it loads, by buffer number.
-  std::vector<Node*> inputs;
+  SmallVector<Node*> inputs;
   /// The nodes that it computes and can store.
   std::vector<Member> members;
 };
@@ -32,6 +32,6 @@ struct Obstacle {
 
 /// Computes `members`, given operands first, in one kernel. Their operands are inlined, views and all, down to nodes
 /// that are stored or whose number is marked in `is_boundary`.
-std::variant<Fused, Obstacle> inline_members(std::span<Node* const> members, const std::vector<bool>& is_boundary);
+std::variant<Fused, Obstacle> inline_members(std::span<Node* const> members, const SmallVector<bool>& is_boundary);
 
 }  // namespace isobit::graph

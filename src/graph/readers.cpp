@@ -59,7 +59,7 @@ void run_readers_before_update(const std::shared_ptr<Node>& old, Node& replaceme
   if (old->buffer == nullptr || other_holders(old) > 0) return;
 
   const std::vector<std::shared_ptr<Node>> readers = held_dependents(*old, Subgraph(std::array{&replacement}));
-  std::vector<Node*> targets;
+  SmallVector<Node*> targets;
   for (const std::shared_ptr<Node>& reader : readers) {
     // Storing something larger would cost more memory than the update saves.
     if (reader->size * itemsize(reader->dtype) > old->buffer->bytes()) return;

@@ -57,7 +57,7 @@ void bound_needs(Node& node) {
   const Subgraph graph(std::array{&node});
   node.pending_ops = static_cast<int>(std::ranges::count_if(graph.nodes(), &Node::is_op));
   if (node.pending_ops <= most_pending_ops && !hoards_memory(graph, byte_budget)) return;
-  std::vector<Node*> operands;
+  SmallVector<Node*> operands;
   for (const Ref& operand : node.operands) {
     if (operand.node->is_op()) operands.push_back(operand.node.get());
   }

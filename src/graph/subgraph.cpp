@@ -3,9 +3,6 @@
 namespace isobit::graph {
 
 Subgraph::Subgraph(std::span<Node* const> roots) {
-  constexpr std::size_t usual_size = 16;
-  nodes_.reserve(usual_size);
-  outside_references_.reserve(usual_size);
   for (Node* root : roots) visit(*root, 0);
   for (const Node* root : roots) outside_references_[root->number] = 1;
 }

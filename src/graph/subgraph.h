@@ -13,7 +13,7 @@ class Subgraph {
  public:
   explicit Subgraph(std::span<Node* const> roots);
 
-  const std::vector<Node*>& nodes() const { return nodes_; }
+  const SmallVector<Node*>& nodes() const { return nodes_; }
   int size() const { return length(nodes_); }
 
   bool contains(const Node& node) const {
@@ -26,8 +26,8 @@ class Subgraph {
  private:
   void visit(Node& node, long references);
 
-  std::vector<Node*> nodes_;
-  std::vector<long> outside_references_;
+  SmallVector<Node*> nodes_;
+  SmallVector<long> outside_references_;
 };
 
 }  // namespace isobit::graph

@@ -15,7 +15,7 @@ DType stored_dtype(DType dtype) { return dtype == bool_ ? uint8 : dtype; }
 
 }  // namespace
 
-std::vector<uint64_t> launch_words(const Problem& problem, const std::vector<int64_t>& parameters) {
+std::vector<uint64_t> launch_words(const Problem& problem, const SmallVector<int64_t>& parameters) {
   std::vector<uint64_t> words;
   words.reserve((problem.ports.size() + 1) * (problem.shape.size() + 1) + problem.scalars.size() + parameters.size());
   const auto append = [&](const auto& more) { words.insert(words.end(), more.begin(), more.end()); };

@@ -26,7 +26,7 @@ using TermValues = std::vector<Number>;
 using Totals = std::vector<Value>;
 
 /// The words of a launch, in the order that `Body` reads them.
-std::vector<uint64_t> launch_words(const Problem& problem, const std::vector<int64_t>& parameters);
+std::vector<uint64_t> launch_words(const Problem& problem, const SmallVector<int64_t>& parameters);
 
 /// Builds a program's arithmetic and memory accesses wherever a strategy asks for them.
 class Body {

@@ -74,7 +74,7 @@ Choice choose_reduction(Problem& problem, const Target& target) {
 }
 
 /// Makes `problem` store each segment's totals in place of its results. Returns the problem that reduces those.
-Problem split_off_rest(Problem& problem, const Choice& choice, std::vector<int64_t>& temporaries) {
+Problem split_off_rest(Problem& problem, const Choice& choice, SmallVector<int64_t>& temporaries) {
   // Lay the totals out so that this launch writes them, and the next reads them, contiguously.
   const bool segments_are_inner = choice.schedule.axis >= problem.kept_rank;
   const Shape kept(problem.shape.begin(), problem.shape.begin() + problem.kept_rank);
@@ -87,7 +87,7 @@ Problem split_off_rest(Problem& problem, const Choice& choice, std::vector<int64
   rest.shape.resize(problem.rank(), 1);
   rest.shape.back() = choice.segments;
   const int count = length(problem.program);
-  std::vector<int> renamed(count);
+  SmallVector<int> renamed(count);
   for (int id = 0; id < count; ++id) {
     const Term term = problem.program[id];
     if (term.stage == Stage::element) continue;
@@ -114,8 +114,8 @@ bool fits_32_bits(const Problem& problem) {
   return layout::element_count(problem.shape) < limit && std::ranges::all_of(problem.ports, fits);
 }
 
-std::vector<Access> classify_ports(const Problem& problem, const Schedule& schedule, const Target& target) {
-  std::vector<Access> classes(problem.ports.size());
+SmallVector<Access> classify_ports(const Problem& problem, const Schedule& schedule, const Target& target) {
+  SmallVector<Access> classes(problem.ports.size());
   int transposed = 0;
   for (const Term& term : problem.program) {
     if (!term.has_port()) continue;
@@ -150,8 +150,7 @@ Launch make_launch(Problem problem, Choice choice, const Target& target) {
   schedule.index_dtype = target.family == Target::Family::gpu && fits_32_bits(problem) ? int32 : int64;
   schedule.access = classify_ports(problem, schedule, target);
 
-  std::vector<BufferArgument> buffers;
-  buffers.reserve(problem.ports.size());
+  SmallVector<BufferArgument> buffers;
   for (const Term& term : problem.program) {
     if (term.touches_memory()) buffers.push_back({problem.ports[term.slot].buffer, term.kind == Term::Kind::store});
   }
@@ -161,7 +160,10 @@ Launch make_launch(Problem problem, Choice choice, const Target& target) {
 }
 
 void append_bytes(std::string& key, const auto&... fields) {
-  (key.append(reinterpret_cast<const char*>(&fields), sizeof fields), ...);
+  std::array<char, (sizeof fields + ...)> bytes;
+  char* next = bytes.data();
+  ((next = std::copy_n(reinterpret_cast<const char*>(&fields), sizeof fields, next)), ...);
+  key.append(bytes.data(), bytes.size());
 }
 
 }  // namespace

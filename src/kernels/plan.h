@@ -17,7 +17,7 @@ struct Launch {
   Program program;
   Schedule schedule;
   int64_t groups;
-  std::vector<BufferArgument> buffers;
+  SmallVector<BufferArgument> buffers;
   std::vector<uint64_t> words;
   /// Roughly, in instructions.
   double work;
@@ -30,7 +30,7 @@ struct Launch {
 struct Plan {
   std::vector<Launch> launches;
   /// The sizes in bytes of buffers for partial totals, which are numbered after the problem's own.
-  std::vector<int64_t> temporaries;
+  SmallVector<int64_t> temporaries;
 };
 
 /// Chooses how to run a problem that has at least one element. No choice changes a bit of the results.

@@ -31,7 +31,9 @@ int Problem::add(Term term) {
 }
 
 int Problem::add(Term term, Port port) {
+  constexpr std::size_t usual_ports = 4;
   term.slot = length(ports);
+  ports.reserve(usual_ports);
   ports.push_back(std::move(port));
   return add(term);
 }
@@ -57,7 +59,7 @@ void Problem::move_axis(int from, int to) {
 }
 
 void Problem::merge_axes() {
-  std::vector<Strides*> strides(ports.size());
+  SmallVector<Strides*> strides(ports.size());
   std::ranges::transform(ports, strides.begin(), [](Port& port) { return &port.strides; });
   const auto insert_unit_axis = [&](int axis) {
     shape.insert(shape.begin() + axis, 1);
@@ -68,7 +70,7 @@ void Problem::merge_axes() {
   if (kept_rank == 0) insert_unit_axis(kept_rank++);
 }
 
-int Problem::copy_term(const Problem& source, int id, const std::vector<int>& renamed) {
+int Problem::copy_term(const Problem& source, int id, const SmallVector<int>& renamed) {
   Term term = source.program[id];
   for (int& operand : term.operands) operand = operand < 0 ? operand : renamed[operand];
   if (term.has_port()) return add(term, source.ports[term.slot]);
@@ -76,7 +78,7 @@ int Problem::copy_term(const Problem& source, int id, const std::vector<int>& re
 }
 
 void Problem::keep_stores(const std::function<bool(int)>& is_kept) {
-  std::vector<bool> live(program.size(), false);
+  SmallVector<bool> live(program.size(), false);
   for (int id = length(program) - 1; id >= 0; --id) {
     if (program[id].kind == Term::Kind::store) live[id] = is_kept(id);
     for (const int operand : program[id].operands) {
@@ -84,7 +86,7 @@ void Problem::keep_stores(const std::function<bool(int)>& is_kept) {
     }
   }
   Problem pruned{.shape = shape, .kept_rank = kept_rank, .buffer_count = buffer_count};
-  std::vector<int> renamed(program.size());
+  SmallVector<int> renamed(program.size());
   for (int id = 0; id < length(program); ++id) {
     if (live[id]) renamed[id] = pruned.copy_term(*this, id, renamed);
   }

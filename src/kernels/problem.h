@@ -38,7 +38,7 @@ struct Term {
   bool has_port() const { return touches_memory() || kind == Kind::position; }
   bool touches_memory() const { return kind == Kind::load || kind == Kind::store; }
 };
-using Program = std::vector<Term>;
+using Program = SmallVector<Term>;
 
 /// Where a term finds its element: offset + Σ index · stride, over the problem's axes.
 struct Port {
@@ -55,7 +55,7 @@ struct Problem {
   Shape shape{};
   int kept_rank = 0;
   std::vector<Port> ports{};
-  std::vector<uint64_t> scalars{};
+  SmallVector<uint64_t> scalars{};
   int buffer_count = 0;
 
   int rank() const { return length(shape); }
@@ -70,7 +70,7 @@ struct Problem {
   int add(Term term, uint64_t scalar);
   int add(Term term);
   /// Appends a term of another problem, whose operands are here under the `renamed` numbers.
-  int copy_term(const Problem& source, int id, const std::vector<int>& renamed);
+  int copy_term(const Problem& source, int id, const SmallVector<int>& renamed);
 
   void permute(const Axes& order);
   void move_axis(int from, int to);

@@ -58,7 +58,7 @@ struct Schedule {
   int team_rows = 1;
 
   /// By port.
-  std::vector<Access> access{};
+  SmallVector<Access> access{};
 };
 
 /// A strategy's decisions for one problem.
@@ -66,7 +66,7 @@ struct Choice {
   Schedule schedule;
   int64_t groups = 0;
   /// Passed at launch; see Body::parameter.
-  std::vector<int64_t> parameters{};
+  SmallVector<int64_t> parameters{};
   /// Above 1, the reduced elements are cut into this many aligned power-of-two runs, which are subtrees. The kernel
   /// stores each run's total, and another launch reduces those.
   int64_t segments = 1;

@@ -89,8 +89,8 @@ bool same_steps(const Shape& shape, const Strides& a, const Strides& b) {
   return true;
 }
 
-std::vector<int64_t> permuted(const std::vector<int64_t>& values, const Axes& order) {
-  std::vector<int64_t> result(order.size());
+SmallVector<int64_t> permuted(const SmallVector<int64_t>& values, const Axes& order) {
+  SmallVector<int64_t> result(order.size());
   std::ranges::transform(order, result.begin(), [&](int64_t axis) { return values[axis]; });
   return result;
 }

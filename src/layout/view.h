@@ -37,7 +37,7 @@ struct View {
 bool same_steps(const Shape& shape, const Strides& a, const Strides& b);
 
 /// `values[order[0]], values[order[1]], ...`
-std::vector<int64_t> permuted(const std::vector<int64_t>& values, const Axes& order);
+SmallVector<int64_t> permuted(const SmallVector<int64_t>& values, const Axes& order);
 
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);
 /// `shape` must be one that the view broadcasts to.

@@ -15,8 +15,8 @@ namespace isobit {
 namespace {
 
 /// The nodes of the arrays that have elements, a list for each device.
-std::vector<std::vector<graph::Node*>> nodes_by_device(const std::vector<Array>& arrays) {
-  std::vector<std::vector<graph::Node*>> lists;
+std::vector<SmallVector<graph::Node*>> nodes_by_device(const std::vector<Array>& arrays) {
+  std::vector<SmallVector<graph::Node*>> lists;
   for (const Array& x : arrays) {
     if (x.size() == 0) continue;
     graph::Node* node = x.impl().node.get();
@@ -37,7 +37,7 @@ Explanation explain(const std::vector<Array>& arrays) {
   for (auto& nodes : nodes_by_device(arrays)) {
     runtime::Device& device = nodes[0]->device;
     const auto held = device.lock();
-    std::erase_if(nodes, [](const graph::Node* node) { return node->kind == graph::Node::Kind::stored; });
+    nodes.erase(std::ranges::remove(nodes, graph::Node::Kind::stored, &graph::Node::kind).begin(), nodes.end());
     for (graph::Step& step : graph::fuse(nodes, graph::Keep::reused).steps) {
       step.problem.merge_axes();
       KernelInfo& info =

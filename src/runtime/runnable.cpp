@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "driver/thread_pool.h"
+#include "isobit/small_vector.h"
 #include "runtime/counters.h"
 #include "runtime/options.h"
 
@@ -15,7 +16,7 @@ void Runnable::launch(Stream& stream, int64_t groups, std::span<const BufferUse>
   for (const BufferUse& use : buffers) use.buffer->before_access(stream, use.writes);
   const int threads = current_options().threads.value_or(std::numeric_limits<int>::max());
   if (module != nullptr) {
-    std::vector<driver::Memory> memories(buffers.size());
+    SmallVector<driver::Memory> memories(buffers.size());
     std::ranges::transform(buffers, memories.begin(), [](const BufferUse& use) { return use.buffer->memory(); });
     module->launch({stream.queue(), groups, group_size(), memories, words, threads});
   } else {

@@ -10,7 +10,7 @@ import golden
 import numpy as np
 import pytest
 import reference
-from support import COMPLEX, FLOATS, HALVES, assert_all_same_bits, assert_same_bits, edge_values, ib_dtype
+from support import COMPLEX, FLOATS, HALVES, assert_all_same_bits, assert_same_bits, edge_values
 
 import isobit as ib
 
@@ -130,6 +130,14 @@ def test_a_rare_neighbour_changes_nothing(device, dtype):
         assert_same_bits(np.asarray(beside)[kept], np.asarray(alone)[kept])
 
 
+@pytest.mark.parametrize("dtype", FLOATS[1:], ids=str)
+def test_a_size_at_which_a_thread_takes_several_vectors(compiled_device, dtype):
+    values = golden.operand(0, dtype)
+    expected = np.asarray(ib.nn.gelu(ib.sin(ib.asarray(values, device="interp"))))
+    x = ib.asarray(np.resize(values, 2**22 + 1237), device=compiled_device)
+    assert_same_bits(ib.nn.gelu(ib.sin(x)), np.resize(expected, x.shape))
+
+
 @pytest.mark.parametrize("dtype", [*WIDE_FLOATS, *COMPLEX], ids=str)
 def test_a_functions_nan_is_canonical_when_fused(dtype):
     """These ops show every bit of a NaN, and must see the same ones as when it is stored first."""
@@ -139,7 +147,7 @@ def test_a_functions_nan_is_canonical_when_fused(dtype):
     expected = {
         name: reference.apply("negative", reference.canonical(y)) for name, y in zip(names, results, strict=True)
     }
-    x = ib.asarray(x, dtype=ib_dtype(dtype), device="cpu")
+    x = x.to_device("cpu")
     assert_all_same_bits(
         {name: (-getattr(ib, name)(*[x, x[::-1]][: golden.arity(name)]), expected[name]) for name in names}
     )
