@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from libraries import Library
@@ -12,7 +12,7 @@ Timed = tuple[Callable[[], Any], Library]
 HOPELESS_SECONDS = 0.25
 
 
-def median_seconds(contenders: list[Timed], calls: int, rounds: int) -> list[float]:
+def median_seconds(contenders: Sequence[Timed], calls: int, rounds: int) -> list[float]:
     """Contenders take turns, so that a drift in the machine's speed touches them all."""
 
     def seconds_per_call(launch: Callable[[], Any], library: Library, count: int) -> float:

@@ -23,7 +23,8 @@ LAYERS = {
     "io": ["ops"],
 }
 # The layer that implements each public header. Any other belongs to ops.
-PUBLIC_HEADERS = {"dtype.h": "base", "error.h": "base", "scalar.h": "base", "shape.h": "base", "device.h": "runtime"}
+PUBLIC_HEADERS = dict.fromkeys(["dtype.h", "error.h", "scalar.h", "shape.h", "small_vector.h"], "base")
+PUBLIC_HEADERS["device.h"] = "runtime"
 ABOVE_BACK_ENDS = {"math", "passes", "kernels", "graph", "ops", "io"}
 
 
