@@ -51,8 +51,9 @@ inline Array empty_like(const Array& x, const Placement& placement = {}) { retur
 Array arange(Scalar start, Scalar stop, Scalar step = 1, const Placement& placement = {});
 inline Array arange(Scalar stop, const Placement& placement = {}) { return arange(0, stop, 1, placement); }
 
-/// `count` evenly spaced values, computed in float64 and rounded to the dtype.
-Array linspace(double start, double stop, std::int64_t count, bool endpoint = true, const Placement& placement = {});
+/// `count` evenly spaced values, computed in float64 and rounded to the dtype: by default float32, or complex64.
+Array linspace(const Scalar& start, const Scalar& stop, std::int64_t count, bool endpoint = true,
+               const Placement& placement = {});
 
 /// Ones on the k-th diagonal, zeros elsewhere.
 Array eye(std::int64_t rows, std::optional<std::int64_t> columns = {}, std::int64_t k = 0,

@@ -111,7 +111,7 @@ inline Array pow(const Operand& a, const Operand& b) { return detail::apply("pow
 inline Array remainder(const Operand& a, const Operand& b) { return detail::apply("remainder", {a, b}); }
 inline Array subtract(const Operand& a, const Operand& b) { return detail::apply("subtract", {a, b}); }
 
-/// maximum(minimum(x, max), min). Either bound may be left out.
+/// maximum(minimum(x, max), min), in the dtype of `x` unless a bound is of a higher kind. Either may be left out.
 Array clip(const Array& x, const std::optional<Operand>& min = {}, const std::optional<Operand>& max = {});
 
 /// a·b + c, rounded once.

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <initializer_list>
 #include <iterator>
 #include <memory>
+#include <stdexcept>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -50,6 +52,8 @@ class SmallVector {
     return *this;
   }
 
+  operator std::vector<T>() const { return {begin(), end()}; }
+
   bool empty() const { return size_ == 0; }
   std::size_t size() const { return size_; }
   T* data() { return data_; }
@@ -64,6 +68,10 @@ class SmallVector {
   auto rend() const { return std::reverse_iterator(begin()); }
   T& operator[](std::size_t i) { return data_[i]; }
   const T& operator[](std::size_t i) const { return data_[i]; }
+  T at(std::size_t i) const {
+    if (i >= size_) throw std::out_of_range("at: the index is past the end");
+    return data_[i];
+  }
   T& front() { return data_[0]; }
   const T& front() const { return data_[0]; }
   T& back() { return data_[size_ - 1]; }
@@ -103,10 +111,13 @@ class SmallVector {
   void erase(T* at) { erase(at, at + 1); }
 
   friend bool operator==(const SmallVector& a, const SmallVector& b) { return std::ranges::equal(a, b); }
+  friend bool operator<(const SmallVector& a, const SmallVector& b) {
+    return std::ranges::lexicographical_compare(a, b);
+  }
 
  private:
   struct alignas(T) Storage {
-    std::byte bytes[inline_capacity * sizeof(T)];
+    std::array<std::byte, inline_capacity * sizeof(T)> bytes;
   };
 
   T* inline_data() { return reinterpret_cast<T*>(&storage_); }

@@ -28,6 +28,7 @@ std::optional<Scalar> to_builtin_scalar(nb::handle object) {
 
 }  // namespace
 
+template <>
 DTypeLike::operator DType() const {
   if (DType dtype{}; nb::try_cast(object, dtype, false)) return dtype;
   throw TypeError(std::string(nb::repr(object).c_str()) + " is not an isobit dtype; use one such as isobit.float32");

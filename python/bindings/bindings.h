@@ -37,11 +37,15 @@ inline std::optional<Device> to_device(const std::optional<DeviceLike>& device) 
   return device ? std::optional(to_device(*device)) : std::nullopt;
 }
 
-/// Whatever was passed for a dtype. Converting it late gives a better error than a failed overload does.
-struct DTypeLike {
+/// Whatever was passed for a T. Converting it late gives a better error than a failed overload does.
+template <class T>
+struct Late {
   nb::handle object;
-  operator DType() const;
+  operator T() const;
 };
+using DTypeLike = Late<DType>;
+template <>
+DTypeLike::operator DType() const;
 using MaybeDType = std::optional<DTypeLike>;
 using MaybeDevice = std::optional<DeviceLike>;
 
@@ -78,9 +82,9 @@ auto without_gil(const auto& work) {
 template <>
 struct nanobind::detail::type_caster<isobit::Shape> : list_caster<isobit::Shape, std::int64_t> {};
 
-template <>
-struct nanobind::detail::type_caster<isobit::python::DTypeLike> {
-  NB_TYPE_CASTER(isobit::python::DTypeLike, const_name<isobit::DType>())
+template <class Meant>
+struct nanobind::detail::type_caster<isobit::python::Late<Meant>> {
+  NB_TYPE_CASTER(isobit::python::Late<Meant>, const_name<Meant>())
 
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     value.object = source;

@@ -98,9 +98,8 @@ void bind_creation(nb::module_& module) {
       "n_rows"_a, "n_cols"_a = nb::none(), "k"_a = 0);
   module.def(
       "linspace",
-      [](double start, double stop, std::int64_t count, MaybeDType dtype, const MaybeDevice& device, bool endpoint) {
-        return linspace(start, stop, count, endpoint, {dtype, to_device(device)});
-      },
+      [](const Scalar& start, const Scalar& stop, std::int64_t count, MaybeDType dtype, const MaybeDevice& device,
+         bool endpoint) { return linspace(start, stop, count, endpoint, {dtype, to_device(device)}); },
       "start"_a, "stop"_a, "num"_a, nb::kw_only(), "dtype"_a = nb::none(), "device"_a = nb::none(), "endpoint"_a = true,
       "num evenly spaced values.");
 }

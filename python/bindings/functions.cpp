@@ -28,7 +28,7 @@ void bind_elementwise(nb::module_& module) {
     if (info.arity == 3) module.def(op, [op](In a, In b, In c) { return detail::apply(op, {a, b, c}); }, info.summary);
   }
   module.def("clip", &clip, "x"_a, "min"_a = nb::none(), "max"_a = nb::none(),
-             "maximum(minimum(x, max), min). Either bound may be left out.");
+             "maximum(minimum(x, max), min), in the dtype of x unless a bound is of a higher kind.");
   module.def("_gelu", [](const Array& x, bool by_tanh) {
     return nn::gelu(x, by_tanh ? nn::Approximate::tanh : nn::Approximate::none);
   });

@@ -1,34 +1,69 @@
 #include "bindings.h"
 
-// isobit/random.py gives these their public names and signatures.
 namespace isobit::python {
+namespace {
+
+/// Holds the functions of isobit/random.py.
+struct Random {};
+
+using Key = Late<Array>;
+
+Array to_key(const char* op, Key key) {
+  if (nb::isinstance<Array>(key.object)) return nb::cast<Array>(key.object);
+  throw TypeError(std::string(op) + ": the first argument is a key, not " + nb::inst_name(key.object).c_str() +
+                  "; make one with random.key(seed)");
+}
+
+/// Binds a function with the keywords of `random::Draw` after its own arguments.
+void bind_draw(nb::class_<Random>& holder, const char* name, const char* summary, auto draw, const auto&... arguments) {
+  holder.def_static(name, draw, summary, "key"_a, arguments..., "dtype"_a = nb::none(), "device"_a = nb::none(),
+                    "offset"_a = 0);
+}
+
+}  // namespace
 
 void bind_random(nb::module_& module) {
-  nb::class_<random::Draw>(module, "_Draw")
-      .def(
-          "__init__",
-          [](random::Draw* self, MaybeDType dtype, const MaybeDevice& device, std::int64_t offset) {
-            new (self) random::Draw{dtype, to_device(device), offset};
-          },
-          "dtype"_a.none(), "device"_a.none(), "offset"_a);
-  module.def(
-      "_key", [](const Scalar& seed, const MaybeDevice& device) { return random::key(seed, to_device(device)); },
-      "seed"_a, "device"_a.none());
-  module.def("_split", [](const Array& key, std::int64_t count, std::int64_t offset) {
-    return without_gil([=] { return random::split(key, count, offset); });
-  });
+  using Offset = std::int64_t;
+  nb::class_<Random> holder(module, "_Random");
+  holder.def_static(
+      "key", [](const Scalar& seed, const MaybeDevice& device) { return random::key(seed, to_device(device)); },
+      "seed"_a, nb::kw_only(), "device"_a = nb::none(),
+      "The key with the bits of an integer from -2**63 to 2**64 - 1.");
+  holder.def_static(
+      "split",
+      [](Key key, std::int64_t count, Offset offset) {
+        return without_gil([=, parent = to_key("split", key)] { return random::split(parent, count, offset); });
+      },
+      "key"_a, "num"_a = 2, nb::kw_only(), "offset"_a = 0,
+      "`num` new keys, along a last axis. They are independent of each other, and of what `key` itself draws.");
 
-  using Key = const Array&;
-  using Draw = const random::Draw&;
-  module.def("_bits", [](Key key, const Sizes& shape, Draw draw) { return random::bits(key, to_shape(shape), draw); });
-  module.def("_normal",
-             [](Key key, const Sizes& shape, Draw draw) { return random::normal(key, to_shape(shape), draw); });
-  module.def("_uniform", [](Key key, const Sizes& shape, double low, double high, Draw draw) {
-    return random::uniform(key, to_shape(shape), low, high, draw);
-  });
-  module.def("_integers", [](Key key, const Scalar& low, const Scalar& high, const Sizes& shape, Draw draw) {
-    return random::integers(key, low, high, to_shape(shape), draw);
-  });
+  bind_draw(
+      holder, "bits", "Unsigned integers with every bit random; uint32 by default.",
+      [](Key key, const Sizes& shape, MaybeDType dtype, const MaybeDevice& device, Offset offset) {
+        return random::bits(to_key("bits", key), to_shape(shape), {dtype, to_device(device), offset});
+      },
+      "shape"_a = nb::tuple(), nb::kw_only());
+  bind_draw(
+      holder, "normal", "Floats with mean 0 and variance 1; float32 by default.",
+      [](Key key, const Sizes& shape, MaybeDType dtype, const MaybeDevice& device, Offset offset) {
+        return random::normal(to_key("normal", key), to_shape(shape), {dtype, to_device(device), offset});
+      },
+      "shape"_a = nb::tuple(), nb::kw_only());
+  bind_draw(
+      holder, "uniform", "Floats in [low, high); float32 by default.",
+      [](Key key, const Sizes& shape, double low, double high, MaybeDType dtype, const MaybeDevice& device,
+         Offset offset) {
+        return random::uniform(to_key("uniform", key), to_shape(shape), low, high, {dtype, to_device(device), offset});
+      },
+      "shape"_a = nb::tuple(), nb::kw_only(), "low"_a = 0.0, "high"_a = 1.0);
+  bind_draw(
+      holder, "integers", "Integers in [low, high); int64 by default. The dtype has no say in their values.",
+      [](Key key, const Scalar& low, const Scalar& high, const Sizes& shape, MaybeDType dtype,
+         const MaybeDevice& device, Offset offset) {
+        return random::integers(to_key("integers", key), low, high, to_shape(shape),
+                                {dtype, to_device(device), offset});
+      },
+      "low"_a, "high"_a, "shape"_a = nb::tuple(), nb::kw_only());
 }
 
 }  // namespace isobit::python

@@ -22,6 +22,14 @@ struct Inlined {
   bool follows_reduction = false;
 
   bool is_heavy() const { return reads > most_reads || cost > most_cost; }
+
+  /// Whether computing its `size` elements `uses` times in all would waste more than a launch of its own costs.
+  bool is_wasteful(int64_t size, int64_t uses) const {
+    constexpr int least_cost = 20;
+    constexpr int least_repeats = 8;
+    constexpr int64_t launch_cost = 1 << 21;
+    return cost >= least_cost && uses / least_repeats >= size && uses * cost >= launch_cost;
+  }
 };
 
 /// The first few boundaries that would each inline a node.
@@ -39,6 +47,18 @@ struct Owners {
 
 /// The fraction of a device's memory that an array may take without being asked for.
 constexpr int spare_share = 64;
+
+/// A generated or broadcast array can be far larger than memory, and then it is never stored unasked.
+bool is_affordable(const Node& node, const Inlined& inlined) {
+  return node.size <= inlined.largest_input || node.size * itemsize(node.dtype) <= node.device.capacity() / spare_share;
+}
+
+/// Whether an operand is computed once, before it is broadcast. What follows a reduction is, in the reduction's kernel.
+bool is_computed_before_spreading(const Ref& operand, const Inlined& inlined) {
+  if (!operand.view.is_broadcast()) return false;
+  return inlined.follows_reduction ||
+         (inlined.is_wasteful(operand.node->size, operand.view.size()) && is_affordable(*operand.node, inlined));
+}
 
 SmallVector<Inlined> survey(const Subgraph& graph) {
   SmallVector<Inlined> all(graph.size());
@@ -81,12 +101,9 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
     const Node& node = *graph.nodes()[number];
     if (!node.is_op()) continue;
     const Inlined& own = inlined[number];
-    // A generated or broadcast array can be far larger than memory, and then it is never stored unasked.
-    const bool is_affordable =
-        node.size <= own.largest_input || node.size * itemsize(node.dtype) <= node.device.capacity() / spare_share;
-    const bool is_worth_keeping =
-        own.follows_reduction || (is_affordable && (keep == Keep::all_held || own.repeats_work));
-    const bool is_worth_sharing = is_affordable && owners[number].count > (own.is_heavy() ? 1 : 2);
+    const bool can_store = is_affordable(node, own);
+    const bool is_worth_keeping = own.follows_reduction || (can_store && (keep == Keep::all_held || own.repeats_work));
+    const bool is_worth_sharing = can_store && owners[number].count > (own.is_heavy() ? 1 : 2);
     if (!fuses || (graph.is_held(node) && is_worth_keeping)) is_wanted[number] = true;
     if (is_wanted[number] || node.kind == Node::Kind::reduce || is_worth_sharing) is_boundary[number] = true;
 
@@ -95,9 +112,8 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
       const Node& below = *operand.node;
       if (!below.is_op()) continue;
       owners[below.number].add(owners[number]);
-      // What follows a reduction is computed once a result, in the reduction's kernel, before it is broadcast.
-      const bool is_spread_result = inlined[below.number].follows_reduction && operand.view.is_broadcast();
-      if (below.stream != node.stream || is_spread_result) is_boundary[below.number] = true;
+      if (below.stream != node.stream || is_computed_before_spreading(operand, inlined[below.number]))
+        is_boundary[below.number] = true;
     }
   }
   return {std::move(is_boundary), std::move(is_wanted)};

@@ -116,14 +116,22 @@ Array arange(Scalar start, Scalar stop, Scalar step, const Placement& placement)
   return astype(index * step + start, dtype);
 }
 
-Array linspace(double start, double stop, int64_t count, bool endpoint, const Placement& placement) {
+Array linspace(const Scalar& start, const Scalar& stop, int64_t count, bool endpoint, const Placement& placement) {
   const platform::DefaultFloatMode float_mode;
+  const DType natural = promote(promote(float32, start), stop);
+  const DType dtype = placement.dtype.value_or(natural);
+  ops::check_cast("linspace", natural, dtype);
   const Array index = positions("linspace", count, placement);
   const int64_t intervals = endpoint ? count - 1 : count;
-  const Array values =
-      astype(index, float64) * (intervals > 0 ? (stop - start) / static_cast<double>(intervals) : 0.0) + start;
-  return astype(endpoint && count > 1 ? where(index == count - 1, stop, values) : values,
-                placement.dtype.value_or(float32));
+  const auto part = [&](int number) {
+    const double first = decode_float(encode_parts("linspace", start, complex128)[number], float64);
+    const double last = decode_float(encode_parts("linspace", stop, complex128)[number], float64);
+    const Array values =
+        astype(index, float64) * (intervals > 0 ? (last - first) / static_cast<double>(intervals) : 0.0) + first;
+    return endpoint && count > 1 ? where(index == count - 1, last, values) : values;
+  };
+  if (!is_complex(natural)) return astype(part(0), dtype);
+  return astype(Array(graph::apply(math::complex_op, {part(0).impl(), part(1).impl()}, complex128)), dtype);
 }
 
 Array eye(int64_t rows, std::optional<int64_t> columns, int64_t k, const Placement& placement) {

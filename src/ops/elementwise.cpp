@@ -152,7 +152,9 @@ Array clip(const Array& x, const std::optional<Operand>& min, const std::optiona
   static const ElementwiseOp at_most = renamed("minimum");
   static const ElementwiseOp at_least = renamed("maximum");
   const Array capped = isobit::apply(at_most, std::array<Operand, 2>{x, max.value_or(x)});
-  return min ? isobit::apply(at_least, std::array<Operand, 2>{capped, *min}) : capped;
+  const Array clipped = min ? isobit::apply(at_least, std::array<Operand, 2>{capped, *min}) : capped;
+  const bool is_same_kind = is_float(x.dtype()) || (is_integer(x.dtype()) && is_integer(clipped.dtype()));
+  return is_same_kind ? astype(clipped, x.dtype()) : clipped;
 }
 
 }  // namespace isobit

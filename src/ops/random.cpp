@@ -51,8 +51,8 @@ Array generate(const ElementwiseOp& op, const Array& keys, const Shape& shape, c
   ops::check_shape(op.name, whole);
   const int64_t size = layout::element_count(shape);
   require(draw.offset >= 0 && draw.offset <= index_limit - size,
-          "{}: {} values from offset {} do not lie within the first 2^62; split the key for more", op.name, size,
-          draw.offset);
+          "{}: {} values from offset {} do not lie within indices 0 to 2^62; use another offset, or a new key", op.name,
+          size, draw.offset);
 
   const Device device = draw.device.value_or(keys.device());
   if (layout::element_count(whole) == 0) return zeros(whole, {dtype, device});
@@ -78,7 +78,7 @@ __int128 exact_integer(std::string_view op, std::string_view what, const Scalar&
                      op, what);
   const auto* big = std::get_if<Scalar::BigInteger>(&scalar.value());
   require<OverflowError>(big == nullptr, "{}: {} must lie from -2^63 to 2^64 - 1, and {} does not", op, what,
-                         big ? big->nearest : 0);
+                         big != nullptr ? big->nearest : 0);
   if (const auto* integer = std::get_if<int64_t>(&scalar.value())) return *integer;
   return encode(op, scalar, uint64);
 }
@@ -113,7 +113,7 @@ Array uniform(const Array& key, const Shape& shape, double low, double high, con
   require(width > 0 && std::isfinite(width), "uniform: from {} to {} is no range of a finite, positive width in {}",
           low, high, dtype);
 
-  const Array fraction = generate(wide == float64 ? uniform64_op : uniform32_op, key, shape, draw, wide);
+  Array fraction = generate(wide == float64 ? uniform64_op : uniform32_op, key, shape, draw, wide);
   if (least == 0 && bound == 1 && dtype == wide) return fraction;
   // Rounding could reach the bound, which is left out.
   const uint64_t word = encode_float(bound, dtype);

@@ -42,9 +42,17 @@ TEST(SmallVector, ActsAsAVectorOnBothSidesOfItsInlineCapacity) {
       const auto number = static_cast<int>(random() % 1000);
       change(ours, choice, number);
       change(model, choice, number);
-      ASSERT_EQ(std::vector(ours.begin(), ours.end()), model);
+      ASSERT_EQ(static_cast<std::vector<int>>(ours), model);
     }
   }
+}
+
+TEST(SmallVector, IsOrderedAndChecksAt) {
+  const SmallVector<int> values{2, 3};
+  EXPECT_TRUE(values < (SmallVector<int>{2, 3, 0}));
+  EXPECT_FALSE(values < (SmallVector<int>{1, 9}));
+  EXPECT_EQ(values.at(1), 3);
+  EXPECT_THROW(values.at(2), std::out_of_range);
 }
 
 }  // namespace

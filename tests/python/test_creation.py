@@ -85,4 +85,5 @@ def test_ranges(device):
     assert_same_bits(ib.linspace(-1, 0.3, 70_001, dtype=ib.float64, device=device), np.linspace(-1, 0.3, 70_001))
     assert_same_bits(ib.linspace(0, 1, 4, endpoint=False, device=device), np.float32([0, 0.25, 0.5, 0.75]))
     assert ib.arange(0, 10**20, 4 * 10**19, dtype=ib.float64, device=device).tolist() == [0, 4e19, 8e19]
+    assert_same_bits(ib.linspace(2, -1j, 3, device=device), np.complex64([2, 1 - 0.5j, -1j]))
     assert ib.linspace(2, 3, 1, device=device).tolist() == [2]

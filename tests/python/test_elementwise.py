@@ -118,6 +118,11 @@ def test_clip(device):
             "both": (ib.clip(x, 0, 1), np.float32([0, 0, 0.5, 1, np.nan])),
             "below": (ib.clip(x, min=-1), np.float32([-1, -0.0, 0.5, 3, np.nan])),
             "above": (ib.clip(x, max=x[::-1]), np.float32([np.nan, -0.0, 0.5, -0.0, np.nan])),
+            "wider bound": (
+                ib.clip(x, ib.zeros((), dtype=ib.float64, device=device)),
+                np.float32([0, 0, 0.5, 3, np.nan]),
+            ),
+            "float bound": (ib.clip(ib.arange(3, device=device), 0.5), np.float32([0.5, 1, 2])),
             "neither": (ib.clip(x), np.asarray(x)),
             "integers": (ib.clip(ib.arange(5, dtype=ib.uint8, device=device), 1, 3), np.uint8([1, 1, 2, 3, 3])),
         }

@@ -54,6 +54,7 @@ CASES = [
     (lambda x: ib.astype(x * 1j, ib.float32), TypeError, "astype: "),
     (lambda x: ib.sum(x * 1j, dtype=ib.float32), TypeError, "sum: "),
     (lambda x: ib.asarray([1j], dtype=ib.float32), TypeError, "asarray: "),
+    (lambda x: ib.linspace(0, 1j, 2, dtype=ib.float32), TypeError, "linspace: "),
     (lambda x: ib.full(2, 1j, dtype=ib.float32), TypeError, "full: "),
     (lambda x: float(x[0, 0] * 1j), TypeError, "complex"),
     (lambda x: operator.imul(x, 1j), TypeError, "complex64 cannot replace an array of float32"),
