@@ -13,7 +13,7 @@ using layout::View;
 /// Works out a size of -1, and checks that the elements are as many.
 Shape resolve_shape(const Array& x, const Shape& requested) {
   Shape shape = requested;
-  const auto unknown = std::ranges::find(shape, -1);
+  auto* const unknown = std::ranges::find(shape, -1);
   if (unknown != shape.end()) *unknown = 1;
   require(std::ranges::none_of(shape, [](int64_t size) { return size < 0; }),
           "reshape: in the shape {}, only one size may be negative, and it must be -1", requested);
