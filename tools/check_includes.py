@@ -13,19 +13,21 @@ LAYERS = {
     "layout": ["base"],
     "ir": ["layout"],
     "math": ["ir"],
+    "tile": ["math"],
+    "lang": ["tile"],
     "passes": ["ir"],
     "emit": ["ir"],
     "driver": ["base"],
     "runtime": ["passes", "emit", "driver"],
-    "kernels": ["math"],
+    "kernels": ["tile"],
     "graph": ["kernels", "runtime"],
-    "ops": ["graph"],
+    "ops": ["graph", "lang"],
     "io": ["ops"],
 }
 # The layer that implements each public header. Any other belongs to ops.
-PUBLIC_HEADERS = dict.fromkeys(["dtype.h", "error.h", "scalar.h", "shape.h", "small_vector.h"], "base")
-PUBLIC_HEADERS["device.h"] = "runtime"
-ABOVE_BACK_ENDS = {"math", "passes", "kernels", "graph", "ops", "io"}
+PUBLIC_HEADERS = dict.fromkeys(["dtype.h", "error.h", "scalar.h", "shape.h", "small_vector.h", "traced.h"], "base")
+PUBLIC_HEADERS |= {"layout.h": "layout", "lang.h": "lang", "tile.h": "lang", "device.h": "runtime"}
+ABOVE_BACK_ENDS = {"math", "tile", "lang", "passes", "kernels", "graph", "ops", "io"}
 
 
 def reachable(layer: str) -> set[str]:

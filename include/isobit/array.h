@@ -77,6 +77,8 @@ class Array {
   }
 
   const graph::Ref& impl() const { return *impl_; }
+  /// How many arrays are copies of this one, itself included.
+  long copies() const { return impl_.use_count(); }
 
  private:
   void require_dtype(DType expected) const;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "isobit/array.h"
+#include "isobit/traced.h"
 
 // Operands broadcast and promote as in the array API standard. docs/numerics.md defines every result.
 namespace isobit {
@@ -35,81 +36,91 @@ Array& apply_in_place(std::string_view op, Array& x, const Operand& y);
 /// A complex array can only become complex or bool.
 Array astype(const Array& x, DType dtype);
 
-inline Array abs(const Array& x) { return detail::apply("abs", {x}); }
-inline Array acos(const Array& x) { return detail::apply("acos", {x}); }
-inline Array acosh(const Array& x) { return detail::apply("acosh", {x}); }
-inline Array asin(const Array& x) { return detail::apply("asin", {x}); }
-inline Array asinh(const Array& x) { return detail::apply("asinh", {x}); }
-inline Array atan(const Array& x) { return detail::apply("atan", {x}); }
-inline Array atanh(const Array& x) { return detail::apply("atanh", {x}); }
-inline Array bitwise_invert(const Array& x) { return detail::apply("bitwise_invert", {x}); }
-inline Array ceil(const Array& x) { return detail::apply("ceil", {x}); }
-inline Array conj(const Array& x) { return detail::apply("conj", {x}); }
-inline Array cos(const Array& x) { return detail::apply("cos", {x}); }
-inline Array cosh(const Array& x) { return detail::apply("cosh", {x}); }
-inline Array erf(const Array& x) { return detail::apply("erf", {x}); }
-inline Array exp(const Array& x) { return detail::apply("exp", {x}); }
-inline Array exp2(const Array& x) { return detail::apply("exp2", {x}); }
-inline Array expm1(const Array& x) { return detail::apply("expm1", {x}); }
-inline Array floor(const Array& x) { return detail::apply("floor", {x}); }
-inline Array imag(const Array& x) { return detail::apply("imag", {x}); }
-inline Array isfinite(const Array& x) { return detail::apply("isfinite", {x}); }
-inline Array isinf(const Array& x) { return detail::apply("isinf", {x}); }
-inline Array isnan(const Array& x) { return detail::apply("isnan", {x}); }
-inline Array log(const Array& x) { return detail::apply("log", {x}); }
-inline Array log10(const Array& x) { return detail::apply("log10", {x}); }
-inline Array log1p(const Array& x) { return detail::apply("log1p", {x}); }
-inline Array log2(const Array& x) { return detail::apply("log2", {x}); }
-inline Array logical_not(const Array& x) { return detail::apply("logical_not", {x}); }
-inline Array negative(const Array& x) { return detail::apply("negative", {x}); }
-inline Array positive(const Array& x) { return detail::apply("positive", {x}); }
-inline Array real(const Array& x) { return detail::apply("real", {x}); }
-inline Array reciprocal(const Array& x) { return detail::apply("reciprocal", {x}); }
-inline Array round(const Array& x) { return detail::apply("round", {x}); }
-inline Array rsqrt(const Array& x) { return detail::apply("rsqrt", {x}); }
-inline Array sigmoid(const Array& x) { return detail::apply("sigmoid", {x}); }
-inline Array sign(const Array& x) { return detail::apply("sign", {x}); }
-inline Array signbit(const Array& x) { return detail::apply("signbit", {x}); }
-inline Array sin(const Array& x) { return detail::apply("sin", {x}); }
-inline Array sinh(const Array& x) { return detail::apply("sinh", {x}); }
-inline Array sqrt(const Array& x) { return detail::apply("sqrt", {x}); }
-inline Array square(const Array& x) { return detail::apply("square", {x}); }
-inline Array tan(const Array& x) { return detail::apply("tan", {x}); }
-inline Array tanh(const Array& x) { return detail::apply("tanh", {x}); }
-inline Array trunc(const Array& x) { return detail::apply("trunc", {x}); }
+// Each function also takes the values of a kernel; see isobit/lang.h.
+#define ISOBIT_IN_KERNELS(function, op)        \
+  template <class... Operands>                 \
+    requires detail::AnyTraced<Operands...>    \
+  auto function(const Operands&... operands) { \
+    return apply_traced(#op, operands...);     \
+  }
+#define ISOBIT_UNARY(op)                                              \
+  inline Array op(const Array& x) { return detail::apply(#op, {x}); } \
+  ISOBIT_IN_KERNELS(op, op)
+#define ISOBIT_BINARY(op)                                                                    \
+  inline Array op(const Operand& a, const Operand& b) { return detail::apply(#op, {a, b}); } \
+  ISOBIT_IN_KERNELS(op, op)
 
-inline Array add(const Operand& a, const Operand& b) { return detail::apply("add", {a, b}); }
-inline Array atan2(const Operand& a, const Operand& b) { return detail::apply("atan2", {a, b}); }
-inline Array bitwise_and(const Operand& a, const Operand& b) { return detail::apply("bitwise_and", {a, b}); }
-inline Array bitwise_left_shift(const Operand& a, const Operand& b) {
-  return detail::apply("bitwise_left_shift", {a, b});
-}
-inline Array bitwise_or(const Operand& a, const Operand& b) { return detail::apply("bitwise_or", {a, b}); }
-inline Array bitwise_right_shift(const Operand& a, const Operand& b) {
-  return detail::apply("bitwise_right_shift", {a, b});
-}
-inline Array bitwise_xor(const Operand& a, const Operand& b) { return detail::apply("bitwise_xor", {a, b}); }
-inline Array copysign(const Operand& a, const Operand& b) { return detail::apply("copysign", {a, b}); }
-inline Array divide(const Operand& a, const Operand& b) { return detail::apply("divide", {a, b}); }
-inline Array equal(const Operand& a, const Operand& b) { return detail::apply("equal", {a, b}); }
-inline Array floor_divide(const Operand& a, const Operand& b) { return detail::apply("floor_divide", {a, b}); }
-inline Array greater(const Operand& a, const Operand& b) { return detail::apply("greater", {a, b}); }
-inline Array greater_equal(const Operand& a, const Operand& b) { return detail::apply("greater_equal", {a, b}); }
-inline Array hypot(const Operand& a, const Operand& b) { return detail::apply("hypot", {a, b}); }
-inline Array less(const Operand& a, const Operand& b) { return detail::apply("less", {a, b}); }
-inline Array less_equal(const Operand& a, const Operand& b) { return detail::apply("less_equal", {a, b}); }
-inline Array logaddexp(const Operand& a, const Operand& b) { return detail::apply("logaddexp", {a, b}); }
-inline Array logical_and(const Operand& a, const Operand& b) { return detail::apply("logical_and", {a, b}); }
-inline Array logical_or(const Operand& a, const Operand& b) { return detail::apply("logical_or", {a, b}); }
-inline Array logical_xor(const Operand& a, const Operand& b) { return detail::apply("logical_xor", {a, b}); }
-inline Array maximum(const Operand& a, const Operand& b) { return detail::apply("maximum", {a, b}); }
-inline Array minimum(const Operand& a, const Operand& b) { return detail::apply("minimum", {a, b}); }
-inline Array multiply(const Operand& a, const Operand& b) { return detail::apply("multiply", {a, b}); }
-inline Array nextafter(const Operand& a, const Operand& b) { return detail::apply("nextafter", {a, b}); }
-inline Array not_equal(const Operand& a, const Operand& b) { return detail::apply("not_equal", {a, b}); }
-inline Array pow(const Operand& a, const Operand& b) { return detail::apply("pow", {a, b}); }
-inline Array remainder(const Operand& a, const Operand& b) { return detail::apply("remainder", {a, b}); }
-inline Array subtract(const Operand& a, const Operand& b) { return detail::apply("subtract", {a, b}); }
+ISOBIT_UNARY(abs)
+ISOBIT_UNARY(acos)
+ISOBIT_UNARY(acosh)
+ISOBIT_UNARY(asin)
+ISOBIT_UNARY(asinh)
+ISOBIT_UNARY(atan)
+ISOBIT_UNARY(atanh)
+ISOBIT_UNARY(bitwise_invert)
+ISOBIT_UNARY(ceil)
+ISOBIT_UNARY(conj)
+ISOBIT_UNARY(cos)
+ISOBIT_UNARY(cosh)
+ISOBIT_UNARY(erf)
+ISOBIT_UNARY(exp)
+ISOBIT_UNARY(exp2)
+ISOBIT_UNARY(expm1)
+ISOBIT_UNARY(floor)
+ISOBIT_UNARY(imag)
+ISOBIT_UNARY(isfinite)
+ISOBIT_UNARY(isinf)
+ISOBIT_UNARY(isnan)
+ISOBIT_UNARY(log)
+ISOBIT_UNARY(log10)
+ISOBIT_UNARY(log1p)
+ISOBIT_UNARY(log2)
+ISOBIT_UNARY(logical_not)
+ISOBIT_UNARY(negative)
+ISOBIT_UNARY(positive)
+ISOBIT_UNARY(real)
+ISOBIT_UNARY(reciprocal)
+ISOBIT_UNARY(round)
+ISOBIT_UNARY(rsqrt)
+ISOBIT_UNARY(sigmoid)
+ISOBIT_UNARY(sign)
+ISOBIT_UNARY(signbit)
+ISOBIT_UNARY(sin)
+ISOBIT_UNARY(sinh)
+ISOBIT_UNARY(sqrt)
+ISOBIT_UNARY(square)
+ISOBIT_UNARY(tan)
+ISOBIT_UNARY(tanh)
+ISOBIT_UNARY(trunc)
+
+ISOBIT_BINARY(add)
+ISOBIT_BINARY(atan2)
+ISOBIT_BINARY(bitwise_and)
+ISOBIT_BINARY(bitwise_left_shift)
+ISOBIT_BINARY(bitwise_or)
+ISOBIT_BINARY(bitwise_right_shift)
+ISOBIT_BINARY(bitwise_xor)
+ISOBIT_BINARY(copysign)
+ISOBIT_BINARY(divide)
+ISOBIT_BINARY(equal)
+ISOBIT_BINARY(floor_divide)
+ISOBIT_BINARY(greater)
+ISOBIT_BINARY(greater_equal)
+ISOBIT_BINARY(hypot)
+ISOBIT_BINARY(less)
+ISOBIT_BINARY(less_equal)
+ISOBIT_BINARY(logaddexp)
+ISOBIT_BINARY(logical_and)
+ISOBIT_BINARY(logical_or)
+ISOBIT_BINARY(logical_xor)
+ISOBIT_BINARY(maximum)
+ISOBIT_BINARY(minimum)
+ISOBIT_BINARY(multiply)
+ISOBIT_BINARY(nextafter)
+ISOBIT_BINARY(not_equal)
+ISOBIT_BINARY(pow)
+ISOBIT_BINARY(remainder)
+ISOBIT_BINARY(subtract)
 
 /// maximum(minimum(x, max), min), in the dtype of `x` unless a bound is of a higher kind. Either may be left out.
 Array clip(const Array& x, const std::optional<Operand>& min = {}, const std::optional<Operand>& max = {});
@@ -119,36 +130,39 @@ inline Array fma(const Operand& a, const Operand& b, const Operand& c) { return 
 inline Array where(const Array& condition, const Operand& a, const Operand& b) {
   return detail::apply("where", {condition, a, b});
 }
-
-inline Array operator+(const Array& x) { return positive(x); }
-inline Array operator-(const Array& x) { return negative(x); }
-inline Array operator~(const Array& x) { return bitwise_invert(x); }
-inline Array operator!(const Array& x) { return logical_not(x); }
+ISOBIT_IN_KERNELS(fma, fma)
+ISOBIT_IN_KERNELS(where, where)
 
 namespace detail {
-/// Keeps the operators away from expressions with no array in them.
+/// Keeps the operators away from expressions with no array and no kernel's value in them.
 template <class A, class B>
-concept Operands = (std::same_as<A, Array> || std::same_as<B, Array>) && std::convertible_to<A, Operand> &&
-                   std::convertible_to<B, Operand>;
+concept Operands = AnyTraced<A, B> || ((std::same_as<A, Array> || std::same_as<B, Array>) &&
+                                       std::convertible_to<A, Operand> && std::convertible_to<B, Operand>);
+template <class T>
+concept ArrayOrTraced = std::same_as<T, Array> || AnyTraced<T>;
 }  // namespace detail
 
 // clang-format off
-template <class A, detail::Operands<A> B> Array operator+(const A& a, const B& b) { return add(a, b); }
-template <class A, detail::Operands<A> B> Array operator-(const A& a, const B& b) { return subtract(a, b); }
-template <class A, detail::Operands<A> B> Array operator*(const A& a, const B& b) { return multiply(a, b); }
-template <class A, detail::Operands<A> B> Array operator/(const A& a, const B& b) { return divide(a, b); }
-template <class A, detail::Operands<A> B> Array operator%(const A& a, const B& b) { return remainder(a, b); }
-template <class A, detail::Operands<A> B> Array operator&(const A& a, const B& b) { return bitwise_and(a, b); }
-template <class A, detail::Operands<A> B> Array operator|(const A& a, const B& b) { return bitwise_or(a, b); }
-template <class A, detail::Operands<A> B> Array operator^(const A& a, const B& b) { return bitwise_xor(a, b); }
-template <class A, detail::Operands<A> B> Array operator<<(const A& a, const B& b) { return bitwise_left_shift(a, b); }
-template <class A, detail::Operands<A> B> Array operator>>(const A& a, const B& b) { return bitwise_right_shift(a, b); }
-template <class A, detail::Operands<A> B> Array operator==(const A& a, const B& b) { return equal(a, b); }
-template <class A, detail::Operands<A> B> Array operator!=(const A& a, const B& b) { return not_equal(a, b); }
-template <class A, detail::Operands<A> B> Array operator<(const A& a, const B& b) { return less(a, b); }
-template <class A, detail::Operands<A> B> Array operator<=(const A& a, const B& b) { return less_equal(a, b); }
-template <class A, detail::Operands<A> B> Array operator>(const A& a, const B& b) { return greater(a, b); }
-template <class A, detail::Operands<A> B> Array operator>=(const A& a, const B& b) { return greater_equal(a, b); }
+auto operator+(const detail::ArrayOrTraced auto& x) { return positive(x); }
+auto operator-(const detail::ArrayOrTraced auto& x) { return negative(x); }
+auto operator~(const detail::ArrayOrTraced auto& x) { return bitwise_invert(x); }
+auto operator!(const detail::ArrayOrTraced auto& x) { return logical_not(x); }
+template <class A, detail::Operands<A> B> auto operator+(const A& a, const B& b) { return add(a, b); }
+template <class A, detail::Operands<A> B> auto operator-(const A& a, const B& b) { return subtract(a, b); }
+template <class A, detail::Operands<A> B> auto operator*(const A& a, const B& b) { return multiply(a, b); }
+template <class A, detail::Operands<A> B> auto operator/(const A& a, const B& b) { return divide(a, b); }
+template <class A, detail::Operands<A> B> auto operator%(const A& a, const B& b) { return remainder(a, b); }
+template <class A, detail::Operands<A> B> auto operator&(const A& a, const B& b) { return bitwise_and(a, b); }
+template <class A, detail::Operands<A> B> auto operator|(const A& a, const B& b) { return bitwise_or(a, b); }
+template <class A, detail::Operands<A> B> auto operator^(const A& a, const B& b) { return bitwise_xor(a, b); }
+template <class A, detail::Operands<A> B> auto operator<<(const A& a, const B& b) { return bitwise_left_shift(a, b); }
+template <class A, detail::Operands<A> B> auto operator>>(const A& a, const B& b) { return bitwise_right_shift(a, b); }
+template <class A, detail::Operands<A> B> auto operator==(const A& a, const B& b) { return equal(a, b); }
+template <class A, detail::Operands<A> B> auto operator!=(const A& a, const B& b) { return not_equal(a, b); }
+template <class A, detail::Operands<A> B> auto operator<(const A& a, const B& b) { return less(a, b); }
+template <class A, detail::Operands<A> B> auto operator<=(const A& a, const B& b) { return less_equal(a, b); }
+template <class A, detail::Operands<A> B> auto operator>(const A& a, const B& b) { return greater(a, b); }
+template <class A, detail::Operands<A> B> auto operator>=(const A& a, const B& b) { return greater_equal(a, b); }
 // clang-format on
 
 inline Array& operator+=(Array& x, const Operand& y) { return detail::apply_in_place("add", x, y); }
@@ -161,5 +175,9 @@ inline Array& operator|=(Array& x, const Operand& y) { return detail::apply_in_p
 inline Array& operator^=(Array& x, const Operand& y) { return detail::apply_in_place("bitwise_xor", x, y); }
 inline Array& operator<<=(Array& x, const Operand& y) { return detail::apply_in_place("bitwise_left_shift", x, y); }
 inline Array& operator>>=(Array& x, const Operand& y) { return detail::apply_in_place("bitwise_right_shift", x, y); }
+
+#undef ISOBIT_UNARY
+#undef ISOBIT_BINARY
+#undef ISOBIT_IN_KERNELS
 
 }  // namespace isobit

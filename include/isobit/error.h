@@ -45,6 +45,11 @@ struct OutOfMemoryError : Error {
   using Error::Error;
 };
 
+/// Two iterations of a parallel loop touch one element, and one of them writes it.
+struct RaceError : Error {
+  using Error::Error;
+};
+
 /// The operating system refused to read or write a file.
 struct FileError : Error {
   FileError(const std::string& message, std::error_code cause) : Error(message), code(cause) {}

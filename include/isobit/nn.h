@@ -13,8 +13,12 @@ enum class Approximate : std::uint8_t { none, tanh };
 inline Array gelu(const Array& x, Approximate approximate = Approximate::none) {
   return detail::apply(approximate == Approximate::tanh ? "gelu_tanh" : "gelu", {x});
 }
+auto gelu(const detail::AnyTraced auto& x, Approximate approximate = Approximate::none) {
+  return apply_traced(approximate == Approximate::tanh ? "gelu_tanh" : "gelu", x);
+}
 
 /// x · sigmoid(x).
 inline Array silu(const Array& x) { return detail::apply("silu", {x}); }
+auto silu(const detail::AnyTraced auto& x) { return apply_traced("silu", x); }
 
 }  // namespace isobit::nn

@@ -127,10 +127,10 @@ void bind_operators(ArrayClass& array) {
                                                         {"ge", "greater_equal"}})) {
     bind_operator(array, method, op, forward(op));
   }
-  array.def("__neg__", &negative)
-      .def("__pos__", &positive)
-      .def("__abs__", &isobit::abs)
-      .def("__invert__", &bitwise_invert);
+  array.def("__neg__", [](const Array& x) { return -x; })
+      .def("__pos__", [](const Array& x) { return +x; })
+      .def("__abs__", [](const Array& x) { return abs(x); })
+      .def("__invert__", [](const Array& x) { return ~x; });
   array.attr("__hash__") = nb::none();
   // Makes NumPy's operators defer to ours.
   array.attr("__array_priority__") = 100;

@@ -21,6 +21,9 @@ void bind_array(nb::module_& module);
 void bind_creation(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_random(nb::module_& module);
+void bind_layouts(nb::module_& module);
+void bind_language(nb::module_& module);
+void bind_kernel(nb::module_& module);
 
 /// A Python or NumPy number.
 std::optional<Scalar> to_scalar(nb::handle object);
@@ -46,6 +49,8 @@ struct Late {
 using DTypeLike = Late<DType>;
 template <>
 DTypeLike::operator DType() const;
+template <>
+Late<lang::Value>::operator lang::Value() const;
 using MaybeDType = std::optional<DTypeLike>;
 using MaybeDevice = std::optional<DeviceLike>;
 
@@ -84,7 +89,8 @@ struct nanobind::detail::type_caster<isobit::Shape> : list_caster<isobit::Shape,
 
 template <class Meant>
 struct nanobind::detail::type_caster<isobit::python::Late<Meant>> {
-  NB_TYPE_CASTER(isobit::python::Late<Meant>, const_name<Meant>())
+  static constexpr bool is_in_kernel = std::is_same_v<Meant, isobit::lang::Value>;
+  NB_TYPE_CASTER(isobit::python::Late<Meant>, const_name<is_in_kernel>(const_name("object"), const_name<Meant>()))
 
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     value.object = source;

@@ -8,6 +8,7 @@ namespace {
 struct OwnErrors {
   nb::handle axis;
   nb::handle device;
+  nb::handle race;
 };
 
 nb::handle define_error(nb::module_& module, const std::string& name, const char* summary, nb::handle second_base) {
@@ -29,6 +30,8 @@ void translate(const std::exception_ptr& thrown, void* payload) {
     raise(own.axis, error);
   } catch (const DeviceError& error) {
     raise(own.device, error);
+  } catch (const RaceError& error) {
+    raise(own.race, error);
   } catch (const ValueError& error) {
     raise(PyExc_ValueError, error);
   } catch (const TypeError& error) {
@@ -53,6 +56,9 @@ void bind_errors(nb::module_& module) {
   own.device = define_error(module, "DeviceError",
                             "A device is unknown, missing or failing, or operands are on different devices.",
                             PyExc_RuntimeError);
+  own.race =
+      define_error(module, "RaceError", "Two iterations of a parallel loop touch one element, and one writes it.",
+                   PyExc_RuntimeError);
   nb::register_exception_translator(translate, &own);
 }
 

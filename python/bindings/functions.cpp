@@ -32,7 +32,7 @@ void bind_elementwise(nb::module_& module) {
   module.def("_gelu", [](const Array& x, bool by_tanh) {
     return nn::gelu(x, by_tanh ? nn::Approximate::tanh : nn::Approximate::none);
   });
-  module.def("_silu", &nn::silu);
+  module.def("_silu", [](const Array& x) { return nn::silu(x); });
   module.def(
       "astype",
       [](const Array& x, DTypeLike dtype, bool /*copy*/, const MaybeDevice& device) {

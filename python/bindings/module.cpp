@@ -18,4 +18,7 @@ NB_MODULE(_core, module) {
   bind_creation(module);
   bind_functions(module);
   bind_random(module);
+  bind_layouts(module);
+  bind_language(module);
+  bind_kernel(module);
 }

@@ -2,10 +2,15 @@
 
 from . import nn as nn
 from . import random as random
+from . import tile as tile
 from ._core import *  # noqa: F403 - the op table decides what is there
 from ._core import DType, _version
 from ._host import asarray as asarray
 from ._host import digest as digest
+from ._kernel import Static as Static
+from ._kernel import kernel as kernel
+from ._loops import grid as grid
+from ._loops import unrolled as unrolled
 
 __version__ = _version()
 

@@ -19,12 +19,18 @@ struct Target {
   int warp_size = 1;
   /// A power of two. A compiled kernel may allow fewer.
   int max_group_size = 1;
+  /// Whether they do so in one instruction. Otherwise each exchange takes two barriers.
+  bool has_shuffles = true;
 
   static constexpr Target cpu(Language language, int vector_bytes) {
     return {.family = Family::cpu, .language = language, .vector_bytes = vector_bytes};
   }
   static constexpr Target gpu(Language language, int max_group_size = 1024, int warp_size = 32) {
-    return {.family = Family::gpu, .language = language, .warp_size = warp_size, .max_group_size = max_group_size};
+    return {.family = Family::gpu,
+            .language = language,
+            .warp_size = warp_size,
+            .max_group_size = max_group_size,
+            .has_shuffles = language != Language::opencl};
   }
 };
 

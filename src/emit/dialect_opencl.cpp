@@ -40,7 +40,7 @@ const Dialect opencl{.prelude = prelude,
                      .shared = "__local ",
                      .group_id = "get_group_id(0)",
                      .thread_id = "get_local_id(0)",
-                     .barrier = "barrier(CLK_LOCAL_MEM_FENCE);",
+                     .barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
                      .spellings = {spellings}};
 
 }  // namespace isobit::emit

@@ -153,6 +153,7 @@ class Emitter {
 
   void access(Id id) {
     const Access access = describe(id);
+    if (kernel_.type_of(kernel_.code[id].operands[index_operand]).lanes > 1) return lanewise(id, access);
     if (!access.is_store) {
       if (access.condition.empty() && access.count.empty()) return line(c_.type(access.type) + " " + whole(access));
       const std::vector<std::string_view> zeros(dialect_.has_vectors() ? 1 : access.type.lanes, "0");
@@ -164,6 +165,19 @@ class Emitter {
     } else {
       line(access.condition.empty() ? whole(access) : fmt::format("if ({}) {{ {} }}", access.condition, whole(access)));
     }
+  }
+
+  void lanewise(Id id, const Access& access) {
+    const std::string type = c_.type(access.type);
+    const std::string index = c_.type(kernel_.type_of(kernel_.code[id].operands[index_operand]));
+    const Id guard = kernel_.code[id].operands[guard_operand];
+    if (!access.is_store) line(fmt::format("{} {} = {{0}};", type, access.value));
+    // Indexing copies lets the vectors themselves stay in registers.
+    std::string copies = fmt::format("{} t = {}; {} at = {};", type, access.value, index, access.index);
+    if (guard != none) copies += fmt::format(" {} on = {};", c_.type(kernel_.type_of(guard)), access.condition);
+    line(fmt::format("{{ {} for (int j = 0; j < {}; ++j) {}{}{} }}", copies, access.type.lanes,
+                     guard != none ? "if (on[j]) " : "", access.move(access.array + "[at[j]]", "t[j]"),
+                     access.is_store ? "" : fmt::format(" {} = t;", access.value)));
   }
 
   std::string pointer(const Access& access) {

@@ -38,7 +38,8 @@ Value unary(Op op, Type type, Value x, uint64_t immediate = 0) { return make(op,
 Value simplify_integer(Op op, Value a, Value b) {
   const auto left = a.constant_bits();
   const auto right = b.constant_bits();
-  const bool zero_is_neutral = op == Op::add || op == Op::sub || op == Op::bit_or || op == Op::shl || op == Op::shr;
+  const bool zero_is_neutral =
+      op == Op::add || op == Op::sub || op == Op::bit_or || op == Op::bit_xor || op == Op::shl || op == Op::shr;
   if ((zero_is_neutral && right == 0U) || ((op == Op::mul || op == Op::div) && right == 1U)) return a;
   if (((op == Op::add || op == Op::bit_or) && left == 0U) || (op == Op::mul && left == 1U)) return b;
   if ((op == Op::mul || op == Op::bit_and) && (left == 0U || right == 0U)) return a.like(0);

@@ -68,6 +68,7 @@ struct Address {
   Hints hints{};
 
   bool is_counted() const { return guard.exists() && guard.dtype() != bool_; }
+  bool is_lanewise() const { return index.lanes() > 1; }
   /// The address of a narrower vector that starts at this lane.
   Address from_lane(int lane) const;
 };
@@ -96,6 +97,7 @@ class Builder {
   Value lane_numbers(Type type);
 
   int declare(Memory memory);
+  void grow(int memory, int size) { kernel_.memories[memory].size = std::max(kernel_.memories[memory].size, size); }
   Value load(const Address& address, int lanes = 1);
   Value load_as(Type type, const Address& address);
   void store(const Address& address, Value value);

@@ -189,19 +189,31 @@ class Interpreter::Group {
 
   void access(Id id, int thread, Id moved) {
     const Instruction& instruction = kernel_.code[id];
-    const bool is_store = instruction.op == Op::store;
-    const Type type = kernel_.type_of(moved);
+    const Id guard = instruction.operands[guard_operand];
     const std::span<uint64_t> lanes = value(moved, thread);
-    const int count = open_lanes(instruction.operands[guard_operand], thread, type.lanes);
-    if (!is_store) std::fill(lanes.begin() + count, lanes.end(), 0);
-    if (count == 0) return;
+    const std::span<uint64_t> indices = value(instruction.operands[index_operand], thread);
+    if (instruction.op == Op::load) std::ranges::fill(lanes, 0);
+    if (indices.size() == 1) {
+      const int count = open_lanes(guard, thread, length(lanes));
+      if (count > 0) move(id, thread, kernel_.type_of(moved), static_cast<int64_t>(indices[0]), lanes.first(count));
+      return;
+    }
+    for (int lane = 0; lane < length(lanes); ++lane) {
+      if (guard != none && value(guard, thread)[lane] == 0) continue;
+      move(id, thread, kernel_.type_of(moved), static_cast<int64_t>(indices[lane]), lanes.subspan(lane, 1));
+    }
+  }
 
+  void move(Id id, int thread, Type type, int64_t index, std::span<uint64_t> lanes) {
+    const Instruction& instruction = kernel_.code[id];
+    const bool is_store = instruction.op == Op::store;
+    const int count = length(lanes);
     const Memory& memory = kernel_.memories[instruction.immediate];
     const std::span<std::byte> bytes = memories_[instruction.immediate];
     const Id stride = instruction.operands[stride_operand];
     const int64_t size = itemsize(type.dtype);
     const int64_t step = stride == none ? size : scalar(stride, thread) * size;
-    const int64_t first = scalar(instruction.operands[index_operand], thread) * itemsize(memory.dtype);
+    const int64_t first = index * itemsize(memory.dtype);
     const int64_t last = first + (count - 1) * step;
     expect(std::min(first, last) >= 0 && std::max(first, last) + size <= std::ssize(bytes), id, "is out of bounds");
     expect(!instruction.hints.aligned || first % type.bytes() == 0, id, "is not aligned");

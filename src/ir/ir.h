@@ -74,13 +74,15 @@ enum class Op : std::uint8_t {
 
   // Lane j is element index + j·stride of memory number `immediate`; no stride means 1. The guard is none, a bool for
   // the whole access, or a count of leading lanes. Lanes that it shuts out touch no memory, and load as zero.
+  // An index that is a vector gives each lane's element, with no stride, and a guard that is none or a bool for each
+  // lane. Where lanes store to one element, the last wins.
   load,      // (index, stride, guard); a type other than the memory's reads its bytes
   store,     // (index, stride, guard, value)
   prefetch,  // (index) a hint that this element will be loaded soon; it may lie outside the memory
 
   // Every thread of the group must reach these two together.
   exchange,  // the scalar of thread `thread_id ^ immediate`, which is in the same warp
-  barrier,   // orders the group's accesses to shared memory
+  barrier,   // orders the group's accesses to memory
 
   if_,  // (bool); an `immediate` of 1 is a hint that it is rarely true
   else_,

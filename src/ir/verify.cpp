@@ -66,15 +66,22 @@ class Verifier {
         "a value has a power of two of lanes, and an effect has none");
   }
 
-  void check_element() const {
+  void check_element(int lanes = 1) const {
     expect(current().immediate < kernel_.memories.size(), "no such memory");
-    expect(operand(index_operand).lanes == 1 && is_signed(operand(index_operand).dtype), "an index is a signed scalar");
+    expect(operand(index_operand).lanes == lanes && is_signed(operand(index_operand).dtype),
+           "an index is signed, and a scalar unless each lane has one");
   }
 
   void check_access(Type moved) const {
-    check_element();
+    const bool is_lanewise = operand(index_operand).lanes > 1;
+    check_element(is_lanewise ? moved.lanes : 1);
     const Id stride = current().operands[stride_operand];
     const Id guard = current().operands[guard_operand];
+    if (is_lanewise) {
+      return expect(stride == none && (guard == none || operand(guard_operand) == moved.with(bool_)) &&
+                        moved.dtype == kernel_.memories[current().immediate].dtype,
+                    "an index for each lane goes with no stride, a bool for each lane, and the memory's dtype");
+    }
     expect(stride == none || operand(stride_operand) == operand(index_operand), "a stride has the index's type");
     const bool counted = guard != none && operand(guard_operand) != Type{bool_};
     expect(!counted || operand(guard_operand) == operand(index_operand), "a guard is a bool or has the index's type");

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "kernels/interleaved.h"
 #include "math/cast.h"
+#include "tile/interleaved.h"
 
 namespace isobit::kernels {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 constexpr int page_bytes = 4096;
 constexpr int line_bytes = 64;
 
-DType stored_dtype(DType dtype) { return dtype == bool_ ? uint8 : dtype; }
+using tile::stored_dtype;
 
 }  // namespace
 
@@ -63,14 +63,6 @@ Value Body::size(int first, int last) {
   return product;
 }
 
-std::vector<Value> Body::unravel(std::vector<Value> at, Value position, int last) {
-  const int first = length(at);
-  at.resize(last);
-  for (int axis = last - 1; axis > first; --axis) std::tie(position, at[axis]) = divide(position, sizes_[axis]);
-  if (last > first) at[first] = position;
-  return at;
-}
-
 Value Body::guard(Value row_exists, Value remaining) const {
   return schedule_.ragged ? select(row_exists, remaining, 0) : row_exists & (remaining > 0);
 }
@@ -104,7 +96,7 @@ Number Body::read(const Term& term, const Site& site) {
         builder_.prefetch(from.memory, first + (page_bytes + byte) / size);
       }
     }
-    return is_complex(term.dtype) ? load_interleaved(builder_, from, lanes) : Number{builder_.load(from, lanes)};
+    return is_complex(term.dtype) ? tile::load_interleaved(builder_, from, lanes) : Number{builder_.load(from, lanes)};
   }
   const Value along = lanes > 1 ? builder_.lane_numbers({int64, lanes}) : builder_.constant({int64}, 0);
   const Value first = convert(from.index, int64);
@@ -116,7 +108,7 @@ Number Body::read(const Term& term, const Site& site) {
 void Body::write(const Term& term, const Site& site, const Number& value) {
   const ir::Address to = address(term, site, axis_of(term.stage), schedule_.access[term.slot].step);
   const Number stored = math::cast(splat(value, lanes_at(site, term.stage)), stored_dtype(term.dtype));
-  if (stored.is_complex()) return store_interleaved(builder_, to, stored);
+  if (stored.is_complex()) return tile::store_interleaved(builder_, to, stored);
   builder_.store(to, stored.real);
 }
 
@@ -178,12 +170,14 @@ Totals Body::identity(int lanes) {
   return totals;
 }
 
-Totals Body::combine(const Totals& left, const Totals& right) const {
-  Totals totals(left.size());
-  for (int field = 0; field < length(totals); ++field) {
-    totals[field] = program_[fields_[field].term].reduction->combine(left[field], right[field]);
-  }
-  return totals;
+tile::Combine Body::combiner() const {
+  return [this](const Totals& left, const Totals& right) {
+    Totals totals(left.size());
+    for (int field = 0; field < length(totals); ++field) {
+      totals[field] = program_[fields_[field].term].reduction->combine(left[field], right[field]);
+    }
+    return totals;
+  };
 }
 
 void Body::finish(const Totals& totals, Site site, Value segment) {
@@ -191,17 +185,10 @@ void Body::finish(const Totals& totals, Site site, Value segment) {
   site.at.resize(schedule_.rank, index(0));
   site.at.back() = segment;
   TermValues values = scalars_;
-  const Totals finished = combine(totals, identity(schedule_.result_lanes));
+  const Totals finished = combiner()(totals, identity(schedule_.result_lanes));
   for (int field = 0; field < length(finished); ++field)
     values[fields_[field].term].*fields_[field].part = finished[field];
   evaluate(values, site, Stage::result);
-}
-
-std::pair<Value, Value> divide(Value index, ir::Input divisor) {
-  // Unsigned division is cheaper, and by a power of two it is a shift.
-  const Value by = divisor.value.exists() ? divisor.value : index.like(divisor.number);
-  const Value quotient = bitcast(bits(index) / bits(by), index.dtype());
-  return {quotient, index - quotient * by};
 }
 
 }  // namespace isobit::kernels

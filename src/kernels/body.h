@@ -2,28 +2,21 @@
 
 #include <vector>
 
-#include "ir/builder.h"
 #include "kernels/schedule.h"
+#include "tile/loops.h"
 
 namespace isobit::kernels {
 
 using ir::Value;
 using math::Number;
-
-/// The place of one vector in the index space.
-struct Site {
-  /// The indices of its first lane.
-  std::vector<Value> at;
-  /// Which lanes exist, as for a load.
-  Value guard{};
-  /// If not 0, it has these lanes in place of the schedule's.
-  int lanes = 0;
-};
+using tile::divide;
+using tile::divide_up;
+using tile::Site;
 
 /// A value for each term of the program.
 using TermValues = std::vector<Number>;
 /// A value for each reduction of the program, and two for one of complex numbers.
-using Totals = std::vector<Value>;
+using Totals = tile::Fields;
 
 /// The words of a launch, in the order that `Body` reads them.
 std::vector<uint64_t> launch_words(const Problem& problem, const SmallVector<int64_t>& parameters);
@@ -39,7 +32,7 @@ class Body {
 
   Value index(int64_t constant) { return builder_.constant({schedule_.index_dtype}, constant); }
   Value group() { return builder_.group_id(schedule_.index_dtype); }
-  Value thread() { return builder_.thread_id(schedule_.index_dtype); }
+  std::span<const Value> sizes() const { return sizes_; }
   Value size(int axis) const { return sizes_[axis]; }
   /// The product of the sizes of axes [first, last).
   Value size(int first, int last);
@@ -47,7 +40,9 @@ class Body {
   Value parameter(int number) { return builder_.argument(first_parameter_ + number, schedule_.index_dtype); }
 
   /// Extends `at` to `last` indices with those of a row-major position in the axes that it lacks.
-  std::vector<Value> unravel(std::vector<Value> at, Value position, int last);
+  std::vector<Value> unravel(std::vector<Value> at, Value position, int last) const {
+    return tile::unravel(std::move(at), position, sizes().first(last));
+  }
   /// The guard of a vector in a row that exists if `row_exists`, with `remaining` elements from its first lane on.
   Value guard(Value row_exists, Value remaining) const;
 
@@ -60,7 +55,7 @@ class Body {
   Totals run(const Site& site) { return compute(load(site), site); }
 
   Totals identity(int lanes);
-  Totals combine(const Totals& left, const Totals& right) const;
+  tile::Combine combiner() const;
   /// Computes and stores the result terms. The site has the kept indices.
   void finish(const Totals& totals, Site site, Value segment);
 
@@ -95,9 +90,5 @@ class Body {
   std::vector<Field> fields_;
   int first_parameter_ = 0;
 };
-
-/// Quotient and remainder of indices that are not negative.
-std::pair<Value, Value> divide(Value index, ir::Input divisor);
-inline Value divide_up(Value index, ir::Input divisor) { return divide(index + divisor - 1, divisor).first; }
 
 }  // namespace isobit::kernels

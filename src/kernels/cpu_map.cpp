@@ -1,44 +1,24 @@
 #include <algorithm>
 
 #include "kernels/body.h"
-#include "kernels/tree.h"
+#include "tile/folds.h"
+#include "tile/scratch.h"
 
 namespace isobit::kernels {
 namespace {
 
-enum Parameter : std::uint8_t { piece_rows, piece_columns };
-
-/// Each group takes some columns of some rows. A row is a run along the last axis.
+/// Steps of several registers go with no guard, and leave the rest to single ones.
 void build_map(Body& body) {
-  ir::Builder& builder = body.builder();
   const Schedule& schedule = body.schedule();
-  const int last = schedule.rank - 1;
-  const Value height = body.parameter(piece_rows);
-  const Value width = body.parameter(piece_columns);
-  const auto piece = divide(body.group(), divide_up(body.size(last), width));
-  const Value top = piece.first * height;
-  const Value left = piece.second * width;
-  const Value right = min(left + width, body.size(last));
-
-  builder.for_range(top, min(top + height, body.size(0, last)), 1, [&](Value row) {
-    const std::vector<Value> outer = body.unravel({}, row, last);
-    // Steps of several registers go with no guard, and leave the rest to single ones.
-    const Value rest = schedule.unroll > 1 ? right - divide(right - left, schedule.lanes).second : left;
-    if (schedule.unroll > 1) {
-      builder.for_range(left, rest, schedule.lanes,
-                        [&](Value column) { body.run({body.unravel(outer, column, last + 1)}); });
-    }
-    const int lanes = schedule.lanes / schedule.unroll;
-    builder.for_range(rest, right, lanes,
-                      [&](Value column) { body.run({body.unravel(outer, column, last + 1), right - column, lanes}); });
-  });
+  tile::for_each_vector(body.sizes(), body.parameter(0), schedule.unroll > 1 ? schedule.lanes : 0,
+                        schedule.lanes / schedule.unroll, [&](const Site& site) { body.run(site); });
 }
 
 constexpr int tile_rows = 64;
 constexpr int tile_columns = 128;
 
 /// A rectangle of the last two axes.
-struct Tile {
+struct Window {
   std::vector<Value> outer;
   Value top;
   Value left;
@@ -53,20 +33,19 @@ struct Tile {
 };
 
 /// Copies the tile of a transposed operand into row-major scratch memory, a square of vectors at a time.
-int stage_transposed(Body& body, const Term& term, const Tile& tile) {
+tile::Scratch stage_transposed(Body& body, const Term& term, const Window& window) {
   ir::Builder& builder = body.builder();
   const int lanes = body.schedule().lanes;
-  int scratch = 0;
-  builder.for_range(0, tile.width, lanes, [&](Value column) {
-    builder.for_range(0, tile.height, lanes, [&](Value row) {
+  const tile::Scratch scratch({builder.constant({tile::stored_dtype(term.dtype)}, 0)}, tile_rows * tile_columns);
+  builder.for_range(0, window.width, lanes, [&](Value column) {
+    builder.for_range(0, window.height, lanes, [&](Value row) {
       std::vector<Value> square(lanes);
       for (int j = 0; j < lanes; ++j) {
         // Past the edge, load the last column again: it is cheaper than a guard, and nothing reads the copy.
-        square[j] = body.load_along(term, tile.site(row, min(column + j, tile.width - 1), tile.height - row));
+        square[j] = body.load_along(term, window.site(row, min(column + j, window.width - 1), window.height - row));
       }
-      square = transpose(square);
-      scratch = builder.declare({ir::Memory::Space::local, square[0].dtype(), tile_rows * tile_columns});
-      for (int j = 0; j < lanes; ++j) builder.store({scratch, (row + j) * tile_columns + column}, square[j]);
+      square = tile::transpose(square);
+      for (int j = 0; j < lanes; ++j) scratch.store((row + j) * tile_columns + column, {square[j]});
     });
   });
   return scratch;
@@ -81,22 +60,22 @@ void build_tiles(Body& body) {
   const auto down = divide(across.first, divide_up(body.size(last - 1), tile_rows));
   const Value top = down.second * tile_rows;
   const Value left = across.second * tile_columns;
-  const Tile tile{body.unravel({}, down.first, last - 1), top, left, min(body.size(last - 1) - top, tile_rows),
-                  min(body.size(last) - left, tile_columns)};
+  const Window window{body.unravel({}, down.first, last - 1), top, left, min(body.size(last - 1) - top, tile_rows),
+                      min(body.size(last) - left, tile_columns)};
 
-  std::vector<std::pair<int, int>> staged;
+  std::vector<std::pair<int, tile::Scratch>> staged;
   for (int id = 0; id < length(body.program()); ++id) {
     const Term& term = body.program()[id];
     if (term.has_port() && schedule.access[term.slot].step == Step::across) {
-      staged.emplace_back(id, stage_transposed(body, term, tile));
+      staged.emplace_back(id, stage_transposed(body, term, window));
     }
   }
-  builder.for_range(0, tile.height, 1, [&](Value row) {
-    builder.for_range(0, tile.width, schedule.lanes, [&](Value column) {
-      const Site site = tile.site(row, column, tile.width - column);
+  builder.for_range(0, window.height, 1, [&](Value row) {
+    builder.for_range(0, window.width, schedule.lanes, [&](Value column) {
+      const Site site = window.site(row, column, window.width - column);
       TermValues values = body.load(site);
       for (const auto& [id, scratch] : staged)
-        values[id] = {builder.load({scratch, row * tile_columns + column}, schedule.lanes)};
+        values[id] = {scratch.load(row * tile_columns + column, schedule.lanes)[0]};
       body.compute(values, site);
     });
   });
@@ -117,8 +96,8 @@ constexpr Strategy tiles{"tiles", build_tiles};
 
 Choice choose_cpu_map(const Problem& problem, const Target& target) {
   const int64_t columns = problem.shape.back();
-  const int64_t width = std::min(columns, cpu_group_elements);
-  const int64_t height = cpu_group_elements / width;
+  // Whole rows leave the fewest vectors cut short.
+  const int64_t chunk = cpu_group_elements - (columns < cpu_group_elements ? cpu_group_elements % columns : 0);
   const int unroll = registers_per_step(problem, target);
   const int lanes = columns == 1 ? 1 : register_lanes(problem.program, target) * unroll;
   return {.schedule = {.strategy = &map,
@@ -126,8 +105,8 @@ Choice choose_cpu_map(const Problem& problem, const Target& target) {
                        .lanes = lanes,
                        .streaming = exceeds_caches(problem),
                        .unroll = unroll},
-          .groups = ceil_div(problem.kept_size() / columns, height) * ceil_div(columns, width),
-          .parameters = {height, width}};
+          .groups = ceil_div(problem.kept_size(), chunk),
+          .parameters = {chunk}};
 }
 
 Choice choose_cpu_tiles(const Problem& problem, const Target& target) {

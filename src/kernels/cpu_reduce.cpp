@@ -2,7 +2,8 @@
 #include <functional>
 
 #include "kernels/body.h"
-#include "kernels/tree.h"
+#include "tile/folds.h"
+#include "tile/scratch.h"
 
 namespace isobit::kernels {
 namespace {
@@ -20,86 +21,6 @@ constexpr int64_t most_steps = 128;
 /// Of each level of a strip's stack. Long runs of a row stream well, and the stack stays in cache.
 constexpr int strip_bytes = 16384;
 
-using Merge = std::function<Totals(const Totals&, const Totals&)>;
-
-/// An array of totals in a thread's own memory.
-class Scratch {
- public:
-  Scratch(Body& body, int lanes, int elements) : builder_(body.builder()), lanes_(lanes) {
-    for (const Value field : body.identity(1)) {
-      memories_.push_back(builder_.declare({ir::Memory::Space::local, field.dtype(), elements}));
-    }
-  }
-
-  Totals load(Value element) const {
-    Totals totals;
-    for (const int memory : memories_) totals.push_back(builder_.load({memory, element}, lanes_));
-    return totals;
-  }
-  void store(Value element, const Totals& totals) const {
-    for (int field = 0; field < length(totals); ++field) builder_.store({memories_[field], element}, totals[field]);
-  }
-
- private:
-  ir::Builder& builder_;
-  int lanes_;
-  std::vector<int> memories_;
-};
-
-/// The tree over leaves that arrive one at a time. Like a binary counter, it holds a finished subtree for each set
-/// bit of the count so far. There is one such stack for each vector in `width` elements.
-class CarryStack {
- public:
-  CarryStack(Body& body, int lanes, int width, int64_t most_leaves, Merge merge)
-      : body_(body),
-        lanes_(lanes),
-        width_(width),
-        levels_(body, lanes, width * (floor_log2(most_leaves) + 1)),
-        merge_(std::move(merge)) {}
-
-  /// Adds leaf number `count`.
-  void push(Value count, Value column, const Totals& leaf) {
-    const TotalsVariable subtree(leaf);
-    const Value place = climb(
-        count, column, [](Value bits) { return (bits & 1) != 0; },
-        [&](Value /*bits*/, Value at) { subtree.set(merge_(levels_.load(at), subtree.get())); });
-    levels_.store(place, subtree.get());
-  }
-
-  /// The tree over `count` leaves, padded with the identity.
-  Totals total(Value count, Value column) {
-    const Totals identity = body_.identity(lanes_);
-    const TotalsVariable tail(identity);
-    climb(
-        count, column, [](Value bits) { return bits != 0; },
-        [&](Value bits, Value at) {
-          body_.builder().if_then((bits & 1) != 0, [&] { tail.set(merge_(levels_.load(at), tail.get())); },
-                                  [&] { tail.set(merge_(tail.get(), identity)); });
-        });
-    return tail.get();
-  }
-
- private:
-  /// Visits levels from the lowest, with the count's remaining bits. Returns the place where it stopped.
-  Value climb(Value count, Value column, Value (*goes_on)(Value), const std::function<void(Value, Value)>& visit) {
-    const ir::Variable bits(count);
-    const ir::Variable place(column);
-    body_.builder().while_loop([&] { return goes_on(bits.get()); },
-                               [&] {
-                                 visit(bits.get(), place.get());
-                                 bits.set(bits.get() >> 1);
-                                 place.set(place.get() + width_);
-                               });
-    return place.get();
-  }
-
-  Body& body_;
-  int lanes_;
-  int width_;
-  Scratch levels_;
-  Merge merge_;
-};
-
 /// The leaves at `count` sites, of which the first `present` exist. They are computed in a loop, so that the program's
 /// code is not repeated. A cheap program gets a second loop, without guards, for when every site `is_whole`.
 std::vector<Totals> collect(Body& body, int count, Value present, Value is_whole,
@@ -107,7 +28,7 @@ std::vector<Totals> collect(Body& body, int count, Value present, Value is_whole
   constexpr int cheap = 16;
   ir::Builder& builder = body.builder();
   const int lanes = body.schedule().lanes;
-  const Scratch leaves(body, lanes, count * lanes);
+  const tile::Scratch leaves(body.identity(1), count * lanes);
   const auto guarded = [&] {
     const Value end = min(present, count);
     builder.for_range(0, end, 1, [&](Value j) { leaves.store(j * lanes, body.run(site_of(j))); });
@@ -122,7 +43,7 @@ std::vector<Totals> collect(Body& body, int count, Value present, Value is_whole
     guarded();
   }
   std::vector<Totals> result(count);
-  for (int j = 0; j < count; ++j) result[j] = leaves.load(body.index(int64_t{j} * lanes));
+  for (int j = 0; j < count; ++j) result[j] = leaves.load(body.index(int64_t{j} * lanes), lanes);
   return result;
 }
 
@@ -152,8 +73,11 @@ void build_long_rows(Body& body) {
   const int lanes = schedule.lanes;
   const int vectors = std::max(lanes, 8);
   const int chunk = lanes * vectors;
-  const Merge merge = [&](const Totals& left, const Totals& right) { return fold_neighbours(body, left, right); };
-  CarryStack stack(body, lanes, lanes, row_segment / chunk, merge);
+  const tile::Combine combine = body.combiner();
+  const tile::Combine merge = [&](const Totals& left, const Totals& right) {
+    return tile::fold_neighbours(combine, left, right);
+  };
+  tile::CarryStack stack(body.identity(lanes), lanes, row_segment / chunk, merge);
 
   for_each_item(body, [&](const Item& item) {
     const std::vector<Value> kept = body.unravel({}, item.place, schedule.kept_rank);
@@ -166,12 +90,12 @@ void build_long_rows(Body& body) {
       });
       std::vector<Totals> squares;
       for (auto first = leaves.begin(); first != leaves.end(); first += lanes) {
-        squares.push_back(fold_each(body, {first, first + lanes}));
+        squares.push_back(tile::fold_each(combine, {first, first + lanes}));
       }
-      while (squares.size() > 1) squares = pair_up(squares, merge);
+      while (squares.size() > 1) squares = tile::pair_up(squares, merge);
       stack.push(number, body.index(0), squares[0]);
     });
-    body.finish(fold_lanes(body, stack.total(chunks, body.index(0))), {kept}, item.segment);
+    body.finish(tile::fold(combine, tile::lanes_of(stack.total(chunks, body.index(0)))), {kept}, item.segment);
   });
 }
 
@@ -185,8 +109,7 @@ void build_strips(Body& body, int widest_strip, int step, int64_t step_limit, co
   const int last = body.schedule().kept_rank - 1;
   const Value strip = body.parameter(strip_size);
   const Value strips = divide_up(body.size(last), strip);
-  CarryStack stack(body, lanes, widest_strip, step_limit,
-                   [&](const Totals& left, const Totals& right) { return body.combine(left, right); });
+  tile::CarryStack stack(body.identity(lanes), widest_strip, step_limit, body.combiner());
 
   for_each_item(body, [&](const Item& item) {
     const auto place = divide(item.place, strips);
@@ -213,11 +136,11 @@ void build_short_rows(Body& body) {
   const int lanes = schedule.lanes;
   build_strips(body, lanes, lanes, longest_short_row / lanes, [&](const Site& results, Value start, Value end) {
     const Value is_whole = (results.guard >= lanes) & (end - start >= lanes);
-    return fold_each(body, collect(body, lanes, results.guard, is_whole, [&](Value j) {
-                       std::vector<Value> kept = results.at;
-                       kept.back() = kept.back() + j;
-                       return Site{body.unravel(kept, start, schedule.rank), end - start};
-                     }));
+    return tile::fold_each(body.combiner(), collect(body, lanes, results.guard, is_whole, [&](Value j) {
+                             std::vector<Value> kept = results.at;
+                             kept.back() = kept.back() + j;
+                             return Site{body.unravel(kept, start, schedule.rank), end - start};
+                           }));
   });
 }
 
@@ -230,9 +153,9 @@ void build_columns(Body& body) {
   build_strips(body, widest_strip(body.program()), rows_per_step, most_steps,
                [&](const Site& results, Value start, Value end) {
                  const Value is_whole = (results.guard >= schedule.lanes) & (end - start >= rows_per_step);
-                 return fold(body, collect(body, rows_per_step, end - start, is_whole, [&](Value j) {
-                               return Site{body.unravel(results.at, start + j, schedule.rank), results.guard};
-                             }));
+                 return tile::fold(body.combiner(), collect(body, rows_per_step, end - start, is_whole, [&](Value j) {
+                                     return Site{body.unravel(results.at, start + j, schedule.rank), results.guard};
+                                   }));
                });
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "kernels/body.h"
+#include "tile/folds.h"
+#include "tile/tile.h"
 
 // What the GPU strategies share.
 namespace isobit::kernels {
@@ -23,6 +25,14 @@ inline std::vector<Totals> run_together(Body& body, const std::vector<Site>& sit
   std::vector<Totals> leaves(sites.size());
   for (int i = 0; i < length(sites); ++i) leaves[i] = body.compute(loaded[i], sites[i]);
   return leaves;
+}
+
+/// The tile whose registers are the lanes of these vectors, one vector after another.
+inline tile::Tile tile_of(tile::Placement placement, const std::vector<tile::Fields>& vectors) {
+  tile::Tile whole{std::move(placement)};
+  for (const tile::Fields& vector : vectors)
+    std::ranges::copy(tile::lanes_of(vector), std::back_inserter(whole.registers));
+  return whole;
 }
 
 /// Vector number `item` of the first `rank` axes, cut into vectors along the last of them.

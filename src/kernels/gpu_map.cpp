@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "kernels/gpu.h"
-#include "kernels/tree.h"
 
 namespace isobit::kernels {
 namespace {
@@ -23,40 +22,36 @@ int vectors_per_thread(const Problem& problem, int lanes) {
   return static_cast<int>(std::clamp<int64_t>(floor_pow2(most_cost / vector_cost), 1, lanes >= 8 ? 4 : 2));
 }
 
-/// Neighbouring threads take neighbouring vectors.
 void build_map(Body& body) {
   const Schedule& schedule = body.schedule();
-  const Value first = body.group() * (schedule.group_size * schedule.unroll) + body.thread();
-  std::vector<Site> sites(schedule.unroll);
-  for (int i = 0; i < schedule.unroll; ++i)
-    sites[i] = site_of_vector(body, first + i * schedule.group_size, schedule.rank);
+  std::vector<Site> sites;
+  for (const Value item : tile::thread_iterations(body.builder(), schedule.unroll, schedule.index_dtype)) {
+    sites.push_back(site_of_vector(body, item, schedule.rank));
+  }
   run_together(body, sites);
 }
 
-/// How a group's threads cover a tile. A warp covers a patch of 8 by 4, so that it reads whole sectors both ways.
-struct TileThreads {
-  int columns;
-  int rows;
-  int patch_columns;
+/// A tile of the last two axes, in which each thread has a square whose vectors run along `axis`. A warp covers a patch
+/// of 4 by 8 squares, so that it reads whole sectors both ways.
+tile::Placement squares(int64_t group_size, int64_t lanes, int axis) {
+  const int64_t columns = int64_t{1} << (floor_log2(group_size) + 1) / 2;
+  const int64_t rows = group_size / columns;
+  layout::Dealer dealer({rows * lanes, columns * lanes});
+  dealer.registers(axis, lanes).registers(1 - axis, lanes).threads(1, std::min<int64_t>(columns, 8)).threads(0, rows);
+  return dealer.threads(1, dealer.left(1)).finish();
+}
 
-  explicit TileThreads(int group_size)
-      : columns(1 << (floor_log2(group_size) + 1) / 2),
-        rows(group_size / columns),
-        patch_columns(std::min(columns, 8)) {}
-};
-
-/// Each thread takes a square of the last two axes, and transposes operands in its registers.
+/// A transposed operand is loaded in a layout that differs in its registers alone, so converting it moves no data.
 void build_tiles(Body& body) {
   const Schedule& schedule = body.schedule();
   const int lanes = schedule.lanes;
   const int last = schedule.rank - 1;
-  const TileThreads threads(schedule.group_size);
-  const auto [rest, in_patch] = divide(body.thread(), threads.patch_columns);
-  const auto [patch, thread_row] = divide(rest, threads.rows);
-  const auto [band, tile_column] = divide(body.group(), divide_up(body.size(last), threads.columns * lanes));
-  const auto [matrix, tile_row] = divide(band, divide_up(body.size(last - 1), threads.rows * lanes));
-  const Value top = (tile_row * threads.rows + thread_row) * lanes;
-  const Value left = (tile_column * threads.columns + patch * threads.patch_columns + in_patch) * lanes;
+  tile::Group group(body.builder(), schedule.warp_size);
+  const tile::Placement by_rows = squares(schedule.group_size, lanes, 1);
+  const auto [band, tile_column] = divide(body.group(), divide_up(body.size(last), by_rows.shape[1]));
+  const auto [matrix, tile_row] = divide(band, divide_up(body.size(last - 1), by_rows.shape[0]));
+  const Value top = tile_row * by_rows.shape[0] + group.indices(by_rows, 0, schedule.index_dtype)[0];
+  const Value left = tile_column * by_rows.shape[1] + group.indices(by_rows, 1, schedule.index_dtype)[0];
   const Value height = body.size(last - 1) - top;
   const Value width = body.size(last) - left;
   const std::vector<Value> outer = body.unravel({}, matrix, last - 1);
@@ -75,12 +70,13 @@ void build_tiles(Body& body) {
   for (int id = 0; id < length(body.program()); ++id) {
     const Term& term = body.program()[id];
     if (!term.has_port() || schedule.access[term.slot].step != Step::across) continue;
-    std::vector<Value> square(lanes);
+    std::vector<tile::Fields> columns(lanes);
     for (int j = 0; j < lanes; ++j) {
-      square[j] = body.load_along(term, site_at(0, j, body.guard(width > (schedule.ragged ? j : 0), height)));
+      columns[j] = {body.load_along(term, site_at(0, j, body.guard(width > (schedule.ragged ? j : 0), height)))};
     }
-    square = transpose(square);
-    for (int j = 0; j < lanes; ++j) values[j][id] = {square[j]};
+    const tile::Tile square = convert_layout(group, tile_of(squares(schedule.group_size, lanes, 0), columns), by_rows);
+    for (int j = 0; j < lanes; ++j)
+      values[j][id] = {tile::vector_of(std::span(square.registers).subspan(j * lanes, lanes))[0]};
   }
   for (int j = 0; j < lanes; ++j) body.compute(values[j], rows[j]);
 }
@@ -112,15 +108,14 @@ Choice choose_gpu_tiles(const Problem& problem, const Target& target) {
   const int64_t columns = problem.shape.back();
   const int64_t rows = problem.shape[problem.rank() - 2];
   const int64_t lanes = std::min(access_lanes(problem.program, target), 4);
-  const TileThreads threads(usual_group_size(target));
+  const Shape shape = squares(usual_group_size(target), lanes, 1).shape;
   return {.schedule = {.strategy = &tiles,
                        .axis = problem.rank() - 1,
                        .lanes = static_cast<int>(lanes),
                        .ragged = rows % lanes != 0 || columns % lanes != 0,
                        .tiled = true,
                        .group_size = usual_group_size(target)},
-          .groups = problem.kept_size() / (rows * columns) * ceil_div(rows, threads.rows * lanes) *
-                    ceil_div(columns, threads.columns * lanes)};
+          .groups = problem.kept_size() / (rows * columns) * ceil_div(rows, shape[0]) * ceil_div(columns, shape[1])};
 }
 
 }  // namespace isobit::kernels

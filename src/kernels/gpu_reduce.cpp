@@ -1,112 +1,50 @@
 #include <algorithm>
 
 #include "kernels/gpu.h"
-#include "kernels/tree.h"
 
 // A team of threads loads one segment of the reduced elements and folds it. Longer reductions take more launches, each
 // far smaller than the last.
 namespace isobit::kernels {
 namespace {
 
-/// A thread's place among those that fold through shared memory.
-struct Seat {
-  Value team;
-  int teams;
-  Value number;
-  int seats;
-  /// Whether this thread is the one that holds the seat's totals.
-  Value speaks;
-};
-
-/// The tree over each team's seats, which seat 0 receives.
-Totals fold_seats(Body& body, Totals totals, const Seat& seat) {
-  constexpr int most_per_round = 16;
-  ir::Builder& builder = body.builder();
-  const int lanes = totals[0].lanes();
-  for (int count = seat.seats; count > 1;) {
-    const auto address = [&](int memory, Value number, int limit) {
-      return ir::Address{.memory = memory,
-                         .index = (number * seat.teams + seat.team) * lanes,
-                         .guard = seat.speaks & (seat.number < limit),
-                         .hints = {.aligned = true}};
-    };
-    std::vector<int> boards;
-    for (const Value field : totals) {
-      boards.push_back(builder.declare({ir::Memory::Space::shared, field.dtype(), count * seat.teams * lanes}));
-      builder.store(address(boards.back(), seat.number, count), field);
-    }
-    builder.barrier();
-    std::vector<Totals> leaves(std::min(count, most_per_round));
-    count /= length(leaves);
-    for (int j = 0; j < length(leaves); ++j) {
-      for (const int board : boards)
-        leaves[j].push_back(builder.load(address(board, seat.number * length(leaves) + j, count), lanes));
-    }
-    totals = fold(body, leaves);
-  }
-  return totals;
+/// The group's rows, by one segment. Rows too short for a warp share one, and then a thread's loads are of different
+/// rows.
+tile::Placement rows_placement(const Schedule& schedule) {
+  const int width = std::min(schedule.team_size, schedule.warp_size);
+  const int64_t segment = schedule.team_size * schedule.unroll * schedule.lanes;
+  const tile::TileMap map(segment, 1, schedule.team_size, schedule.unroll,
+                          {.warp_major = true, .vec = schedule.lanes, .warp_size = width});
+  layout::Dealer dealer({schedule.group_size / schedule.team_size * schedule.team_rows, segment});
+  dealer.row(1, map).threads(0, schedule.warp_size / width).registers(0, schedule.team_rows);
+  return dealer.threads(0, dealer.left(0)).finish();
 }
 
-Totals butterfly(const Body& body, const Totals& totals, int distance) {
-  return body.combine(totals, per_field([&](Value field) { return exchange(field, distance); }, totals));
-}
-
-/// The tree over `width` neighbouring threads, for several values at once. Partners trade halves of their values at
-/// each level, which halves the exchanges. Thread t ends with the total of value t mod `values.size()`.
-Totals fold_threads(const Body& body, std::vector<Totals> values, Value thread, int width) {
-  for (int distance = 1; distance < width; distance *= 2) {
-    if (values.size() == 1) {
-      values[0] = butterfly(body, values[0], distance);
-      continue;
-    }
-    const Value is_upper = (thread & distance) != 0;
-    values = pair_up(values, [&](const Totals& even, const Totals& odd) {
-      const Totals kept = per_field([&](Value a, Value b) { return select(is_upper, b, a); }, even, odd);
-      return body.combine(
-          kept, per_field([&](Value a, Value b) { return exchange(select(is_upper, a, b), distance); }, even, odd));
-    });
-  }
-  return values[0];
-}
-
-/// Lanes run along the row. In tree order, from the leaves up: a vector's lanes, a warp's threads, a thread's loads,
-/// a team's warps. Rows too short for a warp share one, and then a thread's loads are of different rows.
+/// Lanes run along the row.
 void build_rows(Body& body) {
   const Schedule& schedule = body.schedule();
-  const int loads = schedule.unroll;
-  const int width = std::min(schedule.team_size, schedule.warp_size);
-  const int teams = schedule.group_size / schedule.team_size;
-  const int teams_per_warp = schedule.warp_size / width;
-  const int segment_size = schedule.team_size * loads * schedule.lanes;
+  tile::Group group(body.builder(), schedule.warp_size);
+  const tile::Placement placement = rows_placement(schedule);
   const Value row_count = body.size(0, schedule.kept_rank);
   const Value row_size = body.size(schedule.kept_rank, schedule.rank);
+  const auto [block, segment] = divide(body.group(), divide_up(row_size, placement.shape[1]));
+  const Value first_row = block * placement.shape[0];
 
-  const auto [block, segment] = divide(body.group(), divide_up(row_size, segment_size));
-  const auto [team, member] = divide(body.thread(), schedule.team_size);
-  const auto [warp, lane] = divide(member, width);
-  const Value in_warp = divide(team, teams_per_warp).second;
-  const Value first_row = (block * teams + team - in_warp) * schedule.team_rows + in_warp;
-  const Value first_column = segment * segment_size + (warp * (loads * width) + lane) * schedule.lanes;
-
+  const std::vector<Value> rows = group.indices(placement, 0, schedule.index_dtype);
+  const std::vector<Value> columns = group.indices(placement, 1, schedule.index_dtype);
   std::vector<Site> sites;
-  for (int r = 0; r < schedule.team_rows; ++r) {
-    const Value row = first_row + r * teams_per_warp;
-    const std::vector<Value> kept = body.unravel({}, row, schedule.kept_rank);
-    for (int load = 0; load < loads; ++load) {
-      const Value column = first_column + load * width * schedule.lanes;
-      sites.push_back({body.unravel(kept, column, schedule.rank), body.guard(row < row_count, row_size - column)});
-    }
+  for (int first = 0; first < length(rows); first += schedule.lanes) {
+    const Value row = first_row + rows[first];
+    const Value column = segment * placement.shape[1] + columns[first];
+    sites.push_back({body.unravel(body.unravel({}, row, schedule.kept_rank), column, schedule.rank),
+                     body.guard(row < row_count, row_size - column)});
   }
-  std::vector<Totals> leaves = run_together(body, sites);
-  for (Totals& leaf : leaves) leaf = fold_lanes(body, leaf);
-  Totals totals = fold_threads(body, leaves, lane, width);
-  for (int distance = 1; distance < loads; distance *= 2) totals = butterfly(body, totals, distance);
-  totals = fold_seats(body, totals, {team, teams, warp, schedule.team_size / width, lane == 0});
+  const tile::Tile totals =
+      reduce(group, tile_of(placement, run_together(body, sites)), 1, body.combiner(), tile::Holders::first);
 
-  const auto [own_row, own_load] = divide(member, loads);
-  const Value row = first_row + own_row * teams_per_warp;
-  body.builder().if_then((own_load == 0) & (own_row < schedule.team_rows) & (row < row_count), [&, segment = segment] {
-    body.finish(totals, {body.unravel({}, row, schedule.kept_rank)}, segment);
+  // No thread has more loads than its team has lanes, so each total ends in a thread of its own.
+  const Value row = first_row + group.indices(totals.placement, 0, schedule.index_dtype)[0];
+  body.builder().if_then(tile::both(group.is_first_holder(totals.placement), row < row_count), [&, segment = segment] {
+    body.finish(totals.registers[0], {body.unravel({}, row, schedule.kept_rank)}, segment);
   });
 }
 
@@ -116,12 +54,12 @@ void build_columns(Body& body) {
   const int teams = schedule.group_size / schedule.team_size;
   const Value row_count = body.size(schedule.kept_rank, schedule.rank);
   const auto [segment, block] = divide(body.group(), body.parameter(0));
-  const auto [member, team] = divide(body.thread(), teams);
+  const auto [member, team] = divide(body.builder().thread_id(schedule.index_dtype), teams);
   const Site results = site_of_vector(body, block * teams + team, schedule.kept_rank);
   const Value first_row = (segment * schedule.team_size + member) * (schedule.rounds * schedule.unroll);
 
   // Registers cannot be indexed at run time, so each round's subtree is selected into its own variable.
-  std::vector<TotalsVariable> subtrees;
+  std::vector<tile::FieldsVariable> subtrees;
   subtrees.reserve(schedule.rounds);
   while (length(subtrees) < schedule.rounds) subtrees.emplace_back(body.identity(schedule.lanes));
   body.builder().for_range(0, body.index(schedule.rounds), 1, [&](Value round) {
@@ -130,18 +68,22 @@ void build_columns(Body& body) {
       const Value row = first_row + round * schedule.unroll + load;
       sites[load] = {body.unravel(results.at, row, schedule.rank), results.guard & (row < row_count)};
     }
-    const Totals subtree = fold(body, run_together(body, sites));
+    const Totals subtree = tile::fold(body.combiner(), run_together(body, sites));
     for (int place = 0; place < schedule.rounds; ++place) {
       const auto keep = [&](Value fresh, Value old) { return select(round == place, fresh, old); };
-      subtrees[place].set(per_field(keep, subtree, subtrees[place].get()));
+      subtrees[place].set(tile::per_field(keep, subtree, subtrees[place].get()));
     }
   });
   std::vector<Totals> leaves(subtrees.size());
-  std::ranges::transform(subtrees, leaves.begin(), &TotalsVariable::get);
-  const Totals own = fold(body, leaves);
-  const Totals totals =
-      fold_seats(body, own, {team, teams, member, schedule.team_size, body.builder().constant({bool_}, true)});
-  body.builder().if_then(member == 0, [&, segment = segment] { body.finish(totals, results, segment); });
+  std::ranges::transform(subtrees, leaves.begin(), &tile::FieldsVariable::get);
+
+  tile::Group group(body.builder(), schedule.warp_size);
+  layout::Dealer dealer({schedule.team_size, teams * schedule.lanes});
+  dealer.registers(1, schedule.lanes).threads(1, teams).threads(0, schedule.team_size);
+  const tile::Tile totals = reduce(group, tile_of(dealer.finish(), {tile::fold(body.combiner(), leaves)}), 0,
+                                   body.combiner(), tile::Holders::first);
+  body.builder().if_then(member == 0,
+                         [&, segment = segment] { body.finish(tile::vector_of(totals.registers), results, segment); });
 }
 
 constexpr Strategy rows{"rows", build_rows};

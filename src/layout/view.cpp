@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "base/check.h"
+
 namespace isobit::layout {
 namespace {
 
@@ -35,6 +37,12 @@ std::variant<View, Split, NotAffine> find_split(const View& outer, const Shape& 
 }
 
 }  // namespace
+
+int checked_axis(std::string_view op, int64_t axis, int rank) {
+  require<AxisError>(axis >= -rank && axis < rank, "{}: axis {} is out of range for an array of {} dimensions", op,
+                     axis, rank);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
 
 int64_t element_count(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -9,6 +10,9 @@
 #include "isobit/shape.h"
 
 namespace isobit::layout {
+
+/// The axis as a number in [0, rank). An error names `op`.
+int checked_axis(std::string_view op, int64_t axis, int rank);
 
 int64_t element_count(const Shape& shape);
 Strides row_major_strides(const Shape& shape);

@@ -4,6 +4,7 @@
 #include <numbers>
 #include <utility>
 
+#include "base/check.h"
 #include "math/bits.h"
 #include "math/logarithm.h"
 #include "math/trigonometric.h"
@@ -31,21 +32,6 @@ std::pair<Value, Value> pair_at(Value key, Value index, DType dtype) {
 /// Vector units convert signed integers best.
 Value signed_to_float(Value word, DType dtype) {
   return convert(bitcast(word, signed_of_size(itemsize(dtype))), dtype);
-}
-
-}  // namespace
-
-Block philox(Value key, Block counter) {
-  Value key_low = key;
-  Value key_high = key >> 32;
-  for (int round = 0; round < 10; ++round) {
-    const Value first = mul_halves(counter[0], 0xD2511F53U);
-    const Value second = mul_halves(counter[2], 0xCD9E8D57U);
-    counter = {(second >> 32) ^ counter[1] ^ key_low, second, (first >> 32) ^ counter[3] ^ key_high, first};
-    key_low = key_low + 0x9E3779B9U;
-    key_high = key_high + 0xBB67AE85U;
-  }
-  return counter;
 }
 
 Value derived_key(Value key, Value index) {
@@ -82,6 +68,66 @@ Value random_below(Value key, Value index, Value count) {
   const Value carried = high_product(joined(block[0], block[1]), count);
   const Value carry = select(upper * count + carried < carried, count.like(1), 0);
   return select(count == 0, upper, high_product(upper, count) + carry);
+}
+
+constexpr int philox_cost = 60;
+
+template <auto generate, auto... dtype>
+constexpr ElementwiseOp generator(const char* name, int extra_cost = 0) {
+  const auto build = [](Value key, Value index) { return generate(key, ir::bits(index), dtype...); };
+  return {name, {}, Domain::all, build, {}, philox_cost + extra_cost};
+}
+
+constexpr ElementwiseOp bits32_op = generator<random_bits, uint32>("bits");
+constexpr ElementwiseOp bits64_op = generator<random_bits, uint64>("bits");
+constexpr ElementwiseOp uniform32_op = generator<random_fraction, float32>("uniform");
+constexpr ElementwiseOp uniform64_op = generator<random_fraction, float64>("uniform");
+constexpr ElementwiseOp normal32_op = generator<random_normal, float32>("normal", 50);
+constexpr ElementwiseOp normal64_op = generator<random_normal, float64>("normal", 80);
+constexpr ElementwiseOp below_op{
+    "integers",  {},
+    Domain::all, [](Value key, Value index, Value count) { return random_below(key, ir::bits(index), count); },
+    {},          philox_cost + 30};
+
+void require_float(std::string_view op, DType dtype) {
+  require<TypeError>(is_float(dtype), "{}: does not give {}; ask for a real float dtype", op, dtype);
+}
+
+}  // namespace
+
+Block philox(Value key, Block counter) {
+  Value key_low = key;
+  Value key_high = key >> 32;
+  for (int round = 0; round < 10; ++round) {
+    const Value first = mul_halves(counter[0], 0xD2511F53U);
+    const Value second = mul_halves(counter[2], 0xCD9E8D57U);
+    counter = {(second >> 32) ^ counter[1] ^ key_low, second, (first >> 32) ^ counter[3] ^ key_high, first};
+    key_low = key_low + 0x9E3779B9U;
+    key_high = key_high + 0xBB67AE85U;
+  }
+  return counter;
+}
+
+const ElementwiseOp split_op = generator<derived_key>("split");
+
+const ElementwiseOp& bits_op(DType dtype) {
+  require<TypeError>(is_unsigned(dtype), "bits: does not give {}; ask for an unsigned dtype, and view that", dtype);
+  return dtype == uint64 ? bits64_op : bits32_op;
+}
+
+const ElementwiseOp& uniform_op(DType dtype) {
+  require_float("uniform", dtype);
+  return dtype == float64 ? uniform64_op : uniform32_op;
+}
+
+const ElementwiseOp& normal_op(DType dtype) {
+  require_float("normal", dtype);
+  return dtype == float64 ? normal64_op : normal32_op;
+}
+
+const ElementwiseOp& integers_op(DType dtype) {
+  require<TypeError>(is_integer(dtype), "integers: does not give {}; ask for an integer dtype", dtype);
+  return below_op;
 }
 
 }  // namespace isobit::math

@@ -4,12 +4,6 @@
 
 namespace isobit::ops {
 
-int checked_axis(std::string_view op, int64_t axis, int rank) {
-  require<AxisError>(axis >= -rank && axis < rank, "{}: axis {} is out of range for an array of {} dimensions", op,
-                     axis, rank);
-  return static_cast<int>(axis < 0 ? axis + rank : axis);
-}
-
 std::uint32_t checked_axes(std::string_view op, const Axes& axes, int rank) {
   std::uint32_t seen = 0;
   for (const int64_t axis : axes) {
@@ -28,12 +22,6 @@ void check_shape(std::string_view op, const Shape& shape) {
     require(size <= room, "{}: the shape {} is past the limit of 2^56 elements", op, shape);
     room /= std::max<int64_t>(size, 1);
   }
-}
-
-void check_cast(std::string_view op, DType from, DType to) {
-  require<TypeError>(!is_complex(from) || is_complex(to) || to == bool_,
-                     "{}: a cast from {} to {} would drop the imaginary part; take real, imag or abs first", op, from,
-                     to);
 }
 
 Shape broadcast_together(std::string_view op, const Shape& a, const Shape& b) {

@@ -6,21 +6,19 @@
 #include "base/check.h"
 #include "graph/record.h"
 #include "isobit/array.h"
+#include "math/promotion.h"
 
 // Checks that the public functions share. Each error names `op`.
 namespace isobit::ops {
 
-/// The axis as a number in [0, rank).
-int checked_axis(std::string_view op, int64_t axis, int rank);
+using layout::checked_axis;
+using math::check_cast;
 
 /// A bit for each axis, none of which may be listed twice.
 std::uint32_t checked_axes(std::string_view op, const Axes& axes, int rank);
 
 /// Refuses negative sizes, and shapes past `max_rank` or `max_elements`.
 void check_shape(std::string_view op, const Shape& shape);
-
-/// Refuses to drop an imaginary part.
-void check_cast(std::string_view op, DType from, DType to);
 
 /// The shape that both broadcast to.
 Shape broadcast_together(std::string_view op, const Shape& a, const Shape& b);

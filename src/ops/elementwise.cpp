@@ -9,9 +9,8 @@ namespace isobit {
 namespace {
 
 using math::ElementwiseOp;
-using math::Rule;
 
-DType common_dtype(const ElementwiseOp& op, std::span<const Operand> values) {
+math::Dtypes choose_dtypes(const ElementwiseOp& op, std::span<const Operand> values) {
   // Bool is the dtype, and false the number, that promotion leaves out of account.
   std::array<DType, 3> dtypes{bool_, bool_, bool_};
   std::array<Scalar, 3> scalars{false, false, false};
@@ -22,34 +21,7 @@ DType common_dtype(const ElementwiseOp& op, std::span<const Operand> values) {
       scalars[i] = std::get<Scalar>(values[i]);
     }
   }
-  return detail::common_dtype(op.name, dtypes, scalars);
-}
-
-struct Dtypes {
-  /// What a scalar has to fit.
-  DType common;
-  /// What the operands are cast to.
-  DType operand;
-  DType scalar;
-  DType result;
-};
-
-const char* way_out(const ElementwiseOp& op, DType refused) {
-  if (is_complex(refused)) return "take real, imag or abs first";
-  if (refused == bool_)
-    return op.domain == math::Domain::integers ? "cast with astype" : "use a logical op, or cast with astype";
-  return "cast to an integer dtype with astype, or see the bits with view";
-}
-
-Dtypes choose_dtypes(const ElementwiseOp& op, std::span<const Operand> values) {
-  const Rule& rule = op.rule;
-  if (rule.operands == Rule::Operands::boolean) return {bool_, bool_, bool_, bool_};
-  const DType common = common_dtype(op, values);
-  const DType operand = rule.operands == Rule::Operands::inexact && !is_inexact(common) ? float32 : common;
-  if (!op.takes(operand)) fail<TypeError>("{}: does not take {}; {}", op.name, operand, way_out(op, operand));
-  if (rule.result == Rule::Result::boolean) return {common, operand, operand, bool_};
-  return {common, operand, rule.computes ? widened(operand) : operand,
-          rule.result == Rule::Result::real ? part_dtype(operand) : operand};
+  return math::choose_dtypes(op, dtypes, scalars);
 }
 
 /// Whether the op is `x ** 2` on real numbers, which is defined to be one product.
@@ -80,7 +52,7 @@ Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
   if (first == nullptr) fail<TypeError>("{}: needs at least one array; make one with asarray", op.name);
 
   const int conditions = op.rule.has_condition ? 1 : 0;
-  const Dtypes dtypes = choose_dtypes(op, operands.subspan(conditions));
+  const math::Dtypes dtypes = choose_dtypes(op, operands.subspan(conditions));
   std::vector<graph::Ref> refs;
   refs.reserve(operands.size());
   for (const Operand& operand : operands) {
@@ -110,16 +82,7 @@ std::vector<detail::ElementwiseInfo> detail::elementwise_ops() {
 }
 
 DType detail::common_dtype(std::string_view op, std::span<const DType> dtypes, std::span<const Scalar> scalars) {
-  // Floats go first, so that the order of the operands has no say in whether integers clash.
-  const auto first_float = std::ranges::find_if(dtypes, is_inexact);
-  DType common = first_float != dtypes.end() ? *first_float : bool_;
-  for (const DType dtype : dtypes) {
-    const std::optional<DType> both = promote(common, dtype);
-    if (!both) fail<TypeError>("{}: no dtype holds both {} and {}; cast one with astype", op, common, dtype);
-    common = *both;
-  }
-  for (const Scalar& scalar : scalars) common = promote(common, scalar);
-  return common;
+  return math::common_dtype(op, dtypes, scalars);
 }
 
 Array detail::apply(std::string_view op, std::initializer_list<Operand> operands) {
@@ -153,8 +116,7 @@ Array clip(const Array& x, const std::optional<Operand>& min, const std::optiona
   static const ElementwiseOp at_least = renamed("maximum");
   const Array capped = isobit::apply(at_most, std::array<Operand, 2>{x, max.value_or(x)});
   const Array clipped = min ? isobit::apply(at_least, std::array<Operand, 2>{capped, *min}) : capped;
-  const bool is_same_kind = is_float(x.dtype()) || (is_integer(x.dtype()) && is_integer(clipped.dtype()));
-  return is_same_kind ? astype(clipped, x.dtype()) : clipped;
+  return math::clip_keeps(x.dtype(), clipped.dtype()) ? astype(clipped, x.dtype()) : clipped;
 }
 
 }  // namespace isobit

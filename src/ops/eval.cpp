@@ -63,12 +63,8 @@ std::string KernelInfo::source(std::string_view target) const {
   const bool wants_ir = target == "ir";
   const Target model = wants_ir ? device_.impl().target() : runtime::typical_target(target);
   std::vector<ir::Kernel> built;
-  for (const kernels::Launch& launch : kernels::plan(*problem_, model).launches) {
-    built.push_back(launch.build());
-    if (built.size() > 1) built.back().name += fmt::format("_{}", built.size());
-  }
-  if (wants_ir) return join(built, "\n", [](const ir::Kernel& kernel) { return ir::print(kernel); });
-  return runtime::generate_source(std::move(built), model.language);
+  for (const kernels::Launch& launch : kernels::plan(*problem_, model).launches) built.push_back(launch.build());
+  return runtime::show_source(std::move(built), wants_ir ? std::nullopt : std::optional(model.language));
 }
 
 std::string to_string(const KernelInfo& kernel) {

@@ -15,31 +15,8 @@ namespace isobit::random {
 namespace {
 
 using math::ElementwiseOp;
-using math::Value;
 
 constexpr int64_t index_limit = int64_t{1} << 62;
-constexpr int philox_cost = 60;
-
-template <auto generate, auto... dtype>
-constexpr ElementwiseOp generator(const char* name, int extra_cost = 0) {
-  const auto build = [](Value key, Value index) { return generate(key, ir::bits(index), dtype...); };
-  return {name, {}, math::Domain::all, build, {}, philox_cost + extra_cost};
-}
-
-constexpr ElementwiseOp split_op = generator<math::derived_key>("split");
-constexpr ElementwiseOp bits32_op = generator<math::random_bits, uint32>("bits");
-constexpr ElementwiseOp bits64_op = generator<math::random_bits, uint64>("bits");
-constexpr ElementwiseOp uniform32_op = generator<math::random_fraction, float32>("uniform");
-constexpr ElementwiseOp uniform64_op = generator<math::random_fraction, float64>("uniform");
-constexpr ElementwiseOp normal32_op = generator<math::random_normal, float32>("normal", 50);
-constexpr ElementwiseOp normal64_op = generator<math::random_normal, float64>("normal", 80);
-constexpr ElementwiseOp integers_op{
-    "integers",
-    {},
-    math::Domain::all,
-    [](Value key, Value index, Value count) { return math::random_below(key, ir::bits(index), count); },
-    {},
-    philox_cost + 30};
 
 /// Applies a generator to each key and each index of the draw, and to `count` if it takes one.
 Array generate(const ElementwiseOp& op, const Array& keys, const Shape& shape, const Draw& draw, DType dtype,
@@ -66,12 +43,6 @@ Array generate(const ElementwiseOp& op, const Array& keys, const Shape& shape, c
   return Array(graph::apply(op, std::move(operands), dtype));
 }
 
-DType float_dtype(std::string_view op, const Draw& draw) {
-  const DType dtype = draw.dtype.value_or(float32);
-  require<TypeError>(is_float(dtype), "{}: does not give {}; ask for a real float dtype", op, dtype);
-  return dtype;
-}
-
 /// An integer that int64 or uint64 holds.
 __int128 exact_integer(std::string_view op, std::string_view what, const Scalar& scalar) {
   require<TypeError>(!is_inexact(default_dtype(scalar)), "{}: {} must be an integer, not a float or a complex number",
@@ -90,7 +61,7 @@ Array key(const Scalar& seed, std::optional<Device> device) {
 }
 
 Array split(const Array& key, int64_t count, int64_t offset) {
-  Array keys = generate(split_op, key, {count}, {.offset = offset}, uint64);
+  Array keys = generate(math::split_op, key, {count}, {.offset = offset}, uint64);
   // Left pending, a key would be derived again for every value that it draws.
   eval({keys});
   return keys;
@@ -98,13 +69,13 @@ Array split(const Array& key, int64_t count, int64_t offset) {
 
 Array bits(const Array& key, const Shape& shape, const Draw& draw) {
   const DType dtype = draw.dtype.value_or(uint32);
-  require<TypeError>(is_unsigned(dtype), "bits: does not give {}; ask for an unsigned dtype, and view that", dtype);
-  return generate(dtype == uint64 ? bits64_op : bits32_op, key, shape, draw, dtype);
+  return generate(math::bits_op(dtype), key, shape, draw, dtype);
 }
 
 Array uniform(const Array& key, const Shape& shape, double low, double high, const Draw& draw) {
   const platform::DefaultFloatMode float_mode;
-  const DType dtype = float_dtype("uniform", draw);
+  const DType dtype = draw.dtype.value_or(float32);
+  const ElementwiseOp& op = math::uniform_op(dtype);
   const DType wide = widened(dtype);
   const auto rounded = [](double x, DType to) { return decode_float(encode_float(x, to), to); };
   const double least = rounded(low, dtype);
@@ -113,7 +84,7 @@ Array uniform(const Array& key, const Shape& shape, double low, double high, con
   require(width > 0 && std::isfinite(width), "uniform: from {} to {} is no range of a finite, positive width in {}",
           low, high, dtype);
 
-  Array fraction = generate(wide == float64 ? uniform64_op : uniform32_op, key, shape, draw, wide);
+  Array fraction = generate(op, key, shape, draw, wide);
   if (least == 0 && bound == 1 && dtype == wide) return fraction;
   // Rounding could reach the bound, which is left out.
   const uint64_t word = encode_float(bound, dtype);
@@ -122,19 +93,19 @@ Array uniform(const Array& key, const Shape& shape, double low, double high, con
 }
 
 Array normal(const Array& key, const Shape& shape, const Draw& draw) {
-  const DType dtype = float_dtype("normal", draw);
-  return generate(dtype == float64 ? normal64_op : normal32_op, key, shape, draw, dtype);
+  const DType dtype = draw.dtype.value_or(float32);
+  return generate(math::normal_op(dtype), key, shape, draw, dtype);
 }
 
 Array integers(const Array& key, const Scalar& low, const Scalar& high, const Shape& shape, const Draw& draw) {
   const DType dtype = draw.dtype.value_or(int64);
-  require<TypeError>(is_integer(dtype), "integers: does not give {}; ask for an integer dtype", dtype);
+  const ElementwiseOp& op = math::integers_op(dtype);
   const __int128 first = exact_integer("integers", "low", low);
   const __int128 end = exact_integer("integers", "high", high);
   require(first < end, "integers: no integer lies in [{}, {}); high must be above low", first, end);
   require<OverflowError>(first >= -static_cast<__int128>(lowest_bits(dtype)) && end - 1 <= highest_bits(dtype),
                          "integers: [{}, {}) does not fit {}; use a wider dtype", first, end, dtype);
-  const Array above_low = generate(integers_op, key, shape, draw, uint64, static_cast<uint64_t>(end - first));
+  const Array above_low = generate(op, key, shape, draw, uint64, static_cast<uint64_t>(end - first));
   return astype(above_low + static_cast<uint64_t>(first), dtype);
 }
 

@@ -24,8 +24,8 @@ Reduced check_reduction(std::string_view op, const Array& x, const ReducedAxes& 
   return reduced;
 }
 
-Array reduce(const math::Reduction& reduction, const Array& x, const Reduced& reduced, DType dtype, DType accumulator) {
-  graph::Ref leaves = graph::cast(graph::cast(x.impl(), dtype), accumulator);
+Array reduce(const math::Reduction& reduction, const Array& x, const Reduced& reduced, DType dtype) {
+  graph::Ref leaves = graph::cast(graph::cast(x.impl(), dtype), math::accumulator_dtype(dtype));
   return Array(graph::cast(graph::reduce(reduction, std::move(leaves), reduced.axes, reduced.shape), dtype));
 }
 
@@ -33,13 +33,11 @@ Array reduce(const math::Reduction& reduction, const Array& x, const Reduced& re
 
 Array sum(const Array& x, const ReducedAxes& axes, const ReduceOptions& options) {
   const Reduced reduced = check_reduction("sum", x, axes, options.keepdims);
-  const DType dtype = options.dtype.value_or(is_inexact(x.dtype())    ? x.dtype()
-                                             : is_unsigned(x.dtype()) ? uint64
-                                                                      : int64);
+  const DType dtype = options.dtype.value_or(math::sum_dtype(x.dtype()));
   require<TypeError>(dtype != bool_, "sum: cannot add in bool; leave dtype out to count, or use max for 'any'");
   ops::check_cast("sum", x.dtype(), dtype);
   if (reduced.is_empty) return Array(graph::constant(reduced.shape, dtype, {}, x.device().impl()));
-  return reduce(math::sum_reduction, x, reduced, dtype, widened(dtype));
+  return reduce(math::sum_reduction, x, reduced, dtype);
 }
 
 Array max(const Array& x, const ReducedAxes& axes, const ReduceOptions& options) {
@@ -50,7 +48,7 @@ Array max(const Array& x, const ReducedAxes& axes, const ReduceOptions& options)
   require<TypeError>(!is_complex(x.dtype()) && !is_complex(dtype),
                      "max: does not take {}, which has no order; take abs or real first",
                      is_complex(dtype) ? dtype : x.dtype());
-  return reduce(math::max_reduction, x, reduced, dtype, dtype == bool_ ? uint8 : widened(dtype));
+  return reduce(math::max_reduction, x, reduced, dtype);
 }
 
 }  // namespace isobit

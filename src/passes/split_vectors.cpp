@@ -78,7 +78,9 @@ class Splitter {
         return {any(found)};
       }
       case Op::load:
-      case Op::store: return split_access(instruction);
+      case Op::store:
+        return kernel_.type_of(instruction.operands[index_operand]).lanes > 1 ? split_lanewise_access(instruction)
+                                                                              : split_access(instruction);
       default: return repeat_per_piece(instruction);
     }
   }
@@ -89,18 +91,22 @@ class Splitter {
     for (int piece = 0; piece < length(result); ++piece) {
       Instruction narrow = instruction;
       narrow.type.lanes = std::min(narrow.type.lanes, width_);
-      for (Id& operand : narrow.operands) operand = pieces_[operand][piece].id();
+      for (Id& operand : narrow.operands) operand = operand == none ? none : pieces_[operand][piece].id();
       result[piece] = builder_.append(std::move(narrow));
     }
     return result;
   }
 
-  Pieces split_access(const Instruction& instruction) {
-    const auto scalar = [&](int position) {
-      return instruction.operands[position] == none ? Value() : pieces_[instruction.operands[position]][0];
+  Address address_of(const Instruction& instruction, int piece) const {
+    const auto operand = [&](int position) {
+      return instruction.operands[position] == none ? Value() : pieces_[instruction.operands[position]][piece];
     };
-    const Address whole{static_cast<int>(instruction.immediate), scalar(index_operand), scalar(stride_operand),
-                        scalar(guard_operand), instruction.hints};
+    return {static_cast<int>(instruction.immediate), operand(index_operand), operand(stride_operand),
+            operand(guard_operand), instruction.hints};
+  }
+
+  Pieces split_access(const Instruction& instruction) {
+    const Address whole = address_of(instruction, 0);
     if (instruction.op == Op::load) {
       return width_ > 1 ? load_vectors(whole, instruction.type) : load_scalars(builder_, whole, instruction.type);
     }
@@ -110,6 +116,20 @@ class Splitter {
       builder_.store(whole.from_lane(piece * width_), stored[piece]);
     }
     return {};
+  }
+
+  Pieces split_lanewise_access(const Instruction& instruction) {
+    if (width_ > 1) return repeat_per_piece(instruction);
+    Pieces loaded;
+    for (int lane = 0; lane < length(pieces_[instruction.operands[index_operand]]); ++lane) {
+      const Address address = address_of(instruction, lane);
+      if (instruction.op == Op::load) {
+        loaded.push_back(load_scalars(builder_, address, {instruction.type.dtype})[0]);
+      } else {
+        store_scalars(builder_, abilities_, address, {&pieces_[instruction.operands[value_operand]][lane], 1});
+      }
+    }
+    return loaded;
   }
 
   Pieces load_vectors(const Address& whole, Type type) {

@@ -37,6 +37,7 @@ class Device {
   const std::string& description() const { return description_; }
   const Target& target() const { return target_; }
   int64_t capacity() const { return driver_->info().capacity; }
+  bool only_interprets() const { return !can_compile_; }
   bool is_host() const { return driver_->info().is_host; }
 
   /// Guards the device's kernels and stream marks, and the graph of its pending arrays.

@@ -1,9 +1,9 @@
-#include "kernels/tree.h"
+#include "tile/folds.h"
 
 #include <algorithm>
 #include <utility>
 
-namespace isobit::kernels {
+namespace isobit::tile {
 namespace {
 
 /// Cuts `a` and `b` into spans, and those into units. Each span of the result holds the even or odd units of that
@@ -29,12 +29,12 @@ Unzip unzip_at(int level, ir::Type type) {
   return (1 << level) < near ? Unzip{1, near} : Unzip{near, type.lanes};
 }
 
-Totals fold_unzipped(const Body& body, const Totals& left, const Totals& right, auto unzip_for) {
+Fields fold_unzipped(const Combine& combine, const Fields& left, const Fields& right, auto unzip_for) {
   const auto half = [&](int parity) {
     return per_field([&](Value a, Value b) { return unzip_for(a.type())(a, b, parity); }, left, right);
   };
-  const Totals even = half(0);
-  return body.combine(even, half(1));
+  const Fields even = half(0);
+  return combine(even, half(1));
 }
 
 std::vector<Value> transpose_from(int level, const std::vector<Value>& vectors) {
@@ -51,28 +51,37 @@ std::vector<Value> transpose_from(int level, const std::vector<Value>& vectors) 
 
 }  // namespace
 
-Totals fold(const Body& body, std::vector<Totals> leaves) {
-  while (leaves.size() > 1)
-    leaves = pair_up(leaves, [&](const Totals& a, const Totals& b) { return body.combine(a, b); });
+std::vector<Fields> lanes_of(const Fields& vector) {
+  std::vector<Fields> lanes(vector[0].lanes());
+  for (int lane = 0; lane < length(lanes); ++lane) {
+    lanes[lane] = per_field([&](Value field) { return extract(field, lane); }, vector);
+  }
+  return lanes;
+}
+
+Fields vector_of(std::span<const Fields> lanes) {
+  Fields vector;
+  for (int field = 0; field < length(lanes[0]); ++field) {
+    std::vector<Value> scalars;
+    for (const Fields& lane : lanes) scalars.push_back(lane[field]);
+    vector.push_back(pack(scalars));
+  }
+  return vector;
+}
+
+Fields fold(const Combine& combine, std::vector<Fields> leaves) {
+  while (leaves.size() > 1) leaves = pair_up(leaves, combine);
   return leaves[0];
 }
 
-Totals fold_lanes(const Body& body, const Totals& vector) {
-  std::vector<Totals> leaves(vector[0].lanes());
-  for (int lane = 0; lane < length(leaves); ++lane) {
-    leaves[lane] = per_field([&](Value field) { return extract(field, lane); }, vector);
-  }
-  return fold(body, std::move(leaves));
+Fields fold_neighbours(const Combine& combine, const Fields& left, const Fields& right) {
+  return fold_unzipped(combine, left, right, [](ir::Type type) { return Unzip{1, type.lanes}; });
 }
 
-Totals fold_neighbours(const Body& body, const Totals& left, const Totals& right) {
-  return fold_unzipped(body, left, right, [](ir::Type type) { return Unzip{1, type.lanes}; });
-}
-
-Totals fold_each(const Body& body, std::vector<Totals> vectors) {
+Fields fold_each(const Combine& combine, std::vector<Fields> vectors) {
   for (int level = 0; vectors.size() > 1; ++level) {
-    vectors = pair_up(vectors, [&](const Totals& left, const Totals& right) {
-      return fold_unzipped(body, left, right, [&](ir::Type type) { return unzip_at(level, type); });
+    vectors = pair_up(vectors, [&](const Fields& left, const Fields& right) {
+      return fold_unzipped(combine, left, right, [&](ir::Type type) { return unzip_at(level, type); });
     });
   }
   return vectors[0];
@@ -80,4 +89,4 @@ Totals fold_each(const Body& body, std::vector<Totals> vectors) {
 
 std::vector<Value> transpose(const std::vector<Value>& vectors) { return transpose_from(0, vectors); }
 
-}  // namespace isobit::kernels
+}  // namespace isobit::tile

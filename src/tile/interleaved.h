@@ -3,9 +3,9 @@
 #include "math/number.h"
 
 // Complex numbers lie in memory as pairs of parts. The addresses here count whole numbers, in a memory of parts.
-namespace isobit::kernels {
+namespace isobit::tile {
 
 math::Number load_interleaved(ir::Builder& builder, const ir::Address& address, int lanes);
 void store_interleaved(ir::Builder& builder, const ir::Address& address, const math::Number& value);
 
-}  // namespace isobit::kernels
+}  // namespace isobit::tile

@@ -1,8 +1,8 @@
-#include "kernels/interleaved.h"
+#include "tile/interleaved.h"
 
 #include <vector>
 
-namespace isobit::kernels {
+namespace isobit::tile {
 namespace {
 
 using ir::Address;
@@ -11,7 +11,7 @@ using ir::Value;
 /// Part 0 or 1 of each number.
 Address one_part(Address address, int part) {
   address.index = address.index * 2 + part;
-  address.stride = address.stride * 2;
+  if (address.stride.exists()) address.stride = address.stride * 2;
   return address;
 }
 
@@ -40,7 +40,7 @@ auto for_each_lane(int lanes, const auto& f) {
 }  // namespace
 
 math::Number load_interleaved(ir::Builder& builder, const Address& address, int lanes) {
-  if (address.stride.exists()) {
+  if (address.stride.exists() || address.is_lanewise()) {
     return {builder.load(one_part(address, 0), lanes), builder.load(one_part(address, 1), lanes)};
   }
   if (fits_one_access(builder.kernel().memories[address.memory].dtype, lanes)) {
@@ -60,7 +60,7 @@ math::Number load_interleaved(ir::Builder& builder, const Address& address, int 
 
 void store_interleaved(ir::Builder& builder, const Address& address, const math::Number& value) {
   const int lanes = value.real.lanes();
-  if (address.stride.exists()) {
+  if (address.stride.exists() || address.is_lanewise()) {
     builder.store(one_part(address, 0), value.real);
     builder.store(one_part(address, 1), value.imag);
   } else if (fits_one_access(value.real.dtype(), lanes)) {
@@ -75,4 +75,4 @@ void store_interleaved(ir::Builder& builder, const Address& address, const math:
   }
 }
 
-}  // namespace isobit::kernels
+}  // namespace isobit::tile

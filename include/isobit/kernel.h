@@ -1,0 +1,97 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "isobit/array.h"
+#include "isobit/lang.h"
+
+namespace isobit {
+
+namespace ops {
+class Recording;
+}
+
+// For language bindings.
+namespace detail {
+
+/// A kernel can write an array that is not const.
+using KernelArgument = std::variant<Scalar, Array*, const Array*>;
+using KernelParameter = std::variant<lang::Value, lang::Buffer>;
+using KernelBody = std::function<void(const std::vector<KernelParameter>&)>;
+
+/// A body, with its recording for each signature so far.
+class KernelCache {
+ public:
+  explicit KernelCache(std::string name, std::vector<std::string> parameters = {});
+
+  /// Runs the body if these dtypes and ranks are new.
+  std::shared_ptr<const ops::Recording> find(std::span<const KernelArgument> arguments, const KernelBody& body) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+/// Each array has `own_copies` copies that only stand for it during the call, itself included.
+std::vector<Array> launch(const ops::Recording& recording, std::span<const KernelArgument> arguments,
+                          int own_copies = 1);
+std::string source(const ops::Recording& recording, std::span<const KernelArgument> arguments, std::string_view target);
+
+}  // namespace detail
+
+/// A function over lang::Buffer and lang::Value parameters, which runs on its arrays' device. Threads may share it.
+///
+///     const Kernel scale("scale", [](lang::Buffer x, lang::Value factor) {
+///       lang::parallel_for(x.dim(0), [&](lang::Value i) { x(i) = x(i) * factor; });
+///     });
+///     scale(array, 2.5);
+class Kernel {
+ public:
+  template <class Body>
+  Kernel(std::string name, Body body) : cache_(name), body_(adapt(std::move(name), std::function(std::move(body)))) {}
+
+  /// Gives new values to the arrays that the body stores to, and returns what it outputs. After an error, no array has
+  /// changed.
+  template <class... Arguments>
+  std::vector<Array> operator()(Arguments&&... arguments) const {
+    const std::vector<detail::KernelArgument> all{pass(arguments)...};
+    return detail::launch(*cache_.find(all, body_), all);
+  }
+
+  /// What such a call would compile, for "cpu", "cuda" or "opencl", or its "ir".
+  template <class... Arguments>
+  std::string source(std::string_view target, const Arguments&... arguments) const {
+    const std::vector<detail::KernelArgument> all{pass(arguments)...};
+    return detail::source(*cache_.find(all, body_), all, target);
+  }
+
+ private:
+  static detail::KernelArgument pass(Array& array) { return &array; }
+  static detail::KernelArgument pass(const Array& array) { return &array; }
+  static detail::KernelArgument pass(const Scalar& number) { return number; }
+
+  static void check_parameters(const std::string& name, const std::vector<detail::KernelParameter>& given,
+                               const std::vector<bool>& takes_array);
+
+  template <class... Parameters>
+  static detail::KernelBody adapt(std::string name, std::function<void(Parameters...)> body) {
+    return [name = std::move(name), body = std::move(body)](const std::vector<detail::KernelParameter>& given) {
+      check_parameters(name, given, {std::same_as<std::decay_t<Parameters>, lang::Buffer>...});
+      [&]<std::size_t... positions>(std::index_sequence<positions...>) {
+        body(std::get<std::decay_t<Parameters>>(given[positions])...);
+      }(std::index_sequence_for<Parameters...>());
+    };
+  }
+
+  detail::KernelCache cache_;
+  detail::KernelBody body_;
+};
+
+}  // namespace isobit

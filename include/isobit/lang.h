@@ -1,0 +1,178 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "isobit/dtype.h"
+#include "isobit/scalar.h"
+#include "isobit/shape.h"
+#include "isobit/traced.h"
+
+// What the body of an isobit::Kernel is made of. The body runs once for each signature, and these record what it does.
+// docs/kernels.md has the rules.
+namespace isobit::lang {
+
+/// One thing in one recording.
+struct Handle {
+  std::uint64_t recording;
+  int number;
+};
+
+/// A number or a tile. It never changes, and it can be used until the end of the block that made it.
+class Value : public Traced {
+ public:
+  template <std::convertible_to<Scalar> T>
+  Value(T number) : handle_(literal(number)) {}
+  explicit Value(Handle handle) : handle_(handle) {}
+
+  DType dtype() const;
+  /// Empty for a number.
+  Shape shape() const;
+  /// Whether it takes the dtype of what it meets: a literal, a scalar argument, a size, or a function of those.
+  bool is_weak() const;
+  Handle handle() const { return handle_; }
+
+ private:
+  static Handle literal(const Scalar& number);
+
+  Handle handle_;
+};
+
+/// An elementwise op, by name.
+Value apply(std::string_view op, const std::vector<Value>& operands);
+template <class... Operands>
+Value apply_traced(std::string_view op, const Operands&... operands) {
+  return lang::apply(op, std::vector<Value>{static_cast<Value>(operands)...});
+}
+Value astype(const Value& x, DType dtype);
+/// The same bits as another real dtype of the same size.
+Value view(const Value& x, DType dtype);
+Value clip(const Value& x, const std::optional<Value>& min = {}, const std::optional<Value>& max = {});
+
+/// A place that keeps the dtype and the shape of its first value. A parallel loop can only `update` one from outside
+/// it.
+class Variable : public Traced {
+ public:
+  explicit Variable(const Value& initial, std::string name = "a variable");
+  Variable(const Variable&) = delete;
+
+  operator Value() const;
+  Variable& operator=(const Value& value);
+  Variable& operator=(const Variable& other) { return *this = static_cast<Value>(other); }
+
+  /// `*this = op(*this, value)`. Across a parallel loop, "add", "subtract", "maximum" and "minimum" are reductions.
+  Variable& update(std::string_view op, const Value& value);
+  Variable& operator+=(const Value& value) { return update("add", value); }
+  Variable& operator-=(const Value& value) { return update("subtract", value); }
+  Variable& operator*=(const Value& value) { return update("multiply", value); }
+
+ private:
+  Handle handle_;
+};
+
+class Element;
+
+/// An array inside a kernel.
+class Buffer {
+ public:
+  explicit Buffer(Handle handle) : handle_(handle) {}
+
+  DType dtype() const;
+  int ndim() const;
+  Value dim(std::int64_t axis) const;
+
+  /// An index for each axis. A negative literal counts from the end.
+  Value load(const std::vector<Value>& indices) const;
+  void store(const std::vector<Value>& indices, const Value& value) const;
+  /// `y(i, j) = x(j, i)`.
+  template <class... Indices>
+  Element operator()(const Indices&... indices) const;
+
+  Handle handle() const { return handle_; }
+
+ private:
+  Handle handle_;
+};
+
+/// Loads each time that it is used as a value.
+class Element : public Traced {
+ public:
+  Element(Buffer array, std::vector<Value> indices) : array_(array), indices_(std::move(indices)) {}
+  Element(const Element&) = delete;
+
+  operator Value() const { return array_.load(indices_); }
+  Element& operator=(const Value& value) {
+    array_.store(indices_, value);
+    return *this;
+  }
+  Element& operator=(const Element& other) { return *this = static_cast<Value>(other); }
+
+ private:
+  Buffer array_;
+  std::vector<Value> indices_;
+};
+
+template <class... Indices>
+Element Buffer::operator()(const Indices&... indices) const {
+  return {*this, {static_cast<Value>(indices)...}};
+}
+
+/// A new array, whose sizes and value follow from the kernel's scalar arguments and sizes.
+Buffer full(const std::vector<Value>& shape, const Value& value, DType dtype);
+
+/// Adds to what a call of the kernel returns.
+void output(const Value& value);
+void output(const Buffer& array);
+
+/// As Python's.
+struct Range {
+  template <std::convertible_to<Value> T>
+  Range(const T& end) : start(0), stop(end), step(1) {}
+  Range(const Value& first, const Value& end, const Value& by = 1) : start(first), stop(end), step(by) {}
+
+  Value start;
+  Value stop;
+  Value step;
+};
+
+using Block = std::function<void()>;
+using Indices = std::vector<Value>;
+
+/// These stand at the top level of a kernel, and run one after another.
+void parallel_grid(const std::vector<Range>& ranges, const std::function<void(const Indices&)>& body);
+inline void parallel_for(const Range& range, const std::function<void(Value)>& body) {
+  parallel_grid({range}, [&](const Indices& at) { body(at[0]); });
+}
+
+void serial_for(const Range& range, const std::function<void(Value)>& body);
+void while_loop(const std::function<Value()>& condition, const Block& body);
+void if_then(const Value& condition, const Block& then, const Block& otherwise = {});
+void break_loop();
+void continue_loop();
+
+/// Each gives the value at `offset` of the array function's draw from that key.
+namespace random {
+Value split(const Value& key, const Value& offset);
+Value bits(const Value& key, const Value& offset, DType dtype = uint32);
+Value uniform(const Value& key, const Value& offset, const Value& low = 0, const Value& high = 1,
+              DType dtype = float32);
+Value normal(const Value& key, const Value& offset, DType dtype = float32);
+Value integers(const Value& key, const Value& offset, const Value& low, const Value& high, DType dtype = int64);
+}  // namespace random
+
+// For language bindings.
+namespace detail {
+/// The place in the user's source that errors at run time name, for what is recorded from here on.
+void set_location(std::string location);
+/// Lets the block after the current branch use a value, where that branch was taken.
+Value escape(const Value& value);
+/// `value`, for a variable that held `old`. Throws TypeError if its type would change.
+Value same_type(std::string_view name, const Value& old, const Value& value);
+}  // namespace detail
+
+}  // namespace isobit::lang

@@ -1,0 +1,275 @@
+"""Evaluates a kernel's expressions. What is known now is an ordinary Python value, and the rest is recorded."""
+
+import abc
+import ast
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from . import tile
+from ._core import Array, DType, _Buffer, _Language, _Tiles, _Value, _Variable
+from ._intrinsics import INTRINSICS, Number, Traced, apply, astype, shape_of
+from ._loops import unrolled
+from ._source import Source
+
+OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
+    ast.Add: ("add", operator.add),
+    ast.Sub: ("subtract", operator.sub),
+    ast.Mult: ("multiply", operator.mul),
+    ast.Div: ("divide", operator.truediv),
+    ast.FloorDiv: ("floor_divide", operator.floordiv),
+    ast.Mod: ("remainder", operator.mod),
+    ast.Pow: ("pow", operator.pow),
+    ast.BitAnd: ("bitwise_and", operator.and_),
+    ast.BitOr: ("bitwise_or", operator.or_),
+    ast.BitXor: ("bitwise_xor", operator.xor),
+    ast.LShift: ("bitwise_left_shift", operator.lshift),
+    ast.RShift: ("bitwise_right_shift", operator.rshift),
+    ast.USub: ("negative", operator.neg),
+    ast.UAdd: ("positive", operator.pos),
+    ast.Invert: ("bitwise_invert", operator.invert),
+    ast.Not: ("logical_not", operator.not_),
+    ast.Eq: ("equal", operator.eq),
+    ast.NotEq: ("not_equal", operator.ne),
+    ast.Lt: ("less", operator.lt),
+    ast.LtE: ("less_equal", operator.le),
+    ast.Gt: ("greater", operator.gt),
+    ast.GtE: ("greater_equal", operator.ge),
+}
+
+
+@dataclass(frozen=True)
+class Unset:
+    """Stands for a name that cannot be read here."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Row:
+    """An array with some of its indices, as in `x[i][j]`."""
+
+    array: _Buffer
+    indices: tuple[Any, ...]
+
+
+def unsupported(what: str, way_out: str = "do that outside the kernel") -> SyntaxError:
+    return SyntaxError(f"a kernel cannot contain {what}; {way_out}")
+
+
+def operate(op: ast.AST, *operands: Any) -> Any:
+    if isinstance(op, ast.Is | ast.IsNot) and not all(isinstance(x, _Value) for x in operands):
+        return (operands[0] is operands[1]) == isinstance(op, ast.Is)
+    if isinstance(op, ast.MatMult):
+        return tile.dot(*operands)
+    if type(op) not in OPERATORS:
+        raise unsupported(f"the operator {type(op).__name__} here", "use == or <")
+    name, in_python = OPERATORS[type(op)]
+    # Python's own float power comes from the C library, whose bits differ between machines.
+    is_inexact_power = name == "pow" and not all(isinstance(x, int) for x in operands)
+    if is_inexact_power or any(isinstance(x, Traced | Row) for x in operands):
+        return apply(name, operands)
+    if any(isinstance(x, tuple | list) and any(isinstance(y, _Value) for y in x) for x in operands) and isinstance(
+        op, ast.cmpop
+    ):
+        raise unsupported("a comparison of tuples of run-time values", "compare their items")
+    return in_python(*operands)
+
+
+def escape(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return type(value)(escape(item) for item in value) if type(value) in (tuple, list) else value
+    return _Language.escape(value) if isinstance(value, _Value) else value
+
+
+def select(condition: _Value, a: Any, b: Any) -> Any:
+    if a is b:
+        return a
+    if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
+        return tuple(select(condition, *pair) for pair in zip(a, b, strict=True))
+    if not isinstance(a, _Value | Number) or not isinstance(b, _Value | Number):
+        raise unsupported("a choice at run time between anything but numbers or tiles", "make the condition Static")
+    return apply("where", [condition, a, b])
+
+
+def as_indices(key: Any) -> tuple[Any, ...]:
+    indices = key if isinstance(key, tuple) else (key,)
+    if any(index is None or index is ... or isinstance(index, slice) for index in indices):
+        raise unsupported("a slice of an array", "give an integer for each axis, or use tile.load")
+    return indices
+
+
+class Expressions(abc.ABC):
+    def __init__(self, source: Source, names: dict[str, Any]) -> None:
+        self.source = source
+        self.names = names
+
+    @abc.abstractmethod
+    def read_outer(self, name: str) -> Any: ...
+
+    @abc.abstractmethod
+    def inline(self, function: FunctionType, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any: ...
+
+    @abc.abstractmethod
+    def record_branches(self, condition: _Value, then: Callable[[], None], otherwise: Callable[[], None]) -> None: ...
+
+    def value(self, node: ast.expr) -> Any:
+        method = getattr(self, f"_{type(node).__name__}", None)
+        if method is None:
+            raise unsupported(f"`{ast.unparse(node)}`")
+        result = method(node)
+        if isinstance(result, Array):
+            raise TypeError(f"{ast.unparse(node)} is an array from outside the kernel; pass it as an argument")
+        return result
+
+    def truth(self, node: ast.expr) -> bool | _Value:
+        if isinstance(node, ast.BoolOp):
+            return self.short_circuit(node.op, node.values, self.truth)  # type: ignore[no-any-return]
+        return self.truth_of(self.value(node))
+
+    @staticmethod
+    def truth_of(value: Any) -> bool | _Value:
+        return astype(value, DType.bool) if isinstance(value, Traced | Row) else bool(value)
+
+    def choose(self, condition: bool | _Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        if not isinstance(condition, _Value):
+            return then() if condition else otherwise()
+        arms: list[Any] = []
+        self.record_branches(condition, lambda: arms.append(escape(then())), lambda: arms.append(escape(otherwise())))
+        return select(condition, *arms)
+
+    def short_circuit(self, op: ast.boolop, nodes: Sequence[ast.expr], evaluate: Callable[[ast.expr], Any]) -> Any:
+        first = evaluate(nodes[0])
+        if len(nodes) == 1:
+            return first
+        is_or = isinstance(op, ast.Or)
+        settled = is_or if isinstance(first, _Value) and first.dtype == DType.bool else first
+        arms = [lambda: self.short_circuit(op, nodes[1:], evaluate), lambda: settled]
+        return self.choose(self.truth_of(first), *(reversed(arms) if is_or else arms))
+
+    def _Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def _Name(self, node: ast.Name) -> Any:
+        if node.id not in self.names and node.id not in self.source.local_names:
+            return self.read_outer(node.id)
+        value = self.names.get(node.id, Unset("has no value yet"))
+        if isinstance(value, Unset):
+            raise NameError(f"{node.id} {value.reason}")
+        return value.get() if isinstance(value, _Variable) else value
+
+    def items(self, nodes: Sequence[ast.expr]) -> list[Any]:
+        groups = [
+            unrolled(self.value(each.value)) if isinstance(each, ast.Starred) else [self.value(each)] for each in nodes
+        ]
+        return [item for group in groups for item in group]
+
+    def _Tuple(self, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
+        return tuple(self.items(node.elts))
+
+    _List = _Tuple
+
+    def _ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
+        loop = node.generators[0]
+        if len(node.generators) > 1 or loop.ifs or not isinstance(loop.target, ast.Name):
+            raise unsupported("a comprehension with more than one name and one `for`", "use an unrolled loop")
+        outer, results = self.names, []
+        for item in unrolled(self.value(loop.iter)):
+            self.names = outer | {loop.target.id: item}
+            results.append(self.value(node.elt))
+        self.names = outer
+        return tuple(results)
+
+    _GeneratorExp = _ListComp
+
+    def _Slice(self, node: ast.Slice) -> slice:
+        return slice(*(part and self.value(part) for part in (node.lower, node.upper, node.step)))
+
+    def _UnaryOp(self, node: ast.UnaryOp) -> Any:
+        return operate(node.op, self.truth(node.operand) if isinstance(node.op, ast.Not) else self.value(node.operand))
+
+    def _BinOp(self, node: ast.BinOp) -> Any:
+        return operate(node.op, self.value(node.left), self.value(node.right))
+
+    def _BoolOp(self, node: ast.BoolOp) -> Any:
+        return self.short_circuit(node.op, node.values, self.value)
+
+    def _IfExp(self, node: ast.IfExp) -> Any:
+        return self.choose(self.truth(node.test), lambda: self.value(node.body), lambda: self.value(node.orelse))
+
+    def _Compare(self, node: ast.Compare) -> Any:
+        def chain(left: Any, link: int) -> Any:
+            right = self.value(node.comparators[link])
+            holds = operate(node.ops[link], left, right)
+            if link == len(node.ops) - 1:
+                return holds
+            if isinstance(holds, _Value) and holds.shape:
+                return apply("logical_and", [holds, chain(right, link + 1)])
+            return self.choose(holds, lambda: chain(right, link + 1), lambda: False)
+
+        return chain(self.value(node.left), 0)
+
+    def _Attribute(self, node: ast.Attribute) -> Any:
+        owner = self.value(node.value)
+        if isinstance(owner, _Buffer) and node.attr == "shape":
+            return shape_of(owner)
+        if isinstance(owner, _Buffer) and node.attr == "size":
+            return functools.reduce(lambda a, b: apply("multiply", [a, b]), shape_of(owner), _Value(1))
+        if isinstance(owner, Traced) and node.attr in ("real", "imag"):
+            return apply(node.attr, [owner])
+        known = ("dtype", "ndim") if isinstance(owner, _Buffer) else ("dtype", "ndim", "shape", "layout", "T", "view")
+        if isinstance(owner, Traced | Row) and node.attr not in known:
+            raise unsupported(f"`{ast.unparse(node)}`")
+        return getattr(owner, node.attr)
+
+    def element(self, node: ast.Subscript) -> Any:
+        """An element or a part of an array is a Row; anything else is looked up."""
+        owner, key = self.value(node.value), self.value(node.slice)
+        if isinstance(owner, _Buffer | Row):
+            row = owner if isinstance(owner, Row) else Row(owner, ())
+            return Row(row.array, row.indices + as_indices(key))
+        if isinstance(owner, _Value):
+            for axis, index in enumerate(key if isinstance(key, tuple) else (key,)):
+                if index is None:
+                    owner = _Tiles.expand_dims(owner, axis)
+                elif index != slice(None) or axis >= owner.ndim:
+                    raise unsupported(
+                        "an index into a number or a tile, but for `:` and None", "use tile.extract_slice"
+                    )
+            return owner
+        if isinstance(key, Traced):
+            raise unsupported(
+                f"a run-time index into a {type(owner).__name__}", "pass an array, or use isobit.unrolled"
+            )
+        return owner[key]
+
+    def _Subscript(self, node: ast.Subscript) -> Any:
+        found = self.element(node)
+        return (
+            found.array.load(found.indices)
+            if isinstance(found, Row) and len(found.indices) >= found.array.ndim
+            else found
+        )
+
+    def _Call(self, node: ast.Call) -> Any:
+        function = self.value(node.func)
+        if any(keyword.arg is None for keyword in node.keywords):
+            raise unsupported("`**` in a call", "name each argument")
+        known = INTRINSICS.get(function) if isinstance(function, Hashable) else None
+        if isinstance(getattr(function, "__self__", None), _Value | tile.Layout | tile.TileMap) or isinstance(
+            function, tile.Layout
+        ):
+            known = function
+        function = getattr(function, "_kernel_function", function)
+        is_users = isinstance(function, FunctionType) and not function.__module__.startswith(("isobit.", "numpy"))
+        if known is None and not is_users:
+            raise unsupported(
+                f"a call of {ast.unparse(node.func)}",
+                "it can call isobit's elementwise, random and tile functions, math's, and your own",
+            )
+        arguments = self.items(node.args)
+        keywords = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
+        return known(*arguments, **keywords) if known is not None else self.inline(function, arguments, keywords)

@@ -1,0 +1,125 @@
+"""What the functions of isobit, of `math` and of Python stand for inside a kernel."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import _core, nn, random, tile
+from ._core import DType, _Buffer, _Language, _Tiles, _Value
+from ._loops import Range, grid, unrolled
+
+Number = bool | int | float | complex | np.number | np.bool_
+Traced = _Value | _Buffer
+
+apply = _Language.apply
+astype = _Language.astype
+
+
+def shape_of(x: _Buffer) -> tuple[_Value, ...]:
+    return tuple(x.dim(axis) for axis in range(x.ndim))
+
+
+def _op(name: str) -> Callable[..., _Value]:
+    return lambda *operands: apply(name, operands)
+
+
+def _or_python(own: Callable[..., Any], traced: Callable[..., Any]) -> Callable[..., Any]:
+    """Constants stay constants."""
+    return lambda *given: (traced if any(isinstance(x, Traced) for x in given) else own)(*given)
+
+
+def _extreme(own: Callable[..., Any], op: str) -> Callable[..., Any]:
+    pair = _or_python(own, _op(op))
+    return lambda *given: functools.reduce(pair, given[0] if len(given) == 1 else given)
+
+
+def _to_float(x: Any) -> _Value:
+    value = _Value(x)
+    if value.is_weak:
+        return apply("multiply", [value, 1.0])
+    return astype(value, DType.float64 if value.dtype == DType.float64 else DType.float32)
+
+
+def _to_int(x: Any) -> _Value:
+    return astype(x, DType.int64)
+
+
+def _full(shape: Any, fill_value: Any, *, dtype: DType | None = None) -> _Buffer:
+    if dtype is None:
+        dtype = _core._Variable(fill_value, "").get().dtype
+    return _Language.full(shape if isinstance(shape, tuple | list) else [shape], fill_value, dtype)
+
+
+def _full_like(x: Any, fill_value: Any, *, dtype: DType | None = None) -> Any:
+    if isinstance(x, _Buffer):
+        return _full(shape_of(x), fill_value, dtype=dtype or x.dtype)
+    return tile.full(x.shape, fill_value, dtype or x.dtype, layout=x.layout)
+
+
+def _gelu(x: Any, /, *, approximate: str = "none") -> _Value:
+    return apply("gelu_tanh" if nn._by_tanh(approximate) else "gelu", [x])
+
+
+def _drawing(draw: Callable[..., _Value], dtype: DType, **bounds: Any) -> Callable[..., _Value]:
+    def at_offset(key: Any, *more: Any, offset: Any = None, dtype: DType = dtype, **named: Any) -> _Value:
+        given = bounds | named | (dict(zip(bounds, more, strict=False)) if draw is _Language.integers else {})
+        is_shaped = len(more) > (2 if draw is _Language.integers else 0)
+        if offset is None or is_shaped or given.keys() != bounds.keys():
+            raise TypeError(
+                "in a kernel, a draw takes no shape or device, and needs offset=: an integer or a tile of them"
+            )
+        return draw(key, offset, *given.values(), dtype)
+
+    return at_offset
+
+
+def _split(key: Any, num: int = 2, *, offset: Any = 0) -> tuple[_Value, ...]:
+    return tuple(_Language.split(key, apply("add", [offset, each])) for each in unrolled(Range.of(num)))
+
+
+def _table() -> dict[Any, Callable[..., Any]]:
+    ops = _Language.op_names()
+    same_in_math = set(ops) & set(dir(math)) - {"floor", "ceil", "trunc", "remainder"}
+    table: dict[Any, Callable[..., Any]] = {getattr(_core, name): _op(name) for name in ops}
+    table |= {getattr(math, name): _op(name) for name in same_in_math}
+    for name in ("floor", "ceil", "trunc"):
+        table[getattr(math, name)] = _or_python(getattr(math, name), lambda x, op=name: _to_int(apply(op, [x])))
+    for name, value in (("zeros", 0), ("empty", 0), ("ones", 1)):
+        table[getattr(_core, name)] = functools.partial(_full, fill_value=value, dtype=DType.float32)
+        table[getattr(_core, f"{name}_like")] = functools.partial(_full_like, fill_value=value)
+    table |= {own: own for own in (grid, unrolled, tuple, list, zip, enumerate, reversed)}
+    table |= {getattr(tile, name): getattr(tile, name) for name in tile.__all__}
+    return table | {
+        range: Range.of,
+        len: lambda x: x.dim(0) if isinstance(x, _Buffer) else x.shape[0] if isinstance(x, _Value) else len(x),
+        abs: _or_python(abs, _op("abs")),
+        min: _extreme(min, "minimum"),
+        max: _extreme(max, "maximum"),
+        bool: _or_python(bool, lambda x: astype(x, DType.bool)),
+        int: _or_python(int, _to_int),
+        float: _or_python(float, _to_float),
+        math.fabs: lambda x: apply("abs", [_to_float(x)]),
+        math.pow: lambda x, y: apply("pow", [_to_float(x), y]),
+        _core.astype: astype,
+        _core.clip: _Language.clip,
+        _core.full: _full,
+        _core.full_like: _full_like,
+        _core.sum: tile.sum,
+        _core.max: tile.max,
+        _core.broadcast_to: tile.broadcast_to,
+        _core.expand_dims: lambda x, axis=0: _Tiles.expand_dims(x, axis),
+        _core.permute_dims: lambda x, axes: _Tiles.permute_dims(x, axes),
+        nn.gelu: _gelu,
+        nn.silu: _op("silu"),
+        random.split: _split,
+        random.bits: _drawing(_Language.bits, DType.uint32),
+        random.normal: _drawing(_Language.normal, DType.float32),
+        random.uniform: _drawing(_Language.uniform, DType.float32, low=0.0, high=1.0),
+        random.integers: _drawing(_Language.integers, DType.int64, low=None, high=None),
+    }
+
+
+INTRINSICS = _table()

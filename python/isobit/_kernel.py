@@ -1,0 +1,114 @@
+"""`@isobit.kernel`."""
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from ._core import Array, _Buffer, _KernelCache, _Language, _Value
+from ._intrinsics import Number
+from ._source import Source
+from ._statements import Function, Recording, Retry
+
+#: Annotates a number that is compiled into the kernel, such as a tile's size.
+Static: TypeAlias = Annotated[Any, "isobit.Static"]
+
+_T = TypeVar("_T")
+
+
+def _key(value: Any) -> Hashable:
+    """Tells 1 from 1.0 and True, and 0.0 from -0.0."""
+    if isinstance(value, tuple):
+        return tuple(_key(item) for item in value)
+    return (type(value), repr(value)) if isinstance(value, Number) else value  # type: ignore[no-any-return]
+
+
+@dataclass
+class _Version:
+    """A kernel for one set of constants."""
+
+    cache: _KernelCache
+    captured: list[tuple[Callable[[], Any], Any]] = field(default_factory=list)
+    #: Whether it returns a tuple of one array.
+    returns_tuple: bool = False
+
+    def is_current(self) -> bool:
+        return all(
+            (now := read()) is old
+            or (isinstance(old, Number | tuple) and type(now) is type(old) and repr(now) == repr(old))
+            for read, old in self.captured
+        )
+
+
+class Kernel:
+    """A function compiled from its syntax tree, which runs on its arrays' device with the same bits on each."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"kernel: takes a function made by `def`, not {type(function).__name__}")
+        functools.update_wrapper(self, function)
+        self._kernel_function = function
+        self._source = Source(function)
+        parameters = self._source.signature.parameters
+        if any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters.values()):
+            raise TypeError(f"{function.__name__}: a kernel takes no *args or **kwargs; name each parameter")
+        self._names = list(parameters)
+        self._is_static = [
+            each.annotation is Static or str(each.annotation).endswith("Static") for each in parameters.values()
+        ]
+        self._takes_positions = all(each.kind != inspect.Parameter.KEYWORD_ONLY for each in parameters.values())
+        self._versions: dict[Hashable, _Version] = {}
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        """Gives new values to the arrays that the kernel stores to. After an error, no array has changed."""
+        version, results = self._use(_KernelCache.launch, arguments, keywords)
+        return tuple(results) if len(results) > 1 or version.returns_tuple else results[0] if results else None
+
+    def source(self, target: str, /, *arguments: Any, **keywords: Any) -> str:
+        """What such a call would compile, for "cpu", "cuda" or "opencl", or its "ir"."""
+        return self._use(lambda cache, given, body: cache.source(given, body, target), arguments, keywords)[1]
+
+    def _use(
+        self, action: Callable[..., _T], arguments: Sequence[Any], keywords: dict[str, Any]
+    ) -> tuple[_Version, _T]:
+        if keywords or len(arguments) != len(self._names) or not self._takes_positions:
+            bound = self._source.signature.bind(*arguments, **keywords)
+            bound.apply_defaults()
+            arguments = list(bound.arguments.values())
+        passed, constants = {}, {}
+        for name, is_static, value in zip(self._names, self._is_static, arguments, strict=True):
+            if not is_static and isinstance(value, Array | Number):
+                passed[name] = value
+            elif isinstance(value, Hashable):
+                constants[name] = value
+            else:
+                raise TypeError(
+                    f"{self._kernel_function.__name__}: {name} cannot be a {type(value).__name__}; "
+                    "convert data with isobit.asarray, and give constants as numbers or tuples"
+                )
+        key = tuple((name, _key(value)) for name, value in constants.items())
+        version = self._versions.get(key)
+        if version is None or not version.is_current():
+            version = self._versions[key] = _Version(_KernelCache(self._kernel_function.__name__, list(passed)))
+
+        recording = Recording(learnt={})
+
+        def record(parameters: list[_Value | _Buffer]) -> None:
+            result = Function(self._source, dict(zip(passed, parameters, strict=True)) | constants, recording).run()
+            for each in result if isinstance(result, tuple) else [] if result is None else [result]:
+                _Language.output(each)
+            version.returns_tuple = isinstance(result, tuple) and len(result) == 1
+            version.captured += recording.captured
+
+        while True:
+            try:
+                return version, action(version.cache, list(passed.values()), record)
+            except Retry:
+                recording = Recording(recording.learnt)
+
+
+def kernel(function: Callable[..., Any], /) -> Kernel:
+    """Compiles a function of arrays and numbers. A top-level `for` is parallel, and loops inside it are serial."""
+    return Kernel(function)

@@ -1,0 +1,343 @@
+"""Runs a kernel's statements once, which records its loops, branches and stores."""
+
+import ast
+import contextlib
+import enum
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+from . import _core
+from ._core import DType, _Language, _Value, _Variable
+from ._expressions import OPERATORS, Expressions, Row, Unset, escape, operate, select, unsupported
+from ._intrinsics import Number, apply, astype
+from ._loops import Grid, Range, unrolled
+from ._source import Source, assigned_names, contains
+
+RESULT = "the result"
+DEEPEST_CALL = 24
+
+
+class Retry(Exception):
+    """A variable's dtype has been learnt, so the recording must start again."""
+
+
+@dataclass
+class Recording:
+    """What the functions of one recording share."""
+
+    #: By a variable's number, the dtype that it takes in place of its literal's own. It outlasts a Retry.
+    learnt: dict[int, DType]
+    #: Reads each name from outside again, beside the value that was compiled in.
+    captured: list[tuple[Callable[[], Any], Any]] = field(default_factory=list)
+    #: Each variable's number and first value.
+    variables: dict[_Variable, tuple[int, _Value]] = field(default_factory=dict)
+    #: The run-time loops and branches around the current statement.
+    depth: int = 0
+    calls: int = 0
+
+
+class Flow(enum.Enum):
+    GOES_ON = enum.auto()
+    JUMPS = enum.auto()
+    RETURNS = enum.auto()
+
+
+class Function(Expressions):
+    """One call of the kernel, or of a function that is compiled into it."""
+
+    def __init__(self, source: Source, names: dict[str, Any], recording: Recording) -> None:
+        super().__init__(source, names)
+        self.recording = recording
+        #: For each loop around the current statement, the jumps that it allows.
+        self.loops: list[tuple[type[ast.stmt], ...]] = []
+        self.location = ""
+
+    def run(self) -> Any:
+        self.block(self.source.body)
+        return self.names.get(RESULT)
+
+    def read_outer(self, name: str) -> Any:
+        read = self.source.outer(name)
+        self.recording.captured.append((read, read()))
+        return read()
+
+    def inline(self, function: FunctionType, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        if self.recording.calls == DEEPEST_CALL:
+            raise unsupported(f"recursion, or calls nested past {DEEPEST_CALL}", "use a loop")
+        source = Source(function)
+        bound = source.signature.bind(*arguments, **keywords)
+        bound.apply_defaults()
+        self.recording.calls += 1
+        result = Function(source, dict(bound.arguments), self.recording).run()
+        self.recording.calls -= 1
+        _Language.set_location(self.location)
+        return result
+
+    @contextlib.contextmanager
+    def region(self) -> Iterator[None]:
+        self.recording.depth += 1
+        yield
+        self.recording.depth -= 1
+
+    def record_branches(self, condition: _Value, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
+        with self.region():
+            _Language.if_then(condition, then, otherwise)
+
+    def block(self, statements: Sequence[ast.stmt]) -> Flow:
+        for place, node in enumerate(statements):
+            location = self.location = self.source.location(node.lineno)
+            _Language.set_location(location)
+            try:
+                if isinstance(node, ast.If) and (
+                    isinstance(node.body[-1], ast.Break | ast.Continue) or contains([node], ast.Return)
+                ):
+                    return self.branch(node, statements[place + 1 :])
+                flow = getattr(self, f"_{type(node).__name__}", self.refuse)(node)
+            except Exception as error:
+                if not hasattr(error, "kernel_location"):
+                    vars(error)["kernel_location"] = location
+                    error.args = (f"{error}\n  at {location}",)
+                    if isinstance(error, SyntaxError):
+                        error.msg = error.args[0]
+                raise
+            if flow not in (None, Flow.GOES_ON):
+                return Flow(flow)
+        return Flow.GOES_ON
+
+    def refuse(self, node: ast.stmt) -> None:
+        raise unsupported(f"a statement of the kind {type(node).__name__}")
+
+    def _Pass(self, node: ast.Pass) -> None:
+        pass
+
+    def _Expr(self, node: ast.Expr) -> None:
+        self.value(node.value)
+
+    def _Assert(self, node: ast.Assert) -> None:
+        holds = self.truth(node.test)
+        if isinstance(holds, _Value):
+            raise unsupported("an assertion on run-time values")
+        if not holds:
+            raise AssertionError(self.value(node.msg) if node.msg else "")
+
+    def _Return(self, node: ast.Return) -> Flow:
+        if self.loops or (self.recording.calls == 0 and self.recording.depth > 0):
+            raise unsupported(
+                "a `return` inside a loop, nor its own inside a run-time branch", "keep the value in a variable"
+            )
+        self.names[RESULT] = node.value and self.value(node.value)
+        return Flow.RETURNS
+
+    def _Break(self, node: ast.Break | ast.Continue) -> Flow:
+        if not isinstance(node, self.loops[-1]):
+            raise unsupported(
+                f"`{ast.unparse(node)}` in a parallel, grid or unrolled loop", "use `if`, or a serial range"
+            )
+        (_Language.break_loop if isinstance(node, ast.Break) else _Language.continue_loop)()
+        return Flow.JUMPS
+
+    _Continue = _Break
+
+    # Assignments
+
+    def _Assign(self, node: ast.Assign) -> None:
+        if len(node.targets) == 1 and self.updates(node.targets[0], node.value):
+            return
+        value = self.value(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def _AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value is not None:
+            self.assign(node.target, self.value(node.value))
+
+    def _AugAssign(self, node: ast.AugAssign) -> None:
+        if isinstance(node.target, ast.Subscript):
+            row = self.target(node.target)
+            row.array.store(row.indices, operate(node.op, row.array.load(row.indices), self.value(node.value)))
+        elif not self.updates(node.target, whole := ast.BinOp(node.target, node.op, node.value)):
+            self.assign(node.target, self.value(whole))
+
+    def updates(self, target: ast.expr, node: ast.expr) -> bool:
+        """Records `v = v + x`, `v = max(v, x)` and their like as updates, which a parallel loop can reduce."""
+        if not isinstance(target, ast.Name) or not isinstance(variable := self.names.get(target.id), _Variable):
+            return False
+        op, operands = None, []
+        if isinstance(node, ast.BinOp) and type(node.op) in OPERATORS:
+            op, operands = OPERATORS[type(node.op)][0], [node.left, node.right]
+        elif isinstance(node, ast.Call) and len(node.args) == 2 and not node.keywords:
+            extremes = {max: "maximum", min: "minimum", _core.maximum: "maximum", _core.minimum: "minimum"}
+            op, operands = extremes.get(self.value(node.func)), node.args
+        is_own = [isinstance(each, ast.Name) and each.id == target.id for each in operands]
+        if op is None or not (is_own[0] or (is_own[1] and op in ("add", "maximum", "minimum"))):
+            return False
+        other = self.value(operands[1 if is_own[0] else 0])
+        with self.learning(variable, lambda first: apply(op, [first, other])):
+            variable.update(op, other)
+        return True
+
+    @contextlib.contextmanager
+    def learning(self, variable: _Variable, result: Callable[[_Value], Any]) -> Iterator[None]:
+        """A variable that starts as a Python number takes the dtype that it needs, if that is of the same kind."""
+        try:
+            yield
+        except TypeError:
+            number, first = self.recording.variables[variable]
+            if not first.is_weak:
+                raise
+            with contextlib.suppress(TypeError):
+                self.recording.learnt[number] = _Language.same_type("", first, result(first)).dtype
+                raise Retry from None
+            raise
+
+    def target(self, node: ast.Subscript) -> Row:
+        row = self.element(node)
+        if not isinstance(row, Row):
+            raise unsupported("a store to anything but an array's element", "use where, or concat")
+        return row
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            self.bind(target.id, value)
+        elif isinstance(target, ast.Subscript):
+            row = self.target(target)
+            row.array.store(row.indices, value)
+        elif not isinstance(target, ast.Tuple | ast.List):
+            raise unsupported(f"an assignment to `{ast.unparse(target)}`")
+        elif not isinstance(value, tuple | list) or len(value) != len(target.elts):
+            raise TypeError(f"`{ast.unparse(target)}` needs {len(target.elts)} values")
+        else:
+            for part, item in zip(target.elts, value, strict=True):
+                self.assign(part, item)
+
+    def bind(self, name: str, value: Any) -> None:
+        old = self.names.get(name)
+        if isinstance(old, _Variable):
+            with self.learning(old, lambda _: value):
+                old.set(value)
+        elif isinstance(old, _Value | Number) and name != "_":
+            kept = _Language.same_type(name, old, value)
+            self.names[name] = value if isinstance(old, Number) and isinstance(value, Number) else kept
+        else:
+            self.names[name] = value
+
+    # Branches
+
+    def _If(self, node: ast.If) -> Flow:
+        return self.branch(node, [])
+
+    def branch(self, node: ast.If, rest: Sequence[ast.stmt]) -> Flow:
+        """Both arms go on into `rest`, so that what follows an early exit knows that the exit was not taken."""
+        condition = self.truth(node.test)
+        if not isinstance(condition, _Value):
+            return self.block([*(node.body if condition else node.orelse), *rest])
+        before, flows = self.names, []
+        ends: list[dict[str, Any]] = []
+
+        def arm(statements: list[ast.stmt]) -> None:
+            self.names = dict(before)
+            flows.append(self.block([*statements, *rest]))
+            if flows[-1] != Flow.JUMPS:
+                ends.append({name: x if x is before.get(name) else escape(x) for name, x in self.names.items()})
+
+        self.record_branches(condition, lambda: arm(node.body), lambda: arm(node.orelse))
+        if Flow.RETURNS in flows:
+            self.names = {RESULT: select(condition, *(end.get(RESULT) for end in ends))}
+            return Flow.RETURNS
+        self.names = self.merge(condition, *ends) if len(ends) == 2 else ends[0] if ends else before
+        return Flow.GOES_ON if ends else Flow.JUMPS
+
+    @staticmethod
+    def merge(condition: _Value, first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+        merged = {}
+        for name in first | second:
+            unset = Unset("has a value in only one branch of an `if`; give it one before that")
+            a, b = first.get(name, unset), second.get(name, unset)
+            if isinstance(a, Unset) or isinstance(b, Unset):
+                merged[name] = a if isinstance(a, Unset) else b
+                continue
+            try:
+                if a is not b and isinstance(a, _Value | Number) and isinstance(b, _Value | Number):
+                    _Language.same_type(name, *((b, a) if _Value(a).is_weak and not _Value(b).is_weak else (a, b)))
+                merged[name] = select(condition, a, b)
+            except SyntaxError:
+                merged[name] = Unset("is no number or tile, and differs between the branches of a run-time `if`")
+        return merged
+
+    # Loops
+
+    @contextlib.contextmanager
+    def loop(self, node: ast.For | ast.While, *jumps: type[ast.stmt]) -> Iterator[None]:
+        """The names that the loop assigns are variables inside it, if they have a value before it."""
+        inner = [each for each in ast.walk(node) if isinstance(each, ast.For)]
+        indices = assigned_names(each.target for each in inner)
+        own = {}
+        names = dict(self.names)
+        for name in assigned_names([node]):
+            first = names.get(name)
+            if isinstance(first, _Value | Number) and name not in indices:
+                own[name] = names[name] = self.variable(name, _Value(first))
+            elif not isinstance(first, _Variable) or name in indices:
+                names[name] = Unset(
+                    "is set in a loop, and only a number or a tile from before the loop keeps its value"
+                )
+        self.names = dict(names)
+        self.loops.append(jumps)
+        with self.region():
+            yield
+        self.loops.pop()
+        self.names = names | {name: variable.get() for name, variable in own.items()}
+
+    def variable(self, name: str, first: _Value) -> _Variable:
+        number = len(self.recording.variables)
+        if number in self.recording.learnt:
+            first = astype(first, self.recording.learnt[number])
+        variable = _Variable(first, name)
+        self.recording.variables[variable] = (number, first)
+        return variable
+
+    def _While(self, node: ast.While) -> None:
+        if node.orelse:
+            raise unsupported("a loop with `else`", "use a variable")
+        with self.loop(node, ast.Break, ast.Continue):
+            _Language.while_loop(lambda: _Value(self.truth(node.test)), lambda: self.loop_body(node))
+
+    def loop_body(self, node: ast.For | ast.While) -> None:
+        self.block(node.body)
+
+    def _For(self, node: ast.For) -> None:
+        if node.orelse:
+            raise unsupported("a loop with `else`", "use a variable")
+        items = self.value(node.iter)
+        if isinstance(items, _Value | _core._Buffer | Row):
+            raise unsupported("a loop over an array or a tile", "loop over range(len(x)), and index it")
+        if not isinstance(items, Range | range | Grid):
+            return self.unroll(node, unrolled(items))
+        grid = items if isinstance(items, Grid) else Grid.of((items,))
+        bounds = [each.bounds for each in grid.ranges]
+
+        def body(indices: Sequence[_Value]) -> None:
+            self.assign(node.target, tuple(indices) if grid.unpacks else indices[0])
+            self.block(node.body)
+
+        def nest(*indices: _Value) -> None:
+            if len(indices) == len(bounds):
+                return body(indices)
+            return _Language.serial(bounds[len(indices)], lambda index: nest(*indices, index))
+
+        is_parallel = self.recording.depth == 0 or grid.threads is not None
+        with self.loop(node, ast.Continue, *([] if is_parallel or len(bounds) != 1 else [ast.Break])):
+            if grid.threads is not None:
+                return _Language.programs(bounds, *grid.threads, body)
+            return _Language.parallel(bounds, body) if is_parallel else nest()
+
+    def unroll(self, node: ast.For, items: Sequence[Any]) -> None:
+        self.loops.append(())
+        for item in items:
+            for name in assigned_names([node.target]):
+                self.names.pop(name, None)
+            self.assign(node.target, item)
+            self.block(node.body)
+        self.loops.pop()

@@ -1,0 +1,137 @@
+"""Tiles: small arrays that one program of a kernel's grid works on as a whole, and the layouts that spread them.
+
+A tile's sizes are powers of two, known when the kernel is compiled. The elementwise functions and operators take tiles,
+and broadcast. Layouts and `TileMap` work anywhere; the rest only inside `@isobit.kernel`.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from ._core import DType, _Buffer, _Layout, _Layouts, _TileMap, _Tiles, _Value
+from ._loops import Grid
+
+__all__ = [
+    "Layout", "TileMap", "arange", "blocked", "broadcast_to", "compose", "concat", "convert_layout", "dot",
+    "extract_slice", "full", "invert", "load", "max", "mfma", "min", "mma", "programs", "store", "sum", "zeros",
+]  # fmt: skip
+
+Layout: TypeAlias = _Layout
+TileMap: TypeAlias = _TileMap
+blocked = _Layouts.blocked
+mma = _Layouts.mma
+mfma = _Layouts.mfma
+compose = _Layouts.compose
+invert = _Layouts.invert
+
+_Tile: TypeAlias = Any
+_Sizes: TypeAlias = int | Sequence[int]
+
+
+def _sequence(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, tuple | list) else [given]
+
+
+def _constants(op: str, what: str, given: Any) -> list[int]:
+    numbers = _sequence(given)
+    if any(isinstance(number, _Value) for number in numbers):
+        raise TypeError(
+            f"{op}: {what} must be known when the kernel is compiled, not at run time; "
+            "annotate the parameter with isobit.Static, or loop with isobit.unrolled"
+        )
+    if not all(hasattr(number, "__index__") for number in numbers):
+        raise TypeError(f"{op}: {what} must be integers, not {given!r}")
+    return numbers
+
+
+def _array(op: str, x: Any) -> _Buffer:
+    if not isinstance(x, _Buffer):
+        raise TypeError(f"{op}: takes an array that is an argument of an @isobit.kernel, not {type(x).__name__}")
+    return x
+
+
+def programs(*sizes: Any, warps: int = 4, warp_size: int = 32) -> Any:
+    """A grid for a top-level `for`, whose body may use tiles. On a GPU, each program has these warps."""
+    warps, warp_size = _constants("programs", "warps and warp_size", (warps, warp_size))
+    return Grid.of(sizes, (warps, warp_size))
+
+
+def arange(size: int, /) -> _Tile:
+    """0, 1, ... as int64."""
+    return _Tiles.arange(*_constants("tile.arange", "the size", size))
+
+
+def full(shape: _Sizes, value: Any, dtype: DType = DType.float32, *, layout: Layout | None = None) -> _Tile:
+    """One number everywhere."""
+    return _Tiles.full(_constants("tile.full", "the sizes", shape), value, dtype, layout)
+
+
+def zeros(shape: _Sizes, dtype: DType = DType.float32, *, layout: Layout | None = None) -> _Tile:
+    """0 everywhere."""
+    return full(shape, 0, dtype, layout=layout)
+
+
+def load(
+    x: Any,
+    offsets: Any,
+    shape: _Sizes,
+    *,
+    mask: _Tile = None,
+    clip: bool = False,
+    fill: Any = 0,
+    layout: Layout | None = None,
+) -> _Tile:
+    """The block of `x` from `offsets`, which has one for each axis of `x`. The tile spans the last axes.
+
+    Elements where `mask` is false read as `fill`. With `clip`, so do those outside `x`, which are otherwise an IndexError.
+    """
+    sizes = _constants("tile.load", "the sizes", shape)
+    return _Tiles.load(_array("tile.load", x), _sequence(offsets), sizes, mask, clip, fill, layout)
+
+
+def store(x: Any, offsets: Any, tile: _Tile, *, mask: _Tile = None, clip: bool = False) -> None:
+    """Casts the tile and writes it where `load` would read it."""
+    _Tiles.store(_array("tile.store", x), _sequence(offsets), tile, mask, clip)
+
+
+def broadcast_to(tile: _Tile, /, shape: _Sizes) -> _Tile:
+    """Repeats a tile along new axes and axes of size 1."""
+    return _Tiles.broadcast_to(tile, _constants("broadcast_to", "the sizes", shape))
+
+
+def sum(tile: _Tile, /, axis: int | None = None, *, keepdims: bool = False) -> _Tile:
+    """Adds in the tree order, whatever the layout."""
+    return _Tiles.sum(tile, axis, keepdims)
+
+
+def max(tile: _Tile, /, axis: int | None = None, *, keepdims: bool = False) -> _Tile:
+    """The greatest element. NaN wins, and -0 < +0."""
+    return _Tiles.max(tile, axis, keepdims)
+
+
+def min(tile: _Tile, /, axis: int | None = None, *, keepdims: bool = False) -> _Tile:
+    """The least element. NaN wins, and -0 < +0."""
+    return _Tiles.min(tile, axis, keepdims)
+
+
+def dot(a: _Tile, b: _Tile, sums: _Tile = None) -> _Tile:
+    """The matrix product: K is cut into runs of 256, each a chain of `fma` from +0, and those are summed.
+
+    With `sums`, it continues one such chain from those.
+    """
+    return _Tiles.dot(a, b, sums)
+
+
+def convert_layout(tile: _Tile, layout: Layout) -> _Tile:
+    """The same values, held by other threads and registers."""
+    return _Tiles.convert_layout(tile, layout)
+
+
+def extract_slice(tile: _Tile, offsets: _Sizes, shape: _Sizes, *, layout: Layout | None = None) -> _Tile:
+    """Picks registers and moves no data. Refuses, on every device, a slice for which that cannot be done."""
+    starts = _constants("extract_slice", "the offsets", offsets)
+    return _Tiles.extract_slice(tile, starts, _constants("extract_slice", "the sizes", shape), layout)
+
+
+def concat(tiles: Sequence[_Tile], axis: int = 0) -> _Tile:
+    """The inverse of `extract_slice`: a power of two of tiles, alike in shape, dtype and layout, side by side."""
+    return _Tiles.concat(_sequence(tiles), axis)

@@ -1,0 +1,174 @@
+#include "lang/frame.h"
+
+#include <array>
+
+#include "base/check.h"
+#include "math/cast.h"
+#include "tile/interleaved.h"
+
+namespace isobit::lang {
+namespace {
+
+using ir::Value;
+
+/// Every GPU takes 1 KiB of parameters.
+constexpr int most_parameters = 128;
+
+std::string identifier(const std::string& name) {
+  std::string kept = name.substr(0, 48);
+  std::ranges::replace_if(kept, [](char c) { return (c < '0' || c > '9') && ((c | 32) < 'a' || (c | 32) > 'z'); }, '_');
+  return kept;
+}
+
+std::vector<bool> find_live(const Program& program, const Phase& phase, const Variant& variant) {
+  std::vector<bool> live(program.size(), false);
+  for (const Id cell : phase.cells) live[cell] = true;
+  for (Id id = phase.last - 1; id >= phase.first; --id) {
+    const Statement& statement = program[id];
+    const Kind kind = statement.kind;
+    const bool acts = statement.stores() || statement.is_jump() || kind == Kind::write || kind == Kind::accumulate ||
+                      kind == Kind::total || variant.notes[id].is_unproven;
+    live[id] = (live[id] || acts) && !statement.is_host;
+    if (!live[id]) continue;
+    for (const Id needed : statement.operands) {
+      if (needed != none) live[needed] = true;
+    }
+    if (const Id region = kind == Kind::escape ? statement.slot : statement.region; region != none) live[region] = true;
+  }
+  return live;
+}
+
+/// Whether the op gives the same on int32 as on int64, where its operands and its result fit.
+bool works_narrow(std::string_view op) {
+  constexpr auto names =
+      std::to_array<std::string_view>({"astype", "add", "subtract", "multiply", "negative", "abs", "minimum", "maximum",
+                                       "where", "floor_divide", "remainder", "equal", "not_equal", "less", "less_equal",
+                                       "greater", "greater_equal", "bitwise_and", "bitwise_right_shift"});
+  return std::ranges::find(names, op) != names.end();
+}
+
+}  // namespace
+
+Number load_number(ir::Builder& builder, const ir::Address& address, DType dtype, int lanes) {
+  return is_complex(dtype) ? tile::load_interleaved(builder, address, lanes)
+                           : Number{math::cast(builder.load(address, lanes), dtype)};
+}
+
+void store_number(ir::Builder& builder, const ir::Address& address, const Number& value) {
+  if (value.is_complex()) return tile::store_interleaved(builder, address, value);
+  builder.store(address, math::cast(value.real, tile::stored_dtype(value.real.dtype())));
+}
+
+Frame::Frame(const Program& of_program, const Phase& of_phase, const Variant& as_variant)
+    : program(of_program),
+      phase(of_phase),
+      variant(as_variant),
+      builder({identifier(program.name), variant.group_size}),
+      is_live_(find_live(program, phase, variant)),
+      values_(program.size()),
+      runs_(program.size()) {}
+
+Lowered Frame::finish() {
+  require(length(words_) + length(ports_) <= most_parameters,
+          "{}: a loop needs {} arrays, sizes, strides and scalars, past the limit of {}; split it, or stack its arrays",
+          program.name, words_.size() + ports_.size(), most_parameters);
+  return {builder.finish(), std::move(words_), std::move(ports_)};
+}
+
+Value Frame::word(Word word, DType dtype) {
+  const auto number = static_cast<int>(std::ranges::find(words_, word) - words_.begin());
+  if (number == length(words_)) words_.push_back(word);
+  return builder.argument(number, dtype);
+}
+
+int Frame::memory(Port::Source source, int number, DType dtype, bool is_written) {
+  const auto is_it = [&](const Port& port) { return port.source == source && port.number == number; };
+  const auto place = std::ranges::find_if(ports_, is_it) - ports_.begin();
+  if (place == length(ports_)) {
+    ports_.push_back({source, number});
+    port_memories_.push_back(builder.declare({ir::Memory::Space::global, part_dtype(tile::stored_dtype(dtype))}));
+  }
+  ports_[place].is_written = ports_[place].is_written || is_written;
+  return port_memories_[place];
+}
+
+void Frame::store(Port::Source source, Id id, Value element, const Number& value, Value guard) {
+  const DType dtype = program[id].dtype;
+  store_number(builder, {memory(source, id, dtype, true), element, {}, guard}, math::cast(value, dtype));
+}
+
+Number Frame::apply(Id id, std::vector<Number> operands) const {
+  const Statement& statement = program[id];
+  const auto is_int64 = [&](int position) { return program[statement.operands[position]].dtype == int64; };
+  bool is_narrow = works_narrow(statement.op->name) && held_dtype(id) != int64;
+  for (int i = 0; i < length(operands); ++i)
+    is_narrow = is_narrow && (!is_int64(i) || operands[i].real.dtype() == int32);
+  for (int i = 0; !is_narrow && i < length(operands); ++i) {
+    if (is_int64(i)) operands[i] = math::cast(operands[i], int64);
+  }
+  if (!variant.notes[id].wraps_once) return math::apply(*statement.op, operands, held_dtype(id));
+  const Value a = operands[0].real;
+  const Value b = operands[1].real;
+  return {convert(select(a < 0, a + b, select(a >= b, a - b, a)), held_dtype(id))};
+}
+
+Number Frame::from_outside(Id id) {
+  const Statement& statement = program[id];
+  if (statement.kind == Kind::number) {
+    const PartBits bits = encode_parts("kernel", statement.number, held_dtype(id));
+    return from_parts(held_dtype(id),
+                      [&](int part, DType dtype) { return builder.constant_bits({dtype}, bits[part]); });
+  }
+  if (statement.is_host) {
+    return from_parts(held_dtype(id),
+                      [&](int part, DType dtype) { return word({Word::Source::host, id, part}, dtype); });
+  }
+  const ir::Address cell{memory(Port::Source::cell, id, statement.dtype, false), builder.constant({int32}, 0)};
+  return math::cast(load_number(builder, cell, statement.dtype, 1), held_dtype(id));
+}
+
+Number Frame::get(Id id) {
+  if (program[id].is_host || id < phase.first) return from_outside(id);
+  const auto [first, holds] = runs_[id];
+  if (!first.exists()) return values_[id];
+  if (holds.exists()) return apply_to_numbers(id);
+  return {convert(first, held_dtype(id)) + builder.lane_numbers({held_dtype(id), variant.lanes})};
+}
+
+Number Frame::apply_to_numbers(Id id) {
+  std::vector<Number> operands;
+  for (const Id operand : program[id].operands) operands.push_back(get(operand));
+  return apply(id, std::move(operands));
+}
+
+// An index that is clamped or wrapped at an edge is still a run in all vectors but the few that touch the edge.
+Frame::Run Frame::continue_run(Id id) {
+  const Statement& statement = program[id];
+  if (statement.dtype != int64 || statement.operands.size() != 2) return {};
+  const bool is_second = !runs_[statement.operands[0]].first.exists();
+  const auto [first, holds] = runs_[statement.operands[is_second ? 1 : 0]];
+  if (!first.exists()) return {};
+  const Value narrow = get(statement.operands[is_second ? 0 : 1]).real;
+  if (narrow.lanes() > 1) return {};
+  const Value other = convert(narrow, int64);
+  const auto given = [&, holds = holds](Value condition) { return holds.exists() ? holds & condition : condition; };
+  const auto ends_by = [&](Value start, Value last) {
+    return (start <= last) & (bits(last - start) >= variant.lanes - 1);
+  };
+
+  if (statement.is("add")) return {first + other, holds};
+  if (statement.is("maximum"))
+    return {first, given((first >= other) & ends_by(first, first.like(highest_bits(int64))))};
+  if (statement.is("minimum")) return {first, given(ends_by(first, other))};
+  if (is_second) return {};
+  if (statement.is("subtract")) return {first - other, holds};
+  if (statement.is("remainder")) return {first, given((first >= 0) & (other > 0) & ends_by(first, other - 1))};
+  return {};
+}
+
+void Frame::compute(Id id) {
+  runs_[id] = continue_run(id);
+  if (!runs_[id].first.exists()) values_[id] = apply_to_numbers(id);
+}
+
+}  // namespace isobit::lang

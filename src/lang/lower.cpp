@@ -1,0 +1,107 @@
+#include "lang/body.h"
+#include "tile/folds.h"
+#include "tile/loops.h"
+#include "tile/scratch.h"
+#include "tile/tile.h"
+
+// Deals a phase's iterations out to groups, threads and lanes. A group leaves one leaf for each total: the subtree over
+// its own iterations.
+namespace isobit::lang {
+namespace {
+
+using ir::Value;
+
+std::vector<Value> counts_of(Frame& frame, DType dtype) {
+  std::vector<Value> counts(frame.program[frame.phase.first].operands.size());
+  for (int axis = 0; axis < length(counts); ++axis) counts[axis] = frame.word({Word::Source::count, 0, axis}, dtype);
+  return counts;
+}
+
+Id first_total(const Frame& frame) { return frame.program[frame.phase.first].end; }
+
+void store_leaf(Frame& frame, Id total, const Fields& leaf) {
+  const Value guard = frame.is_gpu() ? frame.builder.thread_id(int32) == 0 : Value();
+  frame.store(Port::Source::leaves, total, frame.builder.group_id(int64), number_of(leaf), guard);
+}
+
+void lower_serial(Frame& frame, Arrays& arrays) {
+  Body(frame, arrays, nullptr).run_serial_phase();
+  for (const Id cell : frame.phase.cells)
+    frame.store(Port::Source::cell, cell, frame.builder.constant({int32}, 0), frame.get(cell));
+}
+
+void lower_programs(Frame& frame, Arrays& arrays) {
+  const std::unique_ptr<Tiles> tiles = frame.is_gpu() ? gpu_tiles(frame, arrays) : cpu_tiles(frame, arrays);
+  const Value group = frame.builder.group_id(arrays.scalar_dtype());
+  arrays.set_iteration(group);
+  Id total = first_total(frame);
+  const Iterations one{tile::unravel({}, group, counts_of(frame, group.dtype()))};
+  for (const Fields& leaf : Body(frame, arrays, tiles.get()).run_iterations(one)) store_leaf(frame, total++, leaf);
+}
+
+void lower_gpu_loop(Frame& frame, Arrays& arrays) {
+  const Variant& variant = frame.variant;
+  const std::vector<Value> counts = counts_of(frame, variant.index_dtype);
+  const Value numbers = pack(tile::thread_iterations(frame.builder, variant.lanes, variant.index_dtype));
+  Value all = counts[0].like(1);
+  for (const Value count : counts) all = all * count;
+  const Iterations own{.at = tile::unravel({}, numbers, counts), .mask = numbers < all};
+
+  tile::Group group(frame.builder, variant.warp_size);
+  const layout::Placement placement =
+      layout::Dealer({variant.group_size * variant.lanes}).threads(0, variant.group_size).finish();
+  Id total = first_total(frame);
+  for (const Fields& leaf : Body(frame, arrays, nullptr).run_iterations(own)) {
+    const tile::Combine combine = combiner(*frame.program[total].reduction);
+    store_leaf(frame, total++,
+               reduce(group, {placement, tile::lanes_of(leaf)}, 0, combine, tile::Holders::first).registers[0]);
+  }
+}
+
+void lower_cpu_loop(Frame& frame, Arrays& arrays) {
+  ir::Builder& builder = frame.builder;
+  const int lanes = frame.variant.lanes;
+  const std::vector<Value> counts = counts_of(frame, int64);
+  const Value chunk = frame.word({Word::Source::chunk}, int64);
+  std::vector<tile::Scratch> leaves;
+  for (Id total = first_total(frame); total < frame.phase.last; ++total) {
+    const Fields padding = identity(builder, frame.program[total], lanes);
+    leaves.emplace_back(padding, most_leaves);
+    builder.for_range(0, chunk.like(most_leaves), lanes, [&](Value at) { leaves.back().store(at, padding); });
+  }
+
+  // A short body gets a second copy with no guard, for all vectors but a row's last.
+  constexpr int short_body = 120;
+  Body body(frame, arrays, nullptr);
+  const bool is_short = frame.phase.last - frame.phase.first <= short_body;
+  tile::for_each_vector(counts, chunk, is_short ? lanes : 0, lanes, [&](const tile::Site& site) {
+    Value number = site.at[0];
+    for (int axis = 1; axis < length(counts); ++axis) number = number * counts[axis] + site.at[axis];
+    arrays.set_iteration(number + builder.lane_numbers({int64, lanes}));
+    const std::vector<Fields> own = body.run_iterations({.at = site.at, .is_run = true, .count = site.guard});
+    for (int i = 0; i < length(own); ++i) leaves[i].store(number & (chunk - 1), own[i], site.guard);
+  });
+
+  for (int i = 0; i < length(leaves); ++i) {
+    const Id total = first_total(frame) + i;
+    leaves[i].reduce(combiner(*frame.program[total].reduction), 1, most_leaves, 1, lanes);
+    store_leaf(frame, total, leaves[i].load(chunk.like(0), 1));
+  }
+}
+
+}  // namespace
+
+Lowered lower(const Program& program, const Phase& phase, const Variant& variant) {
+  Frame frame(program, phase, variant);
+  Arrays arrays(frame);
+  if (program[phase.first].kind != Kind::parallel) {
+    lower_serial(frame, arrays);
+  } else if (program[phase.first].slot > 0) {
+    lower_programs(frame, arrays);
+  } else {
+    frame.is_gpu() ? lower_gpu_loop(frame, arrays) : lower_cpu_loop(frame, arrays);
+  }
+  return frame.finish();
+}
+
+}  // namespace isobit::lang

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "math/number.h"
+#include "tile/fields.h"
+
+namespace isobit::lang {
+
+using math::Number;
+using tile::Fields;
+
+inline Fields fields_of(const Number& x) { return x.is_complex() ? Fields{x.real, x.imag} : Fields{x.real}; }
+inline Number number_of(const Fields& x) { return {x[0], x.size() > 1 ? x[1] : ir::Value()}; }
+
+/// From `make(part, its dtype)`.
+Number from_parts(DType dtype, const auto& make) {
+  const ir::Value real = make(0, part_dtype(dtype));
+  return {real, is_complex(dtype) ? make(1, part_dtype(dtype)) : ir::Value()};
+}
+
+inline Number filled(ir::Builder& builder, DType dtype, int lanes, uint64_t bits = 0) {
+  return from_parts(dtype, [&](int /*part*/, DType own) { return builder.constant_bits({own, lanes}, bits); });
+}
+
+/// `a` where the condition holds or is absent.
+inline Number choose(ir::Value condition, const Number& a, const Number& b) {
+  return condition.exists() ? per_part([&](ir::Value x, ir::Value y) { return select(condition, x, y); }, a, b) : a;
+}
+
+}  // namespace isobit::lang

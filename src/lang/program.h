@@ -1,0 +1,139 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "layout/placement.h"
+#include "math/ops.h"
+
+// A user's kernel for one signature. It knows dtypes, ranks and the shapes of tiles, but no sizes and no device.
+namespace isobit::lang {
+
+/// A statement's place in its program, which also names its value.
+using Id = int;
+inline constexpr Id none = -1;
+
+enum class Kind : std::uint8_t {
+  number,    // `number`
+  argument,  // number `slot` of the call
+  size,      // of `axis` of array `slot`
+  apply,     // `op`; among tiles, the operands are tiles of one shape, and numbers
+  index,     // (start, stop, step) along `axis` of the loop that it stands in
+
+  variable,    // (initial value)
+  read,        // (variable)
+  write,       // (variable, value)
+  escape,      // (value) from the branch `slot`, to be used after it
+  accumulate,  // (value) into this iteration's leaf of total number `slot`
+  total,       // `reduction` over those leaves; it follows the loop
+
+  check,  // (index) lies within `axis` of array `slot`; once one fails, no access touches memory
+  load,   // (indices...) of array `slot`
+  store,  // (indices..., value)
+
+  // Each opens a region, which runs to its `end`.
+  parallel,  // (counts...), of programs of `slot` threads, or with 0 of plain iterations
+  serial,    // (count), or () until a break
+  branch,    // (condition)
+  break_,
+  continue_,
+
+  iota,        // the index along `axis`
+  view,        // (tile or number); axis a follows the operand's axis `integers[a]`, or nothing where that is -1
+  convert,     // (tile) in another layout
+  slice,       // (tile) from the offsets in `integers`
+  concat,      // (tiles...) along `axis`
+  reduce,      // (tile) by `reduction` over `axis`, which gets size 1
+  item,        // (tile) of one element, as a number
+  dot,         // (a, b, sums) over `integers[1]` values of k from `integers[0]` on
+  load_tile,   // (offsets..., mask or none, fill)
+  store_tile,  // (offsets..., mask or none, tile)
+};
+
+struct Statement {
+  Kind kind;
+  DType dtype = bool_;
+  std::vector<Id> operands{};
+  int slot = -1;
+  int axis = 0;
+  Scalar number{};
+  const math::ElementwiseOp* op = nullptr;
+  const math::Reduction* reduction = nullptr;
+  Shape integers{};
+
+  /// With an empty shape for a number. A CPU has no use for the rest, but it decides alike what is refused.
+  layout::Placement placement{};
+  /// The placement is one that the tile already lies in, and so one that results should keep.
+  bool is_anchored = false;
+  /// Not negative for a tile that is computed from indices and numbers alone, anew wherever it is used.
+  int generating_cost = -1;
+  /// A tile's access leaves out what lies outside the array.
+  bool clips = false;
+
+  bool is_weak = false;
+  /// The host computes it before the first launch.
+  bool is_host = false;
+
+  /// The statement that opens the region around it.
+  Id region = none;
+  /// The first statement after the region that it opens.
+  Id end = none;
+  int location = 0;
+
+  const Shape& shape() const { return placement.shape; }
+  bool is_tile() const { return !placement.shape.empty(); }
+  bool is_generated() const { return generating_cost >= 0; }
+  bool is_loop() const { return kind == Kind::parallel || kind == Kind::serial; }
+  bool is_jump() const { return kind == Kind::break_ || kind == Kind::continue_; }
+  bool stores() const { return kind == Kind::store || kind == Kind::store_tile; }
+  bool accesses() const { return stores() || kind == Kind::load || kind == Kind::load_tile; }
+  bool is(std::string_view op_name) const { return kind == Kind::apply && op->name == op_name; }
+};
+
+struct ArrayInfo {
+  std::string name;
+  DType dtype;
+  int rank;
+  /// Its number among the call's arguments, or -1 if the kernel makes it from `sizes` and `fill`.
+  int argument = -1;
+  std::vector<Id> sizes{};
+  Id fill = none;
+  bool is_written = false;
+};
+
+/// A value, or else an array.
+struct Result {
+  Id value = none;
+  int array = -1;
+};
+
+/// One launch: a parallel loop with its totals, or the code between two, which one thread runs.
+struct Phase {
+  Id first;
+  Id last;
+  /// The values that later phases or the results need. Each lies in a buffer of its own.
+  std::vector<Id> cells{};
+};
+
+struct Program {
+  std::string name;
+  std::vector<Statement> code{};
+  std::vector<ArrayInfo> arrays{};
+  std::vector<Result> results{};
+  /// Weak integers, with a dtype that each has to fit.
+  std::vector<std::pair<Id, DType>> must_fit{};
+  std::vector<std::string> locations{""};
+  std::vector<Phase> phases{};
+
+  const Statement& operator[](Id id) const { return code[id]; }
+  int size() const { return length(code); }
+  /// The nearest loop around a statement.
+  Id loop_of(Id id) const;
+  /// The extent of a tile's access along each axis of its array.
+  Shape extents(const Statement& access) const;
+};
+
+/// Leaves out those that would do nothing.
+std::vector<Phase> split_into_phases(const Program& program);
+
+}  // namespace isobit::lang

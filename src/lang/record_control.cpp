@@ -1,0 +1,221 @@
+#include <utility>
+
+#include "lang/recorder.h"
+
+namespace isobit::lang {
+namespace {
+
+using State = Recorder::VariableState;
+
+/// Each has a buffer of leaves on a CPU's stack.
+constexpr int most_reductions = 16;
+
+State& state_of(Handle handle) {
+  Recorder& recorder = Recorder::current();
+  State& state = recorder.variables[recorder.number(handle)];
+  require(recorder.is_open(state.region), "{} was used after the loop or branch that made it; make it before that",
+          state.name);
+  return state;
+}
+
+bool is_shared(const State& state) { return state.region == none && Recorder::current().parallel_loop() != none; }
+
+void require_unshared(bool holds, const State& state) {
+  require(holds,
+          "{} is shared by the iterations of a parallel loop, which may either read it or reduce into it, with one of "
+          "+=, max and min; use a new name inside the loop",
+          state.name);
+}
+
+Id declare(Id initial) { return id_of(append(like(value_of(initial), Kind::variable, {initial}))); }
+Value read(const State& state) { return append(like(value_of(state.value), Kind::read, {state.place})); }
+
+void serial_region(Statement opener, const Block& body) {
+  Recorder& recorder = Recorder::current();
+  const bool is_top = recorder.innermost() == none;
+  for (State& state : recorder.variables) {
+    if (is_top && state.region == none) state.place = declare(state.value);
+  }
+  recorder.region(std::move(opener), body);
+  for (State& state : recorder.variables) {
+    if (!is_top || state.region != none) continue;
+    if (std::exchange(state.is_written, false)) state.value = id_of(read(state));
+    state.place = none;
+  }
+}
+
+Value as_condition(const Value& condition) {
+  require<TypeError>(condition.shape().empty(), "a condition is one number, not a tile of {}; use where, or reduce it",
+                     condition.shape());
+  return astype(condition, bool_);
+}
+
+struct Trip {
+  std::vector<Id> bounds;
+  Value count;
+};
+
+Trip trip_of(const Range& range) {
+  const Value start = as_index("range", range.start);
+  const Value stop = as_index("range", range.stop);
+  const Value step = as_index("range", range.step);
+  require(literal_integer(step) != 0, "range: the step may not be 0");
+  const auto count_between = [](const Value& low, const Value& high, const Value& stride) {
+    Value span = literal_integer(low) == 0 ? high : apply("subtract", {high, low});
+    if (literal_integer(stride) != 1)
+      span = apply("add", {apply("floor_divide", {apply("subtract", {span, 1}), stride}), 1});
+    return apply("where", {apply("less", {low, high}), apply("maximum", {span, 0}), 0});
+  };
+  const std::vector<Id> bounds = ids_of({start, stop, step});
+  const Value up = count_between(start, stop, step);
+  if (literal_integer(step) > 0) return {bounds, up};
+  const Value down =
+      apply("where", {apply("less", {step, 0}), count_between(stop, start, apply("negative", {step})), 0});
+  return {bounds, apply("where", {apply("greater", {step, 0}), up, down})};
+}
+
+Value index_of(const Trip& trip, int axis) {
+  return append({.kind = Kind::index, .dtype = int64, .operands = trip.bounds, .axis = axis});
+}
+
+void parallel_region(const std::vector<Range>& ranges, int threads, const std::function<void(const Indices&)>& body) {
+  Recorder& recorder = Recorder::current();
+  require(recorder.innermost() == none,
+          "a parallel loop stands at the top level of its kernel; inside a loop or a branch, use a serial one");
+  require(!ranges.empty() && length(ranges) <= 8, "a grid has 1 to 8 axes, not {}", ranges.size());
+  std::vector<Trip> trips;
+  Statement loop{.kind = Kind::parallel, .slot = threads};
+  for (const Range& range : ranges) loop.operands.push_back(id_of(trips.emplace_back(trip_of(range)).count));
+  recorder.region(loop, [&] {
+    Indices indices;
+    for (const Trip& trip : trips) indices.push_back(index_of(trip, length(indices)));
+    body(indices);
+  });
+
+  std::vector<std::pair<State*, Value>> totals;
+  for (int number = 0; number < length(recorder.variables); ++number) {
+    State& state = recorder.variables[number];
+    state.is_read = false;
+    if (state.reduction == nullptr) continue;
+    const DType dtype = math::accumulator_dtype(value_of(state.value).dtype());
+    totals.emplace_back(&state,
+                        append({.kind = Kind::total, .dtype = dtype, .slot = number, .reduction = state.reduction}));
+  }
+  require(length(totals) <= most_reductions, "a parallel loop reduces into {} variables, past the limit of {}",
+          totals.size(), most_reductions);
+  for (const auto& [state, total] : totals) {
+    const Value old = value_of(state->value);
+    state->value = id_of(apply(std::exchange(state->reduction, nullptr)->op, {old, astype(total, old.dtype())}));
+  }
+}
+
+void jump(Kind kind) {
+  Recorder& recorder = Recorder::current();
+  Id loop = recorder.innermost();
+  while (loop != none && !recorder.program()[loop].is_loop()) loop = recorder.program()[loop].region;
+  require(loop != none, "there is no loop to leave or continue");
+  require(kind == Kind::continue_ || recorder.program()[loop].kind == Kind::serial,
+          "a parallel loop has no order to break out of; use continue, or a serial loop");
+  append({.kind = kind});
+}
+
+}  // namespace
+
+Variable::Variable(const Value& initial, std::string name) {
+  Recorder& recorder = Recorder::current();
+  const Id value = id_of(settled(initial));
+  const Id region = recorder.innermost();
+  handle_ = recorder.handle(length(recorder.variables));
+  recorder.variables.push_back({std::move(name), region, value, region == none ? none : declare(value)});
+}
+
+Variable::operator Value() const {
+  State& state = state_of(handle_);
+  if (is_shared(state)) {
+    require_unshared(state.reduction == nullptr, state);
+    state.is_read = true;
+  }
+  return state.place == none ? value_of(state.value) : read(state);
+}
+
+Variable& Variable::operator=(const Value& value) {
+  State& state = state_of(handle_);
+  require_unshared(!is_shared(state), state);
+  const Id fresh = id_of(detail::same_type(state.name, value_of(state.value), value));
+  if (state.place == none) {
+    state.value = fresh;
+  } else {
+    append({.kind = Kind::write, .operands = {state.place, fresh}});
+    state.is_written = true;
+  }
+  return *this;
+}
+
+Variable& Variable::update(std::string_view op, const Value& value) {
+  State& state = state_of(handle_);
+  if (!is_shared(state)) return *this = apply(op, {*this, value});
+  const math::Reduction* reduction = math::find_reduction(op == "subtract" ? "add" : op);
+  require_unshared(
+      reduction != nullptr && !state.is_read && (state.reduction == nullptr || state.reduction == reduction), state);
+  const Value old = value_of(state.value);
+  const DType dtype = detail::same_type(state.name, old, apply(op, {old, value})).dtype();
+  require<TypeError>(dtype != bool_ || reduction != &math::sum_reduction,
+                     "{} is bool, and cannot be added to; start it with 0 to count, or use max for 'any'", state.name);
+  state.reduction = reduction;
+  const Value leaf = astype(value.is_weak() ? value : astype(value, dtype), math::accumulator_dtype(dtype));
+  append({.kind = Kind::accumulate,
+          .operands = {id_of(op == "subtract" ? apply("negative", {leaf}) : leaf)},
+          .slot = handle_.number});
+  return *this;
+}
+
+void parallel_grid(const std::vector<Range>& ranges, const std::function<void(const Indices&)>& body) {
+  parallel_region(ranges, 0, body);
+}
+
+void serial_for(const Range& range, const std::function<void(Value)>& body) {
+  const Trip trip = trip_of(range);
+  serial_region({.kind = Kind::serial, .operands = {id_of(trip.count)}}, [&] { body(index_of(trip, 0)); });
+}
+
+void while_loop(const std::function<Value()>& condition, const Block& body) {
+  serial_region({.kind = Kind::serial}, [&] { if_then(condition(), body, break_loop); });
+}
+
+void if_then(const Value& condition, const Block& then, const Block& otherwise) {
+  const Value holds = as_condition(condition);
+  serial_region({.kind = Kind::branch, .operands = {id_of(holds)}}, then);
+  if (otherwise) serial_region({.kind = Kind::branch, .operands = {id_of(apply("logical_not", {holds}))}}, otherwise);
+}
+
+void break_loop() { jump(Kind::break_); }
+void continue_loop() { jump(Kind::continue_); }
+
+Value detail::escape(const Value& value) {
+  Recorder& recorder = Recorder::current();
+  std::vector<Statement>& code = recorder.program().code;
+  const Id branch = recorder.innermost();
+  invariant(branch != none && code[branch].kind == Kind::branch, "only a branch lets values escape");
+  Id id = id_of(value);
+  if (code[id].region != branch) return value;
+  if (!code[id].is_host) {
+    Statement escape = like(value, Kind::escape, {id});
+    escape.slot = branch;
+    id = id_of(append(std::move(escape)));
+  }
+  code[id].region = code[branch].region;
+  return value_of(id);
+}
+
+}  // namespace isobit::lang
+
+void isobit::tile::programs(const std::vector<lang::Range>& ranges, Threads threads,
+                            const std::function<void(const lang::Indices&)>& body) {
+  require(threads.warp_size == 32 || threads.warp_size == 64, "programs: a warp has 32 or 64 threads, not {}",
+          threads.warp_size);
+  require(threads.warps > 0 && threads.warps <= 1024 / threads.warp_size && threads.warps == floor_pow2(threads.warps),
+          "programs: warps is a power of two, for up to 1,024 threads, and {} of {} is not", threads.warps,
+          threads.warp_size);
+  lang::Recorder::current().threads = threads;
+  lang::parallel_region(ranges, threads.warps * threads.warp_size, body);
+}

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "base/check.h"
+#include "isobit/tile.h"
+#include "lang/program.h"
+
+namespace isobit::lang {
+
+/// Collects the statements that the calling thread's kernel body makes, for as long as it lives.
+class Recorder {
+ public:
+  explicit Recorder(std::string name);
+  ~Recorder();
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+
+  /// Throws if no kernel is being recorded.
+  static Recorder& current();
+
+  Program& program() { return program_; }
+  Program finish();
+
+  /// Reuses an equal statement that has no effect, if one is in scope.
+  Value append(Statement statement);
+  Handle handle(int number) const { return {serial_, number}; }
+  /// Throws if the handle is another recording's.
+  int number(Handle handle) const;
+  /// Throws if the value is out of scope.
+  Id id(const Value& value) const;
+  bool is_open(Id region) const { return region == none || program_[region].end == none; }
+
+  /// Records a region. Returns what opens it.
+  Id region(Statement opener, const Block& body);
+  Id innermost() const { return innermost_; }
+  /// The parallel loop being recorded, or none.
+  Id parallel_loop() const;
+
+  /// What a Variable stands for. One at the top level has no lasting place, since that code is cut into launches: it is
+  /// a value, and gets a place for the length of each serial region.
+  struct VariableState {
+    std::string name;
+    Id region;
+    Id value;
+    Id place = none;
+    bool is_written = false;
+    /// In the current parallel loop.
+    bool is_read = false;
+    const math::Reduction* reduction = nullptr;
+  };
+  std::vector<VariableState> variables;
+  /// Of the current grid of programs.
+  tile::Threads threads;
+  int location = 0;
+
+ private:
+  using Key = std::tuple<Kind, DType, bool, std::vector<Id>, int, int, const void*, PartBits, Shape, Shape>;
+
+  Program program_;
+  uint64_t serial_;
+  Recorder* outer_;
+  Id innermost_ = none;
+  std::map<Key, Id> known_;
+};
+
+// Shorthands on the current recorder.
+inline Id id_of(const Value& value) { return Recorder::current().id(value); }
+inline Value value_of(Id id) { return Value(Recorder::current().handle(id)); }
+inline Value append(Statement statement) { return Recorder::current().append(std::move(statement)); }
+/// A copy, since appending moves the statements.
+inline Statement statement_of(const Value& value) { return Recorder::current().program()[id_of(value)]; }
+std::vector<Id> ids_of(const std::vector<Value>& values);
+
+/// A statement of the same dtype and layout as `model`.
+Statement like(const Value& model, Kind kind, std::vector<Id> operands);
+/// If it is a literal that int64 holds.
+std::optional<int64_t> literal_integer(const Value& value);
+/// A weak value in the dtype that it has alone; any other unchanged.
+Value settled(const Value& value);
+/// An integer that is no tile, as int64.
+Value as_index(std::string_view op, const Value& value);
+/// An op whose operands already have their dtypes. Tiles are broadcast.
+Value apply_as(const math::ElementwiseOp& op, std::vector<Value> operands, DType dtype, bool is_weak = false);
+
+/// The layout that a new tile gets: the one named, after the verifier's checks, or the usual one.
+layout::Placement choose_placement(std::string_view op, const Shape& shape, DType dtype,
+                                   const tile::MaybeLayout& named = {});
+/// See Kind::view.
+Value view_of(const Value& source, const Shape& shape, const Axes& axes);
+/// Records that an index must lie within an axis of an array.
+void check_index(int array, int axis, const Value& index);
+
+}  // namespace isobit::lang

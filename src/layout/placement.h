@@ -1,0 +1,72 @@
+#pragma once
+
+#include <string_view>
+
+#include "isobit/layout.h"
+#include "layout/gf2.h"
+
+namespace isobit::layout {
+
+/// Refuses sizes that are not powers of two, or more than 2^30 elements.
+void check_powers_of_two(std::string_view op, std::string_view what, const Shape& sizes);
+
+/// Between coordinates and their row-major position.
+Vector pack(const Shape& shape, const Shape& coordinate);
+Shape unpack(const Shape& shape, Vector position);
+/// Where an axis's bits start in a position.
+int first_bit(const Shape& shape, int axis);
+/// The bits of a position that belong to an axis.
+Vector axis_bits(const Shape& shape, int axis);
+
+/// A tile's layout, in the form that lowering computes with: vectors are positions, and lanes and warps are threads.
+struct Placement {
+  Shape shape;
+  Vectors registers{};
+  Vectors threads{};
+
+  int register_count() const { return 1 << length(registers); }
+  int thread_count() const { return 1 << length(threads); }
+  bool holds_everything() const;
+  /// Whether each bit of the position comes from one bit of the place alone.
+  bool is_plain() const;
+
+  /// Of a tile of `other` shape, whose axis `a` follows this one's axis `axes[a]`, or stays 0 where that is -1.
+  /// Registers that now hold the same element all remain.
+  Placement seen_as(const Shape& other, const Axes& axes) const;
+  /// With one register for each element that a thread holds.
+  Placement without_repeats() const { return {shape, independent(registers), threads}; }
+  /// After an axis has been reduced to size 1.
+  Placement reduced(int axis) const;
+
+  bool operator==(const Placement&) const = default;
+};
+
+/// The layout has a register, a lane and a warp for inputs.
+Placement to_placement(const tile::Layout& layout);
+tile::Layout to_layout(const Placement& placement, int warp_size);
+
+/// Makes a placement by handing out each axis's bits, from the lowest. Threads beyond an axis's size hold copies.
+class Dealer {
+ public:
+  explicit Dealer(const Shape& shape) : placement_{shape}, dealt_(shape.size(), 1) {}
+
+  Dealer& registers(int axis, int64_t count);
+  Dealer& threads(int axis, int64_t count);
+  /// The registers and threads of one row.
+  Dealer& row(int axis, const tile::TileMap& map);
+  /// How many times the axis is larger than what has been dealt of it.
+  int64_t left(int axis) const { return placement_.shape[axis] / dealt_[axis]; }
+  /// Registers take what remains, from the last axis.
+  Placement finish();
+
+ private:
+  Vector next(int axis);
+
+  Placement placement_;
+  Shape dealt_;
+};
+
+/// For a tile whose layout nobody named: 16 bytes a thread along the last axis, and neighbouring threads side by side.
+Placement usual_placement(const Shape& shape, int item_bytes, int threads, int warp_size);
+
+}  // namespace isobit::layout

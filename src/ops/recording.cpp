@@ -1,0 +1,80 @@
+#include "ops/recording.h"
+
+#include <atomic>
+
+#include "base/platform.h"
+#include "lang/recorder.h"
+#include "math/promotion.h"
+
+namespace isobit {
+
+// A variant's notes end with its phase, so no two phases have equal ones.
+const ops::Recording::Entry& ops::Recording::lower(const lang::Phase& phase, const lang::Variant& variant) const {
+  static std::atomic<uint64_t> lowered = 0;
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = entries_.find(variant); found != entries_.end()) return found->second;
+  return entries_.emplace(variant, Entry{lang::lower(program, phase, variant), fmt::format("user {}", ++lowered)})
+      .first->second;
+}
+
+struct detail::KernelCache::State {
+  std::string name;
+  std::vector<std::string> parameters;
+  std::mutex mutex{};
+  /// By the dtype and the rank of each argument; a scalar's rank is -1.
+  std::map<Shape, std::shared_ptr<const ops::Recording>> recordings{};
+
+  lang::Program record(const Shape& signature, const KernelBody& body) const {
+    lang::Recorder recorder(name);
+    std::vector<KernelParameter> given;
+    for (int slot = 0; 2 * slot < length(signature); ++slot) {
+      const auto dtype = static_cast<DType>(signature[2 * slot]);
+      const auto rank = static_cast<int>(signature[2 * slot + 1]);
+      if (rank < 0) {
+        given.emplace_back(recorder.append(
+            {.kind = lang::Kind::argument, .dtype = dtype, .slot = slot, .is_weak = true, .is_host = true}));
+        continue;
+      }
+      std::vector<lang::ArrayInfo>& arrays = recorder.program().arrays;
+      given.emplace_back(lang::Buffer(recorder.handle(length(arrays))));
+      arrays.push_back(
+          {slot < length(parameters) ? parameters[slot] : fmt::format("argument {}", slot + 1), dtype, rank, slot});
+    }
+    body(given);
+    return recorder.finish();
+  }
+};
+
+detail::KernelCache::KernelCache(std::string name, std::vector<std::string> parameters)
+    : state_(new State{std::move(name), std::move(parameters)}) {}
+
+std::shared_ptr<const ops::Recording> detail::KernelCache::find(std::span<const KernelArgument> arguments,
+                                                                const KernelBody& body) const {
+  Shape signature;
+  for (const KernelArgument& argument : arguments) {
+    const Array* array = ops::array_of(argument);
+    signature.push_back(
+        static_cast<int>(array != nullptr ? array->dtype() : math::weak_dtype(std::get<Scalar>(argument))));
+    signature.push_back(array != nullptr ? array->ndim() : -1);
+  }
+  std::unique_lock lock(state_->mutex);
+  if (const auto found = state_->recordings.find(signature); found != state_->recordings.end()) return found->second;
+  // The body is the user's code, which may wait for another thread that calls this kernel.
+  lock.unlock();
+  const platform::DefaultFloatMode float_mode;
+  auto recording = std::make_shared<const ops::Recording>(state_->record(signature, body));
+  lock.lock();
+  return state_->recordings.try_emplace(signature, std::move(recording)).first->second;
+}
+
+void Kernel::check_parameters(const std::string& name, const std::vector<detail::KernelParameter>& given,
+                              const std::vector<bool>& takes_array) {
+  require<TypeError>(given.size() == takes_array.size(), "{}: takes {} arguments, not {}", name, takes_array.size(),
+                     given.size());
+  for (int slot = 0; slot < length(given); ++slot) {
+    require<TypeError>(std::holds_alternative<lang::Buffer>(given[slot]) == takes_array[slot],
+                       "{}: argument {} must be {}", name, slot + 1, takes_array[slot] ? "an array" : "a number");
+  }
+}
+
+}  // namespace isobit

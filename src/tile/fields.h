@@ -1,0 +1,47 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <vector>
+
+#include "ir/builder.h"
+
+// The core of the kernel language: parallel loops, tiles and the tree order, as builders of IR. The library's kernels
+// call it directly. Users' kernels are recorded and checked first, in src/lang, and then lowered through it.
+namespace isobit::tile {
+
+using ir::Value;
+
+/// One element: a value, the two parts of a complex number, or the totals of several reductions.
+using Fields = std::vector<Value>;
+/// Commutative, and associative but for rounding.
+using Combine = std::function<Fields(const Fields&, const Fields&)>;
+
+template <class F, class... Rest>
+Fields per_field(F f, const Fields& first, const Rest&... rest) {
+  Fields result(first.size());
+  for (std::size_t field = 0; field < result.size(); ++field) result[field] = f(first[field], rest[field]...);
+  return result;
+}
+
+class FieldsVariable {
+ public:
+  explicit FieldsVariable(const Fields& initial) : fields_(initial.begin(), initial.end()) {}
+
+  Fields get() const {
+    Fields values(fields_.size());
+    std::ranges::transform(fields_, values.begin(), &ir::Variable::get);
+    return values;
+  }
+  void set(const Fields& values) const {
+    for (int field = 0; field < length(values); ++field) fields_[field].set(values[field]);
+  }
+
+ private:
+  std::vector<ir::Variable> fields_;
+};
+
+/// Memory holds a bool as a uint8.
+constexpr DType stored_dtype(DType dtype) { return dtype == bool_ ? uint8 : dtype; }
+
+}  // namespace isobit::tile

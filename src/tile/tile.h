@@ -1,0 +1,32 @@
+#pragma once
+
+#include "tile/group.h"
+
+// Tiles on a GPU, which lie in the registers of a group's threads. Every thread must reach each of these ops.
+namespace isobit::tile {
+
+struct Tile {
+  Placement placement;
+  /// Scalars.
+  std::vector<Fields> registers{};
+
+  static Tile zeros(Placement placement, const Fields& model);
+};
+
+/// Where several threads hold one element, which of them get a result.
+enum class Holders : std::uint8_t { all, first };
+
+/// Moves registers alone if each thread already has its elements, and otherwise goes through shared memory.
+Tile convert_layout(Group& group, const Tile& tile, const Placement& to, Holders holders = Holders::all);
+
+/// Picks registers; see layout::slice_placement.
+Tile extract_slice(const Group& group, const Tile& tile, const Shape& offsets, const Placement& slice);
+
+/// The tree over an axis, which gets size 1. For all holders the result has `placement.reduced(axis)`; for the first,
+/// whichever placement comes cheapest. Unless the order `shows`, any order may be taken.
+Tile reduce(Group& group, Tile tile, int axis, const Combine& combine, Holders holders, bool shows = true);
+
+/// `sums + a @ b`, each a chain over the `run` values of k from `first` on.
+Tile dot(Group& group, const Tile& a, const Tile& b, Tile sums, int64_t first, int64_t run);
+
+}  // namespace isobit::tile

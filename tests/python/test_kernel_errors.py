@@ -1,0 +1,312 @@
+import inspect
+
+import numpy as np
+import pytest
+
+import isobit as ib
+
+
+@ib.kernel
+def lookup(table, keys, out):
+    for i in range(len(keys)):
+        out[i] = table[1, keys[i]]
+
+
+@pytest.mark.parametrize("bad", [10, -1, 2**31, 2**32 + 1, -(2**40)])
+def test_an_index_out_of_range_changes_nothing(device, bad):
+    table, keys = ib.ones((2, 10), device=device), np.arange(500) % 10
+    out = ib.asarray(np.full(500, 7, np.float32), device=device)
+    keys[333] = bad
+    with pytest.raises(
+        IndexError, match=rf"(?s)index {bad} is out of range for axis 1 of table, .* size 10.*keys\[i\]"
+    ):
+        lookup(table, ib.asarray(keys, device=device), out)
+    assert set(out.tolist()) == {7}
+    lookup(table, ib.arange(10, device=device), out)
+    assert out[9:11].tolist() == [1, 7]
+
+
+def test_a_store_past_a_view_does_not_reach_the_rest_of_its_buffer(device):
+    @ib.kernel
+    def poke(x, at):
+        x[0] = 1
+        for i in range(1):
+            x[at + i] = 1
+
+    whole = ib.asarray(np.zeros(64, np.float32), device=device)
+    part = whole[:5]
+    with pytest.raises(IndexError, match="index 8 "):
+        poke(part, 8)
+    with pytest.raises(IndexError, match="or beyond"):
+        poke(part, 2**63 - 1)
+    with pytest.raises(IndexError, match="size 0"):
+        poke(whole[:0], 0)
+    assert not any(whole.tolist() + part.tolist())
+
+
+def test_a_search_that_runs_off_the_end_stops(device):
+    @ib.kernel
+    def search(x, out):
+        for k in range(len(out)):
+            i = k
+            while x[i] == 0:
+                i += 1
+            out[k] = i
+
+    with pytest.raises(IndexError, match="index 50 "):
+        search(ib.zeros(50, device=device), ib.zeros(20, device=device))
+
+
+def test_indices_that_sizes_and_conditions_bound_need_no_check():
+    @ib.kernel
+    def guarded(x, bytes_, table, out):
+        n = len(x)
+        for i in range(n):
+            if i == 0:
+                continue
+            right = x[i + 1] if i + 1 < n else 0
+            if 1 < i < n - 2 and x[i - 2] > 0:
+                right = x[i + 2]
+            out[i] = x[i - 1] + right + x[(i + 9) % n] + table[bytes_[i]]
+
+    x, bytes_ = ib.zeros(99), ib.zeros(99, dtype=ib.uint8)
+    assert "global u64" not in guarded.source("ir", x, bytes_, ib.zeros(256), x)
+    assert "global u64" in guarded.source("ir", x, bytes_, ib.zeros(255), x)
+
+
+def neighbours(x):
+    for i in range(len(x) - 1):
+        x[i] = x[i + 1]
+
+
+def far_apart(x):
+    for i in range(len(x)):
+        x[i] = x[0] if i == 20000 else 1
+
+
+def same_element(x):
+    for i in range(len(x)):
+        x[3] += i
+
+
+def overlapping_tiles(x):
+    for p in ib.tile.programs(2):
+        ib.tile.store(x, p * 60, ib.tile.zeros(64))
+
+
+@pytest.mark.parametrize(
+    ("function", "index"), [(neighbours, 1), (far_apart, 0), (same_element, 3), (overlapping_tiles, 60)]
+)
+def test_the_interpreter_reports_a_race(function, index):
+    x = ib.full(30000, 5.0, device="interp")
+    with pytest.raises(ib.RaceError, match=rf"(?s)race on x at index \({index},\).*test_kernel_errors.py, line"):
+        ib.kernel(function)(x)
+    assert ib.sum(x).item() == 150000
+
+
+def test_a_race_names_each_axis():
+    @ib.kernel
+    def transpose(x):
+        for i, j in ib.grid(x.shape):
+            x[i, j] = x[j, i]
+
+    with pytest.raises(ib.RaceError, match=r"x at index \(0, 1\)|x at index \(1, 0\)"):
+        transpose(ib.zeros((4, 4), device="interp"))
+
+
+def prints(x):
+    for i in range(len(x)):
+        print(x[i])  # here
+
+
+def tries(x):
+    try:  # here
+        x[0] = 1
+    finally:
+        pass
+
+
+def calls_numpy(x):
+    x[0] = np.sin(x[0])  # here
+
+
+def builds_a_dict(x):
+    x[0] = {"a": 1}["a"]  # here
+
+
+def slices(x):
+    x[1:] = 0  # here
+
+
+def breaks_out(x):
+    for i in range(len(x)):
+        if x[i] > 0:
+            break  # here
+
+
+def returns_early(x):
+    for i in range(len(x)):
+        return x[i]  # here
+
+
+def recurses(x):
+    return recurses(x)  # here
+
+
+def widens(x):
+    for i in range(len(x)):
+        count = 0
+        for _ in range(3):
+            count = count + x[i]  # here
+
+
+def changes_in_a_line(x):
+    for i in range(len(x)):
+        v = i
+        v = x[i]  # here
+        x[i] = v
+
+
+def changes_in_a_branch(x):
+    for i in range(len(x)):
+        v = 1
+        if x[i] > 0:
+            v = 1.5  # here
+        x[i] = v
+
+
+def differs_by_branch(x):
+    for i in range(len(x)):
+        if x[i] > 0:  # here
+            v = i
+            x[i] = 0
+        else:
+            v = x[i]
+        x[i] = v
+
+
+def shares(x):
+    last = 0.0
+    for i in range(len(x)):
+        last = x[i]  # here
+    return last
+
+
+def peeks_at_a_sum(x):
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i]
+        x[i] = total  # here
+
+
+def leaks(x):
+    for i in range(len(x)):
+        v = x[i]
+    x[0] = v  # here
+
+
+def half_sets(x):
+    if x[0] > 0:
+        v = 1
+    x[0] = v  # here
+
+
+def indexes_by_float(x):
+    x[x[0]] = 1  # here
+
+
+def indexes_twice(x):
+    x[0, 0] = 1  # here
+
+
+def adds_arrays(x):
+    return x + 1  # here
+
+
+OUTSIDE = ib.zeros(3, device="interp")
+
+
+def captures(x):
+    x[0] = OUTSIDE[0]  # here
+
+
+@pytest.mark.parametrize(
+    ("function", "kind", "message"),
+    [
+        (prints, SyntaxError, "a call of print"),
+        (tries, SyntaxError, "Try"),
+        (calls_numpy, SyntaxError, "a call of np.sin"),
+        (builds_a_dict, SyntaxError, "cannot contain"),
+        (slices, SyntaxError, "a slice"),
+        (breaks_out, SyntaxError, "`break` in a parallel"),
+        (returns_early, SyntaxError, "`return` inside a loop"),
+        (recurses, SyntaxError, "recursion"),
+        (widens, TypeError, "count holds int64 and cannot become float32"),
+        (changes_in_a_line, TypeError, "v holds int64 and cannot become float32"),
+        (changes_in_a_branch, TypeError, "v holds int64 and cannot become float32"),
+        (differs_by_branch, TypeError, "v holds int64 and cannot become float32"),
+        (shares, ValueError, "last is shared"),
+        (peeks_at_a_sum, ValueError, "total is shared"),
+        (leaks, NameError, "v is set in a loop"),
+        (half_sets, NameError, "only one branch"),
+        (indexes_by_float, TypeError, "integers, not float32"),
+        (indexes_twice, IndexError, "x has 1 axes"),
+        (adds_arrays, TypeError, "whole array"),
+        (captures, TypeError, "pass it as an argument"),
+    ],
+)
+def test_an_error_shows_the_users_line(function, kind, message):
+    lines, first = inspect.getsourcelines(function)
+    offset, line = next((offset, line) for offset, line in enumerate(lines) if "# here" in line)
+    with pytest.raises(kind, match=message) as caught:
+        ib.kernel(function)(ib.zeros(8))
+    assert f"test_kernel_errors.py, line {first + offset}: {line.strip()}" in str(caught.value)
+
+
+def test_bad_arguments_are_named():
+    @ib.kernel
+    def both(a, b, value):
+        a[0] = value
+        b[0] = value
+
+    x = ib.zeros(1, dtype=ib.int8)
+    with pytest.raises(TypeError, match="b cannot be a ndarray"):
+        both(x, np.zeros(1), 1)
+    with pytest.raises(TypeError, match="value"):
+        both(x, x)
+    with pytest.raises(ValueError, match="both a and b"):
+        both(x, x, 1)
+    with pytest.raises(ib.DeviceError, match="cpu and interp"):
+        both(x, ib.zeros(1, device="interp"), 1)
+    with pytest.raises(OverflowError, match="300"):
+        both(x, x + 1, 300)
+    assert x.tolist() == [0]
+
+
+def test_a_function_with_no_source_is_refused():
+    with pytest.raises(ValueError, match="cannot find the source"):
+        ib.kernel(eval("lambda x: x"))
+
+
+def test_the_language_works_only_in_a_kernel():
+    with pytest.raises(ValueError, match="only in the body of a kernel"):
+        ib.tile.arange(4)
+    with pytest.raises(TypeError, match=r"inside an @isobit\.kernel"):
+        list(ib.grid(2, 2))
+
+
+def test_limits_are_refused():
+    @ib.kernel
+    def long(x):
+        for k in ib.unrolled(range(4000)):
+            x[k] = x[k] + k
+
+    @ib.kernel
+    def vast(x, n):
+        for i, j in ib.grid(n, n):
+            x[0] = i + j
+
+    with pytest.raises(ValueError, match="10000 statements"):
+        long(ib.zeros(4000))
+    with pytest.raises(ValueError, match=r"2\^56"):
+        vast(ib.zeros(1), 2**40)
