@@ -82,7 +82,7 @@ def load(
 ) -> _Tile:
     """The block of `x` from `offsets`, which has one for each axis of `x`. The tile spans the last axes.
 
-    Elements where `mask` is false read as `fill`. With `clip`, so do those outside `x`, which are otherwise an IndexError.
+    Elements where `mask` is false read as `fill`. With `clip`, so do those outside `x`; else they raise IndexError.
     """
     sizes = _constants("tile.load", "the sizes", shape)
     return _Tiles.load(_array("tile.load", x), _sequence(offsets), sizes, mask, clip, fill, layout)

@@ -2,7 +2,6 @@
 
 #include "math/cast.h"
 #include "tile/group.h"
-#include "tile/scratch.h"
 
 namespace isobit::lang {
 
@@ -87,15 +86,12 @@ void Arrays::report(Id id, Value is_faulty, Value index) {
     const Value near = max(min(convert(index, int64), Fault::furthest), -Fault::furthest);
     const Value codes =
         select(is_faulty, bits(near + Fault::furthest) | (static_cast<uint64_t>(id + 1) << Fault::index_bits), 0);
-    const tile::Scratch lanes({codes}, codes.lanes());
-    const Value zero = builder.constant({int32}, 0);
-    lanes.store(zero, {codes});
     // A fault is one word, so whichever of several threads writes last, the report is true.
     const int status = frame_.memory(Port::Source::status, 0, uint64, true);
-    builder.for_range(0, zero.like(codes.lanes()), 1, [&](Value lane) {
-      const Value code = lanes.load(lane, 1)[0];
-      builder.store({status, zero, {}, (code != 0) & (builder.load({status, zero}) == 0)}, code);
-    });
+    const Value zero = builder.constant({int32}, 0);
+    Value first = extract(codes, 0);
+    for (int lane = 1; lane < codes.lanes(); ++lane) first = select(first != 0, first, extract(codes, lane));
+    builder.store({status, zero, {}, builder.load({status, zero}) == 0}, first);
   });
 }
 

@@ -10,6 +10,23 @@ namespace isobit::lang {
 using ir::Value;
 using tile::both;
 
+namespace {
+
+/// A few instructions on registers cost less than asking whether any lane needs them.
+bool is_worth_skipping(const Program& program, Id branch) {
+  constexpr int cheap = 16;
+  int cost = 0;
+  for (Id id = branch + 1; id < program[branch].end; ++id) {
+    const Statement& statement = program[id];
+    if (statement.accesses() || statement.kind == Kind::check || statement.is_jump() || statement.end != none)
+      return true;
+    if (statement.kind == Kind::apply && !statement.is_host) cost += statement.op->cost_in(statement.dtype);
+  }
+  return cost > cheap;
+}
+
+}  // namespace
+
 Body::Body(Frame& frame, Arrays& arrays, Tiles* tiles)
     : frame_(frame),
       program_(frame.program),
@@ -118,11 +135,11 @@ void Body::run(Id id) {
   }
 }
 
-// A region runs only if some lane is on, so what all lanes share is computed only where the program computes it.
-void Body::under(Value condition, const std::function<void()>& body) {
+// A region that touches memory runs only if some lane is on, so an access that all lanes share needs no mask.
+void Body::under(Value condition, const std::function<void()>& body, bool may_skip) {
   const Value outer = mask_;
   if (condition.lanes() > 1) condition = mask_ = both(lanes_on(), condition);
-  frame_.builder.if_then(any(condition), body);
+  may_skip || condition.lanes() == 1 ? frame_.builder.if_then(any(condition), body) : body();
   mask_ = outer;
   if (tiles_ != nullptr) tiles_->join();
 }
@@ -135,7 +152,7 @@ void Body::branch(Id id) {
       escapes.push_back(inner);
   }
   for (const Id escape : escapes) declare(escape, id);
-  under(frame_.get(statement.operands[0]).real, [&] { block(id + 1, statement.end); });
+  under(frame_.get(statement.operands[0]).real, [&] { block(id + 1, statement.end); }, is_worth_skipping(program_, id));
   for (const Id escape : escapes) read(escape, escape);
 }
 

@@ -48,7 +48,7 @@ class Body {
 
   void block(Id first, Id last);
   void run(Id id);
-  void under(ir::Value condition, const std::function<void()>& body);
+  void under(ir::Value condition, const std::function<void()>& body, bool may_skip = true);
   Loop& open_loop(Id id);
   void serial_loop(Id id);
   void branch(Id id);

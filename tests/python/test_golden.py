@@ -54,5 +54,5 @@ def test_a_refusal_names_the_op_and_the_dtype(dtype):
 
 def test_no_function_is_left_out():
     header = (Path(__file__).parents[2] / "include/isobit/elementwise.h").read_text()
-    in_cpp = set(re.findall(r'detail::apply\("(\w+)"', header))
+    in_cpp = set(re.findall(r"^ISOBIT_\w+\((\w+)", header, re.MULTILINE))
     assert {*in_cpp, "clip", "silu", "gelu", "gelu_tanh"} == set(golden.FUNCTIONS) == set(golden.pinned(DTYPES[0]))

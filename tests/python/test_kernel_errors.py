@@ -147,6 +147,7 @@ def breaks_out(x):
 def returns_early(x):
     for i in range(len(x)):
         return x[i]  # here
+    return 0.0
 
 
 def recurses(x):
