@@ -1,0 +1,86 @@
+"""Times a loop-kernel stencil and a tile-kernel softmax beside the same kernels in Triton, Numba and Taichi."""
+
+import argparse
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from libraries import Library, isobit_library
+from timing import median_seconds
+
+import isobit as ib
+from isobit import tile
+
+# A library, and its kernel over an input and an output.
+Contender = tuple[Library, Callable[[Any, Any], Any]]
+
+
+@ib.kernel
+def stencil(u: Any, out: Any) -> None:
+    for i, j in ib.grid(range(1, u.shape[0] - 1), range(1, u.shape[1] - 1)):
+        out[i, j] = (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1]) * 0.25
+
+
+@ib.kernel
+def softmax(x: Any, out: Any, width: ib.Static, warps: ib.Static) -> None:
+    for row in tile.programs(x.shape[0], warps=warps):
+        values = tile.load(x, (row, 0), width, clip=True, fill=-ib.inf)
+        e = ib.exp(values - tile.max(values))
+        tile.store(out, (row, 0), e * (1 / tile.sum(e)), clip=True)
+
+
+def stencils(device: str) -> Iterator[Contender]:
+    yield isobit_library(device), stencil
+    if device == "cuda":
+        from peer_kernels import triton_kernels
+
+        yield from triton_kernels.stencils()
+    if device == "cpu":
+        with contextlib.suppress(ImportError):
+            from peer_kernels import numba_kernels
+
+            yield numba_kernels.LIBRARY, numba_kernels.stencil
+        with contextlib.suppress(ImportError):
+            from peer_kernels import taichi_kernels
+
+            yield taichi_kernels.LIBRARY, taichi_kernels.stencil
+
+
+def softmaxes(device: str, width: int) -> Iterator[Contender]:
+    for warps in (4, 8, 16):
+        yield isobit_library(device), functools.partial(softmax, width=width, warps=warps)
+    if device == "cuda":
+        from peer_kernels import triton_kernels
+
+        yield from triton_kernels.softmaxes(width)
+
+
+def report(name: str, shape: tuple[int, int], contenders: list[Contender], calls: int) -> None:
+    """Each library counts with its fastest settings."""
+    data = np.random.default_rng(0).standard_normal(shape, np.float32)
+    arrays = {each.name: (each.put(data), each.put(np.zeros_like(data))) for each, _ in contenders}
+    timed = [(functools.partial(kernel, *arrays[each.name]), each) for each, kernel in contenders]
+    best: dict[str, float] = {}
+    for (each, _), seconds in zip(contenders, median_seconds(timed, calls, rounds=7), strict=True):
+        best[each.name] = min(best.get(each.name, seconds), seconds)
+    own = best.pop("isobit")
+    peers = "".join(f"; {peer} {1e6 * seconds:.0f} µs, {seconds / own:.2f} times as long" for peer, seconds in best.items())
+    print(f"{name} {shape}: isobit {1e6 * own:.0f} µs, {2e-9 * data.nbytes / own:.0f} GB/s{peers}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    device = parser.parse_args().device
+    print(ib.Device(device).description)
+    calls = 50 if device == "cuda" else 3
+    for side in (512, 2048, 8192):
+        report("stencil", (side, side), list(stencils(device)), calls * 8192 // side)
+    for columns, width in ((1000, 1024), (4096, 4096)):
+        report("softmax", (2**26 // width, columns), list(softmaxes(device, width)), calls)
+
+
+if __name__ == "__main__":
+    main()
