@@ -66,7 +66,9 @@ def report(name: str, shape: tuple[int, int], contenders: list[Contender], calls
     for (each, _), seconds in zip(contenders, median_seconds(timed, calls, rounds=7), strict=True):
         best[each.name] = min(best.get(each.name, seconds), seconds)
     own = best.pop("isobit")
-    peers = "".join(f"; {peer} {1e6 * seconds:.0f} µs, {seconds / own:.2f} times as long" for peer, seconds in best.items())
+    peers = "".join(
+        f"; {peer} {1e6 * seconds:.0f} µs, {seconds / own:.2f} times as long" for peer, seconds in best.items()
+    )
     print(f"{name} {shape}: isobit {1e6 * own:.0f} µs, {2e-9 * data.nbytes / own:.0f} GB/s{peers}", flush=True)
 
 

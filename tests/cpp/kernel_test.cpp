@@ -43,7 +43,8 @@ TEST_P(Kernels, ReduceInTheTreeOrderWithTheLibrarysMath) {
   });
   const Array x = linspace(-3, 3, 5001);
   const Array key = random::key(5);
-  EXPECT_EQ(noisy(x, key)[0].to_vector<float>(), sum(nn::silu(exp(-x)) * random::normal(key, {5001})).to_vector<float>());
+  EXPECT_EQ(noisy(x, key)[0].to_vector<float>(),
+            sum(nn::silu(exp(-x)) * random::normal(key, {5001})).to_vector<float>());
 }
 
 TEST_P(Kernels, SliceAndMultiplyTiles) {

@@ -122,13 +122,19 @@ def compiled(source, name, **names):
     return names
 
 
-def check(seed, device, with_tiles):
+def make(seed, device, with_tiles):
+    """A kernel's source, the kernel, and its two arrays."""
     # PoCL's time to compile doubles with each branch that has a barrier in it.
     depth = 1 if with_tiles and device.name == "opencl" else 3
     source, rng = Writer(seed, with_tiles).source(depth), np.random.default_rng(seed)
     size = 3 if with_tiles else int(rng.choice([1, 7, 50, 150]))
     x, out = rng.integers(-5, 40, size), rng.integers(0, 9, (size, 16, 16) if with_tiles else (size, 4))
+    return source, ib.kernel(compiled(source, f"<kernel {seed}>", tile=ib.tile)["run"]), x, out
+
+
+def check(seed, device, with_tiles):
+    source, kernel, x, out = make(seed, device, with_tiles)
     arrays = ib.asarray(x, device=device), ib.asarray(out, device=device)
-    total = ib.kernel(compiled(source, f"<kernel {seed}>", tile=ib.tile)["run"])(*arrays, 4)
+    total = kernel(*arrays, 4)
     expected = compiled(source, "<model>", tile=NumPyTiles)["run"](x, out, 4)
     assert (total.item(), arrays[1].tolist()) == (expected, out.tolist()), source

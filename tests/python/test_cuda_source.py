@@ -6,6 +6,7 @@ from pathlib import Path
 
 import golden
 import pytest
+import random_kernels
 from programs import Program
 from support import COMPLEX, FLOATS, INTEGERS
 
@@ -35,6 +36,13 @@ def test_random_programs_compile(nvrtc):
     assert len(kernels) > 150
     for kernel in kernels:
         assert compile_errors(nvrtc, kernel.source("cuda")) is None
+
+
+@pytest.mark.parametrize("with_tiles", [False, True])
+def test_random_kernels_compile(nvrtc, with_tiles):
+    for seed in range(20):
+        source, kernel, x, out = random_kernels.make(seed, ib.Device("cpu"), with_tiles)
+        assert compile_errors(nvrtc, kernel.source("cuda", ib.asarray(x), ib.asarray(out), 4)) is None, source
 
 
 @pytest.mark.parametrize("dtype", [INTEGERS[0], INTEGERS[7], *FLOATS, *COMPLEX], ids=str)

@@ -8,8 +8,8 @@ import pytest
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def run_example(name, argument):
-    return subprocess.run([sys.executable, EXAMPLES / name, argument], capture_output=True, text=True)
+def run_example(name, *arguments):
+    return subprocess.run([sys.executable, EXAMPLES / name, *arguments], capture_output=True, text=True)
 
 
 def test_the_demo_takes_a_matrix(tmp_path):
@@ -34,3 +34,17 @@ def test_the_demo_names_what_is_wrong_with_a_file(tmp_path):
 def test_a_simulation_has_one_digest(compiled_device, name, result):
     process = run_example(name, compiled_device.name)
     assert process.stdout.rstrip().endswith(result), process.stdout + process.stderr
+
+
+def test_the_reaction_paints_one_picture(compiled_device, tmp_path):
+    picture = tmp_path / "cells.ppm"
+    process = run_example("reaction_diffusion.py", compiled_device.name, "--picture", picture)
+    assert "4851eb67f73a6da1" in process.stdout, process.stdout + process.stderr
+    header, _, pixels = picture.read_bytes().partition(b"\n")
+    assert (header, len(pixels)) == (b"P6 256 256 255", 256 * 256 * 3)
+    assert len(set(pixels)) > 100
+
+
+def test_overlapping_keeps_the_products_bits(compiled_device):
+    process = run_example("overlapped_dot.py", compiled_device.name, "--size", "200")
+    assert process.stdout.count("7d2acba16b514c4d") == 2, process.stdout + process.stderr

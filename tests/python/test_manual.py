@@ -2,14 +2,15 @@ import re
 from pathlib import Path
 
 import pytest
+from random_kernels import compiled
 
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/random.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/random.md", "docs/kernels.md", "docs/tiles.md"])
 def test_the_examples_run(page, capsys):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert examples
-    for example in examples:
-        exec(example, {})
+    for number, example in enumerate(examples):
+        compiled(example, f"<{page} {number}>")
         assert capsys.readouterr().out.splitlines() == re.findall(r"^print\(.*  # (.*)$", example, re.MULTILINE)
