@@ -171,6 +171,10 @@ namespace detail {
 void set_location(std::string location);
 /// Lets the block after the current branch use a value, where that branch was taken.
 Value escape(const Value& value);
+/// `where`, but a choice between weak floats is weak, as in Python.
+Value choose(const Value& condition, const Value& a, const Value& b);
+/// A float64 or a complex128, which from here on takes the dtype of what it meets.
+Value weaken(const Value& value);
 /// `value`, for a variable that held `old`. Throws TypeError if its type would change.
 Value same_type(std::string_view name, const Value& old, const Value& value);
 }  // namespace detail

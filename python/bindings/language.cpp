@@ -2,7 +2,7 @@
 
 #include "bindings.h"
 
-// What isobit/_translate.py records a kernel with.
+// What the Python package records a kernel with.
 namespace isobit::python {
 namespace {
 
@@ -83,6 +83,8 @@ void bind_statements(nb::module_& module) {
       .def_static("continue_loop", &lang::continue_loop)
       .def_static("set_location", &lang::detail::set_location)
       .def_static("escape", &lang::detail::escape)
+      .def_static("choose", [](In condition, In a, In b) { return lang::detail::choose(condition, a, b); })
+      .def_static("weaken", &lang::detail::weaken)
       .def_static("same_type",
                   [](std::string_view name, In old, In x) { return lang::detail::same_type(name, old, x); })
       .def_static("split", [](In key, In offset) { return lang::random::split(key, offset); })

@@ -6,14 +6,16 @@ import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from . import tile
-from ._core import Array, DType, _Buffer, _Language, _Tiles, _Value, _Variable
-from ._intrinsics import INTRINSICS, Number, Traced, apply, astype, shape_of
+from ._constants import Captures
+from ._core import Array, DType, _Buffer, _Language, _Tiles, _Value
+from ._intrinsics import INTRINSICS, Number, Row, Traced, apply, astype, shape_of
 from ._loops import unrolled
 from ._source import Source
+from ._variables import Variable
 
 OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
     ast.Add: ("add", operator.add),
@@ -48,21 +50,29 @@ class Unset:
     reason: str
 
 
-@dataclass(frozen=True)
-class Row:
-    """An array with some of its indices, as in `x[i][j]`."""
-
-    array: _Buffer
-    indices: tuple[Any, ...]
-
-
 def unsupported(what: str, way_out: str = "do that outside the kernel") -> SyntaxError:
     return SyntaxError(f"a kernel cannot contain {what}; {way_out}")
 
 
+def is_library(module: str) -> bool:
+    return module.partition(".")[0] in ("isobit", "math", "numpy")
+
+
+def holds_traced(value: Any) -> bool:
+    return any(map(holds_traced, value)) if isinstance(value, tuple | list) else isinstance(value, Traced | Row)
+
+
+def iterable(value: Any) -> Any:
+    if isinstance(value, Traced | Row):
+        raise unsupported("a loop over an array or a tile", "loop over range(len(x)), and index it")
+    return value
+
+
 def operate(op: ast.AST, *operands: Any) -> Any:
-    if isinstance(op, ast.Is | ast.IsNot) and not all(isinstance(x, _Value) for x in operands):
+    if isinstance(op, ast.Is | ast.IsNot) and (any(x is None for x in operands) or not holds_traced(operands)):
         return (operands[0] is operands[1]) == isinstance(op, ast.Is)
+    if isinstance(op, ast.In | ast.NotIn) and not holds_traced(operands):
+        return (operands[0] in operands[1]) == isinstance(op, ast.In)
     if isinstance(op, ast.MatMult):
         return tile.dot(*operands)
     if type(op) not in OPERATORS:
@@ -70,11 +80,11 @@ def operate(op: ast.AST, *operands: Any) -> Any:
     name, in_python = OPERATORS[type(op)]
     # Python's own float power comes from the C library, whose bits differ between machines.
     is_inexact_power = name == "pow" and not all(isinstance(x, int) for x in operands)
+    if name == "pow" and not is_inexact_power and operands[1] < 0:
+        return apply(name, [float(operands[0]), operands[1]])
     if is_inexact_power or any(isinstance(x, Traced | Row) for x in operands):
         return apply(name, operands)
-    if any(isinstance(x, tuple | list) and any(isinstance(y, _Value) for y in x) for x in operands) and isinstance(
-        op, ast.cmpop
-    ):
+    if isinstance(op, ast.cmpop) and holds_traced(operands):
         raise unsupported("a comparison of tuples of run-time values", "compare their items")
     return in_python(*operands)
 
@@ -90,9 +100,9 @@ def select(condition: _Value, a: Any, b: Any) -> Any:
         return a
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         return tuple(select(condition, *pair) for pair in zip(a, b, strict=True))
-    if not isinstance(a, _Value | Number) or not isinstance(b, _Value | Number):
+    if not all(isinstance(x, _Value | Number) or (isinstance(x, _Buffer) and x.ndim == 0) for x in (a, b)):
         raise unsupported("a choice at run time between anything but numbers or tiles", "make the condition Static")
-    return apply("where", [condition, a, b])
+    return _Language.choose(condition, a, b)
 
 
 def as_indices(key: Any) -> tuple[Any, ...]:
@@ -103,12 +113,10 @@ def as_indices(key: Any) -> tuple[Any, ...]:
 
 
 class Expressions(abc.ABC):
-    def __init__(self, source: Source, names: dict[str, Any]) -> None:
+    def __init__(self, source: Source, names: dict[str, Any], captures: Captures) -> None:
         self.source = source
         self.names = names
-
-    @abc.abstractmethod
-    def read_outer(self, name: str) -> Any: ...
+        self.captures = captures
 
     @abc.abstractmethod
     def inline(self, function: FunctionType, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any: ...
@@ -155,11 +163,11 @@ class Expressions(abc.ABC):
 
     def _Name(self, node: ast.Name) -> Any:
         if node.id not in self.names and node.id not in self.source.local_names:
-            return self.read_outer(node.id)
+            return self.captures.read(self.source.function, node.id, self.source.outer(node.id))
         value = self.names.get(node.id, Unset("has no value yet"))
         if isinstance(value, Unset):
             raise NameError(f"{node.id} {value.reason}")
-        return value.get() if isinstance(value, _Variable) else value
+        return value.get() if isinstance(value, Variable) else value
 
     def items(self, nodes: Sequence[ast.expr]) -> list[Any]:
         groups = [
@@ -177,7 +185,7 @@ class Expressions(abc.ABC):
         if len(node.generators) > 1 or loop.ifs or not isinstance(loop.target, ast.Name):
             raise unsupported("a comprehension with more than one name and one `for`", "use an unrolled loop")
         outer, results = self.names, []
-        for item in unrolled(self.value(loop.iter)):
+        for item in unrolled(iterable(self.value(loop.iter))):
             self.names = outer | {loop.target.id: item}
             results.append(self.value(node.elt))
         self.names = outer
@@ -214,7 +222,7 @@ class Expressions(abc.ABC):
 
     def _Attribute(self, node: ast.Attribute) -> Any:
         owner = self.value(node.value)
-        if isinstance(owner, _Buffer) and node.attr == "shape":
+        if isinstance(owner, _Buffer | Row) and node.attr == "shape":
             return shape_of(owner)
         if isinstance(owner, _Buffer) and node.attr == "size":
             return functools.reduce(lambda a, b: apply("multiply", [a, b]), shape_of(owner), _Value(1))
@@ -223,7 +231,9 @@ class Expressions(abc.ABC):
         known = ("dtype", "ndim") if isinstance(owner, _Buffer) else ("dtype", "ndim", "shape", "layout", "T", "view")
         if isinstance(owner, Traced | Row) and node.attr not in known:
             raise unsupported(f"`{ast.unparse(node)}`")
-        return getattr(owner, node.attr)
+        if holds_traced(owner) or (isinstance(owner, ModuleType) and is_library(owner.__name__)):
+            return getattr(owner, node.attr)
+        return self.captures.read(owner, f".{node.attr}", lambda: getattr(owner, node.attr))
 
     def element(self, node: ast.Subscript) -> Any:
         """An element or a part of an array is a Row; anything else is looked up."""
@@ -264,12 +274,14 @@ class Expressions(abc.ABC):
         ):
             known = function
         function = getattr(function, "_kernel_function", function)
-        is_users = isinstance(function, FunctionType) and not function.__module__.startswith(("isobit.", "numpy"))
+        is_users = isinstance(function, FunctionType) and not is_library(function.__module__ or "")
         if known is None and not is_users:
             raise unsupported(
                 f"a call of {ast.unparse(node.func)}",
                 "it can call isobit's elementwise, random and tile functions, math's, and your own",
             )
         arguments = self.items(node.args)
+        if function in (tuple, list, zip, enumerate, reversed) or (function in (min, max) and len(arguments) == 1):
+            arguments = [iterable(each) for each in arguments]
         keywords = {str(keyword.arg): self.value(keyword.value) for keyword in node.keywords}
         return known(*arguments, **keywords) if known is not None else self.inline(function, arguments, keywords)

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,36 @@ apply = _Language.apply
 astype = _Language.astype
 
 
-def shape_of(x: _Buffer) -> tuple[_Value, ...]:
-    return tuple(x.dim(axis) for axis in range(x.ndim))
+@dataclass(frozen=True)
+class Row:
+    """An array with some of its indices, as in `x[i][j]`."""
+
+    array: _Buffer
+    indices: tuple[Any, ...]
+
+
+def shape_of(x: _Buffer | Row) -> tuple[_Value, ...]:
+    array, first = (x.array, len(x.indices)) if isinstance(x, Row) else (x, 0)
+    return tuple(array.dim(axis) for axis in range(first, array.ndim))
+
+
+def _length(x: Any) -> Any:
+    if not isinstance(x, Traced | Row):
+        return len(x)
+    if not (shape := x.shape if isinstance(x, _Value) else shape_of(x)):
+        raise TypeError("len: takes an array or a tile with an axis, not one number")
+    return shape[0]
+
+
+def _reversed(items: Any) -> Any:
+    if not isinstance(items, Range):
+        return reversed(items)
+    if not any(isinstance(bound, _Value) for bound in items.bounds):
+        backward = range(*items.bounds)[::-1]
+        return Range(backward.start, backward.stop, backward.step)
+    if items.step != 1:
+        raise TypeError("reversed: a range with run-time bounds must have a step of 1; count down with a negative step")
+    return Range(apply("subtract", [_to_int(items.stop), 1]), apply("subtract", [_to_int(items.start), 1]), -1)
 
 
 def _op(name: str) -> Callable[..., _Value]:
@@ -90,11 +119,12 @@ def _table() -> dict[Any, Callable[..., Any]]:
     for name, value in (("zeros", 0), ("empty", 0), ("ones", 1)):
         table[getattr(_core, name)] = functools.partial(_full, fill_value=value, dtype=DType.float32)
         table[getattr(_core, f"{name}_like")] = functools.partial(_full_like, fill_value=value)
-    table |= {own: own for own in (grid, unrolled, tuple, list, zip, enumerate, reversed)}
+    table |= {own: own for own in (grid, unrolled, tuple, list, zip, enumerate)}
     table |= {getattr(tile, name): getattr(tile, name) for name in tile.__all__}
     return table | {
         range: Range.of,
-        len: lambda x: x.dim(0) if isinstance(x, _Buffer) else x.shape[0] if isinstance(x, _Value) else len(x),
+        len: _length,
+        reversed: _reversed,
         abs: _or_python(abs, _op("abs")),
         min: _extreme(min, "minimum"),
         max: _extreme(max, "maximum"),

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Annotated, Any, TypeAlias, TypeVar
 
+from ._constants import Captures, fingerprint
 from ._core import Array, _Buffer, _KernelCache, _Language, _Value
 from ._intrinsics import Number
 from ._source import Source
-from ._statements import Function, Recording, Retry
+from ._statements import Function, Recording
+from ._variables import Retry
 
 #: Annotates a number that is compiled into the kernel, such as a tile's size.
 Static: TypeAlias = Annotated[Any, "isobit.Static"]
@@ -18,28 +20,14 @@ Static: TypeAlias = Annotated[Any, "isobit.Static"]
 _T = TypeVar("_T")
 
 
-def _key(value: Any) -> Hashable:
-    """Tells 1 from 1.0 and True, and 0.0 from -0.0."""
-    if isinstance(value, tuple):
-        return tuple(_key(item) for item in value)
-    return (type(value), repr(value)) if isinstance(value, Number) else value  # type: ignore[no-any-return]
-
-
 @dataclass
 class _Version:
     """A kernel for one set of constants."""
 
     cache: _KernelCache
-    captured: list[tuple[Callable[[], Any], Any]] = field(default_factory=list)
+    captures: Captures = field(default_factory=Captures)
     #: Whether it returns a tuple of one array.
     returns_tuple: bool = False
-
-    def is_current(self) -> bool:
-        return all(
-            (now := read()) is old
-            or (isinstance(old, Number | tuple) and type(now) is type(old) and repr(now) == repr(old))
-            for read, old in self.captured
-        )
 
 
 class Kernel:
@@ -88,25 +76,24 @@ class Kernel:
                     f"{self._kernel_function.__name__}: {name} cannot be a {type(value).__name__}; "
                     "convert data with isobit.asarray, and give constants as numbers or tuples"
                 )
-        key = tuple((name, _key(value)) for name, value in constants.items())
+        key = tuple((name, fingerprint(value)) for name, value in constants.items())
         version = self._versions.get(key)
-        if version is None or not version.is_current():
+        if version is None or not version.captures.are_current():
             version = self._versions[key] = _Version(_KernelCache(self._kernel_function.__name__, list(passed)))
 
-        recording = Recording(learnt={})
+        recording = Recording({}, version.captures)
 
         def record(parameters: list[_Value | _Buffer]) -> None:
             result = Function(self._source, dict(zip(passed, parameters, strict=True)) | constants, recording).run()
             for each in result if isinstance(result, tuple) else [] if result is None else [result]:
                 _Language.output(each)
             version.returns_tuple = isinstance(result, tuple) and len(result) == 1
-            version.captured += recording.captured
 
         while True:
             try:
                 return version, action(version.cache, list(passed.values()), record)
             except Retry:
-                recording = Recording(recording.learnt)
+                recording = Recording(recording.learnt, version.captures)
 
 
 def kernel(function: Callable[..., Any], /) -> Kernel:

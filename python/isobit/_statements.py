@@ -4,23 +4,21 @@ import ast
 import contextlib
 import enum
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
 from . import _core
-from ._core import DType, _Language, _Value, _Variable
-from ._expressions import OPERATORS, Expressions, Row, Unset, escape, operate, select, unsupported
-from ._intrinsics import Number, apply, astype
+from ._constants import Captures
+from ._core import DType, _Buffer, _Language, _Value
+from ._expressions import OPERATORS, Expressions, Row, Unset, escape, iterable, operate, select, unsupported
+from ._intrinsics import Number
 from ._loops import Grid, Range, unrolled
 from ._source import Source, assigned_names, contains
+from ._variables import Variable
 
 RESULT = "the result"
 DEEPEST_CALL = 24
-
-
-class Retry(Exception):
-    """A variable's dtype has been learnt, so the recording must start again."""
 
 
 @dataclass
@@ -29,10 +27,8 @@ class Recording:
 
     #: By a variable's number, the dtype that it takes in place of its literal's own. It outlasts a Retry.
     learnt: dict[int, DType]
-    #: Reads each name from outside again, beside the value that was compiled in.
-    captured: list[tuple[Callable[[], Any], Any]] = field(default_factory=list)
-    #: Each variable's number and first value.
-    variables: dict[_Variable, tuple[int, _Value]] = field(default_factory=dict)
+    captures: Captures
+    variables: int = 0
     #: The run-time loops and branches around the current statement.
     depth: int = 0
     calls: int = 0
@@ -48,7 +44,7 @@ class Function(Expressions):
     """One call of the kernel, or of a function that is compiled into it."""
 
     def __init__(self, source: Source, names: dict[str, Any], recording: Recording) -> None:
-        super().__init__(source, names)
+        super().__init__(source, names, recording.captures)
         self.recording = recording
         #: For each loop around the current statement, the jumps that it allows.
         self.loops: list[tuple[type[ast.stmt], ...]] = []
@@ -57,11 +53,6 @@ class Function(Expressions):
     def run(self) -> Any:
         self.block(self.source.body)
         return self.names.get(RESULT)
-
-    def read_outer(self, name: str) -> Any:
-        read = self.source.outer(name)
-        self.recording.captured.append((read, read()))
-        return read()
 
     def inline(self, function: FunctionType, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
         if self.recording.calls == DEEPEST_CALL:
@@ -157,12 +148,14 @@ class Function(Expressions):
         if isinstance(node.target, ast.Subscript):
             row = self.target(node.target)
             row.array.store(row.indices, operate(node.op, row.array.load(row.indices), self.value(node.value)))
+        elif isinstance(node.target, ast.Name) and isinstance(self.names.get(node.target.id), _Buffer):
+            raise unsupported("an update of a whole array", f"index it, a 0-d one as {node.target.id}[()]")
         elif not self.updates(node.target, whole := ast.BinOp(node.target, node.op, node.value)):
             self.assign(node.target, self.value(whole))
 
     def updates(self, target: ast.expr, node: ast.expr) -> bool:
         """Records `v = v + x`, `v = max(v, x)` and their like as updates, which a parallel loop can reduce."""
-        if not isinstance(target, ast.Name) or not isinstance(variable := self.names.get(target.id), _Variable):
+        if not isinstance(target, ast.Name) or not isinstance(variable := self.names.get(target.id), Variable):
             return False
         op, operands = None, []
         if isinstance(node, ast.BinOp) and type(node.op) in OPERATORS:
@@ -174,23 +167,8 @@ class Function(Expressions):
         if op is None or not (is_own[0] or (is_own[1] and op in ("add", "maximum", "minimum"))):
             return False
         other = self.value(operands[1 if is_own[0] else 0])
-        with self.learning(variable, lambda first: apply(op, [first, other])):
-            variable.update(op, other)
+        variable.update(op, other)
         return True
-
-    @contextlib.contextmanager
-    def learning(self, variable: _Variable, result: Callable[[_Value], Any]) -> Iterator[None]:
-        """A variable that starts as a Python number takes the dtype that it needs, if that is of the same kind."""
-        try:
-            yield
-        except TypeError:
-            number, first = self.recording.variables[variable]
-            if not first.is_weak:
-                raise
-            with contextlib.suppress(TypeError):
-                self.recording.learnt[number] = _Language.same_type("", first, result(first)).dtype
-                raise Retry from None
-            raise
 
     def target(self, node: ast.Subscript) -> Row:
         row = self.element(node)
@@ -214,9 +192,8 @@ class Function(Expressions):
 
     def bind(self, name: str, value: Any) -> None:
         old = self.names.get(name)
-        if isinstance(old, _Variable):
-            with self.learning(old, lambda _: value):
-                old.set(value)
+        if isinstance(old, Variable):
+            old.set(value)
         elif isinstance(old, _Value | Number) and name != "_":
             kept = _Language.same_type(name, old, value)
             self.names[name] = value if isinstance(old, Number) and isinstance(value, Number) else kept
@@ -279,7 +256,9 @@ class Function(Expressions):
             first = names.get(name)
             if isinstance(first, _Value | Number) and name not in indices:
                 own[name] = names[name] = self.variable(name, _Value(first))
-            elif not isinstance(first, _Variable) or name in indices:
+            elif isinstance(first, _Buffer):
+                names[name] = Unset(f"is an array, which a loop cannot assign; index it, a 0-d one as {name}[()]")
+            elif not isinstance(first, Variable) or name in indices:
                 names[name] = Unset(
                     "is set in a loop, and only a number or a tile from before the loop keeps its value"
                 )
@@ -290,13 +269,9 @@ class Function(Expressions):
         self.loops.pop()
         self.names = names | {name: variable.get() for name, variable in own.items()}
 
-    def variable(self, name: str, first: _Value) -> _Variable:
-        number = len(self.recording.variables)
-        if number in self.recording.learnt:
-            first = astype(first, self.recording.learnt[number])
-        variable = _Variable(first, name)
-        self.recording.variables[variable] = (number, first)
-        return variable
+    def variable(self, name: str, first: _Value) -> Variable:
+        self.recording.variables += 1
+        return Variable(name, first, self.recording.variables, self.recording.learnt)
 
     def _While(self, node: ast.While) -> None:
         if node.orelse:
@@ -310,9 +285,7 @@ class Function(Expressions):
     def _For(self, node: ast.For) -> None:
         if node.orelse:
             raise unsupported("a loop with `else`", "use a variable")
-        items = self.value(node.iter)
-        if isinstance(items, _Value | _core._Buffer | Row):
-            raise unsupported("a loop over an array or a tile", "loop over range(len(x)), and index it")
+        items = iterable(self.value(node.iter))
         if not isinstance(items, Range | range | Grid):
             return self.unroll(node, unrolled(items))
         grid = items if isinstance(items, Grid) else Grid.of((items,))

@@ -160,7 +160,7 @@ class OpenclModule final : public Module {
 class OpenclDriver final : public Driver {
  public:
   explicit OpenclDriver(Handle device) : device_(device) {
-    const auto largest_group = static_cast<int64_t>(ask<Size>(Api::device_max_group_size));
+    const auto largest_group = std::min<int64_t>(ask<Size>(Api::device_max_group_size), 1024);
     info_ = {.description = ask<std::string>(Api::device_name),
              .target = Target::gpu(Language::opencl, static_cast<int>(floor_pow2(largest_group))),
              .capacity = ask<int64_t>(Api::device_memory_size)};

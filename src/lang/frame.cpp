@@ -13,6 +13,8 @@ using ir::Value;
 
 /// Every GPU takes 1 KiB of parameters.
 constexpr int most_parameters = 128;
+/// Each use of a run that may not hold builds its ops again, so a long chain would take quadratic code.
+constexpr int deepest_run = 3;
 
 std::string identifier(const std::string& name) {
   std::string kept = name.substr(0, 48);
@@ -129,7 +131,7 @@ Number Frame::from_outside(Id id) {
 
 Number Frame::get(Id id) {
   if (program[id].is_host || id < phase.first) return from_outside(id);
-  const auto [first, holds] = runs_[id];
+  const auto [first, holds, depth] = runs_[id];
   if (!first.exists()) return values_[id];
   if (holds.exists()) return apply_to_numbers(id);
   return {convert(first, held_dtype(id)) + builder.lane_numbers({held_dtype(id), variant.lanes})};
@@ -146,8 +148,9 @@ Frame::Run Frame::continue_run(Id id) {
   const Statement& statement = program[id];
   if (statement.dtype != int64 || statement.operands.size() != 2) return {};
   const bool is_second = !runs_[statement.operands[0]].first.exists();
-  const auto [first, holds] = runs_[statement.operands[is_second ? 1 : 0]];
-  if (!first.exists()) return {};
+  const auto [first, holds, depth] = runs_[statement.operands[is_second ? 1 : 0]];
+  if (!first.exists() || depth == deepest_run) return {};
+  const int next = depth + (holds.exists() ? 1 : 0);
   const Value narrow = get(statement.operands[is_second ? 0 : 1]).real;
   if (narrow.lanes() > 1) return {};
   const Value other = convert(narrow, int64);
@@ -156,13 +159,13 @@ Frame::Run Frame::continue_run(Id id) {
     return (start <= last) & (bits(last - start) >= variant.lanes - 1);
   };
 
-  if (statement.is("add")) return {first + other, holds};
+  if (statement.is("add")) return {first + other, holds, next};
   if (statement.is("maximum"))
-    return {first, given((first >= other) & ends_by(first, first.like(highest_bits(int64))))};
-  if (statement.is("minimum")) return {first, given(ends_by(first, other))};
+    return {first, given((first >= other) & ends_by(first, first.like(highest_bits(int64)))), next};
+  if (statement.is("minimum")) return {first, given(ends_by(first, other)), next};
   if (is_second) return {};
-  if (statement.is("subtract")) return {first - other, holds};
-  if (statement.is("remainder")) return {first, given((first >= 0) & (other > 0) & ends_by(first, other - 1))};
+  if (statement.is("subtract")) return {first - other, holds, next};
+  if (statement.is("remainder")) return {first, given((first >= 0) & (other > 0) & ends_by(first, other - 1)), next};
   return {};
 }
 

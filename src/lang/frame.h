@@ -33,6 +33,8 @@ class Frame {
   struct Run {
     ir::Value first;
     ir::Value holds{};
+    /// The ops since the last one that always holds.
+    int depth = 0;
   };
   const Run& run_of(Id id) const { return runs_[id]; }
   void set_run(Id id, Run run) { runs_[id] = run; }

@@ -201,6 +201,7 @@ Value detail::escape(const Value& value) {
   if (!code[id].is_host) {
     Statement escape = like(value, Kind::escape, {id});
     escape.slot = branch;
+    escape.is_weak = code[id].is_weak;
     id = id_of(append(std::move(escape)));
   }
   code[id].region = code[branch].region;

@@ -17,6 +17,12 @@ Value generate(const math::ElementwiseOp& op, const Value& key, const Value& off
   return apply_as(op, operands, dtype);
 }
 
+std::optional<double> literal_float(const Value& value) {
+  const Statement own = statement_of(value);
+  if (own.kind != Kind::number) return std::nullopt;
+  return decode_float(encode("uniform", own.number, float64), float64);
+}
+
 }  // namespace
 
 Value split(const Value& key, const Value& offset) { return generate(math::split_op, key, offset, uint64); }
@@ -28,11 +34,10 @@ Value bits(const Value& key, const Value& offset, DType dtype) {
 Value uniform(const Value& key, const Value& offset, const Value& low, const Value& high, DType dtype) {
   const DType wide = widened(dtype);
   const Value fraction = generate(math::uniform_op(dtype), key, offset, wide);
-  const auto is = [](const Value& bound, double wanted) {
-    const Statement own = statement_of(bound);
-    return own.kind == Kind::number && encode("uniform", own.number, float64) == encode_float(wanted, float64);
-  };
-  if (is(low, 0) && is(high, 1) && dtype == wide) return fraction;
+  const std::optional<double> from = literal_float(low);
+  const std::optional<double> to = literal_float(high);
+  if (from && to) math::check_uniform_range(*from, *to, dtype);
+  if (from == 0 && to == 1 && dtype == wide) return fraction;
   const Value least = astype(astype(low, dtype), wide);
   const Value bound = astype(high, dtype);
   const Value scaled = apply("fma", {fraction, apply("subtract", {astype(bound, wide), least}), least});
@@ -51,6 +56,8 @@ Value integers(const Value& key, const Value& offset, const Value& low, const Va
     return astype(astype(bound, bound.dtype()), uint64);
   };
   const Value first = word(low);
+  if (literal_integer(low) && literal_integer(high))
+    math::check_integers_range(*literal_integer(low), *literal_integer(high), dtype);
   return astype(apply("add", {generate(op, key, offset, uint64, apply("subtract", {word(high), first})), first}),
                 dtype);
 }

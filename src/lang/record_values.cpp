@@ -47,6 +47,12 @@ Value cast(std::string_view op, const Value& x, DType dtype) {
   if (own.is_weak) require_fit(op, own, id_of(x), dtype);
   if (own.is_weak && own.kind == Kind::number)
     return append({.kind = Kind::number, .dtype = dtype, .number = own.number, .is_host = true});
+  const auto is_host = [&](int position) { return statement_of(value_of(own.operands[position])).is_host; };
+  if (own.is_weak && !own.is_host && own.is("where") && is_host(1) && is_host(2)) {
+    // Rounding the arms on the host spares the device any float64.
+    const auto arm = [&](int position) { return cast(op, value_of(own.operands[position]), dtype); };
+    return apply_as(*own.op, {value_of(own.operands[0]), arm(1), arm(2)}, dtype);
+  }
   return apply_as(math::astype_op, {x}, dtype);
 }
 
@@ -118,13 +124,15 @@ Value as_index(std::string_view op, const Value& value) {
 }
 
 Value apply_as(const math::ElementwiseOp& op, std::vector<Value> operands, DType dtype, bool is_weak) {
-  Statement result{.kind = Kind::apply, .dtype = dtype, .op = &op, .is_weak = is_weak};
+  Statement result{.kind = Kind::apply, .dtype = dtype, .op = &op};
   shape_result(result, operands);
   if (is_integer(dtype) && !is_weak) {
     if (const auto simpler = simplify_integer(op, operands)) return *simpler;
   }
   result.operands = ids_of(operands);
   result.is_host = std::ranges::all_of(operands, [](const Value& operand) { return statement_of(operand).is_host; });
+  // Only the host can check that an integer fits what it meets.
+  result.is_weak = is_weak && (result.is_host || is_inexact(dtype));
   return append(std::move(result));
 }
 
@@ -134,7 +142,8 @@ Value apply(std::string_view name, const std::vector<Value>& operands) {
                      operands.size());
   const int conditions = op.rule.has_condition ? 1 : 0;
   const auto values = std::span(operands).subspan(conditions);
-  const bool is_weak = std::ranges::all_of(values, &Value::is_weak) && statement_of(operands[0]).is_host;
+  const bool is_weak =
+      std::ranges::all_of(values, &Value::is_weak) && (conditions == 0 || statement_of(operands[0]).is_host);
   const math::Dtypes dtypes = is_weak ? weak_dtypes(op, values) : strong_dtypes(op, values);
 
   std::vector<Value> ready;
@@ -172,6 +181,15 @@ Value clip(const Value& x, const std::optional<Value>& min, const std::optional<
   return !x.is_weak() && math::clip_keeps(x.dtype(), clipped.dtype()) ? astype(clipped, x.dtype()) : clipped;
 }
 
+Value detail::choose(const Value& condition, const Value& a, const Value& b) {
+  if (!a.is_weak() || !b.is_weak()) return apply("where", {condition, a, b});
+  const math::ElementwiseOp& op = math::find_op("where");
+  const DType dtype = weak_dtypes(op, std::array{a, b}).result;
+  return apply_as(op, {cast("if", condition, bool_), cast("if", a, dtype), cast("if", b, dtype)}, dtype, true);
+}
+
+Value detail::weaken(const Value& value) { return apply_as(math::astype_op, {value}, value.dtype(), true); }
+
 Value detail::same_type(std::string_view name, const Value& old, const Value& value) {
   const auto describe = [](const Value& x) {
     const DType dtype = settled(x).dtype();
@@ -182,10 +200,12 @@ Value detail::same_type(std::string_view name, const Value& old, const Value& va
                     : old.is_weak() ? kind(value) == kind(old)
                                     : value.dtype() == old.dtype();
   if (!fits || value.shape() != old.shape()) {
-    fail<TypeError>("{} holds {} and cannot become {}; cast with astype, start it with that type, or use a new name",
-                    name, describe(old), describe(value));
+    fail<TypeError>("{} holds {} and cannot become {}; use a new name, or cast either value with astype", name,
+                    describe(old), describe(value));
   }
-  return old.is_weak() ? value : astype(value, old.dtype());
+  if (!old.is_weak()) return astype(value, old.dtype());
+  // What starts from a Python number is never narrower than that number alone would be.
+  return !value.is_weak() && itemsize(value.dtype()) < itemsize(kind(old)) ? astype(value, kind(old)) : value;
 }
 
 }  // namespace isobit::lang

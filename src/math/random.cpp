@@ -130,4 +130,16 @@ const ElementwiseOp& integers_op(DType dtype) {
   return below_op;
 }
 
+void check_uniform_range(double low, double high, DType dtype) {
+  const double width = rounded(rounded(high, dtype) - rounded(low, dtype), widened(dtype));
+  require(width > 0 && std::isfinite(width), "uniform: from {} to {} is no range of a finite, positive width in {}",
+          low, high, dtype);
+}
+
+void check_integers_range(__int128 low, __int128 high, DType dtype) {
+  require(low < high, "integers: no integer lies in [{}, {}); high must be above low", low, high);
+  require<OverflowError>(low >= -static_cast<__int128>(lowest_bits(dtype)) && high - 1 <= highest_bits(dtype),
+                         "integers: [{}, {}) does not fit {}; use a wider dtype", low, high, dtype);
+}
+
 }  // namespace isobit::math

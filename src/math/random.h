@@ -20,4 +20,10 @@ const ElementwiseOp& normal_op(DType dtype);
 /// Gives a uint64 below its third operand, where 0 stands for 2^64.
 const ElementwiseOp& integers_op(DType dtype);
 
+/// The nearest value of a float dtype.
+inline double rounded(double x, DType dtype) { return decode_float(encode_float(x, dtype), dtype); }
+/// Each throws if a draw of this dtype cannot cover [low, high).
+void check_uniform_range(double low, double high, DType dtype);
+void check_integers_range(__int128 low, __int128 high, DType dtype);
+
 }  // namespace isobit::math

@@ -1,6 +1,5 @@
 #include "isobit/random.h"
 
-#include <cmath>
 #include <utility>
 
 #include "base/platform.h"
@@ -77,12 +76,10 @@ Array uniform(const Array& key, const Shape& shape, double low, double high, con
   const DType dtype = draw.dtype.value_or(float32);
   const ElementwiseOp& op = math::uniform_op(dtype);
   const DType wide = widened(dtype);
-  const auto rounded = [](double x, DType to) { return decode_float(encode_float(x, to), to); };
-  const double least = rounded(low, dtype);
-  const double bound = rounded(high, dtype);
-  const double width = rounded(bound - least, wide);
-  require(width > 0 && std::isfinite(width), "uniform: from {} to {} is no range of a finite, positive width in {}",
-          low, high, dtype);
+  math::check_uniform_range(low, high, dtype);
+  const double least = math::rounded(low, dtype);
+  const double bound = math::rounded(high, dtype);
+  const double width = math::rounded(bound - least, wide);
 
   Array fraction = generate(op, key, shape, draw, wide);
   if (least == 0 && bound == 1 && dtype == wide) return fraction;
@@ -102,9 +99,7 @@ Array integers(const Array& key, const Scalar& low, const Scalar& high, const Sh
   const ElementwiseOp& op = math::integers_op(dtype);
   const __int128 first = exact_integer("integers", "low", low);
   const __int128 end = exact_integer("integers", "high", high);
-  require(first < end, "integers: no integer lies in [{}, {}); high must be above low", first, end);
-  require<OverflowError>(first >= -static_cast<__int128>(lowest_bits(dtype)) && end - 1 <= highest_bits(dtype),
-                         "integers: [{}, {}) does not fit {}; use a wider dtype", first, end, dtype);
+  math::check_integers_range(first, end, dtype);
   const Array above_low = generate(op, key, shape, draw, uint64, static_cast<uint64_t>(end - first));
   return astype(above_low + static_cast<uint64_t>(first), dtype);
 }

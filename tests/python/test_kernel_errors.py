@@ -224,6 +224,31 @@ def adds_arrays(x):
     return x + 1  # here
 
 
+def updates_an_array(x):
+    x += 1  # here
+
+
+def asks_identity(x):
+    x[0] = (x[0] > 0) is True  # here
+
+
+def compares_shapes(x):
+    x[0] = (x.shape,) == (x.shape,)  # here
+
+
+def enumerates(x):
+    for i, v in enumerate(x):  # here
+        x[i] = v
+
+
+def draws_from_nothing(x):
+    x[0] = ib.random.integers(ib.astype(1, ib.uint64), 5, 5, offset=0)  # here
+
+
+def draws_from_a_point(x):
+    x[0] = ib.random.uniform(ib.astype(1, ib.uint64), low=1, high=1, offset=0)  # here
+
+
 OUTSIDE = ib.zeros(3, device="interp")
 
 
@@ -253,6 +278,12 @@ def captures(x):
         (indexes_by_float, TypeError, "integers, not float32"),
         (indexes_twice, IndexError, "x has 1 axes"),
         (adds_arrays, TypeError, "whole array"),
+        (updates_an_array, SyntaxError, "an update of a whole array"),
+        (asks_identity, SyntaxError, "the operator Is"),
+        (compares_shapes, SyntaxError, "a comparison of tuples"),
+        (enumerates, SyntaxError, "a loop over an array"),
+        (draws_from_nothing, ValueError, "no integer lies in"),
+        (draws_from_a_point, ValueError, "no range"),
         (captures, TypeError, "pass it as an argument"),
     ],
 )

@@ -1,0 +1,43 @@
+"""Tells when a Python value that is compiled into a kernel has changed."""
+
+import dataclasses
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from ._intrinsics import Number
+
+_MUTABLE = list | dict | tuple | np.ndarray
+
+
+def fingerprint(value: Any) -> Hashable:
+    """Tells 1 from 1.0 and True, and 0.0 from -0.0, inside containers too."""
+    if isinstance(value, Number):
+        return type(value), repr(value)
+    if isinstance(value, tuple | list | dict):
+        return type(value), *map(fingerprint, value.items() if isinstance(value, dict) else value)
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return type(value), *(fingerprint(getattr(value, each.name, None)) for each in dataclasses.fields(value))
+    return value if isinstance(value, Hashable) else id(value)
+
+
+class Captures:
+    """The names and attributes that a recording has read from outside its kernel."""
+
+    def __init__(self) -> None:
+        self._seen: dict[tuple[int, str], tuple[Callable[[], Any], Any, Hashable]] = {}
+
+    def read(self, owner: object, name: str, reader: Callable[[], Any]) -> Any:
+        """`reader` keeps `owner` alive."""
+        value = reader()
+        self._seen.setdefault((id(owner), name), (reader, value, fingerprint(value)))
+        return value
+
+    def are_current(self) -> bool:
+        return all(
+            ((now := reader()) is old and not isinstance(old, _MUTABLE)) or fingerprint(now) == known
+            for reader, old, known in tuple(self._seen.values())
+        )

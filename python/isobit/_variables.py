@@ -1,0 +1,43 @@
+"""The names that a kernel's loops assign."""
+
+from typing import Any
+
+from ._core import DType, _Language, _Value, _Variable
+from ._intrinsics import apply, astype
+
+_WIDEST = (DType.uint64, DType.float64, DType.complex128)
+
+
+class Retry(Exception):
+    """A variable's dtype has been learnt, so the recording must start again."""
+
+
+class Variable:
+    """One that starts from a Python number learns its dtype from what it is given. A float stays weak until then."""
+
+    def __init__(self, name: str, first: _Value, number: int, learnt: dict[int, DType]) -> None:
+        self._name, self._first, self._number, self._learnt = name, first, number, learnt
+        self._start = astype(first, learnt.get(number, first.dtype)) if first.is_weak else first
+        self._is_weak = first.is_weak and number not in learnt and first.dtype in (DType.float64, DType.complex128)
+        self._place = _Variable(self._start, name)
+
+    def get(self) -> _Value:
+        return _Language.weaken(self._place.get()) if self._is_weak else self._place.get()
+
+    def set(self, value: Any) -> None:
+        self._place.set(self._fitted(value))
+
+    def update(self, op: str, operand: Any) -> None:
+        if self._first.is_weak:
+            self._fitted(apply(op, [self._first if self._is_weak else self._start, operand]))
+        self._place.update(op, operand)
+
+    def _fitted(self, value: Any) -> Any:
+        if not self._first.is_weak:
+            return value
+        given = _Language.same_type(self._name, self._first, value)
+        widens = given.dtype in _WIDEST and given.dtype != self._start.dtype
+        if not given.is_weak and (self._is_weak or widens):
+            self._learnt[self._number] = given.dtype
+            raise Retry
+        return astype(given, self._start.dtype)
