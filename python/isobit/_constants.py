@@ -8,7 +8,7 @@ import numpy as np
 
 from ._intrinsics import Number
 
-_MUTABLE = list | dict | tuple | np.ndarray
+_CONTAINERS = (tuple, list, dict, np.ndarray)
 
 
 def fingerprint(value: Any) -> Hashable:
@@ -33,11 +33,13 @@ class Captures:
     def read(self, owner: object, name: str, reader: Callable[[], Any]) -> Any:
         """`reader` keeps `owner` alive."""
         value = reader()
-        self._seen.setdefault((id(owner), name), (reader, value, fingerprint(value)))
+        # While it is the same object, only a container can have changed.
+        stable = object() if isinstance(value, _CONTAINERS) else value
+        self._seen.setdefault((id(owner), name), (reader, stable, fingerprint(value)))
         return value
 
     def are_current(self) -> bool:
-        return all(
-            ((now := reader()) is old and not isinstance(old, _MUTABLE)) or fingerprint(now) == known
-            for reader, old, known in tuple(self._seen.values())
-        )
+        for reader, stable, known in tuple(self._seen.values()):
+            if (now := reader()) is not stable and fingerprint(now) != known:
+                return False
+        return True

@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 from ._constants import Captures, fingerprint
-from ._core import Array, _Buffer, _KernelCache, _Language, _Value
+from ._core import Array, DType, _Buffer, _KernelCache, _Language, _Value
 from ._intrinsics import Number
 from ._source import Source
 from ._statements import Function, Recording
@@ -18,6 +18,8 @@ from ._variables import Retry
 Static: TypeAlias = Annotated[Any, "isobit.Static"]
 
 _T = TypeVar("_T")
+_RunTime = Array | Number
+_Parameters = list[_Value | _Buffer]
 
 
 @dataclass
@@ -67,7 +69,7 @@ class Kernel:
             arguments = list(bound.arguments.values())
         passed, constants = {}, {}
         for name, is_static, value in zip(self._names, self._is_static, arguments, strict=True):
-            if not is_static and isinstance(value, Array | Number):
+            if not is_static and isinstance(value, _RunTime):
                 passed[name] = value
             elif isinstance(value, Hashable):
                 constants[name] = value
@@ -76,14 +78,15 @@ class Kernel:
                     f"{self._kernel_function.__name__}: {name} cannot be a {type(value).__name__}; "
                     "convert data with isobit.asarray, and give constants as numbers or tuples"
                 )
-        key = tuple((name, fingerprint(value)) for name, value in constants.items())
+        key = fingerprint(constants) if constants else ()
         version = self._versions.get(key)
         if version is None or not version.captures.are_current():
             version = self._versions[key] = _Version(_KernelCache(self._kernel_function.__name__, list(passed)))
 
-        recording = Recording({}, version.captures)
+        learnt: dict[int, DType] = {}
 
-        def record(parameters: list[_Value | _Buffer]) -> None:
+        def record(parameters: _Parameters) -> None:
+            recording = Recording(learnt, version.captures)
             result = Function(self._source, dict(zip(passed, parameters, strict=True)) | constants, recording).run()
             for each in result if isinstance(result, tuple) else [] if result is None else [result]:
                 _Language.output(each)
@@ -93,7 +96,7 @@ class Kernel:
             try:
                 return version, action(version.cache, list(passed.values()), record)
             except Retry:
-                recording = Recording(recording.learnt, version.captures)
+                continue
 
 
 def kernel(function: Callable[..., Any], /) -> Kernel:

@@ -7,6 +7,9 @@ namespace isobit {
 /// The source language of a device's compiler, with the instructions it offers.
 enum class Language : std::uint8_t { c, c_avx2, c_avx512, c_neon, cuda, cuda_sm80, opencl };
 
+/// Data past this size is taken not to stay in a CPU's caches.
+inline constexpr std::int64_t cache_bytes = 32 << 20;
+
 /// What schedules and emitters know of a device.
 struct Target {
   enum class Family : std::uint8_t { cpu, gpu };

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <vector>
 
 #include "base/platform.h"
 
@@ -24,21 +25,21 @@ void spin_until(auto is_done) {
   while (!is_done() && std::chrono::steady_clock::now() < deadline) platform::relax();
 }
 
+/// Each seat starts on a share of its own, so that a repeated launch finds its data in the same core's cache.
 class Job {
  public:
-  Job(int64_t count, int threads, const Work& work) : count_(count), threads_(threads), work_(work) {}
+  Job(int64_t count, int threads, const Work& work) : shares_(threads), work_(work) {
+    for (int seat = 0; seat < threads; ++seat) {
+      shares_[seat].next = std::min(count, ceil_div(count, int64_t{threads}) * seat);
+      shares_[seat].end = std::min(count, ceil_div(count, int64_t{threads}) * (seat + 1));
+    }
+  }
 
-  /// Takes shrinking ranges: long ones stream well, and short ones at the end even out the finish.
-  void help() noexcept {
+  void help(int seat) noexcept {
+    const int seats = length(shares_);
     try {
-      for (int64_t first = next_.load(); first < count_;) {
-        const int64_t last = first + ceil_div(count_ - first, int64_t{4} * threads_);
-        if (!next_.compare_exchange_weak(first, last)) continue;
-        work_(first, last);
-        first = next_.load();
-      }
+      for (int step = 0; seat < seats && step < seats; ++step) drain(shares_[(seat + step) % seats]);
     } catch (...) {
-      next_ = count_;
       if (!failed_.exchange(true)) failure_ = std::current_exception();
     }
   }
@@ -48,10 +49,23 @@ class Job {
   }
 
  private:
-  int64_t count_;
-  int threads_;
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
+  /// Takes shrinking ranges: long ones stream well, and short ones at the end even out the finish.
+  void drain(Share& share) const {
+    for (int64_t first = share.next; first < share.end && !failed_;) {
+      const int64_t last = first + ceil_div(share.end - first, int64_t{4});
+      if (!share.next.compare_exchange_weak(first, last)) continue;
+      work_(first, last);
+      first = share.next;
+    }
+  }
+
+  std::vector<Share> shares_;
   const Work& work_;
-  std::atomic<int64_t> next_ = 0;
   std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
 };
@@ -66,12 +80,11 @@ class Pool {
     grow(threads - 1);
     {
       const std::scoped_lock lock(mutex_);
-      seats_ = threads - 1;
       job_ = &job;
       ++posted_;
     }
     posting_.notify_all();
-    job.help();
+    job.help(0);
 
     job_ = nullptr;
     spin_until([&] { return helping_ == 0; });
@@ -82,13 +95,13 @@ class Pool {
  private:
   void grow(int workers) {
     try {
-      for (; workers_ < workers; ++workers_) std::thread([this] { serve(); }).detach();
+      for (; workers_ < workers; ++workers_) std::thread([this, seat = workers_ + 1] { serve(seat); }).detach();
     } catch (const std::system_error&) {
       cores_ = workers_ + 1;  // The system allows no more threads; fewer give the same result.
     }
   }
 
-  [[noreturn]] void serve() {
+  [[noreturn]] void serve(int seat) {
     const platform::DefaultFloatMode float_mode;
     for (uint64_t seen = 0;;) {
       const auto has_news = [&] { return posted_ != seen; };
@@ -100,7 +113,7 @@ class Pool {
       seen = posted_;
       // Counting itself in before looking keeps the job alive for as long as this thread can see it.
       ++helping_;
-      if (Job* job = job_; job != nullptr && seats_-- > 0) job->help();
+      if (Job* job = job_; job != nullptr) job->help(seat);
       if (--helping_ == 0) helping_.notify_one();
     }
   }
@@ -113,7 +126,6 @@ class Pool {
   std::condition_variable posting_;
   std::atomic<uint64_t> posted_ = 0;
   std::atomic<Job*> job_ = nullptr;
-  std::atomic<int> seats_ = 0;
   std::atomic<int> helping_ = 0;
 };
 

@@ -8,9 +8,6 @@
 namespace isobit::kernels {
 namespace {
 
-constexpr int page_bytes = 4096;
-constexpr int line_bytes = 64;
-
 using tile::stored_dtype;
 
 }  // namespace
@@ -88,14 +85,8 @@ Number Body::read(const Term& term, const Site& site) {
   const int lanes = step == Step::none ? 1 : lanes_at(site, term.stage);
   const ir::Address from = address(term, site, axis_of(term.stage), step);
   if (term.kind == Term::Kind::load) {
-    if (schedule_.streaming && !schedule_.tiled && step == Step::unit && term.stage == Stage::element) {
-      // A CPU's own prefetcher stops at each page boundary.
-      const int size = itemsize(part_dtype(term.dtype));
-      const Value first = from.index * (itemsize(term.dtype) / size);
-      for (int byte = 0; byte < lanes * itemsize(term.dtype); byte += line_bytes) {
-        builder_.prefetch(from.memory, first + (page_bytes + byte) / size);
-      }
-    }
+    if (schedule_.streaming && !schedule_.tiled && step == Step::unit && term.stage == Stage::element)
+      tile::prefetch_next_page(builder_, from, term.dtype, lanes);
     return is_complex(term.dtype) ? tile::load_interleaved(builder_, from, lanes) : Number{builder_.load(from, lanes)};
   }
   const Value along = lanes > 1 ? builder_.lane_numbers({int64, lanes}) : builder_.constant({int64}, 0);

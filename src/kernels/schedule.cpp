@@ -39,7 +39,6 @@ bool is_aligned(const Port& port, int axis, int lanes) {
 }
 
 bool exceeds_caches(const Problem& problem) {
-  constexpr int64_t cache_bytes = 32 << 20;
   int64_t bytes = 0;
   for (const Term& term : problem.program) {
     if (!term.touches_memory()) continue;

@@ -2,6 +2,7 @@
 
 #include "math/cast.h"
 #include "tile/group.h"
+#include "tile/loops.h"
 
 namespace isobit::lang {
 
@@ -41,6 +42,8 @@ void Arrays::visit(Id access, const Reach& reach, const std::function<void(const
         memory, reach.first, reach.lanes > 1 ? reach.stride : Value(), reach.guard, {.aligned = reach.is_aligned}};
     if (failed_)
       address.guard = address.is_counted() ? select(is_healthy(), address.guard, 0) : both(address.guard, is_healthy());
+    if (frame_.variant.prefetches && reach.lanes > 1 && !address.stride.exists())
+      tile::prefetch_next_page(frame_.builder, address, frame_.program.arrays[statement.slot].dtype, reach.lanes);
     move(address);
   };
   const auto scattered = [&] {

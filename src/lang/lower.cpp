@@ -58,6 +58,12 @@ void lower_gpu_loop(Frame& frame, Arrays& arrays) {
   }
 }
 
+/// Where the last index starts. Vectors that start at its multiples of their size split the fewest cache lines.
+Value last_start(Frame& frame) {
+  const Id index = frame.phase.first + length(frame.program[frame.phase.first].operands);
+  return frame.get(frame.program[index].operands[0], int64);
+}
+
 void lower_cpu_loop(Frame& frame, Arrays& arrays) {
   ir::Builder& builder = frame.builder;
   const int lanes = frame.variant.lanes;
@@ -74,13 +80,14 @@ void lower_cpu_loop(Frame& frame, Arrays& arrays) {
   constexpr int short_body = 120;
   Body body(frame, arrays, nullptr);
   const bool is_short = frame.phase.last - frame.phase.first <= short_body;
-  tile::for_each_vector(counts, chunk, is_short ? lanes : 0, lanes, [&](const tile::Site& site) {
+  const auto visit = [&](const tile::Site& site) {
     Value number = site.at[0];
     for (int axis = 1; axis < length(counts); ++axis) number = number * counts[axis] + site.at[axis];
     arrays.set_iteration(number + builder.lane_numbers({int64, lanes}));
     const std::vector<Fields> own = body.run_iterations({.at = site.at, .is_run = true, .count = site.guard});
     for (int i = 0; i < length(own); ++i) leaves[i].store(number & (chunk - 1), own[i], site.guard);
-  });
+  };
+  tile::for_each_vector(counts, chunk, is_short ? lanes : 0, lanes, visit, last_start(frame));
 
   for (int i = 0; i < length(leaves); ++i) {
     const Id total = first_total(frame) + i;

@@ -107,7 +107,10 @@ Plan plan(const Call& call, const Phase& phase, const Shape& counts, const Targe
   // Threads past the edge compute positions too, which must not wrap around into range.
   constexpr int64_t limit = std::numeric_limits<std::int32_t>::max() / 2 - (1 << 21);
   bool fits = iterations < limit;
-  for (const layout::View& view : call.views) {
+  int64_t bytes = 0;
+  for (int array = 0; array < length(call.views); ++array) {
+    const layout::View& view = call.views[array];
+    bytes += std::min(view.size(), cache_bytes) * itemsize(program.arrays[array].dtype);
     variant.has_unit_step.push_back(view.rank() > 0 && view.strides.back() == 1);
     fits = fits && view.last_position() < limit && view.size() < limit;
   }
@@ -115,6 +118,7 @@ Plan plan(const Call& call, const Phase& phase, const Shape& counts, const Targe
   if (counts.empty()) return result;
 
   variant.watches = watches;
+  variant.prefetches = !is_gpu && bytes > cache_bytes / 8;
   variant.warp_size = target.has_shuffles ? target.warp_size : 1;
   const int threads = program[phase.first].slot;
   if (threads == 0) {

@@ -20,6 +20,8 @@ struct Variant {
   int lanes = 1;
   int group_size = 1;
   int warp_size = 1;
+  /// A CPU's arrays are larger than its cores' own caches.
+  bool prefetches = false;
   /// It looks for races, which takes the groups one after another.
   bool watches = false;
 

@@ -32,7 +32,7 @@ enum class Kind : std::uint8_t {
   store,  // (indices..., value)
 
   // Each opens a region, which runs to its `end`.
-  parallel,  // (counts...), of programs of `slot` threads, or with 0 of plain iterations
+  parallel,  // (counts...), of programs of `slot` threads, or with 0 of plain iterations; its indices follow
   serial,    // (count), or () until a break
   branch,    // (condition)
   break_,

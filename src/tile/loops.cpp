@@ -18,14 +18,24 @@ std::vector<Value> unravel(std::vector<Value> at, Value position, std::span<cons
 }
 
 void for_each_vector(std::span<const Value> sizes, Value chunk, int lanes, int rest_lanes,
-                     const std::function<void(const Site&)>& visit) {
+                     const std::function<void(const Site&)>& visit, Value shift) {
+  constexpr int vectors_in_long_row = 8;
   ir::Builder& builder = chunk.builder();
-  const auto walk = [&](const std::vector<Value>& outer, Value left, Value right) {
-    const Value rest = lanes > 0 ? right - divide(right - left, lanes).second : left;
-    if (lanes > 0)
-      builder.for_range(left, rest, lanes, [&](Value at) { visit({unravel(outer, at, sizes), {}, lanes}); });
-    builder.for_range(rest, right, rest_lanes,
+  const auto guarded = [&](const std::vector<Value>& outer, Value left, Value right) {
+    builder.for_range(left, right, rest_lanes,
                       [&](Value at) { visit({unravel(outer, at, sizes), right - at, rest_lanes}); });
+  };
+  const auto walk = [&](const std::vector<Value>& outer, Value left, Value right) {
+    if (lanes == 0) return guarded(outer, left, right);
+    const Value first =
+        shift.exists() ? left + select(right - left >= vectors_in_long_row * lanes, -(left + shift) & (lanes - 1), 0)
+                       : left;
+    const Value rest = right - divide(right - first, lanes).second;
+    builder.for_range(first, rest, lanes, [&](Value at) { visit({unravel(outer, at, sizes), {}, lanes}); });
+    if (!shift.exists()) return guarded(outer, rest, right);
+    // Both ends share one copy of the code.
+    builder.for_range(0, chunk.like(2), 1,
+                      [&](Value end) { guarded(outer, select(end == 0, rest, left), select(end == 0, right, first)); });
   };
   Value total = chunk.like(1);
   for (const Value size : sizes) total = total * size;
@@ -37,6 +47,15 @@ void for_each_vector(std::span<const Value> sizes, Value chunk, int lanes, int r
   builder.for_range(divide(start, width).first, divide_up(end, width), 1, [&](Value row) {
     walk(unravel({}, row, sizes.first(sizes.size() - 1)), max(start - row * width, 0), min(end - row * width, width));
   });
+}
+
+void prefetch_next_page(ir::Builder& builder, const ir::Address& run, DType dtype, int lanes) {
+  constexpr int line_bytes = 64;
+  constexpr int page_bytes = 4096;
+  const int size = itemsize(part_dtype(dtype));
+  const Value first = run.index * (itemsize(dtype) / size);
+  for (int byte = 0; byte < lanes * itemsize(dtype); byte += line_bytes)
+    builder.prefetch(run.memory, first + (page_bytes + byte) / size);
 }
 
 std::vector<Value> thread_iterations(ir::Builder& builder, int count, DType dtype) {

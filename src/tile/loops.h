@@ -27,8 +27,12 @@ std::vector<Value> unravel(std::vector<Value> at, Value position, std::span<cons
 
 /// On a CPU, group g takes the `chunk` iterations from g · chunk on, in vectors along the last axis. Steps of `lanes`
 /// have no guard, and leave the rest of a row to guarded ones of `rest_lanes`. With 0 `lanes`, all are of that kind.
+/// In a long row, the steps with no guard start where the last index plus `shift`, if given, is a multiple of `lanes`.
 void for_each_vector(std::span<const Value> sizes, Value chunk, int lanes, int rest_lanes,
-                     const std::function<void(const Site&)>& visit);
+                     const std::function<void(const Site&)>& visit, Value shift = {});
+
+/// For a run of elements. A CPU's own prefetcher stops at each page boundary.
+void prefetch_next_page(ir::Builder& builder, const ir::Address& run, DType dtype, int lanes);
 
 /// On a GPU, the `count` iterations of this thread. Neighbouring threads take neighbouring ones.
 std::vector<Value> thread_iterations(ir::Builder& builder, int count, DType dtype);
