@@ -11,7 +11,9 @@ LIBRARY = Library("Triton", lambda x: torch.from_numpy(x).cuda(), lambda run: ru
 
 
 @triton.jit
-def stencil(u: Any, out: Any, height: Any, width: Any, rows: tl.constexpr, columns: tl.constexpr) -> None:
+def stencil(
+    u: tl.tensor, out: tl.tensor, height: tl.tensor, width: tl.tensor, rows: tl.constexpr, columns: tl.constexpr
+) -> None:
     i = tl.program_id(1) * rows + tl.arange(0, rows)[:, None]
     j = tl.program_id(0) * columns + tl.arange(0, columns)[None, :]
     inside = (i > 0) & (i < height - 1) & (j > 0) & (j < width - 1)
@@ -21,7 +23,7 @@ def stencil(u: Any, out: Any, height: Any, width: Any, rows: tl.constexpr, colum
 
 
 @triton.jit
-def softmax(x: Any, out: Any, columns: Any, width: tl.constexpr) -> None:
+def softmax(x: tl.tensor, out: tl.tensor, columns: tl.tensor, width: tl.constexpr) -> None:
     j = tl.arange(0, width)
     at = tl.program_id(0) * columns + j
     values = tl.load(x + at, j < columns, float("-inf"))
