@@ -17,7 +17,7 @@ FEED, KILL = 0.037, 0.06
 
 @ib.kernel
 def sow(key: Any) -> Any:
-    cells = ib.empty((2, SIZE, SIZE))
+    cells: Any = ib.empty((2, SIZE, SIZE))
     for i, j in ib.grid(SIZE, SIZE):
         is_seed = ib.random.uniform(key, offset=i // 8 * SIZE + j // 8) < 0.04
         cells[0, i, j] = 0.5 if is_seed else 1.0

@@ -44,7 +44,7 @@ class Value : public Traced {
 };
 
 /// An elementwise op, by name.
-Value apply(std::string_view op, const std::vector<Value>& operands);
+Value apply(std::string_view name, const std::vector<Value>& operands);
 template <class... Operands>
 Value apply_traced(std::string_view op, const Operands&... operands) {
   return lang::apply(op, std::vector<Value>{static_cast<Value>(operands)...});

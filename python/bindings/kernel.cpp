@@ -16,7 +16,7 @@ class Arguments {
         all_.emplace_back(nb::cast<Scalar>(argument));
         continue;
       }
-      Array* original = nb::inst_ptr<Array>(argument);
+      auto* original = nb::inst_ptr<Array>(argument);
       all_.emplace_back(&copies_.try_emplace(original, Copy{*original, &original->impl()}).first->second.array);
     }
   }

@@ -23,6 +23,7 @@ std::optional<Value> maybe(const std::optional<In>& given) {
 
 std::vector<lang::Range> ranges(const std::vector<Ins>& bounds) {
   std::vector<lang::Range> all;
+  all.reserve(bounds.size());
   for (const Ins& each : bounds) all.emplace_back(each.at(0), each.at(1), each.at(2));
   return all;
 }

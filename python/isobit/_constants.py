@@ -11,8 +11,8 @@ from ._intrinsics import Number
 _CONTAINERS = (tuple, list, dict, np.ndarray)
 
 
-def fingerprint(value: Any) -> Hashable:
-    """Tells 1 from 1.0 and True, and 0.0 from -0.0, inside containers too."""
+def fingerprint(value: Any) -> Any:
+    """A key that tells 1 from 1.0 and True, and 0.0 from -0.0, inside containers too."""
     if isinstance(value, Number):
         return type(value), repr(value)
     if isinstance(value, tuple | list | dict):
@@ -28,7 +28,7 @@ class Captures:
     """The names and attributes that a recording has read from outside its kernel."""
 
     def __init__(self) -> None:
-        self._seen: dict[tuple[int, str], tuple[Callable[[], Any], Any, Hashable]] = {}
+        self._seen: dict[tuple[int, str], tuple[Callable[[], Any], Any, Any]] = {}
 
     def read(self, owner: object, name: str, reader: Callable[[], Any]) -> Any:
         """`reader` keeps `owner` alive."""

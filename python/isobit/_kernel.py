@@ -58,7 +58,7 @@ class Kernel:
 
     def source(self, target: str, /, *arguments: Any, **keywords: Any) -> str:
         """What such a call would compile, for "cpu", "cuda" or "opencl", or its "ir"."""
-        return self._use(lambda cache, given, body: cache.source(given, body, target), arguments, keywords)[1]
+        return str(self._use(lambda cache, given, body: cache.source(given, body, target), arguments, keywords)[1])
 
     def _use(
         self, action: Callable[..., _T], arguments: Sequence[Any], keywords: dict[str, Any]

@@ -19,7 +19,7 @@ def _definitions(text: str) -> list[Definition]:
 def _starts(node: Definition) -> tuple[str, int]:
     if isinstance(node, ast.Lambda):
         return "<lambda>", node.lineno
-    return node.name, min(part.lineno for part in (node, *node.decorator_list))
+    return node.name, min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
 
 
 class Source:

@@ -11,8 +11,8 @@ from typing import Any
 from . import _core
 from ._constants import Captures
 from ._core import DType, _Buffer, _Language, _Value
-from ._expressions import OPERATORS, Expressions, Row, Unset, escape, iterable, operate, select, unsupported
-from ._intrinsics import Number
+from ._expressions import OPERATORS, Expressions, Unset, escape, iterable, operate, select, unsupported
+from ._intrinsics import Number, Row
 from ._loops import Grid, Range, unrolled
 from ._source import Source, assigned_names, contains
 from ._variables import Variable

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/check.h"
 #include "math/cast.h"
 #include "tile/group.h"
 
@@ -35,6 +36,11 @@ Body::Body(Frame& frame, Arrays& arrays, Tiles* tiles)
       lanes_(tiles != nullptr ? 1 : frame.variant.lanes),
       varies_(program_.size(), false) {
   if (lanes_ > 1) find_varying();
+}
+
+Tiles& Body::tiles() const {
+  invariant(tiles_ != nullptr, "tiles exist only in a grid of programs");
+  return *tiles_;
 }
 
 /// Whether lanes may part ways in any region from the first outward, short of the last.
@@ -130,8 +136,8 @@ void Body::run(Id id) {
     case Kind::check: return arrays_.check(id, varies_[id] ? lanes_on() : Value());
     case Kind::load:
     case Kind::store: return access(id);
-    case Kind::item: return frame_.set(id, tiles_->item(operands[0]));
-    default: return statement.is_tile() ? tiles_->run(id) : frame_.compute(id);
+    case Kind::item: return frame_.set(id, tiles().item(operands[0]));
+    default: return statement.is_tile() ? tiles().run(id) : frame_.compute(id);
   }
 }
 
@@ -209,13 +215,13 @@ void Body::index(Id id) {
 }
 
 void Body::declare(Id place, Id here) {
-  if (program_[place].is_tile()) return tiles_->declare(place, here);
+  if (program_[place].is_tile()) return tiles().declare(place, here);
   const Number zero = filled(frame_.builder, frame_.held_dtype(place), lanes_of(place));
   places_.insert_or_assign(place, Place{tile::FieldsVariable(fields_of(zero)), mask_.id()});
 }
 
 void Body::write(Id place, Id value) {
-  if (program_[place].is_tile()) return tiles_->write(place, value);
+  if (program_[place].is_tile()) return tiles().write(place, value);
   const auto& [fields, own_mask] = places_.at(place);
   const bool keeps_lanes = program_[place].kind == Kind::variable && varies_[place] && mask_.id() != own_mask;
   const Number fresh = math::cast(frame_.get(value), frame_.held_dtype(place));
@@ -223,7 +229,7 @@ void Body::write(Id place, Id value) {
 }
 
 void Body::read(Id place, Id result) {
-  if (program_[place].is_tile()) return tiles_->read(place, result);
+  if (program_[place].is_tile()) return tiles().read(place, result);
   frame_.set(result, number_of(places_.at(place).fields.get()));
 }
 

@@ -40,6 +40,7 @@ class Body {
     ir::Id mask;
   };
 
+  Tiles& tiles() const;
   void find_varying();
   bool diverges(Id first_region, Id last_region) const;
   int lanes_of(Id id) const { return varies_[id] ? lanes_ : 1; }

@@ -135,6 +135,7 @@ class CpuTiles final : public Tiles {
     }
     if (statement.kind != Kind::apply) return element(statement.operands[0], through(statement, spot));
     std::vector<Number> operands;
+    operands.reserve(statement.operands.size());
     for (const Id operand : statement.operands) operands.push_back(element(operand, spot));
     return frame_.apply(id, std::move(operands));
   }

@@ -124,6 +124,7 @@ class GpuTiles final : public Tiles {
     Tile result{placement};
     for (int number = 0; number < placement.register_count(); ++number) {
       std::vector<Number> elements;
+      elements.reserve(operands.size());
       for (const Tile& operand : operands) elements.push_back(number_of(operand.registers[number]));
       result.registers.push_back(fields_of(frame_.apply(id, std::move(elements))));
     }
@@ -152,6 +153,7 @@ class GpuTiles final : public Tiles {
     const int lanes = access_lanes(id, placement);
     for (int first = 0; first < placement.register_count(); first += lanes) {
       std::vector<Value> at;
+      at.reserve(indices.size());
       for (const std::vector<Value>& along : indices) at.push_back(along[first]);
       visit(first,
             {.lanes = lanes, .first = window.position(at), .guard = window.is_inside(at), .is_aligned = lanes > 1});

@@ -19,6 +19,7 @@ ir::Kernel build(const Program& program) {
       continue;
     }
     std::vector<math::Number> operands;
+    operands.reserve(statement.operands.size());
     for (const Id operand : statement.operands) operands.push_back(values[operand]);
     values[id] = math::apply(*statement.op, operands, statement.dtype);
     int word = 2 * id;

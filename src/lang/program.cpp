@@ -27,19 +27,20 @@ std::vector<Phase> split_into_phases(const Program& program) {
     if (result.value != none) is_needed_later[result.value] = true;
   }
   std::vector<Phase> busy;
-  for (auto phase = phases.rbegin(); phase != phases.rend(); ++phase) {
+  for (; !phases.empty(); phases.pop_back()) {
+    Phase& phase = phases.back();
     bool has_effect = false;
-    for (Id id = phase->first; id < phase->last; ++id) {
-      if (is_needed_later[id] && !program[id].is_host) phase->cells.push_back(id);
+    for (Id id = phase.first; id < phase.last; ++id) {
+      if (is_needed_later[id] && !program[id].is_host) phase.cells.push_back(id);
       has_effect = has_effect || program[id].stores() || program[id].kind == Kind::check;
     }
-    if (!has_effect && phase->cells.empty()) continue;
-    for (Id id = phase->first; id < phase->last; ++id) {
+    if (!has_effect && phase.cells.empty()) continue;
+    for (Id id = phase.first; id < phase.last; ++id) {
       for (const Id operand : program[id].operands) {
         if (operand != none) is_needed_later[operand] = true;
       }
     }
-    busy.insert(busy.begin(), *phase);
+    busy.insert(busy.begin(), phase);
   }
   return busy;
 }

@@ -50,7 +50,7 @@ std::string to_string(const Layout& layout) {
 std::string picture(const Layout& layout) {
   const auto rows = cells_of(layout);
   const std::size_t width = widest_label(rows);
-  const std::string text = join(rows, "\n", [&](const std::vector<Cell>& row) {
+  std::string text = join(rows, "\n", [&](const std::vector<Cell>& row) {
     return join(row, " ", [&](const Cell& cell) { return fmt::format("{:>{}}", cell.label, width); });
   });
   if (length(rows) * length(rows[0]) == layout::element_count(layout.shape())) return text;

@@ -33,7 +33,7 @@ Shape unpack(const Shape& shape, Vector position) {
   return coordinate;
 }
 
-int first_bit(const Shape& shape, int axis) { return floor_log2(row_major_strides(shape)[axis]); }
+int first_bit(const Shape& shape, int axis) { return floor_log2(std::max<int64_t>(row_major_strides(shape)[axis], 1)); }
 
 Vector axis_bits(const Shape& shape, int axis) {
   return static_cast<Vector>(shape[axis] - 1) << first_bit(shape, axis);

@@ -48,6 +48,7 @@ ops::KernelCall::KernelCall(const Recording& recording, std::span<const detail::
     arrays.push_back(graph::constant(shape, info.dtype, host.get(info.fill), device));
   }
   std::vector<Shape> shapes;
+  shapes.reserve(arrays.size());
   for (const graph::Ref& array : arrays) shapes.push_back(array.view.shape);
   notes = take_notes(program, host, shapes);
 }

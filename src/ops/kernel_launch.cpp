@@ -48,6 +48,7 @@ class Launcher {
         *std::get<Array*>(arguments_[info.argument]) = Array(call_.arrays[number]);
     }
     std::vector<Array> results;
+    results.reserve(program_.results.size());
     for (const lang::Result& result : program_.results)
       results.emplace_back(result.array >= 0 ? call_.arrays[result.array] : scalar(result.value));
     return results;

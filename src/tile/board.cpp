@@ -65,6 +65,7 @@ void Board::write(const Tile& tile, int page) const {
   for (const Run& run : runs(tile.placement, page)) {
     for (int field = 0; field < length(dtypes_); ++field) {
       std::vector<Value> lanes;
+      lanes.reserve(run.registers.size());
       for (const int number : run.registers) {
         lanes.push_back(math::cast(tile.registers[number][field], stored_dtype(dtypes_[field])));
       }

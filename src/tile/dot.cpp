@@ -67,6 +67,7 @@ Tile dot(Group& group, const Tile& a, const Tile& b, Tile sums, int64_t first, i
   const int step = std::min(depth, 16 / bytes);
 
   std::vector<ir::Variable> chains;
+  chains.reserve(sums.registers.size());
   for (const Fields& sum : sums.registers) chains.emplace_back(sum[0]);
   for (auto page = static_cast<int>(first / depth); page < (first + run) / depth; ++page) {
     const int start = group.reserve(static_cast<int>((rows + columns) * depth * bytes));
