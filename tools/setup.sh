@@ -63,6 +63,6 @@ case $task in
       install_python_packages 'nvidia-cuda-nvrtc>=13,<14'
     ;;
   lint)
-    install_python_packages clang-format==19.1.7 clang-tidy==19.1.0.1 ruff==0.17.8 mypy pytest
+    install_python_packages clang-format==19.1.7 clang-tidy==23.1.7 ruff==0.17.8 mypy pytest
     ;;
 esac

@@ -110,6 +110,10 @@ std::vector<Handle> list(auto function, auto... arguments) {
   return found;
 }
 
+bool is_gpu(Handle device) {
+  return (query<uint64_t>(api().device_info, device, Api::device_type) & Api::type_gpu) != 0;
+}
+
 /// GPUs come first.
 const std::vector<Handle>& all_devices() {
   static const std::vector<Handle> devices = [] {
@@ -117,9 +121,7 @@ const std::vector<Handle>& all_devices() {
     for (Handle platform : list(api().platforms)) {
       std::ranges::copy(list(api().devices, platform, Api::type_all), std::back_inserter(found));
     }
-    std::ranges::stable_partition(found, [](Handle device) {
-      return (query<uint64_t>(api().device_info, device, Api::device_type) & Api::type_gpu) != 0;
-    });
+    std::ranges::stable_partition(found, is_gpu);
     return found;
   }();
   return devices;
@@ -203,12 +205,14 @@ class OpenclDriver final : public Driver {
   }
 
   std::string compiler_identity() override {
-    return fmt::format("{}\n{}\n{}\n{}", info_.description, ask<std::string>(Api::device_version),
-                       ask<std::string>(Api::driver_version), options);
+    return fmt::format("{}\n{}\n{}\n{}\n{}", info_.description, ask<std::string>(Api::device_version),
+                       ask<std::string>(Api::driver_version), options, barrier_prelude_);
   }
 
   std::string compile(const std::string& source) override {
-    const char* text = source.c_str();
+    const std::string whole =
+        std::string(source.find("barrier(") != std::string::npos ? barrier_prelude_ : "") + source;
+    const char* text = whole.c_str();
     const Owned program = build(create("reading source", api().from_source, context_, 1U, &text, nullptr));
     std::string binary(query<Size>(api().program_info, program.get(), Api::program_binary_sizes), '\0');
     char* destination = binary.data();
@@ -245,6 +249,9 @@ class OpenclDriver final : public Driver {
   }
 
   Handle device_;
+  /// A CPU saves each thread's values at a barrier. PoCL on LLVM 15 may pack bools into a vector there, and then read a
+  /// whole byte for one bit. It cannot pack volatile ones.
+  std::string_view barrier_prelude_ = is_gpu(device_) ? "" : "#define bool volatile bool\n";
   Handle context_ = nullptr;
 };
 

@@ -62,9 +62,9 @@ std::shared_ptr<const ops::Recording> detail::KernelCache::find(std::span<const 
   // The body is the user's code, which may wait for another thread that calls this kernel.
   lock.unlock();
   const platform::DefaultFloatMode float_mode;
-  auto recording = std::make_shared<const ops::Recording>(state_->record(signature, body));
+  const auto recording = std::make_shared<const ops::Recording>(state_->record(signature, body));
   lock.lock();
-  return state_->recordings.try_emplace(signature, std::move(recording)).first->second;
+  return state_->recordings.try_emplace(signature, recording).first->second;
 }
 
 void Kernel::check_parameters(const std::string& name, const std::vector<detail::KernelParameter>& given,

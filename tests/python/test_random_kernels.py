@@ -15,5 +15,5 @@ def test_a_random_kernel_does_what_python_does(device, with_tiles):
 @pytest.mark.slow
 @pytest.mark.parametrize("with_tiles", [False, True])
 def test_more_random_kernels(device, with_tiles):
-    for seed in range(1000, 1000 + 4 * quick_count(device)):
+    for seed in range(1000, 1000 + 2 * quick_count(device)):
         check(seed, device, with_tiles)

@@ -103,3 +103,9 @@ def test_matrices_that_fill_a_gpu(compiled_device, shape):
     x = ib.asarray(data, device=compiled_device)
     for axis in (0, 1, None):
         assert_same_bits(ib.sum(x, axis=axis), tree_sum(data, axis), axis)
+
+
+def test_conditions_from_before_a_barrier_hold_after_it(device):
+    mask = ib.asarray(np.zeros((20, 65, 12), bool), device=device)[4:, 1:]
+    left, right = (ib.asarray(np.ones((16, 64, width), np.float32), device=device) for width in (12, 2))
+    assert ib.sum(ib.where(mask, left[..., ::-1], right[..., 1:]), axis=1, keepdims=True).tolist() == [[[64] * 12]] * 16
