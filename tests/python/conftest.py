@@ -9,6 +9,15 @@ import isobit as ib
 DEVICES = os.environ.get("ISOBIT_TEST_DEVICES", "interp,interp-warp32,cpu,opencl").split(",")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("slow_on_opencl"):
+            given = item.callspec.params
+            if given.get("device", given.get("compiled_device")) == "opencl":
+                item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(params=DEVICES)
 def device(request):
     return ib.Device(request.param)

@@ -161,6 +161,7 @@ def totals(x):
 
 @pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)
 @pytest.mark.parametrize("shape", [(1, 1), (3, 85), (1, 257), (2049, 1), (70, 301), (601, 499)])
+@pytest.mark.slow_on_opencl
 def test_a_reduction_follows_the_tree(device, shape, dtype):
     x = mixed_magnitudes(np.random.default_rng(3), shape, dtype)
     expected = (reference.tree_sum(x.ravel()), x.min(), x.max(), np.int64((x > 0).sum()))

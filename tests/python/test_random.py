@@ -104,6 +104,7 @@ DRAWS = {
 
 
 @pytest.mark.parametrize("name", DRAWS)
+@pytest.mark.slow_on_opencl
 def test_chunks_shapes_and_views_give_the_values_of_one_draw(device, name):
     key, draw = ib.random.key(SEED, device=device), DRAWS[name]
     whole = np.asarray(draw(key, 300 * 301))

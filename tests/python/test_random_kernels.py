@@ -7,6 +7,7 @@ def quick_count(device):
 
 
 @pytest.mark.parametrize("with_tiles", [False, True])
+@pytest.mark.slow_on_opencl
 def test_a_random_kernel_does_what_python_does(device, with_tiles):
     for seed in range(quick_count(device)):
         check(seed, device, with_tiles)

@@ -65,6 +65,7 @@ def test_long_programs_with_interruptions():
         check_with_interruptions(seed, "interp", most_moves=200)
 
 
+@pytest.mark.slow_on_opencl
 def test_programs_on_several_streams(compiled_device):
     for seed in range(3000, 3006):
         check_with_interruptions(seed, compiled_device, most_moves=30)

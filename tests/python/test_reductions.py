@@ -31,6 +31,7 @@ def test_column_sums_follow_the_tree(device, shape):
     assert_same_bits(ib.sum(ib.asarray(data, device=device), axis=0), tree_sum(data, 0))
 
 
+@pytest.mark.slow_on_opencl
 def test_a_sum_that_takes_several_launches(device):
     data = mixed_magnitudes(np.random.default_rng(0), 1_234_567)
     x = ib.asarray(data, device=device)
@@ -43,6 +44,7 @@ def test_a_sum_that_takes_several_launches(device):
     )
 
 
+@pytest.mark.slow_on_opencl
 def test_any_axes_of_a_permuted_view(device):
     data = mixed_magnitudes(np.random.default_rng(0), (6, 20, 8))
     x, view = ib.permute_dims(ib.asarray(data, device=device), (2, 0, 1)), data.transpose(2, 0, 1)
@@ -56,6 +58,7 @@ def test_any_axes_of_a_permuted_view(device):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.slow_on_opencl
 def test_every_dtype(device, dtype):
     data = random_values(np.random.default_rng(0), (48, 320), dtype, edge_share=0.002)
     x = ib.asarray(data, device=device)

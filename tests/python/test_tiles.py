@@ -20,6 +20,7 @@ def softmax(x, out, width: ib.Static):
 
 
 @pytest.mark.parametrize(("columns", "width", "dtype"), [(5, 8, 2), (1000, 1024, 2), (1021, 1024, 0), (4096, 4096, 1)])
+@pytest.mark.slow_on_opencl
 def test_softmax_equals_its_formula(device, columns, width, dtype):
     x = ib.asarray(np.random.default_rng(0).standard_normal((3, columns)).astype(FLOATS[dtype]), device=device)
     out = ib.empty_like(x)
@@ -45,6 +46,7 @@ def test_blocks_of_every_dtype_keep_their_bits(device, dtype):
         assert_same_bits(transpose(ib.asarray(x, device=device), 32, 32), x.T)
 
 
+@pytest.mark.slow_on_opencl
 def test_masks_and_edges(device):
     @ib.kernel
     def shifted(x, out, top, left):
@@ -117,6 +119,7 @@ def cases_for(device):
     return range(300 if device.name.startswith("interp") else 8)
 
 
+@pytest.mark.slow_on_opencl
 def test_reductions_follow_the_tree_under_any_layout(device):
     for seed in cases_for(device):
         rng = np.random.default_rng(seed)
@@ -132,6 +135,7 @@ def test_reductions_follow_the_tree_under_any_layout(device):
 @pytest.mark.parametrize(
     "layout", [tile.mma((64, 64), (2, 2)), tile.mfma((64, 64), (2, 2)), tile.mfma((64, 64), (4, 1), 16)]
 )
+@pytest.mark.slow_on_opencl
 def test_reductions_under_matrix_layouts(device, layout):
     data = mixed_magnitudes(np.random.default_rng(2), (64, 64))
     x = ib.asarray(data, device=device)
@@ -148,6 +152,7 @@ def test_any_layout_converts_to_any_other(device):
         assert_same_bits(converted(ib.asarray(x, device=device), first, second, threads), x, seed)
 
 
+@pytest.mark.slow_on_opencl
 def test_a_tile_larger_than_shared_memory_converts_in_pages(device):
     first = tile.blocked((128, 128), (1, 4), (1, 32), (8, 1))
     second = tile.blocked((128, 128), (4, 1), (32, 1), (1, 8), (0, 1))
