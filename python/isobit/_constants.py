@@ -8,14 +8,14 @@ import numpy as np
 
 from ._intrinsics import Number
 
-_CONTAINERS = (tuple, list, dict, np.ndarray)
+_CONTAINERS = (tuple, list, dict, set, np.ndarray)
 
 
 def fingerprint(value: Any) -> Any:
     """A key that tells 1 from 1.0 and True, and 0.0 from -0.0, inside containers too."""
     if isinstance(value, Number):
         return type(value), repr(value)
-    if isinstance(value, tuple | list | dict):
+    if isinstance(value, tuple | list | dict | set):
         return type(value), *map(fingerprint, value.items() if isinstance(value, dict) else value)
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.tobytes()
@@ -33,9 +33,10 @@ class Captures:
     def read(self, owner: object, name: str, reader: Callable[[], Any]) -> Any:
         """`reader` keeps `owner` alive."""
         value = reader()
-        # While it is the same object, only a container can have changed.
-        stable = object() if isinstance(value, _CONTAINERS) else value
-        self._seen.setdefault((id(owner), name), (reader, stable, fingerprint(value)))
+        if (id(owner), name) not in self._seen:
+            # While it is the same object, only a container can have changed.
+            stable = object() if isinstance(value, _CONTAINERS) else value
+            self._seen[id(owner), name] = (reader, stable, fingerprint(value))
         return value
 
     def are_current(self) -> bool:

@@ -92,6 +92,21 @@ def test_a_changed_constant_is_noticed():
     assert out.item() == 8
 
 
+def test_a_changed_set_is_noticed():
+    chosen = {1}
+
+    @ib.kernel
+    def read(out):
+        out[0] = 2 in chosen
+
+    out = ib.zeros(1)
+    read(out)
+    assert out.item() == 0
+    chosen.add(2)
+    read(out)
+    assert out.item() == 1
+
+
 def test_equal_constants_that_mean_different_things_do_not_share_a_kernel():
     @ib.kernel
     def read(settings, out):
