@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "isobit/elementwise.h"
+#include "isobit/reduction.h"
 
-// Each is a fixed formula over the elementwise ops. A 16-bit input is computed in float32, and rounded at the end.
+// Each is a fixed formula over the other ops. A 16-bit input is computed in float32, and rounded at the end.
 namespace isobit::nn {
 
 enum class Approximate : std::uint8_t { none, tanh };
@@ -20,5 +22,27 @@ auto gelu(const detail::AnyTraced auto& x, Approximate approximate = Approximate
 /// x · sigmoid(x).
 inline Array silu(const Array& x) { return detail::apply("silu", {x}); }
 auto silu(const detail::AnyTraced auto& x) { return apply_traced("silu", x); }
+
+/// e · (1 / sum(e)), where e = exp(x - max(x)).
+Array softmax(const Array& x, const ReducedAxes& axes = -1);
+/// (x - m) - log(sum(exp(x - m))), where m = max(x).
+Array log_softmax(const Array& x, const ReducedAxes& axes = -1);
+/// m + log(sum(exp(x - m))). It is m where that is infinite, and -inf for no elements.
+Array logsumexp(const Array& x, const ReducedAxes& axes = all_axes, bool keepdims = false);
+
+struct RmsNormOptions {
+  double eps = 1e-6;
+  ReducedAxes axes = -1;
+};
+/// (x · rsqrt(mean(x·x) + eps)) · weight.
+Array rms_norm(const Array& x, const std::optional<Array>& weight = {}, const RmsNormOptions& options = {});
+
+struct LayerNormOptions {
+  double eps = 1e-5;
+  ReducedAxes axes = -1;
+};
+/// ((x - mean(x)) · rsqrt(var(x) + eps)) · weight + bias.
+Array layer_norm(const Array& x, const std::optional<Array>& weight = {}, const std::optional<Array>& bias = {},
+                 const LayerNormOptions& options = {});
 
 }  // namespace isobit::nn

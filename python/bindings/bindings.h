@@ -20,6 +20,7 @@ void bind_runtime(nb::module_& module);
 void bind_array(nb::module_& module);
 void bind_creation(nb::module_& module);
 void bind_functions(nb::module_& module);
+void bind_reductions(nb::module_& module);
 void bind_random(nb::module_& module);
 void bind_layouts(nb::module_& module);
 void bind_language(nb::module_& module);

@@ -60,24 +60,6 @@ void bind_elementwise(nb::module_& module) {
       "The dtype that arrays, dtypes and numbers promote to.");
 }
 
-void bind_reductions(nb::module_& module) {
-  using MaybeAxes = std::optional<Sizes>;
-  const auto to_axes = [](const MaybeAxes& axis) {
-    return axis ? ReducedAxes(to_shape(*axis)) : ReducedAxes(all_axes);
-  };
-  module.def(
-      "sum",
-      [=](const Array& x, const MaybeAxes& axis, MaybeDType dtype, bool keepdims) {
-        return sum(x, to_axes(axis), {keepdims, dtype});
-      },
-      "x"_a, "axis"_a = nb::none(), nb::kw_only(), "dtype"_a = nb::none(), "keepdims"_a = false,
-      "Adds in the tree order. Bool and integers give int64, or uint64 if unsigned.");
-  module.def(
-      "max", [=](const Array& x, const MaybeAxes& axis, bool keepdims) { return max(x, to_axes(axis), {keepdims}); },
-      "x"_a, "axis"_a = nb::none(), nb::kw_only(), "keepdims"_a = false,
-      "The greatest element. NaN wins, and -0 < +0.");
-}
-
 void bind_manipulation(nb::module_& module) {
   const auto with_sizes = [](Array (*function)(const Array&, const Shape&)) {
     return [function](const Array& x, const Sizes& sizes) { return function(x, to_shape(sizes)); };
@@ -130,7 +112,6 @@ void bind_evaluation(nb::module_& module) {
 
 void bind_functions(nb::module_& module) {
   bind_elementwise(module);
-  bind_reductions(module);
   bind_manipulation(module);
   bind_evaluation(module);
 }

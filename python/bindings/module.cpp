@@ -17,6 +17,7 @@ NB_MODULE(_core, module) {
   bind_array(module);
   bind_creation(module);
   bind_functions(module);
+  bind_reductions(module);
   bind_random(module);
   bind_layouts(module);
   bind_language(module);

@@ -1,12 +1,15 @@
 """Neural network functions. Each is a fixed formula; a 16-bit input is computed in float32 and rounded at the end."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from . import _core
 from ._core import Array
 from ._host import require_array
 
-__all__ = ["gelu", "silu"]
+__all__ = ["gelu", "layer_norm", "log_softmax", "logsumexp", "rms_norm", "silu", "softmax"]
+
+_Axes = int | Sequence[int] | None
 
 
 def _by_tanh(approximate: str) -> bool:
@@ -23,3 +26,35 @@ def gelu(x: Array, /, *, approximate: Literal["none", "tanh"] = "none") -> Array
 def silu(x: Array, /) -> Array:
     """x * sigmoid(x)."""
     return _core._silu(require_array("silu", x))
+
+
+def softmax(x: Array, /, axis: _Axes = -1) -> Array:
+    """e * (1 / sum(e)), where e = exp(x - max(x))."""
+    return _core._softmax(require_array("softmax", x), axis)
+
+
+def log_softmax(x: Array, /, axis: _Axes = -1) -> Array:
+    """(x - m) - log(sum(exp(x - m))), where m = max(x)."""
+    return _core._log_softmax(require_array("log_softmax", x), axis)
+
+
+def logsumexp(x: Array, /, axis: _Axes = None, *, keepdims: bool = False) -> Array:
+    """m + log(sum(exp(x - m))), where m = max(x). It is m where that is infinite, and -inf for no elements."""
+    return _core._logsumexp(require_array("logsumexp", x), axis, keepdims)
+
+
+def _optional_array(op: str, x: Array | None) -> Array | None:
+    return None if x is None else require_array(op, x)
+
+
+def rms_norm(x: Array, /, weight: Array | None = None, *, eps: float = 1e-6, axis: _Axes = -1) -> Array:
+    """(x * rsqrt(mean(x * x) + eps)) * weight."""
+    return _core._rms_norm(require_array("rms_norm", x), _optional_array("rms_norm", weight), eps, axis)
+
+
+def layer_norm(
+    x: Array, /, weight: Array | None = None, bias: Array | None = None, *, eps: float = 1e-5, axis: _Axes = -1
+) -> Array:
+    """((x - mean(x)) * rsqrt(var(x) + eps)) * weight + bias."""
+    weight, bias = _optional_array("layer_norm", weight), _optional_array("layer_norm", bias)
+    return _core._layer_norm(require_array("layer_norm", x), weight, bias, eps, axis)

@@ -5,7 +5,7 @@
 namespace isobit {
 
 /// The source language of a device's compiler, with the instructions it offers.
-enum class Language : std::uint8_t { c, c_avx2, c_avx512, c_neon, cuda, cuda_sm80, opencl };
+enum class Language : std::uint8_t { c, c_avx2, c_avx512, c_neon, cuda, cuda_sm80, cuda_sm90, opencl };
 
 /// Data past this size is taken not to stay in a CPU's caches.
 inline constexpr std::int64_t cache_bytes = 32 << 20;
@@ -24,6 +24,10 @@ struct Target {
   int max_group_size = 1;
   /// Whether they do so in one instruction. Otherwise each exchange takes two barriers.
   bool has_shuffles = true;
+  /// Groups start in the order of their numbers, so one may wait for an earlier one.
+  bool can_look_back = false;
+  /// The most groups that can run together and exchange values. A power of two.
+  int max_cluster_size = 1;
 
   static constexpr Target cpu(Language language, int vector_bytes) {
     return {.family = Family::cpu, .language = language, .vector_bytes = vector_bytes};
@@ -34,6 +38,13 @@ struct Target {
             .warp_size = warp_size,
             .max_group_size = max_group_size,
             .has_shuffles = language != Language::opencl};
+  }
+  /// The same, with groups that can wait for each other.
+  constexpr Target with_waiting(int clusters) const {
+    Target target = *this;
+    target.can_look_back = true;
+    target.max_cluster_size = clusters;
+    return target;
   }
 };
 

@@ -91,6 +91,7 @@ class CudaModule final : public Module {
     Api::Handle module = nullptr;
     api().check(api().module_load(&module, binary.c_str()), "loading a kernel");
     api().check(api().module_function(&function_, module, entry.c_str()), "finding a kernel");
+    { int (*set)(void*,int,int) = api().library["cuFuncSetAttribute"]; set(function_, 14, 1); } // TUNE
     api().check(api().function_attribute(&max_group_size_, Api::function_max_threads, function_), "querying a kernel");
   }
 
@@ -121,12 +122,21 @@ int device_handle(int index) {
   return device;
 }
 
+int attribute_of(int device, int attribute) {
+  int value = 0;
+  api().check(api().device_attribute(&value, attribute, device), "querying a device");
+  return value;
+}
+
 int architecture_of(int device) {
-  int major = 0;
-  int minor = 0;
-  api().check(api().device_attribute(&major, Api::capability_major, device), "querying a device");
-  api().check(api().device_attribute(&minor, Api::capability_minor, device), "querying a device");
-  return 10 * major + minor;
+  return 10 * attribute_of(device, Api::capability_major) + attribute_of(device, Api::capability_minor);
+}
+
+Target target_of(int architecture) {
+  // Every card that has clusters allows this many groups in one.
+  constexpr int portable_cluster_size = 8;
+  if (architecture >= 90) return Target::gpu(Language::cuda_sm90).with_waiting(portable_cluster_size);
+  return Target::gpu(architecture >= 80 ? Language::cuda_sm80 : Language::cuda).with_waiting(1);
 }
 
 int driver_major() {
@@ -143,7 +153,7 @@ class CudaDriver final : public Driver {
     api().check(api().device_name(name.data(), length(name), device), "querying a device");
     api().check(api().device_memory(&capacity, device), "querying a device");
     info_ = {.description = name.data(),
-             .target = Target::gpu(architecture_of(device) >= 80 ? Language::cuda_sm80 : Language::cuda),
+             .target = target_of(architecture_of(device)),
              .capacity = static_cast<int64_t>(capacity)};
     api().check(api().context_retain(&context_, device), "making a context");
   }

@@ -19,6 +19,7 @@ const Dialect& dialect_of(Language language) {
     case Language::c_neon: return neon_c;
     case Language::cuda: return cuda;
     case Language::cuda_sm80: return cuda_sm80;
+    case Language::cuda_sm90: return cuda_sm90;
     case Language::opencl: return opencl;
     case Language::c: break;
   }

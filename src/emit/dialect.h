@@ -20,8 +20,10 @@ struct Spelling {
 struct Dialect {
   /// Defines i8 to u64, f32, f64, bool and the four float bitcasts.
   std::string_view prelude;
-  /// Opens the kernel, from {name}, {group_size} and {parameters}.
+  /// Opens the kernel, from {name}, {group_size}, {cluster} and {parameters}.
   std::string_view entry;
+  /// The {cluster} of a kernel that has clusters, from their size.
+  std::string_view cluster{};
   std::string_view buffer_parameter;
   std::string_view word_parameter;
   std::string_view parameter_separator = ", ";
@@ -49,6 +51,7 @@ extern const Dialect avx512_c;
 extern const Dialect neon_c;
 extern const Dialect cuda;
 extern const Dialect cuda_sm80;
+extern const Dialect cuda_sm90;
 extern const Dialect opencl;
 
 }  // namespace isobit::emit

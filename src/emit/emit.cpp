@@ -53,7 +53,7 @@ class Emitter {
     std::vector<std::string> parameters;
     for (int number = 0; number < length(kernel_.memories); ++number) {
       const Memory& memory = kernel_.memories[number];
-      const std::string type = c_.type({memory.dtype});
+      const std::string type = (memory.is_mailbox ? "volatile " : "") + c_.type({memory.dtype});
       if (memory.space == Memory::Space::global) {
         parameters.push_back(fmt::format(fmt::runtime(dialect_.buffer_parameter), fmt::arg("type", type),
                                          fmt::arg("memory", number), fmt::arg("slot", parameters.size())));
@@ -65,7 +65,8 @@ class Emitter {
       parameters.push_back(fmt::format(fmt::runtime(dialect_.word_parameter), fmt::arg("slot", word)));
     }
     return fmt::format(fmt::runtime(dialect_.entry), fmt::arg("name", entry_name(kernel_)),
-                       fmt::arg("group_size", kernel_.group_size),
+fmt::arg("group_size", kernel_.group_size),
+ fmt::arg("cluster", kernel_.cluster_size() > 1 ? fmt::format(fmt::runtime(dialect_.cluster), kernel_.cluster_size()) : ""),
                        fmt::arg("parameters", join(parameters, dialect_.parameter_separator)));
   }
 

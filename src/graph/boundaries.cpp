@@ -66,7 +66,7 @@ SmallVector<Inlined> survey(const Subgraph& graph) {
     Inlined& own = all[node->number];
     own.repeats_work = node->is_op() && node->was_inlined;
     own.follows_reduction = node->kind == Node::Kind::reduce;
-    if (node->kind == Node::Kind::stored || node->kind == Node::Kind::reduce) {
+    if (node->kind == Node::Kind::stored || node->combines()) {
       own.reads = 1;
       own.largest_input = node->size;
     }
@@ -102,10 +102,10 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
     if (!node.is_op()) continue;
     const Inlined& own = inlined[number];
     const bool can_store = is_affordable(node, own);
-    const bool is_worth_keeping = own.follows_reduction || (can_store && (keep == Keep::all_held || own.repeats_work));
+    const bool is_worth_keeping = own.follows_reduction || node.combines() || (can_store && (keep == Keep::all_held || own.repeats_work));
     const bool is_worth_sharing = can_store && owners[number].count > (own.is_heavy() ? 1 : 2);
     if (!fuses || (graph.is_held(node) && is_worth_keeping)) is_wanted[number] = true;
-    if (is_wanted[number] || node.kind == Node::Kind::reduce || is_worth_sharing) is_boundary[number] = true;
+    if (is_wanted[number] || node.combines() || is_worth_sharing) is_boundary[number] = true;
 
     if (is_boundary[number]) owners[number] = {{number}, 1};
     for (const Ref& operand : node.operands) {

@@ -29,21 +29,23 @@ struct Size {
   }
 };
 
-constexpr int most_reductions = 8;
+/// Of all the reductions together.
+constexpr int most_fields = 8;
 
 /// The axes that a kernel iterates over, in the order of its members' own.
 struct Space {
   Shape shape;
   SmallVector<bool> is_reduced;
+  int64_t block = 0;
 
   /// The index space of an op, without axes of size 1.
   static Space of(const Node& node) {
-    Space space;
+    Space space{{}, {}, node.span.block};
     const Shape shape = node.is_op() ? node.operands[0].view.shape : Shape{node.size};
     for (int axis = 0; axis < length(shape); ++axis) {
       if (shape[axis] == 1) continue;
       space.shape.push_back(shape[axis]);
-      space.is_reduced.push_back((node.reduced_axes >> axis & 1) != 0);
+      space.is_reduced.push_back((node.span.axes >> axis & 1) != 0);
     }
     return space;
   }
@@ -85,7 +87,7 @@ class Inliner {
       has_reduced = has_reduced || node->kind == Node::Kind::reduce;
       const bool is_result = node->size != elements_.size() || (has_reduced && results == elements_);
       const View& view = is_result ? results : elements_;
-      if (node->size != view.last_position() + 1) return Obstacle{};
+      if (node->size != view.last_position() + 1 || (is_result && !has_reduced)) return Obstacle{};
       const int term = compute(*node, view, is_result ? Stage::result : Stage::element);
       if (failure_) return failure_;
       fused_.members.push_back({node, term, view.strides});
@@ -104,6 +106,7 @@ class Inliner {
       }
     }
     fused_.problem.shape = space_.shape;
+    fused_.problem.block = space_.block;
     fused_.problem.buffer_count = length(fused_.inputs);
     if (!std::ranges::is_sorted(order)) {
       fused_.problem.permute(order);
@@ -136,9 +139,10 @@ class Inliner {
     }
     if (const auto member = std::ranges::find(fused_.members, &node, &Fused::Member::node);
         member != fused_.members.end()) {
-      // Another thread computes any other element of it, so only the element in hand can be used.
-      const bool is_in_hand =
-          view.offset == 0 && view.strides == member->strides && fused_.problem.program[member->term].stage == stage;
+      // Another thread computes any other element of it, so only the element in hand can be used. A row's results are in the hand
+      // of each of its elements.
+      const Stage own = fused_.problem.program[member->term].stage;
+      const bool is_in_hand = view.offset == 0 && view.strides == member->strides && (own == stage || own == Stage::result);
       return is_in_hand ? member->term : fail(Obstacle{});
     }
     const auto known = std::ranges::find_if(known_, [&](const Known& other) {
@@ -164,11 +168,11 @@ class Inliner {
     if (node.kind == Node::Kind::constant) return term_for(node, view, stage);
     if (node.kind == Node::Kind::position) {
       ++size_.ports;
-      return fused_.problem.add({.kind = Term::Kind::position, .dtype = int64, .stage = stage},
+      return fused_.problem.add({.kind = Term::Kind::position, .dtype = node.dtype, .stage = stage},
                                 {-1, view.offset, view.strides});
     }
-    const bool reduces = node.kind == Node::Kind::reduce;
-    Term term{.kind = reduces ? Term::Kind::reduce : Term::Kind::apply,
+    const bool reduces = node.combines();
+    Term term{.kind = !reduces ? Term::Kind::apply : node.kind == Node::Kind::scan ? Term::Kind::scan : Term::Kind::reduce,
               .dtype = node.dtype,
               .stage = stage,
               .op = node.op,
@@ -204,13 +208,20 @@ class Inliner {
   std::optional<Failure> failure_;
 };
 
-/// The space of the reductions among the members, if they agree; otherwise that of the first member.
+const Node* find_scan(std::span<Node* const> members) {
+  const auto found = std::ranges::find(members, Node::Kind::scan, &Node::kind);
+  return found != members.end() ? *found : nullptr;
+}
+
+/// The space of the reductions among the members, if they agree; otherwise that of the first member. A scan shares its
+/// kernel with elementwise ops alone.
 std::optional<Space> common_space(std::span<Node* const> members) {
   std::optional<Space> space;
-  int reductions = 0;
+  int fields = 0;
   for (const Node* node : members) {
-    if (node->kind != Node::Kind::reduce) continue;
-    if (++reductions > most_reductions || (space && *space != Space::of(*node))) return std::nullopt;
+    if (!node->combines()) continue;
+    fields += length(node->operands);
+    if (fields > most_fields || (space && (*space != Space::of(*node) || find_scan(members) != nullptr))) return std::nullopt;
     space = Space::of(*node);
   }
   return space ? space : Space::of(*members[0]);
@@ -227,7 +238,15 @@ std::variant<Fused, Obstacle> inline_members(std::span<Node* const> members, con
     const std::optional<Inliner::Failure> failure = inliner.run();
     if (!failure) return inliner.finish();
     if (const auto* obstacle = std::get_if<Obstacle>(&*failure)) return *obstacle;
-    space->split(std::get<layout::Split>(*failure));
+    const auto split = std::get<layout::Split>(*failure);
+    if (const Node* scan = find_scan(members); scan != nullptr && space->is_reduced[split.axis]) {
+      // A scan walks one axis.
+      const auto inlined = std::ranges::find_if(scan->operands, [&](const Ref& field) {
+        return field.node->is_op() && !is_boundary[field.node->number];
+      });
+      return Obstacle{inlined != scan->operands.end() ? inlined->node.get() : nullptr};
+    }
+    space->split(split);
   }
 }
 

@@ -6,7 +6,7 @@
 
 #include "graph/readers.h"
 #include "layout/view.h"
-#include "math/ops.h"
+#include "math/reductions.h"
 #include "runtime/device.h"
 
 namespace isobit::graph {
@@ -19,15 +19,24 @@ struct Ref {
   layout::View view;
 };
 
+/// What a reduction or a scan runs over.
+struct Span {
+  /// A bit for each axis.
+  std::uint32_t axes = 0;
+  /// See kernels::Problem::block.
+  int64_t block = 0;
+};
+
 /// A flat run of elements that is stored, or that can be computed. Views are never nodes: they live on the edges.
 /// Once a node is shared, what is not const in it is used under its device's lock.
 struct Node {
   enum class Kind : std::uint8_t {
     stored,    // in `buffer`, from `offset`
     constant,  // `bits` in every element
-    position,  // each element is its own position, as int64
+    position,  // each element is its own position
     apply,     // `op`, on operands that all have one shape; its results lie in row-major order
-    reduce,    // `reduction`, over `reduced_axes` of the one operand
+    reduce,    // `reduction`, over `span` of the operands, which are its leaves' fields
+    scan,      // the same over each prefix of one axis; its results lie in row-major order
   };
 
   Node(Kind of_kind, DType of_dtype, int64_t of_size, runtime::Device& on)
@@ -40,8 +49,7 @@ struct Node {
   Kind kind;
   /// It has been computed inside a kernel, but not kept.
   bool was_inlined = false;
-  /// A bit for each axis.
-  std::uint32_t reduced_axes = 0;
+  Span span;
   uint64_t bits = 0;
   const math::ElementwiseOp* op = nullptr;
   const math::Reduction* reduction = nullptr;
@@ -59,7 +67,8 @@ struct Node {
   /// Its number in the Subgraph that is being looked at.
   int number = -1;
 
-  bool is_op() const { return kind == Kind::apply || kind == Kind::reduce; }
+  bool is_op() const { return kind == Kind::apply || combines(); }
+  bool combines() const { return kind == Kind::reduce || kind == Kind::scan; }
 };
 
 }  // namespace isobit::graph

@@ -80,6 +80,17 @@ Ref apply_as(const math::ElementwiseOp& op, std::vector<Ref> operands, DType dty
   return connect(std::move(node), std::move(operands), std::move(result));
 }
 
+Ref combine(Node::Kind kind, const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Span span,
+            const Shape& shape) {
+  runtime::Device& device = fields[0].node->device;
+  const int64_t size = layout::element_count(shape);
+  if (size == 0) return empty(shape, dtype, device);
+  auto node = pending(kind, dtype, size, device);
+  node->reduction = &reduction;
+  node->span = span;
+  return connect(std::move(node), std::move(fields), layout::View::row_major(shape));
+}
+
 bool moves(const layout::View& view) { return view.last_position() != view.offset || !view.is_dense(); }
 
 /// The dense view that every operand follows, but for those that stay on one element; or null.
@@ -119,9 +130,9 @@ Ref constant(const Shape& shape, DType dtype, PartBits bits, runtime::Device& de
   return {std::move(node), layout::View::row_major(shape)};
 }
 
-Ref positions(int64_t count, runtime::Device& device) {
-  if (count == 0) return empty({0}, int64, device);
-  return {pending(Node::Kind::position, int64, count, device), layout::View::row_major({count})};
+Ref positions(int64_t count, runtime::Device& device, DType dtype) {
+  if (count == 0) return empty({0}, dtype, device);
+  return {pending(Node::Kind::position, dtype, count, device), layout::View::row_major({count})};
 }
 
 Ref apply(const math::ElementwiseOp& op, std::vector<Ref> operands, DType dtype) {
@@ -144,14 +155,14 @@ Ref row_major_copy(Ref x) {
 
 Ref cast(Ref x, DType dtype) { return x.node->dtype == dtype ? x : apply(math::astype_op, {std::move(x)}, dtype); }
 
-Ref reduce(const math::Reduction& reduction, Ref x, std::uint32_t reduced_axes, const Shape& shape) {
-  const DType dtype = x.node->dtype;
-  const int64_t size = layout::element_count(shape);
-  if (size == 0) return empty(shape, dtype, x.node->device);
-  auto node = pending(Node::Kind::reduce, dtype, size, x.node->device);
-  node->reduction = &reduction;
-  node->reduced_axes = reduced_axes;
-  return connect(std::move(node), {std::move(x)}, layout::View::row_major(shape));
+Ref reduce(const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Span span, const Shape& shape) {
+  return combine(Node::Kind::reduce, reduction, std::move(fields), dtype, span, shape);
+}
+
+Ref scan(const math::Reduction& reduction, std::vector<Ref> fields, int axis) {
+  const DType dtype = fields[0].node->dtype;
+  const Shape shape = fields[0].view.shape;
+  return combine(Node::Kind::scan, reduction, std::move(fields), dtype, {1U << axis}, shape);
 }
 
 }  // namespace isobit::graph

@@ -12,8 +12,8 @@ Ref stored(std::shared_ptr<runtime::Buffer> buffer, int64_t offset, int64_t size
            runtime::Device& device);
 Ref empty(const Shape& shape, DType dtype, runtime::Device& device);
 Ref constant(const Shape& shape, DType dtype, PartBits bits, runtime::Device& device);
-/// 0, 1, 2, ... as int64.
-Ref positions(int64_t count, runtime::Device& device);
+/// 0, 1, 2, ...
+Ref positions(int64_t count, runtime::Device& device, DType dtype = int64);
 
 /// The operands have one shape. If they are dense and walk alike, the op runs flat over their elements and the result
 /// keeps their strides; otherwise it is row-major.
@@ -23,6 +23,8 @@ Ref row_major_copy(Ref x);
 Ref cast(Ref x, DType dtype);
 
 /// No reduced axis is empty, and `shape` is that of the kept axes, perhaps with others of size 1.
-Ref reduce(const math::Reduction& reduction, Ref x, std::uint32_t reduced_axes, const Shape& shape);
+Ref reduce(const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Span span, const Shape& shape);
+/// The results have the dtype of the first field.
+Ref scan(const math::Reduction& reduction, std::vector<Ref> fields, int axis);
 
 }  // namespace isobit::graph

@@ -1,9 +1,14 @@
 #include "ir/interpreter.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
+#include <future>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <numeric>
+#include <thread>
 #include <utility>
 
 #include "base/check.h"
@@ -16,6 +21,8 @@ static_assert(std::endian::native == std::endian::little);
 
 /// The threads that are running the current region.
 using Threads = std::vector<int>;
+
+class Abandoned : public std::exception {};
 
 /// Who has touched an element of shared memory since the last barrier.
 struct Accessors {
@@ -41,10 +48,37 @@ void with_storage_type(DType dtype, auto f) {
 
 }  // namespace
 
+/// What groups that wait for each other share.
+struct Interpreter::Crowd {
+  /// A group has failed, and so others may wait in vain.
+  std::atomic<bool> is_abandoned = false;
+  std::mutex mutex;
+  /// What each group has given to each `exchange_groups`.
+  std::map<std::pair<int64_t, Id>, uint64_t> given;
+
+  void pause() const {
+    if (is_abandoned) throw Abandoned();
+    std::this_thread::sleep_for(std::chrono::microseconds(20));
+  }
+
+  void give(int64_t group, Id id, uint64_t word) {
+    const std::scoped_lock lock(mutex);
+    given[{group, id}] = word;
+  }
+
+  uint64_t take(int64_t group, Id id) {
+    for (;; pause()) {
+      const std::scoped_lock lock(mutex);
+      if (const auto found = given.find({group, id}); found != given.end()) return found->second;
+    }
+  }
+};
+
 class Interpreter::Group {
  public:
-  Group(const Interpreter& interpreter, std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words)
+  Group(const Interpreter& interpreter, std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words, Crowd* crowd = nullptr)
       : interpreter_(interpreter),
+ crowd_(crowd),
         kernel_(interpreter.kernel_),
         registers_(interpreter.registers_.back()),
         accessors_(kernel_.memories.size()) {
@@ -149,6 +183,11 @@ class Interpreter::Group {
       }
       return;
     }
+    if (op == Op::exchange_groups) {
+      const std::span<uint64_t> own = value(instruction.operands[0]);
+      expect(std::ranges::count(own, own[0]) == length(own), id, "is given different values by the threads");
+      crowd_->give(group_, id, own[0]);
+    }
     for (const int thread : threads) run_for_thread(id, instruction, thread);
   }
 
@@ -174,6 +213,12 @@ class Interpreter::Group {
       case Op::read: std::ranges::copy(operand(0), out.begin()); break;
       case Op::write: std::ranges::copy(operand(1), operand(0).begin()); break;
       case Op::exchange: out[0] = value(instruction.operands[0])[thread ^ instruction.immediate]; break;
+      case Op::exchange_groups: {
+        const auto size = static_cast<int>(instruction.immediate);
+        const int asked = asked_group(thread, size);
+ out[0] = asked < size ? crowd_->take(group_ - group_ % size + asked, id) : 0;
+        break;
+      }
       case Op::load: access(id, thread, id); break;
       case Op::store: access(id, thread, instruction.operands[value_operand]); break;
       default: expect(false, id, "is out of place");
@@ -219,6 +264,7 @@ class Interpreter::Group {
     expect(!instruction.hints.aligned || first % type.bytes() == 0, id, "is not aligned");
 
     std::byte* base = bytes.data() + first + (memory.space == Memory::Space::local ? thread * bytes.size() : 0);
+    if (memory.is_mailbox) return move_atomically(*reinterpret_cast<uint64_t*>(base), lanes[0], is_store);
     with_storage_type(type.dtype, [&](auto element) {
       for (int lane = 0; lane < count; ++lane) {
         if (is_store) {
@@ -235,6 +281,12 @@ class Interpreter::Group {
     }
   }
 
+  void move_atomically(uint64_t& word, uint64_t& held, bool is_store) const {
+    if (is_store) return std::atomic_ref(word).store(held);
+    held = std::atomic_ref(word).load();
+    if (held == 0) crowd_->pause();
+  }
+
   void track(Id id, int thread, Accessors& element) const {
     const auto is_alone = [&](int other) { return other == Accessors::nobody || other == thread; };
     expect(is_alone(element.writer), id, "races with another thread's store");
@@ -249,6 +301,7 @@ class Interpreter::Group {
   }
 
   const Interpreter& interpreter_;
+  Crowd* crowd_;
   const Kernel& kernel_;
   int64_t group_ = 0;
   std::vector<uint64_t> registers_;
@@ -259,7 +312,8 @@ class Interpreter::Group {
 };
 
 Interpreter::Interpreter(Kernel kernel)
-    : kernel_(std::move(kernel)), registers_{0}, closers_(kernel_.code.size(), none) {
+    : kernel_(std::move(kernel)),
+ waits_(kernel_.cluster_size() > 1 || std::ranges::any_of(kernel_.memories, &Memory::is_mailbox)), registers_{0}, closers_(kernel_.code.size(), none) {
   std::vector<Id> open;
   for (Id id = 0; id < length(kernel_.code); ++id) {
     const Op op = kernel_.code[id].op;
@@ -276,6 +330,33 @@ void Interpreter::run(std::span<const std::span<std::byte>> buffers, std::span<c
                       int64_t last) const {
   Group state(*this, buffers, words);
   for (int64_t group = first; group < last; ++group) state.run(group);
+}
+
+void Interpreter::run_together(std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words,
+                               int64_t groups) const {
+  // Each runs one group at a time, and they take the groups in order.
+  const int64_t threads = std::min<int64_t>(std::max(kernel_.cluster_size(), 4), groups);
+  std::atomic<int64_t> next = 0;
+  Crowd crowd;
+  const auto work = [&] {
+    try {
+      Group state(*this, buffers, words, &crowd);
+      for (int64_t group = next++; group < groups && !crowd.is_abandoned; group = next++) state.run(group);
+    } catch (const Abandoned&) {
+      return;
+    } catch (...) {
+      crowd.is_abandoned = true;
+      throw;
+    }
+  };
+  std::vector<std::future<void>> workers(threads);
+  try {
+    for (std::future<void>& worker : workers) worker = std::async(std::launch::async, work);
+  } catch (...) {
+    crowd.is_abandoned = true;
+    throw;
+  }
+  for (std::future<void>& worker : workers) worker.get();
 }
 
 }  // namespace isobit::ir

@@ -20,11 +20,16 @@ class Interpreter {
   /// Runs the groups in [first, last). Threads may call this at once for different groups.
   void run(std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words, int64_t first,
            int64_t last) const;
+  /// Whether its groups wait for each other. Then `run_together` must run them all.
+  bool waits() const { return waits_; }
+  void run_together(std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words, int64_t groups) const;
 
  private:
   class Group;
+  struct Crowd;
 
   Kernel kernel_;
+  bool waits_;
   /// Where each value starts in the register file, and last the file's size.
   std::vector<std::size_t> registers_;
   /// For an `if`, `else` or `loop`, the instruction that closes its region.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -80,7 +81,9 @@ enum class Op : std::uint8_t {
   store,     // (index, stride, guard, value)
   prefetch,  // (index) a hint that this element will be loaded soon; it may lie outside the memory
 
-  // Every thread of the group must reach these two together.
+  // Every thread of the group must reach these together.
+  // A cluster is `immediate` consecutive groups, which run at once. A kernel has one size of cluster.
+  exchange_groups,  // outside loops: the uint32 that all the threads of one of its groups give; see `asked_group`
   exchange,  // the scalar of thread `thread_id ^ immediate`, which is in the same warp
   barrier,   // orders the group's accesses to memory
 
@@ -126,6 +129,9 @@ struct Memory {
   DType dtype;
   /// Elements, unless global.
   int size = 0;
+  /// A global memory of uint64 that other groups store to while this one runs. Each access is atomic and sees the
+  /// latest store sooner or later, but orders no other.
+  bool is_mailbox = false;
 };
 
 struct Kernel {
@@ -139,6 +145,10 @@ struct Kernel {
   std::vector<Instruction> code{};
 
   Type type_of(Id id) const { return code[id].type; }
+  int cluster_size() const {
+    const auto found = std::ranges::find(code, Op::exchange_groups, &Instruction::op);
+    return found != code.end() ? static_cast<int>(found->immediate) : 1;
+  }
 };
 
 std::string_view name(Op op);
@@ -159,6 +169,9 @@ inline bool is_bound(const Instruction& instruction) {
   const uint64_t magnitude = instruction.immediate & (sign_bit(dtype) - 1);
   return magnitude != 0 && magnitude <= infinity_bits(dtype);
 }
+
+/// Which group of its cluster a thread hears from in `exchange_groups`. One that is past the last gives 0.
+constexpr int asked_group(int thread, int cluster_size) { return thread % static_cast<int>(ceil_pow2(cluster_size)); }
 
 /// Throws InternalError, naming the rule and the instruction, unless the kernel is well formed.
 void verify(const Kernel& kernel);

@@ -18,6 +18,7 @@ std::string print_details(const Instruction& instruction) {
     case Op::constant: return " " + print_constant(instruction.immediate, instruction.type.dtype);
     case Op::argument:
     case Op::extract:
+    case Op::exchange_groups:
     case Op::exchange: return fmt::format(" #{}", instruction.immediate);
     case Op::shuffle: return " [" + join(instruction.picks, " ", [](int pick) { return std::to_string(pick); }) + "]";
     case Op::load:
@@ -37,7 +38,7 @@ std::string_view name(Op op) {
        "fma",      "sqrt",     "canonical", "min",          "max",         "neg",   "abs",      "mul_halves", "and",
        "or",       "xor",      "shl",       "shr",          "eq",          "ne",    "lt",       "le",         "select",
        "convert",  "pair_f16", "pair_bf16", "bitcast",      "number_bits", "splat", "pack",     "extract",    "shuffle",
-       "any",      "variable", "read",      "write",        "load",        "store", "prefetch", "exchange",   "barrier",
+       "any",      "variable", "read",      "write",        "load",        "store", "prefetch", "exchange_groups", "exchange",   "barrier",
        "if",       "else",     "loop",      "break_unless", "end"});
   static_assert(names.size() == static_cast<int>(Op::end) + 1);
   return names[static_cast<int>(op)];
@@ -66,7 +67,7 @@ std::string print(const Kernel& kernel) {
   for (int number = 0; number < length(kernel.memories); ++number) {
     const Memory& memory = kernel.memories[number];
     constexpr std::array spaces{"global", "shared", "local"};
-    text += fmt::format("  m{}: {} {}[{}]\n", number, spaces[static_cast<int>(memory.space)], name(Type{memory.dtype}),
+    text += fmt::format("  m{}: {} {}[{}]\n", number, memory.is_mailbox ? "mailbox" : spaces[static_cast<int>(memory.space)], name(Type{memory.dtype}),
                         memory.space == Memory::Space::global ? "" : std::to_string(memory.size));
   }
   std::size_t depth = 1;

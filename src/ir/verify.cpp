@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/check.h"
 #include "ir/ir.h"
@@ -85,6 +86,7 @@ class Verifier {
     expect(stride == none || operand(stride_operand) == operand(index_operand), "a stride has the index's type");
     const bool counted = guard != none && operand(guard_operand) != Type{bool_};
     expect(!counted || operand(guard_operand) == operand(index_operand), "a guard is a bool or has the index's type");
+    expect(!kernel_.memories[current().immediate].is_mailbox || moved == Type{uint64}, "a mailbox moves one word");
     expect(moved.dtype != bool_, "memory holds no bool");
     expect(moved.dtype == kernel_.memories[current().immediate].dtype || (stride == none && !counted),
            "an access of another dtype has no stride or count");
@@ -175,6 +177,11 @@ class Verifier {
       case Op::load: expect_count(3); return check_access(type);
       case Op::store: expect_count(4); return check_access(operand(value_operand));
       case Op::prefetch: expect_count(1); return check_element();
+      case Op::exchange_groups:
+        expect_arithmetic(1, [](DType dtype) { return dtype == uint32; });
+        return expect(type.lanes == 1 && regions_.empty() && std::cmp_equal(instruction.immediate, kernel_.cluster_size()) &&
+                          kernel_.cluster_size() <= kernel_.group_size,
+                      "groups exchange scalars at the top level, in clusters of one size that a group has threads for");
       case Op::exchange:
         expect_arithmetic(1, is_number);
         return expect(type.lanes == 1 && instruction.immediate < static_cast<uint64_t>(kernel_.group_size),

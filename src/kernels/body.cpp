@@ -32,7 +32,8 @@ Body::Body(const Program& program, const Schedule& schedule)
       schedule_(schedule),
       builder_({name(program), schedule.group_size}),
       ports_(schedule.access.size()),
-      scalars_(program.size()) {
+      known_(program.size()),
+ passes_(passes_of(program)) {
   const auto next_word = [&](DType dtype) { return builder_.argument(first_parameter_++, dtype); };
   const auto next_per_axis = [&] {
     std::vector<Value> values(schedule.rank);
@@ -40,11 +41,10 @@ Body::Body(const Program& program, const Schedule& schedule)
     return values;
   };
   sizes_ = next_per_axis();
+  if (schedule.fixed_size > 0) sizes_.back() = index(schedule.fixed_size);
   for (int id = 0; id < length(program); ++id) {
     const Term& term = program[id];
-    if (term.kind == Term::Kind::reduce) fields_.push_back({id, &Number::real});
-    if (term.kind == Term::Kind::reduce && is_complex(term.dtype)) fields_.push_back({id, &Number::imag});
-    if (term.kind == Term::Kind::scalar) scalars_[id] = {next_word(term.dtype)};
+    if (term.kind == Term::Kind::scalar) known_[id] = {next_word(term.dtype)};
     if (!term.has_port()) continue;
     PortWords& port = ports_[term.slot];
     if (term.touches_memory())
@@ -52,6 +52,39 @@ Body::Body(const Program& program, const Schedule& schedule)
     port.offset = next_word(schedule.index_dtype);
     port.strides = next_per_axis();
   }
+  find_needs();
+  begin_pass(0);
+}
+
+/// Stores and reductions come as early as they can. All else waits until one of them needs it, which saves registers.
+void Body::find_needs() {
+  needs_.assign(std::ranges::max(passes_) + 1, std::vector<bool>(program_.size(), false));
+  for (int id = length(program_) - 1; id >= 0; --id) {
+    const Term& term = program_[id];
+    if (term.reduction != nullptr || (term.kind == Term::Kind::store && term.stage == Stage::element))
+      needs_[passes_[id]][id] = true;
+    for (std::vector<bool>& needs : needs_) {
+      for (const int operand : std::span(term.operands).first(term.arity()))
+        needs[operand] = needs[operand] || (needs[id] && program_[operand].stage == Stage::element);
+    }
+  }
+}
+
+void Body::begin_pass(int pass) {
+  pass_ = pass;
+  combined_.clear();
+  for (int id = 0; id < length(program_); ++id) {
+    const Term& term = program_[id];
+    if (term.reduction == nullptr || passes_[id] != pass) continue;
+    const int first = combined_.empty() ? 0 : combined_.back().end;
+    int end = first;
+    for (const int operand : std::span(term.operands).first(term.arity())) end += is_complex(program_[operand].dtype) ? 2 : 1;
+    combined_.push_back({id, first, end});
+  }
+}
+
+bool Body::is_needed_again(int id) const {
+  return needs_[pass_][id] && std::any_of(needs_.begin() + pass_ + 1, needs_.end(), [&](const auto& needs) { return needs[id]; });
 }
 
 Value Body::size(int first, int last) {
@@ -61,7 +94,8 @@ Value Body::size(int first, int last) {
 }
 
 Value Body::guard(Value row_exists, Value remaining) const {
-  return schedule_.ragged ? select(row_exists, remaining, 0) : row_exists & (remaining > 0);
+  if (!schedule_.ragged) return tile::both(row_exists, remaining > 0);
+  return row_exists.exists() ? select(row_exists, remaining, 0) : remaining;
 }
 
 ir::Address Body::address(const Term& term, const Site& site, int axis, Step step) const {
@@ -84,16 +118,20 @@ Number Body::read(const Term& term, const Site& site) {
   const Step step = schedule_.access[term.slot].step;
   const int lanes = step == Step::none ? 1 : lanes_at(site, term.stage);
   const ir::Address from = address(term, site, axis_of(term.stage), step);
-  if (term.kind == Term::Kind::load) {
-    if (schedule_.streaming && !schedule_.tiled && step == Step::unit && term.stage == Stage::element)
-      tile::prefetch_next_page(builder_, from, term.dtype, lanes);
+  if (term.touches_memory()) {
+    if (schedule_.streaming && !schedule_.tiled && step == Step::unit && term.stage == Stage::element) {
+      // A later pass finds its own row in the cache, and has time to fetch the next.
+      ir::Address ahead = from;
+      if (pass_ > 0) ahead.index = ahead.index + ports_[term.slot].strides[schedule_.kept_rank - 1];
+      tile::prefetch_next_page(builder_, ahead, term.dtype, lanes);
+    }
     return is_complex(term.dtype) ? tile::load_interleaved(builder_, from, lanes) : Number{builder_.load(from, lanes)};
   }
-  const Value along = lanes > 1 ? builder_.lane_numbers({int64, lanes}) : builder_.constant({int64}, 0);
-  const Value first = convert(from.index, int64);
+  const Value along = lanes > 1 ? builder_.lane_numbers({term.dtype, lanes}) : builder_.constant({term.dtype}, 0);
+  const Value first = convert(from.index, term.dtype);
   // Showing the compiler that only the low bits differ lets lanes share a block of random numbers.
   if (from.hints.aligned) return {(first & -lanes) | along};
-  return {first + (from.stride.exists() ? along * convert(from.stride, int64) : along)};
+  return {first + (from.stride.exists() ? along * convert(from.stride, term.dtype) : along)};
 }
 
 void Body::write(const Term& term, const Site& site, const Number& value) {
@@ -103,83 +141,141 @@ void Body::write(const Term& term, const Site& site, const Number& value) {
   builder_.store(to, stored.real);
 }
 
-TermValues Body::load(const Site& site) {
-  TermValues values = scalars_;
+void Body::load(TermValues& values, const Site& site) {
+  values.resize(program_.size());
   for (int id = 0; id < length(program_); ++id) {
     const Term& term = program_[id];
-    if (term.kind == Term::Kind::load && term.stage == Stage::element &&
+    if (known_[id].real.exists()) values[id] = known_[id];
+    if (term.kind == Term::Kind::load && needs_[pass_][id] && !values[id].real.exists() &&
         schedule_.access[term.slot].step != Step::across) {
       values[id] = read(term, site);
     }
   }
-  return values;
 }
 
 Value Body::load_along(const Term& term, const Site& site) {
   return builder_.load(address(term, site, schedule_.axis - 1, Step::unit), schedule_.lanes);
 }
 
-void Body::evaluate(TermValues& values, const Site& site, Stage stage) {
-  for (int id = 0; id < length(program_); ++id) {
-    const Term& term = program_[id];
-    if (term.stage != stage) continue;
-    if (term.kind == Term::Kind::load || term.kind == Term::Kind::position) {
-      values[id] = math::cast(values[id].real.exists() ? values[id] : read(term, site), term.dtype);
-    } else if (term.kind == Term::Kind::apply) {
-      std::vector<Number> operands(term.op->arity());
-      for (int i = 0; i < length(operands); ++i) operands[i] = values[term.operands[i]];
-      values[id] = math::apply(*term.op, operands, term.dtype);
-    } else if (term.kind == Term::Kind::store) {
-      write(term, site, values[term.operands[0]]);
-    }
+/// Leaves a term alone if its operands have no values yet.
+void Body::evaluate(TermValues& values, int id, const Site& site) {
+  const Term& term = program_[id];
+  std::vector<Number> operands(term.arity());
+  for (int i = 0; i < length(operands); ++i) operands[i] = values[term.operands[i]];
+  if (!std::ranges::all_of(operands, &Value::exists, &Number::real)) return;
+  const bool is_done = values[id].real.exists();
+  if (term.kind == Term::Kind::load || term.kind == Term::Kind::position) {
+    values[id] = math::cast(is_done ? values[id] : read(term, site), term.dtype);
+  } else if (term.kind == Term::Kind::apply && !is_done) {
+    values[id] = math::apply(*term.op, operands, term.dtype);
+  } else if (term.kind == Term::Kind::store && !is_done) {
+    write(term, site, operands[0]);
+    values[id] = operands[0];
   }
 }
 
-Totals Body::compute(TermValues values, const Site& site) {
-  evaluate(values, site, Stage::element);
-  const int lanes = lanes_at(site, Stage::element);
-  Totals leaves = identity(lanes);
-  Value exists = site.guard;
-  if (!leaves.empty() && exists.exists() && exists.dtype() != bool_) {
-    exists = builder_.lane_numbers({int32, lanes}) < convert(max(min(site.guard, lanes), 0), int32);
+Totals Body::leaves(TermValues& values, const Site& site) {
+  for (int id = 0; id < length(program_); ++id) {
+    if (needs_[pass_][id]) evaluate(values, id, site);
   }
-  for (int field = 0; field < length(leaves); ++field) {
-    const auto [term, part] = fields_[field];
-    const Value leaf = splat(values[program_[term].operands[0]].*part, lanes);
-    leaves[field] = exists.exists() ? select(exists, leaf, leaves[field]) : leaf;
+  Totals all;
+  for (const Combined& combined : combined_) {
+    const Term& term = program_[combined.term];
+    for (const int operand : std::span(term.operands).first(term.arity()))
+      std::ranges::copy(fields_of(values[operand]), std::back_inserter(all));
   }
-  return leaves;
+  return tile::splat(all, lanes_at(site, Stage::element));
+}
+
+Totals Body::masked(const Totals& leaves, const Site& site) {
+  if (leaves.empty() || !site.guard.exists()) return leaves;
+  const int lanes = leaves[0].lanes();
+  const Value exists = site.guard.dtype() == bool_
+                           ? site.guard
+                           : builder_.lane_numbers({int32, lanes}) < convert(max(min(site.guard, lanes), 0), int32);
+  return math::choose(exists, leaves, identity(lanes));
+}
+
+Totals Body::run(const Site& site) {
+  TermValues values;
+  load(values, site);
+  return masked(leaves(values, site), site);
 }
 
 Totals Body::identity(int lanes) {
   Totals totals;
-  for (const Field& field : fields_) {
-    const Term& term = program_[field.term];
-    const DType dtype = part_dtype(term.dtype);
-    totals.push_back(builder_.constant_bits({dtype, lanes}, term.reduction->identity_bits(dtype)));
+  for (const Combined& combined : combined_) {
+    const Term& term = program_[combined.term];
+    for (const int operand : std::span(term.operands).first(term.arity())) {
+      const DType dtype = part_dtype(program_[operand].dtype);
+      for (int part = is_complex(program_[operand].dtype) ? 2 : 1; part > 0; --part)
+        totals.push_back(builder_.constant_bits({dtype, lanes}, term.reduction->identity(dtype, length(totals) - combined.first)));
+    }
   }
   return totals;
 }
 
 tile::Combine Body::combiner() const {
   return [this](const Totals& left, const Totals& right) {
-    Totals totals(left.size());
-    for (int field = 0; field < length(totals); ++field) {
-      totals[field] = program_[fields_[field].term].reduction->combine(left[field], right[field]);
+    Totals totals;
+    for (const Combined& combined : combined_) {
+      std::ranges::copy(program_[combined.term].reduction->combine(combined.part_of(left), combined.part_of(right)),
+                        std::back_inserter(totals));
     }
     return totals;
   };
 }
 
-void Body::finish(const Totals& totals, Site site, Value segment) {
+tile::Order Body::order() const {
+  tile::Order order{.shows = false};
+  for (const Combined& combined : combined_) {
+    order.shows = order.shows || order_shows(program_[combined.term]);
+    order.commutes = order.commutes && program_[combined.term].reduction->commutes;
+  }
+  return order;
+}
+
+void Body::finish(const Totals& totals, Site site, Value segment, Value stores) {
   // A port of segment totals keeps their stride in the last axis, where every other result port has 0.
   site.at.resize(schedule_.rank, index(0));
   site.at.back() = segment;
-  TermValues values = scalars_;
-  const Totals finished = combiner()(totals, identity(schedule_.result_lanes));
-  for (int field = 0; field < length(finished); ++field)
-    values[fields_[field].term].*fields_[field].part = finished[field];
-  evaluate(values, site, Stage::result);
+  TermValues values = known_;
+  for (const Combined& combined : combined_)
+    values[combined.term] = program_[combined.term].reduction->project(combined.part_of(totals));
+  for (int id = 0; id < length(program_); ++id) {
+    const Term& term = program_[id];
+    if (term.stage == Stage::element || passes_[id] != pass_) continue;
+    if (term.kind == Term::Kind::total) {
+      // Only a first field is ever complex.
+      const Totals fields = std::ranges::find(combined_, term.operands[0], &Combined::term)->part_of(totals);
+      const Value field = fields[length(fields) - program_[term.operands[0]].arity() + term.slot];
+      values[id] = is_complex(term.dtype) ? Number{fields[0], field} : Number{field};
+    }
+    evaluate(values, id, term.kind == Term::Kind::store && stores.exists() ? Site{site.at, stores} : site);
+  }
+  if (pass_ + 1 < pass_count()) known_ = std::move(values);
+}
+
+void Body::finish_scan(TermValues& values, const Totals& prefixes, const Site& site) {
+  values[combined_[0].term] = program_[combined_[0].term].reduction->project(prefixes);
+  leaves(values, site);
+}
+
+bool Body::has_carries() const { return program_.back().kind == Term::Kind::carry; }
+
+void Body::for_each_carry(Site site, Value segment, const std::function<void(const Totals&)>& visit) {
+  site.at.resize(schedule_.rank);
+  const ir::Variable before(segment);
+  builder_.while_loop([&] { return before.get() != 0; },
+                      [&] {
+                        site.at.back() = before.get() - 1;
+                        Totals subtree;
+                        for (const Term& term : program_) {
+                          if (term.kind == Term::Kind::carry) std::ranges::copy(fields_of(read(term, site)), std::back_inserter(subtree));
+                        }
+                        visit(tile::splat(subtree, schedule_.result_lanes));
+                        before.set(before.get() & site.at.back());
+                      });
 }
 
 }  // namespace isobit::kernels

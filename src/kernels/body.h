@@ -4,6 +4,7 @@
 
 #include "kernels/schedule.h"
 #include "tile/loops.h"
+#include "tile/tile.h"
 
 namespace isobit::kernels {
 
@@ -15,8 +16,10 @@ using tile::Site;
 
 /// A value for each term of the program.
 using TermValues = std::vector<Number>;
-/// A value for each reduction of the program, and two for one of complex numbers.
+/// The fields of a pass's reductions, one after another.
 using Totals = tile::Fields;
+
+inline tile::Fields fields_of(const Number& x) { return x.is_complex() ? tile::Fields{x.real, x.imag} : tile::Fields{x.real}; }
 
 /// The words of a launch, in the order that `Body` reads them.
 std::vector<uint64_t> launch_words(const Problem& problem, const SmallVector<int64_t>& parameters);
@@ -46,18 +49,36 @@ class Body {
   /// The guard of a vector in a row that exists if `row_exists`, with `remaining` elements from its first lane on.
   Value guard(Value row_exists, Value remaining) const;
 
-  /// Loads the element terms, but for those with Step::across.
-  TermValues load(const Site& site);
+  /// All that follows is about one pass, and the first until another is begun.
+  int pass_count() const { return length(needs_); }
+  int pass() const { return pass_; }
+  void begin_pass(int pass);
+  /// Whether this pass ends in a reduction.
+  bool has_results() const { return !combined_.empty(); }
+  /// Whether an element term is used in this pass, and in a later one too.
+  bool is_needed_again(int id) const;
+
+  /// Adds to `values` the scalars, the results so far, and the loads that they lack, but for those with Step::across.
+  void load(TermValues& values, const Site& site);
   /// Loads one port along another axis than the schedule's.
   Value load_along(const Term& term, const Site& site);
-  /// Computes and stores the other element terms. Returns the reductions' leaves, the identity in missing lanes.
-  Totals compute(TermValues values, const Site& site);
-  Totals run(const Site& site) { return compute(load(site), site); }
+  /// Computes and stores the element terms that `values` lacks. Returns the leaves.
+  Totals leaves(TermValues& values, const Site& site);
+  /// Puts the identity in missing lanes.
+  Totals masked(const Totals& leaves, const Site& site);
+  Totals run(const Site& site);
 
   Totals identity(int lanes);
   tile::Combine combiner() const;
-  /// Computes and stores the result terms. The site has the kept indices.
-  void finish(const Totals& totals, Site site, Value segment);
+  tile::Order order() const;
+  /// Computes the result terms, and stores them if `stores` is absent or holds. The site has the kept indices.
+  void finish(const Totals& totals, Site site, Value segment, Value stores = {});
+
+  /// Computes and stores what follows a scan, from the totals of the prefixes at a site.
+  void finish_scan(TermValues& values, const Totals& prefixes, const Site& site);
+  bool has_carries() const;
+  /// Visits the subtrees before a segment, from the last and smallest. The site has the kept indices.
+  void for_each_carry(Site site, Value segment, const std::function<void(const Totals&)>& visit);
 
  private:
   struct PortWords {
@@ -66,10 +87,13 @@ class Body {
     std::vector<Value> strides;
   };
 
-  /// One of the totals.
-  struct Field {
+  /// A reduction or a scan, and where its fields lie among the totals.
+  struct Combined {
     int term;
-    Value Number::* part;
+    int first;
+    int end;
+
+    Totals part_of(const Totals& totals) const { return {totals.begin() + first, totals.begin() + end}; }
   };
 
   int lanes_at(const Site& site, Stage stage) const {
@@ -79,15 +103,21 @@ class Body {
   ir::Address address(const Term& term, const Site& site, int axis, Step step) const;
   Number read(const Term& term, const Site& site);
   void write(const Term& term, const Site& site, const Number& value);
-  void evaluate(TermValues& values, const Site& site, Stage stage);
+  void evaluate(TermValues& values, int id, const Site& site);
+  void find_needs();
 
   const Program& program_;
   const Schedule& schedule_;
   ir::Builder builder_;
   std::vector<Value> sizes_;
   std::vector<PortWords> ports_;
-  TermValues scalars_;
-  std::vector<Field> fields_;
+  /// The scalars, and the results of the passes before this one.
+  TermValues known_;
+  SmallVector<int> passes_;
+  /// By pass and term: the element terms that it uses, and the reductions that end it.
+  std::vector<std::vector<bool>> needs_;
+  int pass_ = 0;
+  std::vector<Combined> combined_;
   int first_parameter_ = 0;
 };
 

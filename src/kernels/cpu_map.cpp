@@ -73,10 +73,11 @@ void build_tiles(Body& body) {
   builder.for_range(0, window.height, 1, [&](Value row) {
     builder.for_range(0, window.width, schedule.lanes, [&](Value column) {
       const Site site = window.site(row, column, window.width - column);
-      TermValues values = body.load(site);
+      TermValues values;
+      body.load(values, site);
       for (const auto& [id, scratch] : staged)
         values[id] = {scratch.load(row * tile_columns + column, schedule.lanes)[0]};
-      body.compute(values, site);
+      body.leaves(values, site);
     });
   });
 }

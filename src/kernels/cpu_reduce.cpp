@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "kernels/body.h"
+#include "kernels/cpu_rows.h"
 #include "tile/folds.h"
 #include "tile/scratch.h"
 
@@ -10,8 +10,6 @@ namespace {
 
 enum Parameter : std::uint8_t { items_in_all, items_per_group, segment_size, strip_size };
 
-/// A square of vectors is folded at once, so code grows with the lanes.
-constexpr int most_row_lanes = 16;
 constexpr int64_t row_segment = 1 << 16;
 /// Up to here, a row's fixed costs would show, so lanes take a row each.
 constexpr int64_t longest_short_row = 256;
@@ -20,32 +18,6 @@ constexpr int rows_per_step = 8;
 constexpr int64_t most_steps = 128;
 /// Of each level of a strip's stack. Long runs of a row stream well, and the stack stays in cache.
 constexpr int strip_bytes = 16384;
-
-/// The leaves at `count` sites, of which the first `present` exist. They are computed in a loop, so that the program's
-/// code is not repeated. A cheap program gets a second loop, without guards, for when every site `is_whole`.
-std::vector<Totals> collect(Body& body, int count, Value present, Value is_whole,
-                            const std::function<Site(Value)>& site_of) {
-  constexpr int cheap = 16;
-  ir::Builder& builder = body.builder();
-  const int lanes = body.schedule().lanes;
-  const tile::Scratch leaves(body.identity(1), count * lanes);
-  const auto guarded = [&] {
-    const Value end = min(present, count);
-    builder.for_range(0, end, 1, [&](Value j) { leaves.store(j * lanes, body.run(site_of(j))); });
-    builder.for_range(end, body.index(count), 1, [&](Value j) { leaves.store(j * lanes, body.identity(lanes)); });
-  };
-  const auto unguarded = [&] {
-    builder.for_range(0, body.index(count), 1, [&](Value j) { leaves.store(j * lanes, body.run({site_of(j).at})); });
-  };
-  if (cost(body.program()) <= cheap) {
-    builder.if_then(is_whole, unguarded, guarded);
-  } else {
-    guarded();
-  }
-  std::vector<Totals> result(count);
-  for (int j = 0; j < count; ++j) result[j] = leaves.load(body.index(int64_t{j} * lanes), lanes);
-  return result;
-}
 
 /// One segment of the reduced elements, for one `place` among the results.
 struct Item {
@@ -67,35 +39,15 @@ void for_each_item(Body& body, const std::function<void(const Item&)>& visit) {
   });
 }
 
-/// Lanes run along one row. Each square of vectors folds into one vector of neighbouring subtrees.
+/// Lanes run along one row.
 void build_long_rows(Body& body) {
   const Schedule& schedule = body.schedule();
-  const int lanes = schedule.lanes;
-  const int vectors = std::max(lanes, 8);
-  const int chunk = lanes * vectors;
-  const tile::Combine combine = body.combiner();
-  const tile::Combine merge = [&](const Totals& left, const Totals& right) {
-    return tile::fold_neighbours(combine, left, right);
-  };
-  tile::CarryStack stack(body.identity(lanes), lanes, row_segment / chunk, merge);
-
   for_each_item(body, [&](const Item& item) {
     const std::vector<Value> kept = body.unravel({}, item.place, schedule.kept_rank);
-    const Value chunks = divide_up(item.end - item.start, chunk);
-    body.builder().for_range(0, chunks, 1, [&](Value number) {
-      const Value start = item.start + number * chunk;
-      const Value left = item.end - start;
-      const auto leaves = collect(body, vectors, divide_up(left, lanes), left >= chunk, [&](Value j) {
-        return Site{body.unravel(kept, start + j * lanes, schedule.rank), left - j * lanes};
-      });
-      std::vector<Totals> squares;
-      for (auto first = leaves.begin(); first != leaves.end(); first += lanes) {
-        squares.push_back(tile::fold_each(combine, {first, first + lanes}));
-      }
-      while (squares.size() > 1) squares = tile::pair_up(squares, merge);
-      stack.push(number, body.index(0), squares[0]);
+    const Totals total = fold_row(body, item.start, item.end, row_segment, [&](Value position, Value guard) {
+      return body.run({body.unravel(kept, position, schedule.rank), guard});
     });
-    body.finish(tile::fold(combine, tile::lanes_of(stack.total(chunks, body.index(0)))), {kept}, item.segment);
+    body.finish(total, {kept}, item.segment);
   });
 }
 
@@ -136,10 +88,10 @@ void build_short_rows(Body& body) {
   const int lanes = schedule.lanes;
   build_strips(body, lanes, lanes, longest_short_row / lanes, [&](const Site& results, Value start, Value end) {
     const Value is_whole = (results.guard >= lanes) & (end - start >= lanes);
-    return tile::fold_each(body.combiner(), collect(body, lanes, results.guard, is_whole, [&](Value j) {
-                             std::vector<Value> kept = results.at;
+    return tile::fold_each(body.combiner(), collect(body, lanes, results.guard, is_whole, [&](Value j, bool is_guarded) {
+ std::vector<Value> kept = results.at;
                              kept.back() = kept.back() + j;
-                             return Site{body.unravel(kept, start, schedule.rank), end - start};
+                             return body.run({body.unravel(kept, start, schedule.rank), is_guarded ? end - start : Value()});
                            }));
   });
 }
@@ -153,8 +105,8 @@ void build_columns(Body& body) {
   build_strips(body, widest_strip(body.program()), rows_per_step, most_steps,
                [&](const Site& results, Value start, Value end) {
                  const Value is_whole = (results.guard >= schedule.lanes) & (end - start >= rows_per_step);
-                 return tile::fold(body.combiner(), collect(body, rows_per_step, end - start, is_whole, [&](Value j) {
-                                     return Site{body.unravel(results.at, start + j, schedule.rank), results.guard};
+                 return tile::fold(body.combiner(), collect(body, rows_per_step, end - start, is_whole, [&](Value j, bool is_guarded) {
+                                     return body.run({body.unravel(results.at, start + j, schedule.rank), is_guarded ? results.guard : Value()});
                                    }));
                });
 }
@@ -171,11 +123,11 @@ int64_t count_items(const Problem& problem, int64_t strip, int64_t segment) {
 /// Deals the items out to groups.
 Choice share_out(const Problem& problem, const Schedule& schedule, int64_t strip, int64_t segment) {
   const int64_t width = problem.shape[problem.kept_rank - 1];
-  const int64_t segments = ceil_div(problem.reduced_size(), segment);
+  segment = std::min(segment, problem.longest_tree());
   const int64_t items = count_items(problem, strip, segment);
   const int64_t share =
       ceil_div(2 * cpu_group_elements, std::min(strip, width) * std::min(segment, problem.reduced_size()));
-  return {schedule, ceil_div(items, share), {items, share, segment, strip}, segments};
+  return {schedule, ceil_div(items, share), {items, share, segment, strip}, segment};
 }
 
 }  // namespace
@@ -185,6 +137,7 @@ Choice choose_cpu_rows(const Problem& problem, const Target& target) {
   Schedule schedule{
       .strategy = &long_rows, .axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)};
   if (problem.reduced_size() > longest_short_row || problem.shape[problem.kept_rank - 1] < lanes) {
+    schedule.unroll = chunk_vectors(lanes);
     return share_out(problem, schedule, 1, row_segment);
   }
   schedule.strategy = &short_rows;

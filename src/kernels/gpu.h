@@ -21,9 +21,9 @@ inline int loads_in_flight(const Program& program, int lanes, int most) {
 /// Runs the program at every site, with all the loads first.
 inline std::vector<Totals> run_together(Body& body, const std::vector<Site>& sites) {
   std::vector<TermValues> loaded(sites.size());
-  std::ranges::transform(sites, loaded.begin(), [&](const Site& site) { return body.load(site); });
+  for (int i = 0; i < length(sites); ++i) body.load(loaded[i], sites[i]);
   std::vector<Totals> leaves(sites.size());
-  for (int i = 0; i < length(sites); ++i) leaves[i] = body.compute(loaded[i], sites[i]);
+  for (int i = 0; i < length(sites); ++i) leaves[i] = body.masked(body.leaves(loaded[i], sites[i]), sites[i]);
   return leaves;
 }
 
@@ -34,6 +34,19 @@ inline tile::Tile tile_of(tile::Placement placement, const std::vector<tile::Fie
     std::ranges::copy(tile::lanes_of(vector), std::back_inserter(whole.registers));
   return whole;
 }
+
+/// The group's rows, by one segment. Rows too short for a warp share one, and then a thread's loads are of different
+/// rows.
+struct RowTile {
+  RowTile(Body& body, const tile::Group& group);
+
+  tile::Placement placement;
+  Value first_row;
+  Value segment;
+  Value segments;
+  /// Of the thread's vectors, a row after another.
+  std::vector<Site> sites;
+};
 
 /// Vector number `item` of the first `rank` axes, cut into vectors along the last of them.
 inline Site site_of_vector(Body& body, Value item, int rank) {

@@ -65,7 +65,7 @@ void build_tiles(Body& body) {
   std::vector<TermValues> values(lanes);
   for (int j = 0; j < lanes; ++j) {
     rows[j] = site_at(j, 0, body.guard(height > (schedule.ragged ? j : 0), width));
-    values[j] = body.load(rows[j]);
+    body.load(values[j], rows[j]);
   }
   for (int id = 0; id < length(body.program()); ++id) {
     const Term& term = body.program()[id];
@@ -78,7 +78,7 @@ void build_tiles(Body& body) {
     for (int j = 0; j < lanes; ++j)
       values[j][id] = {tile::vector_of(std::span(square.registers).subspan(j * lanes, lanes))[0]};
   }
-  for (int j = 0; j < lanes; ++j) body.compute(values[j], rows[j]);
+  for (int j = 0; j < lanes; ++j) body.leaves(values[j], rows[j]);
 }
 
 constexpr Strategy map{"map", build_map};
@@ -90,15 +90,12 @@ Choice choose_gpu_map(const Problem& problem, const Target& target) {
   const int axis = problem.rank() - 1;
   Schedule schedule{.strategy = &map, .axis = axis, .group_size = usual_group_size(target)};
   if (problem.kept_size() >= least_for_vectors) {
-    // A misaligned load still finds its sectors in the cache, but a misaligned store would write each in parts.
     const int lanes = access_lanes(problem.program, target);
-    const bool stores_align = std::ranges::all_of(problem.program, [&](const Term& term) {
-      return term.kind != Term::Kind::store || is_aligned(problem.ports[term.slot], axis, lanes);
-    });
-    schedule.lanes = stores_align ? lanes : 1;
-    schedule.unroll = stores_align ? vectors_per_thread(problem, lanes) : loads_in_flight(problem.program, 1, 4);
+    const bool aligns = stores_align(problem, axis, lanes);
+    schedule.lanes = aligns ? lanes : 1;
+    schedule.unroll = aligns ? vectors_per_thread(problem, lanes) : loads_in_flight(problem.program, 1, 4);
     // Such threads are slow to finish, and smaller groups give their place up sooner.
-    if (stores_align && schedule.unroll > 1) schedule.group_size = std::min(schedule.group_size, 128);
+    if (aligns && schedule.unroll > 1) schedule.group_size = std::min(schedule.group_size, 128);
   }
   schedule.ragged = problem.shape[axis] % schedule.lanes != 0;
   return {schedule, ceil_div(problem.kept_pieces(schedule.lanes), int64_t{schedule.group_size} * schedule.unroll)};

@@ -7,8 +7,6 @@
 namespace isobit::kernels {
 namespace {
 
-/// The group's rows, by one segment. Rows too short for a warp share one, and then a thread's loads are of different
-/// rows.
 tile::Placement rows_placement(const Schedule& schedule) {
   const int width = std::min(schedule.team_size, schedule.warp_size);
   const int64_t segment = schedule.team_size * schedule.unroll * schedule.lanes;
@@ -23,29 +21,16 @@ tile::Placement rows_placement(const Schedule& schedule) {
 void build_rows(Body& body) {
   const Schedule& schedule = body.schedule();
   tile::Group group(body.builder(), schedule.warp_size);
-  const tile::Placement placement = rows_placement(schedule);
-  const Value row_count = body.size(0, schedule.kept_rank);
-  const Value row_size = body.size(schedule.kept_rank, schedule.rank);
-  const auto [block, segment] = divide(body.group(), divide_up(row_size, placement.shape[1]));
-  const Value first_row = block * placement.shape[0];
-
-  const std::vector<Value> rows = group.indices(placement, 0, schedule.index_dtype);
-  const std::vector<Value> columns = group.indices(placement, 1, schedule.index_dtype);
-  std::vector<Site> sites;
-  for (int first = 0; first < length(rows); first += schedule.lanes) {
-    const Value row = first_row + rows[first];
-    const Value column = segment * placement.shape[1] + columns[first];
-    sites.push_back({body.unravel(body.unravel({}, row, schedule.kept_rank), column, schedule.rank),
-                     body.guard(row < row_count, row_size - column)});
+  const RowTile rows(body, group);
+  const tile::Tile totals = reduce(group, tile_of(rows.placement, run_together(body, rows.sites)), 1, body.combiner(),
+                                   tile::Holders::first, body.order());
+  const std::vector<Value> own_rows = group.indices(totals.placement, 0, schedule.index_dtype);
+  for (int i = 0; i < length(own_rows); ++i) {
+    const Value row = rows.first_row + own_rows[i];
+    body.builder().if_then(tile::both(group.is_first_holder(totals.placement), row < body.size(0, schedule.kept_rank)), [&] {
+      body.finish(totals.registers[i], {body.unravel({}, row, schedule.kept_rank)}, rows.segment);
+    });
   }
-  const tile::Tile totals =
-      reduce(group, tile_of(placement, run_together(body, sites)), 1, body.combiner(), tile::Holders::first);
-
-  // No thread has more loads than its team has lanes, so each total ends in a thread of its own.
-  const Value row = first_row + group.indices(totals.placement, 0, schedule.index_dtype)[0];
-  body.builder().if_then(tile::both(group.is_first_holder(totals.placement), row < row_count), [&, segment = segment] {
-    body.finish(totals.registers[0], {body.unravel({}, row, schedule.kept_rank)}, segment);
-  });
 }
 
 /// Lanes and neighbouring threads run along the results. A thread loads consecutive rows, and its team the next ones.
@@ -81,7 +66,7 @@ void build_columns(Body& body) {
   layout::Dealer dealer({schedule.team_size, teams * schedule.lanes});
   dealer.registers(1, schedule.lanes).threads(1, teams).threads(0, schedule.team_size);
   const tile::Tile totals = reduce(group, tile_of(dealer.finish(), {tile::fold(body.combiner(), leaves)}), 0,
-                                   body.combiner(), tile::Holders::first);
+body.combiner(), tile::Holders::first, body.order());
   body.builder().if_then(member == 0,
                          [&, segment = segment] { body.finish(tile::vector_of(totals.registers), results, segment); });
 }
@@ -89,17 +74,34 @@ void build_columns(Body& body) {
 constexpr Strategy rows{"rows", build_rows};
 constexpr Strategy columns{"columns", build_columns};
 
-int at_most(int64_t limit, int64_t value) { return static_cast<int>(std::min(limit, value)); }
-
 }  // namespace
+
+RowTile::RowTile(Body& body, const tile::Group& group) : placement(rows_placement(body.schedule())) {
+  const Schedule& schedule = body.schedule();
+  const Value row_count = body.size(0, schedule.kept_rank);
+  const Value row_size = body.size(schedule.kept_rank, schedule.rank);
+  segments = schedule.is_cut ? divide_up(row_size, placement.shape[1]) : body.index(1);
+  std::tie(first_row, segment) = schedule.is_cut ? divide(body.group(), segments) : std::pair(body.group(), body.index(0));
+  first_row = first_row * placement.shape[0];
+
+  const std::vector<Value> own_rows = group.indices(placement, 0, schedule.index_dtype);
+  const std::vector<Value> own_columns = group.indices(placement, 1, schedule.index_dtype);
+  for (int first = 0; first < length(own_rows); first += schedule.lanes) {
+    const Value row = first_row + own_rows[first];
+    const Value column = segment * placement.shape[1] + own_columns[first];
+    sites.push_back({body.unravel(body.unravel({}, row, schedule.kept_rank), column, schedule.rank),
+                     body.guard(row < row_count, row_size - column)});
+  }
+}
 
 Choice choose_gpu_rows(const Problem& problem, const Target& target) {
   const int64_t row_size = problem.reduced_size();
-  const int lanes = lanes_within_run(problem, access_lanes(problem.program, target));
-  const int64_t vectors = ceil_pow2(ceil_div(row_size, lanes));
+  const int lanes = at_most(problem.longest_tree(), lanes_within_run(problem, access_lanes(problem.program, target)));
+  const int64_t vectors = problem.longest_tree() / lanes;
   const int warp_size = std::min(target.warp_size, usual_group_size(target));
-  const int width = at_most(warp_size, vectors);
-  const int most_loads = std::min(loads_in_flight(problem.program, lanes, 4), width);
+  // Two loads of a short row save a level of exchanges, and still read whole sectors.
+  const int width = at_most(warp_size, std::max<int64_t>(vectors / 2, 1));
+  const int most_loads = loads_in_flight(problem.program, lanes, 4);
   int loads = at_most(most_loads, vectors / width);
   int group_size = usual_group_size(target);
 
@@ -114,18 +116,19 @@ Choice choose_gpu_rows(const Problem& problem, const Target& target) {
 
   const int team_size = at_most(group_size, vectors / loads);
   const int team_rows = team_size > width ? 1 : most_loads / loads;
-  const int64_t segments = ceil_div(row_size, int64_t{team_size} * loads * lanes);
+  const int64_t segment_size = int64_t{team_size} * loads * lanes;
   return {.schedule = {.strategy = &rows,
                        .axis = problem.rank() - 1,
                        .lanes = lanes,
                        .ragged = row_size % lanes != 0,
+.is_cut = row_size > segment_size,
                        .group_size = group_size,
                        .warp_size = warp_size,
                        .unroll = loads,
                        .team_size = team_size,
                        .team_rows = team_rows},
-          .groups = ceil_div(problem.kept_size(), int64_t{group_size / team_size} * team_rows) * segments,
-          .segments = segments};
+          .groups = ceil_div(problem.kept_size(), int64_t{group_size / team_size} * team_rows) * ceil_div(row_size, segment_size),
+          .segment_size = segment_size};
 }
 
 Choice choose_gpu_columns(const Problem& problem, const Target& target) {
@@ -134,13 +137,13 @@ Choice choose_gpu_columns(const Problem& problem, const Target& target) {
   const int axis = problem.kept_rank - 1;
   const int64_t row_count = problem.reduced_size();
   int lanes = at_most(access_lanes(problem.program, target),
-                      floor_pow2(shared_bytes_per_thread / totals_size(problem.program)));
+                      floor_pow2(std::max(shared_bytes_per_thread / totals_size(problem.program), 1)));
   // Rows of another width are misaligned, and neighbouring threads read those better than neighbouring lanes do.
   while (problem.shape[axis] % lanes != 0) lanes /= 2;
 
   const int64_t vectors = problem.kept_pieces(lanes);
   const int group_size = usual_group_size(target);
-  const int64_t padded_rows = ceil_pow2(row_count);
+  const int64_t padded_rows = problem.longest_tree();
   const int loads = at_most(std::max(loads_in_flight(problem.program, lanes, 8), 2), padded_rows);
   // Neighbours should read a few hundred bytes of a row; the rest of the group is better spent on more rows.
   int side_by_side = at_most(std::min(lanes >= 4 ? 16 : 32, group_size), ceil_pow2(vectors));
@@ -162,7 +165,7 @@ Choice choose_gpu_columns(const Problem& problem, const Target& target) {
 
   const int team_size = at_most(group_size / side_by_side, padded_rows / (int64_t{loads} * rounds));
   const int64_t blocks = ceil_div(vectors, group_size / team_size);
-  const int64_t segments = ceil_div(row_count, int64_t{team_size} * loads * rounds);
+  const int64_t segment_size = int64_t{team_size} * loads * rounds;
   return {.schedule = {.strategy = &columns,
                        .axis = axis,
                        .lanes = lanes,
@@ -172,9 +175,9 @@ Choice choose_gpu_columns(const Problem& problem, const Target& target) {
                        .unroll = loads,
                        .rounds = rounds,
                        .team_size = team_size},
-          .groups = blocks * segments,
+          .groups = blocks * ceil_div(row_count, segment_size),
           .parameters = {blocks},
-          .segments = segments};
+          .segment_size = segment_size};
 }
 
 }  // namespace isobit::kernels

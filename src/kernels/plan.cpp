@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "kernels/body.h"
+#include "kernels/splits.h"
+#include "kernels/tune.h"
 
 namespace isobit::kernels {
 namespace {
@@ -50,58 +52,45 @@ Choice choose_map(Problem& problem, const Target& target) {
   return is_gpu ? choose_gpu_map(problem, target) : choose_cpu_map(problem, target);
 }
 
-bool order_shows(const Program& program) {
-  return std::ranges::any_of(program, [](const Term& term) {
-    return term.kind == Term::Kind::reduce && term.reduction->rounds && is_inexact(term.dtype);
-  });
-}
-
-Choice choose_reduction(Problem& problem, const Target& target) {
+/// Puts the most contiguous kept axis last. Returns whether lanes should run along it, and not along the rows.
+bool goes_by_columns(Problem& problem) {
   const int kept = problem.kept_rank - 1;
   const int reduced = problem.rank() - 1;
   problem.move_axis(most_contiguous_axis(problem, 0, kept + 1), kept);
-  if (!order_shows(problem.program)) problem.move_axis(most_contiguous_axis(problem, kept + 1, reduced + 1), reduced);
+  if (std::ranges::none_of(problem.program, order_shows))
+    problem.move_axis(most_contiguous_axis(problem, kept + 1, reduced + 1), reduced);
+  return contiguous_accesses(problem, kept) > contiguous_accesses(problem, reduced);
+}
 
-  const int along_rows = contiguous_accesses(problem, reduced);
-  const int along_results = contiguous_accesses(problem, kept);
-  const bool by_columns = along_results > along_rows;
+Choice choose_reduction(Problem& problem, const Target& target) {
+  constexpr int64_t longest_chained_block = 4;
+  const bool by_columns = goes_by_columns(problem);
+  if (problem.has_chain() && problem.block <= longest_chained_block) return choose_chain(problem, target);
   if (target.family == Target::Family::gpu) {
-    return by_columns ? choose_gpu_columns(problem, target) : choose_gpu_rows(problem, target);
+    if (by_columns) return choose_gpu_columns(problem, target);
+    const Choice rows = choose_gpu_rows(problem, target);
+    // The inner tree takes one launch until it has a chain.
+    const bool wants_one_launch = (problem.block > 0 && !problem.has_chain() && rows.segments(problem) > 1) || (tune("WHOLE", 0) && !problem.has_chain());
+    return wants_one_launch ? choose_gpu_whole_rows(problem, target).value_or(rows) : rows;
   }
   // Rows this short would leave most lanes empty, so gathering a lane from each row does better.
-  const bool rows_are_tiny = problem.shape[reduced] < 4 && problem.shape[kept] >= 4;
+  const bool rows_are_tiny = problem.shape.back() < 4 && problem.shape[problem.kept_rank - 1] >= 4;
   return by_columns || rows_are_tiny ? choose_cpu_columns(problem, target) : choose_cpu_rows(problem, target);
 }
 
-/// Makes `problem` store each segment's totals in place of its results. Returns the problem that reduces those.
-Problem split_off_rest(Problem& problem, const Choice& choice, SmallVector<int64_t>& temporaries) {
-  // Lay the totals out so that this launch writes them, and the next reads them, contiguously.
-  const bool segments_are_inner = choice.schedule.axis >= problem.kept_rank;
-  const Shape kept(problem.shape.begin(), problem.shape.begin() + problem.kept_rank);
-  Strides strides = layout::row_major_strides(kept);
-  for (int64_t& stride : strides) stride *= segments_are_inner ? choice.segments : 1;
-  strides.resize(problem.rank(), 0);
-  strides.back() = segments_are_inner ? 1 : problem.kept_size();
+Choice choose_scan(Problem& problem, const Target& target) {
+  if (goes_by_columns(problem)) return choose_column_scan(problem, target);
+  return target.family == Target::Family::gpu ? choose_gpu_scan(problem, target) : choose_cpu_scan(problem, target);
+}
 
-  Problem rest{.shape = kept, .kept_rank = problem.kept_rank, .buffer_count = problem.buffer_count};
-  rest.shape.resize(problem.rank(), 1);
-  rest.shape.back() = choice.segments;
-  const int count = length(problem.program);
-  SmallVector<int> renamed(count);
-  for (int id = 0; id < count; ++id) {
-    const Term term = problem.program[id];
-    if (term.stage == Stage::element) continue;
-    if (term.kind == Term::Kind::reduce) {
-      const Port totals{rest.buffer_count++, 0, strides};
-      temporaries.push_back(problem.kept_size() * choice.segments * itemsize(term.dtype));
-      problem.add({.kind = Term::Kind::store, .dtype = term.dtype, .stage = Stage::result, .operands = {id, -1, -1}},
-                  totals);
-      renamed[term.operands[0]] = rest.add({.kind = Term::Kind::load, .dtype = term.dtype}, totals);
-    }
-    renamed[id] = rest.copy_term(problem, id, renamed);
-  }
-  problem.keep_stores([&](int id) { return id >= count || problem.program[id].stage == Stage::element; });
-  return rest;
+std::optional<Choice> choose_whole_rows(Problem& problem, const Target& target) {
+  const bool by_columns = goes_by_columns(problem);
+  // A transposed operand needs the tiles of a map.
+  const auto wants_tiles = [&](const Term& term) {
+    return term.stage == Stage::element && is_transposed(problem, term, problem.kept_rank - 1);
+  };
+  if (by_columns || problem.has_chain() || std::ranges::any_of(problem.program, wants_tiles)) return std::nullopt;
+  return target.family == Target::Family::gpu ? choose_gpu_whole_rows(problem, target) : choose_cpu_whole_rows(problem, target);
 }
 
 bool fits_32_bits(const Problem& problem) {
@@ -148,6 +137,8 @@ Launch make_launch(Problem problem, Choice choice, const Target& target) {
   schedule.rank = problem.rank();
   // 64-bit indices cost a CPU nothing.
   schedule.index_dtype = target.family == Target::Family::gpu && fits_32_bits(problem) ? int32 : int64;
+  const bool has_one_run = problem.rank() == problem.kept_rank + 1;
+  if (target.family == Target::Family::gpu && problem.block > 0 && has_one_run) schedule.fixed_size = problem.shape.back();
   schedule.access = classify_ports(problem, schedule, target);
 
   SmallVector<BufferArgument> buffers;
@@ -158,6 +149,62 @@ Launch make_launch(Problem problem, Choice choice, const Target& target) {
   const double work = static_cast<double>(layout::element_count(problem.shape)) * cost(problem.program);
   return {std::move(problem.program), std::move(schedule), choice.groups, std::move(buffers), std::move(words), work};
 }
+
+/// Cuts problems until each part is one launch.
+class Planner {
+ public:
+  Planner(const Target& target, int buffer_count) : target_(target), temporaries_{buffer_count} {}
+
+  Plan finish() { return {std::move(launches_), std::move(temporaries_.bytes)}; }
+
+  void add(Problem problem) {
+    problem.merge_axes();
+    if (!reduces(problem.program)) return launch(problem, choose_map(problem, target_));
+    if (scans(problem.program)) return add_scan(problem);
+    if (spreads(problem.program)) return add_passes(problem);
+    const Choice choice = choose_reduction(problem, target_);
+    if (choice.segments(problem) == 1) return launch(problem, choice);
+    Problem rest = split_off_rest(problem, choice, temporaries_);
+    launch(problem, choice);
+    add(std::move(rest));
+  }
+
+ private:
+  void add_scan(Problem& problem) {
+    const Choice choice = choose_scan(problem, target_);
+    if (choice.segments(problem) > 1) {
+      for (Problem& earlier : split_off_carries(problem, choice, temporaries_)) add(std::move(earlier));
+    }
+    launch(problem, choice);
+  }
+
+  void add_passes(Problem& problem) {
+    if (const std::optional<Choice> choice = choose_whole_rows(problem, target_)) return launch(problem, *choice);
+    Problem rest = split_off_later_passes(problem, temporaries_);
+    add(std::move(problem));
+    add(std::move(rest));
+  }
+
+  /// Uses the problem up.
+  void launch(Problem& problem, Choice choice) {
+    const int mailbox = choice.mailbox_words > 0 ? add_zeros(choice.mailbox_words) : -1;
+    launches_.push_back(make_launch(std::move(problem), std::move(choice), target_));
+    if (mailbox >= 0) launches_.back().buffers.push_back({mailbox, true});
+  }
+
+  int add_zeros(int64_t words) {
+    const int buffer = temporaries_.add(words, uint64);
+    Problem fill{.shape = {words}, .kept_rank = 1};
+    const int zero = fill.add({.kind = Term::Kind::scalar, .dtype = uint64}, uint64_t{0});
+    fill.add({.kind = Term::Kind::store, .dtype = uint64, .operands = {zero, -1, -1}}, {buffer, 0, {1}});
+    add(std::move(fill));
+    return buffer;
+  }
+
+  const Target& target_;
+  Temporaries temporaries_;
+  std::vector<Launch> launches_;
+};
 
 void append_bytes(std::string& key, const auto&... fields) {
   std::array<char, (sizeof fields + ...)> bytes;
@@ -171,11 +218,11 @@ void append_bytes(std::string& key, const auto&... fields) {
 std::string Launch::key() const {
   const Schedule& s = schedule;
   std::string key;
-  key.reserve(64 + program.size() * sizeof(Term));
-  append_bytes(key, s.strategy, s.index_dtype, s.kept_rank, s.rank, s.axis, s.lanes, s.result_lanes, s.ragged, s.tiled,
-               s.streaming, s.group_size, s.warp_size, s.unroll, s.rounds, s.team_size, s.team_rows);
+  key.reserve(96 + program.size() * sizeof(Term));
+  append_bytes(key, s.strategy, s.index_dtype, s.kept_rank, s.rank, s.axis, s.lanes, s.result_lanes, s.ragged, s.is_cut, s.tiled,
+               s.streaming, s.group_size, s.warp_size, s.unroll, s.rounds, s.team_size, s.team_rows, s.whole_loads, s.cluster_size, s.look_back_digits, s.fixed_size);
   for (const Term& term : program) {
-    append_bytes(key, term.kind, term.dtype, term.stage, term.operands, term.op, term.reduction);
+    append_bytes(key, term.kind, term.dtype, term.stage, term.slot, term.operands, term.op, term.reduction);
     if (term.has_port()) append_bytes(key, s.access[term.slot].step, s.access[term.slot].aligned);
   }
   return key;
@@ -190,15 +237,9 @@ ir::Kernel Launch::build() const {
 }
 
 Plan plan(Problem problem, const Target& target) {
-  Plan result;
-  for (;;) {
-    problem.merge_axes();
-    Choice choice = reduces(problem.program) ? choose_reduction(problem, target) : choose_map(problem, target);
-    const bool is_last = choice.segments == 1;
-    Problem rest = is_last ? Problem() : split_off_rest(problem, choice, result.temporaries);
-    result.launches.push_back(make_launch(std::exchange(problem, std::move(rest)), std::move(choice), target));
-    if (is_last) return result;
-  }
+  Planner planner(target, problem.buffer_count);
+  planner.add(std::move(problem));
+  return planner.finish();
 }
 
 }  // namespace isobit::kernels

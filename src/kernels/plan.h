@@ -29,7 +29,7 @@ struct Launch {
 
 struct Plan {
   std::vector<Launch> launches;
-  /// The sizes in bytes of buffers for partial totals, which are numbered after the problem's own.
+  /// The sizes in bytes of buffers for partial totals and mailboxes, which are numbered after the problem's own.
   SmallVector<int64_t> temporaries;
 };
 

@@ -9,6 +9,7 @@
 namespace isobit::kernels {
 
 int Term::cost() const {
+  if (kind == Kind::scan) return 4 * arity() * arity();
   if (op == nullptr) return kind == Kind::scalar ? 0 : 1;
   return op->cost_in(dtype);
 }
@@ -85,7 +86,7 @@ void Problem::keep_stores(const std::function<bool(int)>& is_kept) {
       if (live[id] && operand >= 0) live[operand] = true;
     }
   }
-  Problem pruned{.shape = shape, .kept_rank = kept_rank, .buffer_count = buffer_count};
+  Problem pruned{.shape = shape, .kept_rank = kept_rank, .block = block, .buffer_count = buffer_count};
   SmallVector<int> renamed(program.size());
   for (int id = 0; id < length(program); ++id) {
     if (live[id]) renamed[id] = pruned.copy_term(*this, id, renamed);
@@ -94,8 +95,32 @@ void Problem::keep_stores(const std::function<bool(int)>& is_kept) {
 }
 
 bool reduces(const Program& program) {
-  return std::ranges::any_of(program, [](const Term& term) { return term.kind == Term::Kind::reduce; });
+  return std::ranges::any_of(program, [](const Term& term) { return term.reduction != nullptr; });
 }
+
+bool scans(const Program& program) { return std::ranges::count(program, Term::Kind::scan, &Term::kind) > 0; }
+
+bool spreads(const Program& program) {
+  return std::ranges::any_of(program, [&](const Term& term) {
+    return (term.stage == Stage::element || term.kind == Term::Kind::reduce) &&
+           std::ranges::any_of(term.operands, [&](int id) { return id >= 0 && program[id].stage == Stage::result; });
+  });
+}
+
+SmallVector<int> passes_of(const Program& program) {
+  SmallVector<int> passes(program.size(), 0);
+  for (int id = 0; id < length(program); ++id) {
+    const Term& term = program[id];
+    const bool reads_elements = term.stage == Stage::element || term.kind == Term::Kind::reduce;
+    for (const int operand : std::span(term.operands).first(term.arity())) {
+      const bool is_spread = reads_elements && program[operand].stage == Stage::result;
+      passes[id] = std::max(passes[id], passes[operand] + (is_spread ? 1 : 0));
+    }
+  }
+  return passes;
+}
+
+int pass_count(const Program& program) { return std::ranges::max(passes_of(program)) + 1; }
 
 int cost(const Program& program) {
   int total = 0;

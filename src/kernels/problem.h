@@ -1,12 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "layout/view.h"
-#include "math/ops.h"
+#include "math/reductions.h"
 
 namespace isobit::kernels {
 
@@ -17,10 +18,13 @@ enum class Stage : std::uint8_t { element, result };
 struct Term {
   enum class Kind : std::uint8_t {
     load,      // from port `slot`
-    position,  // the int64 position that port `slot` points to
+    position,  // the position that port `slot` points to
     scalar,    // number `slot`
     apply,     // `op`
     reduce,    // `reduction`, from the element stage to the result stage
+    total,     // field `slot` of a reduction, before its projection
+    scan,      // `reduction` over each prefix of the last axis
+    carry,     // from port `slot`, a field of what lies before a scan's segment; see split_off_carries
     store,     // to port `slot`
   };
 
@@ -28,15 +32,16 @@ struct Term {
   DType dtype;
   Stage stage = Stage::element;
   int slot = -1;
-  /// Earlier terms, or -1.
+  /// Earlier terms, or -1. An element term may name a result: that of its own row.
   std::array<int, 3> operands{-1, -1, -1};
   const math::ElementwiseOp* op = nullptr;
   const math::Reduction* reduction = nullptr;
 
+  int arity() const { return static_cast<int>(std::ranges::find(operands, -1) - operands.begin()); }
   /// Roughly, in instructions.
   int cost() const;
   bool has_port() const { return touches_memory() || kind == Kind::position; }
-  bool touches_memory() const { return kind == Kind::load || kind == Kind::store; }
+  bool touches_memory() const { return kind == Kind::load || kind == Kind::store || kind == Kind::carry; }
 };
 using Program = SmallVector<Term>;
 
@@ -54,6 +59,8 @@ struct Problem {
   /// The kept axes, then the reduced ones.
   Shape shape{};
   int kept_rank = 0;
+  /// If not 0, the tree stops at blocks of this many reduced elements, and those are folded from the left.
+  int64_t block = 0;
   std::vector<Port> ports{};
   SmallVector<uint64_t> scalars{};
   int buffer_count = 0;
@@ -62,7 +69,11 @@ struct Problem {
   /// The number of results, or of elements if nothing is reduced.
   int64_t kept_size() const;
   int64_t reduced_size() const;
-  /// How many pieces those make when the last kept axis is cut every `width` elements.
+  /// The fold of up to three blocks is their tree.
+  bool has_chain() const { return block > 0 && reduced_size() > 3 * block; }
+  /// The most elements that a launch may fold as one tree.
+  int64_t longest_tree() const { return has_chain() ? block : ceil_pow2(reduced_size()); }
+  /// How many pieces the results make when the last kept axis is cut every `width` elements.
   int64_t kept_pieces(int64_t width) const;
 
   /// Appends a term with a port, or a scalar, and returns its number.
@@ -80,7 +91,14 @@ struct Problem {
   void keep_stores(const std::function<bool(int)>& is_kept);
 };
 
+/// Whether it has a reduction or a scan, and so reduced axes.
 bool reduces(const Program& program);
+bool scans(const Program& program);
+/// Whether elements use the results of their rows, so that the rows take several passes.
+bool spreads(const Program& program);
+/// For each term, the first pass that can compute it. A pass runs over the elements, and then computes results.
+SmallVector<int> passes_of(const Program& program);
+int pass_count(const Program& program);
 /// Roughly, in instructions per element.
 int cost(const Program& program);
 /// The distinct ops, joined by underscores.

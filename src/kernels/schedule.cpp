@@ -2,7 +2,21 @@
 
 #include <algorithm>
 
+#include "tile/mailbox.h"
+
 namespace isobit::kernels {
+namespace {
+
+int sum_over_fields(const Program& program, int (*measure)(DType)) {
+  int sum = 0;
+  for (const Term& term : program) {
+    for (int field = 0; term.reduction != nullptr && field < term.arity(); ++field)
+      sum += measure(program[term.operands[field]].dtype);
+  }
+  return sum;
+}
+
+}  // namespace
 
 int register_lanes(const Program& program, const Target& target) {
   // A reduction masks its leaves by comparing 32-bit lane numbers.
@@ -25,17 +39,23 @@ int lanes_within_run(const Problem& problem, int lanes) {
       std::min<int64_t>(lanes, problem.rank() - problem.kept_rank == 1 ? ceil_pow2(run) : run & -run));
 }
 
-int totals_size(const Program& program) {
-  int bytes = 0;
-  for (const Term& term : program) bytes += term.kind == Term::Kind::reduce ? itemsize(term.dtype) : 0;
-  return bytes;
-}
+int totals_size(const Program& program) { return sum_over_fields(program, itemsize); }
+
+int totals_words(const Program& program) { return sum_over_fields(program, tile::Mailbox::words_of); }
+
+bool order_shows(const Term& term) { return term.reduction != nullptr && term.reduction->rounds && is_inexact(term.dtype); }
 
 bool is_aligned(const Port& port, int axis, int lanes) {
   for (int other = 0; other < length(port.strides); ++other) {
     if (other != axis && port.strides[other] % lanes != 0) return false;
   }
   return port.strides[axis] == 1 && port.offset % lanes == 0;
+}
+
+bool stores_align(const Problem& problem, int axis, int lanes) {
+  return std::ranges::all_of(problem.program, [&](const Term& term) {
+    return term.kind != Term::Kind::store || term.stage == Stage::result || is_aligned(problem.ports[term.slot], axis, lanes);
+  });
 }
 
 bool exceeds_caches(const Problem& problem) {

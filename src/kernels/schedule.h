@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -42,6 +43,8 @@ struct Schedule {
   int result_lanes = 1;
   /// A vector may cross the end of its axis.
   bool ragged = true;
+  /// A row has several segments.
+  bool is_cut = false;
   /// Transposed operands are loaded in blocks.
   bool tiled = false;
   /// The data is larger than the caches.
@@ -50,12 +53,20 @@ struct Schedule {
   int group_size = 1;
   int warp_size = 1;
   /// Vectors that a thread loads at once for one result, or in a map at all; and how many times it does so.
-  /// In a CPU's map, the registers that the lanes fill.
+  /// In a CPU's map, the registers that the lanes fill. In its whole rows, `rounds` is the longest row.
   int unroll = 1;
   int rounds = 1;
   /// Threads that share a result, and results that they work on at once.
   int team_size = 1;
   int team_rows = 1;
+  /// How many of a thread's first loads lie inside the row, whatever its size.
+  int whole_loads = 0;
+  /// Groups that share a row.
+  int cluster_size = 1;
+  /// See tile::LookBack.
+  int look_back_digits = 0;
+  /// If not 0, the kernel is for this size of its one reduced axis alone.
+  int64_t fixed_size = 0;
 
   /// By port.
   SmallVector<Access> access{};
@@ -67,9 +78,15 @@ struct Choice {
   int64_t groups = 0;
   /// Passed at launch; see Body::parameter.
   SmallVector<int64_t> parameters{};
-  /// Above 1, the reduced elements are cut into this many aligned power-of-two runs, which are subtrees. The kernel
-  /// stores each run's total, and another launch reduces those.
-  int64_t segments = 1;
+  /// If not 0, the reduced elements are cut into aligned runs of this power of two, which are subtrees. Where there are
+  /// several, other launches join them.
+  int64_t segment_size = 0;
+  /// The size of a buffer of zeros through which the groups talk; see tile::Mailbox.
+  int64_t mailbox_words = 0;
+
+  int64_t segments(const Problem& problem) const {
+    return segment_size > 0 ? ceil_div(problem.reduced_size(), segment_size) : 1;
+  }
 };
 
 // Each takes a problem whose axes are merged. Tiles need the last two axes to be the transposed pair.
@@ -81,6 +98,15 @@ Choice choose_gpu_map(const Problem& problem, const Target& target);
 Choice choose_gpu_tiles(const Problem& problem, const Target& target);
 Choice choose_gpu_rows(const Problem& problem, const Target& target);
 Choice choose_gpu_columns(const Problem& problem, const Target& target);
+Choice choose_chain(const Problem& problem, const Target& target);
+Choice choose_cpu_scan(const Problem& problem, const Target& target);
+Choice choose_gpu_scan(const Problem& problem, const Target& target);
+Choice choose_column_scan(const Problem& problem, const Target& target);
+// These take every pass in one launch, if the rows fit.
+std::optional<Choice> choose_cpu_whole_rows(const Problem& problem, const Target& target);
+std::optional<Choice> choose_gpu_whole_rows(const Problem& problem, const Target& target);
+
+inline int at_most(int64_t limit, int64_t value) { return static_cast<int>(std::min(limit, value)); }
 
 /// Lanes that fill a CPU register with the widest value that the program computes.
 int register_lanes(const Program& program, const Target& target);
@@ -90,8 +116,15 @@ int access_lanes(const Program& program, const Target& target);
 int lanes_within_run(const Problem& problem, int lanes);
 /// Bytes per lane of all the reductions' totals.
 int totals_size(const Program& program);
+/// The mailbox words that those take.
+int totals_words(const Program& program);
+/// Whether the order of the reduced elements can change a bit.
+bool order_shows(const Term& term);
 /// Whether vectors along `axis` are contiguous and start at multiples of their size.
 bool is_aligned(const Port& port, int axis, int lanes);
+/// Whether that holds for every store of elements. A misaligned load still finds its sectors in a GPU's cache, but a
+/// misaligned store would write each in parts.
+bool stores_align(const Problem& problem, int axis, int lanes);
 /// Whether the problem moves more bytes than a CPU's caches hold.
 bool exceeds_caches(const Problem& problem);
 

@@ -240,7 +240,7 @@ void Body::accumulate(const Statement& statement) {
   const Number more = math::cast(frame_.get(statement.operands[0]), program_[total].dtype);
   const Fields old = leaf.get();
   leaf.set(
-      fields_of(choose(mask_, number_of(combiner(*program_[total].reduction)(old, fields_of(more))), number_of(old))));
+      fields_of(choose(mask_, number_of(program_[total].reduction->combine(old, fields_of(more))), number_of(old))));
 }
 
 void Body::access(Id id) {

@@ -201,7 +201,7 @@ class CpuTiles final : public Tiles {
     const Id source = statement.operands[0];
     const int64_t size = layout::element_count(statement.shape());
     const int64_t inner = layout::row_major_strides(statement.shape())[statement.axis];
-    const tile::Combine combine = combiner(*statement.reduction);
+    const tile::Combine combine = statement.reduction->combine;
     const Scratch leaves = copy(source, id, id);
     leaves.reduce(combine, size / inner, program_[source].shape()[statement.axis], inner, frame_.variant.lanes);
     for_each_spot({size}, [&](const Spot& spot) {

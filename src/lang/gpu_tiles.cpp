@@ -94,9 +94,9 @@ class GpuTiles final : public Tiles {
         }
         return result;
       case Kind::reduce: {
-        const tile::Combine combine = combiner(*statement.reduction);
+        const tile::Combine combine = statement.reduction->combine;
         const bool order_shows = statement.reduction->rounds && is_inexact(statement.dtype);
-        result = reduce(group_, get_whole(operands[0]), statement.axis, combine, tile::Holders::all, order_shows);
+        result = reduce(group_, get_whole(operands[0]), statement.axis, combine, tile::Holders::all, {order_shows});
         for (Fields& total : result.registers) total = combine(total, identity(frame_.builder, statement, 1));
         return result;
       }

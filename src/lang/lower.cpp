@@ -52,7 +52,7 @@ void lower_gpu_loop(Frame& frame, Arrays& arrays) {
       layout::Dealer({variant.group_size * variant.lanes}).threads(0, variant.group_size).finish();
   Id total = first_total(frame);
   for (const Fields& leaf : Body(frame, arrays, nullptr).run_iterations(own)) {
-    const tile::Combine combine = combiner(*frame.program[total].reduction);
+    const tile::Combine combine = frame.program[total].reduction->combine;
     store_leaf(frame, total++,
                reduce(group, {placement, tile::lanes_of(leaf)}, 0, combine, tile::Holders::first).registers[0]);
   }
@@ -91,7 +91,7 @@ void lower_cpu_loop(Frame& frame, Arrays& arrays) {
 
   for (int i = 0; i < length(leaves); ++i) {
     const Id total = first_total(frame) + i;
-    leaves[i].reduce(combiner(*frame.program[total].reduction), 1, most_leaves, 1, lanes);
+    leaves[i].reduce(frame.program[total].reduction->combine, 1, most_leaves, 1, lanes);
     store_leaf(frame, total, leaves[i].load(chunk.like(0), 1));
   }
 }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "layout/placement.h"
-#include "math/ops.h"
+#include "math/reductions.h"
 
 // A user's kernel for one signature. It knows dtypes, ranks and the shapes of tiles, but no sizes and no device.
 namespace isobit::lang {

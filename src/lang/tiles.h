@@ -55,12 +55,8 @@ class Window {
   std::vector<ir::Value> ends_;
 };
 
-/// `math::Reduction::combine`, on the parts of a number.
-inline tile::Combine combiner(const math::Reduction& reduction) {
-  return [&](const Fields& left, const Fields& right) { return tile::per_field(reduction.combine, left, right); };
-}
 inline Fields identity(ir::Builder& builder, const Statement& reduces, int lanes) {
-  return fields_of(filled(builder, reduces.dtype, lanes, reduces.reduction->identity_bits(part_dtype(reduces.dtype))));
+  return fields_of(filled(builder, reduces.dtype, lanes, reduces.reduction->identity(part_dtype(reduces.dtype), 0)));
 }
 
 }  // namespace isobit::lang

@@ -28,20 +28,6 @@ const ElementwiseOp copy_op{"copy", {}, Domain::all, same<Value>, same<Number>, 
 const ElementwiseOp complex_op{
     "complex", {}, Domain::all, {}, [](Number a, Number b) { return Number{a.real, b.real}; }, 0};
 
-const Reduction sum_reduction{"sum", "add", [](Value a, Value b) { return a + b; }, [](DType) { return uint64_t{0}; },
-                              true};
-const Reduction max_reduction{"max", "maximum", [](Value a, Value b) { return max(a, b); }, lowest_bits, false};
-const Reduction min_reduction{"min", "minimum", [](Value a, Value b) { return min(a, b); },
-                              [](DType dtype) { return is_float(dtype) ? infinity_bits(dtype) : highest_bits(dtype); },
-                              false};
-
-const Reduction* find_reduction(std::string_view op) {
-  for (const Reduction* reduction : {&sum_reduction, &max_reduction, &min_reduction}) {
-    if (reduction->op == op) return reduction;
-  }
-  return nullptr;
-}
-
 bool ElementwiseOp::takes(DType dtype) const {
   if (is_complex(dtype)) return build_complex.index() > 0;
   if (dtype == bool_) return domain == Domain::all || domain == Domain::no_float;

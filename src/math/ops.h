@@ -66,25 +66,4 @@ extern const ElementwiseOp complex_op;
 /// Builds `op`, rounded to `result`.
 Number apply(const ElementwiseOp& op, std::span<const Number> operands, DType result);
 
-/// An associative, commutative combination. Combining the total with the identity finishes it: a sum loses its -0,
-/// and a lone NaN becomes canonical. The parts of complex numbers are reduced apart.
-struct Reduction {
-  const char* name;
-  /// The elementwise op that combines two.
-  const char* op;
-  Value (*combine)(Value, Value);
-  uint64_t (*identity_bits)(DType);
-  /// Whether floats round, so that the order of the elements shows.
-  bool rounds;
-};
-
-extern const Reduction sum_reduction;
-extern const Reduction max_reduction;
-extern const Reduction min_reduction;
-/// The one that combines by this elementwise op, or null.
-const Reduction* find_reduction(std::string_view op);
-
-/// The dtype that a reduction with a result of `dtype` combines in.
-constexpr DType accumulator_dtype(DType dtype) { return dtype == bool_ ? uint8 : widened(dtype); }
-
 }  // namespace isobit::math

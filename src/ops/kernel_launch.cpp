@@ -199,8 +199,8 @@ class Launcher {
     for (const Id id : step.phase->cells) {
       const lang::Statement& total = program_[id];
       if (total.kind != Kind::total) continue;
-      const uint64_t identity = total.reduction->identity_bits(part_dtype(total.dtype));
-      cells_[id] = step.groups > 0 ? graph::reduce(*total.reduction, leaves.at(id), 1, {})
+      const uint64_t identity = total.reduction->identity(part_dtype(total.dtype), 0);
+      cells_[id] = step.groups > 0 ? graph::reduce(*total.reduction, {leaves.at(id)}, leaves.at(id).node->dtype, {1}, {})
                                    : graph::constant({}, total.dtype, {identity, identity}, call_.device);
     }
   }

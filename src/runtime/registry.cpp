@@ -28,14 +28,14 @@ struct Kind {
 
 /// In order of preference.
 constexpr auto kinds = std::to_array<Kind>({
-    {.name = "cuda", .backend = &driver::cuda, .model = Target::gpu(Language::cuda_sm80), .may_be_default = true},
+    {.name = "cuda", .backend = &driver::cuda, .model = Target::gpu(Language::cuda_sm90).with_waiting(8), .may_be_default = true},
     {.name = "cpu", .backend = &driver::cpu, .may_be_default = true},
     {.name = "opencl", .backend = &driver::opencl, .model = Target::gpu(Language::opencl)},
     // Long vectors spread the cost of decoding an instruction.
     {.name = "interp", .backend = &driver::cpu, .model = Target::cpu(Language::c, 512), .is_interpreted = true},
     {.name = "interp-warp32",
      .backend = &driver::cpu,
-     .model = Target::gpu(Language::c, 1024, 32),
+     .model = Target::gpu(Language::c, 1024, 32).with_waiting(8),
      .is_interpreted = true,
      .is_listed = false},
     {.name = "interp-warp64",

@@ -24,8 +24,12 @@ void Runnable::launch(Stream& stream, int64_t groups, std::span<const BufferUse>
     std::ranges::transform(buffers, spans.begin(), [](const BufferUse& use) {
       return std::span(static_cast<std::byte*>(use.buffer->memory()), use.buffer->bytes());
     });
-    driver::parallel_for(groups, threads,
+    if (interpreter->waits()) {
+      interpreter->run_together(spans, words, groups);
+    } else {
+      driver::parallel_for(groups, threads,
                          [&](int64_t first, int64_t last) { interpreter->run(spans, words, first, last); });
+    }
   }
   ++counters.launches;
   const Mark mark = stream.mark();

@@ -4,17 +4,18 @@
 #include <functional>
 #include <vector>
 
-#include "ir/builder.h"
+#include "math/reductions.h"
 
 // The core of the kernel language: parallel loops, tiles and the tree order, as builders of IR. The library's kernels
 // call it directly. Users' kernels are recorded and checked first, in src/lang, and then lowered through it.
 namespace isobit::tile {
 
 using ir::Value;
+using math::choose;
 
 /// One element: a value, the two parts of a complex number, or the totals of several reductions.
 using Fields = std::vector<Value>;
-/// Commutative, and associative but for rounding.
+/// Of a left and a right subtree. Associative but for rounding.
 using Combine = std::function<Fields(const Fields&, const Fields&)>;
 
 template <class F, class... Rest>
@@ -22,6 +23,14 @@ Fields per_field(F f, const Fields& first, const Rest&... rest) {
   Fields result(first.size());
   for (std::size_t field = 0; field < result.size(); ++field) result[field] = f(first[field], rest[field]...);
   return result;
+}
+
+inline Fields splat(const Fields& element, int lanes) {
+  return per_field([&](Value field) { return ir::splat(field, lanes); }, element);
+}
+
+inline Fields exchanged(const Fields& element, int thread_mask) {
+  return per_field([&](Value field) { return ir::exchange(field, thread_mask); }, element);
 }
 
 class FieldsVariable {

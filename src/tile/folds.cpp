@@ -29,9 +29,9 @@ Unzip unzip_at(int level, ir::Type type) {
   return (1 << level) < near ? Unzip{1, near} : Unzip{near, type.lanes};
 }
 
-Fields fold_unzipped(const Combine& combine, const Fields& left, const Fields& right, auto unzip_for) {
+Fields fold_unzipped(const Combine& combine, const Fields& left, const Fields& right, Unzip unzip) {
   const auto half = [&](int parity) {
-    return per_field([&](Value a, Value b) { return unzip_for(a.type())(a, b, parity); }, left, right);
+    return per_field([&](Value a, Value b) { return unzip(a, b, parity); }, left, right);
   };
   const Fields even = half(0);
   return combine(even, half(1));
@@ -75,13 +75,14 @@ Fields fold(const Combine& combine, std::vector<Fields> leaves) {
 }
 
 Fields fold_neighbours(const Combine& combine, const Fields& left, const Fields& right) {
-  return fold_unzipped(combine, left, right, [](ir::Type type) { return Unzip{1, type.lanes}; });
+  return fold_unzipped(combine, left, right, Unzip{1, left[0].lanes()});
 }
 
 Fields fold_each(const Combine& combine, std::vector<Fields> vectors) {
   for (int level = 0; vectors.size() > 1; ++level) {
     vectors = pair_up(vectors, [&](const Fields& left, const Fields& right) {
-      return fold_unzipped(combine, left, right, [&](ir::Type type) { return unzip_at(level, type); });
+      // The fields of an element must stay in one lane, whatever their sizes.
+      return fold_unzipped(combine, left, right, unzip_at(level, left[0].type()));
     });
   }
   return vectors[0];

@@ -8,8 +8,8 @@ namespace isobit::tile {
 /// Applies `f` to neighbours (0, 1), (2, 3), ...
 template <class T, class F>
 std::vector<T> pair_up(const std::vector<T>& items, const F& f) {
-  std::vector<T> pairs(items.size() / 2);
-  for (std::size_t i = 0; i < pairs.size(); ++i) pairs[i] = f(items[2 * i], items[2 * i + 1]);
+  std::vector<T> pairs;
+  for (std::size_t i = 0; i + 1 < items.size(); i += 2) pairs.push_back(f(items[i], items[i + 1]));
   return pairs;
 }
 

@@ -15,12 +15,12 @@ int place_of(const Vectors& vectors, Vector vector) {
 /// bit or a warp bit, and is folded there. The tile's axis halves at each level.
 class Reducer {
  public:
-  Reducer(Group& group, Tile tile, int axis, const Combine& combine, Holders holders)
-      : group_(group), tile_(std::move(tile)), axis_(axis), combine_(combine), holders_(holders) {}
+  Reducer(Group& group, Tile tile, int axis, const Combine& combine, Holders holders, Order order)
+      : group_(group), tile_(std::move(tile)), axis_(axis), combine_(combine), holders_(holders), order_(order) {}
 
-  Tile run(bool shows) {
+  Tile run() {
     while (tile_.placement.shape[axis_] > 1) {
-      const Vector level = shows ? lowest_level() : nearest_level();
+      const Vector level = order_.shows ? lowest_level() : nearest_level();
       const int in_registers = place_of(tile_.placement.registers, level);
       const int in_threads = place_of(tile_.placement.threads, level);
       if (in_registers >= 0) {
@@ -56,21 +56,21 @@ class Reducer {
   /// Partners trade halves of their registers where they can, which halves the exchanges at this level and later.
   void fold_lanes(int bit) {
     Placement& placement = tile_.placement;
+    const Value is_upper = (group_.builder().thread_id(int32) & (1 << bit)) != 0;
+    const auto meet = [&](const Fields& own, const Fields& given) {
+      const Fields other = exchanged(given, 1 << bit);
+      return order_.commutes ? combine_(own, other) : combine_(choose(is_upper, other, own), choose(is_upper, own, other));
+    };
     const auto may_move = [&](Vector vector) { return holders_ == Holders::first || (vector & levels()) != 0; };
     const auto traded = std::ranges::find_if(placement.registers, may_move);
     if (traded == placement.registers.end()) {
       placement.threads[bit] = 0;
-      for (Fields& own : tile_.registers) {
-        own = combine_(own, per_field([&](Value field) { return exchange(field, 1 << bit); }, own));
-      }
+      for (Fields& own : tile_.registers) own = meet(own, own);
       return;
     }
     placement.threads[bit] = *traded;
-    const Value is_upper = (group_.builder().thread_id(int32) & (1 << bit)) != 0;
     fold_registers(static_cast<int>(traded - placement.registers.begin()), [&](const Fields& even, const Fields& odd) {
-      const Fields kept = per_field([&](Value a, Value b) { return select(is_upper, b, a); }, even, odd);
-      return combine_(
-          kept, per_field([&](Value a, Value b) { return exchange(select(is_upper, a, b), 1 << bit); }, even, odd));
+      return meet(choose(is_upper, odd, even), choose(is_upper, even, odd));
     });
   }
 
@@ -104,15 +104,16 @@ class Reducer {
   int axis_;
   const Combine& combine_;
   Holders holders_;
+  Order order_;
 };
 
 }  // namespace
 
-Tile reduce(Group& group, Tile tile, int axis, const Combine& combine, Holders holders, bool shows) {
+Tile reduce(Group& group, Tile tile, int axis, const Combine& combine, Holders holders, Order order) {
   const Placement given = tile.placement;
   Placement plain = given.without_repeats();
   if (!plain.is_plain()) plain = layout::usual_placement(given.shape, 4, given.thread_count(), 32);
-  tile = Reducer(group, convert_layout(group, tile, plain), axis, combine, holders).run(shows);
+  tile = Reducer(group, convert_layout(group, tile, plain), axis, combine, holders, order).run();
   return holders == Holders::all ? convert_layout(group, tile, given.reduced(axis)) : tile;
 }
 

@@ -7,11 +7,11 @@
 
 namespace isobit::tile {
 
-Scratch::Scratch(const Fields& model, int64_t elements) : builder_(&model[0].builder()) {
+Scratch::Scratch(const Fields& model, int64_t elements, ir::Memory::Space space) : builder_(&model[0].builder()) {
   for (const Value field : model) {
     dtypes_.push_back(field.dtype());
     memories_.push_back(
-        builder_->declare({ir::Memory::Space::local, stored_dtype(field.dtype()), static_cast<int>(elements)}));
+        builder_->declare({space, stored_dtype(field.dtype()), static_cast<int>(elements)}));
   }
 }
 
@@ -53,6 +53,12 @@ void CarryStack::push(Value count, Value column, const Fields& leaf) {
       count, column, [](Value bits) { return (bits & 1) != 0; },
       [&](Value /*bits*/, Value at) { subtree.set(merge_(subtree_at(at), subtree.get())); });
   levels_.store(place, subtree.get());
+}
+
+void CarryStack::for_each_subtree(Value count, Value column, const std::function<void(const Fields&)>& visit) const {
+  climb(
+      count, column, [](Value bits) { return bits != 0; },
+      [&](Value bits, Value at) { bits.builder().if_then((bits & 1) != 0, [&] { visit(subtree_at(at)); }); });
 }
 
 Fields CarryStack::total(Value count, Value column) {

@@ -8,7 +8,7 @@ namespace isobit::tile {
 class Scratch {
  public:
   /// The elements have the dtypes of `model`.
-  Scratch(const Fields& model, int64_t elements);
+  Scratch(const Fields& model, int64_t elements, ir::Memory::Space space = ir::Memory::Space::local);
 
   Fields load(Value element, int lanes, Value stride = {}) const;
   void store(Value element, const Fields& values, Value guard = {}) const;
@@ -30,6 +30,8 @@ class CarryStack {
 
   /// Adds leaf number `count`.
   void push(Value count, Value column, const Fields& leaf);
+  /// Visits the subtrees that `count` leaves make, from the last and smallest.
+  void for_each_subtree(Value count, Value column, const std::function<void(const Fields&)>& visit) const;
   /// The tree over `count` leaves, padded with the identity.
   Fields total(Value count, Value column);
 

@@ -22,9 +22,16 @@ Tile convert_layout(Group& group, const Tile& tile, const Placement& to, Holders
 /// Picks registers; see layout::slice_placement.
 Tile extract_slice(const Group& group, const Tile& tile, const Shape& offsets, const Placement& slice);
 
+/// How much of the tree a combination can see.
+struct Order {
+  /// If not, any order may be taken.
+  bool shows = true;
+  bool commutes = true;
+};
+
 /// The tree over an axis, which gets size 1. For all holders the result has `placement.reduced(axis)`; for the first,
-/// whichever placement comes cheapest. Unless the order `shows`, any order may be taken.
-Tile reduce(Group& group, Tile tile, int axis, const Combine& combine, Holders holders, bool shows = true);
+/// whichever placement comes cheapest.
+Tile reduce(Group& group, Tile tile, int axis, const Combine& combine, Holders holders, Order order = {});
 
 /// `sums + a @ b`, each a chain over the `run` values of k from `first` on.
 Tile dot(Group& group, const Tile& a, const Tile& b, Tile sums, int64_t first, int64_t run);

@@ -14,7 +14,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("slow_on_opencl"):
             given = item.callspec.params
-            if given.get("device", given.get("compiled_device")) == "opencl":
+            if any(given.get(name) == "opencl" for name in ("device", "compiled_device", "any_device")):
                 item.add_marker(pytest.mark.slow)
 
 
@@ -25,6 +25,12 @@ def device(request):
 
 @pytest.fixture(params=[name for name in DEVICES if not name.startswith("interp")])
 def compiled_device(request):
+    return ib.Device(request.param)
+
+
+@pytest.fixture(params=dict.fromkeys([*DEVICES, "interp-warp64"]))
+def any_device(request):
+    """Also a GPU with wide warps, small groups, and no waiting between them."""
     return ib.Device(request.param)
 
 

@@ -27,10 +27,10 @@ def softmax(x):
         pytest.param(lambda x, y: [x + y, x * y, x < y], 1, id="several outputs"),
         pytest.param(lambda x, y: [x * y, ib.sum(x * y, axis=1), ib.max(x, axis=1)], 1, id="maps beside reductions"),
         pytest.param(lambda x, y: [ib.sum(x, axis=0), ib.sum(x, axis=1)], 2, id="different axes"),
-        pytest.param(lambda x, y: [x - ib.sum(x, axis=1, keepdims=True) / 20], 2, id="a broadcast reduction"),
+        pytest.param(lambda x, y: [x - ib.sum(x, axis=1, keepdims=True) / 20], 1, id="a broadcast reduction"),
         pytest.param(lambda x, y: [ib.ones((9000, 1)) * ib.tan(y[0])], 2, id="a costly operand, broadcast far"),
         pytest.param(lambda x, y: [ib.ones((9000, 1)) * (y[0] + 1)], 1, id="a cheap operand, broadcast far"),
-        pytest.param(lambda x, y: [softmax(x)], 3, id="softmax"),
+        pytest.param(lambda x, y: [softmax(x)], 1, id="softmax"),
         pytest.param(lambda x, y: [ib.reshape(x + y[0], -1)[7:] * 2], 2, id="a view that no strides express"),
     ],
 )

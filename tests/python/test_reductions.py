@@ -17,12 +17,12 @@ def test_row_sums_follow_the_tree(device):
         assert_same_bits(ib.sum(ib.asarray(data, device=device), axis=-1), tree_sum(data, -1), length)
 
 
-@pytest.mark.parametrize("device", ["interp", "interp-warp32", "interp-warp64", "cpu"])
-def test_every_length_up_to_300(device):
+@pytest.mark.slow_on_opencl
+def test_every_length_up_to_300(any_device):
     for length in range(301):
         data = mixed_magnitudes(np.random.default_rng(length), (19, length))
-        assert_same_bits(ib.sum(ib.asarray(data, device=device), axis=1), tree_sum(data, 1), length)
-        assert_same_bits(ib.sum(ib.asarray(data.T, device=device), axis=0), tree_sum(data, 1), length)
+        assert_same_bits(ib.sum(ib.asarray(data, device=any_device), axis=1), tree_sum(data, 1), length)
+        assert_same_bits(ib.sum(ib.asarray(data.T, device=any_device), axis=0), tree_sum(data, 1), length)
 
 
 @pytest.mark.parametrize("shape", [(2, 5), (9, 64), (129, 132), (1025, 33), (70_001, 3), (70, 4100), (1, 524_281)])

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "isobit/reduction.h"
+#include "ops/arguments.h"
+
+// What reductions, scans and row ops share.
+namespace isobit::ops {
+
+/// A reduction with its leaves. The fields have one shape.
+struct Leaves {
+  const math::Reduction& reduction;
+  std::vector<graph::Ref> fields;
+};
+
+/// The checked axes of one call, and the reductions over them. Each takes and gives an accumulator's dtype.
+class Reducer {
+ public:
+  /// `elements` is the dtype that `x` counts as, before any widening.
+  Reducer(std::string_view op, const Array& x, const ReducedAxes& axes, const ReduceOptions& options, DType elements);
+
+  /// How many elements each result has.
+  int64_t count() const { return count_; }
+  /// Gives results with the reduced axes kept, which broadcast against the elements.
+  Reducer keeping_axes() const;
+
+  Array sum(const Array& x) const;
+  /// The sum over the count.
+  Array mean(const Array& x) const;
+  /// Refuses an empty axis.
+  Array extreme(const math::Reduction& reduction, const Array& x) const;
+  Array position_of_extreme(const math::Reduction& reduction, const Array& x) const;
+  /// Gives `if_empty` for an empty axis.
+  Array reduce(Leaves leaves, Scalar if_empty) const;
+
+ private:
+  Shape result_shape() const;
+  Array run(Leaves leaves, DType dtype) const;
+  void require_elements() const;
+
+  std::string_view op_;
+  Shape shape_;
+  std::uint32_t axes_;
+  int64_t count_ = 1;
+  bool keepdims_;
+  Ordering ordering_;
+  DType elements_;
+};
+
+/// The dtype of a sum or a product.
+DType total_dtype(std::string_view op, const Array& x, std::optional<DType> asked);
+/// `x` as `dtype`, and then as the dtype that it accumulates in.
+Array accumulated(const Array& x, DType dtype);
+/// The leaves of a product of up to `count` of the elements.
+Leaves factors(const Array& x, int64_t count, Ordering ordering);
+
+}  // namespace isobit::ops
