@@ -10,15 +10,19 @@
 namespace isobit::driver {
 namespace {
 
+constexpr int portable_cluster_size = 8;
+
 /// The part of the CUDA driver API in use, declared here so that building needs no toolkit.
 struct Api {
   using Handle = void*;
   using Size = std::size_t;
 
   static constexpr int out_of_memory = 2;
+  static constexpr int multiprocessor_count = 16;
   static constexpr int capability_major = 75;
   static constexpr int capability_minor = 76;
   static constexpr int function_max_threads = 0;
+  static constexpr int function_large_clusters = 14;
   static constexpr unsigned stream_non_blocking = 1;
   static constexpr unsigned event_without_timing = 2;
 
@@ -48,6 +52,7 @@ struct Api {
   int (*module_load)(Handle*, const void*) = library["cuModuleLoadData"];
   int (*module_function)(Handle*, Handle, const char*) = library["cuModuleGetFunction"];
   int (*function_attribute)(int*, int, Handle) = library["cuFuncGetAttribute"];
+  int (*set_function_attribute)(Handle, int, int) = library["cuFuncSetAttribute"];
   int (*launch)(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Queue, const void**,
                 void**) = library["cuLaunchKernel"];
 
@@ -86,12 +91,13 @@ class InContext {
 
 class CudaModule final : public Module {
  public:
-  CudaModule(Api::Handle context, const std::string& binary, const std::string& entry) : context_(context) {
+  CudaModule(Api::Handle context, const std::string& binary, const std::string& entry, bool allows_large_clusters) : context_(context) {
     const InContext scope(context_);
     Api::Handle module = nullptr;
     api().check(api().module_load(&module, binary.c_str()), "loading a kernel");
     api().check(api().module_function(&function_, module, entry.c_str()), "finding a kernel");
-    { int (*set)(void*,int,int) = api().library["cuFuncSetAttribute"]; set(function_, 14, 1); } // TUNE
+    if (allows_large_clusters)
+      api().check(api().set_function_attribute(function_, Api::function_large_clusters, 1), "setting a kernel up");
     api().check(api().function_attribute(&max_group_size_, Api::function_max_threads, function_), "querying a kernel");
   }
 
@@ -132,11 +138,13 @@ int architecture_of(int device) {
   return 10 * attribute_of(device, Api::capability_major) + attribute_of(device, Api::capability_minor);
 }
 
-Target target_of(int architecture) {
-  // Every card that has clusters allows this many groups in one.
-  constexpr int portable_cluster_size = 8;
-  if (architecture >= 90) return Target::gpu(Language::cuda_sm90).with_waiting(portable_cluster_size);
-  return Target::gpu(architecture >= 80 ? Language::cuda_sm80 : Language::cuda).with_waiting(1);
+Target target_of(int device) {
+  const int architecture = architecture_of(device);
+  if (architecture < 90) return Target::gpu(architecture >= 80 ? Language::cuda_sm80 : Language::cuda).with_waiting(1);
+  // Clusters of 8 fit every card that has them, but for a small partition of one. A large Hopper takes 16.
+  const int multiprocessors = attribute_of(device, Api::multiprocessor_count);
+  const int cluster_size = architecture == 90 && multiprocessors >= 64 ? 16 : multiprocessors >= 16 ? portable_cluster_size : 1;
+  return Target::gpu(Language::cuda_sm90).with_waiting(cluster_size);
 }
 
 int driver_major() {
@@ -153,7 +161,7 @@ class CudaDriver final : public Driver {
     api().check(api().device_name(name.data(), length(name), device), "querying a device");
     api().check(api().device_memory(&capacity, device), "querying a device");
     info_ = {.description = name.data(),
-             .target = target_of(architecture_of(device)),
+             .target = target_of(device),
              .capacity = static_cast<int64_t>(capacity)};
     api().check(api().context_retain(&context_, device), "making a context");
   }
@@ -216,7 +224,7 @@ class CudaDriver final : public Driver {
   std::string compiler_identity() override { return compiler_.identity(); }
   std::string compile(const std::string& source) override { return compiler_.compile(source); }
   std::unique_ptr<Module> load(const std::string& binary, const std::string& entry) override {
-    return std::make_unique<CudaModule>(context_, binary, entry);
+    return std::make_unique<CudaModule>(context_, binary, entry, info_.target.max_cluster_size > portable_cluster_size);
   }
 
  private:

@@ -27,7 +27,6 @@ constexpr auto common = std::to_array<Spelling>({
   {"abs.f64", "{0} = fabs({1});"},
   {"convert.f32.f16", R"(asm("cvt.f32.f16 %0, %1;" : "=f"({0}) : "h"({1}));)"},
   {"convert.f16.f32", R"(asm("cvt.rn.f16.f32 %0, %1;" : "=h"({0}) : "f"({1}));)"},
-  {"prefetch", R"(asm volatile("prefetch.global.L2 [%0];" :: "l"(m{0} + {1}));)"},
   {"exchange.f32", exchange}, {"exchange.f64", exchange},
   {"exchange.i8", exchange}, {"exchange.i16", exchange}, {"exchange.i32", exchange}, {"exchange.i64", exchange},
   {"exchange.u8", exchange}, {"exchange.u16", exchange}, {"exchange.u32", exchange}, {"exchange.u64", exchange},
@@ -42,18 +41,17 @@ constexpr auto since_sm80 = std::to_array<Spelling>({
   {"convert.bf16.f32", R"(asm("cvt.rn.bf16.f32 %0, %1;" : "=h"({0}) : "f"({1}));)"},
 });
 
-// Each block stores its word into every other's shared memory, where a barrier counts the bytes. That takes no fence,
+// Each thread stores its word into another block's shared memory, where a barrier counts the bytes. That takes no fence,
 // and no block can end before it has been stored to.
 constexpr auto since_sm90 = std::to_array<Spelling>({
   {"exchange_groups.u32", R"({{
     __shared__ u32 slots[{2}]; __shared__ u64 arrivals;
-    const u32 first = __cvta_generic_to_shared(slots), counter = __cvta_generic_to_shared(&arrivals);
-    if (threadIdx.x == 0) asm volatile("mbarrier.init.shared.b64 [%0], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%0], 4 * {2}; fence.mbarrier_init.release.cluster;" :: "r"(counter) : "memory");
+    const u32 first = __cvta_generic_to_shared(slots), counter = __cvta_generic_to_shared(&arrivals), peer = threadIdx.x % {3};
+    if (threadIdx.x == 0) asm volatile("mbarrier.init.shared.b64 [%0], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1; fence.mbarrier_init.release.cluster;" :: "r"(counter), "n"(4 * {2}) : "memory");
     asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
-    if (threadIdx.x < {2}) asm volatile("{{ .reg .u32 slot, counter; mapa.shared::cluster.u32 slot, %0, %2; mapa.shared::cluster.u32 counter, %1, %2; st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [counter]; }}" :: "r"(first + 4 * (blockIdx.x % {2})), "r"(counter), "r"(threadIdx.x), "r"({1}) : "memory");
+    if (threadIdx.x < {2}) asm volatile("{{ .reg .u32 slot, counter; mapa.shared::cluster.u32 slot, %0, %2; mapa.shared::cluster.u32 counter, %1, %2; st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [counter]; }}" :: "r"(first + 4 * (threadIdx.x - peer + blockIdx.x % {3})), "r"(counter), "r"(peer), "r"({1}) : "memory");
     for (u32 done = 0; !done;) asm volatile("{{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }}" : "=r"(done) : "r"(counter) : "memory");
-    const u32 asked = threadIdx.x & (~0u >> __clz({2} - 1));
-    {0} = asked < {2} ? slots[asked] : 0;
+    {0} = threadIdx.x < {2} ? slots[threadIdx.x] : 0;
   }})"},
 });
 // clang-format on

@@ -158,6 +158,6 @@ Value extract(Value vector, int lane);
 Value shuffle(Value a, Value b, std::vector<int> picks);
 Value any(Value flags);
 Value exchange(Value x, int thread_mask);
-Value exchange_groups(Value x, int cluster_size);
+Value exchange_groups(Value x, int cluster_size, int threads);
 
 }  // namespace isobit::ir

@@ -54,22 +54,22 @@ struct Interpreter::Crowd {
   std::atomic<bool> is_abandoned = false;
   std::mutex mutex;
   /// What each group has given to each `exchange_groups`.
-  std::map<std::pair<int64_t, Id>, uint64_t> given;
+  std::map<std::pair<int64_t, Id>, std::vector<uint64_t>> given;
 
   void pause() const {
     if (is_abandoned) throw Abandoned();
     std::this_thread::sleep_for(std::chrono::microseconds(20));
   }
 
-  void give(int64_t group, Id id, uint64_t word) {
+  void give(int64_t group, Id id, std::span<const uint64_t> words) {
     const std::scoped_lock lock(mutex);
-    given[{group, id}] = word;
+    given[{group, id}].assign(words.begin(), words.end());
   }
 
-  uint64_t take(int64_t group, Id id) {
+  uint64_t take(int64_t group, Id id, int64_t thread) {
     for (;; pause()) {
       const std::scoped_lock lock(mutex);
-      if (const auto found = given.find({group, id}); found != given.end()) return found->second;
+      if (const auto found = given.find({group, id}); found != given.end()) return found->second[thread];
     }
   }
 };
@@ -183,11 +183,7 @@ class Interpreter::Group {
       }
       return;
     }
-    if (op == Op::exchange_groups) {
-      const std::span<uint64_t> own = value(instruction.operands[0]);
-      expect(std::ranges::count(own, own[0]) == length(own), id, "is given different values by the threads");
-      crowd_->give(group_, id, own[0]);
-    }
+    if (op == Op::exchange_groups) crowd_->give(group_, id, value(instruction.operands[0]));
     for (const int thread : threads) run_for_thread(id, instruction, thread);
   }
 
@@ -215,8 +211,8 @@ class Interpreter::Group {
       case Op::exchange: out[0] = value(instruction.operands[0])[thread ^ instruction.immediate]; break;
       case Op::exchange_groups: {
         const auto size = static_cast<int>(instruction.immediate);
-        const int asked = asked_group(thread, size);
- out[0] = asked < size ? crowd_->take(group_ - group_ % size + asked, id) : 0;
+        const int64_t turn = thread % size - group_ % size;
+ out[0] = thread < scalar(instruction.operands[1], thread) ? crowd_->take(group_ + turn, id, thread - turn) : 0;
         break;
       }
       case Op::load: access(id, thread, id); break;

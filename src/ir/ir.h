@@ -82,8 +82,9 @@ enum class Op : std::uint8_t {
   prefetch,  // (index) a hint that this element will be loaded soon; it may lie outside the memory
 
   // Every thread of the group must reach these together.
-  // A cluster is `immediate` consecutive groups, which run at once. A kernel has one size of cluster.
-  exchange_groups,  // outside loops: the uint32 that all the threads of one of its groups give; see `asked_group`
+  // A cluster is n = `immediate` consecutive groups that run at once, with one n for a kernel. Outside loops, thread
+  // k·n + i of its group j gets the uint32 of thread k·n + j of its group i.
+  exchange_groups,  // (value, a constant multiple of n) threads from that number on give nothing, and get 0
   exchange,  // the scalar of thread `thread_id ^ immediate`, which is in the same warp
   barrier,   // orders the group's accesses to memory
 
@@ -169,9 +170,6 @@ inline bool is_bound(const Instruction& instruction) {
   const uint64_t magnitude = instruction.immediate & (sign_bit(dtype) - 1);
   return magnitude != 0 && magnitude <= infinity_bits(dtype);
 }
-
-/// Which group of its cluster a thread hears from in `exchange_groups`. One that is past the last gives 0.
-constexpr int asked_group(int thread, int cluster_size) { return thread % static_cast<int>(ceil_pow2(cluster_size)); }
 
 /// Throws InternalError, naming the rule and the instruction, unless the kernel is well formed.
 void verify(const Kernel& kernel);

@@ -178,10 +178,10 @@ class Verifier {
       case Op::store: expect_count(4); return check_access(operand(value_operand));
       case Op::prefetch: expect_count(1); return check_element();
       case Op::exchange_groups:
-        expect_arithmetic(1, [](DType dtype) { return dtype == uint32; });
+        expect_arithmetic(2, [](DType dtype) { return dtype == uint32; });
         return expect(type.lanes == 1 && regions_.empty() && std::cmp_equal(instruction.immediate, kernel_.cluster_size()) &&
-                          kernel_.cluster_size() <= kernel_.group_size,
-                      "groups exchange scalars at the top level, in clusters of one size that a group has threads for");
+                          kernel_.code[instruction.operands[1]].op == Op::constant && kernel_.code[instruction.operands[1]].immediate % instruction.immediate == 0,
+                      "groups exchange scalars at the top level, in clusters of one size, among a fixed multiple of that many threads");
       case Op::exchange:
         expect_arithmetic(1, is_number);
         return expect(type.lanes == 1 && instruction.immediate < static_cast<uint64_t>(kernel_.group_size),

@@ -10,6 +10,16 @@ namespace {
 
 using tile::stored_dtype;
 
+/// `position + along`. With many scalar accesses, a constant part of `along` is added in 64 bits, where compilers can
+/// fold it into the address.
+Value moved_on(Value position, Value along, bool is_scalar) {
+  if (!is_scalar || along.dtype() == int64) return position + along;
+  ir::Builder& builder = along.builder();
+  const ir::Instruction sum = builder.kernel().code[along.id()];
+  if (sum.op != ir::Op::add || !Value(&builder, sum.operands[1]).constant_bits()) return convert(position + along, int64);
+  return convert(position + Value(&builder, sum.operands[0]), int64) + convert(Value(&builder, sum.operands[1]), int64);
+}
+
 }  // namespace
 
 std::vector<uint64_t> launch_words(const Problem& problem, const SmallVector<int64_t>& parameters) {
@@ -104,12 +114,17 @@ ir::Address Body::address(const Term& term, const Site& site, int axis, Step ste
   for (int other = 0; other < schedule_.rank; ++other) {
     if (other != axis || step == Step::strided) position = position + site.at[other] * port.strides[other];
   }
-  if (step == Step::unit) position = position + site.at[axis];
+  if (step == Step::unit) position = moved_on(position, site.at[axis], lanes_at(site, term.stage) == 1 || schedule_.spacing > 1);
+  Value stride = step == Step::strided && lanes_at(site, term.stage) > 1 ? port.strides[axis] : Value();
+  if (schedule_.spacing > 1 && term.stage == Stage::element && step != Step::none) {
+    stride = stride.exists() ? stride * schedule_.spacing : position.like(schedule_.spacing);
+  }
+  const bool is_counted = site.guard.exists() && site.guard.dtype() != bool_;
   return {
       .memory = port.memory,
       .index = position,
-      .stride = step == Step::strided && lanes_at(site, term.stage) > 1 ? port.strides[axis] : Value(),
-      .guard = site.guard,
+      .stride = stride,
+      .guard = is_counted ? convert(site.guard, position.dtype()) : site.guard,
       .hints = {.aligned = schedule_.access[term.slot].aligned,
                 .streaming = schedule_.streaming && term.kind == Term::Kind::store && term.stage == Stage::element}};
 }

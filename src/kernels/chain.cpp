@@ -1,5 +1,4 @@
 #include "kernels/gpu.h"
-#include "kernels/tune.h"
 
 // The last step of the inner tree: a thread for each result folds the blocks from the left.
 namespace isobit::kernels {
@@ -31,8 +30,9 @@ constexpr Strategy chain{"chain", build_chain};
 
 Choice choose_chain(const Problem& problem, const Target& target) {
   // The fold is serial, but a GPU's thread can have the leaves of many blocks on their way.
+  constexpr int bytes_in_flight = 256;
   const bool is_gpu = target.family == Target::Family::gpu;
-  const int leaves_in_flight = is_gpu ? static_cast<int>(floor_pow2(tune("CHAIN", 256) / totals_size(problem.program))) : 1;
+  const int leaves_in_flight = is_gpu ? static_cast<int>(floor_pow2(bytes_in_flight / totals_size(problem.program))) : 1;
   const int group_size = std::min(target.warp_size, target.max_group_size);
   const auto block = static_cast<int>(problem.block);
   return {.schedule = {.strategy = &chain,

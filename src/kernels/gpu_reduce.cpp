@@ -85,10 +85,11 @@ RowTile::RowTile(Body& body, const tile::Group& group) : placement(rows_placemen
   first_row = first_row * placement.shape[0];
 
   const std::vector<Value> own_rows = group.indices(placement, 0, schedule.index_dtype);
-  const std::vector<Value> own_columns = group.indices(placement, 1, schedule.index_dtype);
+  const Value first_column = segment * placement.shape[1] + group.indices(placement, 1, schedule.index_dtype)[0];
+  const layout::Vectors steps = placement.seen_as({placement.shape[1]}, {1}).registers;
   for (int first = 0; first < length(own_rows); first += schedule.lanes) {
     const Value row = first_row + own_rows[first];
-    const Value column = segment * placement.shape[1] + own_columns[first];
+    const Value column = first_column + layout::combination(steps, first);
     sites.push_back({body.unravel(body.unravel({}, row, schedule.kept_rank), column, schedule.rank),
                      body.guard(row < row_count, row_size - column)});
   }

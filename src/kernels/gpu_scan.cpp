@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "kernels/gpu.h"
-#include "kernels/tune.h"
 #include "tile/scan.h"
 
 // A team of threads scans one segment of a row in its registers. What lies before the segment comes from the other
@@ -16,9 +15,6 @@ void build_scan(Body& body) {
   const int width = std::min(schedule.team_size, schedule.warp_size);
 
   const tile::LookBack::Place place{rows.first_row, rows.segment, rows.segments};
-  std::optional<tile::Mailbox> mailbox;
-  if (schedule.look_back_digits > 0) mailbox.emplace(body.builder());
-  if (mailbox && schedule.rounds > 1) tile::LookBack::prefetch(*mailbox, place, totals_words(body.program()));
 
   std::vector<TermValues> values(rows.sites.size());
   for (int i = 0; i < length(values); ++i) body.load(values[i], rows.sites[i]);
@@ -30,8 +26,8 @@ void build_scan(Body& body) {
     }
     tile::Prefixes run = tile::Prefixes::joined(loads);
     run.span_warps(schedule.team_size / width, width);
-    if (mailbox) {
-      run.follow(tile::LookBack(*mailbox, body.combiner(), body.identity(1), run.total(), place,
+    if (schedule.look_back_digits > 0) {
+      run.follow(tile::LookBack(body.combiner(), body.identity(1), run.total(), place,
                                 schedule.look_back_digits, width));
     } else if (body.has_carries()) {
       const Site row{body.unravel({}, rows.first_row, schedule.kept_rank)};
@@ -50,15 +46,15 @@ Choice choose_gpu_scan(const Problem& problem, const Target& target) {
   const int64_t row_size = problem.reduced_size();
   const int axis = problem.rank() - 1;
   // The totals take more registers than narrow elements do.
-  const int register_bytes = tune("SREGS", 128);
+  constexpr int register_bytes = 128;
   const auto most_elements = static_cast<int>(floor_pow2(register_bytes / std::max(totals_size(problem.program), 4)));
   int lanes = std::min(lanes_within_run(problem, access_lanes(problem.program, target)), most_elements);
-  while (tune("ALIGN", 1) && lanes > 1 && !stores_align(problem, axis, lanes)) lanes /= 2;
+  while (lanes > 1 && !stores_align(problem, axis, lanes)) lanes /= 2;
   const int64_t vectors = ceil_pow2(ceil_div(row_size, lanes));
-  const int largest_team = std::min(target.max_group_size, tune("STEAM", 256));
+  const int largest_team = std::min(target.max_group_size, lanes > 1 ? 256 : 128);
   const int warp_size = std::min(target.warp_size, largest_team);
   const int width = at_most(warp_size, vectors);
-  const int most_loads = loads_in_flight(problem.program, lanes, std::min(most_elements / lanes, tune("SLOADS", 16)));
+  const int most_loads = loads_in_flight(problem.program, lanes, std::min(most_elements / lanes, 16));
   const int loads = at_most(most_loads, vectors / width);
   const int team_size = at_most(largest_team, vectors / loads);
   const int group_size = std::max(team_size, std::min(largest_team, 128));
@@ -76,8 +72,7 @@ Choice choose_gpu_scan(const Problem& problem, const Target& target) {
                        .group_size = group_size,
                        .warp_size = warp_size,
                        .unroll = loads,
-                       .rounds = tune("PREF", 2),
-.team_size = team_size,
+                       .team_size = team_size,
                        .team_rows = team_rows,
                        .look_back_digits = looks_back ? floor_log2(segments - 1) / floor_log2(warp_size) + 1 : 0},
           .groups = groups,

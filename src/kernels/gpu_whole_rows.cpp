@@ -4,8 +4,8 @@
 #include "kernels/tune.h"
 #include "tile/mailbox.h"
 
-// A team of threads holds a whole row in its registers, through every pass of the program. A row too long for one group
-// is held by a cluster of them.
+// A team of threads holds a whole row in its registers, through every pass of the program. The team of a very long row is
+// a cluster of groups.
 namespace isobit::kernels {
 namespace {
 
@@ -15,12 +15,19 @@ class TeamFold {
  public:
   TeamFold(Body& body, tile::Group& group) : body_(body), group_(group) {}
 
-  /// Takes the total of the thread's next vector. Folding early keeps few registers in use.
-  void add(const Totals& total) {
-    pending_.push_back(total);
+  /// Takes the leaves of the thread's next vector. Folding early keeps few registers in use.
+  void add(const Totals& leaves, const Site& edge) {
+    const Schedule& schedule = body_.schedule();
+    const std::vector<Totals> lanes = tile::lanes_of(schedule.ragged ? body_.masked(leaves, edge) : leaves);
+    if (pieces() > 1) {
+      pending_.insert(pending_.end(), lanes.begin(), lanes.end());
+    } else {
+      const Totals total = tile::fold(body_.combiner(), lanes);
+      pending_.push_back(schedule.ragged ? total : body_.masked(total, edge));
+    }
     if (!body_.order().shows) {
       pending_ = {tile::fold(body_.combiner(), pending_)};
-    } else if (length(pending_) == batch()) {
+    } else if (length(pending_) == batch() * pieces()) {
       fold_in_warps();
     }
   }
@@ -29,67 +36,85 @@ class TeamFold {
   Totals total() {
     const int loads = body_.order().shows ? static_cast<int>(ceil_pow2(body_.schedule().unroll)) : 1;
     if (!pending_.empty()) {
-      pending_.resize(std::min(loads, batch()), body_.identity(1));
+      pending_.resize(std::min(loads, batch()) * pieces(), body_.identity(1));
       fold_in_warps();
     }
-    // The loads are the highest bits of a position, so each batch doubles the first axis.
     for (int count = batch(); count < loads; count *= 2) {
       folded_.placement.registers.push_back(layout::element_count(folded_.placement.shape));
       folded_.placement.shape[0] *= 2;
     }
     folded_.registers.resize(folded_.placement.register_count(), body_.identity(1));
-    return reduce(group_, folded_, 0, body_.combiner(), tile::Holders::all, body_.order()).registers[0];
+    return everywhere(body_.schedule().cluster_size > 1 ? across_cluster(loads) : folded_);
   }
 
  private:
-  int batch() const { return at_most(8, ceil_pow2(body_.schedule().unroll)); }
+  /// The subtrees in one vector. Spaced lanes are no neighbours.
+  int pieces() const { return body_.schedule().spacing > 1 && body_.order().shows ? body_.schedule().lanes : 1; }
+  /// The vectors that are folded at once.
+  int batch() const { return at_most(8 / pieces(), ceil_pow2(body_.schedule().unroll)); }
 
   void fold_in_warps() {
     const Schedule& schedule = body_.schedule();
     const int width = std::min(schedule.team_size, schedule.warp_size);
     const int warps = schedule.team_size / width;
     const int teams = schedule.group_size / schedule.team_size;
-    layout::Dealer dealer({length(pending_) * warps, teams, width});
-    dealer.threads(2, width).threads(0, warps).threads(1, teams);
+    layout::Dealer dealer({length(pending_) / pieces() * warps, teams, width * pieces()});
+    dealer.threads(2, width).registers(2, pieces()).threads(0, warps).threads(1, teams);
     const tile::Tile part = reduce(group_, {dealer.finish(), std::exchange(pending_, {})}, 2, body_.combiner(),
                                    tile::Holders::first, body_.order());
     folded_.placement = part.placement;
     folded_.registers.insert(folded_.registers.end(), part.registers.begin(), part.registers.end());
   }
 
+  Totals everywhere(const tile::Tile& subtrees) {
+    return reduce(group_, subtrees, 0, body_.combiner(), tile::Holders::all, body_.order()).registers[0];
+  }
+
+  /// Gives every group the subtree of each load and group.
+  tile::Tile across_cluster(int loads) {
+    const Schedule& schedule = body_.schedule();
+    const int members = schedule.cluster_size;
+    const int warps = schedule.group_size / schedule.warp_size;
+    const int givers = std::min(loads * members, schedule.group_size);
+    layout::Dealer by_load(folded_.placement.shape);
+    by_load.registers(0, warps).threads(1, members).threads(0, schedule.group_size / members);
+    const tile::Tile own = convert_layout(group_, folded_, by_load.finish());
+
+    tile::Tile all{layout::Dealer({loads * members}).threads(0, schedule.group_size).finish()};
+    for (auto first = own.registers.begin(); first != own.registers.end(); first += warps) {
+      all.registers.push_back(tile::exchanged_in_cluster(tile::fold(body_.combiner(), {first, first + warps}), members,
+                                                         givers));
+    }
+    // The other threads got nothing, so the totals go through shared memory.
+    const tile::Placement in_each_warp = layout::Dealer({loads * members}).registers(0, std::max(loads * members / schedule.warp_size, 2)).threads(0, schedule.group_size).finish();
+    return convert_layout(group_, all, in_each_warp);
+  }
+
   Body& body_;
   tile::Group& group_;
   std::vector<Totals> pending_;
+  /// The first axis counts warps, and then loads.
   tile::Tile folded_;
 };
-
-/// From this group's total to the row's.
-Totals cluster_total(Body& body, tile::Group& group, const Totals& own) {
-  const int size = body.schedule().cluster_size;
-  const int64_t padded = ceil_pow2(size);
-  const Value member = body.builder().thread_id(int32) & (padded - 1);
-  const Totals theirs = math::choose(member < size, tile::exchanged_in_cluster(own, size), body.identity(1));
-  const tile::Placement placement = layout::Dealer({padded}).threads(0, body.schedule().group_size).finish();
-  return reduce(group, {placement, {theirs}}, 0, body.combiner(), tile::Holders::all, body.order()).registers[0];
-}
 
 void build_whole_rows(Body& body) {
   const Schedule& schedule = body.schedule();
   tile::Group group(body.builder(), schedule.warp_size);
   const int teams = schedule.group_size / schedule.team_size;
-  const int load_size = schedule.team_size * schedule.lanes;
+  const int load_size = schedule.cluster_size * schedule.team_size * schedule.lanes;
   const Value row_size = body.size(schedule.kept_rank, schedule.rank);
   const auto [block, member] = divide(body.group(), schedule.cluster_size);
   const auto [team, place] = divide(body.builder().thread_id(schedule.index_dtype), schedule.team_size);
   const Value row = teams > 1 ? block * teams + team : block;
   const Value row_exists = teams > 1 ? row < body.size(0, schedule.kept_rank) : Value();
   const std::vector<Value> kept = body.unravel({}, row, schedule.kept_rank);
-  const Value first = member * (load_size * schedule.unroll) + place * schedule.lanes;
+  const Value beside = place & (schedule.spacing - 1);
+  const Value first = (member * schedule.team_size + place - beside) * schedule.lanes + beside;
   const Value left = row_size - first;
 
   std::vector<Site> sites(schedule.unroll);
   for (int load = 0; load < schedule.unroll; ++load) {
-    const Value guard = schedule.ragged ? body.guard(row_exists, left - load * load_size) : tile::both(row_exists, left > load * load_size);
+    const Value guard = schedule.ragged ? body.guard(row_exists, (left + (schedule.spacing - 1 - load * load_size)) >> floor_log2(schedule.spacing)) : tile::both(row_exists, left > load * load_size);
     sites[load] = {body.unravel(kept, first + load * load_size, schedule.rank), load < schedule.whole_loads ? row_exists : guard};
   }
 
@@ -99,17 +124,12 @@ void build_whole_rows(Body& body) {
     for (int load = 0; load < schedule.unroll; ++load) body.load(values[load], sites[load]);
     TeamFold team_fold(body, group);
     for (int load = 0; load < schedule.unroll; ++load) {
-      Totals leaves = body.leaves(values[load], sites[load]);
-      if (!body.has_results()) continue;
+      const Totals leaves = body.leaves(values[load], sites[load]);
       // A row that does not exist stores nothing, so it needs no mask.
-      const Site edge = load < schedule.whole_loads ? Site() : sites[load];
-      if (schedule.ragged) leaves = body.masked(leaves, edge);
-      const Totals total = tile::fold(body.combiner(), tile::lanes_of(leaves));
-      team_fold.add(schedule.ragged ? total : body.masked(total, edge));
+      if (body.has_results()) team_fold.add(leaves, load < schedule.whole_loads ? Site() : sites[load]);
     }
     if (!body.has_results()) continue;
-    const Totals total = team_fold.total();
-    body.finish(schedule.cluster_size > 1 ? cluster_total(body, group, total) : total, {kept, row_exists}, body.index(0),
+    body.finish(team_fold.total(), {kept, row_exists}, body.index(0),
                 tile::both(row_exists, first == 0));
   }
 }
@@ -138,42 +158,46 @@ int elements_per_thread(const Problem& problem) {
 std::optional<Choice> choose_gpu_whole_rows(const Problem& problem, const Target& target) {
   const int64_t row_size = problem.reduced_size();
   const int axis = problem.rank() - 1;
-  int lanes = lanes_within_run(problem, access_lanes(problem.program, target));
-  while (tune("ALIGN", 1) && lanes > 1 && !stores_align(problem, axis, lanes)) lanes /= 2;
+  const int widest = lanes_within_run(problem, access_lanes(problem.program, target));
+  int lanes = widest;
+  while (lanes > 1 && !stores_align(problem, axis, lanes)) lanes /= 2;
+  // Where vectors would be misaligned, neighbouring threads take neighbouring elements, and lanes are a warp apart.
+  const bool is_spaced = lanes < std::min(widest, 4) && axis == problem.kept_rank && row_size > 64;
+  if (is_spaced) lanes = std::min(widest, 4);
   const int64_t vectors = ceil_div(row_size, lanes);
   const int most_loads = std::max(elements_per_thread(problem) / lanes, 1);
 
   // A team reads whole cache lines, where the row has as much.
-  const int64_t least_team = std::min<int64_t>({std::max(tune("LEAST", 32) / lanes, 8), ceil_pow2(vectors), target.max_group_size});
+  const int64_t least_team = std::min<int64_t>({is_spaced ? 16 : std::max(16 / lanes, 8), ceil_pow2(vectors), target.max_group_size});
   int64_t team_size = std::max(ceil_pow2(ceil_div(vectors, most_loads)), least_team);
   // Several groups on a multiprocessor hide each other's waits, which one large group cannot.
-  const int largest_cluster = spreads(problem.program) && target.max_cluster_size > 1 ? tune("CL", 8) : 1;
+  const int largest_cluster = spreads(problem.program) && target.max_cluster_size > 1 ? tune("CL", target.max_cluster_size) : 1;
   const int64_t largest_team = std::min(tune("SOLO", 512), target.max_group_size);
   int64_t members = 1;
   if (team_size > largest_team && largest_cluster > 1) {
     members = std::min<int64_t>(largest_cluster, team_size / std::min(tune("GANG", 256), target.max_group_size));
     team_size /= members;
   }
-  if (team_size > target.max_group_size || (members > 1 && members > std::min<int64_t>(team_size, target.warp_size))) return std::nullopt;
+  if (team_size > target.max_group_size || (members > 1 && team_size < std::max<int64_t>(members, target.warp_size))) return std::nullopt;
 
-  // Sizes share a kernel for each eighth of what a thread can hold.
-  const int64_t needed_loads = members > 1 ? most_loads : ceil_div(vectors, team_size);
-  const int64_t loads = round_up(needed_loads, ceil_div(ceil_pow2(needed_loads), 8));
-  const int64_t segment = lanes * team_size * ceil_pow2(loads);
-  const bool is_exact = members > 1 ? row_size % segment == 0 : row_size == lanes * team_size * loads;
-  const int64_t whole_loads = is_exact ? loads : members > 1 ? 0 : loads - ceil_div(ceil_pow2(needed_loads), 8);
-  const int group_size = static_cast<int>(std::max<int64_t>(team_size, std::min(target.max_group_size, tune("GROUP", 128))));
-  const int64_t groups = ceil_div(problem.kept_size(), group_size / team_size) * ceil_div(row_size, segment);
+  // Sizes share a kernel for each sixteenth of what a thread can hold.
+  const int64_t needed_loads = ceil_div(vectors, members * team_size);
+  const int64_t doubtful_loads = ceil_div(ceil_pow2(needed_loads), 16);
+  const int64_t loads = round_up(needed_loads, doubtful_loads);
+  const int64_t whole_loads = row_size == lanes * team_size * members * loads ? loads : loads - doubtful_loads;
+  const int group_size = static_cast<int>(std::max<int64_t>(team_size, members > 1 ? 1 : std::min(target.max_group_size, 64)));
+  const int64_t groups = ceil_div(problem.kept_size(), group_size / team_size) * members;
   return Choice{.schedule = {.strategy = &whole_rows,
                              .axis = axis,
                              .lanes = lanes,
-                             .ragged = row_size % lanes != 0,
+                             .spacing = is_spaced ? at_most(target.warp_size, team_size) : 1,
+.ragged = is_spaced || row_size % lanes != 0,
                              .group_size = group_size,
                              .warp_size = std::min(target.warp_size, group_size),
                              .unroll = static_cast<int>(loads),
                              .team_size = static_cast<int>(team_size),
                              .whole_loads = static_cast<int>(whole_loads),
-                             .cluster_size = static_cast<int>(ceil_div(row_size, segment))},
+                             .cluster_size = static_cast<int>(members)},
                 .groups = groups};
 }
 

@@ -8,7 +8,6 @@
 
 #include "kernels/body.h"
 #include "kernels/splits.h"
-#include "kernels/tune.h"
 
 namespace isobit::kernels {
 namespace {
@@ -69,8 +68,8 @@ Choice choose_reduction(Problem& problem, const Target& target) {
   if (target.family == Target::Family::gpu) {
     if (by_columns) return choose_gpu_columns(problem, target);
     const Choice rows = choose_gpu_rows(problem, target);
-    // The inner tree takes one launch until it has a chain.
-    const bool wants_one_launch = (problem.block > 0 && !problem.has_chain() && rows.segments(problem) > 1) || (tune("WHOLE", 0) && !problem.has_chain());
+    // A second segment may be nearly empty. And the inner tree takes one launch until it has a chain.
+    const bool wants_one_launch = !problem.has_chain() && rows.segments(problem) > 1 && (problem.block > 0 || rows.segments(problem) == 2);
     return wants_one_launch ? choose_gpu_whole_rows(problem, target).value_or(rows) : rows;
   }
   // Rows this short would leave most lanes empty, so gathering a lane from each row does better.
@@ -111,8 +110,8 @@ SmallVector<Access> classify_ports(const Problem& problem, const Schedule& sched
     const Port& port = problem.ports[term.slot];
     const bool is_element = term.stage == Stage::element;
     const int lanes = is_element ? schedule.lanes : schedule.result_lanes;
-    // Scalar accesses gain nothing from a class, and share more kernels without one.
-    if (lanes == 1) continue;
+    // Lone scalar accesses gain nothing from a class, and share more kernels without one.
+    if (lanes == 1 && (!is_element || schedule.unroll == 1 || schedule.rounds > 1)) continue;
     Access& access = classes[term.slot];
     int axis = is_element ? schedule.axis : problem.kept_rank - 1;
     if (schedule.tiled && is_transposed(problem, term, axis - 1) && transposed < most_transposed_operands) {
@@ -126,7 +125,7 @@ SmallVector<Access> classify_ports(const Problem& problem, const Schedule& sched
     }
     const bool alignment_matters =
         target.family == Target::Family::gpu || (schedule.streaming && term.kind == Term::Kind::store);
-    access.aligned = alignment_matters && is_aligned(port, axis, lanes);
+    access.aligned = alignment_matters && schedule.spacing == 1 && is_aligned(port, axis, lanes);
   }
   return classes;
 }
@@ -219,7 +218,7 @@ std::string Launch::key() const {
   const Schedule& s = schedule;
   std::string key;
   key.reserve(96 + program.size() * sizeof(Term));
-  append_bytes(key, s.strategy, s.index_dtype, s.kept_rank, s.rank, s.axis, s.lanes, s.result_lanes, s.ragged, s.is_cut, s.tiled,
+  append_bytes(key, s.strategy, s.index_dtype, s.kept_rank, s.rank, s.axis, s.lanes, s.result_lanes, s.spacing, s.ragged, s.is_cut, s.tiled,
                s.streaming, s.group_size, s.warp_size, s.unroll, s.rounds, s.team_size, s.team_rows, s.whole_loads, s.cluster_size, s.look_back_digits, s.fixed_size);
   for (const Term& term : program) {
     append_bytes(key, term.kind, term.dtype, term.stage, term.slot, term.operands, term.op, term.reduction);

@@ -41,6 +41,8 @@ struct Schedule {
   int axis = 0;
   int lanes = 1;
   int result_lanes = 1;
+  /// Elements from one lane to the next.
+  int spacing = 1;
   /// A vector may cross the end of its axis.
   bool ragged = true;
   /// A row has several segments.

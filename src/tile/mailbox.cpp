@@ -60,8 +60,8 @@ Fields Mailbox::await(Value first_word, Value guard, const Fields& otherwise) co
   return choose(guard, from_words(parts, otherwise), otherwise);
 }
 
-Fields exchanged_in_cluster(const Fields& element, int size) {
-  return from_words(per_field([&](Value word) { return exchange_groups(word, size); }, to_words(element)), element);
+Fields exchanged_in_cluster(const Fields& element, int size, int threads) {
+  return from_words(per_field([&](Value word) { return exchange_groups(word, size, threads); }, to_words(element)), element);
 }
 
 }  // namespace isobit::tile

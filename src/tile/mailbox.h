@@ -17,8 +17,6 @@ class Mailbox {
 
   /// Each word is posted at most once.
   void post(Value first_word, const Fields& element, Value guard) const;
-  /// Hints that this word will be used soon. Other data has long pushed it out of the caches.
-  void prefetch(Value word) const { builder_.prefetch(memory_, word); }
   /// Waits for an element. Where the guard fails, it gives `otherwise` at once.
   Fields await(Value first_word, Value guard, const Fields& otherwise) const;
 
@@ -27,7 +25,7 @@ class Mailbox {
   int memory_;
 };
 
-/// Gives thread t the element of its `ir::asked_group` in this cluster. A group's threads all hold the same one.
-Fields exchanged_in_cluster(const Fields& element, int size);
+/// `ir::Op::exchange_groups`, for any element.
+Fields exchanged_in_cluster(const Fields& element, int size, int threads);
 
 }  // namespace isobit::tile

@@ -79,14 +79,11 @@ void Prefixes::follow(const Subtrees& subtrees) {
   read();
 }
 
-void LookBack::prefetch(const Mailbox& mailbox, const Place& place, int words) {
-  mailbox.prefetch((place.row * place.segments * entries_per_segment + place.segment) * words);
-}
-
-LookBack::LookBack(const Mailbox& mailbox, const Combine& combine, const Fields& identity, Fields total, const Place& place, int digits,
+LookBack::LookBack(const Combine& combine, const Fields& identity, Fields total, const Place& place, int digits,
                    int warp_size)
     : segment_(place.segment), siblings_(total, int64_t{digits} * floor_log2(warp_size), ir::Memory::Space::shared) {
   ir::Builder& builder = segment_.builder();
+  const Mailbox mailbox(builder);
   const int words = Mailbox::words(total);
   const int digit_bits = floor_log2(warp_size);
   const Value thread = builder.thread_id(segment_.dtype());

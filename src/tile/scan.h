@@ -58,10 +58,7 @@ class LookBack {
     Value segment;
     Value segments;
   };
-  LookBack(const Mailbox& mailbox, const Combine& combine, const Fields& identity, Fields total, const Place& place, int digits, int warp_size);
-
-  /// Hints that the group will look back soon.
-  static void prefetch(const Mailbox& mailbox, const Place& place, int words);
+  LookBack(const Combine& combine, const Fields& identity, Fields total, const Place& place, int digits, int warp_size);
 
   void operator()(const std::function<void(const Fields&)>& visit) const;
 
