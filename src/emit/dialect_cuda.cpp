@@ -41,18 +41,16 @@ constexpr auto since_sm80 = std::to_array<Spelling>({
   {"convert.bf16.f32", R"(asm("cvt.rn.bf16.f32 %0, %1;" : "=h"({0}) : "f"({1}));)"},
 });
 
-// Each thread stores its word into another block's shared memory, where a barrier counts the bytes. That takes no fence,
-// and no block can end before it has been stored to.
+// A thread stores its word into another block's shared memory, where a barrier counts the bytes. That takes no fence,
+// and no block can end before it has been stored to. The blocks set their barriers up and meet before their loads come
+// back. The parts are of memory number {0}, its size {1}, the cluster's size {2} and the word {3}.
 constexpr auto since_sm90 = std::to_array<Spelling>({
-  {"exchange_groups.u32", R"({{
-    __shared__ u32 slots[{2}]; __shared__ u64 arrivals;
-    const u32 first = __cvta_generic_to_shared(slots), counter = __cvta_generic_to_shared(&arrivals), peer = threadIdx.x % {3};
-    if (threadIdx.x == 0) asm volatile("mbarrier.init.shared.b64 [%0], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1; fence.mbarrier_init.release.cluster;" :: "r"(counter), "n"(4 * {2}) : "memory");
-    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
-    if (threadIdx.x < {2}) asm volatile("{{ .reg .u32 slot, counter; mapa.shared::cluster.u32 slot, %0, %2; mapa.shared::cluster.u32 counter, %1, %2; st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [counter]; }}" :: "r"(first + 4 * (threadIdx.x - peer + blockIdx.x % {3})), "r"(counter), "r"(peer), "r"({1}) : "memory");
-    for (u32 done = 0; !done;) asm volatile("{{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }}" : "=r"(done) : "r"(counter) : "memory");
-    {0} = threadIdx.x < {2} ? slots[threadIdx.x] : 0;
-  }})"},
+  {"share_setup", R"(__shared__ u64 arrivals{0}; const u32 counter{0} = __cvta_generic_to_shared(&arrivals{0});
+  if (threadIdx.x == 0) asm volatile("mbarrier.init.shared.b64 [%0], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%0], 4 * {1};" :: "r"(counter{0}) : "memory");)"},
+  {"cluster_arrive", R"(asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");)"},
+  {"cluster_wait", R"(asm volatile("barrier.cluster.wait;" ::: "memory");)"},
+  {"share", R"(if (threadIdx.x < {1}) asm volatile("{{ .reg .u32 slot, counter; mapa.shared::cluster.u32 slot, %0, %2; mapa.shared::cluster.u32 counter, %1, %2; st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [counter]; }}" :: "r"((u32)__cvta_generic_to_shared(m{0} + threadIdx.x / {2} * {2} + blockIdx.x % {2})), "r"(counter{0}), "r"(threadIdx.x % {2}), "r"({3}) : "memory");
+  for (u32 done = 0; !done;) asm volatile("{{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }}" : "=r"(done) : "r"(counter{0}) : "memory");)"},
 });
 // clang-format on
 

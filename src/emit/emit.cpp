@@ -41,6 +41,10 @@ class Emitter {
 
   std::string run() {
     const std::string entry = open_kernel();
+    for (const Instruction& instruction : kernel_.code) {
+      if (instruction.op == Op::share) line(spell_share("share_setup", instruction));
+    }
+    if (kernel_.cluster_size() > 1) line(dialect_.spelling("cluster_arrive"));
     for (Id id = 0; id < length(kernel_.code); ++id) statement(id);
     if (streams_) line(dialect_.spelling("stream_fence"));
     return fmt::format("{}\n{}\n{}}}\n", c_.typedefs(), entry, body_);
@@ -89,6 +93,10 @@ fmt::arg("group_size", kernel_.group_size),
         line(fmt::format(fmt::runtime(dialect_.spelling("prefetch")), instruction.immediate, operand(0)));
         break;
       case Op::barrier: line(dialect_.barrier); break;
+      case Op::share:
+        if (!std::exchange(cluster_has_met_, true)) line(dialect_.spelling("cluster_wait"));
+        line(spell_share("share", instruction));
+        break;
       case Op::if_:
         line(fmt::format(fmt::runtime(instruction.immediate == 1 ? "if (__builtin_expect({}, 0)) {{" : "if ({}) {{"),
                          operand(0)));
@@ -110,6 +118,12 @@ fmt::arg("group_size", kernel_.group_size),
     for (const Id operand : instruction.operands) parts.at(next++) = c_.value(operand).append(subscript);
     parts.at(next) = std::to_string(instruction.immediate);
     return fmt::format(fmt::runtime(spelling), parts[0], parts[1], parts[2], parts[3], parts[4]);
+  }
+
+  std::string spell_share(std::string_view part, const Instruction& share) {
+    invariant(!dialect_.spelling(part).empty(), "the dialect has no clusters");
+    return fmt::format(fmt::runtime(dialect_.spelling(part)), share.immediate, kernel_.memories[share.immediate].size,
+                       kernel_.cluster_size(), c_.value(share.operands[0]));
   }
 
   void define(Id id) {
@@ -232,6 +246,7 @@ fmt::arg("group_size", kernel_.group_size),
   std::string body_;
   std::size_t depth_ = 1;
   bool streams_ = false;
+  bool cluster_has_met_ = false;
 };
 
 }  // namespace

@@ -241,6 +241,5 @@ Value shuffle(Value a, Value b, std::vector<int> picks) {
 
 Value any(Value flags) { return flags.lanes() == 1 ? flags : unary(Op::any, {bool_}, flags); }
 Value exchange(Value x, int thread_mask) { return unary(Op::exchange, x.type(), x, thread_mask); }
-Value exchange_groups(Value x, int cluster_size, int threads) { return make(Op::exchange_groups, x.type(), std::array{x, x.like(threads)}, cluster_size); }
 
 }  // namespace isobit::ir

@@ -104,6 +104,9 @@ class Builder {
   void prefetch(int memory, Value index) {
     append({Op::prefetch, no_value, {index.id()}, static_cast<uint64_t>(memory)});
   }
+  void share(int memory, Value word, int cluster_size) {
+    append({Op::share, no_value, {word.id(), word.like(cluster_size).id()}, static_cast<uint64_t>(memory)});
+  }
   void barrier() { append({Op::barrier}); }
 
   void if_then(Value condition, const Block& then, const Block& otherwise = {});
@@ -158,6 +161,5 @@ Value extract(Value vector, int lane);
 Value shuffle(Value a, Value b, std::vector<int> picks);
 Value any(Value flags);
 Value exchange(Value x, int thread_mask);
-Value exchange_groups(Value x, int cluster_size, int threads);
 
 }  // namespace isobit::ir

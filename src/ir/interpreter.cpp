@@ -53,7 +53,7 @@ struct Interpreter::Crowd {
   /// A group has failed, and so others may wait in vain.
   std::atomic<bool> is_abandoned = false;
   std::mutex mutex;
-  /// What each group has given to each `exchange_groups`.
+  /// What each group has given to each `share`.
   std::map<std::pair<int64_t, Id>, std::vector<uint64_t>> given;
 
   void pause() const {
@@ -183,8 +183,20 @@ class Interpreter::Group {
       }
       return;
     }
-    if (op == Op::exchange_groups) crowd_->give(group_, id, value(instruction.operands[0]));
+    if (op == Op::share) return share(id, instruction);
     for (const int thread : threads) run_for_thread(id, instruction, thread);
+  }
+
+  void share(Id id, const Instruction& instruction) {
+    crowd_->give(group_, id, value(instruction.operands[0]));
+    const int64_t size = scalar(instruction.operands[1], 0);
+    std::vector<Accessors>& elements = accessors_[instruction.immediate];
+    for (int slot = 0; slot < length(elements); ++slot) {
+      expect(!std::exchange(elements[slot].written, true), id, "fills a memory that is in use");
+      const int64_t turn = slot % size - group_ % size;
+      const auto word = static_cast<std::uint32_t>(crowd_->take(group_ + turn, id, slot - turn));
+      std::memcpy(&memories_[instruction.immediate][slot * sizeof word], &word, sizeof word);
+    }
   }
 
   void run_for_thread(Id id, const Instruction& instruction, int thread) {
@@ -209,12 +221,6 @@ class Interpreter::Group {
       case Op::read: std::ranges::copy(operand(0), out.begin()); break;
       case Op::write: std::ranges::copy(operand(1), operand(0).begin()); break;
       case Op::exchange: out[0] = value(instruction.operands[0])[thread ^ instruction.immediate]; break;
-      case Op::exchange_groups: {
-        const auto size = static_cast<int>(instruction.immediate);
-        const int64_t turn = thread % size - group_ % size;
- out[0] = thread < scalar(instruction.operands[1], thread) ? crowd_->take(group_ + turn, id, thread - turn) : 0;
-        break;
-      }
       case Op::load: access(id, thread, id); break;
       case Op::store: access(id, thread, instruction.operands[value_operand]); break;
       default: expect(false, id, "is out of place");

@@ -82,11 +82,12 @@ enum class Op : std::uint8_t {
   prefetch,  // (index) a hint that this element will be loaded soon; it may lie outside the memory
 
   // Every thread of the group must reach these together.
-  // A cluster is n = `immediate` consecutive groups that run at once, with one n for a kernel. Outside loops, thread
-  // k·n + i of its group j gets the uint32 of thread k·n + j of its group i.
-  exchange_groups,  // (value, a constant multiple of n) threads from that number on give nothing, and get 0
   exchange,  // the scalar of thread `thread_id ^ immediate`, which is in the same warp
   barrier,   // orders the group's accesses to memory
+  // A cluster is n consecutive groups that run at once, with one n for a kernel. Outside loops, thread k·n + i of its
+  // group j stores a uint32 to element k·n + j of shared memory `immediate` in its group i, if there is such an element.
+  // Then it waits until its own group's memory is full. Nothing else stores to that memory.
+  share,  // (value, the constant n)
 
   if_,  // (bool); an `immediate` of 1 is a hint that it is rarely true
   else_,
@@ -147,8 +148,8 @@ struct Kernel {
 
   Type type_of(Id id) const { return code[id].type; }
   int cluster_size() const {
-    const auto found = std::ranges::find(code, Op::exchange_groups, &Instruction::op);
-    return found != code.end() ? static_cast<int>(found->immediate) : 1;
+    const auto found = std::ranges::find(code, Op::share, &Instruction::op);
+    return found != code.end() ? static_cast<int>(code[found->operands[1]].immediate) : 1;
   }
 };
 

@@ -18,11 +18,11 @@ std::string print_details(const Instruction& instruction) {
     case Op::constant: return " " + print_constant(instruction.immediate, instruction.type.dtype);
     case Op::argument:
     case Op::extract:
-    case Op::exchange_groups:
     case Op::exchange: return fmt::format(" #{}", instruction.immediate);
     case Op::shuffle: return " [" + join(instruction.picks, " ", [](int pick) { return std::to_string(pick); }) + "]";
     case Op::load:
     case Op::store:
+    case Op::share:
     case Op::prefetch:
       return fmt::format("{}{} m{}", instruction.hints.aligned ? " aligned" : "",
                          instruction.hints.streaming ? " streaming" : "", instruction.immediate);
@@ -38,7 +38,7 @@ std::string_view name(Op op) {
        "fma",      "sqrt",     "canonical", "min",          "max",         "neg",   "abs",      "mul_halves", "and",
        "or",       "xor",      "shl",       "shr",          "eq",          "ne",    "lt",       "le",         "select",
        "convert",  "pair_f16", "pair_bf16", "bitcast",      "number_bits", "splat", "pack",     "extract",    "shuffle",
-       "any",      "variable", "read",      "write",        "load",        "store", "prefetch", "exchange_groups", "exchange",   "barrier",
+       "any",      "variable", "read",      "write",        "load",        "store", "prefetch", "exchange",   "barrier", "share",
        "if",       "else",     "loop",      "break_unless", "end"});
   static_assert(names.size() == static_cast<int>(Op::end) + 1);
   return names[static_cast<int>(op)];

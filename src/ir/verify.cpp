@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <utility>
 
 #include "base/check.h"
 #include "ir/ir.h"
@@ -92,6 +91,19 @@ class Verifier {
            "an access of another dtype has no stride or count");
   }
 
+  void check_share() const {
+    expect_alike(2, [](DType dtype) { return dtype == uint32; });
+    const Instruction& size = kernel_.code[current().operands[1]];
+    expect(operand(0).lanes == 1 && regions_.empty() && size.op == Op::constant && size.immediate > 1 &&
+               static_cast<int>(size.immediate) == kernel_.cluster_size(),
+           "groups share scalars at the top level, in clusters of one size");
+    expect(current().immediate < kernel_.memories.size(), "no such memory");
+    const Memory& memory = kernel_.memories[current().immediate];
+    expect(memory.space == Memory::Space::shared && memory.dtype == uint32 && memory.size <= kernel_.group_size &&
+               memory.size % kernel_.cluster_size() == 0,
+           "they fill a shared memory of uint32, with a thread for each element");
+  }
+
   void check_conversion() const {
     expect_count(1);
     const DType from = operand(0).dtype;
@@ -177,11 +189,7 @@ class Verifier {
       case Op::load: expect_count(3); return check_access(type);
       case Op::store: expect_count(4); return check_access(operand(value_operand));
       case Op::prefetch: expect_count(1); return check_element();
-      case Op::exchange_groups:
-        expect_arithmetic(2, [](DType dtype) { return dtype == uint32; });
-        return expect(type.lanes == 1 && regions_.empty() && std::cmp_equal(instruction.immediate, kernel_.cluster_size()) &&
-                          kernel_.code[instruction.operands[1]].op == Op::constant && kernel_.code[instruction.operands[1]].immediate % instruction.immediate == 0,
-                      "groups exchange scalars at the top level, in clusters of one size, among a fixed multiple of that many threads");
+      case Op::share: return check_share();
       case Op::exchange:
         expect_arithmetic(1, is_number);
         return expect(type.lanes == 1 && instruction.immediate < static_cast<uint64_t>(kernel_.group_size),

@@ -2,7 +2,7 @@
 
 #include "kernels/gpu.h"
 #include "kernels/tune.h"
-#include "tile/mailbox.h"
+#include "tile/cluster.h"
 
 // A team of threads holds a whole row in its registers, through every pass of the program. The team of a very long row is
 // a cluster of groups.
@@ -75,19 +75,17 @@ class TeamFold {
     const Schedule& schedule = body_.schedule();
     const int members = schedule.cluster_size;
     const int warps = schedule.group_size / schedule.warp_size;
-    const int givers = std::min(loads * members, schedule.group_size);
     layout::Dealer by_load(folded_.placement.shape);
     by_load.registers(0, warps).threads(1, members).threads(0, schedule.group_size / members);
-    const tile::Tile own = convert_layout(group_, folded_, by_load.finish());
+    const Totals own = tile::fold(body_.combiner(), convert_layout(group_, folded_, by_load.finish()).registers);
+    const int count = loads * members;
+    const tile::ClusterBoard board(own, members, count);
 
-    tile::Tile all{layout::Dealer({loads * members}).threads(0, schedule.group_size).finish()};
-    for (auto first = own.registers.begin(); first != own.registers.end(); first += warps) {
-      all.registers.push_back(tile::exchanged_in_cluster(tile::fold(body_.combiner(), {first, first + warps}), members,
-                                                         givers));
-    }
-    // The other threads got nothing, so the totals go through shared memory.
-    const tile::Placement in_each_warp = layout::Dealer({loads * members}).registers(0, std::max(loads * members / schedule.warp_size, 2)).threads(0, schedule.group_size).finish();
-    return convert_layout(group_, all, in_each_warp);
+    // Each warp reads them all, so the group need not meet again.
+    layout::Dealer in_each_warp({count});
+    tile::Tile all{in_each_warp.registers(0, count / schedule.warp_size).threads(0, schedule.group_size).finish()};
+    for (const Value slot : group_.indices(all.placement, 0)) all.registers.push_back(board.at(slot));
+    return all;
   }
 
   Body& body_;
@@ -138,7 +136,7 @@ constexpr Strategy whole_rows{"whole rows", build_whole_rows};
 
 /// How many elements of a row a thread can hold, and compute, without spilling registers.
 int elements_per_thread(const Problem& problem) {
-  const int register_bytes = tune("REGS", 128);
+  constexpr int register_bytes = 128;
   constexpr int instruction_budget = 2048;
   int widest = totals_size(problem.program) / pass_count(problem.program);
   int streams = 0;
@@ -153,6 +151,13 @@ int elements_per_thread(const Problem& problem) {
   return static_cast<int>(floor_pow2(std::max(std::min(fitting, instruction_budget / cost(problem.program)), 1)));
 }
 
+/// How many groups share a team's threads. Several small groups on a multiprocessor hide each other's waits, which one
+/// large group cannot; but the largest clusters are hard to place.
+int64_t cluster_size(int64_t threads, int most) {
+  if (threads <= tune("SOLO", 256)) return 1;
+  return std::min<int64_t>(most, threads <= tune("EIGHT", 2048) ? std::min<int64_t>(threads / 128, 8) : threads / 256);
+}
+
 }  // namespace
 
 std::optional<Choice> choose_gpu_whole_rows(const Problem& problem, const Target& target) {
@@ -165,26 +170,24 @@ std::optional<Choice> choose_gpu_whole_rows(const Problem& problem, const Target
   const bool is_spaced = lanes < std::min(widest, 4) && axis == problem.kept_rank && row_size > 64;
   if (is_spaced) lanes = std::min(widest, 4);
   const int64_t vectors = ceil_div(row_size, lanes);
-  const int most_loads = std::max(elements_per_thread(problem) / lanes, 1);
+  // A thread's fixed costs show once it holds much less than it could, so it rather holds somewhat more. Narrow elements
+  // need more of them in flight.
+  const int most_loads = std::max(elements_per_thread(problem) * (lanes > 4 ? tune("NARROW", 16) : tune("MOST", 13)) / (8 * lanes), 1);
 
   // A team reads whole cache lines, where the row has as much.
   const int64_t least_team = std::min<int64_t>({is_spaced ? 16 : std::max(16 / lanes, 8), ceil_pow2(vectors), target.max_group_size});
   int64_t team_size = std::max(ceil_pow2(ceil_div(vectors, most_loads)), least_team);
-  // Several groups on a multiprocessor hide each other's waits, which one large group cannot.
-  const int largest_cluster = spreads(problem.program) && target.max_cluster_size > 1 ? tune("CL", target.max_cluster_size) : 1;
-  const int64_t largest_team = std::min(tune("SOLO", 512), target.max_group_size);
-  int64_t members = 1;
-  if (team_size > largest_team && largest_cluster > 1) {
-    members = std::min<int64_t>(largest_cluster, team_size / std::min(tune("GANG", 256), target.max_group_size));
-    team_size /= members;
-  }
-  if (team_size > target.max_group_size || (members > 1 && team_size < std::max<int64_t>(members, target.warp_size))) return std::nullopt;
-
+  const int64_t members = cluster_size(team_size, spreads(problem.program) ? target.max_cluster_size : 1);
+  team_size /= members;
   // Sizes share a kernel for each sixteenth of what a thread can hold.
   const int64_t needed_loads = ceil_div(vectors, members * team_size);
   const int64_t doubtful_loads = ceil_div(ceil_pow2(needed_loads), 16);
   const int64_t loads = round_up(needed_loads, doubtful_loads);
   const int64_t whole_loads = row_size == lanes * team_size * members * loads ? loads : loads - doubtful_loads;
+  // The largest groups leave a thread few registers.
+  const bool fits_registers = team_size <= 512 || loads * lanes <= elements_per_thread(problem);
+  if (team_size > target.max_group_size || !fits_registers || (members > 1 && ceil_pow2(loads) * members > team_size)) return std::nullopt;
+
   const int group_size = static_cast<int>(std::max<int64_t>(team_size, members > 1 ? 1 : std::min(target.max_group_size, 64)));
   const int64_t groups = ceil_div(problem.kept_size(), group_size / team_size) * members;
   return Choice{.schedule = {.strategy = &whole_rows,

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tile/mailbox.h"
+#include "tile/words.h"
 
 namespace isobit::kernels {
 namespace {
@@ -41,7 +41,7 @@ int lanes_within_run(const Problem& problem, int lanes) {
 
 int totals_size(const Program& program) { return sum_over_fields(program, itemsize); }
 
-int totals_words(const Program& program) { return sum_over_fields(program, tile::Mailbox::words_of); }
+int totals_words(const Program& program) { return sum_over_fields(program, tile::words_of); }
 
 bool order_shows(const Term& term) { return term.reduction != nullptr && term.reduction->rounds && is_inexact(term.dtype); }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tile/fields.h"
+#include "tile/words.h"
 
 namespace isobit::tile {
 
@@ -11,8 +11,7 @@ class Mailbox {
   /// Declares the buffer, which is the launch's last.
   explicit Mailbox(ir::Builder& builder);
 
-  /// The words that a field takes.
-  static constexpr int words_of(DType dtype) { return (itemsize(dtype) + 3) / 4; }
+  /// The words that an element takes.
   static int words(const Fields& element);
 
   /// Each word is posted at most once.
@@ -24,8 +23,5 @@ class Mailbox {
   ir::Builder& builder_;
   int memory_;
 };
-
-/// `ir::Op::exchange_groups`, for any element.
-Fields exchanged_in_cluster(const Fields& element, int size, int threads);
 
 }  // namespace isobit::tile
