@@ -28,11 +28,30 @@ class Library:
 
 def namespace(module: Any, **elsewhere: Function) -> Any:
     """The module's functions, and those that it keeps elsewhere or lacks."""
-    return SimpleNamespace(**{"sigmoid": lambda x: 1 / (1 + module.exp(-x)), **vars(module), **elsewhere})
+
+    def shifted(x: Any) -> Any:
+        return x - module.max(x, -1, keepdims=True)
+
+    def softmax(x: Any) -> Any:
+        e = module.exp(shifted(x))
+        return e / module.sum(e, -1, keepdims=True)
+
+    def log_softmax(x: Any) -> Any:
+        y = shifted(x)
+        return y - module.log(module.sum(module.exp(y), -1, keepdims=True))
+
+    def rms_norm(x: Any, weight: Any) -> Any:
+        wide = x.astype(np.float32)
+        return (wide * (module.mean(wide * wide, -1, keepdims=True) + 1e-6) ** -0.5 * weight).astype(x.dtype)
+
+    lacking = {"sigmoid": lambda x: 1 / (1 + module.exp(-x))} | {
+        f.__name__: f for f in (softmax, log_softmax, rms_norm)
+    }
+    return SimpleNamespace(**{**lacking, **vars(module), **elsewhere})
 
 
 def isobit_library(device: str) -> Library:
-    xp = namespace(ib, gelu=ib.nn.gelu)
+    xp = namespace(ib, cumsum=ib.cumulative_sum, **{name: getattr(ib.nn, name) for name in ib.nn.__all__})
 
     def bind(run: Function) -> Function:
         def launch(*arrays: ib.Array) -> ib.Array:
@@ -63,7 +82,13 @@ def torch_libraries(device: str) -> list[Library]:
     if device == "cuda" and not torch.cuda.is_available():
         return []
 
-    xp = namespace(torch, gelu=torch.nn.functional.gelu)
+    xp = namespace(
+        torch,
+        gelu=torch.nn.functional.gelu,
+        softmax=lambda x: torch.softmax(x, -1),
+        log_softmax=lambda x: torch.log_softmax(x, -1),
+        rms_norm=lambda x, weight: torch.nn.functional.rms_norm(x, weight.shape, weight, 1e-6),
+    )
 
     def put(x: np.ndarray) -> Any:
         return torch.from_numpy(x.view(np.uint8)).view(getattr(torch, x.dtype.name)).to(device, copy=True)
@@ -88,7 +113,13 @@ def jax_libraries(device: str) -> list[Library]:
 
     if device == "cuda" and jax.default_backend() != "gpu":
         return []
-    xp = namespace(jax.numpy, sigmoid=jax.nn.sigmoid, gelu=functools.partial(jax.nn.gelu, approximate=False))
+    xp = namespace(
+        jax.numpy,
+        sigmoid=jax.nn.sigmoid,
+        softmax=jax.nn.softmax,
+        log_softmax=jax.nn.log_softmax,
+        gelu=functools.partial(jax.nn.gelu, approximate=False),
+    )
     return [
         Library(
             "JAX",

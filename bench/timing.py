@@ -12,15 +12,16 @@ Timed = tuple[Callable[[], Any], Library]
 HOPELESS_SECONDS = 0.25
 
 
+def seconds_per_call(launch: Callable[[], Any], library: Library, count: int) -> float:
+    start = time.perf_counter()
+    for _ in range(count - 1):
+        launch()
+    library.wait(launch())
+    return (time.perf_counter() - start) / count
+
+
 def median_seconds(contenders: Sequence[Timed], calls: int, rounds: int) -> list[float]:
     """Contenders take turns, so that a drift in the machine's speed touches them all."""
-
-    def seconds_per_call(launch: Callable[[], Any], library: Library, count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count - 1):
-            launch()
-        library.wait(launch())
-        return (time.perf_counter() - start) / count
 
     samples: list[list[float]] = [[] for _ in contenders]
     for _ in range(rounds):

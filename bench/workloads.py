@@ -34,6 +34,7 @@ def chain(xp: Any, x: Any, y: Any, z: Any) -> Any:
 
 def workloads(n: int) -> list[Workload]:
     side = min(8192, math.isqrt(n))
+    rows, logits = (n // 4096, 4096), (max(n // 65536, 1), 50257)
 
     def row_sum(length: int, target: float) -> Workload:
         return Workload(
@@ -51,5 +52,12 @@ def workloads(n: int) -> list[Workload]:
         row_sum(1000, 1.00),
         row_sum(4096, 1.02),
         row_sum(50257, 0.97),
-        Workload("column sum", lambda xp, x: xp.sum(x, 0), [(n // 4096, 4096)], 4096, 0.95),
+        Workload("column sum", lambda xp, x: xp.sum(x, 0), [rows], 4096, 0.95),
+        Workload("softmax, bfloat16", lambda xp, x: xp.softmax(x), [rows], n, 0.92, ml_dtypes.bfloat16),
+        Workload(
+            "rms_norm, bfloat16", lambda xp, x, w: xp.rms_norm(x, w), [rows, (4096,)], n, 0.92, ml_dtypes.bfloat16
+        ),
+        Workload("log_softmax, N = 50257", lambda xp, x: xp.log_softmax(x), [logits], math.prod(logits), 0.85),
+        Workload("row cumulative_sum", lambda xp, x: xp.cumsum(x, 1), [rows], n, 0.90),
+        Workload("cumulative_sum of all", lambda xp, x: xp.cumsum(x, 0), [(n,)], n, 0.70),
     ]

@@ -46,7 +46,8 @@ void bind_scan(nb::module_& module, const char* op, decltype(&cumulative_sum) sc
       [=](const Array& x, std::optional<std::int64_t> axis, MaybeDType dtype, bool include_initial,
           std::string_view ordering) {
         const ScanOptions options{include_initial, dtype, to_ordering(op, ordering)};
-        return include_initial ? without_gil([&, own = x] { return scan(own, axis, options); }) : scan(x, axis, options);
+        return include_initial ? without_gil([&, own = x] { return scan(own, axis, options); })
+                               : scan(x, axis, options);
       },
       "x"_a, "axis"_a = nb::none(), nb::kw_only(), "dtype"_a = nb::none(), "include_initial"_a = false,
       "ordering"_a = "tree", summary);
@@ -54,8 +55,11 @@ void bind_scan(nb::module_& module, const char* op, decltype(&cumulative_sum) sc
 
 void bind_row_ops(nb::module_& module) {
   const auto axis = "axis"_a.none();
-  module.def("_softmax", [](const Array& x, const MaybeAxes& axes) { return nn::softmax(x, to_axes(axes)); }, "x"_a, axis);
-  module.def("_log_softmax", [](const Array& x, const MaybeAxes& axes) { return nn::log_softmax(x, to_axes(axes)); }, "x"_a, axis);
+  module.def(
+      "_softmax", [](const Array& x, const MaybeAxes& axes) { return nn::softmax(x, to_axes(axes)); }, "x"_a, axis);
+  module.def(
+      "_log_softmax", [](const Array& x, const MaybeAxes& axes) { return nn::log_softmax(x, to_axes(axes)); }, "x"_a,
+      axis);
   module.def(
       "_logsumexp",
       [](const Array& x, const MaybeAxes& axes, bool keepdims) { return nn::logsumexp(x, to_axes(axes), keepdims); },

@@ -91,7 +91,8 @@ class InContext {
 
 class CudaModule final : public Module {
  public:
-  CudaModule(Api::Handle context, const std::string& binary, const std::string& entry, bool allows_large_clusters) : context_(context) {
+  CudaModule(Api::Handle context, const std::string& binary, const std::string& entry, bool allows_large_clusters)
+      : context_(context) {
     const InContext scope(context_);
     Api::Handle module = nullptr;
     api().check(api().module_load(&module, binary.c_str()), "loading a kernel");
@@ -143,7 +144,9 @@ Target target_of(int device) {
   if (architecture < 90) return Target::gpu(architecture >= 80 ? Language::cuda_sm80 : Language::cuda).with_waiting(1);
   // Clusters of 8 fit every card that has them, but for a small partition of one. A large Hopper takes 16.
   const int multiprocessors = attribute_of(device, Api::multiprocessor_count);
-  const int cluster_size = architecture == 90 && multiprocessors >= 64 ? 16 : multiprocessors >= 16 ? portable_cluster_size : 1;
+  const int cluster_size = architecture == 90 && multiprocessors >= 64 ? 16
+                           : multiprocessors >= 16                     ? portable_cluster_size
+                                                                       : 1;
   return Target::gpu(Language::cuda_sm90).with_waiting(cluster_size);
 }
 
@@ -160,9 +163,7 @@ class CudaDriver final : public Driver {
     Api::Size capacity = 0;
     api().check(api().device_name(name.data(), length(name), device), "querying a device");
     api().check(api().device_memory(&capacity, device), "querying a device");
-    info_ = {.description = name.data(),
-             .target = target_of(device),
-             .capacity = static_cast<int64_t>(capacity)};
+    info_ = {.description = name.data(), .target = target_of(device), .capacity = static_cast<int64_t>(capacity)};
     api().check(api().context_retain(&context_, device), "making a context");
   }
 

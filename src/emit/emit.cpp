@@ -68,10 +68,11 @@ class Emitter {
     for (int word = 0; word < kernel_.word_count; ++word) {
       parameters.push_back(fmt::format(fmt::runtime(dialect_.word_parameter), fmt::arg("slot", word)));
     }
-    return fmt::format(fmt::runtime(dialect_.entry), fmt::arg("name", entry_name(kernel_)),
-fmt::arg("group_size", kernel_.group_size),
- fmt::arg("cluster", kernel_.cluster_size() > 1 ? fmt::format(fmt::runtime(dialect_.cluster), kernel_.cluster_size()) : ""),
-                       fmt::arg("parameters", join(parameters, dialect_.parameter_separator)));
+    return fmt::format(
+        fmt::runtime(dialect_.entry), fmt::arg("name", entry_name(kernel_)), fmt::arg("group_size", kernel_.group_size),
+        fmt::arg("cluster",
+                 kernel_.cluster_size() > 1 ? fmt::format(fmt::runtime(dialect_.cluster), kernel_.cluster_size()) : ""),
+        fmt::arg("parameters", join(parameters, dialect_.parameter_separator)));
   }
 
   std::string_view qualifier(const Memory& memory) const {

@@ -139,10 +139,11 @@ class Inliner {
     }
     if (const auto member = std::ranges::find(fused_.members, &node, &Fused::Member::node);
         member != fused_.members.end()) {
-      // Another thread computes any other element of it, so only the element in hand can be used. A row's results are in the hand
-      // of each of its elements.
+      // Another thread computes any other element of it, so only the element in hand can be used. A row's results are
+      // in the hand of each of its elements.
       const Stage own = fused_.problem.program[member->term].stage;
-      const bool is_in_hand = view.offset == 0 && view.strides == member->strides && (own == stage || own == Stage::result);
+      const bool is_in_hand =
+          view.offset == 0 && view.strides == member->strides && (own == stage || own == Stage::result);
       return is_in_hand ? member->term : fail(Obstacle{});
     }
     const auto known = std::ranges::find_if(known_, [&](const Known& other) {
@@ -172,7 +173,9 @@ class Inliner {
                                 {-1, view.offset, view.strides});
     }
     const bool reduces = node.combines();
-    Term term{.kind = !reduces ? Term::Kind::apply : node.kind == Node::Kind::scan ? Term::Kind::scan : Term::Kind::reduce,
+    Term term{.kind = !reduces                        ? Term::Kind::apply
+                      : node.kind == Node::Kind::scan ? Term::Kind::scan
+                                                      : Term::Kind::reduce,
               .dtype = node.dtype,
               .stage = stage,
               .op = node.op,
@@ -221,7 +224,8 @@ std::optional<Space> common_space(std::span<Node* const> members) {
   for (const Node* node : members) {
     if (!node->combines()) continue;
     fields += length(node->operands);
-    if (fields > most_fields || (space && (*space != Space::of(*node) || find_scan(members) != nullptr))) return std::nullopt;
+    if (fields > most_fields || (space && (*space != Space::of(*node) || find_scan(members) != nullptr)))
+      return std::nullopt;
     space = Space::of(*node);
   }
   return space ? space : Space::of(*members[0]);
@@ -241,9 +245,8 @@ std::variant<Fused, Obstacle> inline_members(std::span<Node* const> members, con
     const auto split = std::get<layout::Split>(*failure);
     if (const Node* scan = find_scan(members); scan != nullptr && space->is_reduced[split.axis]) {
       // A scan walks one axis.
-      const auto inlined = std::ranges::find_if(scan->operands, [&](const Ref& field) {
-        return field.node->is_op() && !is_boundary[field.node->number];
-      });
+      const auto inlined = std::ranges::find_if(
+          scan->operands, [&](const Ref& field) { return field.node->is_op() && !is_boundary[field.node->number]; });
       return Obstacle{inlined != scan->operands.end() ? inlined->node.get() : nullptr};
     }
     space->split(split);

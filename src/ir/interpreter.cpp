@@ -76,9 +76,10 @@ struct Interpreter::Crowd {
 
 class Interpreter::Group {
  public:
-  Group(const Interpreter& interpreter, std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words, Crowd* crowd = nullptr)
+  Group(const Interpreter& interpreter, std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words,
+        Crowd* crowd = nullptr)
       : interpreter_(interpreter),
- crowd_(crowd),
+        crowd_(crowd),
         kernel_(interpreter.kernel_),
         registers_(interpreter.registers_.back()),
         accessors_(kernel_.memories.size()) {
@@ -315,7 +316,9 @@ class Interpreter::Group {
 
 Interpreter::Interpreter(Kernel kernel)
     : kernel_(std::move(kernel)),
- waits_(kernel_.cluster_size() > 1 || std::ranges::any_of(kernel_.memories, &Memory::is_mailbox)), registers_{0}, closers_(kernel_.code.size(), none) {
+      waits_(kernel_.cluster_size() > 1 || std::ranges::any_of(kernel_.memories, &Memory::is_mailbox)),
+      registers_{0},
+      closers_(kernel_.code.size(), none) {
   std::vector<Id> open;
   for (Id id = 0; id < length(kernel_.code); ++id) {
     const Op op = kernel_.code[id].op;

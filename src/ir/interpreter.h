@@ -22,7 +22,8 @@ class Interpreter {
            int64_t last) const;
   /// Whether its groups wait for each other. Then `run_together` must run them all.
   bool waits() const { return waits_; }
-  void run_together(std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words, int64_t groups) const;
+  void run_together(std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words,
+                    int64_t groups) const;
 
  private:
   class Group;

@@ -85,8 +85,8 @@ enum class Op : std::uint8_t {
   exchange,  // the scalar of thread `thread_id ^ immediate`, which is in the same warp
   barrier,   // orders the group's accesses to memory
   // A cluster is n consecutive groups that run at once, with one n for a kernel. Outside loops, thread k·n + i of its
-  // group j stores a uint32 to element k·n + j of shared memory `immediate` in its group i, if there is such an element.
-  // Then it waits until its own group's memory is full. Nothing else stores to that memory.
+  // group j stores a uint32 to element k·n + j of shared memory `immediate` in its group i, if there is such an
+  // element. Then it waits until its own group's memory is full. Nothing else stores to that memory.
   share,  // (value, the constant n)
 
   if_,  // (bool); an `immediate` of 1 is a hint that it is rarely true

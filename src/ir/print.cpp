@@ -34,12 +34,12 @@ std::string print_details(const Instruction& instruction) {
 
 std::string_view name(Op op) {
   constexpr auto names = std::to_array<std::string_view>(
-      {"constant", "argument", "group_id",  "thread_id",    "add",         "sub",   "mul",      "div",        "rem",
-       "fma",      "sqrt",     "canonical", "min",          "max",         "neg",   "abs",      "mul_halves", "and",
-       "or",       "xor",      "shl",       "shr",          "eq",          "ne",    "lt",       "le",         "select",
-       "convert",  "pair_f16", "pair_bf16", "bitcast",      "number_bits", "splat", "pack",     "extract",    "shuffle",
-       "any",      "variable", "read",      "write",        "load",        "store", "prefetch", "exchange",   "barrier", "share",
-       "if",       "else",     "loop",      "break_unless", "end"});
+      {"constant", "argument", "group_id",  "thread_id", "add",          "sub",   "mul",      "div",        "rem",
+       "fma",      "sqrt",     "canonical", "min",       "max",          "neg",   "abs",      "mul_halves", "and",
+       "or",       "xor",      "shl",       "shr",       "eq",           "ne",    "lt",       "le",         "select",
+       "convert",  "pair_f16", "pair_bf16", "bitcast",   "number_bits",  "splat", "pack",     "extract",    "shuffle",
+       "any",      "variable", "read",      "write",     "load",         "store", "prefetch", "exchange",   "barrier",
+       "share",    "if",       "else",      "loop",      "break_unless", "end"});
   static_assert(names.size() == static_cast<int>(Op::end) + 1);
   return names[static_cast<int>(op)];
 }
@@ -67,8 +67,9 @@ std::string print(const Kernel& kernel) {
   for (int number = 0; number < length(kernel.memories); ++number) {
     const Memory& memory = kernel.memories[number];
     constexpr std::array spaces{"global", "shared", "local"};
-    text += fmt::format("  m{}: {} {}[{}]\n", number, memory.is_mailbox ? "mailbox" : spaces[static_cast<int>(memory.space)], name(Type{memory.dtype}),
-                        memory.space == Memory::Space::global ? "" : std::to_string(memory.size));
+    text += fmt::format(
+        "  m{}: {} {}[{}]\n", number, memory.is_mailbox ? "mailbox" : spaces[static_cast<int>(memory.space)],
+        name(Type{memory.dtype}), memory.space == Memory::Space::global ? "" : std::to_string(memory.size));
   }
   std::size_t depth = 1;
   for (Id id = 0; id < length(kernel.code); ++id) {

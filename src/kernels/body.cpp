@@ -16,7 +16,8 @@ Value moved_on(Value position, Value along, bool is_scalar) {
   if (!is_scalar || along.dtype() == int64) return position + along;
   ir::Builder& builder = along.builder();
   const ir::Instruction sum = builder.kernel().code[along.id()];
-  if (sum.op != ir::Op::add || !Value(&builder, sum.operands[1]).constant_bits()) return convert(position + along, int64);
+  if (sum.op != ir::Op::add || !Value(&builder, sum.operands[1]).constant_bits())
+    return convert(position + along, int64);
   return convert(position + Value(&builder, sum.operands[0]), int64) + convert(Value(&builder, sum.operands[1]), int64);
 }
 
@@ -43,7 +44,7 @@ Body::Body(const Program& program, const Schedule& schedule)
       builder_({name(program), schedule.group_size}),
       ports_(schedule.access.size()),
       known_(program.size()),
- passes_(passes_of(program)) {
+      passes_(passes_of(program)) {
   const auto next_word = [&](DType dtype) { return builder_.argument(first_parameter_++, dtype); };
   const auto next_per_axis = [&] {
     std::vector<Value> values(schedule.rank);
@@ -88,13 +89,15 @@ void Body::begin_pass(int pass) {
     if (term.reduction == nullptr || passes_[id] != pass) continue;
     const int first = combined_.empty() ? 0 : combined_.back().end;
     int end = first;
-    for (const int operand : std::span(term.operands).first(term.arity())) end += is_complex(program_[operand].dtype) ? 2 : 1;
+    for (const int operand : std::span(term.operands).first(term.arity()))
+      end += is_complex(program_[operand].dtype) ? 2 : 1;
     combined_.push_back({id, first, end});
   }
 }
 
 bool Body::is_needed_again(int id) const {
-  return needs_[pass_][id] && std::any_of(needs_.begin() + pass_ + 1, needs_.end(), [&](const auto& needs) { return needs[id]; });
+  return needs_[pass_][id] &&
+         std::any_of(needs_.begin() + pass_ + 1, needs_.end(), [&](const auto& needs) { return needs[id]; });
 }
 
 Value Body::size(int first, int last) {
@@ -114,7 +117,8 @@ ir::Address Body::address(const Term& term, const Site& site, int axis, Step ste
   for (int other = 0; other < schedule_.rank; ++other) {
     if (other != axis || step == Step::strided) position = position + site.at[other] * port.strides[other];
   }
-  if (step == Step::unit) position = moved_on(position, site.at[axis], lanes_at(site, term.stage) == 1 || schedule_.spacing > 1);
+  if (step == Step::unit)
+    position = moved_on(position, site.at[axis], lanes_at(site, term.stage) == 1 || schedule_.spacing > 1);
   Value stride = step == Step::strided && lanes_at(site, term.stage) > 1 ? port.strides[axis] : Value();
   if (schedule_.spacing > 1 && term.stage == Stage::element && step != Step::none) {
     stride = stride.exists() ? stride * schedule_.spacing : position.like(schedule_.spacing);
@@ -224,7 +228,8 @@ Totals Body::identity(int lanes) {
     for (const int operand : std::span(term.operands).first(term.arity())) {
       const DType dtype = part_dtype(program_[operand].dtype);
       for (int part = is_complex(program_[operand].dtype) ? 2 : 1; part > 0; --part)
-        totals.push_back(builder_.constant_bits({dtype, lanes}, term.reduction->identity(dtype, length(totals) - combined.first)));
+        totals.push_back(
+            builder_.constant_bits({dtype, lanes}, term.reduction->identity(dtype, length(totals) - combined.first)));
     }
   }
   return totals;
@@ -286,7 +291,8 @@ void Body::for_each_carry(Site site, Value segment, const std::function<void(con
                         site.at.back() = before.get() - 1;
                         Totals subtree;
                         for (const Term& term : program_) {
-                          if (term.kind == Term::Kind::carry) std::ranges::copy(fields_of(read(term, site)), std::back_inserter(subtree));
+                          if (term.kind == Term::Kind::carry)
+                            std::ranges::copy(fields_of(read(term, site)), std::back_inserter(subtree));
                         }
                         visit(tile::splat(subtree, schedule_.result_lanes));
                         before.set(before.get() & site.at.back());

@@ -19,7 +19,9 @@ using TermValues = std::vector<Number>;
 /// The fields of a pass's reductions, one after another.
 using Totals = tile::Fields;
 
-inline tile::Fields fields_of(const Number& x) { return x.is_complex() ? tile::Fields{x.real, x.imag} : tile::Fields{x.real}; }
+inline tile::Fields fields_of(const Number& x) {
+  return x.is_complex() ? tile::Fields{x.real, x.imag} : tile::Fields{x.real};
+}
 
 /// The words of a launch, in the order that `Body` reads them.
 std::vector<uint64_t> launch_words(const Problem& problem, const SmallVector<int64_t>& parameters);

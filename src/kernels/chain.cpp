@@ -32,7 +32,8 @@ Choice choose_chain(const Problem& problem, const Target& target) {
   // The fold is serial, but a GPU's thread can have the leaves of many blocks on their way.
   constexpr int bytes_in_flight = 256;
   const bool is_gpu = target.family == Target::Family::gpu;
-  const int leaves_in_flight = is_gpu ? static_cast<int>(floor_pow2(bytes_in_flight / totals_size(problem.program))) : 1;
+  const int leaves_in_flight =
+      is_gpu ? static_cast<int>(floor_pow2(bytes_in_flight / totals_size(problem.program))) : 1;
   const int group_size = std::min(target.warp_size, target.max_group_size);
   const auto block = static_cast<int>(problem.block);
   return {.schedule = {.strategy = &chain,

@@ -88,11 +88,12 @@ void build_short_rows(Body& body) {
   const int lanes = schedule.lanes;
   build_strips(body, lanes, lanes, longest_short_row / lanes, [&](const Site& results, Value start, Value end) {
     const Value is_whole = (results.guard >= lanes) & (end - start >= lanes);
-    return tile::fold_each(body.combiner(), collect(body, lanes, results.guard, is_whole, [&](Value j, bool is_guarded) {
- std::vector<Value> kept = results.at;
-                             kept.back() = kept.back() + j;
-                             return body.run({body.unravel(kept, start, schedule.rank), is_guarded ? end - start : Value()});
-                           }));
+    return tile::fold_each(
+        body.combiner(), collect(body, lanes, results.guard, is_whole, [&](Value j, bool is_guarded) {
+          std::vector<Value> kept = results.at;
+          kept.back() = kept.back() + j;
+          return body.run({body.unravel(kept, start, schedule.rank), is_guarded ? end - start : Value()});
+        }));
   });
 }
 
@@ -102,13 +103,15 @@ int widest_strip(const Program& program) {
 
 void build_columns(Body& body) {
   const Schedule& schedule = body.schedule();
-  build_strips(body, widest_strip(body.program()), rows_per_step, most_steps,
-               [&](const Site& results, Value start, Value end) {
-                 const Value is_whole = (results.guard >= schedule.lanes) & (end - start >= rows_per_step);
-                 return tile::fold(body.combiner(), collect(body, rows_per_step, end - start, is_whole, [&](Value j, bool is_guarded) {
-                                     return body.run({body.unravel(results.at, start + j, schedule.rank), is_guarded ? results.guard : Value()});
-                                   }));
-               });
+  build_strips(
+      body, widest_strip(body.program()), rows_per_step, most_steps, [&](const Site& results, Value start, Value end) {
+        const Value is_whole = (results.guard >= schedule.lanes) & (end - start >= rows_per_step);
+        return tile::fold(
+            body.combiner(), collect(body, rows_per_step, end - start, is_whole, [&](Value j, bool is_guarded) {
+              return body.run(
+                  {body.unravel(results.at, start + j, schedule.rank), is_guarded ? results.guard : Value()});
+            }));
+      });
 }
 
 constexpr Strategy long_rows{"long rows", build_long_rows};

@@ -54,13 +54,14 @@ Totals fold_row(Body& body, Value start, Value end, int64_t longest, const RowLe
     subtrees = fold_chunk(start);
   } else if (!body.order().shows) {
     const tile::FieldsVariable so_far(body.identity(lanes));
-    body.builder().for_range(start, end, chunk, [&](Value first) { so_far.set(combine(so_far.get(), fold_chunk(first))); });
+    body.builder().for_range(start, end, chunk,
+                             [&](Value first) { so_far.set(combine(so_far.get(), fold_chunk(first))); });
     subtrees = so_far.get();
   } else {
     tile::CarryStack stack(body.identity(lanes), lanes, longest / chunk, merge);
     const Value chunks = divide_up(end - start, chunk);
-    body.builder().for_range(0, chunks, 1,
-                             [&](Value number) { stack.push(number, body.index(0), fold_chunk(start + number * chunk)); });
+    body.builder().for_range(
+        0, chunks, 1, [&](Value number) { stack.push(number, body.index(0), fold_chunk(start + number * chunk)); });
     subtrees = stack.total(chunks, body.index(0));
   }
   for (int count = lanes; count > 1; count /= 2) subtrees = merge(subtrees, subtrees);

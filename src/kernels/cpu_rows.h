@@ -14,15 +14,16 @@ inline constexpr int most_row_lanes = 16;
 /// Gives the leaves of vector number j, with its guard or without.
 using VectorLeaves = std::function<Totals(Value j, bool is_guarded)>;
 
-/// The leaves of `count` vectors, of which the first `present` exist. They are computed in a loop, so that the program's
-/// code is not repeated. A cheap program gets a second loop, without guards, for when every vector `is_whole`.
+/// The leaves of `count` vectors, of which the first `present` exist. They are computed in a loop, so that the
+/// program's code is not repeated. A cheap program gets a second loop, without guards, for when every vector
+/// `is_whole`.
 std::vector<Totals> collect(Body& body, int count, Value present, Value is_whole, const VectorLeaves& leaves_of);
 
 /// Gives the leaves of the vector at a position of a row, with this guard.
 using RowLeaves = std::function<Totals(Value position, Value guard)>;
 
-/// The tree over positions [start, end) of a row, which are at most `longest`. Lanes run along the row, and each chunk of
-/// the schedule's `unroll` vectors folds into one vector of neighbouring subtrees.
+/// The tree over positions [start, end) of a row, which are at most `longest`. Lanes run along the row, and each chunk
+/// of the schedule's `unroll` vectors folds into one vector of neighbouring subtrees.
 Totals fold_row(Body& body, Value start, Value end, int64_t longest, const RowLeaves& leaves_at);
 
 /// The vectors in a chunk of a long row.

@@ -59,29 +59,30 @@ void build_whole_rows(Body& body) {
   ir::Builder& builder = body.builder();
   const Value row_size = body.size(schedule.kept_rank, schedule.rank);
   const Value first = body.group() * body.parameter(rows_per_group);
-  builder.for_range(first, min(first + body.parameter(rows_per_group), body.size(0, schedule.kept_rank)), 1, [&](Value row) {
-    const std::vector<Value> kept = body.unravel({}, row, schedule.kept_rank);
-    Keeper keeper(body);
-    const RowLeaves leaves_at = [&](Value position, Value guard) {
-      const Site site{body.unravel(kept, position, schedule.rank), guard};
-      TermValues values;
-      body.load(values, site);
-      keeper.restore(values, position);
-      const Totals leaves = body.leaves(values, site);
-      keeper.keep(values, position);
-      return body.masked(leaves, site);
-    };
-    for (int pass = 0; pass < body.pass_count(); ++pass) {
-      body.begin_pass(pass);
-      if (body.has_results()) {
-        body.finish(fold_row(body, body.index(0), row_size, schedule.rounds, leaves_at), {kept}, body.index(0));
-        continue;
-      }
-      const Value whole = row_size & -schedule.lanes;
-      builder.for_range(0, whole, schedule.lanes, [&](Value position) { leaves_at(position, {}); });
-      builder.if_then(whole < row_size, [&] { leaves_at(whole, row_size - whole); });
-    }
-  });
+  builder.for_range(
+      first, min(first + body.parameter(rows_per_group), body.size(0, schedule.kept_rank)), 1, [&](Value row) {
+        const std::vector<Value> kept = body.unravel({}, row, schedule.kept_rank);
+        Keeper keeper(body);
+        const RowLeaves leaves_at = [&](Value position, Value guard) {
+          const Site site{body.unravel(kept, position, schedule.rank), guard};
+          TermValues values;
+          body.load(values, site);
+          keeper.restore(values, position);
+          const Totals leaves = body.leaves(values, site);
+          keeper.keep(values, position);
+          return body.masked(leaves, site);
+        };
+        for (int pass = 0; pass < body.pass_count(); ++pass) {
+          body.begin_pass(pass);
+          if (body.has_results()) {
+            body.finish(fold_row(body, body.index(0), row_size, schedule.rounds, leaves_at), {kept}, body.index(0));
+            continue;
+          }
+          const Value whole = row_size & -schedule.lanes;
+          builder.for_range(0, whole, schedule.lanes, [&](Value position) { leaves_at(position, {}); });
+          builder.if_then(whole < row_size, [&] { leaves_at(whole, row_size - whole); });
+        }
+      });
 }
 
 constexpr Strategy whole_rows{"whole rows", build_whole_rows};
@@ -99,7 +100,9 @@ std::optional<Choice> choose_cpu_whole_rows(const Problem& problem, const Target
   const int lanes = lanes_within_run(problem, std::min(register_lanes(problem.program, target), most_row_lanes));
   const int vectors = at_most(chunk_vectors(lanes), ceil_pow2(ceil_div(row_size, lanes)));
   const int64_t chunk = int64_t{lanes} * vectors;
-  const int64_t capacity = row_size <= chunk ? chunk : row_size <= longest_keeping_row ? longest_keeping_row : longest_row;
+  const int64_t capacity = row_size <= chunk                 ? chunk
+                           : row_size <= longest_keeping_row ? longest_keeping_row
+                                                             : longest_row;
   const int64_t share = ceil_div(cpu_group_elements, row_size);
   return Choice{.schedule = {.strategy = &whole_rows,
                              .axis = problem.rank() - 1,

@@ -27,9 +27,9 @@ void build_rows(Body& body) {
   const std::vector<Value> own_rows = group.indices(totals.placement, 0, schedule.index_dtype);
   for (int i = 0; i < length(own_rows); ++i) {
     const Value row = rows.first_row + own_rows[i];
-    body.builder().if_then(tile::both(group.is_first_holder(totals.placement), row < body.size(0, schedule.kept_rank)), [&] {
-      body.finish(totals.registers[i], {body.unravel({}, row, schedule.kept_rank)}, rows.segment);
-    });
+    body.builder().if_then(
+        tile::both(group.is_first_holder(totals.placement), row < body.size(0, schedule.kept_rank)),
+        [&] { body.finish(totals.registers[i], {body.unravel({}, row, schedule.kept_rank)}, rows.segment); });
   }
 }
 
@@ -66,7 +66,7 @@ void build_columns(Body& body) {
   layout::Dealer dealer({schedule.team_size, teams * schedule.lanes});
   dealer.registers(1, schedule.lanes).threads(1, teams).threads(0, schedule.team_size);
   const tile::Tile totals = reduce(group, tile_of(dealer.finish(), {tile::fold(body.combiner(), leaves)}), 0,
-body.combiner(), tile::Holders::first, body.order());
+                                   body.combiner(), tile::Holders::first, body.order());
   body.builder().if_then(member == 0,
                          [&, segment = segment] { body.finish(tile::vector_of(totals.registers), results, segment); });
 }
@@ -81,7 +81,8 @@ RowTile::RowTile(Body& body, const tile::Group& group) : placement(rows_placemen
   const Value row_count = body.size(0, schedule.kept_rank);
   const Value row_size = body.size(schedule.kept_rank, schedule.rank);
   segments = schedule.is_cut ? divide_up(row_size, placement.shape[1]) : body.index(1);
-  std::tie(first_row, segment) = schedule.is_cut ? divide(body.group(), segments) : std::pair(body.group(), body.index(0));
+  std::tie(first_row, segment) =
+      schedule.is_cut ? divide(body.group(), segments) : std::pair(body.group(), body.index(0));
   first_row = first_row * placement.shape[0];
 
   const std::vector<Value> own_rows = group.indices(placement, 0, schedule.index_dtype);
@@ -122,13 +123,14 @@ Choice choose_gpu_rows(const Problem& problem, const Target& target) {
                        .axis = problem.rank() - 1,
                        .lanes = lanes,
                        .ragged = row_size % lanes != 0,
-.is_cut = row_size > segment_size,
+                       .is_cut = row_size > segment_size,
                        .group_size = group_size,
                        .warp_size = warp_size,
                        .unroll = loads,
                        .team_size = team_size,
                        .team_rows = team_rows},
-          .groups = ceil_div(problem.kept_size(), int64_t{group_size / team_size} * team_rows) * ceil_div(row_size, segment_size),
+          .groups = ceil_div(problem.kept_size(), int64_t{group_size / team_size} * team_rows) *
+                    ceil_div(row_size, segment_size),
           .segment_size = segment_size};
 }
 

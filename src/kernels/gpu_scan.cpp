@@ -27,8 +27,8 @@ void build_scan(Body& body) {
     tile::Prefixes run = tile::Prefixes::joined(loads);
     run.span_warps(schedule.team_size / width, width);
     if (schedule.look_back_digits > 0) {
-      run.follow(tile::LookBack(body.combiner(), body.identity(1), run.total(), place,
-                                schedule.look_back_digits, width));
+      run.follow(
+          tile::LookBack(body.combiner(), body.identity(1), run.total(), place, schedule.look_back_digits, width));
     } else if (body.has_carries()) {
       const Site row{body.unravel({}, rows.first_row, schedule.kept_rank)};
       run.follow([&](const auto& visit) { body.for_each_carry(row, rows.segment, visit); });
@@ -64,20 +64,21 @@ Choice choose_gpu_scan(const Problem& problem, const Target& target) {
   const int64_t segments = ceil_div(row_size, segment_size);
   const bool looks_back = segments > 1 && target.can_look_back && warp_size >= 32;
   const int64_t groups = ceil_div(problem.kept_size(), int64_t{group_size / team_size} * team_rows) * segments;
-  return {.schedule = {.strategy = &scan,
-                       .axis = axis,
-                       .lanes = lanes,
-                       .ragged = row_size % lanes != 0,
-.is_cut = segments > 1,
-                       .group_size = group_size,
-                       .warp_size = warp_size,
-                       .unroll = loads,
-                       .team_size = team_size,
-                       .team_rows = team_rows,
-                       .look_back_digits = looks_back ? floor_log2(segments - 1) / floor_log2(warp_size) + 1 : 0},
-          .groups = groups,
-          .segment_size = looks_back ? 0 : segment_size,
-          .mailbox_words = looks_back ? groups * tile::LookBack::entries_per_segment * totals_words(problem.program) : 0};
+  return {
+      .schedule = {.strategy = &scan,
+                   .axis = axis,
+                   .lanes = lanes,
+                   .ragged = row_size % lanes != 0,
+                   .is_cut = segments > 1,
+                   .group_size = group_size,
+                   .warp_size = warp_size,
+                   .unroll = loads,
+                   .team_size = team_size,
+                   .team_rows = team_rows,
+                   .look_back_digits = looks_back ? floor_log2(segments - 1) / floor_log2(warp_size) + 1 : 0},
+      .groups = groups,
+      .segment_size = looks_back ? 0 : segment_size,
+      .mailbox_words = looks_back ? groups * tile::LookBack::entries_per_segment * totals_words(problem.program) : 0};
 }
 
 }  // namespace isobit::kernels

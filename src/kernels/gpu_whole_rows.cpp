@@ -1,11 +1,11 @@
 #include <algorithm>
+#include <utility>
 
 #include "kernels/gpu.h"
-#include "kernels/tune.h"
 #include "tile/cluster.h"
 
-// A team of threads holds a whole row in its registers, through every pass of the program. The team of a very long row is
-// a cluster of groups.
+// A team of threads holds a whole row in its registers, through every pass of the program. The team of a very long row
+// is a cluster of groups.
 namespace isobit::kernels {
 namespace {
 
@@ -112,8 +112,12 @@ void build_whole_rows(Body& body) {
 
   std::vector<Site> sites(schedule.unroll);
   for (int load = 0; load < schedule.unroll; ++load) {
-    const Value guard = schedule.ragged ? body.guard(row_exists, (left + (schedule.spacing - 1 - load * load_size)) >> floor_log2(schedule.spacing)) : tile::both(row_exists, left > load * load_size);
-    sites[load] = {body.unravel(kept, first + load * load_size, schedule.rank), load < schedule.whole_loads ? row_exists : guard};
+    const Value guard =
+        schedule.ragged
+            ? body.guard(row_exists, (left + (schedule.spacing - 1 - load * load_size)) >> floor_log2(schedule.spacing))
+            : tile::both(row_exists, left > load * load_size);
+    sites[load] = {body.unravel(kept, first + load * load_size, schedule.rank),
+                   load < schedule.whole_loads ? row_exists : guard};
   }
 
   std::vector<TermValues> values(sites.size());
@@ -127,8 +131,7 @@ void build_whole_rows(Body& body) {
       if (body.has_results()) team_fold.add(leaves, load < schedule.whole_loads ? Site() : sites[load]);
     }
     if (!body.has_results()) continue;
-    body.finish(team_fold.total(), {kept, row_exists}, body.index(0),
-                tile::both(row_exists, first == 0));
+    body.finish(team_fold.total(), {kept, row_exists}, body.index(0), tile::both(row_exists, first == 0));
   }
 }
 
@@ -154,8 +157,8 @@ int elements_per_thread(const Problem& problem) {
 /// How many groups share a team's threads. Several small groups on a multiprocessor hide each other's waits, which one
 /// large group cannot; but the largest clusters are hard to place.
 int64_t cluster_size(int64_t threads, int most) {
-  if (threads <= tune("SOLO", 256)) return 1;
-  return std::min<int64_t>(most, threads <= tune("EIGHT", 2048) ? std::min<int64_t>(threads / 128, 8) : threads / 256);
+  if (threads <= 256) return 1;
+  return std::min<int64_t>(most, threads <= 2048 ? std::min<int64_t>(threads / 128, 8) : threads / 256);
 }
 
 }  // namespace
@@ -170,12 +173,13 @@ std::optional<Choice> choose_gpu_whole_rows(const Problem& problem, const Target
   const bool is_spaced = lanes < std::min(widest, 4) && axis == problem.kept_rank && row_size > 64;
   if (is_spaced) lanes = std::min(widest, 4);
   const int64_t vectors = ceil_div(row_size, lanes);
-  // A thread's fixed costs show once it holds much less than it could, so it rather holds somewhat more. Narrow elements
-  // need more of them in flight.
-  const int most_loads = std::max(elements_per_thread(problem) * (lanes > 4 ? tune("NARROW", 16) : tune("MOST", 13)) / (8 * lanes), 1);
+  // A thread's fixed costs show once it holds much less than it could, so it rather holds somewhat more. Narrow
+  // elements need more of them in flight.
+  const int most_loads = std::max(elements_per_thread(problem) * (lanes > 4 ? 16 : 13) / (8 * lanes), 1);
 
   // A team reads whole cache lines, where the row has as much.
-  const int64_t least_team = std::min<int64_t>({is_spaced ? 16 : std::max(16 / lanes, 8), ceil_pow2(vectors), target.max_group_size});
+  const int64_t least_team =
+      std::min<int64_t>({is_spaced ? 16 : std::max(16 / lanes, 8), ceil_pow2(vectors), target.max_group_size});
   int64_t team_size = std::max(ceil_pow2(ceil_div(vectors, most_loads)), least_team);
   const int64_t members = cluster_size(team_size, spreads(problem.program) ? target.max_cluster_size : 1);
   team_size /= members;
@@ -186,15 +190,17 @@ std::optional<Choice> choose_gpu_whole_rows(const Problem& problem, const Target
   const int64_t whole_loads = row_size == lanes * team_size * members * loads ? loads : loads - doubtful_loads;
   // The largest groups leave a thread few registers.
   const bool fits_registers = team_size <= 512 || loads * lanes <= elements_per_thread(problem);
-  if (team_size > target.max_group_size || !fits_registers || (members > 1 && ceil_pow2(loads) * members > team_size)) return std::nullopt;
+  if (team_size > target.max_group_size || !fits_registers || (members > 1 && ceil_pow2(loads) * members > team_size))
+    return std::nullopt;
 
-  const int group_size = static_cast<int>(std::max<int64_t>(team_size, members > 1 ? 1 : std::min(target.max_group_size, 64)));
+  const int group_size =
+      static_cast<int>(std::max<int64_t>(team_size, members > 1 ? 1 : std::min(target.max_group_size, 64)));
   const int64_t groups = ceil_div(problem.kept_size(), group_size / team_size) * members;
   return Choice{.schedule = {.strategy = &whole_rows,
                              .axis = axis,
                              .lanes = lanes,
                              .spacing = is_spaced ? at_most(target.warp_size, team_size) : 1,
-.ragged = is_spaced || row_size % lanes != 0,
+                             .ragged = is_spaced || row_size % lanes != 0,
                              .group_size = group_size,
                              .warp_size = std::min(target.warp_size, group_size),
                              .unroll = static_cast<int>(loads),

@@ -69,7 +69,8 @@ Choice choose_reduction(Problem& problem, const Target& target) {
     if (by_columns) return choose_gpu_columns(problem, target);
     const Choice rows = choose_gpu_rows(problem, target);
     // A second segment may be nearly empty. And the inner tree takes one launch until it has a chain.
-    const bool wants_one_launch = !problem.has_chain() && rows.segments(problem) > 1 && (problem.block > 0 || rows.segments(problem) == 2);
+    const bool wants_one_launch =
+        !problem.has_chain() && rows.segments(problem) > 1 && (problem.block > 0 || rows.segments(problem) == 2);
     return wants_one_launch ? choose_gpu_whole_rows(problem, target).value_or(rows) : rows;
   }
   // Rows this short would leave most lanes empty, so gathering a lane from each row does better.
@@ -89,7 +90,8 @@ std::optional<Choice> choose_whole_rows(Problem& problem, const Target& target) 
     return term.stage == Stage::element && is_transposed(problem, term, problem.kept_rank - 1);
   };
   if (by_columns || problem.has_chain() || std::ranges::any_of(problem.program, wants_tiles)) return std::nullopt;
-  return target.family == Target::Family::gpu ? choose_gpu_whole_rows(problem, target) : choose_cpu_whole_rows(problem, target);
+  return target.family == Target::Family::gpu ? choose_gpu_whole_rows(problem, target)
+                                              : choose_cpu_whole_rows(problem, target);
 }
 
 bool fits_32_bits(const Problem& problem) {
@@ -137,7 +139,8 @@ Launch make_launch(Problem problem, Choice choice, const Target& target) {
   // 64-bit indices cost a CPU nothing.
   schedule.index_dtype = target.family == Target::Family::gpu && fits_32_bits(problem) ? int32 : int64;
   const bool has_one_run = problem.rank() == problem.kept_rank + 1;
-  if (target.family == Target::Family::gpu && problem.block > 0 && has_one_run) schedule.fixed_size = problem.shape.back();
+  if (target.family == Target::Family::gpu && problem.block > 0 && has_one_run)
+    schedule.fixed_size = problem.shape.back();
   schedule.access = classify_ports(problem, schedule, target);
 
   SmallVector<BufferArgument> buffers;
@@ -218,8 +221,9 @@ std::string Launch::key() const {
   const Schedule& s = schedule;
   std::string key;
   key.reserve(96 + program.size() * sizeof(Term));
-  append_bytes(key, s.strategy, s.index_dtype, s.kept_rank, s.rank, s.axis, s.lanes, s.result_lanes, s.spacing, s.ragged, s.is_cut, s.tiled,
-               s.streaming, s.group_size, s.warp_size, s.unroll, s.rounds, s.team_size, s.team_rows, s.whole_loads, s.cluster_size, s.look_back_digits, s.fixed_size);
+  append_bytes(key, s.strategy, s.index_dtype, s.kept_rank, s.rank, s.axis, s.lanes, s.result_lanes, s.spacing,
+               s.ragged, s.is_cut, s.tiled, s.streaming, s.group_size, s.warp_size, s.unroll, s.rounds, s.team_size,
+               s.team_rows, s.whole_loads, s.cluster_size, s.look_back_digits, s.fixed_size);
   for (const Term& term : program) {
     append_bytes(key, term.kind, term.dtype, term.stage, term.slot, term.operands, term.op, term.reduction);
     if (term.has_port()) append_bytes(key, s.access[term.slot].step, s.access[term.slot].aligned);

@@ -43,7 +43,9 @@ int totals_size(const Program& program) { return sum_over_fields(program, itemsi
 
 int totals_words(const Program& program) { return sum_over_fields(program, tile::words_of); }
 
-bool order_shows(const Term& term) { return term.reduction != nullptr && term.reduction->rounds && is_inexact(term.dtype); }
+bool order_shows(const Term& term) {
+  return term.reduction != nullptr && term.reduction->rounds && is_inexact(term.dtype);
+}
 
 bool is_aligned(const Port& port, int axis, int lanes) {
   for (int other = 0; other < length(port.strides); ++other) {
@@ -54,7 +56,8 @@ bool is_aligned(const Port& port, int axis, int lanes) {
 
 bool stores_align(const Problem& problem, int axis, int lanes) {
   return std::ranges::all_of(problem.program, [&](const Term& term) {
-    return term.kind != Term::Kind::store || term.stage == Stage::result || is_aligned(problem.ports[term.slot], axis, lanes);
+    return term.kind != Term::Kind::store || term.stage == Stage::result ||
+           is_aligned(problem.ports[term.slot], axis, lanes);
   });
 }
 

@@ -3,8 +3,8 @@
 #include "kernels/body.h"
 #include "tile/scan.h"
 
-// One thread walks a segment of the scanned axis, a step at a time, and keeps the subtrees behind it on a stack. This is
-// how a CPU scans rows, and how every device scans columns.
+// One thread walks a segment of the scanned axis, a step at a time, and keeps the subtrees behind it on a stack. This
+// is how a CPU scans rows, and how every device scans columns.
 namespace isobit::kernels {
 namespace {
 
@@ -89,8 +89,9 @@ void build_columns(Body& body) {
   const int last = schedule.kept_rank - 1;
   const Value strip = body.parameter(strip_size);
   const Value strips = divide_up(body.size(last), strip);
-  tile::CarryStack stack(body.identity(schedule.lanes), widest_strip(body.program(), schedule.lanes, schedule.group_size > 1),
-                         most_column_steps, body.combiner());
+  tile::CarryStack stack(body.identity(schedule.lanes),
+                         widest_strip(body.program(), schedule.lanes, schedule.group_size > 1), most_column_steps,
+                         body.combiner());
   for_each_item(body, body.size(0, last) * strips, [&](const Item& item) {
     const auto place = divide(item.place, strips);
     const std::vector<Value> outer = body.unravel({}, place.first, last);
@@ -121,7 +122,8 @@ int vectors_per_step(const Problem& problem, int64_t vectors) {
 
 Choice share_out(const Problem& problem, const Schedule& schedule, int64_t strip, int64_t segment) {
   const int64_t items = problem.kept_pieces(strip) * ceil_div(problem.reduced_size(), segment);
-  const int64_t elements = std::min(strip, problem.shape[problem.kept_rank - 1]) * std::min(segment, problem.reduced_size());
+  const int64_t elements =
+      std::min(strip, problem.shape[problem.kept_rank - 1]) * std::min(segment, problem.reduced_size());
   const int64_t share = schedule.group_size > 1 ? 1 : ceil_div(cpu_group_elements, elements);
   return {schedule, ceil_div(items, share * schedule.group_size), {items, share, segment, strip}, segment};
 }

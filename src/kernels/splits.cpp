@@ -18,8 +18,9 @@ Strides totals_strides(const Problem& problem, int64_t count, bool are_inner) {
 }
 
 void store_result(Problem& problem, int id, Port port) {
-  problem.add({.kind = Kind::store, .dtype = problem.program[id].dtype, .stage = Stage::result, .operands = {id, -1, -1}},
-              std::move(port));
+  problem.add(
+      {.kind = Kind::store, .dtype = problem.program[id].dtype, .stage = Stage::result, .operands = {id, -1, -1}},
+      std::move(port));
 }
 
 /// Stores one field of a reduction's total, as it is before the projection.
@@ -50,7 +51,8 @@ int Temporaries::add(int64_t elements, DType dtype) {
 Problem split_off_rest(Problem& problem, const Choice& choice, Temporaries& temporaries) {
   // Lay the totals out so that this launch writes them, and the next reads them, contiguously. A chain reads across.
   const int64_t segments = choice.segments(problem);
-  const Strides strides = totals_strides(problem, segments, choice.schedule.axis >= problem.kept_rank && !problem.has_chain());
+  const Strides strides =
+      totals_strides(problem, segments, choice.schedule.axis >= problem.kept_rank && !problem.has_chain());
   Problem rest{.shape = problem.shape, .kept_rank = problem.kept_rank, .block = problem.block / choice.segment_size};
   std::fill(rest.shape.begin() + rest.kept_rank, rest.shape.end(), 1);
   rest.shape.back() = segments;
@@ -154,7 +156,8 @@ std::vector<Problem> split_off_carries(Problem& scan, const Choice& choice, Temp
       store_field(level, total, field, stepping(tree[field], 2 * half - 1, 2 * half, 0));
   }
   for (int field = 0; field < reduction.arity(); ++field) {
-    scan.add({.kind = Kind::carry, .dtype = scan.program[reduction.operands[field]].dtype, .stage = Stage::result}, tree[field]);
+    scan.add({.kind = Kind::carry, .dtype = scan.program[reduction.operands[field]].dtype, .stage = Stage::result},
+             tree[field]);
   }
   return problems;
 }

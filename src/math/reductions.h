@@ -4,8 +4,8 @@
 
 #include "math/ops.h"
 
-// Every reduction and scan is a leaf map, a combination of fields, and a projection. The leaf map is made of elementwise
-// ops, one array for each field, so it fuses as any others do. The rest is here.
+// Every reduction and scan is a leaf map, a combination of fields, and a projection. The leaf map is made of
+// elementwise ops, one array for each field, so it fuses as any others do. The rest is here.
 namespace isobit::math {
 
 /// A subtree's state. A complex operand is two fields.

@@ -200,8 +200,9 @@ class Launcher {
       const lang::Statement& total = program_[id];
       if (total.kind != Kind::total) continue;
       const uint64_t identity = total.reduction->identity(part_dtype(total.dtype), 0);
-      cells_[id] = step.groups > 0 ? graph::reduce(*total.reduction, {leaves.at(id)}, leaves.at(id).node->dtype, {1}, {})
-                                   : graph::constant({}, total.dtype, {identity, identity}, call_.device);
+      cells_[id] = step.groups > 0
+                       ? graph::reduce(*total.reduction, {leaves.at(id)}, leaves.at(id).node->dtype, {1}, {})
+                       : graph::constant({}, total.dtype, {identity, identity}, call_.device);
     }
   }
 

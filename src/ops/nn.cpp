@@ -16,15 +16,17 @@ struct Rows {
         x(ops::accumulated(given, dtype)),
         reducer(op, given, axes, {.keepdims = true}, dtype) {}
 
-  static DType result_dtype(std::string_view op, const Array& x, std::initializer_list<std::optional<Array>> parameters) {
+  static DType result_dtype(std::string_view op, const Array& x,
+                            std::initializer_list<std::optional<Array>> parameters) {
     SmallVector<DType> dtypes{x.dtype()};
     for (const std::optional<Array>& parameter : parameters) {
       if (!parameter) continue;
       require(ops::broadcast_together(op, x.shape(), parameter->shape()) == x.shape(),
               "{}: a weight or bias of shape {} does not broadcast to {}; give it the shape of the normalised axes", op,
               parameter->shape(), x.shape());
-      require<DeviceError>(parameter->device() == x.device(), "{}: the operands are on {} and {}; move one with to_device",
-                           op, x.device().name(), parameter->device().name());
+      require<DeviceError>(parameter->device() == x.device(),
+                           "{}: the operands are on {} and {}; move one with to_device", op, x.device().name(),
+                           parameter->device().name());
       dtypes.push_back(parameter->dtype());
     }
     const DType common = math::common_dtype(op, dtypes, {});

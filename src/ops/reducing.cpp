@@ -49,7 +49,8 @@ Array Reducer::run(Leaves leaves, DType dtype) const {
 Array Reducer::reduce(Leaves leaves, Scalar if_empty) const {
   const graph::Node& first = *leaves.fields[0].node;
   if (count_ > 0) return run(std::move(leaves), first.dtype);
-  return Array(graph::constant(result_shape(), first.dtype, {encode(op_, if_empty, part_dtype(first.dtype))}, first.device));
+  return Array(
+      graph::constant(result_shape(), first.dtype, {encode(op_, if_empty, part_dtype(first.dtype))}, first.device));
 }
 
 Array Reducer::sum(const Array& x) const {
@@ -63,11 +64,13 @@ Array Reducer::mean(const Array& x) const {
   const Array total = sum(x);
   const auto divisor = static_cast<double>(count_);
   if (!is_complex(x.dtype())) return total / divisor;
-  return Array(graph::apply(math::complex_op, {(real(total) / divisor).impl(), (imag(total) / divisor).impl()}, x.dtype()));
+  return Array(
+      graph::apply(math::complex_op, {(real(total) / divisor).impl(), (imag(total) / divisor).impl()}, x.dtype()));
 }
 
 void Reducer::require_elements() const {
-  require(count_ > 0, "{}: an array of shape {} is empty along a reduced axis, and nothing has no extreme", op_, shape_);
+  require(count_ > 0, "{}: an array of shape {} is empty along a reduced axis, and nothing has no extreme", op_,
+          shape_);
 }
 
 Array Reducer::extreme(const math::Reduction& reduction, const Array& x) const {
@@ -107,8 +110,9 @@ Leaves factors(const Array& x, int64_t count, Ordering ordering) {
   if (!is_float(dtype) || ordering == Ordering::inner_tree) return {math::product_reduction, {x.impl()}};
   // No exponent is as large as 2^8 in float32.
   const DType exponents = dtype == float32 && count <= 1 << 23 ? int32 : int64;
-  return {math::scaled_product_reduction,
-          {graph::apply(math::significand_op, {x.impl()}, dtype), graph::apply(math::exponent_op, {x.impl()}, exponents)}};
+  return {
+      math::scaled_product_reduction,
+      {graph::apply(math::significand_op, {x.impl()}, dtype), graph::apply(math::exponent_op, {x.impl()}, exponents)}};
 }
 
 }  // namespace isobit::ops

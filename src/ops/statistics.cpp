@@ -18,7 +18,8 @@ struct Inexact {
 
   static DType checked_dtype(std::string_view op, const Array& x, std::optional<DType> asked) {
     const DType dtype = asked.value_or(is_inexact(x.dtype()) ? x.dtype() : float32);
-    require<TypeError>(is_inexact(dtype), "{}: computes in floats, not in {}; leave dtype out, or name a float", op, dtype);
+    require<TypeError>(is_inexact(dtype), "{}: computes in floats, not in {}; leave dtype out, or name a float", op,
+                       dtype);
     ops::check_cast(op, x.dtype(), dtype);
     return dtype;
   }

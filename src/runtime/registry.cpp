@@ -28,7 +28,10 @@ struct Kind {
 
 /// In order of preference.
 constexpr auto kinds = std::to_array<Kind>({
-    {.name = "cuda", .backend = &driver::cuda, .model = Target::gpu(Language::cuda_sm90).with_waiting(16), .may_be_default = true},
+    {.name = "cuda",
+     .backend = &driver::cuda,
+     .model = Target::gpu(Language::cuda_sm90).with_waiting(16),
+     .may_be_default = true},
     {.name = "cpu", .backend = &driver::cpu, .may_be_default = true},
     {.name = "opencl", .backend = &driver::opencl, .model = Target::gpu(Language::opencl)},
     // Long vectors spread the cost of decoding an instruction.

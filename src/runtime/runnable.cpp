@@ -28,7 +28,7 @@ void Runnable::launch(Stream& stream, int64_t groups, std::span<const BufferUse>
       interpreter->run_together(spans, words, groups);
     } else {
       driver::parallel_for(groups, threads,
-                         [&](int64_t first, int64_t last) { interpreter->run(spans, words, first, last); });
+                           [&](int64_t first, int64_t last) { interpreter->run(spans, words, first, last); });
     }
   }
   ++counters.launches;

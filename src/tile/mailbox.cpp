@@ -8,7 +8,8 @@ constexpr uint64_t arrived = uint64_t{1} << 32;
 }  // namespace
 
 Mailbox::Mailbox(ir::Builder& builder)
-    : builder_(builder), memory_(builder.declare({.space = ir::Memory::Space::global, .dtype = uint64, .is_mailbox = true})) {}
+    : builder_(builder),
+      memory_(builder.declare({.space = ir::Memory::Space::global, .dtype = uint64, .is_mailbox = true})) {}
 
 int Mailbox::words(const Fields& element) {
   int count = 0;
@@ -18,7 +19,8 @@ int Mailbox::words(const Fields& element) {
 
 void Mailbox::post(Value first_word, const Fields& element, Value guard) const {
   int next = 0;
-  for (const Value word : to_words(element)) builder_.store({memory_, first_word + next++, {}, guard}, convert(word, uint64) | arrived);
+  for (const Value word : to_words(element))
+    builder_.store({memory_, first_word + next++, {}, guard}, convert(word, uint64) | arrived);
 }
 
 Fields Mailbox::await(Value first_word, Value guard, const Fields& otherwise) const {

@@ -59,7 +59,8 @@ class Reducer {
     const Value is_upper = (group_.builder().thread_id(int32) & (1 << bit)) != 0;
     const auto meet = [&](const Fields& own, const Fields& given) {
       const Fields other = exchanged(given, 1 << bit);
-      return order_.commutes ? combine_(own, other) : combine_(choose(is_upper, other, own), choose(is_upper, own, other));
+      return order_.commutes ? combine_(own, other)
+                             : combine_(choose(is_upper, other, own), choose(is_upper, own, other));
     };
     const auto may_move = [&](Vector vector) { return holders_ == Holders::first || (vector & levels()) != 0; };
     const auto traded = std::ranges::find_if(placement.registers, may_move);

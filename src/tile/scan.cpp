@@ -111,7 +111,8 @@ void LookBack::operator()(const std::function<void(const Fields&)>& visit) const
   const ir::Variable bit(segment_.like(0));
   builder.while_loop([&] { return (segment_ >> bit.get()) != 0; },
                      [&] {
-                       builder.if_then(((segment_ >> bit.get()) & 1) != 0, [&] { visit(siblings_.load(bit.get(), 1)); });
+                       builder.if_then(((segment_ >> bit.get()) & 1) != 0,
+                                       [&] { visit(siblings_.load(bit.get(), 1)); });
                        bit.set(bit.get() + 1);
                      });
 }

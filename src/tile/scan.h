@@ -46,8 +46,8 @@ class Prefixes {
 /// Finds the subtrees to the left of a group's segment, in the launch that scans it.
 ///
 /// Segments are numbered in base `warp_size`. For each digit, the lanes of one warp wait for the earlier totals that
-/// share the higher digits, and the last segment of such a block posts the block's total. So no chain of waits is longer
-/// than the number of digits.
+/// share the higher digits, and the last segment of such a block posts the block's total. So no chain of waits is
+/// longer than the number of digits.
 class LookBack {
  public:
   /// Room for the totals of a row's segments and blocks.

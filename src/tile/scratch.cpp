@@ -10,8 +10,7 @@ namespace isobit::tile {
 Scratch::Scratch(const Fields& model, int64_t elements, ir::Memory::Space space) : builder_(&model[0].builder()) {
   for (const Value field : model) {
     dtypes_.push_back(field.dtype());
-    memories_.push_back(
-        builder_->declare({space, stored_dtype(field.dtype()), static_cast<int>(elements)}));
+    memories_.push_back(builder_->declare({space, stored_dtype(field.dtype()), static_cast<int>(elements)}));
   }
 }
 

@@ -26,6 +26,15 @@ TEST_P(OnEveryDevice, ExpressionsReadAsMath) {
   EXPECT_EQ(std::get<double>(max(x).item().value()), 6);
 }
 
+TEST_P(OnEveryDevice, ReductionsScansAndRowOps) {
+  const Array x = asarray(Floats{1, 5, 3, 2, 2, 2}, {2, 3});
+  EXPECT_EQ(argmax(x, 1).to_vector<std::int64_t>(), (Integers{1, 0}));
+  EXPECT_EQ(isobit::std(x, 1, {.ordering = Ordering::inner_tree, .correction = 1}).to_vector<float>(), (Floats{2, 0}));
+  EXPECT_EQ(cumulative_prod(x, 1).to_vector<float>(), (Floats{1, 5, 15, 2, 4, 8}));
+  EXPECT_EQ(explain(nn::layer_norm(x)).kernels.size(), 1);
+  EXPECT_EQ(nn::rms_norm(x, {}, {.eps = 0})[1].to_vector<float>(), (Floats{1, 1, 1}));
+}
+
 TEST_P(OnEveryDevice, IndexingGivesViews) {
   const Array x = reshape(arange(12), {3, 4});
   EXPECT_EQ(x[0].to_vector<std::int64_t>(), (Integers{0, 1, 2, 3}));

@@ -52,8 +52,8 @@ def digest(result):
     return hashlib.sha256(result.dtype.name.encode() + result.tobytes()).hexdigest()[:8]
 
 
-def pinned(dtype):
-    with Path(__file__).with_suffix(".tsv").open() as table:
+def pinned(dtype, name="golden.tsv"):
+    with Path(__file__).with_name(name).open() as table:
         return {row["function"]: row[dtype.name] for row in csv.DictReader(table, delimiter="\t")}
 
 

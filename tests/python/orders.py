@@ -142,7 +142,7 @@ def extreme(x, axis, greatest):
 
 def library(name, x):
     """The contract's exp and log are isobit's own, which other tests hold to their bounds."""
-    return np.asarray(getattr(ib, name)(ib.asarray(x, device="cpu")))
+    return np.asarray(getattr(ib, name)(ib.asarray(x, device="interp")))
 
 
 @in_float32_or_more

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import orders
 import reference
 from support import BOOL, COMPLEX, DTYPES, INTEGERS, ib_dtype, random_values
 
@@ -27,6 +28,7 @@ class Program:
         self.input(self.shape(), self.usual_dtype)
         moves = [self.unary, self.math, self.binary, self.binary, self.binary, self.with_scalar, self.ternary]
         moves += [self.cast, self.reinterpret, self.view, self.view, self.reduce, self.reduce]
+        moves += [self.along_axis, self.spread]
         for _ in range(self.rng.integers(2, most_moves)):
             self.pick(moves)(self.recent())
         self.outputs = sorted({len(self.steps) - 1, self.recent(), self.recent()})
@@ -184,3 +186,27 @@ class Program:
         axes = tuple(self.rng.permutation(x.ndim)[: self.pick([1, 1, 1, 2, 2, 0])].tolist())
         keywords = {"axis": self.pick([axes, axes, axes, None]), "keepdims": self.pick([False, True])}
         self.op(name, [i], model(x, **keywords), **keywords)
+
+    def along_axis(self, i):
+        x = self.expected[i]
+        if x.ndim == 0 or x.size == 0:
+            return
+        models = {name: getattr(orders, name) for name in ("prod", "cumulative_sum", "cumulative_prod")}
+        if x.dtype not in COMPLEX:
+            models |= {"var": orders.var, "argmin": lambda x, axis: orders.widened(x).argmin(axis)}
+        name, axis = self.pick([*models, "cumulative_sum"]), int(self.rng.integers(-1, x.ndim))
+        self.op(name, [i], models[name](x, axis), axis)
+
+    def spread(self, i):
+        """A reduction, broadcast back over its elements."""
+        x = self.expected[i]
+        if x.ndim == 0 or x.size == 0 or x.dtype in COMPLEX:
+            return
+        axis = self.pick([-1, -1, -1, 0, None, tuple(range(x.ndim // 2, x.ndim))])
+        top = self.op("max", [i], reference.tree_max(x, axis, True), axis=axis, keepdims=True)
+        with np.errstate(invalid="ignore"):
+            is_top = self.op("equal", [i, top], x == self.expected[top])
+        last = self.op("where", [is_top, top, i], np.where(self.expected[is_top], self.expected[top], x))
+        if self.rng.random() < 0.5:
+            expected = orders.softmax(self.expected[last], axis)
+            self.add(f"softmax {axis}", lambda _, array: ib.nn.softmax(array, axis), [last], expected)

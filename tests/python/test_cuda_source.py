@@ -5,6 +5,7 @@ import ctypes.util
 from pathlib import Path
 
 import golden
+import numpy as np
 import pytest
 import random_kernels
 from programs import Program
@@ -36,6 +37,13 @@ def test_random_programs_compile(nvrtc):
     assert len(kernels) > 150
     for kernel in kernels:
         assert compile_errors(nvrtc, kernel.source("cuda")) is None
+
+
+@pytest.mark.parametrize("length", [4096, 50_257, 262_144])
+def test_groups_that_wait_for_each_other_compile(nvrtc, length):
+    x = ib.broadcast_to(ib.asarray(np.ones(length)), (64, length))
+    for result in (ib.nn.softmax(x), ib.cumulative_prod(x, 1)):
+        assert compile_errors(nvrtc, ib.explain(result).kernels[0].source("cuda")) is None
 
 
 @pytest.mark.parametrize("with_tiles", [False, True])

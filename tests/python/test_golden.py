@@ -5,6 +5,7 @@ from pathlib import Path
 
 import exact
 import golden
+import golden_rows
 import numpy as np
 import pytest
 from support import COMPLEX, DTYPES, FLOATS, assert_same_bits
@@ -50,6 +51,13 @@ def test_a_refusal_names_the_op_and_the_dtype(dtype):
         if digest == golden.REFUSED:
             with pytest.raises(TypeError, match=f"^{name}: does not take {dtype}; "):
                 golden.record([name], dtype, "cpu")
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("device", ["interp", "interp-warp32"])
+def test_digests_of_reductions_scans_and_row_ops(device, dtype):
+    found = {name: golden_rows.compute(name, dtype, device) for name in golden_rows.FUNCTIONS}
+    assert found == golden.pinned(dtype, "golden_rows.tsv")
 
 
 def test_no_function_is_left_out():

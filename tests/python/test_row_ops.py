@@ -56,7 +56,9 @@ def test_long_rows(any_device, length):
     check_softmax(any_device, (3 if length < 60_000 else 1, length))
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((2, 20_001), 1), ((300, 12), 0), ((3, 70, 10), 1), ((40, 3), 1), ((5, 1), 1)])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((2, 20_001), 1), ((300, 12), 0), ((3, 70, 10), 1), ((40, 3), 1), ((5, 1), 1)]
+)
 @pytest.mark.slow_on_opencl
 def test_evaluated_together_on_any_axis(any_device, shape, axis):
     assert_all_same_bits(cases(any_device, logits(shape), axis))

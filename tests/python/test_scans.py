@@ -52,7 +52,11 @@ def test_every_dtype(device, dtype):
 @pytest.mark.slow_on_opencl
 def test_long_products(any_device, dtype):
     rng = np.random.default_rng(0)
-    data = (1 + rng.standard_normal(140_000) / 512).astype(dtype) if dtype != np.int8 else rng.choice(np.int8([1, -1, 3]), 140_000)
+    data = (
+        (1 + rng.standard_normal(140_000) / 512).astype(dtype)
+        if dtype != np.int8
+        else rng.choice(np.int8([1, -1, 3]), 140_000)
+    )
     assert_same_bits(ib.cumulative_prod(ib.asarray(data, device=any_device)), orders.cumulative_prod(data))
 
 
@@ -75,7 +79,9 @@ def test_a_row_has_the_same_prefixes_wherever_it_lies(device):
     assert_same_bits(ib.cumulative_sum(x.T, 0)[:, 7], expected, "transposed")
     assert_same_bits(ib.cumulative_sum(ib.asarray(batch.T.copy(), device=device), 0)[:, 7], expected, "as a column")
     assert_same_bits(ib.cumulative_sum(ib.asarray(batch[7, ::-1], device=device)[::-1]), expected, "reversed twice")
-    assert_same_bits(ib.cumulative_sum(ib.asarray(np.pad(batch[7], (0, 9000)), device=device))[:1001], expected, "padded")
+    assert_same_bits(
+        ib.cumulative_sum(ib.asarray(np.pad(batch[7], (0, 9000)), device=device))[:1001], expected, "padded"
+    )
 
 
 @pytest.mark.slow_on_opencl
@@ -98,7 +104,10 @@ def test_scans_of_scans_reductions_and_reshapes():
     assert_same_bits(ib.cumulative_sum(ib.max(x, 1)), orders.cumulative_sum(data.max(1)))
     assert_same_bits(ib.cumulative_sum(x, 1)[:, ::-1] + x, sums[:, ::-1] + data)
     assert_same_bits(ib.cumulative_sum(ib.reshape(x + x[0], -1)), orders.cumulative_sum((data + data[0]).ravel()))
-    assert_same_bits(ib.cumulative_sum(ib.reshape(x, -1)) + ib.reshape(x + x[0], -1), orders.cumulative_sum(data.ravel()) + (data + data[0]).ravel())
+    assert_same_bits(
+        ib.cumulative_sum(ib.reshape(x, -1)) + ib.reshape(x + x[0], -1),
+        orders.cumulative_sum(data.ravel()) + (data + data[0]).ravel(),
+    )
     assert ib.cumulative_sum(ib.ones((2, 1)), 1).tolist() == [[1], [1]]
 
 
@@ -131,3 +140,16 @@ def test_refusals(call, error, message):
 @pytest.mark.slow
 def test_scans_that_fill_a_gpu(compiled_device, shape):
     check_sum(compiled_device, shape, 1)
+
+
+@pytest.mark.slow
+def test_more_than_2_to_the_31_elements(compiled_device):
+    size = 2**31 + 4099
+    position = ib.arange(size, device=compiled_device)
+    is_last = position == size - 1
+    results = [ib.count_nonzero(position), ib.argmax(is_last), ib.sum(ib.astype(position >= 2**31, ib.float32))]
+    assert [result.item() for result in results] == [size - 1, size - 1, 4099]
+    counts = ib.cumulative_sum(ib.astype(position % 4096 == 0, ib.uint8), dtype=ib.uint8)
+    ib.eval(counts)
+    assert ib.all(counts == ib.astype(position // 4096 + 1, ib.uint8)).item()
+    assert counts[-4:].tolist() == [1, 2, 2, 2]

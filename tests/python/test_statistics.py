@@ -3,7 +3,7 @@
 import numpy as np
 import orders
 import pytest
-from reference import tree_sum
+from reference import quiet, tree_sum
 from support import COMPLEX, DTYPES, FLOATS, assert_all_same_bits, assert_same_bits, mixed_magnitudes, random_values
 
 import isobit as ib
@@ -12,6 +12,7 @@ NAMES = ["sum", "prod", "min", "max", "argmin", "argmax", "all", "any", "count_n
 REDUCTIONS = [getattr(ib, name) for name in [*NAMES, "vector_norm"]]
 
 
+@quiet
 def cases(x, data, axis):
     wide = orders.widened(data)
     found = {
