@@ -30,7 +30,7 @@ test: build
 
 test-slow: build
 	@tools/setup.sh test
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow and not exhaustive"
 
 lint: build
 	@tools/setup.sh lint

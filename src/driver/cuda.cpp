@@ -142,11 +142,12 @@ int architecture_of(int device) {
 Target target_of(int device) {
   const int architecture = architecture_of(device);
   if (architecture < 90) return Target::gpu(architecture >= 80 ? Language::cuda_sm80 : Language::cuda).with_waiting(1);
-  // Clusters of 8 fit every card that has them, but for a small partition of one. A large Hopper takes 16.
+  // Clusters of 8 fit every card that has them, but for a small partition of one. A Hopper takes 16 if one of its
+  // eight divisions is sure to have that many multiprocessors.
   const int multiprocessors = attribute_of(device, Api::multiprocessor_count);
-  const int cluster_size = architecture == 90 && multiprocessors >= 64 ? 16
-                           : multiprocessors >= 16                     ? portable_cluster_size
-                                                                       : 1;
+  const int cluster_size = architecture == 90 && multiprocessors >= 128 ? 16
+                           : multiprocessors >= 16                      ? portable_cluster_size
+                                                                        : 1;
   return Target::gpu(Language::cuda_sm90).with_waiting(cluster_size);
 }
 

@@ -101,8 +101,8 @@ Choice choose_gpu_rows(const Problem& problem, const Target& target) {
   const int lanes = at_most(problem.longest_tree(), lanes_within_run(problem, access_lanes(problem.program, target)));
   const int64_t vectors = problem.longest_tree() / lanes;
   const int warp_size = std::min(target.warp_size, usual_group_size(target));
-  // Two loads of a short row save a level of exchanges, and still read whole sectors.
-  const int width = at_most(warp_size, std::max<int64_t>(vectors / 2, 1));
+  // A short row that leaves lanes idle does better on half as many.
+  const int width = at_most(warp_size, std::max<int64_t>(row_size < vectors * lanes ? vectors / 2 : vectors, 1));
   const int most_loads = loads_in_flight(problem.program, lanes, 4);
   int loads = at_most(most_loads, vectors / width);
   int group_size = usual_group_size(target);

@@ -51,7 +51,7 @@ class TeamFold {
   /// The subtrees in one vector. Spaced lanes are no neighbours.
   int pieces() const { return body_.schedule().spacing > 1 && body_.order().shows ? body_.schedule().lanes : 1; }
   /// The vectors that are folded at once.
-  int batch() const { return at_most(8 / pieces(), ceil_pow2(body_.schedule().unroll)); }
+  int batch() const { return at_most(8, ceil_pow2(body_.schedule().unroll)); }
 
   void fold_in_warps() {
     const Schedule& schedule = body_.schedule();

@@ -12,10 +12,11 @@ DEVICES = os.environ.get("ISOBIT_TEST_DEVICES", "interp,interp-warp32,cpu,opencl
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("slow_on_opencl"):
-            given = item.callspec.params
-            if any(given.get(name) == "opencl" for name in ("device", "compiled_device", "any_device")):
-                item.add_marker(pytest.mark.slow)
+        given = getattr(item, "callspec", None) and item.callspec.params
+        if given and any(given.get(name) == "opencl" for name in ("device", "compiled_device", "any_device")):
+            for tier in ("slow", "exhaustive"):
+                if item.get_closest_marker(f"{tier}_on_opencl"):
+                    item.add_marker(tier)
 
 
 @pytest.fixture(params=DEVICES)

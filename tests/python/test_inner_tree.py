@@ -23,7 +23,7 @@ def published_input(op, dtype, rows, length):
 
 
 @pytest.mark.parametrize("case", PUBLISHED, ids=lambda case: "-".join(list(case.values())[:4]))
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_the_hashes_that_pytorch_publishes(device, case):
     x = ib.asarray(published_input(case["op"], case["dtype"], int(case["rows"]), int(case["length"])), device=device)
     reduce = {"sum": ib.sum, "prod": ib.prod, "norm2": ib.vector_norm}[case["op"]]
@@ -38,7 +38,7 @@ def test_the_case_that_tells_the_orders_apart(device):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_a_sum_keeps_the_sign_of_zero_for_whole_vectors_alone(device, dtype):
     for length in (1, 2, 3, 4, 8, 12, 16, 32, 64, 128):
         total = ib.sum(ib.asarray(np.full((3, length), -0.0, dtype), device=device), 1, **INNER)
@@ -64,12 +64,12 @@ def test_every_length_up_to_300(device):
 
 
 @pytest.mark.parametrize("length", [5, 33, 300, 8193, 24_576, 24_577, 32_769, 100_003])
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_around_each_launch_plan(any_device, length):
     check(any_device, mixed_magnitudes(np.random.default_rng(length), (2, length)))
 
 
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_several_axes_and_a_broadcast_result(any_device):
     data = mixed_magnitudes(np.random.default_rng(0), (2, 500, 80))
     x, flat = ib.asarray(data, device=any_device)[..., :72], data[..., :72].reshape(2, -1)

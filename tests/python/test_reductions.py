@@ -11,13 +11,14 @@ import isobit as ib
 LENGTHS = [1, 2, 3, 4, 5, 17, 32, 100, 127, 128, 129, 256, 257, 1000, 1025, 4096, 4097, 8192, 32_769, 65_536, 65_537]
 
 
+@pytest.mark.slow_on_opencl
 def test_row_sums_follow_the_tree(device):
     for length in LENGTHS:
         data = mixed_magnitudes(np.random.default_rng(length), (37 if length < 5000 else 3, length))
         assert_same_bits(ib.sum(ib.asarray(data, device=device), axis=-1), tree_sum(data, -1), length)
 
 
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_every_length_up_to_300(any_device):
     for length in range(301):
         data = mixed_magnitudes(np.random.default_rng(length), (19, length))

@@ -36,7 +36,7 @@ def check_softmax(device, shape):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_each_is_its_formula_and_one_launch(device, dtype):
     for name, (result, expected) in cases(device, logits((19, 328), dtype)).items():
         (kernel,) = ib.explain(result).kernels
@@ -44,14 +44,14 @@ def test_each_is_its_formula_and_one_launch(device, dtype):
         assert_same_bits(result, expected, name)
 
 
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_every_length_up_to_300(any_device):
     for length in range(1, 301):
         check_softmax(any_device, (17, length))
 
 
 @pytest.mark.parametrize("length", LENGTHS)
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_long_rows(any_device, length):
     check_softmax(any_device, (3 if length < 60_000 else 1, length))
 
@@ -59,12 +59,12 @@ def test_long_rows(any_device, length):
 @pytest.mark.parametrize(
     ("shape", "axis"), [((2, 20_001), 1), ((300, 12), 0), ((3, 70, 10), 1), ((40, 3), 1), ((5, 1), 1)]
 )
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_evaluated_together_on_any_axis(any_device, shape, axis):
     assert_all_same_bits(cases(any_device, logits(shape), axis))
 
 
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_several_axes_of_a_view(device):
     data = logits((6, 5, 8))
     x, view = ib.permute_dims(ib.asarray(data, device=device), (1, 0, 2))[::-1], data.transpose(1, 0, 2)[::-1]
@@ -143,7 +143,8 @@ def test_refusals(call, error, message):
         call(ib.ones((2, 3)))
 
 
-@pytest.mark.parametrize("shape", [(300, 50_257), (17, 300_000), (2, 2_100_000)])
+@pytest.mark.parametrize("shape", [(300, 50_257), (17, 300_000), (9, 524_287), (2, 2_100_000)])
 @pytest.mark.slow
+@pytest.mark.exhaustive_on_opencl
 def test_rows_that_fill_a_gpu(compiled_device, shape):
     check_softmax(compiled_device, shape)

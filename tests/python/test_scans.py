@@ -14,7 +14,7 @@ def check_sum(device, shape, axis, dtype=np.float32):
     assert_same_bits(ib.cumulative_sum(ib.asarray(data, device=device), axis), orders.cumulative_sum(data, axis), shape)
 
 
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_every_length_up_to_300(any_device):
     for length in range(301):
         check_sum(any_device, (5, length), 1)
@@ -22,24 +22,25 @@ def test_every_length_up_to_300(any_device):
 
 
 @pytest.mark.parametrize("length", LENGTHS)
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_long_rows(any_device, length):
     check_sum(any_device, (2 if length < 100_000 else 1, length), 1)
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((3, 20_000), 1), ((600, 12), 0)])
+@pytest.mark.slow_on_opencl
 def test_rows_and_columns_in_segments(device, shape, axis):
     check_sum(device, shape, axis)
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((70_001, 3), 0), ((70, 2100), 0), ((3, 700, 10), 1), ((1000, 3), 1)])
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_any_axis(any_device, shape, axis):
     check_sum(any_device, shape, axis)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_every_dtype(device, dtype):
     data = random_values(np.random.default_rng(0), (20, 72), dtype, edge_share=0.005)
     x = ib.asarray(data, device=device)
@@ -49,7 +50,7 @@ def test_every_dtype(device, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64, np.int8])
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_long_products(any_device, dtype):
     rng = np.random.default_rng(0)
     data = (
@@ -60,7 +61,7 @@ def test_long_products(any_device, dtype):
     assert_same_bits(ib.cumulative_prod(ib.asarray(data, device=any_device)), orders.cumulative_prod(data))
 
 
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_a_prefix_is_the_sum_of_its_elements(device):
     rng = np.random.default_rng(0)
     x = ib.asarray(mixed_magnitudes(rng, 20_000), device=device)
@@ -70,7 +71,7 @@ def test_a_prefix_is_the_sum_of_its_elements(device):
         assert_same_bits(ib.prod(1 + x[: i + 1] / 4096), products[i], i)
 
 
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_a_row_has_the_same_prefixes_wherever_it_lies(device):
     batch = mixed_magnitudes(np.random.default_rng(0), (40, 1001))
     x, expected = ib.asarray(batch, device=device), orders.cumulative_sum(batch[7])
@@ -84,7 +85,7 @@ def test_a_row_has_the_same_prefixes_wherever_it_lies(device):
     )
 
 
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_elementwise_ops_fuse_on_both_sides(any_device):
     data = mixed_magnitudes(np.random.default_rng(0), (2, 140_000))
     x = ib.asarray(data, device=any_device)
@@ -138,11 +139,13 @@ def test_refusals(call, error, message):
 
 @pytest.mark.parametrize("shape", [(1, 9_000_004), (300, 40_001)])
 @pytest.mark.slow
+@pytest.mark.exhaustive_on_opencl
 def test_scans_that_fill_a_gpu(compiled_device, shape):
     check_sum(compiled_device, shape, 1)
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive_on_opencl
 def test_more_than_2_to_the_31_elements(compiled_device):
     size = 2**31 + 4099
     position = ib.arange(size, device=compiled_device)

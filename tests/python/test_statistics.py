@@ -34,7 +34,7 @@ def cases(x, data, axis):
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_every_dtype(device, dtype):
     data = random_values(np.random.default_rng(0), (24, 70), dtype, edge_share=0.01)
     for axis in (0, 1):
@@ -49,19 +49,20 @@ def test_every_length_up_to_300(device):
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((2, 70_001), 1), ((9000, 5), 0), ((5, 4097), 1)])
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_long_axes(any_device, shape, axis):
     data = (1 + np.random.default_rng(0).standard_normal(shape) / 64).astype(np.float32)
     assert_all_same_bits(cases(ib.asarray(data, device=any_device), data, axis))
 
 
+@pytest.mark.slow_on_opencl
 def test_several_fields_cross_launches(device):
     data = (1 + np.random.default_rng(0).standard_normal(70_001) / 64).astype(np.float32)
     x = ib.asarray(data, device=device)
     assert_all_same_bits({"prod": (ib.prod(x), orders.prod(data)), "argmax": (ib.argmax(x), data.argmax())})
 
 
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_several_axes_of_a_view(device):
     data = np.random.default_rng(0).integers(-9, 9, (6, 5, 8)).astype(np.float32) / 7
     x, view = ib.permute_dims(ib.asarray(data, device=device), (2, 0, 1))[::-1], data.transpose(2, 0, 1)[::-1]
@@ -90,7 +91,7 @@ def test_ties_zeros_and_nan(device):
     )
 
 
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_a_product_neither_overflows_nor_underflows_on_the_way(device):
     def prod(values):
         return ib.prod(ib.asarray(np.float32(values), device=device)).item()
