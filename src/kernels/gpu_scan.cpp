@@ -10,7 +10,7 @@ namespace {
 
 void build_scan(Body& body) {
   const Schedule& schedule = body.schedule();
-  tile::Group group(body.builder(), schedule.warp_size);
+  const tile::Group group(body.builder(), schedule.warp_size);
   const RowTile rows(body, group);
   const int width = std::min(schedule.team_size, schedule.warp_size);
 

@@ -158,7 +158,7 @@ int elements_per_thread(const Problem& problem) {
 /// large group cannot; but the largest clusters are hard to place.
 int64_t cluster_size(int64_t threads, int most) {
   if (threads <= 256) return 1;
-  return std::min<int64_t>(most, threads <= 2048 ? std::min<int64_t>(threads / 128, 8) : threads / 256);
+  return threads <= 2048 ? at_most(std::min(most, 8), threads / 128) : at_most(most, threads / 256);
 }
 
 }  // namespace
@@ -193,8 +193,8 @@ std::optional<Choice> choose_gpu_whole_rows(const Problem& problem, const Target
   if (team_size > target.max_group_size || !fits_registers || (members > 1 && ceil_pow2(loads) * members > team_size))
     return std::nullopt;
 
-  const int group_size =
-      static_cast<int>(std::max<int64_t>(team_size, members > 1 ? 1 : std::min(target.max_group_size, 64)));
+  const int least_group = members > 1 ? 1 : std::min(target.max_group_size, 64);
+  const int group_size = std::max(static_cast<int>(team_size), least_group);
   const int64_t groups = ceil_div(problem.kept_size(), group_size / team_size) * members;
   return Choice{.schedule = {.strategy = &whole_rows,
                              .axis = axis,

@@ -65,7 +65,7 @@ Array log_softmax(const Array& x, const ReducedAxes& axes) {
 Array logsumexp(const Array& x, const ReducedAxes& axes, bool keepdims) {
   const Rows rows("logsumexp", x, axes);
   const Array m = rows.max();
-  const Array result = astype(where(isinf(m), m, m + log(rows.reducer.sum(exp(rows.x - m)))), rows.dtype);
+  Array result = astype(where(isinf(m), m, m + log(rows.reducer.sum(exp(rows.x - m)))), rows.dtype);
   if (keepdims) return result;
   return axes.listed ? squeeze(result, *axes.listed) : reshape(result, {});
 }
