@@ -40,6 +40,7 @@ def assert_like(actual, expected, what):
 
 @pytest.mark.parametrize("dtype", COMPLEX, ids=str)
 @np.errstate(all="ignore")
+@pytest.mark.slow_on_opencl
 def test_special_values_follow_annex_g(device, dtype):
     data = special_values(dtype)
     z = ib.asarray(data, device=device)

@@ -31,6 +31,7 @@ def test_the_demo_names_what_is_wrong_with_a_file(tmp_path):
     ("name", "result"),
     [("option_price.py", "8f4849bace28bb6f  7.129707874328874"), ("chaos.py", "97b875ffb4abb97d  5.162122964737165")],
 )
+@pytest.mark.slow_on_opencl
 def test_a_simulation_has_one_digest(compiled_device, name, result):
     process = run_example(name, compiled_device.name)
     assert process.stdout.rstrip().endswith(result), process.stdout + process.stderr
@@ -45,6 +46,7 @@ def test_the_reaction_paints_one_picture(compiled_device, tmp_path):
     assert len(set(pixels)) > 100
 
 
+@pytest.mark.slow_on_opencl
 def test_overlapping_keeps_the_products_bits(compiled_device):
     process = run_example("overlapped_dot.py", compiled_device.name, "--size", "200")
     assert process.stdout.count("7d2acba16b514c4d") == 2, process.stdout + process.stderr

@@ -8,7 +8,7 @@ import golden
 import golden_rows
 import numpy as np
 import pytest
-from support import COMPLEX, DTYPES, FLOATS, assert_same_bits
+from support import COMPLEX, DTYPES, FLOATS, HALVES, assert_same_bits
 
 import isobit as ib
 
@@ -34,7 +34,11 @@ def is_float_math(name):
     return name in [*exact.REAL, "silu", "gelu", "gelu_tanh"]
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def marked_if_costly(dtype):
+    return pytest.param(dtype, marks=[pytest.mark.slow_on_opencl] if dtype in HALVES + COMPLEX else [])
+
+
+@pytest.mark.parametrize("dtype", [marked_if_costly(dtype) for dtype in DTYPES], ids=str)
 def test_digests(device, dtype):
     check(device, dtype, lambda name: dtype in [*FLOATS, *COMPLEX] or not is_float_math(name))
 
