@@ -178,8 +178,8 @@ std::optional<Choice> choose_gpu_whole_rows(const Problem& problem, const Target
   const int most_loads = std::max(elements_per_thread(problem) * (lanes > 4 ? 16 : 13) / (8 * lanes), 1);
 
   // A team reads whole cache lines, where the row has as much.
-  const auto least_team =
-      std::min<int64_t>({is_spaced ? 16 : std::max(16 / lanes, 8), ceil_pow2(vectors), target.max_group_size});
+  const int64_t line_threads = is_spaced ? 16 : std::max(16 / lanes, 8);
+  const int64_t least_team = at_most(target.max_group_size, std::min(line_threads, ceil_pow2(vectors)));
   int64_t team_size = std::max(ceil_pow2(ceil_div(vectors, most_loads)), least_team);
   const int64_t members = cluster_size(team_size, spreads(problem.program) ? target.max_cluster_size : 1);
   team_size /= members;
