@@ -28,7 +28,20 @@ struct NewAxis {};
 struct Ellipsis {};
 inline constexpr NewAxis newaxis;
 inline constexpr Ellipsis ellipsis;
-using Index = std::variant<std::int64_t, Slice, NewAxis, Ellipsis>;
+
+/// Integers in host memory, as an index. Unlike those of an array, they are checked at the call.
+struct HostIndices {
+  /// In row-major order.
+  std::vector<std::int64_t> values;
+  Shape shape{std::ssize(values)};
+  /// The values are the bits of uint64s, and so none counts from the end.
+  bool are_unsigned = false;
+};
+
+class Array;
+/// An array is of integers, or is a mask of bool. docs/indexing.md has the rules.
+using Index = std::variant<std::int64_t, Slice, NewAxis, Ellipsis, HostIndices, Array>;
+struct Places;
 
 enum class Order : std::uint8_t { any, row_major };
 
@@ -53,10 +66,13 @@ class Array {
   DType dtype() const;
   Device device() const;
 
-  /// `x[{0, Slice{.step = -1}}]`. Copies nothing.
+  /// `x[{0, Slice{.step = -1}}]` is a view, and `x[{rows, columns}]` a gather.
   Array operator[](const std::vector<Index>& indices) const;
-  Array operator[](std::initializer_list<Index> indices) const { return (*this)[std::vector(indices)]; }
-  Array operator[](std::int64_t index) const { return (*this)[{Index(index)}]; }
+  Array operator[](std::initializer_list<Index> indices) const;
+  Array operator[](std::int64_t index) const;
+  Array operator[](const Array& index) const;
+  /// `x = x.at({rows}).add(values)`.
+  Places at(std::vector<Index> indices) const;
 
   /// The same bits as another dtype. Another item size rescales the last axis.
   Array view(DType other) const;
@@ -88,5 +104,19 @@ class Array {
 
 /// An argument that may be an array or a plain number.
 using Operand = std::variant<Scalar, Array>;
+
+/// Some elements of an array. Each method gives the array with them updated, one at a time and in row-major order of
+/// the indices, by values that are cast and broadcast. If the old array is let go of, the new one takes over its
+/// memory.
+struct Places {
+  Array array;
+  std::vector<Index> indices;
+
+  [[nodiscard]] Array set(const Operand& values) const;
+  [[nodiscard]] Array add(const Operand& values) const;
+  [[nodiscard]] Array multiply(const Operand& values) const;
+  [[nodiscard]] Array min(const Operand& values) const;
+  [[nodiscard]] Array max(const Operand& values) const;
+};
 
 }  // namespace isobit

@@ -47,6 +47,7 @@ void set_default_device(Device device);
 class Stream {
  public:
   explicit Stream(std::optional<Device> device = {});
+  explicit Stream(std::shared_ptr<runtime::Stream> impl) : impl_(std::move(impl)) {}
 
   Device device() const;
   /// Waits for the work launched on this stream.
@@ -59,7 +60,7 @@ class Stream {
   std::shared_ptr<runtime::Stream> impl_;
 };
 
-/// Waits for all work launched so far, on every device.
+/// Waits for all work launched so far, on every device. Throws IndexError if a store has failed since the last wait.
 void synchronize();
 
 /// When the CPU compiles a kernel instead of interpreting it. GPUs always compile.

@@ -43,6 +43,8 @@ class KernelInfo {
 
 struct Explanation {
   std::vector<KernelInfo> kernels;
+  /// The ops that are no fused kernel, such as "sort" and "scatter".
+  std::vector<std::string> routines;
 };
 
 /// The kernels that `eval` would run now. Runs and compiles nothing.

@@ -7,6 +7,7 @@
 #include "isobit/elementwise.h"
 #include "isobit/error.h"
 #include "isobit/eval.h"
+#include "isobit/indexing.h"
 #include "isobit/io.h"
 #include "isobit/kernel.h"
 #include "isobit/lang.h"
@@ -17,4 +18,5 @@
 #include "isobit/reduction.h"
 #include "isobit/scalar.h"
 #include "isobit/shape.h"
+#include "isobit/sorting.h"
 #include "isobit/tile.h"

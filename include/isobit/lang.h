@@ -89,6 +89,9 @@ class Buffer {
   /// An index for each axis. A negative literal counts from the end.
   Value load(const std::vector<Value>& indices) const;
   void store(const std::vector<Value>& indices, const Value& value) const;
+  /// `+=` and `-=`. Many iterations of a parallel loop may do so to one element, and they take effect in order.
+  void add(const std::vector<Value>& indices, const Value& value) const;
+  void subtract(const std::vector<Value>& indices, const Value& value) const;
   /// `y(i, j) = x(j, i)`.
   template <class... Indices>
   Element operator()(const Indices&... indices) const;
@@ -111,6 +114,8 @@ class Element : public Traced {
     return *this;
   }
   Element& operator=(const Element& other) { return *this = static_cast<Value>(other); }
+  void operator+=(const Value& value) const { array_.add(indices_, value); }
+  void operator-=(const Value& value) const { array_.subtract(indices_, value); }
 
  private:
   Buffer array_;

@@ -46,40 +46,6 @@ nb::object item(const Array& self) {
   return from_scalar(without_gil([x = self] { return x.item(); }));
 }
 
-std::optional<std::int64_t> to_position(nb::handle object) {
-  if (nb::isinstance<nb::bool_>(object) || PyIndex_Check(object.ptr()) == 0) return std::nullopt;
-  // Clamps an integer too large to be in range.
-  const std::int64_t position = PyNumber_AsSsize_t(object.ptr(), nullptr);
-  if (PyErr_Occurred() == nullptr) return position;
-  if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
-  PyErr_Clear();
-  return std::nullopt;
-}
-
-Index to_index(nb::handle object) {
-  if (object.is_none()) return newaxis;
-  if (object.is(nb::ellipsis())) return ellipsis;
-  if (nb::isinstance<nb::slice>(object)) {
-    // The bounds that stand for None are the extremes, which clamp to the same places.
-    Py_ssize_t start = 0;
-    Py_ssize_t stop = 0;
-    Py_ssize_t step = 0;
-    if (PySlice_Unpack(object.ptr(), &start, &stop, &step) != 0) throw nb::python_error();
-    return Slice{start, stop, step};
-  }
-  if (const auto position = to_position(object)) return *position;
-  throw IndexError(std::string("index: an index is an integer, a slice, None or an ellipsis, not ") +
-                   nb::inst_name(object).c_str());
-}
-
-Array get_item(const Array& x, nb::handle key) {
-  std::vector<Index> indices;
-  for (const nb::handle part : nb::isinstance<nb::tuple>(key) ? nb::borrow<nb::tuple>(key) : nb::make_tuple(key)) {
-    indices.push_back(to_index(part));
-  }
-  return x[indices];
-}
-
 /// Left to Python, `x == [1]` would be False, and another library's reflected operator would compute other bits.
 nb::object decline(const char* op, nb::handle other) {
   if (!nb::hasattr(other, "__array__") && !is_nested(other)) return nb::not_implemented();
@@ -198,7 +164,6 @@ void bind_array(nb::module_& module) {
             return without_gil([&, x = self] { return x.to_device(to_device(device)); });
           },
           "device"_a, "The same values on another device.")
-      .def("__getitem__", &get_item, "key"_a.none())
       .def("__len__", &first_size)
       .def("__iter__", [](const Array& x) {
         const nb::dict builtins = nb::builtins();

@@ -21,6 +21,8 @@ void bind_array(nb::module_& module);
 void bind_creation(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_reductions(nb::module_& module);
+void bind_indexing(nb::module_& module);
+void bind_sorting(nb::module_& module);
 void bind_random(nb::module_& module);
 void bind_layouts(nb::module_& module);
 void bind_language(nb::module_& module);
@@ -32,6 +34,9 @@ bool is_numpy_scalar(nb::handle object);
 nb::object from_scalar(const Scalar& scalar);
 
 inline nb::typed<nb::tuple, int, nb::ellipsis> to_tuple(const Shape& sizes) { return nb::tuple(nb::cast(sizes)); }
+inline nb::typed<nb::tuple, Array, nb::ellipsis> to_tuple(const std::vector<Array>& arrays) {
+  return nb::tuple(nb::cast(arrays));
+}
 
 using DeviceLike = std::variant<std::string, Device>;
 inline Device to_device(const DeviceLike& device) {

@@ -77,11 +77,36 @@ void bind_manipulation(nb::module_& module) {
   module.def("squeeze", with_sizes(squeeze), "x"_a, "axis"_a, "A view without these axes of size 1.");
   module.def(
       "broadcast_arrays",
-      [](const nb::args& arrays) {
-        return nb::typed<nb::tuple, Array, nb::ellipsis>(
-            nb::tuple(nb::cast(broadcast_arrays(to_arrays("broadcast_arrays", arrays)))));
-      },
+      [](const nb::args& arrays) { return to_tuple(broadcast_arrays(to_arrays("broadcast_arrays", arrays))); },
       "Views of the arrays, all of one shape.");
+}
+
+void bind_arranging(nb::module_& module) {
+  using Axis = std::optional<std::int64_t>;
+  using MaybeAxes = std::optional<Sizes>;
+  const auto to_axes = [](const MaybeAxes& axes) { return axes ? std::optional(to_shape(*axes)) : std::nullopt; };
+  module.def("concat", &concat, "arrays"_a, "axis"_a.none() = 0,
+             "Joins arrays along an axis, or with None their flattened elements. The dtypes promote.");
+  module.def("stack", &stack, "arrays"_a, "axis"_a = 0, "Joins arrays of one shape along a new axis.");
+  module.def(
+      "flip", [=](const Array& x, const MaybeAxes& axes) { return flip(x, to_axes(axes)); }, "x"_a,
+      "axis"_a = nb::none(), "A view with these axes reversed, or all.");
+  module.def(
+      "roll",
+      [=](const Array& x, const Sizes& shift, const MaybeAxes& axes) {
+        return roll(x, to_shape(shift), to_axes(axes));
+      },
+      "x"_a, "shift"_a, "axis"_a = nb::none(), "Moves the elements on, and those that fall off the end to the start.");
+  module.def(
+      "repeat",
+      [](const Array& x, const std::variant<Array, std::int64_t>& repeats, Axis axis) {
+        return without_gil(
+            [&, x] { return std::visit([&](const auto& times) { return repeat(x, times, axis); }, repeats); });
+      },
+      "x"_a, "repeats"_a, "axis"_a = nb::none(), "Repeats each element along an axis, or each of the flattened array.");
+  module.def("_tile", [](const Array& x, const Sizes& repetitions) { return tiled(x, to_shape(repetitions)); });
+  module.def("tril", &tril, "x"_a, "k"_a = 0, "Zeros above the k-th diagonal of the last two axes.");
+  module.def("triu", &triu, "x"_a, "k"_a = 0, "Zeros below the k-th diagonal of the last two axes.");
 }
 
 void bind_evaluation(nb::module_& module) {
@@ -113,6 +138,7 @@ void bind_evaluation(nb::module_& module) {
 void bind_functions(nb::module_& module) {
   bind_elementwise(module);
   bind_manipulation(module);
+  bind_arranging(module);
   bind_evaluation(module);
 }
 

@@ -50,6 +50,8 @@ void bind_values(nb::module_& module) {
       .def_prop_ro("ndim", &Buffer::ndim)
       .def("dim", &Buffer::dim)
       .def("load", [](const Buffer& self, const Ins& at) { return self.load(values(at)); })
+      .def("add", [](const Buffer& self, const Ins& at, In x) { self.add(values(at), x); })
+      .def("subtract", [](const Buffer& self, const Ins& at, In x) { self.subtract(values(at), x); })
       .def("store", [](const Buffer& self, const Ins& at, In x) { self.store(values(at), x); });
 }
 

@@ -18,6 +18,8 @@ NB_MODULE(_core, module) {
   bind_creation(module);
   bind_functions(module);
   bind_reductions(module);
+  bind_indexing(module);
+  bind_sorting(module);
   bind_random(module);
   bind_layouts(module);
   bind_language(module);

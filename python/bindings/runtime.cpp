@@ -91,6 +91,7 @@ void bind_insight(nb::module_& module) {
       .def("__repr__", nb::overload_cast<const KernelInfo&>(&to_string));
   nb::class_<Explanation>(module, "Explanation", "The kernels that evaluating some arrays would run.")
       .def_prop_ro("kernels", [](const Explanation& self) { return self.kernels; })
+      .def_ro("routines", &Explanation::routines, "The ops that are no fused kernel, such as 'sort' and 'scatter'.")
       .def("__repr__", nb::overload_cast<const Explanation&>(&to_string));
 }
 

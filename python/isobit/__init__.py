@@ -11,6 +11,10 @@ from ._kernel import Static as Static
 from ._kernel import kernel as kernel
 from ._loops import grid as grid
 from ._loops import unrolled as unrolled
+from ._sorting import topk as topk
+from ._sorting import unique_all as unique_all
+from ._sorting import unique_counts as unique_counts
+from ._sorting import unique_inverse as unique_inverse
 
 __version__ = _version()
 

@@ -147,7 +147,11 @@ class Function(Expressions):
     def _AugAssign(self, node: ast.AugAssign) -> None:
         if isinstance(node.target, ast.Subscript):
             row = self.target(node.target)
-            row.array.store(row.indices, operate(node.op, row.array.load(row.indices), self.value(node.value)))
+            if isinstance(node.op, ast.Add | ast.Sub):
+                update = row.array.add if isinstance(node.op, ast.Add) else row.array.subtract
+                update(row.indices, self.value(node.value))
+            else:
+                row.array.store(row.indices, operate(node.op, row.array.load(row.indices), self.value(node.value)))
         elif isinstance(node.target, ast.Name) and isinstance(self.names.get(node.target.id), _Buffer):
             raise unsupported("an update of a whole array", f"index it, a 0-d one as {node.target.id}[()]")
         elif not self.updates(node.target, whole := ast.BinOp(node.target, node.op, node.value)):

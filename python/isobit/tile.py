@@ -2,12 +2,16 @@
 
 A tile's sizes are powers of two, known when the kernel is compiled. The elementwise functions and operators take tiles,
 and broadcast. Layouts and `TileMap` work anywhere; the rest only inside `@isobit.kernel`.
+
+Called, as `isobit.tile(x, repetitions)`, this module is NumPy's function of that name.
 """
 
+import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, TypeAlias
 
-from ._core import DType, _Buffer, _Layout, _Layouts, _TileMap, _Tiles, _Value
+from ._core import Array, DType, _Buffer, _Layout, _Layouts, _tile, _TileMap, _Tiles, _Value
 from ._loops import Grid
 
 __all__ = [
@@ -25,6 +29,15 @@ invert = _Layouts.invert
 
 _Tile: TypeAlias = Any
 _Sizes: TypeAlias = int | Sequence[int]
+
+
+class _CallableModule(ModuleType):
+    def __call__(self, x: Array, repetitions: _Sizes, /) -> Array:
+        """Repeats the whole array along each of its last axes."""
+        return _tile(x, repetitions)
+
+
+sys.modules[__name__].__class__ = _CallableModule
 
 
 def _sequence(given: Any) -> list[Any]:

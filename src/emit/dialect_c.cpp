@@ -42,6 +42,7 @@ constexpr auto scalars = std::to_array<Spelling>({
   {"sqrt.f64", "{0} = __builtin_sqrt({1});"},
   {"abs.f32", "{0} = __builtin_fabsf({1});"},
   {"abs.f64", "{0} = __builtin_fabs({1});"},
+  {"increase", "m{0}[{1}] += {2};"},
   {"prefetch", "__builtin_prefetch(m{0} + {1}, 0, 2);"},
 });
 

@@ -27,6 +27,7 @@ constexpr auto common = std::to_array<Spelling>({
   {"abs.f64", "{0} = fabs({1});"},
   {"convert.f32.f16", R"(asm("cvt.f32.f16 %0, %1;" : "=f"({0}) : "h"({1}));)"},
   {"convert.f16.f32", R"(asm("cvt.rn.f16.f32 %0, %1;" : "=h"({0}) : "f"({1}));)"},
+  {"increase", "atomicAdd(m{0} + {1}, {2});"},
   {"exchange.f32", exchange}, {"exchange.f64", exchange},
   {"exchange.i8", exchange}, {"exchange.i16", exchange}, {"exchange.i32", exchange}, {"exchange.i64", exchange},
   {"exchange.u8", exchange}, {"exchange.u16", exchange}, {"exchange.u32", exchange}, {"exchange.u64", exchange},

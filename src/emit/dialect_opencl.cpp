@@ -26,6 +26,7 @@ constexpr auto spellings = std::to_array<Spelling>({
     {"sqrt.f64", "{0} = sqrt({1});"},
     {"abs.f32", "{0} = fabs({1});"},
     {"abs.f64", "{0} = fabs({1});"},
+    {"increase", "atomic_add(m{0} + {1}, {2});"},
     {"convert.f32.f16", "{{ const u16 h = {1}; {0} = vload_half(0, (const half*)&h); }}"},
     {"convert.f16.f32", "vstore_half_rte({1}, 0, (half*)&{0});"},
 });

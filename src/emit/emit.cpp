@@ -93,6 +93,9 @@ class Emitter {
       case Op::prefetch:
         line(fmt::format(fmt::runtime(dialect_.spelling("prefetch")), instruction.immediate, operand(0)));
         break;
+      case Op::increase:
+        line(fmt::format(fmt::runtime(dialect_.spelling("increase")), instruction.immediate, operand(0), operand(1)));
+        break;
       case Op::barrier: line(dialect_.barrier); break;
       case Op::share:
         if (!std::exchange(cluster_has_met_, true)) line(dialect_.spelling("cluster_wait"));

@@ -66,13 +66,20 @@ SmallVector<Inlined> survey(const Subgraph& graph) {
     Inlined& own = all[node->number];
     own.repeats_work = node->is_op() && node->was_inlined;
     own.follows_reduction = node->kind == Node::Kind::reduce;
-    if (node->kind == Node::Kind::stored || node->combines()) {
+    if (node->kind == Node::Kind::stored || node->kind == Node::Kind::routine || node->combines()) {
       own.reads = 1;
       own.largest_input = node->size;
     }
-    if (node->kind != Node::Kind::apply) continue;
-    own.cost = node->op->cost_in(node->dtype);
-    for (int i = 0; i < length(node->operands); ++i) {
+    const bool gathers = node->kind == Node::Kind::gather;
+    if (gathers) {
+      own.reads = 1;
+      own.largest_input = node->operands[1].node->size;
+    } else if (node->kind == Node::Kind::apply) {
+      own.cost = node->op->cost_in(node->dtype);
+    } else {
+      continue;
+    }
+    for (int i = 0; i < (gathers ? 1 : length(node->operands)); ++i) {
       const Ref& operand = node->operands[i];
       const Inlined& below = all[operand.node->number];
       const bool is_spread = operand.node->size < node->size;
@@ -106,12 +113,17 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
         own.follows_reduction || node.combines() || (can_store && (keep == Keep::all_held || own.repeats_work));
     const bool is_worth_sharing = can_store && owners[number].count > (own.is_heavy() ? 1 : 2);
     if (!fuses || (graph.is_held(node) && is_worth_keeping)) is_wanted[number] = true;
-    if (is_wanted[number] || node.combines() || is_worth_sharing) is_boundary[number] = true;
+    if (is_wanted[number] || node.combines() || node.routine || is_worth_sharing) is_boundary[number] = true;
 
     if (is_boundary[number]) owners[number] = {{number}, 1};
+    if (node.kind == Node::Kind::gather) {
+      const Node& source = *node.operands[1].node;
+      if (source.is_op() || source.kind == Node::Kind::position) is_boundary[source.number] = true;
+    }
     for (const Ref& operand : node.operands) {
       const Node& below = *operand.node;
       if (!below.is_op()) continue;
+      if (node.routine) is_wanted[below.number] = true;
       owners[below.number].add(owners[number]);
       if (below.stream != node.stream || is_computed_before_spreading(operand, inlined[below.number]))
         is_boundary[below.number] = true;

@@ -32,11 +32,12 @@ SmallVector<Donation> find_donations(const Step& step) {
     const Node& donor = *step.inputs[input].node;
     if (!is_free(step.inputs[input], *step.outputs[0]->stream)) continue;
     const Port* read = only_port(step.problem, input);
-    for (int output = 0; read != nullptr && output < length(step.outputs); ++output) {
+    if (read == nullptr || read->jumps.unit != 0) continue;
+    for (int output = 0; output < length(step.outputs); ++output) {
       const Node& heir = *step.outputs[output];
       const Port* written = only_port(step.problem, length(step.inputs) + output);
       // With equal strides, each thread writes just the elements that it has read.
-      if (itemsize(heir.dtype) == itemsize(donor.dtype) && read->strides == written->strides &&
+      if (!heir.destination && itemsize(heir.dtype) == itemsize(donor.dtype) && read->strides == written->strides &&
           donor.buffer->bytes() - heir.size * itemsize(heir.dtype) <= most_wasted_bytes &&
           std::ranges::find(donations, output, &Donation::output) == donations.end()) {
         donations.push_back({input, output, read->offset});

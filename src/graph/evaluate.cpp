@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/check.h"
 #include "base/platform.h"
 #include "graph/donation.h"
+#include "graph/routines.h"
 #include "kernels/plan.h"
 
 namespace isobit::graph {
@@ -19,7 +19,6 @@ struct Prepared {
 /// Plans and compiles. A compiled kernel may allow smaller groups than its device does, and then the plan is made
 /// again.
 Prepared prepare(const kernels::Problem& problem, runtime::Device& device) {
-  constexpr int least_group_size = 2;
   for (Target target = device.target();;) {
     Prepared prepared{kernels::plan(problem, target), {}};
     int limit = target.max_group_size;
@@ -29,8 +28,7 @@ Prepared prepare(const kernels::Problem& problem, runtime::Device& device) {
       prepared.kernels.push_back(kernel);
     }
     if (limit == target.max_group_size) return prepared;
-    require<DeviceError>(limit >= least_group_size, "{} allows a kernel only {} thread a group", device.name(), limit);
-    target.max_group_size = static_cast<int>(floor_pow2(limit));
+    target = device.with_smaller_groups(limit);
   }
 }
 
@@ -55,6 +53,7 @@ void run(Step& step) {
   }
   for (int output = 0; output < length(step.outputs); ++output) {
     const Node& node = *step.outputs[output];
+    if (node.destination) buffers[first_output + output] = node.destination->node->buffer;
     if (!buffers[first_output + output])
       buffers[first_output + output] = device.allocate(node.size * itemsize(node.dtype), *stream);
   }
@@ -70,36 +69,40 @@ void run(Step& step) {
     prepared.kernels[i].launch(*stream, launch.groups, uses, launch.words);
   }
 
-  for (int output = 0; output < length(step.outputs); ++output) {
-    Node& node = *step.outputs[output];
-    node.kind = Node::Kind::stored;
-    node.buffer = std::move(buffers[first_output + output]);
-    node.offset = offsets[output];
-    node.pending_ops = 0;
-    node.needed_bytes = node.buffer->bytes();
-    node.stream.reset();
-    node.operands.clear();
-  }
+  for (int output = 0; output < length(step.outputs); ++output)
+    step.outputs[output]->become_stored(std::move(buffers[first_output + output]), offsets[output]);
 }
 
 }  // namespace
 
+SmallVector<Node*> pending_among(std::span<Node* const> targets) {
+  SmallVector<Node*> pending;
+  for (Node* node : targets) {
+    if (node->kind != Node::Kind::stored) pending.push_back(node);
+    node->checks.list_pending(pending);
+  }
+  return pending;
+}
+
 void evaluate(std::span<Node* const> targets, Keep keep) {
   if (targets.empty()) return;
   const auto held = targets[0]->device.lock();
-  SmallVector<Node*> pending;
-  std::ranges::copy_if(targets, std::back_inserter(pending),
-                       [](const Node* node) { return node->kind != Node::Kind::stored; });
+  SmallVector<Node*> pending = pending_among(targets);
   if (pending.empty()) return;
 
   const platform::DefaultFloatMode float_mode;
+  if (std::ranges::any_of(pending, [](const Node* node) { return node->needs_routines.load(); })) {
+    run_routines(pending);
+    pending = pending_among(targets);
+    if (pending.empty()) return;
+  }
   FusionPlan plan = fuse(pending, keep);
   for (Node* node : plan.inlined) node->was_inlined = true;
   for (Step& step : plan.steps) run(step);
 }
 
 Storage storage_of(const Ref& ref) {
-  evaluate(std::array{ref.node.get()});
+  evaluate(ref);
   return {ref.node->buffer, (ref.node->offset + ref.view.offset) * itemsize(ref.node->dtype)};
 }
 

@@ -31,6 +31,8 @@ struct FusionPlan {
   std::vector<Step> steps;
   /// The ops that are computed but not stored.
   SmallVector<Node*> inlined;
+  /// The steps take these for stored, so they can run only if there are none.
+  SmallVector<Node*> routines;
 };
 
 /// Groups what the pending `targets` need into kernels, in an order that can run. Changes nothing.

@@ -90,7 +90,10 @@ class Inliner {
       if (node->size != view.last_position() + 1 || (is_result && !has_reduced)) return Obstacle{};
       const int term = compute(*node, view, is_result ? Stage::result : Stage::element);
       if (failure_) return failure_;
-      fused_.members.push_back({node, term, view.strides});
+      const std::optional<View> place = node->destination ? through(view, node->destination->view, *node) : view;
+      if (!place) return failure_;
+      const int64_t start = node->destination ? node->destination->node->offset : 0;
+      fused_.members.push_back({node, term, place->strides, start + place->offset});
     }
     if (members_.size() > 1 && size_.load(rank(), length(members_)) > 1) return Obstacle{};
     return std::nullopt;
@@ -157,12 +160,24 @@ class Inliner {
     return term;
   }
 
-  int load(Node& node, const View& view, Stage stage) {
+  /// Looks through a view of `owner`'s.
+  std::optional<View> through(const View& outer, const View& inner, Node& owner) {
+    auto seen = layout::compose(outer, inner);
+    if (auto* view = std::get_if<View>(&seen)) return std::move(*view);
+    const auto* split = std::get_if<layout::Split>(&seen);
+    fail(split != nullptr ? Failure(*split) : Obstacle{&owner});
+    return std::nullopt;
+  }
+
+  kernels::Port port_to(Node& node, const View& view, kernels::Jumps jumps = {}) {
     const auto buffer = static_cast<int>(std::ranges::find(fused_.inputs, &node) - fused_.inputs.begin());
     if (buffer == length(fused_.inputs)) fused_.inputs.push_back(&node);
     ++size_.ports;
-    return fused_.problem.add({.kind = Term::Kind::load, .dtype = node.dtype, .stage = stage},
-                              {buffer, view.offset, view.strides});
+    return {buffer, view.offset, view.strides, jumps};
+  }
+
+  int load(Node& node, const View& view, Stage stage) {
+    return fused_.problem.add({.kind = Term::Kind::load, .dtype = node.dtype, .stage = stage}, port_to(node, view));
   }
 
   int compute(Node& node, const View& view, Stage stage) {
@@ -173,7 +188,11 @@ class Inliner {
                                 {-1, view.offset, view.strides});
     }
     const bool reduces = node.combines();
-    Term term{.kind = !reduces                        ? Term::Kind::apply
+    const bool gathers = node.kind == Node::Kind::gather;
+    if (gathers && node.operands[1].node->kind == Node::Kind::constant)
+      return term_for(*node.operands[1].node, view, stage);
+    Term term{.kind = gathers                         ? Term::Kind::gather
+                      : !reduces                      ? Term::Kind::apply
                       : node.kind == Node::Kind::scan ? Term::Kind::scan
                                                       : Term::Kind::reduce,
               .dtype = node.dtype,
@@ -182,23 +201,29 @@ class Inliner {
               .reduction = node.reduction};
     const Size before = size_;
     std::pair<double, Node*> heaviest{-1, nullptr};
+    std::optional<kernels::Port> source;
     for (int i = 0; i < length(node.operands); ++i) {
       Node& operand = *node.operands[i].node;
       // A constant is the same through any view.
-      auto seen = layout::compose(reduces ? elements_ : view,
-                                  operand.kind == Node::Kind::constant ? View{} : node.operands[i].view);
-      if (const auto* split = std::get_if<layout::Split>(&seen)) return fail(*split);
-      if (std::holds_alternative<layout::NotAffine>(seen)) return fail(Obstacle{&node});
+      const std::optional<View> seen = through(
+          reduces ? elements_ : view, operand.kind == Node::Kind::constant ? View{} : node.operands[i].view, node);
+      if (!seen) return -1;
+      if (gathers && i == 1) {
+        // Any of its elements may be wanted, so an earlier kernel must have stored them all.
+        if (std::ranges::count(members_, &operand) > 0) return fail(Obstacle{});
+        source = port_to(operand, *seen, node.jumps);
+        break;
+      }
 
       const Size so_far = size_;
-      term.operands[i] = term_for(operand, std::get<View>(seen), reduces ? Stage::element : stage);
+      term.operands[i] = term_for(operand, *seen, reduces ? Stage::element : stage);
       if (failure_) return -1;
       const double weight = (size_ - so_far).load(rank(), 0);
       if (operand.is_op() && !is_boundary_[operand.number] && weight > heaviest.first) heaviest = {weight, &operand};
     }
     size_.cost += term.cost();
     if (heaviest.second != nullptr && (size_ - before).load(rank(), 1) > 1) return fail(Obstacle{heaviest.second});
-    return fused_.problem.add(term);
+    return source ? fused_.problem.add(term, *source) : fused_.problem.add(term);
   }
 
   std::span<Node* const> members_;

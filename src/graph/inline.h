@@ -16,6 +16,7 @@ struct Fused {
     int term;
     /// Where its elements go, over the problem's axes.
     Strides strides;
+    int64_t offset = 0;
   };
 
   kernels::Problem problem;

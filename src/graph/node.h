@@ -4,7 +4,9 @@
 #include <memory>
 #include <vector>
 
+#include "graph/checks.h"
 #include "graph/readers.h"
+#include "kernels/problem.h"
 #include "layout/view.h"
 #include "math/reductions.h"
 #include "runtime/device.h"
@@ -12,6 +14,7 @@
 namespace isobit::graph {
 
 struct Node;
+struct Routine;
 
 /// A view of a node's elements. Every array is one, and so is every operand.
 struct Ref {
@@ -35,6 +38,8 @@ struct Node {
     constant,  // `bits` in every element
     position,  // each element is its own position
     apply,     // `op`, on operands that all have one shape; its results lie in row-major order
+    gather,    // the second operand, each element moved on in its node by the int64 of the first; likewise
+    routine,   // what `routine` makes of the operands
     reduce,    // `reduction`, over `span` of the operands, which are its leaves' fields
     scan,      // the same over each prefix of one axis; its results lie in row-major order
   };
@@ -53,7 +58,13 @@ struct Node {
   uint64_t bits = 0;
   const math::ElementwiseOp* op = nullptr;
   const math::Reduction* reduction = nullptr;
+  kernels::Jumps jumps;
+  std::shared_ptr<const Routine> routine;
   std::vector<Ref> operands;
+  /// If set, the results go there and the node is of no use afterwards.
+  std::unique_ptr<Ref> destination;
+  /// They never change once an array holds the node.
+  Checks checks;
   Readers readers;
   std::shared_ptr<runtime::Stream> stream;
 
@@ -64,10 +75,24 @@ struct Node {
   /// No less than the number of pending ops that it needs, and the stored bytes. May be read without the lock.
   std::atomic<int> pending_ops = 0;
   std::atomic<int64_t> needed_bytes = 0;
+  /// False if no pending routine is among them. Likewise.
+  std::atomic<bool> needs_routines = false;
   /// Its number in the Subgraph that is being looked at.
   int number = -1;
 
-  bool is_op() const { return kind == Kind::apply || combines(); }
+  void become_stored(std::shared_ptr<runtime::Buffer> in, int64_t from) {
+    kind = Kind::stored;
+    buffer = std::move(in);
+    offset = from;
+    pending_ops = 0;
+    needed_bytes = buffer->bytes();
+    needs_routines = false;
+    stream.reset();
+    routine.reset();
+    operands.clear();
+  }
+
+  bool is_op() const { return kind >= Kind::apply; }
   bool combines() const { return kind == Kind::reduce || kind == Kind::scan; }
 };
 

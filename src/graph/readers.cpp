@@ -15,18 +15,28 @@ int64_t other_holders(const std::shared_ptr<Node>& node) {
   return node.use_count() - edges - 1;
 }
 
-/// The pending nodes that need `old` and that an array holds, but for those in `excluded`.
-std::vector<std::shared_ptr<Node>> held_dependents(Node& old, const Subgraph& excluded) {
-  std::vector<std::shared_ptr<Node>> found;
+using Nodes = std::vector<std::shared_ptr<Node>>;
+
+/// The pending nodes that need `old`.
+Nodes dependents(Node& old) {
+  Nodes found;
   std::set<const Node*> seen;
   for (int next = -1; next < length(found); ++next) {
     for (std::shared_ptr<Node>& reader : (next < 0 ? old : *found[next]).readers.pending()) {
       if (seen.insert(reader.get()).second) found.push_back(std::move(reader));
     }
   }
-  std::erase_if(
-      found, [&](const std::shared_ptr<Node>& node) { return other_holders(node) == 0 || excluded.contains(*node); });
   return found;
+}
+
+void run_readers(const Node& old, const Nodes& readers) {
+  SmallVector<Node*> targets;
+  for (const std::shared_ptr<Node>& reader : readers) {
+    // Storing something larger would cost more memory than the update saves.
+    if (reader->size * itemsize(reader->dtype) > old.buffer->bytes()) return;
+    targets.push_back(reader.get());
+  }
+  evaluate(targets);
 }
 
 }  // namespace
@@ -58,14 +68,33 @@ void run_readers_before_update(const std::shared_ptr<Node>& old, Node& replaceme
   const auto held = old->device.lock();
   if (old->buffer == nullptr || other_holders(old) > 0) return;
 
-  const std::vector<std::shared_ptr<Node>> readers = held_dependents(*old, Subgraph(std::array{&replacement}));
-  SmallVector<Node*> targets;
-  for (const std::shared_ptr<Node>& reader : readers) {
-    // Storing something larger would cost more memory than the update saves.
-    if (reader->size * itemsize(reader->dtype) > old->buffer->bytes()) return;
-    targets.push_back(reader.get());
-  }
-  evaluate(targets);
+  const Subgraph needed(std::array{&replacement});
+  Nodes readers = dependents(*old);
+  std::erase_if(readers, [&](const auto& node) { return other_holders(node) == 0 || needed.contains(*node); });
+  run_readers(*old, readers);
+}
+
+void run_readers_before_routine(Node& old, Node& routine) {
+  // A reader may be another update, whose own readers could lead back to this one.
+  thread_local bool is_nested = false;
+  if (is_nested) return;
+  std::set<const Node*> later{&routine};
+  for (const std::shared_ptr<Node>& node : dependents(routine)) later.insert(node.get());
+  const auto is_later = [&](const std::shared_ptr<Node>& node) { return later.contains(node.get()); };
+  if (std::ranges::count_if(old.readers.pending(), is_later) > 1) return;
+
+  Nodes readers = dependents(old);
+  std::erase_if(readers, [&](const std::shared_ptr<Node>& node) {
+    return is_later(node) || (other_holders(node) == 0 && std::ranges::none_of(node->readers.pending(), is_later));
+  });
+  const std::unique_ptr<bool, void (*)(bool*)> nesting(&is_nested, [](bool* flag) { *flag = false; });
+  is_nested = true;
+  run_readers(old, readers);
+}
+
+bool is_held(const std::shared_ptr<Node>& operand) {
+  const int edges = length(operand->readers.pending());
+  return operand.use_count() > edges;
 }
 
 }  // namespace isobit::graph

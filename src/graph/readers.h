@@ -24,4 +24,10 @@ class Readers {
 /// need `old`, so that its buffer is free to be donated.
 void run_readers_before_update(const std::shared_ptr<Node>& old, Node& replacement);
 
+/// Likewise for a routine that is about to change its first operand. What it needs of `old` itself is evaluated too.
+void run_readers_before_routine(Node& old, Node& routine);
+
+/// Whether anything but pending ops refers to an operand's node.
+bool is_held(const std::shared_ptr<Node>& operand);
+
 }  // namespace isobit::graph

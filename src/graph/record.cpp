@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/evaluate.h"
+#include "graph/routines.h"
 #include "graph/subgraph.h"
 #include "runtime/options.h"
 
@@ -66,8 +67,12 @@ void bound_needs(Node& node) {
 }
 
 /// Gives an op its operands. From here on, other threads can find it through them.
-Ref connect(std::shared_ptr<Node> node, std::vector<Ref> operands, layout::View result) {
+Ref connect(std::shared_ptr<Node> node, std::vector<Ref> operands, layout::View result, Checks checks) {
+  node->checks = std::move(checks);
   node->operands = std::move(operands);
+  for (const Ref& operand : node->operands) {
+    if (operand.node->needs_routines) node->needs_routines = true;
+  }
   bound_needs(*node);
   for (const Ref& operand : node->operands) operand.node->readers.add(node);
   return {std::move(node), std::move(result)};
@@ -77,7 +82,8 @@ Ref apply_as(const math::ElementwiseOp& op, std::vector<Ref> operands, DType dty
   if (result.size() == 0) return empty(result.shape, dtype, operands[0].node->device);
   auto node = pending(Node::Kind::apply, dtype, operands[0].view.size(), operands[0].node->device);
   node->op = &op;
-  return connect(std::move(node), std::move(operands), std::move(result));
+  Checks checks = checks_of(operands);
+  return connect(std::move(node), std::move(operands), std::move(result), std::move(checks));
 }
 
 Ref combine(Node::Kind kind, const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Span span,
@@ -88,7 +94,8 @@ Ref combine(Node::Kind kind, const math::Reduction& reduction, std::vector<Ref> 
   auto node = pending(kind, dtype, size, device);
   node->reduction = &reduction;
   node->span = span;
-  return connect(std::move(node), std::move(fields), layout::View::row_major(shape));
+  Checks checks = checks_of(fields);
+  return connect(std::move(node), std::move(fields), layout::View::row_major(shape), std::move(checks));
 }
 
 bool moves(const layout::View& view) { return view.last_position() != view.offset || !view.is_dense(); }
@@ -154,6 +161,31 @@ Ref row_major_copy(Ref x) {
 }
 
 Ref cast(Ref x, DType dtype) { return x.node->dtype == dtype ? x : apply(math::astype_op, {std::move(x)}, dtype); }
+
+Ref gather(Ref jumps, Ref source, kernels::Jumps known, const Checks& checks) {
+  const layout::View result = layout::View::row_major(source.view.shape);
+  auto node = pending(Node::Kind::gather, source.node->dtype, result.size(), source.node->device);
+  node->jumps = known;
+  std::vector operands{std::move(jumps), std::move(source)};
+  Checks all = checks_of(operands);
+  all.add(checks);
+  return connect(std::move(node), std::move(operands), result, std::move(all));
+}
+
+Ref defer(Routine routine, std::vector<Ref> operands, const Shape& shape, DType dtype) {
+  Checks checks = checks_of(operands);
+  return defer(std::move(routine), std::move(operands), shape, dtype, std::move(checks));
+}
+
+Ref defer(Routine routine, std::vector<Ref> operands, const Shape& shape, DType dtype, Checks checks) {
+  runtime::Device& device = operands[0].node->device;
+  const layout::View result = layout::View::row_major(shape);
+  if (result.size() == 0) return empty(shape, dtype, device);
+  auto node = pending(Node::Kind::routine, dtype, result.size(), device);
+  node->routine = std::make_shared<const Routine>(std::move(routine));
+  node->needs_routines = true;
+  return connect(std::move(node), std::move(operands), result, std::move(checks));
+}
 
 Ref reduce(const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Span span, const Shape& shape) {
   return combine(Node::Kind::reduce, reduction, std::move(fields), dtype, span, shape);

@@ -22,6 +22,9 @@ Ref apply(const math::ElementwiseOp& op, std::vector<Ref> operands, DType dtype)
 Ref row_major_copy(Ref x);
 Ref cast(Ref x, DType dtype);
 
+/// The operands have one shape; see Node::Kind::gather. The result has `checks` after theirs.
+Ref gather(Ref jumps, Ref source, kernels::Jumps known, const Checks& checks);
+
 /// No reduced axis is empty, and `shape` is that of the kept axes, perhaps with others of size 1.
 Ref reduce(const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Span span, const Shape& shape);
 /// The results have the dtype of the first field.

@@ -101,6 +101,9 @@ class Builder {
   Value load(const Address& address, int lanes = 1);
   Value load_as(Type type, const Address& address);
   void store(const Address& address, Value value);
+  void increase(int memory, Value index, Value by) {
+    append({Op::increase, no_value, {index.id(), by.id()}, static_cast<uint64_t>(memory)});
+  }
   void prefetch(int memory, Value index) {
     append({Op::prefetch, no_value, {index.id()}, static_cast<uint64_t>(memory)});
   }

@@ -224,8 +224,24 @@ class Interpreter::Group {
       case Op::exchange: out[0] = value(instruction.operands[0])[thread ^ instruction.immediate]; break;
       case Op::load: access(id, thread, id); break;
       case Op::store: access(id, thread, instruction.operands[value_operand]); break;
+      case Op::increase: increase(id, thread); break;
       default: expect(false, id, "is out of place");
     }
+  }
+
+  void increase(Id id, int thread) {
+    const Instruction& instruction = kernel_.code[id];
+    std::vector<Accessors>& elements = accessors_[instruction.immediate];
+    const int64_t index = scalar(instruction.operands[0], thread);
+    expect(index >= 0 && index < length(elements), id, "is out of bounds");
+    Accessors& element = elements[index];
+    expect(element.written, id, "reads shared memory that nothing wrote");
+    expect(element.reader == Accessors::nobody &&
+               (element.writer == Accessors::nobody || element.writer == Accessors::several),
+           id, "races with a load or a store");
+    element.writer = Accessors::several;
+    reinterpret_cast<std::uint32_t*>(memories_[instruction.immediate].data())[index] +=
+        scalar(instruction.operands[1], thread);
   }
 
   int open_lanes(Id guard, int thread, int lanes) {

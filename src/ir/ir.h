@@ -79,6 +79,7 @@ enum class Op : std::uint8_t {
   // lane. Where lanes store to one element, the last wins.
   load,      // (index, stride, guard); a type other than the memory's reads its bytes
   store,     // (index, stride, guard, value)
+  increase,  // (index, value) adds to a uint32 of shared memory, atomically: threads may do so to one element at once
   prefetch,  // (index) a hint that this element will be loaded soon; it may lie outside the memory
 
   // Every thread of the group must reach these together.
@@ -159,7 +160,7 @@ std::string name(Type type);
 
 /// Whether the instruction does more than give a value.
 constexpr bool has_effect(Op op) {
-  return op == Op::write || op == Op::store || op == Op::prefetch || op >= Op::barrier;
+  return op == Op::write || (op >= Op::store && op <= Op::prefetch) || op >= Op::barrier;
 }
 /// Whether each lane of the result depends on that lane of the operands alone.
 constexpr bool is_lanewise(Op op) { return op >= Op::add && op <= Op::number_bits; }

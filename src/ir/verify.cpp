@@ -91,6 +91,14 @@ class Verifier {
            "an access of another dtype has no stride or count");
   }
 
+  void check_increase() const {
+    expect_count(2);
+    check_element();
+    const Memory& memory = kernel_.memories[current().immediate];
+    expect(memory.space == Memory::Space::shared && memory.dtype == uint32 && operand(1) == Type{uint32},
+           "threads increase a uint32 in shared memory");
+  }
+
   void check_share() const {
     expect_alike(2, [](DType dtype) { return dtype == uint32; });
     const Instruction& size = kernel_.code[current().operands[1]];
@@ -188,6 +196,7 @@ class Verifier {
       case Op::write: return expect_alike(2, is_any);
       case Op::load: expect_count(3); return check_access(type);
       case Op::store: expect_count(4); return check_access(operand(value_operand));
+      case Op::increase: return check_increase();
       case Op::prefetch: expect_count(1); return check_element();
       case Op::share: return check_share();
       case Op::exchange:

@@ -153,11 +153,24 @@ Number Body::read(const Term& term, const Site& site) {
   return {first + (from.stride.exists() ? along * convert(from.stride, term.dtype) : along)};
 }
 
+Number Body::read_gathered(const Term& term, const Site& site, Value jump) {
+  const Step step = schedule_.access[term.slot].step;
+  ir::Address from = address(term, site, axis_of(term.stage), step);
+  from.index = from.index + convert(jump, from.index.dtype());
+  const int lanes = step == Step::none && jump.lanes() == 1 ? 1 : lanes_at(site, term.stage);
+  if (from.is_lanewise()) {
+    const Value along = builder_.lane_numbers(from.index.type());
+    if (step != Step::none)
+      from.index = from.index + (from.stride.exists() ? along * convert(from.stride, along.dtype()) : along);
+    const Value guard = from.is_counted() ? along < from.guard : from.guard;
+    from = {.memory = from.memory, .index = from.index, .guard = guard.exists() ? splat(guard, lanes) : guard};
+  }
+  return tile::load_number(builder_, from, term.dtype, lanes);
+}
+
 void Body::write(const Term& term, const Site& site, const Number& value) {
   const ir::Address to = address(term, site, axis_of(term.stage), schedule_.access[term.slot].step);
-  const Number stored = math::cast(splat(value, lanes_at(site, term.stage)), stored_dtype(term.dtype));
-  if (stored.is_complex()) return tile::store_interleaved(builder_, to, stored);
-  builder_.store(to, stored.real);
+  tile::store_number(builder_, to, splat(value, lanes_at(site, term.stage)));
 }
 
 void Body::load(TermValues& values, const Site& site) {
@@ -169,6 +182,30 @@ void Body::load(TermValues& values, const Site& site) {
         schedule_.access[term.slot].step != Step::across) {
       values[id] = read(term, site);
     }
+  }
+}
+
+void Body::gather(TermValues& values, const Site& site) {
+  int end = length(program_);
+  while (end > 0 && program_[end - 1].kind != Term::Kind::gather) --end;
+  for (int id = 0; id < end; ++id) {
+    if (needs_[pass_][id]) evaluate(values, id, site);
+  }
+}
+
+void Body::prefetch_gathered(const Site& site) {
+  // Whatever the addresses do not need is dead code.
+  TermValues values;
+  load(values, site);
+  for (int id = 0; id < length(program_); ++id) {
+    const Term& term = program_[id];
+    if (term.kind != Term::Kind::store) evaluate(values, id, site);
+    if (term.kind != Term::Kind::gather || schedule_.access[term.slot].step != Step::unit) continue;
+    const Value jump = values[term.operands[0]].real;
+    if (jump.lanes() > 1) continue;
+    ir::Address run = address(term, site, schedule_.axis, Step::unit);
+    run.index = run.index + jump;
+    tile::prefetch(builder_, run, term.dtype, lanes_at(site, term.stage));
   }
 }
 
@@ -185,6 +222,8 @@ void Body::evaluate(TermValues& values, int id, const Site& site) {
   const bool is_done = values[id].real.exists();
   if (term.kind == Term::Kind::load || term.kind == Term::Kind::position) {
     values[id] = math::cast(is_done ? values[id] : read(term, site), term.dtype);
+  } else if (term.kind == Term::Kind::gather && !is_done) {
+    values[id] = read_gathered(term, site, operands[0].real);
   } else if (term.kind == Term::Kind::apply && !is_done) {
     values[id] = math::apply(*term.op, operands, term.dtype);
   } else if (term.kind == Term::Kind::store && !is_done) {

@@ -12,16 +12,13 @@ using ir::Value;
 using math::Number;
 using tile::divide;
 using tile::divide_up;
+using tile::fields_of;
 using tile::Site;
 
 /// A value for each term of the program.
 using TermValues = std::vector<Number>;
 /// The fields of a pass's reductions, one after another.
 using Totals = tile::Fields;
-
-inline tile::Fields fields_of(const Number& x) {
-  return x.is_complex() ? tile::Fields{x.real, x.imag} : tile::Fields{x.real};
-}
 
 /// The words of a launch, in the order that `Body` reads them.
 std::vector<uint64_t> launch_words(const Problem& problem, const SmallVector<int64_t>& parameters);
@@ -62,6 +59,10 @@ class Body {
 
   /// Adds to `values` the scalars, the results so far, and the loads that they lack, but for those with Step::across.
   void load(TermValues& values, const Site& site);
+  /// Adds the gathers, and what comes before them. Called after `load`.
+  void gather(TermValues& values, const Site& site);
+  /// Asks for the contiguous elements that the gathers will read at a site.
+  void prefetch_gathered(const Site& site);
   /// Loads one port along another axis than the schedule's.
   Value load_along(const Term& term, const Site& site);
   /// Computes and stores the element terms that `values` lacks. Returns the leaves.
@@ -104,6 +105,7 @@ class Body {
   int axis_of(Stage stage) const { return stage == Stage::element ? schedule_.axis : schedule_.kept_rank - 1; }
   ir::Address address(const Term& term, const Site& site, int axis, Step step) const;
   Number read(const Term& term, const Site& site);
+  Number read_gathered(const Term& term, const Site& site, Value jump);
   void write(const Term& term, const Site& site, const Number& value);
   void evaluate(TermValues& values, int id, const Site& site);
   void find_needs();

@@ -10,8 +10,20 @@ namespace {
 /// Steps of several registers go with no guard, and leave the rest to single ones.
 void build_map(Body& body) {
   const Schedule& schedule = body.schedule();
+  const bool looks_ahead = schedule.streaming && schedule.rank > 1 && gathers(body.program());
+  const auto visit = [&](const Site& site) {
+    if (looks_ahead) {
+      // The processor cannot guess which rows come next.
+      constexpr int rows_ahead = 8;
+      const int axis = schedule.rank - 2;
+      Site ahead = site;
+      ahead.at[axis] = min(site.at[axis] + rows_ahead, body.size(axis) - 1);
+      body.prefetch_gathered(ahead);
+    }
+    body.run(site);
+  };
   tile::for_each_vector(body.sizes(), body.parameter(0), schedule.unroll > 1 ? schedule.lanes : 0,
-                        schedule.lanes / schedule.unroll, [&](const Site& site) { body.run(site); });
+                        schedule.lanes / schedule.unroll, visit);
 }
 
 constexpr int tile_rows = 64;
@@ -100,7 +112,7 @@ Choice choose_cpu_map(const Problem& problem, const Target& target) {
   // Whole rows leave the fewest vectors cut short.
   const int64_t chunk = cpu_group_elements - (columns < cpu_group_elements ? cpu_group_elements % columns : 0);
   const int unroll = registers_per_step(problem, target);
-  const int lanes = columns == 1 ? 1 : register_lanes(problem.program, target) * unroll;
+  const int lanes = columns == 1 ? 1 : register_lanes(problem.along_rows(), target) * unroll;
   return {.schedule = {.strategy = &map,
                        .axis = problem.rank() - 1,
                        .lanes = lanes,

@@ -22,6 +22,7 @@ inline int loads_in_flight(const Program& program, int lanes, int most) {
 inline std::vector<Totals> run_together(Body& body, const std::vector<Site>& sites) {
   std::vector<TermValues> loaded(sites.size());
   for (int i = 0; i < length(sites); ++i) body.load(loaded[i], sites[i]);
+  for (int i = 0; i < length(sites); ++i) body.gather(loaded[i], sites[i]);
   std::vector<Totals> leaves(sites.size());
   for (int i = 0; i < length(sites); ++i) leaves[i] = body.masked(body.leaves(loaded[i], sites[i]), sites[i]);
   return leaves;

@@ -17,6 +17,9 @@ int vectors_per_thread(const Problem& problem, int lanes) {
   const int64_t loads = std::ranges::count_if(problem.program, [&](const Term& term) {
     return term.kind == Term::Kind::load && problem.ports[term.slot].strides.back() != 0;
   });
+  // A gather waits twice, for its index and then for its element.
+  if (gathers(problem.program) && problem.kept_size() >= least_elements)
+    return loads_in_flight(problem.program, lanes, 2);
   const int vector_cost = cost(problem.program) * lanes;
   if (problem.kept_size() < least_elements || loads == 0 || vector_cost < least_cost_per_load * loads) return 1;
   return static_cast<int>(std::clamp<int64_t>(floor_pow2(most_cost / vector_cost), 1, lanes >= 8 ? 4 : 2));
@@ -90,7 +93,7 @@ Choice choose_gpu_map(const Problem& problem, const Target& target) {
   const int axis = problem.rank() - 1;
   Schedule schedule{.strategy = &map, .axis = axis, .group_size = usual_group_size(target)};
   if (problem.kept_size() >= least_for_vectors) {
-    const int lanes = access_lanes(problem.program, target);
+    const int lanes = access_lanes(problem.along_rows(), target);
     const bool aligns = stores_align(problem, axis, lanes);
     schedule.lanes = aligns ? lanes : 1;
     schedule.unroll = aligns ? vectors_per_thread(problem, lanes) : loads_in_flight(problem.program, 1, 4);

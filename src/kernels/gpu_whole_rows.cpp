@@ -146,6 +146,7 @@ int elements_per_thread(const Problem& problem) {
   for (const Term& term : problem.program) {
     if (term.stage != Stage::element) continue;
     widest = std::max({widest, 4, itemsize(term.dtype)});
+    streams += term.kind == Term::Kind::gather ? 1 : 0;
     if (term.kind != Term::Kind::load) continue;
     const Strides& strides = problem.ports[term.slot].strides;
     streams += strides.back() != 0 && (strides[problem.kept_rank - 1] != 0 || problem.kept_size() == 1) ? 1 : 0;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernels/body.h"
+#include "kernels/key.h"
 #include "kernels/splits.h"
 
 namespace isobit::kernels {
@@ -99,7 +100,7 @@ bool fits_32_bits(const Problem& problem) {
   constexpr int64_t part_limit = std::numeric_limits<std::int32_t>::max() - (1 << 21);
   const int64_t limit = std::ranges::any_of(problem.program, is_complex, &Term::dtype) ? part_limit / 2 : part_limit;
   const auto fits = [&](const Port& port) {
-    return layout::View{problem.shape, port.strides, port.offset}.last_position() < limit;
+    return layout::View{problem.shape, port.strides, port.offset}.last_position() + port.jumps.furthest < limit;
   };
   return layout::element_count(problem.shape) < limit && std::ranges::all_of(problem.ports, fits);
 }
@@ -208,13 +209,6 @@ class Planner {
   std::vector<Launch> launches_;
 };
 
-void append_bytes(std::string& key, const auto&... fields) {
-  std::array<char, (sizeof fields + ...)> bytes;
-  char* next = bytes.data();
-  ((next = std::copy_n(reinterpret_cast<const char*>(&fields), sizeof fields, next)), ...);
-  key.append(bytes.data(), bytes.size());
-}
-
 }  // namespace
 
 std::string Launch::key() const {
@@ -240,6 +234,7 @@ ir::Kernel Launch::build() const {
 }
 
 Plan plan(Problem problem, const Target& target) {
+  problem.gather_as_bits();
   Planner planner(target, problem.buffer_count);
   planner.add(std::move(problem));
   return planner.finish();

@@ -71,6 +71,29 @@ void Problem::merge_axes() {
   if (kept_rank == 0) insert_unit_axis(kept_rank++);
 }
 
+void Problem::gather_as_bits() {
+  for (int id = 0; id < length(program); ++id) {
+    if (program[id].kind != Term::Kind::gather || program[id].dtype == complex128) continue;
+    const auto uses_it = [&](const Term& user) { return std::ranges::count(user.operands, id) > 0; };
+    if (std::ranges::any_of(program, [&](const Term& user) { return uses_it(user) && user.kind != Term::Kind::store; }))
+      continue;
+    program[id].dtype = bits_dtype(program[id].dtype);
+    for (Term& user : program) user.dtype = uses_it(user) ? program[id].dtype : user.dtype;
+  }
+}
+
+Program Problem::along_rows() const {
+  if (!gathers(program)) return program;
+  Program varying;
+  SmallVector<bool> varies;
+  for (const Term& term : program) {
+    varies.push_back(term.kind == Term::Kind::store || (term.has_port() && ports[term.slot].strides.back() != 0) ||
+                     std::ranges::any_of(term.operands, [&](int id) { return id >= 0 && varies[id]; }));
+    if (varies.back()) varying.push_back(term);
+  }
+  return varying;
+}
+
 int Problem::copy_term(const Problem& source, int id, const SmallVector<int>& renamed) {
   Term term = source.program[id];
   for (int& operand : term.operands) operand = operand < 0 ? operand : renamed[operand];
@@ -99,6 +122,8 @@ bool reduces(const Program& program) {
 }
 
 bool scans(const Program& program) { return std::ranges::count(program, Term::Kind::scan, &Term::kind) > 0; }
+
+bool gathers(const Program& program) { return std::ranges::count(program, Term::Kind::gather, &Term::kind) > 0; }
 
 bool spreads(const Program& program) {
   return std::ranges::any_of(program, [&](const Term& term) {
@@ -132,8 +157,10 @@ std::string name(const Program& program) {
   constexpr std::size_t most_words = 8;
   std::vector<std::string_view> words;
   for (const Term& term : program) {
-    if (term.op == nullptr && term.reduction == nullptr) continue;
-    const std::string_view word = term.op != nullptr ? term.op->name : term.reduction->name;
+    if (term.op == nullptr && term.reduction == nullptr && term.kind != Term::Kind::gather) continue;
+    const std::string_view word = term.op != nullptr          ? term.op->name
+                                  : term.reduction != nullptr ? term.reduction->name
+                                                              : "gather";
     if (std::ranges::find(words, word) != words.end()) continue;
     // The last word says most: it is the reduction, if there is one.
     if (words.size() == most_words) words.pop_back();

@@ -18,6 +18,7 @@ enum class Stage : std::uint8_t { element, result };
 struct Term {
   enum class Kind : std::uint8_t {
     load,      // from port `slot`
+    gather,    // from port `slot`, moved on by the int64 operand, which never leads out of the buffer
     position,  // the position that port `slot` points to
     scalar,    // number `slot`
     apply,     // `op`
@@ -41,9 +42,18 @@ struct Term {
   /// Roughly, in instructions.
   int cost() const;
   bool has_port() const { return touches_memory() || kind == Kind::position; }
-  bool touches_memory() const { return kind == Kind::load || kind == Kind::store || kind == Kind::carry; }
+  bool touches_memory() const {
+    return kind == Kind::load || kind == Kind::gather || kind == Kind::store || kind == Kind::carry;
+  }
 };
 using Program = SmallVector<Term>;
+
+/// What is known of the distances that a gather moves by.
+struct Jumps {
+  /// Each is a multiple of this.
+  int64_t unit = 0;
+  int64_t furthest = 0;
+};
 
 /// Where a term finds its element: offset + Σ index · stride, over the problem's axes.
 struct Port {
@@ -51,6 +61,7 @@ struct Port {
   int buffer;
   int64_t offset;
   Strides strides;
+  Jumps jumps{};
 };
 
 /// A fused computation over an index space.
@@ -87,6 +98,10 @@ struct Problem {
   void move_axis(int from, int to);
   /// Joins axes where every port allows. One kept axis always remains, and in a reduction one reduced axis.
   void merge_axes();
+  /// Where a gather is only stored, makes both move unsigned integers, so that one kernel serves each element size.
+  void gather_as_bits();
+  /// The terms but for those that a gather's row has one value of, such as its index. They decide a vector's lanes.
+  Program along_rows() const;
   /// Drops the other stores, and whatever only they depend on.
   void keep_stores(const std::function<bool(int)>& is_kept);
 };
@@ -94,6 +109,7 @@ struct Problem {
 /// Whether it has a reduction or a scan, and so reduced axes.
 bool reduces(const Program& program);
 bool scans(const Program& program);
+bool gathers(const Program& program);
 /// Whether elements use the results of their rows, so that the rows take several passes.
 bool spreads(const Program& program);
 /// For each term, the first pass that can compute it. A pass runs over the elements, and then computes results.

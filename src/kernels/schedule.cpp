@@ -51,7 +51,7 @@ bool is_aligned(const Port& port, int axis, int lanes) {
   for (int other = 0; other < length(port.strides); ++other) {
     if (other != axis && port.strides[other] % lanes != 0) return false;
   }
-  return port.strides[axis] == 1 && port.offset % lanes == 0;
+  return port.strides[axis] == 1 && port.offset % lanes == 0 && port.jumps.unit % lanes == 0;
 }
 
 bool stores_align(const Problem& problem, int axis, int lanes) {
@@ -69,6 +69,7 @@ bool exceeds_caches(const Problem& problem) {
     for (int axis = 0; axis < problem.rank(); ++axis) {
       if (problem.ports[term.slot].strides[axis] != 0) distinct *= problem.shape[axis];
     }
+    if (term.kind == Term::Kind::gather) distinct = layout::element_count(problem.shape);
     bytes += std::min(distinct, cache_bytes) * itemsize(term.dtype);
   }
   return bytes > cache_bytes;

@@ -75,6 +75,30 @@ void Arrays::store(Id access, const Reach& reach, const Number& value) {
   visit(access, reach, [&](const ir::Address& to) { store_number(frame_.builder, to, stored); });
 }
 
+void Arrays::scatter(Id id, Value mask) {
+  ir::Builder& builder = frame_.builder;
+  const Statement& statement = frame_.program[id];
+  const int array = statement.slot;
+  const int lanes = iteration_.lanes();
+  const DType dtype = frame_.variant.logged_dtypes[array];
+  std::vector<Value> indices;
+  for (const Id index : std::span(statement.operands).first(frame_.program.arrays[array].rank))
+    indices.push_back(frame_.get(index).real);
+  const Value element = position(array, indices, dtype) - frame_.word({Word::Source::offset, array}, dtype);
+
+  const Value on = splat(both(both(mask, is_healthy()), builder.constant({bool_}, true)), lanes);
+  const ir::Address cursor{frame_.memory(Port::Source::cursors, array, int64, true), iteration_, {}, on};
+  const Value slot = builder.load(cursor, lanes);
+  builder.store(cursor, slot + 1);
+  const Value has_room = on & (slot < frame_.word({Word::Source::capacity, array}, int64));
+  const auto log = [&](Port::Source source, DType own, const Number& value) {
+    store_number(builder, {frame_.memory(source, array, own, true), slot, {}, has_room},
+                 splat(math::cast(value, own), lanes));
+  };
+  log(Port::Source::positions, dtype, {element});
+  log(Port::Source::addends, frame_.program.arrays[array].dtype, frame_.get(statement.operands.back()));
+}
+
 void Arrays::check(Id id, Value mask) {
   const Statement& statement = frame_.program[id];
   Value index = frame_.get(statement.operands[0]).real;

@@ -40,11 +40,13 @@ class Arrays {
 
   Number load(Id access, const Reach& reach);
   void store(Id access, const Reach& reach, const Number& value);
+  /// Logs an update in each iteration where `mask` holds or is absent.
+  void scatter(Id id, ir::Value mask);
   void check(Id id, ir::Value mask);
 
   /// Whether no check has failed in this thread. Absent if none can.
   ir::Value is_healthy() const { return failed_ ? !failed_->get() : ir::Value(); }
-  /// What tells the iterations apart in a race: a number from 0, for all lanes or for each.
+  /// The iteration's row-major number, in each lane.
   void set_iteration(ir::Value number) { iteration_ = number; }
 
  private:

@@ -77,6 +77,10 @@ Value Body::lanes_on() {
   return frame_.builder.lane_numbers({int32, lanes_}) < convert(min(iterations_.count, lanes_), int32);
 }
 
+Value Body::storing_thread() {
+  return tiles_ != nullptr && frame_.is_gpu() ? frame_.builder.thread_id(int32) == 0 : Value();
+}
+
 std::vector<Fields> Body::run_iterations(const Iterations& iterations) {
   const Id parallel = frame_.phase.first;
   const Id end = program_[parallel].end;
@@ -136,6 +140,7 @@ void Body::run(Id id) {
     case Kind::check: return arrays_.check(id, varies_[id] ? lanes_on() : Value());
     case Kind::load:
     case Kind::store: return access(id);
+    case Kind::scatter: return arrays_.scatter(id, both(lanes_on(), storing_thread()));
     case Kind::item: return frame_.set(id, tiles().item(operands[0]));
     default: return statement.is_tile() ? tiles().run(id) : frame_.compute(id);
   }
@@ -273,7 +278,7 @@ void Body::access(Id id) {
 
   if (tiles_ != nullptr) tiles_->before_access(id);
   if (!statement.stores()) return frame_.set(id, arrays_.load(id, reach));
-  if (tiles_ != nullptr && frame_.is_gpu()) reach.guard = frame_.builder.thread_id(int32) == 0;
+  if (const Value own = storing_thread(); own.exists()) reach.guard = own;
   arrays_.store(id, reach, frame_.get(statement.operands.back()));
 }
 

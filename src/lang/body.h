@@ -46,6 +46,8 @@ class Body {
   int lanes_of(Id id) const { return varies_[id] ? lanes_ : 1; }
   /// Absent if all are on.
   ir::Value lanes_on();
+  /// Of the threads that share a program's numbers, one stores them. Absent if each thread has its own.
+  ir::Value storing_thread();
 
   void block(Id first, Id last);
   void run(Id id);

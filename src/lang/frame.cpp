@@ -4,7 +4,6 @@
 
 #include "base/check.h"
 #include "math/cast.h"
-#include "tile/interleaved.h"
 
 namespace isobit::lang {
 namespace {
@@ -28,8 +27,8 @@ std::vector<bool> find_live(const Program& program, const Phase& phase, const Va
   for (Id id = phase.last - 1; id >= phase.first; --id) {
     const Statement& statement = program[id];
     const Kind kind = statement.kind;
-    const bool acts = statement.stores() || statement.is_jump() || kind == Kind::write || kind == Kind::accumulate ||
-                      kind == Kind::total || variant.notes[id].is_unproven;
+    const bool acts = statement.changes_array() || statement.is_jump() || kind == Kind::write ||
+                      kind == Kind::accumulate || kind == Kind::total || variant.notes[id].is_unproven;
     live[id] = (live[id] || acts) && !statement.is_host;
     if (!live[id]) continue;
     for (const Id needed : statement.operands) {
@@ -50,16 +49,6 @@ bool works_narrow(std::string_view op) {
 }
 
 }  // namespace
-
-Number load_number(ir::Builder& builder, const ir::Address& address, DType dtype, int lanes) {
-  return is_complex(dtype) ? tile::load_interleaved(builder, address, lanes)
-                           : Number{math::cast(builder.load(address, lanes), dtype)};
-}
-
-void store_number(ir::Builder& builder, const ir::Address& address, const Number& value) {
-  if (value.is_complex()) return tile::store_interleaved(builder, address, value);
-  builder.store(address, math::cast(value.real, tile::stored_dtype(value.real.dtype())));
-}
 
 Frame::Frame(const Program& of_program, const Phase& of_phase, const Variant& as_variant)
     : program(of_program),

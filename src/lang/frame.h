@@ -62,8 +62,4 @@ class Frame {
   std::vector<Run> runs_;
 };
 
-/// The address is in elements of `dtype`, which may be bool or complex.
-Number load_number(ir::Builder& builder, const ir::Address& address, DType dtype, int lanes);
-void store_number(ir::Builder& builder, const ir::Address& address, const Number& value);
-
 }  // namespace isobit::lang

@@ -46,6 +46,7 @@ void lower_gpu_loop(Frame& frame, Arrays& arrays) {
   Value all = counts[0].like(1);
   for (const Value count : counts) all = all * count;
   const Iterations own{.at = tile::unravel({}, numbers, counts), .mask = numbers < all};
+  arrays.set_iteration(numbers);
 
   tile::Group group(frame.builder, variant.warp_size);
   const layout::Placement placement =

@@ -13,6 +13,7 @@ struct Word {
     offset,  //
     count,   // of the loop's `axis`
     chunk,
+    capacity,  // of the log of array `number`
   };
   Source source;
   int number = 0;
@@ -25,11 +26,14 @@ struct Word {
 struct Port {
   enum class Source : std::uint8_t {
     array,
-    cell,     // for statement `number`
-    leaves,   // of total `number`, one for each group
-    status,   // a uint64 that starts as 0, for a Fault
-    writers,  // for each element of array `number`, an int64 that starts as 0
-    readers,  //
+    cell,       // for statement `number`
+    leaves,     // of total `number`, one for each group
+    status,     // a uint64 that starts as 0, for a Fault
+    writers,    // for each element of array `number`, an int64 that starts as 0
+    readers,    //
+    cursors,    // for each iteration, an int64: where its next update goes in the log of array `number`
+    positions,  // of the elements, in that log
+    addends,    // likewise
   };
   Source source;
   int number = 0;

@@ -2,14 +2,16 @@
 
 #include "math/number.h"
 #include "tile/fields.h"
+#include "tile/interleaved.h"
 
 namespace isobit::lang {
 
 using math::Number;
 using tile::Fields;
-
-inline Fields fields_of(const Number& x) { return x.is_complex() ? Fields{x.real, x.imag} : Fields{x.real}; }
-inline Number number_of(const Fields& x) { return {x[0], x.size() > 1 ? x[1] : ir::Value()}; }
+using tile::fields_of;
+using tile::load_number;
+using tile::number_of;
+using tile::store_number;
 
 /// From `make(part, its dtype)`.
 Number from_parts(DType dtype, const auto& make) {

@@ -112,6 +112,7 @@ Plan plan(const Call& call, const Phase& phase, const Shape& counts, const Targe
     const layout::View& view = call.views[array];
     bytes += std::min(view.size(), cache_bytes) * itemsize(program.arrays[array].dtype);
     variant.has_unit_step.push_back(view.rank() > 0 && view.strides.back() == 1);
+    variant.logged_dtypes.push_back(position_dtype(view.size()));
     fits = fits && view.last_position() < limit && view.size() < limit;
   }
   variant.index_dtype = fits ? int32 : int64;

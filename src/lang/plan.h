@@ -14,6 +14,8 @@ struct Variant {
   std::vector<Note> notes;
   /// By array: the last axis is contiguous.
   std::vector<bool> has_unit_step{};
+  /// By array: see position_dtype.
+  std::vector<DType> logged_dtypes{};
   /// For positions in arrays, and numbers of iterations.
   DType index_dtype = int64;
   /// The iterations of a plain loop that a thread runs at once, or the lanes of a CPU's loops over tiles.
@@ -27,6 +29,9 @@ struct Variant {
 
   auto operator<=>(const Variant&) const = default;
 };
+
+/// Of the positions in the log of an array's updates.
+constexpr DType position_dtype(int64_t size) { return size < (int64_t{1} << 31) - 1 ? int32 : int64; }
 
 struct Plan {
   Variant variant;

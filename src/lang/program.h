@@ -27,9 +27,10 @@ enum class Kind : std::uint8_t {
   accumulate,  // (value) into this iteration's leaf of total number `slot`
   total,       // `reduction` over those leaves; it follows the loop
 
-  check,  // (index) lies within `axis` of array `slot`; once one fails, no access touches memory
-  load,   // (indices...) of array `slot`
-  store,  // (indices..., value)
+  check,    // (index) lies within `axis` of array `slot`; once one fails, no access touches memory
+  load,     // (indices...) of array `slot`
+  store,    // (indices..., value)
+  scatter,  // (indices..., value) is added after the parallel loop, in the order of a serial one
 
   // Each opens a region, which runs to its `end`.
   parallel,  // (counts...), of programs of `slot` threads, or with 0 of plain iterations; its indices follow
@@ -86,7 +87,8 @@ struct Statement {
   bool is_loop() const { return kind == Kind::parallel || kind == Kind::serial; }
   bool is_jump() const { return kind == Kind::break_ || kind == Kind::continue_; }
   bool stores() const { return kind == Kind::store || kind == Kind::store_tile; }
-  bool accesses() const { return stores() || kind == Kind::load || kind == Kind::load_tile; }
+  bool changes_array() const { return stores() || kind == Kind::scatter; }
+  bool accesses() const { return changes_array() || kind == Kind::load || kind == Kind::load_tile; }
   bool is(std::string_view op_name) const { return kind == Kind::apply && op->name == op_name; }
 };
 

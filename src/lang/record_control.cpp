@@ -86,11 +86,12 @@ void parallel_region(const std::vector<Range>& ranges, int threads, const std::f
   std::vector<Trip> trips;
   Statement loop{.kind = Kind::parallel, .slot = threads};
   for (const Range& range : ranges) loop.operands.push_back(id_of(trips.emplace_back(trip_of(range)).count));
-  recorder.region(loop, [&] {
+  const Id opened = recorder.region(loop, [&] {
     Indices indices;
     for (const Trip& trip : trips) indices.push_back(index_of(trip, length(indices)));
     body(indices);
   });
+  settle_updates(opened);
 
   std::vector<std::pair<State*, Value>> totals;
   for (int number = 0; number < length(recorder.variables); ++number) {

@@ -51,6 +51,14 @@ class Recorder {
     const math::Reduction* reduction = nullptr;
   };
   std::vector<VariableState> variables;
+  /// An element's `+=` in the current parallel loop.
+  struct Update {
+    Id load;
+    Id store;
+    /// In the array's dtype.
+    Id addend;
+  };
+  std::vector<Update> updates;
   /// Of the current grid of programs.
   tile::Threads threads;
   int location = 0;
@@ -91,5 +99,7 @@ layout::Placement choose_placement(std::string_view op, const Shape& shape, DTyp
 Value view_of(const Value& source, const Shape& shape, const Axes& axes);
 /// Records that an index must lie within an axis of an array.
 void check_index(int array, int axis, const Value& index);
+/// Decides which updates of a parallel loop that has just ended are scatters.
+void settle_updates(Id loop);
 
 }  // namespace isobit::lang

@@ -11,16 +11,6 @@
 namespace isobit::layout {
 namespace {
 
-/// The indices of a row-major position.
-Shape unravel(int64_t position, const Shape& shape) {
-  Shape indices(shape.size());
-  for (int axis = length(shape) - 1; axis >= 0; --axis) {
-    indices[axis] = position % shape[axis];
-    position /= shape[axis];
-  }
-  return indices;
-}
-
 int64_t dot(const Shape& a, const Strides& b) { return std::inner_product(a.begin(), a.end(), b.begin(), int64_t{0}); }
 
 /// Finds an axis of `outer` that crosses from one axis of `shape` into the next at regular intervals.
@@ -46,6 +36,15 @@ int checked_axis(std::string_view op, int64_t axis, int rank) {
 
 int64_t element_count(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+}
+
+Shape unravel(int64_t position, const Shape& shape) {
+  Shape indices(shape.size());
+  for (int axis = length(shape) - 1; axis >= 0; --axis) {
+    indices[axis] = position % shape[axis];
+    position /= shape[axis];
+  }
+  return indices;
 }
 
 Strides row_major_strides(const Shape& shape) {

@@ -16,6 +16,8 @@ int checked_axis(std::string_view op, int64_t axis, int rank);
 
 int64_t element_count(const Shape& shape);
 Strides row_major_strides(const Shape& shape);
+/// The indices of a row-major position.
+Shape unravel(int64_t position, const Shape& shape);
 
 /// A map from indices to positions in a flat run of elements: offset + Σ index · stride.
 struct View {

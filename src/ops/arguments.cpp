@@ -31,4 +31,33 @@ Shape broadcast_together(std::string_view op, const Shape& a, const Shape& b) {
   return *std::move(shape);
 }
 
+std::vector<Array> promoted(std::string_view op, const std::vector<Operand>& operands) {
+  std::optional<Device> device;
+  std::vector<DType> dtypes;
+  std::vector<Scalar> scalars;
+  for (const Operand& operand : operands) {
+    const auto* array = std::get_if<Array>(&operand);
+    if (array == nullptr) {
+      scalars.push_back(std::get<Scalar>(operand));
+      continue;
+    }
+    if (!device) device = array->device();
+    require<DeviceError>(array->device() == *device, "{}: the operands are on {} and {}; move one with to_device", op,
+                         device->name(), array->device().name());
+    dtypes.push_back(array->dtype());
+  }
+  if (!device) fail("{}: needs at least one array; make one with asarray", op);
+  const DType dtype = math::common_dtype(op, dtypes, scalars);
+  std::vector<Array> arrays;
+  arrays.reserve(operands.size());
+  for (const Operand& operand : operands) {
+    const auto* array = std::get_if<Array>(&operand);
+    arrays.emplace_back(
+        array != nullptr
+            ? graph::cast(array->impl(), dtype)
+            : graph::constant({}, dtype, encode_parts(op, std::get<Scalar>(operand), dtype), device->impl()));
+  }
+  return arrays;
+}
+
 }  // namespace isobit::ops

@@ -5,7 +5,7 @@
 
 #include "base/check.h"
 #include "graph/record.h"
-#include "isobit/array.h"
+#include "isobit/manipulation.h"
 #include "math/promotion.h"
 
 // Checks that the public functions share. Each error names `op`.
@@ -23,11 +23,16 @@ void check_shape(std::string_view op, const Shape& shape);
 /// The shape that both broadcast to.
 Shape broadcast_together(std::string_view op, const Shape& a, const Shape& b);
 
+/// The operands as arrays of their common dtype. At least one is an array, and all arrays are on one device.
+std::vector<Array> promoted(std::string_view op, const std::vector<Operand>& operands);
+
 inline runtime::Device& device_or_default(const std::optional<Device>& device) {
   return (device ? *device : default_device()).impl();
 }
 
 /// Another view of the same elements.
 inline Array with_view(const Array& x, layout::View view) { return Array({x.impl().node, std::move(view)}); }
+
+inline Array flat(const Array& x) { return reshape(x, {x.size()}); }
 
 }  // namespace isobit::ops

@@ -17,6 +17,12 @@ bool is_stored(graph::Node& node) {
   return node.kind == graph::Node::Kind::stored;
 }
 
+/// A new node over the memory of `x`.
+Array alias(const Array& x, graph::Ref ref) {
+  ref.node->checks = x.impl().node->checks;
+  return Array(std::move(ref));
+}
+
 /// Cuts the bytes of each last-axis run into elements of another size.
 Array view_resized(const Array& x, DType dtype) {
   const int64_t size = itemsize(dtype);
@@ -33,8 +39,8 @@ Array view_resized(const Array& x, DType dtype) {
   graph::Storage storage = graph::storage_of(row_major(x.impl()));
   // A copy of an array that is still held gets a fresh buffer, whose start suits any dtype.
   if (storage.offset % size != 0) storage = graph::storage_of(graph::row_major_copy(x.impl()));
-  return Array(graph::stored(storage.buffer, storage.offset / size, layout::element_count(shape), dtype,
-                             layout::View::row_major(shape), x.device().impl()));
+  return alias(x, graph::stored(storage.buffer, storage.offset / size, layout::element_count(shape), dtype,
+                                layout::View::row_major(shape), x.device().impl()));
 }
 
 }  // namespace
@@ -54,9 +60,9 @@ Array Array::view(DType other) const {
   if (itemsize(other) != itemsize(dtype())) return view_resized(*this, other);
   graph::Node& node = *impl_->node;
   // A kernel holds a complex number as two values, which only memory joins.
-  if (is_complex(dtype()) || is_complex(other)) graph::evaluate(std::array{&node});
+  if (is_complex(dtype()) || is_complex(other)) graph::evaluate(*impl_);
   if (is_stored(node))
-    return Array(graph::stored(node.buffer, node.offset, node.size, other, impl_->view, node.device));
+    return alias(*this, graph::stored(node.buffer, node.offset, node.size, other, impl_->view, node.device));
   if (dtype() == bool_) return astype(*this, other);
   return Array(graph::apply(math::view_op, {*impl_}, other));
 }
@@ -70,6 +76,7 @@ Array Array::to_device(Device other) const {
 
 HostView Array::to_host(Order order) const {
   runtime::Device& owner = impl_->node->device;
+  owner.settle_doubts();
   if (size() == 0) return {runtime::allocate_host(0), strides()};
   // A glance at a large pending array computes only the part that is looked at.
   constexpr int glance_share = 16;
@@ -77,6 +84,7 @@ HostView Array::to_host(Order order) const {
   const bool needs_copy = is_glance || (!impl_->view.is_row_major() && (order == Order::row_major || !owner.is_host()));
   const graph::Ref source = needs_copy ? graph::row_major_copy(*impl_) : *impl_;
   const graph::Storage storage = graph::storage_of(source);
+  impl_->node->checks.require_passed();
   if (owner.is_host()) {
     // Holding the buffer also keeps it from being donated.
     return {{storage.buffer, static_cast<const std::byte*>(storage.buffer->memory()) + storage.offset},

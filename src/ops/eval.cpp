@@ -6,6 +6,7 @@
 #include "base/platform.h"
 #include "base/text.h"
 #include "graph/evaluate.h"
+#include "graph/routines.h"
 #include "kernels/plan.h"
 #include "ops/arguments.h"
 #include "runtime/codegen.h"
@@ -34,11 +35,12 @@ void eval(const std::vector<Array>& arrays) {
 
 Explanation explain(const std::vector<Array>& arrays) {
   Explanation explanation;
-  for (auto& nodes : nodes_by_device(arrays)) {
+  for (const auto& nodes : nodes_by_device(arrays)) {
     runtime::Device& device = nodes[0]->device;
     const auto held = device.lock();
-    nodes.erase(std::ranges::remove(nodes, graph::Node::Kind::stored, &graph::Node::kind).begin(), nodes.end());
-    for (graph::Step& step : graph::fuse(nodes, graph::Keep::reused).steps) {
+    graph::FusionPlan plan = graph::fuse(graph::pending_among(nodes), graph::Keep::reused);
+    for (const graph::Node* node : plan.routines) explanation.routines.emplace_back(node->routine->name);
+    for (graph::Step& step : plan.steps) {
       step.problem.merge_axes();
       KernelInfo& info =
           explanation.kernels.emplace_back(std::make_shared<kernels::Problem>(std::move(step.problem)), Device(device));
@@ -73,8 +75,11 @@ std::string to_string(const KernelInfo& kernel) {
 }
 
 std::string to_string(const Explanation& explanation) {
-  if (explanation.kernels.empty()) return "nothing to compute";
-  return join(explanation.kernels, "\n", [](const KernelInfo& kernel) { return to_string(kernel); });
+  std::vector<std::string> parts;
+  parts.reserve(explanation.kernels.size() + 1);
+  for (const KernelInfo& kernel : explanation.kernels) parts.push_back(to_string(kernel));
+  if (!explanation.routines.empty()) parts.push_back("with launches of their own: " + join(explanation.routines, ", "));
+  return parts.empty() ? "nothing to compute" : join(parts, "\n");
 }
 
 }  // namespace isobit

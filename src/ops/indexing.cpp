@@ -1,64 +1,84 @@
-#include <algorithm>
+#include "isobit/indexing.h"
 
-#include "ops/arguments.h"
+#include "isobit/manipulation.h"
+#include "ops/masks.h"
+#include "ops/selection.h"
 
 namespace isobit {
 namespace {
 
 using layout::View;
 
-template <class Kind>
-int count_of(const std::vector<Index>& indices) {
-  return static_cast<int>(
-      std::ranges::count_if(indices, [](const Index& index) { return std::holds_alternative<Kind>(index); }));
+Array read(const char* op, const Array& x, const std::vector<Index>& indices) {
+  if (const auto mask = ops::lone_mask(indices, x.shape(), x.device()); mask && mask->ndim() == x.ndim())
+    return ops::masked(x, *mask);
+  ops::Selection picked(op, x.impl().view, x.device(), indices);
+  if (picked.arrays.empty()) return ops::with_view(x, std::move(picked.view));
+  return ops::gather(x, picked.with_array_axes(), picked.arrays, picked.place);
 }
 
-void append_slice(View& view, const Slice& slice, int64_t size, int64_t stride) {
-  require(slice.step != 0, "index: a slice's step must not be 0");
-  const int64_t step = std::clamp(slice.step, -max_elements, max_elements);
-  // Going down, a slice starts at the last element and stops before the first.
-  const int64_t low = step > 0 ? 0 : -1;
-  const int64_t high = low + size;
-  const auto place = [&](int64_t bound) { return std::clamp(bound < 0 ? bound + size : bound, low, high); };
-  const int64_t start = slice.start ? place(*slice.start) : step > 0 ? low : high;
-  const int64_t stop = slice.stop ? place(*slice.stop) : step > 0 ? high : low;
-  const int64_t count = ceil_div(std::max<int64_t>(step > 0 ? stop - start : start - stop, 0), std::abs(step));
-  view.shape.push_back(count);
-  view.strides.push_back(count > 1 ? stride * step : stride);
-  if (count > 0) view.offset += start * stride;
+void require_integers(const char* op, const Indices& indices) {
+  const auto* array = std::get_if<Array>(&indices);
+  require<IndexError>(array == nullptr || array->dtype() != bool_, "{}: takes integers, not a mask; use x[mask]", op);
 }
 
 }  // namespace
 
-Array Array::operator[](const std::vector<Index>& indices) const {
-  const int named = count_of<int64_t>(indices) + count_of<Slice>(indices);
-  require<IndexError>(named <= ndim(), "index: {} indices are too many for the shape {}", named, shape());
-  require<IndexError>(count_of<Ellipsis>(indices) <= 1, "index: there can be only one ellipsis");
-
-  View view{.shape = {}, .strides = {}, .offset = impl_->view.offset};
-  int axis = 0;
-  const auto keep_axes = [&](int count) {
-    for (const int end = axis + count; axis < end; ++axis) append_slice(view, {}, shape()[axis], strides()[axis]);
-  };
-  for (const Index& index : indices) {
-    if (std::holds_alternative<Ellipsis>(index)) {
-      keep_axes(ndim() - named);
-    } else if (std::holds_alternative<NewAxis>(index)) {
-      append_slice(view, {}, 1, 0);
-    } else if (const auto* slice = std::get_if<Slice>(&index)) {
-      append_slice(view, *slice, shape()[axis], strides()[axis]);
-      ++axis;
-    } else {
-      const int64_t position = std::get<int64_t>(index);
-      const int64_t size = shape()[axis];
-      require<IndexError>(position >= -size && position < size, "index: {} is out of range for axis {} of size {}",
-                          position, axis, size);
-      view.offset += (position < 0 ? position + size : position) * strides()[axis++];
-    }
+Array ops::gather(const Array& x, const View& source, const IndexArrays& arrays, int place) {
+  const graph::Checks checks = arrays.check();
+  if (source.size() == 0 || x.size() == 0) {
+    // An array of no elements carries no checks. And if `x` has none, every index is out of range.
+    checks.require_passed();
+    return Array(graph::empty(source.shape, x.dtype(), x.device().impl()));
   }
-  keep_axes(ndim() - axis);
-  ops::check_shape("index", view.shape);
-  return ops::with_view(*this, std::move(view));
+  Shape padded = arrays.shape();
+  padded.resize(source.rank() - place, 1);
+  const Array jumps = broadcast_to(reshape(arrays.jumps(), padded), source.shape);
+  return Array(graph::gather(jumps.impl(), {x.impl().node, source}, arrays.known_jumps(), checks));
+}
+
+Array ops::take_checked(const Array& x, const Array& indices, int axis) {
+  IndexArrays arrays("take", x.device());
+  arrays.add(indices, {axis, x.shape()[axis]}, x.strides()[axis], true);
+  arrays.finish();
+  View source = x.impl().view;
+  source.shape[axis] = indices.size();
+  source.strides[axis] = 0;
+  return gather(x, source, arrays, axis);
+}
+
+Array Array::operator[](const std::vector<Index>& indices) const { return read("index", *this, indices); }
+Array Array::operator[](std::initializer_list<Index> indices) const { return (*this)[std::vector(indices)]; }
+Array Array::operator[](int64_t index) const { return (*this)[std::vector<Index>{index}]; }
+Array Array::operator[](const Array& index) const { return (*this)[std::vector<Index>{index}]; }
+
+Array take(const Array& x, const Indices& indices, std::optional<int64_t> axis) {
+  require(axis || x.ndim() == 1, "take: an array of shape {} needs an axis; name one, or reshape it to (-1,)",
+          x.shape());
+  require_integers("take", indices);
+  std::vector<Index> expression(ops::checked_axis("take", axis.value_or(0), x.ndim()), Slice{});
+  std::visit([&](const auto& given) { expression.emplace_back(given); }, indices);
+  return read("take", x, expression);
+}
+
+Array take_along_axis(const Array& x, const Indices& indices, int64_t axis) {
+  constexpr const char* op = "take_along_axis";
+  const int along = ops::checked_axis(op, axis, x.ndim());
+  require_integers(op, indices);
+  ops::IndexArrays arrays(op, x.device());
+  std::visit([&](const auto& given) { arrays.add(given, {along, x.shape()[along]}, x.strides()[along]); }, indices);
+  arrays.finish();
+  View source = x.impl().view;
+  source.shape[along] = 1;
+  const std::optional<Shape> shape = layout::broadcast_shapes(source.shape, arrays.shape());
+  if (!shape || length(arrays.shape()) != x.ndim()) {
+    fail(
+        "{}: indices of shape {} do not fit the shape {}; they need as many axes, and the others than axis {} must "
+        "broadcast",
+        op, arrays.shape(), x.shape(), along);
+  }
+  ops::check_shape(op, *shape);
+  return ops::gather(x, layout::broadcast(source, *shape), arrays, 0);
 }
 
 }  // namespace isobit

@@ -2,7 +2,7 @@
 
 #include "base/platform.h"
 #include "graph/evaluate.h"
-#include "ops/kernel_call.h"
+#include "ops/kernel_scatter.h"
 #include "runtime/options.h"
 
 namespace isobit {
@@ -14,8 +14,6 @@ using lang::Kind;
 using lang::Port;
 using lang::Word;
 
-void evaluate(const Ref& ref) { graph::evaluate(std::array{ref.node.get()}); }
-
 /// Runs a call's phases. If one may fail, all work on copies, so that an error leaves every array as it was.
 class Launcher {
  public:
@@ -24,6 +22,7 @@ class Launcher {
         arguments_(arguments),
         call_(recording, arguments),
         program_(recording.program),
+        checks_(graph::checks_of(call_.arrays)),
         stream_(*runtime::current_stream(call_.device)),
         watches_(call_.device.only_interprets() && call_.device.target().family == Target::Family::cpu) {}
 
@@ -31,7 +30,9 @@ class Launcher {
     const auto held = call_.device.lock();
     const bool is_foreseen =
         std::ranges::all_of(program_.phases, [&](const lang::Phase& phase) { return has_known_counts(phase); });
-    const bool may_fail = watches_ || !is_foreseen || std::ranges::any_of(call_.notes, &lang::Note::is_unproven);
+    const bool scatters = std::ranges::count(program_.code, Kind::scatter, &lang::Statement::kind) > 0;
+    const bool may_fail =
+        watches_ || scatters || !is_foreseen || std::ranges::any_of(call_.notes, &lang::Note::is_unproven);
     gather_arrays(may_fail ? 0 : own_copies);
 
     // Whatever can fail comes before the first launch, since that may overwrite an array.
@@ -44,9 +45,11 @@ class Launcher {
 
     for (int number = 0; number < length(program_.arrays); ++number) {
       const lang::ArrayInfo& info = program_.arrays[number];
+      if (info.is_written) call_.arrays[number].node->checks = checks_;
       if (info.is_written && info.argument >= 0)
         *std::get<Array*>(arguments_[info.argument]) = Array(call_.arrays[number]);
     }
+    for (const auto& [id, cell] : cells_) cell.node->checks = checks_;
     std::vector<Array> results;
     results.reserve(program_.results.size());
     for (const lang::Result& result : program_.results)
@@ -60,8 +63,9 @@ class Launcher {
     const lang::Lowered* lowered = nullptr;
     runtime::Runnable kernel{};
     int64_t groups = 0;
+    int64_t iterations = 0;
     std::vector<uint64_t> words{};
-    /// By port; none yet for a total of an earlier phase.
+    /// By port; none yet for a total of an earlier phase, or for a log.
     std::vector<Ref> buffers{};
   };
 
@@ -136,7 +140,7 @@ class Launcher {
 
   Step prepare(const lang::Phase& phase) {
     Step step{&phase};
-    const Shape counts = call_.counts(phase, [&](Id count) { return Array(cells_.at(count)).to_vector<int64_t>()[0]; });
+    const Shape counts = call_.counts(phase, [&](Id count) { return graph::read<int64_t>(cells_.at(count)); });
     if (layout::element_count(counts) == 0) return step;
     // A compiled kernel may allow smaller groups than its device does, and then the plan is made again.
     for (Target target = call_.device.target();;
@@ -151,6 +155,7 @@ class Launcher {
       step.kernel = call_.device.prepare(entry.key, [&] { return entry.lowered.kernel; }, work(phase, counts));
       if (step.kernel.max_group_size() < step.kernel.group_size()) continue;
       step.groups = chosen.groups;
+      step.iterations = layout::element_count(counts);
       for (const Word& word : step.lowered->words) step.words.push_back(word_for(word, counts, chosen.chunk));
       for (const Port& port : step.lowered->ports) step.buffers.push_back(buffer_for(port, chosen.groups));
       return step;
@@ -189,32 +194,62 @@ class Launcher {
         return port.is_written ? cells_[port.number] = fresh({}, program_[port.number].dtype) : Ref();
       case Port::Source::leaves: return fresh({groups}, program_[port.number].dtype);
       case Port::Source::status: return zeros(1, uint64);
-      default: return zeros(views_[port.number].last_position() + 1, int64);
+      case Port::Source::writers:
+      case Port::Source::readers: return zeros(views_[port.number].last_position() + 1, int64);
+      default: return {};
     }
   }
 
   void finish(Step& step) {
+    const bool has_run = step.groups > 0;
+    const lang::Phase& phase = *step.phase;
     std::map<Id, Ref> leaves;
-    if (step.groups > 0) leaves = launch(step);
-    for (const Id id : step.phase->cells) {
+    if (has_run) {
+      ops::UpdateLogs logs(call_, phase, step.iterations);
+      if (logs.need_counting()) {
+        launch(on_copies(step), logs);
+        logs.make_room();
+      }
+      leaves = launch(std::move(step), logs);
+      logs.apply();
+    }
+    for (const Id id : phase.cells) {
       const lang::Statement& total = program_[id];
       if (total.kind != Kind::total) continue;
       const uint64_t identity = total.reduction->identity(part_dtype(total.dtype), 0);
-      cells_[id] = step.groups > 0
-                       ? graph::reduce(*total.reduction, {leaves.at(id)}, leaves.at(id).node->dtype, {1}, {})
-                       : graph::constant({}, total.dtype, {identity, identity}, call_.device);
+      cells_[id] = has_run ? graph::reduce(*total.reduction, {leaves.at(id)}, leaves.at(id).node->dtype, {1}, {})
+                           : graph::constant({}, total.dtype, {identity, identity}, call_.device);
     }
   }
 
+  /// The same step, but that no array sees its stores.
+  Step on_copies(Step step) const {
+    for (int i = 0; i < length(step.buffers); ++i) {
+      const Port& port = step.lowered->ports[i];
+      if (port.source != Port::Source::array || !port.is_written) continue;
+      const graph::Node& node = *step.buffers[i].node;
+      const int64_t size = node.buffer->bytes() / itemsize(node.dtype);
+      step.buffers[i] = graph::row_major_copy(
+          graph::stored(node.buffer, 0, size, node.dtype, layout::View::row_major({size}), call_.device));
+      evaluate(step.buffers[i]);
+    }
+    return step;
+  }
+
   /// Returns the leaves of each total.
-  std::map<Id, Ref> launch(Step& step) {
+  std::map<Id, Ref> launch(Step step, const ops::UpdateLogs& logs) {
+    for (int i = 0; i < length(step.words); ++i) {
+      const Word& word = step.lowered->words[i];
+      if (word.source == Word::Source::capacity) step.words[i] = logs.capacity(word.number);
+    }
     std::map<Id, Ref> leaves;
     const Ref* status = nullptr;
     SmallVector<runtime::BufferUse> uses;
     for (int i = 0; i < length(step.buffers); ++i) {
       const Port& port = step.lowered->ports[i];
       Ref& buffer = step.buffers[i];
-      if (buffer.node == nullptr) evaluate(buffer = cells_.at(port.number));
+      if (buffer.node == nullptr)
+        evaluate(buffer = port.source == Port::Source::cell ? cells_.at(port.number) : logs.buffer(port));
       if (port.source == Port::Source::leaves) leaves[port.number] = buffer;
       if (port.source == Port::Source::status) status = &buffer;
       uses.push_back({buffer.node->buffer.get(), port.is_written});
@@ -222,12 +257,13 @@ class Launcher {
     std::optional<OptionsScope> one_by_one;
     if (watches_) one_by_one.emplace(Options{.threads = 1});
     step.kernel.launch(stream_, step.groups, uses, step.words);
-    if (const uint64_t code = status != nullptr ? Array(*status).to_vector<uint64_t>()[0] : 0; code != 0)
+    if (const uint64_t code = status != nullptr ? graph::read<uint64_t>(*status) : 0; code != 0)
       raise(lang::Fault(code));
     return leaves;
   }
 
   [[noreturn]] void raise(const lang::Fault& fault) const {
+    checks_.require_passed();
     const lang::Statement& statement = program_[fault.statement];
     const std::string& array = program_.arrays[statement.slot].name;
     const layout::View& view = views_[statement.slot];
@@ -250,6 +286,8 @@ class Launcher {
   std::span<const detail::KernelArgument> arguments_;
   ops::KernelCall call_;
   const lang::Program& program_;
+  /// Whatever the kernel gives may depend on any of its arrays.
+  graph::Checks checks_;
   runtime::Stream& stream_;
   bool watches_;
   std::vector<layout::View> views_;

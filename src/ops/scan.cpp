@@ -1,6 +1,5 @@
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
-#include "isobit/kernel.h"
 #include "isobit/manipulation.h"
 #include "ops/reducing.h"
 
@@ -18,19 +17,11 @@ int checked_scan_axis(std::string_view op, const Array& x, std::optional<int64_t
 
 /// `x` with one more element at the start of an axis.
 Array with_initial(std::string_view op, const Array& x, int axis, Scalar initial) {
-  static const Kernel place("include_initial", [](lang::Buffer from, lang::Value skipped, lang::Buffer to) {
-    lang::parallel_grid({from.dim(0), from.dim(1)},
-                        [&](const lang::Indices& at) { to(at[0], at[1] + skipped) = from(at[0], at[1]); });
-  });
   Shape shape = x.shape();
   ++shape[axis];
   ops::check_shape(op, shape);
-  if (x.size() == 0) return full(shape, initial, {x.dtype(), x.device()});
-  const int64_t rows = layout::element_count({shape.begin(), shape.begin() + axis});
-  const int64_t skipped = x.size() / rows / x.shape()[axis];
-  Array longer = full({rows, x.size() / rows + skipped}, initial, {x.dtype(), x.device()});
-  place(reshape(x, {rows, -1}), skipped, longer);
-  return reshape(longer, shape);
+  shape[axis] = 1;
+  return concat({full(shape, initial, {x.dtype(), x.device()}), x}, axis);
 }
 
 Array scan(std::string_view op, bool multiplies, const Array& x, std::optional<int64_t> given_axis,

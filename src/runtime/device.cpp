@@ -71,6 +71,21 @@ void Device::synchronize() {
   }
 }
 
+void Device::settle_doubts() {
+  auto held = lock();
+  const std::unique_ptr<Doubts> taken = std::move(doubts);
+  held.unlock();
+  if (taken != nullptr && !is_lost_) taken->settle();
+}
+
+Target Device::with_smaller_groups(int limit) const {
+  constexpr int least_group_size = 2;
+  require<DeviceError>(limit >= least_group_size, "{} allows a kernel only {} thread a group", name_, limit);
+  Target smaller = target_;
+  smaller.max_group_size = static_cast<int>(floor_pow2(limit));
+  return smaller;
+}
+
 std::shared_ptr<Buffer> Device::allocate(int64_t bytes, const Stream& stream) {
   require_usable();
   return std::make_shared<Buffer>(pool_, bytes, stream);

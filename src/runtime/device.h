@@ -27,6 +27,14 @@ struct Kernel {
   double interpreted_work = 0;
 };
 
+/// Work that may have failed, which only a wait can tell.
+class Doubts {
+ public:
+  virtual ~Doubts() = default;
+  /// Throws if it has.
+  virtual void settle() const = 0;
+};
+
 /// A driver with its memory pool, streams and kernels. Devices live until the process ends.
 class Device {
  public:
@@ -36,6 +44,8 @@ class Device {
   const std::string& name() const { return name_; }
   const std::string& description() const { return description_; }
   const Target& target() const { return target_; }
+  /// For when a compiled kernel allows fewer threads than its device does.
+  Target with_smaller_groups(int limit) const;
   int64_t capacity() const { return driver_->info().capacity; }
   bool only_interprets() const { return !can_compile_; }
   bool is_host() const { return driver_->info().is_host; }
@@ -52,6 +62,11 @@ class Device {
   const std::shared_ptr<Stream>& default_stream() const { return default_stream_; }
   std::shared_ptr<Stream> create_stream();
   void synchronize();
+
+  /// Used under the lock.
+  std::unique_ptr<Doubts> doubts;
+  /// Settles and forgets them. Every read and every wait that a user asks for does so.
+  void settle_doubts();
 
   std::shared_ptr<Buffer> allocate(int64_t bytes, const Stream& stream);
   std::shared_ptr<Buffer> upload(std::span<const std::byte> bytes, Stream& stream);

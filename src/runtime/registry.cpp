@@ -193,10 +193,14 @@ void set_default_device(Device device) { registry().default_device = &device.imp
 
 Stream::Stream(std::optional<Device> device) : impl_((device ? *device : default_device()).impl().create_stream()) {}
 Device Stream::device() const { return Device(impl_->device()); }
-void Stream::synchronize() const { impl_->synchronize(); }
+void Stream::synchronize() const {
+  impl_->device().settle_doubts();
+  impl_->synchronize();
+}
 
 void synchronize() {
   for (runtime::Device* device : registry().opened()) device->synchronize();
+  for (runtime::Device* device : registry().opened()) device->settle_doubts();
 }
 
 Stats stats() {

@@ -18,6 +18,9 @@ using Fields = std::vector<Value>;
 /// Of a left and a right subtree. Associative but for rounding.
 using Combine = std::function<Fields(const Fields&, const Fields&)>;
 
+inline Fields fields_of(const math::Number& x) { return x.is_complex() ? Fields{x.real, x.imag} : Fields{x.real}; }
+inline math::Number number_of(const Fields& x) { return {x[0], x.size() > 1 ? x[1] : Value()}; }
+
 template <class F, class... Rest>
 Fields per_field(F f, const Fields& first, const Rest&... rest) {
   Fields result(first.size());

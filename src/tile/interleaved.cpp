@@ -2,6 +2,9 @@
 
 #include <vector>
 
+#include "math/cast.h"
+#include "tile/fields.h"
+
 namespace isobit::tile {
 namespace {
 
@@ -73,6 +76,16 @@ void store_interleaved(ir::Builder& builder, const Address& address, const math:
                     shuffle(value.real, value.imag, for_each_lane(lanes, source)));
     }
   }
+}
+
+math::Number load_number(ir::Builder& builder, const Address& address, DType dtype, int lanes) {
+  return is_complex(dtype) ? load_interleaved(builder, address, lanes)
+                           : math::Number{math::cast(builder.load(address, lanes), dtype)};
+}
+
+void store_number(ir::Builder& builder, const Address& address, const math::Number& value) {
+  if (value.is_complex()) return store_interleaved(builder, address, value);
+  builder.store(address, math::cast(value.real, stored_dtype(value.real.dtype())));
 }
 
 }  // namespace isobit::tile

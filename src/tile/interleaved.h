@@ -8,4 +8,8 @@ namespace isobit::tile {
 math::Number load_interleaved(ir::Builder& builder, const ir::Address& address, int lanes);
 void store_interleaved(ir::Builder& builder, const ir::Address& address, const math::Number& value);
 
+/// The address is in elements of `dtype`, which may be bool or complex.
+math::Number load_number(ir::Builder& builder, const ir::Address& address, DType dtype, int lanes = 1);
+void store_number(ir::Builder& builder, const ir::Address& address, const math::Number& value);
+
 }  // namespace isobit::tile

@@ -49,13 +49,12 @@ void for_each_vector(std::span<const Value> sizes, Value chunk, int lanes, int r
   });
 }
 
-void prefetch_next_page(ir::Builder& builder, const ir::Address& run, DType dtype, int lanes) {
+void prefetch(ir::Builder& builder, const ir::Address& run, DType dtype, int lanes, int bytes_ahead) {
   constexpr int line_bytes = 64;
-  constexpr int page_bytes = 4096;
   const int size = itemsize(part_dtype(dtype));
   const Value first = run.index * (itemsize(dtype) / size);
   for (int byte = 0; byte < lanes * itemsize(dtype); byte += line_bytes)
-    builder.prefetch(run.memory, first + (page_bytes + byte) / size);
+    builder.prefetch(run.memory, first + (bytes_ahead + byte) / size);
 }
 
 std::vector<Value> thread_iterations(ir::Builder& builder, int count, DType dtype) {

@@ -31,8 +31,12 @@ std::vector<Value> unravel(std::vector<Value> at, Value position, std::span<cons
 void for_each_vector(std::span<const Value> sizes, Value chunk, int lanes, int rest_lanes,
                      const std::function<void(const Site&)>& visit, Value shift = {});
 
-/// For a run of elements. A CPU's own prefetcher stops at each page boundary.
-void prefetch_next_page(ir::Builder& builder, const ir::Address& run, DType dtype, int lanes);
+/// Asks for a run of elements, or for one that lies some bytes further on.
+void prefetch(ir::Builder& builder, const ir::Address& run, DType dtype, int lanes, int bytes_ahead = 0);
+/// A CPU's own prefetcher stops at each page boundary.
+inline void prefetch_next_page(ir::Builder& builder, const ir::Address& run, DType dtype, int lanes) {
+  prefetch(builder, run, dtype, lanes, 4096);
+}
 
 /// On a GPU, the `count` iterations of this thread. Neighbouring threads take neighbouring ones.
 std::vector<Value> thread_iterations(ir::Builder& builder, int count, DType dtype);

@@ -14,10 +14,17 @@ Scratch::Scratch(const Fields& model, int64_t elements, ir::Memory::Space space)
   }
 }
 
-Fields Scratch::load(Value element, int lanes, Value stride) const {
+Fields Scratch::load(Value element, int lanes, Value stride) const { return load({-1, element, stride}, lanes); }
+
+Fields Scratch::load_aligned(Value element, int lanes) const {
+  return load({.memory = -1, .index = element, .hints = {.aligned = true}}, lanes);
+}
+
+Fields Scratch::load(ir::Address address, int lanes) const {
   Fields values(memories_.size());
   for (int field = 0; field < length(values); ++field) {
-    values[field] = math::cast(builder_->load({memories_[field], element, stride}, lanes), dtypes_[field]);
+    address.memory = memories_[field];
+    values[field] = math::cast(builder_->load(address, lanes), dtypes_[field]);
   }
   return values;
 }

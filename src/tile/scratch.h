@@ -11,12 +11,16 @@ class Scratch {
   Scratch(const Fields& model, int64_t elements, ir::Memory::Space space = ir::Memory::Space::local);
 
   Fields load(Value element, int lanes, Value stride = {}) const;
+  /// The element is a multiple of `lanes`.
+  Fields load_aligned(Value element, int lanes) const;
   void store(Value element, const Fields& values, Value guard = {}) const;
 
   /// The tree over the middle axis of a row-major (outer, count, inner) block. The results take the first places.
   void reduce(const Combine& combine, int64_t outer, int64_t count, int64_t inner, int lanes) const;
 
  private:
+  Fields load(ir::Address address, int lanes) const;
+
   ir::Builder* builder_;
   std::vector<DType> dtypes_;
   std::vector<int> memories_;

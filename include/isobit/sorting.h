@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+
+#include "isobit/array.h"
+
+// Every sort is stable and compares by value: -0 equals +0, and NaN comes last in either direction.
+namespace isobit {
+
+struct SortOptions {
+  std::int64_t axis = -1;
+  bool descending = false;
+};
+
+/// The elements keep their bits.
+Array sort(const Array& x, const SortOptions& options = {});
+/// The int64 indices that sort `x`.
+Array argsort(const Array& x, const SortOptions& options = {});
+
+struct TopkOptions {
+  std::int64_t axis = -1;
+  bool largest = true;
+};
+struct Topk {
+  Array values;
+  Array indices;
+};
+/// The first `k` of a sort, which is a descending one if `largest`.
+Topk topk(const Array& x, std::int64_t k, const TopkOptions& options = {});
+
+enum class Side : std::uint8_t { left, right };
+/// Where each value would go in `sorted`, or in `sorted[sorter]`: before its equals, or on the right after them.
+Array searchsorted(const Array& sorted, const Operand& values, Side side = Side::left,
+                   const std::optional<Array>& sorter = {});
+
+// The distinct values of the flattened array, in ascending order. Each NaN is one. These wait for their number.
+struct UniqueCounts {
+  Array values;
+  Array counts;
+};
+struct UniqueInverse {
+  Array values;
+  /// In the shape of `x`: the place of each element among the values.
+  Array inverse_indices;
+};
+struct UniqueAll {
+  Array values;
+  /// Where each first occurs.
+  Array indices;
+  Array inverse_indices;
+  Array counts;
+};
+Array unique_values(const Array& x);
+UniqueCounts unique_counts(const Array& x);
+UniqueInverse unique_inverse(const Array& x);
+UniqueAll unique_all(const Array& x);
+
+/// Whether each element equals any of `among`, or with `invert` none.
+Array isin(const Operand& elements, const Operand& among, bool invert = false);
+
+}  // namespace isobit

@@ -1,0 +1,163 @@
+#include <nanobind/ndarray.h>
+
+#include "bindings.h"
+
+namespace isobit::python {
+namespace {
+
+/// From a list, or anything that NumPy reads.
+Array from_host(nb::handle object, const Device& device, std::optional<DType> dtype = {}) {
+  const nb::object asarray = nb::module_::import_("isobit").attr("asarray");
+  return nb::cast<Array>(asarray(object, "dtype"_a = dtype, "device"_a = device));
+}
+
+std::optional<std::int64_t> to_position(nb::handle object) {
+  if (nb::isinstance<nb::bool_>(object) || PyIndex_Check(object.ptr()) == 0) return std::nullopt;
+  // Clamps an integer too large to be in range.
+  const std::int64_t position = PyNumber_AsSsize_t(object.ptr(), nullptr);
+  if (PyErr_Occurred() == nullptr) return position;
+  if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
+  PyErr_Clear();
+  return std::nullopt;
+}
+
+/// Integers stay on the host, to be checked there. A mask goes to the device.
+Indices to_indices(nb::handle object, const Device& device) {
+  if (nb::isinstance<Array>(object)) return nb::cast<Array>(object);
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  const nb::object given = numpy.attr("asarray")(object);
+  const std::string kind = nb::cast<std::string>(given.attr("dtype").attr("kind"));
+  if (kind == "b") return from_host(given, device);
+  const bool is_empty_list = is_nested(object) && nb::cast<std::int64_t>(given.attr("size")) == 0;
+  if (kind != "i" && kind != "u" && !is_empty_list) {
+    const bool is_one = nb::cast<int>(given.attr("ndim")) == 0;
+    throw IndexError(
+        std::string("index: an index is an integer, a slice, None, an ellipsis, or an array of integers or "
+                    "of bool, not ") +
+        nb::inst_name(object).c_str() +
+        (is_one ? "" : " of " + nb::cast<std::string>(given.attr("dtype").attr("name"))));
+  }
+  using Words = nb::ndarray<const std::int64_t, nb::ndim<1>, nb::c_contig>;
+  const auto words = nb::cast<Words>(numpy.attr("ravel")(given.attr("astype")("int64", "copy"_a = false)));
+  return HostIndices{{words.data(), words.data() + words.size()}, nb::cast<Shape>(given.attr("shape")), kind == "u"};
+}
+
+Index to_index(nb::handle object, const Device& device) {
+  if (object.is_none()) return newaxis;
+  if (object.is(nb::ellipsis())) return ellipsis;
+  if (nb::isinstance<nb::slice>(object)) {
+    // The bounds that stand for None are the extremes, which clamp to the same places.
+    Py_ssize_t start = 0;
+    Py_ssize_t stop = 0;
+    Py_ssize_t step = 0;
+    if (PySlice_Unpack(object.ptr(), &start, &stop, &step) != 0) throw nb::python_error();
+    return Slice{start, stop, step};
+  }
+  if (const auto position = nb::isinstance<Array>(object) ? std::nullopt : to_position(object)) return *position;
+  return std::visit([](auto indices) { return Index(std::move(indices)); }, to_indices(object, device));
+}
+
+Places places(const Array& x, nb::handle key) {
+  Places picked{x, {}};
+  for (const nb::handle part : nb::isinstance<nb::tuple>(key) ? nb::borrow<nb::tuple>(key) : nb::make_tuple(key))
+    picked.indices.push_back(to_index(part, picked.array.device()));
+  return picked;
+}
+
+Array get_item(const Array& x, nb::handle key) {
+  const Places picked = places(x, key);
+  const auto read = [&] { return picked.array[picked.indices]; };
+  // Only an array can make it wait, and giving the lock up costs as much as taking a view.
+  const auto is_array = [](const Index& index) {
+    return std::holds_alternative<Array>(index) || std::holds_alternative<HostIndices>(index);
+  };
+  return std::ranges::any_of(picked.indices, is_array) ? without_gil(read) : read();
+}
+
+using Method = Array (Places::*)(const Operand&) const;
+
+Array updated(const Places& picked, Method method, nb::handle given) {
+  Operand values;
+  if (!nb::try_cast(given, values)) {
+    // Numbers in lists go straight to the target's dtype, so that none is rounded twice.
+    values =
+        from_host(given, picked.array.device(), is_nested(given) ? std::optional(picked.array.dtype()) : std::nullopt);
+  }
+  return without_gil([&] { return (picked.*method)(values); });
+}
+
+/// Whether only the statement that is running holds the object.
+bool is_temporary(nb::handle object) {
+#if PY_VERSION_HEX >= 0x030E0000
+  return PyUnstable_Object_IsUniqueReferencedTemporary(object.ptr()) != 0;
+#else
+  return Py_REFCNT(object.ptr()) == 1;
+#endif
+}
+
+void set_item(nb::pointer_and_handle<Array> x, nb::handle key, nb::handle values) {
+  constexpr const char* lost =
+      "this store changes nothing: it goes to a temporary, and isobit arrays are values, which share no elements; "
+      "write x[i, j] = v in place of x[i][j] = v";
+  if (is_temporary(x.h) && PyErr_WarnEx(PyExc_UserWarning, lost, 1) != 0) throw nb::python_error();
+  *x.p = updated(places(*x.p, key), &Places::set, values);
+}
+
+/// What `x.at` gives.
+struct Indexer {
+  Array array;
+};
+
+void bind_updates(nb::module_& module, nb::class_<Array>& array) {
+  nb::class_<Places> picked(module, "_Places", "Some elements of an array. Each method gives a new array.");
+  const auto def = [&](const char* name, Method method, const char* summary) {
+    picked.def(
+        name, [method](const Places& self, nb::handle values) { return updated(self, method, values); }, "values"_a,
+        summary);
+  };
+  def("set", &Places::set, "The array with these elements replaced. Of several values for one, the last wins.");
+  def("add", &Places::add, "The array with the values added one at a time, in row-major order of the indices.");
+  def("multiply", &Places::multiply, "The array with these elements multiplied by each of their values in turn.");
+  def("min", &Places::min, "The array with each of these elements replaced by the least of it and its values.");
+  def("max", &Places::max, "The array with each of these elements replaced by the greatest of it and its values.");
+  nb::class_<Indexer>(module, "_Indexer")
+      .def("__getitem__", [](const Indexer& self, nb::handle key) { return places(self.array, key); }, "key"_a.none());
+  array.def("__getitem__", &get_item, "key"_a.none())
+      .def("__setitem__", &set_item, "key"_a.none(), "values"_a)
+      .def_prop_ro(
+          "at", [](const Array& x) { return Indexer{x}; },
+          "`x.at[i].add(v)` is x with v added at i, once for each time that an element is named.");
+}
+
+}  // namespace
+
+void bind_indexing(nb::module_& module) {
+  auto array = nb::borrow<nb::class_<Array>>(nb::type<Array>());
+  bind_updates(module, array);
+  using Axis = std::optional<std::int64_t>;
+  module.def(
+      "take",
+      [](const Array& x, nb::handle indices, Axis axis) {
+        return without_gil([&, x, given = to_indices(indices, x.device())] { return take(x, given, axis); });
+      },
+      "x"_a, "indices"_a, nb::kw_only(), "axis"_a = nb::none(), "The elements at these indices along an axis.");
+  module.def(
+      "take_along_axis",
+      [](const Array& x, nb::handle indices, std::int64_t axis) {
+        return without_gil([&, x, given = to_indices(indices, x.device())] { return take_along_axis(x, given, axis); });
+      },
+      "x"_a, "indices"_a, "axis"_a = -1,
+      "Along the axis, each place takes the element that `indices` names there. The other axes broadcast.");
+  module.def(
+      "nonzero", [](const Array& x) { return to_tuple(without_gil([x] { return nonzero(x); })); }, "x"_a,
+      "For each axis, the indices of the elements that are not zero, in row-major order.");
+  module.def(
+      "bincount",
+      [](const Array& x, const std::optional<Array>& weights, std::int64_t minlength) {
+        return without_gil([&, x] { return bincount(x, weights, minlength); });
+      },
+      "x"_a, "weights"_a = nb::none(), "minlength"_a = 0,
+      "How often each of 0, 1, ... max(x) occurs, or the sum of its weights, added in order.");
+}
+
+}  // namespace isobit::python

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "isobit/small_vector.h"
+#include "runtime/device.h"
+
+// Indices on a device are checked there, and the host looks at the outcome only when it has to wait anyway. Until then
+// every array that depends on them carries the check.
+namespace isobit::graph {
+
+struct Node;
+struct Ref;
+struct Check;
+
+/// The checks that an array's values are subject to, oldest first. There are never more than a few.
+class Checks {
+ public:
+  Checks() = default;
+  /// From a 0-d array of math::fault_dtype. The error names `op`, which is a literal.
+  Checks(const char* op, Ref fault);
+
+  bool empty() const { return list_ == nullptr; }
+  void add(const Checks& later) {
+    if (later.list_ != nullptr && later.list_ != list_) join(later);
+  }
+
+  /// The first of the faults. There is at least one check.
+  Ref first_fault() const;
+  /// The same checks, which count only if `other` passes.
+  Checks unless_failed(const Checks& other) const;
+  /// Adds the faults that have not been computed. The caller holds the device's lock.
+  void list_pending(SmallVector<Node*>& nodes) const;
+
+  /// Waits for each that is not known to have passed, and throws IndexError for the first that fails.
+  void require_passed(const char* consequence = "") const;
+
+ private:
+  using List = std::vector<std::shared_ptr<Check>>;
+
+  void join(const Checks& later);
+
+  std::shared_ptr<const List> list_;
+};
+
+/// All those of some arrays.
+Checks checks_of(std::span<const Ref> arrays);
+
+/// Makes the device's next read or `synchronize` throw, once, if the checks of a store fail.
+void report_at_next_wait(const Checks& checks, runtime::Device& device);
+
+}  // namespace isobit::graph

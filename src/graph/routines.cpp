@@ -1,0 +1,108 @@
+#include "graph/routines.h"
+
+#include "base/check.h"
+#include "base/platform.h"
+#include "graph/evaluate.h"
+#include "graph/record.h"
+#include "graph/subgraph.h"
+#include "runtime/options.h"
+
+namespace isobit::graph {
+namespace {
+
+struct GroupTooLarge : std::exception {
+  explicit GroupTooLarge(int most) : limit(most) {}
+  int limit;
+};
+
+/// The elements of an update's first operand, where nothing else can see them change.
+Ref take_over(Node& update) {
+  const Ref& old = update.operands[0];
+  if (old.view.is_row_major() && old.view.size() == old.node->size && !is_held(old.node)) {
+    evaluate(old);
+    run_readers_before_routine(*old.node, update);
+    if (old.node.use_count() == 1 && old.node->buffer.use_count() == 1) return old;
+  }
+  Ref copy = row_major_copy(old);
+  evaluate(copy);
+  return copy;
+}
+
+void run(Node& node) {
+  const OptionsScope on_its_stream({.stream = isobit::Stream(node.stream)});
+  Ref own = node.routine->updates ? take_over(node) : node.operands[0];
+  std::vector<Ref> operands = node.operands;
+  operands[0] = std::move(own);
+  const Ref result =
+      with_runner(node.device, [&](const Runner& runner) { return node.routine->run(runner, operands); });
+  node.become_stored(result.node->buffer, result.node->offset + result.view.offset);
+}
+
+}  // namespace
+
+Ref Runner::fresh(const Shape& shape, DType dtype) const {
+  const int64_t size = layout::element_count(shape);
+  return stored(device_.allocate(size * itemsize(dtype), *runtime::current_stream(device_)), 0, size, dtype,
+                layout::View::row_major(shape), device_);
+}
+
+Ref Runner::packed(const Ref& x) {
+  Ref dense = x.view.is_row_major() && x.view.offset == 0 ? x : row_major_copy(x);
+  // A copy of an array that is still held gets a buffer of its own.
+  if (storage_of(dense).offset == 0) return dense;
+  Ref copy = row_major_copy(dense);
+  evaluate(copy);
+  return copy;
+}
+
+Runner::Ready Runner::prepare(kernels::Job job) const {
+  const runtime::Runnable kernel = device_.prepare(job.key, job.build, job.work);
+  if (kernel.max_group_size() < kernel.group_size()) throw GroupTooLarge(kernel.max_group_size());
+  return {std::move(job), kernel};
+}
+
+void Runner::launch(const Ready& ready, std::initializer_list<Ref> reads, std::initializer_list<Ref> writes) const {
+  SmallVector<runtime::BufferUse> uses;
+  for (const bool is_written : {false, true}) {
+    for (const Ref& ref : is_written ? writes : reads) {
+      if (ref.node != nullptr) uses.push_back({ref.node->buffer.get(), is_written});
+    }
+  }
+  ready.kernel.launch(*runtime::current_stream(device_), ready.job.groups, uses, ready.job.words);
+}
+
+Ref with_runner(runtime::Device& device, const std::function<Ref(const Runner&)>& work) {
+  const auto held = device.lock();
+  const platform::DefaultFloatMode float_mode;
+  for (Target target = device.target();;) {
+    try {
+      return work(Runner(device, target));
+    } catch (const GroupTooLarge& error) {
+      target = device.with_smaller_groups(error.limit);
+    }
+  }
+}
+
+void write(const Ref& place, Ref values) {
+  if (place.view.size() == 0) return;
+  const auto held = place.node->device.lock();
+  const Ref copy = row_major_copy(std::move(values));
+  copy.node->destination = std::make_unique<Ref>(place);
+  evaluate(copy);
+}
+
+void run_routines(std::span<Node* const> targets) {
+  // One may evaluate others on its way, so the graph is looked at afresh each time.
+  for (;;) {
+    const Subgraph graph(targets);
+    const auto first = std::ranges::find(graph.nodes(), Node::Kind::routine, &Node::kind);
+    if (first != graph.nodes().end()) {
+      run(**first);
+      continue;
+    }
+    for (Node* node : graph.nodes()) node->needs_routines = false;
+    return;
+  }
+}
+
+}  // namespace isobit::graph

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "graph/node.h"
+#include "kernels/job.h"
+
+// Some results, such as a sort's, take launches of their own. A routine makes them when they are needed, and in the
+// meantime is a pending op like any other. By then an array that it updates may have no other holder.
+namespace isobit::graph {
+
+/// Launches on one device. All that it takes and gives is row-major, from the start of a buffer, unless it says so.
+class Runner {
+ public:
+  Runner(runtime::Device& device, const Target& of_target) : target(of_target), device_(device) {}
+
+  const Target target;
+
+  Ref fresh(const Shape& shape, DType dtype) const;
+  /// Evaluates `x`, and copies it if it lies otherwise.
+  static Ref packed(const Ref& x);
+
+  struct Ready {
+    kernels::Job job;
+    runtime::Runnable kernel;
+  };
+  /// Compiles, which is all that can fail.
+  Ready prepare(kernels::Job job) const;
+  /// Passes the buffers in this order, but for those of refs that have no node.
+  void launch(const Ready& ready, std::initializer_list<Ref> reads, std::initializer_list<Ref> writes) const;
+  void run(kernels::Job job, std::initializer_list<Ref> reads, std::initializer_list<Ref> writes) const {
+    launch(prepare(std::move(job)), reads, writes);
+  }
+
+ private:
+  runtime::Device& device_;
+};
+
+/// Calls `work` under the device's lock, and again for smaller groups if a compiled kernel allows no larger.
+Ref with_runner(runtime::Device& device, const std::function<Ref(const Runner&)>& work);
+
+struct Routine {
+  /// A literal.
+  const char* name;
+  /// Gives the elements, stored and row-major. The operands may be pending, and may be any views.
+  std::function<Ref(const Runner&, std::span<const Ref> operands)> run;
+  /// The first operand is passed stored, row-major and held by nothing else, to be changed and returned.
+  bool updates = false;
+};
+
+Ref defer(Routine routine, std::vector<Ref> operands, const Shape& shape, DType dtype);
+/// Also gives it these checks, in place of its operands'.
+Ref defer(Routine routine, std::vector<Ref> operands, const Shape& shape, DType dtype, Checks checks);
+
+/// Computes `values` straight into some elements of a stored node, which they must not depend on.
+void write(const Ref& place, Ref values);
+
+/// Runs the routines among the nodes and what they need. The caller holds the device's lock.
+void run_routines(std::span<Node* const> targets);
+
+}  // namespace isobit::graph

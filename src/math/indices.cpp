@@ -1,0 +1,79 @@
+#include "math/indices.h"
+
+#include "base/check.h"
+
+namespace isobit::math {
+namespace {
+
+constexpr int size_bits = 57;
+constexpr int axis_bits = 5;
+constexpr uint64_t unsigned_mark = uint64_t{1} << 62;
+constexpr uint64_t axis_mark = uint64_t{1} << 63;
+
+Value jump(Value index, Value size, Value stride) {
+  const Value from_start = select(index < 0, index + size, index);
+  return select(bits(from_start) < bits(size), from_start * stride, 0);
+}
+
+Number check(Number index, Number axis) {
+  const Value size = axis.real & low_bits(size_bits);
+  const Value wraps = (index.real < 0) & ((axis.real & unsigned_mark) == 0);
+  const Value is_inside = bits(index.real) + select(wraps, size, 0) < size;
+  return {bitcast(select(is_inside, 0, axis.real), float64), bitcast(index.real, float64)};
+}
+
+Value is_fault(Value first_word) { return bits(first_word) != 0; }
+
+Fields first_fault(const Fields& left, const Fields& right) { return choose(is_fault(left[0]), left, right); }
+Number as_fault(const Fields& words) { return {words[0], words[1]}; }
+
+}  // namespace
+
+uint64_t IndexedAxis::word() const {
+  return axis_mark | (is_unsigned ? unsigned_mark : 0) | static_cast<uint64_t>(axis) << size_bits | size;
+}
+
+IndexedAxis IndexedAxis::from_word(uint64_t word) {
+  return {static_cast<int>(word >> size_bits & low_bits(axis_bits)), static_cast<int64_t>(word & low_bits(size_bits)),
+          (word & unsigned_mark) != 0};
+}
+
+void IndexedAxis::refuse(std::string_view op, uint64_t index, std::string_view consequence) const {
+  fail<IndexError>("{}: {} is out of range for axis {} of size {}{}", op,
+                   is_unsigned ? std::to_string(index) : std::to_string(static_cast<int64_t>(index)), axis, size,
+                   consequence);
+}
+
+const ElementwiseOp jump_op{"index", {}, Domain::all, jump, {}, 6};
+const ElementwiseOp check_op{"check", {}, Domain::all, {}, check, 2};
+const ElementwiseOp first_fault_op{
+    "check",
+    {},
+    Domain::all,
+    {},
+    [](Number a, Number b) { return as_fault(first_fault({a.real, a.imag}, {b.real, b.imag})); },
+    1};
+const ElementwiseOp is_fault_op{"check", {}, Domain::all, {}, [](Number a) { return Number{is_fault(a.real)}; }, 1};
+const ElementwiseOp unless_fault_op{"check",
+                                    {},
+                                    Domain::all,
+                                    {},
+                                    [](Number a, Number b) { return Number{select(is_fault(b.real), 0, a.real), a.imag}; },
+                                    1};
+
+// Nothing rounds, but the order shows as if it did.
+const Reduction first_fault_reduction{.name = "check",
+                                      .combine = first_fault,
+                                      .identity = [](DType /*dtype*/, int /*field*/) { return uint64_t{0}; },
+                                      .project = as_fault,
+                                      .rounds = true,
+                                      .commutes = false};
+
+Value sort_code(Value bits, DType dtype, bool descending) {
+  const auto directed = [&](Value code) { return descending ? ~code : code; };
+  if (!is_float(dtype)) return directed(is_signed(dtype) ? bits ^ sign_bit(dtype) : bits);
+  const Value code = select(bits > sign_bit(dtype), ~bits, bits | sign_bit(dtype));
+  return select((bits & (sign_bit(dtype) - 1)) > infinity_bits(dtype), low_bits(bit_width(dtype)), directed(code));
+}
+
+}  // namespace isobit::math
