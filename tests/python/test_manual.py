@@ -8,7 +8,16 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/guide.md", "docs/reductions.md", "docs/random.md", "docs/kernels.md", "docs/tiles.md"]
+    "page",
+    [
+        "README.md",
+        "docs/guide.md",
+        "docs/indexing.md",
+        "docs/reductions.md",
+        "docs/random.md",
+        "docs/kernels.md",
+        "docs/tiles.md",
+    ],
 )
 def test_the_examples_run(page, capsys):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
