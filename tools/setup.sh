@@ -57,7 +57,7 @@ case $task in
     install_nvrtc
     ;;
   test)
-    install_python_packages pytest pytest-xdist mpmath
+    install_python_packages pytest pytest-xdist hypothesis mpmath
     # The tests compile CUDA source even where there is no GPU.
     /sbin/ldconfig -p | grep libnvrtc.so >/dev/null || nvidia-smi >/dev/null 2>&1 ||
       install_python_packages 'nvidia-cuda-nvrtc>=13,<14'
