@@ -24,6 +24,8 @@ class Library:
     # Copies its second argument into its first.
     copy_into: Function | None = None
     has_bfloat16: bool = True
+    # Stands in for `bind` where the shape of the result depends on the data.
+    bind_dynamic: Callable[[Function], Function] | None = None
 
 
 def namespace(module: Any, **elsewhere: Function) -> Any:
@@ -44,8 +46,15 @@ def namespace(module: Any, **elsewhere: Function) -> Any:
         wide = x.astype(np.float32)
         return (wide * (module.mean(wide * wide, -1, keepdims=True) + 1e-6) ** -0.5 * weight).astype(x.dtype)
 
-    lacking = {"sigmoid": lambda x: 1 / (1 + module.exp(-x))} | {
-        f.__name__: f for f in (softmax, log_softmax, rms_norm)
+    def scatter_add(table: Any, rows: Any, updates: Any) -> Any:
+        if hasattr(table, "at"):
+            return table.at[rows].add(updates)
+        result = table.copy()
+        module.add.at(result, rows, updates)
+        return result
+
+    lacking = {"sigmoid": lambda x: 1 / (1 + module.exp(-x)), "stable_sort": module.sort} | {
+        f.__name__: f for f in (softmax, log_softmax, rms_norm, scatter_add)
     }
     return SimpleNamespace(**{**lacking, **vars(module), **elsewhere})
 
@@ -68,7 +77,7 @@ def numpy_libraries(device: str) -> list[Library]:
     library = Library(
         "NumPy",
         np.array,
-        lambda run: functools.partial(run, namespace(np)),
+        lambda run: functools.partial(run, namespace(np, stable_sort=functools.partial(np.sort, stable=True))),
         lambda _: None,
         np.copyto,
         has_bfloat16=False,
@@ -88,6 +97,7 @@ def torch_libraries(device: str) -> list[Library]:
         softmax=lambda x: torch.softmax(x, -1),
         log_softmax=lambda x: torch.log_softmax(x, -1),
         rms_norm=lambda x, weight: torch.nn.functional.rms_norm(x, weight.shape, weight, 1e-6),
+        scatter_add=lambda table, rows, updates: table.scatter_add(0, rows[:, None].expand_as(updates), updates),
     )
 
     def put(x: np.ndarray) -> Any:
@@ -126,6 +136,7 @@ def jax_libraries(device: str) -> list[Library]:
             lambda x: jax.device_put(x, jax.devices(device)[0]),
             lambda run: jax.jit(functools.partial(run, xp)),
             lambda result: result.block_until_ready(),
+            bind_dynamic=lambda run: functools.partial(run, xp),
         )
     ]
 

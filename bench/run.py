@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import math
 import statistics
 
 import numpy as np
@@ -11,14 +12,21 @@ from workloads import Workload, workloads
 
 import isobit as ib
 
-CPU_TARGET = 0.9
 
-
-def contenders_for(workload: Workload, libraries: list[Library], data: list[np.ndarray]) -> list[Timed]:
+def contenders_for(
+    workload: Workload, libraries: list[Library], data: list[np.ndarray], indices: list[np.ndarray]
+) -> list[Timed]:
     inputs = [
         np.resize(x.astype(workload.dtype, copy=False), shape) for x, shape in zip(data, workload.inputs, strict=False)
     ]
-    return [(functools.partial(each.bind(workload.run), *map(each.put, inputs)), each) for each in libraries]
+    runs = [
+        (each.bind_dynamic if workload.is_dynamic and each.bind_dynamic else each.bind)(workload.run)
+        for each in libraries
+    ]
+    return [
+        (functools.partial(run, *map(each.put, inputs + indices)), each)
+        for run, each in zip(runs, libraries, strict=True)
+    ]
 
 
 def copy_contenders(libraries: list[Library], x: np.ndarray) -> list[Timed]:
@@ -54,17 +62,20 @@ def main() -> None:
         if not any(part in workload.name for part in options.only):
             continue
         able = [each for each in libraries if each.has_bfloat16 or workload.dtype == np.float32]
-        seconds = measure(contenders_for(workload, able, data))
-        shares = {
-            each.name: workload.least_bytes / taken / copy_rate for each, taken in zip(able, seconds, strict=True)
-        }
-        leads.append(min(seconds[1:], default=float("nan")) / seconds[0])
-        goal, reached = (CPU_TARGET, leads[-1]) if on_cpu else (workload.gpu_target, shares["isobit"])
-        verdict = f"{goal:.0%} of {'peer' if on_cpu else 'copy'}: {'met' if reached >= goal else 'MISSED'}"
+        rng = np.random.default_rng(0)
+        indices = [make(rng) for make in workload.indices]
+        seconds = measure(contenders_for(workload, able, data, indices))
+        speeds = {each.name: workload.least_bytes(indices) / taken for each, taken in zip(able, seconds, strict=True)}
+        speeds["fastest"] = max((speeds[each.name] for each in able[1:]), default=math.nan)
+        speeds["copy"] = copy_rate
+        leads.append(speeds["isobit"] / speeds["fastest"])
+        goal, rival = workload.cpu_target if on_cpu else (workload.gpu_target, workload.gpu_rival or "copy")
+        reached = speeds["isobit"] / speeds.get(rival, math.nan)
+        verdict = f"{goal:.0%} of {rival}: {'met' if reached >= goal else 'MISSED'} at {reached:.0%}"
         cells = [
             workload.name,
             f"{seconds[0] * 1e6:.0f}",
-            *(f"{shares[each.name]:.1%}" if each in able else "" for each in libraries),
+            *(f"{speeds[each.name] / copy_rate:.1%}" if each in able else "" for each in libraries),
             f"{leads[-1]:.2f}",
             verdict,
         ]

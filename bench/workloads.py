@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import ml_dtypes
@@ -19,17 +19,84 @@ class Workload:
     run: Callable[..., Any]
     inputs: list[Shape]
     output_size: int
-    # The share of a plain copy's speed that it should reach on a GPU.
+    # The share of a plain copy's speed that it should reach on a GPU, or of a rival's.
     gpu_target: float
     dtype: DTypeLike = np.float32
+    # On a GPU the target is set by this peer, or by the "fastest", and not by the copy.
+    gpu_rival: str | None = None
+    # On a CPU it is this share of this peer's speed.
+    cpu_target: tuple[float, str] = (0.9, "fastest")
+    # Each makes an array of indices or a mask, which follows the inputs.
+    indices: list[Callable[[np.random.Generator], np.ndarray]] = field(default_factory=list)
+    # The elements that it must read, if not all the inputs.
+    elements_read: int | None = None
+    # The result's shape depends on the data, so JAX cannot trace it.
+    is_dynamic: bool = False
 
-    @property
-    def least_bytes(self) -> int:
-        return np.dtype(self.dtype).itemsize * (sum(map(math.prod, self.inputs)) + self.output_size)
+    def least_bytes(self, indices: list[np.ndarray]) -> int:
+        read = self.elements_read or sum(map(math.prod, self.inputs))
+        return np.dtype(self.dtype).itemsize * (read + self.output_size) + sum(each.nbytes for each in indices)
 
 
 def chain(xp: Any, x: Any, y: Any, z: Any) -> Any:
     return xp.sigmoid(x) * xp.tanh(y) + xp.sqrt(xp.abs(z))
+
+
+def indexing_workloads(n: int) -> list[Workload]:
+    rows, pairs = n // 128, n // 8
+    targets = rows // 16
+
+    def scatter_add(name: str, power: int, target: float, rival: str) -> Workload:
+        return Workload(
+            f"scatter-add, {name}",
+            lambda xp, table, updates, i: xp.scatter_add(table, i, updates),
+            [(targets, 128), (rows, 128)],
+            targets * 128,
+            target,
+            gpu_rival=rival,
+            indices=[lambda rng: (targets * rng.random(rows) ** power).astype(np.int64)],
+        )
+
+    return [
+        Workload(
+            "t[i], rows of 128",
+            lambda xp, t, i: t[i],
+            [(rows, 128)],
+            n,
+            0.95,
+            indices=[lambda rng: rng.integers(0, rows, rows)],
+        ),
+        Workload(
+            "t[i, j]",
+            lambda xp, t, i, j: t[i, j],
+            [(n // 4096, 4096)],
+            pairs,
+            1,
+            gpu_rival="fastest",
+            indices=[lambda rng: rng.integers(0, n // 4096, pairs), lambda rng: rng.integers(0, 4096, pairs)],
+            elements_read=pairs,
+        ),
+        Workload(
+            "x[mask]",
+            lambda xp, x, mask: x[mask],
+            [(n,)],
+            n // 2,
+            0.7,
+            indices=[lambda rng: rng.random(n, np.float32) < 0.5],
+            is_dynamic=True,
+        ),
+        scatter_add("uniform", 1, 1.7, "PyTorch"),
+        scatter_add("skewed", 8, 1, "fastest"),
+        Workload(
+            "sort",
+            lambda xp, x: xp.stable_sort(x),
+            [(min(n, 2**26),)],
+            min(n, 2**26),
+            0.7,
+            gpu_rival="PyTorch",
+            cpu_target=(1, "NumPy"),
+        ),
+    ]
 
 
 def workloads(n: int) -> list[Workload]:
@@ -60,4 +127,5 @@ def workloads(n: int) -> list[Workload]:
         Workload("log_softmax, N = 50257", lambda xp, x: xp.log_softmax(x), [logits], math.prod(logits), 0.85),
         Workload("row cumulative_sum", lambda xp, x: xp.cumsum(x, 1), [rows], n, 0.90),
         Workload("cumulative_sum of all", lambda xp, x: xp.cumsum(x, 0), [(n,)], n, 0.70),
+        *indexing_workloads(n),
     ]
