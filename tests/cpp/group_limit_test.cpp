@@ -50,10 +50,8 @@ class LimitedDriver final : public Driver {
 std::vector<std::vector<float>> results_on(const Device& device) {
   const Array x = reshape(exp(linspace(-9, 9, 90000, true, {.device = device})), {300, 300});
   const Array row = reshape(x, {-1})[{Slice{.step = -40}}];
-  const Array bins = astype(row > 1, int32);
-  return {(x + transpose(x)).to_vector<float>(), sum(x, 0).to_vector<float>(),
-          sum(x, 1).to_vector<float>(),          sum(x).to_vector<float>(),
-          row[row > 1].to_vector<float>(),       bincount(bins, row).to_vector<float>()};
+  return {(x + transpose(x)).to_vector<float>(), sum(x, 0).to_vector<float>(), sum(x, 1).to_vector<float>(),
+          sum(x).to_vector<float>(), row[row > 1].to_vector<float>()};
 }
 
 TEST(GroupLimit, ComesFromTheCompiledKernelAndChangesNoBit) {

@@ -44,7 +44,7 @@ CASES = [
     (lambda x: x[0, 0, 0], IndexError, "too many"),
     (lambda x: x[..., ...], IndexError, "one ellipsis"),
     (lambda x: x[0.5], IndexError, "not float"),
-    (lambda x: x[True], IndexError, "not bool"),
+    (lambda x: x[True, 2], IndexError, "2 is out of range for axis 0"),
     (lambda x: -(x > 0), TypeError, "negative: does not take bool"),
     (lambda x: -(x[:0] > 0), TypeError, "negative: does not take bool"),
     (lambda x: x & 1, TypeError, "bitwise_and: does not take float32; cast to an integer dtype"),

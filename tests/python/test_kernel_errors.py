@@ -86,7 +86,7 @@ def far_apart(x):
 
 def same_element(x):
     for i in range(len(x)):
-        x[3] += i
+        x[3] = x[3] + i
 
 
 def overlapping_tiles(x):
