@@ -74,6 +74,14 @@ void Checks::list_pending(SmallVector<Node*>& nodes) const {
   }
 }
 
+void Checks::make_room() {
+  SmallVector<Node*> pending;
+  list_pending(pending);
+  if (empty() || length(*list_) < most_checks || !pending.empty()) return;
+  *this = Checks("index", first_fault());
+  evaluate(list_->front()->fault);
+}
+
 void Checks::require_passed(const char* consequence) const {
   if (empty()) return;
   for (const std::shared_ptr<Check>& check : *list_) {
@@ -94,7 +102,9 @@ void report_at_next_wait(const Checks& checks, runtime::Device& device) {
   if (checks.empty()) return;
   const auto held = device.lock();
   if (device.doubts == nullptr) device.doubts = std::make_unique<StoreChecks>();
-  static_cast<StoreChecks&>(*device.doubts).checks.add(checks);
+  Checks& doubted = static_cast<StoreChecks&>(*device.doubts).checks;
+  doubted.make_room();
+  doubted.add(checks);
 }
 
 }  // namespace isobit::graph

@@ -34,6 +34,10 @@ class Checks {
   /// Adds the faults that have not been computed. The caller holds the device's lock.
   void list_pending(SmallVector<Node*>& nodes) const;
 
+  /// Merges a full list of computed faults at once. Left pending, merges would nest, into another kernel for each
+  /// depth.
+  void make_room();
+
   /// Waits for each that is not known to have passed, and throws IndexError for the first that fails.
   void require_passed(const char* consequence = "") const;
 

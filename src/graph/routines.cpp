@@ -15,26 +15,27 @@ struct GroupTooLarge : std::exception {
   int limit;
 };
 
-/// The elements of an update's first operand, where nothing else can see them change.
-Ref take_over(Node& update) {
+/// Whether nothing else could see an update's first operand change. If so, that operand is stored.
+bool can_take_over(Node& update) {
   const Ref& old = update.operands[0];
-  if (old.view.is_row_major() && old.view.size() == old.node->size && !is_held(old.node)) {
-    evaluate(old);
-    run_readers_before_routine(*old.node, update);
-    if (old.node.use_count() == 1 && old.node->buffer.use_count() == 1) return old;
-  }
-  Ref copy = row_major_copy(old);
-  evaluate(copy);
-  return copy;
+  if (!old.view.is_row_major() || old.view.size() != old.node->size || is_held(old.node)) return false;
+  evaluate(old);
+  run_readers_before_routine(*old.node, update);
+  return old.node.use_count() == 1 && old.node->buffer.use_count() == 1;
 }
 
 void run(Node& node) {
   const OptionsScope on_its_stream({.stream = isobit::Stream(node.stream)});
-  Ref own = node.routine->updates ? take_over(node) : node.operands[0];
+  const bool is_shared = node.routine->updates && !can_take_over(node);
+  const bool runs_apart = is_shared && node.routine->run_apart;
   std::vector<Ref> operands = node.operands;
-  operands[0] = std::move(own);
-  const Ref result =
-      with_runner(node.device, [&](const Runner& runner) { return node.routine->run(runner, operands); });
+  if (is_shared && !runs_apart) {
+    operands[0] = row_major_copy(operands[0]);
+    evaluate(operands[0]);
+  }
+  const Ref result = with_runner(node.device, [&](const Runner& runner) {
+    return (runs_apart ? node.routine->run_apart : node.routine->run)(runner, operands);
+  });
   node.become_stored(result.node->buffer, result.node->offset + result.view.offset);
 }
 

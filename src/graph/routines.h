@@ -41,9 +41,12 @@ struct Routine {
   /// A literal.
   const char* name;
   /// Gives the elements, stored and row-major. The operands may be pending, and may be any views.
-  std::function<Ref(const Runner&, std::span<const Ref> operands)> run;
+  using Run = std::function<Ref(const Runner&, std::span<const Ref> operands)>;
+  Run run;
   /// The first operand is passed stored, row-major and held by nothing else, to be changed and returned.
   bool updates = false;
+  /// If set, it serves an update whose first operand would have to be copied, and leaves that operand as it is.
+  Run run_apart{};
 };
 
 Ref defer(Routine routine, std::vector<Ref> operands, const Shape& shape, DType dtype);

@@ -38,6 +38,7 @@ struct Form {
   std::uint8_t lanes;
   bool is_ragged;
   bool repeats;
+  bool has_source;
 };
 
 Walk walk_of_runs(const Scatter& scatter) {
@@ -61,7 +62,8 @@ class Table {
     updates_.memory = body.buffer(form.dtype);
     origins_ = is_sorted ? body.buffer(form.counting) : -1;
     bounds_ = is_sorted ? body.buffer(form.counting) : -1;
-    target_.memory = body.buffer(form.dtype);
+    source_ = body.buffer(form.dtype);
+    target_.memory = form.has_source ? body.buffer(form.dtype) : source_;
     for (Value* word : {&key_count, &count, &pieces}) *word = body.word();
     for (int axis = 0; axis < form.rank; ++axis) sizes_.push_back(body.word());
     for (Side* side : {&target_, &updates_}) {
@@ -99,8 +101,11 @@ class Table {
 
   /// An element as it is held between updates: a 16-bit float is a float32.
   Number old(Value key, const Columns& columns) const {
-    const ir::Address from = address(target_, key, columns.in_target, columns.guard);
-    return math::cast(tile::load_number(builder_, from, form_.dtype, form_.lanes), widened(form_.dtype));
+    return math::cast(old_bits(key, columns), widened(form_.dtype));
+  }
+
+  void copy(Value key, const Columns& columns) const {
+    tile::store_number(builder_, address(target_, key, columns.in_target, columns.guard), old_bits(key, columns));
   }
 
   tile::Fields combine(const tile::Fields& held, const Number& update) const {
@@ -164,6 +169,12 @@ class Table {
     return {side.memory, start + convert(row, int64) * side.strides[0], {}, guard, {.aligned = is_gpu_}};
   }
 
+  Number old_bits(Value key, const Columns& columns) const {
+    ir::Address from = address(target_, key, columns.in_target, columns.guard);
+    from.memory = source_;
+    return tile::load_number(builder_, from, form_.dtype, form_.lanes);
+  }
+
   ir::Builder& builder_;
   Form form_;
   const math::ElementwiseOp* op_;
@@ -171,6 +182,7 @@ class Table {
   int keys_;
   int origins_;
   int bounds_;
+  int source_;
   Side target_;
   Side updates_;
   std::vector<Value> sizes_;
@@ -198,6 +210,7 @@ void build_short_runs(JobBody& body, Form form, const math::ElementwiseOp* op) {
       return body.builder.if_then(key < table.key_count, [&, run = run] { table.apply_one(key, run, columns); });
     const Value first = form.walk == Walk::by_key ? table.bound(run) : run;
     const Value end = table.bound(form.walk == Walk::by_key ? run + 1 : run);
+    if (form.has_source) body.builder.if_then(first == end, [&] { table.copy(key, columns); });
     Value is_own = (first < end) & (key < table.key_count);
     if (op != nullptr) is_own = is_own & (((first + (long_run - 1)) & -long_run) + long_run >= end);
     body.builder.if_then(is_own, [&] { table.apply_run(key, first, end, columns); });
@@ -349,7 +362,8 @@ struct Setup {
             .rank = static_cast<std::uint8_t>(shape.size() - 1),
             .lanes = static_cast<std::uint8_t>(lanes),
             .is_ragged = shape.back() % lanes != 0,
-            .repeats = lanes > 1 && scatter.updates.strides.back() == 0};
+            .repeats = lanes > 1 && scatter.updates.strides.back() == 0,
+            .has_source = scatter.has_source};
     pieces = scatter.target.size() / shape[0] / shape.back() * ceil_div(shape.back(), lanes);
     size = {0, scatter.updates.size(), {scatter.key_count(), scatter.count(), pieces}};
     size.words.insert(size.words.end(), shape.begin() + 1, shape.end());
@@ -416,6 +430,8 @@ Job scatter_in_turn(const Scatter& scatter, const Target& target) {
 Job scatter_distinct(const Scatter& scatter, const Target& target) {
   return short_runs(scatter, Walk::distinct, target);
 }
+
+bool visits_every_row(const Scatter& scatter) { return walk_of_runs(scatter) == Walk::by_key; }
 
 int64_t run_bounds(const Scatter& scatter) {
   return walk_of_runs(scatter) == Walk::by_key ? scatter.key_count() + 1 : scatter.count();

@@ -16,6 +16,9 @@ struct Scatter {
   layout::View target;
   /// As many rows as there are updates, of the same shape.
   layout::View updates;
+  /// The old rows are in a buffer of their own, in the same places, and those with no updates are copied. Only for
+  /// `scatter_runs`, and if that `visits_every_row`.
+  bool has_source = false;
 
   int64_t key_count() const { return target.shape[0]; }
   int64_t count() const { return updates.shape[0]; }
@@ -32,10 +35,12 @@ bool goes_in_turn(const Scatter& scatter, const Target& target);
 Job scatter_in_turn(const Scatter& scatter, const Target& target);
 Job scatter_distinct(const Scatter& scatter, const Target& target);
 
+bool visits_every_row(const Scatter& scatter);
 int64_t run_bounds(const Scatter& scatter);
 /// Buffers: sorted keys; `run_bounds` bounds.
 Job find_runs(const Scatter& scatter, const Target& target);
-/// Together these apply every run. Buffers of each: sorted keys, updates, the keys' origins, bounds; target.
+/// Together these apply every run. Buffers of each: sorted keys, updates, the keys' origins, bounds, any source;
+/// target.
 std::vector<Job> scatter_runs(const Scatter& scatter, const Target& target);
 
 }  // namespace isobit::kernels

@@ -19,8 +19,9 @@ using graph::Runner;
 
 int bits_below(int64_t limit) { return floor_log2(limit - 1) + 1; }
 
+/// `source` has a node if the scatter has a source.
 void apply_sorted(const Runner& runner, const kernels::Scatter& scatter, const Ref& keys, const Ref& updates,
-                  const Ref& target) {
+                  const Ref& source, const Ref& target) {
   // Whatever can fail comes before the first store.
   std::vector<Runner::Ready> walks;
   for (kernels::Job& job : kernels::scatter_runs(scatter, runner.target))
@@ -32,37 +33,47 @@ void apply_sorted(const Runner& runner, const kernels::Scatter& scatter, const R
                                                  .bits = bits_below(scatter.key_count())});
   const Ref bounds = runner.fresh({kernels::run_bounds(scatter)}, scatter.counting());
   runner.run(kernels::find_runs(scatter, runner.target), {sorted.keys}, {bounds});
-  for (const Runner::Ready& walk : walks) runner.launch(walk, {sorted.keys, updates, sorted.origins, bounds}, {target});
+  for (const Runner::Ready& walk : walks)
+    runner.launch(walk, {sorted.keys, updates, sorted.origins, bounds, source}, {target});
 }
 
-Array keys_of(const ops::Updates& updates) {
-  return astype(
-      updates.keys,
-      kernels::Scatter{updates.updates.dtype(), updates.op, updates.target, updates.updates.impl().view}.counting());
+kernels::Scatter scatter_of(const ops::Updates& updates) {
+  return {updates.updates.dtype(), updates.op, updates.target, updates.updates.impl().view};
 }
 
-/// Of (target, keys, updates).
-graph::Routine routine_for(const ops::Updates& updates) {
-  const auto run = [place = updates.target, op = updates.op, are_distinct = updates.are_distinct](
-                       const Runner& runner, std::span<const Ref> operands) {
-    const Ref& target = operands[0];
+Array keys_of(const ops::Updates& updates) { return astype(updates.keys, scatter_of(updates).counting()); }
+
+/// Of (target, keys, updates), for a target of `size` elements.
+graph::Routine routine_for(const ops::Updates& updates, int64_t size) {
+  const kernels::Scatter unplaced = scatter_of(updates);
+  const bool are_distinct = updates.are_distinct || unplaced.count() == 1;
+  const bool sorts = !are_distinct && !kernels::goes_in_turn(unplaced, updates.keys.device().impl().target());
+  const auto apply = [=](const Runner& runner, std::span<const Ref> operands, const Ref& source, Ref target) {
     const Ref& rows = operands[2];
     graph::evaluate(std::array{operands[1].node.get(), rows.node.get()});
     const Ref keys = Runner::packed(operands[1]);
-    kernels::Scatter placed{target.node->dtype, op, place, rows.view};
-    placed.target.offset += target.node->offset + target.view.offset;
-    placed.updates.offset += rows.node->offset;
-    const kernels::Scatter scatter = kernels::with_merged_rows(placed);
-    if (are_distinct || scatter.count() == 1) {
-      runner.run(kernels::scatter_distinct(scatter, runner.target), {keys, rows}, {target});
-    } else if (kernels::goes_in_turn(scatter, runner.target)) {
-      runner.run(kernels::scatter_in_turn(scatter, runner.target), {keys, rows}, {target});
+    kernels::Scatter scatter = kernels::with_merged_rows(unplaced);
+    scatter.target.offset += target.node->offset + target.view.offset;
+    scatter.updates.offset = rows.node->offset + rows.view.offset;
+    scatter.has_source = source.node != nullptr;
+    if (sorts) {
+      apply_sorted(runner, scatter, keys, rows, source, target);
     } else {
-      apply_sorted(runner, scatter, keys, rows, target);
+      const auto job_of = are_distinct ? kernels::scatter_distinct : kernels::scatter_in_turn;
+      runner.run(job_of(scatter, runner.target), {keys, rows}, {target});
     }
     return target;
   };
-  return {"scatter", run, true};
+  graph::Routine routine{
+      "scatter",
+      [=](const Runner& runner, std::span<const Ref> operands) { return apply(runner, operands, {}, operands[0]); },
+      true};
+  if (sorts && kernels::visits_every_row(unplaced) && updates.target.is_row_major() && updates.target.size() == size) {
+    routine.run_apart = [=](const Runner& runner, std::span<const Ref> operands) {
+      return apply(runner, operands, Runner::packed(operands[0]), runner.fresh({size}, unplaced.dtype));
+    };
+  }
+  return routine;
 }
 
 /// Sorting counts with no chain of additions, which a GPU would take one at a time.
@@ -86,12 +97,14 @@ Array ops::scatter(const Array& x, const Updates& updates) {
   if (updates.updates.size() == 0 || x.size() == 0) return x;
   std::vector operands{x.impl(), apart_from(x, keys_of(updates)), apart_from(x, updates.updates)};
   graph::Checks checks = updates.checks ? *updates.checks : graph::checks_of(operands);
-  return Array(graph::defer(routine_for(updates), std::move(operands), x.shape(), x.dtype(), std::move(checks)));
+  return Array(
+      graph::defer(routine_for(updates, x.size()), std::move(operands), x.shape(), x.dtype(), std::move(checks)));
 }
 
 void ops::scatter_now(const Ref& x, const Updates& updates) {
   const std::array operands{x, keys_of(updates).impl(), updates.updates.impl()};
-  graph::with_runner(x.node->device, [&](const Runner& runner) { return routine_for(updates).run(runner, operands); });
+  graph::with_runner(x.node->device,
+                     [&](const Runner& runner) { return routine_for(updates, x.view.size()).run(runner, operands); });
 }
 
 Array bincount(const Array& x, const std::optional<Array>& weights, int64_t minlength) {

@@ -114,3 +114,23 @@ def test_a_loop_that_never_reads_holds_few_checks(device):
     assert max(sizes[100:]) <= max(sizes[:100])
     with pytest.raises(IndexError, match="9 is out of range for axis 0 of size 8"):
         total.tolist()
+
+
+def test_a_longer_loop_of_stores_compiles_nothing_more():
+    x, places = ib.zeros(8), ib.asarray([1, 2])
+
+    def store(times):
+        for _ in range(times):
+            x[places] = 1
+            ib.eval(x)
+
+    store(10)
+    ib.synchronize()
+    before = ib.stats().compiles
+    store(45)
+    ib.synchronize()
+    assert ib.stats().compiles == before
+    x[places + 6] = 2
+    store(45)
+    with pytest.raises(IndexError, match="8 is out of range"):
+        ib.synchronize()

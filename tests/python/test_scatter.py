@@ -167,6 +167,23 @@ def test_untouched_elements_keep_their_bits(dtype):
         assert_same_bits(np.asarray(ib.asarray(x).at[key].add(1))[[0, 2, 3]], x[[0, 2, 3]])
 
 
+@pytest.mark.parametrize("dtype", [*HALVES, np.dtype(np.complex64)], ids=str)
+@pytest.mark.exhaustive_on_opencl
+def test_a_scatter_leaves_a_held_array_as_it_is(device, dtype):
+    rng = np.random.default_rng(4)
+    x, indices = random_values(rng, (41, 37), dtype, 0.3), 2 * skewed(rng, 20, 1800)
+    updates = random_values(rng, (1800, 37), dtype, 0)
+    held = ib.asarray(x, device=device)
+    for rows, method in ((slice(None), "add"), (slice(1, None), "set")):
+        actual = getattr(held[rows].at[indices], method)(updates)
+        assert_same_bits(actual, in_turn(method, x[rows], indices, updates), method)
+    failed = held.at[ib.asarray(indices + 3, device=device)].add(updates)
+    with pytest.raises(IndexError, match="41 is out of range"):
+        ib.synchronize()
+    assert_same_bits(failed, x)
+    assert_same_bits(held, x)
+
+
 def test_a_long_chain_of_stores():
     x = ib.zeros(1000, dtype=ib.int64)
     for i in range(1, 1000):
