@@ -46,6 +46,21 @@ def indexing_workloads(n: int) -> list[Workload]:
     rows, pairs = n // 128, n // 8
     targets = rows // 16
 
+    def gather_pairs(dtype: str) -> Workload:
+        return Workload(
+            f"t[i, j], {dtype}",
+            lambda xp, t, i, j: t[i, j],
+            [(n // 4096, 4096)],
+            pairs,
+            1,
+            gpu_rival="fastest",
+            indices=[
+                lambda rng: rng.integers(0, n // 4096, pairs).astype(dtype),
+                lambda rng: rng.integers(0, 4096, pairs).astype(dtype),
+            ],
+            elements_read=pairs,
+        )
+
     def scatter_add(name: str, power: int, target: float, rival: str) -> Workload:
         return Workload(
             f"scatter-add, {name}",
@@ -66,16 +81,8 @@ def indexing_workloads(n: int) -> list[Workload]:
             0.95,
             indices=[lambda rng: rng.integers(0, rows, rows)],
         ),
-        Workload(
-            "t[i, j]",
-            lambda xp, t, i, j: t[i, j],
-            [(n // 4096, 4096)],
-            pairs,
-            1,
-            gpu_rival="fastest",
-            indices=[lambda rng: rng.integers(0, n // 4096, pairs), lambda rng: rng.integers(0, 4096, pairs)],
-            elements_read=pairs,
-        ),
+        gather_pairs("int64"),
+        gather_pairs("int32"),
         Workload(
             "x[mask]",
             lambda xp, x, mask: x[mask],

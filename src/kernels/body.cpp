@@ -133,17 +133,25 @@ ir::Address Body::address(const Term& term, const Site& site, int axis, Step ste
                 .streaming = schedule_.streaming && term.kind == Term::Kind::store && term.stage == Stage::element}};
 }
 
+void Body::prefetch_after(const Term& term, ir::Address run, int lanes) {
+  const auto& strides = ports_[term.slot].strides;
+  if (schedule_.axis < schedule_.kept_rank && schedule_.kept_rank < schedule_.rank) {
+    // The next step of rows, unless they are so short that it would come too soon.
+    run.index = run.index + max(strides[schedule_.rank - 1] * cpu_column_step, tile::page_bytes / itemsize(term.dtype));
+    return tile::prefetch(builder_, run, term.dtype, lanes);
+  }
+  // A later pass finds its own row in the cache, and has time to fetch the next.
+  if (pass_ > 0) run.index = run.index + strides[schedule_.kept_rank - 1];
+  tile::prefetch_next_page(builder_, run, term.dtype, lanes);
+}
+
 Number Body::read(const Term& term, const Site& site) {
   const Step step = schedule_.access[term.slot].step;
   const int lanes = step == Step::none ? 1 : lanes_at(site, term.stage);
   const ir::Address from = address(term, site, axis_of(term.stage), step);
   if (term.touches_memory()) {
-    if (schedule_.streaming && !schedule_.tiled && step == Step::unit && term.stage == Stage::element) {
-      // A later pass finds its own row in the cache, and has time to fetch the next.
-      ir::Address ahead = from;
-      if (pass_ > 0) ahead.index = ahead.index + ports_[term.slot].strides[schedule_.kept_rank - 1];
-      tile::prefetch_next_page(builder_, ahead, term.dtype, lanes);
-    }
+    if (schedule_.streaming && !schedule_.tiled && step == Step::unit && term.stage == Stage::element)
+      prefetch_after(term, from, lanes);
     return is_complex(term.dtype) ? tile::load_interleaved(builder_, from, lanes) : Number{builder_.load(from, lanes)};
   }
   const Value along = lanes > 1 ? builder_.lane_numbers({term.dtype, lanes}) : builder_.constant({term.dtype}, 0);

@@ -104,6 +104,7 @@ class Body {
   }
   int axis_of(Stage stage) const { return stage == Stage::element ? schedule_.axis : schedule_.kept_rank - 1; }
   ir::Address address(const Term& term, const Site& site, int axis, Step step) const;
+  void prefetch_after(const Term& term, ir::Address run, int lanes);
   Number read(const Term& term, const Site& site);
   Number read_gathered(const Term& term, const Site& site, Value jump);
   void write(const Term& term, const Site& site, const Number& value);

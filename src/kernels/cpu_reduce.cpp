@@ -14,7 +14,6 @@ constexpr int64_t row_segment = 1 << 16;
 /// Up to here, a row's fixed costs would show, so lanes take a row each.
 constexpr int64_t longest_short_row = 256;
 
-constexpr int rows_per_step = 8;
 constexpr int64_t most_steps = 128;
 /// Of each level of a strip's stack. Long runs of a row stream well, and the stack stays in cache.
 constexpr int strip_bytes = 16384;
@@ -103,15 +102,15 @@ int widest_strip(const Program& program) {
 
 void build_columns(Body& body) {
   const Schedule& schedule = body.schedule();
-  build_strips(
-      body, widest_strip(body.program()), rows_per_step, most_steps, [&](const Site& results, Value start, Value end) {
-        const Value is_whole = (results.guard >= schedule.lanes) & (end - start >= rows_per_step);
-        return tile::fold(
-            body.combiner(), collect(body, rows_per_step, end - start, is_whole, [&](Value j, bool is_guarded) {
-              return body.run(
-                  {body.unravel(results.at, start + j, schedule.rank), is_guarded ? results.guard : Value()});
-            }));
-      });
+  build_strips(body, widest_strip(body.program()), cpu_column_step, most_steps,
+               [&](const Site& results, Value start, Value end) {
+                 const Value is_whole = (results.guard >= schedule.lanes) & (end - start >= cpu_column_step);
+                 return tile::fold(body.combiner(),
+                                   collect(body, cpu_column_step, end - start, is_whole, [&](Value j, bool is_guarded) {
+                                     return body.run({body.unravel(results.at, start + j, schedule.rank),
+                                                      is_guarded ? results.guard : Value()});
+                                   }));
+               });
 }
 
 constexpr Strategy long_rows{"long rows", build_long_rows};
@@ -154,7 +153,7 @@ Choice choose_cpu_columns(const Problem& problem, const Target& target) {
   const int lanes = register_lanes(problem.program, target);
   const int64_t width = problem.shape[problem.kept_rank - 1];
   int64_t strip = widest_strip(problem.program);
-  int64_t segment = rows_per_step * most_steps;
+  int64_t segment = cpu_column_step * most_steps;
   const int64_t least_strip = std::max<int64_t>(strip / 4, lanes);
   const auto needs_more_items = [&] {
     return std::min(segment, problem.reduced_size()) * std::min(strip, width) > 4 * cpu_group_elements &&
@@ -163,9 +162,16 @@ Choice choose_cpu_columns(const Problem& problem, const Target& target) {
   // Many small items keep every core busy to the end. Narrow strips stream less well; short segments store more totals.
   while (strip > least_strip && needs_more_items()) strip /= 2;
   while (segment > least_segment && needs_more_items()) segment /= 2;
+  // Rows this far apart fall in the same sets of the cache, which has no room for a second step of them.
+  constexpr int64_t cache_way_bytes = 1 << 16;
+  const bool prefetches = exceeds_caches(problem) && width * totals_size(problem.program) % cache_way_bytes != 0;
   return share_out(problem,
-                   {.strategy = &columns, .axis = problem.kept_rank - 1, .lanes = lanes, .result_lanes = lanes}, strip,
-                   segment);
+                   {.strategy = &columns,
+                    .axis = problem.kept_rank - 1,
+                    .lanes = lanes,
+                    .result_lanes = lanes,
+                    .streaming = prefetches},
+                   strip, segment);
 }
 
 }  // namespace isobit::kernels

@@ -15,7 +15,6 @@ using tile::number_of;
 
 /// A run is long if it holds two positions that are multiples of this. Then it gets groups of its own.
 constexpr int long_run = 512;
-constexpr int multiples_per_group = 16;
 constexpr int cpu_chunk = 64;
 constexpr int prefetched_bytes = 4096;
 
@@ -128,7 +127,7 @@ class Table {
   /// The positions are those of a run that is not empty.
   void apply_run(Value key, Value first, Value end, const Columns& columns) const {
     if (op_ == nullptr) return apply_one(key, end - 1, columns);
-    const int in_flight = is_gpu_ ? 4 : 1;
+    const int in_flight = is_gpu_ ? 6 : 1;
     const int rows_ahead = std::clamp(prefetched_bytes / (form_.lanes * itemsize(form_.dtype)), 8, 64);
     const tile::FieldsVariable held(fields_of(old(key, columns)));
     const auto origins_from = [&](Value position) {
@@ -277,7 +276,7 @@ void apply_run_together(JobBody& body, const Table& table, Value key, Value firs
 }
 
 /// A group takes `width` pieces of the long runs whose first multiple of `long_run` is one of its own.
-void build_long_runs(JobBody& body, Form form, const math::ElementwiseOp* op, int width) {
+void build_long_runs(JobBody& body, Form form, const math::ElementwiseOp* op, int width, int multiples_per_group) {
   ir::Builder& builder = body.builder;
   const Table table(body, form, op);
   // A run's blocks should start together: a GPU starts neighbouring groups so, and a CPU's cores take distant ones.
@@ -394,8 +393,12 @@ Job long_runs(const Scatter& scatter, const Target& target) {
   const bool is_gpu = target.family == Target::Family::gpu;
   Setup setup(scatter, walk_of_runs(scatter), is_gpu ? 1 : lanes_of(scatter, 128, target));
   const int64_t width = is_gpu ? std::min<int64_t>({ceil_pow2(setup.pieces), 16, job_threads(target)}) : 1;
-  setup.size.groups = ceil_div(scatter.count(), multiples_per_group * long_run) * ceil_div(setup.pieces, width);
-  return make_job("scatter_long", target, setup.size, build_long_runs, setup.form, scatter.op, static_cast<int>(width));
+  const int64_t blocks = ceil_div(setup.pieces, width);
+  // Wide rows fill a GPU anyway, and each of its groups costs time even if it finds no long run.
+  const int multiples_per_group = is_gpu && blocks >= 8 ? 64 : 16;
+  setup.size.groups = ceil_div(scatter.count(), int64_t{multiples_per_group} * long_run) * blocks;
+  return make_job("scatter_long", target, setup.size, build_long_runs, setup.form, scatter.op, static_cast<int>(width),
+                  multiples_per_group);
 }
 
 }  // namespace

@@ -132,5 +132,7 @@ bool exceeds_caches(const Problem& problem);
 
 /// The elements that a CPU group should take: enough that handing it to another core pays.
 inline constexpr int64_t cpu_group_elements = 16384;
+/// The rows that a CPU takes at once when it reduces columns.
+inline constexpr int cpu_column_step = 8;
 
 }  // namespace isobit::kernels

@@ -98,7 +98,7 @@ void build_network(JobBody& body, SortStep step) {
 /// On a GPU it is odd, so that threads read their own runs of shared memory from different banks.
 int keys_per_thread(Rows rows, const Target& target) {
   if (target.family == Target::Family::cpu) return 1 << 15;
-  return rows.count * rows.size < 1 << 22 ? 9 : 15;
+  return rows.count * rows.size < 1 << 22 ? 11 : 15;
 }
 
 int64_t tiles_per_row(Rows rows, const Target& target) {

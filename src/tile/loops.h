@@ -33,9 +33,10 @@ void for_each_vector(std::span<const Value> sizes, Value chunk, int lanes, int r
 
 /// Asks for a run of elements, or for one that lies some bytes further on.
 void prefetch(ir::Builder& builder, const ir::Address& run, DType dtype, int lanes, int bytes_ahead = 0);
+inline constexpr int page_bytes = 4096;
 /// A CPU's own prefetcher stops at each page boundary.
 inline void prefetch_next_page(ir::Builder& builder, const ir::Address& run, DType dtype, int lanes) {
-  prefetch(builder, run, dtype, lanes, 4096);
+  prefetch(builder, run, dtype, lanes, page_bytes);
 }
 
 /// On a GPU, the `count` iterations of this thread. Neighbouring threads take neighbouring ones.

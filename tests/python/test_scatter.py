@@ -17,6 +17,7 @@ def skewed(rng, rows, count):
     [
         (50, 1, 20_000),
         (40, 36, 5000),
+        pytest.param(9, 120, 2500, marks=pytest.mark.exhaustive_on_opencl),
         pytest.param(5000, 19, 3000, marks=pytest.mark.exhaustive_on_opencl),
         (3, 200, 30),
     ],

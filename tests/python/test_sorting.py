@@ -33,7 +33,7 @@ def test_every_dtype_sorts_stably_and_keeps_its_bits(device, dtype):
     check_sort(device, random_values(rng, 4500, dtype, 0.3), descending=dtype.itemsize == 2)
 
 
-@pytest.mark.parametrize("shape", [(0,), (2, 0), (1,), (17, 33), (2048,), (2304,), (3, 4609), (66_000,)], ids=str)
+@pytest.mark.parametrize("shape", [(0,), (2, 0), (1,), (17, 33), (2048,), (2816,), (3, 5633), (66_000,)], ids=str)
 @pytest.mark.slow_on_opencl
 def test_sizes(any_device, shape):
     check_sort(any_device, random_values(np.random.default_rng(1), shape, FLOAT32))
