@@ -24,7 +24,8 @@ demo: build
 test: build
 	@tools/setup.sh test
 	cmake --build $(BUILD) --parallel $(JOBS) --target isobit_tests isobit_examples
-	ISOBIT_CACHE_DIR=$(BUILD)/kernel-cache $(BUILD)/tests/cpp/isobit_tests --gtest_brief=1
+	seq 0 $$(($(JOBS) - 1)) | xargs -P $(JOBS) -I N env GTEST_TOTAL_SHARDS=$(JOBS) GTEST_SHARD_INDEX=N \
+		ISOBIT_CACHE_DIR=$(BUILD)/kernel-cache $(BUILD)/tests/cpp/isobit_tests --gtest_brief=1
 	ISOBIT_CACHE_DIR=$(BUILD)/kernel-cache $(BUILD)/examples/isobit_examples
 	$(PYTEST)
 

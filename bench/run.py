@@ -43,13 +43,15 @@ def main() -> None:
     parser.add_argument("--device", default=ib.default_device().name)
     parser.add_argument("--log2-size", type=int, help="elements per array; 26 on the CPU and 27 elsewhere by default")
     parser.add_argument("--only", nargs="+", default=[""], help="run only the rows whose name contains one of these")
+    parser.add_argument("--peers", nargs="+", help="time only these, such as NumPy; all that are installed by default")
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
 
     on_cpu = options.device == "cpu"
     n = 1 << (options.log2_size or (26 if on_cpu else 27))
     measure = functools.partial(median_seconds, calls=3 if on_cpu else 50, rounds=options.rounds)
-    libraries = [isobit_library(options.device), *peers(options.device)]
+    chosen = [each for each in peers(options.device) if options.peers is None or each.name in options.peers]
+    libraries = [isobit_library(options.device), *chosen]
     data = [np.random.default_rng(seed).standard_normal(n, np.float32) for seed in range(3)]
     copy_rate = 8 * n / min(measure(copy_contenders(libraries, data[0])))
     print(f"{ib.Device(options.device).description}; n = {n}; copy: {copy_rate / 1e9:.0f} GB/s")

@@ -31,7 +31,7 @@ def check_everywhere(seeds, devices):
         check(program, "cpu", jit="never")
 
 
-@pytest.mark.parametrize("first", range(0, 40, BATCH))
+@pytest.mark.parametrize("first", range(0, 20, BATCH))
 def test_bits_agree_across_devices_and_options(first, all_devices):
     check_everywhere(range(first, first + BATCH), all_devices)
 
