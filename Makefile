@@ -24,7 +24,7 @@ demo: build
 test: build
 	@tools/setup.sh test
 	cmake --build $(BUILD) --parallel $(JOBS) --target isobit_tests isobit_examples
-	seq 0 $$(($(JOBS) - 1)) | xargs -P $(JOBS) -I N env GTEST_TOTAL_SHARDS=$(JOBS) GTEST_SHARD_INDEX=N \
+	seq 0 $$(($(JOBS) - 1)) | xargs -P $(JOBS) -I {} env GTEST_TOTAL_SHARDS=$(JOBS) GTEST_SHARD_INDEX={} \
 		ISOBIT_CACHE_DIR=$(BUILD)/kernel-cache $(BUILD)/tests/cpp/isobit_tests --gtest_brief=1
 	ISOBIT_CACHE_DIR=$(BUILD)/kernel-cache $(BUILD)/examples/isobit_examples
 	$(PYTEST)

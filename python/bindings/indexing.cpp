@@ -123,7 +123,13 @@ void bind_updates(nb::module_& module, nb::class_<Array>& array) {
   nb::class_<Indexer>(module, "_Indexer")
       .def("__getitem__", [](const Indexer& self, nb::handle key) { return places(self.array, key); }, "key"_a.none());
   array.def("__getitem__", &get_item, "key"_a.none())
-      .def("__setitem__", &set_item, "key"_a.none(), "values"_a)
+      .def("__setitem__", &set_item, "key"_a.none(), "values"_a.none())
+      .def(
+          "__contains__",
+          [](const Array& x, const Operand& value) {
+            return without_gil([x, value] { return std::get<bool>(any(equal(x, value)).item().value()); });
+          },
+          "value"_a)
       .def_prop_ro(
           "at", [](const Array& x) { return Indexer{x}; },
           "`x.at[i].add(v)` is x with v added at i, once for each time that an element is named.");

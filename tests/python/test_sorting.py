@@ -131,3 +131,8 @@ def test_isin_takes_numbers():
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_in_looks_at_every_element():
+    x = ib.reshape(ib.arange(6), (2, 3))
+    assert (5 in x, 6 in x, ib.asarray(2) in x, 0 in x[:0]) == (True, False, True, False)
