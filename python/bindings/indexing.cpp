@@ -26,7 +26,7 @@ Indices to_indices(nb::handle object, const Device& device) {
   if (nb::isinstance<Array>(object)) return nb::cast<Array>(object);
   const nb::module_ numpy = nb::module_::import_("numpy");
   const nb::object given = numpy.attr("asarray")(object);
-  const std::string kind = nb::cast<std::string>(given.attr("dtype").attr("kind"));
+  const auto kind = nb::cast<std::string>(given.attr("dtype").attr("kind"));
   if (kind == "b") return from_host(given, device);
   const bool is_empty_list = is_nested(object) && nb::cast<std::int64_t>(given.attr("size")) == 0;
   if (kind != "i" && kind != "u" && !is_empty_list) {

@@ -1,8 +1,9 @@
 """Lazy arrays that fuse into fast kernels, with the same bits on every device."""
 
+import typing as _typing
+
 from . import nn as nn
 from . import random as random
-from . import tile as tile
 from ._core import *  # noqa: F403 - the op table decides what is there
 from ._core import DType, _version
 from ._host import asarray as asarray
@@ -15,6 +16,12 @@ from ._sorting import topk as topk
 from ._sorting import unique_all as unique_all
 from ._sorting import unique_counts as unique_counts
 from ._sorting import unique_inverse as unique_inverse
+
+if _typing.TYPE_CHECKING:
+    # It is both a module and a function, which no type can say.
+    tile: _typing.Any
+else:
+    from . import tile as tile
 
 __version__ = _version()
 

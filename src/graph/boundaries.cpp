@@ -60,6 +60,13 @@ bool is_computed_before_spreading(const Ref& operand, const Inlined& inlined) {
          (inlined.is_wasteful(operand.node->size, operand.view.size()) && is_affordable(*operand.node, inlined));
 }
 
+/// What a gather reads from, if that has yet to be stored; else null.
+const Node* unstored_source(const Node& node) {
+  if (node.kind != Node::Kind::gather) return nullptr;
+  const Node* source = node.operands[1].node.get();
+  return source->is_op() || source->kind == Node::Kind::position ? source : nullptr;
+}
+
 SmallVector<Inlined> survey(const Subgraph& graph) {
   SmallVector<Inlined> all(graph.size());
   for (const Node* node : graph.nodes()) {
@@ -116,14 +123,11 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
     if (is_wanted[number] || node.combines() || node.routine || is_worth_sharing) is_boundary[number] = true;
 
     if (is_boundary[number]) owners[number] = {{number}, 1};
-    if (node.kind == Node::Kind::gather) {
-      const Node& source = *node.operands[1].node;
-      if (source.is_op() || source.kind == Node::Kind::position) is_boundary[source.number] = true;
-    }
+    if (const Node* source = unstored_source(node)) is_boundary[source->number] = true;
     for (const Ref& operand : node.operands) {
       const Node& below = *operand.node;
       if (!below.is_op()) continue;
-      if (node.routine) is_wanted[below.number] = true;
+      is_wanted[below.number] |= node.routine != nullptr;
       owners[below.number].add(owners[number]);
       if (below.stream != node.stream || is_computed_before_spreading(operand, inlined[below.number]))
         is_boundary[below.number] = true;

@@ -180,6 +180,15 @@ class Inliner {
     return fused_.problem.add({.kind = Term::Kind::load, .dtype = node.dtype, .stage = stage}, port_to(node, view));
   }
 
+  static Term::Kind term_kind(const Node& op) {
+    switch (op.kind) {
+      case Node::Kind::gather: return Term::Kind::gather;
+      case Node::Kind::reduce: return Term::Kind::reduce;
+      case Node::Kind::scan: return Term::Kind::scan;
+      default: return Term::Kind::apply;
+    }
+  }
+
   int compute(Node& node, const View& view, Stage stage) {
     if (node.kind == Node::Kind::constant) return term_for(node, view, stage);
     if (node.kind == Node::Kind::position) {
@@ -191,14 +200,7 @@ class Inliner {
     const bool gathers = node.kind == Node::Kind::gather;
     if (gathers && node.operands[1].node->kind == Node::Kind::constant)
       return term_for(*node.operands[1].node, view, stage);
-    Term term{.kind = gathers                         ? Term::Kind::gather
-                      : !reduces                      ? Term::Kind::apply
-                      : node.kind == Node::Kind::scan ? Term::Kind::scan
-                                                      : Term::Kind::reduce,
-              .dtype = node.dtype,
-              .stage = stage,
-              .op = node.op,
-              .reduction = node.reduction};
+    Term term{.kind = term_kind(node), .dtype = node.dtype, .stage = stage, .op = node.op, .reduction = node.reduction};
     const Size before = size_;
     std::pair<double, Node*> heaviest{-1, nullptr};
     std::optional<kernels::Port> source;

@@ -96,7 +96,7 @@ void run_routines(std::span<Node* const> targets) {
   // One may evaluate others on its way, so the graph is looked at afresh each time.
   for (;;) {
     const Subgraph graph(targets);
-    const auto first = std::ranges::find(graph.nodes(), Node::Kind::routine, &Node::kind);
+    const auto* const first = std::ranges::find(graph.nodes(), Node::Kind::routine, &Node::kind);
     if (first != graph.nodes().end()) {
       run(**first);
       continue;

@@ -47,7 +47,7 @@ Value JobBody::partition_point(Value first, Value last, const std::function<Valu
   return low.get();
 }
 
-JobBody::Sums JobBody::sum_over_threads(Value own) {
+JobBody::Sums JobBody::sum_over_threads(Value own) const {
   // With no shuffles, each step within a warp takes two barriers, and so more is left to the one between warps.
   const int width = std::min(target.has_shuffles ? target.warp_size : 4, threads());
   tile::Prefixes sums(math::sum_reduction.combine, {own.like(0)}, {own});

@@ -44,7 +44,7 @@ class JobBody {
     Value total;
   };
   /// Adds up an integer from each thread of a GPU's group, which meets at a barrier.
-  Sums sum_over_threads(Value own);
+  Sums sum_over_threads(Value own) const;
 };
 
 struct Job {

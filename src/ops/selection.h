@@ -25,7 +25,7 @@ class IndexArrays {
   /// Throws if they do not broadcast, or if an index from the host is out of range.
   void finish();
 
-  bool empty() const { return arrays_.empty(); }
+  bool has_any() const { return !arrays_.empty(); }
   const Shape& shape() const { return shape_; }
   int64_t size() const { return layout::element_count(shape_); }
 

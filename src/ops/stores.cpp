@@ -30,7 +30,7 @@ class Store {
       return where(reshape(*mask, padded), combined(x_, reshape(values_, {})), x_);
     }
     const ops::Selection picked(name_, View::row_major(x_.shape()), x_.device(), indices);
-    if (!picked.arrays.empty()) return scattered(picked);
+    if (picked.arrays.has_any()) return scattered(picked);
     const Array values = fitted(picked.view.shape);
     return placed(picked.view, op_ != nullptr ? combined(x_[indices], values) : values);
   }

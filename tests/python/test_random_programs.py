@@ -7,7 +7,7 @@ from support import assert_same_bits
 
 import isobit as ib
 
-SLOW_PROGRAMS = int(os.environ.get("ISOBIT_TEST_PROGRAMS", 60))
+SLOW_PROGRAMS = int(os.environ.get("ISOBIT_TEST_PROGRAMS", 80))
 BATCH = 10
 
 
