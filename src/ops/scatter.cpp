@@ -52,9 +52,10 @@ graph::Routine routine_for(const ops::Updates& updates, int64_t size) {
     const Ref& rows = operands[2];
     graph::evaluate(std::array{operands[1].node.get(), rows.node.get()});
     const Ref keys = Runner::packed(operands[1]);
-    kernels::Scatter scatter = kernels::with_merged_rows(unplaced);
+    // The rows may be a copy of the updates, and so lie otherwise.
+    kernels::Scatter scatter = kernels::with_merged_rows({unplaced.dtype, unplaced.op, unplaced.target, rows.view});
     scatter.target.offset += target.node->offset + target.view.offset;
-    scatter.updates.offset = rows.node->offset + rows.view.offset;
+    scatter.updates.offset += rows.node->offset;
     scatter.has_source = source.node != nullptr;
     if (sorts) {
       apply_sorted(runner, scatter, keys, rows, source, target);

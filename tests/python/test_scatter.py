@@ -185,6 +185,18 @@ def test_a_scatter_leaves_a_held_array_as_it_is(device, dtype):
     assert_same_bits(held, x)
 
 
+@pytest.mark.parametrize("count", [6, 300])
+@pytest.mark.exhaustive_on_opencl
+def test_the_updates_may_be_any_view_of_the_target(device, count):
+    rng = np.random.default_rng(5)
+    x, indices = mixed_magnitudes(rng, (count, count)), skewed(rng, count, count)
+    own = ib.asarray(x, device=device)
+    for view in (lambda a: a.T, lambda a: a[::-1], lambda a: a[2], lambda a: a[:, 3:4]):
+        expected = x.copy()
+        np.add.at(expected, indices, np.broadcast_to(view(x), x.shape))
+        assert_same_bits(own.at[indices].add(view(own)), expected)
+
+
 def test_a_long_chain_of_stores():
     x = ib.zeros(1000, dtype=ib.int64)
     for i in range(1, 1000):
