@@ -43,8 +43,7 @@ void require_only_updated(const Program& program, const std::vector<Update>& upd
     if (!access.accesses() || access.slot != array || std::ranges::any_of(updates, is_part)) continue;
     fail(
         "a parallel loop adds into {} from many iterations, so it may not also {} it; do that in another loop or, if "
-        "no "
-        "two iterations share an element, write a[i] = a[i] + v{}",
+        "no two iterations share an element, write a[i] = a[i] + v{}",
         program.arrays[array].name, access.stores() ? "store to" : "read",
         access.location > 0 ? "\n  at " + program.locations[access.location] : "");
   }

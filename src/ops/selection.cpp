@@ -199,7 +199,7 @@ Selection::Selection(const char* op, const View& whole, Device device, const std
   }
   keep_axes(axis, whole.rank() - axis);
   arrays.finish();
-  check_shape(op, !arrays.has_any() ? view.shape : with_array_axes().shape);
+  check_shape(op, arrays.has_any() ? with_array_axes().shape : view.shape);
 }
 
 View Selection::with_array_axes() const {
