@@ -7,7 +7,7 @@
 namespace isobit::kernels {
 namespace {
 
-enum Parameter : std::uint8_t { rows_per_group };
+enum RowsParameter : std::uint8_t { rows_per_group };
 
 constexpr int64_t longest_row = 1 << 20;
 /// A row up to this long can keep values between passes, on the thread's stack.

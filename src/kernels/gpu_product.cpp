@@ -237,7 +237,7 @@ void build_direct(Body& body) {
   });
 }
 
-constexpr Strategy tiles{"tiled product", build_tiles};
+constexpr Strategy tiled{"tiled product", build_tiles};
 constexpr Strategy direct{"direct product", build_direct};
 
 /// What the choices are tuned for.
@@ -342,7 +342,7 @@ Choice choose_gpu_product(const ProductShape& shape, const Target& target) {
   if (const std::optional<Tiling> in_slices = sliced(tiling, segment, shape, target))
     best = {*in_slices, shape.longest_segment()};
   tiling.blocking.is_pooled = tiling.shared_bytes(shape.dtype) > plain_shared_bytes;
-  return shape.choice({.strategy = &tiles,
+  return shape.choice({.strategy = &tiled,
                        .lanes = factor_lanes(shape),
                        .result_lanes = block_lanes(tiling.blocking.columns, shape.dtype),
                        .group_size = tiling.threads(),

@@ -6,7 +6,7 @@ namespace isobit::kernels {
 namespace {
 
 constexpr int digits = 1 << digit_bits;
-constexpr int cpu_chunk = 2048;
+constexpr int cpu_items = 2048;
 constexpr int network_slots = 2048;
 
 Value code_of(Value key, SortStep step) { return math::sort_code(key, step.dtype, step.descending); }
@@ -303,7 +303,7 @@ void build_search(JobBody& body, DType dtype, bool right) {
   const auto code_at = [&](int memory, Value at) {
     return math::sort_code(body.builder.load({memory, at}), dtype, false);
   };
-  body.for_each_item(body.word(), cpu_chunk, [&](Value item) {
+  body.for_each_item(body.word(), cpu_items, [&](Value item) {
     const Value code = code_at(sought, item);
     const auto is_before = [&](Value at) { return right ? code_at(sorted, at) <= code : code_at(sorted, at) < code; };
     body.builder.store({found, item}, body.partition_point(size.like(0), size, is_before));
@@ -341,7 +341,7 @@ Job move_by_digit(SortStep step, Rows rows, int shift, const Target& target) {
 
 Job search_sorted(DType dtype, bool right, int64_t size, int64_t count, const Target& target) {
   return make_job("searchsorted", target,
-                  {groups_for(count, cpu_chunk, target), count * (floor_log2(size) + 1), {size, count}}, build_search,
+                  {groups_for(count, cpu_items, target), count * (floor_log2(size) + 1), {size, count}}, build_search,
                   dtype, right);
 }
 

@@ -28,7 +28,7 @@ constexpr Rule keep_bits{};
 constexpr Rule float_bits{.operands = Rule::Operands::inexact};
 constexpr Rule test_bits{.result = Rule::Result::boolean};
 constexpr Rule to_real{.result = Rule::Result::real};
-constexpr Rule choose{.has_condition = true};
+constexpr Rule choice{.has_condition = true};
 
 V same(V x) { return x; }
 V both(V a, V b) { return a & b; }
@@ -94,7 +94,7 @@ constexpr auto table = std::to_array<ElementwiseOp>({
   {"logical_or",    logical,    all,      either,                                {},                   1, "Whether either is nonzero."},
   {"logical_xor",   logical,    all,      one_of,                                {},                   1, "Whether exactly one is nonzero."},
   {"logical_not",   logical,    all,      invert,                                {},                   1, "Whether x is zero."},
-  {"where",         choose,     all,      where,                                 where_complex,        1, "The second operand where the first is true, else the third."},
+  {"where",         choice,     all,      where,                                 where_complex,        1, "The second operand where the first is true, else the third."},
 
   {"bitwise_and",         keep_bits, no_float, both,                             {},                   1, "a & b."},
   {"bitwise_or",          keep_bits, no_float, either,                           {},                   1, "a | b."},
