@@ -5,6 +5,12 @@ option(ISOBIT_BUILD_PYTHON "Build the Python module" OFF)
 option(ISOBIT_BUILD_TESTS "Define the targets isobit_tests, isobit_mocks and isobit_examples" OFF)
 option(ISOBIT_PRECOMPILE "Build faster with precompiled headers, which hide missing includes" OFF)
 option(ISOBIT_WERROR "Treat warnings as errors" OFF)
+# Those who build the tests go on to edit, and want one file rebuilt at a time.
+set(builds_once ON)
+if(ISOBIT_BUILD_TESTS)
+  set(builds_once OFF)
+endif()
+option(ISOBIT_UNITY "Compile a folder at a time: faster from nothing, slower after an edit" ${builds_once})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -16,6 +22,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 
 function(isobit_set_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${ISOBIT_WERROR}>:-Werror>)
@@ -39,6 +46,7 @@ target_link_libraries(isobit PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(isobit PRIVATE -ffp-contract=off -fno-fast-math -fno-math-errno -fno-semantic-interposition)
 set_source_files_properties(src/verify/command.cpp PROPERTIES COMPILE_DEFINITIONS ISOBIT_VERSION="${PROJECT_VERSION}")
 isobit_set_warnings(isobit)
+isobit_unite(isobit)
 
 if(PROJECT_IS_TOP_LEVEL)
   add_executable(isobit_command tools/main.cpp)

@@ -8,6 +8,7 @@ nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS ${bindings})
 target_link_libraries(_core PRIVATE isobit)
 target_compile_definitions(_core PRIVATE ISOBIT_VERSION="${PROJECT_VERSION}")
 isobit_set_warnings(_core)
+isobit_unite(_core)
 
 nanobind_add_stub(_core_stub MODULE _core OUTPUT _core.pyi PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core
                   INCLUDE_PRIVATE)

@@ -6,3 +6,6 @@ endif()
 add_executable(isobit_tests ${tests})
 target_link_libraries(isobit_tests PRIVATE isobit isobit_internals GTest::gtest_main)
 isobit_set_warnings(isobit_tests)
+isobit_unite(isobit_tests)
+# It sees the IR's Value, and other tests see the kernel language's.
+set_source_files_properties(jobs_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,0 +1,23 @@
+# With ISOBIT_UNITY, a target's sources compile a folder at a time, since most of a file's cost is its headers.
+function(isobit_unite target)
+  if(NOT ISOBIT_UNITY)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    if(source MATCHES "/src/(driver/|emit/dialect_)(cuda|hip|metal|opencl)[.]cpp$")
+      # Back ends give the same names to their own things.
+      set(group ${CMAKE_MATCH_2})
+    elseif(source MATCHES "/src/kernels/(cpu|gpu)_[^/]*$")
+      set(group ${CMAKE_MATCH_1}_kernels)
+    elseif(source MATCHES "/src/(lang|ops)/record[^/]*$")
+      # These see the kernel language's Value, and their neighbours see the IR's.
+      set(group recording)
+    else()
+      cmake_path(GET source PARENT_PATH folder)
+      cmake_path(GET folder FILENAME group)
+    endif()
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
