@@ -103,17 +103,15 @@ std::string version_of_test(const Target& target) {
   return version;
 }
 
-// On disk: 0 or 1 for flushing, the faults, a line break, and the matrix instructions' faults.
-std::string to_text(const Verdict& verdict) {
-  return fmt::format("{:d}{}\n{}", verdict.flushes_subnormals, verdict.faults, verdict.matrix_faults);
-}
+}  // namespace
 
-Verdict from_text(const std::string& text) {
+// On disk: 0 or 1 for flushing, the faults, a line break, and the matrix instructions' faults.
+std::string Verdict::to_text() const { return fmt::format("{:d}{}\n{}", flushes_subnormals, faults, matrix_faults); }
+
+Verdict Verdict::from_text(const std::string& text) {
   const std::size_t line_break = text.find('\n');
   return {text.substr(1, line_break - 1), text[0] == '1', text.substr(line_break + 1)};
 }
-
-}  // namespace
 
 std::string Verdict::describe() const {
   if (!faults.empty()) return "fails the self-test, with wrong bits in " + faults;
@@ -127,11 +125,11 @@ Verdict self_test(driver::Driver& driver, std::string_view compiler_identity, Re
   const std::string identity =
       fmt::format("{}\n{}\n{}\n{}", info.is_host ? "" : info.description, info.serial, info.version, compiler_identity);
   const CacheEntry entry("self-tests", identity, version_of_test(info.target));
-  if (const auto kept = recall == Recall::allowed ? entry.read() : std::nullopt) return from_text(*kept);
+  if (const auto kept = recall == Recall::allowed ? entry.read() : std::nullopt) return Verdict::from_text(*kept);
 
   Verdict verdict = run(driver, basic_probes, info.target);
   if (info.target.has_matrix_fma) verdict.matrix_faults = test_matrices(driver);
-  entry.write(to_text(verdict));
+  entry.write(verdict.to_text());
   return verdict;
 }
 

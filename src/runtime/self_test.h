@@ -16,6 +16,10 @@ struct Verdict {
   bool is_sound() const { return faults.empty() && !flushes_subnormals; }
   /// What it says of a device, such as "passes the self-test".
   std::string describe() const;
+
+  /// As the cache keeps it. The text is never empty.
+  std::string to_text() const;
+  static Verdict from_text(const std::string& text);
 };
 
 /// A verdict is kept on disk for each device, driver, compiler and version of the test.
