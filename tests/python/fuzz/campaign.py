@@ -13,6 +13,8 @@ from .report import is_fatal, report, report_crash
 
 # A GPU's driver does not survive a fork.
 PROCESSES = multiprocessing.get_context("spawn")
+# A process keeps the kernels that it has built, and few programs share theirs.
+MOST_SEEDS = 5000
 
 
 def start(plan):
@@ -56,7 +58,7 @@ class Worker:
 
     def start(self):
         self.pipe, theirs = PROCESSES.Pipe(duplex=False)
-        arguments = self.plan, self.seeds[self.finished.value :], self.finished, theirs
+        arguments = self.plan, self.seeds[self.finished.value :][:MOST_SEEDS], self.finished, theirs
         self.process = PROCESSES.Process(target=work, args=arguments, daemon=True)
         self.process.start()
         theirs.close()

@@ -72,6 +72,8 @@ class Draft:
         """Of several results, it gives one, and leaves some others for later moves."""
         call = Call(name, arguments, keywords, waits=waits)
         call.value = value_of(call, self.steps, 4 * self.most_elements)
+        # An array of no elements carries no error, so its indices are checked at the call.
+        call.waits |= name in ("__getitem__", "take", "take_along_axis") and call.value.size == 0
         ref = self.append(call)
         if type(call.value) is not tuple:
             return ref
