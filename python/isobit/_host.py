@@ -1,5 +1,6 @@
 """The way in from Python, NumPy and DLPack objects, and the way out to a hash."""
 
+import functools
 import hashlib
 from typing import Any
 
@@ -42,8 +43,14 @@ def asarray(
     return _core.astype(given, given.dtype if dtype is None else dtype, device=device, copy=bool(copy))
 
 
+@functools.lru_cache(64)
+def _dtype_like(dtype: np.dtype[Any]) -> DType | None:
+    # NumPy takes longer to spell a dtype's name than isobit to take in a small array.
+    return DType.__members__.get(dtype.name)
+
+
 def _own_dtype(data: np.ndarray) -> DType:
-    own = DType.__members__.get(data.dtype.name)
+    own = _dtype_like(data.dtype)
     if own is None:
         raise TypeError(
             f"asarray: the dtype {data.dtype} is not supported; use bool, integers, or real or complex floats"
