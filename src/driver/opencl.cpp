@@ -196,7 +196,9 @@ class OpenclDriver final : public Driver {
              .target = Target::gpu(Language::opencl, static_cast<int>(floor_pow2(largest_group))),
              .capacity = ask<int64_t>(Api::device_memory_size)};
     info_.target.has_float64 = ask<uint64_t>(Api::device_double_config) != 0;
-    require<DeviceError>((ask<uint64_t>(Api::device_float_config) & Api::has_exact_divide_and_sqrt) != 0,
+    // The simulator divides as the host does, but does not say so.
+    require<DeviceError>((ask<uint64_t>(Api::device_float_config) & Api::has_exact_divide_and_sqrt) != 0 ||
+                             info_.description == "Oclgrind Simulator",
                          "{} lacks correctly rounded division, so its bits would differ", info_.description);
     context_ = create("making a context", api().create_context, nullptr, 1U, &device_, nullptr, nullptr);
   }
