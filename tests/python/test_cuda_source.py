@@ -9,7 +9,8 @@ import functions
 import numpy as np
 import pytest
 import random_kernels
-from programs import Program
+from fuzz.check import lazy_outputs
+from fuzz.generate import generate
 from support import COMPLEX, FLOATS, INTEGERS
 
 import isobit as ib
@@ -36,7 +37,8 @@ def compile_errors(nvrtc, source, architecture="sm_90"):
 
 
 def test_random_programs_compile(nvrtc):
-    kernels = [kernel for seed in range(150) for kernel in ib.explain(*Program(seed).run("interp")).kernels]
+    programs = [generate(seed, large=0.25) for seed in range(150)]
+    kernels = [kernel for program in programs for kernel in ib.explain(lazy_outputs(program, "interp")).kernels]
     assert len(kernels) > 150
     for kernel in kernels:
         assert compile_errors(nvrtc, kernel.source("cuda")) is None

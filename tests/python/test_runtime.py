@@ -190,10 +190,8 @@ def test_many_streams_read_one_array(compiled_device):
 
 
 RANDOM_PROGRAMS = """
-    from programs import Program
-    from test_random_programs import check
-    for seed in range(200, 220):
-        check(Program(seed), ib.default_device(), jit="always")
+    from fuzz.report import require_no_failure
+    require_no_failure(range(200, 220), "cpu", large=0.5)
 """
 
 

@@ -22,10 +22,11 @@ def start(plan):
     ib.set_default_device(plan.device)
 
 
-def work(plan, seeds, finished, pipe):
+def work(plan, seeds, finished, compiles, pipe):
     """Counts the seeds in `finished`, and sends (seed, message, whether it needs a process to itself) for a failure."""
     start(plan)
     pipe.send(None)
+    earlier = compiles.value
     for seed in seeds:
         try:
             failure = first_failure(generate(seed, plan.large, plan.moves), plan.device, settings(seed, plan.device))
@@ -38,6 +39,7 @@ def work(plan, seeds, finished, pipe):
                     finished.value += 1
                     return
         finished.value += 1
+        compiles.value = earlier + ib.stats().compiles
 
 
 def explain(plan, seed, is_crash):
@@ -47,18 +49,19 @@ def explain(plan, seed, is_crash):
     if failure:
         script = report(program, plan.device, failure, plan.shrink_seconds)
     else:
-        script = report_crash(program, plan.device, runs, plan.shrink_seconds)
+        script = report_crash(program, plan.device, runs, plan.shrink_seconds, plan.patience)
     print(f"\n# seed {seed}\n{script}", flush=True)
 
 
 class Worker:
     def __init__(self, plan, seeds):
-        self.plan, self.seeds, self.finished = plan, seeds, PROCESSES.RawValue("q", 0)
+        self.plan, self.seeds = plan, seeds
+        self.finished, self.compiles = PROCESSES.RawValue("q", 0), PROCESSES.RawValue("q", 0)
         self.start()
 
     def start(self):
         self.pipe, theirs = PROCESSES.Pipe(duplex=False)
-        arguments = self.plan, self.seeds[self.finished.value :][:MOST_SEEDS], self.finished, theirs
+        arguments = self.plan, self.seeds[self.finished.value :][:MOST_SEEDS], self.finished, self.compiles, theirs
         self.process = PROCESSES.Process(target=work, args=arguments, daemon=True)
         self.process.start()
         theirs.close()
@@ -125,9 +128,10 @@ def run(plan):
             worker.stop()
             note(worker.messages())
         finished, seconds = sum(worker.finished.value for worker in workers), time.monotonic() - began
+        compiles = sum(worker.compiles.value for worker in workers)
         print(
             f"{plan.device}: {finished} of {plan.programs} programs from seed {plan.first_seed} finished in "
-            f"{seconds:.0f} s; {len(failed)} differ or fail",
+            f"{seconds:.0f} s, with {compiles} compiles; {len(failed)} differ or fail",
             flush=True,
         )
     shrink_all(plan, sorted(failed.items())[: plan.shrink])
@@ -139,7 +143,7 @@ def shrink_all(plan, failed):
         batch = [PROCESSES.Process(target=explain, args=(plan, *each)) for each in failed[first : first + plan.jobs]]
         for process in batch:
             process.start()
-        deadline = time.monotonic() + 3 * plan.shrink_seconds + 10
+        deadline = time.monotonic() + plan.shrink_seconds + 2 * plan.patience
         for process in batch:
             process.join(max(deadline - time.monotonic(), 0))
             process.kill()

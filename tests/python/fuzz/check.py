@@ -26,7 +26,7 @@ def settings(seed, device):
         return [{"fusion": True, "threads": 1}, {"fusion": False, "threads": 1}]
     draws = random.Random(f"options {seed}")
     runs = [{"jit": "always", "threads": draws.choice([1, 1, 1, 2, 3, 64])}]
-    if draws.random() < 0.1:
+    if draws.random() < 0.06:
         runs.append({"jit": "always", "threads": 1, "fusion": False})
     if device == "cpu" and draws.random() < 0.2:
         runs.append({"jit": draws.choice(["never", "auto"]), "threads": draws.choice([1, 2])})

@@ -10,14 +10,13 @@ from .program import Call, Program
 WEIGHTS = {"elementwise": 10, "views": 5, "reductions": 5, "stores": 2, "gathers": 2}
 
 
-def generate(seed, large=0.01, moves=None):
+def generate(seed, large=0.01, most_moves=6):
     """`large` is the share of programs with arrays of thousands of elements or more."""
     d = Draft(seed)
     is_large = d.chance(large)
     d.most_elements = d.pick([5000, 5000, 5000, 20_000, 20_000, 150_000] if is_large else [16, 40, 40, 100, 100, 300])
-    if moves is None:
-        # The library evaluates by itself once 128 ops are pending.
-        moves = d.between(30, 200) if d.chance(0.002) and not is_large else d.between(2, 6)
+    # A few are long, since the library evaluates by itself once 128 ops are pending.
+    moves = d.between(2, 200 if d.chance(0.002) and not is_large else max(most_moves, 2))
     families = [family for family in FAMILIES for _ in range(WEIGHTS.get(family, 1))]
     # Ops meet their own kind far more often in a program that leaves most families out.
     if d.chance(0.4):
@@ -45,7 +44,9 @@ def finished(d):
     d.random.shuffle(outputs)
     program = Program(d.steps, tuple(outputs), d.pick([0, d.between(0, len(outputs)), *[len(outputs)] * 4])).pruned()
     calls = {number: step for number, step in program.steps.items() if type(step) is Call}
-    program.is_replayed = d.chance(0.08) and not any(call.waits for call in calls.values())
+    # A function of no arrays would run on the default device.
+    has_inputs = len(calls) < len(program.steps)
+    program.is_replayed = d.chance(0.08) and has_inputs and not any(call.waits for call in calls.values())
     has_streams, has_pauses = d.chance(0.1), d.chance(0.15)
     for number, call in calls.items():
         if has_streams:

@@ -374,9 +374,10 @@ def draw(d, x):
 def reduction(d, x, name=None, **given):
     name = name or d.pick(REDUCTIONS)
     require(d[x].size > 0 or name not in ("min", "max", "argmin", "argmax", "vector_norm"))
-    keywords = {"axis": d.axes(d[x].ndim)} | d.some(keepdims=True) | d.some(0.15, dtype=d.dtype())
+    keywords = {"axis": d.axes(d[x].ndim)} | d.some(keepdims=True)
+    keywords |= d.some(0.2, dtype=d.pick([d.dtype(), BOOL]) if name in ("all", "any") else d.dtype())
     if d[x].dtype in FLOATS:
-        keywords |= d.some(0.2, ordering="inner_tree")
+        keywords |= d.some(0.25, ordering="inner_tree")
     if name in ("var", "std"):
         keywords |= d.some(correction=d.pick([1, 1, 0.5, 3]))
     if name == "vector_norm":

@@ -5,9 +5,17 @@ import sys
 
 import isobit as ib
 
-from .check import first_failure
+from .check import first_failure, settings
+from .generate import generate
 from .shrink import shrink
 from .source import reproducer
+
+
+def require_no_failure(seeds, device, **size):
+    for seed in seeds:
+        program = generate(seed, **size)
+        if failure := first_failure(program, device, settings(seed, device)):
+            raise AssertionError(f"seed {seed} of {size} on {device}:\n{report(program, device, failure)}")
 
 
 def report(program, device, failure, seconds=60):
@@ -22,13 +30,13 @@ def report(program, device, failure, seconds=60):
     return f"# {failure_of(smallest) or failure}\n{reproducer(smallest, device, failure.options)}"
 
 
-def report_crash(program, device, runs, seconds=60):
+def report_crash(program, device, runs, seconds, patience):
     """Each try takes a process, as it must if it may crash, hang, or leave a GPU unusable."""
 
     def status(candidate, options):
         script = reproducer(candidate, device, options).encode()
         try:
-            return subprocess.run([sys.executable, "-"], input=script, capture_output=True, timeout=seconds).returncode
+            return subprocess.run([sys.executable, "-"], input=script, capture_output=True, timeout=patience).returncode
         except subprocess.TimeoutExpired:
             return "none in time"
 
