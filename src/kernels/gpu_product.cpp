@@ -148,7 +148,7 @@ void join_slices(const ProductTile& tile, const tile::RunTotals& totals,
   });
 }
 
-void build_tiles(Body& body) {
+void build_tiled(Body& body) {
   const ProductTile tile(body, body.group());
   ir::Builder& builder = tile.builder;
   const Blocking& block = tile.blocking;
@@ -237,7 +237,7 @@ void build_direct(Body& body) {
   });
 }
 
-constexpr Strategy tiled{"tiled product", build_tiles};
+constexpr Strategy tiled{"tiled product", build_tiled};
 constexpr Strategy direct{"direct product", build_direct};
 
 /// What the choices are tuned for.

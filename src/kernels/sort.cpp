@@ -171,7 +171,7 @@ void build_count(JobBody& body, SortStep step, int per_thread) {
   });
 }
 
-void build_cpu_move(JobBody& body, SortStep step, int per_thread) {
+void build_cpu_pass(JobBody& body, SortStep step, int per_thread) {
   ir::Builder& builder = body.builder;
   const KeyTile tile(body, step, per_thread);
   const int sums = body.buffer(step.counting);
@@ -250,7 +250,7 @@ class NibbleSorter {
 };
 
 /// Sorts the tile's digits with their places first, so that neighbouring threads store neighbouring keys.
-void build_gpu_move(JobBody& body, SortStep step, int per_thread) {
+void build_gpu_pass(JobBody& body, SortStep step, int per_thread) {
   constexpr int place_bits = 16;
   ir::Builder& builder = body.builder;
   const KeyTile tile(body, step, per_thread);
@@ -335,7 +335,7 @@ Job count_digits(SortStep step, Rows rows, int shift, const Target& target) {
 
 Job move_by_digit(SortStep step, Rows rows, int shift, const Target& target) {
   return make_job("sort_move", target, pass_size(rows, shift, target),
-                  target.family == Target::Family::gpu ? build_gpu_move : build_cpu_move, step,
+                  target.family == Target::Family::gpu ? build_gpu_pass : build_cpu_move, step,
                   keys_per_thread(rows, target));
 }
 
