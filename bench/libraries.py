@@ -60,7 +60,8 @@ def namespace(module: Any, **elsewhere: Function) -> Any:
 
 
 def isobit_library(device: str) -> Library:
-    xp = namespace(ib, cumsum=ib.cumulative_sum, **{name: getattr(ib.nn, name) for name in ib.nn.__all__})
+    nn = {name: getattr(ib.nn, name) for name in ib.nn.__all__}
+    xp = namespace(ib, cumsum=ib.cumulative_sum, concatenate=lambda arrays, axis: ib.concat(arrays, axis=axis), **nn)
 
     def bind(run: Function) -> Function:
         def launch(*arrays: ib.Array) -> ib.Array:
@@ -93,6 +94,8 @@ def torch_libraries(device: str) -> list[Library]:
 
     xp = namespace(
         torch,
+        astype=lambda x, dtype: x.to(dtype),
+        permute_dims=torch.permute,
         gelu=torch.nn.functional.gelu,
         softmax=lambda x: torch.softmax(x, -1),
         log_softmax=lambda x: torch.log_softmax(x, -1),
@@ -146,7 +149,7 @@ def cupy_libraries(device: str) -> list[Library]:
         return []
     import cupy
 
-    xp = namespace(cupy)
+    xp = namespace(cupy, astype=lambda x, dtype: x.astype(dtype), permute_dims=cupy.transpose)
     return [
         Library(
             "CuPy",

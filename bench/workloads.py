@@ -1,7 +1,7 @@
 """The benchmark's rows. Each is written once, against a NumPy-like namespace."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 Shape = tuple[int, ...]
+BFLOAT16 = [ml_dtypes.bfloat16]
 
 
 @dataclass(frozen=True)
@@ -18,10 +19,10 @@ class Workload:
     # Takes the namespace, then one array per input shape.
     run: Callable[..., Any]
     inputs: list[Shape]
-    output_size: int
     # The share of a plain copy's speed that it should reach on a GPU, or of a rival's.
     gpu_target: float
-    dtype: DTypeLike = np.float32
+    # Those of the inputs, repeated as needed.
+    dtypes: Sequence[DTypeLike] = (np.float32,)
     # On a GPU the target is set by this peer, or by the "fastest", and not by the copy.
     gpu_rival: str | None = None
     # On a CPU it is this share of this peer's speed.
@@ -32,10 +33,13 @@ class Workload:
     elements_read: int | None = None
     # The result's shape depends on the data, so JAX cannot trace it.
     is_dynamic: bool = False
+    # Whether it counts in the geometric mean.
+    is_in_headline: bool = True
 
-    def least_bytes(self, indices: list[np.ndarray]) -> int:
-        read = self.elements_read or sum(map(math.prod, self.inputs))
-        return np.dtype(self.dtype).itemsize * (read + self.output_size) + sum(each.nbytes for each in indices)
+    def least_bytes(self, inputs: list[np.ndarray], indices: list[np.ndarray], result: Any) -> int:
+        read = self.elements_read * inputs[0].itemsize if self.elements_read else sum(x.nbytes for x in inputs)
+        written: int = result.size * np.dtype(result.dtype.name).itemsize
+        return read + written + sum(each.nbytes for each in indices)
 
 
 def chain(xp: Any, x: Any, y: Any, z: Any) -> Any:
@@ -51,7 +55,6 @@ def indexing_workloads(n: int) -> list[Workload]:
             f"t[i, j], {dtype}",
             lambda xp, t, i, j: t[i, j],
             [(n // 4096, 4096)],
-            pairs,
             1,
             gpu_rival="fastest",
             indices=[
@@ -59,6 +62,7 @@ def indexing_workloads(n: int) -> list[Workload]:
                 lambda rng: rng.integers(0, 4096, pairs).astype(dtype),
             ],
             elements_read=pairs,
+            is_in_headline=dtype == "int64",
         )
 
     def scatter_add(name: str, power: int, target: float, rival: str) -> Workload:
@@ -66,7 +70,6 @@ def indexing_workloads(n: int) -> list[Workload]:
             f"scatter-add, {name}",
             lambda xp, table, updates, i: xp.scatter_add(table, i, updates),
             [(targets, 128), (rows, 128)],
-            targets * 128,
             target,
             gpu_rival=rival,
             indices=[lambda rng: (targets * rng.random(rows) ** power).astype(np.int64)],
@@ -77,7 +80,6 @@ def indexing_workloads(n: int) -> list[Workload]:
             "t[i], rows of 128",
             lambda xp, t, i: t[i],
             [(rows, 128)],
-            n,
             0.95,
             indices=[lambda rng: rng.integers(0, rows, rows)],
         ),
@@ -87,7 +89,6 @@ def indexing_workloads(n: int) -> list[Workload]:
             "x[mask]",
             lambda xp, x, mask: x[mask],
             [(n,)],
-            n // 2,
             0.7,
             indices=[lambda rng: rng.random(n, np.float32) < 0.5],
             is_dynamic=True,
@@ -98,10 +99,10 @@ def indexing_workloads(n: int) -> list[Workload]:
             "sort",
             lambda xp, x: xp.stable_sort(x),
             [(min(n, 2**26),)],
-            min(n, 2**26),
             0.7,
             gpu_rival="PyTorch",
             cpu_target=(1, "NumPy"),
+            is_in_headline=False,
         ),
     ]
 
@@ -111,28 +112,24 @@ def workloads(n: int) -> list[Workload]:
     rows, logits = (n // 4096, 4096), (max(n // 65536, 1), 50257)
 
     def row_sum(length: int, target: float) -> Workload:
-        return Workload(
-            f"row sum, N = {length}", lambda xp, x: xp.sum(x, 1), [(n // length, length)], n // length, target
-        )
+        return Workload(f"row sum, N = {length}", lambda xp, x: xp.sum(x, 1), [(n // length, length)], target)
 
     return [
-        Workload("exp", lambda xp, x: xp.exp(x), [(n,)], n, 0.97),
-        Workload("sin", lambda xp, x: xp.sin(x), [(n,)], n, 0.95),
-        Workload("fused chain", chain, [(n,)] * 3, n, 1.00),
-        Workload("gelu, bfloat16", lambda xp, x: xp.gelu(x), [(2 * n,)], 2 * n, 0.85, ml_dtypes.bfloat16),
-        Workload("y + x.T", lambda xp, x, y: y + x.T, [(side, side)] * 2, side * side, 0.95),
-        Workload("sum of all", lambda xp, x: xp.sum(x), [(n,)], 1, 0.98),
+        Workload("exp", lambda xp, x: xp.exp(x), [(n,)], 0.97),
+        Workload("sin", lambda xp, x: xp.sin(x), [(n,)], 0.95),
+        Workload("fused chain", chain, [(n,)] * 3, 1.00),
+        Workload("gelu, bfloat16", lambda xp, x: xp.gelu(x), [(2 * n,)], 0.85, BFLOAT16),
+        Workload("y + x.T", lambda xp, x, y: y + x.T, [(side, side)] * 2, 0.95),
+        Workload("sum of all", lambda xp, x: xp.sum(x), [(n,)], 0.98),
         row_sum(32, 0.97),
         row_sum(1000, 1.00),
         row_sum(4096, 1.02),
         row_sum(50257, 0.97),
-        Workload("column sum", lambda xp, x: xp.sum(x, 0), [rows], 4096, 0.95),
-        Workload("softmax, bfloat16", lambda xp, x: xp.softmax(x), [rows], n, 0.92, ml_dtypes.bfloat16),
-        Workload(
-            "rms_norm, bfloat16", lambda xp, x, w: xp.rms_norm(x, w), [rows, (4096,)], n, 0.92, ml_dtypes.bfloat16
-        ),
-        Workload("log_softmax, N = 50257", lambda xp, x: xp.log_softmax(x), [logits], math.prod(logits), 0.85),
-        Workload("row cumulative_sum", lambda xp, x: xp.cumsum(x, 1), [rows], n, 0.90),
-        Workload("cumulative_sum of all", lambda xp, x: xp.cumsum(x, 0), [(n,)], n, 0.70),
+        Workload("column sum", lambda xp, x: xp.sum(x, 0), [rows], 0.95),
+        Workload("softmax, bfloat16", lambda xp, x: xp.softmax(x), [rows], 0.92, BFLOAT16),
+        Workload("rms_norm, bfloat16", lambda xp, x, w: xp.rms_norm(x, w), [rows, (4096,)], 0.92, BFLOAT16),
+        Workload("log_softmax, N = 50257", lambda xp, x: xp.log_softmax(x), [logits], 0.85),
+        Workload("row cumulative_sum", lambda xp, x: xp.cumsum(x, 1), [rows], 0.90),
+        Workload("cumulative_sum of all", lambda xp, x: xp.cumsum(x, 0), [(n,)], 0.70, is_in_headline=False),
         *indexing_workloads(n),
     ]
