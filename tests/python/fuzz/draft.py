@@ -42,6 +42,7 @@ class Draft:
         self.steps = {}
         self.arrays = []
         self.most_elements = 1
+        self.empty_share = 0.2 if self.chance(0.02) else 0.002
         self.flavour = self.pick(["mixed", "mixed", "mild", "mild", "ties", "few edges", "edges", "edges"])
         self.usual_dtype = self.pick([*DTYPES, *FLOATS, *[FLOAT32] * 5])
 
@@ -91,10 +92,10 @@ class Draft:
         return ref
 
     def size(self, most):
-        return 0 if self.chance(0.004) else self.pick(sizes_up_to(most))
+        return 0 if self.chance(self.empty_share) else self.pick(sizes_up_to(most))
 
-    def shape(self, rank=None):
-        rank = self.pick([0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5]) if rank is None else rank
+    def shape(self):
+        rank = self.between(5, 8) if self.chance(0.03) else self.pick([0, 1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 4, 4])
         # Equal sizes let an array meet its own transposes and slices.
         if rank > 1 and self.chance(0.15):
             return (self.size(self.most_elements ** (1 / rank)),) * rank
@@ -145,7 +146,7 @@ class Draft:
 
     def given(self, value):
         """An input with this value, often in a view of a larger array."""
-        step, rank = Input(value), value.ndim
+        step, rank = Input(value, is_shared=self.chance(0.03)), value.ndim
         if rank > 1 and self.chance(0.35):
             step.order = tuple(self.random.sample(range(rank), rank))
         if rank > 0 and value.size and self.chance(0.35):

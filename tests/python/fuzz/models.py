@@ -82,8 +82,7 @@ def clip(x, min=None, max=None):
 
 @model
 def view(x, dtype):
-    if dtype.itemsize != x.itemsize:
-        return None
+    x = np.array(x, order="C")
     return x.view(np.uint8) != 0 if dtype == BOOL else x.view(dtype)
 
 

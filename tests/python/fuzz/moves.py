@@ -36,6 +36,10 @@ def with_size(shape, axis, size):
     return tuple(size if at == axis % len(shape) else each for at, each in enumerate(shape))
 
 
+def is_worth_sorting(d, x):
+    return d[x].size <= MOST_SORTED or d.chance(0.25)
+
+
 def operand(d, x):
     return d.number(d[x].dtype) if d.chance(0.25) else d.partner(x)
 
@@ -103,7 +107,9 @@ def cast(d, x):
 
 @move("elementwise")
 def reinterpret(d, x):
-    d.call("view", x, d.pick([dtype for dtype in DTYPES if dtype.itemsize == d[x].itemsize]))
+    row = d[x].itemsize * d[x].shape[-1] if d[x].ndim and d.chance(0.5) else 0
+    fitting = [dtype for dtype in DTYPES if (row % dtype.itemsize == 0 if row else dtype.itemsize == d[x].itemsize)]
+    d.call("view", x, d.pick(fitting))
 
 
 @move("views")
@@ -260,7 +266,7 @@ def store(d, x):
 
 @move("stores")
 def bincount(d, x):
-    require(d[x].size <= MOST_SORTED)
+    require(is_worth_sorting(d, x))
     weights = x if d[x].ndim == 1 else d.call("reshape", x, (d[x].size,))
     counted = d.given(d.integers(d[weights].shape, 0, d.size(d.most_elements) + 1))
     d.call("bincount", counted, waits=True, **d.some(0.8, weights=weights), **d.some(minlength=d.between(0, 20)))
@@ -493,7 +499,7 @@ def attention(d, x):
 
 @move("sorting", 4)
 def sort(d, x):
-    require(d[x].ndim > 0 and d[x].size <= MOST_SORTED)
+    require(d[x].ndim > 0 and is_worth_sorting(d, x))
     name, axis = d.pick(["sort", "argsort", "topk"]), d.axis(d[x].ndim)
     if name == "topk":
         d.call(name, x, d.between(0, d[x].shape[axis]), axis=axis, **d.some(largest=False))
@@ -503,7 +509,7 @@ def sort(d, x):
 
 @move("sorting", 2)
 def unique(d, x):
-    require(d[x].size <= MOST_SORTED)
+    require(is_worth_sorting(d, x))
     d.call(f"unique_{d.pick(['values', 'counts', 'inverse', 'all'])}", x, waits=True)
 
 

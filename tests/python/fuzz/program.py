@@ -36,6 +36,8 @@ class Input:
     value: np.ndarray
     order: tuple | None = None
     cuts: tuple | None = None
+    # On the CPU, the array is then over NumPy's memory.
+    is_shared: bool = False
     operands = ()
 
     def key(self):
@@ -50,7 +52,7 @@ class Input:
             shape = [start + size * abs(step) for (start, step), size in zip(self.cuts, data.shape, strict=True)]
             data = np.full(shape, 85, data.dtype)
             data[self.key()] = self.value
-        return data.transpose(self.order) if self.order else data
+        return np.array(data.transpose(self.order) if self.order else data, order="C")
 
 
 @dataclass(eq=False)

@@ -66,6 +66,8 @@ def plainer_running(program):
 
 def simpler_views(program):
     for number, step in arrays(program, Input):
+        if step.is_shared:
+            yield changed(program, {number: replace(step, is_shared=False)})
         if step.order:
             yield changed(program, {number: replace(step, order=None)})
         if step.cuts:

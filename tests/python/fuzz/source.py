@@ -94,7 +94,8 @@ def call_lines(target, call, is_last_use=False):
 
 
 def input_text(data, step):
-    array = f"ib.asarray({data}, device=device)"
+    sharing = ", copy=device != 'cpu'" * step.is_shared
+    array = f"ib.asarray({data}, device=device{sharing})"
     if step.order:
         array = f"ib.permute_dims({array}, {tuple(map(step.order.index, range(len(step.order))))})"
     return f"{array}[{key_text(step.key())}]" if step.cuts else array
