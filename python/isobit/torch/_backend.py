@@ -16,10 +16,10 @@ from .._core import Array
 from . import _composites
 from ._contents import contents_of, twin
 from ._mode import Mode
-from ._program import Results, draw_seeds, input_array, input_geometry
+from ._program import Results, draw_seeds, input_geometry, input_reader, input_signature
 from ._recorder import Recorder
 from ._settings import Settings, UnsupportedOpError
-from ._tensors import Geometry, on_current_stream, shared, to_device, with_index
+from ._tensors import on_current_stream, to_device, with_index
 
 # Each trace keeps its temporaries, and a graph with dynamic shapes needs one for each shape.
 _MOST_TRACES = 16
@@ -76,7 +76,7 @@ class _Graph:
                 return self.module(*arguments)
 
     def _replay_for(self, arguments: list[Any]) -> "_Replay | None":
-        key = tuple(input_geometry(x, self.keeps_offsets) if isinstance(x, torch.Tensor) else x for x in arguments)
+        key = tuple(input_signature(x, self.keeps_offsets) if isinstance(x, torch.Tensor) else x for x in arguments)
         with self._lock:
             if key not in self._traces:
                 try:
@@ -123,6 +123,7 @@ class _Replay:
         self._seed_count = 0
         tensors = self._tensors(arguments)
         self._geometries = [input_geometry(tensor, graph.keeps_offsets) for tensor in tensors]
+        self._readers = [input_reader(tensor, self._device, graph.keeps_offsets) for tensor in tensors]
         seeds = ib.asarray([0] * graph.most_seeds, dtype=ib.uint64, device=self._device)
         self._trace = _core._Trace(functools.partial(self._record, arguments), [*self._arrays(tensors), seeds])
 
@@ -133,16 +134,15 @@ class _Replay:
             seeds = ib.concat(
                 [seeds, ib.zeros(self._graph.most_seeds - seeds.size, dtype=ib.uint64, device=seeds.device)]
             )
-        allocated = self._results.allocate(self._graph.device)
-        self._trace.replay_into([*self._arrays(tensors), seeds], [shared(tensor) for tensor in allocated])
+        allocated, places = self._results.allocate(self._graph.device)
+        self._trace.replay_into([*self._arrays(tensors), seeds], places)
         return self._results.as_tensors(tensors, allocated)
 
     def _tensors(self, arguments: list[Any]) -> list[torch.Tensor]:
         return [*(x for x in arguments if isinstance(x, torch.Tensor)), *self._graph.constants.values()]
 
     def _arrays(self, tensors: list[torch.Tensor]) -> list[Array]:
-        pairs: zip[tuple[torch.Tensor, Geometry]] = zip(tensors, self._geometries, strict=True)
-        return [input_array(tensor, geometry, self._device, self._graph.keeps_offsets) for tensor, geometry in pairs]
+        return [read(tensor) for read, tensor in zip(self._readers, tensors, strict=True)]
 
     def _record(self, arguments: list[Any], arrays: list[Array]) -> list[Array]:
         *spans, seeds = arrays

@@ -64,7 +64,7 @@ def _with_signs(geometry: Geometry, x: Array) -> Array:
 
 def twin(geometry: Geometry, flat: Array | None = None) -> torch.Tensor:
     """A meta tensor with a storage of its own."""
-    tensor = geometry.on_meta()
+    tensor = geometry.allocate("meta")
     storage = tensor.untyped_storage()
     storage.isobit_contents = Contents(storage.nbytes(), flat)
     return tensor

@@ -1,6 +1,7 @@
 """The eager entry point: each op is recorded, and launched into tensors that PyTorch allocates."""
 
 import contextlib
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from .. import _core
 from . import _composites
 from ._contents import contents_of, twin
-from ._program import Results, draw_seeds, input_array, input_geometry
+from ._program import Results, draw_seeds, input_geometry, input_reader
 from ._recorder import Recorder, only_views
 from ._settings import Settings, UnsupportedOpError
 from ._tensors import Geometry, is_misaligned, on_current_stream, shared, to_device, with_index
@@ -71,7 +72,7 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
                 return _composites.expand(op, args, kwargs)
         tensors = [leaf for leaf in pytree.tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
         device = _device_of(tensors, kwargs)
-        if only_views(op) or device.type == "meta":
+        if only_views(op) or device.type == "meta" or not _has_tensors(op):
             return op(*args, **kwargs)
         try:
             return self._run(op, args, kwargs, tensors, device)
@@ -123,16 +124,16 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
     ) -> Any:
         place, keeps_offset = to_device(device), "as_strided" in op.name()
         inputs = list({id(tensor): tensor for tensor in tensors}.values())
-        twins = {}
-        for tensor in inputs:
-            geometry = input_geometry(tensor, keeps_offset)
-            twins[id(tensor)] = twin(geometry, input_array(tensor, geometry, place, keeps_offset))
+        twins = {
+            id(tensor): twin(input_geometry(tensor, keeps_offset), input_reader(tensor, place, keeps_offset)(tensor))
+            for tensor in inputs
+        }
         recorder = Recorder(place, self.isobit_settings.ordering, lambda generator: draw_seeds(1, generator, place)[0])
         given = recorder.record(op, *pytree.tree_map_only(torch.Tensor, lambda each: twins[id(each)], (args, kwargs)))
 
         results = Results(given, list(twins.values()))
-        allocated = results.allocate(device)
-        copies = list(zip(map(shared, allocated), results.arrays, strict=True))
+        allocated, places = results.allocate(device)
+        copies = list(zip(places, results.arrays, strict=True))
         staged = []
         for tensor, own in zip(inputs, twins.values(), strict=True):
             if contents_of(own).is_written:
@@ -148,6 +149,12 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         for tensor, values in staged:
             tensor.copy_(values)
         return results.as_tensors(inputs, allocated)
+
+
+@functools.cache
+def _has_tensors(op: Any) -> bool:
+    """Libraries also register plain queries as ops, such as their version, and call them as they are imported."""
+    return any("Tensor" in str(each.type) for each in (*op._schema.arguments, *op._schema.returns))
 
 
 def _device_of(tensors: list[torch.Tensor], kwargs: _Keywords) -> torch.device:

@@ -1,6 +1,6 @@
 """Carries real tensors into a recording, and its results out into PyTorch's memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ import isobit as ib
 from .._core import Array, Device
 from ._contents import Contents, contents_of
 from ._settings import UnsupportedOpError
-from ._tensors import Geometry, from_dtype, shared_span, to_dtype
+from ._tensors import Geometry, Span, to_device, to_dtype
 
 
 def input_geometry(tensor: torch.Tensor, keeps_offset: bool) -> Geometry:
@@ -21,14 +21,22 @@ def input_geometry(tensor: torch.Tensor, keeps_offset: bool) -> Geometry:
     return geometry if keeps_offset else geometry._replace(offset=0)
 
 
-def input_array(tensor: torch.Tensor, geometry: Geometry, device: Device, keeps_offset: bool) -> Array:
-    if tensor.is_meta:  # It only lends its shape, as in `empty_like(x, device="cpu")`.
-        return ib.zeros(geometry.end(), dtype=to_dtype(tensor.dtype), device=device)
+def input_signature(tensor: torch.Tensor, keeps_offset: bool) -> Hashable:
+    """All that the geometry and the reader depend on, and quicker to find."""
+    place = (tensor.storage_offset(), tensor.untyped_storage().nbytes()) if keeps_offset else None
+    return tensor.shape, tensor.stride(), tensor.dtype, tensor.is_conj(), tensor.is_neg(), tensor.device, place
+
+
+def input_reader(model: torch.Tensor, device: Device, keeps_offset: bool) -> Callable[[torch.Tensor], Array]:
+    """From any tensor with the model's signature to its storage, on the device."""
+    geometry = input_geometry(model, keeps_offset)
+    if model.is_meta:  # It only lends its shape, as in `empty_like(x, device="cpu")`.
+        return lambda _: ib.zeros(geometry.end(), dtype=to_dtype(geometry.dtype), device=device)
     if keeps_offset:
-        whole = tensor.untyped_storage().nbytes() // tensor.dtype.itemsize
+        whole = model.untyped_storage().nbytes() // model.dtype.itemsize
         geometry = geometry._replace(shape=(whole - geometry.offset,), strides=(1,))
-    span = shared_span(tensor, geometry)
-    return span if span.device == device else span.to_device(device)
+    span = Span.of(geometry, to_device(model.device))
+    return span.shared if span.device == device else lambda tensor: span.shared(tensor).to_device(device)
 
 
 def draw_seeds(count: int, generator: torch.Generator | None, device: Device) -> Array:
@@ -44,6 +52,7 @@ class _Place:
 
     storage: int
     geometry: Geometry
+    is_allocated: bool = False
 
 
 class Results:
@@ -52,26 +61,34 @@ class Results:
     def __init__(self, given: Any, inputs: Sequence[torch.Tensor]) -> None:
         self._inputs = [Geometry.of(each) for each in inputs]
         numbers: dict[Contents, int] = {contents_of(each): i for i, each in enumerate(inputs)}
-        arrays: list[Array] = []
+        self.arrays: list[Array] = []
+        # Of the tensor that is allocated for each array: the first result in it, if that spans it.
+        self._allocations: list[Geometry] = []
 
         def place(tensor: torch.Tensor) -> _Place:
-            contents = contents_of(tensor)
-            if contents not in numbers:
-                numbers[contents] = len(inputs) + len(arrays)
-                arrays.append(contents.flat(tensor.dtype))
-            return _Place(numbers[contents], Geometry.of(tensor))
+            contents, geometry = contents_of(tensor), Geometry.of(tensor)
+            if contents in numbers:
+                return _Place(numbers[contents], geometry)
+            numbers[contents] = len(inputs) + len(self.arrays)
+            self.arrays.append(flat := contents.flat(tensor.dtype))
+            spans_it = geometry.offset == 0 and geometry.end() == flat.size
+            self._allocations.append(geometry if spans_it else Geometry((flat.size,), (1,), 0, tensor.dtype))
+            return _Place(numbers[contents], geometry, spans_it)
 
-        self._places = pytree.tree_map_only(torch.Tensor, place, given)
-        self._sizes = [(x.size, from_dtype(x.dtype)) for x in arrays]
-        self.arrays = arrays
+        leaves, self._tree = pytree.tree_flatten(given)
+        self._leaves = [place(leaf) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
+        self._spans = [Span(0, x.size, x.dtype, x.device) for x in self.arrays]
 
-    def allocate(self, device: torch.device) -> list[torch.Tensor]:
-        return [torch.empty(size, dtype=dtype, device=device) for size, dtype in self._sizes]
+    def allocate(self, device: torch.device) -> tuple[list[torch.Tensor], list[Array]]:
+        """Tensors for the arrays, and their memory."""
+        allocated = [geometry.allocate(device) for geometry in self._allocations]
+        return allocated, list(map(Span.shared, self._spans, allocated))
 
     def as_tensors(self, inputs: Sequence[torch.Tensor], allocated: Sequence[torch.Tensor]) -> Any:
         def tensor(place: _Place) -> torch.Tensor:
             if place.storage >= len(inputs):
-                return place.geometry.over(allocated[place.storage - len(inputs)].untyped_storage())
+                base = allocated[place.storage - len(inputs)]
+                return base if place.is_allocated else place.geometry.over(base.untyped_storage())
             base, seen_as = inputs[place.storage], self._inputs[place.storage]
             if place.geometry == seen_as:
                 return base
@@ -79,4 +96,4 @@ class Results:
             offset = place.geometry.offset + skipped_bytes // place.geometry.dtype.itemsize
             return place.geometry._replace(offset=offset).over(base.untyped_storage())
 
-        return pytree.tree_map_only(_Place, tensor, self._places)
+        return self._tree.unflatten([tensor(leaf) if isinstance(leaf, _Place) else leaf for leaf in self._leaves])

@@ -182,7 +182,7 @@ def _result_geometries(op: Any, args: _Arguments, kwargs: _Keywords) -> Any:
 
 @functools.lru_cache(maxsize=4096, typed=True)
 def _ask_meta_kernel(op: Any, structure: Any, default_dtype: torch.dtype, *leaves: Any) -> Any:
-    tensors = [leaf.on_meta() if isinstance(leaf, Geometry) else leaf for leaf in leaves]
+    tensors = [leaf.allocate("meta") if isinstance(leaf, Geometry) else leaf for leaf in leaves]
     args, kwargs = pytree.tree_unflatten(tensors, structure)
     if any(each.name == "generator" and not each.has_default_value() for each in op._schema.arguments):
         kwargs["generator"] = None

@@ -78,15 +78,15 @@ class Geometry(NamedTuple):
         tensor = torch.empty(0, dtype=self.dtype, device=storage.device)
         return self._flagged(tensor.set_(storage, self.offset, self.shape, self.strides))
 
-    def on_meta(self) -> torch.Tensor:
-        """A new tensor with no memory."""
+    def allocate(self, device: torch.device | str) -> torch.Tensor:
         if self.offset == 0:
-            return self._flagged(torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device="meta"))
-        return self.over(torch.UntypedStorage(self.end() * self.dtype.itemsize, device="meta"))
+            return self._flagged(torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=device))
+        return self.over(torch.UntypedStorage(self.end() * self.dtype.itemsize, device=device))
 
     def _flagged(self, tensor: torch.Tensor) -> torch.Tensor:
-        torch._C._set_conj(tensor, self.is_conj)
-        torch._C._set_neg(tensor, self.is_neg)
+        if self.is_conj or self.is_neg:
+            torch._C._set_conj(tensor, self.is_conj)
+            torch._C._set_neg(tensor, self.is_neg)
         return tensor
 
 
@@ -102,11 +102,22 @@ def shared(tensor: torch.Tensor) -> Array:
     )
 
 
-def shared_span(tensor: torch.Tensor, geometry: Geometry) -> Array:
-    """The storage that the tensor would have with this geometry, as one axis. A misaligned one is copied."""
-    start = tensor.data_ptr() - geometry.offset * tensor.dtype.itemsize
-    size, dtype, device = geometry.end(), to_dtype(tensor.dtype), to_device(tensor.device)
-    if is_misaligned(tensor):
-        raw = _core._wrap(start, [size * tensor.dtype.itemsize], [1], DType.uint8, device)
-        return _core._from_bytes(np.asarray(raw), (size,), dtype, None, device)
-    return _core._wrap(start, [size], [1], dtype, device)
+class Span(NamedTuple):
+    """The storage that a tensor would have with some geometry, as one axis."""
+
+    lead_bytes: int
+    size: int
+    dtype: DType
+    device: Device
+
+    @staticmethod
+    def of(geometry: Geometry, device: Device) -> "Span":
+        return Span(geometry.offset * geometry.dtype.itemsize, geometry.end(), to_dtype(geometry.dtype), device)
+
+    def shared(self, tensor: torch.Tensor) -> Array:
+        """That of a misaligned tensor is copied."""
+        start = tensor.data_ptr() - self.lead_bytes
+        if is_misaligned(tensor):
+            raw = _core._wrap(start, [self.size * tensor.dtype.itemsize], [1], DType.uint8, self.device)
+            return _core._from_bytes(np.asarray(raw), (self.size,), self.dtype, None, self.device)
+        return _core._wrap(start, [self.size], [1], self.dtype, self.device)

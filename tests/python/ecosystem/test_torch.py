@@ -157,6 +157,14 @@ def test_an_op_outside_the_guarantee_names_itself():
     assert torch.equal(torch.compile(model, backend="isobit", options={"allow": ["aten._fft_r2c"]})(x), allowed)
 
 
+def test_a_librarys_query_is_no_hole():
+    library = torch.library.Library("some_extension", "DEF")
+    library.define("version() -> int")
+    library.impl("version", lambda: 13, "CompositeExplicitAutograd")
+    with ib.torch.mode():
+        assert torch.ops.some_extension.version() == 13
+
+
 def test_a_broken_graph_leaves_no_hole():
     def model(x):
         y = x.sin()
