@@ -335,7 +335,7 @@ Job count_digits(SortStep step, Rows rows, int shift, const Target& target) {
 
 Job move_by_digit(SortStep step, Rows rows, int shift, const Target& target) {
   return make_job("sort_move", target, pass_size(rows, shift, target),
-                  target.family == Target::Family::gpu ? build_gpu_pass : build_cpu_move, step,
+                  target.family == Target::Family::gpu ? build_gpu_pass : build_cpu_pass, step,
                   keys_per_thread(rows, target));
 }
 
