@@ -21,6 +21,12 @@ Value moved_on(Value position, Value along, bool is_scalar) {
   return convert(position + Value(&builder, sum.operands[0]), int64) + convert(Value(&builder, sum.operands[1]), int64);
 }
 
+/// The same lanes of the same memory, each at an index of its own.
+ir::Address lanewise(const ir::Address& run, Value indices) {
+  const Value guard = run.is_counted() ? indices.builder().lane_numbers(indices.type()) < run.guard : run.guard;
+  return {.memory = run.memory, .index = indices, .guard = guard.exists() ? splat(guard, indices.lanes()) : guard};
+}
+
 }  // namespace
 
 std::vector<uint64_t> launch_words(const Problem& problem, const SmallVector<int64_t>& parameters) {
@@ -147,6 +153,7 @@ void Body::prefetch_after(const Term& term, ir::Address run, int lanes) {
 
 Number Body::read(const Term& term, const Site& site) {
   const Step step = schedule_.access[term.slot].step;
+  if (step == Step::wrapping) return {read_wrapping(term, site)};
   const int lanes = step == Step::none ? 1 : lanes_at(site, term.stage);
   const ir::Address from = address(term, site, axis_of(term.stage), step);
   if (term.touches_memory()) {
@@ -161,6 +168,22 @@ Number Body::read(const Term& term, const Site& site) {
   return {first + (from.stride.exists() ? along * convert(from.stride, term.dtype) : along)};
 }
 
+Value Body::read_wrapping(const Term& term, const Site& site) {
+  const std::vector<Value>& strides = ports_[term.slot].strides;
+  const int last = schedule_.rank - 1;
+  // As on an odometer, an axis moves on if all after it start over.
+  const auto on_restart = [&](int axis) { return strides[axis - 1] - sizes_[axis] * strides[axis]; };
+  Value jump = index(0);
+  for (int axis = (schedule_.kept_rank <= last ? schedule_.kept_rank : 0) + 1; axis < last; ++axis)
+    jump = select(site.at[axis] + 1 == sizes_[axis], jump + on_restart(axis), 0);
+  jump = jump + on_restart(last);
+
+  const ir::Address run = address(term, site, last, Step::strided);
+  const Value along = builder_.lane_numbers({schedule_.index_dtype, schedule_.lanes});
+  const Value start = select(along < sizes_[last] - site.at[last], run.index, run.index + jump);
+  return builder_.load(lanewise(run, start + along * strides[last]), schedule_.lanes);
+}
+
 Number Body::read_gathered(const Term& term, const Site& site, Value jump) {
   const Step step = schedule_.access[term.slot].step;
   ir::Address from = address(term, site, axis_of(term.stage), step);
@@ -168,10 +191,8 @@ Number Body::read_gathered(const Term& term, const Site& site, Value jump) {
   const int lanes = step == Step::none && jump.lanes() == 1 ? 1 : lanes_at(site, term.stage);
   if (from.is_lanewise()) {
     const Value along = builder_.lane_numbers(from.index.type());
-    if (step != Step::none)
-      from.index = from.index + (from.stride.exists() ? along * convert(from.stride, along.dtype()) : along);
-    const Value guard = from.is_counted() ? along < from.guard : from.guard;
-    from = {.memory = from.memory, .index = from.index, .guard = guard.exists() ? splat(guard, lanes) : guard};
+    const Value steps = from.stride.exists() ? along * convert(from.stride, along.dtype()) : along;
+    from = lanewise(from, step == Step::none ? from.index : from.index + steps);
   }
   return tile::load_number(builder_, from, term.dtype, lanes);
 }

@@ -107,6 +107,7 @@ class Body {
   ir::Address address(const Term& term, const Site& site, int axis, Step step) const;
   void prefetch_after(const Term& term, ir::Address run, int lanes);
   Number read(const Term& term, const Site& site);
+  Value read_wrapping(const Term& term, const Site& site);
   Number read_gathered(const Term& term, const Site& site, Value jump);
   void write(const Term& term, const Site& site, const Number& value);
   void evaluate(TermValues& values, int id, const Site& site);

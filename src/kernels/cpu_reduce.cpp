@@ -50,6 +50,13 @@ void build_long_rows(Body& body) {
   });
 }
 
+void build_runs(Body& body) {
+  for_each_item(body, [&](const Item& item) {
+    const std::vector<Value> kept = body.unravel({}, item.place, body.schedule().kept_rank);
+    body.finish(fold_runs(body, kept, item.start, item.end, row_segment), {kept}, item.segment);
+  });
+}
+
 /// The subtree over a step of the reduced elements, from `start`, for a vector of results.
 using StepFold = std::function<Totals(const Site& results, Value start, Value end)>;
 
@@ -114,6 +121,7 @@ void build_columns(Body& body) {
 }
 
 constexpr Strategy long_rows{"long rows", build_long_rows};
+constexpr Strategy runs{"runs", build_runs};
 constexpr Strategy short_rows{"short rows", build_short_rows};
 constexpr Strategy columns{"columns", build_columns};
 
@@ -135,11 +143,18 @@ Choice share_out(const Problem& problem, const Schedule& schedule, int64_t strip
 }  // namespace
 
 Choice choose_cpu_rows(const Problem& problem, const Target& target) {
-  const int lanes = lanes_within_run(problem, std::min(register_lanes(problem.program, target), most_row_lanes));
+  const int widest =
+      at_most(std::min(register_lanes(problem.program, target), most_row_lanes), ceil_pow2(problem.shape.back()));
+  const int lanes = lanes_within_run(problem, widest);
   Schedule schedule{
       .strategy = &long_rows, .axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)};
   if (problem.reduced_size() > longest_short_row || problem.shape[problem.kept_rank - 1] < lanes) {
-    schedule.unroll = chunk_vectors(lanes);
+    // Finding each vector's place in several axes would take a division.
+    if (problem.rank() > problem.kept_rank + 1) {
+      schedule.strategy = &runs;
+      schedule.lanes = widest;
+    }
+    schedule.unroll = chunk_vectors(schedule.lanes);
     return share_out(problem, schedule, 1, row_segment);
   }
   schedule.strategy = &short_rows;

@@ -3,31 +3,19 @@
 #include "tile/folds.h"
 
 namespace isobit::kernels {
+namespace {
 
-std::vector<Totals> collect(Body& body, int count, Value present, Value is_whole, const VectorLeaves& leaves_of) {
-  constexpr int cheap = 16;
-  ir::Builder& builder = body.builder();
+/// Gives the leaves of the chunk that starts at a position, with the identity past the row's end.
+using ChunkLeaves = std::function<std::vector<Totals>(Value first)>;
+
+std::vector<Totals> vectors_in(Body& body, const tile::Scratch& leaves, int count) {
   const int lanes = body.schedule().lanes;
-  const tile::Scratch leaves(body.identity(1), count * lanes);
-  const auto guarded = [&] {
-    const Value end = min(present, count);
-    builder.for_range(0, end, 1, [&](Value j) { leaves.store(j * lanes, leaves_of(j, true)); });
-    builder.for_range(end, body.index(count), 1, [&](Value j) { leaves.store(j * lanes, body.identity(lanes)); });
-  };
-  const auto unguarded = [&] {
-    builder.for_range(0, body.index(count), 1, [&](Value j) { leaves.store(j * lanes, leaves_of(j, false)); });
-  };
-  if (cost(body.program()) <= cheap || body.pass_count() > 1) {
-    builder.if_then(is_whole, unguarded, guarded);
-  } else {
-    guarded();
-  }
-  std::vector<Totals> result(count);
-  for (int j = 0; j < count; ++j) result[j] = leaves.load(body.index(int64_t{j} * lanes), lanes);
-  return result;
+  std::vector<Totals> vectors(count);
+  for (int j = 0; j < count; ++j) vectors[j] = leaves.load(body.index(int64_t{j} * lanes), lanes);
+  return vectors;
 }
 
-Totals fold_row(Body& body, Value start, Value end, int64_t longest, const RowLeaves& leaves_at) {
+Totals fold_chunks(Body& body, Value start, Value end, int64_t longest, const ChunkLeaves& leaves_from) {
   const int lanes = body.schedule().lanes;
   const int vectors = body.schedule().unroll;
   const int chunk = lanes * vectors;
@@ -36,10 +24,7 @@ Totals fold_row(Body& body, Value start, Value end, int64_t longest, const RowLe
     return tile::fold_neighbours(combine, left, right);
   };
   const auto fold_chunk = [&](Value first) {
-    const Value left = end - first;
-    const auto leaves = collect(body, vectors, divide_up(left, lanes), left >= chunk, [&](Value j, bool is_guarded) {
-      return leaves_at(first + j * lanes, is_guarded ? left - j * lanes : Value());
-    });
+    const std::vector<Totals> leaves = leaves_from(first);
     if (!body.order().shows) return tile::fold(combine, leaves);
     if (vectors < lanes) return tile::fold(merge, leaves);
     std::vector<Totals> squares;
@@ -66,6 +51,67 @@ Totals fold_row(Body& body, Value start, Value end, int64_t longest, const RowLe
   }
   for (int count = lanes; count > 1; count /= 2) subtrees = merge(subtrees, subtrees);
   return tile::per_field([](Value field) { return extract(field, 0); }, subtrees);
+}
+
+}  // namespace
+
+std::vector<Totals> collect(Body& body, int count, Value present, Value is_whole, const VectorLeaves& leaves_of) {
+  constexpr int cheap = 16;
+  ir::Builder& builder = body.builder();
+  const int lanes = body.schedule().lanes;
+  const tile::Scratch leaves(body.identity(1), count * lanes);
+  const auto guarded = [&] {
+    const Value end = min(present, count);
+    builder.for_range(0, end, 1, [&](Value j) { leaves.store(j * lanes, leaves_of(j, true)); });
+    builder.for_range(end, body.index(count), 1, [&](Value j) { leaves.store(j * lanes, body.identity(lanes)); });
+  };
+  const auto unguarded = [&] {
+    builder.for_range(0, body.index(count), 1, [&](Value j) { leaves.store(j * lanes, leaves_of(j, false)); });
+  };
+  if (cost(body.program()) <= cheap || body.pass_count() > 1) {
+    builder.if_then(is_whole, unguarded, guarded);
+  } else {
+    guarded();
+  }
+  return vectors_in(body, leaves, count);
+}
+
+Totals fold_row(Body& body, Value start, Value end, int64_t longest, const RowLeaves& leaves_at) {
+  const int lanes = body.schedule().lanes;
+  const int vectors = body.schedule().unroll;
+  return fold_chunks(body, start, end, longest, [&](Value first) {
+    const Value left = end - first;
+    return collect(body, vectors, divide_up(left, lanes), left >= lanes * vectors, [&](Value j, bool is_guarded) {
+      return leaves_at(first + j * lanes, is_guarded ? left - j * lanes : Value());
+    });
+  });
+}
+
+Totals fold_runs(Body& body, const std::vector<Value>& kept, Value start, Value end, int64_t longest) {
+  ir::Builder& builder = body.builder();
+  const Schedule& schedule = body.schedule();
+  const int chunk = schedule.lanes * schedule.unroll;
+  return fold_chunks(body, start, end, longest, [&](Value first) {
+    // The runs are laid end to end. Each overwrites the missing lanes of the one before.
+    const tile::Scratch leaves(body.identity(1), chunk + schedule.lanes);
+    const Value count = min(end - first, chunk);
+    const ir::Variable filled(body.index(0));
+    builder.while_loop([&] { return filled.get() < count; },
+                       [&] {
+                         const Value place = filled.get();
+                         const std::vector<Value> at = body.unravel(kept, first + place, schedule.rank);
+                         const Value size = min(body.size(schedule.axis) - at.back(), count - place);
+                         builder.for_range(0, size, schedule.lanes, [&](Value along) {
+                           Site site{at, size - along};
+                           site.at.back() = at.back() + along;
+                           leaves.store(place + along, body.run(site));
+                         });
+                         filled.set(place + size);
+                       });
+    builder.for_range(count, body.index(chunk), schedule.lanes,
+                      [&](Value place) { leaves.store(place, body.identity(schedule.lanes)); });
+    return vectors_in(body, leaves, schedule.unroll);
+  });
 }
 
 }  // namespace isobit::kernels

@@ -26,6 +26,9 @@ using RowLeaves = std::function<Totals(Value position, Value guard)>;
 /// of the schedule's `unroll` vectors folds into one vector of neighbouring subtrees.
 Totals fold_row(Body& body, Value start, Value end, int64_t longest, const RowLeaves& leaves_at);
 
+/// The same, for a row of several axes whose runs are no whole vectors. `kept` are the row's indices.
+Totals fold_runs(Body& body, const std::vector<Value>& kept, Value start, Value end, int64_t longest);
+
 /// The vectors in a chunk of a long row.
 inline int chunk_vectors(int lanes) { return std::max(lanes, 8); }
 

@@ -104,14 +104,14 @@ std::optional<Choice> choose_cpu_whole_rows(const Problem& problem, const Target
                            : row_size <= longest_keeping_row ? longest_keeping_row
                                                              : longest_row;
   const int64_t share = ceil_div(cpu_group_elements, row_size);
-  return Choice{.schedule = {.strategy = &whole_rows,
-                             .axis = problem.rank() - 1,
-                             .lanes = lanes,
-                             .streaming = exceeds_caches(problem),
-                             .unroll = vectors,
-                             .rounds = static_cast<int>(capacity)},
-                .groups = ceil_div(problem.kept_size(), share),
-                .parameters = {share}};
+  const Schedule schedule{.strategy = &whole_rows,
+                          .axis = problem.rank() - 1,
+                          .lanes = lanes,
+                          .streaming = exceeds_caches(problem),
+                          .unroll = vectors,
+                          .rounds = static_cast<int>(capacity)};
+  Choice choice{schedule, ceil_div(problem.kept_size(), share), {share}};
+  return choice;
 }
 
 }  // namespace isobit::kernels

@@ -71,6 +71,12 @@ void build_columns(Body& body) {
                          [&, segment = segment] { body.finish(tile::vector_of(totals.registers), results, segment); });
 }
 
+/// Half an access that is aligned does better than a whole one that must be taken element by element.
+int row_lanes(const Problem& problem, const Target& target) {
+  const int lanes = access_lanes(problem.program, target);
+  return lanes >= 8 && problem.shape.back() % lanes == lanes / 2 ? lanes / 2 : lanes;
+}
+
 constexpr Strategy rows{"rows", build_rows};
 constexpr Strategy columns{"columns", build_columns};
 
@@ -100,8 +106,9 @@ Choice choose_gpu_rows(const Problem& problem, const Target& target) {
   const int64_t row_size = problem.reduced_size();
   // Vectors would gain so few elements nothing, and would make a kernel for each alignment.
   const bool is_tiny = problem.kept_size() * ceil_pow2(row_size) <= 2048;
-  const int lanes =
-      is_tiny ? 1 : at_most(problem.longest_tree(), lanes_within_run(problem, access_lanes(problem.program, target)));
+  const int widest = is_tiny ? 1 : at_most(problem.longest_tree(), row_lanes(problem, target));
+  const bool wraps = lanes_within_run(problem, widest) < widest && can_wrap(problem, widest);
+  const int lanes = wraps ? widest : lanes_within_run(problem, widest);
   const int64_t vectors = problem.longest_tree() / lanes;
   const int warp_size = std::min(target.warp_size, usual_group_size(target));
   // A short row that leaves lanes idle does better on half as many.
@@ -127,6 +134,7 @@ Choice choose_gpu_rows(const Problem& problem, const Target& target) {
                        .axis = problem.rank() - 1,
                        .lanes = lanes,
                        .ragged = row_size % lanes != 0,
+                       .wraps = wraps,
                        .is_cut = row_size > segment_size,
                        .group_size = group_size,
                        .warp_size = warp_size,
@@ -160,8 +168,10 @@ Choice choose_gpu_columns(const Problem& problem, const Target& target) {
   // More rounds leave fewer totals to store, so long as there are still groups enough to fill the GPU.
   constexpr int enough_groups = 2048;
   constexpr int most_rounds = 4;
+  // In a narrow matrix, they would spread a warp's load over more lines of the cache.
+  const bool is_narrow = vectors <= 4;
   int rounds = 1;
-  while (rounds < most_rounds && groups_with(int64_t{2} * rounds * loads) >= enough_groups &&
+  while (!is_narrow && rounds < most_rounds && groups_with(int64_t{2} * rounds * loads) >= enough_groups &&
          rounds * loads < padded_rows)
     rounds *= 2;
   // With few groups, narrower and taller ones may save a launch. They still read whole 32-byte sectors.

@@ -130,7 +130,10 @@ SmallVector<Access> classify_ports(const Problem& problem, const Schedule& sched
     if (lanes == 1 && (!is_element || schedule.unroll == 1 || schedule.rounds > 1)) continue;
     Access& access = classes[term.slot];
     int axis = is_element ? schedule.axis : problem.kept_rank - 1;
-    if (schedule.tiled && is_transposed(problem, term, axis - 1) && transposed < most_transposed_operands) {
+    const bool wraps = schedule.wraps && is_element;
+    if (wraps && !walks_as_one(problem, port)) {
+      access.step = Step::wrapping;
+    } else if (schedule.tiled && is_transposed(problem, term, axis - 1) && transposed < most_transposed_operands) {
       access.step = Step::across;
       ++transposed;
       --axis;
@@ -141,7 +144,8 @@ SmallVector<Access> classify_ports(const Problem& problem, const Schedule& sched
     }
     const bool alignment_matters =
         target.family == Target::Family::gpu || (schedule.streaming && term.kind == Term::Kind::store);
-    access.aligned = alignment_matters && schedule.spacing == 1 && is_aligned(port, axis, lanes);
+    access.aligned = alignment_matters && schedule.spacing == 1 &&
+                     (wraps ? is_aligned_across_runs(problem, port, lanes) : is_aligned(port, axis, lanes));
   }
   return classes;
 }
@@ -233,8 +237,8 @@ std::string Launch::key() const {
   std::string key;
   key.reserve(96 + program.size() * sizeof(Term));
   append_bytes(key, s.strategy, s.index_dtype, s.kept_rank, s.rank, s.axis, s.lanes, s.result_lanes, s.spacing,
-               s.ragged, s.is_cut, s.tiled, s.streaming, s.group_size, s.warp_size, s.unroll, s.rounds, s.team_size,
-               s.team_rows, s.whole_loads, s.cluster_size, s.look_back_digits, s.fixed_size);
+               s.ragged, s.wraps, s.is_cut, s.tiled, s.streaming, s.group_size, s.warp_size, s.unroll, s.rounds,
+               s.team_size, s.team_rows, s.whole_loads, s.cluster_size, s.look_back_digits, s.fixed_size);
   if (const Blocking& b = s.blocking; multiplies(program))
     append_bytes(key, b.tile_rows, b.tile_columns, b.rows, b.columns, b.depth, b.slices, b.levels, b.is_pairwise,
                  b.is_pooled);

@@ -16,6 +16,8 @@ int sum_over_fields(const Program& program, int (*measure)(DType)) {
   return sum;
 }
 
+int first_walked_axis(const Problem& problem) { return problem.kept_rank < problem.rank() ? problem.kept_rank : 0; }
+
 }  // namespace
 
 int register_lanes(const Program& program, const Target& target) {
@@ -59,6 +61,31 @@ bool stores_align(const Problem& problem, int axis, int lanes) {
     return term.kind != Term::Kind::store || term.stage == Stage::result ||
            is_aligned(problem.ports[term.slot], axis, lanes);
   });
+}
+
+bool walks_as_one(const Problem& problem, const Port& port) {
+  for (int axis = first_walked_axis(problem) + 1; axis < problem.rank(); ++axis) {
+    if (port.strides[axis - 1] != problem.shape[axis] * port.strides[axis]) return false;
+  }
+  return true;
+}
+
+bool is_aligned_across_runs(const Problem& problem, const Port& port, int lanes) {
+  const auto outer = std::span(port.strides).first(first_walked_axis(problem));
+  return walks_as_one(problem, port) && port.strides.back() == 1 && port.offset % lanes == 0 &&
+         std::ranges::all_of(outer, [&](int64_t stride) { return stride % lanes == 0; });
+}
+
+bool can_wrap(const Problem& problem, int lanes) {
+  const auto follows = [&](const Term& term) {
+    if (!term.has_port() || term.stage == Stage::result) return true;
+    const Port& port = problem.ports[term.slot];
+    if (term.kind == Term::Kind::store) return is_aligned_across_runs(problem, port, lanes);
+    return term.kind != Term::Kind::gather &&
+           (walks_as_one(problem, port) || (term.kind == Term::Kind::load && !is_complex(term.dtype)));
+  };
+  return problem.rank() > first_walked_axis(problem) + 1 && problem.shape.back() >= lanes &&
+         std::ranges::all_of(problem.program, follows);
 }
 
 bool exceeds_caches(const Problem& problem) {

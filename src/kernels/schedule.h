@@ -22,7 +22,8 @@ enum class Step : std::uint8_t {
   none,
   unit,
   strided,
-  across,  // strided, but contiguous along the axis before: loaded that way in blocks, and transposed
+  across,    // strided, but contiguous along the axis before: loaded that way in blocks, and transposed
+  wrapping,  // strided, and with a jump where the vector passes the end of a run
 };
 
 struct Access {
@@ -64,6 +65,8 @@ struct Schedule {
   int spacing = 1;
   /// A vector may cross the end of its axis.
   bool ragged = true;
+  /// It then goes on in the next run of the axis, in row-major order; see can_wrap.
+  bool wraps = false;
   /// A row has several segments.
   bool is_cut = false;
   /// Transposed operands are loaded in blocks.
@@ -148,6 +151,12 @@ bool is_aligned(const Port& port, int axis, int lanes);
 /// Whether that holds for every store of elements. A misaligned load still finds its sectors in a GPU's cache, but a
 /// misaligned store would write each in parts.
 bool stores_align(const Problem& problem, int axis, int lanes);
+/// Whether the port walks the reduced axes as one, or all the axes of a map.
+bool walks_as_one(const Problem& problem, const Port& port);
+/// Whether vectors along those axes taken as one are contiguous and start at multiples of their size.
+bool is_aligned_across_runs(const Problem& problem, const Port& port, int lanes);
+/// Whether vectors may run from the end of the last axis into its next run. Only loads can follow a jump there.
+bool can_wrap(const Problem& problem, int lanes);
 /// Whether the problem moves more bytes than a CPU's caches hold.
 bool exceeds_caches(const Problem& problem);
 

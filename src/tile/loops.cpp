@@ -44,8 +44,22 @@ void for_each_vector(std::span<const Value> sizes, Value chunk, int lanes, int r
   if (sizes.size() == 1) return walk({}, start, end);
 
   const Value width = sizes.back();
-  builder.for_range(divide(start, width).first, divide_up(end, width), 1, [&](Value row) {
-    walk(unravel({}, row, sizes.first(sizes.size() - 1)), max(start - row * width, 0), min(end - row * width, width));
+  const auto walk_rows = [&](std::vector<Value> outer, Value top, Value first, Value last) {
+    outer.emplace_back();
+    builder.for_range(first, last, 1, [&](Value row) {
+      outer.back() = row - top;
+      walk(outer, max(start - row * width, 0), min(end - row * width, width));
+    });
+  };
+  const Value first = divide(start, width).first;
+  const Value last = divide_up(end, width);
+  if (sizes.size() == 2) return walk_rows({}, chunk.like(0), first, last);
+
+  // A division for each row would take longer than a short row does.
+  const Value height = sizes[sizes.size() - 2];
+  builder.for_range(divide(first, height).first, divide_up(last, height), 1, [&](Value matrix) {
+    const Value top = matrix * height;
+    walk_rows(unravel({}, matrix, sizes.first(sizes.size() - 2)), top, max(first, top), min(last, top + height));
   });
 }
 

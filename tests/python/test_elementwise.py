@@ -274,3 +274,5 @@ def test_known_faults_of_other_libraries(device):
         zero, minus_zero = (ib.asarray([value] * size, device=device) for value in (0.0, -0.0))
         assert_same_bits(ib.minimum(zero, minus_zero), minus_zero)
         assert_same_bits(ib.minimum(minus_zero, zero), minus_zero)
+    large = ib.asarray(np.arange(10.5, 15.51, 1 / 16), dtype=ib.bfloat16, device=device)
+    assert_same_bits(ib.nn.gelu(large, approximate="tanh"), large)

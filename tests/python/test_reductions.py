@@ -58,6 +58,16 @@ def test_any_axes_of_a_permuted_view(device):
         )
 
 
+@pytest.mark.parametrize(("shape", "axes"), [((70, 5, 81), (0, 2)), ((9, 11, 703), None), ((3, 40, 30, 5), (1, 2, 3))])
+def test_several_axes_that_end_in_odd_runs(device, shape, axes):
+    data = mixed_magnitudes(np.random.default_rng(0), tuple(size + 2 for size in shape))
+    inner = (slice(1, -1),) * len(shape)
+    x = ib.asarray(data, device=device)[inner]
+    assert_same_bits(ib.sum(x, axis=axes), tree_sum(data[inner], axes))
+    if axes is None:
+        assert int(ib.argmax(x)) == data[inner].argmax()
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.exhaustive_on_opencl
 def test_every_dtype(device, dtype):

@@ -73,6 +73,18 @@ def test_transposed_operands(device, shape, dtype):
     assert_same_bits(result, a - b.T)
 
 
+@pytest.mark.parametrize(("shape", "dtype"), [((13, 1001, 7), "f4"), ((3, 5, 211, 21), "i2"), ((261, 253), "i1")])
+def test_vectors_that_pass_the_ends_of_odd_rows(device, shape, dtype):
+    rng = np.random.default_rng(0)
+    shapes = [shape, tuple(size + 2 for size in shape), (shape[-2], 1)]
+    arrays = [random_values(rng, each, np.dtype(dtype), edge_share=0) for each in shapes]
+
+    def formula(whole, larger, column):
+        return whole * column - larger[(slice(-2, 0, -1),) * len(shape)]
+
+    assert_same_bits(formula(*(ib.asarray(each, device=device) for each in arrays)), formula(*arrays))
+
+
 def test_iteration_and_numbers():
     x, data = grid(2, 3)
     assert len(x) == 2
