@@ -1,7 +1,9 @@
 """The math functions in mpmath, arguments that are hard for them, and errors in ULP. The tests use this too."""
 
 import math
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import mpmath as mp
@@ -11,38 +13,49 @@ import isobit as ib
 
 Numbers = np.ndarray[Any, Any]
 
-_TRIGONOMETRIC = ["sin", "cos", "tan", "asin", "acos", "atan"]
+_HEADER = (Path(__file__).parents[1] / "include/isobit/elementwise.h").read_text()
+_NEVER_ROUND = {"ceil", "conj", "floor", "isfinite", "isinf", "isnan", "sign"}
+# A function's model is its namesake in mpmath, unless it has one below.
+_NAMESAKES = {
+    name: getattr(mp, name)
+    for name in re.findall(r"^ISOBIT_(?:UN|BIN)ARY\((\w+)", _HEADER, re.MULTILINE)
+    if hasattr(mp, name) and name not in _NEVER_ROUND
+}
 _BOTH: dict[str, Callable[..., Any]] = {
-    "exp": mp.exp,
-    "expm1": mp.expm1,
-    "log": mp.log,
     "log2": lambda x: mp.log(x) / mp.ln2,
     "log10": lambda x: mp.log(x) / mp.ln10,
     "log1p": lambda x: mp.log(mp.fadd(1, x, exact=True)),
-    **{name: getattr(mp, name) for name in _TRIGONOMETRIC},
-    **{name + "h": getattr(mp, name + "h") for name in _TRIGONOMETRIC},
-    "sqrt": mp.sqrt,
     "rsqrt": lambda x: 1 / mp.sqrt(x),
     "reciprocal": lambda x: 1 / x,
 }
 REAL: dict[str, Callable[..., Any]] = {
+    **_NAMESAKES,
     **_BOTH,
     "exp2": lambda x: mp.power(2, x),
     "sigmoid": lambda x: 1 / (1 + mp.exp(-x)),
     "erf": lambda x: mp.erf(max(min(x, 50), -50)),
     "pow": mp.power,
-    "atan2": mp.atan2,
-    "hypot": mp.hypot,
     "logaddexp": lambda a, b: max(a, b) + mp.log1p(mp.exp(-abs(a - b))),
 }
+
+
+def _takes_complex(name: str) -> bool:
+    try:
+        getattr(ib, name)(*[ib.ones(1, dtype=ib.complex64, device="interp")] * (1 + (name in BINARY)))
+    except TypeError:
+        return False
+    return True
+
+
+BINARY = [name for name in [*REAL, "multiply", "divide"] if f"ISOBIT_BINARY({name})" in _HEADER]
 COMPLEX: dict[str, Callable[..., Any]] = {
+    **{name: model for name, model in _NAMESAKES.items() if _takes_complex(name)},
     **_BOTH,
     "abs": abs,
     "sign": mp.sign,
     "multiply": lambda a, b: a * b,
     "divide": lambda a, b: a / b,
 }
-BINARY = ["pow", "atan2", "hypot", "logaddexp", "multiply", "divide"]
 
 
 def bound(name: str, dtype: np.dtype[Any]) -> float:
