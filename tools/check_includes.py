@@ -1,4 +1,4 @@
-"""Checks that includes point down the layers, that only the runtime names back ends, and one file the system."""
+"""Checks that includes point down the layers, that only the runtime names back ends, and the platform the system."""
 
 import re
 import sys
@@ -29,10 +29,11 @@ LAYERS = {
 # The layer that implements each public header. Any other belongs to ops.
 PUBLIC_HEADERS = dict.fromkeys(["dtype.h", "error.h", "scalar.h", "shape.h", "small_vector.h", "traced.h"], "base")
 PUBLIC_HEADERS |= {"layout.h": "layout", "lang.h": "lang", "tile.h": "lang", "device.h": "runtime"}
-PUBLIC_HEADERS |= {"profile.h": "runtime", "command.h": "verify", "sharded.h": "sharded"}
+PUBLIC_HEADERS |= {"profile.h": "runtime", "interrupt.h": "base", "memory.h": "runtime"}
+PUBLIC_HEADERS |= {"command.h": "verify", "sharded.h": "sharded"}
 ABOVE_BACK_ENDS = {"math", "tile", "lang", "passes", "kernels", "graph", "ops", "io", "sharded", "verify"}
 BACK_END = re.compile(r"cuda|opencl|nvrtc|(?<![a-z])(hip|metal)(?![a-z])|hiprtc", re.IGNORECASE)
-PLATFORM_FILE = ROOT / "src/base/platform.cpp"
+PLATFORM_FILES = "src/base/platform*.cpp"
 # Headers of the system's, macros that tell systems apart, and the paths and file names of one.
 SYSTEM = re.compile(r'#include <(?!fmt/|xxhash)[\w/]+\.h>|__(linux|APPLE|unix)__|"/(proc|sys|dev)/|\.(so|dylib)\b')
 
@@ -57,8 +58,8 @@ def faults() -> Iterator[str]:
                 yield f"{path}: {layer} may not include {folder}/{name}"
         if layer in ABOVE_BACK_ENDS and (found := BACK_END.search(path.read_text())):
             yield f"{path}: {layer} may not name the back end {found[0]}"
-        if path != PLATFORM_FILE and (found := SYSTEM.search(path.read_text())):
-            yield f"{path}: only {PLATFORM_FILE.name} may depend on the system, as {found[0]} does"
+        if not path.match(PLATFORM_FILES) and (found := SYSTEM.search(path.read_text())):
+            yield f"{path}: only {PLATFORM_FILES} may depend on the system, as {found[0]} does"
     for path in sources("include") + sources("python") + sources("examples"):
         for folder, name in includes(path):
             if folder != "isobit":

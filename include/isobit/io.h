@@ -35,6 +35,8 @@ Format format_of(const std::filesystem::path& path);
 
 /// `load`, of a file's contents. Errors carry the name.
 Array parse_npy(std::string_view contents, const std::filesystem::path& name, std::optional<Device> device);
+/// Throws as that would for a bad header, given only the first 128 KiB.
+void check_npy_header(std::string_view start, const std::filesystem::path& name);
 
 /// The file appears whole or not at all.
 void write_whole(const std::filesystem::path& path, std::string_view bytes);

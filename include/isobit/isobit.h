@@ -14,6 +14,7 @@
 #include "isobit/lang.h"
 #include "isobit/layout.h"
 #include "isobit/manipulation.h"
+#include "isobit/memory.h"
 #include "isobit/nn.h"
 #include "isobit/products.h"
 #include "isobit/profile.h"

@@ -1,6 +1,4 @@
-#include <chrono>
 #include <cmath>
-#include <thread>
 
 #include "bindings.h"
 
@@ -39,20 +37,6 @@ Ordering to_ordering(const char* op, std::string_view name, const char* other) {
   if (name == "inner_tree") return Ordering::inner_tree;
   if (name == "hopper") return Ordering::hopper;
   throw ValueError(std::string(op) + ": ordering is 'tree' or '" + other + "', not '" + std::string(name) + "'");
-}
-
-ReleasedGil::~ReleasedGil() noexcept(false) {
-  // At exit, Python ends a daemon thread from inside this call, by an unwinding that C++ frames would turn into an
-  // abort. Such a thread sleeps here instead, until the process ends.
-  struct Trap {
-    bool is_set = true;
-    ~Trap() {
-      if (!is_set) return;
-      for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
-    }
-  } trap;
-  PyEval_RestoreThread(state_);
-  trap.is_set = false;
 }
 
 Array apply_op(const char* op, std::initializer_list<Operand> operands) {

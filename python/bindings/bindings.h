@@ -18,6 +18,7 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 void bind_errors(nb::module_& module);
+void bind_interrupts();
 void bind_runtime(nb::module_& module);
 void bind_profile(nb::module_& module);
 void bind_array(nb::module_& module);
@@ -102,13 +103,13 @@ inline bool is_nested(nb::handle object) {
 
 class ReleasedGil {
  public:
-  ReleasedGil() = default;
+  ReleasedGil();
   ~ReleasedGil() noexcept(false);
   ReleasedGil(const ReleasedGil&) = delete;
   ReleasedGil& operator=(const ReleasedGil&) = delete;
 
  private:
-  PyThreadState* state_ = PyEval_SaveThread();
+  PyThreadState* state_;
 };
 
 /// Runs work that may compute, without the GIL. The work must have its own copies of arrays: `x += 1` on another

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "bindings.h"
 
@@ -15,7 +16,7 @@ class EarlierObjects {
  public:
   EarlierObjects() { current = this; }
   ~EarlierObjects() {
-    for (const auto& [object, value] : updated_) *nb::inst_ptr<Array>(object) = value;
+    for (const auto& [x, known] : updated_) *x = known.value;
     current = nullptr;
   }
   EarlierObjects(const EarlierObjects&) = delete;
@@ -23,21 +24,23 @@ class EarlierObjects {
 
   static inline thread_local EarlierObjects* current = nullptr;
 
-  void add(Array& x) {
-    const nb::object object = nb::find(x);
-    if (std::ranges::none_of(updated_, [&](const auto& known) { return known.first.is(object); }))
-      updated_.emplace_back(object, x);
-  }
+  void add(Array& x) { updated_.try_emplace(&x, Known{nb::find(x), x}); }
 
   void require_local() const {
-    if (std::ranges::all_of(updated_, [](const auto& known) { return Py_REFCNT(known.first.ptr()) == 1; })) return;
+    if (std::ranges::all_of(updated_, [](const auto& each) { return Py_REFCNT(each.second.object.ptr()) == 1; }))
+      return;
     throw TypeError(
         "compile: the function updates an array that it has captured, which a replay would not; pass the array as an "
         "argument");
   }
 
  private:
-  std::vector<std::pair<nb::object, Array>> updated_;
+  struct Known {
+    nb::object object;
+    Array value;
+  };
+
+  std::map<Array*, Known> updated_;
 };
 
 /// `function` takes a list of arrays, which it may update in place, and gives another.

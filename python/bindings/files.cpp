@@ -28,6 +28,9 @@ void bind_files(nb::module_& module) {
         });
       },
       "contents"_a, "name"_a, "device"_a.none());
+  module.def("_check_npy_header", [](const nb::bytes& start, const Path& name) {
+    detail::check_npy_header({start.c_str(), start.size()}, name);
+  });
   module.def("_save_npy", [](const Path& path, const Array& x) { without_gil([&, x] { save(path, x); }); });
 
   module.def(

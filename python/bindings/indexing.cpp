@@ -58,9 +58,10 @@ Index to_index(nb::handle object, const Device& device) {
 }
 
 Places places(const Array& x, nb::handle key) {
+  const nb::tuple parts = nb::isinstance<nb::tuple>(key) ? nb::borrow<nb::tuple>(key) : nb::make_tuple(key);
+  detail::check_index_count("index", parts.size());
   Places picked{x, {}};
-  for (const nb::handle part : nb::isinstance<nb::tuple>(key) ? nb::borrow<nb::tuple>(key) : nb::make_tuple(key))
-    picked.indices.push_back(to_index(part, picked.array.device()));
+  for (const nb::handle part : parts) picked.indices.push_back(to_index(part, picked.array.device()));
   return picked;
 }
 

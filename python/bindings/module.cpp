@@ -11,6 +11,7 @@ NB_MODULE(_core, module) {
 
   bind_dtypes(module);
   bind_errors(module);
+  bind_interrupts();
   bind_runtime(module);
   bind_profile(module);
   bind_array(module);

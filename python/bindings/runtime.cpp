@@ -77,6 +77,17 @@ void bind_devices(nb::module_& module) {
   module.def("synchronize", &synchronize, nb::call_guard<ReleasedGil>(), "Waits for all work launched so far.");
 }
 
+void bind_memory(nb::module_& module) {
+  module.def(
+      "set_memory_limit",
+      [](std::optional<std::int64_t> limit, const MaybeDevice& device) { set_memory_limit(limit, to_device(device)); },
+      "limit"_a.none(), nb::kw_only(), "device"_a = nb::none(), nb::call_guard<ReleasedGil>(),
+      "Sets the most bytes that isobit may take on a device, or with None lifts the limit. Needing more is a "
+      "MemoryError.");
+  module.def("release_memory", &release_memory, nb::call_guard<ReleasedGil>(),
+             "Gives the memory that no array uses back to the system, on every device. Returns how many bytes.");
+}
+
 void bind_insight(nb::module_& module) {
   nb::class_<Stats>(module, "Stats", "Totals for this process, over all devices.")
       .def_ro("compiles", &Stats::compiles, "Kernels that a compiler built.")
@@ -114,6 +125,7 @@ void bind_insight(nb::module_& module) {
 void bind_runtime(nb::module_& module) {
   bind_devices(module);
   bind_options(module);
+  bind_memory(module);
   bind_insight(module);
 }
 

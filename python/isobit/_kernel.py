@@ -17,6 +17,9 @@ from ._variables import Retry
 #: Annotates a number that is compiled into the kernel, such as a tile's size.
 Static: TypeAlias = Annotated[Any, "isobit.Static"]
 
+# A constant that is new in every call must not pile them up.
+_MOST_VERSIONS = 256
+
 _T = TypeVar("_T")
 _RunTime = Array | Number
 _Parameters = list[_Value | _Buffer]
@@ -82,6 +85,8 @@ class Kernel:
         version = self._versions.get(key)
         if version is None or not version.captures.are_current():
             version = self._versions[key] = _Version(_KernelCache(self._kernel_function.__name__, list(passed)))
+            for oldest in list(self._versions)[:-_MOST_VERSIONS]:
+                self._versions.pop(oldest, None)
 
         learnt: dict[int, DType] = {}
 

@@ -13,6 +13,7 @@ from ._core import Array, Device
 
 # What zipfile raises for a damaged, encrypted or unusual archive.
 _FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError, OSError)
+_HEADER_BYTES = 128 * 1024
 
 
 def load(path: Path, device: Device | str | None) -> dict[str, Array]:
@@ -26,12 +27,20 @@ def load(path: Path, device: Device | str | None) -> dict[str, Array]:
             name = f"{member.filename} in {path}"
             if member.filename.endswith("data.pkl"):
                 raise ValueError(f"load: cannot read {path}: it is a PyTorch checkpoint; convert it to safetensors")
-            try:
-                content = archive.read(member)
-            except _FAULTS as fault:
-                raise ValueError(f"load: cannot read {name}: it is damaged or encrypted ({fault!r})") from None
+            # A small archive can unpack to a vast one, so a bad header is refused first.
+            if member.file_size > _HEADER_BYTES:
+                _core._check_npy_header(_read(archive, member, name, _HEADER_BYTES), Path(name))
+            content = _read(archive, member, name)
             arrays[member.filename.removesuffix(".npy")] = _core._parse_npy(content, Path(name), device)
     return arrays
+
+
+def _read(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str, count: int = -1) -> bytes:
+    try:
+        with archive.open(member) as file:
+            return file.read(count)
+    except _FAULTS as fault:
+        raise ValueError(f"load: cannot read {name}: it is damaged or encrypted ({fault!r})") from None
 
 
 def _is_content(member: zipfile.ZipInfo) -> bool:

@@ -1,16 +1,22 @@
 #include "base/check.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <mutex>
 #include <set>
+#include <span>
 
+#include "base/platform.h"
 #include "base/text.h"
 
 namespace isobit {
 
 std::string to_string(const Shape& shape) {
-  const std::string sizes = join(shape, ", ", [](std::int64_t size) { return std::to_string(size); });
-  return "(" + sizes + (shape.size() == 1 ? ",)" : ")");
+  // Only a mistake has more, and its message should stay readable.
+  constexpr std::size_t most_shown = 64;
+  const auto shown = std::span(shape.data(), std::min<std::size_t>(shape.size(), most_shown));
+  const std::string sizes = join(shown, ", ", [](std::int64_t size) { return std::to_string(size); });
+  return "(" + sizes + (shape.size() == 1 ? ",)" : shape.size() > most_shown ? ", ...)" : ")");
 }
 
 std::string detail::format_message(fmt::string_view format, fmt::format_args values) {
@@ -18,10 +24,19 @@ std::string detail::format_message(fmt::string_view format, fmt::format_args val
 }
 
 void warn_once(const std::string& message) {
-  static std::mutex mutex;
-  static std::set<std::string> given;
-  const std::scoped_lock lock(mutex);
-  if (given.insert(message).second) std::fprintf(stderr, "isobit: warning: %s\n", message.c_str());
+  struct Given {
+    std::mutex mutex;
+    std::set<std::string> messages;
+  };
+  // Never destroyed, since a thread may warn during the exit. A child would not see the mutex unlocked.
+  static Given* given = [] {
+    platform::around_fork(nullptr, nullptr, [] {
+      if (!std::unique_lock(given->mutex, std::try_to_lock)) given = new Given;
+    });
+    return new Given;
+  }();
+  const std::scoped_lock lock(given->mutex);
+  if (given->messages.insert(message).second) std::fprintf(stderr, "isobit: warning: %s\n", message.c_str());
 }
 
 }  // namespace isobit

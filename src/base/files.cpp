@@ -20,13 +20,25 @@ std::error_code last_error() { return {errno != 0 ? errno : EIO, std::generic_ca
   throw FileError(fmt::format("cannot {} {}: {}", verb, path.string(), cause.message()), cause);
 }
 
-std::error_code write_parts(const fs::path& path, const char* mode, const std::vector<std::string_view>& parts) {
-  std::unique_ptr<std::FILE, CloseFile> file(std::fopen(path.c_str(), mode));
+std::error_code write_parts(std::FILE* opened, const std::vector<std::string_view>& parts) {
+  std::unique_ptr<std::FILE, CloseFile> file(opened);
   if (!file) return last_error();
   for (const std::string_view part : parts) {
     if (!part.empty() && std::fwrite(part.data(), 1, part.size(), file.get()) != part.size()) return last_error();
   }
   return std::fclose(file.release()) == 0 ? std::error_code() : last_error();
+}
+
+/// With no permissions given, it gets those that the user's umask leaves.
+std::error_code replace_file(const fs::path& path, const std::vector<std::string_view>& parts,
+                             std::optional<fs::perms> permissions) {
+  std::random_device random;
+  const fs::path draft = path.parent_path() / fmt::format("{}{:08x}{:08x}", platform::draft_prefix, random(), random());
+  std::error_code error = write_parts(platform::create_file(draft, permissions.value_or(fs::perms{0666})), parts);
+  if (!error && permissions) fs::permissions(draft, *permissions, error);
+  if (!error) fs::rename(draft, path, error);
+  if (std::error_code ignored; error) fs::remove(draft, ignored);
+  return error;
 }
 
 }  // namespace
@@ -41,6 +53,8 @@ InputFile::InputFile(fs::path path) : path_(std::move(path)) {
 
 InputFile::InputFile(fs::path name, std::string_view contents)
     : path_(std::move(name)), contents_(contents), size_(std::ssize(contents)), remaining_(size_) {}
+
+bool InputFile::is_private() const { return platform::is_private(file_.get()); }
 
 void InputFile::read(std::span<std::byte> destination) {
   if (destination.empty()) return;
@@ -75,24 +89,19 @@ void write_file(const fs::path& path, const std::vector<std::string_view>& parts
   const fs::file_status old = fs::status(path, error);
   if (fs::exists(old) && !fs::is_regular_file(old)) {
     // A rename would replace the pipe or device instead of writing to it.
-    error = write_parts(path, "wb", parts);
+    error = write_parts(std::fopen(path.c_str(), "wb"), parts);
     if (error) refuse("write", path, error);
     return;
   }
   // Replace the file that a link points to, not the link.
   const fs::path target = fs::weakly_canonical(path, error);
+  if (!error) error = replace_file(target, parts, fs::exists(old) ? std::optional(old.permissions()) : std::nullopt);
   if (error) refuse("write", path, error);
+}
 
-  std::random_device random;
-  const fs::path draft = target.parent_path() / fmt::format(".isobit-{:08x}{:08x}", random(), random());
-  error = write_parts(draft, "wbx", parts);
-  if (!error && fs::exists(old)) fs::permissions(draft, old.permissions(), error);
-  if (!error) fs::rename(draft, target, error);
-  if (error) {
-    std::error_code ignored;
-    fs::remove(draft, ignored);
+void write_private_file(const fs::path& path, const std::vector<std::string_view>& parts) {
+  if (const std::error_code error = replace_file(path, parts, fs::perms::owner_read | fs::perms::owner_write))
     refuse("write", path, error);
-  }
 }
 
 }  // namespace isobit

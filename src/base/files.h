@@ -24,6 +24,8 @@ class InputFile {
   InputFile(std::filesystem::path name, std::string_view contents);
 
   int64_t remaining() const { return remaining_; }
+  /// Whether the file that was opened is this user's, and closed to others' writes.
+  bool is_private() const;
   /// Reads the next bytes, which must be no more than remain.
   void read(std::span<std::byte> destination);
   std::string read(int64_t count);
@@ -42,5 +44,7 @@ std::string read_file(const std::filesystem::path& path);
 
 /// Writes beside `path` and renames, so that readers see the old file or the whole new one.
 void write_file(const std::filesystem::path& path, const std::vector<std::string_view>& parts);
+/// Likewise for a file that is this user's alone, in place of whatever is there.
+void write_private_file(const std::filesystem::path& path, const std::vector<std::string_view>& parts);
 
 }  // namespace isobit

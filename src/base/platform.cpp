@@ -1,25 +1,14 @@
 #include "base/platform.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
-#include <spawn.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#ifdef __APPLE__
-#include <crt_externs.h>
-#endif
-
 #include <algorithm>
-#include <array>
-#include <cerrno>
 #include <cstdlib>
-#include <fstream>
 #include <memory>
 #include <new>
 #include <thread>
@@ -32,21 +21,13 @@ namespace {
 constexpr int64_t huge_page = 2 << 20;
 constexpr std::align_val_t vector_alignment{64};
 
-std::string describe(int error) { return std::generic_category().message(error); }
-
 // What the two systems do differently.
 #ifdef __APPLE__
 constexpr std::string_view library_pattern = "lib{}.{}.dylib";
-char** whole_environment() { return *_NSGetEnviron(); }
 int cores_in_affinity() { return 0; }
 void ask_for_huge_pages(void* /*start*/, std::size_t /*bytes*/) {}
-
-bool open_private_pipe(std::array<int, 2>& ends) {
-  return pipe(ends.data()) == 0 && fcntl(ends[0], F_SETFD, FD_CLOEXEC) == 0 && fcntl(ends[1], F_SETFD, FD_CLOEXEC) == 0;
-}
 #else
 constexpr std::string_view library_pattern = "lib{}.so.{}";
-char** whole_environment() { return environ; }
 
 int cores_in_affinity() {
   cpu_set_t cores;
@@ -54,7 +35,6 @@ int cores_in_affinity() {
 }
 
 void ask_for_huge_pages(void* start, std::size_t bytes) { madvise(start, bytes, MADV_HUGEPAGE); }
-bool open_private_pipe(std::array<int, 2>& ends) { return pipe2(ends.data(), O_CLOEXEC) == 0; }
 #endif
 
 }  // namespace
@@ -73,15 +53,12 @@ std::string describe_system() {
 
 int allowed_cores() {
   const int chosen = cores_in_affinity();
-  return chosen > 0 ? chosen : std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  const int cores = chosen > 0 ? chosen : std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  return std::min(cores, container_limits().cores);
 }
 
 int64_t memory_capacity() {
-  int64_t capacity = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  for (const char* file : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (int64_t limit = 0; std::ifstream(file) >> limit) capacity = std::min(capacity, limit);
-  }
-  return capacity;
+  return std::min(int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE), container_limits().bytes);
 }
 
 std::vector<Language> host_languages() {
@@ -150,14 +127,6 @@ void release(void* memory, std::size_t bytes) {
   }
 }
 
-std::shared_ptr<const std::byte> map_file(std::FILE* file, int64_t offset, int64_t bytes) {
-  const int64_t lead = offset % sysconf(_SC_PAGESIZE);
-  void* pages = mmap(nullptr, lead + bytes, PROT_READ, MAP_PRIVATE, fileno(file), offset - lead);
-  if (pages == MAP_FAILED) return nullptr;
-  return {static_cast<const std::byte*>(pages) + lead,
-          [=](const std::byte* /*first*/) { munmap(pages, lead + bytes); }};
-}
-
 DefaultFloatMode::DefaultFloatMode() {
   std::fegetenv(&outer_);
   std::fesetenv(FE_DFL_ENV);
@@ -195,64 +164,12 @@ Library::Symbol Library::operator[](const char* name) const {
   return {address};
 }
 
+void Library::unload() const { dlclose(handle_); }
+
 std::filesystem::path own_folder() {
   Dl_info info{};
   if (dladdr(reinterpret_cast<void*>(&own_folder), &info) == 0) return {};
   return std::filesystem::path(info.dli_fname).parent_path();
-}
-
-ProcessResult run(const std::vector<std::string>& command) {
-  std::array<int, 2> pipe{};
-  if (!open_private_pipe(pipe)) fail<DeviceError>("cannot run {}: {}", command[0], describe(errno));
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, pipe[1], STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, pipe[1], STDERR_FILENO);
-  std::vector<char*> words(command.size() + 1);
-  std::ranges::transform(command, words.begin(),
-                         [](const std::string& word) { return const_cast<char*>(word.c_str()); });
-  pid_t child = 0;
-  const int error = posix_spawnp(&child, words[0], &actions, nullptr, words.data(), whole_environment());
-  posix_spawn_file_actions_destroy(&actions);
-  close(pipe[1]);
-
-  std::string output;
-  std::array<char, 4096> chunk{};
-  for (ssize_t count = 0; (count = read(pipe[0], chunk.data(), chunk.size())) != 0;) {
-    if (count > 0) output.append(chunk.data(), count);
-    if (count < 0 && errno != EINTR) break;
-  }
-  close(pipe[0]);
-  if (error != 0) fail<DeviceError>("cannot run {}: {}", command[0], describe(error));
-  // A host that ignores SIGCHLD leaves no status; a failure then shows as a missing output.
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return {.succeeded = status == 0, .output = output};
-}
-
-TemporaryFolder::TemporaryFolder() {
-  const std::string parent = environment("TMPDIR").value_or("/tmp");
-  std::string pattern = parent + "/isobit-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr) {
-    const std::error_code cause(errno, std::generic_category());
-    throw FileError(fmt::format("cannot make a folder in {}: {}; set TMPDIR", parent, cause.message()), cause);
-  }
-  path_ = pattern;
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
-
-bool make_private_folder(const std::filesystem::path& path) {
-  std::error_code ignored;
-  std::filesystem::create_directories(path.parent_path(), ignored);
-  mkdir(path.c_str(), S_IRWXU);
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
-         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
 void around_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {

@@ -26,7 +26,16 @@ std::optional<std::string> environment(const char* name);
 /// The system, its release and the processor's family.
 std::string describe_system();
 
-/// The cores this process may run on.
+/// What a process's control groups allow it, which is how a container is limited.
+struct ContainerLimits {
+  /// The quota of processor time, rounded up.
+  int cores = INT32_MAX;
+  int64_t bytes = INT64_MAX;
+};
+/// The tightest of this process's groups and all above them, in either version. Tests give another root.
+ContainerLimits container_limits(const std::filesystem::path& root = "/");
+
+/// The cores this process may run on, or the container's quota if that is lower.
 int allowed_cores();
 /// Physical memory, or the container's limit if that is lower.
 int64_t memory_capacity();
@@ -65,7 +74,7 @@ struct MissingLibrary : DeviceError {
   using DeviceError::DeviceError;
 };
 
-/// A shared library that stays loaded for the life of the process.
+/// A shared library that stays loaded until it is unloaded, or for the life of the process.
 class Library {
  public:
   /// Loads the first candidate that loads. Throws MissingLibrary with the first one's reason if none does.
@@ -81,6 +90,7 @@ class Library {
   };
   /// Also searches the libraries that it needs.
   Symbol operator[](const char* name) const;
+  void unload() const;
 
  private:
   void* handle_ = nullptr;
@@ -94,13 +104,20 @@ struct ProcessResult {
   /// Standard output and error together.
   std::string output;
 };
-/// Runs a program from PATH, with no shell. Throws DeviceError if it cannot start.
-ProcessResult run(const std::vector<std::string>& command);
+/// Runs a program from PATH, with no shell, and with `temporary` as its TMPDIR if that is given. Throws DeviceError if
+/// it cannot start. An interrupt kills it.
+ProcessResult run(const std::vector<std::string>& command, const std::filesystem::path& temporary = {});
+
+/// Has each SIGINT call `notify`, in the handler, before it goes on to the handler that is installed now.
+void overhear_sigint(void (*notify)());
+
+/// Starts the name of each file or folder that only a killed process leaves behind.
+inline constexpr std::string_view draft_prefix = ".isobit-draft-";
 
 /// A private folder, removed with its contents on destruction.
 class TemporaryFolder {
  public:
-  TemporaryFolder();
+  explicit TemporaryFolder(const std::filesystem::path& parent = environment("TMPDIR").value_or("/tmp"));
   ~TemporaryFolder();
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
@@ -111,8 +128,16 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
-/// Creates the folder if need be, and says whether it is this user's and closed to others' writes.
-bool make_private_folder(const std::filesystem::path& path);
+/// Opens a new file for writing, with at most these permissions. Null, with `errno` set, if the system refuses.
+std::FILE* create_file(const std::filesystem::path& path, std::filesystem::perms permissions);
+/// Creates whatever part of the path is missing, for this user alone.
+std::error_code create_private_folders(const std::filesystem::path& path);
+
+/// Whether it is this user's, and closed to others' writes.
+bool is_private(const std::filesystem::path& path);
+bool is_private(std::FILE* file);
+/// Whether no other user could put something else in its place, by renaming it or a folder above it.
+bool is_safe_from_renaming(const std::filesystem::path& path);
 
 /// Has every later fork call these, any of which may be null.
 void around_fork(void (*before)(), void (*in_parent)(), void (*in_child)());

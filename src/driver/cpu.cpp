@@ -3,8 +3,10 @@
 #include <cstring>
 #include <limits>
 
+#include "base/cache_folder.h"
 #include "base/check.h"
 #include "base/files.h"
+#include "base/interrupts.h"
 #include "base/platform.h"
 #include "base/text.h"
 #include "driver/driver.h"
@@ -54,10 +56,35 @@ void* own_pool(int bytes) {
   return larger;
 }
 
+/// Calls `work` with an empty folder. Where the temporary folder is full, read-only or allows no execution, the cache
+/// may serve.
+auto in_scratch_folder(const auto& work) {
+  std::string complaint;
+  try {
+    return work(platform::TemporaryFolder().path());
+  } catch (const Error& error) {
+    complaint = error.what();
+  }
+  try {
+    std::error_code unknown;
+    const std::filesystem::path shelf = canonical(cache_shelf("scratch"), unknown);
+    require(!unknown && platform::is_safe_from_renaming(shelf), "others can write in a folder above it");
+    return work(platform::TemporaryFolder(shelf).path());
+  } catch (const Error& error) {
+    if (error.what() == complaint) throw;
+    fail<DeviceError>(
+        "{}; nor does the cache serve ({}); set TMPDIR to a folder that has room and allows execution, or ISOBIT_CC "
+        "to another compiler",
+        complaint, std::string_view(error.what()).substr(0, std::string_view(error.what()).find('\n')));
+  }
+}
+
 class CpuModule final : public Module {
  public:
   using Function = void (*)(const Memory* buffers, const uint64_t* words, int64_t group, void* pool);
-  explicit CpuModule(Function function) : function_(function) {}
+  CpuModule(const std::filesystem::path& path, const std::string& entry)
+      : library_({path}), function_(library_[entry.c_str()]) {}
+  ~CpuModule() override { library_.unload(); }
 
   int max_group_size() const override { return 1; }
   void set_pool(int bytes) override { pool_bytes_ = bytes; }
@@ -65,13 +92,16 @@ class CpuModule final : public Module {
   std::unique_ptr<Stopwatch> launch(const Launch& launch) override {
     parallel_for(launch.groups, launch.threads, [&](int64_t first, int64_t last) {
       void* pool = own_pool(pool_bytes_);
-      for (int64_t group = first; group < last; ++group)
+      for (int64_t group = first; group < last; ++group) {
+        interrupts::check();
         function_(launch.buffers.data(), launch.words.data(), group, pool);
+      }
     });
     return nullptr;
   }
 
  private:
+  platform::Library library_;
   Function function_;
   int pool_bytes_ = 0;
 };
@@ -102,31 +132,35 @@ class CpuDriver final : public Driver {
     std::memcpy(to.data(), static_cast<const std::byte*>(from) + offset, to.size());
   }
 
-  std::string compiler_identity() override {
+  std::string compiler_identity() override try {
     const platform::ProcessResult version = platform::run({compiler_, "--version"});
     const platform::ProcessResult machine = platform::run({compiler_, "-dumpmachine"});
     require<DeviceError>(version.succeeded, "{} --version failed: {}", compiler_, version.output);
     return version.output + machine.output + join(flags_, " ");
+  } catch (const DeviceError& error) {
+    fail<DeviceError>("{}; install gcc or clang, or set ISOBIT_CC", error.what());
   }
 
   std::string compile(const std::string& source) override {
-    const platform::TemporaryFolder folder;
-    const std::filesystem::path input = folder.path() / "kernel.c";
-    const std::filesystem::path output = folder.path() / "kernel";
-    write_file(input, {source});
-    std::vector<std::string> command{compiler_, input, "-o", output};
-    command.insert(command.end(), flags_.begin(), flags_.end());
-    const platform::ProcessResult result = platform::run(command);
-    require<DeviceError>(result.succeeded, "{} failed: {}", compiler_, result.output);
-    return read_file(output);
+    return in_scratch_folder([&](const std::filesystem::path& folder) {
+      const std::filesystem::path input = folder / "kernel.c";
+      const std::filesystem::path output = folder / "kernel";
+      write_private_file(input, {source});
+      std::vector<std::string> command{compiler_, input, "-o", output};
+      command.insert(command.end(), flags_.begin(), flags_.end());
+      const platform::ProcessResult result = platform::run(command, folder);
+      require<DeviceError>(result.succeeded, "{} failed: {}", compiler_, result.output);
+      return read_file(output);
+    });
   }
 
   std::unique_ptr<Module> load(const std::string& binary, const std::string& entry) override {
-    // The loader knows libraries by path, so a path must never come twice.
-    const platform::TemporaryFolder folder;
-    const std::filesystem::path path = folder.path() / fmt::format("kernel{}", loaded_++);
-    write_file(path, {binary});
-    return std::make_unique<CpuModule>(static_cast<CpuModule::Function>(platform::Library({path})[entry.c_str()]));
+    return in_scratch_folder([&](const std::filesystem::path& folder) {
+      // The loader knows libraries by path, so a path must never come twice.
+      const std::filesystem::path path = absolute(folder) / fmt::format("kernel{}", loaded_++);
+      write_private_file(path, {binary});
+      return std::make_unique<CpuModule>(path, entry);
+    });
   }
 
  private:

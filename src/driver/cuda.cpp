@@ -78,6 +78,7 @@ struct Api {
                    .event_synchronize = library["cuEventSynchronize"],
                    .event_milliseconds = library["cuEventElapsedTime"],
                    .module_load = library["cuModuleLoadData"],
+                   .module_unload = library["cuModuleUnload"],
                    .module_function = library["cuModuleGetFunction"],
                    .function_attribute = library["cuFuncGetAttribute"],
                    .launch = library["cuLaunchKernel"]};

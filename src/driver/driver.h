@@ -50,7 +50,7 @@ class Stopwatch {
   virtual Interval read() = 0;
 };
 
-/// A loaded kernel. Launches of one module are never concurrent.
+/// A loaded kernel. Launches of one module are never concurrent, and none is in flight when it is destroyed.
 class Module {
  public:
   virtual ~Module() = default;
@@ -84,6 +84,8 @@ struct DeviceInfo {
   int most_buffers = INT32_MAX;
   /// Memory is the host's, and work is done when a call returns.
   bool is_host = false;
+  /// Its threads crash if the process exits under them.
+  bool must_be_idle_at_exit = false;
 };
 
 /// One opened device.

@@ -71,6 +71,7 @@ struct Api {
                    .event_synchronize = library["hipEventSynchronize"],
                    .event_milliseconds = library["hipEventElapsedTime"],
                    .module_load = library["hipModuleLoadData"],
+                   .module_unload = library["hipModuleUnload"],
                    .module_function = library["hipModuleGetFunction"],
                    .function_attribute = library["hipFuncGetAttribute"],
                    .launch = library["hipModuleLaunchKernel"]};

@@ -66,6 +66,7 @@ struct Api {
   int (*program_info)(Handle, unsigned, Size, void*, Size*) = library["clGetProgramInfo"];
   int (*release_program)(Handle) = library["clReleaseProgram"];
   Handle (*create_kernel)(Handle, const char*, int*) = library["clCreateKernel"];
+  int (*release_kernel)(Handle) = library["clReleaseKernel"];
   int (*kernel_info)(Handle, Handle, unsigned, Size, void*, Size*) = library["clGetKernelWorkGroupInfo"];
   int (*set_argument)(Handle, unsigned, Size, const void*) = library["clSetKernelArg"];
   int (*launch)(Queue, Handle, unsigned, const Size*, const Size*, const Size*, unsigned, const Handle*,
@@ -155,6 +156,7 @@ class OpenclModule final : public Module {
       : kernel_(create("finding a kernel", api().create_kernel, program, entry.c_str())),
         max_group_size_(static_cast<int>(query<Size>(api().kernel_info, kernel_, device, Api::kernel_max_group_size))) {
   }
+  ~OpenclModule() override { api().release_kernel(kernel_); }
 
   int max_group_size() const override { return max_group_size_; }
 
@@ -194,7 +196,9 @@ class OpenclDriver final : public Driver {
              .version = ask<std::string>(Api::device_version) + ", driver " + ask<std::string>(Api::driver_version),
              .serial = std::to_string(index),
              .target = Target::gpu(Language::opencl, static_cast<int>(floor_pow2(largest_group))),
-             .capacity = ask<int64_t>(Api::device_memory_size)};
+             .capacity = ask<int64_t>(Api::device_memory_size),
+             // PoCL finishes compiling a kernel after its launch has returned.
+             .must_be_idle_at_exit = true};
     info_.target.has_float64 = ask<uint64_t>(Api::device_double_config) != 0;
     // The simulator divides as the host does, but does not say so.
     require<DeviceError>((ask<uint64_t>(Api::device_float_config) & Api::has_exact_divide_and_sqrt) != 0 ||

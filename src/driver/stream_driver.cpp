@@ -58,11 +58,15 @@ class StreamDriver::Kernel final : public Module {
   Kernel(StreamDriver& driver, std::string binary, const std::string& entry)
       : driver_(driver), api_(driver.api_), binary_(std::move(binary)) {
     const Entered scope(driver_);
-    StreamApi::Handle module = nullptr;
-    api_.check(api_.module_load(&module, binary_.c_str()), "loading a kernel");
-    api_.check(api_.module_function(&function_, module, entry.c_str()), "finding a kernel");
+    api_.check(api_.module_load(&module_, binary_.c_str()), "loading a kernel");
+    api_.check(api_.module_function(&function_, module_, entry.c_str()), "finding a kernel");
     driver_.set_up(function_, 0);
     api_.check(api_.function_attribute(&max_group_size_, function_max_threads, function_), "querying a kernel");
+  }
+
+  ~Kernel() override {
+    const Entered scope(driver_);
+    api_.module_unload(module_);
   }
 
   int max_group_size() const override { return max_group_size_; }
@@ -108,6 +112,7 @@ class StreamDriver::Kernel final : public Module {
   const StreamApi& api_;
   /// HIP may read it after loading.
   std::string binary_;
+  StreamApi::Handle module_ = nullptr;
   StreamApi::Handle function_ = nullptr;
   int max_group_size_ = 0;
   unsigned pool_bytes_ = 0;

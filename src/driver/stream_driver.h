@@ -38,6 +38,7 @@ struct StreamApi {
   int (*event_synchronize)(Handle);
   int (*event_milliseconds)(float*, Handle, Handle);
   int (*module_load)(Handle*, const void*);
+  int (*module_unload)(Handle);
   int (*module_function)(Handle*, Handle, const char*);
   int (*function_attribute)(int*, int, Handle);
   int (*launch)(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Queue, const void**,

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/interrupts.h"
 #include "base/platform.h"
 
 namespace isobit::driver {
@@ -35,6 +36,7 @@ class Job {
 
   void help(int seat) noexcept {
     const int seats = length(shares_);
+    const interrupts::Heeding as_the_caller(heeded_);
     try {
       for (int step = 0; seat < seats && step < seats; ++step) drain(shares_[(seat + step) % seats]);
     } catch (...) {
@@ -64,6 +66,7 @@ class Job {
 
   std::vector<Share> shares_;
   const Work& work_;
+  interrupts::Causes heeded_ = interrupts::heeded();
   std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
 };

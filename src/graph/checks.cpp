@@ -22,6 +22,11 @@ constexpr int most_checks = 8;
 
 class StoreChecks final : public runtime::Doubts {
  public:
+  void launch() const override {
+    SmallVector<Node*> faults;
+    checks.list_pending(faults);
+    for (Node* fault : faults) evaluate(std::array{fault});
+  }
   void settle() const override { checks.require_passed("; the store changed nothing"); }
 
   Checks checks;
@@ -102,13 +107,16 @@ Checks doubted_checks(const runtime::Doubts* doubts) {
   return doubts != nullptr ? static_cast<const StoreChecks*>(doubts)->checks : Checks();
 }
 
+void make_room_for_a_report(runtime::Device& device) {
+  if (device.doubts != nullptr) static_cast<StoreChecks&>(*device.doubts).checks.make_room();
+}
+
 void report_at_next_wait(const Checks& checks, runtime::Device& device) {
   if (checks.empty()) return;
   const auto held = device.lock();
   if (device.doubts == nullptr) device.doubts = std::make_unique<StoreChecks>();
-  Checks& doubted = static_cast<StoreChecks&>(*device.doubts).checks;
-  doubted.make_room();
-  doubted.add(checks);
+  make_room_for_a_report(device);
+  static_cast<StoreChecks&>(*device.doubts).checks.add(checks);
 }
 
 }  // namespace isobit::graph

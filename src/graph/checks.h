@@ -23,7 +23,7 @@ class Checks {
   Checks(const char* op, Ref fault);
 
   bool empty() const { return list_ == nullptr; }
-  bool operator==(const Checks&) const = default;
+  auto operator<=>(const Checks&) const = default;
   void add(const Checks& later) {
     if (later.list_ != nullptr && later.list_ != list_) join(later);
   }
@@ -58,5 +58,7 @@ Checks doubted_checks(const runtime::Doubts* doubts);
 
 /// Makes the device's next read or `synchronize` throw, once, if the checks of a store fail.
 void report_at_next_wait(const Checks& checks, runtime::Device& device);
+/// Does now whatever could make the next such call fail. The caller holds the device's lock.
+void make_room_for_a_report(runtime::Device& device);
 
 }  // namespace isobit::graph

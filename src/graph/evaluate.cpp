@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/interrupts.h"
 #include "base/platform.h"
 #include "graph/donation.h"
 #include "graph/routines.h"
@@ -14,7 +15,7 @@ namespace {
 
 struct Prepared {
   kernels::Plan plan;
-  SmallVector<runtime::Runnable> kernels;
+  std::vector<runtime::Runnable> kernels;
 };
 
 /// Plans and compiles. A compiled kernel may allow smaller groups than its device does, and then the plan is made
@@ -24,9 +25,9 @@ Prepared prepare(const kernels::Problem& problem, runtime::Device& device) {
     Prepared prepared{kernels::plan(problem, target), {}};
     int limit = target.max_group_size;
     for (const kernels::Launch& launch : prepared.plan.launches) {
-      const runtime::Runnable kernel = device.prepare(launch.key(), [&] { return launch.build(); }, launch.work);
+      runtime::Runnable kernel = device.prepare(launch.key(), [&] { return launch.build(); }, launch.work);
       if (kernel.max_group_size() < kernel.group_size()) limit = std::min(limit, kernel.max_group_size());
-      prepared.kernels.push_back(kernel);
+      prepared.kernels.push_back(std::move(kernel));
     }
     if (limit == target.max_group_size) return prepared;
     target = device.with_smaller_groups(limit);
@@ -61,6 +62,7 @@ void run(Step& step) {
   const Prepared prepared = prepare(step.problem, device);
   for (const int64_t bytes : prepared.plan.temporaries) buffers.push_back(device.allocate(bytes, *stream));
 
+  const auto whole = interrupts::hold_off(!donations.empty());
   for (int i = 0; i < length(prepared.kernels); ++i) {
     const kernels::Launch& launch = prepared.plan.launches[i];
     SmallVector<runtime::BufferUse> uses(launch.buffers.size());

@@ -7,6 +7,7 @@
 #include "base/check.h"
 #include "graph/boundaries.h"
 #include "graph/inline.h"
+#include "graph/plan_memo.h"
 #include "runtime/options.h"
 
 namespace isobit::graph {
@@ -14,8 +15,8 @@ namespace {
 
 class Planner {
  public:
-  Planner(std::span<Node* const> targets, Keep keep)
-      : graph_(targets),
+  Planner(const Subgraph& graph, std::span<Node* const> targets, Keep keep)
+      : graph_(graph),
         boundaries_(choose_boundaries(graph_, targets, keep)),
         producer_(graph_.size(), -1),
         last_reader_(graph_.size(), -1) {}
@@ -111,7 +112,7 @@ class Planner {
   }
 
   Step add_stores(Fused fused) const {
-    Step step{std::move(fused.problem), {}, {}};
+    Step step{std::move(fused.problem), {}, {}, std::move(fused.constants)};
     for (Node* input : fused.inputs) step.inputs.push_back({input});
     for (Fused::Member& member : fused.members) {
       if (!is_stored(*member.node)) continue;
@@ -125,7 +126,7 @@ class Planner {
     return step;
   }
 
-  Subgraph graph_;
+  const Subgraph& graph_;
   Boundaries boundaries_;
   std::vector<Fused> kernels_;
   /// By node number: the kernel that computes it, and the last that loads it.
@@ -135,6 +136,9 @@ class Planner {
 
 }  // namespace
 
-FusionPlan fuse(std::span<Node* const> targets, Keep keep) { return Planner(targets, keep).run(); }
+FusionPlan fuse(std::span<Node* const> targets, Keep keep) {
+  const Subgraph graph(targets);
+  return remembered_plan(graph, targets, keep, [&] { return Planner(graph, targets, keep).run(); });
+}
 
 }  // namespace isobit::graph

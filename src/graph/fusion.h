@@ -25,6 +25,8 @@ struct Step {
   kernels::Problem problem;
   SmallVector<Input> inputs;
   SmallVector<Node*> outputs;
+  /// Whose values the problem's scalars are.
+  SmallVector<Node*> constants;
 };
 
 struct FusionPlan {

@@ -148,6 +148,7 @@ class Inliner {
   int term_for(Node& node, const View& view, Stage stage) {
     if (node.kind == Node::Kind::constant) {
       ++size_.scalars;
+      fused_.constants.push_back(&node);
       return fused_.problem.add({.kind = Term::Kind::scalar, .dtype = node.dtype, .stage = stage}, node.bits);
     }
     if (const auto member = std::ranges::find(fused_.members, &node, &Fused::Member::node);

@@ -22,6 +22,8 @@ struct Fused {
   kernels::Problem problem;
   /// The nodes that it loads, by buffer number.
   SmallVector<Node*> inputs;
+  /// Whose values the problem's scalars are.
+  SmallVector<Node*> constants;
   /// The nodes that it computes and can store.
   std::vector<Member> members;
 };

@@ -9,6 +9,9 @@
 namespace isobit::graph {
 namespace {
 
+/// A node with more references than this counts as held. Each of its many updates would otherwise look at them all.
+constexpr int most_references_counted = 256;
+
 /// How many references to the node are neither this one nor a pending op's.
 int64_t other_holders(const std::shared_ptr<Node>& node) {
   const int edges = length(node->readers.pending());
@@ -66,7 +69,7 @@ std::vector<std::shared_ptr<Node>> Readers::pending() {
 }
 
 void run_readers_before_update(const std::shared_ptr<Node>& old, Node& replacement) {
-  if (old->pending_ops > 0) return;
+  if (old->pending_ops > 0 || old.use_count() > most_references_counted) return;
   const auto held = old->device.lock();
   if (old->buffer == nullptr || other_holders(old) > 0) return;
 
@@ -95,6 +98,7 @@ void run_readers_before_routine(Node& old, Node& routine) {
 }
 
 bool is_held(const std::shared_ptr<Node>& operand) {
+  if (operand.use_count() > most_references_counted) return true;
   const int edges = length(operand->readers.pending());
   return operand.use_count() > edges;
 }

@@ -57,9 +57,9 @@ Ref Runner::packed(const Ref& x) {
 }
 
 Runner::Ready Runner::prepare(kernels::Job job) const {
-  const runtime::Runnable kernel = device_.prepare(job.key, job.build, job.work);
+  runtime::Runnable kernel = device_.prepare(job.key, job.build, job.work);
   if (kernel.max_group_size() < kernel.group_size()) throw GroupTooLarge(kernel.max_group_size());
-  return {std::move(job), kernel};
+  return {std::move(job), std::move(kernel)};
 }
 
 void Runner::launch(const Ready& ready, std::initializer_list<Ref> reads, std::initializer_list<Ref> writes) const {
@@ -98,16 +98,17 @@ void write(std::span<const Write> writes) {
 }
 
 void run_routines(std::span<Node* const> targets) {
-  // One may evaluate others on its way, so the graph is looked at afresh each time.
-  for (;;) {
-    const Subgraph graph(targets);
-    const auto* const first = std::ranges::find(graph.nodes(), Node::Kind::routine, &Node::kind);
-    if (first != graph.nodes().end()) {
-      run(**first);
-      continue;
+  // One may evaluate others on its way, so the graph is looked at afresh each time. That of one target is small.
+  for (Node* target : targets) {
+    while (target->needs_routines) {
+      const Subgraph graph(std::array{target});
+      const auto* const first = std::ranges::find(graph.nodes(), Node::Kind::routine, &Node::kind);
+      if (first != graph.nodes().end()) {
+        run(**first);
+      } else {
+        for (Node* node : graph.nodes()) node->needs_routines = false;
+      }
     }
-    for (Node* node : graph.nodes()) node->needs_routines = false;
-    return;
   }
 }
 

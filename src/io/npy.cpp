@@ -9,9 +9,14 @@
 namespace isobit {
 namespace {
 
-Array read_npy(InputFile& file, const std::optional<Device>& device) {
+io::NpyHeader read_checked_header(InputFile& file) {
   io::NpyHeader header = io::read_npy_header(file);
   ops::check_shape("its header", header.shape);
+  return header;
+}
+
+Array read_npy(InputFile& file, const std::optional<Device>& device) {
+  io::NpyHeader header = read_checked_header(file);
   ops::check_dtype("load", header.dtype, ops::device_or_default(device));
   const int64_t byte_count = layout::element_count(header.shape) * itemsize(header.dtype);
   require(file.remaining() >= byte_count,
@@ -29,9 +34,9 @@ Array read_npy(InputFile& file, const std::optional<Device>& device) {
   return header.is_fortran_order ? transpose(x) : x;
 }
 
-Array load_npy(InputFile file, const std::filesystem::path& name, const std::optional<Device>& device) {
+auto naming_npy_file(const std::filesystem::path& name, const auto& read) {
   try {
-    return read_npy(file, device);
+    return read();
   } catch (const ValueError& error) {
     fail("load: cannot read {}: {}", name.string(), error.what());
   }
@@ -40,11 +45,18 @@ Array load_npy(InputFile file, const std::filesystem::path& name, const std::opt
 }  // namespace
 
 Array load(const std::filesystem::path& path, std::optional<Device> device) {
-  return load_npy(InputFile(path), path, device);
+  InputFile file(path);
+  return naming_npy_file(path, [&] { return read_npy(file, device); });
 }
 
 Array detail::parse_npy(std::string_view contents, const std::filesystem::path& name, std::optional<Device> device) {
-  return load_npy(InputFile(name, contents), name, device);
+  InputFile file(name, contents);
+  return naming_npy_file(name, [&] { return read_npy(file, device); });
+}
+
+void detail::check_npy_header(std::string_view start, const std::filesystem::path& name) {
+  InputFile file(name, start);
+  naming_npy_file(name, [&] { return read_checked_header(file); });
 }
 
 void save(const std::filesystem::path& path, const Array& x) {

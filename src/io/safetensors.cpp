@@ -52,6 +52,63 @@ void refuse_impostors(std::string_view start) {
   require(!start.starts_with("\x1f\x8b\x08"), "it is compressed with gzip; unpack it");
 }
 
+/// Refuses a header that no file has before a tree is built of it, which takes many times its size. The parser's own
+/// hook for that needs quadratic time.
+class HeaderScreen final : public json::json_sax_t {
+ public:
+  bool start_object(std::size_t /*size*/) override { return open(); }
+  bool end_object() override { return close(); }
+  bool start_array(std::size_t /*size*/) override {
+    open();
+    if (!list_depth_) items_ = 0;
+    list_depth_ = list_depth_.value_or(depth_);
+    return true;
+  }
+  bool end_array() override {
+    if (list_depth_ == depth_) list_depth_.reset();
+    return close();
+  }
+  bool key(std::string& name) override {
+    if (depth_ == 1) require(names_.insert(name).second, "its header names {} twice", json(name).dump());
+    return true;
+  }
+
+  bool null() override { return item(); }
+  bool boolean(bool /*value*/) override { return item(); }
+  bool number_integer(int64_t /*value*/) override { return item(); }
+  bool number_unsigned(uint64_t /*value*/) override { return item(); }
+  bool number_float(double /*value*/, const std::string& /*text*/) override { return item(); }
+  bool string(std::string& /*value*/) override { return item(); }
+  bool binary(json::binary_t& /*value*/) override { return item(); }
+  bool parse_error(std::size_t /*at*/, const std::string& /*token*/, const json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  bool item() {
+    // A shape that is only somewhat too long gets a better message later.
+    constexpr int longest_list = 1024;
+    require(!list_depth_ || ++items_ <= longest_list,
+            "its header has a list of more than {} items, and a shape has at most {}", longest_list, max_rank);
+    return true;
+  }
+  bool open() {
+    constexpr int deepest = 3;
+    require(++depth_ <= deepest + 1, "its header is nested too deeply");
+    return item();
+  }
+  bool close() {
+    --depth_;
+    return true;
+  }
+
+  int depth_ = 0;
+  /// Of the outermost open list, and all that is in it.
+  std::optional<int> list_depth_;
+  int items_ = 0;
+  std::set<std::string> names_;
+};
+
 json read_header(InputFile& file) {
   require(file.remaining() >= length_bytes, "it is truncated: it has only {} bytes", file.remaining());
   const std::string start = file.read(length_bytes);
@@ -63,15 +120,9 @@ json read_header(InputFile& file) {
   require(std::cmp_less_equal(size, file.remaining()),
           "it is truncated: its header takes {} bytes, and only {} are there", size, file.remaining());
 
-  constexpr int deepest = 3;
-  std::set<std::string> names;
-  const auto watch = [&](int depth, json::parse_event_t event, const json& parsed) {
-    require(depth <= deepest, "its header is nested too deeply");
-    if (event == json::parse_event_t::key && depth == 1)
-      require(names.insert(parsed.get<std::string>()).second, "its header names {} twice", parsed.dump());
-    return true;
-  };
-  json header = json::parse(file.read(static_cast<int64_t>(size)), watch, false);
+  const std::string text = file.read(static_cast<int64_t>(size));
+  HeaderScreen screen;
+  json header = json::sax_parse(text, &screen) ? json::parse(text, nullptr, false) : json();
   require(header.is_object(), "its header is corrupt: it is no JSON object");
   return header;
 }

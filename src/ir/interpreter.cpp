@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/interrupts.h"
 #include "ir/primitives.h"
 #include "ir/tensor_core.h"
 
@@ -119,6 +120,7 @@ class Interpreter::Group {
   }
 
   void run(int64_t group) {
+    interrupts::check();
     group_ = group;
     for (int number = 0; number < length(memories_); ++number) {
       const Memory& memory = kernel_.memories[number];
@@ -154,7 +156,7 @@ class Interpreter::Group {
         id = run_branch(id, threads);
       } else if (instruction.op == Op::loop) {
         const Id end = interpreter_.closers_[id];
-        for (Threads inside = threads; !inside.empty();) run_region(id + 1, end, inside);
+        for (Threads inside = threads; !inside.empty(); interrupts::check()) run_region(id + 1, end, inside);
         id = end;
       } else if (instruction.op == Op::break_unless) {
         std::erase_if(threads, [&](int thread) { return scalar(instruction.operands[0], thread) == 0; });
@@ -487,7 +489,8 @@ void Interpreter::run_together(std::span<const std::span<std::byte>> buffers, st
   const int64_t threads = std::min<int64_t>(std::max(kernel_.cluster_size(), 4), groups);
   std::atomic<int64_t> next = 0;
   Crowd crowd;
-  const auto work = [&] {
+  const auto work = [&, heeded = interrupts::heeded()] {
+    const interrupts::Heeding as_the_caller(heeded);
     try {
       Group state(*this, buffers, words, &crowd);
       for (int64_t group = next++; group < groups && !crowd.is_abandoned; group = next++) state.run(group);

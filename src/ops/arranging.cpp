@@ -142,8 +142,8 @@ Array repeat(const Array& x, const Array& times, std::optional<int64_t> axis) {
 }
 
 Array tiled(const Array& x, const Shape& repetitions) {
-  Shape shape = x.shape();
-  while (shape.size() < repetitions.size()) shape.insert(shape.begin(), 1);
+  Shape shape(std::max(length(repetitions), x.ndim()), 1);
+  std::ranges::copy(x.shape(), shape.end() - x.ndim());
   ops::check_shape("tile", shape);
   Array result = reshape(repetitions.empty() ? snapshot(x) : x, shape);
   const int first = length(shape) - length(repetitions);

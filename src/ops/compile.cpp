@@ -1,9 +1,11 @@
 #include "isobit/compile.h"
 
+#include <deque>
 #include <map>
 #include <mutex>
 #include <utility>
 
+#include "base/interrupts.h"
 #include "base/platform.h"
 #include "graph/evaluate.h"
 #include "isobit/sharing.h"
@@ -93,12 +95,11 @@ struct detail::Trace::State {
       return length(results) - 1;
     };
     for (Ref& ref : refs) results.push_back({std::move(ref)});
+    std::map<graph::Checks, int> faults;
     for (int i = 0; i < length(refs); ++i) {
-      const graph::Checks checks = results[i].model.node->checks;
-      const auto has_the_same = [&](const Result& other) { return other.model.node->checks == checks; };
-      const Result& first = *std::ranges::find_if(results, has_the_same);
-      const int fault = &first != &results[i] ? first.fault : add_fault(checks);
-      results[i].fault = fault;
+      const auto [found, is_new] = faults.try_emplace(results[i].model.node->checks);
+      if (is_new) found->second = add_fault(found->first);
+      results[i].fault = found->second;
     }
     store_fault = add_fault(of_stores);
 
@@ -113,12 +114,14 @@ struct detail::Trace::State {
   }
 
   void find_outer(Tape& tape) {
+    std::map<int, int> numbers;
+    for (const int slot : outer_slots) numbers.emplace(slot, length(numbers));
     for (Result& result : results) {
       const graph::Node& node = *result.model.node;
       std::shared_ptr<Buffer> buffer = node.buffer;
       if (buffer != nullptr && tape.owns(*buffer)) {
         const int slot = tape.slot_of(*std::exchange(buffer, nullptr));
-        result.outer = static_cast<int>(std::ranges::find(outer_slots, slot) - outer_slots.begin());
+        result.outer = numbers.try_emplace(slot, length(numbers)).first->second;
         if (result.outer == length(outer_slots)) outer_slots.push_back(slot);
       }
       result.model = graph::stored(buffer, node.offset, node.size, node.dtype, result.model.view, device);
@@ -208,6 +211,7 @@ void detail::Trace::replay_into(std::vector<Array>& arguments, const std::vector
   require(length(destinations) == state_->returned, "compile: {} results cannot go to {} places", state_->returned,
           destinations.size());
   const std::vector<Array> results = run(arguments, 1, destinations);
+  const interrupts::Heeding nothing(0);
   state_->device.settle_doubts();
   std::vector<std::pair<Array, Operand>> copies;
   for (int i = 0; i < length(results); ++i) {
@@ -234,8 +238,12 @@ std::vector<Array> detail::Trace::run(std::vector<Array>& arguments, int own_cop
 
   // Whatever can fail comes before the first launch, since that may overwrite an argument.
   std::vector<std::shared_ptr<Buffer>> outer;
+  bool overwrites = !destinations.empty();
   for (const Array& x : arguments) {
-    if (x.size() > 0) outer.push_back(state.buffer_for(x, length(outer), own_copies));
+    if (x.size() == 0) continue;
+    const bool is_written = state.replay->writes(state.outer_slots[outer.size()]);
+    outer.push_back(state.buffer_for(x, length(outer), own_copies));
+    overwrites = overwrites || (is_written && outer.back() == x.impl().node->buffer);
   }
   outer.resize(state.outer_slots.size());
   for (int i = 0; i < length(destinations); ++i) {
@@ -246,6 +254,8 @@ std::vector<Array> detail::Trace::run(std::vector<Array>& arguments, int own_cop
   for (int i = 0; i < length(outer); ++i) {
     if (outer[i] == nullptr) outer[i] = state.device.allocate(state.replay->bytes(state.outer_slots[i]), stream);
   }
+  if (state.store_fault >= 0) graph::make_room_for_a_report(state.device);
+  const auto whole = interrupts::hold_off(overwrites);
   state_->replay->run(stream, outer);
   state.device.submit();
 
@@ -281,12 +291,21 @@ ArrayFunction compile(ArrayFunction function) {
   struct Traces {
     std::mutex mutex;
     std::map<std::string, detail::Trace> by_signature;
+    std::deque<std::string> oldest_first;
   };
+  // Each keeps its temporaries, so arguments of ever new shapes must not pile them up.
+  constexpr std::size_t most_traces = 64;
   return [function = std::move(function), traces = std::make_shared<Traces>()](std::vector<Array>& arguments) {
     if (detail::is_tracing()) return function(arguments);
     const std::string key = detail::signature(arguments);
     std::unique_lock lock(traces->mutex);
-    const detail::Trace& trace = traces->by_signature.try_emplace(key, function, arguments).first->second;
+    const auto [found, is_new] = traces->by_signature.try_emplace(key, function, arguments);
+    const detail::Trace trace = found->second;
+    if (is_new) traces->oldest_first.push_back(key);
+    if (traces->oldest_first.size() > most_traces) {
+      traces->by_signature.erase(traces->oldest_first.front());
+      traces->oldest_first.pop_front();
+    }
     lock.unlock();
     return trace.replay(arguments, 1);
   };

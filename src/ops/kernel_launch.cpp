@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "base/interrupts.h"
 #include "base/platform.h"
 #include "graph/evaluate.h"
 #include "ops/kernel_scatter.h"
@@ -32,8 +33,8 @@ class Launcher {
     const bool is_foreseen =
         std::ranges::all_of(program_.phases, [&](const lang::Phase& phase) { return has_known_counts(phase); });
     const bool scatters = std::ranges::count(program_.code, Kind::scatter, &lang::Statement::kind) > 0;
-    const bool may_fail =
-        watches_ || scatters || !is_foreseen || std::ranges::any_of(call_.notes, &lang::Note::is_unproven);
+    const bool may_fail = watches_ || scatters || !is_foreseen || sums_after_storing() ||
+                          std::ranges::any_of(call_.notes, &lang::Note::is_unproven);
     gather_arrays(may_fail ? 0 : own_copies);
 
     // Whatever can fail comes before the first launch, since that may overwrite an array.
@@ -42,6 +43,7 @@ class Launcher {
       steps.push_back(prepare(phase));
       if (!is_foreseen) finish(steps.back());
     }
+    const auto whole = interrupts::hold_off(is_in_place_);
     for (int i = 0; is_foreseen && i < length(steps); ++i) finish(steps[i]);
     call_.device.submit();
 
@@ -75,6 +77,21 @@ class Launcher {
     const lang::Statement& loop = program_[phase.first];
     return loop.kind != Kind::parallel ||
            std::ranges::all_of(loop.operands, [&](Id count) { return program_[count].is_host; });
+  }
+
+  /// Whether a total is added up between two phases, which takes memory and a compile, after an argument has changed.
+  bool sums_after_storing() const {
+    bool has_stored = false;
+    for (int number = 0; number + 1 < length(program_.phases); ++number) {
+      const lang::Phase& phase = program_.phases[number];
+      for (Id id = phase.first; id < phase.last; ++id) {
+        const lang::Statement& statement = program_[id];
+        has_stored = has_stored || (statement.stores() && program_.arrays[statement.slot].argument >= 0);
+      }
+      const auto is_total = [&](Id cell) { return program_[cell].kind == Kind::total; };
+      if (has_stored && std::ranges::any_of(program_.phases[number].cells, is_total)) return true;
+    }
+    return false;
   }
 
   Ref fresh(const Shape& shape, DType dtype) {
@@ -131,7 +148,10 @@ class Launcher {
       own.node.reset();
       evaluate(given);
       if (!is_overwritten) graph::run_readers_before_update(given.node, *given.node);
-      if (given.node.use_count() == 1 && runtime::can_overwrite(given.node->buffer, call_.device)) return given;
+      if (given.node.use_count() == 1 && runtime::can_overwrite(given.node->buffer, call_.device)) {
+        is_in_place_ = true;
+        return given;
+      }
       own = given;
     }
     if (is_overwritten) return fresh(own.view.shape, own.node->dtype);
@@ -292,6 +312,8 @@ class Launcher {
   graph::Checks checks_;
   runtime::Stream& stream_;
   bool watches_;
+  /// It stores to an argument's own buffer.
+  bool is_in_place_ = false;
   std::vector<layout::View> views_;
   std::map<Id, Ref> cells_;
 };

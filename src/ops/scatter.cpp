@@ -1,5 +1,6 @@
 #include "ops/scatter.h"
 
+#include "base/interrupts.h"
 #include "graph/evaluate.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
@@ -33,6 +34,7 @@ void apply_sorted(const Runner& runner, const kernels::Scatter& scatter, const R
                                                  .bits = bits_below(scatter.key_count())});
   const Ref bounds = runner.fresh({kernels::run_bounds(scatter)}, scatter.counting());
   runner.run(kernels::find_runs(scatter, runner.target), {sorted.keys}, {bounds});
+  const auto whole = interrupts::hold_off(source.node == nullptr);
   for (const Runner::Ready& walk : walks)
     runner.launch(walk, {sorted.keys, updates, sorted.origins, bounds, source}, {target});
 }
@@ -61,7 +63,9 @@ graph::Routine routine_for(const ops::Updates& updates, int64_t size) {
       apply_sorted(runner, scatter, keys, rows, source, target);
     } else {
       const auto job_of = are_distinct ? kernels::scatter_distinct : kernels::scatter_in_turn;
-      runner.run(job_of(scatter, runner.target), {keys, rows}, {target});
+      const Runner::Ready ready = runner.prepare(job_of(scatter, runner.target));
+      const auto whole = interrupts::hold_off();
+      runner.launch(ready, {keys, rows}, {target});
     }
     return target;
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/interrupts.h"
 #include "graph/evaluate.h"
 #include "graph/routines.h"
 #include "graph/subgraph.h"
@@ -219,6 +220,7 @@ void detail::copy_each(const std::vector<std::pair<Array, Operand>>& copies) {
     first.push_back(write.values.node.get());
   }
   graph::evaluate(first);
+  const auto whole = interrupts::hold_off();
   graph::write(writes);
   device.submit();
 }

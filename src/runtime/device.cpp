@@ -1,9 +1,11 @@
 #include "runtime/device.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "base/check.h"
+#include "base/interrupts.h"
 #include "emit/emit.h"
 #include "runtime/codegen.h"
 #include "runtime/counters.h"
@@ -19,6 +21,8 @@ namespace {
 constexpr double work_worth_compiling = 2e6;
 /// What a launch costs the interpreter for each instruction, however few elements there are.
 constexpr double work_per_instruction = 32;
+/// A compiler may fail for a while only, as on a full disk. It gets another try after some seconds of interpreting.
+constexpr double work_between_retries = 2e9;
 
 }  // namespace
 
@@ -84,7 +88,11 @@ std::shared_ptr<Stream> Device::borrow_stream(driver::Queue queue) {
 
 std::shared_ptr<Stream> Device::enlist(std::shared_ptr<Stream> stream) {
   const auto held = lock();
-  std::erase_if(streams_, [](const std::weak_ptr<Stream>& other) { return other.expired(); });
+  if (streams_.size() == streams_.capacity()) {
+    // Leaving as much room as is in use keeps the sweeps rare.
+    std::erase_if(streams_, [](const std::weak_ptr<Stream>& other) { return other.expired(); });
+    streams_.reserve(2 * streams_.size());
+  }
   streams_.push_back(stream);
   return stream;
 }
@@ -98,8 +106,28 @@ void Device::synchronize() {
   }
 }
 
+void Device::await_other_threads(std::chrono::steady_clock::time_point deadline) {
+  while (!std::unique_lock(mutex_, std::try_to_lock) && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+void Device::finish_before_exit() noexcept try {
+  if (driver_->info().must_be_idle_at_exit) synchronize();
+} catch (const Error&) {
+  return;  // Nothing is left to read what the failed work wrote.
+}
+
 void Device::settle_doubts() {
   auto held = lock();
+  try {
+    // They stay if this is interrupted. With no memory for a store's check, the store is yet to come too.
+    if (doubts != nullptr && !is_lost_) doubts->launch();
+  } catch (const OutOfMemoryError&) {
+    return;
+  } catch (const Error&) {
+    doubts.reset();
+    throw;
+  }
   const std::unique_ptr<Doubts> taken = std::move(doubts);
   held.unlock();
   if (taken != nullptr && !is_lost_) taken->settle();
@@ -145,44 +173,54 @@ void Device::download(std::span<std::byte> to, const Buffer& from, int64_t offse
   from.last_write().stream->download(to, from.memory(), offset);
 }
 
-bool Device::should_compile(Kernel& kernel, double work) const {
-  if (!is_host()) return true;
+bool Device::should_compile(Kernel& kernel, double work) {
   if (!can_compile_) return false;
-  if (current_options().jit == Jit::always || Tape::running_on(*this) != nullptr) return true;
-  kernel.interpreted_work += work + work_per_instruction * length(kernel.interpreter.kernel().code);
-  return kernel.interpreted_work >= work_worth_compiling;
+  work += work_per_instruction * length(kernel.interpreter.kernel().code);
+  kernel.interpreted_work += work;
+  work_before_retry_ -= work;
+  return work_before_retry_ <= 0 &&
+         (kernel.interpreted_work >= work_worth_compiling || Tape::running_on(*this) != nullptr);
 }
 
 Runnable Device::prepare(const std::string& key, const std::function<ir::Kernel()>& build, double work) {
   require_usable();
-  auto found = kernels_.find(key);
-  if (found == kernels_.end()) found = kernels_.try_emplace(key, build()).first;
-  Kernel& kernel = found->second;
+  std::shared_ptr<Kernel> kernel = kernels_.find(key);
+  if (kernel == nullptr) {
+    if (kernels_.is_full()) {
+      synchronize();
+      kernels_.make_room();
+    }
+    kernel = kernels_.add(key, build());
+  }
   const std::optional<Jit> jit = current_options().jit;
-  if (is_host() && jit == Jit::never) return {&kernel.interpreter, nullptr};
-
-  // A failure is remembered, but a caller who insists on compiling sees it again.
-  const bool insists = !is_host() || jit == Jit::always;
-  if (!kernel.module && (insists || !compiler_failed_) && should_compile(kernel, work)) {
-    try {
-      kernel.module = compile(kernel.interpreter.kernel());
-    } catch (const InternalError&) {
-      throw;
-    } catch (const Error& error) {
-      if (insists) throw;
-      compiler_failed_ = true;
-      warn_once(
-          fmt::format("CPU kernels will be interpreted, slowly but with the same bits; install gcc or clang, or "
-                      "set ISOBIT_CC ({})",
-                      error.what()));
+  const bool interprets = is_host() && jit == Jit::never;
+  if (!interprets && !kernel->module) {
+    if (!is_host() || (can_compile_ && jit == Jit::always)) {
+      kernel->module = compile(kernel->interpreter.kernel());
+    } else if (should_compile(*kernel, work)) {
+      compile_or_warn(*kernel);
     }
   }
-  return {&kernel.interpreter, kernel.module.get()};
+  const ir::Interpreter* const interpreter = &kernel->interpreter;
+  driver::Module* const module = interprets ? nullptr : kernel->module.get();
+  return {{std::move(kernel), interpreter}, module};
+}
+
+void Device::compile_or_warn(Kernel& kernel) try {
+  kernel.module = compile(kernel.interpreter.kernel());
+} catch (const InternalError&) {
+  throw;
+} catch (const Error& error) {
+  work_before_retry_ = work_between_retries;
+  if (!std::exchange(compiler_failed_, true))
+    warn_once(fmt::format("CPU kernels will be interpreted, slowly but with the same bits: {}", error.what()));
 }
 
 std::unique_ptr<driver::Module> Device::compile(const ir::Kernel& kernel) {
+  interrupts::check();
   if (!verdict_) verdict_ = take_self_test(Recall::allowed);
-  require<DeviceError>(!is_host() || verdict_->is_sound(), "the C compiler's code {}", verdict_->describe());
+  require<DeviceError>(!is_host() || verdict_->is_sound(),
+                       "the C compiler's code {}; set ISOBIT_CC to another compiler", verdict_->describe());
   const auto buffers = std::ranges::count(kernel.memories, ir::Memory::Space::global, &ir::Memory::space);
   require<DeviceError>(buffers <= driver_->info().most_buffers,
                        "{}: needs {} buffers, and {} allows a kernel {}; split it, or stack its arrays", kernel.name,
@@ -199,7 +237,14 @@ std::unique_ptr<driver::Module> Device::compile(const ir::Kernel& kernel) {
     ++counters.compiles;
     entry.write(*binary);
   }
-  std::unique_ptr<driver::Module> module = driver_->load(*binary, emit::entry_name(kernel));
+  std::unique_ptr<driver::Module> module;
+  try {
+    module = driver_->load(*binary, emit::entry_name(kernel));
+  } catch (const OutOfMemoryError&) {
+    // Code takes device memory too.
+    if (pool_.release_idle() == 0) throw;
+    module = driver_->load(*binary, emit::entry_name(kernel));
+  }
   if (kernel.pooled_bytes() > 0) module->set_pool(kernel.pooled_bytes());
   if (profiler::is_on()) profiler::record({.device = this, .name = kernel.name, .is_compile = true, .called = start});
   return module;

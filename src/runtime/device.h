@@ -1,17 +1,17 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "base/dtypes.h"
 #include "driver/driver.h"
-#include "ir/interpreter.h"
+#include "runtime/kernel_table.h"
 #include "runtime/memory.h"
 #include "runtime/runnable.h"
 #include "runtime/self_test.h"
@@ -19,20 +19,12 @@
 
 namespace isobit::runtime {
 
-/// A kernel on one device, in the tiers that it has reached.
-struct Kernel {
-  explicit Kernel(ir::Kernel code) : interpreter(std::move(code)) {}
-
-  ir::Interpreter interpreter;
-  std::unique_ptr<driver::Module> module;
-  /// Roughly, in instructions run.
-  double interpreted_work = 0;
-};
-
 /// Work that may have failed, which only a wait can tell.
 class Doubts {
  public:
   virtual ~Doubts() = default;
+  /// Launches whatever it takes to tell.
+  virtual void launch() const = 0;
   /// Throws if it has.
   virtual void settle() const = 0;
 };
@@ -53,7 +45,11 @@ class Device {
   const Target& target() const { return target_; }
   /// For when a compiled kernel allows fewer threads than its device does.
   Target with_smaller_groups(int limit) const;
-  int64_t capacity() const { return driver_->info().capacity; }
+  /// The bytes that isobit may use.
+  int64_t capacity() const { return pool_.limit(); }
+  MemoryPool& pool() { return pool_; }
+  /// Used under the lock.
+  KernelTable& kernels() { return kernels_; }
   bool only_interprets() const { return !can_compile_; }
   bool has_dtype(DType dtype) const { return target_.has_float64 || part_dtype(dtype) != float64; }
   bool is_host() const { return driver_->info().is_host; }
@@ -84,6 +80,10 @@ class Device {
     if (!is_lost_) driver_->submit();
   }
   void synchronize();
+  /// Waits until no other thread is inside the device, or until the deadline.
+  void await_other_threads(std::chrono::steady_clock::time_point deadline);
+  /// Waits for work in flight, if the driver cannot take an exit meanwhile.
+  void finish_before_exit() noexcept;
 
   /// Used under the lock.
   std::unique_ptr<Doubts> doubts;
@@ -102,7 +102,8 @@ class Device {
 
  private:
   std::shared_ptr<Stream> enlist(std::shared_ptr<Stream> stream);
-  bool should_compile(Kernel& kernel, double work) const;
+  bool should_compile(Kernel& kernel, double work);
+  void compile_or_warn(Kernel& kernel);
   std::unique_ptr<driver::Module> compile(const ir::Kernel& kernel);
 
   std::string name_;
@@ -111,12 +112,13 @@ class Device {
   std::string description_;
   bool can_compile_;
   bool compiler_failed_ = false;
+  double work_before_retry_ = 0;
   bool is_lost_ = false;
   std::recursive_mutex mutex_;
   MemoryPool pool_;
   std::vector<std::weak_ptr<Stream>> streams_;
   std::shared_ptr<Stream> default_stream_;
-  std::unordered_map<std::string, Kernel> kernels_;
+  KernelTable kernels_;
   std::string compiler_identity_;
   std::optional<Verdict> verdict_;
 };

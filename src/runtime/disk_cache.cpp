@@ -1,35 +1,28 @@
 #include "runtime/disk_cache.h"
 
+#include "base/cache_folder.h"
 #include "base/check.h"
 #include "base/files.h"
 #include "base/hash.h"
-#include "base/platform.h"
+#include "runtime/cache_limit.h"
 
 // An entry is a file named by the hash of its key. It holds a checksum of the key and the binary, then the binary.
+// Its time of last change is that of its last use.
 namespace isobit::runtime {
 namespace {
 
-std::filesystem::path cache_folder(std::string_view shelf) {
-  if (const auto chosen = platform::environment("ISOBIT_CACHE_DIR")) return std::filesystem::path(*chosen) / shelf;
-  if (const auto caches = platform::environment("XDG_CACHE_HOME"))
-    return std::filesystem::path(*caches) / "isobit" / shelf;
-  if (const auto home = platform::environment("HOME")) return std::filesystem::path(*home) / ".cache/isobit" / shelf;
-  return {};
+void warn_of_no_cache(std::string_view reason) {
+  warn_once(fmt::format("kernels are not cached on disk: {}; mend that, or set ISOBIT_CACHE_DIR", reason));
 }
 
 }  // namespace
 
 CacheEntry::CacheEntry(std::string_view shelf, std::string_view compiler_identity, std::string_view source)
     : key_(hash(hash(compiler_identity) + hash(source))) {
-  // Entries are code that gets run, so nobody else may be able to write them.
-  const std::filesystem::path folder = cache_folder(shelf);
-  if (platform::make_private_folder(folder)) {
-    path_ = folder / key_;
-  } else {
-    warn_once(
-        fmt::format("kernels are not cached on disk: '{}' does not hold folders that only you can write; set "
-                    "ISOBIT_CACHE_DIR",
-                    folder.parent_path().string()));
+  try {
+    path_ = cache_shelf(shelf) / (key_ + std::string(cache_entry_suffix));
+  } catch (const FileError& error) {
+    warn_of_no_cache(error.what());
   }
 }
 
@@ -38,10 +31,13 @@ std::string CacheEntry::checksum(std::string_view binary) const { return hash(ke
 std::optional<std::string> CacheEntry::read() const {
   try {
     InputFile file(path_);
-    if (file.remaining() <= static_cast<int64_t>(hash_digits)) return std::nullopt;
+    // The open file is asked, since its folders could have been swapped after they were checked.
+    if (!file.is_private() || file.remaining() <= static_cast<int64_t>(hash_digits)) return std::nullopt;
     const std::string expected = file.read(hash_digits);
     std::string binary = file.read(file.remaining());
     if (checksum(binary) != expected) return std::nullopt;
+    std::error_code ignored;
+    last_write_time(path_, std::filesystem::file_time_type::clock::now(), ignored);
     return binary;
   } catch (const FileError&) {
     return std::nullopt;
@@ -50,11 +46,12 @@ std::optional<std::string> CacheEntry::read() const {
 
 void CacheEntry::write(const std::string& binary) const {
   if (path_.empty()) return;
+  const std::filesystem::path root = path_.parent_path().parent_path();
+  if (!make_room_in_cache(root, static_cast<int64_t>(hash_digits + binary.size()))) return;
   try {
-    write_file(path_, {checksum(binary), binary});
+    write_private_file(path_, {checksum(binary), binary});
   } catch (const FileError& error) {
-    warn_once(fmt::format("kernels are not cached in {}: {}", path_.parent_path().parent_path().string(),
-                          error.code.message()));
+    warn_of_no_cache(fmt::format("cannot write in {}: {}", root.string(), error.code.message()));
   }
 }
 

@@ -15,7 +15,7 @@ namespace {
 /// Sixteen sizes for each power of two, so that nearby requests share blocks and waste at most a sixteenth.
 int64_t size_class(int64_t bytes) { return round_up(bytes, std::max<int64_t>(floor_pow2(bytes) / 16, 256)); }
 
-/// The pool keeps at most this fraction of the device idle.
+/// The pool keeps at most this fraction of its limit idle, or the one block that was freed last.
 constexpr int idle_share = 4;
 constexpr int blocks_searched = 8;
 
@@ -40,7 +40,7 @@ Block MemoryPool::take(int64_t bytes, const Stream& stream) {
   }
 
   // A host grants more than it has and kills the process later, so the limit is checked here.
-  const int64_t room = driver_.info().capacity - busy_bytes_ - capacity;
+  const int64_t room = limit() - busy_bytes_ - capacity;
   driver::Memory memory = nullptr;
   if (room >= 0) {
     shrink_to(room / 2);
@@ -50,10 +50,12 @@ Block MemoryPool::take(int64_t bytes, const Stream& stream) {
     shrink_to(0);
     memory = driver_.allocate(capacity);
   }
-  require<OutOfMemoryError>(memory != nullptr,
-                            "out of memory on {}: cannot allocate {} bytes, with {} of {} in use by isobit; free some "
-                            "arrays or work on slices",
-                            device_name_, bytes, busy_bytes_, driver_.info().capacity);
+  const bool is_past_users_limit = room < 0 && limit() < driver_.info().capacity;
+  require<OutOfMemoryError>(
+      memory != nullptr,
+      "out of memory on {}: cannot allocate {} bytes, with {} of {} in use by isobit; free some arrays{}", device_name_,
+      bytes, busy_bytes_, limit(),
+      is_past_users_limit ? ", or raise the limit with set_memory_limit" : " or work on slices");
   busy_bytes_ += capacity;
   return {memory, capacity};
 }
@@ -63,10 +65,26 @@ void MemoryPool::give_back(Block block) noexcept {
   const int64_t capacity = block.capacity;
   const std::scoped_lock lock(mutex_);
   busy_bytes_ -= capacity;
+  const int64_t room = limit() - busy_bytes_;
+  if (capacity > room) return driver_.release(block.memory, capacity);
   // Make room first: the block just freed is the likeliest to be wanted again.
-  shrink_to(std::max<int64_t>(driver_.info().capacity / idle_share - capacity, 0));
+  shrink_to(std::max<int64_t>(std::min(limit() / idle_share, room) - capacity, 0));
   idle_bytes_ += capacity;
   idle_.emplace(capacity, std::move(block));
+}
+
+void MemoryPool::set_limit(int64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  limit_ = std::min(bytes, driver_.info().capacity);
+  shrink_to(std::clamp<int64_t>(limit() - busy_bytes_, 0, limit() / idle_share));
+}
+
+int64_t MemoryPool::release_idle() {
+  if (is_abandoned_) return 0;
+  const std::scoped_lock lock(mutex_);
+  const int64_t bytes = idle_bytes_;
+  shrink_to(0);
+  return bytes;
 }
 
 void MemoryPool::shrink_to(int64_t idle_bytes) noexcept {

@@ -25,11 +25,18 @@ struct Block {
 /// Keeps freed blocks for reuse: a fresh one costs page faults on a CPU, and a stall on a GPU.
 class MemoryPool {
  public:
-  MemoryPool(driver::Driver& driver, std::string device_name) : driver_(driver), device_name_(std::move(device_name)) {}
+  MemoryPool(driver::Driver& driver, std::string device_name)
+      : driver_(driver), device_name_(std::move(device_name)), limit_(driver.info().capacity) {}
 
   /// Prefers a block that `stream` can use without waiting. Throws OutOfMemoryError.
   Block take(int64_t bytes, const Stream& stream);
   void give_back(Block block) noexcept;
+
+  /// On busy and idle blocks together. It is never past the device's capacity.
+  int64_t limit() const { return limit_.load(std::memory_order_relaxed); }
+  void set_limit(int64_t bytes);
+  /// Gives every idle block to the driver, and returns their bytes.
+  int64_t release_idle();
 
   /// Waits until no library has work in flight on the device.
   void wait_for_all() noexcept {
@@ -45,6 +52,7 @@ class MemoryPool {
 
   driver::Driver& driver_;
   std::string device_name_;
+  std::atomic<int64_t> limit_;
   std::mutex mutex_;
   /// By capacity, and the most recently freed last.
   std::multimap<int64_t, Block> idle_;

@@ -5,10 +5,13 @@
 #include <charconv>
 #include <memory>
 #include <set>
+#include <thread>
 
 #include "base/check.h"
+#include "base/interrupts.h"
 #include "base/platform.h"
 #include "base/text.h"
+#include "isobit/interrupt.h"
 
 namespace isobit::runtime {
 namespace {
@@ -84,6 +87,12 @@ class Registry {
     return devices;
   }
 
+  void await_other_threads(std::chrono::steady_clock::time_point deadline) {
+    while (!std::unique_lock(opening_, std::try_to_lock) && std::chrono::steady_clock::now() < deadline)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    for (Device* device : opened()) device->await_other_threads(deadline);
+  }
+
   void before_fork() {
     mutex_.lock();
     for (const auto& device : opened_) device->before_fork();
@@ -121,6 +130,18 @@ Registry& registry() {
   }();
   return *instance;
 }
+
+/// An exit destroys the main thread's own objects first, while a driver's are all still there. A handler of atexit
+/// would come after those that the driver has made since.
+struct FinishAtExit {
+  ~FinishAtExit() {
+    for (Device* device : registry().opened()) device->finish_before_exit();
+  }
+};
+[[maybe_unused]] const FinishAtExit* const finish_at_exit = [] {
+  thread_local const FinishAtExit on_the_main_thread;
+  return &on_the_main_thread;
+}();
 
 std::string kind_names(bool (*wanted)(const Kind&)) {
   std::vector<Kind> chosen;
@@ -175,3 +196,11 @@ Target typical_target(std::string_view backend) {
 }
 
 }  // namespace isobit::runtime
+
+void isobit::detail::prepare_for_exit() noexcept {
+  // A launch that cannot be stopped may never end.
+  constexpr std::chrono::seconds patience{5};
+  interrupts::stop_other_threads();
+  runtime::registry().await_other_threads(std::chrono::steady_clock::now() + patience);
+  for (runtime::Device* device : runtime::opened_devices()) device->finish_before_exit();
+}

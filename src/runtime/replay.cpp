@@ -1,6 +1,7 @@
 #include "runtime/replay.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "isobit/small_vector.h"
@@ -35,17 +36,17 @@ void Replay::allocate_inner() {
   }
   for (const int slot : outer_slots_) last_step[slot] = -1;
 
-  std::vector<int> busy_until;
+  // By size, and then by the last step that needs it.
+  std::multimap<std::pair<int64_t, int>, Buffer*> taken;
   for (int step = 0; step < length(entries_); ++step) {
     for (const Tape::Use& use : entries_[step].uses) {
       if (buffers_[use.slot] != nullptr || last_step[use.slot] < 0) continue;
-      int chosen = 0;
-      while (chosen < length(inner_) && (busy_until[chosen] >= step || inner_[chosen]->bytes() != bytes(use.slot)))
-        ++chosen;
-      if (chosen == length(inner_)) inner_.push_back(device_.allocate(bytes(use.slot), *current_stream(device_)));
-      busy_until.resize(inner_.size());
-      busy_until[chosen] = last_step[use.slot];
-      buffers_[use.slot] = inner_[chosen].get();
+      const int64_t size = bytes(use.slot);
+      const auto first_free = taken.lower_bound({size, 0});
+      const bool reuses = first_free != taken.end() && first_free->first < std::pair(size, step);
+      buffers_[use.slot] = reuses ? taken.extract(first_free).mapped()
+                                  : inner_.emplace_back(device_.allocate(size, *current_stream(device_))).get();
+      taken.emplace(std::pair(size, last_step[use.slot]), buffers_[use.slot]);
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/interrupts.h"
 #include "driver/thread_pool.h"
 #include "isobit/small_vector.h"
 #include "runtime/counters.h"
@@ -15,6 +16,7 @@ namespace isobit::runtime {
 void Runnable::launch(Stream& stream, int64_t groups, std::span<const BufferUse> buffers,
                       std::span<const uint64_t> words) const {
   if (groups == 0) return;
+  interrupts::check();
   if (Tape* tape = Tape::running_on(stream.device())) tape->note(*this, groups, buffers, words);
   for (const BufferUse& use : buffers) use.buffer->before_access(stream, use.writes);
   const int threads = current_options().threads.value_or(std::numeric_limits<int>::max());

@@ -16,7 +16,8 @@ struct BufferUse {
 
 /// A kernel with the tier chosen for one launch.
 struct Runnable {
-  const ir::Interpreter* interpreter;
+  /// Holding it keeps the module loaded too.
+  std::shared_ptr<const ir::Interpreter> interpreter;
   /// Null to interpret.
   driver::Module* module;
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/check.h"
+#include "base/interrupts.h"
 #include "isobit/compile.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
@@ -233,6 +234,8 @@ class Exchange {
 }  // namespace
 
 Array add_up(std::string_view op, detail::Link& link, const std::function<Shard()>& describe) {
+  // The other ranks would wait for this one for ever.
+  const interrupts::Heeding nothing(0);
   return Exchange(op, link).run(describe);
 }
 

@@ -306,6 +306,10 @@ Status hipModuleLoadData(void** module, const char* code) {
   });
 }
 
+Status hipModuleUnload(void* module) {
+  return on_device([&](Device& device) { return device.modules.erase(module) == 1 ? success : invalid_handle; });
+}
+
 Status hipModuleGetFunction(void** function, void* module, const char* name) {
   return on_device([&](Device& device) {
     if (!device.modules.contains(module)) return invalid_handle;

@@ -81,6 +81,14 @@ def memory_runs_out(device):
     assert (ib.ones(3, device=device) + 1).tolist() == [2, 2, 2]
 
 
+def old_kernels_are_unloaded(device):
+    x = ib.zeros(2, dtype=ib.int32, device=device)
+    step = compiled("def step(x):\n    for i in range(2):\n        x[i] += 1", "<step>")["step"]
+    for _ in range(2100):
+        ib.kernel(step)(x)
+    assert x.tolist() == [2100, 2100]
+
+
 def a_crash_is_an_error_and_stays_one(device):
     x = ib.asarray(DATA, device=device)
     with ib.options(stream=ib.Stream(device)):

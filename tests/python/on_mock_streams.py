@@ -6,7 +6,7 @@ from ctypes import c_size_t, c_void_p
 
 import numpy as np
 import pytest
-from support import assert_same_bits
+from support import address_in, assert_same_bits
 
 import isobit as ib
 
@@ -18,13 +18,6 @@ def new_stream():
     handle = c_void_p()
     assert HIP.hipStreamCreateWithFlags(ctypes.byref(handle), 1) == 0
     return handle.value
-
-
-def address_in(capsule):
-    pointer_of = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    return c_void_p.from_address(pointer_of(capsule, b"dltensor"))
 
 
 def read_on(stream, capsule):

@@ -1,5 +1,6 @@
 """Test data, and assertions on bits."""
 
+import ctypes
 import os
 import re
 import subprocess
@@ -113,6 +114,14 @@ def random_values(rng, shape, dtype, edge_share=0.05):
         info = np.iinfo(dtype)
         values = rng.integers(info.min, info.max, shape, dtype, True) >> rng.integers(0, info.bits, shape, dtype)
     return np.where(rng.random(shape) < edge_share, rng.choice(edge_values(dtype), shape), values)
+
+
+def address_in(capsule):
+    """Of a DLPack tensor's elements."""
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    return ctypes.c_void_p.from_address(pointer_of(capsule, b"dltensor"))
 
 
 def start_python(*arguments, **environment):

@@ -174,3 +174,16 @@ def test_other_loops_stop_compiling(start, advance):
     state = start()
     assert built_by(state) <= 12
     assert built_by(state) == 0
+
+
+def test_a_repeated_graph_takes_its_own_data_constants_and_holders():
+    def step(data, scale, first):
+        x = ib.asarray(data)
+        return x, (x[first:][:6] * scale + 1) - ib.sum(x * scale)
+
+    for data, scale, first in [(A, 2, 0), (B, 3, 0), (A, 5, 1), (B, 7, 1)]:
+        expected = (data[first:][:6] * scale + 1) - tree_sum(data * scale)
+        assert_same_bits(step(data, scale, first)[1], expected)
+        held, result = step(data, scale, first)
+        assert_same_bits(result, expected)
+        assert_same_bits(held, data)

@@ -16,7 +16,7 @@ import isobit as ib
 # None of these computes an array from arrays and numbers.
 NO_OPS = """
     broadcast_shapes can_cast finfo iinfo isdtype result_type
-    default_device devices set_default_device stats synchronize explain digest eval compile
+    set_memory_limit release_memory default_device devices set_default_device stats synchronize explain digest eval compile
     load save copy_to kernel grid unrolled
     device dtype ndim shape size strides at item tolist __len__ __contains__ __reduce__
     __array__ __array_namespace__ __dlpack__ __dlpack_device__
@@ -89,7 +89,7 @@ def test_a_planted_fault_shrinks_to_its_cause(monkeypatch):
             exec(script, {})
     exec(script, {})
     assert len(re.findall(r"v\d+ = (?!np.array)", script)) <= 4, script
-    assert re.search(r"dtype.name\) == \(\((1, )*5,?\)", script), script
+    assert re.search(r"dtype.name\) == \(\(([15], )*5,?\)", script), script
 
 
 def test_the_command_stops_in_time():

@@ -19,6 +19,7 @@ from support import examples_in
         "docs/tiles.md",
         "docs/profiling.md",
         "docs/sharing.md",
+        "docs/limits.md",
     ],
 )
 def test_the_examples_run(page, capsys):

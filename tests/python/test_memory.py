@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import numpy as np
@@ -58,6 +59,17 @@ def test_a_buffer_that_anything_else_holds_is_kept(hold):
     del x
     assert allocated_by(result) == DATA.nbytes
     assert_same_bits(holder, hold(ib.asarray(DATA)))
+
+
+def test_an_input_that_could_be_donated_and_is_returned_too_keeps_its_values(device):
+    def both(x):
+        return x[...], x + 1
+
+    for function in (both, ib.compile(both)):
+        for _ in range(2):
+            same, increased = function(ib.asarray(DATA, device=device))
+            assert_same_bits(increased, DATA + 1)
+            assert_same_bits(same, DATA)
 
 
 def test_a_buffer_is_kept_for_a_later_kernel(device):
@@ -133,6 +145,51 @@ def test_running_out_of_memory_loses_nothing(device):
         np.asarray(huge)
     assert_same_bits(small, DATA + 1)
     assert_same_bits(huge[12_345] * 1, DATA)
+
+
+@pytest.fixture
+def limited(device):
+    """The device, with an empty pool, and with whatever limit the test sets lifted afterwards."""
+    gc.collect()
+    ib.release_memory()
+    yield device
+    ib.set_memory_limit(None, device=device)
+
+
+def test_past_a_users_limit_arrays_stay_usable_and_a_retry_works(limited):
+    ib.set_memory_limit(2**24, device=limited)
+    data = np.arange(2**20, dtype=np.float32)
+    held = []
+    with pytest.raises(MemoryError, match=f"on {limited}: .* of {2**24} in use .* set_memory_limit"):
+        for _ in range(5):
+            held.append(ib.asarray(data, device=limited))
+    result = held[0] + 1
+    with pytest.raises(MemoryError):
+        ib.eval(result)
+    assert_same_bits(held[0], data)
+    held.pop()
+    assert_same_bits(result, data + 1)
+
+    ib.set_memory_limit(0, device=limited)
+    assert_same_bits(result, data + 1)
+    del result, held
+    assert ib.release_memory() < data.nbytes, "what is past the limit is not kept"
+    ib.set_memory_limit(None, device=limited)
+    assert_same_bits(ib.asarray(data, device=limited) + 1, data + 1)
+
+
+def test_the_pool_keeps_a_quarter_of_the_limit_and_gives_that_back_on_request(limited):
+    def idle_after_freeing():
+        held = [ib.asarray(np.zeros(2**20, np.uint8), device=limited) for _ in range(8)]
+        del held
+        return ib.release_memory()
+
+    assert idle_after_freeing() == 8 * 2**20
+    assert ib.release_memory() == 0
+    ib.set_memory_limit(2**24, device=limited)
+    assert idle_after_freeing() == 2**22
+    with pytest.raises(ValueError, match="set_memory_limit: the limit is -1 bytes"):
+        ib.set_memory_limit(-1, device=limited)
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="macOS has no such limit")

@@ -63,6 +63,12 @@ def test_the_drivers(device, name):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("device", ["hip", "metal", "opencl"])
+def test_old_kernels_are_unloaded(device):
+    check(f"old_kernels_are_unloaded({device!r})", **mock_gpus(hip="gfx942", metal="apple"))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "model"), [("hip", "gfx942:tiny_groups"), ("hip", "gfx1100:short_grid"), ("metal", "apple:small_groups")]
 )

@@ -64,7 +64,7 @@ def test_threads_share_arrays(device):
         with ib.options(stream=ib.Stream(device)):
             return [np.asarray(ib.sum(shared + number, axis=1)) for _ in range(5)]
 
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(8) as pool:
         for number, results in enumerate(pool.map(work, range(8))):
             for result in results:
                 assert_same_bits(result, tree_sum(DATA[:30] * 2 + number, 1))
@@ -164,6 +164,7 @@ def test_a_gpu_says_why_it_does_not_work_after_a_fork():
         import os, pytest
         x = ib.asarray([1.0], device="hip")
         if (child := os.fork()) == 0:
+            assert ib.release_memory() == 0
             with pytest.raises(ib.DeviceError, match="forked"):
                 (x + 1).item()
             with pytest.raises(ib.DeviceError, match="forked"):

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+// Long work looks now and then for a request to stop. Stopping is like any error: no array may have changed.
+namespace isobit::interrupts {
+
+/// A bit for each cause.
+using Causes = std::uint8_t;
+
+inline constinit std::atomic<Causes> requested = 0;
+
+void respond();
+
+/// Throws detail::Interrupted if this thread should stop.
+inline void check() {
+  if (requested.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+    respond();
+  }
+}
+
+/// What stops this thread. Threads that help it heed the same.
+Causes heeded();
+
+class Heeding {
+ public:
+  explicit Heeding(Causes causes);
+  ~Heeding();
+  Heeding(const Heeding&) = delete;
+  Heeding& operator=(const Heeding&) = delete;
+
+ private:
+  Causes outer_;
+};
+
+/// Holds interrupts off for work that cannot be left half done, if `overwrites` says that it is such.
+[[nodiscard]] inline Heeding hold_off(bool overwrites = true) {
+  check();
+  return Heeding(overwrites ? 0 : heeded());
+}
+
+/// Asks all other threads to stop, now and whenever they start again.
+void stop_other_threads();
+
+}  // namespace isobit::interrupts
