@@ -1,6 +1,8 @@
 # Every target does its own set-up; see tools/setup.sh. With OFFLINE=1, nothing is downloaded.
 BIN := .venv/bin
 BUILD := build/main
+# With UNITY=OFF, the first build is slower and one after an edit is faster.
+UNITY ?= ON
 JOBS ?= $(shell nproc 2>/dev/null || sysctl -n hw.ncpu)
 CXX_FILES = $(shell find include src python tests examples tools -name '*.h' -o -name '*.cpp')
 PYTEST := $(BIN)/python -m pytest -q -n $(JOBS)
@@ -9,16 +11,16 @@ PYTEST := $(BIN)/python -m pytest -q -n $(JOBS)
 OPENCL := $(shell [ "$$(uname)" = Linux ] && echo ,opencl)
 CUDA := $(shell nvidia-smi >/dev/null 2>&1 && echo ,cuda)
 ISOBIT_TEST_DEVICES ?= interp,interp-warp32,cpu$(OPENCL)$(CUDA)
-export ISOBIT_TEST_DEVICES OFFLINE FILE
+export ISOBIT_TEST_DEVICES OFFLINE FILE JOBS
 
-.PHONY: build demo test test-slow test-ecosystem test-aarch64 lint format bench clean
+.PHONY: build demo test test-slow test-ecosystem test-aarch64 test-sanitizers lint format bench clean
 
 build:
 	@tools/setup.sh build
 	@echo "Building isobit (a few minutes the first time)"
 	@CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps \
 		--no-build-isolation --force-reinstall --config-settings=build-dir=$(BUILD) \
-		--config-settings=cmake.define.ISOBIT_BUILD_TESTS=ON --config-settings=cmake.define.ISOBIT_PRECOMPILE=ON .
+		--config-settings=cmake.define.ISOBIT_BUILD_TESTS=ON --config-settings=cmake.define.ISOBIT_UNITY=$(UNITY) .
 
 demo: build
 	@$(BIN)/python examples/demo.py $${FILE:+-- "$$FILE"}
@@ -45,11 +47,17 @@ test-ecosystem: build
 test-aarch64:
 	@tools/setup.sh build
 	@tools/setup.sh cross
-	cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/aarch64.cmake -DISOBIT_PRECOMPILE=ON -DCMAKE_CXX_FLAGS_RELEASE=-O1
+	cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/aarch64.cmake -DCMAKE_CXX_FLAGS_RELEASE=-O1
 	cmake --build build/aarch64 --parallel $(JOBS) --target isobit_command
 	printf '%s\n' elementwise 'rows float32 bfloat16 int64' 'schedules products indexing creation kernels' | \
 		ISOBIT_CC=aarch64-linux-gnu-gcc ISOBIT_CACHE_DIR=build/aarch64/kernel-cache xargs -L 1 -P $(JOBS) \
 		qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/isobit verify cpu --only
+
+test-sanitizers:
+	@tools/setup.sh build
+	@tools/setup.sh sanitizers
+	tools/sanitize.sh address
+	tools/sanitize.sh thread
 
 lint: build
 	@tools/setup.sh lint
@@ -59,9 +67,7 @@ lint: build
 	$(BIN)/python -m ruff format --check
 	$(BIN)/python -m mypy -p isobit
 	$(BIN)/python -m mypy bench examples tools
-	@# Without the precompiled header, a missing include shows.
-	mkdir -p build/lint && sed -E 's/ -include [^ ]*cmake_pch.hxx//' $(BUILD)/compile_commands.json >build/lint/compile_commands.json
-	echo $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy --quiet -p build/lint
+	$(BIN)/python tools/tidy.py --jobs $(JOBS) $(BUILD) $(filter %.cpp,$(CXX_FILES))
 
 format: build
 	@tools/setup.sh lint

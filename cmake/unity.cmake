@@ -1,23 +1,29 @@
-# With ISOBIT_UNITY, a target's sources compile a folder at a time, since most of a file's cost is its headers.
+# With ISOBIT_UNITY, a target's sources compile in a few batches, since most of a file's cost is its headers.
+#
+# A source joins the first batch that matches it, or else the rest. Each back end, and the CPU's and the GPU's kernels,
+# give the same names to their own things, so they are kept apart. So are those that use the kernel language's Value
+# and those that use the IR's.
 function(isobit_unite target)
   if(NOT ISOBIT_UNITY)
     return()
   endif()
+  set(batches
+      "(driver/|emit/dialect_)metal[.]|lang/record|ops/recording|verify/"
+      "(driver/|emit/dialect_)cuda[.]|kernels/cpu_|math/|tile/"
+      "(driver/|emit/dialect_)hip[.]|kernels/gpu_|graph/|runtime/"
+      "(driver/|emit/dialect_)opencl[.]|kernels/|lang/"
+      "ops/|sharded/")
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
   foreach(source ${sources})
-    if(source MATCHES "/src/(driver/|emit/dialect_)(cuda|hip|metal|opencl)[.]cpp$")
-      # Back ends give the same names to their own things.
-      set(group ${CMAKE_MATCH_2})
-    elseif(source MATCHES "/src/kernels/(cpu|gpu)_[^/]*$")
-      set(group ${CMAKE_MATCH_1}_kernels)
-    elseif(source MATCHES "/src/(lang|ops)/record[^/]*$")
-      # These see the kernel language's Value, and their neighbours see the IR's.
-      set(group recording)
-    else()
-      cmake_path(GET source PARENT_PATH folder)
-      cmake_path(GET folder FILENAME group)
-    endif()
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
+    set(number 0)
+    foreach(batch ${batches})
+      if(name MATCHES "^src/(${batch})")
+        break()
+      endif()
+      math(EXPR number "${number} + 1")
+    endforeach()
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${number})
   endforeach()
 endfunction()

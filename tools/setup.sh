@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a task needs and this machine lacks: setup.sh build|test|ecosystem|cross|lint.
+# Installs what a task needs and this machine lacks: setup.sh build|test|ecosystem|cross|sanitizers|lint.
 # With OFFLINE=1 it installs nothing, and relies on the packages that are there.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -79,6 +79,9 @@ case $task in
   cross)
     # Compilers for AMD GPUs and for Arm.
     install_system_packages clang-19 lld-19 llvm-19 g++-aarch64-linux-gnu qemu-user
+    ;;
+  sanitizers)
+    install_system_packages clang-19 libclang-rt-19-dev oclgrind
     ;;
   lint)
     install_python_packages clang-format==19.1.7 clang-tidy==23.1.7 ruff==0.17.8 mypy pytest

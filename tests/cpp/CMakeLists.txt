@@ -9,3 +9,5 @@ isobit_set_warnings(isobit_tests)
 isobit_unite(isobit_tests)
 # It sees the IR's Value, and other tests see the kernel language's.
 set_source_files_properties(jobs_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# The time goes in the library, and optimising GoogleTest's macros is slow.
+target_compile_options(isobit_tests PRIVATE -O0)

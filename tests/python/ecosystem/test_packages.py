@@ -9,7 +9,7 @@ from commands import BUILD, ROOT, run
 from support import examples_in
 
 # Optimising would only make these builds longer.
-QUICKLY = {"CMAKE_CXX_FLAGS_RELEASE": "-O0", "ISOBIT_PRECOMPILE": "ON"}
+QUICKLY = {"CMAKE_CXX_FLAGS_RELEASE": "-O0"}
 
 
 def example(language):

@@ -1,0 +1,56 @@
+#include <cstdlib>
+
+#include "base/files.h"
+#include "harness.h"
+#include "runtime/disk_cache.h"
+#include "runtime/self_test.h"
+
+// An input is read twice: as an entry's whole file, and, since no fuzzer finds a checksum, as what an entry holds.
+namespace isobit::fuzz {
+namespace {
+
+using runtime::Verdict;
+
+runtime::CacheEntry entry() { return {"kernels", "a compiler", "a source"}; }
+
+const std::filesystem::path& entry_file() {
+  static const std::filesystem::path found = [] {
+    setenv("ISOBIT_CACHE_DIR", "cache", 1);
+    std::filesystem::remove_all("cache");
+    entry().write("a marker");
+    for (const auto& file : std::filesystem::recursive_directory_iterator("cache")) {
+      if (file.is_regular_file() && read_file(file).ends_with("a marker")) return file.path();
+    }
+    fail("the cache wrote no entry");
+  }();
+  return found;
+}
+
+}  // namespace
+
+void write_seeds(const std::filesystem::path& corpus) {
+  const std::filesystem::path& file = entry_file();
+  int count = 0;
+  for (const Verdict& verdict : {Verdict{}, Verdict{"", true}, Verdict{"add (first, 0x1)", false, "products"}}) {
+    overwrite(corpus / std::to_string(count++), verdict.to_text());
+    entry().write(verdict.to_text());
+    overwrite(corpus / std::to_string(count++), read_file(file));
+  }
+}
+
+void read_input(std::string_view input) {
+  overwrite(entry_file(), input);
+  if (const auto held = entry().read()) {
+    entry().write(*held);
+    require(read_file(entry_file()) == input, "a file that the cache would not write was accepted");
+  }
+
+  if (input.empty()) return;
+  entry().write(std::string(input));
+  const std::string held = entry().read().value();
+  require(held == input, "an entry came back changed");
+  const Verdict verdict = Verdict::from_text(held);
+  require(Verdict::from_text(verdict.to_text()).describe() == verdict.describe(), "a verdict came back changed");
+}
+
+}  // namespace isobit::fuzz
