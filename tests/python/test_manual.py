@@ -10,6 +10,7 @@ from support import examples_in
     [
         "README.md",
         "docs/guide.md",
+        "docs/migrating.md",
         "docs/indexing.md",
         "docs/reductions.md",
         "docs/products.md",
