@@ -71,7 +71,8 @@ def main() -> None:
     print("quarter   rounds" + "".join(f"{name:>13}" for name in SLACK))
     peaks = []
     for quarter in range(1, 5):
-        end, times, samples = time.monotonic() + given.seconds / 4, [], []
+        end, times = time.monotonic() + given.seconds / 4, []
+        samples: list[dict[str, float]] = []
         while time.monotonic() < end or not samples:
             began = time.process_time()
             state = one_round(next(rounds), state, shared)

@@ -37,11 +37,11 @@ definitions=()
 case $task in
   address)
     build address "$address" isobit_command isobit_tests
-    run_tests interp
+    run_tests "interp --only elementwise rows schedules creation" "interp --only products indexing kernels"
     ;;
   thread)
     build thread -fsanitize=thread isobit_command isobit_tests
-    run_tests interp
+    run_tests "cpu --only products" "cpu --only indexing kernels"
     ;;
   python)
     definitions=(-DISOBIT_BUILD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python")

@@ -81,7 +81,7 @@ case $task in
     install_system_packages clang-19 lld-19 llvm-19 g++-aarch64-linux-gnu qemu-user
     ;;
   sanitizers)
-    install_system_packages clang-19 libclang-rt-19-dev oclgrind
+    install_system_packages clang-19 llvm-19 libclang-rt-19-dev oclgrind
     ;;
   lint)
     install_python_packages clang-format==19.1.7 clang-tidy==23.1.7 ruff==0.17.8 mypy pytest

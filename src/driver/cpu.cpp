@@ -81,7 +81,7 @@ auto in_scratch_folder(const auto& work) {
 
 class CpuModule final : public Module {
  public:
-  using Function = void (*)(const Memory* buffers, const uint64_t* words, int64_t group, void* pool);
+  using Function = void (*)(const Memory* buffers, const uint64_t* words, int64_t group, char* pool);
   CpuModule(const std::filesystem::path& path, const std::string& entry)
       : library_({path}), function_(library_[entry.c_str()]) {}
   ~CpuModule() override { library_.unload(); }
@@ -91,7 +91,7 @@ class CpuModule final : public Module {
 
   std::unique_ptr<Stopwatch> launch(const Launch& launch) override {
     parallel_for(launch.groups, launch.threads, [&](int64_t first, int64_t last) {
-      void* pool = own_pool(pool_bytes_);
+      auto* pool = static_cast<char*>(own_pool(pool_bytes_));
       for (int64_t group = first; group < last; ++group) {
         interrupts::check();
         function_(launch.buffers.data(), launch.words.data(), group, pool);

@@ -13,8 +13,8 @@ namespace isobit::emit {
 namespace {
 
 constexpr std::string_view prelude =
-    R"(typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
-typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef unsigned long long u64;
+    R"(typedef signed char i8; typedef short i16; typedef int i32; typedef __INT64_TYPE__ i64;
+typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; typedef __UINT64_TYPE__ u64;
 typedef float f32; typedef double f64;
 #define bool _Bool
 #define PUN(From, To, x) ((union { From from; To to; }){x}.to)

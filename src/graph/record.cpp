@@ -83,7 +83,10 @@ Ref connect(std::shared_ptr<Node> node, std::vector<Ref> operands, layout::View 
     if (operand.node->needs_shared) node->needs_shared = true;
   }
   bound_needs(*node);
-  for (const Ref& operand : node->operands) operand.node->readers.add(node);
+  // Such a thread may evaluate it at once, and so drop its operands.
+  std::vector<std::shared_ptr<Node>> read(node->operands.size());
+  std::ranges::transform(node->operands, read.begin(), &Ref::node);
+  for (const std::shared_ptr<Node>& operand : read) operand->readers.add(node);
   return {std::move(node), std::move(result)};
 }
 

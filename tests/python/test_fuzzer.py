@@ -16,8 +16,8 @@ import isobit as ib
 # None of these computes an array from arrays and numbers.
 NO_OPS = """
     broadcast_shapes can_cast finfo iinfo isdtype result_type
-    set_memory_limit release_memory default_device devices set_default_device stats synchronize explain digest eval compile
-    load save copy_to kernel grid unrolled
+    default_device devices set_default_device stats synchronize explain digest eval compile
+    set_memory_limit release_memory load save copy_to kernel grid unrolled
     device dtype ndim shape size strides at item tolist __len__ __contains__ __reduce__
     __array__ __array_namespace__ __dlpack__ __dlpack_device__
     __bool__ __complex__ __float__ __index__ __int__ __format__ __repr__ __str__

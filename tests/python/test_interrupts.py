@@ -148,9 +148,8 @@ def test_a_forked_child_stops_too():
 def compiler_that(tmp_path, first_does):
     """The environment with a compiler that does something else the first time."""
     compiler = tmp_path / "cc"
-    compiler.write_text(
-        f'#!/bin/sh\ncase "$1" in *.c) mkdir "{tmp_path}/once" 2>/dev/null && {{ {first_does}; }};; esac\nexec cc "$@"\n'
-    )
+    once = f'mkdir "{tmp_path}/once" 2>/dev/null && {{ {first_does}; }}'
+    compiler.write_text(f'#!/bin/sh\ncase "$1" in *.c) {once};; esac\nexec cc "$@"\n')
     compiler.chmod(0o700)
     (tmp_path / "temporary").mkdir()
     return {"ISOBIT_CC": compiler, "TMPDIR": tmp_path / "temporary", "ISOBIT_CACHE_DIR": tmp_path / "cache"}
