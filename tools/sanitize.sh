@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds with Clang's sanitizers, and runs under them: sanitize.sh address|thread|python|fuzz [ARGUMENT...].
-# The arguments go to pytest or libFuzzer.
+# Runs under Clang's sanitizers or Oclgrind: sanitize.sh address|thread|python|fuzz|oclgrind [ARGUMENT...].
+# The arguments go to pytest, libFuzzer or `isobit verify`. The tasks python and oclgrind need `make build` first.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -63,5 +63,19 @@ case $task in
       (cd "$folder/$reader" && "../tests/fuzz/fuzz_$reader" -max_total_time=60 -timeout=10 -malloc_limit_mb=64 \
         -verbosity=0 -print_funcs=0 -print_final_stats=1 "$@" corpus)
     done
+    ;;
+  oclgrind)
+    # Its own launcher does not suit a program that loads OpenCL at run time, and it cannot run optimised rotations.
+    export OCL_ICD_VENDORS=/usr/lib/oclgrind/liboclgrind-rt-icd.so OCLGRIND_BUILD_OPTIONS=-cl-opt-disable
+    export OCLGRIND_DATA_RACES=1 OCLGRIND_CHECK_API=1 ISOBIT_CACHE_LIMIT=0
+    # It only prints what it finds.
+    report=$(mktemp)
+    trap 'cat "$report" >&2; rm "$report"' EXIT
+    .venv/bin/isobit verify opencl "$@" 2>"$report"
+    [[ ! -s $report ]]
+    ;;
+  *)
+    echo "sanitize.sh: there is no task '$task'; the tasks are address, thread, python, fuzz and oclgrind" >&2
+    exit 2
     ;;
 esac

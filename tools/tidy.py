@@ -49,7 +49,10 @@ def passes(batch: Batch, pasted: Path) -> bool:
     places = paste(batch.sources, pasted)
     folders = [f"-iquote{folder}" for folder in {source.parent for source in batch.sources}]
     tidy = Path(sys.executable).with_name("clang-tidy")
-    done = subprocess.run([tidy, "--quiet", pasted, "--", *batch.flags, *folders], capture_output=True, text=True)
+    # The pasted file lies elsewhere, and a folder may have settings of its own.
+    settings = subprocess.check_output([tidy, "--dump-config", batch.sources[0], "--"], text=True)
+    command: list[str | Path] = [tidy, "--quiet", f"--config={settings}", pasted, "--", *batch.flags, *folders]
+    done = subprocess.run(command, capture_output=True, text=True)
     report = re.sub(rf"{re.escape(str(pasted))}:(\d+)", lambda at: places[int(at[1]) - 1], done.stdout + done.stderr)
     print(report, end="", flush=True)
     return done.returncode == 0

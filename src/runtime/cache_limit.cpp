@@ -72,7 +72,8 @@ void trim_cache(const std::filesystem::path& root, int64_t most_bytes) {
   std::ranges::sort(entries, std::greater(), &KeptEntry::used);
   int64_t bytes = 0;
   for (const KeptEntry& entry : entries) {
-    if (std::error_code ignored; (bytes += entry.bytes) > most_bytes) remove(entry.path, ignored);
+    bytes += entry.bytes;
+    if (std::error_code ignored; bytes > most_bytes) remove(entry.path, ignored);
   }
 }
 
@@ -82,7 +83,7 @@ bool make_room_in_cache(const std::filesystem::path& root, int64_t bytes) {
   static constinit std::atomic<int64_t> known_room = 0;
   const int64_t limit = cache_limit();
   const int64_t needed = bytes <= limit ? bytes : 0;
-  if ((known_room -= bytes) < 0 || needed > limit / cache_slack_share) {
+  if (known_room.fetch_sub(bytes) < bytes || needed > limit / cache_slack_share) {
     const int64_t freed = std::max(needed, limit / cache_slack_share);
     trim_cache(root, limit - freed);
     known_room = freed - needed;
