@@ -112,7 +112,10 @@ Choice choose_cpu_map(const Problem& problem, const Target& target) {
   // Whole rows leave the fewest vectors cut short.
   const int64_t chunk = cpu_group_elements - (columns < cpu_group_elements ? cpu_group_elements % columns : 0);
   const int unroll = registers_per_step(problem, target);
-  const int lanes = columns == 1 ? 1 : register_lanes(problem.along_rows(), target) * unroll;
+  // An access of part of a vector costs about as much as this many instructions on single elements.
+  constexpr int partial_vector_cost = 20;
+  const bool is_scalar = columns == 1 || (columns <= 4 && columns * cost(problem.program) <= partial_vector_cost);
+  const int lanes = is_scalar ? 1 : register_lanes(problem.along_rows(), target) * unroll;
   return {.schedule = {.strategy = &map,
                        .axis = problem.rank() - 1,
                        .lanes = lanes,

@@ -26,14 +26,18 @@ struct Item {
   Value end;
 };
 
-void for_each_item(Body& body, const std::function<void(const Item&)>& visit) {
+enum class Walk : std::uint8_t { segments_first, places_first };
+
+void for_each_item(Body& body, Walk walk, const std::function<void(const Item&)>& visit) {
   const Value size = body.parameter(segment_size);
   const Value reduced = body.size(body.schedule().kept_rank, body.schedule().rank);
   const Value segments = divide_up(reduced, size);
+  const Value inner = walk == Walk::segments_first ? segments : divide(body.parameter(items_in_all), segments).first;
   const Value share = body.parameter(items_per_group);
   const Value first = body.group() * share;
   body.builder().for_range(first, min(first + share, body.parameter(items_in_all)), 1, [&](Value item) {
-    const auto [place, segment] = divide(item, segments);
+    auto [place, segment] = divide(item, inner);
+    if (walk == Walk::places_first) std::swap(place, segment);
     visit({place, segment, segment * size, min((segment + 1) * size, reduced)});
   });
 }
@@ -41,7 +45,7 @@ void for_each_item(Body& body, const std::function<void(const Item&)>& visit) {
 /// Lanes run along one row.
 void build_long_rows(Body& body) {
   const Schedule& schedule = body.schedule();
-  for_each_item(body, [&](const Item& item) {
+  for_each_item(body, Walk::segments_first, [&](const Item& item) {
     const std::vector<Value> kept = body.unravel({}, item.place, schedule.kept_rank);
     const Totals total = fold_row(body, item.start, item.end, row_segment, [&](Value position, Value guard) {
       return body.run({body.unravel(kept, position, schedule.rank), guard});
@@ -51,7 +55,7 @@ void build_long_rows(Body& body) {
 }
 
 void build_runs(Body& body) {
-  for_each_item(body, [&](const Item& item) {
+  for_each_item(body, Walk::places_first, [&](const Item& item) {
     const std::vector<Value> kept = body.unravel({}, item.place, body.schedule().kept_rank);
     body.finish(fold_runs(body, kept, item.start, item.end, row_segment), {kept}, item.segment);
   });
@@ -69,7 +73,7 @@ void build_strips(Body& body, int widest_strip, int step, int64_t step_limit, co
   const Value strips = divide_up(body.size(last), strip);
   tile::CarryStack stack(body.identity(lanes), widest_strip, step_limit, body.combiner());
 
-  for_each_item(body, [&](const Item& item) {
+  for_each_item(body, Walk::segments_first, [&](const Item& item) {
     const auto place = divide(item.place, strips);
     const std::vector<Value> outer = body.unravel({}, place.first, last);
     const Value left = place.second * strip;
@@ -93,9 +97,9 @@ void build_short_rows(Body& body) {
   const Schedule& schedule = body.schedule();
   const int lanes = schedule.lanes;
   build_strips(body, lanes, lanes, longest_short_row / lanes, [&](const Site& results, Value start, Value end) {
-    const Value is_whole = (results.guard >= lanes) & (end - start >= lanes);
+    const Value whole = select(end - start >= lanes, results.guard, 0);
     return tile::fold_each(
-        body.combiner(), collect(body, lanes, results.guard, is_whole, [&](Value j, bool is_guarded) {
+        body.combiner(), collect(body, lanes, results.guard, whole, [&](Value j, bool is_guarded) {
           std::vector<Value> kept = results.at;
           kept.back() = kept.back() + j;
           return body.run({body.unravel(kept, start, schedule.rank), is_guarded ? end - start : Value()});
@@ -111,12 +115,12 @@ void build_columns(Body& body) {
   const Schedule& schedule = body.schedule();
   build_strips(body, widest_strip(body.program()), cpu_column_step, most_steps,
                [&](const Site& results, Value start, Value end) {
-                 const Value is_whole = (results.guard >= schedule.lanes) & (end - start >= cpu_column_step);
-                 return tile::fold(body.combiner(),
-                                   collect(body, cpu_column_step, end - start, is_whole, [&](Value j, bool is_guarded) {
-                                     return body.run({body.unravel(results.at, start + j, schedule.rank),
-                                                      is_guarded ? results.guard : Value()});
-                                   }));
+                 const Value whole = select(results.guard >= schedule.lanes, end - start, 0);
+                 return tile::fold(
+                     body.combiner(), collect(body, cpu_column_step, end - start, whole, [&](Value j, bool is_guarded) {
+                       return body.run(
+                           {body.unravel(results.at, start + j, schedule.rank), is_guarded ? results.guard : Value()});
+                     }));
                });
 }
 
@@ -128,6 +132,20 @@ constexpr Strategy columns{"columns", build_columns};
 /// An item is a strip of results over a segment.
 int64_t count_items(const Problem& problem, int64_t strip, int64_t segment) {
   return problem.kept_pieces(strip) * ceil_div(problem.reduced_size(), segment);
+}
+
+/// Where the rows' runs lie between each other, a few runs of every row in turn read memory in order.
+int64_t segment_of_runs(const Problem& problem) {
+  constexpr int64_t runs_at_once = 4;
+  constexpr int64_t least_segment = 512;
+  const auto interleaves = [&](const Term& term) {
+    if (term.kind != Term::Kind::load || term.stage != Stage::element) return false;
+    const Strides& strides = problem.ports[term.slot].strides;
+    const int64_t between_rows = std::abs(strides[problem.kept_rank - 1]);
+    return between_rows > 0 && between_rows < std::abs(strides[problem.rank() - 2]);
+  };
+  if (std::ranges::none_of(problem.program, interleaves)) return row_segment;
+  return std::clamp(ceil_pow2(runs_at_once * problem.shape.back()), least_segment, row_segment);
 }
 
 /// Deals the items out to groups.
@@ -155,7 +173,7 @@ Choice choose_cpu_rows(const Problem& problem, const Target& target) {
       schedule.lanes = widest;
     }
     schedule.unroll = chunk_vectors(schedule.lanes);
-    return share_out(problem, schedule, 1, row_segment);
+    return share_out(problem, schedule, 1, schedule.strategy == &runs ? segment_of_runs(problem) : row_segment);
   }
   schedule.strategy = &short_rows;
   schedule.result_lanes = lanes;

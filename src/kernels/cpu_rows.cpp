@@ -53,27 +53,44 @@ Totals fold_chunks(Body& body, Value start, Value end, int64_t longest, const Ch
   return tile::per_field([](Value field) { return extract(field, 0); }, subtrees);
 }
 
-}  // namespace
-
-std::vector<Totals> collect(Body& body, int count, Value present, Value is_whole, const VectorLeaves& leaves_of) {
-  constexpr int cheap = 16;
+std::vector<Totals> collect_in_loops(Body& body, int count, Value present, Value whole, const VectorLeaves& leaves_of) {
   ir::Builder& builder = body.builder();
   const int lanes = body.schedule().lanes;
   const tile::Scratch leaves(body.identity(1), count * lanes);
-  const auto guarded = [&] {
-    const Value end = min(present, count);
-    builder.for_range(0, end, 1, [&](Value j) { leaves.store(j * lanes, leaves_of(j, true)); });
-    builder.for_range(end, body.index(count), 1, [&](Value j) { leaves.store(j * lanes, body.identity(lanes)); });
-  };
-  const auto unguarded = [&] {
-    builder.for_range(0, body.index(count), 1, [&](Value j) { leaves.store(j * lanes, leaves_of(j, false)); });
-  };
-  if (cost(body.program()) <= cheap || body.pass_count() > 1) {
-    builder.if_then(is_whole, unguarded, guarded);
-  } else {
-    guarded();
-  }
+  const Value end = min(present, count);
+  const Value start = whole.exists() ? min(whole, count) : body.index(0);
+  if (whole.exists()) builder.for_range(0, start, 1, [&](Value j) { leaves.store(j * lanes, leaves_of(j, false)); });
+  builder.for_range(start, end, 1, [&](Value j) { leaves.store(j * lanes, leaves_of(j, true)); });
+  builder.for_range(end, body.index(count), 1, [&](Value j) { leaves.store(j * lanes, body.identity(lanes)); });
   return vectors_in(body, leaves, count);
+}
+
+}  // namespace
+
+std::vector<Totals> collect(Body& body, int count, Value present, Value whole, const VectorLeaves& leaves_of) {
+  constexpr int trivial = 4;
+  constexpr int cheap = 16;
+  const int instructions = cost(body.program());
+  if (instructions > trivial || body.pass_count() > 1) {
+    const bool is_worth_a_copy = instructions <= cheap || body.pass_count() > 1;
+    return collect_in_loops(body, count, present, is_worth_a_copy ? whole : Value(), leaves_of);
+  }
+  // A trip through memory would cost as much as the program does.
+  std::vector<tile::FieldsVariable> held;
+  held.reserve(count);
+  for (int j = 0; j < count; ++j) held.emplace_back(body.identity(body.schedule().lanes));
+  body.builder().if_then(
+      whole >= count,
+      [&] {
+        for (int j = 0; j < count; ++j) held[j].set(leaves_of(body.index(j), false));
+      },
+      [&] {
+        const std::vector<Totals> leaves = collect_in_loops(body, count, present, whole, leaves_of);
+        for (int j = 0; j < count; ++j) held[j].set(leaves[j]);
+      });
+  std::vector<Totals> vectors(count);
+  std::ranges::transform(held, vectors.begin(), &tile::FieldsVariable::get);
+  return vectors;
 }
 
 Totals fold_row(Body& body, Value start, Value end, int64_t longest, const RowLeaves& leaves_at) {
@@ -81,7 +98,7 @@ Totals fold_row(Body& body, Value start, Value end, int64_t longest, const RowLe
   const int vectors = body.schedule().unroll;
   return fold_chunks(body, start, end, longest, [&](Value first) {
     const Value left = end - first;
-    return collect(body, vectors, divide_up(left, lanes), left >= lanes * vectors, [&](Value j, bool is_guarded) {
+    return collect(body, vectors, divide_up(left, lanes), divide(left, lanes).first, [&](Value j, bool is_guarded) {
       return leaves_at(first + j * lanes, is_guarded ? left - j * lanes : Value());
     });
   });

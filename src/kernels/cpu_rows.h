@@ -15,9 +15,8 @@ inline constexpr int most_row_lanes = 16;
 using VectorLeaves = std::function<Totals(Value j, bool is_guarded)>;
 
 /// The leaves of `count` vectors, of which the first `present` exist. They are computed in a loop, so that the
-/// program's code is not repeated. A cheap program gets a second loop, without guards, for when every vector
-/// `is_whole`.
-std::vector<Totals> collect(Body& body, int count, Value present, Value is_whole, const VectorLeaves& leaves_of);
+/// program's code is not repeated. A cheap program gets a second loop, without guards, for the first `whole`.
+std::vector<Totals> collect(Body& body, int count, Value present, Value whole, const VectorLeaves& leaves_of);
 
 /// Gives the leaves of the vector at a position of a row, with this guard.
 using RowLeaves = std::function<Totals(Value position, Value guard)>;
