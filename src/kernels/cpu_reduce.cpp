@@ -167,13 +167,13 @@ Choice choose_cpu_rows(const Problem& problem, const Target& target) {
   Schedule schedule{
       .strategy = &long_rows, .axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)};
   if (problem.reduced_size() > longest_short_row || problem.shape[problem.kept_rank - 1] < lanes) {
+    schedule.unroll = chunk_vectors(lanes);
+    if (problem.rank() == problem.kept_rank + 1) return share_out(problem, schedule, 1, row_segment);
     // Finding each vector's place in several axes would take a division.
-    if (problem.rank() > problem.kept_rank + 1) {
-      schedule.strategy = &runs;
-      schedule.lanes = widest;
-    }
-    schedule.unroll = chunk_vectors(schedule.lanes);
-    return share_out(problem, schedule, 1, schedule.strategy == &runs ? segment_of_runs(problem) : row_segment);
+    schedule.strategy = &runs;
+    schedule.lanes = widest;
+    schedule.unroll = scratch_chunk_vectors(problem, widest);
+    return share_out(problem, schedule, 1, segment_of_runs(problem));
   }
   schedule.strategy = &short_rows;
   schedule.result_lanes = lanes;

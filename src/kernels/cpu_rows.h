@@ -31,4 +31,10 @@ Totals fold_runs(Body& body, const std::vector<Value>& kept, Value start, Value 
 /// The vectors in a chunk of a long row.
 inline int chunk_vectors(int lanes) { return std::max(lanes, 8); }
 
+/// The same, where the leaves pass through memory anyway. More of them share a chunk's fixed costs, if they are small.
+inline int scratch_chunk_vectors(const Problem& problem, int lanes) {
+  const int most = lanes < most_row_lanes && totals_size(problem.program) <= 8 ? 32 : chunk_vectors(lanes);
+  return at_most(most, ceil_pow2(ceil_div(problem.reduced_size(), lanes)));
+}
+
 }  // namespace isobit::kernels

@@ -98,7 +98,7 @@ std::optional<Choice> choose_cpu_whole_rows(const Problem& problem, const Target
   if (row_size > (has_many ? longest_row : longest_lone_row) || (has_many && row_size < 8)) return std::nullopt;
 
   const int lanes = lanes_within_run(problem, std::min(register_lanes(problem.program, target), most_row_lanes));
-  const int vectors = at_most(chunk_vectors(lanes), ceil_pow2(ceil_div(row_size, lanes)));
+  const int vectors = scratch_chunk_vectors(problem, lanes);
   const int64_t chunk = int64_t{lanes} * vectors;
   const int64_t capacity = row_size <= chunk                 ? chunk
                            : row_size <= longest_keeping_row ? longest_keeping_row
