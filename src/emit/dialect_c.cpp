@@ -61,6 +61,9 @@ constexpr std::string_view min_sd = R"(__asm__("vpminsd %2, %1, %0" : "=v"({0}) 
 constexpr std::string_view max_sd = R"(__asm__("vpmaxsd %2, %1, %0" : "=v"({0}) : "v"({1}), "v"({2}));)";
 constexpr std::string_view widen_ph = R"(__asm__("vcvtph2ps %1, %0" : "=v"({0}) : "v"({1}));)";
 constexpr std::string_view narrow_ph = R"(__asm__("vcvtps2ph $0, %1, %0" : "=v"({0}) : "v"({1}));)";
+// gcc 12 would widen each half of the vector by itself.
+constexpr std::string_view widen_uw = R"(__asm__("vpmovzxwd %1, %0" : "=v"({0}) : "v"({1}));)";
+constexpr std::string_view widen_sd = R"(__asm__("vpmovsxdq %1, %0" : "=v"({0}) : "v"({1}));)";
 constexpr std::string_view mul_halves = R"(__asm__("vpmuludq %2, %1, %0" : "=v"({0}) : "v"({1}), "v"({2}));)";
 constexpr std::string_view any_bit = R"(__asm__("vptest %1, %1" : "=@ccnz"({0}) : "x"({1}));)";
 constexpr std::string_view stream = R"(__asm__ volatile("vmovntps %1, %0" : "=m"(*{1}) : "v"({0}));)";
@@ -72,6 +75,7 @@ constexpr auto avx2 = std::to_array<Spelling>({
   {"min_bound.f32x8", min_ps}, {"min_bound.f64x4", min_pd}, {"max_bound.f32x8", max_ps}, {"max_bound.f64x4", max_pd},
   {"min.i32x8", min_sd}, {"max.i32x8", max_sd},
   {"convert.f32x8.f16x8", widen_ph}, {"convert.f16x8.f32x8", narrow_ph},
+  {"convert.u32x8.u16x8", widen_uw}, {"convert.i64x4.i32x4", widen_sd},
   {"mul_halves.u64x2", mul_halves}, {"mul_halves.u64x4", mul_halves}, {"any.16", any_bit}, {"any.32", any_bit},
   {"stream.16", stream}, {"stream.32", stream}, {"stream_fence", R"(__asm__ volatile("sfence" ::: "memory");)"},
   {"load_words.32", R"(typedef i32 W __attribute__((vector_size(32))); __asm__("vmaskmovps %1, %2, %0" : "=x"({0}) : "m"(*{1}), "x"((W){{0, 4, 8, 12, 16, 20, 24, 28}} < (i32){2}));)"},

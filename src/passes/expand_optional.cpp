@@ -76,7 +76,7 @@ Value exchange_through(int mailbox, Value x, uint64_t thread_mask) {
 
 Kernel expand_optional(const Kernel& kernel, const Abilities& abilities) {
   std::map<DType, int> mailboxes;
-  return rewrite(kernel, [&](Builder& builder, Id /*id*/, const Instruction& instruction) {
+  return rewrite(kernel, [&](Builder& builder, Id id, const Instruction& instruction) {
     const Op op = instruction.op;
     const bool is_optional = op == Op::canonical || op == Op::min || op == Op::max || op == Op::mul_halves ||
                              op == Op::convert || op == Op::exchange;
@@ -89,7 +89,11 @@ Kernel expand_optional(const Kernel& kernel, const Abilities& abilities) {
         mailboxes[dtype] = builder.declare({Memory::Space::shared, dtype, kernel.group_size});
       return exchange_through(mailboxes[dtype], x, instruction.immediate);
     }
-    if (op == Op::canonical) return replace_nan(x);
+    if (op == Op::canonical) {
+      // to_bfloat16 has seen to it.
+      const Instruction& source = kernel.code[kernel.code[id].operands[0]];
+      return dtype == bfloat16 && source.op == Op::convert && !abilities.has(kernel, source) ? x : replace_nan(x);
+    }
     if (op == Op::mul_halves) return (x & low_bits(32)) * (Value(&builder, instruction.operands[1]) & low_bits(32));
     if (op != Op::convert) return extreme(op, x, {&builder, instruction.operands[1]});
     if (is_half(dtype)) return dtype == float16 ? to_float16(x) : to_bfloat16(x);
