@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/check.h"
+#include "base/interrupts.h"
 #include "base/platform.h"
 #include "driver/driver.h"
 
@@ -276,6 +277,8 @@ class OpenclDriver final : public Driver {
   Owned build(Handle program) {
     Owned owner(program, api().release_program);
     if (api().build(program, 1, &device_, options, nullptr, nullptr) != 0) {
+      // On a signal, LLVM deletes the files that it is writing.
+      interrupts::check();
       fail<DeviceError>("OpenCL cannot build a kernel for {}: {}", info_.description,
                         query<std::string>(api().build_info, program, device_, Api::program_build_log));
     }
