@@ -185,6 +185,9 @@ def random_key(d, x, kinds):
     shape, key, at, has_mask, has_gap = d[x].shape, [], 0, False, False
     room = d.most_elements * max(shape, default=1) // max(d[x].size, 1)
     common = d.pick([(d.size(room),), (d.size(room),), (d.size(room // 3), d.between(1, 3)), shape[:1], shape, ()])
+    # The model would make the whole result before it was refused as too large.
+    if math.prod(common) * d[x].size > 2**26:
+        common = (d.size(room),)
     while at < len(shape):
         kind, size = d.pick(kinds), shape[at]
         if d.chance(0.07):
