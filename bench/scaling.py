@@ -239,14 +239,17 @@ def peak_megabytes() -> float:
 
 
 def measure(name: str) -> list[tuple[float, float]]:
-    """Processor seconds and megabytes, at both sizes. The first of two runs compiles."""
+    """Processor seconds and megabytes, at both sizes. The first of two runs compiles.
+
+    They differ in size, since a small graph that came again would be spared its planning.
+    """
     function, size = CASES[name]
     function(size // 10)
     start, results = peak_megabytes(), []
     for count in (size, 10 * size):
-        for _ in range(2):
+        for extra in (count // 50, 0):
             began = time.process_time()
-            function(count)
+            function(count + extra)
             ib.synchronize()
             seconds = time.process_time() - began
         results.append((seconds, peak_megabytes() - start))

@@ -66,7 +66,7 @@ case $task in
     ;;
   oclgrind)
     # Its own launcher does not suit a program that loads OpenCL at run time, and it cannot run optimised rotations.
-    export OCL_ICD_VENDORS=/usr/lib/oclgrind/liboclgrind-rt-icd.so OCLGRIND_BUILD_OPTIONS=-cl-opt-disable
+    export OCL_ICD_VENDORS=/usr/lib/oclgrind/liboclgrind-rt-icd.so OCLGRIND_BUILD_OPTIONS=${OCLGRIND_BUILD_OPTIONS--cl-opt-disable}
     export OCLGRIND_DATA_RACES=1 OCLGRIND_CHECK_API=1 ISOBIT_CACHE_LIMIT=0
     # It only prints what it finds.
     report=$(mktemp)
