@@ -108,9 +108,10 @@ std::string version_of_test(const Target& target) {
 // On disk: 0 or 1 for flushing, the faults, a line break, and the matrix instructions' faults.
 std::string Verdict::to_text() const { return fmt::format("{:d}{}\n{}", flushes_subnormals, faults, matrix_faults); }
 
-Verdict Verdict::from_text(const std::string& text) {
+std::optional<Verdict> Verdict::from_text(const std::string& text) {
   const std::size_t line_break = text.find('\n');
-  return {text.substr(1, line_break - 1), text[0] == '1', text.substr(line_break + 1)};
+  if (line_break == std::string::npos || (text[0] != '0' && text[0] != '1')) return std::nullopt;
+  return Verdict{text.substr(1, line_break - 1), text[0] == '1', text.substr(line_break + 1)};
 }
 
 std::string Verdict::describe() const {
@@ -125,7 +126,8 @@ Verdict self_test(driver::Driver& driver, std::string_view compiler_identity, Re
   const std::string identity =
       fmt::format("{}\n{}\n{}\n{}", info.is_host ? "" : info.description, info.serial, info.version, compiler_identity);
   const CacheEntry entry("self-tests", identity, version_of_test(info.target));
-  if (const auto kept = recall == Recall::allowed ? entry.read() : std::nullopt) return Verdict::from_text(*kept);
+  if (const auto kept = recall == Recall::allowed ? Verdict::from_text(entry.read().value_or("")) : std::nullopt)
+    return *kept;
 
   Verdict verdict = run(driver, basic_probes, info.target);
   if (info.target.has_matrix_fma) verdict.matrix_faults = test_matrices(driver);

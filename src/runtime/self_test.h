@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "driver/driver.h"
@@ -19,7 +20,7 @@ struct Verdict {
 
   /// As the cache keeps it. The text is never empty.
   std::string to_text() const;
-  static Verdict from_text(const std::string& text);
+  static std::optional<Verdict> from_text(const std::string& text);
 };
 
 /// A verdict is kept on disk for each device, driver, compiler and version of the test.

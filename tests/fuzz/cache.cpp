@@ -49,8 +49,7 @@ void read_input(std::string_view input) {
   entry().write(std::string(input));
   const std::string held = entry().read().value();
   require(held == input, "an entry came back changed");
-  const Verdict verdict = Verdict::from_text(held);
-  require(Verdict::from_text(verdict.to_text()).describe() == verdict.describe(), "a verdict came back changed");
+  if (const auto verdict = Verdict::from_text(held)) require(verdict->to_text() == held, "a verdict came back changed");
 }
 
 }  // namespace isobit::fuzz
