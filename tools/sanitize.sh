@@ -68,11 +68,11 @@ case $task in
     # Its own launcher does not suit a program that loads OpenCL at run time, and it cannot run optimised rotations.
     export OCL_ICD_VENDORS=/usr/lib/oclgrind/liboclgrind-rt-icd.so OCLGRIND_BUILD_OPTIONS=${OCLGRIND_BUILD_OPTIONS--cl-opt-disable}
     export OCLGRIND_DATA_RACES=1 OCLGRIND_CHECK_API=1 ISOBIT_CACHE_LIMIT=0
-    # It only prints what it finds.
+    # It only prints what it finds, among its compiler's counts of warnings.
     report=$(mktemp)
     trap 'cat "$report" >&2; rm "$report"' EXIT
     .venv/bin/isobit verify opencl "$@" 2>"$report"
-    [[ ! -s $report ]]
+    [[ $(grep -cv ' warnings\? generated\.$' "$report") == 0 ]]
     ;;
   *)
     echo "sanitize.sh: there is no task '$task'; the tasks are address, thread, python, fuzz and oclgrind" >&2
