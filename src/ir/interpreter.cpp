@@ -27,27 +27,6 @@ using Threads = std::vector<int>;
 
 class Abandoned : public std::exception {};
 
-/// Who has touched an element of shared memory since the last barrier.
-struct Accessors {
-  static constexpr int nobody = -1;
-  static constexpr int several = -2;
-  int writer = nobody;
-  int reader = nobody;
-  bool written = false;
-};
-
-/// The shared memory of an access that has not been awaited.
-struct Background {
-  Id id;
-  std::span<Accessors> elements;
-  int64_t batch = 0;
-};
-
-struct Copies {
-  std::vector<Background> pending;
-  int64_t batches = 0;
-};
-
 /// Calls `f` with a value of the C++ type that, copied into a word, extends as `dtype` does.
 void with_storage_type(DType dtype, auto f) {
   switch (is_signed(dtype) ? dtype : bits_dtype(dtype)) {
@@ -134,6 +113,27 @@ class Interpreter::Group {
   }
 
  private:
+  /// Who has touched an element of shared memory since the last barrier.
+  struct Accessors {
+    static constexpr int nobody = -1;
+    static constexpr int several = -2;
+    int writer = nobody;
+    int reader = nobody;
+    bool written = false;
+  };
+
+  /// The shared memory of an access that has not been awaited.
+  struct Background {
+    Id id;
+    std::span<Accessors> elements;
+    int64_t batch = 0;
+  };
+
+  struct Copies {
+    std::vector<Background> pending;
+    int64_t batches = 0;
+  };
+
   std::span<uint64_t> value(Id id) {
     const auto& starts = interpreter_.registers_;
     return std::span(registers_).subspan(starts[id], starts[id + 1] - starts[id]);

@@ -42,7 +42,7 @@ std::size_t widest_label(const std::vector<std::vector<Cell>>& rows) {
 
 std::string to_string(const Layout& layout) {
   const auto list = [](const Layout::Vectors& vectors) {
-    return "[" + join(vectors, ", ", [](const Shape& vector) { return isobit::to_string(vector); }) + "]";
+    return fmt::format("[{}]", join(vectors, ", ", [](const Shape& vector) { return isobit::to_string(vector); }));
   };
   return fmt::format("Layout({}, [{}])", layout.shape(), join(layout.inputs(), ", ", list));
 }
