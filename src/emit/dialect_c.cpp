@@ -57,6 +57,11 @@ constexpr std::string_view min_ps = R"(__asm__("vminps %1, %2, %0" : "=v"({0}) :
 constexpr std::string_view min_pd = R"(__asm__("vminpd %1, %2, %0" : "=v"({0}) : "v"({1}), "v"({2}));)";
 constexpr std::string_view max_ps = R"(__asm__("vmaxps %1, %2, %0" : "=v"({0}) : "v"({1}), "v"({2}));)";
 constexpr std::string_view max_pd = R"(__asm__("vmaxpd %1, %2, %0" : "=v"({0}) : "v"({1}), "v"({2}));)";
+// On a tie or a NaN, those give one fixed operand. With both orders, one result is the NaN, and zeros differ in sign.
+constexpr std::string_view least_ps = R"({{ f32x8 t; __asm__("vminps %2, %3, %0; vminps %3, %2, %1; vorps %1, %0, %0" : "=&v"({0}), "=v"(t) : "v"({1}), "v"({2})); }})";
+constexpr std::string_view least_pd = R"({{ f64x4 t; __asm__("vminpd %2, %3, %0; vminpd %3, %2, %1; vorpd %1, %0, %0" : "=&v"({0}), "=v"(t) : "v"({1}), "v"({2})); }})";
+constexpr std::string_view greatest_ps = R"({{ f32x8 t; __asm__("vmaxps %2, %3, %0; vmaxps %3, %2, %1; vandps %1, %0, %0; vcmpunordps %2, %3, %1; vorps %1, %0, %0" : "=&x"({0}), "=&x"(t) : "x"({1}), "x"({2})); }})";
+constexpr std::string_view greatest_pd = R"({{ f64x4 t; __asm__("vmaxpd %2, %3, %0; vmaxpd %3, %2, %1; vandpd %1, %0, %0; vcmpunordpd %2, %3, %1; vorpd %1, %0, %0" : "=&x"({0}), "=&x"(t) : "x"({1}), "x"({2})); }})";
 constexpr std::string_view min_sd = R"(__asm__("vpminsd %2, %1, %0" : "=v"({0}) : "v"({1}), "v"({2}));)";
 constexpr std::string_view max_sd = R"(__asm__("vpmaxsd %2, %1, %0" : "=v"({0}) : "v"({1}), "v"({2}));)";
 constexpr std::string_view widen_ph = R"(__asm__("vcvtph2ps %1, %0" : "=v"({0}) : "v"({1}));)";
@@ -73,6 +78,7 @@ constexpr auto avx2 = std::to_array<Spelling>({
   {"fma_onto.f32x4", onto_ps}, {"fma_onto.f32x8", onto_ps}, {"fma_onto.f64x2", onto_pd}, {"fma_onto.f64x4", onto_pd},
   {"sqrt.f32x4", sqrt_ps}, {"sqrt.f32x8", sqrt_ps}, {"sqrt.f64x2", sqrt_pd}, {"sqrt.f64x4", sqrt_pd},
   {"min_bound.f32x8", min_ps}, {"min_bound.f64x4", min_pd}, {"max_bound.f32x8", max_ps}, {"max_bound.f64x4", max_pd},
+  {"min.f32x8", least_ps}, {"min.f64x4", least_pd}, {"max.f32x8", greatest_ps}, {"max.f64x4", greatest_pd},
   {"min.i32x8", min_sd}, {"max.i32x8", max_sd},
   {"convert.f32x8.f16x8", widen_ph}, {"convert.f16x8.f32x8", narrow_ph},
   {"convert.u32x8.u16x8", widen_uw}, {"convert.i64x4.i32x4", widen_sd},

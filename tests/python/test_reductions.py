@@ -89,6 +89,18 @@ def test_a_row_has_the_same_sum_wherever_it_lies(device):
     assert_same_bits(ib.sum(ib.asarray(np.pad(batch[7], (0, 5000)), device=device)), expected, "padded with zeros")
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_extreme_sees_one_zero_or_nan_in_any_lane(device, dtype):
+    def rows(special, others):
+        return ib.asarray(np.where(np.eye(70, dtype=bool), special, others).astype(dtype), device=device)
+
+    for extreme, zero in ((ib.max, 0.0), (ib.min, -0.0)):
+        assert_same_bits(extreme(rows(zero, -zero), axis=1), np.full(70, zero, dtype))
+        assert_same_bits(extreme(rows(-zero, -zero), axis=1), np.full(70, -zero, dtype))
+        for others in (np.inf, -np.inf, 1.5, zero):
+            assert_same_bits(extreme(rows(-np.nan, others), axis=1), np.full(70, np.nan, dtype))
+
+
 def test_zeros_and_nan(device):
     data = np.float32([[-0.0, -0.0], [-0.0, 0.0], [0.0, -0.0], [-np.nan, 1], [1, -np.nan], [np.inf, -np.inf]])
     x, nan = ib.asarray(data, device=device), np.nan
