@@ -109,8 +109,9 @@ constexpr Strategy tiles{"tiles", build_tiles};
 
 Choice choose_cpu_map(const Problem& problem, const Target& target) {
   const int64_t columns = problem.shape.back();
+  const int64_t elements = cpu_group_elements_of(problem.program);
   // Whole rows leave the fewest vectors cut short.
-  const int64_t chunk = cpu_group_elements - (columns < cpu_group_elements ? cpu_group_elements % columns : 0);
+  const int64_t chunk = elements - (columns < elements ? elements % columns : 0);
   const int unroll = registers_per_step(problem, target);
   // An access of part of a vector costs about as much as this many instructions on single elements.
   constexpr int partial_vector_cost = 20;

@@ -5,6 +5,12 @@
 namespace isobit::kernels {
 namespace {
 
+/// Whether a second copy of the program, without guards, pays for its compile time.
+bool is_worth_a_copy(const Body& body) {
+  constexpr int cheap = 16;
+  return cost(body.program()) <= cheap || body.pass_count() > 1;
+}
+
 /// Gives the leaves of the chunk that starts at a position, with the identity past the row's end.
 using ChunkLeaves = std::function<std::vector<Totals>(Value first)>;
 
@@ -65,16 +71,25 @@ std::vector<Totals> collect_in_loops(Body& body, int count, Value present, Value
   return vectors_in(body, leaves, count);
 }
 
+/// Stores the leaves of `size` elements from `at`, and the identity in the rest of the last vector.
+void lay_run(Body& body, const std::vector<Value>& at, Value size, const tile::Scratch& leaves, Value place) {
+  const int lanes = body.schedule().lanes;
+  const auto lay = [&](Value along, Value guard) {
+    Site site{at, guard};
+    site.at.back() = at.back() + along;
+    leaves.store(place + along, body.run(site));
+  };
+  const Value whole = is_worth_a_copy(body) ? size & -lanes : body.index(0);
+  if (is_worth_a_copy(body)) body.builder().for_range(0, whole, lanes, [&](Value along) { lay(along, {}); });
+  body.builder().for_range(whole, size, lanes, [&](Value along) { lay(along, size - along); });
+}
+
 }  // namespace
 
 std::vector<Totals> collect(Body& body, int count, Value present, Value whole, const VectorLeaves& leaves_of) {
   constexpr int trivial = 4;
-  constexpr int cheap = 16;
-  const int instructions = cost(body.program());
-  if (instructions > trivial || body.pass_count() > 1) {
-    const bool is_worth_a_copy = instructions <= cheap || body.pass_count() > 1;
-    return collect_in_loops(body, count, present, is_worth_a_copy ? whole : Value(), leaves_of);
-  }
+  if (cost(body.program()) > trivial || body.pass_count() > 1)
+    return collect_in_loops(body, count, present, is_worth_a_copy(body) ? whole : Value(), leaves_of);
   // A trip through memory would cost as much as the program does.
   std::vector<tile::FieldsVariable> held;
   held.reserve(count);
@@ -118,11 +133,7 @@ Totals fold_runs(Body& body, const std::vector<Value>& kept, Value start, Value 
                          const Value place = filled.get();
                          const std::vector<Value> at = body.unravel(kept, first + place, schedule.rank);
                          const Value size = min(body.size(schedule.axis) - at.back(), count - place);
-                         builder.for_range(0, size, schedule.lanes, [&](Value along) {
-                           Site site{at, size - along};
-                           site.at.back() = at.back() + along;
-                           leaves.store(place + along, body.run(site));
-                         });
+                         lay_run(body, at, size, leaves, place);
                          filled.set(place + size);
                        });
     builder.for_range(count, body.index(chunk), schedule.lanes,

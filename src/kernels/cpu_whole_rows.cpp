@@ -103,7 +103,7 @@ std::optional<Choice> choose_cpu_whole_rows(const Problem& problem, const Target
   const int64_t capacity = row_size <= chunk                 ? chunk
                            : row_size <= longest_keeping_row ? longest_keeping_row
                                                              : longest_row;
-  const int64_t share = ceil_div(cpu_group_elements, row_size);
+  const int64_t share = ceil_div(cpu_group_elements_of(problem.program), row_size);
   const Schedule schedule{.strategy = &whole_rows,
                           .axis = problem.rank() - 1,
                           .lanes = lanes,

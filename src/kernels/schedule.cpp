@@ -88,6 +88,11 @@ bool can_wrap(const Problem& problem, int lanes) {
          std::ranges::all_of(problem.program, follows);
 }
 
+int64_t cpu_group_elements_of(const Program& program) {
+  constexpr int64_t instructions = 16 * cpu_group_elements;
+  return floor_pow2(std::clamp(instructions / std::max(cost(program), 1), cpu_group_elements / 8, cpu_group_elements));
+}
+
 bool exceeds_caches(const Problem& problem) {
   int64_t bytes = 0;
   for (const Term& term : problem.program) {

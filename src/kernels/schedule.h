@@ -162,6 +162,8 @@ bool exceeds_caches(const Problem& problem);
 
 /// The elements that a CPU group should take: enough that handing it to another core pays.
 inline constexpr int64_t cpu_group_elements = 16384;
+/// The same, but fewer if they are costly. A power of two.
+int64_t cpu_group_elements_of(const Program& program);
 /// The rows that a CPU takes at once when it reduces columns.
 inline constexpr int cpu_column_step = 8;
 

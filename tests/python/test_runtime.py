@@ -1,4 +1,5 @@
 import platform
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -210,3 +211,14 @@ def test_streaming_over_arrays_larger_than_the_caches(compiled_device):
     assert_same_bits(x[:, 1:] > 0, data[:, 1:] > 0)
     assert_same_bits(ib.sum(x), tree_sum(data))
     assert_same_bits(ib.sum(x, axis=0), tree_sum(data, 0))
+
+
+def test_a_small_array_goes_round_the_cores_only_if_its_elements_are_costly():
+    x = ib.asarray(np.ones((100, 100), np.float32), device="cpu")
+
+    def groups(y):
+        return int(re.search(r"(\d+) groups", str(ib.explain(y)))[1])
+
+    assert groups(x + x) == 1
+    assert groups(ib.sigmoid(x) * ib.tanh(x)) > 1
+    assert groups(ib.nn.softmax(x)) > 1
