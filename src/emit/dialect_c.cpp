@@ -3,6 +3,7 @@
 // Header-free C for GCC and Clang. Instructions with no portable name are inline assembly, which both compilers read
 // alike in every version. Besides the IR's ops, these signatures are optional:
 //   load_words.N, store_words.N   the first {2} bytes at {1} of an N-byte vector; {2} is a multiple of 4
+//   load_halves.N                 the same, where {2} is a multiple of 2
 //   load_bytes.N, store_bytes.N   the same, for any {2}
 //   min_bound.T, max_bound.T      where {2} is a constant other than zero and NaN, so that one comparison decides
 //   fma_onto.T                    where {3} is a running sum, whose register should take the result
@@ -85,6 +86,7 @@ constexpr auto avx2 = std::to_array<Spelling>({
   {"mul_halves.u64x2", mul_halves}, {"mul_halves.u64x4", mul_halves}, {"any.16", any_bit}, {"any.32", any_bit},
   {"stream.16", stream}, {"stream.32", stream}, {"stream_fence", R"(__asm__ volatile("sfence" ::: "memory");)"},
   {"load_words.32", R"(typedef i32 W __attribute__((vector_size(32))); __asm__("vmaskmovps %1, %2, %0" : "=x"({0}) : "m"(*{1}), "x"((W){{0, 4, 8, 12, 16, 20, 24, 28}} < (i32){2}));)"},
+  {"load_halves.16", R"(typedef i32 W __attribute__((vector_size(16))); typedef u16 H __attribute__((vector_size(16))); H t; __asm__("vmaskmovps %1, %2, %0" : "=x"(t) : "m"(*{1}), "x"((W){{3, 7, 11, 15}} < (i32){2})); {0} = (__typeof__({0}))(t | ((H)((H){{2, 4, 6, 8, 10, 12, 14, 16}} == (u16){2}) & ((u16*){1})[{2} / 2 - 1]));)"},
   {"store_words.32", R"(typedef i32 W __attribute__((vector_size(32))); __asm__("vmaskmovps %1, %2, %0" : "+m"(*{1}) : "x"({0}), "x"((W){{0, 4, 8, 12, 16, 20, 24, 28}} < (i32){2}));)"},
 });
 

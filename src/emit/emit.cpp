@@ -275,7 +275,8 @@ class Emitter {
     const auto masked = [&](std::string_view unit) {
       return dialect_.spelling(fmt::format("{}_{}.{}", access.is_store ? "store" : "load", unit, access.type.bytes()));
     };
-    const std::string_view spelling = masked("bytes").empty() && size >= 4 ? masked("words") : masked("bytes");
+    std::string_view spelling = masked("bytes");
+    if (spelling.empty() && size > 1) spelling = masked(size == 2 ? "halves" : "words");
     if (access.stride.empty() && !spelling.empty()) {
       return fmt::format(fmt::runtime(spelling), access.value, pointer(access),
                          fmt::format("({} * {})", access.count, size));

@@ -11,6 +11,12 @@ bool is_worth_a_copy(const Body& body) {
   return cost(body.program()) <= cheap || body.pass_count() > 1;
 }
 
+/// Whether a trip through memory would cost as much as the program does.
+bool is_trivial(const Body& body) {
+  constexpr int trivial = 8;
+  return cost(body.program()) <= trivial && body.pass_count() == 1;
+}
+
 /// Gives the leaves of the chunk that starts at a position, with the identity past the row's end.
 using ChunkLeaves = std::function<std::vector<Totals>(Value first)>;
 
@@ -87,10 +93,8 @@ void lay_run(Body& body, const std::vector<Value>& at, Value size, const tile::S
 }  // namespace
 
 std::vector<Totals> collect(Body& body, int count, Value present, Value whole, const VectorLeaves& leaves_of) {
-  constexpr int trivial = 4;
-  if (cost(body.program()) > trivial || body.pass_count() > 1)
+  if (!is_trivial(body))
     return collect_in_loops(body, count, present, is_worth_a_copy(body) ? whole : Value(), leaves_of);
-  // A trip through memory would cost as much as the program does.
   std::vector<tile::FieldsVariable> held;
   held.reserve(count);
   for (int j = 0; j < count; ++j) held.emplace_back(body.identity(body.schedule().lanes));
