@@ -13,6 +13,8 @@ enum Parameter : std::uint8_t { items_in_all, items_per_group, segment_size, str
 constexpr int64_t row_segment = 1 << 16;
 /// Up to here, a row's fixed costs would show, so lanes take a row each.
 constexpr int64_t longest_short_row = 256;
+/// The shortest rows share an item's fixed costs among this many vectors of results.
+constexpr int most_short_strip_vectors = 16;
 
 constexpr int64_t most_steps = 128;
 /// Of each level of a strip's stack. Long runs of a row stream well, and the stack stays in cache.
@@ -96,7 +98,8 @@ void build_strips(Body& body, int widest_strip, int step, int64_t step_limit, co
 void build_short_rows(Body& body) {
   const Schedule& schedule = body.schedule();
   const int lanes = schedule.lanes;
-  build_strips(body, lanes, lanes, longest_short_row / lanes, [&](const Site& results, Value start, Value end) {
+  const int widest = most_short_strip_vectors * lanes;
+  build_strips(body, widest, lanes, longest_short_row / lanes, [&](const Site& results, Value start, Value end) {
     const Value whole = select(end - start >= lanes, results.guard, 0);
     return tile::fold_each(
         body.combiner(), collect(body, lanes, results.guard, whole, [&](Value j, bool is_guarded) {
@@ -177,7 +180,8 @@ Choice choose_cpu_rows(const Problem& problem, const Target& target) {
   }
   schedule.strategy = &short_rows;
   schedule.result_lanes = lanes;
-  return share_out(problem, schedule, lanes, longest_short_row);
+  const int vectors = at_most(most_short_strip_vectors, std::max<int64_t>(64 / problem.reduced_size(), 1));
+  return share_out(problem, schedule, int64_t{lanes} * vectors, longest_short_row);
 }
 
 Choice choose_cpu_columns(const Problem& problem, const Target& target) {
