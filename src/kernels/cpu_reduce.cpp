@@ -14,7 +14,7 @@ constexpr int64_t row_segment = 1 << 16;
 /// Up to here, a row's fixed costs would show, so lanes take a row each.
 constexpr int64_t longest_short_row = 256;
 /// The shortest rows share an item's fixed costs among this many vectors of results.
-constexpr int most_short_strip_vectors = 16;
+constexpr int most_short_strip_vectors = 8;
 
 constexpr int64_t most_steps = 128;
 /// Of each level of a strip's stack. Long runs of a row stream well, and the stack stays in cache.
@@ -180,7 +180,9 @@ Choice choose_cpu_rows(const Problem& problem, const Target& target) {
   }
   schedule.strategy = &short_rows;
   schedule.result_lanes = lanes;
-  const int vectors = at_most(most_short_strip_vectors, std::max<int64_t>(64 / problem.reduced_size(), 1));
+  // Longer rows wait for memory, and a wider strip would read it further out of order.
+  constexpr int64_t enough_per_lane = 24;
+  const int vectors = at_most(most_short_strip_vectors, ceil_div(enough_per_lane, problem.reduced_size()));
   return share_out(problem, schedule, int64_t{lanes} * vectors, longest_short_row);
 }
 

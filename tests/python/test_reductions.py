@@ -26,6 +26,15 @@ def test_every_length_up_to_300(any_device):
         assert_same_bits(ib.sum(ib.asarray(data.T, device=any_device), axis=0), tree_sum(data, 1), length)
 
 
+@pytest.mark.slow_on_opencl
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_many_rows_that_end_inside_a_vector(device, dtype):
+    for length in range(4, 26):
+        data = np.random.default_rng(length).standard_normal((211, length)).astype(dtype)
+        total = ib.sum(ib.astype(ib.asarray(data, device=device), ib.float32), axis=1)
+        assert_same_bits(total, tree_sum(data.astype(np.float32), 1), length)
+
+
 @pytest.mark.parametrize("shape", [(2, 5), (9, 64), (129, 132), (1025, 33), (70_001, 3), (70, 4100), (1, 524_281)])
 def test_column_sums_follow_the_tree(device, shape):
     data = mixed_magnitudes(np.random.default_rng(0), shape)
