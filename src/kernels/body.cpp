@@ -149,8 +149,7 @@ void Body::prefetch_after(const Term& term, ir::Address run, int lanes) {
   // A later pass finds its own row in the cache, and has time to fetch the next.
   if (pass_ > 0) run.index = run.index + strides[schedule_.kept_rank - 1];
   // Short rows are read several abreast, so the next page may be among them.
-  if (schedule_.kept_rank < schedule_.rank && schedule_.result_lanes > 1)
-    run.index = run.index + strides[schedule_.kept_rank - 1] * schedule_.result_lanes;
+  if (schedule_.result_lanes > 1) run.index = run.index + strides[schedule_.kept_rank - 1] * schedule_.result_lanes;
   tile::prefetch_next_page(builder_, run, term.dtype, lanes);
 }
 

@@ -85,8 +85,11 @@ void lay_run(Body& body, const std::vector<Value>& at, Value size, const tile::S
     site.at.back() = at.back() + along;
     leaves.store(place + along, body.run(site));
   };
-  const Value whole = is_worth_a_copy(body) ? size & -lanes : body.index(0);
-  if (is_worth_a_copy(body)) body.builder().for_range(0, whole, lanes, [&](Value along) { lay(along, {}); });
+  Value whole = body.index(0);
+  if (is_worth_a_copy(body)) {
+    whole = size & -lanes;
+    body.builder().for_range(0, whole, lanes, [&](Value along) { lay(along, {}); });
+  }
   body.builder().for_range(whole, size, lanes, [&](Value along) { lay(along, size - along); });
 }
 
