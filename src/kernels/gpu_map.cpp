@@ -37,15 +37,18 @@ void build_map(Body& body) {
   run_together(body, sites);
 }
 
-/// The side of a tile of single elements.
+/// The rows of a tile of single elements, and the neighbouring threads that make one access to it.
 constexpr int scalar_tile_side = 32;
+
+/// Misaligned rows start and end inside a sector, which a wider tile does less often.
+int scalar_tile_columns(int group_size) { return std::max(group_size / 4, scalar_tile_side); }
 
 /// A tile of the last two axes, for accesses along `axis`. With vectors, each thread has a square, and a warp covers a
 /// patch of 4 by 8 squares, so that it reads whole sectors both ways. Without, neighbouring threads run along the axis.
 tile::Placement tile_along(const Schedule& schedule, int axis) {
   const int64_t lanes = schedule.lanes;
   if (lanes == 1) {
-    layout::Dealer dealer({scalar_tile_side, scalar_tile_side});
+    layout::Dealer dealer({scalar_tile_side, scalar_tile_columns(schedule.group_size)});
     return dealer.threads(axis, scalar_tile_side).threads(1 - axis, schedule.group_size / scalar_tile_side).finish();
   }
   const int64_t columns = int64_t{1} << (floor_log2(schedule.group_size) + 1) / 2;
@@ -71,7 +74,7 @@ std::vector<Site> sites_along(Body& body, const tile::Group& group, int axis) {
     const Shape step = layout::unpack(placement.shape, layout::combination(placement.registers, first));
     // A square that is not ragged is there or not as a whole.
     const int64_t needed = schedule.ragged || schedule.lanes == 1 ? step[1 - axis] : 0;
-    Site site{body.unravel({}, matrix, last - 1), body.guard(room[1 - axis] > needed, room[axis])};
+    Site site{body.unravel({}, matrix, last - 1), body.guard(room[1 - axis] > needed, room[axis] - step[axis])};
     site.at.insert(site.at.end(), {top + step[0], left + step[1]});
     sites.push_back(std::move(site));
   }
@@ -136,8 +139,7 @@ Choice choose_gpu_tiles(const Problem& problem, const Target& target) {
   if (schedule.group_size >= scalar_tile_side && (lanes == 1 || !stores_align(problem, schedule.axis, lanes))) {
     schedule.lanes = 1;
     schedule.ragged = false;
-    schedule.group_size = std::min(schedule.group_size, loads_in_flight(problem.program, 1, 8) == 8 ? 128 : 256);
-    schedule.unroll = scalar_tile_side * scalar_tile_side / schedule.group_size;
+    schedule.unroll = scalar_tile_side * scalar_tile_columns(schedule.group_size) / schedule.group_size;
   }
   const Shape shape = tile_along(schedule, 1).shape;
   return {schedule, problem.kept_size() / (rows * columns) * ceil_div(rows, shape[0]) * ceil_div(columns, shape[1])};
