@@ -5,14 +5,15 @@ namespace {
 
 /// Arrays given one by one, or in one list or tuple.
 std::vector<Array> to_arrays(const char* op, const nb::args& arguments) {
+  nb::tuple given = arguments;
+  if (given.size() == 1 && is_nested(given[0])) given = nb::tuple(nb::handle(given[0]));
   std::vector<Array> arrays;
-  for (const nb::handle argument :
-       arguments.size() == 1 && is_nested(arguments[0]) ? nb::handle(arguments[0]) : nb::handle(arguments)) {
+  for (const nb::handle argument : given) {
     if (!nb::isinstance<Array>(argument)) {
       throw TypeError(std::string(op) + ": takes isobit arrays, not " + nb::inst_name(argument).c_str() +
                       "; convert it with asarray");
     }
-    arrays.push_back(nb::cast<Array>(argument));
+    arrays.push_back(nb::cast<const Array&>(argument));
   }
   return arrays;
 }

@@ -6,6 +6,9 @@
 #include <sys/mman.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
 
 #include <algorithm>
 #include <cstdlib>
@@ -127,12 +130,26 @@ void release(void* memory, std::size_t bytes) {
   }
 }
 
+#ifdef __x86_64__
+// Saving and loading the x87's whole state would take a tenth of a small op's time, and only its rounding matters:
+// the C library's conversions look there.
+DefaultFloatMode::DefaultFloatMode() : outer_{_mm_getcsr(), std::fegetround()} {
+  if (outer_.rounding != FE_TONEAREST) std::fesetround(FE_TONEAREST);
+  if ((outer_.control & ~_MM_EXCEPT_MASK) != _MM_MASK_MASK) _mm_setcsr(_MM_MASK_MASK);
+}
+
+DefaultFloatMode::~DefaultFloatMode() {
+  if (outer_.rounding != FE_TONEAREST) std::fesetround(outer_.rounding);
+  if (_mm_getcsr() != outer_.control) _mm_setcsr(outer_.control);
+}
+#else
 DefaultFloatMode::DefaultFloatMode() {
   std::fegetenv(&outer_);
   std::fesetenv(FE_DFL_ENV);
 }
 
 DefaultFloatMode::~DefaultFloatMode() { std::fesetenv(&outer_); }
+#endif
 
 std::string library_name(std::string_view stem, int major_version) {
   return fmt::format(library_pattern, stem, major_version);

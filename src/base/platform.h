@@ -62,7 +62,15 @@ class DefaultFloatMode {
   DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
 
  private:
-  std::fenv_t outer_{};
+#ifdef __x86_64__
+  struct Mode {
+    unsigned control;
+    int rounding;
+  };
+#else
+  using Mode = std::fenv_t;
+#endif
+  Mode outer_{};
 };
 
 /// The file name of a shared library, by the system's own pattern.

@@ -8,31 +8,9 @@
 #include "graph/donation.h"
 #include "graph/routines.h"
 #include "graph/subgraph.h"
-#include "kernels/plan.h"
 
 namespace isobit::graph {
 namespace {
-
-struct Prepared {
-  kernels::Plan plan;
-  std::vector<runtime::Runnable> kernels;
-};
-
-/// Plans and compiles. A compiled kernel may allow smaller groups than its device does, and then the plan is made
-/// again.
-Prepared prepare(const kernels::Problem& problem, runtime::Device& device) {
-  for (Target target = device.target();;) {
-    Prepared prepared{kernels::plan(problem, target), {}};
-    int limit = target.max_group_size;
-    for (const kernels::Launch& launch : prepared.plan.launches) {
-      runtime::Runnable kernel = device.prepare(launch.key(), [&] { return launch.build(); }, launch.work);
-      if (kernel.max_group_size() < kernel.group_size()) limit = std::min(limit, kernel.max_group_size());
-      prepared.kernels.push_back(std::move(kernel));
-    }
-    if (limit == target.max_group_size) return prepared;
-    target = device.with_smaller_groups(limit);
-  }
-}
 
 void run(Step& step) {
   const std::shared_ptr<runtime::Stream> stream = step.outputs[0]->stream;
@@ -59,12 +37,13 @@ void run(Step& step) {
     if (!buffers[first_output + output])
       buffers[first_output + output] = device.allocate(node.size * itemsize(node.dtype), *stream);
   }
-  const Prepared prepared = prepare(step.problem, device);
-  for (const int64_t bytes : prepared.plan.temporaries) buffers.push_back(device.allocate(bytes, *stream));
+  const Prepared prepared = step.memo->prepare(step.problem, device);
+  const kernels::Plan& plan = prepared.launches->plan;
+  for (const int64_t bytes : plan.temporaries) buffers.push_back(device.allocate(bytes, *stream));
 
   const auto whole = interrupts::hold_off(!donations.empty());
   for (int i = 0; i < length(prepared.kernels); ++i) {
-    const kernels::Launch& launch = prepared.plan.launches[i];
+    const kernels::Launch& launch = plan.launches[i];
     SmallVector<runtime::BufferUse> uses(launch.buffers.size());
     std::ranges::transform(launch.buffers, uses.begin(), [&](const kernels::BufferArgument& argument) {
       return runtime::BufferUse{buffers[argument.buffer].get(), argument.is_written, argument.bytes};

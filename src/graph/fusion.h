@@ -1,8 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
+#include "graph/launch_memo.h"
 #include "graph/node.h"
 #include "kernels/problem.h"
 
@@ -27,6 +29,8 @@ struct Step {
   SmallVector<Node*> outputs;
   /// Whose values the problem's scalars are.
   SmallVector<Node*> constants;
+  /// Copies of the step share it.
+  std::shared_ptr<LaunchMemo> memo = std::make_shared<LaunchMemo>();
 };
 
 struct FusionPlan {

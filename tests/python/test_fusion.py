@@ -187,3 +187,12 @@ def test_a_repeated_graph_takes_its_own_data_constants_and_holders():
         held, result = step(data, scale, first)
         assert_same_bits(result, expected)
         assert_same_bits(held, data)
+
+
+def test_a_repeated_graph_follows_its_operands_alignment(device):
+    data = np.arange(2**17 + 8, dtype=np.float32)
+    for first in [0, 1, 0, 3, 4]:
+        # The result takes over the buffer, and so starts where the slice does.
+        x = ib.asarray(data, device=device)[first:][: 2**17] + 1
+        ib.eval(x)
+        assert_same_bits(x * 2, (data[first:][: 2**17] + 1) * 2)
