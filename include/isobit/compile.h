@@ -23,8 +23,9 @@ std::string signature(const std::vector<Array>& arguments);
 
 class Trace {
  public:
-  /// Runs the function on copies of the arguments.
-  Trace(const ArrayFunction& function, const std::vector<Array>& arguments);
+  /// Runs the function on copies of the arguments. With `checks_first`, a replay launches what its checks of indices
+  /// need and waits for those, so it throws at once, and the other launches overlap with whatever the caller does next.
+  Trace(const ArrayFunction& function, const std::vector<Array>& arguments, bool checks_first = false);
 
   /// An argument's memory may be reused if no array but `own_copies` copies of it has it.
   std::vector<Array> replay(std::vector<Array>& arguments, int own_copies) const;

@@ -14,6 +14,8 @@ using Indices = std::variant<Array, HostIndices>;
 namespace detail {
 /// For language bindings, which can then refuse an index before they convert its entries.
 void check_index_count(const char* op, std::size_t count);
+/// `take_along_axis` with no check, for indices that cannot be out of range, such as those of `argsort`.
+Array take_in_range(const Array& x, const Array& indices, std::int64_t axis);
 }  // namespace detail
 
 /// `x[:, ..., indices]` along one axis, which an array of several must name.

@@ -77,10 +77,11 @@ void before_update(Array& x) {
 
 void bind_compile(nb::module_& module) {
   nb::class_<detail::Trace>(module, "_Trace")
-      .def("__init__",
-           [](detail::Trace* self, const nb::callable& function, const std::vector<Array>& arguments) {
-             new (self) detail::Trace(from_python(function), arguments);
-           })
+      .def(
+          "__init__",
+          [](detail::Trace* self, const nb::callable& function, const std::vector<Array>& arguments,
+             bool checks_first) { new (self) detail::Trace(from_python(function), arguments, checks_first); },
+          "function"_a, "arguments"_a, "checks_first"_a = false)
       .def("replay", &replay)
       .def("replay_into",
            [](const detail::Trace& self, std::vector<Array> arguments, const std::vector<Array>& destinations) {

@@ -84,24 +84,32 @@ struct detail::Trace::State {
   int returned = 0;
   std::vector<int> changed{};
   int store_fault = -1;
+  /// The first of all the faults, if a replay waits for it. There are then no others.
+  int urgent_fault = -1;
   std::optional<runtime::Replay> replay{};
 
   /// Adds the faults, and evaluates everything.
-  void finish(std::vector<Ref> refs, const graph::Checks& of_stores) {
+  void finish(const std::vector<Ref>& refs, const graph::Checks& of_stores, bool checks_first) {
     const auto add_fault = [&](const graph::Checks& checks) {
       if (checks.empty()) return -1;
       Ref fault = checks.first_fault();
       results.push_back({std::move(fault)});
       return length(results) - 1;
     };
-    for (Ref& ref : refs) results.push_back({std::move(ref)});
-    std::map<graph::Checks, int> faults;
-    for (int i = 0; i < length(refs); ++i) {
-      const auto [found, is_new] = faults.try_emplace(results[i].model.node->checks);
-      if (is_new) found->second = add_fault(found->first);
-      results[i].fault = found->second;
+    for (const Ref& ref : refs) results.push_back({ref});
+    if (checks_first) {
+      graph::Checks all = of_stores;
+      all.add(graph::checks_of(refs));
+      urgent_fault = add_fault(all);
+    } else {
+      std::map<graph::Checks, int> faults;
+      for (int i = 0; i < length(refs); ++i) {
+        const auto [found, is_new] = faults.try_emplace(refs[i].node->checks);
+        if (is_new) found->second = add_fault(found->first);
+        results[i].fault = found->second;
+      }
+      store_fault = add_fault(of_stores);
     }
-    store_fault = add_fault(of_stores);
 
     SmallVector<graph::Node*> nodes;
     for (const Result& result : results) {
@@ -163,10 +171,11 @@ std::string detail::signature(const std::vector<Array>& arguments) {
   return key;
 }
 
-detail::Trace::Trace(const ArrayFunction& function, const std::vector<Array>& arguments)
+detail::Trace::Trace(const ArrayFunction& function, const std::vector<Array>& arguments, bool checks_first)
     : state_(new State{device_of(arguments)}) {
   State& state = *state_;
   Tape tape(state.device);
+  tape.keeps_checks_apart = checks_first;
   std::vector<std::shared_ptr<Buffer>> copies;
   copies.reserve(arguments.size());
   for (const Array& x : arguments) copies.push_back(x.size() > 0 ? copy_for_trace(x) : nullptr);
@@ -196,11 +205,12 @@ detail::Trace::Trace(const ArrayFunction& function, const std::vector<Array>& ar
       state.changed.push_back(i);
       refs.push_back(own[i].impl());
     }
-    state.finish(std::move(refs), doubts.take());
+    state.finish(refs, doubts.take(), checks_first);
   }
   const auto held = state.device.lock();
   state.find_outer(tape);
-  state.replay.emplace(std::move(tape), state.outer_slots);
+  const int urgent = state.urgent_fault >= 0 ? state.results[state.urgent_fault].outer : -1;
+  state.replay.emplace(std::move(tape), state.outer_slots, urgent >= 0 ? state.outer_slots[urgent] : -1);
 }
 
 std::vector<Array> detail::Trace::replay(std::vector<Array>& arguments, int own_copies) const {
@@ -255,15 +265,17 @@ std::vector<Array> detail::Trace::run(std::vector<Array>& arguments, int own_cop
     if (outer[i] == nullptr) outer[i] = state.device.allocate(state.replay->bytes(state.outer_slots[i]), stream);
   }
   if (state.store_fault >= 0) graph::make_room_for_a_report(state.device);
-  const auto whole = interrupts::hold_off(overwrites);
-  state_->replay->run(stream, outer);
-  state.device.submit();
-
   const auto make = [&](const State::Result& result) {
     const graph::Node& node = *result.model.node;
     return graph::stored(result.outer >= 0 ? outer[result.outer] : node.buffer, node.offset, node.size, node.dtype,
                          result.model.view, state.device);
   };
+  const auto whole = interrupts::hold_off(overwrites);
+  state_->replay->run(stream, outer, [&] {
+    if (state.urgent_fault >= 0) graph::Checks("compile", make(state.results[state.urgent_fault])).require_passed();
+  });
+  state.device.submit();
+
   std::map<int, graph::Checks> checks{{-1, inherited}};
   std::vector<Array> results;
   for (int i = 0; i < state.returned + length(state.changed); ++i) {

@@ -1,5 +1,7 @@
 #include "isobit/indexing.h"
 
+#include <utility>
+
 #include "isobit/manipulation.h"
 #include "ops/masks.h"
 #include "ops/selection.h"
@@ -20,6 +22,21 @@ Array read(const char* op, const Array& x, const std::vector<Index>& indices) {
 void require_integers(const char* op, const Indices& indices) {
   const auto* array = std::get_if<Array>(&indices);
   require<IndexError>(array == nullptr || array->dtype() != bool_, "{}: takes integers, not a mask; use x[mask]", op);
+}
+
+Array gather_along(const char* op, const Array& x, ops::IndexArrays arrays, int along) {
+  arrays.finish();
+  View source = x.impl().view;
+  source.shape[along] = 1;
+  const std::optional<Shape> shape = layout::broadcast_shapes(source.shape, arrays.shape());
+  if (!shape || length(arrays.shape()) != x.ndim()) {
+    fail(
+        "{}: indices of shape {} do not fit the shape {}; they need as many axes, and the others than axis {} must "
+        "broadcast",
+        op, arrays.shape(), x.shape(), along);
+  }
+  ops::check_shape(op, *shape);
+  return ops::gather(x, layout::broadcast(source, *shape), arrays, 0);
 }
 
 }  // namespace
@@ -67,18 +84,15 @@ Array take_along_axis(const Array& x, const Indices& indices, int64_t axis) {
   require_integers(op, indices);
   ops::IndexArrays arrays(op, x.device());
   std::visit([&](const auto& given) { arrays.add(given, {along, x.shape()[along]}, x.strides()[along]); }, indices);
-  arrays.finish();
-  View source = x.impl().view;
-  source.shape[along] = 1;
-  const std::optional<Shape> shape = layout::broadcast_shapes(source.shape, arrays.shape());
-  if (!shape || length(arrays.shape()) != x.ndim()) {
-    fail(
-        "{}: indices of shape {} do not fit the shape {}; they need as many axes, and the others than axis {} must "
-        "broadcast",
-        op, arrays.shape(), x.shape(), along);
-  }
-  ops::check_shape(op, *shape);
-  return ops::gather(x, layout::broadcast(source, *shape), arrays, 0);
+  return gather_along(op, x, std::move(arrays), along);
+}
+
+Array detail::take_in_range(const Array& x, const Array& indices, int64_t axis) {
+  constexpr const char* op = "take_along_axis";
+  const int along = ops::checked_axis(op, axis, x.ndim());
+  ops::IndexArrays arrays(op, x.device());
+  arrays.add(indices, {along, x.shape()[along]}, x.strides()[along], true);
+  return gather_along(op, x, std::move(arrays), along);
 }
 
 }  // namespace isobit

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "graph/evaluate.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
 #include "isobit/indexing.h"
@@ -146,9 +147,14 @@ graph::Checks IndexArrays::check() const {
                                           math::fault_dtype));
   }
   if (!faults) return {};
-  if (faults->size() == 1) return {op_, reshape(*faults, {}).impl()};
   const graph::Span all{static_cast<std::uint32_t>(low_bits(faults->ndim()))};
-  return {op_, graph::reduce(math::first_fault_reduction, {faults->impl()}, math::fault_dtype, all, {})};
+  const Ref first = faults->size() == 1
+                        ? reshape(*faults, {}).impl()
+                        : graph::reduce(math::first_fault_reduction, {faults->impl()}, math::fault_dtype, all, {});
+  graph::Checks checks(op_, first);
+  const runtime::Tape* tape = runtime::Tape::running_on(device_.impl());
+  if (tape != nullptr && tape->keeps_checks_apart) graph::evaluate(first);
+  return checks;
 }
 
 graph::Checks IndexArrays::inherited() const {

@@ -12,20 +12,51 @@
 
 namespace isobit::runtime {
 
-Replay::Replay(Tape tape, std::vector<int> outer_slots)
+Replay::Replay(Tape tape, std::vector<int> outer_slots, int urgent_slot)
     : device_(tape.device),
       slots_(std::move(tape.slots)),
       entries_(std::move(tape.entries)),
       outer_slots_(std::move(outer_slots)),
       is_written_(slots_.size(), false),
       buffers_(slots_.size(), nullptr),
-      sequence_(entries_.size() > 1 ? device_.create_sequence() : nullptr),
       set_(entries_.size()) {
   for (const Tape::Entry& entry : entries_) {
     for (const Tape::Use& use : entry.uses) is_written_[use.slot] = is_written_[use.slot] || use.writes;
   }
   for (int slot = 0; slot < length(slots_); ++slot) buffers_[slot] = slots_[slot].constant.get();
+  const int urgent = urgent_slot >= 0 ? move_urgent_first(urgent_slot) : 0;
+  parts_ = {make_part(0, urgent), make_part(urgent, length(entries_))};
   allocate_inner();
+}
+
+/// A launch stays before each later one that shares a slot with it, unless both only read.
+int Replay::move_urgent_first(int urgent_slot) {
+  std::vector<bool> is_used_later(slots_.size(), false);
+  std::vector<bool> is_written_later(slots_.size(), false);
+  is_used_later[urgent_slot] = true;
+  const auto conflicts = [&](const Tape::Use& use) {
+    return (use.writes ? is_used_later : is_written_later)[use.slot];
+  };
+  std::vector<Tape::Entry> urgent;
+  std::vector<Tape::Entry> others;
+  for (int step = length(entries_) - 1; step >= 0; --step) {
+    Tape::Entry& entry = entries_[step];
+    if (std::ranges::none_of(entry.uses, conflicts)) {
+      others.push_back(std::move(entry));
+      continue;
+    }
+    for (const Tape::Use& use : entry.uses) {
+      is_used_later[use.slot] = true;
+      if (use.writes) is_written_later[use.slot] = true;
+    }
+    urgent.push_back(std::move(entry));
+  }
+  std::move(others.rbegin(), others.rend(), std::move(urgent.rbegin(), urgent.rend(), entries_.begin()));
+  return length(urgent);
+}
+
+Replay::Part Replay::make_part(int first, int last) const {
+  return {first, last, last - first > 1 ? device_.create_sequence() : nullptr};
 }
 
 /// Slots of one size share a buffer where their launches do not overlap.
@@ -51,41 +82,49 @@ void Replay::allocate_inner() {
   }
 }
 
-void Replay::run(Stream& stream, std::span<const std::shared_ptr<Buffer>> outer) {
+void Replay::run(Stream& stream, std::span<const std::shared_ptr<Buffer>> outer, const std::function<void()>& between) {
   device_.require_usable();
   for (int i = 0; i < length(outer); ++i) buffers_[outer_slots_[i]] = outer[i].get();
-  // A profile times each launch.
-  if (sequence_ == nullptr || profiler::is_on()) return run_one_by_one(stream);
+  // The device may still be busy now, and is idle after a wait between the parts.
+  for (const Part& part : parts_) {
+    for (int step = part.first; part.sequence != nullptr && step < part.last; ++step) set_step(part, step);
+  }
+  run_part(parts_[0], stream);
+  between();
+  run_part(parts_[1], stream);
+}
 
-  for (int step = 0; step < length(entries_); ++step) set_step(step);
+void Replay::run_part(const Part& part, Stream& stream) const {
+  // A profile times each launch.
+  if (part.sequence == nullptr || profiler::is_on()) return run_one_by_one(part, stream);
   const auto for_each_buffer = [&](auto visit) {
     for (int slot = 0; slot < length(slots_); ++slot) {
       if (buffers_[slot] != nullptr) visit(*buffers_[slot], is_written_[slot]);
     }
   };
   for_each_buffer([&](Buffer& buffer, bool writes) { buffer.before_access(stream, writes); });
-  sequence_->run(stream.queue());
-  counters.launches += length(entries_);
+  part.sequence->run(stream.queue());
+  counters.launches += part.last - part.first;
   const Mark mark = stream.mark();
   for_each_buffer([&](Buffer& buffer, bool writes) { buffer.after_access(mark, writes); });
 }
 
-void Replay::run_one_by_one(Stream& stream) const {
-  for (const Tape::Entry& entry : entries_) {
+void Replay::run_one_by_one(const Part& part, Stream& stream) const {
+  for (const Tape::Entry& entry : std::span(entries_).first(part.last).subspan(part.first)) {
     SmallVector<BufferUse> uses;
     for (const Tape::Use& use : entry.uses) uses.push_back({buffers_[use.slot], use.writes, use.bytes});
     entry.kernel.launch(stream, entry.groups, uses, entry.words);
   }
 }
 
-void Replay::set_step(int step) {
+void Replay::set_step(const Part& part, int step) {
   const Tape::Entry& entry = entries_[step];
   const auto memory_of = [&](const Tape::Use& use) { return buffers_[use.slot]->memory(); };
   if (!set_[step].empty() && std::ranges::equal(set_[step], entry.uses, {}, {}, memory_of)) return;
   std::vector<driver::Memory> memories(entry.uses.size());
   std::ranges::transform(entry.uses, memories.begin(), memory_of);
-  sequence_->set(step, *entry.kernel.module,
-                 {nullptr, entry.groups, entry.kernel.group_size(), memories, entry.words, 1});
+  part.sequence->set(step - part.first, *entry.kernel.module,
+                     {nullptr, entry.groups, entry.kernel.group_size(), memories, entry.words, 1});
   set_[step] = std::move(memories);
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <array>
+#include <functional>
+
 #include "runtime/tape.h"
 
 namespace isobit::runtime {
@@ -8,17 +11,29 @@ namespace isobit::runtime {
 /// device's lock.
 class Replay {
  public:
-  Replay(Tape tape, std::vector<int> outer_slots);
+  /// The launches that `urgent_slot` depends on are moved before the others. It may be -1.
+  Replay(Tape tape, std::vector<int> outer_slots, int urgent_slot);
 
   int64_t bytes(int slot) const { return slots_[slot].bytes; }
   bool writes(int slot) const { return is_written_[slot]; }
-  /// Takes a buffer for each outer slot.
-  void run(Stream& stream, std::span<const std::shared_ptr<Buffer>> outer);
+  /// Takes a buffer for each outer slot. `between` is called once the urgent launches are made, and may throw.
+  void run(Stream& stream, std::span<const std::shared_ptr<Buffer>> outer, const std::function<void()>& between);
 
  private:
+  /// Consecutive steps.
+  struct Part {
+    int first = 0;
+    int last = 0;
+    std::unique_ptr<driver::Sequence> sequence{};
+  };
+
+  /// Returns how many they are.
+  int move_urgent_first(int urgent_slot);
+  Part make_part(int first, int last) const;
   void allocate_inner();
-  void run_one_by_one(Stream& stream) const;
-  void set_step(int step);
+  void run_part(const Part& part, Stream& stream) const;
+  void run_one_by_one(const Part& part, Stream& stream) const;
+  void set_step(const Part& part, int step);
 
   Device& device_;
   std::vector<Tape::Slot> slots_;
@@ -29,8 +44,9 @@ class Replay {
   /// By slot.
   std::vector<Buffer*> buffers_;
 
-  std::unique_ptr<driver::Sequence> sequence_;
-  /// By step, the memory that the sequence has.
+  /// The urgent steps, and the others.
+  std::array<Part, 2> parts_;
+  /// By step, the memory that its sequence has.
   std::vector<std::vector<driver::Memory>> set_;
 };
 

@@ -60,6 +60,8 @@ class Tape {
   Device& device;
   std::vector<Slot> slots;
   std::vector<Entry> entries;
+  /// Each check of indices gets launches of its own, so that a replay can run them first.
+  bool keeps_checks_apart = false;
 
  private:
   uint64_t serial_;

@@ -8,7 +8,7 @@ from torch import Tensor
 
 import isobit as ib
 
-from .._core import Array
+from .._core import Array, _take_in_range
 from ._lowering import Call, lowers, widened
 
 _LIBRARY = torch.library.Library("isobit", "DEF")
@@ -126,14 +126,18 @@ def _attention(call: Call, q: Array, k: Array, v: Array, mask: Array | None, cau
     return _masked(grouped(q), grouped(k), grouped(v), grouped(mask), scale, ordering)
 
 
+def _is_seen(mask: Array) -> Array:
+    return mask if mask.dtype == ib.bool else mask > ib.finfo(mask.dtype).min
+
+
 def _masked(q: Array, k: Array, v: Array, mask: Array, scale: float, ordering: str) -> Array:
     """The formula of `nn.attention`. As there, keys count from the first real one, so that padding changes no bit."""
-    is_seen = mask if mask.dtype == ib.bool else mask > ib.finfo(mask.dtype).min
-    is_real = ib.any(is_seen, -2, keepdims=True)
+    is_real = ib.any(_is_seen(mask), -2, keepdims=True)
     count = k.shape[-2]
     places = (ib.argmax(is_real, -1, keepdims=True) + ib.arange(count, device=k.device)) % count
-    mask, is_seen, is_real = (ib.take_along_axis(x, places, -1) for x in (mask, is_seen, is_real))
-    k, v = (ib.take_along_axis(x, places.mT, -2) for x in (k, v))
+    mask, is_real = (_take_in_range(x, places, -1) for x in (mask, is_real))
+    is_seen = _is_seen(mask)
+    k, v = (_take_in_range(x, places.mT, -2) for x in (k, v))
 
     sums = widened(q.dtype)
     scores = ib.matmul(q, k.mT, dtype=sums, ordering=ordering) * scale

@@ -125,17 +125,20 @@ class _Replay:
         self._geometries = [input_geometry(tensor, graph.keeps_offsets) for tensor in tensors]
         self._readers = [input_reader(tensor, self._device, graph.keeps_offsets) for tensor in tensors]
         seeds = ib.asarray([0] * graph.most_seeds, dtype=ib.uint64, device=self._device)
-        self._trace = _core._Trace(functools.partial(self._record, arguments), [*self._arrays(tensors), seeds])
+        record = functools.partial(self._record, arguments)
+        self._trace = _core._Trace(record, [*self._arrays(tensors), seeds], checks_first=True)
 
     def run(self, arguments: list[Any]) -> Any:
         tensors = self._tensors(arguments)
+        arrays = self._arrays(tensors)
+        allocated, places = self._results.allocate(self._graph.device)
+        # Copying them to a GPU waits for it, so that comes last.
         seeds = draw_seeds(self._seed_count, None, self._device)
         if self._seed_count < self._graph.most_seeds:
             seeds = ib.concat(
                 [seeds, ib.zeros(self._graph.most_seeds - seeds.size, dtype=ib.uint64, device=seeds.device)]
             )
-        allocated, places = self._results.allocate(self._graph.device)
-        self._trace.replay_into([*self._arrays(tensors), seeds], places)
+        self._trace.replay_into([*arrays, seeds], places)
         return self._results.as_tensors(tensors, allocated)
 
     def _tensors(self, arguments: list[Any]) -> list[torch.Tensor]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import isobit as ib
 
-from .._core import Array
+from .._core import Array, _take_in_range
 from ._lowering import Call, Number, is_float, lowers, with_an_axis
 from ._pointwise import scaled
 
@@ -34,7 +34,7 @@ def _truth(reduce: Callable[..., Array]) -> Callable[..., Array]:
 def _with_position(find: Callable[..., Array]) -> Callable[..., tuple[Array, Array]]:
     def lowering(call: Call, x: Array, dim: int, keepdim: bool = False) -> tuple[Array, Array]:
         position = find(with_an_axis(x), dim, keepdims=True)
-        return ib.take_along_axis(with_an_axis(x), position, dim), position
+        return _take_in_range(with_an_axis(x), position, dim), position
 
     return lowering
 
@@ -109,7 +109,7 @@ def _sort(call: Call, x: Array, dim: int = -1, descending: bool = False, stable:
         if descending
         else ib.argsort(x, axis=dim)
     )
-    return ib.take_along_axis(x, order, dim), order
+    return _take_in_range(x, order, dim), order
 
 
 @lowers("topk")
@@ -124,7 +124,7 @@ def _topk(
         greatest = ib.iinfo(words.dtype).max
         keys = ib.where(ib.isnan(x), greatest, ib.where(words < 0, -(words & greatest), words))
     order = ib.topk(keys, k, dim, largest=largest).indices
-    return ib.take_along_axis(x, order, dim), order
+    return _take_in_range(x, order, dim), order
 
 
 @lowers("mm", "bmm", "mv", "dot")

@@ -88,6 +88,19 @@ def test_compiling_fuses_and_changes_no_bit(name, torch_device):
             assert fused < 0.7 * launches(model)
 
 
+@pytest.mark.parametrize("wrong", ["input_ids", "labels"])
+def test_a_replay_checks_its_indices_before_any_product(name, torch_device, wrong):
+    model, ids = seeded(name, torch_device), torch.tensor([PROMPT], device=torch_device)
+    model.loss_type = "ForCausalLM"
+    compiled = torch.compile(model, backend="isobit", fullgraph=True)
+    inputs = {"input_ids": ids, "labels": ids.clone(), "use_cache": False}
+    loss = compiled(**inputs).loss
+    with ib.profile() as launched, pytest.raises(IndexError, match=r"10\d is out of range"):
+        compiled(**inputs | {wrong: ids + 100})
+    assert not [row.name for row in launched.kernels if "matmul" in row.name]
+    assert torch.equal(compiled(**inputs).loss, loss)
+
+
 def trained(model, device, steps=10, forward=None, **options):
     optimizer = torch.optim.AdamW(model.parameters(), 1e-2, **options)
     inputs = batch([PROMPT, PROMPT[::-2]], "right", device)
