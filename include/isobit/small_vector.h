@@ -38,15 +38,21 @@ class SmallVector {
 
   SmallVector& operator=(const SmallVector& other) {
     if (this == &other) return *this;
-    reserve(other.size_);
-    size_ = std::ranges::copy(other, data_).out - data_;
+    if (is_inline() && other.is_inline()) {
+      // A copy of a fixed size takes a few instructions, and no call.
+      storage_ = other.storage_;
+    } else {
+      reserve(other.size_);
+      std::ranges::copy(other, data_);
+    }
+    size_ = other.size_;
     return *this;
   }
   SmallVector& operator=(SmallVector&& other) noexcept {
     if (this == &other) return *this;
     release();
     storage_ = other.storage_;
-    data_ = other.data_ == other.inline_data() ? inline_data() : std::exchange(other.data_, other.inline_data());
+    data_ = other.is_inline() ? inline_data() : std::exchange(other.data_, other.inline_data());
     size_ = std::exchange(other.size_, 0);
     capacity_ = std::exchange(other.capacity_, inline_capacity);
     return *this;
@@ -110,7 +116,9 @@ class SmallVector {
   void erase(T* first, T* last) { size_ = std::copy(last, end(), first) - data_; }
   void erase(T* at) { erase(at, at + 1); }
 
-  friend bool operator==(const SmallVector& a, const SmallVector& b) { return std::ranges::equal(a, b); }
+  friend bool operator==(const SmallVector& a, const SmallVector& b) {
+    return std::ranges::equal(a, b, [](const T& x, const T& y) { return x == y; });
+  }
   friend bool operator<(const SmallVector& a, const SmallVector& b) {
     return std::ranges::lexicographical_compare(a, b);
   }
@@ -120,6 +128,7 @@ class SmallVector {
     std::array<std::byte, inline_capacity * sizeof(T)> bytes;
   };
 
+  bool is_inline() const { return capacity_ == inline_capacity; }
   T* inline_data() { return reinterpret_cast<T*>(&storage_); }
   [[gnu::noinline]] void move_to_heap(std::size_t capacity) {
     T* larger = std::allocator<T>().allocate(capacity);
@@ -129,7 +138,7 @@ class SmallVector {
     capacity_ = capacity;
   }
   void release() {
-    if (data_ != inline_data()) std::allocator<T>().deallocate(data_, capacity_);
+    if (!is_inline()) std::allocator<T>().deallocate(data_, capacity_);
   }
 
   Storage storage_;

@@ -49,6 +49,7 @@ struct Api {
   int (*device_attribute)(int*, int, int) = library["cuDeviceGetAttribute"];
   int (*device_memory)(std::size_t*, int) = library["cuDeviceTotalMem_v2"];
   int (*context_retain)(Context*, int) = library["cuDevicePrimaryCtxRetain"];
+  int (*context_current)(Context*) = library["cuCtxGetCurrent"];
   int (*context_push)(Context) = library["cuCtxPushCurrent_v2"];
   int (*context_pop)(Context*) = library["cuCtxPopCurrent_v2"];
   int (*set_function_attribute)(Handle, int, int) = library["cuFuncSetAttribute"];
@@ -97,7 +98,11 @@ const char* describe(int status) {
   return reason;
 }
 
-Context enter(Context context) { return api().context_push(context) == 0 ? 1 : 0; }
+Context enter(Context context) {
+  Context current = 0;
+  const bool is_current = api().context_current(&current) == 0 && current == context;
+  return !is_current && api().context_push(context) == 0 ? 1 : 0;
+}
 
 void leave(Context has_entered) {
   Context popped = 0;

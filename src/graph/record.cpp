@@ -47,8 +47,9 @@ void bound_needs(Node& node) {
       ops += operand.node->pending_ops;
       bytes += operand.node->needed_bytes;
     }
-    node.pending_ops = ops + 1;
-    node.needed_bytes = std::min(bytes, byte_budget + 1);
+    // No other thread has the node yet.
+    node.pending_ops.store(ops + 1, std::memory_order_relaxed);
+    node.needed_bytes.store(std::min(bytes, byte_budget + 1), std::memory_order_relaxed);
   };
   estimate();
   if (node.pending_ops <= most_pending_ops && node.needed_bytes <= byte_budget) return;
