@@ -23,6 +23,7 @@ CONFIGS = {
 }
 # Batch, tokens, and whether it trains.
 JOBS = [(1, 16, False), (1, 128, False), (1, 1024, False), (4, 128, True)]
+GPU_JOBS = [(4, 256, True), (8, 512, True)]
 
 
 def step(model: Any, tokens: torch.Tensor, trains: bool, in_mode: bool) -> None:
@@ -39,7 +40,7 @@ def main(device: str) -> None:
     for name, config in CONFIGS.items():
         model = transformers.AutoModelForCausalLM.from_config(config).to(device).eval()
         model.loss_type = "ForCausalLM"  # Left unset, it logs a warning, which breaks the graph.
-        for batch, length, trains in JOBS:
+        for batch, length, trains in JOBS if device == "cpu" else JOBS + GPU_JOBS:
             torch.compiler.reset()
             tokens = torch.randint(config.vocab_size, (batch, length), device=device)
             compiled = torch.compile(model, backend="isobit", fullgraph=True)

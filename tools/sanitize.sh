@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs under Clang's sanitizers or Oclgrind: sanitize.sh address|thread|python|fuzz|oclgrind [ARGUMENT...].
-# The arguments go to pytest, libFuzzer or `isobit verify`. The tasks python and oclgrind need `make build` first.
+# Runs under a sanitizer: sanitize.sh address|thread|python|fuzz|oclgrind|memcheck|racecheck|synccheck [ARGUMENT...].
+# The arguments go to pytest, libFuzzer or `isobit verify`. All but address, thread and fuzz need `make build` first.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -27,6 +27,10 @@ run_tests() {
     "$folder/tests/cpp/isobit_tests" --gtest_brief=1
   printf '%s\n' "$@" | xargs -L 1 -P "$jobs" "$folder/isobit" verify
 }
+
+if [[ $task =~ ^(mem|race|sync)check$ ]]; then
+  exec compute-sanitizer --tool "$task" --error-exitcode 1 .venv/bin/isobit verify cuda "$@"
+fi
 
 # Vendors' libraries are not instrumented, and leak.
 export ISOBIT_TEST_DEVICES=interp,interp-warp32,cpu CUDA_VISIBLE_DEVICES='' ISOBIT_DEVICE=cpu
@@ -75,7 +79,7 @@ case $task in
     [[ $(grep -cv ' warnings\? generated\.$' "$report") == 0 ]]
     ;;
   *)
-    echo "sanitize.sh: there is no task '$task'; the tasks are address, thread, python, fuzz and oclgrind" >&2
+    echo "sanitize.sh: there is no task '$task'; the first lines of this script list them" >&2
     exit 2
     ;;
 esac
