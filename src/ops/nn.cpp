@@ -35,6 +35,7 @@ struct Rows {
   }
 
   Array max() const { return reducer.reduce({math::max_reduction, {x.impl()}}, -HUGE_VAL); }
+  Array rounded(const Array& y) const { return y.dtype() == dtype ? y : astype(y, dtype); }
   Array weighted(const Array& y, const std::optional<Array>& weight) const {
     return weight ? y * ops::accumulated(*weight, dtype) : y;
   }
@@ -54,21 +55,21 @@ Array softmax(const Array& x, const ReducedAxes& axes) {
   const detail::OneCall whole;
   const Rows rows("softmax", x, axes);
   const Array e = exp(rows.x - rows.max());
-  return whole.finish(astype(e * (1 / rows.reducer.sum(e)), rows.dtype));
+  return whole.finish(rows.rounded(e * reciprocal(rows.reducer.sum(e))));
 }
 
 Array log_softmax(const Array& x, const ReducedAxes& axes) {
   const detail::OneCall whole;
   const Rows rows("log_softmax", x, axes);
   const Array shifted = rows.x - rows.max();
-  return whole.finish(astype(shifted - log(rows.reducer.sum(exp(shifted))), rows.dtype));
+  return whole.finish(rows.rounded(shifted - log(rows.reducer.sum(exp(shifted)))));
 }
 
 Array logsumexp(const Array& x, const ReducedAxes& axes, bool keepdims) {
   const detail::OneCall whole;
   const Rows rows("logsumexp", x, axes);
   const Array m = rows.max();
-  const Array result = astype(where(isinf(m), m, m + log(rows.reducer.sum(exp(rows.x - m)))), rows.dtype);
+  const Array result = rows.rounded(where(isinf(m), m, m + log(rows.reducer.sum(exp(rows.x - m)))));
   if (keepdims) return whole.finish(result);
   return whole.finish(axes.listed ? squeeze(result, *axes.listed) : reshape(result, {}));
 }
@@ -78,7 +79,7 @@ Array rms_norm(const Array& x, const std::optional<Array>& weight, const RmsNorm
   check_eps("rms_norm", options.eps);
   const Rows rows("rms_norm", x, options.axes, {weight});
   return whole.finish(
-      astype(rows.weighted(rows.x * rsqrt(rows.reducer.mean(square(rows.x)) + options.eps), weight), rows.dtype));
+      rows.rounded(rows.weighted(rows.x * rsqrt(rows.reducer.mean(square(rows.x)) + options.eps), weight)));
 }
 
 Array layer_norm(const Array& x, const std::optional<Array>& weight, const std::optional<Array>& bias,
@@ -88,7 +89,7 @@ Array layer_norm(const Array& x, const std::optional<Array>& weight, const std::
   const Rows rows("layer_norm", x, options.axes, {weight, bias});
   const Array centred = rows.x - rows.reducer.mean(rows.x);
   const Array y = rows.weighted(centred * rsqrt(rows.reducer.mean(square(centred)) + options.eps), weight);
-  return whole.finish(astype(bias ? y + ops::accumulated(*bias, rows.dtype) : y, rows.dtype));
+  return whole.finish(rows.rounded(bias ? y + ops::accumulated(*bias, rows.dtype) : y));
 }
 
 }  // namespace isobit::nn

@@ -111,7 +111,8 @@ DType total_dtype(std::string_view op, const Array& x, std::optional<DType> aske
 }
 
 Array accumulated(const Array& x, DType dtype) {
-  return Array(graph::cast(graph::cast(x.impl(), dtype), math::accumulator_dtype(dtype)));
+  const DType wide = math::accumulator_dtype(dtype);
+  return x.dtype() == dtype && dtype == wide ? x : Array(graph::cast(graph::cast(x.impl(), dtype), wide));
 }
 
 Leaves factors(const Array& x, int64_t count, Ordering ordering) {
