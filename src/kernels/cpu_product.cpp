@@ -275,7 +275,7 @@ Choice choose_streamed(const ProductShape& shape, int lanes) {
   const int rows = static_cast<int>(shape.row_class());
   const Blocking blocking{.tile_columns = tile::page_bytes / itemsize(shape.dtype), .rows = rows, .depth = 8};
   // Narrow strips stream badly, so k is cut first.
-  const int64_t groups = many_groups / 2;
+  const int64_t groups = 2 * many_groups;
   const int64_t segment = segment_for(shape, rows, blocking.tile_columns, groups);
   const int64_t across = std::max(ceil_div(groups, shape.batches * ceil_div(shape.depth, segment)),
                                   ceil_div(shape.columns, blocking.tile_columns));

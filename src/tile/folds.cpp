@@ -75,7 +75,18 @@ Fields fold(const Combine& combine, std::vector<Fields> leaves) {
 }
 
 Fields fold_neighbours(const Combine& combine, const Fields& left, const Fields& right) {
-  return fold_unzipped(combine, left, right, Unzip{1, left[0].lanes()});
+  const int lanes = left[0].lanes();
+  const int near = unzip_at(0, left[0].type()).span;
+  if (lanes != 2 * near || near == 1) return fold_unzipped(combine, left, right, Unzip{1, lanes});
+  // Between the halves of 32 bytes, one shuffle of the results costs far less than two of the operands.
+  const int size = lanes / 4;
+  std::vector<int> picks(lanes);
+  for (int lane = 0; lane < lanes; ++lane) {
+    const int quarter = lane / size;
+    picks[lane] = (quarter / 2 + quarter % 2 * 2) * size + lane % size;
+  }
+  return per_field([&](Value field) { return shuffle(field, field, picks); },
+                   fold_unzipped(combine, left, right, Unzip{1, near}));
 }
 
 Fields fold_each(const Combine& combine, std::vector<Fields> vectors) {
