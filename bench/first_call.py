@@ -5,13 +5,14 @@ import multiprocessing
 import os
 import tempfile
 import time
+from collections.abc import Callable
 
 import numpy as np
 from workloads import chain
 
 import isobit as ib
 
-KERNELS = {
+KERNELS: dict[str, Callable[..., ib.Array]] = {
     "x * y + z": lambda x, y, z: x * y + z,
     "fused chain": lambda x, y, z: chain(ib, x, y, z),
     "row sum of a product": lambda x, y, z: ib.sum(x * y, axis=-1),
@@ -23,13 +24,15 @@ def milliseconds(device: str) -> list[float]:
     arrays = [ib.asarray(np.ones((256, 1024), np.float32), device=device) for _ in range(3)]
     times = []
     with ib.options(jit="always"):
-        # The first of all also starts the device and the compiler.
-        for kernel in [lambda x, y, z: -x, *KERNELS.values()]:
+        # This starts the device and the compiler.
+        ib.eval(-arrays[0])
+        ib.synchronize()
+        for kernel in KERNELS.values():
             start = time.perf_counter()
             ib.eval(kernel(*arrays))
             ib.synchronize()
             times.append(1e3 * (time.perf_counter() - start))
-    return times[1:]
+    return times
 
 
 def main(device: str) -> None:

@@ -22,8 +22,8 @@ Prepared LaunchMemo::prepare(const kernels::Problem& problem, runtime::Device& d
   Prepared prepared{is_unchanged ? launches_ : plan_launches(problem, device.target()), {}};
 
   // A compiled kernel may allow smaller groups than its device does, and then the plan is made again.
-  for (;;) {
-    int limit = device.target().max_group_size;
+  for (int most = device.target().max_group_size;;) {
+    int limit = most;
     for (int i = 0; i < length(prepared.launches->keys); ++i) {
       const kernels::Launch& launch = prepared.launches->plan.launches[i];
       runtime::Runnable kernel =
@@ -31,8 +31,10 @@ Prepared LaunchMemo::prepare(const kernels::Problem& problem, runtime::Device& d
       if (kernel.max_group_size() < kernel.group_size()) limit = std::min(limit, kernel.max_group_size());
       prepared.kernels.push_back(std::move(kernel));
     }
-    if (limit == device.target().max_group_size) break;
-    prepared = {plan_launches(problem, device.with_smaller_groups(limit)), {}};
+    if (limit == most) break;
+    const Target smaller = device.with_smaller_groups(limit);
+    most = smaller.max_group_size;
+    prepared = {plan_launches(problem, smaller), {}};
   }
 
   if (prepared.launches != launches_) {

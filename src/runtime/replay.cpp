@@ -51,7 +51,7 @@ int Replay::move_urgent_first(int urgent_slot) {
     }
     urgent.push_back(std::move(entry));
   }
-  std::move(others.rbegin(), others.rend(), std::move(urgent.rbegin(), urgent.rend(), entries_.begin()));
+  std::ranges::move(urgent, std::ranges::move(others, entries_.rbegin()).out);
   return length(urgent);
 }
 
