@@ -79,4 +79,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # Otherwise the small kernel that joins the pieces of K would still be interpreted while it is timed.
+    with ib.options(jit="always"):
+        main()

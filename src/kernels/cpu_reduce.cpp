@@ -170,8 +170,10 @@ Choice choose_cpu_rows(const Problem& problem, const Target& target) {
   Schedule schedule{
       .strategy = &long_rows, .axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)};
   if (problem.reduced_size() > longest_short_row || problem.shape[problem.kept_rank - 1] < lanes) {
-    // Small totals leave registers for two squares, which then share a push onto the stack.
-    schedule.unroll = chunk_vectors(lanes) * (lanes == 8 && totals_size(problem.program) <= 4 ? 2 : 1);
+    // Narrow elements do not wait for memory, so two squares share a push onto the stack, if the totals are small.
+    const bool doubles =
+        lanes == 8 && access_lanes(problem.program, target) > lanes && totals_size(problem.program) <= 4;
+    schedule.unroll = chunk_vectors(lanes) * (doubles ? 2 : 1);
     if (problem.rank() == problem.kept_rank + 1) return share_out(problem, schedule, 1, row_segment);
     // Finding each vector's place in several axes would take a division.
     schedule.strategy = &runs;
