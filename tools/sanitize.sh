@@ -79,7 +79,8 @@ case $task in
     [[ $(grep -cv ' warnings\? generated\.$' "$report") == 0 ]]
     ;;
   *)
-    echo "sanitize.sh: there is no task '$task'; the first lines of this script list them" >&2
+    echo "sanitize.sh: there is no task '$task'; the tasks are address, thread, python, fuzz, oclgrind, memcheck," \
+      "racecheck and synccheck" >&2
     exit 2
     ;;
 esac

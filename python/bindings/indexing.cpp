@@ -146,7 +146,9 @@ void bind_indexing(nb::module_& module) {
       },
       "x"_a, "indices"_a, "axis"_a = -1,
       "Along the axis, each place takes the element that `indices` names there. The other axes broadcast.");
-  module.def("_take_in_range", &detail::take_in_range);
+  module.def("_take_in_range", [](const Array& x, const Array& indices, std::int64_t axis) {
+    return without_gil([x, indices, axis] { return detail::take_in_range(x, indices, axis); });
+  });
   module.def(
       "nonzero", [](const Array& x) { return to_tuple(without_gil([x] { return nonzero(x); })); }, "x"_a,
       "For each axis, the indices of the elements that are not zero, in row-major order.");
