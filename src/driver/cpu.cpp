@@ -125,8 +125,8 @@ class CpuDriver final : public Driver {
   void synchronize(Queue /*queue*/) override {}
   void wait(Queue /*waiter*/, Queue /*other*/) override {}
 
-  void upload(Queue /*queue*/, Memory to, std::span<const std::byte> from) override {
-    std::memcpy(to, from.data(), from.size());
+  void upload_at(Queue /*queue*/, Memory to, int64_t offset, std::span<const std::byte> from) override {
+    std::memcpy(static_cast<std::byte*>(to) + offset, from.data(), from.size());
   }
   void download(Queue /*queue*/, std::span<std::byte> to, Memory from, int64_t offset) override {
     std::memcpy(to.data(), static_cast<const std::byte*>(from) + offset, to.size());
@@ -143,12 +143,13 @@ class CpuDriver final : public Driver {
 
   std::string compile(const std::string& source) override {
     return in_scratch_folder([&](const std::filesystem::path& folder) {
-      const std::filesystem::path input = folder / "kernel.c";
-      const std::filesystem::path output = folder / "kernel";
-      write_private_file(input, {source});
+      const std::filesystem::path input = absolute(folder) / "kernel.c";
+      const std::filesystem::path output = absolute(folder) / "kernel";
+      // gcc hands the file's name to the assembler unescaped, so the folder's name is kept out of it.
+      write_private_file(input, {"#line 1 \"kernel.c\"\n", source});
       std::vector<std::string> command{compiler_, input, "-o", output};
       command.insert(command.end(), flags_.begin(), flags_.end());
-      const platform::ProcessResult result = platform::run(command, folder);
+      const platform::ProcessResult result = platform::run(command, absolute(folder));
       require<DeviceError>(result.succeeded, "{} failed: {}", compiler_, result.output);
       return read_file(output);
     });

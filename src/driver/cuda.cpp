@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "base/check.h"
+#include "base/libraries.h"
 #include "base/platform.h"
 #include "driver/nvrtc.h"
 #include "driver/stream_driver.h"
@@ -12,7 +13,8 @@ namespace {
 using Context = StreamApi::Context;
 using Handle = StreamApi::Handle;
 
-constexpr int portable_cluster_size = 8;
+/// The schedules have no use for more.
+constexpr int largest_cluster = 16;
 
 const char* describe(int status);
 Context enter(Context context);
@@ -28,17 +30,29 @@ struct GraphNode {
   std::array<Handle, 3> unused{};
 };
 
+/// CUlaunchConfig.
+struct LaunchShape {
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned shared_bytes;
+  Queue stream = nullptr;
+  Handle attributes = nullptr;
+  unsigned attribute_count = 0;
+};
+
 /// The part of the CUDA driver API in use.
 struct Api {
+  static constexpr int function_static_bytes = 1;
   static constexpr int function_most_dynamic_bytes = 8;
   static constexpr int multiprocessor_count = 16;
   static constexpr int capability_major = 75;
   static constexpr int capability_minor = 76;
+  static constexpr int most_shared_bytes = 97;
   static constexpr int function_large_clusters = 14;
   /// What a toolkit installs to link against.
   static constexpr int stub_library = 34;
 
-  platform::Library library{{platform::library_name("cuda", 1)}};
+  platform::Library library{{platform::library_name("cuda", "1")}};
   int (*init)(unsigned) = library["cuInit"];
   int (*error_string)(int, const char**) = library["cuGetErrorString"];
   int (*driver_version)(int*) = library["cuDriverGetVersion"];
@@ -53,6 +67,7 @@ struct Api {
   int (*context_push)(Context) = library["cuCtxPushCurrent_v2"];
   int (*context_pop)(Context*) = library["cuCtxPopCurrent_v2"];
   int (*set_function_attribute)(Handle, int, int) = library["cuFuncSetAttribute"];
+  int (*potential_cluster_size)(int*, Handle, const LaunchShape*) = library["cuOccupancyMaxPotentialClusterSize"];
   int (*graph_create)(Handle*, unsigned) = library["cuGraphCreate"];
   int (*graph_destroy)(Handle) = library["cuGraphDestroy"];
   int (*graph_add)(Handle*, Handle, const Handle*, std::size_t, const GraphNode*) = library["cuGraphAddKernelNode_v2"];
@@ -73,9 +88,11 @@ struct Api {
                    .stream_destroy = library["cuStreamDestroy_v2"],
                    .stream_synchronize = library["cuStreamSynchronize"],
                    .stream_wait = library["cuStreamWaitEvent"],
+                   .stream_is_capturing = library["cuStreamIsCapturing"],
                    .event_create = library["cuEventCreate"],
                    .event_destroy = library["cuEventDestroy_v2"],
                    .event_record = library["cuEventRecord"],
+                   .event_query = library["cuEventQuery"],
                    .event_synchronize = library["cuEventSynchronize"],
                    .event_milliseconds = library["cuEventElapsedTime"],
                    .module_load = library["cuModuleLoadData"],
@@ -125,16 +142,10 @@ int architecture_of(int device) {
   return 10 * attribute_of(device, Api::capability_major) + attribute_of(device, Api::capability_minor);
 }
 
-Target target_of(int device) {
+Target target_of(int device, const Nvrtc& compiler) {
   const int architecture = architecture_of(device);
   if (architecture < 90) return Target::gpu(architecture >= 80 ? Language::cuda_sm80 : Language::cuda).with_waiting(1);
-  // Clusters of 8 fit every card that has them, but for a small partition of one. A Hopper takes 16 if one of its
-  // eight divisions is sure to have that many multiprocessors.
-  const int multiprocessors = attribute_of(device, Api::multiprocessor_count);
-  const int cluster_size = architecture == 90 && multiprocessors >= 128 ? 16
-                           : multiprocessors >= 16                      ? portable_cluster_size
-                                                                        : 1;
-  const Target target = Target::gpu(Language::cuda_sm90).with_waiting(cluster_size);
+  const Target target = Target::gpu(Language::cuda_sm90).with_waiting(compiler.has_clusters() ? largest_cluster : 1);
   return architecture == 90 ? target.with_tensor_cores() : target;
 }
 
@@ -156,6 +167,7 @@ class CudaDriver final : public StreamDriver {
   CudaDriver(int device, Nvrtc compiler)
       : StreamDriver(api().common, primary_context(device),
                      {.most_groups = std::numeric_limits<int>::max(), .goes_in_pieces = false}),
+        device_(device),
         compiler_(std::move(compiler)) {
     std::array<char, 256> name{};
     std::string uuid(16, '\0');
@@ -165,8 +177,9 @@ class CudaDriver final : public StreamDriver {
     api().check(api().device_memory(&capacity, device), "querying a device");
     info_ = {.description = name.data(),
              .version = fmt::format("CUDA {}.{}", driver_version() / 1000, driver_version() % 1000 / 10),
-             .serial = uuid,
-             .target = target_of(device),
+             // A process may be given only some of a GPU's multiprocessors, and then smaller clusters fit.
+             .serial = uuid + std::to_string(attribute_of(device, Api::multiprocessor_count)),
+             .target = target_of(device, compiler_),
              .capacity = static_cast<int64_t>(capacity)};
   }
 
@@ -177,11 +190,27 @@ class CudaDriver final : public StreamDriver {
 
  protected:
   void set_up(Handle function, int pool_bytes) override {
-    const auto set = [&](int attribute, int value) {
-      api().check(api().set_function_attribute(function, attribute, value), "setting a kernel up");
-    };
-    if (info_.target.max_cluster_size > portable_cluster_size) set(Api::function_large_clusters, 1);
-    if (pool_bytes > 0) set(Api::function_most_dynamic_bytes, pool_bytes);
+    // Where this is refused, `max_cluster_size` gives a size that does not need it.
+    if (info_.target.max_cluster_size > 1) api().set_function_attribute(function, Api::function_large_clusters, 1);
+    if (pool_bytes > 0) {
+      api().check(api().set_function_attribute(function, Api::function_most_dynamic_bytes, pool_bytes),
+                  "setting a kernel up");
+    }
+  }
+
+  int max_cluster_size(Handle function, int group_size) override {
+    if (info_.target.max_cluster_size == 1) return 1;
+    // With all the shared memory that a group may have, no two groups fit on one multiprocessor.
+    int static_bytes = 0;
+    api().check(api().common.function_attribute(&static_bytes, Api::function_static_bytes, function),
+                "querying a kernel");
+    const int pool_bytes = attribute_of(device_, Api::most_shared_bytes) - static_bytes;
+    set_up(function, pool_bytes);
+    const LaunchShape shape{
+        {largest_cluster, 1, 1}, {static_cast<unsigned>(group_size), 1, 1}, static_cast<unsigned>(pool_bytes)};
+    int size = 0;
+    // A GPU with no clusters may answer with an error.
+    return api().potential_cluster_size(&size, function, &shape) == 0 ? std::max(size, 1) : 1;
   }
 
  private:
@@ -213,6 +242,7 @@ class CudaDriver final : public StreamDriver {
 
     void run(Queue queue) override {
       const Entered scope(driver_);
+      driver_.require_no_capture(queue);
       api().check(api().instance_launch(instance(), queue), "launching a graph");
     }
 
@@ -231,6 +261,7 @@ class CudaDriver final : public StreamDriver {
     std::vector<Handle> nodes_;
   };
 
+  int device_;
   Nvrtc compiler_;
 };
 

@@ -50,12 +50,22 @@ class Stopwatch {
   virtual Interval read() = 0;
 };
 
+/// A point in a queue. Any thread may ask about it. Work that has failed counts as done.
+class Event {
+ public:
+  virtual ~Event() = default;
+  virtual bool is_done() noexcept = 0;
+  virtual void wait() noexcept = 0;
+};
+
 /// A loaded kernel. Launches of one module are never concurrent, and none is in flight when it is destroyed.
 class Module {
  public:
   virtual ~Module() = default;
   /// This kernel's own limit, which can be below the device's.
   virtual int max_group_size() const = 0;
+  /// The most groups that the device can place as one cluster, if each needs a multiprocessor to itself.
+  virtual int max_cluster_size() { return 1; }
   /// Gives each group of every later launch a pool; see ir::Memory.
   virtual void set_pool(int /*bytes*/) {}
   /// Null unless the launch is timed.
@@ -78,6 +88,7 @@ struct DeviceInfo {
   std::string version{};
   /// Bytes that tell it from other devices of its model.
   std::string serial{};
+  /// The self-test may find that the device can do less.
   Target target;
   int64_t capacity = 0;
   /// Of one kernel.
@@ -112,10 +123,13 @@ class Driver {
   virtual void synchronize_all() noexcept {}
   /// Holds later work on `waiter` until the work now on `other` is done, without blocking the host.
   virtual void wait(Queue waiter, Queue other) = 0;
+  /// The end of the work that is now on the queue. Null on a host, and on a device that cannot share.
+  virtual std::unique_ptr<Event> record(Queue /*queue*/) { return nullptr; }
 
   /// Both go in queue order, and are finished with the host's bytes when they return.
-  virtual void upload(Queue queue, Memory to, std::span<const std::byte> from) = 0;
+  virtual void upload_at(Queue queue, Memory to, int64_t offset, std::span<const std::byte> from) = 0;
   virtual void download(Queue queue, std::span<std::byte> to, Memory from, int64_t offset) = 0;
+  void upload(Queue queue, Memory to, std::span<const std::byte> from) { upload_at(queue, to, 0, from); }
 
   /// All that shapes a binary but its source: the compiler, its version, its options and the target.
   virtual std::string compiler_identity() = 0;

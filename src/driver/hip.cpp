@@ -1,6 +1,7 @@
 #include <array>
 
 #include "base/check.h"
+#include "base/libraries.h"
 #include "base/platform.h"
 #include "driver/rtc.h"
 #include "driver/stream_driver.h"
@@ -29,16 +30,34 @@ struct Properties {
 };
 static_assert(offsetof(Properties, architecture) == 1160 && sizeof(Properties) == 1472);
 
-/// From ROCM_PATH if that is set, and otherwise from the loader's path or the usual place.
-platform::Library find_library(std::string_view stem) {
+/// The newest first. PyTorch's wheels have theirs with no version.
+std::vector<std::string> names_of(std::string_view stem) {
+  return {platform::library_name(stem, "7"), platform::library_name(stem, "6"), platform::library_name(stem)};
+}
+
+/// From `first` if that is given; then from ROCM_PATH and the loader's path, or that path and the usual place.
+platform::Library find_library(std::string_view stem, const std::filesystem::path& first = {}) {
   const std::optional<std::string> chosen = platform::environment("ROCM_PATH");
   const std::vector<std::filesystem::path> folders = chosen ? std::vector{std::filesystem::path(*chosen) / "lib", {}}
                                                             : std::vector<std::filesystem::path>{{}, "/opt/rocm/lib"};
+  const std::vector<std::string> names = names_of(stem);
   std::vector<std::string> candidates;
+  for (const std::string& name : names) {
+    if (!first.empty()) candidates.push_back(first / name);
+  }
   for (const std::filesystem::path& folder : folders) {
-    for (const int major : {7, 6}) candidates.push_back(folder / platform::library_name(stem, major));
+    // Here, a library with no version may be that of an older ROCm.
+    for (const std::string& name : std::span(names).first(2)) candidates.push_back(folder / name);
   }
   return platform::Library(candidates);
+}
+
+/// Streams belong to one copy of the runtime, so one that another library has loaded comes first.
+platform::Library find_runtime() {
+  for (const std::string& name : names_of("amdhip64")) {
+    if (platform::is_loaded(name)) return platform::Library({name});
+  }
+  return find_library("amdhip64");
 }
 
 Context enter(Context device);
@@ -46,7 +65,7 @@ void leave(Context outer);
 
 /// The part of the HIP runtime in use.
 struct Api {
-  platform::Library library = find_library("amdhip64");
+  platform::Library library = find_runtime();
   int (*driver_version)(int*) = library["hipDriverGetVersion"];
   int (*device_count)(int*) = library["hipGetDeviceCount"];
   int (*device_properties)(Properties*, int) = library["hipGetDevicePropertiesR0600"];
@@ -65,9 +84,11 @@ struct Api {
                    .stream_destroy = library["hipStreamDestroy"],
                    .stream_synchronize = library["hipStreamSynchronize"],
                    .stream_wait = library["hipStreamWaitEvent"],
+                   .stream_is_capturing = library["hipStreamIsCapturing"],
                    .event_create = library["hipEventCreateWithFlags"],
                    .event_destroy = library["hipEventDestroy"],
                    .event_record = library["hipEventRecord"],
+                   .event_query = library["hipEventQuery"],
                    .event_synchronize = library["hipEventSynchronize"],
                    .event_milliseconds = library["hipEventElapsedTime"],
                    .module_load = library["hipModuleLoadData"],
@@ -94,7 +115,7 @@ void leave(Context outer) { api().set_device(static_cast<int>(outer)); }
 Rtc find_compiler(const std::string& architecture) {
   try {
     // Memory is read as words of whatever size suits, so types say nothing of aliasing.
-    return {find_library("hiprtc"),
+    return {find_library("hiprtc", platform::folder_of(api().library["hipMalloc"].address)),
             "hiprtc",
             {"--offload-arch=" + architecture, "-O3", "-std=c++17", "-ffp-contract=off", "-fno-strict-aliasing",
              "-fno-gpu-flush-denormals-to-zero", "-fhip-fp32-correctly-rounded-divide-sqrt"}};

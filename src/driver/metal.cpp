@@ -120,8 +120,8 @@ class MetalDriver final : public Driver {
   void synchronize(Queue queue) override { queue_of(queue).synchronize(); }
   void wait(Queue waiter, Queue other) override { queue_of(waiter).wait_for(queue_of(other)); }
 
-  void upload(Queue queue, Memory to, std::span<const std::byte> from) override {
-    std::memcpy(contents_after(queue, to), from.data(), from.size());
+  void upload_at(Queue queue, Memory to, int64_t offset, std::span<const std::byte> from) override {
+    std::memcpy(contents_after(queue, to) + offset, from.data(), from.size());
   }
   void download(Queue queue, std::span<std::byte> to, Memory from, int64_t offset) override {
     std::memcpy(to.data(), contents_after(queue, from) + offset, to.size());

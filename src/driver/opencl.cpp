@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "base/interrupts.h"
+#include "base/libraries.h"
 #include "base/platform.h"
 #include "driver/driver.h"
 
@@ -39,7 +40,7 @@ struct Api {
   static constexpr unsigned command_end = 0x1283;
   static constexpr uint64_t has_exact_divide_and_sqrt = 1 << 7;
 
-  platform::Library library{{platform::library_name("OpenCL", 1)}};
+  platform::Library library{{platform::library_name("OpenCL", "1")}};
   int (*platforms)(unsigned, Handle*, unsigned*) = library["clGetPlatformIDs"];
   int (*devices)(Handle, uint64_t, unsigned, Handle*, unsigned*) = library["clGetDeviceIDs"];
   int (*device_info)(Handle, unsigned, Size, void*, Size*) = library["clGetDeviceInfo"];
@@ -234,8 +235,8 @@ class OpenclDriver final : public Driver {
     check(api().barrier(waiter, 1, &event, nullptr), "ordering two queues");
   }
 
-  void upload(Queue queue, Memory to, std::span<const std::byte> from) override {
-    check(api().write(queue, to, 1, 0, from.size(), from.data(), 0, nullptr, nullptr), "copying to the device");
+  void upload_at(Queue queue, Memory to, int64_t offset, std::span<const std::byte> from) override {
+    check(api().write(queue, to, 1, offset, from.size(), from.data(), 0, nullptr, nullptr), "copying to the device");
   }
   void download(Queue queue, std::span<std::byte> to, Memory from, int64_t offset) override {
     check(api().read(queue, from, 1, offset, to.size(), to.data(), 0, nullptr, nullptr), "copying to the host");

@@ -42,7 +42,7 @@ std::string Rtc::compile(const std::string& source, const std::string& part) con
   std::vector<const char*> options(options_.size());
   std::ranges::transform(options_, options.begin(), [](const std::string& option) { return option.c_str(); });
   if (build(program, length(options), options.data()) != 0)
-    fail<DeviceError>("{} failed: {}", name_, fetch(program, "ProgramLog"));
+    fail<DeviceError>("{} failed: {}", name_, fetch(program, "ProgramLog").c_str());
   return fetch(program, part);
 }
 

@@ -10,7 +10,11 @@ namespace {
 constexpr int function_max_threads = 0;
 constexpr unsigned stream_non_blocking = 1;
 constexpr unsigned event_with_timing = 0;
+constexpr unsigned event_with_sleep = 1;
 constexpr unsigned event_without_timing = 2;
+
+constexpr std::string_view capture_advice =
+    "isobit cannot run under a capture such as torch.cuda.graph, so call it outside, and replay it with isobit.compile";
 
 }  // namespace
 
@@ -20,6 +24,8 @@ void StreamApi::check(int status, std::string_view doing) const {
   const std::string message =
       fmt::format("{} failed while {}: {} (error {})", name, doing, reason != nullptr ? reason : "unknown", status);
   if (status == out_of_memory) throw OutOfMemoryError(message);
+  if (status >= first_capture_error && status <= last_capture_error)
+    fail<DeviceError>("{}; {}", message, capture_advice);
   throw DeviceError(message);
 }
 
@@ -42,15 +48,37 @@ class StreamDriver::EventPair final : public Stopwatch {
  private:
   void check(int status) const { driver_.api_.check(status, "timing a kernel"); }
 
-  double seconds_between(const Event& from, const Event& to) const {
+  double seconds_between(const OwnedEvent& from, const OwnedEvent& to) const {
     float milliseconds = 0;
     check(driver_.api_.event_milliseconds(&milliseconds, from.get(), to.get()));
     return milliseconds / 1e3;
   }
 
   StreamDriver& driver_;
-  Event start_;
-  Event end_;
+  OwnedEvent start_;
+  OwnedEvent end_;
+};
+
+class StreamDriver::Recorded final : public Event {
+ public:
+  Recorded(const StreamDriver& driver, Queue queue)
+      : driver_(driver), event_(driver.create_event(event_without_timing | event_with_sleep)) {
+    driver_.api_.check(driver_.api_.event_record(event_.get(), queue), "recording an event");
+  }
+
+  bool is_done() noexcept override {
+    const Entered scope(driver_);
+    return driver_.api_.event_query(event_.get()) != StreamApi::not_ready;
+  }
+
+  void wait() noexcept override {
+    const Entered scope(driver_);
+    driver_.api_.event_synchronize(event_.get());
+  }
+
+ private:
+  const StreamDriver& driver_;
+  OwnedEvent event_;
 };
 
 class StreamDriver::Kernel final : public Module {
@@ -70,6 +98,11 @@ class StreamDriver::Kernel final : public Module {
   }
 
   int max_group_size() const override { return max_group_size_; }
+
+  int max_cluster_size() override {
+    const Entered scope(driver_);
+    return driver_.max_cluster_size(function_, max_group_size_);
+  }
 
   void set_pool(int bytes) override {
     const Entered scope(driver_);
@@ -100,6 +133,7 @@ class StreamDriver::Kernel final : public Module {
     };
 
     const Entered scope(driver_);
+    driver_.require_no_capture(launch.queue);
     auto stopwatch = launch.is_timed ? std::make_unique<EventPair>(driver_) : nullptr;
     if (stopwatch) stopwatch->start(launch.queue);
     grid.goes_in_pieces ? launch.in_pieces(grid.most_groups, dispatch) : dispatch(0, launch.groups);
@@ -124,7 +158,13 @@ StreamDriver::Call StreamDriver::call_of(Module& module, const Launch& launch) {
   return static_cast<Kernel&>(module).call(launch);
 }
 
-StreamDriver::Event StreamDriver::create_event(unsigned flags) const {
+void StreamDriver::require_no_capture(Queue queue) const {
+  int capture = 0;
+  api_.check(api_.stream_is_capturing(queue, &capture), "querying a stream");
+  require<DeviceError>(capture == 0, "the stream is being captured into a {} graph; {}", api_.name, capture_advice);
+}
+
+StreamDriver::OwnedEvent StreamDriver::create_event(unsigned flags) const {
   StreamApi::Handle event = nullptr;
   api_.check(api_.event_create(&event, flags), "making an event");
   return {event, api_.event_destroy};
@@ -160,6 +200,7 @@ void StreamDriver::destroy_queue(Queue queue) noexcept {
 
 void StreamDriver::synchronize(Queue queue) {
   const Entered scope(*this);
+  require_no_capture(queue);
   api_.check(api_.stream_synchronize(queue), "waiting for a stream");
 }
 
@@ -170,21 +211,31 @@ void StreamDriver::synchronize_all() noexcept {
 
 void StreamDriver::wait(Queue waiter, Queue other) {
   const Entered scope(*this);
-  // A wait captures the event's state at the call, so one event serves every edge.
+  for (const Queue queue : {waiter, other}) require_no_capture(queue);
+  // A wait takes the event's state at the call, so one event serves every edge.
   if (!edge_) edge_ = create_event(event_without_timing);
   api_.check(api_.event_record(edge_.get(), other), "recording an event");
   api_.check(api_.stream_wait(waiter, edge_.get(), 0), "ordering two streams");
 }
 
-void StreamDriver::upload(Queue queue, Memory to, std::span<const std::byte> from) {
+std::unique_ptr<Event> StreamDriver::record(Queue queue) {
   const Entered scope(*this);
-  api_.check(api_.upload(to, from.data(), from.size(), queue), "copying to the device");
+  require_no_capture(queue);
+  return std::make_unique<Recorded>(*this, queue);
+}
+
+void StreamDriver::upload_at(Queue queue, Memory to, int64_t offset, std::span<const std::byte> from) {
+  const Entered scope(*this);
+  require_no_capture(queue);
+  api_.check(api_.upload(static_cast<std::byte*>(to) + offset, from.data(), from.size(), queue),
+             "copying to the device");
   // The source may be page-locked, and then the copy has not read it yet.
   synchronize(queue);
 }
 
 void StreamDriver::download(Queue queue, std::span<std::byte> to, Memory from, int64_t offset) {
   const Entered scope(*this);
+  require_no_capture(queue);
   api_.check(api_.download(to.data(), static_cast<std::byte*>(from) + offset, to.size(), queue), "copying to the host");
   synchronize(queue);
 }

@@ -16,6 +16,10 @@ struct StreamApi {
 
   static constexpr int out_of_memory = 2;
   static constexpr int no_device = 100;
+  static constexpr int not_ready = 600;
+  /// These refuse a call because some stream is being captured into a graph.
+  static constexpr int first_capture_error = 900;
+  static constexpr int last_capture_error = 908;
 
   const char* name;
   const char* (*describe)(int status);
@@ -32,9 +36,11 @@ struct StreamApi {
   int (*stream_destroy)(Queue);
   int (*stream_synchronize)(Queue);
   int (*stream_wait)(Queue, Handle, unsigned);
+  int (*stream_is_capturing)(Queue, int*);
   int (*event_create)(Handle*, unsigned);
   int (*event_destroy)(Handle);
   int (*event_record)(Handle, Queue);
+  int (*event_query)(Handle);
   int (*event_synchronize)(Handle);
   int (*event_milliseconds)(float*, Handle, Handle);
   int (*module_load)(Handle*, const void*);
@@ -58,7 +64,8 @@ class StreamDriver : public Driver {
   void synchronize(Queue queue) override;
   void synchronize_all() noexcept override;
   void wait(Queue waiter, Queue other) override;
-  void upload(Queue queue, Memory to, std::span<const std::byte> from) override;
+  std::unique_ptr<Event> record(Queue queue) override;
+  void upload_at(Queue queue, Memory to, int64_t offset, std::span<const std::byte> from) override;
   void download(Queue queue, std::span<std::byte> to, Memory from, int64_t offset) override;
   std::unique_ptr<Module> load(const std::string& binary, const std::string& entry) override;
 
@@ -93,21 +100,26 @@ class StreamDriver : public Driver {
   };
   static Call call_of(Module& module, const Launch& launch);
 
+  /// Another library's graph would keep addresses that the pool gives out again, and would run nothing now.
+  void require_no_capture(Queue queue) const;
+
   virtual void set_up(StreamApi::Handle /*function*/, int /*pool_bytes*/) {}
+  virtual int max_cluster_size(StreamApi::Handle /*function*/, int /*group_size*/) { return 1; }
 
  private:
   class Kernel;
   class EventPair;
-  using Event = std::shared_ptr<void>;
+  class Recorded;
+  using OwnedEvent = std::shared_ptr<void>;
 
-  Event create_event(unsigned flags) const;
+  OwnedEvent create_event(unsigned flags) const;
 
   const StreamApi& api_;
   StreamApi::Context context_;
   Grid grid_;
-  Event edge_;
+  OwnedEvent edge_;
   /// Events tell only the time between them, and as a float, so the clock goes from each reading to the next.
-  Event last_read_;
+  OwnedEvent last_read_;
   double last_read_time_ = 0;
 };
 

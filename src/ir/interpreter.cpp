@@ -428,9 +428,12 @@ class Interpreter::Group {
   }
 
   void move_atomically(uint64_t& word, uint64_t& held, bool is_store) const {
-    if (is_store) return std::atomic_ref(word).store(held);
-    held = std::atomic_ref(word).load();
-    if (held == 0) crowd_->pause();
+    // libc++ has std::atomic_ref only from version 19 on.
+    if (is_store) return __atomic_store_n(&word, held, __ATOMIC_SEQ_CST);
+    held = __atomic_load_n(&word, __ATOMIC_SEQ_CST);
+    if (held != 0) return;
+    invariant(crowd_ != nullptr, "kernel {}: group {} waits for one that has not run", kernel_.name, group_);
+    crowd_->pause();
   }
 
   void track(Id id, int thread, Accessors& element) const {

@@ -209,6 +209,11 @@ Probes assemble(std::span<const Probe> table, const Target& target) {
 }  // namespace
 
 Probes basic_probes(const Target& target) { return assemble(basics, target); }
-Probes matrix_probes(const Target& target) { return assemble(matrices, target); }
+
+Probes matrix_probes(const Target& target) {
+  Probes probes = assemble(matrices, target);
+  probes.least_group_size = target.warp_size;
+  return probes;
+}
 
 }  // namespace isobit::runtime

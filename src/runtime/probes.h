@@ -14,10 +14,9 @@ namespace isobit::runtime {
 inline constexpr int probe_items = 1024;
 
 struct Probes {
-  /// It takes the buffers below, and `probe_word`.
+  /// It takes the two buffers below, then a zeroed mailbox with a word for each group if it has one, and `probe_word`.
   ir::Kernel kernel;
   int64_t groups;
-  /// Three rows for each probe.
   std::vector<uint64_t> operands{};
 
   struct Row {
@@ -28,6 +27,8 @@ struct Probes {
   };
   /// Of the second buffer. After them come `probe_word` rows of scratch memory.
   std::vector<Row> results{};
+  /// The probes can be built again for smaller groups, down to this size.
+  int least_group_size = 2;
 };
 inline constexpr uint64_t probe_word = 8;
 

@@ -18,9 +18,9 @@ void Stream::give_back() noexcept {
   const auto held = device_.lock();
   const driver::Queue own = device_.default_stream()->queue();
   try {
-    driver_.wait(own, queue_);
+    if (!is_known_done(submitted_)) driver_.wait(own, queue_);
   } catch (const Error&) {
-    // Its owner has destroyed it already.
+    // Its owner has destroyed it already, or is capturing it.
     driver_.synchronize_all();
   }
   queue_ = own;

@@ -20,7 +20,7 @@ struct Mark {
   bool is_foreign_to(const Stream& other) const;
 };
 
-/// A driver's queue that numbers its work. But for waiting and downloading, it is used under the device's lock.
+/// A driver's queue that numbers its work. But for waiting and copying, it is used under the device's lock.
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
   Stream(Device& device, driver::Driver& driver) : device_(device), driver_(driver), queue_(driver.create_queue()) {}
@@ -42,6 +42,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
   /// Orders later work on this stream after `mark`.
   void wait_for(const Mark& mark);
   void synchronize();
+  void upload(driver::Memory to, int64_t offset, std::span<const std::byte> from) {
+    driver_.upload_at(queue_, to, offset, from);
+  }
   /// Copies to the host after the work so far, and so also waits for it.
   void download(std::span<std::byte> to, driver::Memory from, int64_t offset);
   bool is_known_done(uint64_t ticket) const { return ticket <= done_; }

@@ -83,6 +83,7 @@ int verify_device(std::span<const std::string> arguments) {
     say("compiler:  " + compiler.substr(0, compiler.find('\n')));
     verdict = device.take_self_test(runtime::Recall::never);
     say("self-test: it " + verdict.describe());
+    if (const std::string features = verdict.describe_features(); !features.empty()) say("features:  " + features);
   }
   say(fmt::format("\n{:<12}{:>8}{:>8}{:>9}{:>9}", "group", "passed", "failed", "skipped", "seconds"));
   int failed = 0;

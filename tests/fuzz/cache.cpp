@@ -9,7 +9,7 @@
 namespace isobit::fuzz {
 namespace {
 
-using runtime::Verdict;
+using runtime::Finding;
 
 runtime::CacheEntry entry() { return {"kernels", "a compiler", "a source"}; }
 
@@ -31,9 +31,9 @@ const std::filesystem::path& entry_file() {
 void write_seeds(const std::filesystem::path& corpus) {
   const std::filesystem::path& file = entry_file();
   int count = 0;
-  for (const Verdict& verdict : {Verdict{}, Verdict{"", true}, Verdict{"add (first, 0x1)", false, "products"}}) {
-    overwrite(corpus / std::to_string(count++), verdict.to_text());
-    entry().write(verdict.to_text());
+  for (const Finding& finding : {Finding{}, Finding{"", true}, Finding{"add (first, 0x1)", false, 16}}) {
+    overwrite(corpus / std::to_string(count++), finding.to_text());
+    entry().write(finding.to_text());
     overwrite(corpus / std::to_string(count++), read_file(file));
   }
 }
@@ -49,7 +49,7 @@ void read_input(std::string_view input) {
   entry().write(std::string(input));
   const std::string held = entry().read().value();
   require(held == input, "an entry came back changed");
-  if (const auto verdict = Verdict::from_text(held)) require(verdict->to_text() == held, "a verdict came back changed");
+  if (const auto finding = Finding::from_text(held)) require(finding->to_text() == held, "a finding came back changed");
 }
 
 }  // namespace isobit::fuzz

@@ -31,6 +31,8 @@ constexpr int most_shared_bytes = 65536;
 struct Stream {
   std::deque<std::function<void()>> work;
   std::uint64_t done = 0;
+  /// Work then goes into a graph, which nothing ever runs.
+  bool is_captured = false;
 
   std::uint64_t end() const { return done + work.size(); }
   void run_until(std::uint64_t ticket) {
@@ -43,6 +45,7 @@ struct Stream {
   }
   void add(std::function<void()> next) {
     constexpr std::size_t depth = 1024;
+    if (is_captured) return;
     if (work.size() == depth) run_until(done + 1);
     work.push_back(std::move(next));
   }
@@ -129,6 +132,13 @@ Status copy(void* handle, void* to, const void* from, std::size_t size, const vo
   return on_stream(handle, [&](const Device& device, const auto& stream) {
     if (device.memory_from(on_gpu).size() < size) return invalid_value;
     stream->add([=] { std::memcpy(to, from, size); });
+    return success;
+  });
+}
+
+Status set_capture(void* handle, bool is_captured) {
+  return on_stream(handle, [&](const Device& /*device*/, const auto& stream) {
+    stream->is_captured = is_captured;
     return success;
   });
 }
@@ -246,6 +256,16 @@ Status hipStreamSynchronize(void* handle) {
   });
 }
 
+Status hipStreamBeginCapture(void* handle, int /*mode*/) { return set_capture(handle, true); }
+Status hipStreamEndCapture(void* handle, void** /*graph*/) { return set_capture(handle, false); }
+
+Status hipStreamIsCapturing(void* handle, int* status) {
+  return on_stream(handle, [&](const Device& /*device*/, const auto& stream) {
+    *status = stream->is_captured ? 1 : 0;
+    return success;
+  });
+}
+
 Status hipStreamDestroy(void* handle) {
   return on_device([&](Device& device) { return device.streams.erase(handle) == 1 ? success : invalid_handle; });
 }
@@ -278,6 +298,14 @@ Status hipStreamWaitEvent(void* waiter, void* handle, unsigned /*flags*/) {
     if (const Event event = *events().at(handle); event.stream)
       stream->add([event] { event.stream->run_until(event.ticket); });
     return success;
+  });
+}
+
+Status hipEventQuery(void* handle) {
+  return on_device([&](const Device& /*device*/) {
+    if (!events().contains(handle)) return invalid_handle;
+    const Event& event = *events().at(handle);
+    return event.stream && event.stream->done < event.ticket ? not_ready : success;
   });
 }
 

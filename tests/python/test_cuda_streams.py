@@ -1,13 +1,15 @@
 """DLPack's stream protocol on CUDA itself, with the driver as the consumer. on_mock_streams.py has HIP's."""
 
 import ctypes
+import re
 import threading
 from ctypes import byref, c_size_t, c_void_p
 
 import numpy as np
+import on_captured_streams
 import pytest
 from conftest import DEVICES
-from support import address_in
+from support import address_in, run_command
 
 import isobit as ib
 
@@ -52,6 +54,18 @@ def test_the_consumer_waits_for_slow_work(driver, factor, given):
         opener.cancel()
         libc.sem_post(gate)
         producer.synchronize()
+
+
+@pytest.mark.parametrize("name", ["refused_under_capture", "a_finished_stream_leaves_a_capture_alone"])
+def test_a_stream_that_is_being_captured(driver, name):
+    getattr(on_captured_streams, name)(on_captured_streams.Cuda(driver))
+
+
+def test_the_self_test_leaves_the_cards_features_on():
+    report = run_command("verify", "cuda", "--only", "float32", "add").stdout
+    assert "self-test: it passes the self-test\nfeatures:  look-back" in report
+    if re.search(r"device: .*H[12]00(?!.*MIG)", report):
+        assert re.search("features:  look-back, clusters of (8|16), tensor cores", report)
 
 
 def test_stream_0_is_refused():
