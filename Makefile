@@ -23,7 +23,7 @@ build:
 		--config-settings=cmake.define.ISOBIT_BUILD_TESTS=ON --config-settings=cmake.define.ISOBIT_UNITY=$(UNITY) .
 
 demo: build
-	@$(BIN)/python examples/demo.py $${FILE:+-- "$$FILE"}
+	@$(BIN)/python examples/demo.py $${FILE:+-- "$$FILE" $${ARRAY:+"$$ARRAY"}}
 
 test: build
 	@tools/setup.sh test

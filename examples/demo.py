@@ -71,16 +71,37 @@ def report(data: ib.Array) -> bool:
     return len(digests) == 1
 
 
+def read_data(path: str, name: str | None) -> ib.Array:
+    """Of a file with several arrays, the named one, or else the largest that has rows of real numbers."""
+    content = ib.load(path, device="cpu")
+    if isinstance(content, ib.Array):
+        if name is not None:
+            raise ValueError(f"{path} holds one array, which has no name; leave the name out")
+        return content
+    if name is None:
+        usable = [key for key, x in content.items() if x.ndim > 0 and not ib.isdtype(x.dtype, "complex floating")]
+        if not usable:
+            raise ValueError(f"{path} has no array with a row of real numbers")
+        name = max(usable, key=lambda key: content[key].size)
+    elif name not in content:
+        raise ValueError(f"{path} has no array {name!r} that can be read; it has {', '.join(content)}")
+    print(f"Using {name!r}, of the {len(content)} arrays in {path}; ARRAY=name chooses another.")
+    chosen: ib.Array = content[name]
+    return chosen
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", help="a .npy matrix to use in place of the built-in data")
-    path = parser.parse_args().file
+    parser.add_argument("file", nargs="?", help="a .npy, .npz or safetensors file, or a checkpoint, to take data from")
+    parser.add_argument("array", nargs="?", help="the name of an array in it; by default, the largest")
+    options = parser.parse_args()
+    path = options.file
     try:
-        data = ib.load(path, device="cpu") if path else built_in_data()
+        data = read_data(path, options.array) if path else built_in_data()
         if data.ndim == 0 or data.size == 0:
             raise ValueError(f"{path} has the shape {data.shape}; the demo needs at least one row of numbers")
         agree = report(data)
-    except (OSError, ValueError, MemoryError) as error:
+    except (OSError, ValueError, TypeError, MemoryError) as error:
         sys.exit(f"demo: {error}")
     sys.exit(0 if agree else 1)
 

@@ -20,25 +20,28 @@ std::error_code last_error() { return {errno != 0 ? errno : EIO, std::generic_ca
   throw FileError(fmt::format("cannot {} {}: {}", verb, path.string(), cause.message()), cause);
 }
 
-std::error_code write_parts(std::FILE* opened, const std::vector<std::string_view>& parts) {
-  std::unique_ptr<std::FILE, CloseFile> file(opened);
-  if (!file) return last_error();
-  for (const std::string_view part : parts) {
-    if (!part.empty() && std::fwrite(part.data(), 1, part.size(), file.get()) != part.size()) return last_error();
-  }
-  return std::fclose(file.release()) == 0 ? std::error_code() : last_error();
+/// Root may write any file, but one that nobody has permission to write is meant to stay.
+void require_writable(const fs::path& path, fs::perms permissions) {
+  constexpr fs::perms writing = fs::perms::owner_write | fs::perms::group_write | fs::perms::others_write;
+  const std::error_code error = (permissions & writing) == fs::perms::none
+                                    ? make_error_code(std::errc::permission_denied)
+                                    : platform::check_writable(path);
+  if (!error) return;
+  throw FileError(fmt::format("cannot write {}: it is read-only ({}); choose another path, or make the file writable",
+                              path.string(), error.message()),
+                  error);
 }
 
-/// With no permissions given, it gets those that the user's umask leaves.
-std::error_code replace_file(const fs::path& path, const std::vector<std::string_view>& parts,
-                             std::optional<fs::perms> permissions) {
-  std::random_device random;
-  const fs::path draft = path.parent_path() / fmt::format("{}{:08x}{:08x}", platform::draft_prefix, random(), random());
-  std::error_code error = write_parts(platform::create_file(draft, permissions.value_or(fs::perms{0666})), parts);
-  if (!error && permissions) fs::permissions(draft, *permissions, error);
-  if (!error) fs::rename(draft, path, error);
-  if (std::error_code ignored; error) fs::remove(draft, ignored);
-  return error;
+/// The file that would be opened, which need not exist.
+fs::path end_of_links(const fs::path& path) {
+  constexpr int most_links = 40;
+  std::error_code unknown;
+  fs::path target = path;
+  for (int links = 0; is_symlink(target, unknown); ++links) {
+    if (links == most_links) refuse("write", path, make_error_code(std::errc::too_many_symbolic_link_levels));
+    target = follow_link(target);
+  }
+  return target;
 }
 
 }  // namespace
@@ -84,24 +87,60 @@ std::string read_file(const fs::path& path) {
   return file.read(file.remaining());
 }
 
-void write_file(const fs::path& path, const std::vector<std::string_view>& parts) {
-  std::error_code error;
-  const fs::file_status old = fs::status(path, error);
-  if (fs::exists(old) && !fs::is_regular_file(old)) {
-    // A rename would replace the pipe or device instead of writing to it.
-    error = write_parts(std::fopen(path.c_str(), "wb"), parts);
-    if (error) refuse("write", path, error);
-    return;
+OutputFile::OutputFile(fs::path path, Mode mode) : path_(std::move(path)), target_(path_) {
+  if (mode == Mode::users) {
+    std::error_code error;
+    const fs::file_status old = fs::status(path_, error);
+    if (error && old.type() != fs::file_type::not_found) refuse("write", path_, error);
+    target_ = end_of_links(path_);
+    // A rename would replace a pipe or a device instead of writing to it, and cannot reach a file that has no name.
+    if (fs::exists(old) && (!fs::is_regular_file(old) || (target_ != path_ && !fs::exists(target_, error)))) {
+      file_.reset(std::fopen(path_.c_str(), "wb"));
+      if (!file_) refuse("write", path_, last_error());
+      return;
+    }
+    has_predecessor_ = fs::exists(old);
+    if (has_predecessor_) require_writable(path_, old.permissions());
   }
-  // Replace the file that a link points to, not the link.
-  const fs::path target = fs::weakly_canonical(path, error);
-  if (!error) error = replace_file(target, parts, fs::exists(old) ? std::optional(old.permissions()) : std::nullopt);
-  if (error) refuse("write", path, error);
+  std::random_device random;
+  draft_ = target_.parent_path() / fmt::format("{}{:08x}{:08x}", platform::draft_prefix, random(), random());
+  // A user's new file gets the permissions that the umask leaves.
+  const bool is_open_to_others = mode == Mode::users && !has_predecessor_;
+  file_.reset(platform::create_file(draft_, is_open_to_others ? fs::perms{0666} : fs::perms{0600}));
+  if (!file_) refuse("write", path_, last_error());
 }
 
-void write_private_file(const fs::path& path, const std::vector<std::string_view>& parts) {
-  if (const std::error_code error = replace_file(path, parts, fs::perms::owner_read | fs::perms::owner_write))
-    refuse("write", path, error);
+OutputFile::~OutputFile() {
+  if (std::error_code ignored; !draft_.empty()) fs::remove(draft_, ignored);
+}
+
+void OutputFile::write(std::string_view bytes) {
+  errno = 0;
+  if (!bytes.empty() && std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size())
+    refuse("write", path_, last_error());
+}
+
+int OutputFile::descriptor() const { return platform::descriptor_of(file_.get()); }
+
+void OutputFile::finish() {
+  std::error_code error = has_predecessor_ ? platform::copy_access(target_, file_.get()) : std::error_code();
+  if (std::fclose(file_.release()) != 0) error = last_error();
+  if (!error && !draft_.empty()) fs::rename(draft_, target_, error);
+  if (error) refuse("write", path_, error);
+  draft_.clear();
+}
+
+void write_file(const fs::path& path, const std::vector<std::string_view>& parts, OutputFile::Mode mode) {
+  OutputFile file(path, mode);
+  for (const std::string_view part : parts) file.write(part);
+  file.finish();
+}
+
+fs::path follow_link(const fs::path& link) {
+  std::error_code error;
+  const fs::path destination = fs::read_symlink(link, error);
+  if (error) refuse("follow", link, error);
+  return link.parent_path() / destination;
 }
 
 }  // namespace isobit

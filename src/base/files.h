@@ -42,9 +42,52 @@ class InputFile {
 
 std::string read_file(const std::filesystem::path& path);
 
-/// Writes beside `path` and renames, so that readers see the old file or the whole new one.
-void write_file(const std::filesystem::path& path, const std::vector<std::string_view>& parts);
-/// Likewise for a file that is this user's alone, in place of whatever is there.
-void write_private_file(const std::filesystem::path& path, const std::vector<std::string_view>& parts);
+/// Writes a draft beside the file and renames it, so that readers see the old file or the whole new one. With no call
+/// of `finish`, the old one stays.
+class OutputFile {
+ public:
+  enum class Mode : std::uint8_t {
+    /// It follows links, keeps the old file's owner and permissions, and refuses a read-only one. A pipe or a device is
+    /// written directly.
+    users,
+    /// The file is this user's alone, in place of whatever is there.
+    private_,
+  };
+
+  explicit OutputFile(std::filesystem::path path, Mode mode = Mode::users);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  void write(std::string_view bytes);
+  /// For code that does all the writing itself.
+  int descriptor() const;
+  void finish();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path target_;
+  /// Empty if there is none.
+  std::filesystem::path draft_;
+  std::unique_ptr<std::FILE, CloseFile> file_;
+  bool has_predecessor_ = false;
+};
+
+void write_file(const std::filesystem::path& path, const std::vector<std::string_view>& parts,
+                OutputFile::Mode mode = OutputFile::Mode::users);
+inline void write_private_file(const std::filesystem::path& path, const std::vector<std::string_view>& parts) {
+  write_file(path, parts, OutputFile::Mode::private_);
+}
+
+/// Where a link leads in one step, whether or not anything is there.
+std::filesystem::path follow_link(const std::filesystem::path& link);
+
+namespace platform {
+int descriptor_of(std::FILE* file);
+/// Why this process may not write the file, if it may not.
+std::error_code check_writable(const std::filesystem::path& path);
+/// Gives the file the model's permissions, and as far as this process may, its owner and group.
+std::error_code copy_access(const std::filesystem::path& model, std::FILE* file);
+}  // namespace platform
 
 }  // namespace isobit

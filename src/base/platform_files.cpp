@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/check.h"
+#include "base/files.h"
 #include "base/platform.h"
 
 namespace isobit::platform {
@@ -46,6 +47,25 @@ std::FILE* create_file(const std::filesystem::path& path, std::filesystem::perms
   std::FILE* file = fdopen(descriptor, "wb");
   if (file == nullptr) close(descriptor);
   return file;
+}
+
+int descriptor_of(std::FILE* file) { return fileno(file); }
+
+std::error_code check_writable(const std::filesystem::path& path) {
+  if (faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0) return {};
+  return {errno, std::generic_category()};
+}
+
+std::error_code copy_access(const std::filesystem::path& model, std::FILE* file) {
+  struct stat status{};
+  // It has been deleted meanwhile, and the file stays private.
+  if (stat(model.c_str(), &status) != 0) return {};
+  const int descriptor = fileno(file);
+  // Only root may give a file away, but its owner may choose among its own groups.
+  [[maybe_unused]] const bool keeps_group =
+      fchown(descriptor, status.st_uid, status.st_gid) == 0 || fchown(descriptor, geteuid(), status.st_gid) == 0;
+  if (fchmod(descriptor, status.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO)) == 0) return {};
+  return {errno, std::generic_category()};
 }
 
 std::error_code create_private_folders(const std::filesystem::path& path) {

@@ -1,68 +1,114 @@
 #include <algorithm>
 
+#include "io/elements.h"
+#include "io/formats.h"
 #include "io/npy_header.h"
-#include "isobit/creation.h"
-#include "isobit/io.h"
 #include "isobit/manipulation.h"
-#include "ops/arguments.h"
 
 namespace isobit {
 namespace {
 
-io::NpyHeader read_checked_header(InputFile& file) {
+/// Reads up to the first element, and checks that all of them follow. The file may be only the start of the `size`
+/// bytes.
+io::NpyHeader read_checked_header(InputFile& file, int64_t size, const runtime::Device& device) {
+  const int64_t unseen = size - file.remaining();
   io::NpyHeader header = io::read_npy_header(file);
   ops::check_shape("its header", header.shape);
+  ops::check_dtype("load", header.dtype, device);
+  require(file.remaining() + unseen >= header.bytes(),
+          "it is truncated: the shape {} of {} takes {} bytes, and only {} follow the header", header.shape,
+          header.dtype, header.bytes(), file.remaining() + unseen);
   return header;
 }
 
-Array read_npy(InputFile& file, const std::optional<Device>& device) {
-  io::NpyHeader header = read_checked_header(file);
-  ops::check_dtype("load", header.dtype, ops::device_or_default(device));
-  const int64_t byte_count = layout::element_count(header.shape) * itemsize(header.dtype);
-  require(file.remaining() >= byte_count,
-          "it is truncated: the shape {} of {} takes {} bytes, and only {} follow the header", header.shape,
-          header.dtype, byte_count, file.remaining());
-
-  const std::shared_ptr<std::byte> memory = runtime::allocate_host(byte_count);
-  const std::span bytes(memory.get(), byte_count);
-  file.read(bytes);
-  const int size = itemsize(part_dtype(header.dtype));
-  for (int64_t at = 0; header.is_big_endian && at < byte_count; at += size)
-    std::ranges::reverse(bytes.subspan(at, size));
-  if (header.is_fortran_order) std::ranges::reverse(header.shape);
-  const Array x = from_bytes(bytes, header.shape, header.dtype, device);
-  return header.is_fortran_order ? transpose(x) : x;
+io::BlankArray blank_for(const io::NpyHeader& header, runtime::Device& device) {
+  Shape stored = header.shape;
+  if (header.is_fortran_order) std::ranges::reverse(stored);
+  return {stored, header.dtype, header.is_big_endian, device};
 }
 
-auto naming_npy_file(const std::filesystem::path& name, const auto& read) {
-  try {
-    return read();
-  } catch (const ValueError& error) {
-    fail("load: cannot read {}: {}", name.string(), error.what());
-  }
+Array oriented(const Array& stored, const io::NpyHeader& header) {
+  return header.is_fortran_order ? transpose(stored) : stored;
 }
 
 }  // namespace
 
 Array load(const std::filesystem::path& path, std::optional<Device> device) {
   InputFile file(path);
-  return naming_npy_file(path, [&] { return read_npy(file, device); });
-}
-
-Array detail::parse_npy(std::string_view contents, const std::filesystem::path& name, std::optional<Device> device) {
-  InputFile file(name, contents);
-  return naming_npy_file(name, [&] { return read_npy(file, device); });
-}
-
-void detail::check_npy_header(std::string_view start, const std::filesystem::path& name) {
-  InputFile file(name, start);
-  naming_npy_file(name, [&] { return read_checked_header(file); });
+  runtime::Device& target = ops::device_or_default(device);
+  const io::NpyHeader header = io::naming_file(path, [&] {
+    io::require_content(path, io::Content::npy);
+    return read_checked_header(file, file.remaining(), target);
+  });
+  io::BlankArray blank = blank_for(header, target);
+  blank.append(file);
+  return oriented(blank.finish(), header);
 }
 
 void save(const std::filesystem::path& path, const Array& x) {
-  const HostView elements = x.to_host(Order::row_major);
-  const std::string_view bytes(static_cast<const char*>(elements.data.get()), x.size() * itemsize(x.dtype()));
-  write_file(path, {io::npy_header(x.dtype(), x.shape()), bytes});
+  OutputFile file(path);
+  file.write(io::npy_header(x.dtype(), x.shape()));
+  io::write_elements(x, file);
+  file.finish();
+}
+
+std::pair<std::string, std::vector<Array>> detail::npy_parts(const Array& x) {
+  return {io::npy_header(x.dtype(), x.shape()), io::pieces_of(x)};
+}
+
+struct detail::NpzReader::State {
+  std::filesystem::path archive;
+  runtime::Device* device;
+  std::vector<io::NpyHeader> headers{};
+  Unread unread{};
+  std::vector<io::BlankArray> blanks{};
+  std::size_t taken = 0;
+};
+
+detail::NpzReader::NpzReader(std::filesystem::path archive, std::optional<Device> device)
+    : state_(std::make_shared<State>(State{std::move(archive), &ops::device_or_default(device)})) {}
+
+std::variant<int64_t, std::string> detail::NpzReader::add(const std::string& name, int64_t size,
+                                                          std::string_view start) {
+  return io::naming_file(name + " in " + state_->archive.string(), [&]() -> std::variant<int64_t, std::string> {
+    try {
+      InputFile file(name, start);
+      const io::NpyHeader& header = state_->headers.emplace_back(read_checked_header(file, size, *state_->device));
+      const int64_t offset = std::ssize(start) - file.remaining();
+      // The archive's checksum is of the whole member, and a small archive can hold a vast one.
+      require(size - offset == header.bytes(), "it is damaged: {} bytes follow its last element",
+              size - offset - header.bytes());
+      return offset;
+    } catch (const io::UnknownDType& error) {
+      return state_->unread[name] = error.what();
+    } catch (const io::NotNpy&) {
+      if (name.ends_with(".npy")) throw;
+      return state_->unread[name] = "it is no .npy file; read it with zipfile";
+    }
+  });
+}
+
+void detail::NpzReader::allocate() {
+  State& state = *state_;
+  if (state.headers.empty() && !state.unread.empty()) {
+    require(std::ranges::none_of(state.unread, [](const auto& each) { return each.first.ends_with("data.pkl"); }),
+            "load: cannot read {}: {}", state.archive.string(), io::pytorch_refusal);
+    io::refuse_all_unread(state.archive, state.unread);
+  }
+  double bytes = 0;
+  for (const io::NpyHeader& header : state.headers) bytes += static_cast<double>(header.bytes());
+  io::require_capacity(state.archive, bytes, *state.device);
+  for (const io::NpyHeader& header : state.headers) state.blanks.push_back(blank_for(header, *state.device));
+}
+
+void detail::NpzReader::append(std::string_view piece) {
+  InputFile file({}, piece);
+  state_->blanks.at(state_->taken).append(file);
+}
+
+Array detail::NpzReader::take() {
+  const std::size_t number = state_->taken++;
+  return oriented(state_->blanks.at(number).finish(), state_->headers[number]);
 }
 
 }  // namespace isobit

@@ -7,6 +7,8 @@
 
 #include "base/check.h"
 #include "base/dtypes.h"
+#include "io/formats.h"
+#include "layout/view.h"
 
 // The magic string, two version bytes, the length of the text, and the text: a Python dict, padded with spaces.
 namespace isobit::io {
@@ -25,13 +27,6 @@ std::string type_code(DType dtype) {
                     : is_signed(dtype)  ? 'i'
                                         : 'u';
   return fmt::format("{}{}", kind, itemsize(dtype));
-}
-
-/// Keeps a damaged file's bytes out of a message that has to be valid text.
-std::string printable(std::string_view text) {
-  std::string shown(text.substr(0, 40));
-  std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, '?');
-  return shown;
 }
 
 class DictParser {
@@ -88,14 +83,16 @@ class DictParser {
   }
 
   void read_dtype(NpyHeader& header) {
-    require(!accept("["), "it holds a structured dtype; save each field as an array of its own");
+    require<UnknownDType>(!accept("["), "it holds a structured dtype; save each field as an array of its own");
     const std::string_view description = quoted();
     const std::string_view code = description.substr(description.find_first_of("<>|=") == 0 ? 1 : 0);
-    require(!code.starts_with('O'), "it holds Python objects, which are never unpickled; save an array of numbers");
+    require<UnknownDType>(!code.starts_with('O'),
+                          "it holds Python objects, which are never unpickled; save an array of numbers");
     const auto* dtype = std::ranges::find(all_dtypes, code, type_code);
-    require(dtype != all_dtypes.end(),
-            "its dtype '{}' is not supported; save bool, integers, or real or complex floats of up to 64 bits a part",
-            printable(description));
+    require<UnknownDType>(
+        dtype != all_dtypes.end(),
+        "its dtype '{}' is not supported; save bool, integers, or real or complex floats of up to 64 bits a part",
+        printable(description));
     header.dtype = *dtype;
     header.is_big_endian = description.starts_with('>');
   }
@@ -121,11 +118,14 @@ std::string read_exactly(InputFile& file, int64_t count) {
 
 }  // namespace
 
+int64_t NpyHeader::bytes() const { return layout::element_count(shape) * itemsize(dtype); }
+
 NpyHeader read_npy_header(InputFile& file) {
-  require(file.remaining() > 0, "it is empty");
+  require<NotNpy>(file.remaining() > 0, "it is empty");
   const std::string start = file.read(std::min<int64_t>(file.remaining(), std::ssize(magic)));
-  require(!start.starts_with("PK"), "it is a zip archive, such as .npz; unpack it");
-  require(magic.starts_with(start), "it does not start as a .npy file does; write it with numpy.save");
+  require<NotNpy>(magic.starts_with(start),
+                  "it does not start as a .npy, .npz or safetensors file does; read it with the library that wrote it, "
+                  "and pass the numbers to asarray");
   const int version = static_cast<unsigned char>(read_exactly(file, 2)[0]);
   require(version >= 1 && version <= 3, "its format version {} is not 1, 2 or 3", version);
   const std::string length_bytes = read_exactly(file, version == 1 ? 2 : 4);

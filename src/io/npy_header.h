@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "isobit/dtype.h"
+#include "isobit/error.h"
 #include "isobit/shape.h"
 
 namespace isobit::io {
@@ -13,6 +14,17 @@ struct NpyHeader {
   Shape shape{};
   bool is_big_endian = false;
   bool is_fortran_order = false;
+
+  /// Of the elements.
+  int64_t bytes() const;
+};
+
+// An archive's other members can be read despite these two.
+struct NotNpy : ValueError {
+  using ValueError::ValueError;
+};
+struct UnknownDType : ValueError {
+  using ValueError::ValueError;
 };
 
 /// Reads up to the first element. A ValueError gives the cause, without naming the file.

@@ -1,11 +1,11 @@
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <set>
 
-#include "base/files.h"
+#include "io/checkpoint.h"
+#include "io/elements.h"
+#include "io/formats.h"
+#include "io/json.h"
 #include "isobit/creation.h"
-#include "isobit/io.h"
-#include "ops/arguments.h"
 
 // The length of a JSON header, as 8 bytes; the header; and the arrays, row-major and little-endian, with no gaps.
 namespace isobit {
@@ -14,8 +14,6 @@ namespace {
 using nlohmann::json;
 
 constexpr int64_t length_bytes = 8;
-/// The format's own limit.
-constexpr uint64_t most_header_bytes = 100'000'000;
 constexpr std::string_view metadata_key = "__metadata__";
 
 constexpr auto dtype_names = std::to_array<std::pair<DType, std::string_view>>({{bool_, "BOOL"},
@@ -36,77 +34,13 @@ using NamedDType = decltype(dtype_names)::value_type;
 
 struct Entry {
   std::string name;
-  DType dtype;
+  /// As the file spells it.
+  std::string dtype_name;
+  /// None if isobit lacks it.
+  std::optional<DType> dtype;
   Shape shape;
   int64_t begin;
   int64_t end;
-};
-
-/// Names the cause where a download has left something else in the file's place.
-void refuse_impostors(std::string_view start) {
-  require(!start.starts_with("version "), "it is a Git LFS pointer; fetch the data with `git lfs pull`");
-  require(!start.starts_with("<!DOC") && !start.starts_with("<!doc") && !start.starts_with("<html"),
-          "it is a web page; download the raw file");
-  require(!start.starts_with("PK\3\4"),
-          "it is a zip archive, as PyTorch's own checkpoints are; convert it to safetensors");
-  require(!start.starts_with("\x1f\x8b\x08"), "it is compressed with gzip; unpack it");
-}
-
-/// Refuses a header that no file has before a tree is built of it, which takes many times its size. The parser's own
-/// hook for that needs quadratic time.
-class HeaderScreen final : public json::json_sax_t {
- public:
-  bool start_object(std::size_t /*size*/) override { return open(); }
-  bool end_object() override { return close(); }
-  bool start_array(std::size_t /*size*/) override {
-    open();
-    if (!list_depth_) items_ = 0;
-    list_depth_ = list_depth_.value_or(depth_);
-    return true;
-  }
-  bool end_array() override {
-    if (list_depth_ == depth_) list_depth_.reset();
-    return close();
-  }
-  bool key(std::string& name) override {
-    if (depth_ == 1) require(names_.insert(name).second, "its header names {} twice", json(name).dump());
-    return true;
-  }
-
-  bool null() override { return item(); }
-  bool boolean(bool /*value*/) override { return item(); }
-  bool number_integer(int64_t /*value*/) override { return item(); }
-  bool number_unsigned(uint64_t /*value*/) override { return item(); }
-  bool number_float(double /*value*/, const std::string& /*text*/) override { return item(); }
-  bool string(std::string& /*value*/) override { return item(); }
-  bool binary(json::binary_t& /*value*/) override { return item(); }
-  bool parse_error(std::size_t /*at*/, const std::string& /*token*/, const json::exception& /*error*/) override {
-    return false;
-  }
-
- private:
-  bool item() {
-    // A shape that is only somewhat too long gets a better message later.
-    constexpr int longest_list = 1024;
-    require(!list_depth_ || ++items_ <= longest_list,
-            "its header has a list of more than {} items, and a shape has at most {}", longest_list, max_rank);
-    return true;
-  }
-  bool open() {
-    constexpr int deepest = 3;
-    require(++depth_ <= deepest + 1, "its header is nested too deeply");
-    return item();
-  }
-  bool close() {
-    --depth_;
-    return true;
-  }
-
-  int depth_ = 0;
-  /// Of the outermost open list, and all that is in it.
-  std::optional<int> list_depth_;
-  int items_ = 0;
-  std::set<std::string> names_;
 };
 
 json read_header(InputFile& file) {
@@ -114,17 +48,13 @@ json read_header(InputFile& file) {
   const std::string start = file.read(length_bytes);
   uint64_t size = 0;
   std::memcpy(&size, start.data(), sizeof size);
-  if (size > most_header_bytes) refuse_impostors(start);
-  require(size <= most_header_bytes, "it is no safetensors file: its header would take {} bytes, and the limit is {}",
-          size, most_header_bytes);
+  require(size <= io::most_json_bytes, "it is no safetensors file: its header would take {} bytes, and the limit is {}",
+          size, io::most_json_bytes);
   require(std::cmp_less_equal(size, file.remaining()),
           "it is truncated: its header takes {} bytes, and only {} are there", size, file.remaining());
 
-  const std::string text = file.read(static_cast<int64_t>(size));
-  HeaderScreen screen;
-  json header = json::sax_parse(text, &screen) ? json::parse(text, nullptr, false) : json();
-  require(header.is_object(), "its header is corrupt: it is no JSON object");
-  return header;
+  constexpr int deepest = 3;
+  return io::parse_object(file.read(static_cast<int64_t>(size)), "its header", deepest);
 }
 
 Shape read_sizes(const std::string& name, const json& fields, const char* key) {
@@ -142,19 +72,23 @@ Entry read_entry(const std::string& name, const json& fields) {
   const auto dtype = fields.find("dtype");
   require(dtype != fields.end() && dtype->is_string(), "its header is corrupt: '{}' has no dtype", name);
   const auto* const known = std::ranges::find(dtype_names, dtype->get<std::string>(), &NamedDType::second);
-  require(known != dtype_names.end(), "'{}' has the dtype {}, which isobit lacks; convert it to a wider one", name,
-          dtype->dump());
   const Shape shape = read_sizes(name, fields, "shape");
-  ops::check_shape("'" + name + "'", shape);
   const Shape offsets = read_sizes(name, fields, "data_offsets");
+  require(offsets.size() == 2 && offsets[0] <= offsets[1], "its header is corrupt: the offsets of '{}' are {}", name,
+          offsets);
+  Entry entry{name, io::printable(dtype->get<std::string>()), std::nullopt, shape, offsets[0], offsets[1]};
+  if (known == dtype_names.end()) return entry;
+  entry.dtype = known->first;
+  ops::check_shape("'" + name + "'", shape);
   const int64_t bytes = layout::element_count(shape) * itemsize(known->first);
-  require(offsets.size() == 2 && offsets[1] - offsets[0] == bytes,
+  require(offsets[1] - offsets[0] == bytes,
           "its header is corrupt: '{}' is {} of {}, which takes {} bytes, but its offsets are {}", name, shape,
           known->first, bytes, offsets);
-  return {name, known->first, shape, offsets[0], offsets[1]};
+  return entry;
 }
 
-NamedArrays read_safetensors(InputFile& file, const Device& device) {
+/// Reads up to the first array, and checks that they fill the rest of the file.
+std::vector<Entry> read_entries(InputFile& file) {
   const json header = read_header(file);
   std::vector<Entry> entries;
   for (const auto& [name, fields] : header.items()) {
@@ -166,44 +100,94 @@ NamedArrays read_safetensors(InputFile& file, const Device& device) {
     require(entry.begin == end,
             "its header is corrupt: '{}' starts at byte {} of the data, and the array before it ends at {}", entry.name,
             entry.begin, end);
-    ops::check_dtype("load", entry.dtype, device.impl());
     end = entry.end;
   }
   require(end <= file.remaining(), "it is truncated: its arrays take {} bytes, and only {} follow the header", end,
           file.remaining());
   require(end == file.remaining(), "it is corrupt: {} bytes follow its last array", file.remaining() - end);
+  return entries;
+}
 
-  NamedArrays arrays;
-  for (const Entry& entry : entries) {
-    const int64_t bytes = entry.end - entry.begin;
-    const std::shared_ptr<const std::byte> mapped = bytes > 0 ? file.map(entry.begin, bytes) : nullptr;
-    arrays.emplace(entry.name, from_bytes(std::span(mapped.get(), bytes), entry.shape, entry.dtype, device));
+auto reading_shard(const std::filesystem::path& path, const auto& read) {
+  InputFile file(path);
+  return io::naming_file(path, [&] {
+    io::require_content(path, io::Content::safetensors);
+    return read(file);
+  });
+}
+
+/// Visits each tensor of the checkpoint once, with its shard open. The index settles which of two copies counts.
+void for_each_tensor(const io::Checkpoint& checkpoint,
+                     const std::function<void(const Entry&, const InputFile&)>& visit) {
+  std::set<std::string> seen;
+  for (int number = 0; number < length(checkpoint.shards); ++number) {
+    reading_shard(checkpoint.shards[number], [&](InputFile& file) {
+      for (const Entry& entry : read_entries(file)) {
+        const auto listed = checkpoint.places.find(entry.name);
+        if (listed != checkpoint.places.end() && listed->second != number) continue;
+        require(seen.insert(entry.name).second, "'{}' is in another shard too, and the index does not say which counts",
+                entry.name);
+        visit(entry, file);
+      }
+    });
   }
-  return arrays;
+  for (const auto& [name, number] : checkpoint.places) {
+    require(seen.contains(name),
+            "load: cannot read {}: the index puts '{}' in it, but it has no such tensor; download both again",
+            checkpoint.shards[number].string(), name);
+  }
 }
 
 }  // namespace
 
+NamedArrays load_safetensors(const std::filesystem::path& path, std::optional<Device> device, Unread& unread) {
+  const io::Checkpoint checkpoint = io::find_checkpoint(path);
+  runtime::Device& target = ops::device_or_default(device);
+  unread.clear();
+  // A fault in the last shard shows before the first is read.
+  double total = 0;
+  for_each_tensor(checkpoint, [&](const Entry& entry, const InputFile& /*file*/) {
+    if (!entry.dtype) return;
+    ops::check_dtype("load", *entry.dtype, target);
+    total += static_cast<double>(entry.end - entry.begin);
+  });
+  io::require_capacity(path, total, target);
+
+  NamedArrays arrays;
+  for_each_tensor(checkpoint, [&](const Entry& entry, const InputFile& file) {
+    if (!entry.dtype) {
+      unread[entry.name] =
+          fmt::format("it has the dtype \"{}\", which isobit lacks; convert it to a wider one", entry.dtype_name);
+      return;
+    }
+    const int64_t bytes = entry.end - entry.begin;
+    const std::shared_ptr<const std::byte> mapped = bytes > 0 ? file.map(entry.begin, bytes) : nullptr;
+    arrays.emplace(entry.name, from_bytes(std::span(mapped.get(), bytes), entry.shape, *entry.dtype, Device(target)));
+  });
+  if (arrays.empty() && !unread.empty()) io::refuse_all_unread(path, unread);
+  return arrays;
+}
+
 NamedArrays load_safetensors(const std::filesystem::path& path, std::optional<Device> device) {
-  InputFile file(path);
-  try {
-    return read_safetensors(file, Device(ops::device_or_default(device)));
-  } catch (const ValueError& error) {
-    fail("load: cannot read {}: {}", path.string(), error.what());
-  }
+  Unread unread;
+  NamedArrays arrays = load_safetensors(path, device, unread);
+  if (!unread.empty())
+    warn_once(fmt::format("load: left out of {}: {}", path.string(), detail::describe_unread(unread)));
+  return arrays;
 }
 
 std::map<std::string, std::string> load_safetensors_metadata(const std::filesystem::path& path) {
-  InputFile file(path);
-  try {
-    const json metadata = read_header(file).value(metadata_key, json());
-    if (metadata.is_null()) return {};
-    require(metadata.is_object() && std::ranges::all_of(metadata, &json::is_string),
-            "its header is corrupt: the metadata must map strings to strings");
-    return metadata;
-  } catch (const ValueError& error) {
-    fail("load: cannot read {}: {}", path.string(), error.what());
+  io::Checkpoint checkpoint = io::find_checkpoint(path);
+  for (const std::filesystem::path& shard : checkpoint.shards) {
+    reading_shard(shard, [&](InputFile& file) {
+      const json metadata = read_header(file).value(metadata_key, json());
+      if (metadata.is_null()) return;
+      require(metadata.is_object() && std::ranges::all_of(metadata, &json::is_string),
+              "its header is corrupt: the metadata must map strings to strings");
+      checkpoint.metadata.merge(metadata.get<std::map<std::string, std::string>>());
+    });
   }
+  return checkpoint.metadata;
 }
 
 void save(const std::filesystem::path& path, const NamedArrays& arrays,
@@ -213,8 +197,6 @@ void save(const std::filesystem::path& path, const NamedArrays& arrays,
   std::ranges::stable_sort(ordered, std::greater(), [](const auto& named) { return itemsize(named.second.dtype()); });
   json header = json::object();
   if (!metadata.empty()) header[metadata_key] = metadata;
-  std::vector<HostView> held;
-  std::vector<std::string_view> parts(2);
   int64_t end = 0;
   for (const auto& [name, x] : ordered) {
     require(name != metadata_key, "save: safetensors keeps the name '{}' for itself; choose another", name);
@@ -225,7 +207,6 @@ void save(const std::filesystem::path& path, const NamedArrays& arrays,
     header[name] = {{"dtype", known->second},
                     {"shape", std::vector(x.shape().begin(), x.shape().end())},
                     {"data_offsets", {end, end + bytes}}};
-    parts.emplace_back(static_cast<const char*>(held.emplace_back(x.to_host(Order::row_major)).data.get()), bytes);
     end += bytes;
   }
 
@@ -237,11 +218,13 @@ void save(const std::filesystem::path& path, const NamedArrays& arrays,
   }
   text.resize(round_up(std::ssize(text), length_bytes), ' ');
   const uint64_t size = text.size();
-  require(size <= most_header_bytes, "save: the header takes {} bytes, and the limit is {}; use several files", size,
-          most_header_bytes);
-  parts[0] = {reinterpret_cast<const char*>(&size), sizeof size};
-  parts[1] = text;
-  write_file(path, parts);
+  require(size <= io::most_json_bytes, "save: the header takes {} bytes, and the limit is {}; use several files", size,
+          io::most_json_bytes);
+  OutputFile file(path);
+  file.write({reinterpret_cast<const char*>(&size), sizeof size});
+  file.write(text);
+  for (const auto& [name, x] : ordered) io::write_elements(x, file);
+  file.finish();
 }
 
 }  // namespace isobit

@@ -11,7 +11,8 @@ void write_seeds(const std::filesystem::path& corpus) {
 void read_input(std::string_view input) {
   std::optional<Array> x;
   try {
-    x = detail::parse_npy(input, "input", {});
+    overwrite("input", input);
+    x = load("input");
   } catch (const ValueError&) {
     return;
   }

@@ -10,6 +10,9 @@ std::optional<std::invoke_result_t<Read>> attempt(Read read) {
     return read();
   } catch (const ValueError&) {
     return std::nullopt;
+  } catch (const FileError&) {
+    // An index may name any shard.
+    return std::nullopt;
   }
 }
 
@@ -23,6 +26,7 @@ void write_seeds(const std::filesystem::path& corpus) {
     save(corpus / name(dtype), arrays, {{"format", "pt"}, {"é\n", ""}});
   }
   save(corpus / "nothing", NamedArrays());
+  overwrite(corpus / "index", R"({"metadata": {"total_size": 4}, "weight_map": {"rank 0": "saved"}})");
 }
 
 void read_input(std::string_view input) {

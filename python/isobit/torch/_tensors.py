@@ -51,7 +51,7 @@ def on_current_stream(device: torch.device) -> contextlib.AbstractContextManager
     # The driver refuses too, but only after an allocation may have spoilt the capture.
     if torch.cuda.is_current_stream_capturing():
         raise _core.DeviceError(
-            "isobit.torch: the stream is being captured, as by torch.cuda.graph, and isobit cannot run under a capture; "
+            "isobit.torch: the stream is being captured, as by torch.cuda.graph, and isobit cannot run under that; "
             "torch.compile(backend='isobit') replays a graph of its own"
         )
     return _core.options(stream=_stream(to_device(device), torch.cuda.current_stream(device).cuda_stream))

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+
+#include "base/check.h"
+#include "isobit/io.h"
+
+// Tells what a file is, so that a reader that is given the wrong kind can say so.
+namespace isobit::io {
+
+enum class Content : std::uint8_t { unknown, npy, zip, safetensors, json, foreign };
+
+struct Identity {
+  Content content;
+  /// For a reader that does not take it: what it is, and the way out. Empty if the content is unknown.
+  std::string_view refusal{};
+};
+
+/// By its first bytes, helped by its name.
+Identity identify(const std::filesystem::path& path);
+/// Throws a ValueError, which does not name the file, if it is known to be something else.
+void require_content(const std::filesystem::path& path, Content wanted);
+
+inline constexpr std::string_view pytorch_refusal =
+    "it is a PyTorch checkpoint, a zip archive with a pickle in it, and isobit never unpickles; convert it with "
+    "safetensors.torch.save_file(torch.load(path, weights_only=True), 'model.safetensors')";
+
+/// Keeps a damaged file's bytes out of a message that has to be valid text.
+std::string printable(std::string_view text);
+
+/// Puts the file's name in front of the cause that a ValueError gives.
+auto naming_file(const std::filesystem::path& name, const auto& read) {
+  try {
+    return read();
+  } catch (const ValueError& error) {
+    fail("load: cannot read {}: {}", name.string(), error.what());
+  }
+}
+
+/// What an archive or a checkpoint gives when it has names, and none of them can be read.
+[[noreturn]] void refuse_all_unread(const std::filesystem::path& path, const Unread& unread);
+
+}  // namespace isobit::io
