@@ -18,7 +18,6 @@ struct Signature {
   std::string_view refusal;
 };
 
-constexpr std::string_view web_page = "it is a web page; download the raw file";
 constexpr std::string_view picture = "it is a picture; read it with Pillow, and pass it to asarray";
 constexpr std::string_view wide_text =
     "it is UTF-16 text; save an index as UTF-8, or read a table with pandas and pass it to asarray";
@@ -26,7 +25,6 @@ constexpr std::string_view wide_text =
 // clang-format off
 constexpr auto foreign_signatures = std::to_array<Signature>({
   {"version https://git-lfs", "it is a Git LFS pointer, which stands for data that was not downloaded; fetch that with `git lfs pull`"},
-  {"<!DOC", web_page}, {"<!doc", web_page}, {"<html", web_page},
   {"\x80\x02\x8a\x0a", "it is a PyTorch checkpoint in the old format, a pickle, and isobit never unpickles; convert it with "
                        "safetensors.torch.save_file(torch.load(path, weights_only=True), 'model.safetensors')"},
   {"\x1f\x8b\x08", "it is compressed with gzip; unpack it"},
@@ -65,7 +63,10 @@ bool starts_with_pickle(std::string_view zip) {
 
 io::Identity identify_text(std::string_view text, std::string_view suffix) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  if (has_at(text, text.find_first_not_of(" \t\r\n"), "{"))
+  const std::size_t first = text.find_first_not_of(" \t\r\n");
+  if (has_at(text, first, "<!") || has_at(text, first, "<html"))
+    return {Content::foreign, "it is a web page; download the raw file"};
+  if (has_at(text, first, "{"))
     return {Content::json, "it is JSON; if it is a sharded checkpoint's index, read it with load_safetensors"};
   if (is_one_of(suffix, {".csv", ".tsv"}) || text.find_first_of(",;\t") < text.find('\n')) {
     return {Content::foreign,

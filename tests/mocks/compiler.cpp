@@ -1,5 +1,6 @@
 #include "compiler.h"
 
+#include <map>
 #include <sstream>
 
 #include "base/check.h"
@@ -18,21 +19,13 @@ int number_after(const std::string& text, std::string_view part) {
   return has(text, part) ? std::stoi(text.substr(text.find(part) + part.size())) : 0;
 }
 
-void check_pointer_casts(const std::string& line) {
-  for (std::size_t end = line.find("*)"); end != std::string::npos; end = line.find("*)", end + 1)) {
-    const std::string cast = line.substr(line.rfind('(', end) + 1);
-    require(cast.starts_with("device ") || cast.starts_with("threadgroup ") || cast.starts_with("thread "),
-            "pointer type must have explicit address space qualifier: {}", line);
-  }
-}
-
 /// A C++ compiler cannot be given these meanings by macros.
 class Translation {
  public:
   Translation(const std::string& source, const Settings& settings) : settings_(settings) {
     for (std::string& line : split(source, '\n')) {
       if (has(line, " void isobit_")) read_signature(line);
-      if (settings.dialect == Dialect::metal) check_pointer_casts(line);
+      if (settings.dialect == Dialect::metal) check_address_spaces(line);
       make_shared_static(line);
       add_fault(line);
       text_ += line + "\n";
@@ -41,7 +34,8 @@ class Translation {
     const bool meets = has(source, "BARRIER();") || has(source, "= EXCHANGE") || has(source, "(EXCHANGE") ||
                        has(source, "_mfma_") || has(source, "threadgroup_barrier") || has(source, "simd_shuffle");
     text_ += fmt::format(
-        "extern \"C\" {{ MockKernel {0}_mock = {{[](const void* const* given) {{ {0}({1}); }}, &mock_thread, \"{2}\", "
+        "extern \"C\" {{ MockKernel {0}_mock = {{[](const void* const* given) {{ {0}({1}); mock_require_acquired(); "
+        "}}, &mock_thread, \"{2}\", "
         "{3}, "
         "{4}, {5}}}; }}\n",
         name_, join(arguments_, ", "), signature_, shared_bytes_, number_after(source, "work_group_size(1, "), meets);
@@ -70,6 +64,21 @@ class Translation {
         signature_[slot] = has(parameter, "*") ? 'p' : 'w';
         arguments_.push_back(fmt::format("MockArgument{{given[{}]}}", slot));
       }
+    }
+  }
+
+  /// Every pointer names its address space, and no cast changes it. Casts have the form `(space type*)(m3 + ...)`.
+  void check_address_spaces(const std::string& line) {
+    if (has(line, "__attribute__((aligned("))
+      spaces_[number_after(line, " m")] = line.starts_with("  threadgroup ") ? "threadgroup " : "thread ";
+    for (std::size_t end = line.find("*)"); end != std::string::npos; end = line.find("*)", end + 1)) {
+      const std::string cast = line.substr(line.rfind('(', end) + 1);
+      require(cast.starts_with("device ") || cast.starts_with("threadgroup ") || cast.starts_with("thread "),
+              "pointer type must have explicit address space qualifier: {}", line);
+      // A memory that the body does not declare is a buffer.
+      const std::string& space = spaces_.emplace(number_after(cast, "*)(m"), "device ").first->second;
+      require(cast.starts_with(space), "a cast from the address space {}converts between mismatching ones: {}", space,
+              line);
     }
   }
 
@@ -103,6 +112,8 @@ class Translation {
   std::vector<std::string> arguments_;
   std::string signature_;
   int64_t shared_bytes_ = 0;
+  /// By the number of the memory.
+  std::map<int, std::string> spaces_;
 };
 
 }  // namespace

@@ -32,7 +32,13 @@ class Group {
   Group(const Dispatch& dispatch, const void* const* arguments)
       : dispatch_(dispatch), arguments_(arguments), thread_(*dispatch.kernel->thread) {
     current = this;
-    thread_ = {0, 0, dispatch.warp_size, meet_warp, [] { current->stop(Stop::at_barrier); }, as_it_was};
+    thread_ = {0,
+               0,
+               dispatch.warp_size,
+               meet_warp,
+               [] { current->stop(Stop::at_barrier); },
+               as_it_was,
+               [](const char* why) { refuse(why); }};
   }
 
   void run(unsigned number) {

@@ -22,16 +22,27 @@ import numpy as np
 
 import isobit as ib
 
+# These go at the start of the kernel's body.
+STATEMENTS = {
+    ("hip", "none"): "BARRIER(); BARRIER();",
+    ("hip", "no release"): "__builtin_amdgcn_s_barrier(); FENCE(__ATOMIC_ACQUIRE); BARRIER();",
+    ("hip", "no acquire"): "BARRIER(); FENCE(__ATOMIC_RELEASE); __builtin_amdgcn_s_barrier();",
+    ("metal", "weak barrier"): "threadgroup_barrier(mem_flags::mem_threadgroup);",
+    ("metal", "wrong space"): "threadgroup u32 m9[4] __attribute__((aligned(64)));\n*(device u32*)(m9 + 0) = 0;",
+}
 
-def kernel_for(target):
+
+def kernel_for(target, mistake):
     source = ib.explain(-ib.asarray(np.zeros(1, np.float32), device="interp")).kernels[0].source(target)
-    return source.encode(), re.search(r"isobit_\w+", source)[0].encode()
+    entry = re.search(r"(isobit_\w+).*\n", source)
+    source = f"{source[: entry.end()]}  {STATEMENTS.get((target, mistake), '')}\n{source[entry.end() :]}"
+    return source.encode(), entry[1].encode()
 
 
 def on_hip(mistake):
     folder = Path(os.environ["ROCM_PATH"]) / "lib"
     hip, rtc = (CDLL(min(folder.glob(f"lib{name}.*"))) for name in ("amdhip64", "hiprtc"))
-    source, name = kernel_for("hip")
+    source, name = kernel_for("hip", mistake)
     program, module, function, stream, memory = (c_void_p() for _ in range(5))
     size = c_size_t()
     rtc.hiprtcCreateProgram(byref(program), source, b"kernel", 0, None, None)
@@ -72,12 +83,15 @@ def on_metal(mistake):
 
     if mistake != "no pool":
         metal.objc_autoreleasePoolPush()
-    source, name = kernel_for("metal")
+    source, name = kernel_for("metal", mistake)
     device, error = send(c_void_p(metal.MTLCopyAllDevices()), "objectAtIndex:", 0), c_void_p()
     options = send(send(c_void_p(metal.objc_getClass(b"MTLCompileOptions")), "alloc"), "init")
     send(options, "setFastMathEnabled:", c_bool(False))
     send(options, "setLanguageVersion:", 3 << 16)
     library = send(device, "newLibraryWithSource:options:error:", string(source), options, byref(error))
+    if not library:
+        text = send(send(error, "localizedDescription"), "UTF8String")
+        sys.exit(f"mock GPU: {c_char_p(text.value).value.decode().split(':')[0]}")
     function = send(library, "newFunctionWithName:", string(name))
     pipeline = send(device, "newComputePipelineStateWithFunction:error:", function, byref(error))
     buffer = send(device, "newBufferWithLength:options:", 256, 0)

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import isobit as ib
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -18,6 +20,17 @@ def test_the_demo_takes_a_matrix(tmp_path):
     assert process.returncode == 0, process.stderr
     assert "(768, 50) float64" in process.stdout
     assert "The digests agree" in process.stdout
+
+
+@pytest.mark.parametrize(("name", "chosen"), [("x.npz", []), ("x.safetensors", ["small"])])
+def test_the_demo_takes_the_largest_of_several_arrays_or_the_named_one(tmp_path, name, chosen):
+    waves = ib.ones((9, 9), dtype=ib.complex64)
+    ib.save(
+        tmp_path / name, {"step": ib.asarray(3), "small": ib.ones((2, 3)), "large": ib.ones((4, 5)), "waves": waves}
+    )
+    process = run_example("demo.py", tmp_path / name, *chosen)
+    assert process.returncode == 0, process.stderr
+    assert ("(2, 3) float32" if chosen else "(4, 5) float32") in process.stdout
 
 
 def test_the_demo_names_what_is_wrong_with_a_file(tmp_path):

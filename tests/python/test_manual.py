@@ -21,6 +21,7 @@ from support import examples_in
         "docs/profiling.md",
         "docs/sharing.md",
         "docs/limits.md",
+        "docs/files.md",
     ],
 )
 def test_the_examples_run(page, capsys):

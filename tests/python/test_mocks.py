@@ -13,6 +13,12 @@ def test_hip(mistake, status):
     assert process.stdout.split() == [str(status)], process.stderr
 
 
+@pytest.mark.parametrize("fence", ["release", "acquire"])
+def test_a_barrier_on_hip_needs_its_fences(fence):
+    process = start_python("mock_misuse.py", "hip", f"no {fence}", **mock_gpus(hip="gfx942"))
+    assert process.stderr.startswith(f"mock GPU: no fence {fence}s stores")
+
+
 @pytest.mark.parametrize(
     ("mistake", "complaint"),
     [
@@ -23,6 +29,8 @@ def test_hip(mistake, status):
         ("too few buffers", "a buffer binding is missing"),
         ("released", "an object is used after its release"),
         ("still encoding", "a command buffer is used while an encoder is active"),
+        ("weak barrier", "a barrier leaves device or threadgroup memory unordered"),
+        ("wrong space", "a cast from the address space threadgroup converts between mismatching ones"),
         ("no pool", "an object is autoreleased with no pool in place"),
     ],
 )

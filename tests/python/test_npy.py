@@ -83,7 +83,8 @@ def test_a_file_cut_anywhere_is_refused(path):
     ("content", "cause"),
     [
         (b"", "it is empty"),
-        (b"1,2,3\n4,5,6\n", "does not start as a .npy file"),
+        (b"1,2,3\n4,5,6\n", "it is CSV"),
+        (b"\0\1\2", "does not start as a .npy"),
         (b"PK\x03\x04....", "truncated, or no .npz archive"),
         (b"\x93NUMPY\x09\x00..", "version 9"),
         (b"\x93NUMPY\x02\x00\xff\xff\xff\x7f", "past the limit"),

@@ -64,7 +64,7 @@ FAULTS = [
     (file_of(b"[" * 100_000), "nested too deeply"),
     (file_of(b'{"a": {}, "a": {}}'), 'names "a" twice'),
     (file_of({"a": 3}), "'a' has no dtype"),
-    (file_of({"a": entry(dtype="F8_E4M3")}), 'dtype "F8_E4M3", which isobit lacks'),
+    (file_of({"a": entry(dtype="F8_E4M3")}, bytes(8)), 'dtype "F8_E4M3", which isobit lacks'),
     (file_of({"a": entry(shape=[-2])}), "shape of 'a' must be a list of sizes"),
     (file_of({"a": entry(shape=[2**40, 2**40])}), "past the limit"),
     (file_of({"a": entry(0, 2**64 - 1)}), "data_offsets of 'a' must be"),

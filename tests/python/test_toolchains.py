@@ -49,7 +49,7 @@ class Machine:
         return process.stdout + process.stderr
 
     def cluster_sizes(self):
-        return re.findall(r"cluster_dims\((\d+)", (self.folder / "sources").read_text())
+        return sorted(set(re.findall(r"cluster_dims\((\d+)", (self.folder / "sources").read_text())))
 
 
 @linux_only

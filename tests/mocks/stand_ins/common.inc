@@ -30,6 +30,16 @@ static void mock_barrier() {
 #endif
 }
 
+struct MockFences {
+  bool has_released;
+  bool owes_acquire;
+};
+static MockFences mock_fences[1024];
+
+static void mock_require_acquired() {
+  if (mock_fences[mock_thread.index].owes_acquire) mock_thread.refuse("no fence acquires stores after a barrier");
+}
+
 static float mock_fma(float a, float b, float c) {
 #ifdef FAULT_unfused_fma
   return a * b + c;

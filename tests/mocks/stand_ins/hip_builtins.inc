@@ -3,14 +3,29 @@
 
 #define __builtin_amdgcn_workgroup_id_x() mock_thread.group
 #define __builtin_amdgcn_workitem_id_x() mock_thread.index
-#define __builtin_amdgcn_fence(order, scope)
-#define __builtin_amdgcn_s_barrier mock_barrier
+#define __builtin_amdgcn_fence mock_fence
+#define __builtin_amdgcn_s_barrier mock_fenced_barrier
 #define __builtin_amdgcn_ds_bpermute(address, value) mock_read_lane<int>(value, (address) / 4)
 #define __hip_atomic_fetch_add(place, value, order, scope) (*(place) += (value))
 #define __builtin_fmaf mock_fma
 #define __builtin_sqrtf mock_sqrt
 #define asm(...)
 #define amdgpu_flat_work_group_size(...) unused
+
+// The barrier orders no memory by itself. Each thread needs a release before it and an acquire after it.
+static void mock_fence(int order, const char* scope) {
+  if (!__builtin_strcmp(scope, "wavefront") || !__builtin_strcmp(scope, "singlethread")) return;
+  MockFences& own = mock_fences[mock_thread.index];
+  if (order != __ATOMIC_RELEASE) own.owes_acquire = false;
+  if (order != __ATOMIC_ACQUIRE) own.has_released = true;
+}
+
+static void mock_fenced_barrier() {
+  mock_require_acquired();
+  if (!mock_fences[mock_thread.index].has_released) mock_thread.refuse("no fence releases stores before a barrier");
+  mock_fences[mock_thread.index] = {false, true};
+  mock_barrier();
+}
 
 // They count the bits of a mask that are below the lane, in each half of a warp.
 static unsigned mock_count_below(unsigned long long mask, unsigned base) {

@@ -10,6 +10,7 @@ struct MockThread {
   void (*meet_group)();
   /// Where a copy of this place lies, from before the launch.
   const void* (*as_it_was)(const void* place);
+  void (*refuse)(const char* why);
 };
 
 struct MockKernel {
