@@ -29,7 +29,7 @@ LAYERS = {
 # The layer that implements each public header. Any other belongs to ops.
 PUBLIC_HEADERS = dict.fromkeys(["dtype.h", "error.h", "scalar.h", "shape.h", "small_vector.h", "traced.h"], "base")
 PUBLIC_HEADERS |= {"layout.h": "layout", "lang.h": "lang", "tile.h": "lang", "device.h": "runtime"}
-PUBLIC_HEADERS |= {"profile.h": "runtime", "interrupt.h": "base", "memory.h": "runtime"}
+PUBLIC_HEADERS |= {"profile.h": "runtime", "interrupt.h": "base", "threads.h": "base", "memory.h": "runtime"}
 PUBLIC_HEADERS |= {"command.h": "verify", "sharded.h": "sharded"}
 ABOVE_BACK_ENDS = {"math", "tile", "lang", "passes", "kernels", "graph", "ops", "io", "sharded", "verify"}
 BACK_END = re.compile(r"cuda|opencl|nvrtc|(?<![a-z])(hip|metal)(?![a-z])|hiprtc", re.IGNORECASE)

@@ -4,6 +4,8 @@
 
 #include "bindings.h"
 #include "isobit/interrupt.h"
+#include "isobit/threads.h"
+#include "threads.h"
 
 // Work without the GIL cannot ask Python about signals: taking the GIL under a device's lock could deadlock. So the
 // library overhears SIGINT, for as long as the handler is the one that raises KeyboardInterrupt. Any other handler
@@ -48,7 +50,8 @@ void translate_interrupt(const std::exception_ptr& thrown, void* /*payload*/) {
 }  // namespace
 
 ReleasedGil::ReleasedGil() {
-  if (is_main_thread) keep_listening();
+  detail::require_stack();
+  is_main_thread ? keep_listening() : watch_for_thread_end();
   detail::stop_if_interrupted();
   ++gil_releases;
   state_ = PyEval_SaveThread();

@@ -2,6 +2,7 @@
 #include <list>
 
 #include "bindings.h"
+#include "isobit/threads.h"
 
 namespace isobit::python {
 namespace {
@@ -127,6 +128,7 @@ void bind_runtime(nb::module_& module) {
   bind_options(module);
   bind_memory(module);
   bind_insight(module);
+  module.def("_require_stack", [] { detail::require_stack(); });
 }
 
 }  // namespace isobit::python

@@ -26,12 +26,9 @@ constexpr std::align_val_t vector_alignment{64};
 
 // What the two systems do differently.
 #ifdef __APPLE__
-constexpr std::string_view library_pattern = "lib{}.{}.dylib";
 int cores_in_affinity() { return 0; }
 void ask_for_huge_pages(void* /*start*/, std::size_t /*bytes*/) {}
 #else
-constexpr std::string_view library_pattern = "lib{}.so.{}";
-
 int cores_in_affinity() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 0;
@@ -151,10 +148,6 @@ DefaultFloatMode::DefaultFloatMode() {
 DefaultFloatMode::~DefaultFloatMode() { std::fesetenv(&outer_); }
 #endif
 
-std::string library_name(std::string_view stem, int major_version) {
-  return fmt::format(library_pattern, stem, major_version);
-}
-
 std::string framework_path(std::string_view name) {
   return fmt::format("/System/Library/Frameworks/{0}.framework/{0}", name);
 }
@@ -182,12 +175,6 @@ Library::Symbol Library::operator[](const char* name) const {
 }
 
 void Library::unload() const { dlclose(handle_); }
-
-std::filesystem::path own_folder() {
-  Dl_info info{};
-  if (dladdr(reinterpret_cast<void*>(&own_folder), &info) == 0) return {};
-  return std::filesystem::path(info.dli_fname).parent_path();
-}
 
 void around_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
   pthread_atfork(before, in_parent, in_child);

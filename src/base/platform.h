@@ -73,8 +73,6 @@ class DefaultFloatMode {
   Mode outer_{};
 };
 
-/// The file name of a shared library, by the system's own pattern.
-std::string library_name(std::string_view stem, int major_version);
 /// Where Apple's systems keep the framework of this name.
 std::string framework_path(std::string_view name);
 
@@ -103,9 +101,6 @@ class Library {
  private:
   void* handle_ = nullptr;
 };
-
-/// The folder of the binary that holds isobit.
-std::filesystem::path own_folder();
 
 struct ProcessResult {
   bool succeeded;

@@ -123,8 +123,8 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
     if (!node.is_op()) continue;
     const Inlined& own = inlined[number];
     const bool can_store = is_affordable(node, own);
-    const bool is_worth_keeping =
-        own.follows_reduction || node.combines() || (can_store && (keep == Keep::all_held || own.repeats_work));
+    const bool saves_work = keep == Keep::all_held || (keep == Keep::reused && own.repeats_work);
+    const bool is_worth_keeping = own.follows_reduction || node.combines() || (can_store && saves_work);
     const bool is_worth_sharing = can_store && owners[number].count > (own.is_heavy() ? 1 : 2);
     if (!fuses || (graph.is_held(node) && is_worth_keeping)) is_wanted[number] = true;
     if (is_wanted[number] || node.combines() || node.routine || is_worth_sharing) is_boundary[number] = true;

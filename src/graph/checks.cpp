@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/check.h"
+#include "base/threads.h"
 #include "graph/evaluate.h"
 #include "graph/record.h"
 #include "math/indices.h"
@@ -19,18 +20,6 @@ namespace {
 
 /// Past this, they are merged on the device, so a loop that never reads holds no more.
 constexpr int most_checks = 8;
-
-class StoreChecks final : public runtime::Doubts {
- public:
-  void launch() const override {
-    SmallVector<Node*> faults;
-    checks.list_pending(faults);
-    for (Node* fault : faults) evaluate(std::array{fault});
-  }
-  void settle() const override { checks.require_passed("; the store changed nothing"); }
-
-  Checks checks;
-};
 
 }  // namespace
 
@@ -57,7 +46,7 @@ void Checks::join(const Checks& later) {
   }
   const int count = length(all);
   list_ = count > 0 ? std::make_shared<const List>(std::move(all)) : nullptr;
-  if (count > most_checks) *this = Checks("index", first_fault());
+  if (count > most_checks) list_ = Checks("index", first_fault()).list_;
 }
 
 Ref Checks::first_fault() const {
@@ -69,7 +58,10 @@ Ref Checks::first_fault() const {
 
 Checks Checks::unless_failed(const Checks& other) const {
   if (empty() || other.empty()) return *this;
-  return {list_->front()->op, apply(math::unless_fault_op, {first_fault(), other.first_fault()}, math::fault_dtype)};
+  Checks left(list_->front()->op,
+              apply(math::unless_fault_op, {first_fault(), other.first_fault()}, math::fault_dtype));
+  left.storers_ = storers_;
+  return left;
 }
 
 void Checks::list_pending(SmallVector<Node*>& nodes) const {
@@ -79,20 +71,14 @@ void Checks::list_pending(SmallVector<Node*>& nodes) const {
   }
 }
 
-void Checks::make_room() {
-  SmallVector<Node*> pending;
-  list_pending(pending);
-  if (empty() || length(*list_) < most_checks || !pending.empty()) return;
-  *this = Checks("index", first_fault());
-  evaluate(list_->front()->fault);
-}
+void Checks::note_store() { storers_ |= calling_thread()->bit; }
 
-void Checks::require_passed(const char* consequence) const {
+void Checks::require_passed() const {
   if (empty()) return;
   for (const std::shared_ptr<Check>& check : *list_) {
     if (check->has_passed) continue;
     const auto words = read<std::array<uint64_t, 2>>(check->fault);
-    if (words[0] != 0) math::IndexedAxis::from_word(words[0]).refuse(check->op, words[1], consequence);
+    if (words[0] != 0) math::IndexedAxis::from_word(words[0]).refuse(check->op, words[1]);
     check->has_passed = true;
   }
 }
@@ -101,22 +87,6 @@ Checks checks_of(std::span<const Ref> arrays) {
   Checks all;
   for (const Ref& array : arrays) all.add(array.node->checks);
   return all;
-}
-
-Checks doubted_checks(const runtime::Doubts* doubts) {
-  return doubts != nullptr ? static_cast<const StoreChecks*>(doubts)->checks : Checks();
-}
-
-void make_room_for_a_report(runtime::Device& device) {
-  if (device.doubts != nullptr) static_cast<StoreChecks&>(*device.doubts).checks.make_room();
-}
-
-void report_at_next_wait(const Checks& checks, runtime::Device& device) {
-  if (checks.empty()) return;
-  const auto held = device.lock();
-  if (device.doubts == nullptr) device.doubts = std::make_unique<StoreChecks>();
-  make_room_for_a_report(device);
-  static_cast<StoreChecks&>(*device.doubts).checks.add(checks);
 }
 
 }  // namespace isobit::graph

@@ -25,6 +25,7 @@ class Checks {
   bool empty() const { return list_ == nullptr; }
   auto operator<=>(const Checks&) const = default;
   void add(const Checks& later) {
+    storers_ |= later.storers_;
     if (later.list_ != nullptr && later.list_ != list_) join(later);
   }
 
@@ -35,12 +36,14 @@ class Checks {
   /// Adds the faults that have not been computed. The caller holds the device's lock.
   void list_pending(SmallVector<Node*>& nodes) const;
 
-  /// Merges a full list of computed faults at once. Left pending, merges would nest, into another kernel for each
-  /// depth.
-  void make_room();
+  /// The threads whose stores with indices on the device went into the values, as bits of a ThreadIdentity. If one of
+  /// them has ended, its errors go to whoever reads the values.
+  uint64_t storers() const { return storers_; }
+  /// Adds the calling thread to them.
+  void note_store();
 
   /// Waits for each that is not known to have passed, and throws IndexError for the first that fails.
-  void require_passed(const char* consequence = "") const;
+  void require_passed() const;
 
  private:
   using List = std::vector<std::shared_ptr<Check>>;
@@ -48,6 +51,7 @@ class Checks {
   void join(const Checks& later);
 
   std::shared_ptr<const List> list_;
+  uint64_t storers_ = 0;
 };
 
 /// All those of some arrays.

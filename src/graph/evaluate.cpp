@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/check.h"
 #include "base/interrupts.h"
 #include "base/platform.h"
 #include "graph/donation.h"
+#include "graph/pinning.h"
 #include "graph/routines.h"
 #include "graph/subgraph.h"
 
@@ -34,8 +36,7 @@ void run(Step& step) {
   for (int output = 0; output < length(step.outputs); ++output) {
     const Node& node = *step.outputs[output];
     if (node.destination) buffers[first_output + output] = node.destination->node->buffer;
-    if (!buffers[first_output + output])
-      buffers[first_output + output] = device.allocate(node.size * itemsize(node.dtype), *stream);
+    if (!buffers[first_output + output]) buffers[first_output + output] = device.allocate(node.bytes(), *stream);
   }
   const Prepared prepared = step.memo->prepare(step.problem, device);
   const kernels::Plan& plan = prepared.launches->plan;
@@ -71,6 +72,23 @@ void evaluate_earlier(std::span<Node* const> targets) {
   evaluate(earlier);
 }
 
+void plan_and_run(std::span<Node* const> targets, Keep keep) {
+  const Evaluating undisturbed;
+  if (runtime::Tape::running_on(targets[0]->device) != nullptr) evaluate_earlier(pending_among(targets));
+  SmallVector<Node*> pending = pending_among(targets);
+  if (pending.empty()) return;
+
+  const platform::DefaultFloatMode float_mode;
+  if (std::ranges::any_of(pending, [](const Node* node) { return node->needs_routines.load(); })) {
+    run_routines(pending);
+    pending = pending_among(targets);
+    if (pending.empty()) return;
+  }
+  FusionPlan plan = fuse(pending, keep);
+  for (Node* node : plan.inlined) node->was_inlined = true;
+  for (Step& step : plan.steps) run(step);
+}
+
 }  // namespace
 
 SmallVector<Node*> pending_among(std::span<Node* const> targets) {
@@ -85,19 +103,14 @@ SmallVector<Node*> pending_among(std::span<Node* const> targets) {
 void evaluate(std::span<Node* const> targets, Keep keep) {
   if (targets.empty()) return;
   const auto held = targets[0]->device.lock();
-  if (runtime::Tape::running_on(targets[0]->device) != nullptr) evaluate_earlier(pending_among(targets));
-  SmallVector<Node*> pending = pending_among(targets);
-  if (pending.empty()) return;
-
-  const platform::DefaultFloatMode float_mode;
-  if (std::ranges::any_of(pending, [](const Node* node) { return node->needs_routines.load(); })) {
-    run_routines(pending);
-    pending = pending_among(targets);
-    if (pending.empty()) return;
+  for (;;) {
+    try {
+      return plan_and_run(targets, keep);
+    } catch (const OutOfMemoryError&) {
+      const bool has_kept = std::exchange(keep, Keep::none) != Keep::none;
+      if (!free_pinned_memory(targets[0]->device) && !has_kept) throw;
+    }
   }
-  FusionPlan plan = fuse(pending, keep);
-  for (Node* node : plan.inlined) node->was_inlined = true;
-  for (Step& step : plan.steps) run(step);
 }
 
 Storage storage_of(const Ref& ref) {

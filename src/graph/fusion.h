@@ -12,6 +12,7 @@ namespace isobit::graph {
 
 /// Which of the intermediate results that someone still holds are stored too.
 enum class Keep : std::uint8_t {
+  none,      // none: memory is short
   reused,    // those that are being computed a second time
   all_held,  // all: the graph is being cut, and they would keep it alive
 };

@@ -50,6 +50,9 @@ struct Node {
 
   Node(Kind of_kind, DType of_dtype, int64_t of_size, runtime::Device& on)
       : dtype(of_dtype), size(of_size), device(on), kind(of_kind) {}
+  ~Node();
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
 
   const DType dtype;
   const int64_t size;
@@ -60,6 +63,8 @@ struct Node {
   Kind kind;
   /// It has been computed inside a kernel, but not kept.
   bool was_inlined = false;
+  /// It stands for a view of another node; see `picked`. It never changes once an array holds the node.
+  bool is_picked = false;
   Span span;
   uint64_t bits = 0;
   const math::ElementwiseOp* op = nullptr;
@@ -85,6 +90,9 @@ struct Node {
   std::atomic<bool> needs_routines = false;
   /// It lies in shared memory, or is pending and needs some. Likewise.
   std::atomic<bool> needs_shared = false;
+  /// Whether it is on each of the lists of pinning.cpp. Likewise.
+  std::atomic<bool> is_watched = false;
+  std::atomic<bool> is_summarized = false;
   /// Its number in the Subgraph that is being looked at.
   int number = -1;
 
@@ -101,6 +109,7 @@ struct Node {
     operands.clear();
   }
 
+  int64_t bytes() const { return size * itemsize(dtype); }
   bool is_op() const { return kind >= Kind::apply; }
   bool reduces() const { return kind == Kind::reduce || kind == Kind::product; }
   bool combines() const { return reduces() || kind == Kind::scan; }

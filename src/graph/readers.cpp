@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/weak_lists.h"
 #include "graph/evaluate.h"
 #include "graph/subgraph.h"
 
@@ -12,33 +13,13 @@ namespace {
 /// A node with more references than this counts as held. Each of its many updates would otherwise look at them all.
 constexpr int most_references_counted = 256;
 
-/// How many references to the node are neither this one nor a pending op's.
-int64_t other_holders(const std::shared_ptr<Node>& node) {
-  const int edges = length(node->readers.pending());
-  return node.use_count() - edges - 1;
-}
-
-using Nodes = std::vector<std::shared_ptr<Node>>;
-
-/// The pending nodes that need `old`.
-Nodes dependents(Node& old) {
-  Nodes found;
-  std::set<const Node*> seen;
-  for (int next = -1; next < length(found); ++next) {
-    for (std::shared_ptr<Node>& reader : (next < 0 ? old : *found[next]).readers.pending()) {
-      if (seen.insert(reader.get()).second) found.push_back(std::move(reader));
-    }
-  }
-  return found;
-}
-
 void run_readers(const Node& old, const Nodes& readers) {
   SmallVector<Node*> targets;
   for (const std::shared_ptr<Node>& reader : readers) {
     // Storing something larger would cost more memory than the update saves.
-    if (reader->size * itemsize(reader->dtype) > old.buffer->bytes()) return;
+    if (reader->bytes() > old.buffer->bytes()) return;
     // Its tape would not see the launch.
-    if (runtime::Tape::is_paused(reader->tape)) return;
+    if (reader->tape != 0 && reader->tape != runtime::Tape::current_serial()) return;
     targets.push_back(reader.get());
   }
   evaluate(targets);
@@ -48,17 +29,12 @@ void run_readers(const Node& old, const Nodes& readers) {
 
 void Readers::add(const std::shared_ptr<Node>& reader) {
   const std::scoped_lock lock(mutex_);
-  if (readers_.size() == readers_.capacity()) {
-    // Leaving as much room as is in use keeps the sweeps rare.
-    std::erase_if(readers_, [](const std::weak_ptr<Node>& each) { return each.expired(); });
-    readers_.reserve(2 * readers_.size());
-  }
-  readers_.push_back(reader);
+  append_weakly(readers_, reader);
 }
 
-std::vector<std::shared_ptr<Node>> Readers::pending() {
+Nodes Readers::pending() {
   const std::scoped_lock lock(mutex_);
-  std::vector<std::shared_ptr<Node>> alive;
+  Nodes alive;
   std::erase_if(readers_, [&](const std::weak_ptr<Node>& each) {
     std::shared_ptr<Node> reader = each.lock();
     const bool is_finished = !reader || !reader->is_op();
@@ -66,6 +42,22 @@ std::vector<std::shared_ptr<Node>> Readers::pending() {
     return is_finished;
   });
   return alive;
+}
+
+int64_t holders(const std::shared_ptr<Node>& node) {
+  const int edges = length(node->readers.pending());
+  return node.use_count() - edges;
+}
+
+Nodes dependents(Node& node) {
+  Nodes found;
+  std::set<const Node*> seen;
+  for (int next = -1; next < length(found); ++next) {
+    for (std::shared_ptr<Node>& reader : (next < 0 ? node : *found[next]).readers.pending()) {
+      if (seen.insert(reader.get()).second) found.push_back(std::move(reader));
+    }
+  }
+  return found;
 }
 
 void run_readers_before_update(const std::shared_ptr<Node>& old, Node& replacement) {
@@ -98,9 +90,7 @@ void run_readers_before_routine(Node& old, Node& routine) {
 }
 
 bool is_held(const std::shared_ptr<Node>& operand) {
-  if (operand.use_count() > most_references_counted) return true;
-  const int edges = length(operand->readers.pending());
-  return operand.use_count() > edges;
+  return operand.use_count() > most_references_counted || holders(operand) > 0;
 }
 
 }  // namespace isobit::graph

@@ -7,21 +7,30 @@
 namespace isobit::graph {
 
 struct Node;
+using Nodes = std::vector<std::shared_ptr<Node>>;
 
 /// The pending ops that have a node as an operand. It keeps none of them alive.
 class Readers {
  public:
   void add(const std::shared_ptr<Node>& reader);
   /// One entry for each edge, oldest first. The caller holds the device's lock.
-  std::vector<std::shared_ptr<Node>> pending();
+  Nodes pending();
 
  private:
   std::mutex mutex_;
   std::vector<std::weak_ptr<Node>> readers_;
 };
 
+/// How many references to the node are not those of pending ops. The caller holds the device's lock, as for all below.
+int64_t holders(const std::shared_ptr<Node>& node);
+/// Likewise, but without the caller's own.
+inline int64_t other_holders(const std::shared_ptr<Node>& node) { return holders(node) - 1; }
+
+/// The pending nodes that need this one.
+Nodes dependents(Node& node);
+
 /// `replacement` is about to take the place of the one array that holds `old`. Evaluates the other arrays that still
-/// need `old`, so that its buffer is free to be donated.
+/// need `old`, so that its buffer is free to be donated. It takes the lock itself.
 void run_readers_before_update(const std::shared_ptr<Node>& old, Node& replacement);
 
 /// Likewise for a routine that is about to change its first operand. What it needs of `old` itself is evaluated too.

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/check.h"
 #include "graph/evaluate.h"
+#include "graph/pinning.h"
 #include "graph/routines.h"
 #include "graph/subgraph.h"
 #include "runtime/options.h"
@@ -68,8 +70,12 @@ void bound_needs(Node& node) {
   }
   // Nothing fuses across a routine, so a cut there costs no launch.
   if (node.needs_routines) {
-    run_routines(operands);
-    if (is_within_bounds(most_pending_ops / 2)) return;
+    try {
+      run_routines(operands);
+      if (is_within_bounds(most_pending_ops / 2)) return;
+    } catch (const OutOfMemoryError&) {
+      if (!free_pinned_memory(node.device)) throw;
+    }
   }
   evaluate(operands, Keep::all_held);
   estimate();
@@ -77,6 +83,7 @@ void bound_needs(Node& node) {
 
 /// Gives an op its operands. From here on, other threads can find it through them.
 Ref connect(std::shared_ptr<Node> node, std::vector<Ref> operands, layout::View result, Checks checks) {
+  if (node->device.is_sweep_due.load(std::memory_order_relaxed)) evaluate_old_summaries(node->device);
   node->checks = std::move(checks);
   node->operands = std::move(operands);
   for (const Ref& operand : node->operands) {
@@ -87,7 +94,10 @@ Ref connect(std::shared_ptr<Node> node, std::vector<Ref> operands, layout::View 
   // Such a thread may evaluate it at once, and so drop its operands.
   std::vector<std::shared_ptr<Node>> read(node->operands.size());
   std::ranges::transform(node->operands, read.begin(), &Ref::node);
-  for (const std::shared_ptr<Node>& operand : read) operand->readers.add(node);
+  for (const std::shared_ptr<Node>& operand : read) {
+    operand->readers.add(node);
+    if (operand->bytes() >= least_watched_bytes) watch(operand, *node);
+  }
   return {std::move(node), std::move(result)};
 }
 
@@ -109,6 +119,16 @@ Ref combine(Node::Kind kind, const math::Reduction& reduction, std::vector<Ref> 
   node->span = span;
   Checks checks = checks_of(fields);
   return connect(std::move(node), std::move(fields), layout::View::row_major(shape), std::move(checks));
+}
+
+bool is_worth_picking(const Ref& x) {
+  // A copy of this size costs no more memory than the least block of a pool.
+  constexpr int64_t most_bytes = 256;
+  constexpr int64_t largest_share = 64;
+  const int64_t size = x.view.size();
+  // A view of shared memory shows later changes.
+  return size > 0 && size <= x.node->size / largest_share && size * itemsize(x.node->dtype) <= most_bytes &&
+         x.view.is_row_major() && !x.node->needs_shared;
 }
 
 bool moves(const layout::View& view) { return view.last_position() != view.offset || !view.is_dense(); }
@@ -172,6 +192,24 @@ Ref row_major_copy(Ref x) {
   const DType dtype = x.node->dtype;
   layout::View result = layout::View::row_major(x.view.shape);
   return apply_as(math::copy_op, {std::move(x)}, dtype, std::move(result));
+}
+
+Ref picked(Ref x) {
+  if (!is_worth_picking(x)) return x;
+  const DType dtype = x.node->dtype;
+  layout::View result{x.view.shape, x.view.strides};
+  Ref copy = apply_as(math::copy_op, {std::move(x)}, dtype, std::move(result));
+  copy.node->is_picked = true;
+  return copy;
+}
+
+Ref unpicked(const Ref& x) {
+  if (!x.node->is_picked) return x;
+  const auto held = x.node->device.lock();
+  if (!x.node->is_op()) return x;
+  const Ref& source = x.node->operands[0];
+  if (source.node->kind != Node::Kind::stored) return x;
+  return {source.node, {x.view.shape, x.view.strides, source.view.offset + x.view.offset}};
 }
 
 Ref cast(Ref x, DType dtype) { return x.node->dtype == dtype ? x : apply(math::astype_op, {std::move(x)}, dtype); }

@@ -20,6 +20,11 @@ Ref positions(int64_t count, runtime::Device& device, DType dtype = int64);
 Ref apply(const math::ElementwiseOp& op, std::vector<Ref> operands, DType dtype);
 /// The same values, row-major in a node of their own.
 Ref row_major_copy(Ref x);
+/// A pending copy of a view of a few elements of a large node, and any other view as it is. Unlike a view, the copy can
+/// be evaluated so that the node is free to be updated in place, or released.
+Ref picked(Ref x);
+/// The view that `x` was picked from if that is stored and `x` is not, and otherwise `x`. Reading it needs no launch.
+Ref unpicked(const Ref& x);
 Ref cast(Ref x, DType dtype);
 
 /// The operands have one shape; see Node::Kind::gather. The result has `checks` after theirs.

@@ -3,8 +3,10 @@
 #include "base/check.h"
 #include "base/platform.h"
 #include "graph/evaluate.h"
+#include "graph/pinning.h"
 #include "graph/record.h"
 #include "graph/subgraph.h"
+#include "isobit/threads.h"
 #include "runtime/options.h"
 
 namespace isobit::graph {
@@ -75,6 +77,7 @@ void Runner::launch(const Ready& ready, std::initializer_list<Ref> reads, std::i
 }
 
 Ref with_runner(runtime::Device& device, const std::function<Ref(const Runner&)>& work) {
+  detail::require_stack();
   const auto held = device.lock();
   const platform::DefaultFloatMode float_mode;
   for (Target target = device.target();;) {
@@ -98,6 +101,7 @@ void write(std::span<const Write> writes) {
 }
 
 void run_routines(std::span<Node* const> targets) {
+  const Evaluating undisturbed;
   // One may evaluate others on its way, so the graph is looked at afresh each time. That of one target is small.
   for (Node* target : targets) {
     while (target->needs_routines) {

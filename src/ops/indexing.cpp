@@ -15,7 +15,7 @@ Array read(const char* op, const Array& x, const std::vector<Index>& indices) {
   if (const auto mask = ops::lone_mask(indices, x.shape(), x.device()); mask && mask->ndim() == x.ndim())
     return ops::masked(x, *mask);
   ops::Selection picked(op, x.impl().view, x.device(), indices);
-  if (!picked.arrays.has_any()) return ops::with_view(x, std::move(picked.view));
+  if (!picked.arrays.has_any()) return Array(graph::picked({x.impl().node, std::move(picked.view)}));
   return ops::gather(x, picked.with_array_axes(), picked.arrays, picked.place);
 }
 

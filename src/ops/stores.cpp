@@ -1,10 +1,13 @@
 #include <numeric>
 
+#include "graph/evaluate.h"
 #include "graph/routines.h"
+#include "isobit/compile.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
 #include "isobit/manipulation.h"
 #include "isobit/sharing.h"
+#include "ops/deferred_errors.h"
 #include "ops/scatter.h"
 #include "ops/selection.h"
 
@@ -73,10 +76,21 @@ class Store {
   }
 
   Array scattered(const ops::Selection& picked) const {
-    const ops::IndexArrays& arrays = picked.arrays;
     const Array values = fitted(picked.with_array_axes().shape);
-    const graph::Checks own = arrays.check();
-    graph::report_at_next_wait(own, x_.device().impl());
+    const graph::Checks own = picked.arrays.check();
+    if (own.empty()) return scattered(picked, values, own);
+    const Ref fault = own.first_fault();
+    ops::make_room_for_errors(fault.node->device);
+    // The indices may have changed by the time that anything asks.
+    if (fault.node->needs_shared && !detail::is_tracing()) graph::evaluate(fault);
+    Array result = scattered(picked, values, own);
+    ops::defer_errors({fault, {std::make_shared<ops::StoreSite>(ops::StoreSite{name_, ""})}});
+    return result;
+  }
+
+  /// `own` checks the indices.
+  Array scattered(const ops::Selection& picked, const Array& values, const graph::Checks& own) const {
+    const ops::IndexArrays& arrays = picked.arrays;
     if (values.size() == 0 || x_.size() == 0) return snapshot(x_);
 
     const kernels::Jumps known = arrays.known_jumps();
@@ -98,6 +112,7 @@ class Store {
     graph::Checks checks = x_.impl().node->checks;
     checks.add(arrays.inherited());
     checks.add(values.impl().node->checks.unless_failed(own));
+    if (!own.empty()) checks.note_store();
     return ops::scatter(x_, {.target = target,
                              .keys = keys,
                              .updates = reshape(permute_dims(values, order), rows),

@@ -1,11 +1,14 @@
 #include "runtime/device.h"
 
 #include <algorithm>
+#include <future>
 #include <thread>
 #include <utility>
 
 #include "base/check.h"
 #include "base/interrupts.h"
+#include "base/threads.h"
+#include "base/weak_lists.h"
 #include "emit/emit.h"
 #include "runtime/codegen.h"
 #include "runtime/counters.h"
@@ -23,6 +26,7 @@ constexpr double work_worth_compiling = 2e6;
 constexpr double work_per_instruction = 32;
 /// A compiler may fail for a while only, as on a full disk. It gets another try after some seconds of interpreting.
 constexpr double work_between_retries = 2e9;
+constexpr int64_t compiler_stack_bytes = 4 << 20;
 
 }  // namespace
 
@@ -36,7 +40,7 @@ Device::Device(std::string name, std::unique_ptr<driver::Driver> driver, std::op
       default_stream_(create_stream()) {
   if (is_host()) return;
   verdict_ = take_self_test(Recall::allowed);
-  if (!verdict_->matrix_faults.empty()) target_.has_matrix_fma = false;
+  target_ = verdict_->target;
 }
 
 const std::string& Device::compiler_identity() {
@@ -54,17 +58,20 @@ Verdict Device::take_self_test(Recall recall) {
 void Device::before_fork() {
   if (!is_host()) return;
   mutex_.lock();
+  list_mutex.lock();
   pool_.mutex().lock();
 }
 
 void Device::after_fork(bool in_child) {
   if (is_host()) pool_.mutex().unlock();
   if (!in_child) {
+    if (is_host()) list_mutex.unlock();
     if (is_host()) mutex_.unlock();
     return;
   }
   // A recursive mutex knows its owner by thread id, and the child's is new.
   std::construct_at(&mutex_);
+  std::construct_at(&list_mutex);
   is_lost_ = !is_host();
   if (is_lost_) pool_.abandon();
 }
@@ -88,12 +95,7 @@ std::shared_ptr<Stream> Device::borrow_stream(driver::Queue queue) {
 
 std::shared_ptr<Stream> Device::enlist(std::shared_ptr<Stream> stream) {
   const auto held = lock();
-  if (streams_.size() == streams_.capacity()) {
-    // Leaving as much room as is in use keeps the sweeps rare.
-    std::erase_if(streams_, [](const std::weak_ptr<Stream>& other) { return other.expired(); });
-    streams_.reserve(2 * streams_.size());
-  }
-  streams_.push_back(stream);
+  append_weakly(streams_, stream);
   return stream;
 }
 
@@ -112,25 +114,52 @@ void Device::await_other_threads(std::chrono::steady_clock::time_point deadline)
 }
 
 void Device::finish_before_exit() noexcept try {
+  report_doubts();
   if (driver_->info().must_be_idle_at_exit) synchronize();
-} catch (const Error&) {
+} catch (const std::exception&) {
   return;  // Nothing is left to read what the failed work wrote.
 }
 
-void Device::settle_doubts() {
+void Device::report_doubts() {
+  if (const auto held = try_lock(); !held || is_lost_ || doubts == nullptr) return;
+  // It may evaluate, and the exit has destroyed what the calling thread keeps for that.
+  std::async(std::launch::async, [&] {
+    const interrupts::Heeding nothing(0);
+    if (const auto held = try_lock()) doubts->report_all();
+  }).wait();
+}
+
+void Device::settle_doubts(uint64_t ended_threads) {
+  pool_.return_finished_loans();
   auto held = lock();
-  try {
-    // They stay if this is interrupted. With no memory for a store's check, the store is yet to come too.
-    if (doubts != nullptr && !is_lost_) doubts->launch();
-  } catch (const OutOfMemoryError&) {
-    return;
-  } catch (const Error&) {
-    doubts.reset();
-    throw;
+  if (doubts != nullptr && !is_lost_) doubts->settle(held, ended_threads);
+}
+
+std::shared_ptr<Temporaries> Device::create_temporaries() {
+  auto temporaries = std::make_shared<Temporaries>();
+  append_weakly(temporaries_, temporaries);
+  return temporaries;
+}
+
+bool Device::drop_temporaries() {
+  const auto held = lock();
+  bool has_dropped = false;
+  for (const std::weak_ptr<Temporaries>& weak : temporaries_) {
+    const std::shared_ptr<Temporaries> each = weak.lock();
+    if (each == nullptr || each->are_in_use || each->buffers.empty()) continue;
+    each->buffers.clear();
+    has_dropped = true;
   }
-  const std::unique_ptr<Doubts> taken = std::move(doubts);
-  held.unlock();
-  if (taken != nullptr && !is_lost_) taken->settle();
+  return has_dropped;
+}
+
+bool Device::make_room() {
+  const auto held = lock();
+  if (drop_temporaries()) return true;
+  std::unique_lock listing(list_mutex);
+  PendingResults* const pending = pending_results.get();
+  listing.unlock();
+  return pending != nullptr && pending->give_way(*this);
 }
 
 Target Device::with_smaller_groups(int limit) const {
@@ -143,7 +172,14 @@ Target Device::with_smaller_groups(int limit) const {
 
 std::shared_ptr<Buffer> Device::allocate(int64_t bytes, const Stream& stream) {
   require_usable();
-  auto buffer = std::make_shared<Buffer>(pool_, bytes, stream);
+  std::shared_ptr<Buffer> buffer;
+  while (buffer == nullptr) {
+    try {
+      buffer = std::make_shared<Buffer>(pool_, bytes, stream);
+    } catch (const OutOfMemoryError&) {
+      if (bytes > capacity() || !make_room()) throw;
+    }
+  }
   if (Tape* tape = Tape::running_on(*this)) tape->adopt(*buffer);
   return buffer;
 }
@@ -167,10 +203,11 @@ std::shared_ptr<Buffer> Device::upload(std::span<const std::byte> bytes, Stream&
   return buffer;
 }
 
-void Device::download(std::span<std::byte> to, const Buffer& from, int64_t offset) const {
+void Device::download(std::span<std::byte> to, const Buffer& from, int64_t offset) {
   require_usable();
   require_readable(from, *this);
   from.last_write().stream->download(to, from.memory(), offset);
+  pool_.return_finished_loans();
 }
 
 bool Device::should_compile(Kernel& kernel, double work) {
@@ -184,6 +221,7 @@ bool Device::should_compile(Kernel& kernel, double work) {
 
 Runnable Device::prepare(const std::string& key, const std::function<ir::Kernel()>& build, double work) {
   require_usable();
+  detail::require_stack();
   std::shared_ptr<Kernel> kernel = kernels_.find(key);
   if (kernel == nullptr) {
     if (kernels_.is_full()) {
@@ -203,7 +241,9 @@ Runnable Device::prepare(const std::string& key, const std::function<ir::Kernel(
   }
   const ir::Interpreter* const interpreter = &kernel->interpreter;
   driver::Module* const module = interprets ? nullptr : kernel->module.get();
-  return {{std::move(kernel), interpreter}, module};
+  Runnable runnable{{std::move(kernel), interpreter}, module};
+  if (is_host()) detail::require_stack(runnable.stack_bytes());
+  return runnable;
 }
 
 void Device::compile_or_warn(Kernel& kernel) try {
@@ -233,7 +273,11 @@ std::unique_ptr<driver::Module> Device::compile(const ir::Kernel& kernel) {
   if (binary) {
     ++counters.cache_hits;
   } else {
-    binary = driver_->compile(source);
+    // A GPU's compiler runs in this process, and its recursion counts on a main thread's stack.
+    const bool needs_thread = !is_host() && platform::stack_left() < compiler_stack_bytes;
+    binary = std::async(needs_thread ? std::launch::async : std::launch::deferred, [&] {
+               return driver_->compile(source);
+             }).get();
     ++counters.compiles;
     entry.write(*binary);
   }
@@ -242,6 +286,7 @@ std::unique_ptr<driver::Module> Device::compile(const ir::Kernel& kernel) {
     module = driver_->load(*binary, emit::entry_name(kernel));
   } catch (const OutOfMemoryError&) {
     // Code takes device memory too.
+    drop_temporaries();
     if (pool_.release_idle() == 0) throw;
     module = driver_->load(*binary, emit::entry_name(kernel));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -19,14 +20,31 @@
 
 namespace isobit::runtime {
 
-/// Work that may have failed, which only a wait can tell.
+/// Stores that may have failed, which only a wait can tell. Each belongs to the thread that made it.
 class Doubts {
  public:
+  static constexpr uint64_t all_threads = UINT64_MAX;
+
   virtual ~Doubts() = default;
-  /// Launches whatever it takes to tell.
-  virtual void launch() const = 0;
-  /// Throws if it has.
-  virtual void settle() const = 0;
+  /// Throws the oldest error of the calling thread, or of one of those threads if it has ended. It gives the device's
+  /// lock up while it waits.
+  virtual void settle(std::unique_lock<std::recursive_mutex>& held, uint64_t ended_threads) = 0;
+  /// Writes every thread's errors to standard error. The caller holds the device's lock.
+  virtual void report_all() = 0;
+};
+
+/// The results that have not been computed yet, and hold their operands.
+class PendingResults {
+ public:
+  virtual ~PendingResults() = default;
+  /// Computes those that would free memory, and returns whether there were any. The caller holds the device's lock.
+  virtual bool give_way(Device& device) = 0;
+};
+
+/// Buffers that a replay keeps between its runs, and makes again if they have been dropped. Used under the lock.
+struct Temporaries {
+  std::vector<std::shared_ptr<Buffer>> buffers;
+  bool are_in_use = false;
 };
 
 /// A driver with its memory pool, streams and kernels. Devices live until the process ends.
@@ -61,6 +79,7 @@ class Device {
 
   /// Guards the device's kernels and stream marks, and the graph of its pending arrays.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> try_lock() { return {mutex_, std::try_to_lock}; }
 
   /// Between these, no other thread is inside a host device, so a fork copies it whole.
   void before_fork();
@@ -82,19 +101,32 @@ class Device {
   void synchronize();
   /// Waits until no other thread is inside the device, or until the deadline.
   void await_other_threads(std::chrono::steady_clock::time_point deadline);
-  /// Waits for work in flight, if the driver cannot take an exit meanwhile.
+  /// Reports the failed stores that no read has raised, and waits for work in flight if the driver cannot take an exit
+  /// meanwhile.
   void finish_before_exit() noexcept;
 
   /// Used under the lock.
   std::unique_ptr<Doubts> doubts;
-  /// Settles and forgets them. Every read and every wait that a user asks for does so.
-  void settle_doubts();
+  /// See Doubts::settle. Every read and every wait that a user asks for calls it.
+  void settle_doubts(uint64_t ended_threads = 0);
 
+  /// Guards `pending_results`, which ops add to without the lock. Nothing waits while it is held.
+  std::mutex list_mutex;
+  std::unique_ptr<PendingResults> pending_results;
+  /// Enough has been added to them that the next op should look for those that pin memory.
+  std::atomic<bool> is_sweep_due = false;
+
+  /// The caller holds the lock.
+  std::shared_ptr<Temporaries> create_temporaries();
+  /// Frees those that are not in use, and returns whether there were any.
+  bool drop_temporaries();
+
+  /// When memory is short, temporaries and pending results give way first, so it may evaluate other arrays.
   std::shared_ptr<Buffer> allocate(int64_t bytes, const Stream& stream);
   /// Its contents count as written by the work that is now on `stream`.
   std::shared_ptr<Buffer> borrow(Loan loan, Stream& stream);
   std::shared_ptr<Buffer> upload(std::span<const std::byte> bytes, Stream& stream);
-  void download(std::span<std::byte> to, const Buffer& from, int64_t offset) const;
+  void download(std::span<std::byte> to, const Buffer& from, int64_t offset);
 
   /// Finds the kernel with this key, or builds it, and compiles it if a launch of `work` instructions calls for that.
   /// The caller holds the lock.
@@ -102,6 +134,8 @@ class Device {
 
  private:
   std::shared_ptr<Stream> enlist(std::shared_ptr<Stream> stream);
+  bool make_room();
+  void report_doubts();
   bool should_compile(Kernel& kernel, double work);
   void compile_or_warn(Kernel& kernel);
   std::unique_ptr<driver::Module> compile(const ir::Kernel& kernel);
@@ -117,6 +151,7 @@ class Device {
   std::recursive_mutex mutex_;
   MemoryPool pool_;
   std::vector<std::weak_ptr<Stream>> streams_;
+  std::vector<std::weak_ptr<Temporaries>> temporaries_;
   std::shared_ptr<Stream> default_stream_;
   KernelTable kernels_;
   std::string compiler_identity_;

@@ -18,6 +18,7 @@ int64_t size_class(int64_t bytes) { return round_up(bytes, std::max<int64_t>(flo
 /// The pool keeps at most this fraction of its limit idle, or the one block that was freed last.
 constexpr int idle_share = 4;
 constexpr int blocks_searched = 8;
+constexpr int64_t overdraft_bytes = 256 << 10;
 
 }  // namespace
 
@@ -26,6 +27,7 @@ bool Block::is_busy_elsewhere(const Stream& stream) const {
 }
 
 Block MemoryPool::take(int64_t bytes, const Stream& stream) {
+  return_finished_loans();
   const int64_t capacity = size_class(bytes);
   const std::scoped_lock lock(mutex_);
   if (const auto [first, last] = idle_.equal_range(capacity); first != last) {
@@ -40,7 +42,7 @@ Block MemoryPool::take(int64_t bytes, const Stream& stream) {
   }
 
   // A host grants more than it has and kills the process later, so the limit is checked here.
-  const int64_t room = limit() - busy_bytes_ - capacity;
+  const int64_t room = std::max(limit(), raised_limit_) - busy_bytes_ - capacity;
   driver::Memory memory = nullptr;
   if (room >= 0) {
     shrink_to(room / 2);
@@ -87,6 +89,48 @@ int64_t MemoryPool::release_idle() {
   return bytes;
 }
 
+MemoryPool::Overdraft::Overdraft(MemoryPool& pool) : pool_(pool) {
+  const std::scoped_lock lock(pool_.mutex_);
+  outer_ = std::exchange(pool_.raised_limit_, std::max(pool_.limit(), pool_.busy_bytes_) + overdraft_bytes);
+}
+
+MemoryPool::Overdraft::~Overdraft() {
+  const std::scoped_lock lock(pool_.mutex_);
+  pool_.raised_limit_ = outer_;
+}
+
+void MemoryPool::return_loan(std::span<const Mark> uses, std::function<void()> on_return) noexcept {
+  return_finished_loans();
+  EndedLoan loan{{}, std::move(on_return)};
+  try {
+    for (const Mark& use : uses) {
+      if (!is_abandoned_ && !use.stream->is_known_done(use.ticket))
+        loan.uses.push_back(driver_.record(use.stream->queue()));
+    }
+  } catch (const Error&) {
+    // The device has failed, or a borrowed stream is gone.
+    wait_for_all();
+    loan.uses.clear();
+  }
+  if (loan.uses.empty()) return loan.on_return();
+  const std::scoped_lock lock(mutex_);
+  loans_.push_back(std::move(loan));
+  has_loans_ = true;
+}
+
+void MemoryPool::return_loans(bool waits) noexcept {
+  while (!is_abandoned_) {
+    std::unique_lock lock(mutex_);
+    if (loans_.empty() || !(waits || std::ranges::all_of(loans_.front().uses, &driver::Event::is_done))) return;
+    const EndedLoan loan = std::move(loans_.front());
+    loans_.pop_front();
+    has_loans_ = !loans_.empty();
+    lock.unlock();
+    if (waits) std::ranges::for_each(loan.uses, &driver::Event::wait);
+    loan.on_return();
+  }
+}
+
 void MemoryPool::shrink_to(int64_t idle_bytes) noexcept {
   while (idle_bytes_ > idle_bytes) {
     const auto largest = idle_.extract(std::prev(idle_.end()));
@@ -115,10 +159,7 @@ Buffer::Buffer(MemoryPool& pool, Loan loan)
 
 Buffer::~Buffer() {
   if (loan_ != nullptr) {
-    if (!loan_->on_return) return;
-    const auto is_done = [](const Mark& use) { return use.stream->is_known_done(use.ticket); };
-    if (!std::ranges::all_of(block_.uses, is_done)) pool_.wait_for_all();
-    loan_->on_return();
+    if (loan_->on_return) pool_.return_loan(block_.uses, loan_->on_return);
     return;
   }
   // Another library may have work in flight on it, on streams that no mark names.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -38,6 +39,28 @@ class MemoryPool {
   /// Gives every idle block to the driver, and returns their bytes.
   int64_t release_idle();
 
+  /// While it lives, the pool lends a little past its limit, for small results that free memory or tell of an error.
+  class Overdraft {
+   public:
+    explicit Overdraft(MemoryPool& pool);
+    ~Overdraft();
+    Overdraft(const Overdraft&) = delete;
+    Overdraft& operator=(const Overdraft&) = delete;
+
+   private:
+    MemoryPool& pool_;
+    int64_t outer_ = 0;
+  };
+
+  /// Calls `on_return` once the work behind the marks is done, and does not wait for that.
+  void return_loan(std::span<const Mark> uses, std::function<void()> on_return) noexcept;
+  /// Calls those whose work has finished since.
+  void return_finished_loans() {
+    if (has_loans_.load(std::memory_order_relaxed)) return_loans(false);
+  }
+  /// Waits for the others too.
+  void return_all_loans() { return_loans(true); }
+
   /// Waits until no library has work in flight on the device.
   void wait_for_all() noexcept {
     if (!is_abandoned_) driver_.synchronize_all();
@@ -48,7 +71,13 @@ class MemoryPool {
   void abandon() { is_abandoned_ = true; }
 
  private:
+  struct EndedLoan {
+    std::vector<std::unique_ptr<driver::Event>> uses;
+    std::function<void()> on_return;
+  };
+
   void shrink_to(int64_t idle_bytes) noexcept;
+  void return_loans(bool waits) noexcept;
 
   driver::Driver& driver_;
   std::string device_name_;
@@ -58,6 +87,11 @@ class MemoryPool {
   std::multimap<int64_t, Block> idle_;
   int64_t idle_bytes_ = 0;
   int64_t busy_bytes_ = 0;
+  /// The limit during an overdraft, and else 0.
+  int64_t raised_limit_ = 0;
+  /// Oldest first.
+  std::deque<EndedLoan> loans_;
+  std::atomic<bool> has_loans_ = false;
   bool is_abandoned_ = false;
 };
 

@@ -14,7 +14,11 @@ void set_memory_limit(std::optional<int64_t> limit, std::optional<Device> device
 
 int64_t release_memory() {
   int64_t bytes = 0;
-  for (runtime::Device* device : runtime::opened_devices()) bytes += device->pool().release_idle();
+  for (runtime::Device* device : runtime::opened_devices()) {
+    device->drop_temporaries();
+    device->pool().return_all_loans();
+    bytes += device->pool().release_idle();
+  }
   return bytes;
 }
 

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "isobit/small_vector.h"
+#include "isobit/threads.h"
 #include "runtime/counters.h"
 #include "runtime/device.h"
-#include "runtime/options.h"
 #include "runtime/profiler.h"
 
 namespace isobit::runtime {
@@ -18,15 +18,18 @@ Replay::Replay(Tape tape, std::vector<int> outer_slots, int urgent_slot)
       entries_(std::move(tape.entries)),
       outer_slots_(std::move(outer_slots)),
       is_written_(slots_.size(), false),
+      inner_(device_.create_temporaries()),
+      inner_numbers_(slots_.size(), -1),
       buffers_(slots_.size(), nullptr),
       set_(entries_.size()) {
   for (const Tape::Entry& entry : entries_) {
     for (const Tape::Use& use : entry.uses) is_written_[use.slot] = is_written_[use.slot] || use.writes;
+    if (device_.is_host()) stack_bytes_ = std::max(stack_bytes_, entry.kernel.stack_bytes());
   }
   for (int slot = 0; slot < length(slots_); ++slot) buffers_[slot] = slots_[slot].constant.get();
   const int urgent = urgent_slot >= 0 ? move_urgent_first(urgent_slot) : 0;
   parts_ = {make_part(0, urgent), make_part(urgent, length(entries_))};
-  allocate_inner();
+  plan_inner();
 }
 
 /// A launch stays before each later one that shares a slot with it, unless both only read.
@@ -60,7 +63,7 @@ Replay::Part Replay::make_part(int first, int last) const {
 }
 
 /// Slots of one size share a buffer where their launches do not overlap.
-void Replay::allocate_inner() {
+void Replay::plan_inner() {
   std::vector<int> last_step(slots_.size(), -1);
   for (int step = 0; step < length(entries_); ++step) {
     for (const Tape::Use& use : entries_[step].uses) last_step[use.slot] = step;
@@ -68,22 +71,37 @@ void Replay::allocate_inner() {
   for (const int slot : outer_slots_) last_step[slot] = -1;
 
   // By size, and then by the last step that needs it.
-  std::multimap<std::pair<int64_t, int>, Buffer*> taken;
+  std::multimap<std::pair<int64_t, int>, int> taken;
   for (int step = 0; step < length(entries_); ++step) {
     for (const Tape::Use& use : entries_[step].uses) {
-      if (buffers_[use.slot] != nullptr || last_step[use.slot] < 0) continue;
+      int& number = inner_numbers_[use.slot];
+      if (number >= 0 || buffers_[use.slot] != nullptr || last_step[use.slot] < 0) continue;
       const int64_t size = bytes(use.slot);
       const auto first_free = taken.lower_bound({size, 0});
       const bool reuses = first_free != taken.end() && first_free->first < std::pair(size, step);
-      buffers_[use.slot] = reuses ? taken.extract(first_free).mapped()
-                                  : inner_.emplace_back(device_.allocate(size, *current_stream(device_))).get();
-      taken.emplace(std::pair(size, last_step[use.slot]), buffers_[use.slot]);
+      number = reuses ? taken.extract(first_free).mapped() : length(inner_bytes_);
+      if (!reuses) inner_bytes_.push_back(size);
+      taken.emplace(std::pair(size, last_step[use.slot]), number);
     }
   }
 }
 
+void Replay::allocate_inner(const Stream& stream) {
+  std::vector<std::shared_ptr<Buffer>> made;
+  made.reserve(inner_bytes_.size());
+  for (const int64_t size : inner_bytes_) made.push_back(device_.allocate(size, stream));
+  for (int slot = 0; slot < length(slots_); ++slot) {
+    if (inner_numbers_[slot] >= 0) buffers_[slot] = made[inner_numbers_[slot]].get();
+  }
+  inner_->buffers = std::move(made);
+}
+
 void Replay::run(Stream& stream, std::span<const std::shared_ptr<Buffer>> outer, const std::function<void()>& between) {
   device_.require_usable();
+  detail::require_stack(stack_bytes_);
+  if (inner_->buffers.size() != inner_bytes_.size()) allocate_inner(stream);
+  const std::unique_ptr<bool, void (*)(bool*)> in_use(&inner_->are_in_use, [](bool* flag) { *flag = false; });
+  *in_use = true;
   for (int i = 0; i < length(outer); ++i) buffers_[outer_slots_[i]] = outer[i].get();
   // The device may still be busy now, and is idle after a wait between the parts.
   for (const Part& part : parts_) {

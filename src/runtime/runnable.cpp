@@ -13,6 +13,16 @@
 
 namespace isobit::runtime {
 
+int64_t Runnable::stack_bytes() const {
+  // For the registers that a compiler spills, and for the interpreter's recursion.
+  int64_t bytes = 128 << 10;
+  if (module == nullptr) return bytes;
+  for (const ir::Memory& memory : interpreter->kernel().memories) {
+    if (!memory.is_pooled) bytes += int64_t{memory.size} * itemsize(memory.dtype);
+  }
+  return bytes;
+}
+
 void Runnable::launch(Stream& stream, int64_t groups, std::span<const BufferUse> buffers,
                       std::span<const uint64_t> words) const {
   if (groups == 0) return;

@@ -24,6 +24,9 @@ struct Runnable {
   int group_size() const { return interpreter->kernel().group_size; }
   int max_group_size() const { return module != nullptr ? module->max_group_size() : group_size(); }
 
+  /// What a launch on the host needs of the calling thread's stack.
+  int64_t stack_bytes() const;
+
   /// Runs after whatever conflicts with it on other streams. The caller holds the device's lock.
   void launch(Stream& stream, int64_t groups, std::span<const BufferUse> buffers,
               std::span<const uint64_t> words) const;

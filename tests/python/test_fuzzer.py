@@ -16,6 +16,7 @@ import isobit as ib
 # None of these computes an array from arrays and numbers.
 NO_OPS = """
     broadcast_shapes can_cast finfo iinfo isdtype result_type
+    default_dtype set_default_dtype
     default_device devices set_default_device stats synchronize explain digest eval compile
     set_memory_limit release_memory load save copy_to kernel grid unrolled
     device dtype ndim shape size strides at item tolist __len__ __contains__ __reduce__
