@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/pinning.h"
+
 namespace isobit::graph {
 namespace {
 
@@ -9,7 +11,11 @@ using kernels::Port;
 using kernels::Problem;
 
 /// A small result must not keep a large buffer alive.
-constexpr int64_t most_wasted_bytes = 16384;
+bool is_large_enough(const Node& heir, const runtime::Buffer& buffer) {
+  constexpr int64_t most_wasted_bytes = 16384;
+  return buffer.bytes() - heir.bytes() <= most_wasted_bytes &&
+         (buffer.bytes() < least_watched_bytes || heir.bytes() > buffer.bytes() / summary_share);
+}
 
 /// The one way in which the problem reaches a buffer, or null if there are several.
 const Port* only_port(const Problem& problem, int buffer) {
@@ -38,7 +44,7 @@ SmallVector<Donation> find_donations(const Step& step) {
       const Port* written = only_port(step.problem, length(step.inputs) + output);
       // With equal strides, each thread writes just the elements that it has read.
       if (!heir.destination && itemsize(heir.dtype) == itemsize(donor.dtype) && read->strides == written->strides &&
-          donor.buffer->bytes() - heir.size * itemsize(heir.dtype) <= most_wasted_bytes &&
+          is_large_enough(heir, *donor.buffer) &&
           std::ranges::find(donations, output, &Donation::output) == donations.end()) {
         donations.push_back({input, output, read->offset});
         break;

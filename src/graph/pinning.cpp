@@ -1,6 +1,7 @@
 #include "graph/pinning.h"
 
 #include <algorithm>
+#include <functional>
 #include <set>
 #include <utility>
 
@@ -8,12 +9,11 @@
 #include "base/weak_lists.h"
 #include "graph/evaluate.h"
 #include "graph/subgraph.h"
+#include "isobit/threads.h"
 
 namespace isobit::graph {
 namespace {
 
-/// A summary is at most this fraction of its operand.
-constexpr int summary_share = 16;
 /// A fused chain may have this many inputs that nobody else holds.
 constexpr int tolerated_pins = 4;
 /// The summaries of the latest operands stay pending, since more may come and share their kernels.
@@ -44,15 +44,19 @@ WatchLists& lists_of(runtime::Device& device) {
   return static_cast<WatchLists&>(*device.pending_results);
 }
 
+SmallVector<Node*> pointers_to(const Nodes& nodes) {
+  SmallVector<Node*> pointers;
+  for (const std::shared_ptr<Node>& node : nodes) pointers.push_back(node.get());
+  return pointers;
+}
+
 /// A tape must see the launches of its own nodes, and a write is launched by whoever began it.
 bool may_run_early(const Node& node) { return node.tape == 0 && node.destination == nullptr; }
 
 /// Returns whether it could. A result that fails stays pending, and raises when it is read.
 bool try_evaluating(const Nodes& results) try {
   const runtime::Tape::Scope paused(nullptr);
-  SmallVector<Node*> targets(results.size());
-  std::ranges::transform(results, targets.begin(), [](const std::shared_ptr<Node>& node) { return node.get(); });
-  evaluate(targets);
+  evaluate(pointers_to(results));
   return true;
 } catch (const InternalError&) {
   throw;
@@ -67,27 +71,27 @@ struct Summaries {
   std::set<const Node*> pinned{};
   int visits = 0;
 
-  /// Leaves out those that go into something large, as a softmax's do, since they fuse with it.
-  void find_results() {
+  /// Returns whether there are any. It leaves out those that go into something large, as a softmax's do, since they
+  /// fuse with that.
+  bool find_results() {
     const std::shared_ptr<Node> node = operand.lock();
-    if (node == nullptr) return;
+    if (node == nullptr) return false;
     const auto is_small = [&](const std::shared_ptr<Node>& result) {
       ++visits;
       return result->bytes() <= node->bytes() / summary_share && may_run_early(*result);
     };
     // An operand that memory cannot hold may take for ever, and nobody has asked for it.
     if (node->bytes() <= node->device.capacity()) results = node->readers.pending();
-    std::erase_if(results, [&](const std::shared_ptr<Node>& result) {
-      return !is_small(result) || !std::ranges::all_of(dependents(*result), is_small);
-    });
-    if (results.empty()) node->is_summarized = false;
+    std::erase_if(results, std::not_fn(is_small));
+    const bool has_any = !results.empty();
+    node->is_summarized = has_any;
+    std::erase_if(results, [&](const auto& result) { return !std::ranges::all_of(dependents(*result), is_small); });
+    return has_any;
   }
 
   /// A pending node counts if other ops read it too, because it would be stored once their chain grew too long.
   void find_pinned() {
-    SmallVector<Node*> roots;
-    for (const std::shared_ptr<Node>& result : results) roots.push_back(result.get());
-    const Subgraph graph(roots);
+    const Subgraph graph(pointers_to(results));
     visits += graph.size();
     std::set<const Node*> seen;
     for (const Node* node : graph.nodes()) {
@@ -106,8 +110,7 @@ void sweep(runtime::Device& device, const WeakNodes& operands) {
   std::set<const Node*> pinned;
   for (const std::weak_ptr<Node>& operand : operands) {
     Summaries found{operand};
-    found.find_results();
-    if (found.results.empty()) continue;
+    if (!found.find_results()) continue;
     found.find_pinned();
     pinned.insert(found.pinned.begin(), found.pinned.end());
     all.push_back(std::move(found));
@@ -157,12 +160,8 @@ Nodes results_over(Node& node) {
 /// How many bytes evaluating the results would free, less those that they would take.
 int64_t gain_from(const Nodes& results) {
   int64_t gain = 0;
-  SmallVector<Node*> roots;
-  for (const std::shared_ptr<Node>& result : results) {
-    roots.push_back(result.get());
-    gain -= result->bytes();
-  }
-  const Subgraph graph(roots);
+  for (const std::shared_ptr<Node>& result : results) gain -= result->bytes();
+  const Subgraph graph(pointers_to(results));
   for (const Node* node : graph.nodes()) {
     if (node->buffer.use_count() == 1 && !node->buffer->is_shared() && !graph.is_held(*node))
       gain += node->buffer->bytes();
@@ -191,6 +190,7 @@ void watch(const std::shared_ptr<Node>& operand, const Node& op) {
 
 void evaluate_old_summaries(runtime::Device& device) {
   if (evaluations > 0 || runtime::Tape::current_serial() != 0) return;
+  detail::require_stack();
   // Recording an op does not wait for another thread's work.
   const auto held = device.try_lock();
   if (!held || !device.is_sweep_due.exchange(false)) return;
