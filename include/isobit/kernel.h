@@ -43,6 +43,7 @@ class KernelCache {
 std::vector<Array> launch(const ops::Recording& recording, std::span<const KernelArgument> arguments,
                           int own_copies = 1);
 std::string source(const ops::Recording& recording, std::span<const KernelArgument> arguments, std::string_view target);
+std::string explain(const ops::Recording& recording, std::span<const KernelArgument> arguments);
 
 }  // namespace detail
 
@@ -70,6 +71,13 @@ class Kernel {
   std::string source(std::string_view target, const Arguments&... arguments) const {
     const std::vector<detail::KernelArgument> all{pass(arguments)...};
     return detail::source(*cache_.find(all, body_), all, target);
+  }
+
+  /// How such a call would run each of its loops, and why.
+  template <class... Arguments>
+  std::string explain(const Arguments&... arguments) const {
+    const std::vector<detail::KernelArgument> all{pass(arguments)...};
+    return detail::explain(*cache_.find(all, body_), all);
   }
 
  private:

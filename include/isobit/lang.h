@@ -54,8 +54,7 @@ Value astype(const Value& x, DType dtype);
 Value view(const Value& x, DType dtype);
 Value clip(const Value& x, const std::optional<Value>& min = {}, const std::optional<Value>& max = {});
 
-/// A place that keeps the dtype and the shape of its first value. A parallel loop can only `update` one from outside
-/// it.
+/// A place that keeps the dtype and the shape of its first value.
 class Variable : public Traced {
  public:
   explicit Variable(const Value& initial, std::string name = "a variable");
@@ -102,24 +101,28 @@ class Buffer {
   Handle handle_;
 };
 
-/// Loads each time that it is used as a value.
+/// What `a(i)` gives: the element's value at that moment, or on the left of an assignment its place. So
+/// `auto t = a(0); a(0) = a(1); a(1) = t;` swaps, and `t = 1` does not compile.
 class Element : public Traced {
  public:
-  Element(Buffer array, std::vector<Value> indices) : array_(array), indices_(std::move(indices)) {}
+  Element(Buffer array, std::vector<Value> indices)
+      : array_(array), indices_(std::move(indices)), value_(array.load(indices_)) {}
   Element(const Element&) = delete;
 
-  operator Value() const { return array_.load(indices_); }
-  Element& operator=(const Value& value) {
+  operator Value() const { return value_; }
+  Element& operator=(const Value& value) && {
     array_.store(indices_, value);
+    value_ = astype(value, array_.dtype());
     return *this;
   }
-  Element& operator=(const Element& other) { return *this = static_cast<Value>(other); }
-  void operator+=(const Value& value) const { array_.add(indices_, value); }
-  void operator-=(const Value& value) const { array_.subtract(indices_, value); }
+  Element& operator=(const Element& other) && { return std::move(*this) = other.value_; }
+  void operator+=(const Value& value) const&& { array_.add(indices_, value); }
+  void operator-=(const Value& value) const&& { array_.subtract(indices_, value); }
 
  private:
   Buffer array_;
   std::vector<Value> indices_;
+  Value value_;
 };
 
 template <class... Indices>
@@ -148,12 +151,14 @@ struct Range {
 using Block = std::function<void()>;
 using Indices = std::vector<Value>;
 
-/// These stand at the top level of a kernel, and run one after another.
+/// These are the `for` of a Python kernel. They give what their iterations give in order, and run them at once where
+/// that makes no difference. At the top level, a reduction into a variable follows the tree order.
 void parallel_grid(const std::vector<Range>& ranges, const std::function<void(const Indices&)>& body);
 inline void parallel_for(const Range& range, const std::function<void(Value)>& body) {
   parallel_grid({range}, [&](const Indices& at) { body(at[0]); });
 }
 
+/// Its reductions follow the order of its iterations, at the top level too.
 void serial_for(const Range& range, const std::function<void(Value)>& body);
 void while_loop(const std::function<Value()>& condition, const Block& body);
 void if_then(const Value& condition, const Block& then, const Block& otherwise = {});

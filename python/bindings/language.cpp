@@ -74,12 +74,9 @@ void bind_statements(nb::module_& module) {
       .def_static("full", [](const Ins& shape, In x, DTypeLike dtype) { return lang::full(values(shape), x, dtype); })
       .def_static("output", [](const Buffer& array) { lang::output(array); })
       .def_static("output", [](In x) { lang::output(static_cast<Value>(x)); })
-      .def_static("parallel",
-                  [](const std::vector<Ins>& bounds, const Body& body) { parallel_grid(ranges(bounds), body); })
+      .def_static("loop", [](const std::vector<Ins>& bounds, const Body& body) { parallel_grid(ranges(bounds), body); })
       .def_static("programs", [](const std::vector<Ins>& bounds, int warps, int warp_size,
                                  const Body& body) { tile::programs(ranges(bounds), {warps, warp_size}, body); })
-      .def_static("serial", [](const Ins& bounds,
-                               const std::function<void(Value)>& body) { serial_for(ranges({bounds})[0], body); })
       .def_static("while_loop", &lang::while_loop)
       .def_static("if_then", &lang::if_then)
       .def_static("break_loop", &lang::break_loop)

@@ -124,7 +124,7 @@ class Function(Expressions):
     def _Break(self, node: ast.Break | ast.Continue) -> Flow:
         if not isinstance(node, self.loops[-1]):
             raise unsupported(
-                f"`{ast.unparse(node)}` in a parallel, grid or unrolled loop", "use `if`, or a serial range"
+                f"`{ast.unparse(node)}` in a grid of programs or an unrolled loop", "use `if`, or a range"
             )
         (_Language.break_loop if isinstance(node, ast.Break) else _Language.continue_loop)()
         return Flow.JUMPS
@@ -299,16 +299,10 @@ class Function(Expressions):
             self.assign(node.target, tuple(indices) if grid.unpacks else indices[0])
             self.block(node.body)
 
-        def nest(*indices: _Value) -> None:
-            if len(indices) == len(bounds):
-                return body(indices)
-            return _Language.serial(bounds[len(indices)], lambda index: nest(*indices, index))
-
-        is_parallel = self.recording.depth == 0 or grid.threads is not None
-        with self.loop(node, ast.Continue, *([] if is_parallel or len(bounds) != 1 else [ast.Break])):
+        with self.loop(node, ast.Continue, *([ast.Break] if grid.threads is None else [])):
             if grid.threads is not None:
                 return _Language.programs(bounds, *grid.threads, body)
-            return _Language.parallel(bounds, body) if is_parallel else nest()
+            return _Language.loop(bounds, body)
 
     def unroll(self, node: ast.For, items: Sequence[Any]) -> None:
         self.loops.append(())

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 
 #include "lang/frame.h"
@@ -22,7 +23,7 @@ struct Reach {
   ir::Value guard{};
   ir::Value is_run{};
   bool is_aligned = false;
-  /// The same elements, whatever their spacing. Not needed on a GPU for a run that always holds.
+  /// The same elements, whatever their spacing. Not needed on a GPU for a contiguous run that always holds.
   std::function<Scattered()> scattered{};
 };
 
@@ -39,24 +40,36 @@ class Arrays {
   DType scalar_dtype() const { return frame_.is_gpu() ? frame_.variant.index_dtype : int64; }
 
   Number load(Id access, const Reach& reach);
-  void store(Id access, const Reach& reach, const Number& value);
-  /// Logs an update in each iteration where `mask` holds or is absent.
-  void scatter(Id id, ir::Value mask);
+  /// Makes a store or an update. `value` is not called where the launch does not change the array.
+  void change(Id access, const Reach& reach, const std::function<Number()>& value);
+  /// Logs one in each iteration where `mask` holds or is absent.
+  void log(Id access, ir::Value mask);
   void check(Id id, ir::Value mask);
+  /// Called in each trip of a loop. Elements that an earlier iteration has yet to store could keep it going for ever,
+  /// so a launch that speculates gives up after many.
+  void burn_fuel(Id loop);
 
   /// Whether no check has failed in this thread. Absent if none can.
   ir::Value is_healthy() const { return failed_ ? !failed_->get() : ir::Value(); }
   /// The iteration's row-major number, in each lane.
-  void set_iteration(ir::Value number) { iteration_ = number; }
+  void set_iteration(ir::Value number);
 
  private:
-  void visit(Id access, const Reach& reach, const std::function<void(const ir::Address&)>& move);
+  void visit(Id access, const Reach& reach, bool writes, const std::function<void(const ir::Address&)>& move);
+  Number fetch(Id access, const Reach& reach);
+  /// The positions and the mask, with `lanes` lanes or more, and none on after a failure.
+  Reach::Scattered each_lane(const Reach& reach, int lanes = 1);
   void watch(Id access, const Reach& reach);
-  void report(Id id, ir::Value is_faulty, ir::Value index);
+  void save(Id access, const Reach& reach);
+  /// Unless the thread `stops`, it goes on as the others of its group do.
+  void report(Id id, ir::Value is_faulty, ir::Value index, bool stops = true);
 
   Frame& frame_;
-  std::vector<bool> is_watched_;
+  const Role& role_;
   std::optional<ir::Variable> failed_;
+  std::optional<ir::Variable> fuel_;
+  /// By array, how many entries of its journal this thread has used.
+  std::map<int, ir::Variable> saved_;
   ir::Value iteration_;
 };
 

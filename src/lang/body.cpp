@@ -86,7 +86,7 @@ std::vector<Fields> Body::run_iterations(const Iterations& iterations) {
   const Id end = program_[parallel].end;
   iterations_ = iterations;
   mask_ = iterations.mask;
-  for (Id total = end; total < frame_.phase.last; ++total) {
+  for (const Id total : frame_.totals()) {
     places_.insert_or_assign(total,
                              Place{tile::FieldsVariable(identity(frame_.builder, program_[total], lanes_)), ir::none});
   }
@@ -103,7 +103,7 @@ std::vector<Fields> Body::run_iterations(const Iterations& iterations) {
     body();
   }
   std::vector<Fields> leaves;
-  for (Id total = end; total < frame_.phase.last; ++total) leaves.push_back(places_.at(total).fields.get());
+  for (const Id total : frame_.totals()) leaves.push_back(places_.at(total).fields.get());
   return leaves;
 }
 
@@ -117,7 +117,7 @@ void Body::block(Id first, Id last) {
     bool jumps = false;
     while (id + 1 < statement.end) {
       ++id;
-      jumps = jumps || (program_[id].is_jump() && program_.loop_of(id) == loop);
+      jumps = jumps || (program_[id].is_jump() && frame_.is_live(id) && program_.loop_of(id) == loop);
     }
     if (jumps && id + 1 < last) return under(loops_.at(loop).is_in_trip.get(), [&] { block(id + 1, last); });
   }
@@ -127,7 +127,7 @@ void Body::run(Id id) {
   const Statement& statement = program_[id];
   const std::vector<Id>& operands = statement.operands;
   switch (statement.kind) {
-    case Kind::serial: return serial_loop(id);
+    case Kind::serial: open_loop(id); return serial_loop(id, 0);
     case Kind::branch: return branch(id);
     case Kind::break_:
     case Kind::continue_: return jump(id);
@@ -139,8 +139,8 @@ void Body::run(Id id) {
     case Kind::accumulate: return accumulate(statement);
     case Kind::check: return arrays_.check(id, varies_[id] ? lanes_on() : Value());
     case Kind::load:
-    case Kind::store: return access(id);
-    case Kind::scatter: return arrays_.scatter(id, both(lanes_on(), storing_thread()));
+    case Kind::store:
+    case Kind::update: return access(id);
     case Kind::item: return frame_.set(id, tiles().item(operands[0]));
     default: return statement.is_tile() ? tiles().run(id) : frame_.compute(id);
   }
@@ -172,25 +172,26 @@ Body::Loop& Body::open_loop(Id id) {
   return loops_.insert_or_assign(id, Loop{{}, ir::Variable(all), ir::Variable(all)}).first->second;
 }
 
-void Body::serial_loop(Id id) {
+void Body::serial_loop(Id id, int axis) {
   const Statement& statement = program_[id];
-  Loop& loop = open_loop(id);
-  const Value count = statement.operands.empty() ? Value() : frame_.get(statement.operands[0]).real;
+  Loop& loop = loops_.at(id);
+  const Value count = statement.operands.empty() ? Value() : frame_.get(statement.operands[axis]).real;
   const ir::Variable counter(frame_.builder.constant({count.exists() ? count.dtype() : int32}, 0));
   const Value outer = mask_;
   frame_.builder.while_loop(
       [&] {
-        loop.counters = {counter.get()};
-        Value on = both(loop.is_in_loop.get(), count.exists() ? loop.counters[0] < count : Value());
+        loop.counters.push_back(counter.get());
+        Value on = both(loop.is_in_loop.get(), count.exists() ? loop.counters[axis] < count : Value());
         if (on.lanes() > 1) on = mask_ = both(lanes_on(), on);
         // A search that ran off its array's end would never stop.
         return both(any(on), arrays_.is_healthy());
       },
       [&] {
         if (tiles_ != nullptr) tiles_->join();
+        arrays_.burn_fuel(id);
         loop.is_in_trip.set(true);
-        block(id + 1, statement.end);
-        counter.set(loop.counters[0] + 1);
+        axis + 1 < length(statement.operands) ? serial_loop(id, axis + 1) : block(id + 1, statement.end);
+        counter.set(loop.counters[axis] + 1);
       });
   mask_ = outer;
   if (tiles_ != nullptr) tiles_->join();
@@ -250,13 +251,15 @@ void Body::accumulate(const Statement& statement) {
 
 void Body::access(Id id) {
   const Statement& statement = program_[id];
-  const auto indices = std::span(statement.operands).first(program_.arrays[statement.slot].rank);
+  const Value own = statement.changes_array() ? storing_thread() : Value();
+  if (frame_.variant.role.logs(statement.slot)) return arrays_.log(id, both(lanes_on(), own));
+  const std::span<const Id> indices = program_.indices(statement);
   const auto varying = std::ranges::count_if(indices, [&](Id index) { return varies_[index]; });
   Reach reach{.lanes = varies_[id] ? lanes_ : 1};
   reach.scattered = [&] {
     std::vector<Value> at;
     for (const Id index : indices) at.push_back(frame_.get(index).real);
-    return Reach::Scattered{arrays_.position(statement.slot, at, frame_.variant.index_dtype), lanes_on()};
+    return Reach::Scattered{arrays_.position(statement.slot, at, frame_.variant.index_dtype), both(lanes_on(), own)};
   };
 
   const auto runs = std::ranges::find_if(indices, [&](Id index) { return frame_.run_of(index).first.exists(); });
@@ -277,9 +280,9 @@ void Body::access(Id id) {
   }
 
   if (tiles_ != nullptr) tiles_->before_access(id);
-  if (!statement.stores()) return frame_.set(id, arrays_.load(id, reach));
-  if (const Value own = storing_thread(); own.exists()) reach.guard = own;
-  arrays_.store(id, reach, frame_.get(statement.operands.back()));
+  if (!statement.changes_array()) return frame_.set(id, arrays_.load(id, reach));
+  if (own.exists()) reach.guard = own;
+  arrays_.change(id, reach, [&] { return frame_.get(statement.operands.back()); });
 }
 
 }  // namespace isobit::lang

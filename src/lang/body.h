@@ -53,7 +53,7 @@ class Body {
   void run(Id id);
   void under(ir::Value condition, const std::function<void()>& body, bool may_skip = true);
   Loop& open_loop(Id id);
-  void serial_loop(Id id);
+  void serial_loop(Id id, int axis);
   void branch(Id id);
   void jump(Id id);
   void index(Id id);

@@ -249,7 +249,7 @@ class CpuTiles final : public Tiles {
       const Value on = lanes_on(window, spot);
       Reach reach = reach_of(window, spot, on);
       if (window.mask != none) reach.is_run = !any(!on);
-      arrays_.store(id, reach, element(window.operand, spot));
+      arrays_.change(id, reach, [&] { return element(window.operand, spot); });
     });
   }
 

@@ -21,24 +21,6 @@ std::string identifier(const std::string& name) {
   return kept;
 }
 
-std::vector<bool> find_live(const Program& program, const Phase& phase, const Variant& variant) {
-  std::vector<bool> live(program.size(), false);
-  for (const Id cell : phase.cells) live[cell] = true;
-  for (Id id = phase.last - 1; id >= phase.first; --id) {
-    const Statement& statement = program[id];
-    const Kind kind = statement.kind;
-    const bool acts = statement.changes_array() || statement.is_jump() || kind == Kind::write ||
-                      kind == Kind::accumulate || kind == Kind::total || variant.notes[id].is_unproven;
-    live[id] = (live[id] || acts) && !statement.is_host;
-    if (!live[id]) continue;
-    for (const Id needed : statement.operands) {
-      if (needed != none) live[needed] = true;
-    }
-    if (const Id region = kind == Kind::escape ? statement.slot : statement.region; region != none) live[region] = true;
-  }
-  return live;
-}
-
 /// Whether the op gives the same on int32 as on int64, where its operands and its result fit.
 bool works_narrow(std::string_view op) {
   constexpr auto names =
@@ -54,16 +36,27 @@ Frame::Frame(const Program& of_program, const Phase& of_phase, const Variant& as
     : program(of_program),
       phase(of_phase),
       variant(as_variant),
+      liveness(find_live(program, phase, variant.notes, variant.role)),
       builder({identifier(program.name), variant.group_size}),
-      is_live_(find_live(program, phase, variant)),
       values_(program.size()),
       runs_(program.size()) {}
 
 Lowered Frame::finish() {
-  require(length(words_) + length(ports_) <= most_parameters,
+  // What guards the loop's order and its arrays is no part of what the user wrote.
+  const auto count = std::ranges::count_if(words_, [](Word word) { return word.source <= Word::Source::capacity; }) +
+                     std::ranges::count_if(ports_, [](Port port) { return port.source <= Port::Source::values; });
+  require(count <= most_parameters,
           "{}: a loop needs {} arrays, sizes, strides and scalars, past the limit of {}; split it, or stack its arrays",
-          program.name, words_.size() + ports_.size(), most_parameters);
-  return {builder.finish(), std::move(words_), std::move(ports_)};
+          program.name, count, most_parameters);
+  return {builder.finish(), std::move(words_), std::move(ports_), variant.index_dtype};
+}
+
+std::vector<Id> Frame::totals() const {
+  std::vector<Id> live;
+  for (Id total = program[phase.first].end; total < phase.last; ++total) {
+    if (is_live(total)) live.push_back(total);
+  }
+  return live;
 }
 
 Value Frame::word(Word word, DType dtype) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lang/liveness.h"
 #include "lang/lower.h"
 #include "lang/numbers.h"
 
@@ -14,11 +15,15 @@ class Frame {
   const Program& program;
   const Phase& phase;
   const Variant& variant;
+  const Liveness liveness;
   ir::Builder builder;
 
   bool is_gpu() const { return variant.family == Target::Family::gpu; }
   /// Whether anything that matters depends on a statement of the phase.
-  bool is_live(Id id) const { return is_live_[id]; }
+  bool is_live(Id id) const { return liveness.is_live[id]; }
+
+  /// Those that the launch computes, of a phase that is a parallel loop.
+  std::vector<Id> totals() const;
 
   /// Each is declared where it is first asked for.
   ir::Value word(Word word, DType dtype);
@@ -54,7 +59,6 @@ class Frame {
   Run continue_run(Id id);
   Number apply_to_numbers(Id id);
 
-  std::vector<bool> is_live_;
   std::vector<Word> words_;
   std::vector<Port> ports_;
   std::vector<int> port_memories_;

@@ -50,12 +50,18 @@ class GpuTiles final : public Tiles {
 
   void join() override { group_.forget_reservations(); }
 
+  void between_programs() override {
+    frame_.builder.barrier();
+    join();
+  }
+
   // A program sees its own stores, whichever of its threads made them.
   void before_access(Id access) override {
     const bool repeats = program_[program_.loop_of(access)].kind == Kind::serial;
     for (Id id = frame_.phase.first; id < (repeats ? frame_.phase.last : access); ++id) {
       const Statement& other = program_[id];
-      if (other.accesses() && other.slot == program_[access].slot && (other.stores() || program_[access].stores())) {
+      if (other.accesses() && other.slot == program_[access].slot &&
+          (other.changes_array() || program_[access].changes_array())) {
         return frame_.builder.barrier();
       }
     }
@@ -189,11 +195,13 @@ class GpuTiles final : public Tiles {
       for (int lane = 0; window.mask != none && lane < reach.lanes; ++lane)
         all_on = both(all_on, mask.registers[first + lane][0]);
       reach.guard = both(inside, all_on);
-      arrays_.store(id, reach, number_of(tile::vector_of(std::span(value.registers).subspan(first, reach.lanes))));
+      arrays_.change(id, reach, [&] {
+        return number_of(tile::vector_of(std::span(value.registers).subspan(first, reach.lanes)));
+      });
       if (!all_on.exists() || reach.lanes == 1) return;
       for (int lane = 0; lane < reach.lanes; ++lane) {
-        arrays_.store(id, {.first = reach.first + lane, .guard = inside & mask.registers[first + lane][0] & !all_on},
-                      number_of(value.registers[first + lane]));
+        arrays_.change(id, {.first = reach.first + lane, .guard = inside & mask.registers[first + lane][0] & !all_on},
+                       [&] { return number_of(value.registers[first + lane]); });
       }
     });
   }

@@ -1,5 +1,6 @@
 #include "lang/body.h"
 #include "tile/folds.h"
+#include "tile/group.h"
 #include "tile/loops.h"
 #include "tile/scratch.h"
 #include "tile/tile.h"
@@ -30,8 +31,50 @@ void lower_serial(Frame& frame, Arrays& arrays) {
     frame.store(Port::Source::cell, cell, frame.builder.constant({int32}, 0), frame.get(cell));
 }
 
+/// Null unless the loop is a grid of programs.
+std::unique_ptr<Tiles> tiles_for(Frame& frame, Arrays& arrays) {
+  if (frame.program[frame.phase.first].slot == 0) return nullptr;
+  return frame.is_gpu() ? gpu_tiles(frame, arrays) : cpu_tiles(frame, arrays);
+}
+
+/// The totals keep the tree order, so their bits do not depend on how the loop runs.
+void lower_in_order(Frame& frame, Arrays& arrays) {
+  ir::Builder& builder = frame.builder;
+  const std::unique_ptr<Tiles> tiles = tiles_for(frame, arrays);
+  Body body(frame, arrays, tiles.get());
+  std::vector<tile::CarryStack> trees;
+  for (const Id total : frame.totals()) {
+    const Statement& statement = frame.program[total];
+    trees.emplace_back(identity(builder, statement, 1), 1, max_elements, statement.reduction->combine);
+  }
+  const Value zero = builder.constant({int64}, 0);
+  const ir::Variable number(zero);
+  const auto iterate = [&](const std::vector<Value>& at) {
+    if (tiles != nullptr) tiles->between_programs();
+    arrays.set_iteration(number.get());
+    const std::vector<Fields> leaves = body.run_iterations({at});
+    for (int i = 0; i < length(trees); ++i) trees[i].push(number.get(), zero, leaves[i]);
+    number.set(number.get() + 1);
+  };
+
+  const std::vector<Id>& counts = frame.program[frame.phase.first].operands;
+  const std::function<void(std::vector<Value>)> nest = [&](std::vector<Value> at) {
+    if (at.size() == counts.size()) return iterate(at);
+    const Value count = frame.get(counts[at.size()]).real;
+    const ir::Variable counter(count.like(0));
+    builder.while_loop([&] { return tile::both(counter.get() < count, arrays.is_healthy()); },
+                       [&] {
+                         at.push_back(counter.get());
+                         nest(at);
+                         counter.set(at.back() + 1);
+                       });
+  };
+  nest({});
+  for (int i = 0; i < length(trees); ++i) store_leaf(frame, first_total(frame) + i, trees[i].total(number.get(), zero));
+}
+
 void lower_programs(Frame& frame, Arrays& arrays) {
-  const std::unique_ptr<Tiles> tiles = frame.is_gpu() ? gpu_tiles(frame, arrays) : cpu_tiles(frame, arrays);
+  const std::unique_ptr<Tiles> tiles = tiles_for(frame, arrays);
   const Value group = frame.builder.group_id(arrays.scalar_dtype());
   arrays.set_iteration(group);
   Id total = first_total(frame);
@@ -71,7 +114,7 @@ void lower_cpu_loop(Frame& frame, Arrays& arrays) {
   const std::vector<Value> counts = counts_of(frame, int64);
   const Value chunk = frame.word({Word::Source::chunk}, int64);
   std::vector<tile::Scratch> leaves;
-  for (Id total = first_total(frame); total < frame.phase.last; ++total) {
+  for (const Id total : frame.totals()) {
     const Fields padding = identity(builder, frame.program[total], lanes);
     leaves.emplace_back(padding, most_leaves);
     builder.for_range(0, chunk.like(most_leaves), lanes, [&](Value at) { leaves.back().store(at, padding); });
@@ -97,17 +140,28 @@ void lower_cpu_loop(Frame& frame, Arrays& arrays) {
   }
 }
 
+void lower_loop(Frame& frame, Arrays& arrays) {
+  if (frame.variant.role.is_serial) return lower_in_order(frame, arrays);
+  if (frame.program[frame.phase.first].slot > 0) return lower_programs(frame, arrays);
+  frame.is_gpu() ? lower_gpu_loop(frame, arrays) : lower_cpu_loop(frame, arrays);
+}
+
 }  // namespace
 
 Lowered lower(const Program& program, const Phase& phase, const Variant& variant) {
   Frame frame(program, phase, variant);
   Arrays arrays(frame);
-  if (program[phase.first].kind != Kind::parallel) {
+  const Statement& first = program[phase.first];
+  const Role& role = variant.role;
+  if (first.kind != Kind::parallel) {
     lower_serial(frame, arrays);
-  } else if (program[phase.first].slot > 0) {
-    lower_programs(frame, arrays);
+  } else if (role.is_gated || (role.speculates() && first.slot == 0)) {
+    // Once iterations have met, speculating is of no more use. A program's threads must stay together, so they go on.
+    const Value zero = frame.builder.constant({int32}, 0);
+    const Value gate = frame.builder.load({frame.memory(Port::Source::gate, 0, uint64, false), zero});
+    frame.builder.if_then(role.is_serial ? gate != 0 : gate == 0, [&] { lower_loop(frame, arrays); });
   } else {
-    frame.is_gpu() ? lower_gpu_loop(frame, arrays) : lower_cpu_loop(frame, arrays);
+    lower_loop(frame, arrays);
   }
   return frame.finish();
 }

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "lang/estimate.h"
+
 namespace isobit::lang {
 namespace {
 
@@ -34,10 +36,8 @@ bool is_aligned(const Call& call, const Statement& access) {
 /// Roughly, in instructions, and very large if there is a loop inside.
 int64_t iteration_cost(const Program& program, const Phase& phase) {
   int64_t cost = 1;
-  for (const Statement& statement : statements_of(program, phase)) {
-    if (statement.kind == Kind::apply && !statement.is_host) cost += statement.op->cost_in(statement.dtype);
-    cost += statement.kind == Kind::serial ? 1 << 16 : statement.accesses() ? 4 : 0;
-  }
+  for (const Statement& statement : statements_of(program, phase))
+    cost += statement.kind == Kind::serial ? 1 << 16 : cost_of(statement);
   return cost;
 }
 
@@ -71,7 +71,7 @@ int covering_axis(const Program& program, const HostValues& host, Id offset, int
   }
   const Statement& index = program[offset];
   if (index.kind != Kind::index || factor <= 0) return -1;
-  if (!std::ranges::all_of(index.operands, [&](Id bound) { return program[bound].is_host; })) return -1;
+  if (!program.has_host_operands(offset)) return -1;
   const __int128 count = host.integer(program[index.region].operands[index.axis]);
   const bool covers = host.integer(index.operands[0]) == 0 && factor * host.integer(index.operands[2]) == extent &&
                       count * extent >= size;
@@ -98,10 +98,11 @@ bool covers(const Program& program, const HostValues& host, const Statement& sto
 
 }  // namespace
 
-Plan plan(const Call& call, const Phase& phase, const Shape& counts, const Target& target, bool watches) {
+Plan plan(const Call& call, const Phase& phase, const Shape& counts, const Target& target, Role role) {
   const Program& program = call.program;
   const bool is_gpu = target.family == Target::Family::gpu;
-  Plan result{{target.family, {call.notes.begin(), call.notes.begin() + phase.last}}};
+  const std::vector<Note>& notes = call.ranges.notes;
+  Plan result{{target.family, {notes.begin(), notes.begin() + phase.last}, std::move(role)}};
   Variant& variant = result.variant;
   const int64_t iterations = layout::element_count(counts);
   // Threads past the edge compute positions too, which must not wrap around into range.
@@ -116,12 +117,11 @@ Plan plan(const Call& call, const Phase& phase, const Shape& counts, const Targe
     fits = fits && view.last_position() < limit && view.size() < limit;
   }
   variant.index_dtype = fits ? int32 : int64;
-  if (counts.empty()) return result;
+  const int threads = counts.empty() ? 0 : program[phase.first].slot;
+  if (counts.empty() || (threads == 0 && variant.role.is_serial)) return result;
 
-  variant.watches = watches;
   variant.prefetches = !is_gpu && bytes > cache_bytes / 8;
   variant.warp_size = target.has_shuffles ? target.warp_size : 1;
-  const int threads = program[phase.first].slot;
   if (threads == 0) {
     plan_iterations(result, program, phase, iterations, target);
     return result;
@@ -132,7 +132,7 @@ Plan plan(const Call& call, const Phase& phase, const Shape& counts, const Targe
   for (Id id = phase.first; is_gpu && id < phase.last; ++id) {
     if (program[id].accesses() && program[id].is_tile()) variant.notes[id].is_aligned = is_aligned(call, program[id]);
   }
-  result.groups = iterations;
+  result.groups = variant.role.is_serial ? 1 : iterations;
   return result;
 }
 

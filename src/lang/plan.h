@@ -2,7 +2,7 @@
 
 #include "base/target.h"
 #include "lang/ranges.h"
-#include "layout/view.h"
+#include "lang/role.h"
 
 // The choices for one call of a program. None changes a bit of its results.
 namespace isobit::lang {
@@ -12,6 +12,7 @@ struct Variant {
   Target::Family family;
   /// Of the phase's statements, and of those before it.
   std::vector<Note> notes;
+  Role role;
   /// By array: the last axis is contiguous.
   std::vector<bool> has_unit_step{};
   /// By array: see position_dtype.
@@ -25,8 +26,6 @@ struct Variant {
   bool has_matrix_fma = false;
   /// A CPU's arrays are larger than its cores' own caches.
   bool prefetches = false;
-  /// It looks for races, which takes the groups one after another.
-  bool watches = false;
 
   auto operator<=>(const Variant&) const = default;
 };
@@ -44,17 +43,8 @@ struct Plan {
 /// The most iterations in a chunk of a loop that reduces.
 inline constexpr int64_t most_leaves = 2048;
 
-/// What a plan is made from.
-struct Call {
-  const Program& program;
-  const HostValues& host;
-  const std::vector<Note>& notes;
-  /// By array, with offsets from the start of its buffer.
-  std::span<const layout::View> views;
-};
-
 /// `counts` are those of the phase's loop, if it has one, and none is 0.
-Plan plan(const Call& call, const Phase& phase, const Shape& counts, const Target& target, bool watches);
+Plan plan(const Call& call, const Phase& phase, const Shape& counts, const Target& target, Role role);
 
 /// Whether the program stores every element of an array before it loads any, so that the old ones do not matter.
 bool overwrites(const Program& program, const HostValues& host, int array, const Shape& shape);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,27 +17,29 @@ using Id = int;
 inline constexpr Id none = -1;
 
 enum class Kind : std::uint8_t {
+  nothing,   // what is left of a statement that nothing used
   number,    // `number`
   argument,  // number `slot` of the call
   size,      // of `axis` of array `slot`
   apply,     // `op`; among tiles, the operands are tiles of one shape, and numbers
   index,     // (start, stop, step) along `axis` of the loop that it stands in
 
-  variable,    // (initial value)
+  variable,    // (initial value) of variable number `slot`
   read,        // (variable)
   write,       // (variable, value)
   escape,      // (value) from the branch `slot`, to be used after it
   accumulate,  // (value) into this iteration's leaf of total number `slot`
   total,       // `reduction` over those leaves; it follows the loop
 
-  check,    // (index) lies within `axis` of array `slot`; once one fails, no access touches memory
-  load,     // (indices...) of array `slot`
-  store,    // (indices..., value)
-  scatter,  // (indices..., value) is added after the parallel loop, in the order of a serial one
+  check,   // (index) lies within `axis` of array `slot`; once one fails, no access touches memory
+  load,    // (indices...) of array `slot`
+  store,   // (indices..., value)
+  update,  // (indices..., value) the element becomes `op` of itself and the value
 
   // Each opens a region, which runs to its `end`.
-  parallel,  // (counts...), of programs of `slot` threads, or with 0 of plain iterations; its indices follow
-  serial,    // (count), or () until a break
+  // A loop's indices follow it. Both kinds mean their iterations in order; each call decides how a parallel one runs.
+  parallel,  // (counts...), of programs of `slot` threads, or with 0 of plain iterations
+  serial,    // (counts...), or () until a break
   branch,    // (condition)
   break_,
   continue_,
@@ -87,7 +92,7 @@ struct Statement {
   bool is_loop() const { return kind == Kind::parallel || kind == Kind::serial; }
   bool is_jump() const { return kind == Kind::break_ || kind == Kind::continue_; }
   bool stores() const { return kind == Kind::store || kind == Kind::store_tile; }
-  bool changes_array() const { return stores() || kind == Kind::scatter; }
+  bool changes_array() const { return stores() || kind == Kind::update; }
   bool accesses() const { return changes_array() || kind == Kind::load || kind == Kind::load_tile; }
   bool is(std::string_view op_name) const { return kind == Kind::apply && op->name == op_name; }
 };
@@ -101,6 +106,8 @@ struct ArrayInfo {
   std::vector<Id> sizes{};
   Id fill = none;
   bool is_written = false;
+  /// Set if the array is one iteration's leaf of this total; see expand.
+  Id total = none;
 };
 
 /// A value, or else an array.
@@ -109,7 +116,7 @@ struct Result {
   int array = -1;
 };
 
-/// One launch: a parallel loop with its totals, or the code between two, which one thread runs.
+/// What is scheduled as a whole: a parallel loop with its totals, or the code between two.
 struct Phase {
   Id first;
   Id last;
@@ -125,17 +132,39 @@ struct Program {
   /// Weak integers, with a dtype that each has to fit.
   std::vector<std::pair<Id, DType>> must_fit{};
   std::vector<std::string> locations{""};
+  std::vector<std::string> variable_names{};
   std::vector<Phase> phases{};
 
   const Statement& operator[](Id id) const { return code[id]; }
   int size() const { return length(code); }
   /// The nearest loop around a statement.
   Id loop_of(Id id) const;
+  bool has_host_operands(Id id) const {
+    return std::ranges::all_of(code[id].operands, [&](Id operand) { return code[operand].is_host; });
+  }
+  /// The first `break` of a loop's own, or none.
+  Id break_of(Id loop) const;
+  /// Whether a statement is a jump, or holds one, to a loop around it.
+  bool jumps_out(Id id) const;
+  /// The statement after this one and its region.
+  Id next(Id id) const { return code[id].end != none ? code[id].end : id + 1; }
+  /// Whether a loop with counts lies inside another region of [first, last).
+  bool nests_loop(Id first, Id last) const;
+
+  std::span<const Id> indices(const Statement& access) const {
+    return std::span(access.operands).first(arrays[access.slot].rank);
+  }
   /// The extent of a tile's access along each axis of its array.
   Shape extents(const Statement& access) const;
+  /// Updates of 16-bit floats add up in float32 and round once after their loop, so they need a log.
+  bool is_always_logged(const Statement& access) const {
+    return access.kind == Kind::update && is_half(arrays[access.slot].dtype);
+  }
 };
 
-/// Leaves out those that would do nothing.
-std::vector<Phase> split_into_phases(const Program& program);
+/// Cuts a block of statements into phases, and leaves out those that would do nothing. What `starts_phase` picks gets a
+/// phase of its own. The block's cells are the values that are needed after it.
+std::vector<Phase> split_into_phases(const Program& program, const Phase& block,
+                                     const std::function<bool(Id)>& starts_phase);
 
 }  // namespace isobit::lang

@@ -1,41 +1,13 @@
 #include "lang/ranges.h"
 
-#include <algorithm>
-#include <limits>
+#include "lang/conditions.h"
 
 namespace isobit::lang {
 namespace {
 
-using Wide = __int128;
-
-/// Empty for a value that is never computed.
-struct Interval {
-  Wide low;
-  Wide high;
-
-  /// The bounds of a uint64 or a float say nothing.
-  static Interval of(DType dtype) {
-    if (dtype == bool_) return {0, 1};
-    if (!is_tracked(dtype)) dtype = int64;
-    return {-static_cast<Wide>(lowest_bits(dtype)), highest_bits(dtype)};
-  }
-  static bool is_tracked(DType dtype) { return dtype < uint64; }
-  static Interval spanning(std::initializer_list<Wide> ends) { return {std::min(ends), std::max(ends)}; }
-
-  bool is_empty() const { return low > high; }
-  bool is_point() const { return low == high; }
-  bool within(Interval other) const { return is_empty() || (low >= other.low && high <= other.high); }
-  Interval operator&(Interval other) const { return {std::max(low, other.low), std::min(high, other.high)}; }
-  Interval operator|(Interval other) const {
-    return is_empty() ? other : other.is_empty() ? *this : spanning({low, high, other.low, other.high});
-  }
-};
-
 constexpr Interval nothing{1, 0};
 constexpr Wide far = Wide{1} << 100;
 constexpr Interval anything{-far, far};
-
-Wide floor_divide(Wide a, Wide b) { return a / b - (a % b < 0 ? 1 : 0); }
 
 Interval of_op(std::string_view op, Interval a, Interval b) {
   if (op == "astype" || op == "positive") return a;
@@ -66,12 +38,17 @@ Interval of_index(Interval start, Interval stop, Interval step) {
 
 class Prover {
  public:
-  Prover(const Program& program, const HostValues& host, std::span<const Shape> shapes)
-      : program_(program), host_(host), shapes_(shapes), intervals_(program.size(), anything), notes_(program.size()) {}
+  Prover(const Program& program, const HostValues& host, std::span<const layout::View> views, bool samples)
+      : program_(program),
+        host_(host),
+        views_(views),
+        samples_(samples),
+        intervals_(program.size(), anything),
+        notes_(program.size()) {}
 
-  std::vector<Note> run() {
+  Ranges run() {
     visit(0, program_.size());
-    return std::move(notes_);
+    return {std::move(notes_), std::move(intervals_)};
   }
 
  private:
@@ -87,6 +64,7 @@ class Prover {
       }
       const std::size_t outer = facts_.size();
       for (const Id operand : statement.operands) {
+        if (samples_) break;
         statement.is_loop() ? restrict(operand, {1, far}) : assume(operand, true, reach);
       }
       visit(id + 1, statement.end);
@@ -106,7 +84,7 @@ class Prover {
     }
     notes_[id].is_narrow = statement.dtype == int64 && intervals_[id].within(Interval::of(int32));
     if (statement.kind == Kind::check && !is_unreachable()) {
-      notes_[id].is_unproven = !operand(0).within({0, shapes_[statement.slot][statement.axis] - 1});
+      notes_[id].is_unproven = !operand(0).within({0, views_[statement.slot].shape[statement.axis] - 1});
     }
     if (statement.is("remainder") && statement.dtype == int64 && !statement.is_host) {
       const Interval divisor = operand(1);
@@ -138,7 +116,11 @@ class Prover {
     const std::vector<Id>& operands = statement.operands;
     const auto operand = [&](int position) { return interval(operands[position], depth); };
     switch (statement.kind) {
-      case Kind::index: return of_index(operand(0), operand(1), operand(2));
+      case Kind::index: {
+        const Interval all = of_index(operand(0), operand(1), operand(2));
+        const Wide middle = floor_divide(all.low + all.high, 2);
+        return samples_ && !all.is_empty() ? Interval{middle, middle} : all;
+      }
       case Kind::iota: return {0, statement.shape()[statement.axis] - 1};
       case Kind::escape:
       case Kind::view:
@@ -168,55 +150,24 @@ class Prover {
   void restrict(Id id, Interval bounds) { facts_.emplace_back(id, interval(id, 0) & bounds); }
 
   void assume(Id condition, bool holds, int depth) {
-    restrict(condition, {holds ? 1 : 0, holds ? 1 : 0});
-    const Statement& statement = program_[condition];
-    const std::vector<Id>& operands = statement.operands;
-    if (statement.kind == Kind::escape) return assume(operands[0], holds, depth);
-    if (statement.kind != Kind::apply || depth == 0) return;
-    const std::string_view op = statement.op->name;
-    if (op == "logical_not") return assume(operands[0], !holds, depth);
-    if (holds ? op == "logical_and" || op == "bitwise_and" : op == "logical_or" || op == "bitwise_or") {
-      for (const Id operand : operands) assume(operand, holds, depth - 1);
-    } else if (op == "where") {
-      assume_arm(operands, holds, depth);
-    } else if (operands.size() == 2 && Interval::is_tracked(program_[operands[0]].dtype)) {
-      assume_order(op, holds, operands[0], operands[1]);
-    }
-  }
-
-  /// If one arm is the other truth value, then the other arm was taken. `and` and `or` are recorded this way.
-  void assume_arm(const std::vector<Id>& operands, bool holds, int depth) {
-    for (const int taken : {1, 2}) {
-      const Interval other = intervals_[operands[3 - taken]];
-      if (!other.is_point() || (other.low != 0) == holds) continue;
-      assume(operands[0], taken == 1, depth - 1);
-      assume(operands[taken], holds, depth - 1);
-    }
-  }
-
-  void assume_order(std::string_view op, bool holds, Id a, Id b) {
+    const auto bounds = [&](Id id) { return interval(id, 0); };
     const auto at_most = [&](Id small, Id large, int gap) {
-      restrict(small, {-far, interval(large, 0).high - gap});
-      restrict(large, {interval(small, 0).low + gap, far});
+      restrict(small, {-far, bounds(large).high - gap});
+      restrict(large, {bounds(small).low + gap, far});
     };
-    if (op == "less") holds ? at_most(a, b, 1) : at_most(b, a, 0);
-    if (op == "less_equal") holds ? at_most(a, b, 0) : at_most(b, a, 1);
-    if (op == "greater") holds ? at_most(b, a, 1) : at_most(a, b, 0);
-    if (op == "greater_equal") holds ? at_most(b, a, 0) : at_most(a, b, 1);
-    if (op != "equal" && op != "not_equal") return;
-    if (holds == (op == "equal")) {
-      at_most(a, b, 0);
-      at_most(b, a, 0);
-    } else if (interval(a, 0).high <= interval(b, 0).low) {
-      at_most(a, b, 1);
-    } else if (interval(b, 0).high <= interval(a, 0).low) {
-      at_most(b, a, 1);
-    }
+    for_each_fact(program_, intervals_, condition, holds, depth, [&](Id id, bool is_true, bool /*is_compound*/) {
+      restrict(id, {is_true ? 1 : 0, is_true ? 1 : 0});
+      const Statement& fact = program_[id];
+      if (fact.kind == Kind::apply && fact.operands.size() == 2 &&
+          Interval::is_tracked(program_[fact.operands[0]].dtype))
+        for_each_order(fact.op->name, is_true, fact.operands[0], fact.operands[1], bounds, at_most);
+    });
   }
 
   const Program& program_;
   const HostValues& host_;
-  std::span<const Shape> shapes_;
+  std::span<const layout::View> views_;
+  bool samples_;
   /// Where each value is defined.
   std::vector<Interval> intervals_;
   /// What the conditions around the current statement add. One on a tile holds element by element.
@@ -226,8 +177,10 @@ class Prover {
 
 }  // namespace
 
-std::vector<Note> take_notes(const Program& program, const HostValues& host, std::span<const Shape> shapes) {
-  return Prover(program, host, shapes).run();
+Ranges find_ranges(const Call& call) { return Prover(call.program, call.host, call.views, false).run(); }
+
+std::vector<Interval> sample_intervals(const Call& call) {
+  return Prover(call.program, call.host, call.views, true).run().intervals;
 }
 
 }  // namespace isobit::lang

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "lang/host.h"
+#include "lang/interval.h"
+#include "layout/view.h"
 
 namespace isobit::lang {
 
@@ -18,7 +20,26 @@ struct Note {
   auto operator<=>(const Note&) const = default;
 };
 
+/// By statement.
+struct Ranges {
+  std::vector<Note> notes;
+  /// Each holds where its statement stands.
+  std::vector<Interval> intervals;
+};
+
+/// All that is known of one call of a program before it runs.
+struct Call {
+  const Program& program;
+  HostValues host;
+  /// By array, with offsets from the start of its buffer once it has one.
+  std::vector<layout::View> views{};
+  Ranges ranges{};
+};
+
 /// Bounds every integer by an interval, and so proves most indices in range before anything runs.
-std::vector<Note> take_notes(const Program& program, const HostValues& host, std::span<const Shape> shapes);
+Ranges find_ranges(const Call& call);
+/// The intervals with each loop at its middle iteration and every branch taken. They serve estimates, and prove
+/// nothing.
+std::vector<Interval> sample_intervals(const Call& call);
 
 }  // namespace isobit::lang

@@ -10,31 +10,41 @@ using State = Recorder::VariableState;
 /// Each has a buffer of leaves on a CPU's stack.
 constexpr int most_reductions = 16;
 
+const std::string& name_of(const State& state) { return Recorder::current().program().variable_names[state.number]; }
+
 State& state_of(Handle handle) {
   Recorder& recorder = Recorder::current();
   State& state = recorder.variables[recorder.number(handle)];
   require(recorder.is_open(state.region), "{} was used after the loop or branch that made it; make it before that",
-          state.name);
+          name_of(state));
   return state;
 }
 
 bool is_shared(const State& state) { return state.region == none && Recorder::current().parallel_loop() != none; }
 
-void require_unshared(bool holds, const State& state) {
-  require(holds,
-          "{} is shared by the iterations of a parallel loop, which may either read it or reduce into it, with one of "
-          "+=, max and min; use a new name inside the loop",
-          state.name);
+/// The current parallel loop passes a variable from one iteration to the next, and does not only reduce into it.
+void carry(const State& state) {
+  Recorder& recorder = Recorder::current();
+  require<RaceError>(
+      recorder.program()[recorder.parallel_loop()].slot == 0,
+      "{} is shared by a grid of programs, which may either read it or reduce into it, with one of +=, max "
+      "and min; use a new name inside the loop, or keep it in an array",
+      name_of(state));
+  recorder.ordered_loops.insert(recorder.top_loops);
 }
 
-Id declare(Id initial) { return id_of(append(like(value_of(initial), Kind::variable, {initial}))); }
+void declare(State& state) {
+  Statement place = like(value_of(state.value), Kind::variable, {state.value});
+  place.slot = state.number;
+  state.place = id_of(append(std::move(place)));
+}
 Value read(const State& state) { return append(like(value_of(state.value), Kind::read, {state.place})); }
 
 void serial_region(Statement opener, const Block& body) {
   Recorder& recorder = Recorder::current();
   const bool is_top = recorder.innermost() == none;
   for (State& state : recorder.variables) {
-    if (is_top && state.region == none) state.place = declare(state.value);
+    if (is_top && state.region == none) declare(state);
   }
   recorder.region(std::move(opener), body);
   for (State& state : recorder.variables) {
@@ -74,23 +84,35 @@ Trip trip_of(const Range& range) {
   return {bounds, apply("where", {apply("greater", {step, 0}), up, down})};
 }
 
-Value index_of(const Trip& trip, int axis) {
-  return append({.kind = Kind::index, .dtype = int64, .operands = trip.bounds, .axis = axis});
+/// A loop's counts, and its region: the indices, and then the body.
+struct Grid {
+  Grid(const std::vector<Range>& ranges, const std::function<void(const Indices&)>& of_body) : body(of_body) {
+    require(!ranges.empty() && length(ranges) <= 8, "a grid has 1 to 8 axes, not {}", ranges.size());
+    for (const Range& range : ranges) counts.push_back(id_of(trips.emplace_back(trip_of(range)).count));
+  }
+
+  void operator()() const {
+    Indices indices;
+    for (const Trip& trip : trips)
+      indices.push_back(
+          append({.kind = Kind::index, .dtype = int64, .operands = trip.bounds, .axis = length(indices)}));
+    body(indices);
+  }
+
+  const std::function<void(const Indices&)>& body;
+  std::vector<Trip> trips;
+  std::vector<Id> counts;
+};
+
+void serial_grid(const std::vector<Range>& ranges, const std::function<void(const Indices&)>& body) {
+  const Grid grid(ranges, body);
+  serial_region({.kind = Kind::serial, .operands = grid.counts}, grid);
 }
 
 void parallel_region(const std::vector<Range>& ranges, int threads, const std::function<void(const Indices&)>& body) {
   Recorder& recorder = Recorder::current();
-  require(recorder.innermost() == none,
-          "a parallel loop stands at the top level of its kernel; inside a loop or a branch, use a serial one");
-  require(!ranges.empty() && length(ranges) <= 8, "a grid has 1 to 8 axes, not {}", ranges.size());
-  std::vector<Trip> trips;
-  Statement loop{.kind = Kind::parallel, .slot = threads};
-  for (const Range& range : ranges) loop.operands.push_back(id_of(trips.emplace_back(trip_of(range)).count));
-  const Id opened = recorder.region(loop, [&] {
-    Indices indices;
-    for (const Trip& trip : trips) indices.push_back(index_of(trip, length(indices)));
-    body(indices);
-  });
+  const Grid grid(ranges, body);
+  const Id opened = recorder.region({.kind = Kind::parallel, .operands = grid.counts, .slot = threads}, grid);
   settle_updates(opened);
 
   std::vector<std::pair<State*, Value>> totals;
@@ -102,8 +124,8 @@ void parallel_region(const std::vector<Range>& ranges, int threads, const std::f
     totals.emplace_back(&state,
                         append({.kind = Kind::total, .dtype = dtype, .slot = number, .reduction = state.reduction}));
   }
-  require(length(totals) <= most_reductions, "a parallel loop reduces into {} variables, past the limit of {}",
-          totals.size(), most_reductions);
+  require(length(totals) <= most_reductions || recorder.ordered_loops.contains(recorder.top_loops),
+          "a parallel loop reduces into {} variables, past the limit of {}", totals.size(), most_reductions);
   for (const auto& [state, total] : totals) {
     const Value old = value_of(state->value);
     state->value = id_of(apply(std::exchange(state->reduction, nullptr)->op, {old, astype(total, old.dtype())}));
@@ -115,8 +137,10 @@ void jump(Kind kind) {
   Id loop = recorder.innermost();
   while (loop != none && !recorder.program()[loop].is_loop()) loop = recorder.program()[loop].region;
   require(loop != none, "there is no loop to leave or continue");
-  require(kind == Kind::continue_ || recorder.program()[loop].kind == Kind::serial,
-          "a parallel loop has no order to break out of; use continue, or a serial loop");
+  if (kind == Kind::break_ && recorder.program()[loop].kind == Kind::parallel) {
+    require(recorder.program()[loop].slot == 0, "a grid of programs cannot break; use continue");
+    recorder.ordered_loops.insert(recorder.top_loops);
+  }
   append({.kind = kind});
 }
 
@@ -127,13 +151,15 @@ Variable::Variable(const Value& initial, std::string name) {
   const Id value = id_of(settled(initial));
   const Id region = recorder.innermost();
   handle_ = recorder.handle(length(recorder.variables));
-  recorder.variables.push_back({std::move(name), region, value, region == none ? none : declare(value)});
+  recorder.program().variable_names.push_back(std::move(name));
+  State& state = recorder.variables.emplace_back(State{handle_.number, region, value});
+  if (region != none) declare(state);
 }
 
 Variable::operator Value() const {
   State& state = state_of(handle_);
   if (is_shared(state)) {
-    require_unshared(state.reduction == nullptr, state);
+    if (state.reduction != nullptr) carry(state);
     state.is_read = true;
   }
   return state.place == none ? value_of(state.value) : read(state);
@@ -141,9 +167,10 @@ Variable::operator Value() const {
 
 Variable& Variable::operator=(const Value& value) {
   State& state = state_of(handle_);
-  require_unshared(!is_shared(state), state);
-  const Id fresh = id_of(detail::same_type(state.name, value_of(state.value), value));
-  if (state.place == none) {
+  const Id fresh = id_of(detail::same_type(name_of(state), value_of(state.value), value));
+  if (is_shared(state)) {
+    carry(state);
+  } else if (state.place == none) {
     state.value = fresh;
   } else {
     append({.kind = Kind::write, .operands = {state.place, fresh}});
@@ -156,12 +183,15 @@ Variable& Variable::update(std::string_view op, const Value& value) {
   State& state = state_of(handle_);
   if (!is_shared(state)) return *this = apply(op, {*this, value});
   const math::Reduction* reduction = math::find_reduction(op == "subtract" ? "add" : op);
-  require_unshared(
-      reduction != nullptr && !state.is_read && (state.reduction == nullptr || state.reduction == reduction), state);
+  if (reduction == nullptr || state.is_read || (state.reduction != nullptr && state.reduction != reduction)) {
+    carry(state);
+    return *this;
+  }
   const Value old = value_of(state.value);
-  const DType dtype = detail::same_type(state.name, old, apply(op, {old, value})).dtype();
+  const DType dtype = detail::same_type(name_of(state), old, apply(op, {old, value})).dtype();
   require<TypeError>(dtype != bool_ || reduction != &math::sum_reduction,
-                     "{} is bool, and cannot be added to; start it with 0 to count, or use max for 'any'", state.name);
+                     "{} is bool, and cannot be added to; start it with 0 to count, or use max for 'any'",
+                     name_of(state));
   state.reduction = reduction;
   const Value leaf = astype(value.is_weak() ? value : astype(value, dtype), math::accumulator_dtype(dtype));
   append({.kind = Kind::accumulate,
@@ -171,12 +201,13 @@ Variable& Variable::update(std::string_view op, const Value& value) {
 }
 
 void parallel_grid(const std::vector<Range>& ranges, const std::function<void(const Indices&)>& body) {
-  parallel_region(ranges, 0, body);
+  Recorder& recorder = Recorder::current();
+  const bool is_ordered = recorder.innermost() != none || recorder.ordered_loops.contains(++recorder.top_loops);
+  is_ordered ? serial_grid(ranges, body) : parallel_region(ranges, 0, body);
 }
 
 void serial_for(const Range& range, const std::function<void(Value)>& body) {
-  const Trip trip = trip_of(range);
-  serial_region({.kind = Kind::serial, .operands = {id_of(trip.count)}}, [&] { body(index_of(trip, 0)); });
+  serial_grid({range}, [&](const Indices& at) { body(at[0]); });
 }
 
 void while_loop(const std::function<Value()>& condition, const Block& body) {
@@ -218,6 +249,10 @@ void isobit::tile::programs(const std::vector<lang::Range>& ranges, Threads thre
   require(threads.warps > 0 && threads.warps <= 1024 / threads.warp_size && threads.warps == floor_pow2(threads.warps),
           "programs: warps is a power of two, for up to 1,024 threads, and {} of {} is not", threads.warps,
           threads.warp_size);
+  require(
+      lang::Recorder::current().innermost() == lang::none,
+      "programs: a grid of programs stands at the top level of its kernel; move the loop or the branch around it into "
+      "the programs, or into the caller");
   lang::Recorder::current().threads = threads;
   lang::parallel_region(ranges, threads.warps * threads.warp_size, body);
 }

@@ -1,9 +1,13 @@
 #include <algorithm>
+#include <utility>
 
 #include "lang/recorder.h"
+#include "lang/simplify.h"
 
 // `array[indices] += value` is recorded as a load, an op and a store. Once its parallel loop is complete, it is known
-// whether iterations can meet at an element, and then the store becomes a scatter.
+// whether the loop only adds into the array, from iterations that may meet. Then the rules of a scatter hold: the value
+// is cast first, and 16-bit floats round once. Those rules fix bits, so they follow from the source and not from a
+// call.
 namespace isobit::lang {
 namespace {
 
@@ -16,8 +20,9 @@ bool follows_index(const Program& program, Id id, Id loop, int axis) {
   const bool scales = statement.is("multiply");
   if (!scales && !statement.is("add") && !statement.is("subtract")) return false;
   const int fixed = program[statement.operands[0]].is_host ? 0 : 1;
-  const Id other = statement.operands[fixed];
-  const bool keeps_apart = scales ? literal_integer(value_of(other)).value_or(0) != 0 : program[other].is_host;
+  const Statement& other = program[statement.operands[fixed]];
+  const bool keeps_apart =
+      scales ? other.kind == Kind::number && encode("kernel", other.number, other.dtype) != 0 : other.is_host;
   return keeps_apart && follows_index(program, statement.operands[1 - fixed], loop, axis);
 }
 
@@ -36,17 +41,12 @@ bool stay_apart(const Program& program, const std::vector<Update>& updates, Id l
   return true;
 }
 
-void require_only_updated(const Program& program, const std::vector<Update>& updates, Id loop, int array) {
+bool is_only_updated(const Program& program, const std::vector<Update>& updates, Id loop, int array) {
   for (Id id = loop; id < program[loop].end; ++id) {
-    const Statement& access = program[id];
     const auto is_part = [&](const Update& update) { return update.load == id || update.store == id; };
-    if (!access.accesses() || access.slot != array || std::ranges::any_of(updates, is_part)) continue;
-    fail(
-        "a parallel loop adds into {} from many iterations, so it may not also {} it; do that in another loop or, if "
-        "no two iterations share an element, write a[i] = a[i] + v{}",
-        program.arrays[array].name, access.stores() ? "store to" : "read",
-        access.location > 0 ? "\n  at " + program.locations[access.location] : "");
+    if (program[id].accesses() && program[id].slot == array && std::ranges::none_of(updates, is_part)) return false;
   }
+  return true;
 }
 
 void update(const Buffer& array, const Indices& indices, const Value& value, bool subtracts) {
@@ -72,13 +72,17 @@ void settle_updates(Id loop) {
   Program& program = recorder.program();
   std::map<int, std::vector<Update>> by_array;
   for (const Update& update : recorder.updates) by_array[program[update.store].slot].push_back(update);
-  recorder.updates.clear();
+  // The addends stay until it is known which are needed.
+  std::vector<Id> addends;
+  for (const Update& update : std::exchange(recorder.updates, {})) addends.push_back(update.addend);
+  remove_unused(program, loop, program.size(), addends);
   for (const auto& [array, updates] : by_array) {
-    if (stay_apart(program, updates, loop)) continue;
-    require_only_updated(program, updates, loop, array);
+    if (stay_apart(program, updates, loop) || !is_only_updated(program, updates, loop, array)) continue;
     for (const Update& update : updates) {
-      program.code[update.store].kind = Kind::scatter;
-      program.code[update.store].operands.back() = update.addend;
+      Statement& store = program.code[update.store];
+      store.kind = Kind::update;
+      store.op = &math::find_op("add");
+      store.operands.back() = update.addend;
     }
   }
 }

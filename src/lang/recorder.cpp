@@ -3,6 +3,9 @@
 #include <atomic>
 #include <utility>
 
+#include "isobit/threads.h"
+#include "lang/simplify.h"
+
 namespace isobit::lang {
 namespace {
 
@@ -13,7 +16,8 @@ thread_local Recorder* active = nullptr;
 std::atomic<uint64_t> recordings = 0;
 
 bool is_pure(Kind kind) {
-  return kind == Kind::number || kind == Kind::size || kind == Kind::apply || kind == Kind::iota || kind == Kind::view;
+  return kind == Kind::number || kind == Kind::size || kind == Kind::apply || kind == Kind::iota ||
+         kind == Kind::view || kind == Kind::check;
 }
 
 }  // namespace
@@ -31,7 +35,13 @@ Recorder& Recorder::current() {
 Program Recorder::finish() {
   require(innermost_ == none, "{}: an error was caught inside a loop or a branch of the kernel; let it pass",
           program_.name);
-  program_.phases = split_into_phases(program_);
+  remove_unused(program_, 0, program_.size(), {});
+  find_updates(program_, 0, program_.size());
+  Phase whole{0, program_.size()};
+  for (const Result& result : program_.results) {
+    if (result.value != none) whole.cells.push_back(result.value);
+  }
+  program_.phases = split_into_phases(program_, whole, [&](Id id) { return program_[id].kind == Kind::parallel; });
   return std::move(program_);
 }
 
@@ -68,6 +78,7 @@ Id Recorder::id(const Value& value) const {
 }
 
 Id Recorder::region(Statement opener, const Block& body) {
+  isobit::detail::require_stack();
   int depth = 0;
   for (Id outer = innermost_; outer != none; outer = program_[outer].region) ++depth;
   require(depth < deepest_nesting, "loops and branches are nested past the limit of {}", deepest_nesting);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "base/check.h"
@@ -41,7 +42,7 @@ class Recorder {
   /// What a Variable stands for. One at the top level has no lasting place, since that code is cut into launches: it is
   /// a value, and gets a place for the length of each serial region.
   struct VariableState {
-    std::string name;
+    int number;
     Id region;
     Id value;
     Id place = none;
@@ -59,6 +60,10 @@ class Recorder {
     Id addend;
   };
   std::vector<Update> updates;
+  /// Loops at the top level that carry a variable or break, by their numbers. They are plain serial loops. Only the end
+  /// of its body may show that a loop is one, and then the kernel must be recorded again.
+  std::set<int> ordered_loops;
+  int top_loops = 0;
   /// Of the current grid of programs.
   tile::Threads threads;
   int location = 0;
@@ -99,7 +104,7 @@ layout::Placement choose_placement(std::string_view op, const Shape& shape, DTyp
 Value view_of(const Value& source, const Shape& shape, const Axes& axes);
 /// Records that an index must lie within an axis of an array.
 void check_index(int array, int axis, const Value& index);
-/// Decides which updates of a parallel loop that has just ended are scatters.
+/// Decides which `+=` of a parallel loop that has just ended follow the rules of a scatter.
 void settle_updates(Id loop);
 
 }  // namespace isobit::lang

@@ -23,6 +23,8 @@ class Tiles {
   /// Called where control flow joins, and before any access to an array.
   virtual void join() {}
   virtual void before_access(Id /*access*/) {}
+  /// Called where one group takes several programs, each of which sees the stores of those before it.
+  virtual void between_programs() {}
 };
 
 std::unique_ptr<Tiles> cpu_tiles(Frame& frame, Arrays& arrays);

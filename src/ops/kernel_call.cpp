@@ -1,8 +1,7 @@
 #include "ops/kernel_call.h"
 
-#include "base/platform.h"
-#include "runtime/codegen.h"
-#include "runtime/registry.h"
+#include "graph/evaluate.h"
+#include "runtime/options.h"
 
 namespace isobit {
 namespace {
@@ -25,7 +24,10 @@ runtime::Device& common_device(const std::string& name, std::span<const detail::
 }  // namespace
 
 ops::KernelCall::KernelCall(const Recording& recording, std::span<const detail::KernelArgument> arguments)
-    : program(recording.program), device(common_device(program.name, arguments)), host(recording.host_code.start()) {
+    : program(recording.program),
+      device(common_device(program.name, arguments)),
+      scope{recording, {program, recording.host_code.start()}} {
+  lang::HostValues& host = scope.call.host;
   for (const lang::ArrayInfo& info : program.arrays) {
     if (info.argument >= 0) arrays.push_back(array_of(arguments[info.argument])->impl());
   }
@@ -48,39 +50,38 @@ ops::KernelCall::KernelCall(const Recording& recording, std::span<const detail::
     check_dtype(program.name, info.dtype, device);
     arrays.push_back(graph::constant(shape, info.dtype, host.get(info.fill), device));
   }
-  std::vector<Shape> shapes;
-  shapes.reserve(arrays.size());
-  for (const graph::Ref& array : arrays) shapes.push_back(array.view.shape);
-  notes = take_notes(program, host, shapes);
+  checks = graph::checks_of(arrays);
+  scope.call.views.reserve(arrays.size());
+  for (const graph::Ref& array : arrays) scope.call.views.push_back(array.view);
+  scope.call.ranges = find_ranges(scope.call);
 }
 
-Shape ops::KernelCall::counts(const lang::Phase& phase, const std::function<int64_t(Id)>& unknown) const {
-  Shape all;
-  if (program[phase.first].kind != Kind::parallel) return all;
-  for (const Id count : program[phase.first].operands)
-    all.push_back(program[count].is_host ? host.integer(count) : unknown(count));
-  check_shape(program.name + "'s grid", all);
-  return all;
+ops::Machine ops::KernelCall::machine() const {
+  return {device.target().family, device.only_interprets(), runtime::Tape::running_on(device) == nullptr};
 }
 
-std::string detail::source(const ops::Recording& recording, std::span<const KernelArgument> arguments,
-                           std::string_view target) {
-  const platform::DefaultFloatMode float_mode;
-  const ops::KernelCall call(recording, arguments);
-  const Target model = target == "ir" ? call.device.target() : runtime::typical_target(target);
-  std::vector<layout::View> views;
-  for (int number = 0; number < length(call.arrays); ++number) {
-    const layout::View& view = call.arrays[number].view;
-    views.push_back(call.program.arrays[number].is_written ? layout::View::row_major(view.shape) : view);
-  }
-  std::vector<ir::Kernel> built;
-  for (const lang::Phase& phase : call.program.phases) {
-    const Shape counts = call.counts(phase, [](Id /*count*/) { return 1; });
-    if (layout::element_count(counts) == 0) continue;
-    const lang::Plan chosen = lang::plan({call.program, call.host, call.notes, views}, phase, counts, model, false);
-    built.push_back(recording.lower(phase, chosen.variant).lowered.kernel);
-  }
-  return runtime::show_source(std::move(built), target == "ir" ? std::nullopt : std::optional(model));
+graph::Ref ops::KernelCall::fresh(const Shape& shape, DType dtype) const {
+  const int64_t size = layout::element_count(shape);
+  return graph::stored(device.allocate(std::max<int64_t>(size, 1) * itemsize(dtype), *runtime::current_stream(device)),
+                       0, size, dtype, layout::View::row_major(shape), device);
+}
+
+graph::Ref ops::KernelCall::filled(int64_t size, DType dtype, uint64_t bits) const {
+  graph::Ref ref = graph::constant({std::max<int64_t>(size, 1)}, dtype, {bits, bits}, device);
+  evaluate(ref);
+  return ref;
+}
+
+graph::Ref ops::KernelCall::cell(Id id) const {
+  const auto found = cells.find(id);
+  return found != cells.end() ? found->second : graph::constant({}, program[id].dtype, {}, device);
+}
+
+void ops::KernelCall::set_total(Id total, const graph::Ref& leaves) {
+  const lang::Statement& statement = program[total];
+  const uint64_t identity = identity_bits(statement);
+  cells[total] = leaves.node != nullptr ? graph::reduce(*statement.reduction, {leaves}, statement.dtype, {1}, {})
+                                        : graph::constant({}, statement.dtype, {identity, identity}, device);
 }
 
 }  // namespace isobit

@@ -3,10 +3,25 @@
 #include <atomic>
 
 #include "base/platform.h"
+#include "isobit/threads.h"
+#include "lang/expand.h"
 #include "lang/recorder.h"
 #include "math/promotion.h"
 
 namespace isobit {
+
+ops::Recording::Recording(lang::Program recorded) : program(std::move(recorded)), host_code(program) {
+  for (const lang::Phase& phase : program.phases) {
+    if (program[phase.first].kind == lang::Kind::parallel) dependences_.try_emplace(phase.first, program, phase.first);
+  }
+}
+
+const ops::Recording& ops::Recording::expanded(const lang::Phase& phase) const {
+  const std::scoped_lock lock(mutex_);
+  std::unique_ptr<const Recording>& known = expansions_[phase.first];
+  if (known == nullptr) known = std::make_unique<const Recording>(expand(program, phase));
+  return *known;
+}
 
 // A variant's notes end with its phase, so no two phases have equal ones.
 const ops::Recording::Entry& ops::Recording::lower(const lang::Phase& phase, const lang::Variant& variant) const {
@@ -24,8 +39,9 @@ struct detail::KernelCache::State {
   /// By the dtype and the rank of each argument; a scalar's rank is -1.
   std::map<Shape, std::shared_ptr<const ops::Recording>> recordings{};
 
-  lang::Program record(const Shape& signature, const KernelBody& body) const {
+  lang::Program record(const Shape& signature, const KernelBody& body, const std::set<int>& ordered_loops = {}) const {
     lang::Recorder recorder(name);
+    recorder.ordered_loops = ordered_loops;
     std::vector<KernelParameter> given;
     for (int slot = 0; 2 * slot < length(signature); ++slot) {
       const auto dtype = static_cast<DType>(signature[2 * slot]);
@@ -41,7 +57,8 @@ struct detail::KernelCache::State {
           {slot < length(parameters) ? parameters[slot] : fmt::format("argument {}", slot + 1), dtype, rank, slot});
     }
     body(given);
-    return recorder.finish();
+    return recorder.ordered_loops == ordered_loops ? recorder.finish()
+                                                   : record(signature, body, recorder.ordered_loops);
   }
 };
 
@@ -61,6 +78,7 @@ std::shared_ptr<const ops::Recording> detail::KernelCache::find(std::span<const 
   if (const auto found = state_->recordings.find(signature); found != state_->recordings.end()) return found->second;
   // The body is the user's code, which may wait for another thread that calls this kernel.
   lock.unlock();
+  require_stack();
   const platform::DefaultFloatMode float_mode;
   const auto recording = std::make_shared<const ops::Recording>(state_->record(signature, body));
   lock.lock();

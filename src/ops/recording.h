@@ -4,14 +4,15 @@
 #include <mutex>
 
 #include "isobit/kernel.h"
+#include "lang/dependence.h"
 #include "lang/lower.h"
 
 namespace isobit::ops {
 
-/// A user's kernel for one signature, with each variant of it that has been lowered.
+/// A user's kernel for one signature, or an expansion of one, with all that has been worked out from it.
 class Recording {
  public:
-  explicit Recording(lang::Program recorded) : program(std::move(recorded)), host_code(program) {}
+  explicit Recording(lang::Program recorded);
 
   const lang::Program program;
   const lang::HostCode host_code;
@@ -23,9 +24,15 @@ class Recording {
   };
   const Entry& lower(const lang::Phase& phase, const lang::Variant& variant) const;
 
+  /// Of a phase that is a parallel loop.
+  const lang::Dependence& dependence(const lang::Phase& phase) const { return dependences_.at(phase.first); }
+  const Recording& expanded(const lang::Phase& phase) const;
+
  private:
+  std::map<lang::Id, lang::Dependence> dependences_;
   mutable std::mutex mutex_;
   mutable std::map<lang::Variant, Entry> entries_;
+  mutable std::map<lang::Id, std::unique_ptr<const Recording>> expansions_;
 };
 
 /// The array that an argument is, or null.

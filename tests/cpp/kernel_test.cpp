@@ -62,6 +62,34 @@ TEST_P(Kernels, SliceAndMultiplyTiles) {
   EXPECT_EQ(gram(x)[0].to_vector<std::int64_t>(), sum(right * sum(right, 0), 1).to_vector<std::int64_t>());
 }
 
+TEST_P(Kernels, KeepAnElementsValueUnderAName) {
+  const Kernel swap("swap", [](Buffer a) {
+    auto t = a(0);
+    a(0) = a(1);
+    a(1) = t;
+    a(2) = a(3) = 9;
+  });
+  Array x = arange(4);
+  swap(x);
+  EXPECT_EQ(x.to_vector<std::int64_t>(), (std::vector<std::int64_t>{1, 0, 9, 9}));
+  static_assert(std::is_assignable_v<lang::Element, Value> && !std::is_assignable_v<lang::Element&, Value>);
+}
+
+TEST_P(Kernels, GiveWhatTheirLoopsGiveInOrder) {
+  const Kernel advance("advance", [](Buffer x) {
+    Variable speed(0);
+    lang::parallel_for(10, [&](Value /*step*/) {
+      speed += 1;
+      lang::parallel_for(x.dim(0), [&](Value i) { x(i) = x(i) + speed; });
+    });
+    lang::parallel_for({1, 4}, [&](Value i) { x(i) += x(i - 1); });
+  });
+  Array x = zeros({50'000}, {int32});
+  EXPECT_NE(advance.explain(x).find("  loop 2\n    parallel: "), std::string::npos);
+  advance(x);
+  EXPECT_EQ(x[{Slice{.stop = 5}}].to_vector<int>(), (std::vector{55, 110, 165, 220, 55}));
+}
+
 INSTANTIATE_TEST_SUITE_P(Devices, Kernels, ::testing::ValuesIn(testing::test_devices()));
 
 TEST(Recording, RefusesAValueOutsideItsBlockOrItsKernel) {

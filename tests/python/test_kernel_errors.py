@@ -74,46 +74,6 @@ def test_indices_that_sizes_and_conditions_bound_need_no_check():
     assert "global u64" in guarded.source("ir", x, bytes_, ib.zeros(255), x)
 
 
-def neighbours(x):
-    for i in range(len(x) - 1):
-        x[i] = x[i + 1]
-
-
-def far_apart(x):
-    for i in range(len(x)):
-        x[i] = x[0] if i == 20000 else 1
-
-
-def same_element(x):
-    for i in range(len(x)):
-        x[3] = x[3] + i
-
-
-def overlapping_tiles(x):
-    for p in ib.tile.programs(2):
-        ib.tile.store(x, p * 60, ib.tile.zeros(64))
-
-
-@pytest.mark.parametrize(
-    ("function", "index"), [(neighbours, 1), (far_apart, 0), (same_element, 3), (overlapping_tiles, 60)]
-)
-def test_the_interpreter_reports_a_race(function, index):
-    x = ib.full(30000, 5.0, device="interp")
-    with pytest.raises(ib.RaceError, match=rf"(?s)race on x at index \({index},\).*test_kernel_errors.py, line"):
-        ib.kernel(function)(x)
-    assert ib.sum(x).item() == 150000
-
-
-def test_a_race_names_each_axis():
-    @ib.kernel
-    def transpose(x):
-        for i, j in ib.grid(x.shape):
-            x[i, j] = x[j, i]
-
-    with pytest.raises(ib.RaceError, match=r"x at index \(0, 1\)|x at index \(1, 0\)"):
-        transpose(ib.zeros((4, 4), device="interp"))
-
-
 def prints(x):
     for i in range(len(x)):
         print(x[i])  # here
@@ -139,8 +99,8 @@ def slices(x):
 
 
 def breaks_out(x):
-    for i in range(len(x)):
-        if x[i] > 0:
+    for p in ib.tile.programs(2):
+        if x[p] > 0:
             break  # here
 
 
@@ -184,20 +144,6 @@ def differs_by_branch(x):
         else:
             v = x[i]
         x[i] = v
-
-
-def shares(x):
-    last = 0.0
-    for i in range(len(x)):
-        last = x[i]  # here
-    return last
-
-
-def peeks_at_a_sum(x):
-    total = 0.0
-    for i in range(len(x)):
-        total += x[i]
-        x[i] = total  # here
 
 
 def leaks(x):
@@ -264,15 +210,13 @@ def captures(x):
         (calls_numpy, SyntaxError, "a call of np.sin"),
         (builds_a_dict, SyntaxError, "cannot contain"),
         (slices, SyntaxError, "a slice"),
-        (breaks_out, SyntaxError, "`break` in a parallel"),
+        (breaks_out, SyntaxError, "`break` in a grid of programs"),
         (returns_early, SyntaxError, "`return` inside a loop"),
         (recurses, SyntaxError, "recursion"),
         (widens, TypeError, "count holds int64 and cannot become float32"),
         (changes_in_a_line, TypeError, "v holds int64 and cannot become float32"),
         (changes_in_a_branch, TypeError, "v holds int64 and cannot become float32"),
         (differs_by_branch, TypeError, "v holds int64 and cannot become float32"),
-        (shares, ValueError, "last is shared"),
-        (peeks_at_a_sum, ValueError, "total is shared"),
         (leaks, NameError, "v is set in a loop"),
         (half_sets, NameError, "only one branch"),
         (indexes_by_float, TypeError, "integers, not float32"),

@@ -105,7 +105,7 @@ def test_a_bad_cell_changes_nothing(device):
     assert_same_bits(own[2], grid)
 
 
-def test_the_loop_may_not_read_its_target():
+def test_a_loop_that_reads_its_target_adds_at_once():
     @ib.kernel
     def peeks(cells, grid):
         for p in range(cells.shape[0]):
@@ -117,8 +117,9 @@ def test_the_loop_may_not_read_its_target():
             x[2 * i + 1] += x[2 * i]
             x[2 * i] = x[2 * i + 1]
 
-    with pytest.raises(ValueError, match="adds into grid from many iterations, so it may not also read it"):
-        peeks(ib.asarray([0, 0]), ib.zeros(2))
+    grid = ib.ones(2)
+    peeks(ib.asarray([0, 0, 1]), grid)
+    assert grid.tolist() == [4, 5]
     x = ib.arange(4)
     keeps_to_itself(x)
     assert x.tolist() == [1, 1, 5, 5]

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+namespace isobit::lang {
+
+/// What one launch does for its phase. Most phases have one launch, in the default role.
+struct Role {
+  /// All but the first are rehearsals, which compute only where the accesses go, and change no array of the call's.
+  enum class Pass : std::uint8_t {
+    run,
+    /// Each iteration marks the watched elements that it changes as its own. Of several marks, any may last.
+    claim,
+    /// Sets the gate if an iteration touches an element that has another's mark. If none does, none meet.
+    verify,
+    /// Counts each iteration's entries in the logs.
+    count,
+  };
+
+  Pass pass = Pass::run;
+  /// One group takes the loop's iterations in order.
+  bool is_serial = false;
+  /// A serial launch does nothing unless the gate is set, and a parallel one nothing if it is.
+  bool is_gated = false;
+  /// Arrays whose changes go to a log, which is scattered in order after the loop.
+  std::vector<int> logged{};
+  /// Arrays whose elements have marks.
+  std::vector<int> watched{};
+  /// Arrays whose old elements are saved as they change, so that a call that fails can put them back.
+  std::vector<int> journaled{};
+
+  bool logs(int array) const { return std::ranges::count(logged, array) > 0; }
+  bool watches(int array) const { return std::ranges::count(watched, array) > 0; }
+  bool journals(int array) const { return std::ranges::count(journaled, array) > 0; }
+  /// Its iterations run at once, though they may meet.
+  bool speculates() const { return pass == Pass::claim || pass == Pass::verify; }
+
+  auto operator<=>(const Role&) const = default;
+};
+
+}  // namespace isobit::lang
