@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ FOLDERS = [
     Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda") / "include",
     Path(os.environ.get("ROCM_PATH") or "/opt/rocm") / "include",
     Path(os.environ.get("OPENCL_ROOT") or "/usr") / "include",
+    # PyTorch's wheels bring NVIDIA's headers, and through Triton, that of HIP's runtime.
+    *(Path(folder) / part for folder in sys.path for part in ("nvidia/cu13/include", "triton/backends/amd/include")),
 ]
 
 # Two types are passed alike if they are words of one size, floats of one size, or pointers to types that are. A pointer
@@ -128,10 +131,11 @@ def compiler_functions(prefix, parts, *files):
     ids=["cuda", "hip", "opencl"],
 )
 def test_a_driver_agrees_with_the_vendors_headers(driver, headers, compiler, numbers):
-    folder = next((folder for folder in FOLDERS if all((folder / name).exists() for name in headers)), None)
+    folder = next((folder for folder in FOLDERS if (folder / headers[0]).exists()), None)
     if folder is None:
         pytest.skip(f"{headers[0]} is not installed")
-    aliases, functions = compiler_functions(*compiler) if compiler else ("", [])
+    headers = [name for name in headers if (folder / name).exists()]
+    aliases, functions = compiler_functions(*compiler) if len(headers) > 1 else ("", [])
     lines = [
         *(f"#include <{name}>" for name in headers),
         *(f'#include "driver/{name}.cpp"' for name in (driver, "stream_driver")),
