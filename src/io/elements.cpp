@@ -41,8 +41,8 @@ void make_native(std::span<std::byte> piece, DType dtype, bool is_big_endian) {
 
 std::vector<Array> pieces_of(const Array& x) {
   std::vector<Array> pieces;
-  // Otherwise each piece would compute what it needs afresh.
-  if (x.size() * itemsize(x.dtype()) > piece_bytes) eval(x);
+  // Otherwise each piece computes what it needs, which suits a small part of a large pending array.
+  if (x.size() * itemsize(x.dtype()) > piece_bytes && x.size() >= x.impl().node->size / 2) eval(x);
   add_pieces(x, x.impl().view, pieces);
   return pieces;
 }

@@ -66,7 +66,7 @@ io::Identity identify_text(std::string_view text, std::string_view suffix) {
   const std::size_t first = text.find_first_not_of(" \t\r\n");
   if (has_at(text, first, "<!") || has_at(text, first, "<html"))
     return {Content::foreign, "it is a web page; download the raw file"};
-  if (has_at(text, first, "{"))
+  if (has_at(text, first, "{") || has_at(text, first, "[") || suffix == ".json")
     return {Content::json, "it is JSON; if it is a sharded checkpoint's index, read it with load_safetensors"};
   if (is_one_of(suffix, {".csv", ".tsv"}) || text.find_first_of(",;\t") < text.find('\n')) {
     return {Content::foreign,

@@ -12,6 +12,7 @@
 #include "base/platform.h"
 #include "base/text.h"
 #include "isobit/interrupt.h"
+#include "isobit/threads.h"
 
 namespace isobit::runtime {
 namespace {
@@ -46,6 +47,8 @@ constexpr auto all_kinds = std::to_array<Kind>({
 class Registry {
  public:
   Census count(const Kind& kind) {
+    // Loading a vendor's library takes much stack.
+    detail::require_stack();
     const std::scoped_lock one_at_a_time(opening_);
     if (inherited_.contains(kind.backend))
       return {.reason = "its driver was started before this process was forked; start processes with 'spawn'"};

@@ -187,7 +187,7 @@ std::optional<Finding> Finding::from_text(const std::string& text) {
 std::string Verdict::describe() const {
   if (!faults.empty()) return "fails the self-test, with wrong bits in " + faults;
   const std::string basics = flushes_subnormals ? "flushes subnormals to zero" : "passes the self-test";
-  return matrix_faults.empty() ? basics : basics + ", and does without its " + matrix_faults;
+  return feature_faults.empty() ? basics : basics + ", and does without its " + feature_faults;
 }
 
 std::string Verdict::describe_features() const {

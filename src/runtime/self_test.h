@@ -25,7 +25,7 @@ struct Verdict {
   std::string faults{};
   bool flushes_subnormals = false;
   /// Of the features that the device does without, such as its matrix instructions.
-  std::string matrix_faults{};
+  std::string feature_faults{};
   /// The driver's, without those features, and with no larger clusters than the device can place.
   Target target{};
 

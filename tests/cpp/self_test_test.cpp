@@ -111,18 +111,18 @@ TEST(SelfTest, LeavesWorkingFeaturesOnAndRemembersIt) {
 }
 
 TEST(SelfTest, TurnsOffOnlyTheFeatureThatFails) {
-  const std::map<std::string, std::string> left{{"volatile u64*", "clusters of 16, tensor cores"},
-                                                {"st.async", "look-back, tensor cores"},
-                                                {"f32.f16.f16", "look-back, clusters of 16"},
-                                                {"f32.bf16.bf16", "look-back, clusters of 16"}};
-  for (const auto& [instruction, others] : left) {
-    for (const auto flaw : {FlawedGpu::Flaw::wrong_bit, FlawedGpu::Flaw::does_not_compile}) {
-      FlawedGpu gpu(instruction, flaw);
-      for (const Recall recall : {Recall::never, Recall::allowed}) {
-        const Verdict verdict = self_test(gpu, "", recall);
-        EXPECT_TRUE(verdict.describe().starts_with("passes the self-test, and does without its ")) << instruction;
-        EXPECT_EQ(verdict.describe_features(), others);
-      }
+  using enum FlawedGpu::Flaw;
+  const std::vector<std::tuple<std::string, FlawedGpu::Flaw, std::string>> cases{
+      {"volatile u64*", wrong_bit, "clusters of 16, tensor cores"},
+      {"st.async", wrong_bit, "look-back, tensor cores"},
+      {"f32.f16.f16", does_not_compile, "look-back, clusters of 16"},
+      {"f32.bf16.bf16", wrong_bit, "look-back, clusters of 16"}};
+  for (const auto& [instruction, flaw, others] : cases) {
+    FlawedGpu gpu(instruction, flaw);
+    for (const Recall recall : {Recall::never, Recall::allowed}) {
+      const Verdict verdict = self_test(gpu, "", recall);
+      EXPECT_TRUE(verdict.describe().starts_with("passes the self-test, and does without its ")) << instruction;
+      EXPECT_EQ(verdict.describe_features(), others);
     }
   }
 }

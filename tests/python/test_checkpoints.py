@@ -107,6 +107,7 @@ def test_a_shard_outside_the_folder_is_refused(folder, shard):
         (lambda folder: write_index(folder, a=7), "weight_map must map"),
         (lambda folder: (folder / INDEX).write_text('{"weight_map": {"a": "mod'), "index is corrupt or truncated"),
         (lambda folder: (folder / INDEX).write_text('{"weight_map":' + "[" * 10**5), "nested too deeply"),
+        (lambda folder: (folder / INDEX).write_text('// v2\n{"weight_map": {}}'), "index is corrupt.*from byte 1 on"),
         (lambda folder: (folder / INDEX).unlink(), "has shards, but no index"),
         (lambda folder: (folder / FIRST).write_text("version https://git-lfs.github.com"), f"{FIRST}: .*git lfs pull"),
         (lambda folder: (folder / FIRST).write_bytes((folder / FIRST).read_bytes()[:-1]), f"{FIRST}: it is truncated"),
@@ -185,6 +186,7 @@ OTHER_FILES = [
     ("x.h5", b"\x89HDF\r\n\x1a\n", "HDF5"),
     ("x.gguf", b"GGUF\3\0\0\0", "GGUF"),
     ("config.json", b'{"n_head": 12}', 'JSON with no "weight_map"'),
+    ("numbers", b"[[1, 2], [3, 4]]", 'JSON with no "weight_map"'),
     ("pictures.zip", zipped("a.png"), "holds no array .*'a.png'"),
 ]
 

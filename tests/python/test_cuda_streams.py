@@ -61,6 +61,20 @@ def test_a_stream_that_is_being_captured(driver, name):
     getattr(on_captured_streams, name)(on_captured_streams.Cuda(driver))
 
 
+def test_pytorch_cannot_capture_isobit_into_its_graph():
+    torch = pytest.importorskip("torch")
+    import isobit.torch
+
+    x = torch.ones(8, device="cuda")
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        y = x * 2
+        with pytest.raises(ib.DeviceError, match="being captured"), isobit.torch.mode():
+            x + 1
+    graph.replay()
+    with isobit.torch.mode():
+        assert (y + 1).tolist() == [3] * 8
+
+
 def test_the_self_test_leaves_the_cards_features_on():
     report = run_command("verify", "cuda", "--only", "float32", "add").stdout
     assert "self-test: it passes the self-test\nfeatures:  look-back" in report

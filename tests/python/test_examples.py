@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import demo
 import numpy as np
 import pytest
 
@@ -22,15 +23,16 @@ def test_the_demo_takes_a_matrix(tmp_path):
     assert "The digests agree" in process.stdout
 
 
-@pytest.mark.parametrize(("name", "chosen"), [("x.npz", []), ("x.safetensors", ["small"])])
-def test_the_demo_takes_the_largest_of_several_arrays_or_the_named_one(tmp_path, name, chosen):
-    waves = ib.ones((9, 9), dtype=ib.complex64)
-    ib.save(
-        tmp_path / name, {"step": ib.asarray(3), "small": ib.ones((2, 3)), "large": ib.ones((4, 5)), "waves": waves}
-    )
-    process = run_example("demo.py", tmp_path / name, *chosen)
-    assert process.returncode == 0, process.stderr
-    assert ("(2, 3) float32" if chosen else "(4, 5) float32") in process.stdout
+@pytest.mark.parametrize("name", ["x.npz", "x.safetensors"])
+def test_the_demo_takes_the_largest_of_several_arrays_or_the_named_one(tmp_path, name):
+    others = {"step": ib.asarray(3), "waves": ib.ones((9, 9), dtype=ib.complex64)}
+    ib.save(path := str(tmp_path / name), others | {"small": ib.ones((2, 3)), "large": ib.ones((4, 5))})
+    assert [demo.read_data(path, chosen).shape for chosen in (None, "small")] == [(4, 5), (2, 3)]
+    with pytest.raises(ValueError, match=r"no array 'tiny'.*small"):
+        demo.read_data(path, "tiny")
+    ib.save(path, others)
+    with pytest.raises(ValueError, match="no array with a row of real numbers"):
+        demo.read_data(path, None)
 
 
 def test_the_demo_names_what_is_wrong_with_a_file(tmp_path):

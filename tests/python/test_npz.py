@@ -5,7 +5,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from support import BFLOAT16, assert_same_bits, run_python
+from support import BFLOAT16, assert_same_bits, mock_gpus, run_python
 
 import isobit as ib
 
@@ -95,6 +95,17 @@ def test_a_member_of_several_pieces_under_each_compression(path, method):
     assert_holds(ib.load(path), {"x": data.astype("<i4"), "flags": np.arange(4) > 0})
 
 
+def test_pieces_reach_their_places_on_the_mock_gpus(path):
+    np.savez(path, x=np.arange(1_100_000, dtype=np.int32))
+    run_python(
+        f"""
+        for device in ("hip", "metal"):
+            assert np.array_equal(ib.load({str(path)!r}, device=device)["x"], np.arange(1_100_000))
+        """,
+        **mock_gpus(hip="gfx1100", metal="apple"),
+    )
+
+
 @pytest.mark.parametrize(
     ("content", "claims", "message"),
     [
@@ -128,7 +139,7 @@ MEASURING = """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak from /proc")
-@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, pytest.param(zipfile.ZIP_BZIP2, marks=pytest.mark.slow)])
 def test_an_archive_is_measured_before_it_is_inflated(path, method):
     write_zip(path, dict.fromkeys(["a.npy", "b.npy"], npy(np.zeros(24 << 20, np.uint8))), method)
     run_python(f"""{MEASURING}

@@ -1,6 +1,7 @@
 """What `save` does with the path that it is given, in every format."""
 
 import os
+import resource
 import threading
 
 import numpy as np
@@ -98,14 +99,26 @@ def test_a_pipe_is_written_and_not_replaced(path):
 
 def test_a_full_disk_leaves_the_old_file_and_no_draft(path):
     path.write_bytes(b"old")
-    run_python(f"""
-        import pathlib, pytest, resource, test_saving
-        x = ib.asarray(np.zeros(10**5))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
-        with pytest.raises(OSError, match="cannot write .*{path.name}: File too large") as held:
-            test_saving.save(pathlib.Path({str(path)!r}), x)
-        assert [file.read_bytes() for file in pathlib.Path({str(path.parent)!r}).iterdir()] == [b"old"]
-    """)
+    x, limits = ib.asarray(np.zeros(10**5)), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+    try:
+        with pytest.raises(OSError, match=f"cannot write .*{path.name}: File too large"):
+            save(path, x)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [b"old"]
+
+
+def test_a_slice_of_a_vast_pending_array_is_all_that_is_computed(path):
+    save(path, ib.arange(2**50)[5 : 2**20])
+    assert_same_bits(load(path), np.arange(5, 2**20))
+
+
+def test_a_compiled_function_may_load(path):
+    save(path, ib.asarray(DATA))
+    shifted = ib.compile(lambda x: x + load(path))
+    for step in range(3):
+        assert_same_bits(shifted(ib.asarray(DATA * step)), DATA * (step + 1))
 
 
 @pytest.mark.slow_on_opencl

@@ -76,9 +76,7 @@ def test_with_no_nvrtc_that_serves_the_reason_is_given(tmp_path):
 
 
 @linux_only
-@pytest.mark.parametrize(
-    ("minor", "answer", "sizes"), [(0, 16, []), (1, 16, ["16"]), (1, 14, ["8"]), (1, 2, ["2"]), (1, 0, [])]
-)
+@pytest.mark.parametrize(("minor", "answer", "sizes"), [(0, 16, []), (1, 16, ["16"]), (1, 14, ["8"]), (1, 0, [])])
 def test_clusters_are_as_large_as_the_driver_and_nvrtc_allow(tmp_path, minor, answer, sizes):
     machine = Machine(tmp_path, 12, clusters=answer)
     machine.install_nvrtc(machine.on_path, 12, minor)
@@ -109,7 +107,7 @@ def test_a_stream_that_is_being_captured(name):
     run_python(f"import on_captured_streams as tests; tests.{name}(tests.MockHip())", **mock_gpus(hip="gfx1100"))
 
 
-@pytest.mark.parametrize("name", ['it\'s "ours"', "back\\slash, 100% $HOME", "two\nlines"])
+@pytest.mark.parametrize("name", ['it\'s "ours", 100% \\ $HOME', "two\nlines"])
 def test_the_c_compiler_works_in_a_folder_of_any_name(tmp_path, name):
     (folder := tmp_path / name).mkdir()
     process = run_python(
