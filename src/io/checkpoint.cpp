@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 void check_shard_name(const std::string& name) {
   const fs::path shard = name;
   require(!name.empty() && name.find('\0') == std::string::npos && shard.is_relative() &&
-              std::find(shard.begin(), shard.end(), "..") == shard.end(),
+              std::ranges::count(shard, fs::path("..")) == 0,
           "the shard {} is no file in the index's folder; move it there, and name it so", nlohmann::json(name).dump());
 }
 
