@@ -1,9 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
 #include <optional>
+#include <source_location>
+#include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -16,6 +20,9 @@ namespace isobit {
 
 namespace graph {
 struct Ref;
+}
+namespace ops {
+class Captures;
 }
 
 /// `start:stop:step`, with Python's rules.
@@ -53,10 +60,24 @@ struct HostView {
 };
 
 /// An immutable n-dimensional value. Ops record what to compute; `eval`, or reading a value, computes it.
-/// Copies are cheap, and threads may share arrays.
+/// Copies are cheap. Threads may share an array, but one that assigns to an `Array` object must be alone with it.
 class Array {
  public:
   explicit Array(graph::Ref ref);
+  Array(const Array& other) : impl_(other.use()), origin_(other.origin_) {}
+  Array(Array&& other) noexcept : impl_(other.take()), origin_(other.origin_) {}
+  /// Not for a temporary: `z[1] = v` would change nothing. Write `z = z.at({1}).set(v)`.
+  Array& operator=(const Array& other) & { return *this = Array(other); }
+  Array& operator=(Array&& other) & noexcept {
+    std::shared_ptr<const graph::Ref> value = other.take();
+    before_change();
+    impl_ = std::move(value);
+    origin_ = other.origin_;
+    return *this;
+  }
+  ~Array() {
+    if (is_captured_.load(std::memory_order_relaxed)) note_end();
+  }
 
   const Shape& shape() const;
   const Strides& strides() const;
@@ -72,7 +93,7 @@ class Array {
   Array operator[](std::int64_t index) const;
   Array operator[](const Array& index) const;
   /// `x = x.at({rows}).add(values)`.
-  Places at(std::vector<Index> indices) const;
+  Places at(std::vector<Index> indices, std::source_location where = std::source_location::current()) const;
 
   /// The same bits as another dtype. Another item size rescales the last axis.
   Array view(DType other) const;
@@ -92,14 +113,50 @@ class Array {
     return std::vector<T>(first, first + size());  // NOLINT(modernize-return-braced-init-list): not for bool
   }
 
-  const graph::Ref& impl() const { return *impl_; }
+  const graph::Ref& impl() const { return *use(); }
   /// How many arrays are copies of this one, itself included.
   long copies() const { return impl_.use_count(); }
+  /// Stands for the present value without holding it. Every update makes a new one.
+  using Version = std::weak_ptr<const void>;
+  Version version() const { return impl_; }
+  bool has_version(const Version& other) const { return !other.owner_before(impl_) && !impl_.owner_before(other); }
+
+  /// How it came about, where its node does not tell.
+  enum class Origin : std::uint8_t { op, snapshot, reinterpreted };
+  Origin origin() const { return origin_; }
+  Array with_origin(Origin origin) const {
+    Array same = *this;
+    same.origin_ = origin;
+    return same;
+  }
 
  private:
+  // `compile` learns through these which arrays a function captures, and when one of them changes.
+  friend class ops::Captures;
+  void note_read() const;
+  void note_change() noexcept;
+  void note_end() const noexcept;
+
+  const std::shared_ptr<const graph::Ref>& use() const {
+    if (running_traces.load(std::memory_order_relaxed) != 0) note_read();
+    return impl_;
+  }
+  void before_change() noexcept {
+    if (running_traces.load(std::memory_order_relaxed) != 0 || is_captured_.load(std::memory_order_relaxed))
+      note_change();
+  }
+  std::shared_ptr<const graph::Ref> take() noexcept {
+    before_change();
+    return std::move(impl_);
+  }
+
   void require_dtype(DType expected) const;
 
+  static inline std::atomic<int> running_traces = 0;
+
   std::shared_ptr<const graph::Ref> impl_;
+  Origin origin_ = Origin::op;
+  mutable std::atomic<bool> is_captured_ = false;
 };
 
 /// An argument that may be an array or a plain number.
@@ -111,6 +168,8 @@ using Operand = std::variant<Scalar, Array>;
 struct Places {
   Array array;
   std::vector<Index> indices;
+  /// The file and line that an error names if an index on the device is out of range.
+  std::string location{};
 
   [[nodiscard]] Array set(const Operand& values) const;
   [[nodiscard]] Array add(const Operand& values) const;

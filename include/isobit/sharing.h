@@ -75,8 +75,8 @@ class OneCall {
   bool is_outermost_;
 };
 
-/// For every new array.
-void launch_if_shared(const graph::Ref& result);
+/// For every new array that depends on shared memory.
+void launch_if_shared(const Array& result);
 
 }  // namespace detail
 }  // namespace isobit

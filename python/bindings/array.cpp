@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "bindings.h"
+#include "updates.h"
 
 namespace isobit::python {
 namespace {
@@ -53,6 +53,22 @@ nb::object decline(const char* op, nb::handle other) {
                   "; convert it with isobit.asarray");
 }
 
+/// An array stays in its object, since its value counts only once the update has its turn.
+using HeldOperand = std::variant<Scalar, const Array*>;
+
+nb::typed<nb::object, Array> apply_in_place(const char* op, nb::pointer_and_handle<Array> x, const HeldOperand& other) {
+  const bool is_part = is_temporary(x.h);
+  require_visible_update(x.h);
+  const auto* array = std::get_if<const Array*>(&other);
+  const UpdateLock lock({x.p}, array != nullptr ? UpdateLock::Arrays{*array} : UpdateLock::Arrays());
+  const Operand operand = array != nullptr ? Operand(**array) : Operand(std::get<Scalar>(other));
+  const Array::Version before = is_part ? x.p->version() : Array::Version();
+  before_update(*x.p);
+  update_in_place(op, *x.p, operand);
+  if (is_part) augmented::note_op(before, *x.p, op, operand);
+  return nb::borrow<nb::typed<nb::object, Array>>(x.h);
+}
+
 void bind_operator(ArrayClass& array, const std::string& method, const char* op, auto function) {
   array.def(("__" + method + "__").c_str(), function, nb::is_operator());
   array.def(("__" + method + "__").c_str(), [op](const Array&, nb::handle other) { return decline(op, other); },
@@ -79,12 +95,9 @@ void bind_operators(ArrayClass& array) {
     bind_operator(array, method, op, forward(op));
     bind_operator(array, std::string("r") + method, op,
                   [op = op](const Array& x, const Operand& other) { return apply_op(op, {other, x}); });
-    bind_operator(array, std::string("i") + method, op,
-                  [op = op](nb::pointer_and_handle<Array> x, const Operand& other) {
-                    before_update(*x.p);
-                    launched([&] { return detail::apply_in_place(op, *x.p, other); });
-                    return nb::borrow<nb::typed<nb::object, Array>>(x.h);
-                  });
+    bind_operator(array, std::string("i") + method, op, [op = op](nb::pointer_and_handle<Array> x, HeldOperand other) {
+      return apply_in_place(op, x, other);
+    });
   }
   for (const auto& [method, op] : std::to_array<Names>({{"eq", "equal"},
                                                         {"ne", "not_equal"},
@@ -99,9 +112,7 @@ void bind_operators(ArrayClass& array) {
   bind_operator(array, "rmatmul", "matmul",
                 [](const Array& b, const Array& a) { return launched([&] { return matmul(a, b); }); });
   bind_operator(array, "imatmul", "matmul", [](nb::pointer_and_handle<Array> x, const Array& other) {
-    before_update(*x.p);
-    detail::assign_in_place("matmul", *x.p, matmul(*x.p, other));
-    return nb::borrow<nb::typed<nb::object, Array>>(x.h);
+    return apply_in_place("matmul", x, &other);
   });
   array.def("__neg__", [](const Array& x) { return -x; })
       .def("__pos__", [](const Array& x) { return +x; })
@@ -170,6 +181,11 @@ std::int64_t first_size(const Array& x) {
   return x.shape()[0];
 }
 
+nb::typed<nb::iterator, Array> rows(const Array& x, bool is_reversed) {
+  first_size(x);
+  return iterate_rows(x, is_reversed);
+}
+
 }  // namespace
 
 void bind_array(nb::module_& module) {
@@ -199,14 +215,12 @@ void bind_array(nb::module_& module) {
           "device"_a, nb::kw_only(), "stream"_a = nb::none(), "The same values on another device.")
       .def("__array_namespace__", &array_namespace, nb::kw_only(), "api_version"_a = nb::none(), "The isobit module.")
       .def("__len__", &first_size)
-      .def("__iter__", [](const Array& x) {
-        const nb::dict builtins = nb::builtins();
-        return nb::typed<nb::iterator, Array>(nb::iter(
-            builtins["map"](nb::cast(x, nb::rv_policy::copy).attr("__getitem__"), builtins["range"](first_size(x)))));
-      });
+      .def("__iter__", [](const Array& x) { return rows(x, false); })
+      .def("__reversed__", [](const Array& x) { return rows(x, true); });
   bind_operators(array);
   bind_conversions(array);
   bind_copying(array);
+  bind_updates(module);
 }
 
 }  // namespace isobit::python

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <map>
 
-#include "bindings.h"
+#include "updates.h"
 
 namespace isobit::python {
 namespace {
@@ -57,16 +57,28 @@ ArrayFunction from_python(const nb::callable& function) {
   };
 }
 
-std::vector<Array> replay(const detail::Trace& trace, const Objects& objects) {
-  auto arguments = nb::cast<std::vector<Array>>(objects);
-  std::vector<const void*> first_values;
-  first_values.reserve(arguments.size());
-  for (const Array& x : arguments) first_values.push_back(&x.impl());
-  std::vector<Array> results = without_gil([&] { return trace.replay(arguments, 2); });
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (&arguments[i].impl() != first_values[i]) array_in(objects[i]) = arguments[i];
-  }
-  return results;
+/// The results; or False if the arrays have other layouts than were traced, and None if the function must be called.
+nb::any replay(const detail::Trace& trace, const Objects& objects) {
+  UpdateLock::Arrays all;
+  for (const nb::handle object : objects) all.push_back(&array_in(object));
+  UpdateLock::Arrays written;
+  for (const int i : trace.updated()) written.push_back(all[i]);
+  const UpdateLock lock(std::move(written), all);
+
+  std::vector<Array> arguments;
+  arguments.reserve(all.size());
+  for (const Array* x : all) arguments.push_back(*x);
+  if (!trace.accepts(arguments)) return nb::borrow<nb::any>(Py_False);
+  std::optional<std::vector<Array>> results = without_gil([&] { return trace.replay(arguments, 2); });
+  if (!results) return nb::borrow<nb::any>(Py_None);
+  for (const int i : trace.updated()) array_in(objects[i]) = std::move(arguments[i]);
+  return nb::borrow<nb::any>(nb::cast(*std::move(results)));
+}
+
+/// Gives a captured array memory of its own, as a trace's input needs. Its values stay.
+void make_input(Array& x) {
+  const UpdateLock lock(x);
+  x = detail::as_input(x);
 }
 
 }  // namespace
@@ -76,12 +88,19 @@ void before_update(Array& x) {
 }
 
 void bind_compile(nb::module_& module) {
+  bind_guards(module);
   nb::class_<detail::Trace>(module, "_Trace")
       .def(
           "__init__",
-          [](detail::Trace* self, const nb::callable& function, const std::vector<Array>& arguments,
-             bool checks_first) { new (self) detail::Trace(from_python(function), arguments, checks_first); },
-          "function"_a, "arguments"_a, "checks_first"_a = false)
+          [](detail::Trace* self, const nb::callable& function, const std::vector<Array>& arguments, bool checks_first,
+             std::vector<Array> inputs) {
+            new (self) detail::Trace(from_python(function), arguments, {checks_first, std::move(inputs)});
+          },
+          "function"_a, "arguments"_a, "checks_first"_a = false, "inputs"_a = nb::tuple())
+      .def_prop_ro("updated", &detail::Trace::updated)
+      .def("uses_input", &detail::Trace::uses_input)
+      .def("has_read_input", &detail::Trace::has_read_input)
+      .def_static("make_input", &make_input)
       .def("replay", &replay)
       .def("replay_into",
            [](const detail::Trace& self, std::vector<Array> arguments, const std::vector<Array>& destinations) {

@@ -1,6 +1,6 @@
 #include <nanobind/ndarray.h>
 
-#include "bindings.h"
+#include "updates.h"
 
 namespace isobit::python {
 namespace {
@@ -57,42 +57,68 @@ Index to_index(nb::handle object, const Device& device) {
   return std::visit([](auto indices) { return Index(std::move(indices)); }, to_indices(object, device));
 }
 
-Places places(const Array& x, nb::handle key) {
+std::vector<Index> to_index_list(nb::handle key, const Device& device) {
   const nb::tuple parts = nb::isinstance<nb::tuple>(key) ? nb::borrow<nb::tuple>(key) : nb::make_tuple(key);
   detail::check_index_count("index", parts.size());
-  Places picked{x, {}};
-  for (const nb::handle part : parts) picked.indices.push_back(to_index(part, picked.array.device()));
-  return picked;
+  std::vector<Index> indices;
+  for (const nb::handle part : parts) indices.push_back(to_index(part, device));
+  return indices;
 }
 
-Array get_item(const Array& x, nb::handle key) {
-  const Places picked = places(x, key);
-  const auto read = [&] { return picked.array[picked.indices]; };
+Array read_part(const Array& x, const std::vector<Index>& indices) {
   // Only an array can make it wait, and giving the lock up costs as much as taking a view.
   const auto is_array = [](const Index& index) {
     return std::holds_alternative<Array>(index) || std::holds_alternative<HostIndices>(index);
   };
-  return std::ranges::any_of(picked.indices, is_array) ? without_gil(read) : read();
+  return std::ranges::any_of(indices, is_array) ? without_gil([&] { return x[indices]; }) : x[indices];
+}
+
+Array get_item(const Array& self, nb::handle key) {
+  const std::vector<Index> indices = to_index_list(key, self.device());
+  augmented::Read read = augmented::start_read(self, key);
+  Array part = read_part(Array(self), indices);
+  augmented::note_read(std::move(read), part);
+  return part;
 }
 
 using Method = Array (Places::*)(const Operand&) const;
 
-Array updated(const Places& picked, Method method, nb::handle given) {
-  Operand values;
-  if (!nb::try_cast(given, values)) {
-    // They go straight to the target's dtype: none is rounded twice, and the device need not have their own.
-    values = from_host(given, picked.array.device(), picked.array.dtype());
-  }
+Operand to_values(nb::handle given, const Array& target) {
+  if (Operand values; nb::try_cast(given, values)) return values;
+  // They go straight to the target's dtype: none is rounded twice, and the device need not have their own.
+  return from_host(given, target.device(), target.dtype());
+}
+
+Array updated(const Places& picked, Method method, const Operand& values) {
   return without_gil([&] { return (picked.*method)(values); });
 }
 
-void set_item(nb::pointer_and_handle<Array> x, nb::handle key, nb::handle values) {
-  constexpr const char* lost =
-      "this store changes nothing: it goes to a temporary, and isobit arrays are values, which share no elements; "
-      "write x[i, j] = v in place of x[i][j] = v";
-  if (is_temporary(x.h) && PyErr_WarnEx(PyExc_UserWarning, lost, 1) != 0) throw nb::python_error();
+Places places(const Array& x, std::vector<Index> indices) { return {x, std::move(indices)}; }
+
+void set_item(nb::pointer_and_handle<Array> x, nb::handle key, nb::handle given) {
+  if (is_temporary(x.h)) {
+    throw TypeError(
+        "store: it goes to a temporary, and so would change nothing, since isobit arrays share no elements; index the "
+        "array itself, as in x[i, j] = v for x[i][j] = v, or use copy_to for shared memory");
+  }
+  require_visible_update(x.h);
+  // Converting may run any Python code, so it comes before the lock.
+  std::optional<augmented::Update> augmentation = augmented::take_update(*x.p, key, given);
+  std::vector<Index> indices = to_index_list(key, x.p->device());
+  const Array* array = nb::isinstance<Array>(given) ? nb::inst_ptr<Array>(given) : nullptr;
+  Operand values = array == nullptr ? to_values(given, *x.p) : Operand();
+
+  const UpdateLock lock({x.p}, array != nullptr ? UpdateLock::Arrays{array} : UpdateLock::Arrays());
+  if (augmentation && augmentation->is_outdated(*x.p)) {
+    Array part = read_part(*x.p, indices);
+    update_in_place(augmentation->op, part, augmentation->operand);
+    values = std::move(part);
+  } else if (array != nullptr) {
+    values = *array;
+  }
+  augmentation.reset();
   before_update(*x.p);
-  *x.p = updated(places(*x.p, key), &Places::set, values);
+  *x.p = updated(places(*x.p, std::move(indices)), &Places::set, values);
 }
 
 /// What `x.at` gives.
@@ -100,12 +126,15 @@ struct Indexer {
   Array array;
 };
 
-void bind_updates(nb::module_& module, nb::class_<Array>& array) {
+void bind_stores(nb::module_& module, nb::class_<Array>& array) {
   nb::class_<Places> picked(module, "_Places", "Some elements of an array. Each method gives a new array.");
   const auto def = [&](const char* name, Method method, const char* summary) {
     picked.def(
-        name, [method](const Places& self, nb::handle values) { return updated(self, method, values); }, "values"_a,
-        summary);
+        name,
+        [method](const Places& self, nb::handle values) {
+          return updated(self, method, to_values(values, self.array));
+        },
+        "values"_a, summary);
   };
   def("set", &Places::set, "The array with these elements replaced. Of several values for one, the last wins.");
   def("add", &Places::add, "The array with the values added one at a time, in row-major order of the indices.");
@@ -113,7 +142,12 @@ void bind_updates(nb::module_& module, nb::class_<Array>& array) {
   def("min", &Places::min, "The array with each of these elements replaced by the least of it and its values.");
   def("max", &Places::max, "The array with each of these elements replaced by the greatest of it and its values.");
   nb::class_<Indexer>(module, "_Indexer")
-      .def("__getitem__", [](const Indexer& self, nb::handle key) { return places(self.array, key); }, "key"_a.none());
+      .def(
+          "__getitem__",
+          [](const Indexer& self, nb::handle key) {
+            return places(self.array, to_index_list(key, self.array.device()));
+          },
+          "key"_a.none());
   array.def("__getitem__", &get_item, "key"_a.none())
       .def("__setitem__", &set_item, "key"_a.none(), "values"_a.none())
       .def(
@@ -131,7 +165,7 @@ void bind_updates(nb::module_& module, nb::class_<Array>& array) {
 
 void bind_indexing(nb::module_& module) {
   auto array = nb::borrow<nb::class_<Array>>(nb::type<Array>());
-  bind_updates(module, array);
+  bind_stores(module, array);
   using Axis = std::optional<std::int64_t>;
   module.def(
       "take",

@@ -2,45 +2,53 @@
 
 #include <map>
 
-#include "bindings.h"
+#include "updates.h"
 
 namespace isobit::python {
 namespace {
 
-/// A call's own copies of its arrays, which it needs while it has no GIL.
-class Arguments {
- public:
-  explicit Arguments(const nb::sequence& given) {
-    for (const nb::handle argument : given) {
-      if (!nb::isinstance<Array>(argument)) {
-        all_.emplace_back(nb::cast<Scalar>(argument));
-        continue;
-      }
-      auto* original = nb::inst_ptr<Array>(argument);
-      all_.emplace_back(&copies_.try_emplace(original, Copy{*original, &original->impl()}).first->second.array);
+std::vector<detail::KernelArgument> to_arguments(const nb::list& given) {
+  std::vector<detail::KernelArgument> all;
+  all.reserve(given.size());
+  for (const nb::handle argument : given) {
+    if (nb::isinstance<Array>(argument)) {
+      all.emplace_back(nb::inst_ptr<Array>(argument));
+    } else {
+      all.emplace_back(nb::cast<Scalar>(argument));
     }
   }
+  return all;
+}
 
-  std::span<const detail::KernelArgument> all() const { return all_; }
-
-  /// Gives the Python objects the values that the kernel stored.
-  void write_back() const {
-    for (const auto& [original, copy] : copies_) {
-      if (&copy.array.impl() == copy.first_value) continue;
-      before_update(*original);
-      *original = copy.array;
-    }
+std::vector<Array> launch_kernel(const detail::KernelCache& cache, const nb::list& given,
+                                 const detail::KernelBody& body, std::string_view name,
+                                 const IsTemporary& is_temporary) {
+  std::vector<detail::KernelArgument> arguments = to_arguments(given);
+  const auto recording = cache.find(arguments, body);
+  UpdateLock::Arrays written;
+  for (const detail::StoredArgument& stored : detail::stored_arguments(*recording)) {
+    if (!stored.is_returned) require_visible_update(name, stored.name, given[stored.position], is_temporary);
+    written.push_back(std::get<Array*>(arguments[stored.position]));
+  }
+  UpdateLock::Arrays read;
+  for (const detail::KernelArgument& argument : arguments) {
+    if (Array* const* x = std::get_if<Array*>(&argument)) read.push_back(*x);
   }
 
- private:
-  struct Copy {
-    Array array;
-    const void* first_value;
-  };
-
-  std::map<Array*, Copy> copies_;
-  std::vector<detail::KernelArgument> all_;
-};
+  const UpdateLock lock(std::move(written), std::move(read));
+  // Without the GIL, the call may only change copies: other threads may be reading the objects.
+  std::map<Array*, Array> copies;
+  for (detail::KernelArgument& argument : arguments) {
+    if (Array** x = std::get_if<Array*>(&argument)) *x = &copies.try_emplace(*x, **x).first->second;
+  }
+  std::vector<Array> results = without_gil([&] { return detail::launch(*recording, arguments, 2); });
+  for (auto& [original, copy] : copies) {
+    if (&copy.impl() == &original->impl()) continue;
+    before_update(*original);
+    *original = std::move(copy);
+  }
+  return results;
+}
 
 }  // namespace
 
@@ -48,19 +56,12 @@ void bind_kernel(nb::module_& module) {
   using detail::KernelCache;
   nb::class_<KernelCache>(module, "_KernelCache")
       .def(nb::init<std::string, std::vector<std::string>>())
-      .def("launch",
-           [](const KernelCache& self, const nb::sequence& given, const detail::KernelBody& body) {
-             const Arguments arguments(given);
-             const auto recording = self.find(arguments.all(), body);
-             std::vector<Array> results = without_gil([&] { return detail::launch(*recording, arguments.all(), 2); });
-             arguments.write_back();
-             return results;
-           })
-      .def("source", [](const KernelCache& self, const nb::sequence& given, const detail::KernelBody& body,
-                        std::string_view target) {
-        const Arguments arguments(given);
-        return detail::source(*self.find(arguments.all(), body), arguments.all(), target);
-      });
+      .def("launch", &launch_kernel, "given"_a, "body"_a, "name"_a, "is_temporary"_a.none())
+      .def("source",
+           [](const KernelCache& self, const nb::list& given, const detail::KernelBody& body, std::string_view target) {
+             const std::vector<detail::KernelArgument> arguments = to_arguments(given);
+             return detail::source(*self.find(arguments, body), arguments, target);
+           });
 }
 
 }  // namespace isobit::python

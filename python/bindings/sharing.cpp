@@ -3,7 +3,7 @@
 #include <bit>
 #include <mutex>
 
-#include "bindings.h"
+#include "updates.h"
 
 namespace isobit::python {
 namespace {
@@ -52,10 +52,16 @@ void copy_into(nb::handle destination, const Operand& values) {
     return;
   }
   auto& x = nb::cast<Array&>(destination);
-  if (is_shared(x) || is_temporary(destination)) {
-    without_gil([&, x] { copy_to(x, values); });
-    return;
+  if (!is_shared(x)) {
+    if (x.size() > 0 && is_temporary(destination)) {
+      throw TypeError(
+          "copy_to: the destination is a temporary that is not shared memory, so nothing would change; store to the "
+          "array itself, as in x[i] = values");
+    }
+    require_visible_update(destination);
   }
+  const UpdateLock lock(x);
+  if (is_shared(x)) return without_gil([&, x] { copy_to(x, values); });
   before_update(x);
   x = without_gil([&, all = x.at({ellipsis})] { return all.set(values); });
 }
@@ -82,6 +88,7 @@ void bind_sharing(nb::module_& module) {
         return wrap(std::bit_cast<void*>(address), shape, dtype, place, std::move(options));
       },
       "address"_a, "shape"_a, "strides"_a, "dtype"_a, "device"_a, "is_read_only"_a = false, "owner"_a = nb::none());
+  module.def("_is_shared", &is_shared);
   module.def("_strided", &detail::strided);
   module.def("_copy_each", &detail::copy_each, nb::call_guard<ReleasedGil>());
   module.def("_in_one_call", [](const nb::callable& function) {

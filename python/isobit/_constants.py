@@ -1,14 +1,12 @@
-"""Tells when a Python value that is compiled into a kernel has changed."""
+"""Tells the constants that are compiled into a kernel apart."""
 
 import dataclasses
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from ._intrinsics import Number
-
-_CONTAINERS = (tuple, list, dict, set, np.ndarray)
 
 
 def fingerprint(value: Any) -> Any:
@@ -22,25 +20,3 @@ def fingerprint(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return type(value), *(fingerprint(getattr(value, each.name, None)) for each in dataclasses.fields(value))
     return value if isinstance(value, Hashable) else id(value)
-
-
-class Captures:
-    """The names and attributes that a recording has read from outside its kernel."""
-
-    def __init__(self) -> None:
-        self._seen: dict[tuple[int, str], tuple[Callable[[], Any], Any, Any]] = {}
-
-    def read(self, owner: object, name: str, reader: Callable[[], Any]) -> Any:
-        """`reader` keeps `owner` alive."""
-        value = reader()
-        if (id(owner), name) not in self._seen:
-            # While it is the same object, only a container can have changed.
-            stable = object() if isinstance(value, _CONTAINERS) else value
-            self._seen[id(owner), name] = (reader, stable, fingerprint(value))
-        return value
-
-    def are_current(self) -> bool:
-        for reader, stable, known in tuple(self._seen.values()):
-            if (now := reader()) is not stable and fingerprint(now) != known:
-                return False
-        return True

@@ -6,11 +6,11 @@ import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 from . import tile
-from ._constants import Captures
+from ._captures import Captures
 from ._core import Array, DType, _Buffer, _Language, _Tiles, _Value
 from ._intrinsics import INTRINSICS, Number, Row, Traced, apply, astype, shape_of
 from ._loops import unrolled
@@ -116,7 +116,7 @@ class Expressions(abc.ABC):
     def __init__(self, source: Source, names: dict[str, Any], captures: Captures) -> None:
         self.source = source
         self.names = names
-        self.captures = captures
+        captures.note_interpreted(source.function)
 
     @abc.abstractmethod
     def inline(self, function: FunctionType, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any: ...
@@ -163,7 +163,7 @@ class Expressions(abc.ABC):
 
     def _Name(self, node: ast.Name) -> Any:
         if node.id not in self.names and node.id not in self.source.local_names:
-            return self.captures.read(self.source.function, node.id, self.source.outer(node.id))
+            return self.source.outer(node.id)
         value = self.names.get(node.id, Unset("has no value yet"))
         if isinstance(value, Unset):
             raise NameError(f"{node.id} {value.reason}")
@@ -231,9 +231,7 @@ class Expressions(abc.ABC):
         known = ("dtype", "ndim") if isinstance(owner, _Buffer) else ("dtype", "ndim", "shape", "layout", "T", "view")
         if isinstance(owner, Traced | Row) and node.attr not in known:
             raise unsupported(f"`{ast.unparse(node)}`")
-        if holds_traced(owner) or (isinstance(owner, ModuleType) and is_library(owner.__name__)):
-            return getattr(owner, node.attr)
-        return self.captures.read(owner, f".{node.attr}", lambda: getattr(owner, node.attr))
+        return getattr(owner, node.attr)
 
     def element(self, node: ast.Subscript) -> Any:
         """An element or a part of an array is a Row; anything else is looked up."""

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-from ._constants import Captures, fingerprint
-from ._core import Array, DType, _Buffer, _KernelCache, _Language, _Value
+from ._captures import Captures
+from ._constants import fingerprint
+from ._core import Array, DType, _Buffer, _Guards, _KernelCache, _Language, _Value
 from ._intrinsics import Number
 from ._source import Source
 from ._statements import Function, Recording
+from ._temporaries import OF_OBJECT
 from ._variables import Retry
 
 #: Annotates a number that is compiled into the kernel, such as a tile's size.
@@ -30,9 +32,16 @@ class _Version:
     """A kernel for one set of constants."""
 
     cache: _KernelCache
-    captures: Captures = field(default_factory=Captures)
+    #: On what each of its recordings has read from outside. None stands for guards that never hold.
+    guards: list[_Guards | None] = field(default_factory=list)
     #: Whether it returns a tuple of one array.
     returns_tuple: bool = False
+
+    def is_current(self, constants: dict[str, Any]) -> bool:
+        for guards in self.guards:  # noqa: SIM110 - a generator would cost each call more than the guards do
+            if guards is None or guards.check(constants, []) is None:
+                return False
+        return True
 
 
 class Kernel:
@@ -56,15 +65,17 @@ class Kernel:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """Gives new values to the arrays that the kernel stores to. After an error, no array has changed."""
-        version, results = self._use(_KernelCache.launch, arguments, keywords)
+        is_temporary = OF_OBJECT.temporaries(arguments, keywords)
+        name = self._kernel_function.__name__
+        version, results = self._use(_KernelCache.launch, arguments, keywords, name, is_temporary)
         return tuple(results) if len(results) > 1 or version.returns_tuple else results[0] if results else None
 
     def source(self, target: str, /, *arguments: Any, **keywords: Any) -> str:
         """What such a call would compile, for "cpu", "cuda", "hip", "metal" or "opencl", or its "ir"."""
-        return str(self._use(lambda cache, given, body: cache.source(given, body, target), arguments, keywords)[1])
+        return str(self._use(_KernelCache.source, arguments, keywords, target)[1])
 
     def _use(
-        self, action: Callable[..., _T], arguments: Sequence[Any], keywords: dict[str, Any]
+        self, action: Callable[..., _T], arguments: Sequence[Any], keywords: dict[str, Any], *more: Any
     ) -> tuple[_Version, _T]:
         if keywords or len(arguments) != len(self._names) or not self._takes_positions:
             bound = self._source.signature.bind(*arguments, **keywords)
@@ -83,23 +94,28 @@ class Kernel:
                 )
         key = fingerprint(constants) if constants else ()
         version = self._versions.get(key)
-        if version is None or not version.captures.are_current():
+        if version is None or not version.is_current(constants):
             version = self._versions[key] = _Version(_KernelCache(self._kernel_function.__name__, list(passed)))
             for oldest in list(self._versions)[:-_MOST_VERSIONS]:
                 self._versions.pop(oldest, None)
 
+        # A compiled function that calls the kernel depends on all that the kernel does.
+        if (outer := Captures.running()) is not None:
+            outer.require(functools.partial(version.is_current, constants))
         learnt: dict[int, DType] = {}
 
         def record(parameters: _Parameters) -> None:
-            recording = Recording(learnt, version.captures)
-            result = Function(self._source, dict(zip(passed, parameters, strict=True)) | constants, recording).run()
+            captures = Captures(self._kernel_function, constants or None)
+            names = dict(zip(passed, parameters, strict=True)) | constants
+            result = captures.watch(lambda: Function(self._source, names, Recording(learnt, captures)).run())
+            version.guards.append(captures.guards_of_kernel())
             for each in result if isinstance(result, tuple) else [] if result is None else [result]:
                 _Language.output(each)
             version.returns_tuple = isinstance(result, tuple) and len(result) == 1
 
         while True:
             try:
-                return version, action(version.cache, list(passed.values()), record)
+                return version, action(version.cache, list(passed.values()), record, *more)
             except Retry:
                 continue
 

@@ -4,7 +4,7 @@ import ast
 import builtins
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from types import FunctionType
 from typing import Any
 
@@ -47,16 +47,15 @@ class Source:
         text = f"{self.function.__code__.co_filename}, line {line}: {self.lines[line - 1].strip()}"
         return text.encode(errors="backslashreplace").decode()
 
-    def outer(self, name: str) -> Callable[[], Any]:
+    def outer(self, name: str) -> Any:
         """Reads a name of an enclosing function, of the module, or of Python."""
         cells = dict(zip(self.function.__code__.co_freevars, self.function.__closure__ or (), strict=True))
         if name in cells:
-            return lambda: cells[name].cell_contents
-        names = self.function.__globals__
-        if name not in names and not hasattr(builtins, name):
-            raise NameError(f"name {name!r} is not defined")
-        default = getattr(builtins, name, None)
-        return lambda: names.get(name, default)
+            return cells[name].cell_contents
+        for names in (self.function.__globals__, vars(builtins)):
+            if name in names:
+                return names[name]
+        raise NameError(f"name {name!r} is not defined")
 
 
 def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:

@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any
 
 from . import _core
-from ._constants import Captures
+from ._captures import Captures
 from ._core import DType, _Buffer, _Language, _Value
 from ._expressions import OPERATORS, Expressions, Unset, escape, iterable, operate, select, unsupported
 from ._intrinsics import Number, Row

@@ -44,31 +44,34 @@ Array view_resized(const Array& x, DType dtype) {
                                 layout::View::row_major(shape), x.device().impl()));
 }
 
+Array reinterpreted(const Array& x, DType other) {
+  ops::check_dtype("view", other, x.device().impl());
+  if (other == bool_) return astype(x.view(uint8), bool_);
+  if (itemsize(other) != itemsize(x.dtype())) return view_resized(x, other);
+  graph::Node& node = *x.impl().node;
+  // A kernel holds a complex number as two values, which only memory joins.
+  if (is_complex(x.dtype()) || is_complex(other)) graph::evaluate(x.impl());
+  if (is_stored(node))
+    return alias(x, graph::stored(node.buffer, node.offset, node.size, other, x.impl().view, node.device));
+  if (x.dtype() == bool_) return astype(x, other);
+  return Array(graph::apply(math::view_op, {x.impl()}, other));
+}
+
 }  // namespace
 
 Array::Array(graph::Ref ref) : impl_(std::make_shared<const graph::Ref>(std::move(ref))) {
-  if (impl_->node->needs_shared) detail::launch_if_shared(*impl_);
+  if (impl_->node->needs_shared) detail::launch_if_shared(*this);
 }
 
-const Shape& Array::shape() const { return impl_->view.shape; }
-const Strides& Array::strides() const { return impl_->view.strides; }
+const Shape& Array::shape() const { return use()->view.shape; }
+const Strides& Array::strides() const { return use()->view.strides; }
 int64_t Array::dim(int64_t axis) const { return shape()[ops::checked_axis("dim", axis, ndim())]; }
-int64_t Array::size() const { return impl_->view.size(); }
-DType Array::dtype() const { return impl_->node->dtype; }
-Device Array::device() const { return Device(impl_->node->device); }
+int64_t Array::size() const { return use()->view.size(); }
+DType Array::dtype() const { return use()->node->dtype; }
+Device Array::device() const { return Device(use()->node->device); }
 
 Array Array::view(DType other) const {
-  if (other == dtype()) return *this;
-  ops::check_dtype("view", other, device().impl());
-  if (other == bool_) return astype(view(uint8), bool_);
-  if (itemsize(other) != itemsize(dtype())) return view_resized(*this, other);
-  graph::Node& node = *impl_->node;
-  // A kernel holds a complex number as two values, which only memory joins.
-  if (is_complex(dtype()) || is_complex(other)) graph::evaluate(*impl_);
-  if (is_stored(node))
-    return alias(*this, graph::stored(node.buffer, node.offset, node.size, other, impl_->view, node.device));
-  if (dtype() == bool_) return astype(*this, other);
-  return Array(graph::apply(math::view_op, {*impl_}, other));
+  return (other == dtype() ? *this : reinterpreted(*this, other)).with_origin(Origin::reinterpreted);
 }
 
 Array Array::to_device(Device other) const {
@@ -80,7 +83,7 @@ Array Array::to_device(Device other) const {
 }
 
 HostView Array::to_host(Order order) const {
-  runtime::Device& owner = impl_->node->device;
+  runtime::Device& owner = use()->node->device;
   owner.settle_doubts();
   if (size() == 0) return {runtime::allocate_host(0), strides()};
   // A glance at a large pending array computes only the part that is looked at.

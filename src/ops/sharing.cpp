@@ -10,6 +10,7 @@
 #include "isobit/compile.h"
 #include "isobit/elementwise.h"
 #include "ops/selection.h"
+#include "ops/traced_copies.h"
 #include "runtime/options.h"
 
 namespace isobit {
@@ -80,11 +81,6 @@ void require_sharing(std::string_view op, const runtime::Device& device) {
   device.require_usable();
   require<DeviceError>(device.can_share(), "{}: {} shares no memory with other libraries; copy through the CPU", op,
                        device.name());
-}
-
-void require_no_trace(std::string_view op) {
-  require<TypeError>(!detail::is_tracing(), "{}: a replay could not repeat it; call it outside the compiled function",
-                     op);
 }
 
 /// Whether `x` alone sees its elements. If so, it is stored.
@@ -163,7 +159,7 @@ SharedMemory share(Array& x, bool may_copy) { return detail::share(x, may_copy, 
 SharedMemory detail::share(Array& x, bool may_copy, const std::optional<Stream>& reader) {
   runtime::Device& device = x.device().impl();
   require_sharing("share", device);
-  require_no_trace("share");
+  require<TypeError>(!is_tracing(), "share: a replay could not repeat it; call it outside the compiled function");
   device.settle_doubts();
   if (x.size() == 0) return {nullptr, layout::row_major_strides(x.shape())};
   const bool was_shared = is_shared(x);
@@ -193,13 +189,14 @@ bool is_shared(const Array& x) {
   return node.buffer != nullptr && node.buffer->is_shared();
 }
 
-Array snapshot(const Array& x) { return is_shared(x) ? Array(graph::row_major_copy(x.impl())) : x; }
+Array snapshot(const Array& x) {
+  return is_shared(x) ? Array(graph::row_major_copy(x.impl())) : x.with_origin(Array::Origin::snapshot);
+}
 
 void copy_to(const Array& destination, const Operand& values) { detail::copy_each({{destination, values}}); }
 
 void detail::copy_each(const std::vector<std::pair<Array, Operand>>& copies) {
   if (copies.empty()) return;
-  require_no_trace("copy_to");
   const OneCall call;
   runtime::Device& device = copies[0].first.device().impl();
   std::vector<graph::Write> writes;
@@ -208,6 +205,7 @@ void detail::copy_each(const std::vector<std::pair<Array, Operand>>& copies) {
                          device.name(), destination.device().name());
     writes.push_back(checked_write(destination, values));
   }
+  if (ops::TracedCopies* traced = ops::TracedCopies::running()) return traced->add(writes);
   // A failed check writes nothing.
   device.settle_doubts();
   for (const graph::Write& write : writes) write.values.node->checks.require_passed();
@@ -248,8 +246,9 @@ Array detail::OneCall::finish(Array result) const {
   return result;
 }
 
-void detail::launch_if_shared(const Ref& result) {
-  if (must_launch_now(result) && open_calls == 0) graph::evaluate(result);
+void detail::launch_if_shared(const Array& result) {
+  if (ops::TracedCopies* traced = ops::TracedCopies::running()) return traced->note_reader(result);
+  if (must_launch_now(result.impl()) && open_calls == 0) graph::evaluate(result.impl());
 }
 
 }  // namespace isobit

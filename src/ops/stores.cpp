@@ -129,7 +129,9 @@ class Store {
 
 }  // namespace
 
-Places Array::at(std::vector<Index> indices) const { return {*this, std::move(indices)}; }
+Places Array::at(std::vector<Index> indices, std::source_location where) const {
+  return {*this, std::move(indices), fmt::format("{}:{}", where.file_name(), where.line())};
+}
 
 Array Places::set(const Operand& values) const { return Store("store", array, nullptr, values).into(indices); }
 Array Places::add(const Operand& values) const { return Store("at.add", array, "add", values).into(indices); }

@@ -39,6 +39,12 @@ void Tape::adopt(Buffer& buffer) {
   slots.push_back({buffer.bytes()});
 }
 
+int Tape::add_input(const Buffer& buffer) {
+  constants_.emplace(&buffer, length(slots));
+  slots.push_back({buffer.bytes()});
+  return length(slots) - 1;
+}
+
 int Tape::slot_of(Buffer& buffer) {
   if (owns(buffer)) return buffer.slot_;
   const auto [found, is_new] = constants_.try_emplace(&buffer, length(slots));
@@ -61,12 +67,14 @@ bool can_overwrite(const std::shared_ptr<Buffer>& buffer, const Device& device) 
   return buffer.use_count() == 1 && !buffer->is_shared() && (tape == nullptr || tape->owns(*buffer));
 }
 
-void require_readable(const Buffer& buffer, const Device& device) {
-  const Tape* tape = Tape::running_on(device);
+void require_readable(const Buffer& buffer, const Device& /*device*/) {
+  if (running == nullptr) return;
   require<TypeError>(
-      tape == nullptr || !(tape->owns(buffer) || buffer.is_shared()),
+      !(running->owns(buffer) || buffer.is_shared()),
       "compile: the function waits for a value that it computes, as item(), an if on an array, a mask index or a "
       "kernel with unproven indices does, and a replay cannot; return the array and look at it outside, or use where");
+  if (const auto found = running->constants_.find(&buffer); found != running->constants_.end())
+    running->read_by_host.insert(found->second);
 }
 
 }  // namespace isobit::runtime

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "runtime/runnable.h"
@@ -25,7 +26,7 @@ class Tape {
   };
   struct Slot {
     int64_t bytes;
-    /// Null for one of its own.
+    /// Null for one of its own, and for an input.
     std::shared_ptr<Buffer> constant{};
   };
 
@@ -52,6 +53,9 @@ class Tape {
   static bool is_paused(uint64_t serial);
 
   void adopt(Buffer& buffer);
+  /// Gives a slot to a buffer from before the tape, which the caller keeps alive. It is only read, like a constant, but
+  /// a replay has another in its place.
+  int add_input(const Buffer& buffer);
   bool owns(const Buffer& buffer) const { return buffer.tape_ == serial_; }
   int slot_of(Buffer& buffer);
   void note(const Runnable& kernel, int64_t groups, std::span<const BufferUse> buffers,
@@ -60,10 +64,14 @@ class Tape {
   Device& device;
   std::vector<Slot> slots;
   std::vector<Entry> entries;
+  /// Among these are the slots of all the inputs that the host has looked at.
+  std::set<int> read_by_host;
   /// Each check of indices gets launches of its own, so that a replay can run them first.
   bool keeps_checks_apart = false;
 
  private:
+  friend void require_readable(const Buffer& buffer, const Device& device);
+
   uint64_t serial_;
   std::map<const Buffer*, int> constants_;
 };

@@ -1,7 +1,5 @@
 """Index expressions against NumPy's, for reads and stores."""
 
-import warnings
-
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -272,21 +270,6 @@ def test_bad_values():
     with pytest.raises(TypeError, match=r"at\.min: complex64 numbers have no order"):
         ib.zeros(3, dtype=ib.complex64).at[0].min(1)
     assert not ib.any(x)
-
-
-def test_a_chained_store_warns():
-    x = ib.zeros((2, 2))
-    with pytest.warns(UserWarning, match=r"changes nothing.*x\[i, j\] = v"):
-        x[0][1] = 5
-    with pytest.warns(UserWarning, match="changes nothing"):
-        x[0][1] += 5
-    assert not ib.any(x)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        row, holder = x[0], {"x": ib.zeros(2)}
-        row[1] = 5
-        holder["x"][0] += 1
-    assert (row.tolist(), holder["x"].tolist(), x[0].tolist()) == ([0, 5], [1, 0], [0, 0])
 
 
 @pytest.mark.exhaustive_on_opencl

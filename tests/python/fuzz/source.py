@@ -141,7 +141,7 @@ def replaying(program, lines):
     )
     outputs = f"[{variables(program.outputs)}]"
     function = ["@ib.compile", f"def function({variables(inputs)}):", *indented([*lines, f"return {outputs}"])]
-    return [*function, f"function({zeros})", f"{outputs} = function({data})"]
+    return [*function, f"given = [{zeros}]", "function(*given)", f"given = [{data}]", f"{outputs} = function(*given)"]
 
 
 def variables(numbers):

@@ -1,0 +1,82 @@
+"""The names that some functions use, which tell the parts of an object that they can have read."""
+
+import functools
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from types import CodeType
+
+from ._bytecode import Step, steps
+
+# With these, code can read an attribute that it does not name.
+_REFLECTION = {"getattr", "hasattr", "vars", "dir", "attrgetter", "methodcaller", "__dict__", "__getattribute__"}
+_ALL_GLOBALS = {"globals", "eval", "exec"}
+_METADATA = {"shape", "dtype", "ndim", "size"}
+
+# What follows a name, as its operations joined by commas.
+_COUNTS = re.compile(r"(constant,(copy,)+item,)?constant,update,")
+_BY_LITERAL = re.compile(r"(PUSH_NULL,)?(load|global),(attribute,)*constant,((constant|load|global),)?call,")
+
+
+@dataclass
+class Usage:
+    #: The variables and attributes whose values count. Each has the keys that it is indexed by, if it is only ever
+    #: indexed by literals or asked for its shape, and else None.
+    read: dict[str, frozenset[Hashable] | None] = field(default_factory=dict)
+    #: Those, and the ones that are only stored to, counted up or appended to, as a log is.
+    mentioned: set[str] = field(default_factory=set)
+    reads_any_attribute: bool = False
+
+    def note_read(self, name: str, keys: frozenset[Hashable] | None = None) -> None:
+        known = self.read.get(name, frozenset())
+        self.read[name] = None if known is None or keys is None else known | keys
+        self.mentioned.add(name)
+
+    def update(self, other: "Usage") -> None:
+        for name, keys in other.read.items():
+            self.note_read(name, keys)
+        self.mentioned |= other.mentioned
+        self.reads_any_attribute |= other.reads_any_attribute
+
+
+@dataclass
+class CodeUsage(Usage):
+    globals: set[str] = field(default_factory=set)
+    reads_any_global: bool = False
+    #: With a leading dot for each level of a relative import.
+    imports: set[str] = field(default_factory=set)
+
+
+def _note_load(usage: Usage, name: str, after: Sequence[Step]) -> None:
+    operations = "".join(f"{step.operation}," for step in after)
+    attribute = after[0].argument if operations.startswith("attribute,") else None
+    if name in ("getattr", "hasattr") and _BY_LITERAL.match(operations):
+        usage.note_read(str(next(step.argument for step in after if step.operation == "constant")))
+    elif name in _REFLECTION:
+        usage.reads_any_attribute = True
+
+    if attribute == "append" or _COUNTS.match(operations):
+        usage.mentioned.add(name)
+    elif operations.startswith("constant,item,") and isinstance(after[0].argument, str | int):
+        usage.note_read(name, frozenset([after[0].argument]))
+    else:
+        usage.note_read(name, frozenset() if attribute in _METADATA else None)
+
+
+@functools.lru_cache(maxsize=256)
+def usage_of(code: CodeType) -> CodeUsage:
+    usage, all_steps = CodeUsage(), steps(code)
+    for number, (_, operation, name, *_) in enumerate(all_steps):
+        if operation in ("global", "attribute") or (operation == "load" and name in code.co_freevars):
+            _note_load(usage, name, all_steps[number + 1 : number + 10])
+        elif operation == "STORE_ATTR" or (operation == "store" and name not in code.co_varnames):
+            usage.mentioned.add(name)
+        elif operation == "IMPORT_NAME":
+            usage.imports.add("." * all_steps[number - 2].argument + name)
+        elif operation == "MATCH_CLASS":
+            usage.reads_any_attribute = True
+        if operation == "global":
+            usage.globals.add(name)
+            usage.reads_any_global |= name in _ALL_GLOBALS
+    usage.reads_any_attribute |= usage.reads_any_global
+    return usage

@@ -1,0 +1,452 @@
+"""Walks from a function to the objects that it can read, and lists the reads that lead there."""
+
+import collections
+import contextvars
+import enum
+import functools
+import gc
+import io
+import operator
+import pickle
+import random
+import threading
+import types
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ._core import Array, _Expect, _Version
+from ._usage import Usage
+
+#: What a read gives if there is nothing to read.
+MISSING = object()
+
+Expected: TypeAlias = tuple[_Expect, Any]
+_Keys: TypeAlias = frozenset[Hashable] | None
+
+# These packages' own state, such as a cache, has no bearing on a result. The first ones run no code that has.
+_HIDING = {
+    *("abc", "ast", "dis", "inspect", "linecache", "logging", "re", "traceback", "typing", "warnings", "_py_warnings"),
+    *("importlib", "_frozen_importlib", "_frozen_importlib_external"),
+}
+_NOT_FOLLOWED = _HIDING | {"isobit", "nanobind", "numpy", "ml_dtypes", "contextlib", "enum"}
+_INEXACT = (float, complex, np.inexact)
+_PLAIN = {bool, int, float, complex, str, bytes, range, type(None), type(...), object}
+# Objects of classes over these have no state that a walk misses, so another with equal contents can take their place.
+_TRANSPARENT = {object, tuple, list, dict, collections.OrderedDict, types.SimpleNamespace}
+_CLASS_MADE_IN_PYTHON, _IMMUTABLE_CLASS = 1 << 9, 1 << 8
+
+
+def is_followed(module: str) -> bool:
+    return module.partition(".")[0] not in _NOT_FOLLOWED
+
+
+def hides_its_calls(module: str) -> bool:
+    return module.partition(".")[0] in _HIDING
+
+
+def is_equal(a: Any, b: Any) -> bool:
+    """Tells 1 from 1.0 and 0.0 from -0.0, and takes NaN for itself."""
+    if type(a) is not type(b) or type(a).__hash__ is None:
+        return False
+    if isinstance(a, _INEXACT):
+        return np.asarray(a).tobytes() == np.asarray(b).tobytes()
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(x is y or is_equal(x, y) for x, y in zip(a, b, strict=True))
+    return (a == b) is True or (isinstance(a, np.generic) and bool(a == b))
+
+
+def _is_plain(value: Any) -> bool:
+    kind = type(value)
+    return kind in _PLAIN or issubclass(kind, np.number | np.bool_ | enum.Enum)
+
+
+def _is_python_class(kind: type) -> bool:
+    flags = kind.__flags__ & (_CLASS_MADE_IN_PYTHON | _IMMUTABLE_CLASS)
+    return flags == _CLASS_MADE_IN_PYTHON and not isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)
+
+
+def _is_replaceable(kind: type) -> bool:
+    if kind in (types.MethodType, functools.partial, np.ndarray):
+        return True
+    return is_followed(kind.__module__) and all(base in _TRANSPARENT or _is_python_class(base) for base in kind.__mro__)
+
+
+def _attributes(owner: object) -> Any:
+    return object.__getattribute__(owner, "__dict__")
+
+
+def _slot(owner: object, name: str, _: object) -> Any:
+    return object.__getattribute__(owner, name)
+
+
+def _referent(proxy: Any) -> Any:
+    return proxy.__repr__.__self__
+
+
+def _receiver(method: Any) -> Any:
+    return None if isinstance(method.__self__, types.ModuleType) else method.__self__
+
+
+# How to reach what an object of one of these types holds.
+_PARTS: dict[type, Sequence[Callable[[Any], Any]]] = {
+    types.MethodType: [operator.attrgetter("__func__"), operator.attrgetter("__self__")],
+    types.BuiltinMethodType: [_receiver],
+    staticmethod: [operator.attrgetter("__func__")],
+    classmethod: [operator.attrgetter("__func__")],
+    property: [operator.attrgetter("fget")],
+    functools.partial: [operator.attrgetter(name) for name in ("func", "args", "keywords")],
+    weakref.ref: [weakref.ref.__call__],
+    weakref.ProxyType: [_referent],
+    weakref.CallableProxyType: [_referent],
+    contextvars.ContextVar: [contextvars.ContextVar.get],
+}
+
+
+def _bytes_of(owner: Any) -> bytes:
+    return np.ndarray.tobytes(owner) if isinstance(owner, np.ndarray) else memoryview(owner).tobytes()
+
+
+def itself(value: object) -> object:
+    return value
+
+
+def _attempt(reader: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return reader(*arguments)
+    except Exception:
+        return MISSING
+
+
+@dataclass(eq=False)
+class _Contents:
+    """The bytes of a NumPy array or another buffer. Traces that saw the same ones share them."""
+
+    data: bytes
+
+
+_latest_contents: weakref.WeakValueDictionary[int, _Contents] = weakref.WeakValueDictionary()
+
+
+def _has_contents(owner: object, contents: _Contents) -> bool:
+    return _bytes_of(owner) == contents.data
+
+
+class Before:
+    """What each read gave when it was first made. It keeps the owners alive, so that their ids stay theirs."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, tuple[object, Any]] = {}
+
+    def once(self, owner: object, question: Hashable, read: Callable[[], Any]) -> Any:
+        if (id(owner), question) not in self._known:
+            self._known[id(owner), question] = owner, _attempt(read)
+        return self._known[id(owner), question][1]
+
+    def version(self, x: Array) -> Any:
+        return self.once(x, "version", lambda: _Version(x))
+
+    def entries(self, owner: Mapping[Any, Any] | type) -> Any:
+        """Of a dict, or of a class's own."""
+        return self.once(owner, "entries", lambda: dict(vars(owner) if isinstance(owner, type) else dict.items(owner)))  # type: ignore[arg-type]
+
+    def items(self, owner: object, reader: Callable[[Any], Iterable[Any]]) -> Any:
+        return self.once(owner, reader, lambda: list(reader(owner)))
+
+    def contents(self, owner: object) -> Any:
+        def read() -> _Contents:
+            data, latest = _bytes_of(owner), _latest_contents.get(id(owner))
+            if latest is None or latest.data != data:
+                latest = _latest_contents[id(owner)] = _Contents(data)
+            return latest
+
+        return self.once(owner, "contents", read)
+
+
+class Read(NamedTuple):
+    """The arguments of `_Guards.add`. An array is expected as a constant, with the array for its version."""
+
+    owner: int
+    reader: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    is_iterable: bool
+    expected: list[Expected]
+
+
+@dataclass
+class _Namespace:
+    """The attributes of an object, a class or a module."""
+
+    number: int
+    entries: dict[str, Any]
+    get: Callable[..., Any]
+    #: Whether code that reads any attribute is taken to read all of these.
+    is_open: bool = True
+    is_class: bool = False
+    done: set[str] = field(default_factory=set)
+
+
+class Walk:
+    """An early walk takes every name that the code mentions, and can go on when more code has run."""
+
+    def __init__(self, before: Before, usage: Usage, function: object, given: object, *, is_early: bool) -> None:
+        self.reads: list[Read] = []
+        #: By id, with their numbers.
+        self.arrays: dict[int, tuple[int, Array]] = {}
+        self._before, self._usage, self._is_early = before, usage, is_early
+        self._count = 1
+        self._numbers: dict[int, int] = {}
+        self._entered: set[Hashable] = set()
+        self._due: collections.deque[tuple[int, Any, _Keys]] = collections.deque([(0, given, None)])
+        self._namespaces: list[_Namespace] = []
+        self._functions: list[tuple[int, types.FunctionType]] = []
+        self._run: set[types.CodeType] = set()
+        self._generators: list[object] = []
+        self._has_iterator = False
+        self.add_root(function)
+        if is_early:
+            self.advance()
+
+    def add_root(self, value: object, unless_reached: bool = False) -> None:
+        if not unless_reached or id(value) not in self._numbers:
+            self._add(-1, itself, (value,), value)
+
+    def add_names(self, names: dict[str, Any], wanted: Iterable[str], is_forced: bool = False) -> None:
+        """Some entries of a module's globals, or of another dict that stays the same object."""
+        for name in wanted:
+            if (is_forced or self._is_wanted(name)) and self._is_new(id(names), "name", name):
+                value = self._before.entries(names).get(name, MISSING)
+                self._add(-1, dict.get, (names, name, MISSING), value, None if is_forced else self._keys(name))
+
+    def note_run(self, code: types.CodeType) -> None:
+        self._run.add(code)
+
+    def advance(self) -> None:
+        namespaces, functions = 0, 0
+        while self._due or namespaces < len(self._namespaces) or functions < len(self._functions):
+            if self._due:
+                self._enter(*self._due.popleft())
+            elif namespaces < len(self._namespaces):
+                self._search(self._namespaces[namespaces])
+                namespaces += 1
+            else:
+                self._open_function(*self._functions[functions])
+                functions += 1
+
+    def is_repeatable(self) -> bool:
+        """False if the code may have taken from an iterator, or has drawn random numbers."""
+        states = ((self._before.once(each, "state", list), pickle.dumps(each)) for each in self._generators)
+        return not self._has_iterator and all(before == now for before, now in states)
+
+    # Values
+
+    def _is_new(self, *key: Hashable) -> bool:
+        is_new = key not in self._entered
+        self._entered.add(key)
+        return is_new
+
+    def _is_wanted(self, name: str) -> bool:
+        return name in (self._usage.mentioned if self._is_early else self._usage.read)
+
+    def _keys(self, name: str) -> _Keys:
+        return None if self._is_early else self._usage.read.get(name)
+
+    def _meet(self, value: Any, keys: _Keys) -> Expected:
+        number, self._count = self._count, self._count + 1
+        if _is_plain(value) or (type(value) is tuple and all(map(_is_plain, value))):
+            return _Expect.equal, value
+        first = self._numbers.setdefault(id(value), number)
+        if type(value) is not Array:
+            self._due.append((first, value, keys))
+        if first != number:
+            return _Expect.alias, first
+        if type(value) is Array:
+            self.arrays[id(value)] = number, value
+            self._before.version(value)
+            return _Expect.constant, value
+        return (_Expect.type, type(value)) if _is_replaceable(type(value)) else (_Expect.equal, value)
+
+    def _add(
+        self, owner: int, reader: Callable[..., Any], arguments: tuple[Any, ...], value: Any, keys: _Keys = None
+    ) -> None:
+        self.reads.append(Read(owner, reader, arguments, False, [self._meet(value, keys)]))
+
+    def _add_items(self, owner: int, reader: Callable[[Any], Iterable[Any]], items: Iterable[Any]) -> None:
+        self.reads.append(Read(owner, reader, (), True, [self._meet(item, None) for item in items]))
+
+    def _add_only(self, owner: int, reader: Callable[..., Any], arguments: tuple[Any, ...], expected: Expected) -> int:
+        """A value that the walk does not go into."""
+        self.reads.append(Read(owner, reader, arguments, False, [expected]))
+        self._count += 1
+        return self._count - 1
+
+    def _read(
+        self, number: int, owner: object, reader: Callable[..., Any], *arguments: Any, keys: _Keys = None
+    ) -> None:
+        value = self._before.once(owner, (reader, arguments), lambda: reader(owner, *arguments))
+        self._add(number, reader, arguments, value, keys)
+
+    # Objects
+
+    def _enter(self, number: int, value: Any, keys: _Keys) -> None:
+        kind = type(value)
+        if keys is not None and kind in (dict, list, np.ndarray):
+            if self._is_new(id(value), keys) and (id(value),) not in self._entered:
+                self._enter_part(number, value, keys)
+        elif value is None or not self._is_new(id(value)):
+            return
+        elif issubclass(kind, type):
+            self._enter_class(number, value)
+        elif kind is types.FunctionType:
+            self._functions.append((number, value))
+            self._enter_attributes(number, value, is_watched=True)
+        elif issubclass(kind, types.ModuleType):
+            self._enter_attributes(number, value, is_watched=is_followed(str(vars(value).get("__name__"))))
+        elif issubclass(kind, random.Random) or kind.__module__.startswith("numpy.random"):
+            self._before.once(value, "state", lambda: pickle.dumps(value))
+            self._generators.append(value)
+        elif issubclass(kind, np.ndarray) or (is_followed(kind.__module__) and not issubclass(kind, io.IOBase)):
+            # Asking for its attributes may give it a dict, which is then part of its state.
+            self._enter_attributes(number, value, is_watched=True)
+            self._enter_state(number, value)
+            if _is_python_class(kind):
+                self._read(number, value, type)
+                self._enter_slots(number, value)
+
+    def _enter_part(self, number: int, value: Any, keys: frozenset[Hashable]) -> None:
+        if type(value) is np.ndarray:
+            self._enter_numpy(number, value, has_elements=bool(keys))
+            return
+        whole = self._before.entries(value) if type(value) is dict else self._before.items(value, list.__iter__)
+        for key in keys:
+            self._add(number, operator.getitem, (key,), _attempt(operator.getitem, whole, key))
+
+    def _enter_numpy(self, number: int, value: Any, has_elements: bool) -> None:
+        for name in ("shape", "dtype"):
+            self._read(number, value, getattr(np.ndarray, name).__get__)
+        if has_elements:
+            self._enter_buffer(number, value)
+        if has_elements and value.dtype == object:
+            self._add_items(number, np.ravel, self._before.items(value, np.ravel))
+
+    def _enter_buffer(self, number: int, value: Any) -> None:
+        self._add_only(number, _has_contents, (self._before.contents(value),), (_Expect.equal, True))
+
+    def _enter_state(self, number: int, value: Any) -> None:
+        """All but its attributes."""
+        kind = type(value)
+        sequence = next(
+            (base for base in (list, tuple, set, frozenset, collections.deque) if issubclass(kind, base)), None
+        )
+        if issubclass(kind, dict):
+            self._add_items(number, dict.keys, self._before.entries(value).keys())
+            self._add_items(number, dict.values, self._before.entries(value).values())
+            if issubclass(kind, collections.OrderedDict):  # It keeps its order apart from the dict's.
+                self._add_items(
+                    number, collections.OrderedDict.keys, self._before.items(value, collections.OrderedDict.keys)
+                )
+        elif sequence is not None:
+            self._add_items(number, sequence.__iter__, self._before.items(value, sequence.__iter__))
+        elif issubclass(kind, np.ndarray):
+            self._enter_numpy(number, value, has_elements=True)
+        elif parts := next((_PARTS[base] for base in kind.__mro__ if base in _PARTS), None):
+            for reader in parts:
+                if reader is not _receiver or _receiver(value) is not None:
+                    self._read(number, value, reader)
+        elif hasattr(kind, "__dlpack__"):  # PyTorch counts the writes to a tensor.
+            self._read(number, value, getattr, "_version")
+        elif _attempt(memoryview, value) is not MISSING:
+            self._enter_buffer(number, value)
+        elif _is_python_class(kind) or kind in _TRANSPARENT or issubclass(kind, threading.local):
+            return
+        elif issubclass(kind, Iterator):
+            self._has_iterator = True
+        else:
+            self._usage.reads_any_attribute |= kind in (operator.attrgetter, operator.methodcaller)
+            if held := self._before.items(value, gc.get_referents):
+                self._add_items(number, gc.get_referents, held)
+
+    def _enter_slots(self, number: int, value: Any) -> None:
+        slots = {
+            name: slot
+            for base in reversed(type(value).__mro__)
+            if _is_python_class(base)
+            for name, slot in vars(base).items()
+            if type(slot) is types.MemberDescriptorType
+        }
+        if slots:
+            entries = {
+                name: self._before.once(value, slot, functools.partial(slot.__get__, value))
+                for name, slot in slots.items()
+            }
+            self._namespaces.append(_Namespace(number, entries, _slot))
+
+    def _enter_attributes(self, number: int, value: Any, is_watched: bool) -> None:
+        """Unless `is_watched`, only those count that it has and the code names."""
+        # `vars` is quicker, and finds a thread's own attributes, but would call a hook of the user's.
+        has_hook = isinstance(type(value).__getattribute__, types.FunctionType)
+        reader: Callable[[Any], Any] = _attributes if has_hook else vars
+        attributes = self._before.once(value, "attributes", lambda: reader(value))
+        if type(attributes) is not dict:
+            return
+        entries = self._before.entries(attributes)
+        if type(value) is types.FunctionType and not entries:
+            return
+        number = self._add_only(number, reader, (), (_Expect.anything, None))
+        self._namespaces.append(_Namespace(number, entries, dict.get, is_watched))
+        if is_watched:
+            self._close(number, entries)
+
+    def _enter_class(self, number: int, value: type) -> None:
+        if not _is_python_class(value) or not is_followed(value.__module__):
+            return
+        for base in (*value.__bases__, type(value)):
+            if _is_python_class(base):
+                self.add_root(base, unless_reached=True)
+        entries = self._before.entries(value)
+        number = self._add_only(number, vars, (), (_Expect.anything, None))
+        self._namespaces.append(_Namespace(number, entries, types.MappingProxyType.get, is_class=True))
+        self._close(number, entries)
+
+    def _close(self, number: int, entries: dict[str, Any]) -> None:
+        """An attribute that the code names, and that is not there, must stay away."""
+        if self._is_early:
+            return
+        if self._usage.reads_any_attribute:
+            self._add_only(number, frozenset(entries).issuperset, (), (_Expect.equal, True))
+        else:
+            self._add_only(
+                number, frozenset(self._usage.read.keys() - entries.keys()).isdisjoint, (), (_Expect.equal, True)
+            )
+
+    def _search(self, space: _Namespace) -> None:
+        takes_all = space.is_open and self._usage.reads_any_attribute
+        for name, value in space.entries.items():
+            is_special = name.startswith("__") and name.endswith("__")
+            is_implied = name in ("__wrapped__", "__getattr__") or (
+                space.is_class and is_special and self._may_have_run(value)
+            )
+            is_taken = takes_all and not is_special and not isinstance(value, types.ModuleType)
+            if name not in space.done and (is_implied or is_taken or self._is_wanted(name)):
+                space.done.add(name)
+                self._add(space.number, space.get, (name, MISSING), value, None if takes_all else self._keys(name))
+
+    def _may_have_run(self, value: object) -> bool:
+        return value.__code__ in self._run if type(value) is types.FunctionType else callable(value)
+
+    def _open_function(self, number: int, function: types.FunctionType) -> None:
+        code = function.__code__
+        if code not in self._run:
+            return
+        if self._is_new(id(function), "code"):
+            self._add_only(number, getattr, ("__code__",), (_Expect.equal, code))
+            for name in ("__defaults__", "__kwdefaults__"):
+                if getattr(function, name):
+                    self._read(number, function, getattr, name)
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            if self._is_wanted(name) and self._is_new(id(cell), "cell", name):
+                value = self._before.once(cell, "cell", functools.partial(getattr, cell, "cell_contents"))
+                self._add(-1, getattr, (cell, "cell_contents"), value, self._keys(name))

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+
+#include "isobit/array.h"
+
+namespace isobit::ops {
+
+/// The Array objects from outside that a C++ function uses while it is traced. They report their own assignments and
+/// their ends, so a call has only one flag to look at.
+class Captures {
+ public:
+  Captures() = default;
+  ~Captures();
+  Captures(const Captures&) = delete;
+  Captures& operator=(const Captures&) = delete;
+
+  /// While one lives, the calling thread's arrays with values from before the running tape are noted.
+  class Scope {
+   public:
+    explicit Scope(Captures& captures);
+    ~Scope();
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+  };
+
+  /// To be called once the function's own arrays are gone, since those that remain are the captured ones. If it has
+  /// updated any, they get their old values back, and the result is false.
+  bool finish();
+
+  bool are_current() const { return !has_changed_; }
+  bool contains(const Array& x) const;
+
+  static void note_read(const Array& x);
+  static void note_change(Array& x);
+  static void note_end(const Array& x);
+
+ private:
+  struct Update {
+    Array* array = nullptr;
+    std::shared_ptr<const graph::Ref> old_value{};
+  };
+
+  Update& add(const Array& x);
+  void remove(const Array* x);
+
+  /// With the function's first update of each, if it has made one.
+  std::map<const Array*, Update> arrays_;
+  bool is_finished_ = false;
+  std::atomic<bool> has_changed_ = false;
+};
+
+}  // namespace isobit::ops
