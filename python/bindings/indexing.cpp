@@ -1,5 +1,8 @@
 #include <nanobind/ndarray.h>
 
+#include <algorithm>
+
+#include "threads.h"
 #include "updates.h"
 
 namespace isobit::python {
@@ -93,7 +96,11 @@ Array updated(const Places& picked, Method method, const Operand& values) {
   return without_gil([&] { return (picked.*method)(values); });
 }
 
-Places places(const Array& x, std::vector<Index> indices) { return {x, std::move(indices)}; }
+/// Where the store is made, if its indices are checked later.
+std::string location_of(const std::vector<Index>& indices) {
+  const auto is_on_device = [](const Index& index) { return std::holds_alternative<Array>(index); };
+  return std::ranges::any_of(indices, is_on_device) ? calling_line() : "";
+}
 
 void set_item(nb::pointer_and_handle<Array> x, nb::handle key, nb::handle given) {
   if (is_temporary(x.h)) {
@@ -105,6 +112,7 @@ void set_item(nb::pointer_and_handle<Array> x, nb::handle key, nb::handle given)
   // Converting may run any Python code, so it comes before the lock.
   std::optional<augmented::Update> augmentation = augmented::take_update(*x.p, key, given);
   std::vector<Index> indices = to_index_list(key, x.p->device());
+  std::string location = location_of(indices);
   const Array* array = nb::isinstance<Array>(given) ? nb::inst_ptr<Array>(given) : nullptr;
   Operand values = array == nullptr ? to_values(given, *x.p) : Operand();
 
@@ -118,7 +126,7 @@ void set_item(nb::pointer_and_handle<Array> x, nb::handle key, nb::handle given)
   }
   augmentation.reset();
   before_update(*x.p);
-  *x.p = updated(places(*x.p, std::move(indices)), &Places::set, values);
+  *x.p = updated({*x.p, std::move(indices), std::move(location)}, &Places::set, values);
 }
 
 /// What `x.at` gives.
@@ -145,7 +153,9 @@ void bind_stores(nb::module_& module, nb::class_<Array>& array) {
       .def(
           "__getitem__",
           [](const Indexer& self, nb::handle key) {
-            return places(self.array, to_index_list(key, self.array.device()));
+            Places places{self.array, to_index_list(key, self.array.device())};
+            places.location = location_of(places.indices);
+            return places;
           },
           "key"_a.none());
   array.def("__getitem__", &get_item, "key"_a.none())

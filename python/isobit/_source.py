@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from types import FunctionType
 from typing import Any
 
+from ._core import _require_stack
+
 Definition = ast.FunctionDef | ast.Lambda
 
 
@@ -24,6 +26,7 @@ def _starts(node: Definition) -> tuple[str, int]:
 
 class Source:
     def __init__(self, function: FunctionType) -> None:
+        _require_stack()  # Python's parser would overflow a small one.
         code = function.__code__
         self.function = function
         self.signature = inspect.signature(function, follow_wrapped=False)

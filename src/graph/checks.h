@@ -57,12 +57,4 @@ class Checks {
 /// All those of some arrays.
 Checks checks_of(std::span<const Ref> arrays);
 
-/// Those that a wait would settle.
-Checks doubted_checks(const runtime::Doubts* doubts);
-
-/// Makes the device's next read or `synchronize` throw, once, if the checks of a store fail.
-void report_at_next_wait(const Checks& checks, runtime::Device& device);
-/// Does now whatever could make the next such call fail. The caller holds the device's lock.
-void make_room_for_a_report(runtime::Device& device);
-
 }  // namespace isobit::graph

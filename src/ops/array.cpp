@@ -84,19 +84,20 @@ Array Array::to_device(Device other) const {
 
 HostView Array::to_host(Order order) const {
   runtime::Device& owner = use()->node->device;
-  owner.settle_doubts();
+  owner.settle_doubts(impl_->node->checks.storers());
   if (size() == 0) return {runtime::allocate_host(0), strides()};
+  const graph::Ref own = graph::unpicked(*impl_);
   // A glance at a large pending array computes only the part that is looked at.
   constexpr int glance_share = 16;
-  const bool is_glance = size() < impl_->node->size / glance_share && !is_stored(*impl_->node);
+  const bool is_glance = size() < own.node->size / glance_share && !is_stored(*own.node);
   // A GPU reads shared memory on the current stream, which is the one that others' writes are ordered with.
   const bool needs_copy = is_glance || (!owner.is_host() && is_shared(*this)) ||
-                          (!impl_->view.is_row_major() && (order == Order::row_major || !owner.is_host()));
-  const graph::Ref source = needs_copy ? graph::row_major_copy(*impl_) : *impl_;
+                          (!own.view.is_row_major() && (order == Order::row_major || !owner.is_host()));
+  const graph::Ref source = needs_copy ? graph::row_major_copy(own) : own;
   const graph::Storage storage = graph::storage_of(source);
   impl_->node->checks.require_passed();
   if (owner.is_host()) {
-    runtime::require_readable(*storage.buffer, owner);
+    runtime::require_readable(*storage.buffer);
     // Holding the buffer also keeps it from being donated.
     return {{storage.buffer, static_cast<const std::byte*>(storage.buffer->memory()) + storage.offset},
             source.view.strides};

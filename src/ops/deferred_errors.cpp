@@ -182,15 +182,6 @@ class ErrorQueues final : public runtime::Doubts {
     }
   }
 
-  graph::Checks legacy_checks() const {
-    graph::Checks all;
-    for (const ErrorQueue& queue : queues_) {
-      if (queue.thread != calling_thread()) continue;
-      for (const StoreFaults& each : queue.unread) all.add({each.sites[0]->op, each.faults});
-    }
-    return all;
-  }
-
  private:
   /// If there is no memory for the indices, the outcomes stay in the queue: their stores are yet to run too.
   static bool try_launching(ErrorQueue& queue) try {
@@ -242,13 +233,3 @@ graph::Checks TracedStores::checks() const {
 }
 
 }  // namespace isobit::ops
-
-namespace isobit::graph {
-Checks doubted_checks(const runtime::Doubts* doubts) {
-  return doubts != nullptr ? static_cast<const ops::ErrorQueues*>(doubts)->legacy_checks() : Checks();
-}
-void make_room_for_a_report(runtime::Device& device) { ops::make_room_for_errors(device); }
-void report_at_next_wait(const Checks& checks, runtime::Device& /*device*/) {
-  ops::defer_errors({checks.first_fault(), {std::make_shared<ops::StoreSite>(ops::StoreSite{"compile", ""})}});
-}
-}  // namespace isobit::graph

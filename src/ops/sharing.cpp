@@ -160,7 +160,7 @@ SharedMemory detail::share(Array& x, bool may_copy, const std::optional<Stream>&
   runtime::Device& device = x.device().impl();
   require_sharing("share", device);
   require<TypeError>(!is_tracing(), "share: a replay could not repeat it; call it outside the compiled function");
-  device.settle_doubts();
+  device.settle_doubts(x.impl().node->checks.storers());
   if (x.size() == 0) return {nullptr, layout::row_major_strides(x.shape())};
   const bool was_shared = is_shared(x);
   const bool stays = was_shared ? !is_reversed(x) : has_own_buffer(x);
@@ -207,7 +207,9 @@ void detail::copy_each(const std::vector<std::pair<Array, Operand>>& copies) {
   }
   if (ops::TracedCopies* traced = ops::TracedCopies::running()) return traced->add(writes);
   // A failed check writes nothing.
-  device.settle_doubts();
+  uint64_t storers = 0;
+  for (const graph::Write& write : writes) storers |= write.values.node->checks.storers();
+  device.settle_doubts(storers);
   for (const graph::Write& write : writes) write.values.node->checks.require_passed();
 
   const auto held = device.lock();

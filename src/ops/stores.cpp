@@ -20,10 +20,14 @@ using layout::View;
 /// One store into `x`. `op` combines an element with its update, or is null if the update replaces it.
 class Store {
  public:
-  Store(const char* name, const Array& x, const char* op, const Operand& values)
-      : name_(name), x_(x), op_(op != nullptr ? &math::find_op(op) : nullptr), values_(cast(values)) {
-    require<TypeError>(op_ == nullptr || op_->takes(x.dtype()), "{}: {} numbers have no order; use set or add", name,
-                       x.dtype());
+  Store(const char* name, const Places& places, const char* op, const Operand& values)
+      : name_(name),
+        x_(places.array),
+        location_(places.location),
+        op_(op != nullptr ? &math::find_op(op) : nullptr),
+        values_(cast(values)) {
+    require<TypeError>(op_ == nullptr || op_->takes(x_.dtype()), "{}: {} numbers have no order; use set or add", name,
+                       x_.dtype());
   }
 
   Array into(const std::vector<Index>& indices) const {
@@ -84,7 +88,7 @@ class Store {
     // The indices may have changed by the time that anything asks.
     if (fault.node->needs_shared && !detail::is_tracing()) graph::evaluate(fault);
     Array result = scattered(picked, values, own);
-    ops::defer_errors({fault, {std::make_shared<ops::StoreSite>(ops::StoreSite{name_, ""})}});
+    ops::defer_errors({fault, {std::make_shared<ops::StoreSite>(ops::StoreSite{name_, location_})}});
     return result;
   }
 
@@ -123,6 +127,7 @@ class Store {
 
   const char* name_;
   const Array& x_;
+  const std::string& location_;
   const math::ElementwiseOp* op_;
   Array values_;
 };
@@ -133,12 +138,12 @@ Places Array::at(std::vector<Index> indices, std::source_location where) const {
   return {*this, std::move(indices), fmt::format("{}:{}", where.file_name(), where.line())};
 }
 
-Array Places::set(const Operand& values) const { return Store("store", array, nullptr, values).into(indices); }
-Array Places::add(const Operand& values) const { return Store("at.add", array, "add", values).into(indices); }
+Array Places::set(const Operand& values) const { return Store("store", *this, nullptr, values).into(indices); }
+Array Places::add(const Operand& values) const { return Store("at.add", *this, "add", values).into(indices); }
 Array Places::multiply(const Operand& values) const {
-  return Store("at.multiply", array, "multiply", values).into(indices);
+  return Store("at.multiply", *this, "multiply", values).into(indices);
 }
-Array Places::min(const Operand& values) const { return Store("at.min", array, "minimum", values).into(indices); }
-Array Places::max(const Operand& values) const { return Store("at.max", array, "maximum", values).into(indices); }
+Array Places::min(const Operand& values) const { return Store("at.min", *this, "minimum", values).into(indices); }
+Array Places::max(const Operand& values) const { return Store("at.max", *this, "maximum", values).into(indices); }
 
 }  // namespace isobit

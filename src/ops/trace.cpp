@@ -10,6 +10,7 @@
 #include "isobit/sharing.h"
 #include "kernels/key.h"
 #include "ops/arguments.h"
+#include "ops/deferred_errors.h"
 #include "ops/traced_copies.h"
 #include "runtime/options.h"
 #include "runtime/replay.h"
@@ -67,26 +68,6 @@ runtime::Device& device_of(const std::vector<Array>& arguments) {
   return (arguments.empty() ? default_device() : arguments[0].device()).impl();
 }
 
-/// Keeps the failed stores of a trace apart from the device's others.
-class OwnDoubts {
- public:
-  explicit OwnDoubts(runtime::Device& device) : device_(device), outer_(exchange(nullptr)) {}
-  ~OwnDoubts() { exchange(std::move(outer_)); }
-  OwnDoubts(const OwnDoubts&) = delete;
-  OwnDoubts& operator=(const OwnDoubts&) = delete;
-
-  graph::Checks take() { return graph::doubted_checks(exchange(nullptr).get()); }
-
- private:
-  std::unique_ptr<runtime::Doubts> exchange(std::unique_ptr<runtime::Doubts> doubts) {
-    const auto held = device_.lock();
-    return std::exchange(device_.doubts, std::move(doubts));
-  }
-
-  runtime::Device& device_;
-  std::unique_ptr<runtime::Doubts> outer_;
-};
-
 }  // namespace
 
 struct detail::Trace::State {
@@ -130,7 +111,9 @@ struct detail::Trace::State {
   /// For each `copy_to`, how many launches come before it.
   std::vector<int> copies{};
   std::vector<SharedRead> shared_reads{};
+  /// The result that has a fault for each store with indices on the device.
   int store_fault = -1;
+  std::vector<std::shared_ptr<const ops::StoreSite>> store_sites{};
   /// The first of all the faults, if a replay waits for it. There are then no others.
   int urgent_fault = -1;
   std::optional<runtime::Replay> replay{};
@@ -139,7 +122,7 @@ struct detail::Trace::State {
   int destination_of(int copy) const { return returned + length(changed) + 2 * copy; }
 
   /// Adds the faults, and evaluates everything.
-  void finish(const std::vector<Ref>& refs, const graph::Checks& of_stores, bool checks_first) {
+  void finish(const std::vector<Ref>& refs, ops::TracedStores& stores, bool checks_first) {
     const auto add_fault = [&](const graph::Checks& checks) {
       if (checks.empty()) return -1;
       Ref fault = checks.first_fault();
@@ -148,7 +131,7 @@ struct detail::Trace::State {
     };
     for (const Ref& ref : refs) results.push_back({ref});
     if (checks_first) {
-      graph::Checks all = of_stores;
+      graph::Checks all = stores.checks();
       all.add(graph::checks_of(refs));
       urgent_fault = add_fault(all);
     } else {
@@ -158,7 +141,11 @@ struct detail::Trace::State {
         if (is_new) found->second = add_fault(found->first);
         results[i].fault = found->second;
       }
-      store_fault = add_fault(of_stores);
+      if (ops::StoreFaults of_stores = stores.take(); !of_stores.sites.empty()) {
+        store_fault = length(results);
+        results.push_back({std::move(of_stores.faults)});
+        store_sites = std::move(of_stores.sites);
+      }
     }
 
     SmallVector<graph::Node*> nodes;
@@ -334,7 +321,7 @@ detail::Trace::Trace(const ArrayFunction& function, const std::vector<Array>& ar
   }
   {
     const Tape::Scope running(&tape);
-    OwnDoubts doubts(state.device);
+    ops::TracedStores stores(state.device);
     ops::TracedCopies traced(tape);
     std::vector<Array> own;
     std::vector<Array::Version> first_values;
@@ -357,7 +344,7 @@ detail::Trace::Trace(const ArrayFunction& function, const std::vector<Array>& ar
       refs.push_back(copy.write.place);
       refs.push_back(copy.write.values);
     }
-    state.finish(refs, doubts.take(), options.checks_first);
+    state.finish(refs, stores, options.checks_first);
   }
   const auto held = state.device.lock();
   state.find_outer(tape);
@@ -447,7 +434,10 @@ std::vector<Array> detail::Trace::State::run(const std::vector<Array>& arguments
   for (int i = 0; i < length(outer); ++i) {
     if (outer[i] == nullptr) outer[i] = device.allocate(replay->bytes(outer_slots[i]), stream);
   }
-  if (store_fault >= 0) graph::make_room_for_a_report(device);
+  if (store_fault >= 0) {
+    ops::make_room_for_errors(device);
+    inherited.note_store();
+  }
   const auto make = [&](const Result& result) {
     const graph::Node& node = *result.model.node;
     return graph::stored(result.outer >= 0 ? outer[result.outer] : node.buffer, node.offset, node.size, node.dtype,
@@ -479,7 +469,7 @@ std::vector<Array> detail::Trace::State::run(const std::vector<Array>& arguments
     ref.node->checks = found->second;
     given.emplace_back(std::move(ref));
   }
-  if (store_fault >= 0) graph::report_at_next_wait({"compile", make(results[store_fault])}, device);
+  if (store_fault >= 0) ops::defer_errors({make(results[store_fault]), store_sites});
   return given;
 }
 

@@ -15,8 +15,7 @@ bool detail::is_view(const Array& x) {
   if (x.origin() == Array::Origin::snapshot || x.copies() > 1) return false;
   const std::shared_ptr<graph::Node>& node = x.impl().node;
   const auto held = node->device.lock();
-  const int edges = length(node->readers.pending());
-  return node.use_count() > edges + 1;
+  return node->is_picked || graph::other_holders(node) > 0;
 }
 
 std::vector<detail::StoredArgument> detail::stored_arguments(const ops::Recording& recording) {

@@ -205,7 +205,7 @@ std::shared_ptr<Buffer> Device::upload(std::span<const std::byte> bytes, Stream&
 
 void Device::download(std::span<std::byte> to, const Buffer& from, int64_t offset) {
   require_usable();
-  require_readable(from, *this);
+  require_readable(from);
   from.last_write().stream->download(to, from.memory(), offset);
   pool_.return_finished_loans();
 }

@@ -9,29 +9,21 @@ namespace isobit::runtime {
 namespace {
 
 thread_local Tape* running = nullptr;
-thread_local Tape* paused = nullptr;
 std::atomic<uint64_t> last_serial = 0;
 
 }  // namespace
 
 Tape::Tape(Device& of_device) : device(of_device), serial_(++last_serial) {}
 
-Tape::Scope::Scope(Tape* tape) : outer_(std::exchange(running, tape)), outer_paused_(paused) {
-  if (outer_ != nullptr) paused = outer_;
-}
+Tape::Scope::Scope(Tape* tape) : outer_(std::exchange(running, tape)) {}
 
-Tape::Scope::~Scope() {
-  running = outer_;
-  paused = outer_paused_;
-}
+Tape::Scope::~Scope() { running = outer_; }
 
 Tape* Tape::running_on(const Device& device) {
   return running != nullptr && &running->device == &device ? running : nullptr;
 }
 
 uint64_t Tape::current_serial() { return running != nullptr ? running->serial_ : 0; }
-
-bool Tape::is_paused(uint64_t serial) { return paused != nullptr && paused->serial_ == serial; }
 
 void Tape::adopt(Buffer& buffer) {
   buffer.tape_ = serial_;
@@ -67,7 +59,7 @@ bool can_overwrite(const std::shared_ptr<Buffer>& buffer, const Device& device) 
   return buffer.use_count() == 1 && !buffer->is_shared() && (tape == nullptr || tape->owns(*buffer));
 }
 
-void require_readable(const Buffer& buffer, const Device& /*device*/) {
+void require_readable(const Buffer& buffer) {
   if (running == nullptr) return;
   require<TypeError>(
       !(running->owns(buffer) || buffer.is_shared()),

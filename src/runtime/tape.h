@@ -42,15 +42,12 @@ class Tape {
 
    private:
     Tape* outer_;
-    Tape* outer_paused_;
   };
 
   /// The running tape if it is for this device, or null.
   static Tape* running_on(const Device& device);
   /// 0 if none is running.
   static uint64_t current_serial();
-  /// Whether the calling thread has stepped out of the tape of this serial for a while.
-  static bool is_paused(uint64_t serial);
 
   void adopt(Buffer& buffer);
   /// Gives a slot to a buffer from before the tape, which the caller keeps alive. It is only read, like a constant, but
@@ -70,7 +67,7 @@ class Tape {
   bool keeps_checks_apart = false;
 
  private:
-  friend void require_readable(const Buffer& buffer, const Device& device);
+  friend void require_readable(const Buffer& buffer);
 
   uint64_t serial_;
   std::map<const Buffer*, int> constants_;
@@ -80,6 +77,6 @@ class Tape {
 bool can_overwrite(const std::shared_ptr<Buffer>& buffer, const Device& device);
 
 /// Refuses to let the host look at what a tape computes: a replay would not look again.
-void require_readable(const Buffer& buffer, const Device& device);
+void require_readable(const Buffer& buffer);
 
 }  // namespace isobit::runtime
