@@ -9,13 +9,15 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from types import CodeType, FrameType, FunctionType
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from ._core import Array, _Expect, _Guards, _is_shared, _Trace, _watch_calls
 from ._usage import Usage, usage_of
 from ._walk import MISSING, Before, Expected, Walk, hides_its_calls, is_equal, is_followed, itself
 
 _T = TypeVar("_T")
+#: What has run, with its globals.
+Code: TypeAlias = dict[CodeType, dict[str, Any]]
 
 
 class _Running(threading.local):
@@ -40,7 +42,7 @@ class Captures:
     def __init__(self, function: object, given: object = None) -> None:
         self._roots = function, given
         self._usage = Usage()
-        self._code: dict[CodeType, dict[str, Any]] = {}
+        self.code: Code = {}
         self._conditions: list[Callable[[], bool]] = []
         self._sees_calls = True
         self._has_run_python = False
@@ -64,9 +66,11 @@ class Captures:
         """For a function that is compiled into a kernel, and so never runs."""
         self._note(function.__code__, function.__globals__)
 
-    def require(self, condition: Callable[[], bool]) -> None:
-        """Adds a guard of another kind."""
-        self._conditions.append(condition)
+    def include(self, code: Code, is_current: Callable[[], bool]) -> None:
+        """For a kernel that the function calls, whose code was read when it was recorded, perhaps long ago."""
+        for each, names in code.items():
+            self._note(each, names)
+        self._conditions.append(is_current)
 
     def reaches(self, x: Array) -> bool:
         return x.size > 0 and id(x) in self._early.arrays
@@ -112,8 +116,8 @@ class Captures:
         return hides_its_calls(module) or frame.f_code is Captures.note_interpreted.__code__
 
     def _note(self, code: CodeType, names: dict[str, Any]) -> None:
-        if code not in self._code:
-            self._code[code] = names
+        if code not in self.code:
+            self.code[code] = names
             self._usage.update(usage_of(code))
             self._add_code(self._early, code, names)
             self._early.advance()
@@ -130,7 +134,7 @@ class Captures:
 
     def _final_walk(self) -> Walk:
         walk = Walk(self._before, self._usage, *self._roots, is_early=False)
-        for code, names in self._code.items():
+        for code, names in self.code.items():
             self._add_code(walk, code, names)
         walk.advance()
         return walk

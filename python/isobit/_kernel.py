@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-from ._captures import Captures
+from ._captures import Captures, Code
 from ._constants import fingerprint
 from ._core import Array, DType, _Buffer, _Guards, _KernelCache, _Language, _Value
 from ._intrinsics import Number
@@ -34,6 +34,7 @@ class _Version:
     cache: _KernelCache
     #: On what each of its recordings has read from outside. None stands for guards that never hold.
     guards: list[_Guards | None] = field(default_factory=list)
+    code: Code = field(default_factory=dict)
     #: Whether it returns a tuple of one array.
     returns_tuple: bool = False
 
@@ -99,15 +100,13 @@ class Kernel:
             for oldest in list(self._versions)[:-_MOST_VERSIONS]:
                 self._versions.pop(oldest, None)
 
-        # A compiled function that calls the kernel depends on all that the kernel does.
-        if (outer := Captures.running()) is not None:
-            outer.require(functools.partial(version.is_current, constants))
         learnt: dict[int, DType] = {}
 
         def record(parameters: _Parameters) -> None:
             captures = Captures(self._kernel_function, constants or None)
             names = dict(zip(passed, parameters, strict=True)) | constants
             result = captures.watch(lambda: Function(self._source, names, Recording(learnt, captures)).run())
+            version.code = version.code | captures.code
             version.guards.append(captures.guards_of_kernel())
             for each in result if isinstance(result, tuple) else [] if result is None else [result]:
                 _Language.output(each)
@@ -115,9 +114,14 @@ class Kernel:
 
         while True:
             try:
-                return version, action(version.cache, list(passed.values()), record, *more)
+                result = action(version.cache, list(passed.values()), record, *more)
+                break
             except Retry:
                 continue
+        # A compiled function that calls the kernel depends on all that the kernel does.
+        if (outer := Captures.running()) is not None:
+            outer.include(version.code, functools.partial(version.is_current, constants))
+        return version, result
 
 
 def kernel(function: Callable[..., Any], /) -> Kernel:

@@ -23,7 +23,9 @@ class Usage:
     #: The variables and attributes whose values count. Each has the keys that it is indexed by, if it is only ever
     #: indexed by literals or asked for its shape, and else None.
     read: dict[str, frozenset[Hashable] | None] = field(default_factory=dict)
-    #: Those, and the ones that are only stored to, counted up or appended to, as a log is.
+    #: Those that are counted up or appended to, as a log is. That reads nothing, if they are plain containers or numbers.
+    tallied: set[str] = field(default_factory=set)
+    #: All of those, and the ones that are only stored to.
     mentioned: set[str] = field(default_factory=set)
     reads_any_attribute: bool = False
 
@@ -35,6 +37,7 @@ class Usage:
     def update(self, other: "Usage") -> None:
         for name, keys in other.read.items():
             self.note_read(name, keys)
+        self.tallied |= other.tallied
         self.mentioned |= other.mentioned
         self.reads_any_attribute |= other.reads_any_attribute
 
@@ -56,6 +59,7 @@ def _note_load(usage: Usage, name: str, after: Sequence[Step]) -> None:
         usage.reads_any_attribute = True
 
     if attribute == "append" or _COUNTS.match(operations):
+        usage.tallied.add(name)
         usage.mentioned.add(name)
     elif operations.startswith("constant,item,") and isinstance(after[0].argument, str | int):
         usage.note_read(name, frozenset([after[0].argument]))

@@ -217,8 +217,8 @@ class Walk:
     def add_names(self, names: dict[str, Any], wanted: Iterable[str], is_forced: bool = False) -> None:
         """Some entries of a module's globals, or of another dict that stays the same object."""
         for name in wanted:
-            if (is_forced or self._is_wanted(name)) and self._is_new(id(names), "name", name):
-                value = self._before.entries(names).get(name, MISSING)
+            value = self._before.entries(names).get(name, MISSING)
+            if (is_forced or self._is_wanted(name, value)) and self._is_new(id(names), "name", name):
                 self._add(-1, dict.get, (names, name, MISSING), value, None if is_forced else self._keys(name))
 
     def note_run(self, code: types.CodeType) -> None:
@@ -248,8 +248,12 @@ class Walk:
         self._entered.add(key)
         return is_new
 
-    def _is_wanted(self, name: str) -> bool:
-        return name in (self._usage.mentioned if self._is_early else self._usage.read)
+    def _is_wanted(self, name: str, value: object) -> bool:
+        if self._is_early:
+            return name in self._usage.mentioned
+        if name in self._usage.tallied and _is_python_class(type(value)) and type(value) is not collections.Counter:
+            return True
+        return name in self._usage.read
 
     def _keys(self, name: str) -> _Keys:
         return None if self._is_early else self._usage.read.get(name)
@@ -315,6 +319,8 @@ class Walk:
             if _is_python_class(kind):
                 self._read(number, value, type)
                 self._enter_slots(number, value)
+        elif _is_python_class(kind):  # It may wrap a function, as a kernel does.
+            self._enter_attributes(number, value, is_watched=False)
 
     def _enter_part(self, number: int, value: Any, keys: frozenset[Hashable]) -> None:
         if type(value) is np.ndarray:
@@ -430,7 +436,7 @@ class Walk:
                 space.is_class and is_special and self._may_have_run(value)
             )
             is_taken = takes_all and not is_special and not isinstance(value, types.ModuleType)
-            if name not in space.done and (is_implied or is_taken or self._is_wanted(name)):
+            if name not in space.done and (is_implied or is_taken or self._is_wanted(name, value)):
                 space.done.add(name)
                 self._add(space.number, space.get, (name, MISSING), value, None if takes_all else self._keys(name))
 
@@ -447,6 +453,6 @@ class Walk:
                 if getattr(function, name):
                     self._read(number, function, getattr, name)
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            if self._is_wanted(name) and self._is_new(id(cell), "cell", name):
-                value = self._before.once(cell, "cell", functools.partial(getattr, cell, "cell_contents"))
+            value = self._before.once(cell, "cell", functools.partial(getattr, cell, "cell_contents"))
+            if self._is_wanted(name, value) and self._is_new(id(cell), "cell", name):
                 self._add(-1, getattr, (cell, "cell_contents"), value, self._keys(name))

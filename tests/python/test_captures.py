@@ -2,6 +2,7 @@
 
 import array
 import collections
+import contextlib
 import contextvars
 import cProfile
 import dataclasses
@@ -318,6 +319,50 @@ def in_kernel():
     return rate, setter(settings)
 
 
+def in_replaced_kernel_argument():
+    @ib.kernel
+    def rate_of(settings):
+        return ib.astype(settings.rate, ib.float32)
+
+    chosen = [Slotted()]
+    setter(chosen[0])
+
+    def replace(value):
+        chosen[0] = Slotted()
+        chosen[0].rate = value
+
+    return lambda: rate_of(chosen[0]), replace
+
+
+def in_own_append():
+    class Cache(Settings):
+        def append(self, _):
+            return self.rate
+
+    cache = Cache()
+    return lambda: cache.append(0), setter(cache)
+
+
+def in_context_manager():
+    settings = Settings()
+
+    @contextlib.contextmanager
+    def scope():
+        yield settings.rate
+
+    def read():
+        with scope() as rate:
+            return rate
+
+    return read, setter(settings)
+
+
+def in_vectorized():
+    settings = Settings()
+    read = np.vectorize(lambda _: settings.rate)
+    return lambda: float(read(0)), setter(settings)
+
+
 FOR_KERNELS = [
     *(in_cell, in_global, in_attribute, in_replaced_object, in_property, in_item_hook, in_operator, in_slot),
     *(in_base_class, in_shadowing_attribute, in_attribute_hook, in_module, in_thread_local),
@@ -330,7 +375,7 @@ FOR_FUNCTIONS = [
     *(in_method, in_callable, in_partial, in_builtin_method, in_computed_name, in_attrgetter, in_new_attribute),
     *(in_cached_object, in_weak_reference, in_context_variable, in_environment, in_inner_import),
     *(in_generator_expression, in_array_read_on_host, in_array, in_numpy_copy, in_shared_memory),
-    *(in_compiled_function, in_kernel),
+    *(in_compiled_function, in_kernel, in_replaced_kernel_argument, in_own_append, in_context_manager, in_vectorized),
 ]
 
 
