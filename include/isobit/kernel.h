@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <span>
@@ -11,6 +12,7 @@
 
 #include "isobit/array.h"
 #include "isobit/lang.h"
+#include "isobit/updates.h"
 
 namespace isobit {
 
@@ -59,11 +61,14 @@ class Kernel {
   Kernel(std::string name, Body body) : cache_(name), body_(adapt(std::move(name), std::function(std::move(body)))) {}
 
   /// Gives new values to the arrays that the body stores to, and returns what it outputs. After an error, no array has
-  /// changed.
+  /// changed. A store to a temporary slice, as in `kernel(x[0])`, is a TypeError unless the body outputs that array.
   template <class... Arguments>
   std::vector<Array> operator()(Arguments&&... arguments) const {
     const std::vector<detail::KernelArgument> all{pass(arguments)...};
-    return detail::launch(*cache_.find(all, body_), all);
+    const auto recording = cache_.find(all, body_);
+    const std::array<const Array*, sizeof...(Arguments)> temporaries{if_temporary<Arguments>(arguments)...};
+    detail::require_visible_stores(*recording, temporaries);
+    return detail::launch(*recording, all);
   }
 
   /// What such a call would compile, for "cpu", "cuda" or "opencl", or its "ir".
@@ -84,6 +89,15 @@ class Kernel {
   static detail::KernelArgument pass(Array& array) { return &array; }
   static detail::KernelArgument pass(const Array& array) { return &array; }
   static detail::KernelArgument pass(const Scalar& number) { return number; }
+
+  template <class Given>
+  static const Array* if_temporary([[maybe_unused]] const auto& argument) {
+    if constexpr (std::same_as<Given, Array>) {
+      return &argument;
+    } else {
+      return nullptr;
+    }
+  }
 
   static void check_parameters(const std::string& name, const std::vector<detail::KernelParameter>& given,
                                const std::vector<bool>& takes_array);

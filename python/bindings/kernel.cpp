@@ -57,6 +57,11 @@ void bind_kernel(nb::module_& module) {
   nb::class_<KernelCache>(module, "_KernelCache")
       .def(nb::init<std::string, std::vector<std::string>>())
       .def("launch", &launch_kernel, "given"_a, "body"_a, "name"_a, "is_temporary"_a.none())
+      .def("explain",
+           [](const KernelCache& self, const nb::list& given, const detail::KernelBody& body) {
+             const std::vector<detail::KernelArgument> arguments = to_arguments(given);
+             return detail::explain(*self.find(arguments, body), arguments);
+           })
       .def("source",
            [](const KernelCache& self, const nb::list& given, const detail::KernelBody& body, std::string_view target) {
              const std::vector<detail::KernelArgument> arguments = to_arguments(given);

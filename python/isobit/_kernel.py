@@ -75,6 +75,10 @@ class Kernel:
         """What such a call would compile, for "cpu", "cuda", "hip", "metal" or "opencl", or its "ir"."""
         return str(self._use(_KernelCache.source, arguments, keywords, target)[1])
 
+    def explain(self, /, *arguments: Any, **keywords: Any) -> str:
+        """How such a call would run each of its loops, and why."""
+        return str(self._use(_KernelCache.explain, arguments, keywords)[1])
+
     def _use(
         self, action: Callable[..., _T], arguments: Sequence[Any], keywords: dict[str, Any], *more: Any
     ) -> tuple[_Version, _T]:
@@ -125,5 +129,5 @@ class Kernel:
 
 
 def kernel(function: Callable[..., Any], /) -> Kernel:
-    """Compiles a function of arrays and numbers. A top-level `for` is parallel, and loops inside it are serial."""
+    """Compiles a function of arrays and numbers. It runs loops in parallel where that makes no difference."""
     return Kernel(function)

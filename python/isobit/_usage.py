@@ -23,7 +23,7 @@ class Usage:
     #: The variables and attributes whose values count. Each has the keys that it is indexed by, if it is only ever
     #: indexed by literals or asked for its shape, and else None.
     read: dict[str, frozenset[Hashable] | None] = field(default_factory=dict)
-    #: Those that are counted up or appended to, as a log is. That reads nothing, if they are plain containers or numbers.
+    #: Those that are counted up or appended to, as a log is. That reads nothing of a plain container or number.
     tallied: set[str] = field(default_factory=set)
     #: All of those, and the ones that are only stored to.
     mentioned: set[str] = field(default_factory=set)

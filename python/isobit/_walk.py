@@ -432,16 +432,14 @@ class Walk:
         takes_all = space.is_open and self._usage.reads_any_attribute
         for name, value in space.entries.items():
             is_special = name.startswith("__") and name.endswith("__")
-            is_implied = name in ("__wrapped__", "__getattr__") or (
-                space.is_class and is_special and self._may_have_run(value)
-            )
+            # A function that has run was reached somehow, perhaps by Python itself, or by code that is not followed.
+            has_run = type(value) is types.FunctionType and value.__code__ in self._run
+            is_hook = is_special and type(value) is not types.FunctionType and space.is_class and callable(value)
+            is_implied = has_run or is_hook or name == "__wrapped__"
             is_taken = takes_all and not is_special and not isinstance(value, types.ModuleType)
             if name not in space.done and (is_implied or is_taken or self._is_wanted(name, value)):
                 space.done.add(name)
                 self._add(space.number, space.get, (name, MISSING), value, None if takes_all else self._keys(name))
-
-    def _may_have_run(self, value: object) -> bool:
-        return value.__code__ in self._run if type(value) is types.FunctionType else callable(value)
 
     def _open_function(self, number: int, function: types.FunctionType) -> None:
         code = function.__code__

@@ -15,9 +15,22 @@ static_assert(!AddsToAnElement<Array>);
 
 Array int_array(int value) { return full({2}, value, {int32, "cpu"}); }
 
+Kernel bumping_kernel() {
+  return {"bump", [](lang::Buffer x) { lang::parallel_for(x.dim(0), [&](lang::Value i) { x(i) = x(i) + 1; }); }};
+}
+
+TEST(LostStore, ToATemporarySliceIsRefused) {
+  const Kernel bump = bumping_kernel();
+  const Array z = zeros({2, 2}, {int32, "cpu"});
+  EXPECT_THROW(bump(z[1]), TypeError);
+  bump(int_array(0));
+  Array row = z[1];
+  bump(row);
+  EXPECT_EQ(row.to_vector<int32_t>(), Ints(2, 1));
+}
+
 TEST(CompiledFunction, KeepsAKernelsStoresWhileACopyIsHeld) {
-  const Kernel bump("bump",
-                    [](lang::Buffer x) { lang::parallel_for(x.dim(0), [&](lang::Value i) { x(i) = x(i) + 1; }); });
+  const Kernel bump = bumping_kernel();
   const ArrayFunction step = compile([&](std::vector<Array>& arguments) { return bump(arguments[0]); });
   std::vector state{int_array(0)};
   std::vector<Array> history;
