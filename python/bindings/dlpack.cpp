@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "bindings.h"
+#include "updates.h"
 
 namespace isobit::python {
 namespace {
@@ -104,6 +105,7 @@ nb::object export_array(Array& self, std::optional<std::int64_t> stream, std::op
     refuse("__dlpack__: " + self.device().name() + " shares no memory with other libraries; use to_device('cpu')");
   const std::optional<Stream> reader = consumer_stream(moves ? Device("cpu") : self.device(), stream);
 
+  const UpdateLock lock(self);
   // A copy of the array would count as another holder of its memory, so `self` is shared with the GIL held.
   std::optional<Array> own_copy = without_gil([&, x = self]() -> std::optional<Array> {
     const bool is_reversed = is_shared(x) && std::ranges::any_of(x.strides(), [](auto step) { return step < 0; });
