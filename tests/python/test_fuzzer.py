@@ -25,6 +25,8 @@ NO_OPS = """
 """.split()  # noqa: SIM905
 # Only an array could stand on its left, and then __matmul__ is called.
 NO_OPS += ["__rmatmul__"]
+# It gives the rows that __getitem__ gives.
+NO_OPS += ["__reversed__"]
 
 
 def keywords_of(function):

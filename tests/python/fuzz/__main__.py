@@ -6,11 +6,18 @@ import tempfile
 
 from . import __doc__ as summary
 from .campaign import run
+from .subjects import SUBJECTS
 
 
 def main():
     parser = argparse.ArgumentParser("python -m fuzz", description=summary)
     add = parser.add_argument
+    add(
+        "--draw",
+        choices=SUBJECTS,
+        default="ops",
+        help="programs of ops, sequences that mix features, or kernels with dependent iterations",
+    )
     add("--device", default="interp", help="an interpreter runs each program with fusion on and off")
     add("--programs", type=int, default=1000)
     add("--first-seed", type=int, default=0)

@@ -7,9 +7,8 @@ from multiprocessing.connection import wait
 
 import isobit as ib
 
-from .check import first_failure, settings
-from .generate import generate
-from .report import is_fatal, report, report_crash
+from .report import is_fatal
+from .subjects import SUBJECTS
 
 # A GPU's driver does not survive a fork.
 PROCESSES = multiprocessing.get_context("spawn")
@@ -29,7 +28,7 @@ def work(plan, seeds, finished, compiles, pipe):
     earlier = compiles.value
     for seed in seeds:
         try:
-            failure = first_failure(generate(seed, plan.large, plan.moves), plan.device, settings(seed, plan.device))
+            failure = SUBJECTS[plan.draw](plan, seed).first_failure()
         except Exception as error:
             pipe.send((seed, f"as it was drawn, {type(error).__name__}: {error}", False))
         else:
@@ -44,12 +43,9 @@ def work(plan, seeds, finished, compiles, pipe):
 
 def explain(plan, seed, is_crash):
     start(plan)
-    program, runs = generate(seed, plan.large, plan.moves), settings(seed, plan.device)
-    failure = None if is_crash else first_failure(program, plan.device, runs)
-    if failure:
-        script = report(program, plan.device, failure, plan.shrink_seconds)
-    else:
-        script = report_crash(program, plan.device, runs, plan.shrink_seconds, plan.patience)
+    subject = SUBJECTS[plan.draw](plan, seed)
+    failure = None if is_crash else subject.first_failure()
+    script = subject.report(failure) if failure else subject.report_crash()
     print(f"\n# seed {seed}\n{script}", flush=True)
 
 

@@ -50,4 +50,4 @@ def report_crash(program, device, runs, seconds, patience):
 
 
 def is_fatal(failure):
-    return isinstance(failure.error, ib.DeviceError)
+    return isinstance(getattr(failure, "error", None), ib.DeviceError)
