@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 from conftest import DEVICES
+from fuzz.sequences.harness import foreign
 from support import mock_gpus, run_python
 
 import isobit as ib
@@ -67,7 +68,7 @@ def test_on_cuda():
     cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
     assert cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == cuda.cuCtxPushCurrent_v2(context) == 0
     with ib.options(stream=stream):
-        x = ib.from_dlpack(owner)
+        x = ib.from_dlpack(foreign(owner))
         ib.eval(x * 2)
         ib.synchronize()
         # The stream is held up until the semaphore is posted, or for a minute if dropping waits.
