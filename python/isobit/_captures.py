@@ -12,8 +12,9 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any, TypeAlias, TypeVar
 
 from ._core import Array, _Expect, _Guards, _is_shared, _Trace, _watch_calls
+from ._objects import MISSING, Before, hides_its_calls, is_equal, is_followed, itself
 from ._usage import Usage, usage_of
-from ._walk import MISSING, Before, Expected, Walk, hides_its_calls, is_equal, is_followed, itself
+from ._walk import Expected, Walk
 
 _T = TypeVar("_T")
 #: What has run, with its globals.

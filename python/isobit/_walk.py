@@ -1,169 +1,42 @@
 """Walks from a function to the objects that it can read, and lists the reads that lead there."""
 
 import collections
-import contextvars
-import enum
 import functools
 import gc
 import io
 import operator
 import pickle
 import random
+import sys
 import threading
 import types
-import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ._core import Array, _Expect, _Version
+from ._core import Array, _Expect
+from ._objects import (
+    MISSING,
+    PARTS,
+    TRANSPARENT,
+    Before,
+    attempt,
+    attributes_of,
+    has_contents,
+    is_followed,
+    is_plain,
+    is_python_class,
+    is_replaceable,
+    itself,
+    receiver_of,
+    slot_of,
+)
 from ._usage import Usage
-
-#: What a read gives if there is nothing to read.
-MISSING = object()
 
 Expected: TypeAlias = tuple[_Expect, Any]
 _Keys: TypeAlias = frozenset[Hashable] | None
-
-# These packages' own state, such as a cache, has no bearing on a result. The first ones run no code that has.
-_HIDING = {
-    *("abc", "ast", "dis", "inspect", "linecache", "logging", "re", "traceback", "typing", "warnings", "_py_warnings"),
-    *("importlib", "_frozen_importlib", "_frozen_importlib_external"),
-}
-_NOT_FOLLOWED = _HIDING | {"isobit", "nanobind", "numpy", "ml_dtypes", "contextlib", "enum"}
-_INEXACT = (float, complex, np.inexact)
-_PLAIN = {bool, int, float, complex, str, bytes, range, type(None), type(...), object}
-# Objects of classes over these have no state that a walk misses, so another with equal contents can take their place.
-_TRANSPARENT = {object, tuple, list, dict, collections.OrderedDict, types.SimpleNamespace}
-_CLASS_MADE_IN_PYTHON, _IMMUTABLE_CLASS = 1 << 9, 1 << 8
-
-
-def is_followed(module: str) -> bool:
-    return module.partition(".")[0] not in _NOT_FOLLOWED
-
-
-def hides_its_calls(module: str) -> bool:
-    return module.partition(".")[0] in _HIDING
-
-
-def is_equal(a: Any, b: Any) -> bool:
-    """Tells 1 from 1.0 and 0.0 from -0.0, and takes NaN for itself."""
-    if type(a) is not type(b) or type(a).__hash__ is None:
-        return False
-    if isinstance(a, _INEXACT):
-        return np.asarray(a).tobytes() == np.asarray(b).tobytes()
-    if isinstance(a, tuple):
-        return len(a) == len(b) and all(x is y or is_equal(x, y) for x, y in zip(a, b, strict=True))
-    return (a == b) is True or (isinstance(a, np.generic) and bool(a == b))
-
-
-def _is_plain(value: Any) -> bool:
-    kind = type(value)
-    return kind in _PLAIN or issubclass(kind, np.number | np.bool_ | enum.Enum)
-
-
-def _is_python_class(kind: type) -> bool:
-    flags = kind.__flags__ & (_CLASS_MADE_IN_PYTHON | _IMMUTABLE_CLASS)
-    return flags == _CLASS_MADE_IN_PYTHON and not isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)
-
-
-def _is_replaceable(kind: type) -> bool:
-    if kind in (types.MethodType, functools.partial, np.ndarray):
-        return True
-    return is_followed(kind.__module__) and all(base in _TRANSPARENT or _is_python_class(base) for base in kind.__mro__)
-
-
-def _attributes(owner: object) -> Any:
-    return object.__getattribute__(owner, "__dict__")
-
-
-def _slot(owner: object, name: str, _: object) -> Any:
-    return object.__getattribute__(owner, name)
-
-
-def _referent(proxy: Any) -> Any:
-    return proxy.__repr__.__self__
-
-
-def _receiver(method: Any) -> Any:
-    return None if isinstance(method.__self__, types.ModuleType) else method.__self__
-
-
-# How to reach what an object of one of these types holds.
-_PARTS: dict[type, Sequence[Callable[[Any], Any]]] = {
-    types.MethodType: [operator.attrgetter("__func__"), operator.attrgetter("__self__")],
-    types.BuiltinMethodType: [_receiver],
-    staticmethod: [operator.attrgetter("__func__")],
-    classmethod: [operator.attrgetter("__func__")],
-    property: [operator.attrgetter("fget")],
-    functools.partial: [operator.attrgetter(name) for name in ("func", "args", "keywords")],
-    weakref.ref: [weakref.ref.__call__],
-    weakref.ProxyType: [_referent],
-    weakref.CallableProxyType: [_referent],
-    contextvars.ContextVar: [contextvars.ContextVar.get],
-}
-
-
-def _bytes_of(owner: Any) -> bytes:
-    return np.ndarray.tobytes(owner) if isinstance(owner, np.ndarray) else memoryview(owner).tobytes()
-
-
-def itself(value: object) -> object:
-    return value
-
-
-def _attempt(reader: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        return reader(*arguments)
-    except Exception:
-        return MISSING
-
-
-@dataclass(eq=False)
-class _Contents:
-    """The bytes of a NumPy array or another buffer. Traces that saw the same ones share them."""
-
-    data: bytes
-
-
-_latest_contents: weakref.WeakValueDictionary[int, _Contents] = weakref.WeakValueDictionary()
-
-
-def _has_contents(owner: object, contents: _Contents) -> bool:
-    return _bytes_of(owner) == contents.data
-
-
-class Before:
-    """What each read gave when it was first made. It keeps the owners alive, so that their ids stay theirs."""
-
-    def __init__(self) -> None:
-        self._known: dict[Hashable, tuple[object, Any]] = {}
-
-    def once(self, owner: object, question: Hashable, read: Callable[[], Any]) -> Any:
-        if (id(owner), question) not in self._known:
-            self._known[id(owner), question] = owner, _attempt(read)
-        return self._known[id(owner), question][1]
-
-    def version(self, x: Array) -> Any:
-        return self.once(x, "version", lambda: _Version(x))
-
-    def entries(self, owner: Mapping[Any, Any] | type) -> Any:
-        """Of a dict, or of a class's own."""
-        return self.once(owner, "entries", lambda: dict(vars(owner) if isinstance(owner, type) else dict.items(owner)))  # type: ignore[arg-type]
-
-    def items(self, owner: object, reader: Callable[[Any], Iterable[Any]]) -> Any:
-        return self.once(owner, reader, lambda: list(reader(owner)))
-
-    def contents(self, owner: object) -> Any:
-        def read() -> _Contents:
-            data, latest = _bytes_of(owner), _latest_contents.get(id(owner))
-            if latest is None or latest.data != data:
-                latest = _latest_contents[id(owner)] = _Contents(data)
-            return latest
-
-        return self.once(owner, "contents", read)
 
 
 class Read(NamedTuple):
@@ -251,7 +124,7 @@ class Walk:
     def _is_wanted(self, name: str, value: object) -> bool:
         if self._is_early:
             return name in self._usage.mentioned
-        if name in self._usage.tallied and _is_python_class(type(value)) and type(value) is not collections.Counter:
+        if name in self._usage.tallied and is_python_class(type(value)) and type(value) is not collections.Counter:
             return True
         return name in self._usage.read
 
@@ -260,7 +133,7 @@ class Walk:
 
     def _meet(self, value: Any, keys: _Keys) -> Expected:
         number, self._count = self._count, self._count + 1
-        if _is_plain(value) or (type(value) is tuple and all(map(_is_plain, value))):
+        if is_plain(value) or (type(value) is tuple and all(map(is_plain, value))):
             return _Expect.equal, value
         first = self._numbers.setdefault(id(value), number)
         if type(value) is not Array:
@@ -271,7 +144,7 @@ class Walk:
             self.arrays[id(value)] = number, value
             self._before.version(value)
             return _Expect.constant, value
-        return (_Expect.type, type(value)) if _is_replaceable(type(value)) else (_Expect.equal, value)
+        return (_Expect.type, type(value)) if is_replaceable(type(value)) else (_Expect.equal, value)
 
     def _add(
         self, owner: int, reader: Callable[..., Any], arguments: tuple[Any, ...], value: Any, keys: _Keys = None
@@ -308,18 +181,22 @@ class Walk:
             self._functions.append((number, value))
             self._enter_attributes(number, value, is_watched=True)
         elif issubclass(kind, types.ModuleType):
-            self._enter_attributes(number, value, is_watched=is_followed(str(vars(value).get("__name__"))))
+            package = str(vars(value).get("__name__")).partition(".")[0]
+            is_users = is_followed(package) and package not in sys.stdlib_module_names
+            self._enter_attributes(number, value, is_watched=is_users)
         elif issubclass(kind, random.Random) or kind.__module__.startswith("numpy.random"):
             self._before.once(value, "state", lambda: pickle.dumps(value))
             self._generators.append(value)
-        elif issubclass(kind, np.ndarray) or (is_followed(kind.__module__) and not issubclass(kind, io.IOBase)):
+        elif issubclass(kind, np.ndarray | np.void) or (
+            is_followed(kind.__module__) and not issubclass(kind, io.IOBase)
+        ):
             # Asking for its attributes may give it a dict, which is then part of its state.
             self._enter_attributes(number, value, is_watched=True)
             self._enter_state(number, value)
-            if _is_python_class(kind):
+            if is_python_class(kind):
                 self._read(number, value, type)
                 self._enter_slots(number, value)
-        elif _is_python_class(kind):  # It may wrap a function, as a kernel does.
+        elif is_python_class(kind):  # It may wrap a function, as a kernel does.
             self._enter_attributes(number, value, is_watched=False)
 
     def _enter_part(self, number: int, value: Any, keys: frozenset[Hashable]) -> None:
@@ -328,7 +205,7 @@ class Walk:
             return
         whole = self._before.entries(value) if type(value) is dict else self._before.items(value, list.__iter__)
         for key in keys:
-            self._add(number, operator.getitem, (key,), _attempt(operator.getitem, whole, key))
+            self._add(number, operator.getitem, (key,), attempt(operator.getitem, whole, key))
 
     def _enter_numpy(self, number: int, value: Any, has_elements: bool) -> None:
         for name in ("shape", "dtype"):
@@ -339,7 +216,7 @@ class Walk:
             self._add_items(number, np.ravel, self._before.items(value, np.ravel))
 
     def _enter_buffer(self, number: int, value: Any) -> None:
-        self._add_only(number, _has_contents, (self._before.contents(value),), (_Expect.equal, True))
+        self._add_only(number, has_contents, (self._before.contents(value),), (_Expect.equal, True))
 
     def _enter_state(self, number: int, value: Any) -> None:
         """All but its attributes."""
@@ -358,15 +235,20 @@ class Walk:
             self._add_items(number, sequence.__iter__, self._before.items(value, sequence.__iter__))
         elif issubclass(kind, np.ndarray):
             self._enter_numpy(number, value, has_elements=True)
-        elif parts := next((_PARTS[base] for base in kind.__mro__ if base in _PARTS), None):
+        elif parts := next((PARTS[base] for base in kind.__mro__ if base in PARTS), None):
             for reader in parts:
-                if reader is not _receiver or _receiver(value) is not None:
+                if reader is not receiver_of or receiver_of(value) is not None:
                     self._read(number, value, reader)
         elif hasattr(kind, "__dlpack__"):  # PyTorch counts the writes to a tensor.
             self._read(number, value, getattr, "_version")
-        elif _attempt(memoryview, value) is not MISSING:
+        elif attempt(memoryview, value) is not MISSING:
             self._enter_buffer(number, value)
-        elif _is_python_class(kind) or kind in _TRANSPARENT or issubclass(kind, threading.local):
+        elif (
+            is_python_class(kind)
+            or kind in TRANSPARENT
+            or issubclass(kind, threading.local)
+            or hasattr(kind, "__globals__")
+        ):
             return
         elif issubclass(kind, Iterator):
             self._has_iterator = True
@@ -379,7 +261,7 @@ class Walk:
         slots = {
             name: slot
             for base in reversed(type(value).__mro__)
-            if _is_python_class(base)
+            if is_python_class(base)
             for name, slot in vars(base).items()
             if type(slot) is types.MemberDescriptorType
         }
@@ -388,18 +270,21 @@ class Walk:
                 name: self._before.once(value, slot, functools.partial(slot.__get__, value))
                 for name, slot in slots.items()
             }
-            self._namespaces.append(_Namespace(number, entries, _slot))
+            self._namespaces.append(_Namespace(number, entries, slot_of))
 
     def _enter_attributes(self, number: int, value: Any, is_watched: bool) -> None:
         """Unless `is_watched`, only those count that it has and the code names."""
         # `vars` is quicker, and finds a thread's own attributes, but would call a hook of the user's.
         has_hook = isinstance(type(value).__getattribute__, types.FunctionType)
-        reader: Callable[[Any], Any] = _attributes if has_hook else vars
+        reader: Callable[[Any], Any] = attributes_of if has_hook else vars
         attributes = self._before.once(value, "attributes", lambda: reader(value))
         if type(attributes) is not dict:
             return
         entries = self._before.entries(attributes)
-        if type(value) is types.FunctionType and not entries:
+        if not is_watched:  # A library may have imported a part of itself since, at its first use.
+            entries = dict.fromkeys(attributes, MISSING) | entries
+        may_ask = self._usage.reads_any_attribute or not self._usage.read.keys().isdisjoint(("getattr", "hasattr"))
+        if type(value) is types.FunctionType and not entries and not may_ask:
             return
         number = self._add_only(number, reader, (), (_Expect.anything, None))
         self._namespaces.append(_Namespace(number, entries, dict.get, is_watched))
@@ -407,10 +292,10 @@ class Walk:
             self._close(number, entries)
 
     def _enter_class(self, number: int, value: type) -> None:
-        if not _is_python_class(value) or not is_followed(value.__module__):
+        if not is_python_class(value) or not is_followed(value.__module__):
             return
         for base in (*value.__bases__, type(value)):
-            if _is_python_class(base):
+            if is_python_class(base):
                 self.add_root(base, unless_reached=True)
         entries = self._before.entries(value)
         number = self._add_only(number, vars, (), (_Expect.anything, None))

@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import cProfile
 import dataclasses
+import enum
 import functools
 import gc
 import itertools
@@ -18,7 +19,7 @@ import weakref
 
 import numpy as np
 import pytest
-from support import assert_same_bits
+from support import assert_same_bits, run_python
 
 import isobit as ib
 
@@ -363,6 +364,24 @@ def in_vectorized():
     return lambda: float(read(0)), setter(settings)
 
 
+def in_function_attribute():
+    def read():
+        return getattr(read, "rate", 1.0)
+
+    return read, functools.partial(setattr, read, "rate")
+
+
+def in_record():
+    records = np.ones(1, [("rate", "f8")])
+    first = records[0]
+    return lambda: float(first["rate"]), item_setter(records, "rate")
+
+
+def in_enum_value():
+    modes = enum.Enum("Modes", {"fast": [1.0]})
+    return lambda: modes.fast.value[0], item_setter(modes.fast.value, 0)
+
+
 FOR_KERNELS = [
     *(in_cell, in_global, in_attribute, in_replaced_object, in_property, in_item_hook, in_operator, in_slot),
     *(in_base_class, in_shadowing_attribute, in_attribute_hook, in_module, in_thread_local),
@@ -372,6 +391,7 @@ FOR_KERNELS = [
 ]
 FOR_FUNCTIONS = [
     *FOR_KERNELS,
+    *(in_function_attribute, in_record, in_enum_value),
     *(in_method, in_callable, in_partial, in_builtin_method, in_computed_name, in_attrgetter, in_new_attribute),
     *(in_cached_object, in_weak_reference, in_context_variable, in_environment, in_inner_import),
     *(in_generator_expression, in_array_read_on_host, in_array, in_numpy_copy, in_shared_memory),
@@ -518,6 +538,15 @@ def test_a_function_that_changes_what_it_reads_runs_at_each_call():
         assert [compiled(x).item() for _ in range(5)] == [1, 2, 3, 4, 5]
     draw = ib.compile(lambda x: x * int(rng.integers(1000)))
     assert [draw(x).item() for _ in range(3)] == [same_rng.integers(1000) for _ in range(3)]
+
+
+def test_a_generator_that_is_imported_at_its_first_use_is_seen():
+    run_python("""
+        draw, x = ib.compile(lambda x: x * np.random.rand()), ib.ones(1, dtype=ib.float64, device="interp")
+        draw(x)
+        np.random.seed(0)
+        assert [draw(x).item() for _ in range(3)] == np.random.RandomState(0).rand(3).tolist()
+    """)
 
 
 def test_an_updated_argument_may_not_be_used_as_a_capture_too():
