@@ -7,6 +7,9 @@ import numpy as np
 
 import isobit as ib
 
+# Only on the CPU do tiles lie on the stack.
+TILE = (256, 256) if ib.default_device() == "cpu" else (16, 16)
+
 
 def chain():
     x = ib.asarray(np.zeros(4, np.int32))
@@ -19,7 +22,7 @@ def tile_kernel():
     @ib.kernel
     def square_and_flip(a, out):
         for _ in ib.tile.programs(1):
-            block = ib.tile.load(a, (0, 0), (256, 256))
+            block = ib.tile.load(a, (0, 0), TILE)
             ib.tile.store(out, (0, 0), block * ib.tile.max(block) + block.T)
 
     return square_and_flip
@@ -52,7 +55,7 @@ def main():
     rows = ib.compile(lambda x: ib.nn.softmax(x)[0, 0] * 2**14)
     wide, tiles, graphs = ib.asarray(np.ones((2, 2**14), np.float32)), tile_kernel(), []
     rows(wide)
-    run_kernel(tiles, (256, 256), (256, 256))
+    run_kernel(tiles, TILE, TILE)
     works = {
         "destroying": (lambda: graphs.clear(), None),
         "evaluating": (lambda: chain().tolist(), [127] * 4),
@@ -63,8 +66,8 @@ def main():
         "multiplying": (lambda: (wide @ wide.T)[0, 0].item(), 2**14),
         "replaying": (lambda: rows(wide).item(), 1),
         "tracing": (lambda: ib.compile(lambda x: x * 2)(wide)[0, 0].item(), 2),
-        "tiles": (lambda: run_kernel(tiles, (256, 256), (256, 256)), 2),
-        "new tiles": (lambda: run_kernel(tile_kernel(), (256, 256), (256, 256)), 2),
+        "tiles": (lambda: run_kernel(tiles, TILE, TILE), 2),
+        "new tiles": (lambda: run_kernel(tile_kernel(), TILE, TILE), 2),
         "nesting": (lambda: run_kernel(nested_loops(), 3), 21),
     }
 
