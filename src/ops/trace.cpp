@@ -269,6 +269,20 @@ struct detail::Trace::State {
     return views;
   }
 
+  /// All of them, or none if the values of one come from an index out of range.
+  void make_copies(const std::vector<Array>& given) const {
+    std::vector<graph::Write> writes;
+    for (int copy = 0; copy < length(copies); ++copy) {
+      writes.push_back({given[destination_of(copy)].impl(), given[destination_of(copy) + 1].impl()});
+      writes.back().values.node->checks.require_passed();
+    }
+    const auto held = device.lock();
+    const auto whole = interrupts::hold_off();
+    // One by one, since their places may overlap.
+    for (const graph::Write& write : writes) graph::write(write.place, write.values);
+    device.submit();
+  }
+
   /// Makes the launches, and gives all the results but the faults. One is computed straight into its destination, if it
   /// has one that fits.
   std::vector<Array> run(const std::vector<Array>& arguments, int own_copies, const std::vector<Array>& destinations,
@@ -373,15 +387,14 @@ std::optional<std::vector<Array>> detail::Trace::replay(std::vector<Array>& argu
   State& state = *state_;
   const std::optional<std::map<int, Ref>> views = state.shared_views(arguments);
   if (!views) return std::nullopt;
-  std::vector<Array> results = state.run(arguments, own_copies, {}, *views);
-
   if (!state.copies.empty()) {
-    for (int copy = 0; copy < length(state.copies); ++copy)
-      results[state.destination_of(copy) + 1].impl().node->checks.require_passed();
-    const auto whole = interrupts::hold_off();
-    for (int copy = 0; copy < length(state.copies); ++copy)
-      copy_to(results[state.destination_of(copy)], results[state.destination_of(copy) + 1]);
+    // A `copy_to` raises the errors of earlier stores. Those of the function's own wait for the next read.
+    uint64_t storers = 0;
+    for (const Array& x : arguments) storers |= x.impl().node->checks.storers();
+    state.device.settle_doubts(storers);
   }
+  std::vector<Array> results = state.run(arguments, own_copies, {}, *views);
+  if (!state.copies.empty()) state.make_copies(results);
   for (int i = 0; i < length(state.changed); ++i) arguments[state.changed[i]] = std::move(results[state.returned + i]);
   results.erase(results.begin() + state.returned, results.end());
   return results;

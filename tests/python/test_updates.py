@@ -178,6 +178,22 @@ def test_a_replay_whose_copy_fails_changes_nothing():
     assert x.tolist() == [1, 1] and (memory == 1).all()
 
 
+def test_a_failed_store_after_a_copy_raises_at_the_next_read():
+    @ib.compile
+    def step(to, x, index):
+        ib.copy_to(to, x + 1)
+        x[index] = 8
+
+    memory, x = np.zeros(2, np.float32), ib.zeros(2)
+    to = ib.from_dlpack(memory)
+    step(to, x, ib.asarray([7]))
+    assert memory.tolist() == [1, 1]
+    x += 1
+    with pytest.raises(IndexError, match="the store changed nothing"):
+        step(to, x, ib.asarray([0]))
+    assert memory.tolist() == x.tolist() == [1, 1]
+
+
 @contextlib.contextmanager
 def no_more_memory():
     ib.release_memory()
