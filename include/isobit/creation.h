@@ -21,7 +21,8 @@ struct Placement {
 /// A snapshot of row-major elements.
 Array from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype, std::optional<Device> device = {});
 
-/// Row-major numbers as bool, int64, float32 or complex64, whichever holds them all, unless a dtype is given.
+/// Row-major numbers as bool, int64, or the default float or complex dtype, whichever holds them all, unless a dtype
+/// is given. A finite number that the default dtype would make infinite is an OverflowError, here and below.
 Array from_scalars(std::span<const Scalar> values, const Shape& shape, const Placement& placement = {});
 
 /// A snapshot of a vector, span or array of numbers, in row-major order.
@@ -37,12 +38,15 @@ Array asarray(const Values& values) {
 Array asarray(const Array& x, const Placement& placement);
 
 Array full(const Shape& shape, Scalar value, const Placement& placement = {});
+/// `value` has no axes. Its dtype and device are the defaults.
+Array full(const Shape& shape, const Array& value, const Placement& placement = {});
 Array zeros(const Shape& shape, const Placement& placement = {});
 Array ones(const Shape& shape, const Placement& placement = {});
 /// Zeros: uninitialised memory would differ from run to run.
 inline Array empty(const Shape& shape, const Placement& placement = {}) { return zeros(shape, placement); }
 
 Array full_like(const Array& x, Scalar value, const Placement& placement = {});
+Array full_like(const Array& x, const Array& value, const Placement& placement = {});
 inline Array zeros_like(const Array& x, const Placement& placement = {}) { return full_like(x, 0, placement); }
 inline Array ones_like(const Array& x, const Placement& placement = {}) { return full_like(x, 1, placement); }
 inline Array empty_like(const Array& x, const Placement& placement = {}) { return zeros_like(x, placement); }
@@ -51,7 +55,7 @@ inline Array empty_like(const Array& x, const Placement& placement = {}) { retur
 Array arange(Scalar start, Scalar stop, Scalar step = 1, const Placement& placement = {});
 inline Array arange(Scalar stop, const Placement& placement = {}) { return arange(0, stop, 1, placement); }
 
-/// `count` evenly spaced values, computed in float64 and rounded to the dtype: by default float32, or complex64.
+/// `count` evenly spaced values, computed in float64 and rounded to the dtype.
 Array linspace(const Scalar& start, const Scalar& stop, std::int64_t count, bool endpoint = true,
                const Placement& placement = {});
 

@@ -41,6 +41,11 @@ constexpr int itemsize(DType dtype) {
   return sizes[static_cast<int>(dtype)];
 }
 
+/// The float that a result has when no array and no argument names one. Complex numbers have parts of it.
+DType default_dtype();
+/// Takes float32, which it is at first, or float64. It holds for every thread.
+void set_default_dtype(DType dtype);
+
 /// The dtype that an op on both gives. Throws TypeError for uint64 with a signed integer.
 DType result_type(DType a, DType b);
 

@@ -10,7 +10,7 @@
 namespace isobit::random {
 
 struct Draw {
-  /// By default uint32 for `bits`, int64 for `integers`, and otherwise float32.
+  /// By default uint32 for `bits`, int64 for `integers`, and otherwise `default_dtype()`.
   std::optional<DType> dtype{};
   /// By default that of the key.
   std::optional<Device> device{};

@@ -51,7 +51,7 @@ Array all(const Array& x, const ReducedAxes& axes = all_axes, const ReduceOption
 Array any(const Array& x, const ReducedAxes& axes = all_axes, const ReduceOptions& options = {});
 Array count_nonzero(const Array& x, const ReducedAxes& axes = all_axes, const ReduceOptions& options = {});
 
-/// sum(x) / N. Here and below, bool and integers give float32.
+/// sum(x) / N. Here and below, bool and integers give `default_dtype()`.
 Array mean(const Array& x, const ReducedAxes& axes = all_axes, const ReduceOptions& options = {});
 
 struct VarianceOptions {

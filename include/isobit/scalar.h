@@ -13,6 +13,8 @@ class Scalar {
   /// An integer past 64 bits, which only a float dtype can take.
   struct BigInteger {
     double nearest;
+    /// 1 if the integer is above `nearest`, and -1 if it is below.
+    int side = 0;
   };
   using Value = std::variant<bool, std::int64_t, std::uint64_t, BigInteger, double, std::complex<double>>;
 
@@ -29,8 +31,18 @@ class Scalar {
 
   const Value& value() const { return value_; }
 
+  /// The same number as a NumPy float64 or complex128 scalar: alone, or beside integers or bool, it has 64 bits
+  /// whatever the default dtype is.
+  Scalar with_64_bits() const {
+    Scalar wide = *this;
+    wide.keeps_64_bits_ = true;
+    return wide;
+  }
+  bool keeps_64_bits() const { return keeps_64_bits_; }
+
  private:
   Value value_;
+  bool keeps_64_bits_ = false;
 };
 
 }  // namespace isobit

@@ -11,9 +11,13 @@ Scalar to_integer(nb::handle object) {
   if (overflow == 0) return small;
   if (std::uint64_t natural = 0; nb::try_cast(object, natural)) return natural;
   const double nearest = PyLong_AsDouble(object.ptr());
-  if (PyErr_Occurred() == nullptr) return Scalar::BigInteger{nearest};
+  if (PyErr_Occurred() == nullptr) {
+    const nb::float_ rounded(nearest);
+    const nb::object integer = nb::borrow(object);
+    return Scalar::BigInteger{nearest, integer > rounded ? 1 : integer < rounded ? -1 : 0};
+  }
   PyErr_Clear();
-  return Scalar::BigInteger{overflow * HUGE_VAL};
+  return Scalar::BigInteger{overflow * HUGE_VAL, -overflow};
 }
 
 std::optional<Scalar> to_builtin_scalar(nb::handle object) {
@@ -52,13 +56,15 @@ bool is_temporary(nb::handle object) {
 }
 
 bool is_numpy_scalar(nb::handle object) {
-  if (PyFloat_CheckExact(object.ptr()) || nb::isinstance<nb::int_>(object) || nb::isinstance<Array>(object))
+  if (PyFloat_CheckExact(object.ptr()) || PyComplex_CheckExact(object.ptr()) || nb::isinstance<nb::int_>(object) ||
+      nb::isinstance<Array>(object))
     return false;
   return nb::isinstance(object, nb::module_::import_("numpy").attr("generic"));
 }
 
 std::optional<Scalar> to_scalar(nb::handle object) {
-  if (const auto scalar = to_builtin_scalar(object)) return scalar;
+  // Of NumPy's scalars, only float64 and complex128 derive from Python's numbers.
+  if (const auto scalar = to_builtin_scalar(object)) return is_numpy_scalar(object) ? scalar->with_64_bits() : *scalar;
   if (!is_numpy_scalar(object)) return std::nullopt;
   return to_builtin_scalar(object.attr("item")());
 }

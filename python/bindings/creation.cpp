@@ -38,6 +38,14 @@ std::optional<Array> from_nested(nb::handle object, MaybeDType dtype, const Mayb
   return from_scalars(values, shape, {dtype, to_device(device)});
 }
 
+/// Calls `fill` with a number, or with an array, which may have to be computed and moved.
+Array filled(nb::handle value, const Placement& placement, const auto& fill) {
+  if (const auto number = to_scalar(value)) return fill(*number, placement);
+  const nb::object asarray = nb::module_::import_("isobit").attr("asarray");
+  const auto array = nb::cast<Array>(asarray(value, "dtype"_a = placement.dtype, "device"_a = placement.device));
+  return without_gil([&] { return fill(array, placement); });
+}
+
 /// Defines a function whose last arguments are `*, dtype=None, device=None`.
 void def_placed(nb::module_& module, const char* name, const char* summary, auto function, const auto&... leading) {
   module.def(name, function, leading..., nb::kw_only(), "dtype"_a = nb::none(), "device"_a = nb::none(), summary);
@@ -69,22 +77,24 @@ void bind_creation(nb::module_& module) {
       return make(x, {dtype, to_device(device)});
     };
   };
-  def_placed(module, "zeros", "An array of zeros, float32 by default.", shaped(zeros), "shape"_a);
-  def_placed(module, "ones", "An array of ones, float32 by default.", shaped(ones), "shape"_a);
+  def_placed(module, "zeros", "An array of zeros.", shaped(zeros), "shape"_a);
+  def_placed(module, "ones", "An array of ones.", shaped(ones), "shape"_a);
   def_placed(module, "empty", "Zeros: uninitialised memory would differ from run to run.", shaped(empty), "shape"_a);
   def_placed(module, "zeros_like", "Zeros with the shape, dtype and device of x.", alike(zeros_like), "x"_a);
   def_placed(module, "ones_like", "Ones with the shape, dtype and device of x.", alike(ones_like), "x"_a);
   def_placed(module, "empty_like", "The same as zeros_like.", alike(empty_like), "x"_a);
   def_placed(
-      module, "full", "An array of one value.",
-      [](const Sizes& shape, Scalar value, MaybeDType dtype, const MaybeDevice& device) {
-        return full(to_shape(shape), value, {dtype, to_device(device)});
+      module, "full", "An array of one value: a number, or an array of no axes.",
+      [](const Sizes& shape, nb::handle value, MaybeDType dtype, const MaybeDevice& device) {
+        return filled(value, {dtype, to_device(device)},
+                      [&](const auto&... rest) { return full(to_shape(shape), rest...); });
       },
       "shape"_a, "fill_value"_a);
   def_placed(
       module, "full_like", "One value, with the shape, dtype and device of x.",
-      [](const Array& x, Scalar value, MaybeDType dtype, const MaybeDevice& device) {
-        return full_like(x, value, {dtype, to_device(device)});
+      [](const Array& x, nb::handle value, MaybeDType dtype, const MaybeDevice& device) {
+        const Placement placement{dtype ? DType(*dtype) : x.dtype(), to_device(device).value_or(x.device())};
+        return filled(value, placement, [x](const auto&... rest) { return full_like(x, rest...); });
       },
       "x"_a, "fill_value"_a);
   def_placed(

@@ -59,6 +59,15 @@ void bind_limits(nb::module_& module) {
       "The limits of an integer dtype, or of an array's: bits, max and min.");
 }
 
+/// What the package needs to choose the floats of a kernel.
+void bind_precision(nb::module_& module) {
+  using In = Late<lang::Value>;
+  module.def("_has_float64", &lang::detail::has_float64)
+      .def("_is_provisional", [](In x) { return lang::detail::is_provisional(x); })
+      .def("_provisional", [](In x) { return lang::detail::provisional(x); })
+      .def("_fill_dtype", [](In x) { return lang::detail::fill_dtype(x); });
+}
+
 }  // namespace
 
 void bind_dtypes(nb::module_& module) {
@@ -68,6 +77,12 @@ void bind_dtypes(nb::module_& module) {
       .def("__str__", &name)
       .def("__repr__", [](DType dtype) { return "isobit." + std::string(name(dtype)); });
 
+  module.def(
+      "default_dtype", [] { return default_dtype(); },
+      "The float that a result has when no array or argument names one.");
+  module.def(
+      "set_default_dtype", [](DTypeLike dtype) { set_default_dtype(dtype); }, "dtype"_a,
+      "Makes float32 or float64 the default float, for every thread. Complex numbers have parts of it.");
   module.def("result_type", &promoted, "The dtype that arrays, dtypes and numbers promote to.");
   module.def(
       "can_cast", [](nb::handle from, DTypeLike to) { return can_cast(dtype_of(from), to); }, "from_"_a, "to"_a,
@@ -76,6 +91,7 @@ void bind_dtypes(nb::module_& module) {
       "isdtype", [](DTypeLike dtype, nb::handle kind) { return is_of_kind(dtype, kind); }, "dtype"_a, "kind"_a,
       "Whether a dtype is another, or of a kind such as 'integral' or 'real floating', or any of a tuple of those.");
   bind_limits(module);
+  bind_precision(module);
 }
 
 }  // namespace isobit::python

@@ -52,13 +52,13 @@ void bind_random(nb::module_& module) {
       },
       "shape"_a = nb::tuple(), nb::kw_only());
   bind_draw(
-      holder, "normal", "Floats with mean 0 and variance 1; float32 by default.",
+      holder, "normal", "Floats with mean 0 and variance 1.",
       [](Key key, const Sizes& shape, MaybeDType dtype, const MaybeDevice& device, Offset offset) {
         return random::normal(to_key("normal", key), to_shape(shape), {dtype, to_device(device), offset});
       },
       "shape"_a = nb::tuple(), nb::kw_only());
   bind_draw(
-      holder, "uniform", "Floats in [low, high); float32 by default.",
+      holder, "uniform", "Floats in [low, high).",
       [](Key key, const Sizes& shape, double low, double high, MaybeDType dtype, const MaybeDevice& device,
          Offset offset) {
         return random::uniform(to_key("uniform", key), to_shape(shape), low, high, {dtype, to_device(device), offset});

@@ -86,7 +86,7 @@ void bind_reductions(nb::module_& module) {
   bind(module, "all", all, "Whether no element is zero.");
   bind(module, "any", any, "Whether some element is not zero.");
   bind(module, "count_nonzero", count_nonzero, "How many elements are not zero.");
-  bind(module, "mean", mean, "sum(x) / N. Bool and integers give float32.");
+  bind(module, "mean", mean, "sum(x) / N. Bool and integers give the default float.");
   bind<VarianceOptions>(module, "var", var, "correction"_a = 0.0, "sum(abs(x - mean)**2) / (N - correction).");
   bind<VarianceOptions>(module, "std", isobit::std, "correction"_a = 0.0, "The square root of var.");
   bind<NormOptions>(module, "vector_norm", vector_norm, "ord"_a = 2.0, "sum(abs(x)**ord) ** (1 / ord), or its limit.");

@@ -2,6 +2,8 @@
 
 import functools
 import hashlib
+import sys
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from ._core import Array, Device, DType
 
 _DLPACK_VERSION = (1, 0)
 _DLPACK_HOST = (1, 0)
+_NESTED = (list, tuple, deque, np.ndarray)
 
 
 def asarray(
@@ -18,8 +21,8 @@ def asarray(
 ) -> Array:
     """A snapshot of a number, nested lists, or another library's array. Later changes to `obj` do not show.
 
-    Python numbers become bool, int64, float32 or complex64; other data keeps its dtype. With `copy=False`, the result
-    shares the memory of `obj` instead, on its device.
+    Python numbers become bool, int64, or the default float or complex dtype; other data keeps its dtype. With
+    `copy=False`, the result shares the memory of `obj` instead, on its device.
     """
     if isinstance(obj, Array):
         given = obj
@@ -32,7 +35,7 @@ def asarray(
         given = _over_host_memory(obj)
     else:
         nested = _core._from_nested(obj, dtype, device)
-        return _from_numpy(np.asarray(obj), dtype, device) if nested is None else nested
+        return _from_numpy(as_numpy("asarray", obj), dtype, device) if nested is None else nested
     if copy is False and (
         dtype not in (None, given.dtype) or (device is not None and Device(str(device)) != given.device)
     ):
@@ -41,6 +44,29 @@ def asarray(
             "leave copy=False out"
         )
     return _core.astype(given, given.dtype if dtype is None else dtype, device=device, copy=bool(copy))
+
+
+def as_numpy(op: str, obj: object, copy: bool | None = None) -> np.ndarray:
+    """`numpy.asarray`, which would drop the mask of a masked array."""
+    if type(obj) is np.ndarray:
+        return obj
+    _refuse_masked(op, obj)
+    data = np.array(obj, copy=copy, subok=True)
+    _refuse_masked(op, data)
+    return np.asarray(data)
+
+
+def _refuse_masked(op: str, obj: object, depth: int = 0) -> None:
+    # NumPy imports this module only when it is first used.
+    if "numpy.ma" not in sys.modules or depth > _core._max_rank:
+        return
+    if isinstance(obj, np.ma.MaskedArray):
+        raise TypeError(
+            f"{op}: a masked array would lose its mask; pass x.filled(value), or x.data and numpy.ma.getmaskarray(x)"
+        )
+    if isinstance(obj, list | tuple | deque) and any(issubclass(kind, _NESTED) for kind in set(map(type, obj))):
+        for part in obj:
+            _refuse_masked(op, part, depth + 1)
 
 
 @functools.lru_cache(64)
@@ -67,7 +93,7 @@ def _from_numpy(data: np.ndarray, dtype: DType | None, device: Device | str | No
 def _over_host_memory(obj: object) -> Array:
     refusal = f"asarray: this {type(obj).__name__} cannot be used without a copy; leave copy=False out"
     try:
-        data = np.asarray(obj, copy=False)
+        data = as_numpy("asarray", obj, copy=False)
     except ValueError:
         raise ValueError(refusal) from None
     dtype = _own_dtype(data)
@@ -92,6 +118,7 @@ def from_dlpack(x: Any, /, *, device: Device | str | None = None, copy: bool | N
 def _import(x: Any, copy: bool | None) -> Array:
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(f"from_dlpack: a {type(x).__name__} has no __dlpack__ method; use asarray")
+    _refuse_masked("from_dlpack", x)
     kind, index = x.__dlpack_device__()
     home = _core._dlpack_device((int(kind), index or 0))
     if home is None:

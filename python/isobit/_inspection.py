@@ -28,8 +28,8 @@ class Info:
     def default_dtypes(self, *, device: Device | str | None = None) -> dict[str, DType]:
         """The dtypes that Python numbers and indices take. They are the same on every device."""
         return {
-            "real floating": DType.float32,
-            "complex floating": DType.complex64,
+            "real floating": _core.default_dtype(),
+            "complex floating": _core.result_type(1j),
             "integral": DType.int64,
             "indexing": DType.int64,
         }

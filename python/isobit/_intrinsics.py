@@ -67,7 +67,7 @@ def _extreme(own: Callable[..., Any], op: str) -> Callable[..., Any]:
 
 def _to_float(x: Any) -> _Value:
     value = _Value(x)
-    if value.is_weak:
+    if value.is_weak or _core._is_provisional(value) or _core.isdtype(value.dtype, ("bool", "integral")):
         return apply("multiply", [value, 1.0])
     return astype(value, DType.float64 if value.dtype == DType.float64 else DType.float32)
 
@@ -78,29 +78,34 @@ def _to_int(x: Any) -> _Value:
 
 def _full(shape: Any, fill_value: Any, *, dtype: DType | None = None) -> _Buffer:
     if dtype is None:
-        dtype = _core._Variable(fill_value, "").get().dtype
+        dtype = _core._fill_dtype(fill_value)
     return _Language.full(shape if isinstance(shape, tuple | list) else [shape], fill_value, dtype)
+
+
+def _zeros_or_ones(value: int) -> Callable[..., _Buffer]:
+    return lambda shape, *, dtype=None: _full(shape, value, dtype=dtype or _core.default_dtype())
 
 
 def _full_like(x: Any, fill_value: Any, *, dtype: DType | None = None) -> Any:
     if isinstance(x, _Buffer):
         return _full(shape_of(x), fill_value, dtype=dtype or x.dtype)
-    return tile.full(x.shape, fill_value, dtype or x.dtype, layout=x.layout)
+    filled = tile.full(x.shape, fill_value, dtype or x.dtype, layout=x.layout)
+    return _core._provisional(filled) if dtype is None and _core._is_provisional(x) else filled
 
 
 def _gelu(x: Any, /, *, approximate: str = "none") -> _Value:
     return apply("gelu_tanh" if nn._by_tanh(approximate) else "gelu", [x])
 
 
-def _drawing(draw: Callable[..., _Value], dtype: DType, **bounds: Any) -> Callable[..., _Value]:
-    def at_offset(key: Any, *more: Any, offset: Any = None, dtype: DType = dtype, **named: Any) -> _Value:
+def _drawing(draw: Callable[..., _Value], default: DType | None, **bounds: Any) -> Callable[..., _Value]:
+    def at_offset(key: Any, *more: Any, offset: Any = None, dtype: DType | None = None, **named: Any) -> _Value:
         given = bounds | named | (dict(zip(bounds, more, strict=False)) if draw is _Language.integers else {})
         is_shaped = len(more) > (2 if draw is _Language.integers else 0)
         if offset is None or is_shaped or given.keys() != bounds.keys():
             raise TypeError(
                 "in a kernel, a draw takes no shape or device, and needs offset=: an integer or a tile of them"
             )
-        return draw(key, offset, *given.values(), dtype)
+        return draw(key, offset, *given.values(), dtype or default or _core.default_dtype())
 
     return at_offset
 
@@ -117,7 +122,7 @@ def _table() -> dict[Any, Callable[..., Any]]:
     for name in ("floor", "ceil", "trunc"):
         table[getattr(math, name)] = _or_python(getattr(math, name), lambda x, op=name: _to_int(apply(op, [x])))
     for name, value in (("zeros", 0), ("empty", 0), ("ones", 1)):
-        table[getattr(_core, name)] = functools.partial(_full, fill_value=value, dtype=DType.float32)
+        table[getattr(_core, name)] = _zeros_or_ones(value)
         table[getattr(_core, f"{name}_like")] = functools.partial(_full_like, fill_value=value)
     table |= {own: own for own in (grid, unrolled, tuple, list, zip, enumerate)}
     table |= {getattr(tile, name): getattr(tile, name) for name in tile.__all__}
@@ -146,8 +151,8 @@ def _table() -> dict[Any, Callable[..., Any]]:
         nn.silu: _op("silu"),
         random.split: _split,
         random.bits: _drawing(_Language.bits, DType.uint32),
-        random.normal: _drawing(_Language.normal, DType.float32),
-        random.uniform: _drawing(_Language.uniform, DType.float32, low=0.0, high=1.0),
+        random.normal: _drawing(_Language.normal, None),
+        random.uniform: _drawing(_Language.uniform, None, low=0.0, high=1.0),
         random.integers: _drawing(_Language.integers, DType.int64, low=None, high=None),
     }
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ._core import DType, _Language, _Value, _Variable
+from ._core import DType, _has_float64, _is_provisional, _Language, _provisional, _Value, _Variable
 from ._intrinsics import apply, astype
 
 _WIDEST = (DType.uint64, DType.float64, DType.complex128)
@@ -15,10 +15,15 @@ class Retry(Exception):
 class Variable:
     """One that starts from a Python number learns its dtype from what it is given. A float stays weak until then."""
 
-    def __init__(self, name: str, first: _Value, number: int, learnt: dict[int, DType]) -> None:
-        self._name, self._first, self._number, self._learnt = name, first, number, learnt
-        self._start = astype(first, learnt.get(number, first.dtype)) if first.is_weak else first
-        self._is_weak = first.is_weak and number not in learnt and first.dtype in (DType.float64, DType.complex128)
+    def __init__(self, name: str, first: _Value, number: int, learnt: dict[Any, Any]) -> None:
+        # What was learnt before the kernel made a float64 array no longer holds after that.
+        self._key = (number, first.is_weak and _has_float64())
+        self._name, self._first, self._learnt = name, first, learnt
+        dtype, self._is_provisional = learnt.get(self._key, (first.dtype, False))
+        self._start = astype(first, dtype) if first.is_weak else first
+        if self._is_provisional:
+            self._start = _provisional(self._start)
+        self._is_weak = first.is_weak and self._key not in learnt and dtype in (DType.float64, DType.complex128)
         self._place = _Variable(self._start, name)
 
     def get(self) -> _Value:
@@ -37,7 +42,11 @@ class Variable:
             return value
         given = _Language.same_type(self._name, self._first, value)
         widens = given.dtype in _WIDEST and given.dtype != self._start.dtype
-        if not given.is_weak and (self._is_weak or widens):
-            self._learnt[self._number] = given.dtype
+        if _is_provisional(given):
+            learns = self._is_weak
+        else:
+            learns = not given.is_weak and (self._is_weak or self._is_provisional or widens)
+        if learns:
+            self._learnt[self._key] = (given.dtype, _is_provisional(given))
             raise Retry
-        return astype(given, self._start.dtype)
+        return given if self._is_provisional else astype(given, self._start.dtype)

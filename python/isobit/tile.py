@@ -11,7 +11,19 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
 
-from ._core import Array, DType, _Buffer, _Layout, _Layouts, _tile, _TileMap, _Tiles, _Value
+from ._core import (
+    Array,
+    DType,
+    _Buffer,
+    _is_provisional,
+    _Layout,
+    _Layouts,
+    _provisional,
+    _tile,
+    _TileMap,
+    _Tiles,
+    _Value,
+)
 from ._loops import Grid
 
 __all__ = [
@@ -73,12 +85,19 @@ def arange(size: int, /) -> _Tile:
     return _Tiles.arange(*_constants("tile.arange", "the size", size))
 
 
-def full(shape: _Sizes, value: Any, dtype: DType = DType.float32, *, layout: Layout | None = None) -> _Tile:
-    """One number everywhere."""
-    return _Tiles.full(_constants("tile.full", "the sizes", shape), value, dtype, layout)
+def full(shape: _Sizes, value: Any, dtype: DType | None = None, *, layout: Layout | None = None) -> _Tile:
+    """One number everywhere. With no dtype, it has that of `float(i)` for an integer `i`."""
+    sizes = _constants("tile.full", "the sizes", shape)
+    if dtype is not None:
+        return _Tiles.full(sizes, value, dtype, layout)
+    # A tile of a weak float shows whether this kernel computes such a number in 64 bits.
+    is_weak_float = _Value(value).is_weak and _Value(value).dtype == DType.float64
+    if _is_provisional(value) or _is_provisional(_Tiles.broadcast_to(value if is_weak_float else 0.0, [])):
+        return _provisional(_Tiles.full(sizes, value, DType.float64, layout))
+    return _Tiles.full(sizes, value, DType.float32, layout)
 
 
-def zeros(shape: _Sizes, dtype: DType = DType.float32, *, layout: Layout | None = None) -> _Tile:
+def zeros(shape: _Sizes, dtype: DType | None = None, *, layout: Layout | None = None) -> _Tile:
     """0 everywhere."""
     return full(shape, 0, dtype, layout=layout)
 

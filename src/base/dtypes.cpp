@@ -1,6 +1,7 @@
 #include "base/dtypes.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstring>
 
@@ -8,6 +9,8 @@
 
 namespace isobit {
 namespace {
+
+std::atomic<DType> chosen_float = float32;
 
 /// The float nearest to ±significand · 2^exponent.
 uint64_t round_to_float(bool negative, uint64_t significand, int exponent, DType dtype) {
@@ -84,16 +87,48 @@ DType result_type(DType a, DType b) {
   fail<TypeError>("result_type: no dtype holds both {} and {}; cast one with astype", a, b);
 }
 
-DType default_dtype(const Scalar& scalar) {
-  if (std::holds_alternative<bool>(scalar.value())) return bool_;
-  if (std::holds_alternative<std::complex<double>>(scalar.value())) return complex64;
-  return std::holds_alternative<double>(scalar.value()) ? float32 : int64;
+DType default_dtype() { return chosen_float.load(std::memory_order_relaxed); }
+
+void set_default_dtype(DType dtype) {
+  require<TypeError>(dtype == float32 || dtype == float64, "set_default_dtype: takes float32 or float64, not {}",
+                     dtype);
+  chosen_float = dtype;
 }
 
-DType promote(DType dtype, const Scalar& scalar) {
-  const DType own = default_dtype(scalar);
-  if (is_complex(own)) return *promote(dtype, own);
-  return dtype == bool_ || (is_float(own) && !is_inexact(dtype)) ? own : dtype;
+DType default_dtype(const Scalar& scalar, DType default_float) {
+  if (std::holds_alternative<bool>(scalar.value())) return bool_;
+  const DType part = scalar.keeps_64_bits() ? float64 : default_float;
+  if (std::holds_alternative<std::complex<double>>(scalar.value())) return complex_dtype(part);
+  return std::holds_alternative<double>(scalar.value()) ? part : int64;
+}
+
+DType promote(DType dtype, std::span<const Scalar> scalars, DType default_float) {
+  DType alone = bool_;
+  for (const Scalar& scalar : scalars) {
+    if (const DType own = default_dtype(scalar, default_float); own != alone) alone = *promote(alone, own);
+  }
+  if (is_inexact(dtype)) return is_complex(alone) ? complex_dtype(part_dtype(dtype)) : dtype;
+  return dtype == bool_ || is_inexact(alone) ? alone : dtype;
+}
+
+void check_default_holds(std::string_view op, const Scalar& scalar, DType dtype) {
+  const DType part = part_dtype(dtype);
+  if (!is_float(part)) return;
+  const auto check = [&](double value) {
+    const bool overflows = (encode_float(value, part) & ~sign_bit(part)) == infinity_bits(part);
+    require<OverflowError>(!overflows || std::isinf(value),
+                           "{}: {} does not fit the default dtype, {}; use {}, or call set_default_dtype(float64)", op,
+                           value, dtype, is_complex(dtype) ? complex128 : float64);
+  };
+  if (const auto* real = std::get_if<double>(&scalar.value())) check(*real);
+  if (const auto* number = std::get_if<std::complex<double>>(&scalar.value())) {
+    check(number->real());
+    check(number->imag());
+  }
+  if (const auto* big = std::get_if<Scalar::BigInteger>(&scalar.value())) {
+    require<OverflowError>(std::isfinite(big->nearest), "{}: an integer is too large for any float; use inf", op);
+    check(big->nearest);
+  }
 }
 
 uint64_t encode_float(double value, DType dtype) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "base/integers.h"
@@ -28,6 +29,8 @@ constexpr DType bits_dtype(DType dtype) { return unsigned_of_size(itemsize(dtype
 constexpr DType widened(DType dtype) { return is_half(dtype) ? float32 : dtype; }
 /// The dtype of a complex number's parts. A real number is its own only part.
 constexpr DType part_dtype(DType dtype) { return dtype == complex64 ? float32 : dtype == complex128 ? float64 : dtype; }
+/// The complex dtype whose parts hold a real float.
+constexpr DType complex_dtype(DType part) { return part == float64 ? complex128 : complex64; }
 
 constexpr int fraction_bits(DType dtype) {
   return dtype == float16 ? 10 : dtype == bfloat16 ? 7 : dtype == float32 ? 23 : 52;
@@ -55,10 +58,12 @@ constexpr uint64_t extend(uint64_t word, DType dtype) {
 /// `result_type`, or nothing where there is none.
 std::optional<DType> promote(DType a, DType b);
 
-/// The dtype a scalar has alone: bool, int64, float32 or complex64.
-DType default_dtype(const Scalar& scalar);
-/// The dtype of an op between an array of `dtype` and a scalar.
-DType promote(DType dtype, const Scalar& scalar);
+/// The dtype a scalar has alone: bool, int64, `default_float` or the complex dtype with such parts.
+DType default_dtype(const Scalar& scalar, DType default_float = default_dtype());
+/// The dtype of an op between an array of `dtype` and some scalars.
+DType promote(DType dtype, std::span<const Scalar> scalars, DType default_float = default_dtype());
+/// Refuses a finite number that would be infinite in `dtype`, which is a default that the caller did not ask for.
+void check_default_holds(std::string_view op, const Scalar& scalar, DType dtype);
 
 /// Rounds to nearest-even in integer arithmetic, so the thread's floating-point mode has no say.
 uint64_t encode_float(double value, DType dtype);

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "lang/precision.h"
 #include "lang/recorder.h"
 #include "layout/view.h"
 
@@ -105,6 +106,7 @@ void Buffer::store(const std::vector<Value>& indices, const Value& value) const 
 Buffer full(const std::vector<Value>& shape, const Value& value, DType dtype) {
   Recorder& recorder = Recorder::current();
   require(recorder.innermost() == none, "a kernel makes arrays at its top level alone; move this before the loop");
+  note_array(dtype);
   std::vector<ArrayInfo>& arrays = recorder.program().arrays;
   ArrayInfo info{
       .name = fmt::format("the array made at {}",
@@ -120,7 +122,11 @@ Buffer full(const std::vector<Value>& shape, const Value& value, DType dtype) {
   return Buffer(recorder.handle(length(arrays) - 1));
 }
 
-void output(const Value& value) { add_result({.value = id_of(settled(value))}); }
+void output(const Value& value) {
+  const Value result = settled(value);
+  require_default_holds("return", value, result.dtype());
+  add_result({.value = id_of(result)});
+}
 void output(const Buffer& array) { add_result({.array = number_of(array)}); }
 
 }  // namespace isobit::lang

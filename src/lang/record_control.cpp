@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "lang/precision.h"
 #include "lang/recorder.h"
 
 namespace isobit::lang {
@@ -128,7 +129,7 @@ void parallel_region(const std::vector<Range>& ranges, int threads, const std::f
           "a parallel loop reduces into {} variables, past the limit of {}", totals.size(), most_reductions);
   for (const auto& [state, total] : totals) {
     const Value old = value_of(state->value);
-    state->value = id_of(apply(std::exchange(state->reduction, nullptr)->op, {old, astype(total, old.dtype())}));
+    state->value = id_of(apply(std::exchange(state->reduction, nullptr)->op, {old, cast_like(total, old)}));
   }
 }
 
@@ -148,7 +149,7 @@ void jump(Kind kind) {
 
 Variable::Variable(const Value& initial, std::string name) {
   Recorder& recorder = Recorder::current();
-  const Id value = id_of(settled(initial));
+  const Id value = id_of(first_value(length(recorder.variables), initial));
   const Id region = recorder.innermost();
   handle_ = recorder.handle(length(recorder.variables));
   recorder.program().variable_names.push_back(std::move(name));
@@ -167,7 +168,7 @@ Variable::operator Value() const {
 
 Variable& Variable::operator=(const Value& value) {
   State& state = state_of(handle_);
-  const Id fresh = id_of(detail::same_type(name_of(state), value_of(state.value), value));
+  const Id fresh = id_of(next_value(handle_.number, name_of(state), value_of(state.value), value));
   if (is_shared(state)) {
     carry(state);
   } else if (state.place == none) {
@@ -188,7 +189,7 @@ Variable& Variable::update(std::string_view op, const Value& value) {
     return *this;
   }
   const Value old = value_of(state.value);
-  const DType dtype = detail::same_type(name_of(state), old, apply(op, {old, value})).dtype();
+  const DType dtype = next_value(handle_.number, name_of(state), old, apply(op, {old, value})).dtype();
   require<TypeError>(dtype != bool_ || reduction != &math::sum_reduction,
                      "{} is bool, and cannot be added to; start it with 0 to count, or use max for 'any'",
                      name_of(state));

@@ -1,6 +1,7 @@
 #include <numeric>
 #include <utility>
 
+#include "lang/precision.h"
 #include "lang/recorder.h"
 #include "layout/slice.h"
 #include "layout/view.h"
@@ -120,6 +121,8 @@ Value anchored(Statement statement, layout::Placement placement) {
 }
 
 Value reduce(const math::Reduction& reduction, const Value& tile, std::optional<int64_t> axis, bool keepdims) {
+  const auto again = [&](const std::vector<Value>& x) { return reduce(reduction, x[0], axis, keepdims); };
+  if (const auto result = lang::with_fixed_dtypes({tile}, again)) return *result;
   const int rank = length(tile_statement(reduction.name, tile).shape());
   const DType dtype = &reduction == &math::sum_reduction ? math::sum_dtype(tile.dtype()) : tile.dtype();
   require<TypeError>(!is_complex(dtype) || reduction.rounds,
@@ -228,6 +231,8 @@ Value min(const Value& tile, std::optional<int64_t> axis, bool keepdims) {
 }
 
 Value dot(const Value& a, const Value& b) {
+  if (const auto result = lang::with_fixed_dtypes({a, b}, [](const auto& x) { return dot(x[0], x[1]); }))
+    return *result;
   const DType dtype = check_factors(a, b);
   const int64_t depth = a.shape()[1];
   const Value zeros = full({a.shape()[0], b.shape()[1]}, 0, widened(dtype));
@@ -241,6 +246,8 @@ Value dot(const Value& a, const Value& b) {
 }
 
 Value dot(const Value& a, const Value& b, const Value& sums) {
+  const auto again = [](const std::vector<Value>& x) { return dot(x[0], x[1], x[2]); };
+  if (const auto result = lang::with_fixed_dtypes({a, b, sums}, again)) return *result;
   const DType dtype = widened(check_factors(a, b));
   const Shape shape{a.shape()[0], b.shape()[1]};
   require(sums.shape() == shape, "dot: the product is {}, and the sums are {}", shape, sums.shape());
@@ -266,6 +273,8 @@ Value extract_slice(const Value& tile, const Shape& offsets, const Shape& shape,
 }
 
 Value concat(const std::vector<Value>& tiles, int64_t axis) {
+  if (const auto result = lang::with_fixed_dtypes(tiles, [&](const auto& x) { return concat(x, axis); }))
+    return *result;
   require(std::has_single_bit(tiles.size()), "concat: takes a power of two of tiles, not {}", tiles.size());
   const Statement first = tile_statement("concat", tiles[0]);
   for (const Value& tile : tiles) {

@@ -1,8 +1,10 @@
 #include <utility>
 
+#include "lang/precision.h"
 #include "lang/recorder.h"
 #include "layout/view.h"
 #include "math/promotion.h"
+#include "math/whole_power.h"
 
 namespace isobit::lang {
 namespace {
@@ -16,6 +18,9 @@ Scalar stand_in(DType weak) {
   return is_float(weak) ? Scalar(0.0) : is_integer(weak) ? Scalar(0) : Scalar(false);
 }
 
+/// Bool, int64, float32 or complex64.
+DType kind_of(const Value& x) { return default_dtype(stand_in(x.dtype()), float32); }
+
 /// Weak values compute as Python's numbers do, but in 64 bits.
 math::Dtypes weak_dtypes(const math::ElementwiseOp& op, std::span<const Value> values) {
   DType common = op.rule.computes ? int64 : bool_;
@@ -27,9 +32,28 @@ math::Dtypes weak_dtypes(const math::ElementwiseOp& op, std::span<const Value> v
 math::Dtypes strong_dtypes(const math::ElementwiseOp& op, std::span<const Value> values) {
   SmallVector<DType> dtypes;
   std::vector<Scalar> scalars;
-  for (const Value& value : values)
-    value.is_weak() ? scalars.push_back(stand_in(value.dtype())) : dtypes.push_back(value.dtype());
-  return math::choose_dtypes(op, dtypes, scalars);
+  const bool meets_fixed = std::ranges::any_of(values, is_fixed_float);
+  for (const Value& value : values) {
+    if (value.is_weak()) {
+      scalars.push_back(stand_in(value.dtype()));
+    } else {
+      dtypes.push_back(meets_fixed && detail::is_provisional(value) ? narrow_dtype(value.dtype()) : value.dtype());
+    }
+  }
+  const math::Dtypes narrow = math::choose_dtypes(op, dtypes, scalars, float32);
+  return narrow.is_by_default ? math::choose_dtypes(op, dtypes, scalars, default_float(values)) : narrow;
+}
+
+/// The slot and the axis keep a NumPy float64, or an integer past 64 bits, from being taken for a float with its bits.
+Value number_as(const Scalar& number, DType dtype, bool is_weak) {
+  const auto* big = std::get_if<Scalar::BigInteger>(&number.value());
+  return append({.kind = Kind::number,
+                 .dtype = dtype,
+                 .slot = number.keeps_64_bits() ? 0 : -1,
+                 .axis = big != nullptr ? 2 + big->side : 0,
+                 .number = number,
+                 .is_weak = is_weak,
+                 .is_host = true});
 }
 
 void require_fit(std::string_view op, const Statement& weak, Id id, DType dtype) {
@@ -45,8 +69,7 @@ Value cast(std::string_view op, const Value& x, DType dtype) {
   if (own.dtype == dtype && !own.is_weak) return x;
   math::check_cast(op, own.dtype, dtype);
   if (own.is_weak) require_fit(op, own, id_of(x), dtype);
-  if (own.is_weak && own.kind == Kind::number)
-    return append({.kind = Kind::number, .dtype = dtype, .number = own.number, .is_host = true});
+  if (own.is_weak && own.kind == Kind::number) return number_as(own.number, dtype, false);
   const auto is_host = [&](int position) { return statement_of(value_of(own.operands[position])).is_host; };
   if (own.is_weak && !own.is_host && own.is("where") && is_host(1) && is_host(2)) {
     // Rounding the arms on the host spares the device any float64.
@@ -90,15 +113,46 @@ void shape_result(Statement& result, std::vector<Value>& operands) {
   result.generating_cost = cost <= most_generating_cost ? cost : -1;
 }
 
+/// As for arrays, a real number to the scalar 2 is one product.
+Value real_power(const Value& general, const std::vector<Value>& ready, bool is_weak) {
+  const DType dtype = general.dtype();
+  const Value square = apply_as(math::find_op("square"), {ready[0]}, dtype, is_weak);
+  const Statement exponent = statement_of(ready[1]);
+  if (exponent.kind == Kind::number)
+    return encode("pow", exponent.number, exponent.dtype) == encode("pow", 2, exponent.dtype) ? square : general;
+  return apply_as(math::find_op("where"), {apply("equal", {ready[1], 2}), square, general}, dtype, is_weak);
+}
+
+/// As for arrays, a complex number to an integer or to a whole scalar is made of products.
+Value complex_power(const std::vector<Value>& ready, const Value& exponent, bool is_weak) {
+  const DType dtype = ready[0].dtype();
+  const auto by_products = [&](const Value& count) {
+    if (literal_integer(count) == 2) return apply_as(math::find_op("square"), {ready[0]}, dtype, is_weak);
+    return apply_as(math::whole_power_op, {ready[0], astype(count, count.dtype())}, dtype, is_weak);
+  };
+  const auto in_general = [&] { return apply_as(math::find_op("pow"), ready, dtype, is_weak); };
+  if (!is_inexact(exponent.dtype())) return by_products(exponent);
+  if (!exponent.is_weak()) return in_general();
+  if (const Statement own = statement_of(exponent); own.kind == Kind::number) {
+    const std::optional<Scalar> whole = math::whole_exponent(own.number, dtype);
+    return whole ? by_products(*whole) : in_general();
+  }
+  const Value count = astype(apply("real", {ready[1]}), int64);
+  return apply_as(math::find_op("where"), {apply("equal", {count, ready[1]}), by_products(count), in_general()}, dtype,
+                  is_weak);
+}
+
+Value power(const std::vector<Value>& ready, const Value& exponent, DType dtype, bool is_weak) {
+  if (is_complex(dtype)) return complex_power(ready, exponent, is_weak);
+  const Value general = apply_as(math::find_op("pow"), ready, dtype, is_weak);
+  return exponent.is_weak() ? real_power(general, ready, is_weak) : general;
+}
+
 }  // namespace
 
 Handle Value::literal(const Scalar& number) {
-  return append({.kind = Kind::number,
-                 .dtype = math::weak_dtype(number),
-                 .number = number,
-                 .is_weak = true,
-                 .is_host = true})
-      .handle();
+  note_number(number);
+  return number_as(number, math::weak_dtype(number), true).handle();
 }
 
 DType Value::dtype() const { return Recorder::current().program()[id_of(*this)].dtype; }
@@ -113,7 +167,9 @@ std::optional<int64_t> literal_integer(const Value& value) {
 }
 
 Value settled(const Value& value) {
-  return value.is_weak() ? astype(value, default_dtype(stand_in(value.dtype()))) : value;
+  if (!value.is_weak()) return value;
+  const bool is_wide = is_inexact(value.dtype()) && default_float({&value, 1}) == float64;
+  return is_wide ? detail::provisional(value) : astype(value, kind_of(value));
 }
 
 Value as_index(std::string_view op, const Value& value) {
@@ -140,6 +196,7 @@ Value apply(std::string_view name, const std::vector<Value>& operands) {
   const math::ElementwiseOp& op = math::find_op(name);
   require<TypeError>(length(operands) == op.arity(), "{}: takes {} operands, not {}", name, op.arity(),
                      operands.size());
+  if (const std::optional<Value> compared = compare_kinds(name, operands)) return *compared;
   const int conditions = op.rule.has_condition ? 1 : 0;
   const auto values = std::span(operands).subspan(conditions);
   const bool is_weak =
@@ -151,23 +208,24 @@ Value apply(std::string_view name, const std::vector<Value>& operands) {
   for (const Value& value : values) {
     if (value.is_weak() && is_integer(dtypes.common))
       require_fit(name, statement_of(value), id_of(value), dtypes.common);
+    if (dtypes.is_by_default) require_default_holds(name, value, dtypes.scalar);
     ready.push_back(cast(name, value, value.is_weak() ? dtypes.scalar : dtypes.operand));
   }
-  const Value result = apply_as(op, ready, dtypes.result, is_weak);
-  if (name != "pow" || !operands[1].is_weak() || is_complex(dtypes.result)) return result;
-  // As for arrays, a real number to the scalar 2 is one product.
-  const Value square = apply_as(math::find_op("square"), {ready[0]}, dtypes.result, is_weak);
-  const Statement exponent = statement_of(ready[1]);
-  if (exponent.kind == Kind::number) {
-    return encode(name, exponent.number, exponent.dtype) == encode(name, 2, exponent.dtype) ? square : result;
-  }
-  return apply_as(math::find_op("where"), {apply("equal", {ready[1], 2}), square, result}, dtypes.result, is_weak);
+  const Value result =
+      name == "pow" ? power(ready, operands[1], dtypes.result, is_weak) : apply_as(op, ready, dtypes.result, is_weak);
+  const bool is_provisional =
+      !is_weak && part_dtype(dtypes.result) == float64 && std::ranges::none_of(values, is_fixed_float);
+  return is_provisional ? detail::provisional(result) : result;
 }
 
-Value astype(const Value& x, DType dtype) { return cast("astype", x, dtype); }
+Value astype(const Value& x, DType dtype) {
+  return detail::is_provisional(x) && x.dtype() == dtype ? apply_as(math::astype_op, {x}, dtype)
+                                                         : cast("astype", x, dtype);
+}
 
 Value view(const Value& x, DType dtype) {
-  const Value own = settled(x);
+  Value own = settled(x);
+  if (detail::is_provisional(own) && itemsize(dtype) < itemsize(own.dtype())) own = astype(own, kind_of(own));
   require<TypeError>(itemsize(dtype) == itemsize(own.dtype()) && !is_complex(dtype) && !is_complex(own.dtype()),
                      "view: in a kernel, {} can only be seen as a real dtype of the same size, not {}", own.dtype(),
                      dtype);
@@ -178,7 +236,8 @@ Value view(const Value& x, DType dtype) {
 Value clip(const Value& x, const std::optional<Value>& min, const std::optional<Value>& max) {
   const Value capped = apply("minimum", {x, max.value_or(x)});
   const Value clipped = min ? apply("maximum", {capped, *min}) : capped;
-  return !x.is_weak() && math::clip_keeps(x.dtype(), clipped.dtype()) ? astype(clipped, x.dtype()) : clipped;
+  const bool has_own_dtype = !x.is_weak() && !detail::is_provisional(x);
+  return has_own_dtype && math::clip_keeps(x.dtype(), clipped.dtype()) ? astype(clipped, x.dtype()) : clipped;
 }
 
 Value detail::choose(const Value& condition, const Value& a, const Value& b) {
@@ -195,17 +254,20 @@ Value detail::same_type(std::string_view name, const Value& old, const Value& va
     const DType dtype = settled(x).dtype();
     return x.shape().empty() ? fmt::format("{}", dtype) : fmt::format("a tile of {} {}", x.shape(), dtype);
   };
-  const auto kind = [](const Value& x) { return default_dtype(stand_in(x.dtype())); };
-  const bool fits = value.is_weak() ? kind(value) <= kind(old)
-                    : old.is_weak() ? kind(value) == kind(old)
-                                    : value.dtype() == old.dtype();
+  const auto could_be = [](const Value& x, DType dtype) {
+    return x.dtype() == dtype || (is_provisional(x) && kind_of(x) == dtype);
+  };
+  const bool fits = value.is_weak() ? kind_of(value) <= kind_of(old)
+                    : old.is_weak() ? kind_of(value) == kind_of(old)
+                                    : could_be(value, old.dtype()) || could_be(old, value.dtype());
   if (!fits || value.shape() != old.shape()) {
     fail<TypeError>("{} holds {} and cannot become {}; use a new name, or cast either value with astype", name,
                     describe(old), describe(value));
   }
-  if (!old.is_weak()) return astype(value, old.dtype());
+  if (is_provisional(old) && is_fixed_float(value)) return value;
+  if (!old.is_weak()) return cast_like(value, old);
   // What starts from a Python number is never narrower than that number alone would be.
-  return !value.is_weak() && itemsize(value.dtype()) < itemsize(kind(old)) ? astype(value, kind(old)) : value;
+  return !value.is_weak() && itemsize(value.dtype()) < itemsize(kind_of(old)) ? astype(value, kind_of(old)) : value;
 }
 
 }  // namespace isobit::lang

@@ -12,7 +12,7 @@ namespace isobit::math {
 struct Rule {
   enum class Operands : std::uint8_t {
     common,
-    inexact,  // bool and integers become float32
+    inexact,  // bool and integers become the default float
     boolean,
   };
   enum class Result : std::uint8_t {

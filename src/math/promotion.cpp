@@ -16,7 +16,8 @@ const char* way_out(const ElementwiseOp& op, DType refused) {
 
 }  // namespace
 
-DType common_dtype(std::string_view op, std::span<const DType> dtypes, std::span<const Scalar> scalars) {
+DType common_dtype(std::string_view op, std::span<const DType> dtypes, std::span<const Scalar> scalars,
+                   DType default_float) {
   // Floats go first, so that the order of the operands has no say in whether integers clash.
   const auto first_float = std::ranges::find_if(dtypes, is_inexact);
   DType common = first_float != dtypes.end() ? *first_float : bool_;
@@ -25,19 +26,20 @@ DType common_dtype(std::string_view op, std::span<const DType> dtypes, std::span
     if (!both) fail<TypeError>("{}: no dtype holds both {} and {}; cast one with astype", op, common, dtype);
     common = *both;
   }
-  for (const Scalar& scalar : scalars) common = promote(common, scalar);
-  return common;
+  return promote(common, scalars, default_float);
 }
 
-Dtypes choose_dtypes(const ElementwiseOp& op, std::span<const DType> dtypes, std::span<const Scalar> scalars) {
+Dtypes choose_dtypes(const ElementwiseOp& op, std::span<const DType> dtypes, std::span<const Scalar> scalars,
+                     DType default_float) {
   const Rule& rule = op.rule;
   if (rule.operands == Rule::Operands::boolean) return {bool_, bool_, bool_, bool_};
-  const DType common = common_dtype(op.name, dtypes, scalars);
-  const DType operand = rule.operands == Rule::Operands::inexact && !is_inexact(common) ? float32 : common;
+  const DType common = common_dtype(op.name, dtypes, scalars, default_float);
+  const DType operand = rule.operands == Rule::Operands::inexact && !is_inexact(common) ? default_float : common;
   if (!op.takes(operand)) fail<TypeError>("{}: does not take {}; {}", op.name, operand, way_out(op, operand));
-  if (rule.result == Rule::Result::boolean) return {common, operand, operand, bool_};
+  const bool is_by_default = is_inexact(operand) && std::ranges::none_of(dtypes, is_inexact);
+  if (rule.result == Rule::Result::boolean) return {common, operand, operand, bool_, is_by_default};
   return {common, operand, rule.computes ? widened(operand) : operand,
-          rule.result == Rule::Result::real ? part_dtype(operand) : operand};
+          rule.result == Rule::Result::real ? part_dtype(operand) : operand, is_by_default};
 }
 
 void check_cast(std::string_view op, DType from, DType to) {
@@ -50,8 +52,7 @@ DType weak_dtype(const Scalar& scalar) {
   if (const auto* natural = std::get_if<uint64_t>(&scalar.value()))
     return *natural > highest_bits(int64) ? uint64 : int64;
   if (std::holds_alternative<Scalar::BigInteger>(scalar.value())) return float64;
-  const DType alone = default_dtype(scalar);
-  return is_complex(alone) ? complex128 : is_float(alone) ? float64 : alone;
+  return default_dtype(scalar, float64);
 }
 
 }  // namespace isobit::math

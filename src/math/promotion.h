@@ -6,7 +6,8 @@
 namespace isobit::math {
 
 /// What operands of these dtypes and these numbers promote to.
-DType common_dtype(std::string_view op, std::span<const DType> dtypes, std::span<const Scalar> scalars);
+DType common_dtype(std::string_view op, std::span<const DType> dtypes, std::span<const Scalar> scalars,
+                   DType default_float = default_dtype());
 
 struct Dtypes {
   /// What a scalar has to fit.
@@ -15,8 +16,11 @@ struct Dtypes {
   DType operand;
   DType scalar;
   DType result;
+  /// No array is a float or complex, and yet `operand` is.
+  bool is_by_default = false;
 };
-Dtypes choose_dtypes(const ElementwiseOp& op, std::span<const DType> dtypes, std::span<const Scalar> scalars);
+Dtypes choose_dtypes(const ElementwiseOp& op, std::span<const DType> dtypes, std::span<const Scalar> scalars,
+                     DType default_float = default_dtype());
 
 /// Refuses to drop an imaginary part.
 void check_cast(std::string_view op, DType from, DType to);

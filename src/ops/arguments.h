@@ -29,6 +29,12 @@ Shape broadcast_together(std::string_view op, const Shape& a, const Shape& b);
 /// The operands as arrays of their common dtype. At least one is an array, and all arrays are on one device.
 std::vector<Array> promoted(std::string_view op, const std::vector<Operand>& operands);
 
+/// An array's dtype, or the one that a number has alone.
+inline DType dtype_alone(const Operand& x) {
+  const auto* array = std::get_if<Array>(&x);
+  return array != nullptr ? array->dtype() : default_dtype(std::get<Scalar>(x));
+}
+
 inline runtime::Device& device_or_default(const std::optional<Device>& device) {
   return (device ? *device : default_device()).impl();
 }

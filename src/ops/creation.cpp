@@ -6,6 +6,7 @@
 #include "base/platform.h"
 #include "isobit/elementwise.h"
 #include "isobit/manipulation.h"
+#include "isobit/sharing.h"
 #include "ops/arguments.h"
 #include "runtime/options.h"
 
@@ -18,6 +19,23 @@ Array filled(std::string_view op, const Shape& shape, const Scalar& value, DType
   runtime::Device& target = ops::device_or_default(device);
   ops::check_dtype(op, dtype, target);
   return Array(graph::constant(shape, dtype, encode_parts(op, value, dtype), target));
+}
+
+Array filled(std::string_view op, const Shape& shape, const Array& value, const Placement& placement) {
+  require(value.ndim() == 0, "{}: the value is an array of shape {}, and must have no axes; use broadcast_to", op,
+          value.shape());
+  ops::check_shape(op, shape);
+  ops::check_cast(op, value.dtype(), placement.dtype.value_or(value.dtype()));
+  const detail::OneCall whole;
+  return whole.finish(Array(graph::row_major_copy(broadcast_to(asarray(value, placement), shape).impl())));
+}
+
+/// The dtype that was asked for, or else that of the numbers beside an array of `least`.
+DType dtype_for(std::string_view op, std::span<const Scalar> numbers, DType least, const Placement& placement) {
+  if (placement.dtype) return *placement.dtype;
+  const DType dtype = promote(least, numbers);
+  for (const Scalar& number : numbers) check_default_holds(op, number, dtype);
+  return dtype;
 }
 
 Array positions(std::string_view op, int64_t count, const Placement& placement) {
@@ -85,9 +103,7 @@ Array detail::cast_from_bytes(std::span<const std::byte> bytes, const Shape& sha
 }
 
 Array from_scalars(std::span<const Scalar> values, const Shape& shape, const Placement& placement) {
-  DType inferred = values.empty() ? float32 : bool_;
-  for (const Scalar& value : values) inferred = promote(inferred, value);
-  const DType dtype = placement.dtype.value_or(inferred);
+  const DType dtype = dtype_for("asarray", values, values.empty() ? default_dtype() : bool_, placement);
   const std::size_t size = itemsize(dtype);
   std::vector<std::byte> bytes(values.size() * size);
   for (std::size_t i = 0; i < values.size(); ++i) write_element("asarray", values[i], dtype, &bytes[i * size]);
@@ -101,20 +117,29 @@ Array asarray(const Array& x, const Placement& placement) {
 }
 
 Array full(const Shape& shape, Scalar value, const Placement& placement) {
-  return filled("full", shape, value, placement.dtype.value_or(default_dtype(value)), placement.device);
+  return filled("full", shape, value, dtype_for("full", {&value, 1}, bool_, placement), placement.device);
+}
+
+Array full(const Shape& shape, const Array& value, const Placement& placement) {
+  return filled("full", shape, value, placement);
 }
 
 Array zeros(const Shape& shape, const Placement& placement) {
-  return filled("zeros", shape, 0, placement.dtype.value_or(float32), placement.device);
+  return filled("zeros", shape, 0, placement.dtype.value_or(default_dtype()), placement.device);
 }
 
 Array ones(const Shape& shape, const Placement& placement) {
-  return filled("ones", shape, 1, placement.dtype.value_or(float32), placement.device);
+  return filled("ones", shape, 1, placement.dtype.value_or(default_dtype()), placement.device);
 }
 
 Array full_like(const Array& x, Scalar value, const Placement& placement) {
   return filled("full_like", x.shape(), value, placement.dtype.value_or(x.dtype()),
                 placement.device.value_or(x.device()));
+}
+
+Array full_like(const Array& x, const Array& value, const Placement& placement) {
+  return filled("full_like", x.shape(), value,
+                {placement.dtype.value_or(x.dtype()), placement.device.value_or(x.device())});
 }
 
 Array arange(Scalar start, Scalar stop, Scalar step, const Placement& placement) {
@@ -133,16 +158,24 @@ Array arange(Scalar start, Scalar stop, Scalar step, const Placement& placement)
   require(count <= max_elements && std::isfinite(real(step)),
           "arange: from {} to {} by {} has no finite length within the limit of 2^56", real(start), real(stop),
           real(step));
-  const DType dtype = placement.dtype.value_or(float32);
-  if (count > 0) require_fit(start, real(start) + (count - 1) * real(step), dtype);
-  return real_range("arange", static_cast<int64_t>(std::max(count, 0.0)), placement,
+  const DType dtype = placement.dtype.value_or(promote(bool_, std::array{start, stop, step}));
+  if (count > 0) {
+    const Scalar last = real(start) + (count - 1) * real(step);
+    require_fit(start, last, dtype);
+    if (!placement.dtype) {
+      for (const Scalar& end : {start, last}) check_default_holds("arange", end, dtype);
+    }
+  }
+  return real_range("arange", static_cast<int64_t>(std::max(count, 0.0)), {dtype, placement.device},
                     [&](const Array& index) { return astype(astype(index, float64) * step + start, dtype); });
 }
 
 Array linspace(const Scalar& start, const Scalar& stop, int64_t count, bool endpoint, const Placement& placement) {
   const platform::DefaultFloatMode float_mode;
-  const DType natural = promote(promote(float32, start), stop);
-  const DType dtype = placement.dtype.value_or(natural);
+  // Integer ends give floats too.
+  const std::array numbers{start, stop, Scalar(0.0)};
+  const DType natural = promote(bool_, numbers);
+  const DType dtype = dtype_for("linspace", numbers, bool_, placement);
   ops::check_cast("linspace", natural, dtype);
   const int64_t intervals = endpoint ? count - 1 : count;
   const auto part = [&](const Array& index, int number) {
@@ -152,7 +185,7 @@ Array linspace(const Scalar& start, const Scalar& stop, int64_t count, bool endp
         astype(index, float64) * (intervals > 0 ? (last - first) / static_cast<double>(intervals) : 0.0) + first;
     return endpoint && count > 1 ? where(index == count - 1, last, values) : values;
   };
-  return real_range("linspace", count, placement, [&](const Array& index) {
+  return real_range("linspace", count, {dtype, placement.device}, [&](const Array& index) {
     if (!is_complex(natural)) return astype(part(index, 0), dtype);
     const std::vector parts{part(index, 0).impl(), part(index, 1).impl()};
     return astype(Array(graph::apply(math::complex_op, parts, complex128)), dtype);
@@ -162,7 +195,8 @@ Array linspace(const Scalar& start, const Scalar& stop, int64_t count, bool endp
 Array eye(int64_t rows, std::optional<int64_t> columns, int64_t k, const Placement& placement) {
   ops::check_shape("eye", {rows, columns.value_or(rows)});
   const Array row = reshape(positions("eye", rows, placement), {rows, 1});
-  return astype(positions("eye", columns.value_or(rows), placement) - row == k, placement.dtype.value_or(float32));
+  return astype(positions("eye", columns.value_or(rows), placement) - row == k,
+                placement.dtype.value_or(default_dtype()));
 }
 
 }  // namespace isobit

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "math/comparison.h"
+#include "math/whole_power.h"
 #include "ops/arguments.h"
 
 namespace isobit {
@@ -24,12 +26,55 @@ math::Dtypes choose_dtypes(const ElementwiseOp& op, std::span<const Operand> val
   return math::choose_dtypes(op, dtypes, scalars);
 }
 
-/// Whether the op is `x ** 2` on real numbers, which is defined to be one product.
-bool is_square(const ElementwiseOp& op, const std::vector<graph::Ref>& operands, const Operand& last) {
-  static const ElementwiseOp& pow = math::find_op("pow");
-  const graph::Node& exponent = *operands.back().node;
-  return &op == &pow && std::holds_alternative<Scalar>(last) && !is_complex(exponent.dtype) &&
-         exponent.bits == encode(op.name, 2, exponent.dtype);
+Array apply(const ElementwiseOp& op, std::span<const Operand> operands);
+Array apply(const ElementwiseOp& op, const Operand& a, const Operand& b) { return isobit::apply(op, std::array{a, b}); }
+
+graph::Ref spread(graph::Ref x, const Shape& shape) {
+  if (x.view.shape != shape) x.view = layout::broadcast(x.view, shape);
+  return x;
+}
+
+/// A comparison between an integer and a float, at least one of them an array. The result has `shape`.
+Array compare_exactly(const ElementwiseOp& op, const Operand& a, const Operand& b, const Shape& shape) {
+  const auto* x = std::get_if<Array>(&a);
+  const auto* y = std::get_if<Array>(&b);
+  if (x == nullptr || (y != nullptr && is_inexact(x->dtype()))) return compare_exactly(math::mirrored(op), b, a, shape);
+  if (y == nullptr) {
+    const Array own = x->dtype() == bool_ ? astype(*x, uint8) : *x;
+    const math::Comparison exact = math::in_own_dtype(op, own.dtype(), std::get<Scalar>(b));
+    return apply(exact.op, own, exact.bound);
+  }
+  if (is_complex(y->dtype())) {
+    const Array reals = apply(op, *x, real(*y));
+    return std::string_view(op.name) == "equal" ? reals & (imag(*y) == 0.0) : reals | (imag(*y) != 0.0);
+  }
+  const DType dtype = widened(y->dtype());
+  if (math::holds_exactly(dtype, x->dtype())) return apply(op, astype(*x, dtype), *y);
+  return apply(
+      op, Array(graph::apply(math::difference_op, {spread(x->impl(), shape), spread(y->impl(), shape)}, dtype)), 0.0);
+}
+
+/// The powers that are defined to be products: a real number to the scalar 2, and a complex one to an integer or to a
+/// whole scalar. `ready` holds the operands as `pow` would take them.
+std::optional<graph::Ref> power_by_products(const std::vector<graph::Ref>& ready, const Operand& exponent,
+                                            DType dtype) {
+  const auto square = [&] { return graph::apply(math::find_op("square"), {ready[0]}, dtype); };
+  const auto by_products = [&](const graph::Ref& count) {
+    return graph::apply(math::whole_power_op, {ready[0], spread(count, ready[0].view.shape)}, dtype);
+  };
+  if (const auto* counts = std::get_if<Array>(&exponent)) {
+    if (!is_complex(dtype) || is_inexact(counts->dtype())) return std::nullopt;
+    return by_products(counts->impl());
+  }
+  if (!is_complex(dtype)) {
+    const graph::Node& rounded = *ready[1].node;
+    return rounded.bits == encode("pow", 2, rounded.dtype) ? std::optional(square()) : std::nullopt;
+  }
+  const std::optional<Scalar> whole = math::whole_exponent(std::get<Scalar>(exponent), dtype);
+  if (!whole) return std::nullopt;
+  const DType counting = math::weak_dtype(*whole);
+  const uint64_t count = encode("pow", *whole, counting);
+  return count == 2 ? square() : by_products(graph::constant({}, counting, {count}, ready[0].node->device));
 }
 
 Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
@@ -51,8 +96,12 @@ Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
   }
   if (first == nullptr) fail<TypeError>("{}: needs at least one array; make one with asarray", op.name);
 
+  if (math::is_comparison(op) && math::mixes_kinds(op, ops::dtype_alone(operands[0]), ops::dtype_alone(operands[1])))
+    return compare_exactly(op, operands[0], operands[1], shape);
+
   const int conditions = op.rule.has_condition ? 1 : 0;
   const math::Dtypes dtypes = choose_dtypes(op, operands.subspan(conditions));
+  if (dtypes.is_by_default) ops::check_dtype(op.name, dtypes.operand, first->device().impl());
   std::vector<graph::Ref> refs;
   refs.reserve(operands.size());
   for (const Operand& operand : operands) {
@@ -60,14 +109,17 @@ Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
     if (const auto* scalar = std::get_if<Scalar>(&operand)) {
       if (is_integer(dtypes.common) && !is_condition) encode(op.name, *scalar, dtypes.common);
       const DType dtype = is_condition ? bool_ : dtypes.scalar;
+      if (dtypes.is_by_default) check_default_holds(op.name, *scalar, dtype);
       refs.push_back(graph::constant({}, dtype, encode_parts(op.name, *scalar, dtype), first->device().impl()));
     } else {
       refs.push_back(graph::cast(std::get<Array>(operand).impl(), is_condition ? bool_ : dtypes.operand));
     }
     if (refs.back().view.shape != shape) refs.back().view = layout::broadcast(refs.back().view, shape);
   }
-  if (is_square(op, refs, operands.back()))
-    return Array(graph::apply(math::find_op("square"), {refs[0]}, dtypes.result));
+  static const ElementwiseOp& pow = math::find_op("pow");
+  if (&op == &pow) {
+    if (const auto product = power_by_products(refs, operands[1], dtypes.result)) return Array(*product);
+  }
   return Array(graph::apply(op, std::move(refs), dtypes.result));
 }
 

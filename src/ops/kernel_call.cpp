@@ -40,7 +40,10 @@ ops::KernelCall::KernelCall(const Recording& recording, std::span<const detail::
   }
   recording.host_code.run(host);
   for (const auto& [id, dtype] : program.must_fit) {
-    encode(program.name, program[id].dtype == uint64 ? Scalar(host.get(id)[0]) : Scalar(host.integer(id)), dtype);
+    const PartBits bits = host.get(id);
+    const Scalar number = read_element(std::as_bytes(std::span(bits)).data(), program[id].dtype);
+    check_default_holds(program.name, number, dtype);
+    encode_parts(program.name, number, dtype);
   }
 
   for (const lang::ArrayInfo& info : std::span(program.arrays).subspan(arrays.size())) {

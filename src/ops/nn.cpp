@@ -31,7 +31,7 @@ struct Rows {
     }
     const DType common = math::common_dtype(op, dtypes, {});
     require<TypeError>(!is_complex(common), "{}: does not take {}; take abs or real first", op, common);
-    return is_float(common) ? common : float32;
+    return is_float(common) ? common : default_dtype();
   }
 
   Array max() const { return reducer.reduce({math::max_reduction, {x.impl()}}, -HUGE_VAL); }

@@ -75,7 +75,7 @@ Array bits(const Array& key, const Shape& shape, const Draw& draw) {
 
 Array uniform(const Array& key, const Shape& shape, double low, double high, const Draw& draw) {
   const platform::DefaultFloatMode float_mode;
-  const DType dtype = draw.dtype.value_or(float32);
+  const DType dtype = draw.dtype.value_or(default_dtype());
   const ElementwiseOp& op = math::uniform_op(dtype);
   const DType wide = widened(dtype);
   math::check_uniform_range(low, high, dtype);
@@ -92,7 +92,7 @@ Array uniform(const Array& key, const Shape& shape, double low, double high, con
 }
 
 Array normal(const Array& key, const Shape& shape, const Draw& draw) {
-  const DType dtype = draw.dtype.value_or(float32);
+  const DType dtype = draw.dtype.value_or(default_dtype());
   return generate(math::normal_op(dtype), key, shape, draw, dtype);
 }
 

@@ -5,6 +5,7 @@
 #include "base/platform.h"
 #include "isobit/threads.h"
 #include "lang/expand.h"
+#include "lang/precision.h"
 #include "lang/recorder.h"
 #include "math/promotion.h"
 
@@ -36,21 +37,29 @@ struct detail::KernelCache::State {
   std::string name;
   std::vector<std::string> parameters;
   std::mutex mutex{};
-  /// By the dtype and the rank of each argument; a scalar's rank is -1.
+  /// By the dtype and the rank of each argument; a scalar's rank is -1, or -2 if it keeps 64 bits. The default dtype
+  /// comes last.
   std::map<Shape, std::shared_ptr<const ops::Recording>> recordings{};
 
   lang::Program record(const Shape& signature, const KernelBody& body, const std::set<int>& ordered_loops = {}) const {
     lang::Recorder recorder(name);
     recorder.ordered_loops = ordered_loops;
     std::vector<KernelParameter> given;
-    for (int slot = 0; 2 * slot < length(signature); ++slot) {
+    for (int slot = 0; 2 * slot + 1 < length(signature); ++slot) {
       const auto dtype = static_cast<DType>(signature[2 * slot]);
       const auto rank = static_cast<int>(signature[2 * slot + 1]);
       if (rank < 0) {
-        given.emplace_back(recorder.append(
-            {.kind = lang::Kind::argument, .dtype = dtype, .slot = slot, .is_weak = true, .is_host = true}));
+        const Scalar model = rank == -2 ? Scalar().with_64_bits() : Scalar();
+        lang::note_number(model);
+        given.emplace_back(recorder.append({.kind = lang::Kind::argument,
+                                            .dtype = dtype,
+                                            .slot = slot,
+                                            .number = model,
+                                            .is_weak = true,
+                                            .is_host = true}));
         continue;
       }
+      lang::note_array(dtype);
       std::vector<lang::ArrayInfo>& arrays = recorder.program().arrays;
       given.emplace_back(lang::Buffer(recorder.handle(length(arrays))));
       arrays.push_back(
@@ -72,15 +81,18 @@ std::shared_ptr<const ops::Recording> detail::KernelCache::find(std::span<const 
     const Array* array = ops::array_of(argument);
     signature.push_back(
         static_cast<int>(array != nullptr ? array->dtype() : math::weak_dtype(std::get<Scalar>(argument))));
-    signature.push_back(array != nullptr ? array->ndim() : -1);
+    signature.push_back(array != nullptr ? array->ndim() : std::get<Scalar>(argument).keeps_64_bits() ? -2 : -1);
   }
+  signature.push_back(static_cast<int>(default_dtype()));
   std::unique_lock lock(state_->mutex);
   if (const auto found = state_->recordings.find(signature); found != state_->recordings.end()) return found->second;
   // The body is the user's code, which may wait for another thread that calls this kernel.
   lock.unlock();
   require_stack();
   const platform::DefaultFloatMode float_mode;
-  const auto recording = std::make_shared<const ops::Recording>(state_->record(signature, body));
+  lang::Program program;
+  lang::record_in_precision([&] { program = state_->record(signature, body); });
+  const auto recording = std::make_shared<const ops::Recording>(std::move(program));
   lock.lock();
   return state_->recordings.try_emplace(signature, recording).first->second;
 }

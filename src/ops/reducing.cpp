@@ -95,10 +95,11 @@ Array divided(const Array& total, int64_t count) {
 }
 
 DType inexact_dtype(std::string_view op, const Array& x, std::optional<DType> asked) {
-  const DType dtype = asked.value_or(is_inexact(x.dtype()) ? x.dtype() : float32);
+  const DType dtype = asked.value_or(is_inexact(x.dtype()) ? x.dtype() : default_dtype());
   require<TypeError>(is_inexact(dtype), "{}: computes in floats, not in {}; leave dtype out, or name a float", op,
                      dtype);
   check_cast(op, x.dtype(), dtype);
+  check_dtype(op, dtype, x.device().impl());
   return dtype;
 }
 

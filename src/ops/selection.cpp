@@ -56,11 +56,12 @@ int axes_of(const Index& index) {
 /// A mask stands for an array of indices for each of its axes, or for fewer where the view walks several as one.
 void add_mask(const char* op, IndexArrays& arrays, const Array& mask, const View& whole, int first) {
   for (int axis = 0; axis < mask.ndim(); ++axis) {
-    require<IndexError>(mask.shape()[axis] == whole.shape[first + axis],
+    // As in NumPy, an empty axis of a mask matches any.
+    require<IndexError>(mask.shape()[axis] == whole.shape[first + axis] || mask.shape()[axis] == 0,
                         "{}: a mask of shape {} does not match axis {} of the shape {}; their sizes must be equal", op,
                         mask.shape(), first + axis, whole.shape);
   }
-  Shape shape = mask.shape();
+  Shape shape(whole.shape.begin() + first, whole.shape.begin() + first + mask.ndim());
   Strides strides(whole.strides.begin() + first, whole.strides.begin() + first + mask.ndim());
   if (layout::merge_axes(shape, std::array{&strides}, 0, mask.ndim()) == 0) {
     shape = {1};

@@ -2,6 +2,7 @@
 #include "isobit/elementwise.h"
 #include "isobit/manipulation.h"
 #include "isobit/reduction.h"
+#include "isobit/sharing.h"
 #include "isobit/sorting.h"
 #include "ops/masks.h"
 #include "ops/scatter.h"
@@ -48,6 +49,16 @@ struct Runs {
   Array values;
 };
 
+/// For integers among floats, or floats among integers. At least one is an array.
+Array isin_other_kind(const Operand& elements, const Operand& among) {
+  const auto* sought = std::get_if<Array>(&elements);
+  const auto* set = std::get_if<Array>(&among);
+  if (set == nullptr) return equal(elements, among);
+  if (sought == nullptr) return any(equal(elements, among));
+  const Array near = astype(is_complex(sought->dtype()) ? real(*sought) : *sought, set->dtype());
+  return isin(near, *set) & (near == *sought);
+}
+
 }  // namespace
 
 Array unique_values(const Array& x) { return Runs(sorted_values(flat(x))).values; }
@@ -70,6 +81,12 @@ UniqueAll unique_all(const Array& x) {
 
 Array isin(const Operand& elements, const Operand& among, bool invert) {
   constexpr int64_t few = 32;
+  const bool has_array = std::holds_alternative<Array>(elements) || std::holds_alternative<Array>(among);
+  if (has_array && is_inexact(ops::dtype_alone(elements)) != is_inexact(ops::dtype_alone(among))) {
+    const detail::OneCall whole;
+    const Array found = isin_other_kind(elements, among);
+    return whole.finish(invert ? !found : found);
+  }
   const std::vector<Array> alike = ops::promoted("isin", {elements, among});
   const Array sought = flat(alike[0]);
   const Array set = flat(alike[1]);

@@ -1,11 +1,13 @@
 #include "isobit/sorting.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
 #include "isobit/indexing.h"
 #include "isobit/manipulation.h"
+#include "math/comparison.h"
 #include "ops/arguments.h"
 #include "ops/sort_rows.h"
 
@@ -41,6 +43,24 @@ Array sorted(const char* op, const Array& x, const SortOptions& options, bool wa
   return permute_dims(wants_origins ? astype(result, int64) : result, order);
 }
 
+/// Searches integers for floats, or floats for integers. Each value moves to the nearest one in the dtype of `sorted`
+/// that goes in the same place.
+Array search_other_kind(const Array& sorted, const Operand& values, Side side) {
+  const DType dtype = sorted.dtype();
+  const auto* array = std::get_if<Array>(&values);
+  const Array near = array != nullptr
+                         ? astype(*array, dtype)
+                         : full({}, math::neighbour(std::get<Scalar>(values), dtype).value, {dtype, sorted.device()});
+  const bool is_left = side == Side::left;
+  const Array step = is_float(dtype) ? nextafter(near, is_left ? HUGE_VAL : -HUGE_VAL) : is_left ? near + 1 : near - 1;
+  const Array sought = where(is_left ? less(near, values) : greater(near, values), step, near);
+  const Array found = searchsorted(sorted, sought, side);
+  if (is_float(dtype)) return found;
+  // What is left is NaN, which comes last, and values beyond the integers' range.
+  if (is_left) return where(greater_equal(sought, values), found, sorted.size());
+  return where(less_equal(sought, values), found, where(greater(near, values), 0, sorted.size()));
+}
+
 }  // namespace
 
 Array sort(const Array& x, const SortOptions& options) { return sorted("sort", x, options, false); }
@@ -64,8 +84,13 @@ Array searchsorted(const Array& sorted, const Operand& values, Side side, const 
     require(sorter->shape() == sorted.shape(), "{}: a sorter of shape {} cannot sort the shape {}; use argsort", op,
             sorter->shape(), sorted.shape());
   }
-  const std::vector<Array> alike = ops::promoted(op, {sorter ? take(sorted, *sorter) : sorted, values});
-  require_ordered(op, alike[0].dtype());
+  const Array keys = sorter ? take(sorted, *sorter) : sorted;
+  const DType sought_dtype = ops::dtype_alone(values);
+  require_ordered(op, keys.dtype());
+  require_ordered(op, sought_dtype);
+  if (is_float(keys.dtype()) != is_float(sought_dtype))
+    return search_other_kind(keys.dtype() == bool_ ? astype(keys, uint8) : keys, values, side);
+  const std::vector<Array> alike = ops::promoted(op, {keys, values});
   if (sorted.size() == 0) return zeros_like(alike[1], {int64});
   const auto run = [side](const Runner& runner, std::span<const Ref> operands) {
     const Ref& sought = operands[1];

@@ -26,6 +26,11 @@ Group elementwise_cases() {
     group.cases.push_back({op.name, every_dtype, [&op](const Operands& x) { return apply(op, x); }});
   group.cases.push_back(
       {"clip", every_dtype, [](const Operands& x) { return clip(x.varied(0), x.varied(1), x.varied(2)); }});
+  group.cases.push_back({"less_than_int64", every_dtype,
+                         [](const Operands& x) { return x.varied(0) < astype(real(x.varied(1)), int64); }});
+  group.cases.push_back({"whole_pow", {complex64, complex128}, [](const Operands& x) {
+                           return pow(x.varied(0), astype(real(x.varied(1)), int8));
+                         }});
   for (const DType to : all_dtypes) {
     group.cases.push_back(
         {fmt::format("to_{}", to), every_dtype, [to](const Operands& x) { return astype(x.varied(0), to); }, to});

@@ -192,6 +192,13 @@ def metal_has_no_float64(folder):
         ramp(x)
     assert_same_bits(x, DATA[0])
 
+    # Integers meet floats exactly without it.
+    seconds = ib.asarray([2**40, 2**40 + 2])
+    assert (seconds > 2**40 + 0.5).tolist() == (seconds > ib.asarray(2.0**40)).tolist() == [False, True]
+    assert (ib.searchsorted(seconds, 2**40 + 0.5).item(), ib.std(seconds).item()) == (1, 1)
+    with pytest.raises(TypeError, match="multiply: metal has no float64"):
+        seconds * np.float64(0.5)
+
     # What only passes through float64 works.
     wide = DATA[0].astype(np.float64) / 3
     assert_same_bits(ib.asarray(wide, dtype=ib.float32), wide.astype(np.float32))

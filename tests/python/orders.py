@@ -1,5 +1,8 @@
 """NumPy models of the reductions, scans and row ops. Those with no `axis` run along the last."""
 
+import math
+from fractions import Fraction
+
 import numpy as np
 from reference import astype, canonical, maximum, minimum, quiet, tree
 from support import COMPLEX, FLOATS, HALVES, from_parts
@@ -130,8 +133,38 @@ def variance(x, axis, correction=0):
     return squares / x.dtype.type(x.size // squares.size - correction)
 
 
-var = in_float32_or_more(lambda x, axis, correction=0: variance(x, axis, correction).squeeze(axis))
-std = in_float32_or_more(lambda x, axis: np.sqrt(variance(x, axis)).squeeze(axis))
+@quiet
+def integer_variance(x, axis, correction, dtype, takes_root):
+    """The exact value, rounded once."""
+
+    def of_row(row):
+        count = len(row)
+        exact = Fraction(count * sum(n * n for n in row) - sum(row) ** 2, count) / Fraction(count - correction)
+        scaled = exact * 4**200 if takes_root else exact * 2**200
+        whole = math.isqrt(int(scaled)) if takes_root else int(scaled)
+        # The last bit is set if any is lost, so that the next rounding is as good as the only one.
+        dropped = max(whole.bit_length() - 60, 0)
+        kept = whole >> dropped
+        is_inexact = (kept << dropped) ** (2 if takes_root else 1) != scaled
+        return np.ldexp(np.longdouble(np.uint64(kept | is_inexact)), dropped - 200)
+
+    rows = np.moveaxis(x, axis, -1)
+    results = [of_row(row) for row in rows.reshape(-1, rows.shape[-1]).tolist()]
+    return astype(np.array(results, np.longdouble).reshape(rows.shape[:-1]), dtype)
+
+
+def var(x, axis=-1, correction=0, takes_root=False):
+    if x.dtype not in FLOATS:
+        return integer_variance(x, axis, correction, np.dtype("float32"), takes_root)
+    with np.errstate(all="ignore"):
+        result = variance(widened(x), axis, correction).squeeze(axis)
+        return rounded(np.sqrt(result) if takes_root else result, x.dtype)
+
+
+def std(x, axis=-1):
+    return var(x, axis, takes_root=True)
+
+
 vector_norm = in_float32_or_more(lambda x, axis: np.sqrt(total(x * x, axis)).squeeze(axis))
 
 

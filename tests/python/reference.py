@@ -123,7 +123,8 @@ ARITHMETIC = {
     "pow": integer_power,
 }
 TO_FLOAT = {**from_numpy("divide", "sqrt", "reciprocal"), "rsqrt": lambda x: 1 / np.sqrt(x), "fma": fma}
-TESTS = from_numpy("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "isnan", "isinf", "isfinite")
+COMPARISONS = from_numpy("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+TESTS = COMPARISONS | from_numpy("isnan", "isinf", "isfinite")
 LOGICAL = from_numpy("logical_and", "logical_or", "logical_xor", "logical_not")
 BITWISE = from_numpy("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_invert")
 SHIFTS = {"bitwise_left_shift": partial(shift, operator.lshift), "bitwise_right_shift": partial(shift, operator.rshift)}
@@ -148,6 +149,27 @@ BINARY = [
 
 def complex_product(a, b):
     return canonical(from_parts(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real))
+
+
+@quiet
+def natural_power(z, n):
+    """The product of z, z², z⁴, ... for the bits of n that are set, from the lowest up."""
+    product = None
+    for bit in reversed(f"{n:b}"):
+        if bit == "1":
+            product = z if product is None else complex_product(product, z)
+        z = complex_product(z, z)
+    return np.ones_like(z) if product is None else canonical(product)
+
+
+def as_python(x):
+    """An array of Python's own numbers, which compare exactly whatever their kinds."""
+    return (x.astype(np.float32) if x.dtype in HALVES else x).astype(object)
+
+
+def mixes_kinds(a, b):
+    """Whether just one of two arrays holds floats or complex numbers."""
+    return (a.dtype in FLOATS + COMPLEX) != (b.dtype in FLOATS + COMPLEX)
 
 
 ON_COMPLEX = {

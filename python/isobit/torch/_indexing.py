@@ -174,6 +174,15 @@ def _scatter_add(call: Call, x: Array, dim: int, index: Array, values: Array) ->
     return _scatter(call, x, dim, index, values, "add")
 
 
+def _promoted(call: Call, a: Operand, b: Operand) -> tuple[Any, Any]:
+    """PyTorch casts integers to the floats that they are compared with, where isobit would compare them exactly."""
+    floats = [x for x in (a, b) if not ib.isdtype(ib.result_type(x), ("bool", "integral"))]
+    if len(floats) != 1:
+        return a, b
+    dtype = floats[0].dtype if isinstance(floats[0], Array) else ib.result_type(ib.float32, floats[0])
+    return call.as_array(a, dtype), call.as_array(b, dtype)
+
+
 @lowers("searchsorted")
 def _searchsorted(
     call: Call,
@@ -186,10 +195,13 @@ def _searchsorted(
 ) -> Array:
     if edges.ndim > 1:
         raise UnsupportedOpError("isobit searches only sequences of one axis")
-    return ib.searchsorted(edges, values, side="right" if right else side or "left", sorter=sorter)
+    return ib.searchsorted(*_promoted(call, edges, values), side="right" if right else side or "left", sorter=sorter)
 
 
-lowers("isin")(lambda call, x, among, assume_unique=False, invert=False: ib.isin(x, among, invert=invert))
+@lowers("isin")
+def _isin(call: Call, x: Operand, among: Operand, assume_unique: bool = False, invert: bool = False) -> Array:
+    return ib.isin(*_promoted(call, x, among), invert=invert)
+
 
 # The shapes of these results depend on values.
 

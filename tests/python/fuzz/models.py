@@ -45,10 +45,18 @@ def promoted(*operands):
     return None if dtype is None else [astype(x, dtype) for x in operands]
 
 
+def as_python_if_mixed(a, b):
+    """Integers and floats compare exactly."""
+    is_mixed = is_array(a) and is_array(b) and reference.mixes_kinds(a, b)
+    return (reference.as_python(a), reference.as_python(b)) if is_mixed else None
+
+
 def elementwise(name, *operands):
     dtype = common_dtype(operands)
     if dtype is None or not reference.models(name, dtype):
         return None
+    if name in reference.COMPARISONS and (exact := as_python_if_mixed(*operands)):
+        return np.asarray(reference.COMPARISONS[name](*exact), BOOL)
     if name not in reference.LOGICAL:
         operands = [astype(x, dtype) if is_array(x) and x.dtype != dtype else x for x in operands]
     return reference.apply(name, *operands)
@@ -218,12 +226,23 @@ def topk(x, k, axis=-1, largest=True):
 
 @model
 def searchsorted(x1, x2, side="left", sorter=None):
-    both = promoted(x1 if sorter is None else x1[sorter], x2)
+    x1 = x1 if sorter is None else x1[sorter]
+    if exact := as_python_if_mixed(x1, x2):
+        if x1.size * x2.size > 10**5:
+            return None
+        keys, values = exact[0], exact[1][..., None]
+        is_before = keys < values if side == "left" else keys <= values
+        # NaN comes last.
+        return np.asarray((is_before | (values != values)).sum(-1))
+    both = promoted(x1, x2)
     return both and np.searchsorted(*map(widened, both), side)
 
 
 @model
 def isin(x1, x2, invert=False):
+    if exact := as_python_if_mixed(x1, x2):
+        among = set(exact[1].flat)
+        return np.array([(x in among) != invert for x in exact[0].flat], BOOL).reshape(x1.shape)
     return (both := promoted(x1, x2)) and np.isin(*map(widened, both), invert=invert)
 
 
@@ -265,6 +284,9 @@ COUNTING = {"all", "any", "count_nonzero", "argmax", "argmin"}
 
 
 def reduction(name, x, axis=None, dtype=None, keepdims=False, ordering="tree", **rest):
+    is_exact = name in ("var", "std") and x.dtype in (BOOL, *INTEGERS)
+    if is_exact and (dtype is not None or ordering != "tree"):
+        return None
     x = x if name in COUNTING else cast(x, dtype)
     known = BY_INNER_TREE if ordering != "tree" else OF_ANY_ROWS if x.dtype in COMPLEX else OF_ANY_ROWS | OF_REAL_ROWS
     if name not in known or x.size == 0:

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "math/ops.h"
+
+// Comparing integers with floats exactly. No dtype holds both, so neither side may simply be cast.
+namespace isobit::math {
+
+inline bool is_comparison(const ElementwiseOp& op) {
+  return op.rule.result == Rule::Result::boolean && op.arity() == 2;
+}
+
+/// Whether the comparison takes these dtypes, and just one of them is a float or complex.
+inline bool mixes_kinds(const ElementwiseOp& op, DType a, DType b) {
+  return is_inexact(a) != is_inexact(b) && op.takes(a) && op.takes(b);
+}
+
+/// Whether every value of an integer dtype, or of bool, is one of a real float's.
+constexpr bool holds_exactly(DType real, DType integer) { return bit_width(integer) <= fraction_bits(real); }
+
+/// The comparison that gives the same result when its operands change places.
+const ElementwiseOp& mirrored(const ElementwiseOp& op);
+
+/// From an integer and a real float to a float that has the sign of their exact difference, or is NaN.
+extern const ElementwiseOp difference_op;
+
+/// A value of a dtype that has no other between it and a number.
+struct Neighbour {
+  Scalar value;
+  /// 1 if it is above the number, -1 if it is below, and 0 if they are equal. NaN has none.
+  std::optional<int> side;
+};
+/// Either the real `dtype` is an integer and the number is a float or complex, or it is a float and the number is an
+/// integer. A complex number that is not real counts as NaN.
+Neighbour neighbour(const Scalar& number, DType dtype);
+
+struct Comparison {
+  const ElementwiseOp& op;
+  Scalar bound;
+};
+/// What `op(x, number)` is for every x of the dtype, with a bound that the dtype holds. The kinds differ as above.
+Comparison in_own_dtype(const ElementwiseOp& op, DType dtype, const Scalar& number);
+
+}  // namespace isobit::math
