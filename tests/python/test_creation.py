@@ -87,3 +87,61 @@ def test_ranges(device):
     assert ib.arange(0, 10**20, 4 * 10**19, dtype=ib.float64, device=device).tolist() == [0, 4e19, 8e19]
     assert_same_bits(ib.linspace(2, -1j, 3, device=device), np.complex64([2, 1 - 0.5j, -1j]))
     assert ib.linspace(2, 3, 1, device=device).tolist() == [2]
+
+
+def test_a_fill_value_may_be_an_array_of_no_axes(device):
+    total = ib.sum(ib.asarray([0.5, 1.0], dtype=ib.float64, device=device))
+    filled = ib.full((2, 1), total)
+    assert (filled.tolist(), filled.dtype, filled.device) == ([[1.5], [1.5]], ib.float64, device)
+    assert_same_bits(ib.full(2, total, dtype=ib.int8, device="cpu"), np.int8([1, 1]))
+    assert_same_bits(ib.full_like(ib.zeros(2), total), np.float32([1.5, 1.5]))
+    assert_same_bits(ib.full(2, np.array(0.1), device=device), [0.1, 0.1])
+    with pytest.raises(ValueError, match=r"full: the value is an array of shape \(2,\)"):
+        ib.full(2, ib.ones(2))
+
+
+def test_a_fill_value_in_shared_memory_is_read_at_the_call():
+    value = np.array(1.0)
+    filled = ib.full(2, ib.from_dlpack(value))
+    value[...] = 2
+    assert filled.tolist() == [1, 1]
+
+
+class GivesMasked:
+    def __array__(self, dtype=None, copy=None):
+        return np.ma.array([0, 1], mask=[False, True])
+
+
+@pytest.mark.parametrize(
+    "take",
+    [
+        ib.asarray,
+        ib.from_dlpack,
+        lambda masked: ib.asarray(masked, copy=False),
+        lambda masked: ib.asarray([[masked, masked]]),
+        lambda masked: ib.asarray([1.0, masked[1]]),
+        lambda masked: ib.asarray(GivesMasked()),
+        lambda masked: ib.full(2, masked[1]),
+        lambda masked: ib.ones(2).at[:].set(masked),
+        lambda masked: ib.ones(2)[masked],
+        lambda masked: ib.ones(2)[masked > 0],
+        lambda masked: ib.ones(2)[masked[1:].reshape(())],
+        lambda masked: ib.take(ib.ones(2), masked),
+    ],
+)
+def test_a_masked_array_is_refused(take):
+    with pytest.raises(TypeError, match="a masked array would lose its mask"):
+        take(np.ma.array([0, 1], mask=[False, True]))
+
+
+@pytest.mark.parametrize(
+    ("shape", "before", "mask"),
+    [((3,), (), (0,)), ((3, 4), (), (0,)), ((3, 4), (), (0, 4)), ((3, 4), (), (3, 0)), ((3, 4), (slice(None),), (0,))],
+)
+def test_a_mask_of_no_elements_selects_nothing(shape, before, mask):
+    x, key = ib.ones(shape), (*before, ib.zeros(mask, dtype=ib.bool))
+    assert x[key].shape == np.ones(shape)[(*before, np.zeros(mask, bool))].shape
+    x[key] = 5
+    assert_same_bits(x, np.ones(shape, np.float32))
+    with pytest.raises(IndexError, match="does not match"):
+        x[ib.zeros(2, dtype=ib.bool)]
