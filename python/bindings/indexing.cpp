@@ -16,6 +16,8 @@ Array from_host(nb::handle object, const Device& device, std::optional<DType> dt
 
 std::optional<std::int64_t> to_position(nb::handle object) {
   if (nb::isinstance<nb::bool_>(object) || PyIndex_Check(object.ptr()) == 0) return std::nullopt;
+  // A masked array with no axes is left for `to_indices` to refuse.
+  if (!nb::isinstance<nb::int_>(object) && nb::hasattr(object, "mask")) return std::nullopt;
   // Clamps an integer too large to be in range.
   const std::int64_t position = PyNumber_AsSsize_t(object.ptr(), nullptr);
   if (PyErr_Occurred() == nullptr) return position;
@@ -28,7 +30,7 @@ std::optional<std::int64_t> to_position(nb::handle object) {
 Indices to_indices(nb::handle object, const Device& device) {
   if (nb::isinstance<Array>(object)) return nb::cast<Array>(object);
   const nb::module_ numpy = nb::module_::import_("numpy");
-  const nb::object given = numpy.attr("asarray")(object);
+  const nb::object given = nb::module_::import_("isobit._host").attr("as_numpy")("index", object);
   const auto kind = nb::cast<std::string>(given.attr("dtype").attr("kind"));
   if (kind == "b") return from_host(given, device);
   const bool is_empty_list = is_nested(object) && nb::cast<std::int64_t>(given.attr("size")) == 0;

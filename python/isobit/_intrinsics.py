@@ -124,7 +124,7 @@ def _table() -> dict[Any, Callable[..., Any]]:
     for name, value in (("zeros", 0), ("empty", 0), ("ones", 1)):
         table[getattr(_core, name)] = _zeros_or_ones(value)
         table[getattr(_core, f"{name}_like")] = functools.partial(_full_like, fill_value=value)
-    table |= {own: own for own in (grid, unrolled, tuple, list, zip, enumerate)}
+    table |= {own: own for own in (grid, unrolled, tuple, list, zip, enumerate, _core.default_dtype)}
     table |= {getattr(tile, name): getattr(tile, name) for name in tile.__all__}
     return table | {
         range: Range.of,

@@ -291,7 +291,7 @@ struct detail::Trace::State {
 
 std::string detail::signature(const std::vector<Array>& arguments) {
   std::string key;
-  kernels::append_bytes(key, &device_of(arguments));
+  kernels::append_bytes(key, &device_of(arguments), default_dtype());
   for (const Array& x : arguments) {
     const View view = view_in_trace(x);
     kernels::append_bytes(key, x.dtype(), x.ndim(), is_shared(x));
