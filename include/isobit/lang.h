@@ -179,6 +179,8 @@ Value integers(const Value& key, const Value& offset, const Value& low, const Va
 namespace detail {
 /// The place in the user's source that errors at run time name, for what is recorded from here on.
 void set_location(std::string location);
+/// How many stores to an array have been recorded so far.
+int count_stores(const Buffer& array);
 /// Lets the block after the current branch use a value, where that branch was taken.
 Value escape(const Value& value);
 /// `where`, but a choice between weak floats is weak, as in Python.

@@ -49,6 +49,7 @@ void bind_values(nb::module_& module) {
       .def_prop_ro("dtype", &Buffer::dtype)
       .def_prop_ro("ndim", &Buffer::ndim)
       .def("dim", &Buffer::dim)
+      .def("count_stores", &lang::detail::count_stores)
       .def("load", [](const Buffer& self, const Ins& at) { return self.load(values(at)); })
       .def("add", [](const Buffer& self, const Ins& at, In x) { self.add(values(at), x); })
       .def("subtract", [](const Buffer& self, const Ins& at, In x) { self.subtract(values(at), x); })

@@ -146,16 +146,22 @@ class Function(Expressions):
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
         if isinstance(node.target, ast.Subscript):
-            row = self.target(node.target)
-            if isinstance(node.op, ast.Add | ast.Sub):
-                update = row.array.add if isinstance(node.op, ast.Add) else row.array.subtract
-                update(row.indices, self.value(node.value))
-            else:
-                row.array.store(row.indices, operate(node.op, row.array.load(row.indices), self.value(node.value)))
+            self.update_element(self.target(node.target), node.op, node.value)
         elif isinstance(node.target, ast.Name) and isinstance(self.names.get(node.target.id), _Buffer):
             raise unsupported("an update of a whole array", f"index it, a 0-d one as {node.target.id}[()]")
         elif not self.updates(node.target, whole := ast.BinOp(node.target, node.op, node.value)):
             self.assign(node.target, self.value(whole))
+
+    def update_element(self, row: Row, op: ast.operator, node: ast.expr) -> None:
+        array, adds = row.array, isinstance(op, ast.Add | ast.Sub)
+        # Python loads the element first, which shows if a function on the right stores to the array.
+        old = array.load(row.indices) if not adds or contains([node], ast.Call) else None
+        stores = old is not None and array.count_stores()
+        value = self.value(node)
+        if adds and (old is None or array.count_stores() == stores):
+            (array.add if isinstance(op, ast.Add) else array.subtract)(row.indices, value)
+        else:
+            array.store(row.indices, operate(op, old, value))
 
     def updates(self, target: ast.expr, node: ast.expr) -> bool:
         """Records `v = v + x`, `v = max(v, x)` and their like as updates, which a parallel loop can reduce."""

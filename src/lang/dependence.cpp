@@ -1,5 +1,6 @@
 #include "lang/dependence.h"
 
+#include <array>
 #include <numeric>
 #include <utility>
 
@@ -35,6 +36,19 @@ bool keep_to_own_elements(const Program& program, Id loop, std::span<const Id> a
       told |= is_shifted_index(program, model[axis], loop, own) ? 1U << own : 0;
   }
   return told == low_bits(length(program[loop].operands));
+}
+
+/// Whether the intervals alone keep two accesses apart along some axis.
+bool lie_apart(const Call& call, Id a, Id b) {
+  const auto reach = [&](Id access, int axis) {
+    const Interval first = call.ranges.intervals[call.program[access].operands[axis]];
+    return first.is_empty() ? first
+                            : Interval{first.low, first.high + call.program.extents(call.program[access])[axis] - 1};
+  };
+  for (int axis = 0; axis < call.program.arrays[call.program[a].slot].rank; ++axis) {
+    if ((reach(a, axis) & reach(b, axis)).is_empty()) return true;
+  }
+  return false;
 }
 
 /// Leaves out an access that touches no other elements than an earlier one, and changes them only if that does.
@@ -319,6 +333,8 @@ std::optional<Conflict> Dependence::search(const Call& call, std::span<const Id>
 
 Dependence::Meeting Dependence::meet(const Call& call, Id change, Id other) const {
   const Program& program = call.program;
+  if (keep_to_own_elements(program, loop_, std::array{change, other}) || lie_apart(call, change, other))
+    return Meeting::never;
   Constraints constraints;
   std::map<Id, Affine> fixed;
   const Model a(*this, call, constraints, fixed, change);

@@ -122,6 +122,12 @@ Buffer full(const std::vector<Value>& shape, const Value& value, DType dtype) {
   return Buffer(recorder.handle(length(arrays) - 1));
 }
 
+int detail::count_stores(const Buffer& array) {
+  const int number = number_of(array);
+  const auto stores_to_it = [&](const Statement& statement) { return statement.stores() && statement.slot == number; };
+  return static_cast<int>(std::ranges::count_if(Recorder::current().program().code, stores_to_it));
+}
+
 void output(const Value& value) {
   const Value result = settled(value);
   require_default_holds("return", value, result.dtype());

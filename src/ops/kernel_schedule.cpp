@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "base/platform.h"
 #include "lang/estimate.h"
 #include "lang/expand.h"
 #include "lang/liveness.h"
@@ -23,26 +24,46 @@ constexpr double impossible = std::numeric_limits<double>::infinity();
 /// Times, in instructions of one thread.
 struct Costs {
   double launch;
-  /// How many iterations run in the time of one.
+  /// How many iterations run in the time of one, and how many wait for memory at once.
   double width;
+  double threads;
+  /// What an access adds where the data picks an element of an array that is larger than a core's caches.
+  double miss;
   /// A log takes this many launches to sort and scatter, and each entry this long.
   double log_launches;
   double logged_change;
-  /// To claim and verify one access, and to clear one mark.
+  /// For one thread to claim and verify an access, and to clear a mark.
   double watched_access;
   double mark;
 
   static Costs of(const Machine& machine) {
     if (machine.only_interprets)
-      return {.launch = 24, .width = 64, .log_launches = 2, .logged_change = 1, .watched_access = 1, .mark = 0};
+      return {.launch = 24,
+              .width = 64,
+              .threads = 64,
+              .miss = 0,
+              .log_launches = 2,
+              .logged_change = 1,
+              .watched_access = 16,
+              .mark = 0};
     if (machine.family == Target::Family::gpu)
       return {.launch = 1024,
               .width = 16384,
+              .threads = 16384,
+              .miss = 0,
               .log_launches = 12,
               .logged_change = 0.01,
-              .watched_access = 0.004,
-              .mark = 0.0003};
-    return {.launch = 32768, .width = 8, .log_launches = 4, .logged_change = 200, .watched_access = 40, .mark = 2};
+              .watched_access = 64,
+              .mark = 4};
+    static const double threads = platform::allowed_cores();
+    return {.launch = 32768,
+            .width = std::max(4 * threads, 8.0),
+            .threads = threads,
+            .miss = 40,
+            .log_launches = 4,
+            .logged_change = 200,
+            .watched_access = 40,
+            .mark = 2};
   }
 };
 
@@ -115,8 +136,11 @@ class Chooser {
     best.logged = always_logged(program_, phase);
     if (program_[loop].kind == Kind::parallel) best.conflicts = scope.recording.dependence(phase).conflicts(scope.call);
     // Only the host can take a jump out of the phase.
-    time = program_.jumps_out(phase.first) ? impossible : costs_.launch + work_;
-    if (is_parallel_) try_parallel();
+    time = program_.jumps_out(phase.first) ? impossible : costs_.launch + work_ + misses();
+    if (is_parallel_) {
+      try_parallel(true);
+      try_parallel(false);
+    }
     try_expanded();
   }
 
@@ -142,12 +166,23 @@ class Chooser {
     return std::ranges::none_of(watched, [&](int array) { return needs.is_changed[array]; });
   }
 
-  void try_parallel() {
-    Schedule plan = best;
+  double misses() const {
+    std::vector<int> arrays;
     for (const lang::Conflict& conflict : best.conflicts) {
-      const bool counts_in_time = machine_.may_wait || !needs_counting(scope_.call, phase_, {conflict.array});
+      const int64_t bytes = scope_.call.views[conflict.array].size() * itemsize(program_.arrays[conflict.array].dtype);
+      if (!conflict.is_plain && bytes > cache_bytes / 16) arrays.push_back(conflict.array);
+    }
+    return costs_.miss * accesses_to(arrays);
+  }
+
+  /// Unless it `logs_stores`, an array that is only stored to is watched.
+  void try_parallel(bool logs_stores) {
+    Schedule plan{.conflicts = best.conflicts, .logged = always_logged(program_, phase_)};
+    for (const lang::Conflict& conflict : plan.conflicts) {
       if (std::ranges::count(plan.logged, conflict.array) > 0) continue;
-      if (can_log(program_, phase_, conflict) && counts_in_time) {
+      const bool wants_log = logs_stores || program_[conflict.change].kind == Kind::update;
+      if (wants_log && can_log(program_, phase_, conflict) &&
+          (machine_.may_wait || !needs_counting(scope_.call, phase_, {conflict.array}))) {
         plan.logged.push_back(conflict.array);
       } else if (conflict.is_plain) {
         return;
@@ -155,15 +190,19 @@ class Chooser {
         plan.watched.push_back(conflict.array);
       }
     }
-    if (!plan.watched.empty() && !can_check(plan.watched)) return;
-    plan.order = plan.watched.empty() ? LoopOrder::parallel : LoopOrder::checked;
+    const bool checks = !plan.watched.empty();
+    if (checks && !can_check(plan.watched)) return;
+    plan.order = checks ? LoopOrder::checked : LoopOrder::parallel;
 
-    const double pass = costs_.launch + work_ / std::clamp(iterations_, 1.0, costs_.width);
-    const int launches = (plan.watched.empty() ? 0 : 5) + (needs_counting(scope_.call, phase_, plan.logged) ? 6 : 0);
-    double total = pass + costs_.launch * (launches + costs_.log_launches * length(plan.logged)) +
-                   costs_.logged_change * accesses_to(plan.logged) + costs_.watched_access * accesses_to(plan.watched);
-    for (const int array : plan.watched) total += costs_.mark * static_cast<double>(scope_.call.views[array].size());
-    if (total >= time && !best.conflicts.empty()) return;
+    double shared = misses() * (checks ? 3 : 1) + costs_.watched_access * accesses_to(plan.watched);
+    for (const int array : plan.watched) shared += costs_.mark * static_cast<double>(scope_.call.views[array].size());
+    const double launches = 1 + (checks ? 5 : 0) + (needs_counting(scope_.call, phase_, plan.logged) ? 6 : 0) +
+                            costs_.log_launches * length(plan.logged);
+    // A check that fails is followed by the serial loop.
+    const double risk = checks ? (work_ + misses()) / 16 : 0;
+    const double total = costs_.launch * launches + work_ / std::clamp(iterations_, 1.0, costs_.width) +
+                         shared / costs_.threads + costs_.logged_change * accesses_to(plan.logged) + risk;
+    if (total >= time && !plan.conflicts.empty()) return;
     best = std::move(plan);
     time = total;
   }

@@ -10,8 +10,19 @@ import numpy as np
 from random_kernels import compiled
 
 import isobit as ib
+from isobit import tile
 
 WIDTH = 4
+
+
+def move_tile(big, to, source, count, addend):
+    inside = tile.arange(8) < count
+    tile.store(big, to, (tile.load(big, source, 8, mask=inside) + addend) % 1000, mask=inside)
+
+
+def move_elements(big, to, source, count, addend):
+    for k, value in enumerate([big[source + k] for k in range(count)]):
+        big[to + k] = (value + addend) % 1000
 
 
 class Writer:
@@ -61,7 +72,7 @@ class Writer:
         if pick == 0:
             return self.rng.choice([*loops, "s", str(self.rng.randint(0, 9))])
         if pick == 1:
-            return self.rng.choice([f"c[{loops[-1]}]", *self.readable])
+            return self.rng.choice([f"c[{loops[-1]}]", "u"])
         if pick in (2, 3):
             return self.place(loops, self.rng.choice([each for each in self.arrays if each != "f"] or ["c"]))
         a, b = self.number(loops, depth - 1), self.number(loops, depth - 1)
@@ -74,6 +85,10 @@ class Writer:
 
     def change(self, loops):
         place, value = self.place(loops), self.number(loops)
+        if self.has_tiles and self.rng.random() < 0.5:
+            step = self.rng.choice([3, 4, 8])
+            to, source = (f"({self.index(loops)}) * {step}" for _ in range(2))
+            return f"move(big, {to}, {source}, {self.rng.choice([3, 4, 8])}, {value} % 9)"
         if place.startswith("f"):
             return self.rng.choice([f"{place} += g[{self.index(loops)}]", f"{place} = {place} * 0.5 + g[{loops[-1]}]"])
         return self.rng.choice(
@@ -129,8 +144,12 @@ class Writer:
     def source(self):
         self.long_loops, body = set(), []
         for _ in range(self.rng.choice([1, 1, 2])):
-            self.carries = self.rng.random() < 0.2
-            self.readable = ["u"]
+            self.has_tiles = self.rng.random() < 0.1
+            self.carries = not self.has_tiles and self.rng.random() < 0.2
+            if self.has_tiles:
+                self.long_loops.add(i := self.name("i"))
+                body += [f"for {i} in programs(n, warps=1):", *indented(self.block([i], 1, ["continue"]))]
+                continue
             lines = self.loop([], 2)
             # A loop that only reduces into `w` would sum it in the tree order, which plain Python does not.
             body += [lines[0], "    u = (u + 1) % 101", *lines[1:]] if self.carries and ":" in lines[0] else lines
@@ -179,19 +198,20 @@ class Trial:
         rng = np.random.default_rng(seed)
         n = int(rng.choice(sizes))
         floats = (rng.standard_normal((2, n)) * 10.0 ** rng.integers(-3, 4, (2, n))).astype(np.float32)
-        big = np.arange(max(2**17, n * WIDTH), dtype=np.int64) % 50
+        big = np.arange(max(2**17, n * 32), dtype=np.int64) % 50
         written = [rng.integers(0, 50, n), rng.integers(0, 50, (n, WIDTH)), big, floats[0]]
         read = [rng.integers(0, n, n), rng.permutation(n), floats[1]]
         return Trial(Writer(seed).source() + "\n", written + read, int(rng.integers(0, 12)))
 
     def kernel(self):
-        return ib.kernel(compiled(self.source, "<loops>", grid=ib.grid)["run"])
+        return ib.kernel(compiled(self.source, "<loops>", grid=ib.grid, programs=tile.programs, move=move_tile)["run"])
 
     def expected(self):
         """The results and the arrays. After an IndexError there are no results, and no array has changed."""
         arrays = [each.copy() for each in self.arrays]
         try:
-            run = compiled(self.source, "<model>", grid=nested)["run"]
+            names = {"grid": nested, "programs": lambda count, warps: range(count), "move": move_elements}
+            run = compiled(self.source, "<model>", **names)["run"]
             return list(run(*map(Strict, arrays), self.number)), arrays
         except IndexError:
             return None, self.arrays
