@@ -42,6 +42,61 @@ Array loop_scatter(In x) {
   return histogram(x.tame({1500}), x.indices({1500}, 50))[0];
 }
 
+/// One thread takes the iterations, and the total still follows the tree.
+Array loop_in_order(In x) {
+  const Kernel smooth("smooth", [](Buffer values) {
+    lang::Variable total(lang::astype(0, values.dtype()));
+    lang::parallel_for({1, values.dim(0)}, [&](Value i) {
+      values(i) = values(i - 1) * 0.5 + values(i);
+      total += values(i);
+    });
+    values(0) = total;
+  });
+  Array values = x.tame({1001});
+  smooth(values);
+  return values;
+}
+
+/// The host runs the outer loop, and launches the inner one.
+Array loop_of_sweeps(In x) {
+  const Kernel cool("cool", [](Buffer heat) {
+    lang::parallel_for(
+        3, [&](Value step) { lang::parallel_for(heat.dim(0), [&](Value i) { heat(i) = heat(i) * 0.75 + step; }); });
+  });
+  Array heat = x.tame({30'001});
+  cool(heat);
+  return heat;
+}
+
+/// Only rehearsals can show that a permutation keeps the iterations apart.
+Array loop_checked(In x) {
+  const Kernel relax("relax", [](Buffer values, Buffer order) {
+    lang::parallel_for(order.dim(0), [&](Value i) {
+      lang::Variable value(values(order(i)));
+      lang::serial_for(100, [&](Value /*step*/) { value = value * 0.99 + 0.01; });
+      values(order(i)) = value;
+    });
+  });
+  Array values = x.tame({1001});
+  relax(values, arange(1001, {int64, values.device()}) * 10 % 1001);
+  return values;
+}
+
+/// The second call fails at its last index, and its journal undoes the stores before that.
+Array loop_undone(In x) {
+  const Kernel poke("poke", [](Buffer values, Buffer places) {
+    lang::parallel_for(places.dim(0), [&](Value i) { values(places(i)) = values(places(i)) * 3; });
+  });
+  Array values = x.tame({40'000}) + 1;
+  poke(values, x.indices({5}, 3));
+  try {
+    poke(values, arange(5, {int64, values.device()}) * 10'000);
+  } catch (const IndexError&) {
+    return values;
+  }
+  return -values;
+}
+
 /// Runs one program, whose result is a square tile.
 Array on_tiles(In x, tile::Threads threads, std::int64_t side, const std::function<Value(Buffer, Buffer)>& compute) {
   const Kernel kernel("tiles", [&](Buffer a, Buffer b) {
@@ -85,6 +140,10 @@ Group kernel_cases() {
           {{"loop_walks", floats, walks},
            {"loop_total", {int64, float32, float64}, loop_total},
            {"loop_scatter", {float32}, loop_scatter},
+           {"loop_in_order", {float32}, loop_in_order},
+           {"loop_of_sweeps", {float32}, loop_of_sweeps},
+           {"loop_checked", {float32}, loop_checked},
+           {"loop_undone", {float32}, loop_undone},
            {"tile_reductions", floats, tile_reductions},
            {"tile_slices", {int8, float32}, tile_slices},
            product("dot", {int32, bfloat16, float32, float64}, {8, 32}, {}),
