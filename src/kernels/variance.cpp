@@ -8,64 +8,64 @@ namespace isobit::kernels {
 namespace {
 
 constexpr int variances_per_group = 256;
-constexpr int digit_bits = 32;
-constexpr uint64_t digit_mask = low_bits(digit_bits);
+constexpr int limb_bits = 32;
+constexpr uint64_t limb_mask = low_bits(limb_bits);
 
-/// An integer modulo 2^256, in base 2^32 from the lowest digit up. Each digit is a uint64, with room for carries.
-using Digits = std::array<Value, 8>;
+/// An integer modulo 2^256, in base 2^32 from the lowest limb up. Each limb is a uint64, with room for carries.
+using Limbs = std::array<Value, 8>;
 /// An unsigned integer in words of 64 bits, from the lowest up.
 using LongWords = std::array<Value, 4>;
 
 /// Adds word · 2^shift.
-void add_shifted(Digits& sum, Value word, int shift) {
-  const int first = shift / digit_bits;
-  const int within = shift % digit_bits;
-  const Value rest = word >> (digit_bits - within);
-  const std::array pieces{(word << within) & digit_mask, rest & digit_mask, rest >> digit_bits};
+void add_shifted(Limbs& sum, Value word, int shift) {
+  const int first = shift / limb_bits;
+  const int within = shift % limb_bits;
+  const Value rest = word >> (limb_bits - within);
+  const std::array pieces{(word << within) & limb_mask, rest & limb_mask, rest >> limb_bits};
   for (int i = 0; i < length(pieces) && first + i < length(sum); ++i) sum[first + i] = sum[first + i] + pieces[i];
 }
 
-Digits carried(Digits x) {
+Limbs carried(Limbs x) {
   for (int i = 0; i < length(x); ++i) {
-    if (i + 1 < length(x)) x[i + 1] = x[i + 1] + (x[i] >> digit_bits);
-    x[i] = x[i] & digit_mask;
+    if (i + 1 < length(x)) x[i + 1] = x[i + 1] + (x[i] >> limb_bits);
+    x[i] = x[i] & limb_mask;
   }
   return x;
 }
 
-Digits plus_product(Digits sum, std::span<const Value> a, std::span<const Value> b) {
+Limbs plus_product(Limbs sum, std::span<const Value> a, std::span<const Value> b) {
   for (int i = 0; i < length(a); ++i) {
-    for (int j = 0; j < length(b); ++j) add_shifted(sum, mul_halves(a[i], b[j]), digit_bits * (i + j));
+    for (int j = 0; j < length(b); ++j) add_shifted(sum, mul_halves(a[i], b[j]), limb_bits * (i + j));
   }
   return carried(sum);
 }
 
-Digits complement(Digits x) {
-  for (Value& digit : x) digit = digit ^ digit_mask;
+Limbs complement(Limbs x) {
+  for (Value& limb : x) limb = limb ^ limb_mask;
   return x;
 }
 
 /// N·Σx² - (Σx)², which is below 2^240.
 LongWords variance_numerator(const std::vector<VarianceTerm>& terms, Value count,
                              const std::function<Value(int)>& load) {
-  Digits zero;
+  Limbs zero;
   zero.fill(count.like(0));
-  Digits sum = zero;
-  Digits squares = zero;
+  Limbs sum = zero;
+  Limbs squares = zero;
   for (int number = 0; number < length(terms); ++number) {
     const auto [half, other, first_bit] = terms[number];
     // The product of unlike halves is in the square twice.
-    const int shift = first_bit + digit_bits * (half + std::max(other, 0)) + (other > half ? 1 : 0);
+    const int shift = first_bit + limb_bits * (half + std::max(other, 0)) + (other > half ? 1 : 0);
     add_shifted(other < 0 ? sum : squares, load(number), shift);
   }
   sum = carried(sum);
   squares = carried(squares);
   const std::span<const Value> total = std::span(sum).first(4);
-  const Digits scaled = plus_product(zero, std::span(squares).first(6), std::array{count, count >> digit_bits});
+  const Limbs scaled = plus_product(zero, std::span(squares).first(6), std::array{count, count >> limb_bits});
   // a - b is ~(~a + b).
-  const Digits digits = complement(plus_product(complement(scaled), total, total));
+  const Limbs limbs = complement(plus_product(complement(scaled), total, total));
   LongWords words;
-  for (std::size_t i = 0; i < words.size(); ++i) words[i] = digits[2 * i] | digits[2 * i + 1] << digit_bits;
+  for (std::size_t i = 0; i < words.size(); ++i) words[i] = limbs[2 * i] | limbs[2 * i + 1] << limb_bits;
   return words;
 }
 
@@ -159,7 +159,7 @@ void build_variance(JobBody& body, int element_bits, int term_bits, DType dtype,
 }  // namespace
 
 std::vector<VarianceTerm> variance_terms(int element_bits, int term_bits) {
-  const int halves = element_bits > digit_bits ? 2 : 1;
+  const int halves = element_bits > limb_bits ? 2 : 1;
   const int half_bits = element_bits / halves;
   std::vector<VarianceTerm> terms;
   for (int half = 0; half < halves; ++half) {

@@ -16,7 +16,7 @@ math::Dtypes choose_dtypes(const ElementwiseOp& op, std::span<const Operand> val
   // Bool is the dtype, and false the number, that promotion leaves out of account.
   std::array<DType, 3> dtypes{bool_, bool_, bool_};
   std::array<Scalar, 3> scalars{false, false, false};
-  for (int i = 0; i < length(values); ++i) {
+  for (int i = 0; i < std::min(length(values), length(scalars)); ++i) {
     if (const auto* array = std::get_if<Array>(&values[i])) {
       dtypes[i] = array->dtype();
     } else {

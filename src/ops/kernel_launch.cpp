@@ -15,6 +15,10 @@ using lang::Id;
 using lang::Kind;
 using ops::Schedule;
 
+bool is_while_loop(const lang::Statement& statement) {
+  return statement.kind == Kind::serial && statement.operands.empty();
+}
+
 /// Runs a call's phases. If one may fail after an array has changed, each array is a copy or has a journal.
 class Launcher {
  public:
@@ -97,6 +101,8 @@ class Launcher {
       const auto is_total = [&](Id cell) { return program_[cell].kind == Kind::total; };
       if (has_stored && number + 1 < length(choices) && std::ranges::any_of(phase.cells, is_total)) return true;
     }
+    // Ctrl-C can stop an interpreted loop that never ends, unless it is held off.
+    if (call_.device.only_interprets() && std::ranges::any_of(program_.code, is_while_loop)) return true;
     return std::ranges::any_of(call_.scope.call.ranges.notes, &lang::Note::is_unproven);
   }
 
