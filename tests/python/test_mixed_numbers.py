@@ -157,7 +157,7 @@ def test_kernels_compare_exactly(device):
         assert_same_bits(six_from(compare_with_argument, data, number, device), all_six(data, number), number)
 
 
-@pytest.mark.parametrize("dtype", map(np.dtype, ["bool", "int8", "int64", "float16", "float32", "float64"]), ids=str)
+@pytest.mark.parametrize("dtype", [*map(np.dtype, ["bool", "int8", "int64", "float16", "float32", "float64"])], ids=str)
 def test_kernels_compare_numbers_exactly(dtype):
     data, numbers = (floats(dtype), WHOLES) if dtype in FLOATS else (integers(dtype), REALS)
     for number in (n for n in numbers if isinstance(n, float) or -(2**63) <= n < 2**64):
@@ -183,7 +183,7 @@ def test_exact_comparisons_in_a_kernel_need_no_float64():
     assert out.tolist() == [1, 0, 3, 3]
 
 
-@pytest.mark.parametrize("integer", map(np.dtype, ["bool", "int8", "uint32", "int64", "uint64"]), ids=str)
+@pytest.mark.parametrize("integer", [*map(np.dtype, ["bool", "int8", "uint32", "int64", "uint64"])], ids=str)
 @pytest.mark.parametrize("real", FLOATS, ids=str)
 def test_searches_are_exact(integer, real):
     def place(keys, value, side):
@@ -230,7 +230,7 @@ def test_integer_variances_on_every_device(device):
     assert_same_bits(ib.std(x, 1, dtype=ib.float64, keepdims=True), expected[:, None])
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("device", ["cpu"])
 def test_a_variance_of_more_than_2_to_the_32_integers(device):
     x = ib.broadcast_to(ib.asarray([[2**32 - 1], [2**32 - 5]], dtype=ib.uint32, device=device), (2, 2**31 + 64))
