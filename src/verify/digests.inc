@@ -173,6 +173,10 @@ linspace	.	.	.	.	.	.	.	.	.	.	94b44bbf	9d3373f4	094b4565	.	.
 loop_walks	.	.	.	.	.	.	.	.	.	.	6185f6f6	f0622bcb	541b63c9	.	.
 loop_total	.	.	.	.	0b24d419	.	.	.	.	.	.	d4ebf174	af88554f	.	.
 loop_scatter	.	.	.	.	.	.	.	.	.	.	.	bc169cfa	.	.	.
+loop_in_order	.	.	.	.	.	.	.	.	.	.	.	f4b918c7	.	.	.
+loop_of_sweeps	.	.	.	.	.	.	.	.	.	.	.	f53bf601	.	.	.
+loop_checked	.	.	.	.	.	.	.	.	.	.	.	990e02e6	.	.	.
+loop_undone	.	.	.	.	.	.	.	.	.	.	.	dd667f3b	.	.	.
 tile_reductions	.	.	.	.	.	.	.	.	.	.	0a25cd31	60b43d16	a35c37d0	.	.
 tile_slices	.	707870f5	.	.	.	.	.	.	.	.	.	ea9b2390	.	.	.
 dot	.	.	.	c1e9ad8c	.	.	.	.	.	.	2a4935aa	f41d1e69	f4e62c61	.	.
