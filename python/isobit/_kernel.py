@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 
 from ._captures import Captures, Code
 from ._constants import fingerprint
-from ._core import Array, DType, _Buffer, _Guards, _KernelCache, _Language, _Value
+from ._core import Array, _Buffer, _Guards, _KernelCache, _Language, _Value
 from ._intrinsics import Number
 from ._source import Source
 from ._statements import Function, Recording
@@ -24,6 +24,7 @@ _MOST_VERSIONS = 256
 
 _T = TypeVar("_T")
 _RunTime = Array | Number
+_PLAINLY_RUN_TIME = frozenset((Array, int, float))
 _Parameters = list[_Value | _Buffer]
 
 
@@ -61,6 +62,7 @@ class Kernel:
         self._is_static = [
             each.annotation is Static or str(each.annotation).endswith("Static") for each in parameters.values()
         ]
+        self._has_static = any(self._is_static)
         self._takes_positions = all(each.kind != inspect.Parameter.KEYWORD_ONLY for each in parameters.values())
         self._versions: dict[Hashable, _Version] = {}
 
@@ -79,13 +81,8 @@ class Kernel:
         """How such a call would run each of its loops, and why."""
         return str(self._use(_KernelCache.explain, arguments, keywords)[1])
 
-    def _use(
-        self, action: Callable[..., _T], arguments: Sequence[Any], keywords: dict[str, Any], *more: Any
-    ) -> tuple[_Version, _T]:
-        if keywords or len(arguments) != len(self._names) or not self._takes_positions:
-            bound = self._source.signature.bind(*arguments, **keywords)
-            bound.apply_defaults()
-            arguments = list(bound.arguments.values())
+    def _split(self, arguments: Sequence[Any]) -> tuple[list[str], list[Any], dict[str, Any]]:
+        """The names and the values of the arguments that are passed at run time, and the constants."""
         passed, constants = {}, {}
         for name, is_static, value in zip(self._names, self._is_static, arguments, strict=True):
             if not is_static and isinstance(value, _RunTime):
@@ -97,19 +94,30 @@ class Kernel:
                     f"{self._kernel_function.__name__}: {name} cannot be a {type(value).__name__}; "
                     "convert data with isobit.asarray, and give constants as numbers or tuples"
                 )
+        return list(passed), list(passed.values()), constants
+
+    def _use(
+        self, action: Callable[..., _T], arguments: Sequence[Any], keywords: dict[str, Any], *more: Any
+    ) -> tuple[_Version, _T]:
+        if keywords or len(arguments) != len(self._names) or not self._takes_positions:
+            bound = self._source.signature.bind(*arguments, **keywords)
+            bound.apply_defaults()
+            arguments = list(bound.arguments.values())
+        is_plain = not self._has_static and _PLAINLY_RUN_TIME.issuperset(map(type, arguments))
+        names, passed, constants = (self._names, list(arguments), {}) if is_plain else self._split(arguments)
         key = fingerprint(constants) if constants else ()
         version = self._versions.get(key)
         if version is None or not version.is_current(constants):
-            version = self._versions[key] = _Version(_KernelCache(self._kernel_function.__name__, list(passed)))
+            version = self._versions[key] = _Version(_KernelCache(self._kernel_function.__name__, names))
             for oldest in list(self._versions)[:-_MOST_VERSIONS]:
                 self._versions.pop(oldest, None)
 
-        learnt: dict[int, DType] = {}
+        learnt: dict[Any, Any] = {}
 
         def record(parameters: _Parameters) -> None:
             captures = Captures(self._kernel_function, constants or None)
-            names = dict(zip(passed, parameters, strict=True)) | constants
-            result = captures.watch(lambda: Function(self._source, names, Recording(learnt, captures)).run())
+            given = dict(zip(names, parameters, strict=True)) | constants
+            result = captures.watch(lambda: Function(self._source, given, Recording(learnt, captures)).run())
             version.code = version.code | captures.code
             version.guards.append(captures.guards_of_kernel())
             for each in result if isinstance(result, tuple) else [] if result is None else [result]:
@@ -118,7 +126,7 @@ class Kernel:
 
         while True:
             try:
-                result = action(version.cache, list(passed.values()), record, *more)
+                result = action(version.cache, passed, record, *more)
                 break
             except Retry:
                 continue

@@ -10,7 +10,7 @@ from typing import Any
 
 from . import _core
 from ._captures import Captures
-from ._core import DType, _Buffer, _Language, _Value
+from ._core import _Buffer, _Language, _Value
 from ._expressions import OPERATORS, Expressions, Unset, escape, iterable, operate, select, unsupported
 from ._intrinsics import Number, Row
 from ._loops import Grid, Range, unrolled
@@ -25,8 +25,8 @@ DEEPEST_CALL = 24
 class Recording:
     """What the functions of one recording share."""
 
-    #: By a variable's number, the dtype that it takes in place of its literal's own. It outlasts a Retry.
-    learnt: dict[int, DType]
+    #: The dtypes that variables take in place of their literals' own; see Variable. It outlasts a Retry.
+    learnt: dict[Any, Any]
     captures: Captures
     variables: int = 0
     #: The run-time loops and branches around the current statement.

@@ -75,12 +75,17 @@ void run_readers_before_routine(Node& old, Node& routine) {
   // A reader may be another update, whose own readers could lead back to this one.
   thread_local bool is_nested = false;
   if (is_nested) return;
+  // Other threads may be adding readers, an operand at a time. So the readers are listed before what follows the
+  // routine is, and each is also asked for its operands.
+  Nodes readers = dependents(old);
   std::set<const Node*> later{&routine};
   for (const std::shared_ptr<Node>& node : dependents(routine)) later.insert(node.get());
-  const auto is_later = [&](const std::shared_ptr<Node>& node) { return later.contains(node.get()); };
+  const auto is_later = [&](const std::shared_ptr<Node>& node) {
+    const auto follows = [&](const Ref& operand) { return later.contains(operand.node.get()); };
+    return later.contains(node.get()) || std::ranges::any_of(node->operands, follows);
+  };
   if (std::ranges::count_if(old.readers.pending(), is_later) > 1) return;
 
-  Nodes readers = dependents(old);
   std::erase_if(readers, [&](const std::shared_ptr<Node>& node) {
     return is_later(node) || (other_holders(node) == 0 && std::ranges::none_of(node->readers.pending(), is_later));
   });

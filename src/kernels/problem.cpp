@@ -177,6 +177,8 @@ std::string name(const Program& program) {
     if (words.size() == most_words) words.pop_back();
     words.push_back(word);
   }
+  // Beside other ops, a copy does nothing.
+  if (words.size() > 1) std::erase(words, "copy");
   return words.empty() ? "fill" : join(words, "_");
 }
 

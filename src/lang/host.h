@@ -17,6 +17,7 @@ class HostValues {
   /// Of an int64.
   int64_t integer(Id id) const { return static_cast<int64_t>(words_[2 * id]); }
   std::span<uint64_t> words() { return words_; }
+  bool operator==(const HostValues&) const = default;
 
  private:
   std::vector<uint64_t> words_;

@@ -28,6 +28,7 @@ ops::KernelCall::KernelCall(const Recording& recording, std::span<const detail::
       device(common_device(program.name, arguments)),
       scope{recording, {program, recording.host_code.start()}} {
   lang::HostValues& host = scope.call.host;
+  arrays.reserve(program.arrays.size());
   for (const lang::ArrayInfo& info : program.arrays) {
     if (info.argument >= 0) arrays.push_back(array_of(arguments[info.argument])->impl());
   }
@@ -38,7 +39,10 @@ ops::KernelCall::KernelCall(const Recording& recording, std::span<const detail::
     if (statement.kind == Kind::size)
       host.set(id, {static_cast<uint64_t>(arrays[statement.slot].view.shape[statement.axis])});
   }
-  recording.host_code.run(host);
+  std::vector<layout::View>& views = scope.call.views;
+  views.reserve(program.arrays.size());
+  for (const graph::Ref& array : arrays) views.push_back(array.view);
+  recording.analyze(scope.call);
   for (const auto& [id, dtype] : program.must_fit) {
     const PartBits bits = host.get(id);
     const Scalar number = read_element(std::as_bytes(std::span(bits)).data(), program[id].dtype);
@@ -47,16 +51,12 @@ ops::KernelCall::KernelCall(const Recording& recording, std::span<const detail::
   }
 
   for (const lang::ArrayInfo& info : std::span(program.arrays).subspan(arrays.size())) {
-    Shape shape;
-    for (const Id size : info.sizes) shape.push_back(host.integer(size));
-    check_shape(program.name, shape);
+    layout::View& view = views[arrays.size()];
+    check_shape(program.name, view.shape);
     check_dtype(program.name, info.dtype, device);
-    arrays.push_back(graph::constant(shape, info.dtype, host.get(info.fill), device));
+    view = arrays.emplace_back(graph::constant(view.shape, info.dtype, host.get(info.fill), device)).view;
   }
   checks = graph::checks_of(arrays);
-  scope.call.views.reserve(arrays.size());
-  for (const graph::Ref& array : arrays) scope.call.views.push_back(array.view);
-  scope.call.ranges = find_ranges(scope.call);
 }
 
 ops::Machine ops::KernelCall::machine() const {

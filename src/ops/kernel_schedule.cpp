@@ -61,7 +61,7 @@ struct Costs {
             .threads = threads,
             .miss = 40,
             .log_launches = 4,
-            .logged_change = 200,
+            .logged_change = 40,
             .watched_access = 40,
             .mark = 2};
   }
@@ -194,12 +194,12 @@ class Chooser {
     if (checks && !can_check(plan.watched)) return;
     plan.order = checks ? LoopOrder::checked : LoopOrder::parallel;
 
-    double shared = misses() * (checks ? 3 : 1) + costs_.watched_access * accesses_to(plan.watched);
+    double shared = (checks ? 3 * misses() : 0) + costs_.watched_access * accesses_to(plan.watched);
     for (const int array : plan.watched) shared += costs_.mark * static_cast<double>(scope_.call.views[array].size());
     const double launches = 1 + (checks ? 5 : 0) + (needs_counting(scope_.call, phase_, plan.logged) ? 6 : 0) +
                             costs_.log_launches * length(plan.logged);
-    // A check that fails is followed by the serial loop.
-    const double risk = checks ? (work_ + misses()) / 16 : 0;
+    // A check that fails is followed by the serial loop. A log that is not sorted is scattered by one thread.
+    const double risk = checks ? (work_ + misses()) / 16 : misses();
     const double total = costs_.launch * launches + work_ / std::clamp(iterations_, 1.0, costs_.width) +
                          shared / costs_.threads + costs_.logged_change * accesses_to(plan.logged) + risk;
     if (total >= time && !plan.conflicts.empty()) return;

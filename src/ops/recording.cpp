@@ -17,6 +17,23 @@ ops::Recording::Recording(lang::Program recorded) : program(std::move(recorded))
   }
 }
 
+void ops::Recording::analyze(lang::Call& call) const {
+  const std::scoped_lock lock(mutex_);
+  if (!latest_ || latest_->given.host != call.host || latest_->given.views != call.views) {
+    lang::Call found = call;
+    host_code.run(found.host);
+    for (const lang::ArrayInfo& info : std::span(program.arrays).subspan(call.views.size())) {
+      Shape& shape = found.views.emplace_back().shape;
+      for (const lang::Id size : info.sizes) shape.push_back(found.host.integer(size));
+    }
+    found.ranges = find_ranges(found);
+    latest_.emplace(Analysis{call, std::move(found)});
+  }
+  call.host = latest_->found.host;
+  call.views = latest_->found.views;
+  call.ranges = latest_->found.ranges;
+}
+
 const ops::Recording& ops::Recording::expanded(const lang::Phase& phase) const {
   const std::scoped_lock lock(mutex_);
   std::unique_ptr<const Recording>& known = expansions_[phase.first];

@@ -24,13 +24,23 @@ class Recording {
   };
   const Entry& lower(const lang::Phase& phase, const lang::Variant& variant) const;
 
+  /// Completes a call that has its numbers, its sizes and its arguments' views. The arrays that the kernel makes get
+  /// views whose sizes have not been checked.
+  void analyze(lang::Call& call) const;
   /// Of a phase that is a parallel loop.
   const lang::Dependence& dependence(const lang::Phase& phase) const { return dependences_.at(phase.first); }
   const Recording& expanded(const lang::Phase& phase) const;
 
  private:
+  /// A call before and after its analysis. A loop repeats its calls, and analysing one takes as long as a small launch.
+  struct Analysis {
+    lang::Call given;
+    lang::Call found;
+  };
+
   std::map<lang::Id, lang::Dependence> dependences_;
   mutable std::mutex mutex_;
+  mutable std::optional<Analysis> latest_;
   mutable std::map<lang::Variant, Entry> entries_;
   mutable std::map<lang::Id, std::unique_ptr<const Recording>> expansions_;
 };

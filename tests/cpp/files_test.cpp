@@ -34,9 +34,9 @@ TEST(Files, AShardedCheckpointGivesWhatCanBeReadAndNamesTheRest) {
   Unread unread;
   EXPECT_EQ(load_safetensors(folder.path(), "interp", unread).at("a").to_vector<float>(), std::vector<float>{1});
   EXPECT_TRUE(unread.size() == 1 && unread.contains("b"));
-  testing::internal::CaptureStderr();
+  ::testing::internal::CaptureStderr();
   EXPECT_EQ(load_safetensors(folder.path(), "interp").size(), 1U);
-  EXPECT_NE(testing::internal::GetCapturedStderr().find("'b' (it has the dtype \"F8_E5M2\""), std::string::npos);
+  EXPECT_NE(::testing::internal::GetCapturedStderr().find("'b' (it has the dtype \"F8_E5M2\""), std::string::npos);
 }
 
 }  // namespace

@@ -31,8 +31,7 @@ def check_profile(device, path):
             doubled(y)
         unevaluated = ib.sin(x)
     ib.eval(unevaluated)
-    # To find races, the interpreter works on a copy and keeps notes.
-    assert counts(p) == {"exp_sum": 3, "doubled": 1} | ({"copy": 1, "fill": 3} if device == "interp" else {})
+    assert counts(p) == {"exp_sum": 3, "doubled": 1}
     elapsed = time.perf_counter() - start
     assert_same_bits(y, 2 * DATA)
 

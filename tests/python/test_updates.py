@@ -273,6 +273,18 @@ def test_threads_lose_no_update_of_one_array(device, eager_switching):
     assert x.tolist() == [rounds * len(ADDING_ONE)] * 3
 
 
+def test_threads_read_elements_while_a_store_to_them_runs(eager_switching):
+    x = ib.zeros(3, device="interp")
+
+    def store_and_read():
+        for _ in range(300):
+            x[[0, 2]] += 1
+            ib.eval(x)
+
+    in_threads(store_and_read, *[lambda: [x[i % 3] + 1 for i in range(3000)]] * 2)
+    assert x.tolist() == [300, 0, 300]
+
+
 def test_threads_store_their_own_rows(eager_switching):
     x = ib.zeros((200, 5), dtype=ib.int64)
 
