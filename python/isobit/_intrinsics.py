@@ -72,6 +72,14 @@ def _to_float(x: Any) -> _Value:
     return astype(value, DType.float64 if value.dtype == DType.float64 else DType.float32)
 
 
+def _to_python_float(x: Any) -> _Value:
+    """`float(x)`, which widens a narrower float where integers would become float64."""
+    value = _to_float(x)
+    if value.dtype == DType.float32 and _core._has_float64():
+        return _core._provisional(astype(value, DType.float64))
+    return value
+
+
 def _to_int(x: Any) -> _Value:
     return astype(x, DType.int64)
 
@@ -135,7 +143,7 @@ def _table() -> dict[Any, Callable[..., Any]]:
         max: _extreme(max, "maximum"),
         bool: _or_python(bool, lambda x: astype(x, DType.bool)),
         int: _or_python(int, _to_int),
-        float: _or_python(float, _to_float),
+        float: _or_python(float, _to_python_float),
         math.fabs: lambda x: apply("abs", [_to_float(x)]),
         math.pow: lambda x, y: apply("pow", [_to_float(x), y]),
         _core.astype: astype,

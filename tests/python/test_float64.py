@@ -106,6 +106,24 @@ def test_beside_float32_such_a_value_is_float32():
     assert_same_bits(out, expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_float_widens_an_element_as_python_does(device, dtype):
+    def widened(x, y, out):
+        for i in range(len(x)):
+            squares, narrow = 0.0, y[i]
+            for k in range(len(x)):
+                squares += float(x[k]) * float(x[k])
+                narrow += float(x[k])
+            out[i, 0], out[i, 1], out[i, 2], out[i, 3] = float(x[i]) * 0.1, squares, float(x[i]) * y[i], narrow
+
+    y, expected = np.linspace(1, 2, 8, dtype=np.float32), np.zeros((8, 4))
+    x, out = y.astype(dtype), ib.asarray(expected, device=device)
+    ib.kernel(widened)(ib.asarray(x, device=device), ib.asarray(y, device=device), out)
+    widened(x, y, expected)
+    assert_same_bits(out, expected)
+    assert "f64" not in ib.kernel(widened).source("ir", ib.asarray(x), ib.asarray(y), ib.zeros((8, 4)))
+
+
 def test_only_a_cast_or_a_float64_element_fixes_float64():
     @ib.kernel
     def dtypes(half, single, double):
