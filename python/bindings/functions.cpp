@@ -1,4 +1,4 @@
-#include "bindings.h"
+#include "updates.h"
 
 namespace isobit::python {
 namespace {
@@ -78,8 +78,13 @@ void bind_manipulation(nb::module_& module) {
       [](const Array& x, const Sizes& from, const Sizes& to) { return moveaxis(x, to_shape(from), to_shape(to)); },
       "x"_a, "source"_a, "destination"_a, "A view with some axes moved to new places. The others keep their order.");
   module.def(
-      "unstack", [](const Array& x, std::int64_t axis) { return to_tuple(unstack(x, axis)); }, "x"_a, nb::kw_only(),
-      "axis"_a = 0, "The slices along an axis, as a tuple of views.");
+      "unstack",
+      [](const Array& x, std::int64_t axis) {
+        const std::vector<Array> slices = unstack(x, axis);
+        for (const Array& slice : slices) note_part(x, slice);
+        return to_tuple(slices);
+      },
+      "x"_a, nb::kw_only(), "axis"_a = 0, "The slices along an axis, as a tuple of views.");
   module.def(
       "meshgrid",
       [](const nb::args& arrays, std::string_view indexing) {

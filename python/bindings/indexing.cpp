@@ -83,6 +83,7 @@ Array get_item(const Array& self, nb::handle key) {
   augmented::Read read = augmented::start_read(self, key);
   Array part = read_part(Array(self), indices);
   augmented::note_read(std::move(read), part);
+  note_part(self, part);
   return part;
 }
 

@@ -83,7 +83,10 @@ std::optional<Update> take_update(const Array& x, nb::handle key, nb::handle val
 
 }  // namespace augmented
 
-/// Refuses an update of the row that a loop over an array is at, unless the loop goes on to use the row.
+/// `part` comes from indexing `whole`, which a store to it does not reach.
+void note_part(const Array& whole, const Array& part);
+
+/// Refuses an update of a loop's row, or of a slice that a function was given, if nothing can use it afterwards.
 void require_visible_update(nb::handle x);
 
 /// Tells whether one of a call's arrays is a temporary. With none, no array is.

@@ -21,6 +21,7 @@ _OPERATIONS = {
     "copy": r"COPY|DUP_TOP|DUP_TOP_TWO",
     "swap": r"SWAP|ROT_\w+",
     "call": r"PRECALL|CALL|CALL_FUNCTION|CALL_METHOD",
+    "call with names": r"CALL_(FUNCTION_)?KW",
     "unpack": r"UNPACK_(SEQUENCE|EX)",
     "jump": r"JUMP_(FORWARD|ABSOLUTE|BACKWARD\w*)",
     "end": r"RETURN_(VALUE|CONST)|RAISE_VARARGS|RERAISE",
@@ -60,60 +61,25 @@ def steps(code: CodeType) -> Sequence[Step]:
     return [step for instruction in dis.get_instructions(code) for step in _steps_of(instruction)]
 
 
-def _step_at(code: CodeType, offset: int) -> int:
+def step_at(code: CodeType, offset: int) -> int:
     """The first step from this offset on."""
     return bisect.bisect_left(steps(code), offset, key=lambda step: step.offset)
 
 
-def _only_updates(code: Sequence[Step], load: int) -> bool:
-    """Whether a variable is loaded only to be stored to, as in `a += b`, `a[i] = b` and `a[i] += b`."""
-    depth = 1
-    for number in range(load + 1, len(code)):
-        step = code[number]
-        depth += step.effect
-        if depth > 0:
-            continue
-        if step.operation == "store item":
-            return depth == -1 or (depth == 0 and code[number - 1].operation == "swap")
-        return (step.operation, step.argument, code[number - 1].operation) == ("store", code[load].argument, "update")
-    return False
-
-
-def _loop_targets(code: Sequence[Step], loop: int) -> Iterator[str]:
-    for step in code[loop + 1 :]:
-        if step.operation == "store":
-            yield step.argument
-        elif step.operation != "unpack":
-            return
+def start_of(code: Sequence[Step], last: int) -> int:
+    """The first step of the expression that ends with this one."""
+    first, height = last, code[last].effect
+    while height < 1 and first > 0:
+        first -= 1
+        height += code[first].effect
+    return first
 
 
 @functools.lru_cache(maxsize=256)
-def is_used_after(code: CodeType, offset: int, name: str) -> bool:
-    """Whether a later instruction can read a variable, before a `for` gives it its next value."""
-    all_steps, seen = steps(code), set()
-    due = [_step_at(code, offset + 1)]
-    while due:
-        number = due.pop()
-        if number in seen or number >= len(all_steps):
-            continue
-        seen.add(number)
-        step = all_steps[number]
-        is_load = step.operation in ("load", "global") and step.argument == name
-        if is_load and step.offset > offset and not _only_updates(all_steps, number):
-            return True
-        if step.operation == "FOR_ITER" and name in _loop_targets(all_steps, number):
-            continue
-        if step.jumps:
-            due.append(_step_at(code, step.argument))
-        if step.operation not in ("jump", "end"):
-            due.append(number + 1)
-    return False
-
-
 def unpacking_call(code: CodeType, offset: int) -> Sequence[Step] | None:
     """If the instruction at this offset is a call with `*` or `**`, the steps that compute its operands."""
     all_steps = steps(code)
-    call = _step_at(code, offset + 1) - 1
+    call = step_at(code, offset + 1) - 1
     if all_steps[call].operation != "CALL_FUNCTION_EX":
         return None
     first, missing = call, 1 - all_steps[call].effect

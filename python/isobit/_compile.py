@@ -13,8 +13,8 @@ from ._core import (
     Array,
     Device,
     _Guards,
+    _is_part,
     _is_shared,
-    _is_view,
     _refuse_lost_store,
     _require_visible_update,
     _Trace,
@@ -177,7 +177,7 @@ class _Compiled:
         """It is simply called. An error ends the outer trace, so the check of its stores can come afterwards."""
         if is_temporary is None:
             return self._function(*args, **kwargs)
-        views = [(x, _Version(x)) for x in _arrays_in((args, kwargs)) if _is_view(x) and is_temporary(x)]
+        views = [(x, _Version(x)) for x in _arrays_in((args, kwargs)) if _is_part(x) and is_temporary(x)]
         result = self._function(*args, **kwargs)
         for x, version in views:
             if not version.is_of(x) and not any(x is given for given in _arrays_in(result)):

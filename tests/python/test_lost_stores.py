@@ -2,6 +2,9 @@
 
 import copy
 import functools
+import types
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import numpy as np
 import pytest
@@ -24,6 +27,44 @@ def bumped(x):
 
 def bump_plainly(x):
     x += 1
+
+
+@ib.kernel
+def add(x, amount):
+    for i in range(len(x)):
+        x[i] += amount
+
+
+@ib.kernel
+def bump_and_sum(x, total):
+    for i in range(len(x)):
+        x[i] += 1
+        total[i] += x[i]
+
+
+def wrapped(function):
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
+def logged(function, log):
+    def wrapper(*args):
+        log.append(args)
+        return function(*args)
+
+    return wrapper
+
+
+def standardize(x):
+    x -= ib.mean(x)
+    x /= ib.std(x)
+
+
+def gathered_from_nothing():
+    source = ib.zeros(4)
+    return source[[0, 1]]
 
 
 compiled_bump = ib.compile(bump_plainly)
@@ -70,6 +111,20 @@ LOST = [
             "for row in x:\n    {}(row)",
             "[{}(row) for row in x]",
             "list(map({}, x))",
+            "{}(x[[1, 0], 0])",
+            "{}(x[x == 0])",
+            "{}(x[[1, 0]][0])",
+            "wrapped({})(x[0])",
+            "wrapped({})(x=x[0])",
+            "wrapped(wrapped({}))(x.T[0])",
+            "wrapped({})(ib.from_dlpack(memory))",
+            "(lambda part: {}(part))(x[0])",
+            "for row in x:\n    wrapped({})(row)",
+            "for row in x:\n    for _ in range(2):\n        {}(row)",
+            "for row in ib.unstack(x):\n    {}(row)",
+            "[{}(row) for row in list(x)]",
+            "with ThreadPoolExecutor(2) as pool:\n    list(pool.map({}, x[:1]))",
+            "with ThreadPool(2) as pool:\n    pool.map({}, x)",
         )
     ),
     "bump(x[0].view(ib.int32))",
@@ -95,6 +150,21 @@ LOST = [
     "for i, row in enumerate(x):\n    row += i\n    str(i)",
     "for a, b in zip(x, y):\n    a += b",
     "for i, (a, b) in enumerate(zip(y, x)):\n    b[0] = a[0]\n    out.append(a)",
+    "add(x[0], amount=1)",
+    "wrapped(add)(x[0], amount=1)",
+    "bump_plainly(x[0])",
+    "bump_plainly(x[[0]])",
+    "standardize(x[0])",
+    "list(map(bump_plainly, x))",
+    "with ThreadPoolExecutor(2) as pool:\n    list(pool.map(bump_plainly, x))",
+    "for row in ib.unstack(x):\n    row += 1",
+    "for column in ib.unstack(x, axis=1):\n    column[0] = 1",
+    "for row in list(x):\n    row += 1",
+    "for row in reversed(tuple(x)):\n    row[0] += 1",
+    "for part in x[:1], x[1:]:\n    part += 1",
+    "for i, row in enumerate(list(x)):\n    row += i",
+    "for i, (a, b) in enumerate(zip(y, ib.unstack(x), strict=True)):\n    b += a",
+    "for row in x:\n    for j in range(1, 3):\n        row[j] = row[j - 1] + 1",
     "for row in (each for each in x):\n    row += 1",
 ]
 
@@ -103,7 +173,7 @@ LOST = [
 def test_a_store_that_nobody_could_see_is_refused(scope):
     x = ib.zeros((2, 3))
     for source in LOST:
-        with pytest.raises(TypeError, match=r"temporary|drops this row"):
+        with pytest.raises(TypeError, match="temporary"):
             run(source, scope, x)
             pytest.fail(source)
     assert not ib.any(x)
@@ -141,17 +211,58 @@ SEEN = [
             ("parts = dict(x=x[0])\n{}(**parts)\nout += parts.values()", [ONES]),
             ("z = ib.from_dlpack(memory)\n{}(z)\nout += z, memory", [ONES, ZEROS]),
             ("for row in x:\n    {}(row)\n    out.append(row)", [ONES, ONES]),
+            ("row = x[0]\nwrapped({})(row)\nout.append(row)", [ONES]),
+            ("out.append(x[0])\nwrapped({})(out[0])", [ONES]),
+            ("out.append(x[0])\nwrapped({})(x=out[0])", [ONES]),
+            ("parts = (x[0],)\nwrapped({})(*parts)\nout += parts", [ONES]),
+            ("log = []\nlogged({}, log)(x[0])\nout += log[0]", [ONES]),
+            ("part = x[[0, 0, 0], 0]\n{}(part)\nout.append(part)", [ONES]),
+            ("{0}(gathered_from_nothing())\n{0}(copy.copy(x[x == 0]))\nwrapped({0})(ib.zeros(3))", []),
+            ("out.extend(x)\nlist(map({}, out))", [ONES, ONES]),
+            ("out.extend(x)\nwith ThreadPoolExecutor(2) as pool:\n    list(pool.map({}, out))", [ONES, ONES]),
+            ("for row in x:\n    out.append(row)\n    {}(row)", [ONES, ONES]),
+            (
+                "with ThreadPoolExecutor(1) as pool:\n    for row in x:\n"
+                "        pool.submit({}, row).result()\n        out.append(row)",
+                [ONES, ONES],
+            ),
             ("{0}(ib.zeros(3))\n{0}(ib.zeros(4)[1:])\n{0}(x[0] + 1)", []),
             ("{0}(copy.copy(x[0]))\n{0}(ib.asarray(x[0], copy=True))\nout.extend(x)", [ZEROS, ZEROS]),
         )
     ),
+    ("row = x[0]\nrow += 1\nbump_plainly(ib.zeros(3))", []),
+    ("out.append(x[0])\nbump_plainly(out[0])", [ONES]),
+    ("out.extend(x)\nfor row in out:\n    row += 1", [ONES, ONES]),
+    ("out.extend(x)\nfor row in list(out):\n    row += 1", [ONES, ONES]),
+    ("out.extend(x)\nfor row in out if len(out) else list(x):\n    row += 1", [ONES, ONES]),
+    ("out.extend(x)\nfor a, b in zip(out, list(y)):\n    a += b", [ONES, ONES]),
+    ("out.extend(x)\nfor i, row in enumerate(tuple(out)):\n    row += 1", [ONES, ONES]),
+    ("for row in ib.unstack(x):\n    row += 1\n    out.append(row)", [ONES, ONES]),
+    ("for row in ib.unstack(x):\n    out.append(row)\n    row += 1", [ONES, ONES]),
+    ("for i, row in enumerate(x):\n    out.append(row)\n    row += 1", [ONES, ONES]),
+    ("for row in x:\n    for _ in range(2):\n        out.append(+row * 1)\n        row += 1", [ZEROS, ONES] * 2),
+    (
+        "for v in y[0, :1]:\n    while True:\n        if v > 1:\n            break\n"
+        "        out.append(x[0])\n        v += 1",
+        [ZEROS],
+    ),
+    ("z = x[0]\nfor row in y[:1] - 2:\n    for _ in range(2):\n        bump_and_sum(row, z)\nout.append(z)", [ONES]),
+    ("for row in x:\n    def get():\n        return row\n    row += 1\n    out.append(get())", [ONES, ONES]),
+    (
+        "for row in x:\n    try:\n        row += 1\n        raise KeyError\n"
+        "    except KeyError:\n        out.append(row)",
+        [ONES, ONES],
+    ),
+    ("rows = iter(x)\nbox = types.SimpleNamespace(row=next(rows))\nbox.row += 1\nout.append(box.row)", [ONES]),
+    ("rows = iter(x)\nout.append(next(rows))\nout[0][:] = 1", [ONES]),
+    ("with ThreadPoolExecutor(2) as pool:\n    out += pool.map(bumped, x)", [ONES, ONES]),
     ("state = {'x': x[0]}\ncompiled_on_dict(state)\nout += state.values()", [ONES]),
 ]
 
 
 @pytest.mark.parametrize("scope", ["function", "module"])
 def test_a_store_that_can_be_seen_works(scope):
-    assert copy and functools  # The cases use them.
+    assert all((copy, functools, types, ThreadPool, ThreadPoolExecutor))  # The cases use them.
     for source, expected in SEEN:
         assert run(source, scope, ib.zeros((2, 3))) == expected, source
 
