@@ -11,8 +11,10 @@ from ._bytecode import Step, start_of, step_at, steps
 #: Where a variable lies in a loop's target: `b` is at (1, 0) in `for a, (b, c) in`.
 Path: TypeAlias = tuple[int, ...]
 
-_READS_ANY_VARIABLE = {"eval", "exec", "locals", "globals", "vars"}
-_EFFECTS = {"store", "store item", "STORE_ATTR", "POP_TOP", "YIELD_VALUE", "LIST_APPEND", "SET_ADD", "MAP_ADD"}
+_IN_PLACE = [f"i{op}" for op in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()]  # noqa: SIM905
+# With these, code can get at a variable's value without loading it again. An in-place operator returns its operand.
+_INDIRECT = {"eval", "exec", "locals", "globals", "vars", *_IN_PLACE, *(f"__{name}__" for name in _IN_PLACE)}
+_EFFECTS = {"store", "store item", "end", "STORE_ATTR", "POP_TOP", "YIELD_VALUE", "LIST_APPEND", "SET_ADD", "MAP_ADD"}
 # What may follow the load of a tuple or a dict, and keeps no reference to it.
 _UNPACKING = {
     *("CALL_FUNCTION_EX", "PUSH_NULL", "BUILD_MAP", "LIST_EXTEND", "DICT_MERGE"),
@@ -80,7 +82,7 @@ def _has_other_effects(code: Sequence[Step], numbers: range, name: str, now: int
 @functools.lru_cache(maxsize=256)
 def is_used_after(code: CodeType, offset: int, name: str) -> bool:
     """Whether a variable can be read other than to update it, before a `for` gives it its next value."""
-    if _is_read_by_inner_function(code, name) or not _READS_ANY_VARIABLE.isdisjoint(code.co_names):
+    if _is_read_by_inner_function(code, name) or not _INDIRECT.isdisjoint(code.co_names):
         return True
     all_steps, now, seen = steps(code), step_at(code, offset + 1) - 1, set()
     handlers = getattr(dis.Bytecode(code), "exception_entries", ())

@@ -231,6 +231,8 @@ SEEN = [
         )
     ),
     ("row = x[0]\nrow += 1\nbump_plainly(ib.zeros(3))", []),
+    ("out.append((lambda part: part.__iadd__(1))(x[0]))", [ONES]),
+    ("for v in x[0]:\n    for _ in range(2):\n        assert v < 2\n        v += 1", []),
     ("out.append(x[0])\nbump_plainly(out[0])", [ONES]),
     ("out.extend(x)\nfor row in out:\n    row += 1", [ONES, ONES]),
     ("out.extend(x)\nfor row in list(out):\n    row += 1", [ONES, ONES]),
