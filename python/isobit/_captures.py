@@ -8,6 +8,7 @@ import importlib.util
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from types import CodeType, FrameType, FunctionType
 from typing import Any, TypeAlias, TypeVar
 
@@ -89,7 +90,7 @@ class Captures:
         for x in inputs:
             walk.add_root(x, unless_reached=True)
         guards = self._guards(walk, expect)
-        if guards is None:
+        if guards is None or self._has_assigned_array():
             return None
         for number, x in enumerate(inputs):
             if trace.has_read_input(number):
@@ -133,8 +134,18 @@ class Captures:
         modules = [module for name in usage.imports for module in _imported(name, names.get("__package__"))]
         walk.add_names(sys.modules, modules, is_forced=True)
 
+    def _has_assigned_array(self) -> bool:
+        """Whether the run has left an array of its own in an attribute or a variable, as no replay would."""
+        usage = replace(self._usage, mentioned=self._usage.mentioned - (self._usage.tallied - self._usage.read.keys()))
+        if usage.mentioned <= usage.read.keys():
+            return False
+        now = self._completed(Walk(Before(), usage, *self._roots, is_early=True))
+        return not now.arrays.keys() <= self._early.arrays.keys()
+
     def _final_walk(self) -> Walk:
-        walk = Walk(self._before, self._usage, *self._roots, is_early=False)
+        return self._completed(Walk(self._before, self._usage, *self._roots, is_early=False))
+
+    def _completed(self, walk: Walk) -> Walk:
         for code, names in self.code.items():
             self._add_code(walk, code, names)
         walk.advance()

@@ -21,6 +21,7 @@ from ._core import (
     _Version,
     default_device,
 )
+from ._objects import is_followed, is_plain, is_python_class
 from ._temporaries import OF_FUNCTION, IsTemporary
 
 _Parameters = ParamSpec("_Parameters")
@@ -52,7 +53,7 @@ class _Arrays:
                 self.found.append(node)
             return kind, number
         if kind is dict:
-            return kind, tuple((key, self.outline(part)) for key, part in node.items())
+            return kind, tuple((key, _kind_of_key(key), self.outline(part)) for key, part in node.items())
         if _is_sequence(kind):
             return kind, tuple(map(self.outline, node))
         if _is_inexact(kind):  # -0.0 equals 0.0, and NaN nothing.
@@ -63,6 +64,21 @@ class _Arrays:
             f"compile: cannot take or give a {kind.__name__}, but only isobit arrays and plain values, in tuples, "
             "lists and dicts; convert it with asarray, or let the function capture it"
         )
+
+
+def _kind_of_key(key: Hashable) -> Hashable:
+    """What tells equal keys apart, such as 1 and 1.0."""
+    return None if type(key) is str else (type(key), repr(key) if isinstance(key, float | complex | tuple) else None)
+
+
+def _objects_in(outline: _Outline) -> list[object]:
+    """The classes and keys through which a function can read more than its arguments' values."""
+    kind, content = outline
+    if kind is dict:
+        keys = [key for key, _, _ in content if not is_plain(key)]
+        return keys + [each for _, _, part in content for each in _objects_in(part)]
+    parts = [each for part in content for each in _objects_in(part)] if _is_sequence(kind) else []
+    return [kind, *parts] if is_python_class(kind) and is_followed(kind.__module__) else parts
 
 
 def _is_inexact(kind: type) -> bool:
@@ -78,7 +94,7 @@ def _rebuild(outline: _Outline, arrays: list[Array]) -> Any:
     if kind is Array:
         return arrays[content]
     if kind is dict:
-        return {key: _rebuild(part, arrays) for key, part in content}
+        return {key: _rebuild(part, arrays) for key, _, part in content}
     if _is_sequence(kind):
         return getattr(kind, "_make", kind)(_rebuild(part, arrays) for part in content)
     return kind(np.frombuffer(content, kind)[0]) if _is_inexact(kind) else content
@@ -111,7 +127,8 @@ def _trace(
     inputs = list({id(x): x for x in inputs if x.device == device and not _is_shared(x)}.values())
     for x in inputs:
         _Trace.make_input(x)
-    captures, outlines = Captures(function), []
+    objects = _objects_in(call)
+    captures, outlines = Captures((function, *objects) if objects else function), []
     returned: set[int] = set()
 
     def run(own: list[Array]) -> list[Array]:

@@ -100,6 +100,11 @@ PARTS: dict[type, Sequence[Callable[[Any], Any]]] = {
 }
 
 
+def is_polynomial(kind: type) -> bool:
+    """NumPy's code is not followed, but these objects of its own hold a user's numbers."""
+    return kind is np.poly1d or kind.__module__.startswith("numpy.polynomial")
+
+
 def _bytes_of(owner: Any) -> bytes:
     return np.ndarray.tobytes(owner) if isinstance(owner, np.ndarray) else memoryview(owner).tobytes()
 

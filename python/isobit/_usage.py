@@ -16,6 +16,8 @@ _METADATA = {"shape", "dtype", "ndim", "size"}
 # What follows a name, as its operations joined by commas.
 _COUNTS = re.compile(r"(constant,(copy,)+item,)?constant,update,")
 _BY_LITERAL = re.compile(r"(PUSH_NULL,)?(load|global),(attribute,)*constant,((constant|load|global),)?call,")
+# In a format string, as in "{0.rate}".
+_FIELD_ATTRIBUTE = re.compile(r"\.([^\W\d]\w*)")
 
 
 @dataclass
@@ -79,6 +81,9 @@ def usage_of(code: CodeType) -> CodeUsage:
             usage.imports.add("." * all_steps[number - 2].argument + name)
         elif operation == "MATCH_CLASS":
             usage.reads_any_attribute = True
+        elif operation == "constant" and isinstance(name, str) and "format" in code.co_names:
+            for attribute in _FIELD_ATTRIBUTE.findall(name):
+                usage.note_read(attribute)
         if operation == "global":
             usage.globals.add(name)
             usage.reads_any_global |= name in _ALL_GLOBALS

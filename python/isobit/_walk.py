@@ -27,6 +27,7 @@ from ._objects import (
     has_contents,
     is_followed,
     is_plain,
+    is_polynomial,
     is_python_class,
     is_replaceable,
     itself,
@@ -196,6 +197,8 @@ class Walk:
             if is_python_class(kind):
                 self._read(number, value, type)
                 self._enter_slots(number, value)
+        elif is_polynomial(kind):
+            self._read(number, value, vars)
         elif is_python_class(kind):  # It may wrap a function, as a kernel does.
             self._enter_attributes(number, value, is_watched=False)
 

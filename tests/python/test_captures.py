@@ -540,6 +540,69 @@ def test_a_function_that_changes_what_it_reads_runs_at_each_call():
     assert [draw(x).item() for _ in range(3)] == [same_rng.integers(1000) for _ in range(3)]
 
 
+def test_an_array_that_it_assigns_outside_is_that_of_the_latest_call():
+    state, latest, traces = types.SimpleNamespace(), None, []
+
+    def to_attribute(x):
+        state.doubled = x * 2
+
+    def to_variable(x):
+        nonlocal latest
+        latest = [x * 2]
+
+    def to_nothing(x):
+        traces.append(x)
+        state.is_traced = True
+
+    functions = [ib.compile(each) for each in (to_attribute, to_variable, to_nothing)]
+    for value in (1.0, 2.0, 3.0):
+        for function in functions:
+            function(ib.full(1, value))
+        assert state.doubled.item() == latest[0].item() == 2 * value
+    assert len(traces) == 1
+
+
+def test_what_it_reads_through_its_arguments_is_followed():
+    class Point(collections.namedtuple("Point", "x")):
+        rate = 1
+
+    class Key:
+        rate = 1
+
+    x, key, traces = ib.ones(1, dtype=ib.int32), Key(), []
+
+    @ib.compile
+    def scaled(point, parts):
+        traces.append(None)
+        return sum(point.x * point.rate * each.rate for each in parts)
+
+    assert [scaled(Point(x), {key: x}).item() for _ in range(2)] == [1, 1] and len(traces) == 1
+    Point.rate = 2
+    assert scaled(Point(x), {key: x}).item() == 2
+    key.rate = 3
+    assert scaled(Point(x), {key: x}).item() == 6
+
+    by_key = ib.compile(lambda parts: next(each * part for each, part in parts.items()))
+    assert [by_key({each: x}).dtype for each in (1, 1.0)] == [ib.int32, ib.float32]
+
+
+def test_a_polynomial_and_a_format_string_are_followed():
+    old, new, state = np.poly1d([1.0]), np.polynomial.Polynomial([1.0]), types.SimpleNamespace(rate=1)
+    template, traces = ib.compile(lambda x: x * float("{0.rate:d}".format(state))), []  # noqa: UP030, UP032
+
+    @ib.compile
+    def scaled(x):
+        traces.append(None)
+        return x * float(old(0) * new(0))
+
+    x = ib.ones(1)
+    assert scaled(x).item() == scaled(x).item() == template(x).item() == len(traces) == 1
+    old[0] = 2
+    assert scaled(x).item() == 2
+    new.coef[0] = state.rate = 3
+    assert (scaled(x).item(), template(x).item()) == (6, 3)
+
+
 def test_a_generator_that_is_imported_at_its_first_use_is_seen():
     run_python("""
         draw, x = ib.compile(lambda x: x * np.random.rand()), ib.ones(1, dtype=ib.float64, device="interp")
