@@ -82,8 +82,8 @@ def main() -> None:
     print(ib.Device(device).description)
     with ib.options(jit="always"):
         for name, kernel, arguments in jobs(device):
-            orders = re.findall(r"^ +(\w+):", kernel.explain(*arguments), re.MULTILINE)
-            print(f"{name:<44}{1e6 * seconds(kernel, arguments):12,.0f} µs  {', '.join(orders)}", flush=True)
+            orders = re.findall(r"^ +((?:parallel|serial|checked)[\w, ]*):", kernel.explain(*arguments), re.MULTILINE)
+            print(f"{name:<44}{1e6 * seconds(kernel, arguments):12,.0f} µs  {'; '.join(orders)}", flush=True)
 
 
 if __name__ == "__main__":

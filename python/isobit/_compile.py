@@ -21,6 +21,7 @@ from ._core import (
     _Version,
     default_device,
 )
+from ._files import SomeArrays
 from ._objects import is_followed, is_plain, is_python_class
 from ._temporaries import OF_FUNCTION, IsTemporary
 
@@ -52,8 +53,8 @@ class _Arrays:
             if number == len(self.found):
                 self.found.append(node)
             return kind, number
-        if kind is dict:
-            return kind, tuple((key, _kind_of_key(key), self.outline(part)) for key, part in node.items())
+        if kind is dict or kind is SomeArrays:
+            return dict, tuple((key, _kind_of_key(key), self.outline(part)) for key, part in node.items())
         if _is_sequence(kind):
             return kind, tuple(map(self.outline, node))
         if _is_inexact(kind):  # -0.0 equals 0.0, and NaN nothing.

@@ -11,8 +11,8 @@ namespace isobit::lang {
 namespace {
 
 constexpr int most_keys = 64;
-/// Past this many pairs of one array's accesses, a run decides.
-constexpr int most_pairs = 1 << 14;
+/// Past this many cases of pairs of one array's accesses, a run decides.
+constexpr int most_cases = 1 << 13;
 
 /// Whether a value is the loop's index along `axis`, perhaps moved by the host's numbers.
 bool is_shifted_index(const Program& program, Id id, Id loop, int axis) {
@@ -68,19 +68,52 @@ std::vector<Id> distinct(const Program& program, const std::vector<Id>& accesses
   return ids;
 }
 
+/// What the models of two accesses share. A `min`, a `max` or a `where` is one of its two operands, and each set of
+/// such choices is a case of its own.
+struct Case {
+  static constexpr int most_choices = 5;
+
+  /// A bit for each choice, in the order that the models meet them.
+  unsigned choices;
+  int made = 0;
+  Constraints constraints{};
+  /// The values that all iterations share.
+  std::map<Id, Affine> fixed{};
+  /// The constraints allow only what can happen.
+  bool is_exact = true;
+
+  std::optional<bool> choose() {
+    if (made == most_choices) return std::nullopt;
+    return (choices >> made++ & 1) != 0;
+  }
+
+  /// Whether two different iterations can meet the constraints. They differ first along some axis.
+  bool allows(const std::vector<Affine>& a, const std::vector<Affine>& b, bool is_symmetric) {
+    const auto may_precede = [&](const Affine& earlier, const Affine& later) {
+      Constraints ordered = constraints;
+      ordered.at_most(earlier, later, 1);
+      return ordered.may_hold();
+    };
+    for (int axis = 0; axis < length(a); ++axis) {
+      if (may_precede(a[axis], b[axis]) || (!is_symmetric && may_precede(b[axis], a[axis]))) return true;
+      constraints.equal(a[axis], b[axis]);
+    }
+    return false;
+  }
+};
+
 }  // namespace
 
 /// States as constraints what is known where one iteration makes one access. Whatever is not affine is an unknown
 /// within its interval, so the constraints allow at least what can happen.
 class Dependence::Model {
  public:
-  /// `fixed` holds the values that all iterations share.
-  Model(const Dependence& loop, const Call& call, Constraints& constraints, std::map<Id, Affine>& fixed, Id access)
+  Model(const Dependence& loop, const Call& call, Case& shared, Id access)
       : loop_(loop),
         program_(call.program),
         intervals_(call.ranges.intervals),
-        constraints_(constraints),
-        fixed_(fixed) {
+        case_(shared),
+        constraints_(shared.constraints) {
     const Statement& statement = program_[access];
     const int rank = program_.arrays[statement.slot].rank;
     Place place;
@@ -90,21 +123,16 @@ class Dependence::Model {
       element.push_back(sum(value(statement.operands[axis]), 1, along >= 0 ? place[along] : Affine()));
       constraints_.within(element.back(), {0, call.views[statement.slot].shape[axis] - 1});
     }
-    has_exact_indices = std::exchange(is_exact_, true);
-    if (statement.is_tile() && statement.operands[rank] != none) assume(statement.operands[rank], place);
+    if (statement.is_tile() && statement.operands[rank] != none) assume(statement.operands[rank], true, place);
     for (Id region = statement.region; region != loop.loop_; region = program_[region].region) {
-      if (program_[region].kind == Kind::branch) assume(program_[region].operands[0], {});
+      if (program_[region].kind == Kind::branch) assume(program_[region].operands[0], true, {});
     }
-    has_exact_conditions = is_exact_;
     for (int axis = 0; axis < length(program_[loop.loop_].operands); ++axis)
       iteration.push_back(value(loop.loop_ + 1 + axis));
   }
 
   std::vector<Affine> element;
   std::vector<Affine> iteration;
-  /// No unknown in them stands for something that changes from one iteration to the next.
-  bool has_exact_indices;
-  bool has_exact_conditions;
 
  private:
   /// An element's indices in a tile.
@@ -122,14 +150,14 @@ class Dependence::Model {
     return total ? std::move(*total) : constraints_.unknown();
   }
   Affine opaque(Id id) {
-    is_exact_ = is_exact_ && loop_.changes_[id] != Change::iterations;
+    case_.is_exact = false;
     return unknown(intervals_[id]);
   }
 
   Affine value(Id id, const Place& place = {}, int depth = deepest) {
     if (intervals_[id].is_point()) return {intervals_[id].low};
     if (program_[id].is_tile()) return derive(id, place, depth);
-    std::map<Id, Affine>& known = loop_.changes_[id] == Change::never ? fixed_ : own_;
+    std::map<Id, Affine>& known = loop_.changes_[id] == Change::never ? case_.fixed : own_;
     const Id original = loop_.originals_[id];
     if (const auto found = known.find(original); found != known.end()) return found->second;
     return known[original] = derive(id, {}, depth);
@@ -148,6 +176,8 @@ class Dependence::Model {
     if (statement.kind == Kind::index) return index(id, depth);
     if (depth <= 0 || (statement.is_tile() && !statement.is_generated())) return opaque(id);
     if (statement.kind == Kind::iota) return place[statement.axis];
+    // Only a `where` that has chosen it, or code that a jump would have skipped, uses what escapes from a branch.
+    if (statement.kind == Kind::escape) return value(statement.operands[0], place, depth - 1);
     if (statement.kind == Kind::view) {
       const Id source = statement.operands[0];
       return value(source, through(statement, length(program_[source].shape()), place), depth - 1);
@@ -171,6 +201,7 @@ class Dependence::Model {
     const std::vector<Id>& bounds = program_[id].operands;
     const Interval step = intervals_[bounds[2]];
     const Affine at = unknown(intervals_[id]);
+    case_.is_exact = case_.is_exact && depth > 0 && step.is_point();
     if (depth <= 0 || (step.low <= 0 && step.high >= 0)) return at;
     const Affine start = value(bounds[0], {}, depth - 1);
     const Affine stop = value(bounds[1], {}, depth - 1);
@@ -187,6 +218,10 @@ class Dependence::Model {
     if (op == "astype" || op == "positive") return operand(0);
     if (op == "negative") return sum({}, -1, operand(0));
     if (op == "add" || op == "subtract") return sum(operand(0), op == "add" ? 1 : -1, operand(1));
+    if (const std::optional<bool> holds = op == "where" ? case_.choose() : std::nullopt) {
+      assume(statement.operands[0], *holds, place, depth);
+      return operand(*holds ? 1 : 2);
+    }
     if (statement.operands.size() != 2) return std::nullopt;
 
     const Interval left = intervals_[statement.operands[0]];
@@ -200,7 +235,9 @@ class Dependence::Model {
   Affine extreme(bool is_least, const Affine& a, Interval of_a, const Affine& b, Interval of_b) {
     if (of_a.high <= of_b.low) return is_least ? a : b;
     if (of_b.high <= of_a.low) return is_least ? b : a;
-    const Affine chosen = unknown(of_a | of_b);
+    const std::optional<bool> takes_a = case_.choose();
+    case_.is_exact = case_.is_exact && takes_a.has_value();
+    const Affine chosen = !takes_a ? unknown(of_a | of_b) : *takes_a ? a : b;
     for (const Affine& each : {a, b})
       is_least ? constraints_.at_most(chosen, each) : constraints_.at_most(each, chosen);
     return chosen;
@@ -220,26 +257,25 @@ class Dependence::Model {
     return masks || op == "remainder" ? rest : quotient;
   }
 
-  void assume(Id condition, const Place& place) {
+  void assume(Id condition, bool is_true, const Place& place, int depth = deepest) {
     constexpr int reach = 8;
-    for_each_fact(program_, intervals_, condition, true, reach, [&](Id id, bool holds, bool is_compound) {
+    for_each_fact(program_, intervals_, condition, is_true, reach, [&](Id id, bool holds, bool is_compound) {
       const Statement& fact = program_[id];
-      if (!intervals_[id].within({holds ? 1 : 0, holds ? 1 : 0}) && intervals_[id].is_point())
-        constraints_.at_most({1}, {0});
-      if (fact.kind == Kind::view && holds)
-        return assume(fact.operands[0], through(fact, length(program_[fact.operands[0]].shape()), place));
-      if (!is_compound && !compare(fact, holds, place) && loop_.changes_[id] == Change::iterations) is_exact_ = false;
+      if (intervals_[id].is_point()) return constraints_.equal({intervals_[id].low}, {holds ? 1 : 0});
+      if (fact.kind == Kind::view)
+        return assume(fact.operands[0], holds, through(fact, length(program_[fact.operands[0]].shape()), place), depth);
+      if (!is_compound && !compare(fact, holds, place, depth)) case_.is_exact = false;
     });
   }
 
   /// Returns whether the constraints now say all that the fact does.
-  bool compare(const Statement& fact, bool holds, const Place& place) {
+  bool compare(const Statement& fact, bool holds, const Place& place, int depth) {
     if (fact.kind != Kind::apply || fact.operands.size() > 2 || !Interval::is_tracked(program_[fact.operands[0]].dtype))
       return false;
     // A cast to bool compares with 0, which `none` stands for.
     const bool is_cast = fact.is("astype");
     const auto bounds = [&](Id id) { return id == none ? Interval{0, 0} : intervals_[id]; };
-    const auto side = [&](Id id) { return id == none ? Affine() : value(id, place); };
+    const auto side = [&](Id id) { return id == none ? Affine() : value(id, place, depth); };
     return for_each_order(is_cast ? "not_equal" : fact.op->name, holds, fact.operands[0],
                           is_cast ? none : fact.operands.back(), bounds,
                           [&](Id small, Id large, int gap) { constraints_.at_most(side(small), side(large), gap); });
@@ -248,10 +284,9 @@ class Dependence::Model {
   const Dependence& loop_;
   const Program& program_;
   const std::vector<Interval>& intervals_;
+  Case& case_;
   Constraints& constraints_;
-  std::map<Id, Affine>& fixed_;
   std::map<Id, Affine> own_;
-  bool is_exact_ = true;
 };
 
 Dependence::Dependence(const Program& program, Id loop) : loop_(loop) {
@@ -316,14 +351,14 @@ void Dependence::find_inputs(const Program& program) {
 std::optional<Conflict> Dependence::search(const Call& call, std::span<const Id> accesses) const {
   const Program& program = call.program;
   std::optional<Conflict> found;
-  int pairs = 0;
+  int cases = 0;
   for (const Id change : accesses) {
     if (!program[change].changes_array()) continue;
     for (const Id other : accesses) {
       if (other < change && program[other].changes_array()) continue;
       const Conflict unknown{program[change].slot, change, other, false};
-      if (++pairs > most_pairs) return found.value_or(unknown);
-      const Meeting meeting = meet(call, change, other);
+      if (cases > most_cases) return found.value_or(unknown);
+      const Meeting meeting = meet(call, change, other, cases);
       if (meeting == Meeting::plainly) return Conflict{unknown.array, change, other, true};
       if (meeting == Meeting::perhaps && !found) found = unknown;
     }
@@ -331,36 +366,28 @@ std::optional<Conflict> Dependence::search(const Call& call, std::span<const Id>
   return found;
 }
 
-Dependence::Meeting Dependence::meet(const Call& call, Id change, Id other) const {
-  const Program& program = call.program;
-  if (keep_to_own_elements(program, loop_, std::array{change, other}) || lie_apart(call, change, other))
-    return Meeting::never;
-  Constraints constraints;
-  std::map<Id, Affine> fixed;
-  const Model a(*this, call, constraints, fixed, change);
-  const Model b(*this, call, constraints, fixed, other);
-  for (int axis = 0; axis < length(a.element); ++axis) constraints.equal(a.element[axis], b.element[axis]);
+/// A store in an inner loop whose places are the same in every iteration, as in a time step. Its conditions would
+/// hardly keep it to one iteration.
+bool Dependence::is_sweep(const Program& program, Id change) const {
+  Change most = Change::never;
+  for (const Id index : program.indices(program[change])) most = std::max(most, changes_[index]);
+  return most == Change::inner_loops;
+}
 
-  // Different iterations differ first along some axis, in one direction or the other.
-  const auto may_precede = [&](const Affine& earlier, const Affine& later) {
-    Constraints ordered = constraints;
-    ordered.at_most(earlier, later, 1);
-    return ordered.may_hold();
-  };
-  bool may_meet = false;
-  for (int axis = 0; axis < length(a.iteration) && !may_meet; ++axis) {
-    may_meet = may_precede(a.iteration[axis], b.iteration[axis]) ||
-               (change != other && may_precede(b.iteration[axis], a.iteration[axis]));
-    constraints.equal(a.iteration[axis], b.iteration[axis]);
+Dependence::Meeting Dependence::meet(const Call& call, Id change, Id other, int& cases) const {
+  if (keep_to_own_elements(call.program, loop_, std::array{change, other}) || lie_apart(call, change, other))
+    return Meeting::never;
+  int most_made = 0;
+  for (unsigned choices = 0; choices < 1U << most_made; ++choices, ++cases) {
+    Case each{choices};
+    const Model a(*this, call, each, change);
+    const Model b(*this, call, each, other);
+    most_made = std::max(most_made, each.made);
+    for (int axis = 0; axis < length(a.element); ++axis) each.constraints.equal(a.element[axis], b.element[axis]);
+    if (!each.allows(a.iteration, b.iteration, change == other)) continue;
+    return each.is_exact || (change == other && is_sweep(call.program, change)) ? Meeting::plainly : Meeting::perhaps;
   }
-  if (!may_meet) return Meeting::never;
-  // A sweep that is the same in every iteration is a time step, whatever conditions it has.
-  const auto repeats = [&](Id index) { return changes_[index] != Change::iterations; };
-  const bool is_sweep =
-      program.loop_of(change) != loop_ && std::ranges::all_of(program.indices(program[change]), repeats);
-  const bool is_exact =
-      a.has_exact_indices && b.has_exact_indices && (is_sweep || (a.has_exact_conditions && b.has_exact_conditions));
-  return is_exact ? Meeting::plainly : Meeting::perhaps;
+  return Meeting::never;
 }
 
 std::vector<Conflict> Dependence::conflicts(const Call& call) const {

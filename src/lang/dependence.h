@@ -34,7 +34,8 @@ class Dependence {
   void classify(const Program& program);
   void find_inputs(const Program& program);
   std::optional<Conflict> search(const Call& call, std::span<const Id> accesses) const;
-  Meeting meet(const Call& call, Id change, Id other) const;
+  Meeting meet(const Call& call, Id change, Id other, int& cases) const;
+  bool is_sweep(const Program& program, Id change) const;
 
   Id loop_;
   /// By array, unless each iteration is seen to keep to its own elements in every call.

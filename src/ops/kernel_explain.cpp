@@ -52,8 +52,9 @@ std::string why_serial(const Program& program, const lang::Phase& phase, Id loop
                          program.variable_names[program[write.operands[0]].slot]);
     }
   }
-  return program.loop_of(loop) >= phase.first ? "each iteration of the loop around it runs it whole"
-                                              : "it lies in code that is quicker on one thread";
+  return program.loop_of(loop) >= phase.first
+             ? "it has no launch of its own, so the thread of the loop around it runs it"
+             : "it lies in code that is quicker on one thread";
 }
 
 std::string how_it_runs(const Program& program, const lang::Phase& phase, const ops::Schedule& schedule) {
@@ -65,14 +66,14 @@ std::string how_it_runs(const Program& program, const lang::Phase& phase, const 
                                              names_of(program, schedule.logged));
   switch (schedule.order) {
     case ops::Schedule::Order::parallel:
-      if (schedule.conflicts.empty()) return "parallel: no iteration touches an element that another changes." + logs;
-      return fmt::format("parallel: {}, but none reads that array.{}", reason, logs);
-    case ops::Schedule::Order::checked:
+      if (schedule.logged.empty()) return "parallel: no iteration touches an element that another changes.";
       return fmt::format(
-          "checked: the data decides whether iterations meet in {}. The loop is parallel if a rehearsal shows that "
-          "none "
-          "do, and else serial.{}",
-          names_of(program, schedule.watched), logs);
+          "parallel, with a log: several iterations may change one element of {}, and none uses its value.{}",
+          names_of(program, schedule.logged), logs);
+    case ops::Schedule::Order::checked:
+      return fmt::format("checked: only a run shows whether iterations meet in {}. {}{}",
+                         names_of(program, schedule.watched),
+                         "The loop is parallel if a rehearsal finds that none do, and else serial.", logs);
     case ops::Schedule::Order::serial: {
       const bool is_plain =
           schedule.conflicts.empty() || std::ranges::any_of(schedule.conflicts, &lang::Conflict::is_plain);

@@ -28,7 +28,7 @@ def agree(function, device, *arguments):
 
 def orders(kernel, *arguments):
     text = kernel.explain(*arguments)
-    return re.findall(r"^ +(parallel|serial|checked):", text, re.MULTILINE)
+    return re.findall(r"^ +(parallel|serial|checked)\b", text, re.MULTILINE)
 
 
 def floats(*shape):
@@ -157,6 +157,16 @@ def red_from_black(u, colour):
 
 
 @ib.kernel
+def red_from_black_at_the_edges(u, colour):
+    n = len(u)
+    for i, j in ib.grid(n, n):
+        if (i + j) % 2 == colour:
+            u[i, j] = (
+                u[max(i - 1, 0), j] + u[min(i + 1, n - 1), j] + u[i, j - 1 if j > 0 else n - 1] + u[i, (j + 1) % n]
+            )
+
+
+@ib.kernel
 def transposes(m):
     for i in range(len(m)):
         for j in range(i):
@@ -203,6 +213,7 @@ def ragged_tiles(x, width):
         (odd_from_even, 600, ()),
         (red_from_black, (30, 30), (0,)),
         (red_from_black, (30, 30), (1,)),
+        (red_from_black_at_the_edges, (30, 30), (1,)),
         (transposes, (30, 30), ()),
         (by_blocks, 600, (7,)),
         (rotates, 600, (-17,)),
@@ -213,6 +224,27 @@ def ragged_tiles(x, width):
 )
 def test_indices_and_conditions_show_that_iterations_are_independent(kernel, shape, numbers):
     assert "parallel: no iteration touches" in kernel.explain(ib.zeros(shape), *numbers).splitlines()[1]
+
+
+def test_a_periodic_sweep_of_an_odd_size_is_not_independent():
+    assert orders(red_from_black_at_the_edges, ib.zeros((31, 31)), 0) == ["serial"]
+
+
+def picks_its_buffers(u, which):
+    for i in range(1, u.shape[1] - 1):
+        u[which[1], i] = u[which[0], i - 1] + u[which[0], i + 1]
+
+
+def mirrors_a_part(u, which):
+    for i in range(u.shape[1]):
+        if i < which[1] * 30:
+            u[0, i] = u[0, u.shape[1] - 1 - i]
+
+
+@pytest.mark.parametrize("function", [picks_its_buffers, mirrors_a_part])
+@pytest.mark.parametrize("which", [[0, 1], [1, 1], [0, 2]])
+def test_a_loop_is_checked_where_one_element_decides_whether_it_is_independent(function, which):
+    assert agree(function, ib.Device("interp-warp32"), floats(3, 100), np.array(which)) == ["checked"]
 
 
 def test_each_call_is_judged_by_its_own_numbers(device):

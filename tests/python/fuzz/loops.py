@@ -50,11 +50,11 @@ class Writer:
             [i],
             [i, other, f"n - 1 - {i}"],
             [f"({i} + {step}) % n", f"({i} - {other}) % n", f"({i} + s) % n"],
-            [i, f"max({i} - {step}, 0)", f"min({i} + {step}, n - 1)"],
+            [i, f"max({i} - {step}, 0)", f"min({i} + {step}, n - 1)", f"({i} - 1 if {i} > 0 else n - 1)"],
             [f"p[{i}]"],
             [f"c[{i}]", f"p[c[{other}]]"],
             [i, f"{i} // 2", f"({i} * {step}) % n", f"({i} ^ 1) % n", f"({i} >> 1 << 1)", f"({i} & 3) % n"],
-            ["0", "n - 1", "s % n", i],
+            ["0", "n - 1", "s % n", i, f"({i} if c[{other}] % 2 else max({i} - 2, 0))"],
             [f"a[{i}] % n", f"m[{i}, 0] % n", i],
         ][self.rng.choice(self.kinds)]
         is_wild = self.is_reckless and self.rng.random() < 0.15
