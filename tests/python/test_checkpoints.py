@@ -146,6 +146,7 @@ def test_a_tensor_of_an_unknown_dtype_hides_no_other_and_is_not_lost_unnoticed(f
         arrays = ib.load(folder if whole else folder / SECOND)
     assert {name: x.item() for name, x in arrays.items()} == (VALUES if whole else {"a": 1})
     assert list(arrays.unread) == list(pickle.loads(pickle.dumps(arrays)).unread) == ["eight", "four"]
+    assert list(ib.compile(lambda given: given)(arrays)) == list(arrays)
     with pytest.raises(KeyError, match="'eight' was left out: it has the dtype \"F8_E4M3\""):
         arrays["eight"]
     with pytest.raises(KeyError, match=r"^'nine'$"):
