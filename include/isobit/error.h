@@ -45,7 +45,7 @@ struct OutOfMemoryError : Error {
   using Error::Error;
 };
 
-/// Two iterations of a parallel loop touch one element, and one of them writes it.
+/// A kernel's tile programs pass a variable to each other.
 struct RaceError : Error {
   using Error::Error;
 };

@@ -58,8 +58,7 @@ void bind_errors(nb::module_& module) {
                             "A device is unknown, missing or failing, or operands are on different devices.",
                             PyExc_RuntimeError);
   own.race =
-      define_error(module, "RaceError", "A kernel's tile programs pass a variable to each other.",
-                   PyExc_RuntimeError);
+      define_error(module, "RaceError", "A kernel's tile programs pass a variable to each other.", PyExc_RuntimeError);
   nb::register_exception_translator(translate, &own);
 }
 

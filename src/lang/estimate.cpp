@@ -4,6 +4,8 @@ namespace isobit::lang {
 namespace {
 
 constexpr int64_t short_loop = 8;
+/// One thread often guesses a branch wrong.
+constexpr int branch = 10;
 
 }  // namespace
 
@@ -44,7 +46,8 @@ double Estimate::work(Id first, Id last) const {
   for (Id id = first; id < last; id = program_.next(id)) {
     const Statement& statement = program_[id];
     all += cost_of(statement) * static_cast<double>(layout::element_count(statement.shape()));
-    if (statement.end != none) all += (statement.is_loop() ? trips(id) : 1) * (1 + work(id + 1, statement.end));
+    if (statement.end != none)
+      all += statement.is_loop() ? trips(id) * (1 + work(id + 1, statement.end)) : branch + work(id + 1, statement.end);
   }
   return all;
 }

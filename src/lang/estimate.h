@@ -21,7 +21,7 @@ class Estimate {
 
  private:
   const Program& program_;
-  std::vector<Interval> samples_;
+  const std::vector<Interval>& samples_;
   std::vector<bool> is_from_data_;
 };
 

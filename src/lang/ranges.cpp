@@ -177,10 +177,17 @@ class Prover {
 
 }  // namespace
 
-Ranges find_ranges(const Call& call) { return Prover(call.program, call.host, call.views, false).run(); }
+Ranges find_ranges(const Call& call) {
+  Ranges ranges = Prover(call.program, call.host, call.views, false).run();
+  ranges.samples = std::make_shared<Ranges::Samples>();
+  return ranges;
+}
 
-std::vector<Interval> sample_intervals(const Call& call) {
-  return Prover(call.program, call.host, call.views, true).run().intervals;
+const std::vector<Interval>& sample_intervals(const Call& call) {
+  Ranges::Samples& samples = *call.ranges.samples;
+  std::call_once(samples.is_found,
+                 [&] { samples.intervals = Prover(call.program, call.host, call.views, true).run().intervals; });
+  return samples.intervals;
 }
 
 }  // namespace isobit::lang

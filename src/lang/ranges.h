@@ -1,5 +1,8 @@
 #pragma once
 
+#include <memory>
+#include <mutex>
+
 #include "lang/host.h"
 #include "lang/interval.h"
 #include "layout/view.h"
@@ -20,11 +23,17 @@ struct Note {
   auto operator<=>(const Note&) const = default;
 };
 
-/// By statement.
 struct Ranges {
+  /// By statement. Each interval holds where its statement stands.
   std::vector<Note> notes;
-  /// Each holds where its statement stands.
   std::vector<Interval> intervals;
+
+  /// See sample_intervals. Few calls need them, and equal calls share them.
+  struct Samples {
+    std::once_flag is_found;
+    std::vector<Interval> intervals;
+  };
+  std::shared_ptr<Samples> samples{};
 };
 
 /// All that is known of one call of a program before it runs.
@@ -40,6 +49,6 @@ struct Call {
 Ranges find_ranges(const Call& call);
 /// The intervals with each loop at its middle iteration and every branch taken. They serve estimates, and prove
 /// nothing.
-std::vector<Interval> sample_intervals(const Call& call);
+const std::vector<Interval>& sample_intervals(const Call& call);
 
 }  // namespace isobit::lang

@@ -25,9 +25,17 @@ std::string at_line(const Program& program, Id id) {
   return line.empty() ? "" : fmt::format(" at {}", line.substr(0, line.find(':')));
 }
 
+/// An array that the kernel makes is named by its whole location, which would break a sentence up.
+std::string short_name(const Program& program, int array) {
+  const std::string& name = program.arrays[array].name;
+  const std::size_t comma = name.find(", line ");
+  return comma == std::string::npos ? name
+                                    : "the array from" + name.substr(comma + 1, name.find(':', comma) - comma - 1);
+}
+
 std::string names_of(const Program& program, const std::vector<int>& arrays) {
   std::string names;
-  for (const int array : arrays) names += (names.empty() ? "" : " and ") + program.arrays[array].name;
+  for (const int array : arrays) names += (names.empty() ? "" : " and ") + short_name(program, array);
   return names;
 }
 
@@ -38,7 +46,7 @@ std::string dependence_in(const Program& program, const std::vector<lang::Confli
   const lang::Conflict& conflict = plain != conflicts.end() ? *plain : conflicts[0];
   return fmt::format("an iteration {} {}{} what another changes in {}{}", conflict.is_plain ? "will" : "may",
                      program[conflict.other].changes_array() ? "change" : "read", at_line(program, conflict.other),
-                     program.arrays[conflict.array].name, at_line(program, conflict.change));
+                     short_name(program, conflict.array), at_line(program, conflict.change));
 }
 
 /// Why a loop that is no phase of its own, or no parallel one, keeps its order.

@@ -109,7 +109,7 @@ Scope enter_middle(const Scope& scope, const Phase& phase) {
   const Id region = region_of(program, phase);
   Shape indices;
   if (region != lang::none && program[region].is_loop()) {
-    const std::vector<lang::Interval> samples = sample_intervals(scope.call);
+    const std::vector<lang::Interval>& samples = sample_intervals(scope.call);
     for (int axis = 0; axis < length(program[region].operands); ++axis)
       indices.push_back(static_cast<int64_t>(samples[region + 1 + axis].low));
   }
