@@ -52,6 +52,8 @@ def _steps_of(instruction: dis.Instruction) -> Iterator[Step]:
         operation = _operation(name)
         if name == "BINARY_OP":
             operation = "item" if instruction.argrepr == "[]" else "update" if "=" in instruction.argrepr else name
+        elif instruction.argrepr == "INTRINSIC_LIST_TO_TUPLE":
+            operation = "LIST_TO_TUPLE"
         effect = dis.stack_effect(instruction.opcode, instruction.arg, jump=False)
         yield Step(instruction.offset, operation, argument, effect, instruction.opcode in _JUMPS)
 
@@ -75,15 +77,19 @@ def start_of(code: Sequence[Step], last: int) -> int:
     return first
 
 
+def has_branches(code: Sequence[Step], first: int, last: int) -> bool:
+    """Whether a jump leads to one of the steps after `first`, up to and including `last`."""
+    return any(step.jumps and code[first].offset < step.argument <= code[last].offset for step in code)
+
+
 @functools.lru_cache(maxsize=256)
 def unpacking_call(code: CodeType, offset: int) -> Sequence[Step] | None:
-    """If the instruction at this offset is a call with `*` or `**`, the steps that compute its operands."""
+    """If this offset has a call with `*` or `**`, the steps that give its positional arguments, where known."""
     all_steps = steps(code)
     call = step_at(code, offset + 1) - 1
     if all_steps[call].operation != "CALL_FUNCTION_EX":
         return None
-    first, missing = call, 1 - all_steps[call].effect
-    while missing > 0 and first > 0:
-        first -= 1
-        missing -= all_steps[first].effect
-    return all_steps[first:call]
+    # From Python 3.14 on, the instruction has no flag, and always has an operand for the keywords.
+    last = call - 1 if all_steps[call].argument == 0 else start_of(all_steps, call - 1) - 1
+    first = start_of(all_steps, last)
+    return [] if has_branches(all_steps, first, call) else all_steps[first : last + 1]

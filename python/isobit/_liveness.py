@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import NamedTuple, TypeAlias
 
-from ._bytecode import Step, start_of, step_at, steps
+from ._bytecode import Step, has_branches, start_of, step_at, steps
 
 #: Where a variable lies in a loop's target: `b` is at (1, 0) in `for a, (b, c) in`.
 Path: TypeAlias = tuple[int, ...]
@@ -176,8 +176,6 @@ def iterates_new_sequence(code: CodeType, before: int, path: Path) -> bool:
     """Whether the last iterator that is made before this step takes its values from a list or a tuple of its own."""
     all_steps = steps(code)
     made = next((number for number in reversed(range(before)) if all_steps[number].operation == "GET_ITER"), 0)
-    if made == 0:
+    if made == 0 or has_branches(all_steps, start_of(all_steps, made - 1), made):
         return False
-    offsets = range(all_steps[start_of(all_steps, made - 1)].offset + 1, all_steps[made].offset + 1)
-    has_branches = any(step.jumps and step.argument in offsets for step in all_steps)
-    return not has_branches and _is_new_sequence(all_steps, made - 1, path)
+    return _is_new_sequence(all_steps, made - 1, path)

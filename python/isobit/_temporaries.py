@@ -6,11 +6,11 @@ An array is dropped if each reference to it is known to end with no further read
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import CodeType, FrameType
 from typing import Any, TypeAlias
 
-from ._bytecode import step_at, steps, unpacking_call
+from ._bytecode import Step, step_at, steps, unpacking_call
 from ._core import Array, _few_references, _is_pooled, _is_row
 from ._liveness import Loop, is_only_unpacked, is_passed_on, is_used_after, iterates_new_sequence, loop_of
 
@@ -43,7 +43,9 @@ def _holders(x: Array, frame: FrameType) -> tuple[list[str], list[str]]:
         if isinstance(items, tuple | dict) and is_only_unpacked(code, name):
             parameters += [name for item in (items.values() if isinstance(items, dict) else items) if item is x]
     is_function = code.co_flags & inspect.CO_OPTIMIZED
-    own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars} if is_function else code.co_names
+    own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
+    if not is_function:  # From Python 3.12 on, a module has the variables of its comprehensions too.
+        own.update(code.co_names)
     others = [name for name in own if variables.get(name) is x and name not in parameters]
     if is_function and type(variables) is dict:
         variables.clear()  # Before Python 3.13 it is a copy, which would keep all the frame's arrays alive.
@@ -104,6 +106,11 @@ def require_use_after_update(x: Array, references: int) -> None:
         )
 
 
+def _makes_tuple(operands: Sequence[Step]) -> bool:
+    """Whether only the call holds the tuple of its arguments."""
+    return bool(operands) and operands[-1].operation in ("BUILD_TUPLE", "BUILD_LIST", "LIST_TO_TUPLE")
+
+
 def _references(arguments: tuple[object, ...], keywords: dict[str, object]) -> int:
     return sys.getrefcount(arguments[0] if arguments else keywords["x"]) - 1
 
@@ -125,6 +132,9 @@ class Entry:
             (True, True, False): probe(object(), *(), y=0),
             (True, True, True): probe(x=object(), **{}),
         }
+        # `f(*parts)` passes the tuple itself, which may outlive the call. Its reference is not the call's own.
+        parts = (object(),)
+        self._own = {False: probe(*parts) - 1, True: probe(*parts, y=0) - 1}
         self._bounds = {
             has_keywords: [
                 max(self._most[unpacks, has_keywords or named, named] for unpacks in (False, True))
@@ -149,10 +159,10 @@ class Entry:
             return False
         _, references, is_named = candidates[number]
         operands = unpacking_call(caller.f_code, caller.f_lasti)
-        references -= self._most[operands is not None, has_keywords, is_named]
-        # `f(*parts)` passes the tuple itself, which may outlive the call.
-        if operands is not None and not is_named:
-            references += not any(step.operation in ("BUILD_TUPLE", "BUILD_LIST") for step in operands)
+        if operands is None or is_named or _makes_tuple(operands):
+            references -= self._most[operands is not None, has_keywords, is_named]
+        else:
+            references -= self._own[has_keywords]
         return _is_dropped(x, references, caller, number)
 
 

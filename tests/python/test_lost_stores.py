@@ -230,6 +230,8 @@ SEEN = [
             ("{0}(copy.copy(x[0]))\n{0}(ib.asarray(x[0], copy=True))\nout.extend(x)", [ZEROS, ZEROS]),
         )
     ),
+    ("parts = (x[0],)\nadd(*parts, amount=[len(out) + 1][0])\nout += parts", [ONES]),
+    ("parts = (x[0],)\nbump(*(parts if len(x) else [x]))\nout += parts", [ONES]),
     ("row = x[0]\nrow += 1\nbump_plainly(ib.zeros(3))", []),
     ("out.append((lambda part: part.__iadd__(1))(x[0]))", [ONES]),
     ("for v in x[0]:\n    for _ in range(2):\n        assert v < 2\n        v += 1", []),
