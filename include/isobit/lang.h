@@ -111,15 +111,22 @@ class Element : public Traced {
 
   operator Value() const { return value_; }
   Element& operator=(const Value& value) && {
-    array_.store(indices_, value);
-    value_ = astype(value, array_.dtype());
+    store(value);
     return *this;
   }
-  Element& operator=(const Element& other) && { return std::move(*this) = other.value_; }
+  Element& operator=(const Element& other) && {
+    store(other.value_);
+    return *this;
+  }
   void operator+=(const Value& value) const&& { array_.add(indices_, value); }
   void operator-=(const Value& value) const&& { array_.subtract(indices_, value); }
 
  private:
+  void store(const Value& value) {
+    array_.store(indices_, value);
+    value_ = astype(value, array_.dtype());
+  }
+
   Buffer array_;
   std::vector<Value> indices_;
   Value value_;

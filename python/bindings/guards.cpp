@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <unordered_map>
 
 #include "updates.h"
@@ -132,15 +131,15 @@ class Guards {
     SmallVector<PyObject*> arguments;
     if (read.owner >= 0) arguments.push_back(found[read.owner].ptr());
     for (const nb::object& argument : read.arguments) arguments.push_back(argument.ptr());
-    PyObject* result = PyObject_Vectorcall(read.reader.ptr(), arguments.data(), arguments.size(), nullptr);
-    if (result != nullptr) return nb::steal(result);
+    nb::object result = nb::steal(PyObject_Vectorcall(read.reader.ptr(), arguments.data(), arguments.size(), nullptr));
+    if (result.is_valid()) return result;
     forget_error();
     return missing_;
   }
 
   static bool take_each(const nb::object& items, const auto& take) {
     const nb::object iterator = nb::steal(PyObject_GetIter(items.ptr()));
-    while (PyObject* item = iterator.is_valid() ? PyIter_Next(iterator.ptr()) : nullptr) {
+    while (const PyObject* item = iterator.is_valid() ? PyIter_Next(iterator.ptr()) : nullptr) {
       if (!take(nb::steal(item))) return false;
     }
     if (PyErr_Occurred() == nullptr) return true;
@@ -224,10 +223,10 @@ class CallWatcher {
   }
 
   void enter(PyFrameObject* frame) {
-    const nb::object code = nb::steal(std::bit_cast<PyObject*>(PyFrame_GetCode(frame)));
+    const nb::object code = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
     auto found = known_.find(code.ptr());
     if (found == known_.end()) {
-      const bool hides = on_new_code_(nb::handle(std::bit_cast<PyObject*>(frame))).is(Py_True);
+      const bool hides = on_new_code_(nb::handle(reinterpret_cast<PyObject*>(frame))).is(Py_True);
       found = known_.emplace(code.ptr(), Known{code, hides}).first;
     }
     if (found->second.hides_its_calls) hiding_ = frame;
@@ -254,7 +253,7 @@ void bind_guards(nb::module_& module) {
   nb::class_<Array::Version>(module, "_Version")
       .def("__init__", [](Array::Version* self, const Array& x) { new (self) Array::Version(x.version()); })
       .def("is_of", [](const Array::Version& self, const Array& x) { return x.has_version(self); });
-  static const std::array<PyType_Slot, 2> slots{{{Py_tp_traverse, std::bit_cast<void*>(&Guards::traverse)}, {}}};
+  static const std::array<PyType_Slot, 2> slots{{{Py_tp_traverse, reinterpret_cast<void*>(&Guards::traverse)}, {}}};
   nb::class_<Guards>(module, "_Guards", nb::type_slots(slots.data()))
       .def(nb::init<nb::object, nb::object>())
       .def("add", &Guards::add)
@@ -264,7 +263,7 @@ void bind_guards(nb::module_& module) {
       "_watch_calls",
       [](const nb::callable& function, nb::callable on_new_code) {
         const CallWatcher watcher(std::move(on_new_code));
-        const nb::any result = nb::borrow<nb::any>(function());
+        const auto result = nb::borrow<nb::any>(function());
         return std::tuple(result, CallWatcher::sees_calls());
       },
       "Calls the function, and gives `on_new_code` the first frame of each code object that runs. If that returns "

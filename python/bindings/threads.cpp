@@ -10,8 +10,8 @@ namespace {
 
 bool is_in_package(PyFrameObject* frame) {
   const nb::object globals = nb::handle(reinterpret_cast<PyObject*>(frame)).attr("f_globals");
-  PyObject* const name = PyDict_GetItemString(globals.ptr(), "__name__");
-  return name != nullptr && nb::isinstance<nb::str>(name) &&
+  const nb::handle name = PyDict_GetItemString(globals.ptr(), "__name__");
+  return name.is_valid() && nb::isinstance<nb::str>(name) &&
          std::string_view(nb::borrow<nb::str>(name).c_str()).starts_with("isobit.");
 }
 

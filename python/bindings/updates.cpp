@@ -119,7 +119,7 @@ void augmented::note_read(Read read, const Array& part) {
 }
 
 void augmented::note_op(const Array::Version& before, const Array& part, const char* op, const Operand& operand) {
-  const auto found = std::find_if(part_reads.rbegin(), part_reads.rend(), [&](const Read& read) {
+  const auto found = std::ranges::find_if(part_reads.rbegin(), part_reads.rend(), [&](const Read& read) {
     return !read.of_part.owner_before(before) && !before.owner_before(read.of_part);
   });
   if (found == part_reads.rend()) return;

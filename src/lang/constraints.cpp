@@ -72,7 +72,7 @@ bool tighten(std::vector<Affine>& inequalities) {
   }
   inequalities.clear();
   while (!tightest.empty()) {
-    auto row = tightest.extract(tightest.begin());
+    const auto row = tightest.extract(tightest.begin());
     inequalities.push_back({row.mapped(), std::move(row.key())});
   }
   return true;

@@ -57,7 +57,7 @@ const ElementwiseOp& mirrored(const ElementwiseOp& op) {
   const std::string_view name = op.name;
   if (name.starts_with("less")) return find_op(name == "less" ? "greater" : "greater_equal");
   if (name.starts_with("greater")) return find_op(name == "greater" ? "less" : "less_equal");
-  return op;
+  return find_op(name);
 }
 
 Neighbour neighbour(const Scalar& number, DType dtype) {

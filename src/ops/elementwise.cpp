@@ -77,6 +77,14 @@ std::optional<graph::Ref> power_by_products(const std::vector<graph::Ref>& ready
   return count == 2 ? square() : by_products(graph::constant({}, counting, {count}, ready[0].node->device));
 }
 
+graph::Ref constant_operand(const ElementwiseOp& op, const Scalar& number, const math::Dtypes& dtypes,
+                            bool is_condition, runtime::Device& device) {
+  if (is_integer(dtypes.common) && !is_condition) encode(op.name, number, dtypes.common);
+  const DType dtype = is_condition ? bool_ : dtypes.scalar;
+  if (dtypes.is_by_default) check_default_holds(op.name, number, dtype);
+  return graph::constant({}, dtype, encode_parts(op.name, number, dtype), device);
+}
+
 Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
   require<TypeError>(length(operands) == op.arity(), "{}: takes {} operands, not {}", op.name, op.arity(),
                      operands.size());
@@ -107,10 +115,7 @@ Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
   for (const Operand& operand : operands) {
     const bool is_condition = length(refs) < conditions;
     if (const auto* scalar = std::get_if<Scalar>(&operand)) {
-      if (is_integer(dtypes.common) && !is_condition) encode(op.name, *scalar, dtypes.common);
-      const DType dtype = is_condition ? bool_ : dtypes.scalar;
-      if (dtypes.is_by_default) check_default_holds(op.name, *scalar, dtype);
-      refs.push_back(graph::constant({}, dtype, encode_parts(op.name, *scalar, dtype), first->device().impl()));
+      refs.push_back(constant_operand(op, *scalar, dtypes, is_condition, first->device().impl()));
     } else {
       refs.push_back(graph::cast(std::get<Array>(operand).impl(), is_condition ? bool_ : dtypes.operand));
     }

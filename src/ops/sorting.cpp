@@ -54,7 +54,7 @@ Array search_other_kind(const Array& sorted, const Operand& values, Side side) {
   const bool is_left = side == Side::left;
   const Array step = is_float(dtype) ? nextafter(near, is_left ? HUGE_VAL : -HUGE_VAL) : is_left ? near + 1 : near - 1;
   const Array sought = where(is_left ? less(near, values) : greater(near, values), step, near);
-  const Array found = searchsorted(sorted, sought, side);
+  Array found = searchsorted(sorted, sought, side);
   if (is_float(dtype)) return found;
   // What is left is NaN, which comes last, and values beyond the integers' range.
   if (is_left) return where(greater_equal(sought, values), found, sorted.size());

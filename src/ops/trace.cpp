@@ -336,9 +336,10 @@ detail::Trace::Trace(const ArrayFunction& function, const std::vector<Array>& ar
   {
     const Tape::Scope running(&tape);
     ops::TracedStores stores(state.device);
-    ops::TracedCopies traced(tape);
+    ops::TracedCopies traced(tape);  // NOLINT(misc-const-correctness): `copy_to` adds to it
     std::vector<Array> own;
     std::vector<Array::Version> first_values;
+    first_values.reserve(arguments.size());
     for (int i = 0; i < length(arguments); ++i)
       first_values.push_back(own.emplace_back(over_trace_buffer(std::move(copies[i]), arguments[i])).version());
 

@@ -64,7 +64,7 @@ TEST_P(Kernels, SliceAndMultiplyTiles) {
 
 TEST_P(Kernels, KeepAnElementsValueUnderAName) {
   const Kernel swap("swap", [](Buffer a) {
-    auto t = a(0);
+    const auto t = a(0);
     a(0) = a(1);
     a(1) = t;
     a(2) = a(3) = 9;
