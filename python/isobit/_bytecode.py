@@ -4,8 +4,9 @@ import bisect
 import dis
 import functools
 import re
+import sys
 from collections.abc import Iterator, Sequence
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 # Several instructions of some versions are one operation here. The rest keep their names.
@@ -66,6 +67,31 @@ def steps(code: CodeType) -> Sequence[Step]:
 def step_at(code: CodeType, offset: int) -> int:
     """The first step from this offset on."""
     return bisect.bisect_left(steps(code), offset, key=lambda step: step.offset)
+
+
+def running_call(frame: FrameType) -> tuple[int, bool] | None:
+    """If the frame is in a call that does not unpack, how many arguments that has, and whether any has a keyword."""
+    code, now = steps(frame.f_code), step_at(frame.f_code, frame.f_lasti + 1) - 1
+    if not code[now].operation.startswith("call"):
+        return None
+    before = now - 1 - (sys.version_info[:2] == (3, 11) and code[now - 1].operation == "call")
+    return code[now].argument, code[now].operation == "call with names" or code[before].operation == "KW_NAMES"
+
+
+def handlers(code: CodeType) -> list[tuple[range, int]]:
+    """The offsets that each `try` or `with` covers, and the offset at which an exception there goes on."""
+    if sys.version_info >= (3, 11):
+        entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+        return [(range(each.start, each.end), each.target) for each in entries]
+    blocks = [step for step in steps(code) if step.jumps and step.operation.startswith("SETUP_")]
+    return [(range(step.offset, step.argument), step.argument) for step in blocks]
+
+
+@functools.lru_cache(maxsize=256)
+def lent_names(code: CodeType) -> frozenset[str]:
+    """The variables that it may load with no new reference, as Python does from 3.14 on."""
+    loaded = [each.argval for each in dis.get_instructions(code) if "BORROW" in each.opname]
+    return frozenset(name for names in loaded for name in ([names] if isinstance(names, str) else names))
 
 
 def start_of(code: Sequence[Step], last: int) -> int:

@@ -22,7 +22,7 @@ from ._core import (
     default_device,
 )
 from ._files import SomeArrays
-from ._objects import is_followed, is_plain, is_python_class
+from ._objects import is_followed, is_plain, is_python_class, module_of
 from ._temporaries import OF_FUNCTION, IsTemporary
 
 _Parameters = ParamSpec("_Parameters")
@@ -79,7 +79,7 @@ def _objects_in(outline: _Outline) -> list[object]:
         keys = [key for key, _, _ in content if not is_plain(key)]
         return keys + [each for _, _, part in content for each in _objects_in(part)]
     parts = [each for part in content for each in _objects_in(part)] if _is_sequence(kind) else []
-    return [kind, *parts] if is_python_class(kind) and is_followed(kind.__module__) else parts
+    return [kind, *parts] if is_python_class(kind) and is_followed(module_of(kind)) else parts
 
 
 def _is_inexact(kind: type) -> bool:

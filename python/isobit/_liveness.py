@@ -1,12 +1,13 @@
 """What a function's bytecode goes on to do with a variable, and where a loop's variable gets its values."""
 
-import dis
 import functools
+import itertools
+import sys
 from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import NamedTuple, TypeAlias
 
-from ._bytecode import Step, has_branches, start_of, step_at, steps
+from ._bytecode import Step, handlers, has_branches, start_of, step_at, steps
 
 #: Where a variable lies in a loop's target: `b` is at (1, 0) in `for a, (b, c) in`.
 Path: TypeAlias = tuple[int, ...]
@@ -85,7 +86,7 @@ def is_used_after(code: CodeType, offset: int, name: str) -> bool:
     if _is_read_by_inner_function(code, name) or not _INDIRECT.isdisjoint(code.co_names):
         return True
     all_steps, now, seen = steps(code), step_at(code, offset + 1) - 1, set()
-    handlers = getattr(dis.Bytecode(code), "exception_entries", ())
+    catches = handlers(code)
     due, rereads, back_jumps = [now + 1], False, []
     while due:
         number = due.pop()
@@ -108,7 +109,7 @@ def is_used_after(code: CodeType, offset: int, name: str) -> bool:
                 back_jumps.append(range(due[-1], number))
         if step.operation not in ("jump", "end"):
             due.append(number + 1)
-        due += [step_at(code, each.target) for each in handlers if each.start <= step.offset < each.end]
+        due += [step_at(code, target) for covered, target in catches if step.offset in covered]
     # An inner loop's next round may read it, as in `row[j] = row[j - 1]`.
     return rereads and any(_has_other_effects(all_steps, numbers, name, now) for numbers in back_jumps)
 
@@ -119,6 +120,15 @@ def is_only_unpacked(code: CodeType, name: str) -> bool:
     all_steps = steps(code)
     return name not in code.co_cellvars and all(
         all_steps[number + 1].operation in _UNPACKING for number, step in enumerate(all_steps) if _loads(step, name)
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def is_rebound(code: CodeType, name: str) -> bool:
+    """Whether a variable is assigned to, other than by an in-place operator."""
+    return name in code.co_cellvars or any(
+        (step.operation, step.argument) == ("store", name) and previous.operation != "update"
+        for previous, step in itertools.pairwise(steps(code))
     )
 
 
@@ -148,7 +158,7 @@ def _call_at(code: Sequence[Step], last: int) -> tuple[str, list[int]]:
     """The name of what is called, with a dot before an attribute's, and the last step of each argument."""
     end = last - 1 - (code[last].operation == "call with names")
     # Python 3.11 has a step before the call, which takes the arguments off the stack.
-    end -= code[last].effect == -1 and (code[end].operation, code[end].effect) == ("call", -code[last].argument)
+    end -= sys.version_info[:2] == (3, 11)
     end -= code[end].operation == "KW_NAMES"
     arguments: list[int] = []
     for _ in range(code[last].argument):
@@ -175,7 +185,11 @@ def _is_new_sequence(code: Sequence[Step], last: int, path: Path) -> bool:
 def iterates_new_sequence(code: CodeType, before: int, path: Path) -> bool:
     """Whether the last iterator that is made before this step takes its values from a list or a tuple of its own."""
     all_steps = steps(code)
-    made = next((number for number in reversed(range(before)) if all_steps[number].operation == "GET_ITER"), 0)
+    # In a comprehension, some releases of Python 3.13 ask the iterator for itself, after a swap.
+    makers = (
+        n for n in range(1, before) if all_steps[n].operation == "GET_ITER" and all_steps[n - 1].operation != "swap"
+    )
+    made = max(makers, default=0)
     if made == 0 or has_branches(all_steps, start_of(all_steps, made - 1), made):
         return False
     return _is_new_sequence(all_steps, made - 1, path)

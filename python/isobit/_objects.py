@@ -31,6 +31,11 @@ TRANSPARENT = {object, tuple, list, dict, collections.OrderedDict, types.SimpleN
 _CLASS_MADE_IN_PYTHON, _IMMUTABLE_CLASS = 1 << 9, 1 << 8
 
 
+def module_of(kind: type) -> str:
+    """Cython's class of functions has a descriptor in place of the name."""
+    return name if isinstance(name := kind.__module__, str) else ""
+
+
 def is_followed(module: str) -> bool:
     return module.partition(".")[0] not in _NOT_FOLLOWED
 
@@ -65,7 +70,7 @@ def is_python_class(kind: type) -> bool:
 def is_replaceable(kind: type) -> bool:
     if kind in (types.MethodType, functools.partial, np.ndarray):
         return True
-    return is_followed(kind.__module__) and all(base in TRANSPARENT or is_python_class(base) for base in kind.__mro__)
+    return is_followed(module_of(kind)) and all(base in TRANSPARENT or is_python_class(base) for base in kind.__mro__)
 
 
 def attributes_of(owner: object) -> Any:
@@ -102,7 +107,7 @@ PARTS: dict[type, Sequence[Callable[[Any], Any]]] = {
 
 def is_polynomial(kind: type) -> bool:
     """NumPy's code is not followed, but these objects of its own hold a user's numbers."""
-    return kind is np.poly1d or kind.__module__.startswith("numpy.polynomial")
+    return kind is np.poly1d or module_of(kind).startswith("numpy.polynomial")
 
 
 def _bytes_of(owner: Any) -> bytes:

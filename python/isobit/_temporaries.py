@@ -3,20 +3,23 @@
 An array is dropped if each reference to it is known to end with no further read. Any other reference allows the store.
 """
 
+import contextlib
 import functools
 import inspect
+import itertools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import CodeType, FrameType
 from typing import Any, TypeAlias
 
-from ._bytecode import Step, step_at, steps, unpacking_call
+from ._bytecode import Step, lent_names, running_call, step_at, steps, unpacking_call
 from ._core import Array, _few_references, _is_pooled, _is_row
-from ._liveness import Loop, is_only_unpacked, is_passed_on, is_used_after, iterates_new_sequence, loop_of
+from ._liveness import Loop, is_only_unpacked, is_passed_on, is_rebound, is_used_after, iterates_new_sequence, loop_of
 
 IsTemporary: TypeAlias = Callable[[Array], bool]
 
 _COLLECTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+_RESUMES = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _POOLS = ("concurrent.futures.thread", "multiprocessing.pool")
 
 # The updates whose own function names or reads the array, by the id of its code, the offset and the argument. Looking
@@ -32,24 +35,75 @@ def _users_frame(frame: FrameType | None) -> FrameType | None:
     return frame
 
 
+@contextlib.contextmanager
+def _variables(frame: FrameType) -> Iterator[Mapping[str, Any]]:
+    variables = frame.f_locals
+    try:
+        yield variables
+    finally:
+        # Before Python 3.13 a function's are a copy, which would keep all the frame's arrays alive.
+        if frame.f_code.co_flags & inspect.CO_OPTIMIZED and type(variables) is dict:
+            variables.clear()
+
+
+def _parameters(code: CodeType) -> tuple[Sequence[str], Sequence[str]]:
+    """The plain ones, and `*args` and `**kwargs`."""
+    plain = code.co_argcount + code.co_kwonlyargcount
+    return code.co_varnames[:plain], code.co_varnames[plain : plain + (code.co_flags & _COLLECTS).bit_count()]
+
+
+def _items(collector: object) -> Collection[object]:
+    return collector.values() if isinstance(collector, dict) else collector if isinstance(collector, tuple) else ()
+
+
 def _holders(x: Array, frame: FrameType) -> tuple[list[str], list[str]]:
     """A frame's parameters that hold the array, also inside `*args` or `**kwargs`, and its other such variables."""
-    code, variables = frame.f_code, frame.f_locals
-    plain = code.co_argcount + code.co_kwonlyargcount
-    collectors = code.co_varnames[plain : plain + (code.co_flags & _COLLECTS).bit_count()]
-    parameters = [name for name in code.co_varnames[:plain] if variables.get(name) is x]
-    for name in collectors:
-        items = variables.get(name)
-        if isinstance(items, tuple | dict) and is_only_unpacked(code, name):
-            parameters += [name for item in (items.values() if isinstance(items, dict) else items) if item is x]
-    is_function = code.co_flags & inspect.CO_OPTIMIZED
+    code = frame.f_code
+    plain, collectors = _parameters(code)
     own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
-    if not is_function:  # From Python 3.12 on, a module has the variables of its comprehensions too.
-        own.update(code.co_names)
-    others = [name for name in own if variables.get(name) is x and name not in parameters]
-    if is_function and type(variables) is dict:
-        variables.clear()  # Before Python 3.13 it is a copy, which would keep all the frame's arrays alive.
+    with _variables(frame) as variables:
+        parameters = [name for name in plain if variables.get(name) is x]
+        for name in collectors:
+            if is_only_unpacked(code, name):
+                parameters += [name for item in _items(variables.get(name)) if item is x]
+        others = [name for name in own if variables.get(name) is x and name not in parameters]
+        if not code.co_flags & inspect.CO_OPTIMIZED:
+            # Inside a comprehension, Python 3.13 gives only the comprehension's variables for a module's.
+            names = variables if type(variables) is dict else frame.f_globals
+            others += [name for name in code.co_names if names.get(name) is x and name not in others]
     return parameters, others
+
+
+def _lends(frame: FrameType, x: Array) -> bool:
+    """Whether the frame's running statement may use the array with no reference of its own."""
+    return any(frame.f_locals.get(name) is x for name in lent_names(frame.f_code))
+
+
+def _held_by_call(x: Array, frame: FrameType, parameters: list[str]) -> int:
+    """By how many the references of the call that made this frame exceed one for each of these parameters."""
+    code, caller = frame.f_code, frame.f_back
+    if not parameters or caller is None:
+        return 0
+    plain, collectors = _parameters(code)
+    if sys.version_info >= (3, 11):
+        return -sum(name in plain for name in parameters) if _lends(caller, x) else 0
+    # The caller holds its arguments until the call returns. A default or a `partial` is none of those.
+    call = running_call(caller)
+    if call is None or code.co_flags & _RESUMES:
+        return 0
+    with _variables(frame) as variables:
+        count = len(plain) + sum(len(_items(variables.get(name))) for name in collectors)
+    count -= plain[:1] in (("self",), ("cls",))
+    return sum(not is_rebound(code, name) for name in parameters) if call[0] == count else 0
+
+
+def _is_submitted(x: Array, frame: FrameType) -> bool:
+    """Whether the frame is a thread pool's, and runs a task that has the array among its arguments."""
+    if frame.f_globals.get("__name__") != "concurrent.futures.thread" or frame.f_code.co_name != "run":
+        return False
+    with _variables(frame) as variables:
+        task = variables if "args" in variables else vars(variables["self"])
+        return any(item is x for name in ("args", "kwargs") for item in _items(task.get(name)))
 
 
 def _has_own_sequence(frame: FrameType, loop: Loop) -> bool:
@@ -60,12 +114,14 @@ def _has_own_sequence(frame: FrameType, loop: Loop) -> bool:
     return iterates_new_sequence(code, loop.step, loop.path)
 
 
-def _is_dropped(x: Array, references: int, caller: FrameType, argument: int = 0) -> bool:
-    """`references` leaves out those of the running update itself."""
+def _is_dropped(x: Array, references: int, caller: FrameType, operand: int, argument: int = 0) -> bool:
+    """`references` leaves out those of the running update itself, but for `operand`, which a lent array lacks."""
     place = id(caller.f_code), caller.f_lasti, argument
     if references > 0 and place in _visible:
         return False
-    is_row = _is_row(x)
+    if operand and not _lends(caller, x):
+        references -= operand
+    is_row, held = _is_row(x), 0
     frame: FrameType | None = caller
     while frame is not None:
         code, offset = frame.f_code, frame.f_lasti
@@ -74,8 +130,10 @@ def _is_dropped(x: Array, references: int, caller: FrameType, argument: int = 0)
         if not names:
             if _is_pooled(x) and frame.f_globals.get("__name__") in _POOLS:
                 return True
+            if _is_submitted(x, frame):
+                return references <= 1
             # The iterator holds its row, and so does a `map` that passes it on.
-            return references <= (1 + ("map" in code.co_names) if is_row else 0)
+            return references <= (1 + ("map" in code.co_names and not held) if is_row else 0)
         loops = [(name, loop) for name in names if (loop := loop_of(code, offset, name))]
         # A slice with a name is a value of its own.
         if (others and not loops) or any(is_used_after(code, offset, name) for name in names):
@@ -84,7 +142,8 @@ def _is_dropped(x: Array, references: int, caller: FrameType, argument: int = 0)
                     _visible.clear()
                 _visible[place] = code
             return False
-        references -= len(names)
+        held = _held_by_call(x, frame, parameters)
+        references -= len(names) + held
         if loops:
             name, loop = loops[0]
             # The iterator or its sequence holds the row, and so does the tuple that the loop has unpacked.
@@ -98,7 +157,9 @@ def _is_dropped(x: Array, references: int, caller: FrameType, argument: int = 0)
 
 def require_use_after_update(x: Array, references: int) -> None:
     caller = _users_frame(sys._getframe().f_back)
-    if caller is not None and _is_dropped(x, references, caller):
+    # From Python 3.14 on, the count has the running statement's reference in it, if there is one.
+    operand = sys.version_info >= (3, 14) and references > 1
+    if caller is not None and _is_dropped(x, references, caller, operand):
         raise TypeError(
             "update: the array is a loop's row or a temporary slice that is not used again, and the array that it came "
             "from would not change, since isobit arrays share no elements; update that array itself, as in "
@@ -106,9 +167,33 @@ def require_use_after_update(x: Array, references: int) -> None:
         )
 
 
-def _makes_tuple(operands: Sequence[Step]) -> bool:
-    """Whether only the call holds the tuple of its arguments."""
-    return bool(operands) and operands[-1].operation in ("BUILD_TUPLE", "BUILD_LIST", "LIST_TO_TUPLE")
+def _makes_tuple(frame: FrameType, operands: Sequence[Step]) -> bool:
+    """Whether only the call holds the tuple of its arguments: it is written out, or has an array's rows."""
+    if not operands:
+        return False
+    if operands[-1].operation in ("BUILD_TUPLE", "BUILD_LIST", "LIST_TO_TUPLE"):
+        return True
+    heights = itertools.accumulate(step.effect for step in operands)
+    first = operands[0]
+    applied = [step for step, height in zip(operands, heights, strict=True) if height <= 1 and step is not first]
+    if first.operation not in ("load", "global") or not all(map(_gives_array, applied)):
+        return False
+    with _variables(frame) as variables:
+        return isinstance(variables.get(first.argument, frame.f_globals.get(first.argument)), Array)
+
+
+def _gives_array(step: Step) -> bool:
+    return step.operation in ("item", "BINARY_SLICE") or (step.operation, step.argument) == ("attribute", "T")
+
+
+def _may_be_bound(x: Array, frame: FrameType, arguments: tuple[object, ...], keywords: dict[str, Any]) -> bool:
+    """Whether something like a `partial` may have added the array to the frame's call, and so keeps it."""
+    if (call := running_call(frame)) is None:
+        return False
+    count, has_keywords = call
+    if has_keywords:
+        return count < len(arguments) + len(keywords)
+    return any(item is x for item in (*arguments[: max(len(arguments) - count, 0)], *keywords.values()))
 
 
 def _references(arguments: tuple[object, ...], keywords: dict[str, object]) -> int:
@@ -135,6 +220,13 @@ class Entry:
         # `f(*parts)` passes the tuple itself, which may outlive the call. Its reference is not the call's own.
         parts = (object(),)
         self._own = {False: probe(*parts) - 1, True: probe(*parts, y=0) - 1}
+        # A variable may lend its reference to a call that does not unpack.
+        local = object()
+        self._when_lent = {
+            (False, False): probe(local) - 1,
+            (True, False): probe(local, y=0) - 1,
+            (True, True): probe(x=local) - 1,
+        }
         self._bounds = {
             has_keywords: [
                 max(self._most[unpacks, has_keywords or named, named] for unpacks in (False, True))
@@ -151,19 +243,28 @@ class Entry:
             candidates = _few_references(arguments, keywords, sys.maxsize, sys.maxsize)
         else:
             candidates = _few_references(arguments, keywords, *self._bounds[bool(keywords)])
-        return functools.partial(self._is_temporary, candidates, bool(keywords)) if candidates else None
+        return functools.partial(self._is_temporary, candidates, arguments, keywords) if candidates else None
 
-    def _is_temporary(self, candidates: list[tuple[Array, int, bool]], has_keywords: bool, x: Array) -> bool:
+    def _is_temporary(
+        self,
+        candidates: list[tuple[Array, int, bool]],
+        arguments: tuple[object, ...],
+        keywords: dict[str, Any],
+        x: Array,
+    ) -> bool:
         number = next((number for number, each in enumerate(candidates) if each[0] is x), None)
         if number is None or (caller := _users_frame(sys._getframe())) is None:
             return False
-        _, references, is_named = candidates[number]
+        (_, references, is_named), has_keywords = candidates[number], bool(keywords)
         operands = unpacking_call(caller.f_code, caller.f_lasti)
-        if operands is None or is_named or _makes_tuple(operands):
-            references -= self._most[operands is not None, has_keywords, is_named]
-        else:
-            references -= self._own[has_keywords]
-        return _is_dropped(x, references, caller, number)
+        most = self._most[operands is not None, has_keywords, is_named]
+        if operands is None:
+            if _may_be_bound(x, caller, arguments, keywords):
+                return False
+            own = self._when_lent[has_keywords, is_named]
+            return _is_dropped(x, references - own, caller, most - own, number)
+        own = most if is_named or _makes_tuple(caller, operands) else self._own[has_keywords]
+        return _is_dropped(x, references - own, caller, 0, number)
 
 
 class _Probe:

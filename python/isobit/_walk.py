@@ -31,6 +31,7 @@ from ._objects import (
     is_python_class,
     is_replaceable,
     itself,
+    module_of,
     receiver_of,
     slot_of,
 )
@@ -185,11 +186,11 @@ class Walk:
             package = str(vars(value).get("__name__")).partition(".")[0]
             is_users = is_followed(package) and package not in sys.stdlib_module_names
             self._enter_attributes(number, value, is_watched=is_users)
-        elif issubclass(kind, random.Random) or kind.__module__.startswith("numpy.random"):
+        elif issubclass(kind, random.Random) or module_of(kind).startswith("numpy.random"):
             self._before.once(value, "state", lambda: pickle.dumps(value))
             self._generators.append(value)
         elif issubclass(kind, np.ndarray | np.void) or (
-            is_followed(kind.__module__) and not issubclass(kind, io.IOBase)
+            is_followed(module_of(kind)) and not issubclass(kind, io.IOBase)
         ):
             # Asking for its attributes may give it a dict, which is then part of its state.
             self._enter_attributes(number, value, is_watched=True)
@@ -295,7 +296,7 @@ class Walk:
             self._close(number, entries)
 
     def _enter_class(self, number: int, value: type) -> None:
-        if not is_python_class(value) or not is_followed(value.__module__):
+        if not is_python_class(value) or not is_followed(module_of(value)):
             return
         for base in (*value.__bases__, type(value)):
             if is_python_class(base):

@@ -1,7 +1,10 @@
 """A store that nobody could see is a TypeError, and every other store works as it does on values."""
 
+import contextlib
 import copy
 import functools
+import operator
+import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
@@ -77,6 +80,44 @@ class Stepper:
     def step(x):
         x[0] = 1
 
+    def shift(self, x):
+        x += 1
+
+
+@contextlib.contextmanager
+def held_pool():
+    """Its tasks start after the block, when `submit` has let go of their arguments."""
+    with ThreadPoolExecutor(1) as pool:
+        start = threading.Event()
+        pool.submit(start.wait)
+        try:
+            yield pool
+        finally:
+            start.set()
+
+
+def pass_on(function, x):
+    function(x)
+
+
+def bump_each(a, b):
+    for part in a, b:
+        part += 1
+
+
+def bump_first(x, parts):
+    x = parts[0]
+    x += 1
+
+
+def bump_later(x):
+    x += 1
+    yield
+
+
+def shift(x, amount):
+    x += amount
+
 
 def run(source, scope, x):
     """A function's variables and a module's have other counts of references, and other instructions."""
@@ -105,6 +146,10 @@ LOST = [
             "{}(x.T[0])",
             "{}(x[0], *())",
             "{}(x[0], **{{}})",
+            "{}(*x[:1])",
+            "{}(*x.T[1:2], **{{}})",
+            "with held_pool() as pool:\n    task = pool.submit({}, x[0])\ntask.result()",
+            "with held_pool() as pool:\n    task = pool.submit({}, x=x[0])\ntask.result()",
             "{}(ib.reshape(x, -1))",
             "{}(ib.from_dlpack(memory))",
             "{}(ib.asarray(memory, copy=False)[1:])",
@@ -155,6 +200,10 @@ LOST = [
     "bump_plainly(x[0])",
     "bump_plainly(x[[0]])",
     "standardize(x[0])",
+    "add(*x[:1], amount=1)",
+    "bump_and_sum(*x)",
+    "with held_pool() as pool:\n    task = pool.submit(bump_plainly, x[0])\ntask.result()",
+    "Stepper().shift(x[0])",
     "list(map(bump_plainly, x))",
     "with ThreadPoolExecutor(2) as pool:\n    list(pool.map(bump_plainly, x))",
     "for row in ib.unstack(x):\n    row += 1",
@@ -230,6 +279,39 @@ SEEN = [
             ("{0}(copy.copy(x[0]))\n{0}(ib.asarray(x[0], copy=True))\nout.extend(x)", [ZEROS, ZEROS]),
         )
     ),
+    *(
+        (form.format(function), [ONES])
+        for function in ("bump", "compiled_bump", "bump_plainly", "wrapped(bump)", "Stepper().shift")
+        for form in (
+            "out.append(x[0])\npass_on({}, out[0])",
+            "out.append(x[0])\npass_on(lambda part: pass_on({}, part), out[0])",
+            "out.append(x[0])\n(lambda part: {}(x=part))(out[0])",
+            "for row in x[:1]:\n    out.append(row)\n    pass_on({}, row)",
+            "for row in x[:1]:\n    [{}(row) for _ in range(1)]\n    out.extend(map(copy.copy, [row]))",
+            "parts = (x[0],)\n{}(*parts[:1])\nout += parts",
+            "parts = [(x[0],)]\n{}(*parts[0])\nout += parts[0]",
+            "task = functools.partial({}, x[0])\ntask()\nout += task.args",
+            "task = functools.partial({}, x[0])\nwith held_pool() as pool:\n    pool.submit(task)\nout += task.args",
+            "out.append(x[0])\nwith held_pool() as pool:\n    pool.submit({}, out[0])",
+            "out.append(x[0])\nwith held_pool() as pool:\n    pool.submit({}, x=out[0])",
+        )
+    ),
+    ("out.extend(x)\nbump_each(out[0], out[1])", [ONES, ONES]),
+    ("a, b = x\nbump_each(a, b)\nout += a, b", [ONES, ONES]),
+    ("out.append(x[0])\nbump_first(None, out)", [ONES]),
+    ("out.append(x[0])\nsteps = bump_later(out[0])\nnext(steps)", [ONES]),
+    ("task = functools.partial(shift, x[0])\ntask(1)\nout += task.args", [ONES]),
+    ("task = functools.partial(add, x[0])\ntask(amount=1)\nout += task.args", [ONES]),
+    ("task = functools.partial(bump, x=x[0])\ntask()\nout += task.keywords.values()", [ONES]),
+    ("task, z = functools.partial(bump_and_sum, x[0]), x[1]\ntask(z)\ntask(z)\nout.append(z / 3)", [ONES]),
+    ("out.append(functools.reduce(operator.iadd, y) / 2)", [ONES]),
+    ("out.append(bumped(*x[:1]))", [ONES]),
+    ("with held_pool() as pool:\n    task = pool.submit(bumped, x[0])\nout.append(task.result())", [ONES]),
+    (
+        "for row in x:\n    with contextlib.suppress(KeyError):\n        row += 1\n        raise KeyError\n"
+        "    out.append(row)",
+        [ONES, ONES],
+    ),
     ("parts = (x[0],)\nadd(*parts, amount=[len(out) + 1][0])\nout += parts", [ONES]),
     ("parts = (x[0],)\nbump(*(parts if len(x) else [x]))\nout += parts", [ONES]),
     ("row = x[0]\nrow += 1\nbump_plainly(ib.zeros(3))", []),
@@ -266,7 +348,7 @@ SEEN = [
 
 @pytest.mark.parametrize("scope", ["function", "module"])
 def test_a_store_that_can_be_seen_works(scope):
-    assert all((copy, functools, types, ThreadPool, ThreadPoolExecutor))  # The cases use them.
+    assert all((copy, functools, operator, types, ThreadPool, ThreadPoolExecutor))  # The cases use them.
     for source, expected in SEEN:
         assert run(source, scope, ib.zeros((2, 3))) == expected, source
 
