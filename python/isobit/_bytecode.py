@@ -25,7 +25,9 @@ _OPERATIONS = {
     "call with names": r"CALL_(FUNCTION_)?KW",
     "unpack": r"UNPACK_(SEQUENCE|EX)",
     "jump": r"JUMP_(FORWARD|ABSOLUTE|BACKWARD\w*)",
-    "end": r"RETURN_(VALUE|CONST)|RAISE_VARARGS|RERAISE",
+    "end": r"RETURN_(VALUE|CONST)|RERAISE",
+    "raise": r"RAISE_VARARGS",
+    "modulo": r"BINARY_MODULO",
 }
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
@@ -52,7 +54,8 @@ def _steps_of(instruction: dis.Instruction) -> Iterator[Step]:
     elif name not in ("EXTENDED_ARG", "NOP"):
         operation = _operation(name)
         if name == "BINARY_OP":
-            operation = "item" if instruction.argrepr == "[]" else "update" if "=" in instruction.argrepr else name
+            symbol = instruction.argrepr
+            operation = {"[]": "item", "%": "modulo"}.get(symbol, "update" if "=" in symbol else name)
         elif instruction.argrepr == "INTRINSIC_LIST_TO_TUPLE":
             operation = "LIST_TO_TUPLE"
         effect = dis.stack_effect(instruction.opcode, instruction.arg, jump=False)

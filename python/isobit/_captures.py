@@ -8,7 +8,6 @@ import importlib.util
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from types import CodeType, FrameType, FunctionType
 from typing import Any, TypeAlias, TypeVar
 
@@ -135,12 +134,16 @@ class Captures:
         walk.add_names(sys.modules, modules, is_forced=True)
 
     def _has_assigned_array(self) -> bool:
-        """Whether the run has left an array of its own in an attribute or a variable, as no replay would."""
-        usage = replace(self._usage, mentioned=self._usage.mentioned - (self._usage.tallied - self._usage.read.keys()))
-        if usage.mentioned <= usage.read.keys():
+        """Whether the run has left an array of its own in an attribute, a variable or a log, as no replay would."""
+        if self._usage.mentioned <= self._usage.read.keys():
             return False
-        now = self._completed(Walk(Before(), usage, *self._roots, is_early=True))
-        return not now.arrays.keys() <= self._early.arrays.keys()
+        now = self._completed(Walk(Before(), self._usage, *self._roots, is_early=True))
+        appended = []
+        for log, items in now.logs.items():
+            old = set(map(id, self._early.logs.get(log, ())))
+            appended += [item for item in items if id(item) not in old]
+        in_logs = Walk(Before(), Usage(reads_any_attribute=True), appended, None, is_early=True)
+        return not now.arrays.keys() | in_logs.arrays.keys() <= self._early.arrays.keys()
 
     def _final_walk(self) -> Walk:
         return self._completed(Walk(self._before, self._usage, *self._roots, is_early=False))

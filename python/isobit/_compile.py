@@ -78,6 +78,8 @@ def _objects_in(outline: _Outline) -> list[object]:
     if kind is dict:
         keys = [key for key, _, _ in content if not is_plain(key)]
         return keys + [each for _, _, part in content for each in _objects_in(part)]
+    if issubclass(kind, enum.Enum):
+        return [content]
     parts = [each for part in content for each in _objects_in(part)] if _is_sequence(kind) else []
     return [kind, *parts] if is_python_class(kind) and is_followed(module_of(kind)) else parts
 

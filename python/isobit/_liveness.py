@@ -15,7 +15,18 @@ Path: TypeAlias = tuple[int, ...]
 _IN_PLACE = [f"i{op}" for op in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()]  # noqa: SIM905
 # With these, code can get at a variable's value without loading it again. An in-place operator returns its operand.
 _INDIRECT = {"eval", "exec", "locals", "globals", "vars", *_IN_PLACE, *(f"__{name}__" for name in _IN_PLACE)}
-_EFFECTS = {"store", "store item", "end", "STORE_ATTR", "POP_TOP", "YIELD_VALUE", "LIST_APPEND", "SET_ADD", "MAP_ADD"}
+_EFFECTS = {
+    "store",
+    "store item",
+    "end",
+    "raise",
+    "STORE_ATTR",
+    "POP_TOP",
+    "YIELD_VALUE",
+    "LIST_APPEND",
+    "SET_ADD",
+    "MAP_ADD",
+}
 # What may follow the load of a tuple or a dict, and keeps no reference to it.
 _UNPACKING = {
     *("CALL_FUNCTION_EX", "PUSH_NULL", "BUILD_MAP", "LIST_EXTEND", "DICT_MERGE"),
@@ -107,7 +118,7 @@ def is_used_after(code: CodeType, offset: int, name: str) -> bool:
             due.append(step_at(code, step.argument))
             if due[-1] <= now < number and name not in dict(_targets(all_steps, due[-1])):
                 back_jumps.append(range(due[-1], number))
-        if step.operation not in ("jump", "end"):
+        if step.operation not in ("jump", "end", "raise"):
             due.append(number + 1)
         due += [step_at(code, target) for covered, target in catches if step.offset in covered]
     # An inner loop's next round may read it, as in `row[j] = row[j - 1]`.

@@ -28,6 +28,7 @@ _INEXACT = (float, complex, np.inexact)
 _PLAIN = {bool, int, float, complex, str, bytes, range, type(None), type(...), object}
 # Objects of classes over these have no state that a walk misses, so another with equal contents can take their place.
 TRANSPARENT = {object, tuple, list, dict, collections.OrderedDict, types.SimpleNamespace}
+NESTING = (types.SimpleNamespace, tuple, list, dict, collections.deque)
 _CLASS_MADE_IN_PYTHON, _IMMUTABLE_CLASS = 1 << 9, 1 << 8
 
 
@@ -57,8 +58,6 @@ def is_equal(a: Any, b: Any) -> bool:
 
 def is_plain(value: Any) -> bool:
     kind = type(value)
-    if issubclass(kind, enum.Enum):
-        return is_plain(value._value_)
     return kind in _PLAIN or issubclass(kind, np.number | np.bool_)
 
 
@@ -70,6 +69,8 @@ def is_python_class(kind: type) -> bool:
 def is_replaceable(kind: type) -> bool:
     if kind in (types.MethodType, functools.partial, np.ndarray):
         return True
+    if issubclass(kind, enum.Enum):
+        return False
     return is_followed(module_of(kind)) and all(base in TRANSPARENT or is_python_class(base) for base in kind.__mro__)
 
 
@@ -108,6 +109,19 @@ PARTS: dict[type, Sequence[Callable[[Any], Any]]] = {
 def is_polynomial(kind: type) -> bool:
     """NumPy's code is not followed, but these objects of its own hold a user's numbers."""
     return kind is np.poly1d or module_of(kind).startswith("numpy.polynomial")
+
+
+def namespaces_in(value: Any) -> list[dict[str, Any]]:
+    """The attributes of each `SimpleNamespace` that `==` or `repr` would come to. Those run no Python code."""
+    found, seen, due = [], set(), [value]
+    while due:
+        each = due.pop()
+        if issubclass(type(each), NESTING) and id(each) not in seen:
+            seen.add(id(each))
+            if isinstance(each, types.SimpleNamespace):
+                found.append(each := attributes_of(each))
+            due += dict.values(each) if isinstance(each, dict) else each
+    return found
 
 
 def _bytes_of(owner: Any) -> bytes:

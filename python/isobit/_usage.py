@@ -6,16 +6,19 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from types import CodeType
 
-from ._bytecode import Step, steps
+from ._bytecode import Step, start_of, steps
 
 # With these, code can read an attribute that it does not name.
 _REFLECTION = {"getattr", "hasattr", "vars", "dir", "attrgetter", "methodcaller", "__dict__", "__getattribute__"}
 _ALL_GLOBALS = {"globals", "eval", "exec"}
+_TO_TEXT = {"repr", "str", "ascii", "format"}
+_FORMATS = {"FORMAT_VALUE", "FORMAT_SIMPLE", "CONVERT_VALUE"}
 _METADATA = {"shape", "dtype", "ndim", "size"}
 
 # What follows a name, as its operations joined by commas.
 _COUNTS = re.compile(r"(constant,(copy,)+item,)?constant,update,")
 _BY_LITERAL = re.compile(r"(PUSH_NULL,)?(load|global),(attribute,)*constant,((constant|load|global),)?call,")
+_HAS_ARGUMENT = re.compile(r"(PUSH_NULL,)?(constant,)*(load|global),")
 # In a format string, as in "{0.rate}".
 _FIELD_ATTRIBUTE = re.compile(r"\.([^\W\d]\w*)")
 
@@ -29,6 +32,10 @@ class Usage:
     tallied: set[str] = field(default_factory=set)
     #: All of those, and the ones that are only stored to.
     mentioned: set[str] = field(default_factory=set)
+    #: Those that are used other than for an attribute.
+    whole: set[str] = field(default_factory=set)
+    #: Those that are compared or turned into text. None stands for any other value, such as a local variable's.
+    compared: set[str | None] = field(default_factory=set)
     reads_any_attribute: bool = False
 
     def note_read(self, name: str, keys: frozenset[Hashable] | None = None) -> None:
@@ -41,6 +48,8 @@ class Usage:
             self.note_read(name, keys)
         self.tallied |= other.tallied
         self.mentioned |= other.mentioned
+        self.whole |= other.whole
+        self.compared |= other.compared
         self.reads_any_attribute |= other.reads_any_attribute
 
 
@@ -60,6 +69,11 @@ def _note_load(usage: Usage, name: str, after: Sequence[Step]) -> None:
     elif name in _REFLECTION:
         usage.reads_any_attribute = True
 
+    if not operations.startswith(("attribute,", "STORE_ATTR,", "copy,attribute,")):
+        usage.whole.add(name)
+    if name in _TO_TEXT and _HAS_ARGUMENT.match(operations):
+        usage.compared.add(None)
+
     if attribute == "append" or _COUNTS.match(operations):
         usage.tallied.add(name)
         usage.mentioned.add(name)
@@ -67,6 +81,34 @@ def _note_load(usage: Usage, name: str, after: Sequence[Step]) -> None:
         usage.note_read(name, frozenset([after[0].argument]))
     else:
         usage.note_read(name, frozenset() if attribute in _METADATA else None)
+
+
+def _compared_at(code: CodeType, number: int) -> set[str | None]:
+    """What a step compares or turns into text. It takes only one operand's name to tell what kind both are."""
+    all_steps = steps(code)
+    step, operands = all_steps[number], [number - 1]
+    if step.operation == "CONTAINS_OP" or (step.operation == "COMPARE_OP" and step.argument in ("==", "!=")):
+        operands.append(start_of(all_steps, number - 1) - 1)
+    elif step.operation == "modulo":
+        text = all_steps[start_of(all_steps, number - 1) - 1]
+        if text.operation != "constant" or not isinstance(text.argument, str):
+            return set()
+    elif step.operation not in _FORMATS or all_steps[number - 1].operation in _FORMATS or _is_raised(all_steps, number):
+        return set()
+    lasts = [all_steps[each] for each in operands]
+    if any(last.operation == "constant" for last in lasts):
+        return set()
+    return {
+        last.argument
+        for last in lasts
+        if last.operation in ("global", "attribute") or (last.operation == "load" and last.argument in code.co_freevars)
+    } or {None}
+
+
+def _is_raised(code: Sequence[Step], number: int) -> bool:
+    """Whether the steps from this one on only make an exception and raise it."""
+    last = next(step for step in code[number:] if step.jumps or step.operation in ("end", "raise", "store", "POP_TOP"))
+    return last.operation == "raise"
 
 
 @functools.lru_cache(maxsize=256)
@@ -84,6 +126,7 @@ def usage_of(code: CodeType) -> CodeUsage:
         elif operation == "constant" and isinstance(name, str) and "format" in code.co_names:
             for attribute in _FIELD_ATTRIBUTE.findall(name):
                 usage.note_read(attribute)
+        usage.compared |= _compared_at(code, number)
         if operation == "global":
             usage.globals.add(name)
             usage.reads_any_global |= name in _ALL_GLOBALS

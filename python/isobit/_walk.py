@@ -19,6 +19,7 @@ import numpy as np
 from ._core import Array, _Expect
 from ._objects import (
     MISSING,
+    NESTING,
     PARTS,
     TRANSPARENT,
     Before,
@@ -32,6 +33,7 @@ from ._objects import (
     is_replaceable,
     itself,
     module_of,
+    namespaces_in,
     receiver_of,
     slot_of,
 )
@@ -71,6 +73,8 @@ class Walk:
         self.reads: list[Read] = []
         #: By id, with their numbers.
         self.arrays: dict[int, tuple[int, Array]] = {}
+        #: By id, the lists that are only appended to, with their items. Such a list may be long, and is not entered.
+        self.logs: dict[int, list[object]] = {}
         self._before, self._usage, self._is_early = before, usage, is_early
         self._count = 1
         self._numbers: dict[int, int] = {}
@@ -78,6 +82,8 @@ class Walk:
         self._due: collections.deque[tuple[int, Any, _Keys]] = collections.deque([(0, given, None)])
         self._namespaces: list[_Namespace] = []
         self._functions: list[tuple[int, types.FunctionType]] = []
+        # What is or may hold a `SimpleNamespace`, with its number, and its name if it has one.
+        self._nesting: list[tuple[int, str | None, object]] = []
         self._run: set[types.CodeType] = set()
         self._generators: list[object] = []
         self._has_iterator = False
@@ -94,12 +100,17 @@ class Walk:
         for name in wanted:
             value = self._before.entries(names).get(name, MISSING)
             if (is_forced or self._is_wanted(name, value)) and self._is_new(id(names), "name", name):
-                self._add(-1, dict.get, (names, name, MISSING), value, None if is_forced else self._keys(name))
+                self._add(-1, dict.get, (names, name, MISSING), value, None if is_forced else self._keys(name), name)
 
     def note_run(self, code: types.CodeType) -> None:
         self._run.add(code)
 
     def advance(self) -> None:
+        self._go_on()
+        while self._open_compared():
+            self._go_on()
+
+    def _go_on(self) -> None:
         namespaces, functions = 0, 0
         while self._due or namespaces < len(self._namespaces) or functions < len(self._functions):
             if self._due:
@@ -125,6 +136,10 @@ class Walk:
 
     def _is_wanted(self, name: str, value: object) -> bool:
         if self._is_early:
+            kind: Any = type(value)
+            if kind in (list, collections.deque) and name in self._usage.tallied and name not in self._usage.read:
+                self.logs[id(value)] = self._before.items(value, kind.__iter__)
+                return False
             return name in self._usage.mentioned
         if name in self._usage.tallied and is_python_class(type(value)) and type(value) is not collections.Counter:
             return True
@@ -149,8 +164,16 @@ class Walk:
         return (_Expect.type, type(value)) if is_replaceable(type(value)) else (_Expect.equal, value)
 
     def _add(
-        self, owner: int, reader: Callable[..., Any], arguments: tuple[Any, ...], value: Any, keys: _Keys = None
+        self,
+        owner: int,
+        reader: Callable[..., Any],
+        arguments: tuple[Any, ...],
+        value: Any,
+        keys: _Keys = None,
+        name: str | None = None,
     ) -> None:
+        if issubclass(type(value), NESTING):
+            self._nesting.append((self._count, name, value))
         self.reads.append(Read(owner, reader, arguments, False, [self._meet(value, keys)]))
 
     def _add_items(self, owner: int, reader: Callable[[Any], Iterable[Any]], items: Iterable[Any]) -> None:
@@ -324,11 +347,37 @@ class Walk:
             # A function that has run was reached somehow, perhaps by Python itself, or by code that is not followed.
             has_run = type(value) is types.FunctionType and value.__code__ in self._run
             is_hook = is_special and type(value) is not types.FunctionType and space.is_class and callable(value)
-            is_implied = has_run or is_hook or name == "__wrapped__"
+            is_implied = (
+                has_run or is_hook or name == "__wrapped__" or (name == "_member_map_" and self._has_state(value))
+            )
             is_taken = takes_all and not is_special and not isinstance(value, types.ModuleType)
             if name not in space.done and (is_implied or is_taken or self._is_wanted(name, value)):
                 space.done.add(name)
-                self._add(space.number, space.get, (name, MISSING), value, None if takes_all else self._keys(name))
+                self._add(
+                    space.number, space.get, (name, MISSING), value, None if takes_all else self._keys(name), name
+                )
+
+    def _open_compared(self) -> bool:
+        """Takes all the attributes of the namespaces that the code may compare or print. False if none is new."""
+        usage, count = self._usage, len(self.reads)
+        is_compared = None in usage.compared or any(
+            name in usage.compared and self._namespaces_in(value) for _, name, value in self._nesting
+        )
+        for number, name, value in self._nesting if is_compared else ():
+            is_whole = name is None or name in usage.whole or usage.reads_any_attribute
+            if is_whole and self._is_new(id(value), "whole") and (found := self._namespaces_in(value)):
+                self._add_items(number, namespaces_in, found)
+        return len(self.reads) > count
+
+    def _namespaces_in(self, value: object) -> Any:
+        found = self._before.items(value, namespaces_in)
+        return () if found is MISSING else found
+
+    def _has_state(self, members: dict[str, Any]) -> bool:
+        """Whether an enum's members can change in a way that counts. Its own code finds them, and is not followed."""
+        return self._usage.reads_any_attribute or any(
+            not is_plain(each._value_) or not self._usage.mentioned.isdisjoint(vars(each)) for each in members.values()
+        )
 
     def _open_function(self, number: int, function: types.FunctionType) -> None:
         code = function.__code__
@@ -342,4 +391,4 @@ class Walk:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             value = self._before.once(cell, "cell", functools.partial(getattr, cell, "cell_contents"))
             if self._is_wanted(name, value) and self._is_new(id(cell), "cell", name):
-                self._add(-1, getattr, (cell, "cell_contents"), value, self._keys(name))
+                self._add(-1, getattr, (cell, "cell_contents"), value, self._keys(name), name)

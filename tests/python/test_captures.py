@@ -382,6 +382,41 @@ def in_enum_value():
     return lambda: modes.fast.value[0], item_setter(modes.fast.value, 0)
 
 
+def in_enum_attribute(find):
+    def case():
+        modes = enum.IntEnum("Modes", "fast slow")
+        member = modes.fast
+        read = {
+            "member": lambda: member.rate,
+            "name": lambda: modes.fast.rate,
+            "value": lambda: modes(1).rate,
+            "iteration": lambda: next(iter(modes)).rate,
+        }
+        return read[find], setter(member)
+
+    case.__name__ = f"in_enum_attribute_by_{find}"
+    return case
+
+
+def in_whole_namespace(way):
+    def case():
+        usual, settings = (types.SimpleNamespace(inner=[types.SimpleNamespace(rate=1.0)]) for _ in range(2))
+        is_usual = {
+            "equality": lambda: settings == usual,
+            "helper": lambda: not (lambda a, b: a != b)(settings, usual),
+            "membership": lambda: settings in [usual],
+            "repr": lambda: "1.0" in repr(settings),
+            "str": lambda: "1.0" in str(settings.inner),
+            "f_string": lambda: "1.0" in f"{settings}",
+            "format": lambda: "1.0" in "{}".format(settings),  # noqa: UP032
+            "percent": lambda: "1.0" in "%r" % settings,  # noqa: UP031
+        }[way]
+        return lambda: 1.0 if is_usual() else 5.0, setter(settings.inner[0])
+
+    case.__name__ = f"in_namespace_by_{way}"
+    return case
+
+
 FOR_KERNELS = [
     *(in_cell, in_global, in_attribute, in_replaced_object, in_property, in_item_hook, in_operator, in_slot),
     *(in_base_class, in_shadowing_attribute, in_attribute_hook, in_module, in_thread_local),
@@ -392,6 +427,8 @@ FOR_KERNELS = [
 FOR_FUNCTIONS = [
     *FOR_KERNELS,
     *(in_function_attribute, in_record, in_enum_value),
+    *map(in_enum_attribute, ("member", "name", "value", "iteration")),
+    *map(in_whole_namespace, ("equality", "helper", "membership", "repr", "str", "f_string", "format", "percent")),
     *(in_method, in_callable, in_partial, in_builtin_method, in_computed_name, in_attrgetter, in_new_attribute),
     *(in_cached_object, in_weak_reference, in_context_variable, in_environment, in_inner_import),
     *(in_generator_expression, in_array_read_on_host, in_array, in_numpy_copy, in_shared_memory),
@@ -551,7 +588,7 @@ def test_an_array_that_it_assigns_outside_is_that_of_the_latest_call():
         latest = [x * 2]
 
     def to_nothing(x):
-        traces.append(x)
+        traces.append(x.shape)
         state.is_traced = True
 
     functions = [ib.compile(each) for each in (to_attribute, to_variable, to_nothing)]
@@ -559,6 +596,57 @@ def test_an_array_that_it_assigns_outside_is_that_of_the_latest_call():
         for function in functions:
             function(ib.full(1, value))
         assert state.doubled.item() == latest[0].item() == 2 * value
+    assert len(traces) == 1
+
+
+@pytest.mark.parametrize("kind", [list, functools.partial(collections.deque, maxlen=2)])
+def test_an_array_that_it_appends_to_a_log_is_there_for_each_call(kind):
+    plain, records, state = kind(), kind(), types.SimpleNamespace()
+
+    def to_new_log(x):
+        state.log = kind()
+        state.log.append({"x": x})
+
+    functions = [lambda x: plain.append(x * 2), lambda x: records.append(types.SimpleNamespace(y=x * 2)), to_new_log]
+    functions = [ib.compile(each) for each in functions]
+    for value in (1.0, 2.0, 3.0, 4.0):
+        for function in functions:
+            function(ib.full(1, value))
+        assert plain[-1].item() == records[-1].y.item() == 2 * state.log[0]["x"].item() == 2 * value
+
+
+def test_the_older_arrays_of_a_log_cause_no_trace():
+    log = [ib.ones(1)]
+    note = ib.compile(lambda x: log.append("traced"))
+    for _ in range(3):
+        note(ib.ones(1))
+    assert len(log) == 2
+
+
+def test_an_attribute_of_an_enum_argument_is_followed():
+    modes, x = enum.Enum("Modes", "fast slow"), ib.ones(1)
+    scaled = ib.compile(lambda x, mode: x * mode.rate)
+    for rate in (1, 2):
+        modes.fast.rate = rate
+        assert scaled(x, modes.fast).item() == rate
+
+
+def test_a_namespace_that_is_not_compared_may_change_elsewhere():
+    settings, traces = types.SimpleNamespace(mode="fast", size=1, step=0), []
+
+    def checked(x, given):
+        size = len(x)
+        if size != given.size or given.mode == "slow":
+            raise ValueError(f"{size} elements")
+        return x
+
+    @ib.compile
+    def step(x):
+        traces.append(None)
+        return checked(x, settings) * 2
+
+    for settings.step in range(3):
+        step(ib.ones(1))
     assert len(traces) == 1
 
 
