@@ -41,10 +41,11 @@ class Marker {
     return statement.changes_array() && found_.is_changed[statement.slot];
   }
 
-  /// Whether an iteration may change an array before it makes this load.
+  /// Whether a load may see a change that the launch has made. Only a serial one shows it those of other iterations.
   bool follows_change(Id load) const {
     Id end = load;
     for (Id loop = program_.loop_of(load); loop > phase_.first; loop = program_.loop_of(loop)) end = program_[loop].end;
+    if (role_.is_serial) end = phase_.last;
     return std::any_of(program_.code.begin() + phase_.first, program_.code.begin() + end, [&](const Statement& other) {
       return other.changes_array() && other.slot == program_[load].slot;
     });

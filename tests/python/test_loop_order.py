@@ -389,6 +389,17 @@ def test_iterations_that_meet_through_data_keep_their_order(device, function, re
     agree(function, device, rng.integers(0, size // 4, size) if repeats else rng.permutation(size), np.arange(size))
 
 
+def test_a_log_is_as_long_as_the_stores_of_earlier_iterations_make_it():
+    def first_visits(cells, seen, firsts):
+        for p in range(len(cells)):
+            if seen[cells[p]] == 0:
+                firsts[p % 3] += p
+            seen[cells[p]] = 1
+
+    cells = np.random.default_rng(0).integers(0, 30, 100)
+    assert agree(first_visits, ib.Device("interp"), cells, np.zeros(30, np.int8), np.zeros(3, np.int64)) == ["checked"]
+
+
 def sorts_segments(starts, ends, x):
     moves = 0
     for row in range(len(starts)):
