@@ -192,6 +192,7 @@ class Trial:
     source: str
     arrays: list[np.ndarray]
     number: int
+    is_compiled: bool
 
     @staticmethod
     def draw(seed, sizes):
@@ -201,10 +202,21 @@ class Trial:
         big = np.arange(max(2**17, n * 32), dtype=np.int64) % 50
         written = [rng.integers(0, 50, n), rng.integers(0, 50, (n, WIDTH)), big, floats[0]]
         read = [rng.integers(0, n, n), rng.permutation(n), floats[1]]
-        return Trial(Writer(seed).source() + "\n", written + read, int(rng.integers(0, 12)))
+        return Trial(Writer(seed).source() + "\n", written + read, int(rng.integers(0, 12)), seed % 4 == 3)
 
     def kernel(self):
         return ib.kernel(compiled(self.source, "<loops>", grid=ib.grid, programs=tile.programs, move=move_tile)["run"])
+
+    def call(self, arrays):
+        kernel = self.kernel()
+        if self.is_compiled:
+            try:
+                return ib.compile(lambda *given: kernel(*given))(*arrays, self.number)
+            except TypeError as error:
+                # Its indices are not proven, or the data gives a loop its bounds.
+                if "waits for a value" not in str(error):
+                    raise
+        return kernel(*arrays, self.number)
 
     def expected(self):
         """The results and the arrays. After an IndexError there are no results, and no array has changed."""
@@ -221,7 +233,7 @@ class Trial:
         results, arrays = self.expected()
         own = [ib.asarray(each, device=device) for each in self.arrays]
         try:
-            given = [each.item() for each in self.kernel()(*own, self.number)]
+            given = [each.item() for each in self.call(own)]
         except IndexError:
             given = None
         if given != results:
