@@ -277,13 +277,13 @@ class OpenclDriver final : public Driver {
 
   Owned build(Handle program) {
     Owned owner(program, api().release_program);
-    if (api().build(program, 1, &device_, options, nullptr, nullptr) != 0) {
-      // On a signal, LLVM deletes the files that it is writing.
+    // On a signal, LLVM deletes the files that it is writing, and the build can fail before the signal is noted here.
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      if (api().build(program, 1, &device_, options, nullptr, nullptr) == 0) return owner;
       interrupts::check();
-      fail<DeviceError>("OpenCL cannot build a kernel for {}: {}", info_.description,
-                        query<std::string>(api().build_info, program, device_, Api::program_build_log));
     }
-    return owner;
+    fail<DeviceError>("OpenCL cannot build a kernel for {}: {}", info_.description,
+                      query<std::string>(api().build_info, program, device_, Api::program_build_log));
   }
 
   Handle device_;

@@ -92,6 +92,7 @@ def set_age(path, seconds):
     os.utime(path, (time.time() - seconds,) * 2)
 
 
+@pytest.mark.slow
 def test_16_processes_fill_one_cache_while_some_are_killed_as_they_write(tmp_path, faulty_files):
     killing = {**faulty_files, "KILLS_WRITERS": tmp_path / "kernels", "ISOBIT_CACHE_DIR": tmp_path}
 

@@ -36,6 +36,7 @@ def compile_errors(nvrtc, source, architecture="sm_90"):
     return log.value.decode() if status else None
 
 
+@pytest.mark.slow
 def test_random_programs_compile(nvrtc):
     programs = [generate(seed, large=0.25) for seed in range(150)]
     kernels = [kernel for program in programs for kernel in ib.explain(lazy_outputs(program, "interp")).kernels]
@@ -61,6 +62,7 @@ def test_products_compile(nvrtc, rows, ordering):
 
 
 @pytest.mark.parametrize("with_tiles", [False, True])
+@pytest.mark.slow
 def test_random_kernels_compile(nvrtc, with_tiles):
     for seed in range(20):
         source, kernel, x, out = random_kernels.make(seed, ib.Device("cpu"), with_tiles)

@@ -11,6 +11,8 @@ from support import run_python
 
 import isobit as ib
 
+pytestmark = pytest.mark.slow_on_opencl
+
 
 def errors_of(read):
     """The index and the text of the line, for each error that repeated reads raise."""

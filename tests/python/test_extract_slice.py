@@ -33,6 +33,7 @@ def check(device, layout, offsets, shape, named=None):
     return arguments
 
 
+@pytest.mark.slow
 def test_it_accepts_what_every_thread_can_do_and_moves_no_data():
     rng, accepted, picky = np.random.default_rng(0), 0, 0
     for _ in range(3000):

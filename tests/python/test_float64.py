@@ -9,6 +9,8 @@ from support import assert_same_bits
 import isobit as ib
 from isobit import tile
 
+pytestmark = pytest.mark.exhaustive_on_opencl
+
 
 @pytest.fixture
 def default_float64():

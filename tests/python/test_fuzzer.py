@@ -111,6 +111,7 @@ ib.add = crash
 """
 
 
+@pytest.mark.slow
 def test_the_command_survives_a_crash(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(PLANTED)
     adds = [any(getattr(step, "name", "") == "add" for step in generate(seed).steps.values()) for seed in range(100)]

@@ -7,6 +7,8 @@ from support import assert_same_bits
 import isobit as ib
 from isobit import tile
 
+pytestmark = pytest.mark.exhaustive_on_opencl
+
 SIZE = 2**18
 
 

@@ -12,6 +12,8 @@ from support import assert_same_bits, examples_in, mixed_magnitudes
 import isobit as ib
 from isobit import tile
 
+pytestmark = pytest.mark.slow_on_opencl
+
 
 def agree(function, device, *arguments):
     """Runs a function as a kernel and as plain Python, and gives how each loop ran."""

@@ -12,6 +12,8 @@ from support import BOOL, COMPLEX, FLOATS, INTEGERS, assert_all_same_bits, asser
 
 import isobit as ib
 
+pytestmark = pytest.mark.exhaustive_on_opencl
+
 COMPARISONS = [operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge]
 # Around the places where a float stops holding every integer, and where an integer dtype ends.
 WHOLES = [

@@ -10,6 +10,8 @@ from support import assert_same_bits
 
 import isobit as ib
 
+pytestmark = pytest.mark.exhaustive_on_opencl
+
 SIZE = 2**14
 BYTES = 4 * SIZE
 

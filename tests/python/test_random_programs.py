@@ -20,6 +20,7 @@ def test_long_programs():
 
 
 @pytest.mark.exhaustive_on_opencl
+@pytest.mark.slow
 def test_longer_programs_compiled(compiled_device):
     require_no_failure(range(5000, 5004), compiled_device, large=0.5, most_moves=30)
 

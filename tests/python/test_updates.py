@@ -12,6 +12,8 @@ from support import run_python
 
 import isobit as ib
 
+pytestmark = pytest.mark.slow_on_opencl
+
 
 @ib.kernel
 def bump(x):
