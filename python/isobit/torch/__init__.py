@@ -7,8 +7,14 @@ if importlib.util.find_spec("torch") is None:
 
 # Importing these fills the table of lowerings.
 from . import _attention, _creation, _indexing, _pointwise, _random, _reductions  # noqa: F401
+
+# isort: split
+# Importing these patches PyTorch.
+from . import _backward, _dynamo, _optimizers  # noqa: F401
+from ._audit import Audit, audit
 from ._backend import backend
+from ._enable import enable
 from ._mode import mode
 from ._settings import UnsupportedOpError
 
-__all__ = ["UnsupportedOpError", "backend", "mode"]
+__all__ = ["Audit", "UnsupportedOpError", "audit", "backend", "enable", "mode"]

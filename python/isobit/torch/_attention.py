@@ -38,7 +38,7 @@ def scaled_dot_product_attention(
         return weights.to(v.dtype) @ _for_each_head(v, q)
     if _heads(q) == 1 < _heads(k):
         q = q.expand(*q.shape[:-3], _heads(k), *q.shape[-2:])
-    return torch.ops.isobit.attention(q, k, v, attn_mask, is_causal, scale)
+    return _Attention.apply(q, k, v, attn_mask, is_causal, scale)
 
 
 def _heads(x: Any) -> Any:
@@ -74,11 +74,6 @@ def _result(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, causal: bool, 
     return q.new_empty(*batch, _heads(q), q.shape[-2], v.shape[-1])
 
 
-def _keep_for_backward(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:4])
-    ctx.causal, ctx.scale = inputs[4:]
-
-
 def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     q, k, v, mask = ctx.saved_tensors
 
@@ -101,8 +96,51 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     )
 
 
+def _forward_derivative(ctx: Any, *tangents: Tensor) -> Tensor:
+    q, k, v, mask = ctx.saved_tensors
+    of_q, of_k, of_v = map(_wide, tangents[:3])
+    weights = _weights(q, k, mask, ctx.causal, ctx.scale)
+    of_scores = (of_q @ _for_each_head(_wide(k), q).mT + _wide(q) @ _for_each_head(of_k, q).mT) * ctx.scale
+    if mask is not None and mask.dtype != torch.bool:
+        of_scores = of_scores + tangents[3]
+    of_weights = weights * (of_scores - (of_scores * weights).sum(-1, keepdim=True))
+    return (of_weights @ _for_each_head(_wide(v), q) + weights @ _for_each_head(of_v, q)).to(q.dtype)
+
+
+class _Attention(torch.autograd.Function):  # type: ignore[misc]
+    """The op's derivatives. Those of `torch.library` have no forward mode, and fail under `torch.func`."""
+
+    backward = staticmethod(_backward)
+    jvp = staticmethod(_forward_derivative)
+
+    @staticmethod
+    def forward(*inputs: Any) -> Tensor:
+        return torch.ops.isobit.attention(*inputs)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs[:4])
+        ctx.save_for_forward(*inputs[:4])
+        ctx.causal, ctx.scale = inputs[4:]
+
+    @staticmethod
+    def vmap(info: Any, axes: tuple[int | None, ...], *inputs: Any) -> tuple[Tensor, int]:
+        """The mapped axis becomes the first batch axis, ahead of one for the heads."""
+        ndim = max(x.ndim - (axis is not None) for x, axis in zip(inputs[:3], axes, strict=False))
+
+        def batched(x: Tensor | None, axis: int | None) -> Tensor | None:
+            if x is None:
+                return None
+            x = x[None] if axis is None else x.movedim(axis, 0)
+            return x[(slice(None), *[None] * (max(ndim, 3) + 1 - x.ndim))]
+
+        q, k, v, mask = map(batched, inputs[:4], axes)
+        assert q is not None
+        result = _Attention.apply(q.expand(info.batch_size, *q.shape[1:]), k, v, mask, *inputs[4:])
+        return result.squeeze(1) if ndim == 2 else result, 0
+
+
 torch.library.register_fake("isobit::attention", _result, lib=_LIBRARY)
-torch.library.register_autograd("isobit::attention", _backward, setup_context=_keep_for_backward, lib=_LIBRARY)
 
 
 @lowers("isobit.attention")

@@ -1,168 +1,132 @@
-"""The back end of `torch.compile`: a graph is recorded whole, so that its ops fuse, and its launches are replayed."""
+"""The back end of `torch.compile`. AOTAutograd turns Dynamo's graph into a forward and a backward graph of ATen ops.
 
-import functools
-import threading
-from collections.abc import Callable, Hashable, Sequence
+Those graphs are valid only under assumptions that Dynamo does not check. A call that breaks one runs Dynamo's graph
+op by op in the mode, which has the right bits by definition.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import default_partition
+from torch._inductor import config as inductor_config
+from torch.autograd import forward_ad
 from torch.fx import GraphModule
-from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
+from torch.utils.checkpoint import CheckpointPolicy
 
-import isobit as ib
-
-from .. import _core
-from .._core import Array
-from . import _composites
-from ._contents import contents_of, twin
-from ._mode import Mode
-from ._program import Results, draw_seeds, input_geometry, input_reader, input_signature
-from ._recorder import Recorder
+from ._gradients import Gradients
+from ._mode import current_mode, is_active
+from ._replay import Graph, is_draw
 from ._settings import Settings, UnsupportedOpError
-from ._tensors import on_current_stream, to_device, with_index
-
-# Each trace keeps its temporaries, and a graph with dynamic shapes needs one for each shape.
-_MOST_TRACES = 16
+from ._tensors import Geometry
 
 
 def backend(graph: GraphModule, example_inputs: Sequence[Any], *, options: dict[str, Any] | None = None) -> Any:
     """What `torch.compile(model, backend="isobit")` calls. Its `options` are `mode`'s: "ordering" and "allow"."""
-    from torch._dynamo.backends.common import aot_autograd  # It is slow to import, and the mode does without it.
+    if not is_active():
+        raise UnsupportedOpError(
+            "isobit's back end was reached through another, so PyTorch would run whatever is outside the graph; "
+            "pass backend='isobit' to torch.compile, or call the model inside isobit.torch.mode()"
+        )
+    return _Compiled(graph, example_inputs, settings_in(options))
 
+
+def settings_in(options: dict[str, Any] | None) -> Settings:
     unknown = set(options or {}) - {"ordering", "allow"}
     if unknown:
         raise ValueError(f"isobit.torch: the options are 'ordering' and 'allow', not {sorted(unknown)}")
-    settings = Settings(**options or {})
-    with _composites.overrides():
-        compiled = aot_autograd(fw_compiler=lambda aten_graph, _: _Graph(aten_graph, settings))(graph, example_inputs)
-    reason = getattr(graph, "compile_subgraph_reason", None)
-    return _only_inside_mode(compiled, reason.reason) if reason is not None and reason.graph_break else compiled
+    return Settings.checked(**options or {})
 
 
-def _only_inside_mode(compiled: Callable[..., Any], reason: str) -> Callable[..., Any]:
-    def checked(*args: Any) -> Any:
-        if not any(isinstance(mode, Mode) for mode in _get_current_dispatch_mode_stack()):
-            raise UnsupportedOpError(
-                "torch.compile broke the graph, and PyTorch would run what lies between the pieces; call the model "
-                f"inside isobit.torch.mode(). The cause: {reason}"
-            )
-        return compiled(*args)
+class _Compiled:
+    def __init__(self, graph: GraphModule, example_inputs: Sequence[Any], options: Settings) -> None:
+        self._op_by_op = graph
+        self._options = options
+        self._input_count = len(example_inputs)
+        self._gradients = Gradients(options)
+        # The positions of the inputs that the graph updates.
+        self._written: Sequence[int] = ()
+        self._is_faithful = True
+        compile_graphs = aot_autograd(
+            inference_compiler=self._compile_forward,
+            fw_compiler=self._compile_for_training,
+            bw_compiler=self._gradients.compile_backward,
+            partition_fn=_partition,
+        )
+        # Without this setting, a draw whose result is unused is dropped, and later draws get other keys.
+        with inductor_config.patch(fallback_random=True), self._gradients.counting_terms(graph):
+            self._fused: Callable[..., Any] = compile_graphs(graph, example_inputs)
 
-    return checked
+    def __call__(self, *inputs: Any) -> Any:
+        if not self._is_faithful or _is_watched() or _overlap(inputs, self._written):
+            return self._op_by_op(*inputs)
+        results = self._gradients.call(self._fused, inputs)
+        if (mode := current_mode()) is not None and mode.marks is not None:
+            mode.marks.follow(inputs, results)
+        return results
 
+    def _compile_forward(self, module: GraphModule, _: Any) -> Graph:
+        inputs = torch._guards.TracingContext.get().fw_metadata.input_info
+        self._written = [i for i, each in enumerate(inputs) if each.mutates_data or each.mutates_metadata]
+        forward = Graph(module, self._options)
+        # AOTAutograd makes an update a new tensor, around which `as_strided` would find other elements. And where it
+        # merges or splits inputs, the positions above are not the caller's.
+        self._is_faithful = not self._written or (len(inputs) == self._input_count and not forward.keeps_offsets)
+        return forward
 
-class _Graph:
-    def __init__(self, graph: GraphModule, settings: Settings) -> None:
-        # It is called with one list.
-        self._boxed_call = True
-        self.settings = settings
-        self.module = graph
-        nodes = graph.graph.nodes
-        ops = [node.target for node in nodes if isinstance(node.target, torch._ops.OpOverload)]
-        self.most_seeds = sum(torch.Tag.nondeterministic_seeded in op.tags for op in ops)
-        self.keeps_offsets = any("as_strided" in op.name() for op in ops)
-        self.constants = {node.target: getattr(graph, node.target) for node in nodes if node.op == "get_attr"}
-        self.device = _only_device(graph)
-        self._traces: dict[Hashable, _Replay | None] = {}
-        self._lock = threading.Lock()
-
-    def __call__(self, arguments: list[Any]) -> Any:
-        with _disable_current_modes(), torch.no_grad():
-            if self.device is not None:
-                with on_current_stream(self.device):
-                    if replay := self._replay_for(arguments):
-                        return replay.run(arguments)
-            with Mode(self.settings):
-                return self.module(*arguments)
-
-    def _replay_for(self, arguments: list[Any]) -> "_Replay | None":
-        key = tuple(input_signature(x, self.keeps_offsets) if isinstance(x, torch.Tensor) else x for x in arguments)
-        with self._lock:
-            if key not in self._traces:
-                try:
-                    self._traces[key] = _Replay(self, arguments)
-                except (UnsupportedOpError, TypeError):
-                    # It waits for a value, or has an op for PyTorch. Op by op, that works or raises a clear error.
-                    self._traces[key] = None
-                for oldest in list(self._traces)[:-_MOST_TRACES]:
-                    del self._traces[oldest]
-            return self._traces[key]
+    def _compile_for_training(self, module: GraphModule, example_inputs: Any) -> Graph:
+        forward = self._compile_forward(module, example_inputs)
+        self._gradients.plan(self._written)
+        return forward
 
 
-def _only_device(graph: GraphModule) -> torch.device | None:
-    """Of all that the graph makes. Inputs may also be numbers on the CPU."""
-    devices = set()
-    for node in graph.graph.nodes:
-        value = node.meta.get("val")
-        for each in value if isinstance(value, list | tuple) else [value]:
-            if isinstance(each, torch.Tensor) and (node.op == "call_function" or each.ndim > 0):
-                devices.add(with_index(each.device))
-    return devices.pop() if len(devices) == 1 else None
+def _partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
+    """Keeps each draw in its own pass, and never repeats one for a checkpoint, since it would take a new key."""
+    for node in filter(is_draw, joint.graph.nodes):
+        if node.meta.get("partitioner_tag") in ("is_backward", "must_be_in_backward"):
+            node.meta["partitioner_tag"] = "must_be_in_backward"
+            continue
+        for each in (node, *(node.users if isinstance(node.meta["val"], tuple | list) else ())):
+            each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    forward, backward = default_partition(joint, inputs, **options)
+    _drop_forward_draws(backward)
+    return forward, backward
 
 
-class _OnTwins(torch.fx.Interpreter):  # type: ignore[misc]
-    def __init__(self, module: GraphModule, constants: dict[str, torch.Tensor]) -> None:
-        super().__init__(module)
-        self.extra_traceback = False
-        self._constants = constants
+def _drop_forward_draws(backward: GraphModule) -> None:
+    """The partitioner copies to the backward graph each draw whose arguments are there, though nothing uses it."""
 
-    def get_attr(self, target: str, args: Any, kwargs: Any) -> torch.Tensor:
-        return self._constants[target]
+    def must_stay(node: torch.fx.Node) -> bool:
+        return node.meta.get("partitioner_tag") == "must_be_in_backward" or node.is_impure(impure_random=False)
+
+    backward.graph.eliminate_dead_code(must_stay)
+    backward.recompile()
 
 
-class _Replay:
-    """A graph's launches, for arguments of one geometry."""
+def _is_watched() -> bool:
+    """Whether `record`, `torch.func` or forward-mode autograd needs to see each op."""
+    return (
+        forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()
+        or any(hasattr(mode, "isobit_observes_ops") for mode in _get_current_dispatch_mode_stack())
+    )
 
-    _results: Results
 
-    def __init__(self, graph: _Graph, arguments: list[Any]) -> None:
-        if not all(isinstance(each, torch.Tensor) for each in graph.constants.values()):
-            raise UnsupportedOpError("isobit traces no graph with others inside it")
-        self._graph = graph
-        self._device = to_device(graph.device)
-        self._seed_count = 0
-        tensors = self._tensors(arguments)
-        self._geometries = [input_geometry(tensor, graph.keeps_offsets) for tensor in tensors]
-        self._readers = [input_reader(tensor, self._device, graph.keeps_offsets) for tensor in tensors]
-        seeds = ib.asarray([0] * graph.most_seeds, dtype=ib.uint64, device=self._device)
-        record = functools.partial(self._record, arguments)
-        self._trace = _core._Trace(record, [*self._arrays(tensors), seeds], checks_first=True)
-
-    def run(self, arguments: list[Any]) -> Any:
-        tensors = self._tensors(arguments)
-        arrays = self._arrays(tensors)
-        allocated, places = self._results.allocate(self._graph.device)
-        # Copying them to a GPU waits for it, so that comes last.
-        seeds = draw_seeds(self._seed_count, None, self._device)
-        if self._seed_count < self._graph.most_seeds:
-            seeds = ib.concat(
-                [seeds, ib.zeros(self._graph.most_seeds - seeds.size, dtype=ib.uint64, device=seeds.device)]
-            )
-        self._trace.replay_into([*arrays, seeds], places)
-        return self._results.as_tensors(tensors, allocated)
-
-    def _tensors(self, arguments: list[Any]) -> list[torch.Tensor]:
-        return [*(x for x in arguments if isinstance(x, torch.Tensor)), *self._graph.constants.values()]
-
-    def _arrays(self, tensors: list[torch.Tensor]) -> list[Array]:
-        return [read(tensor) for read, tensor in zip(self._readers, tensors, strict=True)]
-
-    def _record(self, arguments: list[Any], arrays: list[Array]) -> list[Array]:
-        *spans, seeds = arrays
-
-        def draw_key(generator: torch.Generator | None) -> Array:
-            if generator is not None or self._seed_count == seeds.size:
-                raise UnsupportedOpError("a replay draws only from the default generator")
-            self._seed_count += 1
-            return seeds[self._seed_count - 1]
-
-        twins = list(map(twin, self._geometries, spans))
-        unused = iter(twins)
-        on_twins = [next(unused) if isinstance(x, torch.Tensor) else x for x in arguments]
-        with Recorder(self._device, self._graph.settings.ordering, draw_key):
-            given = _OnTwins(self._graph.module, dict(zip(self._graph.constants, unused, strict=True))).run(*on_twins)
-        if any(contents_of(each).is_written for each in twins):
-            raise UnsupportedOpError("a replay writes no input")
-        self._results = Results(given, twins)
-        computed, self._results.arrays = self._results.arrays, []
-        return computed
+def _overlap(inputs: Sequence[Any], written: Sequence[int]) -> bool:
+    """Whether an input that is updated may share memory with another."""
+    if not written:
+        return False
+    spans = sorted(
+        (x.data_ptr(), x.data_ptr() + (Geometry.of(x).end() - x.storage_offset()) * x.itemsize, i)
+        for i, x in enumerate(inputs)
+        if type(x) in (torch.Tensor, torch.nn.Parameter) and x.numel() > 0
+    )
+    is_written, end_of_any, end_of_written = set(written), 0, 0
+    for start, end, i in spans:
+        if start < (end_of_any if i in is_written else end_of_written):
+            return True
+        end_of_any = max(end_of_any, end)
+        end_of_written = max(end_of_written, end if i in is_written else 0)
+    return False

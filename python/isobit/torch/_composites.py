@@ -1,21 +1,20 @@
-"""PyTorch splits some functions into different ops on each device. While isobit runs them, they have one definition."""
+"""PyTorch splits some functions into ops that depend on the device or the layout. Here each has one definition.
 
-import contextlib
-import functools
-import threading
-from collections.abc import Callable, Iterator, Sequence
+A definition gives `NotImplemented` for arguments that it leaves to PyTorch's own.
+"""
+
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import DispatchKey
-from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
+from . import _recurrent
 from ._attention import scaled_dot_product_attention
 
 aten = torch.ops.aten
-_COMPOSITE = DispatchKey.CompositeImplicitAutograd
-_AUTOGRAD = (DispatchKey.AutogradCPU, DispatchKey.AutogradCUDA)
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
 def _dropout(x: Tensor, p: float, train: bool) -> Tensor:
@@ -25,18 +24,68 @@ def _dropout(x: Tensor, p: float, train: bool) -> Tensor:
 
 
 def _rms_norm(x: Tensor, shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None) -> Tensor:
-    if tuple(x.shape[x.ndim - len(shape) :]) != tuple(shape):
+    if not shape or tuple(x.shape[x.ndim - len(shape) :]) != tuple(shape):
         raise RuntimeError(f"rms_norm: the shape {tuple(x.shape)} does not end in {tuple(shape)}")
+    if weight is not None and tuple(weight.shape) != tuple(shape):
+        raise RuntimeError(f"rms_norm: the weight has the shape {tuple(weight.shape)}, and not {tuple(shape)}")
     wide = x.to(torch.promote_types(x.dtype, torch.float32))
     squares = (wide * wide).mean(list(range(-len(shape), 0)), keepdim=True)
     y = wide * (squares + (torch.finfo(wide.dtype).eps if eps is None else eps)).rsqrt()
     return (y if weight is None else y * weight).to(x.dtype)
 
 
-_DEFINITIONS: dict[Any, Callable[..., Tensor]] = {
-    aten.scaled_dot_product_attention.default: scaled_dot_product_attention,
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
+    """For most layouts PyTorch rounds the product before it adds the bias. `addmm` rounds once."""
+    is_dense = all(each.layout == torch.strided and not each.is_nested for each in (x, weight))
+    if bias is None or not is_dense or x.ndim == 0 or weight.ndim not in (1, 2):
+        return NotImplemented
+    if x.ndim == weight.ndim == 2:
+        return torch.addmm(bias, x, weight.t())
+    shape = (*x.shape[:-1], *weight.shape[:-1])
+    rows, columns = math.prod(x.shape[:-1]), math.prod(weight.shape[:-1])
+    if bias.ndim > weight.ndim - 1:
+        bias = bias.expand(torch.broadcast_shapes(bias.shape, shape)).reshape(rows, columns)
+    matrix = weight.t() if weight.ndim == 2 else weight[:, None]
+    return torch.addmm(bias, x.reshape(rows, x.shape[-1]), matrix).view(shape)
+
+
+def _einsum(equation: str, operands: Sequence[Tensor], *, path: Sequence[int] | None = None) -> Any:
+    """Left to right. PyTorch picks a path by the operands' sizes, and only if opt_einsum is installed."""
+    return NotImplemented if path is None else aten.einsum.default(equation, operands)
+
+
+def _batch_norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+    cudnn_enabled: bool,
+) -> Any:
+    if x.numel() == 0 or not (training or (mean is not None and variance is not None)):
+        return NotImplemented
+    for name, each in {"weight": weight, "bias": bias, "running_mean": mean, "running_var": variance}.items():
+        if each is not None and each.numel() != x.shape[1]:
+            raise RuntimeError(f"batch_norm: {name} should contain {x.shape[1]} elements, not {each.numel()}")
+    return torch.native_batch_norm(x, weight, bias, mean, variance, training, momentum, eps)[0]
+
+
+def _grid_sampler(x: Tensor, grid: Tensor, *how: int) -> Tensor:
+    return (torch.grid_sampler_2d if x.ndim == 4 else torch.grid_sampler_3d)(x, grid, *how)
+
+
+DEFINITIONS: dict[Any, Callable[..., Any]] = {
+    aten.batch_norm.default: _batch_norm,
     aten.dropout.default: _dropout,
+    aten.einsum.default: _einsum,
+    aten.grid_sampler.default: _grid_sampler,
+    aten.linear.default: _linear,
     aten.rms_norm.default: _rms_norm,
+    aten.scaled_dot_product_attention.default: scaled_dot_product_attention,
+    **_recurrent.DEFINITIONS,
 }
 
 
@@ -44,65 +93,7 @@ def is_composite(op: Any) -> bool:
     return bool(torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), _COMPOSITE))
 
 
-def _as_pytorch_does(op: Any, *args: Any, **kwargs: Any) -> Any:
-    return op._op_dk(_COMPOSITE, *args, **kwargs)
-
-
 def expand(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Calls the ops that a composite one is made of."""
-    return _DEFINITIONS[op](*args, **kwargs) if op in _DEFINITIONS else _as_pytorch_does(op, *args, **kwargs)
-
-
-def _set_python_kernels(op: Any, kernels: dict[DispatchKey, Any]) -> None:
-    op.py_kernels = kernels
-    op._dispatch_cache.clear()
-
-
-class _Overrides:
-    """Autograd expands a composite before any mode sees it, and only a kernel for the whole process comes sooner."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._threads: list[int] = []
-        self._undo = contextlib.ExitStack()
-
-    @contextlib.contextmanager
-    def in_force(self) -> Iterator[None]:
-        with self._lock:
-            if not self._threads:
-                self._install()
-            self._threads.append(threading.get_ident())
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._threads.remove(threading.get_ident())
-                if not self._threads:
-                    self._undo.close()
-
-    def _install(self) -> None:
-        library = torch.library.Library("aten", "IMPL")
-        self._undo.callback(library._destroy)
-        for op in _DEFINITIONS:
-            # torch.compile dispatches in Python, and remembers what it found.
-            self._undo.callback(_set_python_kernels, op, op.py_kernels)
-            own = op.py_kernels.get(_COMPOSITE, functools.partial(_as_pytorch_does, op))
-            _set_python_kernels(op, op.py_kernels | dict.fromkeys([_COMPOSITE, *_AUTOGRAD], self._kernel(op, own)))
-            for key in _AUTOGRAD:
-                library.impl(op, self._kernel(op, functools.partial(_as_pytorch_does, op)), key.name)
-        # Its fused transformer layers are for inference alone, which would then differ from training.
-        self._undo.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
-        torch.backends.mha.set_fastpath_enabled(False)
-
-    def _kernel(self, op: Any, usual: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        def kernel(*args: Any, **kwargs: Any) -> Tensor:
-            # Autograd's own threads inherit the modes. Any other thread goes on as before.
-            modes = _get_current_dispatch_mode_stack()
-            if threading.get_ident() in self._threads or any(hasattr(mode, "isobit_settings") for mode in modes):
-                return expand(op, args, kwargs)
-            return usual(*args, **kwargs)
-
-        return kernel
-
-
-overrides = _Overrides().in_force
+    result = DEFINITIONS[op](*args, **kwargs) if op in DEFINITIONS else NotImplemented
+    return op._op_dk(_COMPOSITE, *args, **kwargs) if result is NotImplemented else result

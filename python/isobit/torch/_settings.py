@@ -1,6 +1,7 @@
 """What a user chooses, for the mode and for the compiled back end."""
 
-from collections.abc import Iterable
+import dataclasses
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -10,15 +11,30 @@ class UnsupportedOpError(NotImplementedError):
     """An op is outside isobit's guarantee, and has not been allowed."""
 
 
+@dataclasses.dataclass(frozen=True)
 class Settings:
-    def __init__(self, ordering: str = "tree", allow: Iterable[Any] = ()) -> None:
-        if ordering not in ("tree", "hopper", "inner_tree"):
+    # None where the user named none.
+    chosen_ordering: str | None = None
+    allowed: frozenset[str] = frozenset()
+    # Under an audit this hears of each op that would be refused, with the reason, and PyTorch runs the op.
+    on_refusal: Callable[[Any, str], None] | None = None
+
+    @staticmethod
+    def checked(ordering: str | None = None, allow: Iterable[Any] = ()) -> "Settings":
+        if ordering not in (None, "tree", "hopper", "inner_tree"):
             raise ValueError(f"isobit.torch: ordering is 'tree', 'hopper' or 'inner_tree', not {ordering!r}")
-        self.ordering = ordering
-        self._allowed = {_checked_name(op) for op in ([allow] if isinstance(allow, str) else allow)}
+        return Settings(ordering, frozenset(map(_checked_name, [allow] if isinstance(allow, str) else allow)))
+
+    @property
+    def ordering(self) -> str:
+        return self.chosen_ordering or "tree"
 
     def allows(self, op: Any) -> bool:
-        return str(op) in self._allowed or str(op.overloadpacket) in self._allowed
+        return str(op) in self.allowed or str(op.overloadpacket) in self.allowed
+
+    def with_choices_of(self, other: "Settings") -> "Settings":
+        ordering = other.chosen_ordering or self.chosen_ordering
+        return Settings(ordering, self.allowed | other.allowed, other.on_refusal or self.on_refusal)
 
 
 def _checked_name(op: Any) -> str:

@@ -2,7 +2,20 @@ import os
 
 import pytest
 
+import isobit as ib
+
 HAS_CUDA = "cuda" in os.environ.get("ISOBIT_TEST_DEVICES", "").split(",")
+
+
+@pytest.fixture
+def afresh():
+    """Forgets what PyTorch has compiled, seeds it, and lets the interpreter run small kernels."""
+    import torch
+
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    with ib.options(jit="auto"):
+        yield
 
 
 @pytest.fixture(params=["cpu", *["cuda"] * HAS_CUDA])

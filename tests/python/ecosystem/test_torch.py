@@ -6,21 +6,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 from support import assert_same_bits, examples_in
+from tensors import as_array
 
 import isobit as ib
 import isobit.torch
 
 
-@pytest.fixture(autouse=True)
-def afresh():
-    torch.compiler.reset()
-    torch.manual_seed(0)
-    with ib.options(jit="auto"):
-        yield
-
-
-def as_array(tensor):
-    return ib.asarray(tensor.detach().cpu())
+pytestmark = pytest.mark.usefixtures("afresh")
 
 
 def updated_through_views(x, y):
@@ -163,19 +155,6 @@ def test_a_librarys_query_is_no_hole():
     library.impl("version", lambda: 13, "CompositeExplicitAutograd")
     with ib.torch.mode():
         assert torch.ops.some_extension.version() == 13
-
-
-def test_a_broken_graph_leaves_no_hole():
-    def model(x):
-        y = x.sin()
-        torch._dynamo.graph_break()
-        return y.sum()
-
-    x, compiled = torch.randn(999), torch.compile(model, backend="isobit")
-    with pytest.raises(ib.torch.UnsupportedOpError, match="broke the graph"):
-        compiled(x)
-    with ib.torch.mode():
-        assert compiled(x).item() == ib.sum(ib.sin(as_array(x))).item()
 
 
 def test_dynamic_shapes():

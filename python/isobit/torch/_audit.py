@@ -1,0 +1,76 @@
+"""Lists, in one run, every op that the mode would refuse."""
+
+import contextlib
+import dataclasses
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ._mode import Block, current_settings
+from ._settings import Settings
+
+_NOT_THE_USERS = (str(Path(torch.__file__).parent), str(Path(__file__).parent), "<")
+
+
+@dataclasses.dataclass
+class Refusal:
+    """An op that the mode would refuse, with the reason and the source line of its first call."""
+
+    op: str
+    reason: str
+    source: str
+    calls: int = 0
+
+
+class Audit:
+    """What an audit has found. Iterating gives the ops' names, as `allow` takes them, and `str` gives a report."""
+
+    def __init__(self) -> None:
+        self.refusals: dict[str, Refusal] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.refusals)
+
+    def __len__(self) -> int:
+        return len(self.refusals)
+
+    def __str__(self) -> str:
+        if not self.refusals:
+            return "isobit would refuse no op of this run."
+        lines = ["isobit would refuse these ops. PyTorch ran them, so this run's bits may differ between devices."]
+        for each in self.refusals.values():
+            calls = "1 call" if each.calls == 1 else f"{each.calls} calls"
+            lines.append(f"  {each.op} ({calls}, first at {each.source}): {each.reason}")
+        return "\n".join(lines)
+
+    def note(self, op: Any, reason: str) -> None:
+        name = str(op.overloadpacket)
+        if name not in self.refusals:
+            self.refusals[name] = Refusal(name, reason, _source_line())
+        self.refusals[name].calls += 1
+
+
+@contextlib.contextmanager
+def audit(*, ordering: str | None = None, allow: Iterable[Any] = ()) -> Iterator[Audit]:
+    """Is `mode`, but PyTorch runs each op that would be refused, and the block ends by printing them to stderr.
+
+    Inside the mode, the audit starts from the mode's settings.
+    """
+    found = Audit()
+    own = dataclasses.replace(Settings.checked(ordering, allow), on_refusal=found.note)
+    try:
+        with Block(current_settings().with_choices_of(own)):
+            yield found
+    finally:
+        print(found, file=sys.stderr)
+
+
+def _source_line() -> str:
+    frame = next(
+        (each for each in reversed(traceback.extract_stack()) if not each.filename.startswith(_NOT_THE_USERS)), None
+    )
+    return "an unknown line" if frame is None else f"{frame.filename}:{frame.lineno}"

@@ -1,0 +1,124 @@
+"""The dispatch mode. It sees each op after autograd, and computes it, leaves it to PyTorch, or refuses it."""
+
+import enum
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
+
+from . import _composites
+from ._eager import Eager
+from ._marks import Marks
+from ._patching import untraced
+from ._recorder import only_views
+from ._settings import Settings, UnsupportedOpError
+from ._tensors import with_index
+
+aten = torch.ops.aten
+_Keywords = dict[str, Any]
+
+# These compute nothing, or compare exactly.
+_LEFT_TO_PYTORCH = {
+    aten._assert_async,
+    aten._assert_scalar,
+    aten._assert_tensor_metadata,
+    aten._cudnn_rnn_flatten_weight,
+    aten._has_same_storage_numel,
+    aten._local_scalar_dense,
+    aten._pin_memory,
+    aten.equal,
+    aten.is_pinned,
+    aten.is_same_size,
+    aten.is_set_to,
+    aten.record_stream,
+    aten.resize_,
+    aten.set_,
+}
+
+
+class _Kind(enum.Enum):
+    LEFT_TO_PYTORCH = enum.auto()
+    COMPOSITE = enum.auto()
+    COMPUTED = enum.auto()
+
+
+class Mode(TorchDispatchMode):  # type: ignore[misc]
+    supports_higher_order_operators = True
+
+    def __init__(self, settings: Settings, marks: Marks | None) -> None:
+        super().__init__()
+        self.settings = settings
+        self.marks = marks
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Lets `torch.compile` work inside the block."""
+        return True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """`untraced` does that for less."""
+        return False
+
+    def __enter__(self) -> None:
+        """The base class also sets flags for the whole process, which threads would restore in the wrong order."""
+        _push_mode(self)
+
+    def __exit__(self, *_: object) -> None:
+        _pop_mode()
+
+    @untraced
+    def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: _Keywords | None = None) -> Any:
+        if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
+            return NotImplemented
+        results = self._results(op, args, kwargs or {})
+        if self.marks is not None:
+            self.marks.follow(args, results)
+        return results
+
+    def _results(self, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
+        kind = _kind_of(op)
+        if kind is _Kind.LEFT_TO_PYTORCH or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
+            return op(*args, **kwargs)
+        if kind is _Kind.COMPOSITE:
+            with self:
+                return _composites.expand(op, args, kwargs)
+        tensors = [leaf for leaf in pytree.tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+        device = _device_of(tensors, kwargs)
+        if device.type == "meta":
+            return op(*args, **kwargs)
+        try:
+            return Eager(self, self.settings.ordering).run(op, args, kwargs, tensors, device)
+        except UnsupportedOpError as gap:
+            self._refuse_unless_allowed(op, str(gap))
+        return op(*args, **kwargs)
+
+    def _refuse_unless_allowed(self, op: Any, reason: str) -> None:
+        if self.settings.allows(op):
+            return
+        if self.settings.on_refusal is None:
+            raise UnsupportedOpError(
+                f"{op} is outside isobit's guarantee: {reason}. To let PyTorch run it, with bits that may differ "
+                f"between devices, pass allow=['{op.overloadpacket}']"
+            ) from None
+        self.settings.on_refusal(op, reason)
+
+
+@functools.cache
+def _kind_of(op: Any) -> _Kind:
+    if op.namespace in ("prim", "profiler") or op.overloadpacket in _LEFT_TO_PYTORCH:
+        return _Kind.LEFT_TO_PYTORCH
+    if _composites.is_composite(op):
+        return _Kind.COMPOSITE
+    # Libraries also register plain queries as ops, such as their version, and call them as they are imported.
+    has_tensors = any("Tensor" in str(each.type) for each in (*op._schema.arguments, *op._schema.returns))
+    return _Kind.COMPUTED if has_tensors and not only_views(op) else _Kind.LEFT_TO_PYTORCH
+
+
+def _device_of(tensors: list[torch.Tensor], kwargs: _Keywords) -> torch.device:
+    if kwargs.get("device") is not None:
+        return with_index(torch.device(kwargs["device"]))
+    return next((tensor.device for tensor in tensors if not tensor.is_cpu), torch.device("cpu"))

@@ -1,0 +1,86 @@
+"""Ties `torch.compile` to the mode, in both directions.
+
+Inside the mode, every graph goes to isobit's back end. And a call that was compiled for that back end runs inside the
+mode, which computes whatever Dynamo leaves out of its graphs.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo import eval_frame
+from torch._dynamo.output_graph import OutputGraph
+from torch.fx import GraphModule
+
+from ._backend import backend, settings_in
+from ._mode import Block, current_mode, is_active
+from ._patching import patches
+from ._settings import Settings
+
+
+def _options_of(compiler: Any) -> Settings | None:
+    """None for another back end than isobit's."""
+    wrapper = eval_frame.innermost_backend(compiler)
+    if getattr(wrapper, "compiler_fn", wrapper) is not backend:
+        return None
+    return settings_in(getattr(wrapper, "kwargs", {}).get("options"))
+
+
+def _block_for(options: Settings) -> contextlib.AbstractContextManager[None]:
+    mode = current_mode()
+    if mode is None:
+        return Block(options)
+    settings = mode.settings.with_choices_of(options)
+    if mode.settings.chosen_ordering not in (None, settings.chosen_ordering):
+        raise ValueError(
+            f"isobit.torch: this call was compiled with the ordering {settings.ordering!r}, and the mode has "
+            f"{mode.settings.ordering!r}; leave it out of the options, and the call takes the mode's"
+        )
+    return contextlib.nullcontext() if settings == mode.settings else Block(settings)
+
+
+@patches(eval_frame, "get_compiler_fn")
+def _compiler_with_a_block(get: Callable[[Any], Any], given: Any) -> Any:
+    compiler = get(given)
+    if (options := _options_of(compiler)) is not None:
+        # Dynamo enters this around each call.
+        compiler.backend_ctx_ctor = functools.partial(_block_for, options)
+    return compiler
+
+
+class _NeedsItsOwnBlock:
+    """Is true where a call has other settings than its caller. Dynamo asks before it takes a call into a graph."""
+
+    def __init__(self, options: Settings) -> None:
+        self._options = options
+
+    def __bool__(self) -> bool:
+        mode = current_mode()
+        return mode is None or mode.settings.with_choices_of(self._options) != mode.settings
+
+
+@patches(eval_frame._TorchDynamoContext, "__call__")
+def _compiled_call(wrap: Callable[..., Any], context: Any, function: Any) -> Any:
+    compiled = wrap(context, function)
+    if hasattr(compiled, "_torchdynamo_inline") and (options := _options_of(context.callback)) is not None:
+        compiled._torchdynamo_disable = _NeedsItsOwnBlock(options)
+    return compiled
+
+
+@patches(OutputGraph, "_call_user_compiler")
+def _compile(compile_graph: Callable[..., Any], output: Any, graph: GraphModule, inputs: Sequence[Any]) -> Any:
+    was_active, chosen = is_active(), output.compiler_fn
+    if output.export or torch.compiler.is_exporting():
+        return compile_graph(output, graph, inputs)
+    if was_active and _options_of(chosen) is None:
+        output.compiler_fn = backend
+    try:
+        compiled = compile_graph(output, graph, inputs)
+    finally:
+        output.compiler_fn = chosen
+    if any(isinstance(each, torch.Tensor) for each in inputs):
+        return compiled
+    # Only the guards on tensors tell a call inside the mode from one outside it.
+    return lambda *args: (compiled if is_active() == was_active else graph)(*args)

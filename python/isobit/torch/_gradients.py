@@ -1,0 +1,143 @@
+"""Makes a compiled backward pass hand on the gradients that autograd would have made op by op.
+
+To autograd, a compiled graph is one node. That would show in two ways:
+
+- A result that the loss does not use would get a gradient of zeros. Weights that only it depends on would then get
+  zeros too, and not None, so an optimizer would decay them.
+- An input that the graph uses twice would get (b + c) from it. With a term from a later use, its gradient would be
+  a + (b + c), where autograd makes (a + b) + c.
+"""
+
+import collections
+import contextlib
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._functorch._aot_autograd.schemas import OutputType
+from torch.autograd.graph import get_gradient_edge
+from torch.fx import GraphModule
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+from ._marks import nodes_behind
+from ._replay import Graph
+from ._settings import Settings
+from ._tangents import drop_tangents, is_accumulation
+
+
+class Gradients:
+    """Serves one of Dynamo's graphs."""
+
+    def __init__(self, options: Settings) -> None:
+        self._options = options
+        self._has_own_backward = False
+        # A tensor subclass is several tensors in the ATen graphs, and AOTAutograd cannot do without its tangent.
+        self._has_subclasses = False
+        # By the positions of the inputs whose gradients have several terms.
+        self._term_counts: dict[int, int] = {}
+        self._written: Sequence[int] = ()
+
+    @contextlib.contextmanager
+    def counting_terms(self, module: GraphModule) -> Iterator[None]:
+        """While AOTAutograd traces the module, its last node looks at the autograd graph that the others built."""
+
+        def count(inputs: Sequence[Any], results: Sequence[Any]) -> None:
+            values = [*inputs, *pytree.tree_leaves(results)]
+            self._has_subclasses = any(map(is_traceable_wrapper_subclass, values))
+            nodes = nodes_behind(_nodes_of(values))
+            edges = collections.Counter(edge for node in nodes for edge in node.next_functions)
+            wanted = {i: x for i, x in enumerate(inputs) if isinstance(x, Tensor) and x.requires_grad}
+            self._term_counts = {i: edges[get_gradient_edge(x)[:2]] for i, x in wanted.items()} if edges else {}
+
+        output = module.graph.output_node()
+        with module.graph.inserting_before(output):
+            node = module.graph.call_function(count, (module.graph.find_nodes(op="placeholder"), output.args))
+        try:
+            yield
+        finally:
+            module.graph.erase_node(node)
+
+    def plan(self, written: Sequence[int]) -> None:
+        """Is called once the graph is known to have a backward pass."""
+        metadata = torch._guards.TracingContext.get().fw_metadata
+        self._has_own_backward = not self._has_subclasses
+        # The caller goes on with these inputs, or with views of them, so they must be passed as they are.
+        aliases = (OutputType.alias_of_input, OutputType.is_input)
+        kept = {*written, *(each.base_idx for each in metadata.output_info if each.output_type in aliases)}
+        self._term_counts = {i: count for i, count in self._term_counts.items() if count > 1 and i not in kept}
+        self._written = written
+
+    def call(self, forward: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+        if not self._has_own_backward:
+            return forward(*inputs)
+        inputs = list(inputs)
+        for position, count in self._term_counts.items():
+            inputs[position] = _TermByTerm.apply(*[inputs[position]] * count)
+        oldest = torch.autograd._get_sequence_nr()
+        results = forward(*inputs)
+        for node in nodes_behind(_nodes_of([*results, *(inputs[i] for i in self._written)]), oldest):
+            if node.name() == "CompiledFunctionBackward":
+                node.set_materialize_grads(False)
+                break
+        return results
+
+    def compile_backward(self, module: GraphModule, _: Any) -> Callable[[list[Any]], Any]:
+        if not self._has_own_backward:
+            return Graph(module, self._options)
+        return _Backward(module, self._options, self._term_counts)
+
+
+def _nodes_of(values: Sequence[Any]) -> list[Any]:
+    return [each.grad_fn for each in values if isinstance(each, Tensor)]
+
+
+class _TermByTerm(torch.autograd.Function):  # type: ignore[misc]
+    """Takes a tensor once for each term of its gradient, so that autograd adds the terms one after another."""
+
+    @staticmethod
+    def forward(ctx: Any, *same: Tensor) -> Tensor:
+        ctx.set_materialize_grads(False)
+        return same[0].detach()
+
+    @staticmethod
+    def backward(ctx: Any, first: Tensor | None) -> tuple[Tensor | None, ...]:
+        terms = [] if first is None else [first, *vars(first).pop("isobit_later_terms")]
+        return (*terms, *[None] * (len(ctx.needs_input_grad) - len(terms)))
+
+
+class _Backward:
+    """Has a graph for each set of missing tangents. An input's first term carries the others to `_TermByTerm`."""
+
+    def __init__(self, module: GraphModule, options: Settings, term_counts: dict[int, int]) -> None:
+        self._boxed_call = True
+        self._module = module
+        self._options = options
+        self._term_counts = term_counts
+        self._graphs: dict[tuple[int, ...], Graph] = {}
+
+    def __call__(self, arguments: list[Any]) -> list[Tensor | None]:
+        missing = tuple(i for i, each in enumerate(arguments) if each is None)
+        if missing not in self._graphs:
+            self._graphs[missing] = Graph(self._specialised(missing), self._options)
+        gradients = list(self._graphs[missing](arguments))
+        for position in self._term_counts:
+            terms = [each for each in gradients[position] if each is not None]
+            gradients[position] = terms[0].detach() if terms else None
+            if terms:
+                gradients[position].isobit_later_terms = terms[1:]
+        return gradients
+
+    def _specialised(self, missing: Sequence[int]) -> GraphModule:
+        graph = copy.deepcopy(self._module.graph)
+        gradients = list(graph.output_node().args[0])
+        for position, count in self._term_counts.items():
+            terms = [gradients[position]]
+            while len(terms) < count and is_accumulation(terms[0]):
+                terms[:1] = terms[0].args
+            gradients[position] = terms
+        graph.output_node().args = (gradients,)
+        drop_tangents(graph, missing)
+        return GraphModule(self._module, graph)

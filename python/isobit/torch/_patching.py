@@ -1,0 +1,35 @@
+"""Tools for the places where PyTorch has no hook. Outside the mode, a patched function does what it did before."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def patches(owner: Any, name: str) -> Callable[[_Function], _Function]:
+    """Puts the decorated function in the place of `owner.name`. Its first argument is the function that it replaces."""
+
+    def patch(replacement: _Function) -> _Function:
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def patched(*args: Any, **kwargs: Any) -> Any:
+            return replacement(original, *args, **kwargs)
+
+        # TorchScript compiles a function from its source.
+        vars(patched)["__prepare_scriptable__"] = lambda: original
+        for each in (patched, replacement):
+            set_code_exec_strategy(each.__code__, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.DEFAULT))
+        setattr(owner, name, patched)
+        return replacement
+
+    return patch
+
+
+def untraced(function: _Function) -> _Function:
+    """For a function that C++ calls: Dynamo compiles neither it nor what it calls, at no cost for each call."""
+    set_code_exec_strategy(function.__code__, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP))
+    return function
