@@ -34,6 +34,8 @@ REAL: dict[str, Callable[..., Any]] = {
     "exp2": lambda x: mp.power(2, x),
     "sigmoid": lambda x: 1 / (1 + mp.exp(-x)),
     "erf": lambda x: mp.erf(max(min(x, 50), -50)),
+    # A model that is not real asks for NaN.
+    "erfinv": lambda x: mp.erfinv(x) if abs(x) <= 1 else mp.j,
     "pow": mp.power,
     "logaddexp": lambda a, b: max(a, b) + mp.log1p(mp.exp(-abs(a - b))),
 }
@@ -112,6 +114,10 @@ def arguments(name: str, dtype: np.dtype[Any], count: int, seed: int = 0) -> lis
     info = np.finfo(dtype)
     if dtype.kind == "f" and name in ("sin", "cos", "tan"):
         x = np.concatenate([x, np.array(nearest_to_quarter_turns(dtype), dtype)])
+    if name == "erfinv":
+        # Most arguments outside the domain move into it, at every distance from its ends.
+        inside = np.copysign(1 - 2 ** -rng.uniform(0, info.nmant + 1, count), x)
+        x = np.where((abs(x) > 1) & (rng.random(count) < 0.9), inside, x).astype(dtype)
     if name == "pow":
         # Half of the exponents aim at results all over the range, and some are whole, for negative bases.
         aimed = rng.uniform(info.minexp - info.nmant, info.maxexp, count) / np.log2(abs(x))

@@ -4,6 +4,7 @@ Each polynomial is a weighted minimax fit by Remez's exchange. Coefficients are 
 first, and the rest are fitted again, so that later ones absorb the rounding of earlier ones.
 """
 
+import functools
 import itertools
 import textwrap
 from collections.abc import Callable
@@ -51,6 +52,19 @@ def erf_weight(x: mp.mpf) -> mp.mpf:
     return mp.erfc(x) / mp.erf(x) * (1 + 6 / (1 + 50 * x * x))
 
 
+ERFINV_SLOPE = mp.sqrt(mp.pi) / 2
+
+
+@functools.cache
+def erfinv_at(w: mp.mpf) -> mp.mpf:
+    """erfinv(x), where w = -log(1 - x²)."""
+    return mp.erfinv(mp.sqrt(-mp.expm1(-w)))
+
+
+def erfinv_over_x(w: mp.mpf) -> mp.mpf:
+    return erfinv_at(w) / mp.sqrt(-mp.expm1(-w))
+
+
 HALF_LN2 = (-0.3467, 0.3467)
 # fmt: off
 FITS = [
@@ -68,6 +82,11 @@ FITS = [
     Fit("atan", "atan(t) = t + t³·P(t²)", mp.atan, same, 3, 2, (5, 12), (0, 0.5)),
     Fit("erf", "erf(x) = 1 - exp(-(x + x·P(x)))", lambda x: -mp.log(mp.erfc(x)), same, 1, 1, (8, 25), (0, 4), (0, 6),
         erf_weight),
+    Fit("erfinv", "erfinv(x) = x·(√π/2 + w·P(w - 3)), where w = -log(1 - x²)",
+        lambda t: (erfinv_over_x(t + 3) - ERFINV_SLOPE) / (t + 3), lambda _: 0, 0, 1, (10, 23), (-3, 3.24),
+        weight=lambda t: (t + 3) / erfinv_over_x(t + 3)),
+    Fit("erfinv_tail", "erfinv(x) = s + P(s - 4), where s² = -log(1 - x²)", lambda t: erfinv_at((t + 4) ** 2),
+        lambda t: t + 4, 0, 1, (6, 26), (-1.503, 0), (-1.503, 2.004)),
 ]
 # fmt: on
 
@@ -77,6 +96,7 @@ CONSTANTS = {
     "log10e": (1 / mp.ln10, 2),
     "half_pi": (mp.pi / 2, 3),
     "twelfth": (1 / mp.mpf(12), 2),
+    "erfinv_slope_less_one": (ERFINV_SLOPE - 1, 1),
 }
 
 

@@ -129,6 +129,34 @@ inline constexpr Terms erf{
      0x1.94db8fea3fc86p-49},
 };
 
+/// erfinv(x) = x·(√π/2 + w·P(w - 3)), where w = -log(1 - x²), to a weighted error of
+///   7.5e-09 on [-3, 3.24] in float32
+///   2.0e-17 on [-3, 3.24] in float64
+inline constexpr Terms erfinv{
+    {0x1.f75726p-3, -0x1.69df00p-10, -0x1.7cc8dcp-10, 0x1.aee27ep-13, -0x1.cf1a50p-19, -0x1.9e2b44p-19,
+     0x1.d64ed0p-22, 0x1.ce82f0p-29, -0x1.fb8e26p-28, 0x1.62b2f6p-31},
+    {0x1.f7572654c9010p-3, -0x1.69df13faf5bd9p-10, -0x1.7cc83828ad12dp-10, 0x1.aee2b1a590a10p-13,
+     -0x1.d1541cefaf0fdp-19, -0x1.9dd047d30eea1p-19, 0x1.ddde5cb6b513ap-22, 0x1.c43abd7cd3ddap-30,
+     -0x1.2227db5d655eep-27, 0x1.10d034441221fp-30, 0x1.5ae1bf214eb08p-35, -0x1.9f8bf753a79e5p-36,
+     0x1.27360ca25961dp-39, 0x1.c3cba2e84668fp-43, -0x1.23faea80e2f16p-44, 0x1.1b59f816b3824p-48,
+     0x1.cfc1f0ef5366dp-51, -0x1.8d7dbe7f96bfap-53, 0x1.c8d78cba1e737p-59, 0x1.ade58f02dff72p-59,
+     -0x1.4d439ec07b308p-62, -0x1.8d644a33c1a18p-66, 0x1.0455d65283e91p-68},
+};
+
+/// erfinv(x) = s + P(s - 4), where s² = -log(1 - x²), to a relative error of
+///   2.4e-08 on [-1.503, 0] in float32
+///   1.3e-17 on [-1.503, 2.004] in float64
+inline constexpr Terms erfinv_tail{
+    {-0x1.481f98p-3, 0x1.36f914p-7, 0x1.3dda7ap-10, -0x1.01ffc8p-10, 0x1.ca85bep-14, -0x1.a8c624p-13},
+    {-0x1.481f8bb2dc159p-3, 0x1.372133eee90c0p-7, 0x1.489feee3cdfe0p-10, -0x1.bfc3d01168f22p-11,
+     0x1.359eeb7d30e29p-12, -0x1.61bcb203d0a4ap-14, 0x1.660922fb6f059p-16, -0x1.334fa62385cbcp-18,
+     0x1.3a7ed64c85bb5p-21, 0x1.510de30702f2fp-23, -0x1.6e4763c74efe1p-23, 0x1.69235b5d1d3c5p-24,
+     -0x1.d1938d2e7ae1bp-26, 0x1.209185e547a7bp-28, 0x1.5f345391c5514p-30, -0x1.4d4e382c1963ep-30,
+     0x1.fae94f3af9ecfp-32, -0x1.73af6c03be654p-34, -0x1.dc29d270fdc12p-37, 0x1.241c1d256e300p-36,
+     -0x1.984d74baa2d8dp-38, 0x1.3a204273f8093p-41, 0x1.562c7ba3113c8p-42, -0x1.140ae0b862d0ep-43,
+     0x1.35e6ec72140fep-46, -0x1.b604e677b96e9p-51},
+};
+
 // Constants, as sums of floats.
 
 inline constexpr Terms ln2{
@@ -154,6 +182,11 @@ inline constexpr Terms half_pi{
 inline constexpr Terms twelfth{
     {0x1.555556p-4, -0x1.555556p-29},
     {0x1.5555555555555p-4, 0x1.5555555555555p-58},
+};
+
+inline constexpr Terms erfinv_slope_less_one{
+    {-0x1.d203b8p-4},
+    {-0x1.d203b725884abp-4},
 };
 
 /// The first part is short enough that its product with any exponent is exact.

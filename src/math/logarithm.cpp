@@ -175,6 +175,20 @@ Value atanh(Value x) {
   return with_sign_of(select(a < 1, select(is_tiny(a), a, inside), select(a == 1, a.like(HUGE_VAL), NAN)), x);
 }
 
+Value erfinv(Value x) {
+  // erfinv(a) / a is a smooth function of w = -log(1 - a²). Far out, erfinv(a) is near sqrt(w).
+  const Value a = abs(x);
+  const Value gap = fma(-a, a, 1);
+  const Value w = -log_of_normal(gap);
+  // Powers of w itself would cancel, so each polynomial is taken about a point within its range.
+  const Value excess = fma(polynomial(w - 3, coefficients::erfinv), w, coefficients::erfinv_slope_less_one.like(x)[0]);
+  return unless_rare(flip_sign(fma(a, excess, a), word_of(x)), !(gap > 0x1p-9), [&] {
+    const Wide root = sqrt(Wide{w});
+    const Value tail = root.high + (polynomial(root.high - 4, coefficients::erfinv_tail) + root.low);
+    return with_sign_of(select(a < 1, tail, select(a == 1, a.like(HUGE_VAL), NAN)), x);
+  });
+}
+
 Value pow(Value base, Value exponent) {
   return is_float(base.dtype()) ? float_power(base, exponent) : integer_power(base, exponent);
 }

@@ -12,6 +12,7 @@ Value logaddexp(Value a, Value b);
 Value asinh(Value x);
 Value acosh(Value x);
 Value atanh(Value x);
+Value erfinv(Value x);
 /// Of floats or integers.
 Value pow(Value base, Value exponent);
 

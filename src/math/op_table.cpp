@@ -113,6 +113,7 @@ constexpr auto table = std::to_array<ElementwiseOp>({
   {"logaddexp",     to_float,   all,      logaddexp,                             {},                  90, "log(exp(a) + exp(b)), with no overflow on the way."},
   {"sigmoid",       to_float,   all,      sigmoid,                               {},                  28, "1 / (1 + exp(-x))."},
   {"erf",           to_float,   all,      erf,                                   {},                  26, "The error function."},
+  {"erfinv",        to_float,   all,      erfinv,                                {},                  65, "The inverse of erf: infinite at -1 and 1, and NaN beyond them."},
   {"silu",          to_float,   all,      silu,                                  {},                  30},
   {"gelu",          to_float,   all,      gelu,                                  {},                  30},
   {"gelu_tanh",     to_float,   all,      gelu_by_tanh,                          {},                  44},

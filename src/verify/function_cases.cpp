@@ -31,6 +31,9 @@ Group elementwise_cases() {
   group.cases.push_back({"whole_pow", {complex64, complex128}, [](const Operands& x) {
                            return pow(x.varied(0), astype(real(x.varied(1)), int8));
                          }});
+  // Too few operands lie next to ±1, where erfinv has a polynomial of its own.
+  group.cases.push_back(
+      {"erfinv_tail", {float32, float64}, [](const Operands& x) { return erfinv(tanh(x.varied(0))); }});
   for (const DType to : all_dtypes) {
     group.cases.push_back(
         {fmt::format("to_{}", to), every_dtype, [to](const Operands& x) { return astype(x.varied(0), to); }, to});

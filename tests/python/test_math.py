@@ -7,6 +7,7 @@ from pathlib import Path
 
 import exact
 import functions
+import mpmath as mp
 import numpy as np
 import pytest
 import reference
@@ -22,7 +23,16 @@ ANNEX_F = {
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "erf": np.vectorize(math.erf, [np.longdouble]),
+    "erfinv": np.vectorize(lambda x: wide_erfinv(float(x)), [np.longdouble]),
 }
+
+
+def wide_erfinv(x):
+    """The C library has none, and mpmath has no -0."""
+    if not 0 < abs(x) < 1:
+        return x if x == 0 else x * math.inf if abs(x) == 1 else math.nan
+    with mp.workprec(100):
+        return np.longdouble(str(mp.erfinv(x)))
 
 
 def check_error(name, dtype, count, seed):
@@ -85,6 +95,18 @@ def test_results_that_are_floats_are_exact(dtype):
     )
 
 
+@pytest.mark.parametrize("dtype", WIDE_FLOATS, ids=str)
+def test_erfinv_at_the_ends_of_its_branches(device, dtype):
+    """The least subnormals, both sides of the place where the tail begins, and the last floats below 1."""
+    info, steps = np.finfo(dtype), np.arange(1, 21, dtype=dtype)
+    seam = dtype.type(math.sqrt(1 - 2**-9))
+    x = np.concatenate([steps * info.smallest_subnormal, seam + (steps - 10) * info.epsneg, 1 - steps * info.epsneg])
+    above, below = (np.asarray(ib.erfinv(ib.asarray(each, device=device))) for each in (x, -x))
+    assert_same_bits(below, -above)
+    for operand, result in zip(x.tolist(), above.tolist(), strict=True):
+        assert exact.error("erfinv", dtype, [operand], result) <= exact.bound("erfinv", dtype), operand
+
+
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_a_square_is_one_product_however_it_is_written(dtype):
     x = ib.asarray(functions.operand(0, dtype))
@@ -121,7 +143,7 @@ def test_a_rare_neighbour_changes_nothing(device, dtype):
     mixed[::5] = np.resize([1e30, np.nan, 1e-42, -np.inf], len(mixed[::5]))
     kept = mixed == data
     results = [
-        [function(x) for function in (ib.sin, ib.tan, ib.exp, ib.log)]
+        [ib.sin(x), ib.tan(x), ib.exp(x), ib.log(x), ib.erfinv(x / 64)]
         for x in (ib.asarray(each, device=device) for each in (data, mixed))
     ]
     for each in results:
