@@ -8,7 +8,9 @@ if importlib.util.find_spec("torch") is None:
 # Importing these fills the table of lowerings.
 from . import _attention, _creation, _indexing, _pointwise, _random, _reductions  # noqa: F401
 from ._backend import backend
+from ._digest import digest
 from ._mode import mode
+from ._observer import record
 from ._settings import UnsupportedOpError
 
-__all__ = ["UnsupportedOpError", "backend", "mode"]
+__all__ = ["UnsupportedOpError", "backend", "digest", "mode", "record"]

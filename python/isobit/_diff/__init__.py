@@ -1,0 +1,1 @@
+"""`isobit diff`, and the logs that it compares. Nothing here needs PyTorch."""
