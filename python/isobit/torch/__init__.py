@@ -13,8 +13,10 @@ from . import _attention, _creation, _indexing, _pointwise, _random, _reductions
 from . import _backward, _dynamo, _optimizers  # noqa: F401
 from ._audit import Audit, audit
 from ._backend import backend
+from ._digest import digest
 from ._enable import enable
 from ._mode import mode
+from ._observer import record
 from ._settings import UnsupportedOpError
 
-__all__ = ["Audit", "UnsupportedOpError", "audit", "backend", "enable", "mode"]
+__all__ = ["Audit", "UnsupportedOpError", "audit", "backend", "digest", "enable", "mode", "record"]

@@ -72,6 +72,11 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
 
     @untraced
     def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: _Keywords | None = None) -> Any:
+        if isinstance(op, torch._ops.HigherOrderOperator):
+            raise UnsupportedOpError(f"{op.name()} is outside isobit's guarantee; write it with Python's control flow")
+        # Fake tensors have no values. PyTorch uses them to export a model.
+        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
+            return op(*args, **kwargs or {})
         if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented
         results = self._results(op, args, kwargs or {})
@@ -81,7 +86,7 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
 
     def _results(self, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
         kind = _kind_of(op)
-        if kind is _Kind.LEFT_TO_PYTORCH or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
+        if kind is _Kind.LEFT_TO_PYTORCH:
             return op(*args, **kwargs)
         if kind is _Kind.COMPOSITE:
             with self:

@@ -56,6 +56,7 @@ class Block:
         self._marks_graphs = marks_graphs
         self._undo = contextlib.ExitStack()
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def __enter__(self) -> None:
         outer = _THREAD.mode
         marks = Marks(self._settings) if self._marks_graphs else None
@@ -66,6 +67,7 @@ class Block:
         self._undo.callback(_put_at_the_bottom, outer)
         _put_at_the_bottom(Mode(self._settings, marks))
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def __exit__(self, *_: object) -> None:
         self._undo.close()
 

@@ -11,7 +11,6 @@ from tensors import as_array
 import isobit as ib
 import isobit.torch
 
-
 pytestmark = pytest.mark.usefixtures("afresh")
 
 
