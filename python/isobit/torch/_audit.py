@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from ._mode import Block, current_settings
-from ._settings import Settings
+from ._settings import Settings, name_of
 
 _NOT_THE_USERS = (str(Path(torch.__file__).parent), str(Path(__file__).parent), "<")
 
@@ -48,7 +48,7 @@ class Audit:
         return "\n".join(lines)
 
     def note(self, op: Any, reason: str) -> None:
-        name = str(op.overloadpacket)
+        name = name_of(op)
         if name not in self.refusals:
             self.refusals[name] = Refusal(name, reason, _source_line())
         self.refusals[name].calls += 1

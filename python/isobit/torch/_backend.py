@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import default_partition
-from torch._inductor import config as inductor_config
 from torch.autograd import forward_ad
 from torch.fx import GraphModule
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
@@ -55,8 +54,7 @@ class _Compiled:
             bw_compiler=self._gradients.compile_backward,
             partition_fn=_partition,
         )
-        # Without this setting, a draw whose result is unused is dropped, and later draws get other keys.
-        with inductor_config.patch(fallback_random=True), self._gradients.counting_terms(graph):
+        with self._gradients.counting_terms(graph):
             self._fused: Callable[..., Any] = compile_graphs(graph, example_inputs)
 
     def __call__(self, *inputs: Any) -> Any:
@@ -85,7 +83,7 @@ class _Compiled:
 def _partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
     """Keeps each draw in its own pass, and never repeats one for a checkpoint, since it would take a new key."""
     for node in filter(is_draw, joint.graph.nodes):
-        if node.meta.get("partitioner_tag") in ("is_backward", "must_be_in_backward"):
+        if node.meta.get("partitioner_tag") != "is_forward":
             node.meta["partitioner_tag"] = "must_be_in_backward"
             continue
         for each in (node, *(node.users if isinstance(node.meta["val"], tuple | list) else ())):

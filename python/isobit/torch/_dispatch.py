@@ -14,13 +14,13 @@ from ._eager import Eager
 from ._marks import Marks
 from ._patching import untraced
 from ._recorder import only_views
-from ._settings import Settings, UnsupportedOpError
+from ._settings import Settings, UnsupportedOpError, name_of
 from ._tensors import with_index
 
 aten = torch.ops.aten
 _Keywords = dict[str, Any]
 
-# These compute nothing, or compare exactly.
+# These only describe, move or compare elements, which is exact on every device.
 _LEFT_TO_PYTORCH = {
     aten._assert_async,
     aten._assert_scalar,
@@ -28,6 +28,8 @@ _LEFT_TO_PYTORCH = {
     aten._cudnn_rnn_flatten_weight,
     aten._has_same_storage_numel,
     aten._local_scalar_dense,
+    aten._new_zeros_with_same_feature_meta,
+    aten._pack_padded_sequence,
     aten._pin_memory,
     aten.equal,
     aten.is_pinned,
@@ -41,6 +43,7 @@ _LEFT_TO_PYTORCH = {
 
 class _Kind(enum.Enum):
     LEFT_TO_PYTORCH = enum.auto()
+    HIGHER_ORDER = enum.auto()
     COMPOSITE = enum.auto()
     COMPUTED = enum.auto()
 
@@ -72,8 +75,6 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
 
     @untraced
     def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: _Keywords | None = None) -> Any:
-        if isinstance(op, torch._ops.HigherOrderOperator):
-            raise UnsupportedOpError(f"{op.name()} is outside isobit's guarantee; write it with Python's control flow")
         # Fake tensors have no values. PyTorch uses them to export a model.
         if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
             return op(*args, **kwargs or {})
@@ -87,6 +88,9 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
     def _results(self, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
         kind = _kind_of(op)
         if kind is _Kind.LEFT_TO_PYTORCH:
+            return op(*args, **kwargs)
+        if kind is _Kind.HIGHER_ORDER:
+            self._refuse_unless_allowed(op, "isobit has no op that takes a function")
             return op(*args, **kwargs)
         if kind is _Kind.COMPOSITE:
             with self:
@@ -107,13 +111,15 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         if self.settings.on_refusal is None:
             raise UnsupportedOpError(
                 f"{op} is outside isobit's guarantee: {reason}. To let PyTorch run it, with bits that may differ "
-                f"between devices, pass allow=['{op.overloadpacket}']"
+                f"between devices, pass allow=['{name_of(op)}']"
             ) from None
         self.settings.on_refusal(op, reason)
 
 
 @functools.cache
 def _kind_of(op: Any) -> _Kind:
+    if isinstance(op, torch._ops.HigherOrderOperator):
+        return _Kind.HIGHER_ORDER
     if op.namespace in ("prim", "profiler") or op.overloadpacket in _LEFT_TO_PYTORCH:
         return _Kind.LEFT_TO_PYTORCH
     if _composites.is_composite(op):

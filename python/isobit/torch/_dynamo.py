@@ -10,8 +10,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._dynamo import eval_frame
+from torch._dynamo import config as dynamo_config
+from torch._dynamo import convert_frame, eval_frame
 from torch._dynamo.output_graph import OutputGraph
+from torch._inductor import config as inductor_config
 from torch.fx import GraphModule
 
 from ._backend import backend, settings_in
@@ -51,7 +53,7 @@ def _compiler_with_a_block(get: Callable[[Any], Any], given: Any) -> Any:
 
 
 class _NeedsItsOwnBlock:
-    """Is true where a call has other settings than its caller. Dynamo asks before it takes a call into a graph."""
+    """Is true where a compiled call has other settings than its caller."""
 
     def __init__(self, options: Settings) -> None:
         self._options = options
@@ -63,14 +65,34 @@ class _NeedsItsOwnBlock:
 
 @patches(eval_frame._TorchDynamoContext, "__call__")
 def _compiled_call(wrap: Callable[..., Any], context: Any, function: Any) -> Any:
+    """Dynamo takes a compiled call into its caller's graph, which may be another back end's. The graph must break."""
     compiled = wrap(context, function)
     if hasattr(compiled, "_torchdynamo_inline") and (options := _options_of(context.callback)) is not None:
-        compiled._torchdynamo_disable = _NeedsItsOwnBlock(options)
+        body, needs_block = compiled._torchdynamo_inline, _NeedsItsOwnBlock(options)
+        must_break = torch.compiler.assume_constant_result(lambda: bool(needs_block))
+
+        def inlined(*args: Any, **kwargs: Any) -> Any:
+            if must_break():
+                torch._dynamo.graph_break()
+            return body(*args, **kwargs)
+
+        # Dynamo reads the first for a function, and the second for a module.
+        compiled._torchdynamo_inline, compiled._torchdynamo_disable = inlined, needs_block
     return compiled
 
 
+@patches(convert_frame, "_compile")
+def _compile_frame(compile_frame: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if not is_active():
+        return compile_frame(*args, **kwargs)
+    # Dynamo would rewrite `addcmul_` and others with other roundings. And a draw whose result is unused would be
+    # dropped, so that later draws would get other keys.
+    with dynamo_config.patch(enable_dynamo_decompositions=False), inductor_config.patch(fallback_random=True):
+        return compile_frame(*args, **kwargs)
+
+
 @patches(OutputGraph, "_call_user_compiler")
-def _compile(compile_graph: Callable[..., Any], output: Any, graph: GraphModule, inputs: Sequence[Any]) -> Any:
+def _compile_graph(compile_graph: Callable[..., Any], output: Any, graph: GraphModule, inputs: Sequence[Any]) -> Any:
     was_active, chosen = is_active(), output.compiler_fn
     if output.export or torch.compiler.is_exporting():
         return compile_graph(output, graph, inputs)

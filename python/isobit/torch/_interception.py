@@ -35,5 +35,9 @@ def _kernel(op: Any) -> Callable[..., Any]:
 
 _ANY_OP, _ATEN = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
 _ANY_OP.fallback(torch.library.fallthrough_kernel, _KEY_NAME)
+# Higher-order ops are dispatched in Python, by lists of their own.
+torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(KEY)
+for _op in torch._ops._higher_order_ops.values():
+    _op.fallthrough(KEY)
 for _op in _autocast.POLICIES | DEFINITIONS:
     _ATEN.impl(_op, _kernel(_op), _KEY_NAME, with_keyset=True)

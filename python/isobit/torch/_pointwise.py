@@ -12,8 +12,8 @@ from ._tensors import to_dtype
 
 _SAME_NAMES = (
     "acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor "
-    "ceil copysign cos cosh erf exp exp2 expm1 floor floor_divide hypot log log10 log1p log2 logaddexp maximum minimum "
-    "reciprocal remainder rsqrt sigmoid sin sinh sqrt tan tanh trunc"
+    "ceil copysign cos cosh erf erfinv exp exp2 expm1 floor floor_divide hypot log log10 log1p log2 logaddexp "
+    "maximum minimum reciprocal remainder rsqrt sigmoid sin sinh sqrt tan tanh trunc"
 )
 _ARITHMETIC: dict[str, Callable[..., Array]] = {
     **{name: getattr(ib, name) for name in _SAME_NAMES.split()},

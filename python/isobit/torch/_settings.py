@@ -30,11 +30,16 @@ class Settings:
         return self.chosen_ordering or "tree"
 
     def allows(self, op: Any) -> bool:
-        return str(op) in self.allowed or str(op.overloadpacket) in self.allowed
+        return str(op) in self.allowed or name_of(op) in self.allowed
 
     def with_choices_of(self, other: "Settings") -> "Settings":
         ordering = other.chosen_ordering or self.chosen_ordering
         return Settings(ordering, self.allowed | other.allowed, other.on_refusal or self.on_refusal)
+
+
+def name_of(op: Any) -> str:
+    """Without its overload, as in "aten.convolution"."""
+    return f"{op.namespace}.{op.name()}" if isinstance(op, torch._ops.HigherOrderOperator) else str(op.overloadpacket)
 
 
 def _checked_name(op: Any) -> str:
@@ -44,6 +49,6 @@ def _checked_name(op: Any) -> str:
     found = torch.ops
     for part in name.split("."):
         found = getattr(found, part, None)
-    if not isinstance(found, torch._ops.OpOverloadPacket | torch._ops.OpOverload):
+    if not isinstance(found, torch._ops.OpOverloadPacket | torch._ops.OperatorBase):
         raise ValueError(f"isobit.torch: allow takes ops, by names such as 'aten.convolution', and {op!r} is none")
     return name

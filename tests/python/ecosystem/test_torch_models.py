@@ -148,3 +148,19 @@ def test_generation(name, torch_device):
     with ib.torch.mode():
         tokens = model.generate(**inputs, max_new_tokens=4, pad_token_id=0)
     assert tokens.tolist() == model.generate(**inputs, max_new_tokens=4, pad_token_id=0).tolist()
+
+
+def test_autocast_and_a_static_cache(name, torch_device):
+    """On a GPU, transformers compiles the steps of `generate` by itself."""
+
+    def results(device, **how):
+        model, ids = seeded(name, device), torch.tensor([PROMPT], device=device)
+        with ib.torch.mode():
+            with torch.autocast(device, torch.bfloat16):
+                logits = model(ids).logits
+            steps = model.generate(ids, max_new_tokens=3, output_logits=True, return_dict_in_generate=True, **how)
+        return digest(logits), digest(*steps.logits)
+
+    compile_config = transformers.CompileConfig()
+    compile_config._compile_all_devices = True
+    assert results(torch_device, cache_implementation="static", compile_config=compile_config) == results("cpu")

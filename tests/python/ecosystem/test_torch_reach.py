@@ -123,7 +123,7 @@ def test_a_compiled_rnn(x):
 
 
 def test_settings_of_a_compiled_call(torch_device):
-    a, b = normal(2, 64, 128).to(torch_device, torch.bfloat16)
+    a, b = normal(2, 64, 256).to(torch_device, torch.float16)
 
     def with_gradient(linear):
         y = linear(a.requires_grad_(), b)
