@@ -6,7 +6,18 @@ if importlib.util.find_spec("torch") is None:
     raise ModuleNotFoundError("isobit.torch needs PyTorch; run pip install torch", name="torch")
 
 # Importing these fills the table of lowerings.
-from . import _attention, _creation, _indexing, _pointwise, _random, _reductions  # noqa: F401
+from . import (  # noqa: F401  # noqa: F401
+    _attention,
+    _creation,
+    _definitions,
+    _indexing,
+    _pointwise,
+    _preconditions,
+    _products,
+    _random,
+    _reductions,
+    _resampling,
+)
 from ._backend import backend
 from ._mode import mode
 from ._settings import UnsupportedOpError

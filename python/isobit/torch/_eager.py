@@ -1,5 +1,6 @@
 """Runs one op on real tensors: it is recorded, and launched into tensors that PyTorch allocates."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,15 +9,30 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .. import _core
+from . import _overlap
+from ._checks import explaining_checks
 from ._contents import contents_of, twin
+from ._outputs import run_into
 from ._program import Results, draw_seeds, input_geometry, input_reader
-from ._recorder import Recorder
+from ._recorder import Recorder, written_by
 from ._tensors import Geometry, is_misaligned, on_current_stream, shared, to_device
 
 aten = torch.ops.aten
 _Arguments = Sequence[Any]
 _Keywords = dict[str, Any]
 _TAKE_HOST_INDICES = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
+
+
+@functools.cache
+def _outs_of(op: Any) -> list[str]:
+    return [each.name for each in op._schema.arguments if each.is_out]
+
+
+@functools.cache
+def _counts_its_own_writes(op: Any) -> bool:
+    """The dispatcher raises `_version` for most ops, and leaves that to the kernel where lists are written."""
+    is_counted = torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "ADInplaceOrView")
+    return op.overloadpacket.__name__.endswith("_") and not is_counted
 
 
 class Eager:
@@ -27,9 +43,16 @@ class Eager:
     def run(
         self, op: Any, args: _Arguments, kwargs: _Keywords, tensors: list[torch.Tensor], device: torch.device
     ) -> Any:
-        outs = [each.name for each in op._schema.arguments if each.is_out]
-        if outs:
-            return self._run_into(op, args, kwargs, outs)
+        written = written_by(op, args, kwargs)
+        if written:
+            outs = _outs_of(op)
+            if len(written) == 1 or outs or not op.name().startswith("aten::_foreach_"):
+                _overlap.refuse(op, written, tensors)
+            elif _overlap.may_meet(written, tensors) or any(x.device != device for x in written):
+                return self._run_in_turn(op, args, kwargs)
+            if outs:
+                with self._mode:
+                    return run_into(op, args, kwargs, outs)
         # A cast is made where the elements are, and PyTorch moves the bits.
         if op is aten._to_copy.default and device != args[0].device:
             return op(self._cast(args[0], kwargs.get("dtype")), **kwargs)
@@ -39,8 +62,10 @@ class Eager:
             is_host_helper = tensor.is_cpu and (tensor.ndim == 0 or op.overloadpacket in _TAKE_HOST_INDICES)
             if tensor.device != device and not is_host_helper and "device" not in kwargs:
                 raise RuntimeError(f"{op}: expected all tensors to be on {device}, but one is on {tensor.device}")
-        with on_current_stream(device):
+        with on_current_stream(device), explaining_checks():
             result = _core._in_one_call(lambda: self._launch(op, args, kwargs, tensors, device))
+        if written and _counts_its_own_writes(op):
+            torch.autograd.graph.increment_version(written)
         return result.pin_memory() if kwargs.get("pin_memory") else result
 
     def _cast(self, x: torch.Tensor, dtype: torch.dtype | None) -> torch.Tensor:
@@ -48,16 +73,17 @@ class Eager:
             return x
         return self.run(aten._to_copy.default, [x], {"dtype": dtype}, [x], x.device)
 
-    def _run_into(self, op: Any, args: _Arguments, kwargs: _Keywords, outs: list[str]) -> Any:
-        targets = [kwargs[name] for name in outs]
-        rest = {name: value for name, value in kwargs.items() if name not in outs}
-        if not any(isinstance(each, torch.Tensor) for each in pytree.tree_leaves(args)):
-            rest |= {"dtype": targets[0].dtype, "device": targets[0].device}
-        with self._mode:
-            results = op.overloadpacket(*args, **rest)
-            for target, result in zip(pytree.tree_leaves(targets), pytree.tree_leaves(results), strict=True):
-                (target if target.shape == result.shape else target.resize_(result.shape)).copy_(result)
-        return targets[0] if len(targets) == 1 else tuple(targets)
+    def _run_in_turn(self, op: Any, args: _Arguments, kwargs: _Keywords) -> None:
+        """A foreach op is a loop, in which each step sees what the earlier ones wrote."""
+        if op.overloadpacket in (aten._foreach_addcmul_, aten._foreach_addcdiv_) and op._overloadname == "Tensor":
+            op, args = op.overloadpacket.ScalarList, [*args[:3], args[3].tolist()]
+        lengths = [len(each) for each in args if isinstance(each, list | tuple)]
+        if len(set(lengths)) > 1:
+            raise RuntimeError(f"{op}: the lists must have one length, and they have {lengths}")
+        for i in range(lengths[0]):
+            step = [each[i : i + 1] if isinstance(each, list | tuple) else each for each in args]
+            tensors = [leaf for leaf in pytree.tree_leaves(step) if isinstance(leaf, torch.Tensor)]
+            self.run(op, step, kwargs, tensors, step[0][0].device)
 
     def _launch(
         self, op: Any, args: _Arguments, kwargs: _Keywords, tensors: list[torch.Tensor], device: torch.device
@@ -84,8 +110,12 @@ class Eager:
                     staged.append(
                         (stored._replace(offset=tensor.storage_offset()).over(tensor.untyped_storage()), target)
                     )
-                copies.append((shared(target), contents_of(own).read(stored)))
+                values = contents_of(own).read(stored)
+                if 0 in stored.strides:  # Only a fill may write a broadcast tensor, and once is enough.
+                    once = tuple(slice(None if step else 1) for step in target.stride())
+                    target, values = target[once], values[once]
+                copies.append((shared(target), values))
         _core._copy_each(copies)
-        for tensor, values in staged:
-            tensor.copy_(values)
+        for tensor, source in staged:
+            tensor.copy_(source)
         return results.as_tensors(inputs, allocated)

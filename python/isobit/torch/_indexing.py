@@ -1,13 +1,14 @@
 """Lowerings of the ops that move elements: copies, joins, gathers and scatters."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import isobit as ib
 
-from .._core import Array
-from ._lowering import Call, Operand, along, lowers, with_an_axis
+from .._core import Array, _take_in_range
+from ._lowering import Call, Number, Operand, along, lowers, widened, with_an_axis
+from ._pointwise import scaled
 from ._settings import UnsupportedOpError
 
 _Indices = Sequence[Array | None]
@@ -95,7 +96,7 @@ def _index_put(call: Call, x: Array, indices: _Indices, values: Array, accumulat
 
 @lowers("masked_scatter")
 def _masked_scatter(call: Call, x: Array, mask: Array, source: Array) -> Array:
-    mask = ib.broadcast_to(mask, x.shape)
+    x, mask = ib.broadcast_arrays(x, mask)
     # The nth true element takes the source's nth. An index check finds a source that is too short.
     numbers = ib.reshape(ib.cumulative_sum(ib.reshape(mask, -1)), x.shape)
     padded = ib.concat([ib.zeros(1, dtype=x.dtype, device=x.device), ib.reshape(source, -1)])
@@ -158,8 +159,13 @@ def _scatter(
     values = _corner(with_an_axis(values), index) if isinstance(values, Array) else call.as_array(values, x.dtype)
     grid = list(ib.meshgrid(*(ib.arange(size, device=x.device) for size in index.shape), indexing="ij"))
     grid[dim] = _from_the_start(index)
-    places = tuple(grid)
+    return _combined(call, x, tuple(grid), values, reduce, include_self)
+
+
+def _combined(call: Call, x: Array, places: Any, values: Array, reduce: str | None, include_self: bool) -> Array:
     combine = "add" if reduce == "mean" else _COMBINE[reduce]
+    if reduce == "mean":
+        x = ib.astype(x, widened(x.dtype))
     if not include_self:
         x = x.at[places].set({"add": 0, "multiply": 1}.get(combine, values))
     result: Array = getattr(x.at[places], combine)(values)
@@ -172,6 +178,50 @@ def _scatter(
 @lowers("scatter_add")
 def _scatter_add(call: Call, x: Array, dim: int, index: Array, values: Array) -> Array:
     return _scatter(call, x, dim, index, values, "add")
+
+
+def _slices(x: Array, dim: int, index: Array) -> tuple[Any, ...]:
+    return along(dim, max(x.ndim, 1), _from_the_start(with_an_axis(index)))
+
+
+@lowers("index_add")
+def _index_add(call: Call, x: Array, dim: int, index: Array, source: Array, alpha: Number = 1) -> Array:
+    if alpha != 1:
+        x, source = call.wide(x), scaled(call, source, alpha)
+    return with_an_axis(x).at[_slices(x, dim, index)].add(source)
+
+
+@lowers("index_copy")
+def _index_copy(call: Call, x: Array, dim: int, index: Array, source: Array) -> Array:
+    return with_an_axis(x).at[_slices(x, dim, index)].set(source)
+
+
+@lowers("index_fill")
+def _index_fill(call: Call, x: Array, dim: int, index: Array, value: Operand) -> Array:
+    x = with_an_axis(x)
+    return x.at[along(dim, x.ndim, with_an_axis(index))].set(call.as_array(value, x.dtype))
+
+
+@lowers("index_reduce")
+def _index_reduce(
+    call: Call, x: Array, dim: int, index: Array, source: Array, reduce: str, include_self: bool = True
+) -> Array:
+    return _combined(call, with_an_axis(x), _slices(x, dim, index), source, reduce, include_self)
+
+
+@lowers("put")
+def _put(call: Call, x: Array, index: Array, source: Array, accumulate: bool = False) -> Array:
+    return _index_put(call, ib.reshape(x, -1), [ib.reshape(index, -1)], ib.reshape(source, -1), accumulate)
+
+
+def count_before(is_before: Callable[[Array], Array], edges: Array, shape: Sequence[int]) -> Array:
+    """By bisection, how many of each row of the sorted `edges` come before each element of an array of `shape`."""
+    size = edges.shape[-1]
+    count = ib.zeros(tuple(shape), dtype=ib.int64, device=edges.device)
+    for bit in reversed(range(size.bit_length())):
+        more = ib.minimum(count + (1 << bit), size)
+        count = ib.where(is_before(_take_in_range(edges, more - 1, -1)), more, count)
+    return count
 
 
 def _promoted(call: Call, a: Operand, b: Operand) -> tuple[Any, Any]:
@@ -193,9 +243,16 @@ def _searchsorted(
     sorter: Array | None = None,
     out_int32: bool = False,
 ) -> Array:
-    if edges.ndim > 1:
-        raise UnsupportedOpError("isobit searches only sequences of one axis")
-    return ib.searchsorted(*_promoted(call, edges, values), side="right" if right else side or "left", sorter=sorter)
+    edges, sought = _promoted(call, edges, values)
+    side = "right" if right else side or "left"
+    if sorter is not None:
+        edges = ib.take_along_axis(edges, _from_the_start(sorter), -1)
+    if edges.ndim == 1:
+        return ib.searchsorted(edges, sought, side=side)
+    # NaN comes last.
+    if side == "right":
+        return count_before(lambda edge: (edge <= sought) | (sought != sought), edges, call.shape)
+    return count_before(lambda edge: (edge < sought) | ((sought != sought) & (edge == edge)), edges, call.shape)
 
 
 @lowers("isin")
@@ -219,7 +276,13 @@ def _masked_select(call: Call, x: Array, mask: Array) -> Array:
 
 @lowers("repeat_interleave.Tensor")
 def _repeat_interleave(call: Call, repeats: Array, output_size: int | None = None) -> Array:
-    return ib.repeat(ib.arange(repeats.size, dtype=repeats.dtype, device=repeats.device), repeats)
+    call.require(repeats.ndim == 1, f"the repeats must have one axis, and their shape is {list(repeats.shape)}")
+    call.require(bool(ib.all(repeats >= 0)), "a count of repeats is negative")
+    result = ib.repeat(ib.arange(repeats.size, dtype=repeats.dtype, device=repeats.device), repeats)
+    call.require(
+        output_size in (None, result.size), f"output_size is {output_size}, but the repeats sum to {result.size}"
+    )
+    return result
 
 
 @lowers("bincount")
@@ -233,3 +296,6 @@ def _bincount(call: Call, x: Array, weights: Array | None = None, minlength: int
 def _unique(call: Call, x: Array, *_: bool) -> tuple[Array, Array, Array]:
     found = ib.unique_all(x)
     return found.values, found.inverse_indices, found.counts
+
+
+lowers("_unique")(lambda call, x, *_: _unique(call, x)[:2])

@@ -1,11 +1,12 @@
-"""The table of ATen ops that isobit computes directly.
+"""The tables that say how isobit computes an ATen op. Each is by the op's name, or by that and its overload's.
 
 A lowering takes a `Call`, and the op's own arguments with arrays for tensors. Its results are then cast and shaped to
-what PyTorch's meta kernel says.
+what PyTorch's meta kernel says. A precondition takes the same, and raises where PyTorch's real kernel would. A
+definition takes the op's own arguments, and calls other ops on them.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import torch
@@ -13,6 +14,7 @@ import torch
 import isobit as ib
 
 from .._core import Array, Device, DType
+from ._checks import check
 from ._contents import cast
 from ._tensors import Geometry, to_dtype
 
@@ -22,16 +24,29 @@ Lowering = Callable[..., Any]
 _Function = TypeVar("_Function", bound=Lowering)
 
 HALVES = (ib.float16, ib.bfloat16)
-# By an op's name, or by that and its overload's.
 LOWERINGS: dict[str, Lowering] = {}
+PRECONDITIONS: dict[str, Lowering] = {}
+DEFINITIONS: dict[str, Lowering] = {}
 
 
-def lowers(*names: str) -> Callable[[_Function], _Function]:
+def _entering(table: dict[str, Lowering], names: tuple[str, ...]) -> Callable[[_Function], _Function]:
     def enter(function: _Function) -> _Function:
-        LOWERINGS.update(dict.fromkeys(names, function))
+        table.update(dict.fromkeys(names, function))
         return function
 
     return enter
+
+
+def lowers(*names: str) -> Callable[[_Function], _Function]:
+    return _entering(LOWERINGS, names)
+
+
+def precedes(*names: str) -> Callable[[_Function], _Function]:
+    return _entering(PRECONDITIONS, names)
+
+
+def defines(*names: str) -> Callable[[_Function], _Function]:
+    return _entering(DEFINITIONS, names)
 
 
 def widened(dtype: DType) -> DType:
@@ -51,6 +66,17 @@ class Call:
     device: Device
     ordering: str
     draw_key: Callable[[torch.Generator | None], Array]
+    name: str = ""
+    checks: list[Array] = field(default_factory=list)
+
+    def require(self, is_right: bool, message: str, kind: type[Exception] = RuntimeError) -> None:
+        if not is_right:
+            raise kind(f"{self.name}: {message}")
+
+    def require_all(self, is_right: Array, shown: Array, message: str, kind: type[Exception] = RuntimeError) -> None:
+        """It is checked on the device. `{}` in the message stands for an element of `shown` that is wrong."""
+        if is_right.size:
+            self.checks.append(check(is_right, shown, f"{self.name}: {message}", kind))
 
     @property
     def shape(self) -> tuple[int, ...]:

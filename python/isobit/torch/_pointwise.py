@@ -29,7 +29,7 @@ _ARITHMETIC: dict[str, Callable[..., Array]] = {
     "neg": ib.negative,
     "relu": lambda x: ib.maximum(x, 0),
     "round.default": ib.round,
-    "silu": ib.nn.silu,
+    "silu": lambda x: ib.nn.silu(x) if is_float(x.dtype) else x * (1 / (1 + ib.exp(-x))),
 }
 # These keep their operands' own dtypes.
 _UNWIDENED = "abs isinf isnan logical_and logical_not logical_or logical_xor nextafter signbit"

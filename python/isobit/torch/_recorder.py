@@ -13,8 +13,9 @@ import isobit as ib
 
 from .._core import Array, Device
 from . import _composites
-from ._contents import read, twin, write
-from ._lowering import LOWERINGS, Call
+from ._checks import checked
+from ._contents import contents_of, read, twin, write
+from ._lowering import DEFINITIONS, LOWERINGS, PRECONDITIONS, Call
 from ._settings import UnsupportedOpError
 from ._tensors import Geometry, from_dtype, to_dtype
 
@@ -23,6 +24,16 @@ _META = torch.device("meta")
 _Arguments = Sequence[Any]
 _Keywords = dict[str, Any]
 _IRREGULAR_IN_PLACE = {"normal_": "normal_functional", "__ilshift__": "__lshift__", "__irshift__": "__rshift__"}
+_HALVES = (torch.float16, torch.bfloat16)
+# The definitions of these, and of the copies of views, only move or choose elements, or are one op that rounds once.
+_ROUND_ONCE_ALREADY = (
+    "_chunk_cat _safe_softmax _unsafe_masked_index _upsample_nearest_exact1d _upsample_nearest_exact2d "
+    "_upsample_nearest_exact3d aminmax as_strided_scatter block_diag bucketize channel_shuffle count_nonzero diag_embed "
+    "diagonal_backward diagonal_scatter heaviside im2col lift max_unpool2d max_unpool3d nan_to_num nansum norm "
+    "pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d "
+    "replication_pad2d replication_pad3d resize_as rot90 select_backward slice_backward stack take trace unsafe_split "
+    "unsafe_split_with_sizes upsample_nearest1d upsample_nearest2d upsample_nearest3d vdot"
+)
 
 
 def only_views(op: Any) -> bool:
@@ -30,9 +41,34 @@ def only_views(op: Any) -> bool:
     return bool(op.is_view or torch.Tag.inplace_view in op.tags or op is aten._unsafe_view.default)
 
 
-def _lowering_of(op: Any) -> Callable[..., Any] | None:
-    whole, name = (str(each).removeprefix("aten.") for each in (op, op.overloadpacket))
-    return LOWERINGS.get(whole) or LOWERINGS.get(name)
+def written_by(op: Any, args: _Arguments, kwargs: _Keywords) -> list[torch.Tensor]:
+    """The tensors that the op's schema says that it writes."""
+    written = []
+    for i, name in _written_arguments(op):
+        given = args[i] if i < len(args) else kwargs.get(name)
+        written += given if isinstance(given, list | tuple) else [] if given is None else [given]
+    return written
+
+
+@functools.cache
+def _written_arguments(op: Any) -> list[tuple[int, str]]:
+    return [(i, each.name) for i, each in enumerate(op._schema.arguments) if each.is_write]
+
+
+@functools.cache
+def _names_of(op: Any) -> tuple[str, str]:
+    return str(op).removeprefix("aten."), str(op.overloadpacket).removeprefix("aten.")
+
+
+def _entry(table: dict[str, Callable[..., Any]], op: Any) -> Callable[..., Any] | None:
+    whole, name = _names_of(op)
+    return table.get(whole) or table.get(name)
+
+
+@functools.cache
+def _needs_widening(op: Any) -> bool:
+    name = op.overloadpacket.__name__
+    return not name.endswith("_copy") and name not in _ROUND_ONCE_ALREADY.split()
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
@@ -41,7 +77,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._device = device
         self._ordering = ordering
         self._draw_key = draw_key
-        self._decomposing: list[Any] = []
+        self._decomposing: list[tuple[Any, Callable[..., Any]]] = []
 
     def __torch_dispatch__(self, op: Any, types: Any, args: _Arguments = (), kwargs: _Keywords | None = None) -> Any:
         args, kwargs = pytree.tree_map_only(torch.Tensor, self._as_twin, (args, kwargs or {}))
@@ -52,7 +88,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if "device" in kwargs or any(each.name == "device" and each.kwarg_only for each in op._schema.arguments):
             kwargs = {**kwargs, "device": _META}
             kwargs.pop("pin_memory", None)
-        if op.namespace == "prims" and hasattr(op, "impl_aten") and op not in self._decomposing:
+        if op.namespace == "prims" and hasattr(op, "impl_aten") and self._may_use(op, op.impl_aten):
             return self._decomposed(op, op.impl_aten, args, kwargs)
         if _composites.is_composite(op):
             with self:
@@ -70,11 +106,14 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             return self._for_each(name.removeprefix("_foreach_"), args, kwargs)
         if op.namespace == "aten" and op._schema.is_mutable and name.endswith("_"):
             return self._in_place(op, _IRREGULAR_IN_PLACE.get(name, name[:-1]), args, kwargs)
-        if lowering := _lowering_of(op):
+        if (own := _entry(DEFINITIONS, op)) and self._may_use(op, own):
+            return self._decomposed(op, own, args, kwargs)
+        if lowering := _entry(LOWERINGS, op):
             return self._lowered(op, lowering, args, kwargs)
+        definition = decomposition_table.get(op)
         # Each of PyTorch's own attention ops is for one kind of device.
-        if op in decomposition_table and op not in self._decomposing and not name.startswith("_scaled_dot_product"):
-            return self._redefined(op, args, kwargs)
+        if definition and self._may_use(op, definition) and not name.startswith("_scaled_dot_product"):
+            return self._redefined(op, definition, args, kwargs)
         raise UnsupportedOpError(f"isobit has no {op}")
 
     def _as_twin(self, tensor: torch.Tensor) -> torch.Tensor:
@@ -88,59 +127,95 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         write(result, values)
         return result
 
-    def _lowered(self, op: Any, lowering: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
+    def _call(self, op: Any, args: _Arguments, kwargs: _Keywords) -> tuple[Call, Any]:
+        """Also the geometries of the results, unless they depend on values."""
         geometries = None if _has_unknown_shape(op, args) else _result_geometries(op, args, kwargs)
-        first = geometries if geometries is None or isinstance(geometries, Geometry) else geometries[0]
-        call = Call(tuple(args), first, self._device, self._ordering, self._draw_key)
+        first = next(iter(geometries), None) if type(geometries) in (list, tuple) else geometries  # type: ignore[arg-type]
+        return Call(tuple(args), first, self._device, self._ordering, self._draw_key, _names_of(op)[1]), geometries
+
+    def _results(self, call: Call, geometries: Any, values: Any) -> Any:
+        values = checked(values, call.checks)
+        return pytree.tree_map(self._holding, values) if geometries is None else _placed(geometries, values)
+
+    def _lowered(self, op: Any, lowering: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
+        call, geometries = self._call(op, args, kwargs)
         arrays, named_arrays = pytree.tree_map_only(torch.Tensor, read, (args, kwargs))
-        values = lowering(call, *arrays, **named_arrays)
-        if geometries is None:
-            return pytree.tree_map(self._holding, values)
-        return _placed(geometries, values)
+        if precondition := _entry(PRECONDITIONS, op):
+            precondition(call, *arrays, **named_arrays)
+        return self._results(call, geometries, lowering(call, *arrays, **named_arrays))
+
+    def _may_use(self, op: Any, definition: Callable[..., Any]) -> bool:
+        """Some definitions come round to the op itself."""
+        return (op, definition) not in self._decomposing
 
     def _decomposed(self, op: Any, definition: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
-        # Some definitions come round to the op itself.
-        self._decomposing.append(op)
+        self._decomposing.append((op, definition))
         try:
             with self:
                 return definition(*args, **kwargs)
         finally:
             self._decomposing.pop()
 
-    def _redefined(self, op: Any, args: _Arguments, kwargs: _Keywords) -> Any:
+    def _redefined(self, op: Any, definition: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
         """By PyTorch's definition in simpler ops. Its results may be views, or lie otherwise than the op's own."""
-        results = self._decomposed(op, decomposition_table[op], args, kwargs)
+        call, geometries = self._call(op, args, kwargs)
+        if precondition := _entry(PRECONDITIONS, op):
+            arrays, named_arrays = pytree.tree_map_only(torch.Tensor, read, (args, kwargs))
+            precondition(call, *arrays, **named_arrays)
+        compute = self._in_float32 if _needs_widening(op) else self._decomposed
+        results = compute(op, definition, args, kwargs)
         if results is NotImplemented:
             raise UnsupportedOpError(f"isobit has no {op} with these arguments")
         if not any(isinstance(each, torch.Tensor) for each in pytree.tree_leaves(results)):
             return results
-        values = pytree.tree_map_only(torch.Tensor, read, results)
-        if _has_unknown_shape(op, args):
-            return pytree.tree_map(self._holding, values)
-        return _placed(_result_geometries(op, args, kwargs), values)
+        return self._results(call, geometries, pytree.tree_map_only(torch.Tensor, read, results))
 
-    def _in_place(self, op: Any, name: str, args: _Arguments, kwargs: _Keywords) -> torch.Tensor:
+    def _in_float32(self, op: Any, definition: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
+        """A definition would round 16-bit floats at each of its steps."""
+        pairs = []
+
+        def widened(x: Any) -> Any:
+            if not isinstance(x, torch.Tensor) or x.dtype not in _HALVES:
+                return x
+            wide = self._holding(ib.astype(read(x), ib.float32))
+            contents_of(wide).is_written = False
+            pairs.append((x, wide))
+            return wide
+
+        wide_kwargs = {key: widened(each) for key, each in kwargs.items()}
+        results = self._decomposed(op, definition, [widened(each) for each in args], wide_kwargs)
+        for x, wide in pairs:
+            if contents_of(wide).is_written:  # As a batch norm's running statistics are.
+                write(x, read(wide))
+        return results
+
+    def _in_place(self, op: Any, name: str, args: _Arguments, kwargs: _Keywords) -> torch.Tensor | None:
+        """By the functional form, which gives the new value of each argument that is written."""
         if not hasattr(aten, name):
             raise UnsupportedOpError(f"isobit has no {op}")
         if name == "bernoulli" and len(args) == 1:
             args = (*args, 0.5)
         with self:
-            result = getattr(aten, name)(*args, **kwargs)
-        target = args[0]
-        if result.shape != target.shape or not torch.can_cast(result.dtype, target.dtype):
-            raise RuntimeError(
-                f"{op}: a result of {result.dtype} {list(result.shape)} cannot be cast or broadcast to "
-                f"{target.dtype} {list(target.shape)}"
-            )
-        write(target, read(result))
-        return target
+            results = getattr(aten, name)(*args, **kwargs)
+        results = [results] if isinstance(results, torch.Tensor) else pytree.tree_leaves(results)
+        # `rrelu_with_noise` has written its noise itself.
+        for target, result in zip(written_by(op, args, kwargs), results, strict=name != "rrelu_with_noise"):
+            if result.shape != target.shape or not torch.can_cast(result.dtype, target.dtype):
+                raise RuntimeError(
+                    f"{op}: a result of {result.dtype} {list(result.shape)} cannot be cast or broadcast to "
+                    f"{target.dtype} {list(target.shape)}"
+                )
+            write(target, read(result))
+        return args[0] if op._schema.returns else None
 
     def _for_each(self, name: str, args: _Arguments, kwargs: _Keywords) -> list[torch.Tensor] | None:
         plain = name.removesuffix("_")
-        count = next(len(each) for each in args if isinstance(each, list | tuple))
         if plain in ("addcmul", "addcdiv") and len(args) > 3:
             factors = read(args[3]).tolist() if isinstance(args[3], torch.Tensor) else args[3]
             args, kwargs = args[:3], {"value": factors}
+        count, *others = lengths = [len(x) for x in (*args, *kwargs.values()) if isinstance(x, list | tuple)]
+        if count == 0 or any(other != count for other in others):
+            raise RuntimeError(f"_foreach_{name}: the lists must have one length, above 0, and they have {lengths}")
         own_names = {"norm": "linalg_vector_norm", "maximum": "clamp_min", "minimum": "clamp_max"}
         if not hasattr(aten, own_names.get(plain, plain)):
             raise UnsupportedOpError(f"isobit has no aten._foreach_{name}")
@@ -190,6 +265,11 @@ def _ask_meta_kernel(op: Any, structure: Any, default_dtype: torch.dtype, *leave
     def describe(result: Any) -> Any:
         if isinstance(result, torch.Tensor):
             return Geometry.of(result)
-        return None if result is None else (list if isinstance(result, list) else tuple)(map(describe, result))
+        if not isinstance(result, list | tuple):
+            return None
+        return (list if isinstance(result, list) else tuple)(map(describe, result))
 
-    return describe(op(*args, **kwargs))
+    try:
+        return describe(op(*args, **kwargs))
+    except AssertionError as error:  # The real kernels raise RuntimeError.
+        raise RuntimeError(f"{op}: {error}") from None

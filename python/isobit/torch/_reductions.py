@@ -1,4 +1,4 @@
-"""Lowerings of reductions, scans, row ops, sorts and products."""
+"""Lowerings of reductions, scans, row ops, and sorts."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,8 +6,7 @@ from typing import Any
 import isobit as ib
 
 from .._core import Array, _take_in_range
-from ._lowering import Call, Number, is_float, lowers, with_an_axis
-from ._pointwise import scaled
+from ._lowering import Call, is_float, lowers, with_an_axis
 
 _Dims = int | Sequence[int] | None
 
@@ -54,8 +53,8 @@ lowers("amax", "max.default")(_plain(ib.max))
 lowers("amin", "min.default")(_plain(ib.min))
 lowers("argmax")(_plain(ib.argmax))
 lowers("argmin")(_plain(ib.argmin))
-lowers("all")(_truth(ib.all))
-lowers("any")(_truth(ib.any))
+lowers("all", "_is_all_true")(_truth(ib.all))
+lowers("any", "_is_any_true")(_truth(ib.any))
 lowers("max.dim")(_with_position(ib.argmax))
 lowers("min.dim")(_with_position(ib.argmin))
 lowers("cumsum")(_scan(ib.cumulative_sum))
@@ -125,17 +124,3 @@ def _topk(
         keys = ib.where(ib.isnan(x), greatest, ib.where(words < 0, -(words & greatest), words))
     order = ib.topk(keys, k, dim, largest=largest).indices
     return _take_in_range(x, order, dim), order
-
-
-@lowers("mm", "bmm", "mv", "dot")
-def _product(call: Call, a: Array, b: Array, out_dtype: Any = None) -> Array:
-    if a.dtype != b.dtype:
-        raise RuntimeError(f"a matrix product takes operands of one dtype, not {a.dtype} and {b.dtype}")
-    return ib.matmul(a, b, dtype=call.dtype, ordering=call.product_ordering(a.dtype))
-
-
-@lowers("addmm.default", "baddbmm.default", "addmv")
-def _product_and_sum(call: Call, x: Array, a: Array, b: Array, beta: Number = 1, alpha: Number = 1) -> Array:
-    """The product is rounded first. PyTorch picks between this op and `a @ b + x` by strides, which must not show."""
-    product = scaled(call, _product(call, a, b), alpha)
-    return product if beta == 0 else product + scaled(call, x, beta)

@@ -1,0 +1,135 @@
+"""Ops that isobit defines by other ops, where PyTorch has no definition, or one that would round twice.
+
+A definition that calls its own op gets PyTorch's.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._lowering import defines
+
+aten = torch.ops.aten
+_MEAN = 1
+
+
+def _is_half(x: Tensor) -> bool:
+    return x.dtype in (torch.float16, torch.bfloat16)
+
+
+def _wide(x: Tensor) -> Tensor:
+    return x.float() if _is_half(x) else x
+
+
+def _nll_loss_backward(forward: Any, backward: Any) -> None:
+    @defines(backward.name().removeprefix("aten::"))
+    def definition(
+        gradient: Tensor, x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int, total: Tensor
+    ) -> Tensor:
+        # The forward pass had to round the sum of the weights, and 65,520 targets overflow float16.
+        if _is_half(x) and reduction == _MEAN:
+            total = forward(_wide(x), target, None if weight is None else _wide(weight), reduction, ignored)[1]
+        return backward(gradient, x, target, weight, reduction, ignored, total)
+
+
+_nll_loss_backward(aten.nll_loss_forward.default, aten.nll_loss_backward.default)
+_nll_loss_backward(aten.nll_loss2d_forward.default, aten.nll_loss2d_backward.default)
+
+
+@defines("native_group_norm")
+def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *sizes: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """The statistics of 16-bit floats stay in float32 for the backward pass, as those of the other norms do."""
+    y, mean, scale = aten.native_group_norm.default(_wide(x), weight, bias, *sizes)
+    return y.to(x.dtype), mean, scale
+
+
+def _all_but(x: Tensor, dim: int) -> list[int]:
+    return [axis + 1 for axis in range(-1, x.ndim) if axis != dim % x.ndim]
+
+
+def _sum_of_slices(x: Tensor, dim: int) -> Tensor:
+    # The added axis keeps the list from being empty, which would mean every axis.
+    return x[None].sum(_all_but(x, dim), keepdim=True)[0]
+
+
+@defines("_weight_norm_interface")
+def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
+    norms = _sum_of_slices(_wide(v).square(), dim).sqrt()
+    return (_wide(v) * (_wide(g).reshape(norms.shape) / norms)).to(v.dtype), norms.reshape(g.shape)
+
+
+@defines("_weight_norm_interface_backward")
+def _weight_norm_backward(gradient: Tensor, v: Tensor, g: Tensor, norms: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    along = _sum_of_slices(_wide(gradient) * _wide(v), dim)
+    lengths, norms = _wide(g).reshape(along.shape), norms.reshape(along.shape)
+    of_v = lengths / norms * (_wide(gradient) - _wide(v) * (along / (norms * norms)))
+    return of_v.to(v.dtype), (along / norms).reshape(g.shape).to(g.dtype)
+
+
+@defines("hardshrink_backward", "softshrink_backward")
+def _shrink_backward(gradient: Tensor, x: Tensor, bound: float) -> Tensor:
+    return torch.where(_wide(x).abs() <= bound, 0, gradient)
+
+
+@defines("rrelu_with_noise_functional")
+def _rrelu_and_noise(
+    x: Tensor,
+    noise: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    generator: torch.Generator | None = None,
+) -> tuple[Tensor, Tensor]:
+    if lower > upper:
+        raise RuntimeError(f"rrelu: the lower bound {lower} is above the upper bound {upper}; swap them")
+    if not training:
+        return aten.leaky_relu(x, (lower + upper) / 2), noise.clone()
+    slopes = torch.where(x <= 0, aten.uniform(x, lower, upper, generator=generator), 1)
+    return x * slopes, slopes
+
+
+@defines("rrelu_with_noise")
+def _rrelu(x: Tensor, noise: Tensor, *settings: Any) -> Tensor:
+    y, slopes = _rrelu_and_noise(x, noise, *settings)
+    noise.copy_(slopes)
+    return y
+
+
+@defines("embedding_renorm")
+def _embedding_renorm(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
+    if weight.ndim != 2:
+        raise RuntimeError(f"embedding_renorm_: the weight must have 2 axes, and its shape is {list(weight.shape)}")
+    rows = _wide(weight[indices])
+    norms = torch.linalg.vector_norm(rows, norm_type, -1, keepdim=True)
+    shortened = torch.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+    return weight.index_put((indices,), shortened.to(weight.dtype))
+
+
+def _require_one_number(op: str, dtype: torch.dtype, **tensors: Tensor) -> None:
+    for name, x in tensors.items():
+        if x.numel() != 1 or x.dtype != dtype:
+            raise RuntimeError(f"{op}: {name} must be one element of {dtype}, and it is {x.dtype} {list(x.shape)}")
+
+
+@defines("_amp_foreach_non_finite_check_and_unscale")
+def _unscale(gradients: Sequence[Tensor], found_inf: Tensor, inverse: Tensor) -> tuple[list[Tensor], Tensor]:
+    _require_one_number("GradScaler", torch.float32, found_inf=found_inf, inv_scale=inverse)
+    found_inf = found_inf.clone()
+    for x in gradients:
+        found_inf = torch.where((x.isnan() | x.isinf()).any(), 1, found_inf)
+    return [(_wide(x) * inverse.reshape(())).to(x.dtype) for x in gradients], found_inf
+
+
+@defines("_amp_update_scale")
+def _update_scale(
+    scale: Tensor, streak: Tensor, found_inf: Tensor, growth: float, backoff: float, interval: int
+) -> tuple[Tensor, Tensor]:
+    """The scale shrinks after an overflow, and grows after `interval` steps with none, unless it would overflow."""
+    _require_one_number("GradScaler", torch.float32, scale=scale, found_inf=found_inf)
+    _require_one_number("GradScaler", torch.int32, growth_tracker=streak)
+    has_failed, is_due = found_inf.reshape(()) != 0, streak.reshape(()) + 1 == interval
+    grown, shrunk = ((scale.double() * factor).float() for factor in (growth, backoff))
+    scale = torch.where(has_failed, shrunk, torch.where(is_due & ~grown.isinf(), grown, scale))
+    return scale, torch.where(has_failed | is_due, 0, streak + 1)
