@@ -87,7 +87,7 @@ def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
 def _encoded(values: dict[str, Value]) -> dict[str, Any]:
     encoded = {}
     for name, value in values.items():
-        fields = {"dtype": value.dtype, "shape": value.shape, "fingerprint": value.fingerprint}
+        fields: dict[str, Any] = {"dtype": value.dtype, "shape": value.shape, "fingerprint": value.fingerprint}
         if value.slices is not None:
             fields["axes"] = value.slices.ndim
             fields["slices"] = base64.b64encode(value.slices.astype("<i8").tobytes()).decode()

@@ -60,13 +60,15 @@ def paired(ops_a: Iterator[Op], ops_b: Iterator[Op]) -> Iterator[Pair | Detour]:
 
 def _next_meeting(a: _Ahead, b: _Ahead) -> tuple[int, int] | None:
     """How many ops each run takes before the next one that both take."""
-    if a.name_at(0) != b.name_at(0):
-        return next((each for each in _namesakes(a, b) if _in_step(a, b, *each) or _read_alike(a, b, *each)), None)
-    if _in_step(a, b, 0, 0) or _read_alike(a, b, 0, 0):
+    first, second = a.at(0), b.at(0)
+    if _meet(a, b, 0, 0):
         return 0, 0
-    # Either an input differs, or one run has extra ops of which the first happens to have this name.
-    extras = (each for count in range(1, 2 * _IN_STEP) for each in ((count, 0), (0, count)))
-    return next((each for each in extras if _read_alike(a, b, *each)), (0, 0))
+    fallback = (0, 0) if first and second and first.name == second.name else None
+    if fallback and first and second and _at_one_site(first, second):
+        # Either an input differs, or one run has a few extra ops on this line.
+        extras = (each for count in range(1, 2 * _IN_STEP) for each in ((count, 0), (0, count)))
+        return next(((i, j) for i, j in extras if _read_alike(a.at(i), b.at(j))), fallback)
+    return next((each for each in _namesakes(a, b) if _meet(a, b, *each)), fallback)
 
 
 def _namesakes(a: _Ahead, b: _Ahead) -> Iterator[tuple[int, int]]:
@@ -84,18 +86,28 @@ def _namesakes(a: _Ahead, b: _Ahead) -> Iterator[tuple[int, int]]:
         yield from sorted(found, key=sum)
 
 
-def _in_step(a: _Ahead, b: _Ahead, i: int, j: int) -> bool:
-    return all(a.name_at(i + step) == b.name_at(j + step) for step in range(_IN_STEP))
-
-
-def _read_alike(a: _Ahead, b: _Ahead, i: int, j: int) -> bool:
+def _meet(a: _Ahead, b: _Ahead, i: int, j: int) -> bool:
     first, second = a.at(i), b.at(j)
-    if first is None or second is None or first.name != second.name:
+    if first and second and all(a.name_at(i + step) == b.name_at(j + step) for step in range(_IN_STEP)):
+        return _at_one_site(first, second) or _dtypes(first) == _dtypes(second) or _read_alike(first, second)
+    return _read_alike(first, second)
+
+
+def _at_one_site(a: Op, b: Op) -> bool:
+    return (a.place.module, a.place.line) == (b.place.module, b.place.line)
+
+
+def _dtypes(op: Op) -> list[str]:
+    return [value.dtype for value in (*op.inputs.values(), *op.results.values())]
+
+
+def _read_alike(a: Op | None, b: Op | None) -> bool:
+    if a is None or b is None or a.name != b.name:
         return False
     found = set()
-    for name in first.inputs.keys() & second.inputs.keys():
-        found.add(match(first.inputs[name], second.inputs[name]))
+    for name in a.inputs.keys() & b.inputs.keys():
+        found.add(match(a.inputs[name], b.inputs[name]))
         if Match.DIFFERENT in found:
             return False
     # A batch and its row may have different sizes among their scalars.
-    return Match.CONTAINED in found or (found != {Match.UNKNOWN} and first.scalars == second.scalars)
+    return Match.CONTAINED in found or (found != {Match.UNKNOWN} and a.scalars == b.scalars)

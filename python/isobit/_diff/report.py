@@ -23,7 +23,8 @@ class Report:
             ending = ", whose results differ." if finding.results is Match.DIFFERENT else "."
             yield f"The runs take different ops{ending}"
             yield from self._other_ops(finding)
-            yield f"Of the ops that both took, {self._comparison.agreeing} were compared, and those agree."
+            if self._comparison.agreeing:
+                yield f"Apart from that, they agree in {_ops(self._comparison.agreeing)}."
         else:
             yield from self._difference(finding)
         if finding is not None:

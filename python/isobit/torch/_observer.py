@@ -18,6 +18,7 @@ from ._log_writer import LogWriter, Pending
 from ._operands import Operands, may_compute
 from ._places import Places
 from ._storages import History, Storages
+from ._unobserved_derivatives import UnobservedDerivatives
 
 
 @contextlib.contextmanager
@@ -51,6 +52,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
         self._writer = writer
         self._places = Places()
         self._storages = Storages()
+        self._derivatives = UnobservedDerivatives()
         # A forked worker inherits the mode, and must leave the log alone. It is None once the log has ended.
         self._process: int | None = os.getpid()
         # Autograd has a thread for each GPU.
@@ -75,6 +77,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
             return op(*args, **kwargs)
         with self._lock:
             self._places.note_node()
+            self._derivatives.hook_nodes()
         if any(map(has_own_dispatch, types)):
             # The subclass turns it into ops on ordinary tensors, which come back here.
             return NotImplemented
@@ -97,6 +100,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
         with self._lock, unobserved():
             # Attention counts as random even without dropout, so only a generator that moved is logged.
             drawn = " ".join(old for old, each in zip(states, generators, strict=True) if old != _state(each))
+            self._derivatives.note(operands.op, returned)
             results = operands.results(returned)
             for name in operands.workspace(results):
                 self._storages.note_write(results.pop(name), History(is_workspace=True))

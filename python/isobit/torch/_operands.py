@@ -40,7 +40,7 @@ _IGNORING_SELF = {
 }
 _SCALING_SELF_BY_BETA = {"addbmm", "addmm", "addmv", "addr", "baddbmm"}
 _UPDATING_STATISTICS = {"native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm", "batch_norm"}
-# How many results have values throughout. The rest are workspace for the backward pass, which has gaps.
+# How many results have values throughout. The rest are workspace for the backward pass, and may have gaps.
 _DEFINED_RESULTS = {
     "_ctc_loss": 1,
     "_cudnn_rnn": 3,
@@ -51,6 +51,7 @@ _DEFINED_RESULTS = {
     "_scaled_dot_product_cudnn_attention": 1,
     "_scaled_dot_product_efficient_attention": 1,
     "_scaled_dot_product_flash_attention": 1,
+    "_scaled_dot_product_flash_attention_for_cpu": 1,
     "cudnn_batch_norm": 1,
     "mkldnn_rnn_layer": 3,
     "native_batch_norm": 1,
