@@ -11,7 +11,8 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import default_partition
 from torch.autograd import forward_ad
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
+from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 from torch.utils.checkpoint import CheckpointPolicy
 
@@ -29,6 +30,8 @@ def backend(graph: GraphModule, example_inputs: Sequence[Any], *, options: dict[
             "isobit's back end was reached through another, so PyTorch would run whatever is outside the graph; "
             "pass backend='isobit' to torch.compile, or call the model inside isobit.torch.mode()"
         )
+    if any(map(_sets_its_dtype_by_out, graph.graph.nodes)):
+        return graph
     return _Compiled(graph, example_inputs, settings_in(options))
 
 
@@ -96,11 +99,17 @@ def _partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphMo
 def _drop_forward_draws(backward: GraphModule) -> None:
     """The partitioner copies to the backward graph each draw whose arguments are there, though nothing uses it."""
 
-    def must_stay(node: torch.fx.Node) -> bool:
+    def must_stay(node: Node) -> bool:
         return node.meta.get("partitioner_tag") == "must_be_in_backward" or node.is_impure(impure_random=False)
 
     backward.graph.eliminate_dead_code(must_stay)
     backward.recompile()
+
+
+def _sets_its_dtype_by_out(node: Node) -> bool:
+    """AOTAutograd would compute in the operands' dtype, and cast afterwards."""
+    values = pytree.tree_leaves([each.meta.get("example_value") for each in node.all_input_nodes])
+    return "out" in node.kwargs and len({each.dtype for each in values if isinstance(each, torch.Tensor)}) > 1
 
 
 def _is_watched() -> bool:

@@ -3,12 +3,14 @@
 A definition gives `NotImplemented` for arguments that it leaves to PyTorch's own.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._decomp.decompositions import upsample_compute_output_size
 
 from . import _recurrent
 from ._attention import scaled_dot_product_attention
@@ -77,14 +79,46 @@ def _grid_sampler(x: Tensor, grid: Tensor, *how: int) -> Tensor:
     return (torch.grid_sampler_2d if x.ndim == 4 else torch.grid_sampler_3d)(x, grid, *how)
 
 
+def _cross_entropy(
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    reduction: int = 1,
+    ignored: int = -100,
+    smoothing: float = 0,
+) -> Any:
+    """In these forms PyTorch sums in 16 bits before it divides, and so overflows."""
+    if x.dtype not in (torch.float16, torch.bfloat16) or not (smoothing or target.is_floating_point()):
+        return NotImplemented
+    target, weight = (y.float() if y is not None and y.dtype == x.dtype else y for y in (target, weight))
+    return aten.cross_entropy_loss.default(x.float(), target, weight, reduction, ignored, smoothing).to(x.dtype)
+
+
+def _interpolate(op: Any, x: Tensor, sizes: Sequence[int] | None, *rest: Any) -> Tensor:
+    """`torch.compile` would put PyTorch's definition in the place of `op`."""
+    *how, scales = rest
+    sizes = upsample_compute_output_size(x.shape, sizes, scales)
+    return op(x, sizes, *how, *scales or [None] * len(sizes))
+
+
+INTERPOLATIONS = [
+    *(
+        getattr(aten, f"{name}{axes}d")
+        for name in ("upsample_nearest", "_upsample_nearest_exact")
+        for axes in (1, 2, 3)
+    ),
+    *(aten.upsample_linear1d, aten.upsample_bilinear2d, aten.upsample_trilinear3d, aten.upsample_bicubic2d),
+]
 DEFINITIONS: dict[Any, Callable[..., Any]] = {
     aten.batch_norm.default: _batch_norm,
+    aten.cross_entropy_loss.default: _cross_entropy,
     aten.dropout.default: _dropout,
     aten.einsum.default: _einsum,
     aten.grid_sampler.default: _grid_sampler,
     aten.linear.default: _linear,
     aten.rms_norm.default: _rms_norm,
     aten.scaled_dot_product_attention.default: scaled_dot_product_attention,
+    **{each.vec: functools.partial(_interpolate, each.default) for each in INTERPOLATIONS},
     **_recurrent.DEFINITIONS,
 }
 

@@ -36,13 +36,13 @@ _LEFT_TO_PYTORCH = {
     aten.is_same_size,
     aten.is_set_to,
     aten.record_stream,
-    aten.resize_,
     aten.set_,
 }
 
 
 class _Kind(enum.Enum):
     LEFT_TO_PYTORCH = enum.auto()
+    RESIZE = enum.auto()
     HIGHER_ORDER = enum.auto()
     COMPOSITE = enum.auto()
     COMPUTED = enum.auto()
@@ -89,6 +89,8 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         kind = _kind_of(op)
         if kind is _Kind.LEFT_TO_PYTORCH:
             return op(*args, **kwargs)
+        if kind is _Kind.RESIZE:
+            return _resized(op, args, kwargs)
         if kind is _Kind.HIGHER_ORDER:
             self._refuse_unless_allowed(op, "isobit has no op that takes a function")
             return op(*args, **kwargs)
@@ -122,11 +124,23 @@ def _kind_of(op: Any) -> _Kind:
         return _Kind.HIGHER_ORDER
     if op.namespace in ("prim", "profiler") or op.overloadpacket in _LEFT_TO_PYTORCH:
         return _Kind.LEFT_TO_PYTORCH
+    if op in (aten.resize_.default, aten.resize_as_.default):
+        return _Kind.RESIZE
     if _composites.is_composite(op):
         return _Kind.COMPOSITE
     # Libraries also register plain queries as ops, such as their version, and call them as they are imported.
     has_tensors = any("Tensor" in str(each.type) for each in (*op._schema.arguments, *op._schema.returns))
     return _Kind.COMPUTED if has_tensors and not only_views(op) else _Kind.LEFT_TO_PYTORCH
+
+
+def _resized(op: Any, args: Sequence[Any], kwargs: _Keywords) -> torch.Tensor:
+    """The memory that a tensor gains is zero, like that of `torch.empty`."""
+    storage = args[0].untyped_storage()
+    before = storage.nbytes()
+    result = op(*args, **kwargs)
+    if storage.nbytes() > before:
+        torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)[before:].zero_()
+    return result
 
 
 def _device_of(tensors: list[torch.Tensor], kwargs: _Keywords) -> torch.device:

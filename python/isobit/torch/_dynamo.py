@@ -6,7 +6,7 @@ mode, which computes whatever Dynamo leaves out of its graphs.
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -17,9 +17,13 @@ from torch._inductor import config as inductor_config
 from torch.fx import GraphModule
 
 from ._backend import backend, settings_in
+from ._composites import INTERPOLATIONS
 from ._mode import Block, current_mode, is_active
 from ._patching import patches
 from ._settings import Settings
+
+aten = torch.ops.aten
+_SPLIT_IN_TRACES = [*INTERPOLATIONS, aten.hardshrink, aten.softshrink]
 
 
 def _options_of(compiler: Any) -> Settings | None:
@@ -87,8 +91,29 @@ def _compile_frame(compile_frame: Callable[..., Any], *args: Any, **kwargs: Any)
         return compile_frame(*args, **kwargs)
     # Dynamo would rewrite `addcmul_` and others with other roundings. And a draw whose result is unused would be
     # dropped, so that later draws would get other keys.
-    with dynamo_config.patch(enable_dynamo_decompositions=False), inductor_config.patch(fallback_random=True):
+    with (
+        dynamo_config.patch(enable_dynamo_decompositions=False),
+        inductor_config.patch(fallback_random=True),
+        _without_python_kernels(),
+    ):
         return compile_frame(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def _without_python_kernels() -> Iterator[None]:
+    """Only a trace would call them, so it would differ from the mode. Dynamo's lock keeps other traces out."""
+
+    def install(kernels: dict[Any, dict[Any, Any]]) -> None:
+        for op, by_key in kernels.items():
+            op.py_kernels = by_key
+            op._dispatch_cache.clear()
+
+    own = {each.default: each.default.py_kernels for each in _SPLIT_IN_TRACES}
+    install({op: {key: kernel for key, kernel in own[op].items() if key == torch.DispatchKey.Meta} for op in own})
+    try:
+        yield
+    finally:
+        install(own)
 
 
 @patches(OutputGraph, "_call_user_compiler")

@@ -13,6 +13,7 @@ import isobit as ib
 
 from .. import _core
 from .._core import Array
+from ._checks import explaining_checks
 from ._contents import contents_of, twin
 from ._mode import Block, current_settings
 from ._program import Results, draw_seeds, input_geometry, input_reader, input_signature
@@ -48,7 +49,7 @@ class Graph:
         settings = current_settings().with_choices_of(self._options)
         with torch.no_grad(), torch._C._DisableAutocast():
             if self.device is not None:
-                with _disable_current_modes(), on_current_stream(self.device):
+                with _disable_current_modes(), on_current_stream(self.device), explaining_checks():
                     if replay := self._replay_for(arguments, settings.ordering):
                         return replay.run(arguments)
             with Block(settings, marks_graphs=False):
