@@ -43,12 +43,21 @@ def checked(results: Any, checks: Sequence[Array]) -> Any:
     return results
 
 
+def _drop_failed_stores() -> None:
+    """Each store raises once, so the second store of an op that failed would raise in a later op."""
+    while True:
+        with contextlib.suppress(IndexError):
+            ib.synchronize()
+            return
+
+
 @contextlib.contextmanager
 def explaining_checks() -> Iterator[None]:
     """Gives a failed check its own error, and a negative index its sign."""
     try:
         yield
     except IndexError as error:
+        _drop_failed_stores()
         found = _INDEX.search(str(error))
         if found is None:
             raise

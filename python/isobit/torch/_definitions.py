@@ -3,6 +3,7 @@
 A definition that calls its own op gets PyTorch's.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,25 +24,46 @@ def _wide(x: Tensor) -> Tensor:
     return x.float() if _is_half(x) else x
 
 
-def _nll_loss_backward(forward: Any, backward: Any) -> None:
-    @defines(backward.name().removeprefix("aten::"))
-    def definition(
-        gradient: Tensor, x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int, total: Tensor
-    ) -> Tensor:
-        # The forward pass had to round the sum of the weights, and 65,520 targets overflow float16.
-        if _is_half(x) and reduction == _MEAN:
-            total = forward(_wide(x), target, None if weight is None else _wide(weight), reduction, ignored)[1]
-        return backward(gradient, x, target, weight, reduction, ignored, total)
+def _wide_or_none(x: Tensor | None) -> Tensor | None:
+    return None if x is None else _wide(x)
 
 
-_nll_loss_backward(aten.nll_loss_forward.default, aten.nll_loss_backward.default)
-_nll_loss_backward(aten.nll_loss2d_forward.default, aten.nll_loss2d_backward.default)
+def _classes(target: Tensor) -> Tensor:
+    """PyTorch's kernels take bytes too, and its decompositions do not."""
+    return target.long() if target.dtype == torch.uint8 else target
+
+
+@defines("nll_loss_forward")
+def _nll_loss(x: Tensor, target: Tensor, *settings: Any) -> Any:
+    return aten.nll_loss_forward.default(x, _classes(target), *settings)
+
+
+def _nll_loss_backward(
+    forward: Any,
+    backward: Any,
+    gradient: Tensor,
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    reduction: int,
+    ignored: int,
+    total: Tensor,
+) -> Tensor:
+    # The forward pass had to round the sum of the weights, and 65,520 targets overflow float16.
+    if _is_half(x) and reduction == _MEAN:
+        total = forward(_wide(x), target, _wide_or_none(weight), reduction, ignored)[1]
+    return backward(gradient, x, _classes(target), weight, reduction, ignored, total)
+
+
+for _name in ("nll_loss", "nll_loss2d"):
+    _ops = (getattr(aten, f"{_name}_{way}").default for way in ("forward", "backward"))
+    defines(f"{_name}_backward")(functools.partial(_nll_loss_backward, *_ops))
 
 
 @defines("native_group_norm")
 def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *sizes: Any) -> tuple[Tensor, Tensor, Tensor]:
     """The statistics of 16-bit floats stay in float32 for the backward pass, as those of the other norms do."""
-    y, mean, scale = aten.native_group_norm.default(_wide(x), weight, bias, *sizes)
+    y, mean, scale = aten.native_group_norm.default(_wide(x), _wide_or_none(weight), _wide_or_none(bias), *sizes)
     return y.to(x.dtype), mean, scale
 
 

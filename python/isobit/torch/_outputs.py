@@ -18,8 +18,8 @@ _CAST_THEIR_INPUT = {"_chunk_cat", "cat", "logsumexp", "stack", "std", "var"}
 _CAST_THEIR_RESULT = {"addr", "floor_divide", "max.unary_out", "min.unary_out", "normal"}
 _TRUTHS = (torch.bool, torch.uint8)
 _ELEMENTWISE_WITH_NO_CAST = (
-    "ceil conj_physical floor frac gelu heaviside isneginf isposinf lerp.Tensor_out nan_to_num neg round sgn sign signbit "
-    "softplus trunc where"
+    "abs ceil conj_physical floor frac gelu heaviside isneginf isposinf lerp.Tensor_out max min nan_to_num neg round "
+    "sgn sign signbit softplus trunc where"
 )
 
 

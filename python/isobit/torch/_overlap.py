@@ -84,7 +84,7 @@ def refuse(op: Any, written: Sequence[Tensor], tensors: Sequence[Tensor]) -> Non
         if not may_be_broadcast and _is_broadcast(target):
             raise RuntimeError(
                 f"{op}: unsupported operation: the tensor that is written has the shape {list(target.shape)} and the "
-                f"strides {list(target.stride())}, so several of its elements have one memory location; clone() it first"
+                f"strides {list(target.stride())}, so its elements share a memory location; clone() it first"
             )
         if may_overlap:
             continue

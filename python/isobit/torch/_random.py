@@ -93,20 +93,17 @@ def _normal_like(call: Call, x: Array, mean: float = 0, std: float = 1, generato
 
 @lowers("exponential")
 def _exponential(call: Call, x: Array, rate: float = 1, generator: _Generator = None) -> Array:
-    call.require(rate > 0, f"the rate is {rate}; it must be positive")
     times = ib.log1p(-_open_unit(call.draw_key(generator), call.shape, _real_dtype(call))) / -rate
     return times if rate == math.inf else _positive(call, times)
 
 
 @lowers("geometric")
 def _geometric(call: Call, x: Array, p: float, generator: _Generator = None) -> Array:
-    call.require(0 < p < 1, f"the probability is {p}; it must be between 0 and 1")
     return ib.floor(ib.log1p(-_open_unit(call.draw_key(generator), call.shape, call.dtype)) / math.log1p(-p)) + 1
 
 
 @lowers("cauchy")
 def _cauchy(call: Call, x: Array, median: float = 0, sigma: float = 1, generator: _Generator = None) -> Array:
-    call.require(sigma > 0, f"sigma is {sigma}; it must be positive")
     dtype = widened(_real_dtype(call))
     unsigned, signed = (ib.uint64, ib.int64) if dtype == ib.float64 else (ib.uint32, ib.int32)
     # The tails come from angles near 0, where floats are finest.
@@ -116,7 +113,6 @@ def _cauchy(call: Call, x: Array, median: float = 0, sigma: float = 1, generator
 
 @lowers("log_normal")
 def _log_normal(call: Call, x: Array, mean: float = 1, std: float = 2, generator: _Generator = None) -> Array:
-    call.require(std > 0, f"the standard deviation is {std}; it must be positive")
     return _positive(call, ib.exp(_normal(call, mean, std, generator=generator)))
 
 

@@ -29,7 +29,9 @@ def _linear_along(x: Array, axis: int, size: int, align_corners: bool, scale: fl
         places = ib.maximum((steps + 0.5) * (1 / scale if scale and scale > 0 else old / size) - 0.5, 0)
     below = ib.minimum(ib.astype(places, ib.int64), old - 1)
     first, second = (_take_in_range(x, index, axis) for index in (below, ib.minimum(below + 1, old - 1)))
-    return first + (second - first) * ib.minimum(places - ib.astype(below, x.dtype), 1)
+    share, step = ib.minimum(places - ib.astype(below, x.dtype), 1), second - first
+    # The step from an infinity would turn it into NaN.
+    return ib.where(ib.isfinite(step), first + step * share, first * (1 - share) + second * share)
 
 
 @lowers("upsample_linear1d.default", "upsample_bilinear2d.default", "upsample_trilinear3d.default")
