@@ -10,7 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ._contents import contents_of
 from ._lowering import defines
+from ._tensors import Geometry
 
 aten = torch.ops.aten
 _MEAN = 1
@@ -88,6 +90,21 @@ def _weight_norm_backward(gradient: Tensor, v: Tensor, g: Tensor, norms: Tensor,
     lengths, norms = _wide(g).reshape(along.shape), norms.reshape(along.shape)
     of_v = lengths / norms * (_wide(gradient) - _wide(v) * (along / (norms * norms)))
     return of_v.to(v.dtype), (along / norms).reshape(g.shape).to(g.dtype)
+
+
+@defines("as_strided_scatter")
+def _as_strided_scatter(
+    x: Tensor, source: Tensor, shape: Sequence[int], strides: Sequence[int], offset: int | None = None
+) -> Tensor:
+    """The strides and the offset count in the storage, so the copy lies in its storage as `x` does."""
+    if source.shape != tuple(shape):
+        raise RuntimeError(f"as_strided_scatter: the source has the shape {list(source.shape)}, and not {list(shape)}")
+    storage = x.as_strided([contents_of(x).flat(x.dtype).size], [1], 0).clone()
+    place = Geometry(tuple(shape), tuple(strides), x.storage_offset() if offset is None else offset, x.dtype)
+    if place.end() > len(storage):
+        raise RuntimeError(f"as_strided_scatter: the view needs {place.end()} elements, and there are {len(storage)}")
+    storage.as_strided(shape, strides, place.offset).copy_(source)
+    return storage.as_strided(x.shape, x.stride(), x.storage_offset())
 
 
 @defines("hardshrink_backward", "softshrink_backward")

@@ -45,14 +45,13 @@ class Eager:
     ) -> Any:
         written = written_by(op, args, kwargs)
         if written:
-            outs = _outs_of(op)
-            if len(written) == 1 or outs or not op.name().startswith("aten::_foreach_"):
+            if outs := _outs_of(op):
+                with self._mode:
+                    return run_into(op, args, kwargs, outs, tensors)
+            if len(written) == 1 or not op.name().startswith("aten::_foreach_"):
                 _overlap.refuse(op, written, tensors)
             elif _overlap.may_meet(written, tensors) or any(x.device != device for x in written):
                 return self._run_in_turn(op, args, kwargs)
-            if outs:
-                with self._mode:
-                    return run_into(op, args, kwargs, outs)
         # A cast is made where the elements are, and PyTorch moves the bits.
         if op is aten._to_copy.default and device != args[0].device:
             return op(self._cast(args[0], kwargs.get("dtype")), **kwargs)

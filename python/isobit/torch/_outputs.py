@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from ._overlap import is_pointwise
+from . import _overlap
 
 # The dtype of `out` is the `dtype` argument of these,
 _TAKE_ITS_DTYPE = {"cumprod", "cumsum", "linspace", "logspace", "mean", "nansum", "prod", "sum"}
@@ -18,15 +18,16 @@ _CAST_THEIR_INPUT = {"_chunk_cat", "cat", "logsumexp", "stack", "std", "var"}
 _CAST_THEIR_RESULT = {"addr", "floor_divide", "max.unary_out", "min.unary_out", "normal"}
 _TRUTHS = (torch.bool, torch.uint8)
 _ELEMENTWISE_WITH_NO_CAST = (
-    "abs ceil conj_physical floor frac gelu heaviside isneginf isposinf lerp.Tensor_out max min nan_to_num neg round "
-    "sgn sign signbit softplus trunc where"
+    "abs ceil conj_physical floor frac gelu hardshrink heaviside isneginf isposinf lerp.Tensor_out max min "
+    "nan_to_num neg round sgn sign signbit softplus softshrink trunc where"
 )
 
 
-def run_into(op: Any, args: Sequence[Any], kwargs: dict[str, Any], outs: list[str]) -> Any:
+def run_into(op: Any, args: Sequence[Any], kwargs: dict[str, Any], outs: list[str], tensors: list[Tensor]) -> Any:
     given = [kwargs[name] for name in outs]
     targets, name = pytree.tree_leaves(given), op.overloadpacket.__name__
     rest = {key: value for key, value in kwargs.items() if key not in outs}
+    _overlap.refuse(op, targets, tensors)
     dtype = targets[0].dtype
     is_a_factory = not any(isinstance(each, Tensor) for each in pytree.tree_leaves(args))
     if is_a_factory or name in ("linspace", "logspace"):
@@ -46,6 +47,8 @@ def run_into(op: Any, args: Sequence[Any], kwargs: dict[str, Any], outs: list[st
     for target, result in zip(targets, results, strict=True):
         if target.shape != result.shape:
             _resize(op, target, result)
+            _overlap.refuse(op, [target], tensors)
+    for target, result in zip(targets, results, strict=True):
         target.copy_(result.view(target.shape))
     return None if not op._schema.returns else given[0] if len(given) == 1 else tuple(given)
 
@@ -69,7 +72,7 @@ def _require_fit(op: Any, result: Tensor, target: Tensor) -> None:
     if result.dtype == target.dtype or name == "bernoulli" or (name in ("all", "any") and target.dtype in _TRUTHS):
         return
     names = {name, str(op).removeprefix("aten.")}
-    is_cast = is_pointwise(name) and names.isdisjoint(_ELEMENTWISE_WITH_NO_CAST.split())
+    is_cast = _overlap.is_pointwise(name) and names.isdisjoint(_ELEMENTWISE_WITH_NO_CAST.split())
     if not is_cast and names.isdisjoint(_CAST_THEIR_RESULT | _CAST_THEIR_INPUT):
         raise RuntimeError(f"{op}: the result is of {result.dtype}, and out of {target.dtype}; they must be the same")
     _require_cast(op, result.dtype, target.dtype)

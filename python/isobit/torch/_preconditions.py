@@ -73,6 +73,12 @@ def _division(call: Call, a: Operand, b: Operand, **_: Any) -> None:
             call.require(b != 0, message)
 
 
+@precedes("sub", "rsub")
+def _subtraction(call: Call, a: Operand, b: Operand, *_: Any, **options: Any) -> None:
+    if any(x.dtype == ib.bool if isinstance(x, Array) else isinstance(x, bool) for x in (a, b)):
+        call.require(False, "a bool is not subtracted; invert a mask with ~, or cast it")
+
+
 @precedes("pow.Tensor_Scalar")
 def _power(call: Call, x: Array, exponent: Any) -> None:
     if ib.isdtype(call.dtype, "integral"):

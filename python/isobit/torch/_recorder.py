@@ -28,7 +28,7 @@ _HALVES = (torch.float16, torch.bfloat16)
 # The definitions of these, and of the copies of views, only move or choose elements, or are one op that rounds once.
 _ROUND_ONCE_ALREADY = (
     "_chunk_cat _safe_softmax _unsafe_masked_index _upsample_nearest_exact1d _upsample_nearest_exact2d "
-    "_upsample_nearest_exact3d aminmax as_strided_scatter block_diag bucketize channel_shuffle count_nonzero "
+    "_upsample_nearest_exact3d aminmax block_diag bucketize channel_shuffle count_nonzero "
     "diag_embed diagonal_backward diagonal_scatter heaviside im2col lift max_unpool2d max_unpool3d nan_to_num "
     "nansum norm pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d "
     "replication_pad1d replication_pad2d replication_pad3d resize_as rot90 select_backward slice_backward stack "
@@ -213,6 +213,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if plain in ("addcmul", "addcdiv") and len(args) > 3:
             factors = read(args[3]).tolist() if isinstance(args[3], torch.Tensor) else args[3]
             args, kwargs = args[:3], {"value": factors}
+        if plain == "norm" and len(args) > 2:
+            args, kwargs = args[:2], {"dtype": args[2]}
         count, *others = lengths = [len(x) for x in (*args, *kwargs.values()) if isinstance(x, list | tuple)]
         if count == 0 or any(other != count for other in others):
             raise RuntimeError(f"_foreach_{name}: the lists must have one length, above 0, and they have {lengths}")
@@ -235,7 +237,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 def _has_unknown_shape(op: Any, args: _Arguments) -> bool:
     if op is aten.index.Tensor:
         return any(index is not None and index.dtype in (torch.bool, torch.uint8) for index in args[1])
-    return torch.Tag.dynamic_output_shape in op.tags
+    return torch.Tag.dynamic_output_shape in op.tags or op is aten._unique.default
 
 
 def _placed(geometries: Any, values: Any) -> Any:

@@ -98,6 +98,7 @@ def index(*values):
         (lambda x: torch.multinomial(x, 5), "replacement"),
         (lambda x: x.long() ** -1, "negative power"),
         (lambda x: x.long() // 0, "ZeroDivisionError"),
+        (lambda x: 1 - (x > 0), "bool"),
         (lambda x: x.long().var(), "floats"),
         (lambda x: x.half().masked_fill(x > 0, -1e9), "overflow"),
         (lambda x: x.char().fill_(200), "overflow"),

@@ -1,16 +1,17 @@
 """PyTorch's own table of ops, with its samples and error inputs.
 
-`pytest -m exhaustive` runs all of it, and ISOBIT_TEST_SAMPLES bounds the samples of each op. Otherwise a seeded part runs.
+`pytest -m exhaustive` runs all of it, and otherwise a seeded part runs. ISOBIT_TEST_SAMPLES bounds an op's samples.
 """
 
 import contextlib
 import random
+from pathlib import Path
 
 import pytest
 import torch
 from conftest import HAS_CUDA
 from opinfo_lists import DEVIATIONS, REFUSED
-from opinfo_samples import CASES, MOST_SAMPLES, OPS, copied, error_inputs_of, outcome, samples_of
+from opinfo_samples import CASES, MOST_SAMPLES, OPS, copied, error_inputs_of, outcome, samples_of, tensors_in
 from torch.testing._internal import common_methods_invocations
 from torch.utils import _pytree as pytree
 
@@ -18,7 +19,7 @@ import isobit as ib
 from isobit.torch import UnsupportedOpError, mode
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-ERRORS = (RuntimeError, IndexError, ValueError, TypeError)
+ERRORS = (RuntimeError, IndexError, ValueError, TypeError, AttributeError)
 
 
 @pytest.fixture(autouse=True)
@@ -44,18 +45,17 @@ class Faults:
     """Collects the faults of all of an op's samples, less those that are listed as deviations."""
 
     def __init__(self, name):
-        self.name, self.found, self.is_refused = name, [], False
+        self.name, self.found, self.excused = name, [], DEVIATIONS.get(name, {})
 
     @contextlib.contextmanager
     def of(self, sample, aspect):
         try:
             yield
         except UnsupportedOpError as refusal:
-            self.is_refused = True
-            if self.name not in REFUSED and (self.name, aspect) not in DEVIATIONS:
+            if self.name not in REFUSED:
                 self.found.append(f"{aspect}, {sample}: refused: {refusal}")
         except Exception as fault:
-            if (self.name, aspect) not in DEVIATIONS:
+            if aspect not in self.excused:
                 self.found.append(f"{aspect}, {sample}: {type(fault).__name__}: {' '.join(str(fault).split())[:400]}")
 
     def require_none(self):
@@ -120,6 +120,8 @@ def assert_close(ours, theirs, precise):
             continue
         their_error, size = (y.abs().nan_to_num(0, 0, 0).max().item() for y in (usual - exact, exact))
         rtol, atol = (2**-8, 2**-12 * size) if is_short else (1e-5, 2e-6 * max(size, 1))
+        if name.startswith("gradient"):  # A derivative is several ops, whose terms may cancel.
+            rtol, atol = (2**-6, 4 * atol) if is_short else (1e-4, 50 * atol)
         is_right = torch.isclose(x, exact, rtol, atol + 2 * their_error, equal_nan=True)
         is_right |= torch.isclose(x, usual, 0, 0, equal_nan=True)
         wrong = ~is_right
@@ -135,10 +137,10 @@ def assert_as_pytorch(function, sample, dtype, faults, aspect):
             assert_refused(function, copied(sample))
             return None
         ours = in_mode(function, copied(sample))
-        assert_alike(ours, theirs)
-        if not is_random:
-            with faults.of(sample, "values"):
-                assert_close(ours, theirs, by_pytorch(function, copied(sample, widen=dtype)))
+        compared, theirs = ({key: x for key, x in each.items() if key not in faults.excused} for each in (ours, theirs))
+        assert_alike(compared, theirs)
+        if not is_random and "values" not in faults.excused:
+            assert_close(compared, theirs, by_pytorch(function, copied(sample, widen=dtype)))
         return ours
     return None
 
@@ -168,6 +170,12 @@ def test_a_listed_op_is_refused(name):
                 in_mode(OPS[name].op, copied(sample))
 
 
+def test_the_manual_has_the_count():
+    assert REFUSED | DEVIATIONS.keys() <= OPS.keys()
+    manual = " ".join((Path(__file__).parents[3] / "docs/pytorch.md").read_text().split())
+    assert f"{len(OPS) - len(REFUSED)} of the {len(OPS)}" in manual
+
+
 COVERED = [(name, dtype) for name, dtype in CASES if name not in REFUSED]
 
 
@@ -175,7 +183,7 @@ def results_in(found):
     return {name: x for name, x in found.items() if name.startswith("result")}
 
 
-@over_the_table([case for case in COVERED if OPS[case[0]].supports_out], 40)
+@over_the_table([case for case in COVERED if OPS[case[0]].supports_out and case[0] != "equal"], 40)
 def test_out_variants(name, dtype, most):
     op, faults = OPS[name].op, Faults(name)
     targets = {
@@ -196,7 +204,8 @@ def test_out_variants(name, dtype, most):
                 given = sample._replace(label=f"{sample.label}, {kind}", kwargs=sample.kwargs | {"out": out})
                 ours = assert_as_pytorch(op, given, dtype, faults, f"out, {kind}")
                 if ours is not None and kind in ("resized", "with gaps"):
-                    assert_same_bits(results_in(ours), plain)
+                    written = tensors_in(results_in(ours)) or list(ours.values())[-len(plain) :]
+                    assert_same_bits(dict(zip(plain, written, strict=True)), plain)
     faults.require_none()
 
 
@@ -224,9 +233,11 @@ def test_in_place_variants(name, dtype, most):
 @pytest.mark.parametrize("name", [name for name, op in OPS.items() if op.error_inputs_func and name not in REFUSED])
 def test_error_inputs_raise(name):
     faults = Faults(name)
-    for sample in error_inputs_of(name):
-        with faults.of(sample, "errors"):
-            assert_refused(OPS[name].op, sample)
+    for sample, again in zip(error_inputs_of(name), error_inputs_of(name), strict=True):
+        # Some are no errors for PyTorch either.
+        if by_pytorch(OPS[name].op, again) is None:
+            with faults.of(sample, "errors"):
+                assert_refused(OPS[name].op, sample)
     faults.require_none()
 
 

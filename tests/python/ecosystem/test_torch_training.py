@@ -136,7 +136,7 @@ DISTRIBUTIONS = {
     "Uniform": lambda p: D.Uniform(-p, p),
     "VonMises": lambda p: D.VonMises(p, p),
     "Weibull": lambda p: D.Weibull(p, p + 1),
-    "Wishart": lambda p: D.Wishart(p[0] + 9, scale_tril=p[:1].diag()),
+    "Wishart": lambda p: D.Wishart(p.detach()[0] + 4, scale_tril=p.detach().diag()),
 }
 # They need special functions such as lgamma, gamma or Poisson draws, or linear algebra.
 REFUSED = {

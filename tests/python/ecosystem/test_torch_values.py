@@ -147,6 +147,11 @@ def test_out_sets_the_dtype(function, expected, torch_device):
     assert out.flatten()[-1].item() == expected
 
 
+def test_foreach_norm_takes_a_dtype():
+    with ib.torch.mode():
+        assert torch._foreach_norm([torch.full((4,), 6e4, dtype=torch.float16)], 2, torch.float32)[0].item() == 12e4
+
+
 def test_out_is_resized_to_the_results_layout():
     x, out = torch.randn(3, 4).T, torch.empty(5)
     with ib.torch.mode(), pytest.warns(UserWarning, match=r"\[4, 3\], and out has \[5\]"):
