@@ -21,7 +21,7 @@ from . import (  # noqa: F401
 
 # isort: split
 # Importing these patches PyTorch.
-from . import _backward, _dynamo, _optimizers  # noqa: F401
+from . import _backward, _device_cases, _dynamo, _optimizers  # noqa: F401
 from ._audit import Audit, audit
 from ._backend import backend
 from ._digest import digest

@@ -17,7 +17,7 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 from torch.utils.checkpoint import CheckpointPolicy
 
 from ._gradients import Gradients
-from ._mode import current_mode, is_active
+from ._mode import follow, is_active
 from ._replay import Graph, is_draw
 from ._settings import Settings, UnsupportedOpError
 from ._tensors import Geometry
@@ -64,8 +64,7 @@ class _Compiled:
         if not self._is_faithful or _is_watched() or _overlap(inputs, self._written):
             return self._op_by_op(*inputs)
         results = self._gradients.call(self._fused, inputs)
-        if (mode := current_mode()) is not None and mode.marks is not None:
-            mode.marks.follow(inputs, results)
+        follow(results)
         return results
 
     def _compile_forward(self, module: GraphModule, _: Any) -> Graph:

@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._functorch import eager_transforms
+from torch.utils import _pytree as pytree
 
 from ._marks import settings_behind
-from ._mode import Block, is_active
+from ._mode import Block, follow, is_active
 from ._patching import patches
 
 
@@ -23,3 +25,11 @@ def _run_backward(run: Callable[..., Any], roots: Sequence[Any], *args: Any, **k
     # Autocast is for the forward pass: `torch.compile` cannot know if it will be on when `backward` is called.
     with block, torch.autograd.set_multithreading_enabled(False), torch._C._DisableAutocast():
         return run(roots, *args, **kwargs)
+
+
+@patches(eager_transforms, "_undo_create_differentiable")
+def _unwrap_results(unwrap: Callable[..., Any], results: Any, level: int | None = None) -> Any:
+    """The graph of `torch.func.vjp` hangs on wrappers, which never reach the mode."""
+    if not torch.compiler.is_compiling():
+        follow(pytree.tree_leaves(results))
+    return unwrap(results, level)

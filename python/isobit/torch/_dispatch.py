@@ -55,6 +55,7 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self.settings = settings
         self.marks = marks
+        self._yields_to_subclass = False
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -78,9 +79,16 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         # Fake tensors have no values. PyTorch uses them to export a model.
         if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
             return op(*args, **kwargs or {})
-        if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
+        if all(kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__ for kind in types):
+            results = self._results(op, args, kwargs or {})
+        elif self._yields_to_subclass:
+            self._yields_to_subclass = False
             return NotImplemented
-        results = self._results(op, args, kwargs or {})
+        else:
+            # A tensor subclass turns the op into plain ones. By yielding on a second visit, the mode sees its results.
+            self._yields_to_subclass = True
+            with self:
+                results = op(*args, **kwargs or {})
         if self.marks is not None:
             self.marks.follow(args, results)
         return results

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -40,6 +40,12 @@ def current_mode() -> Mode | None:
 
 def current_settings() -> Settings:
     return Settings() if _THREAD.mode is None else _THREAD.mode.settings
+
+
+def follow(results: Sequence[Any]) -> None:
+    """Lets a backward pass after the block find results that the dispatch mode has not made."""
+    if _THREAD.mode is not None and _THREAD.mode.marks is not None:
+        _THREAD.mode.marks.follow(results, results)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]

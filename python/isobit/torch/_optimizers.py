@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.optim import swa_utils
 
 from ._mode import is_active
 from ._patching import patches
@@ -44,8 +43,3 @@ def _always_loop(module: Any, name: str) -> None:
 
 for _name in _MODULES.split():
     _always_loop(importlib.import_module(f"torch.optim.{_name}"), _name.removeprefix("_"))
-
-
-@patches(swa_utils, "_get_foreach_kernels_supported_devices")
-def _devices_that_average_with_foreach(own: Callable[[], list[str]]) -> list[str]:
-    return [] if is_active() else own()

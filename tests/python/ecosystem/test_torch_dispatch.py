@@ -93,7 +93,9 @@ def test_modules(module, training, autocast):
     assert_one_path(calls_on, autocast)
 
 
-@pytest.mark.parametrize("optimizer", [each for each in optim_db if not each.step_requires_closure], ids=str)
+@pytest.mark.parametrize(
+    "optimizer", [each for each in optim_db if not each.step_requires_closure], ids=lambda each: each.name
+)
 def test_optimizers(optimizer):
     def steps(device, options):
         weight = torch.nn.Parameter(torch.ones(3, 4, device=device))

@@ -1,6 +1,7 @@
 """PyTorch takes one path on every device: one autocast list, one formula for each optimizer, one for each composite."""
 
 import copy
+import math
 
 import pytest
 import torch
@@ -33,6 +34,22 @@ def test_autocast_dtypes(torch_device, dtype):
         assert {each.dtype for each in widened} == {torch.float32}
         assert (wide.double() @ wide.double()).dtype == torch.float64
     assert torch.get_autocast_dtype("cuda") == torch.float16
+
+
+def test_autocast_to_float32(torch_device):
+    x = normal(4, 4).to(torch_device, torch.bfloat16)
+    with mode(), torch.autocast(torch_device, torch.float32):
+        assert (x @ x).dtype == torch.float32
+
+
+def test_a_smoothed_loss_does_not_overflow(torch_device):
+    x, classes = (
+        torch.zeros(20000, 50, dtype=torch.float16, device=torch_device),
+        torch.zeros(20000, dtype=torch.long, device=torch_device),
+    )
+    with mode():
+        losses = F.cross_entropy(x, classes, label_smoothing=0.1), F.cross_entropy(x, x + 1 / 50)
+    assert [loss.item() for loss in losses] == pytest.approx([math.log(50)] * 2, abs=0.01)
 
 
 OPTIMIZERS = {

@@ -9,6 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from tensors import assert_same, normal, scores
+from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import isobit as ib
@@ -171,6 +172,37 @@ def test_backward_after_a_block_that_only_updates_a_view_or_calls_a_function(x):
     for function in (lambda y: [y[1:].tanh_(), y][1], Scores.apply):
         expected = in_the_mode(lambda function=function: torch.autograd.grad(function(x + 0).sum(), x))
         assert_same(torch.autograd.grad(in_the_mode(function, x + 0).sum(), x), expected)
+
+
+def test_backward_after_the_block_through_vjp_and_a_subclass(x):
+    def pulled_back(function):
+        return function(x[:, 0])
+
+    assert_same(
+        pulled_back(in_the_mode(torch.func.vjp, scores, x)[1]),
+        in_the_mode(pulled_back, in_the_mode(torch.func.vjp, scores, x)[1]),
+    )
+    pair, x = TwoTensor(x, x.clone()).requires_grad_(), x.requires_grad_()
+    assert_same(
+        torch.autograd.grad(in_the_mode(scores, pair).sum(), pair)[0].b,
+        torch.autograd.grad(in_the_mode(scores, x).sum(), x),
+    )
+
+
+def test_data_parallel_is_refused():
+    with pytest.raises(UnsupportedOpError, match="use one GPU"), mode():
+        torch.nn.DataParallel(torch.nn.ReLU()).replicate(torch.nn.ReLU(), [0, 1])
+
+
+def test_a_loaders_workers_and_pinned_memory(x):
+    loader = torch.utils.data.DataLoader(x.cpu(), 8, num_workers=1, pin_memory=x.is_cuda)
+    assert_same(in_the_mode(lambda: torch.cat([batch.to(x.device, non_blocking=True) for batch in loader])), x)
+
+
+def test_what_a_tensor_gains_by_resizing_is_zero(torch_device):
+    with mode():
+        torch.ones(999, device=torch_device)
+        assert torch.ones(2, device=torch_device).resize_(999).tolist() == [1, 1, *[0] * 997]
 
 
 def test_the_backward_pass_of_other_graphs_stays_pytorchs(x):
