@@ -43,7 +43,7 @@ def only_views(op: Any) -> bool:
 
 def written_by(op: Any, args: _Arguments, kwargs: _Keywords) -> list[torch.Tensor]:
     """The tensors that the op's schema says that it writes."""
-    written = []
+    written: list[torch.Tensor] = []
     for i, name in _written_arguments(op):
         given = args[i] if i < len(args) else kwargs.get(name)
         written += given if isinstance(given, list | tuple) else [] if given is None else [given]

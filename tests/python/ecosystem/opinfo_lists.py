@@ -3,7 +3,7 @@
 # At least one sample of each raises UnsupportedOpError.
 _REFUSED = """
 _segment_reduce.lengths _segment_reduce.offsets _upsample_bilinear2d_aa angle cdist chalf cholesky
-cholesky_inverse cholesky_solve cummax cummin digamma erfc erfinv fft.fft fft.fft2 fft.fftn fft.hfft fft.hfft2 fft.hfftn
+cholesky_inverse cholesky_solve cummax cummin digamma erfc fft.fft fft.fft2 fft.fftn fft.hfft fft.hfft2 fft.hfftn
 fft.ifft fft.ifft2 fft.ifftn fft.ihfft fft.ihfft2 fft.ihfftn fft.irfft fft.irfft2 fft.irfftn fft.rfft fft.rfft2
 fft.rfftn frexp gcd geqrf grid_sampler_2d grid_sampler_3d hash_tensor histc histogram histogramdd i0 igamma igammac
 istft kthvalue lcm lgamma linalg.cholesky linalg.cholesky_ex linalg.cond linalg.det linalg.eig linalg.eigh
