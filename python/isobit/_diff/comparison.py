@@ -135,7 +135,9 @@ class Comparison:
             return Difference(Kind.RESULT, pair, differing[0])
         self.uncompared.add(a.number)
         if unknown := _named(results, Match.UNKNOWN):
-            self._doubt = self._doubt or Difference(Kind.SHAPE, pair, unknown[0])
+            # This says more than the sizes and masks that differed before it.
+            if not (isinstance(self._doubt, Difference) and self._doubt.kind is Kind.SHAPE):
+                self._doubt = Difference(Kind.SHAPE, pair, unknown[0])
             return None
         self.combiners[a.number] = next(filter(None, combiners), a)
         if not self._row_has_agreed:

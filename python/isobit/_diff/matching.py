@@ -30,7 +30,7 @@ def match(a: Value | None, b: Value | None) -> Match:
         return Match.DIFFERENT
     if a.shape == b.shape:
         return Match.SAME if a.fingerprint == b.fingerprint else Match.DIFFERENT
-    depth = max(_depth(a), _depth(b))
+    depth = max(_depth(a), _depth(b), _shared_depth(a.shape, b.shape))
     if _slice_shape(a, depth) != _slice_shape(b, depth) or 0 in a.shape + b.shape:
         return Match.UNKNOWN
     fewer, more = sorted((_slices(a, depth), _slices(b, depth)), key=len)
@@ -63,6 +63,11 @@ def _depth(value: Value) -> int:
     if value.slices is not None:
         return len(value.shape) - value.slices.ndim
     return next((len(value.shape) - axis for axis, size in enumerate(value.shape) if size != 1), 0)
+
+
+def _shared_depth(a: tuple[int, ...], b: tuple[int, ...]) -> int:
+    """How many last axes two different shapes share. Larger slices are less likely to be equal by chance."""
+    return next(depth for depth in range(len(a)) if a[~depth] != b[~depth]) if len(a) == len(b) else 0
 
 
 def _slice_shape(value: Value, depth: int) -> tuple[int, ...]:

@@ -100,7 +100,7 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
         with self._lock, unobserved():
             # Attention counts as random even without dropout, so only a generator that moved is logged.
             drawn = " ".join(old for old, each in zip(states, generators, strict=True) if old != _state(each))
-            self._derivatives.note(operands.op, returned)
+            self._derivatives.note(operands, returned)
             results = operands.results(returned)
             for name in operands.workspace(results):
                 self._storages.note_write(results.pop(name), History(is_workspace=True))

@@ -49,6 +49,9 @@ class Places:
         # Each thread numbers its nodes from 0, and on a GPU another thread recomputes checkpoints.
         self._nodes: dict[int, OrderedDict[int, _Node]] = {}
         self._count = 0
+        # The newest node is older than the log, so the first op must not be taken for its maker.
+        unknown = _Node(Place(), 0, -1)
+        self._nodes[threading.get_ident()] = OrderedDict({torch.autograd._get_sequence_nr() - 1: unknown})
 
     def note_node(self) -> None:
         """Keeps the place of the node that autograd has just made for the running op, if it made one."""

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _len_torch_dispatch_stack, _pop_mode, _push_mode
 
+from ._operands import Operands
+
 aten = torch.ops.aten
 _AFFECTED = {
     aten.cumprod.default,
@@ -21,8 +23,8 @@ class UnobservedDerivatives:
         # Autograd gives a result its node only after the mode has returned it.
         self._awaiting_node: list[torch.Tensor] = []
 
-    def note(self, op: Any, result: Any) -> None:
-        if op in _AFFECTED:
+    def note(self, operands: Operands, result: Any) -> None:
+        if operands.op in _AFFECTED and torch.is_grad_enabled() and any(x.requires_grad for x in operands.read.values()):
             self._awaiting_node.append(result)
 
     def hook_nodes(self) -> None:
