@@ -78,7 +78,7 @@ class _Compiled:
 
     def _compile_for_training(self, module: GraphModule, example_inputs: Any) -> Graph:
         forward = self._compile_forward(module, example_inputs)
-        self._gradients.plan(self._written)
+        self._is_faithful &= self._gradients.plan(self._written)
         return forward
 
 

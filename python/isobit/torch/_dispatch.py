@@ -76,9 +76,8 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
 
     @untraced
     def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: _Keywords | None = None) -> Any:
-        # Fake tensors have no values. PyTorch uses them to export a model.
-        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
-            return op(*args, **kwargs or {})
+        if torch._C._len_torch_dispatch_stack():
+            return self._under_a_tracer(op, types, args, kwargs or {})
         if all(kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__ for kind in types):
             results = self._results(op, args, kwargs or {})
         elif self._yields_to_subclass:
@@ -92,6 +91,18 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         if self.marks is not None:
             self.marks.follow(args, results)
         return results
+
+    def _under_a_tracer(self, op: Any, types: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
+        """PyTorch's modes for tracing come after all others, but must see the op before this one computes it."""
+        # Fake tensors have no values.
+        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
+            return op(*args, **kwargs)
+        tracer = _pop_mode()
+        try:
+            with self:
+                return tracer.__torch_dispatch__(op, types, args, kwargs)
+        finally:
+            _push_mode(tracer)
 
     def _results(self, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
         kind = _kind_of(op)

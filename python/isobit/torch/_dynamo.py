@@ -6,24 +6,24 @@ mode, which computes whatever Dynamo leaves out of its graphs.
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch._dynamo import config as dynamo_config
 from torch._dynamo import convert_frame, eval_frame
+from torch._dynamo.exc import unimplemented
 from torch._dynamo.output_graph import OutputGraph
+from torch._dynamo.variables.higher_order_ops import CheckpointHigherOrderVariable
+from torch._dynamo.variables.tensor import TensorVariable
 from torch._inductor import config as inductor_config
 from torch.fx import GraphModule
 
 from ._backend import backend, settings_in
-from ._composites import INTERPOLATIONS
 from ._mode import Block, current_mode, is_active
 from ._patching import patches
 from ._settings import Settings
-
-aten = torch.ops.aten
-_SPLIT_IN_TRACES = [*INTERPOLATIONS, aten.hardshrink, aten.softshrink]
+from ._traced_ops import with_the_modes_ops
 
 
 def _options_of(compiler: Any) -> Settings | None:
@@ -94,26 +94,31 @@ def _compile_frame(compile_frame: Callable[..., Any], *args: Any, **kwargs: Any)
     with (
         dynamo_config.patch(enable_dynamo_decompositions=False),
         inductor_config.patch(fallback_random=True),
-        _without_python_kernels(),
+        with_the_modes_ops(),
     ):
         return compile_frame(*args, **kwargs)
 
 
-@contextlib.contextmanager
-def _without_python_kernels() -> Iterator[None]:
-    """Only a trace would call them, so it would differ from the mode. Dynamo's lock keeps other traces out."""
+@patches(CheckpointHigherOrderVariable, "_call_function")
+def _trace_checkpoint(trace: Callable[..., Any], variable: Any, tracer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """A reentrant checkpoint sums its gradients in a backward pass of its own, which a graph would merge."""
+    if is_active() and ("use_reentrant" not in kwargs or kwargs["use_reentrant"].as_python_constant() is not False):
+        unimplemented(
+            gb_type="reentrant checkpoint",
+            context="",
+            explanation="isobit keeps a reentrant checkpoint out of the graph, so that the gradients keep their bits.",
+            hints=["Pass use_reentrant=False to checkpoint."],
+        )
+    return trace(variable, tracer, args, kwargs)
 
-    def install(kernels: dict[Any, dict[Any, Any]]) -> None:
-        for op, by_key in kernels.items():
-            op.py_kernels = by_key
-            op._dispatch_cache.clear()
 
-    own = {each.default: each.default.py_kernels for each in _SPLIT_IN_TRACES}
-    install({op: {key: kernel for key, kernel in own[op].items() if key == torch.DispatchKey.Meta} for op in own})
-    try:
-        yield
-    finally:
-        install(own)
+@patches(TensorVariable, "var_getattr")
+def _trace_attribute(trace: Callable[..., Any], variable: Any, tracer: Any, name: str) -> Any:
+    """Dynamo would take an input's `x.T` again after the graph, which moves its term in the sum of `x`'s gradient."""
+    attribute = trace(variable, tracer, name)
+    if name in ("T", "mT", "H", "mH", "real", "imag") and is_active():
+        attribute.source = None
+    return attribute
 
 
 @patches(OutputGraph, "_call_user_compiler")

@@ -23,9 +23,13 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from ._marks import nodes_behind
+from ._patching import untraced
 from ._replay import Graph
 from ._settings import Settings
 from ._tangents import drop_tangents, is_accumulation
+
+# An autograd node, and which of its gradients.
+_Edge = tuple[Any, int]
 
 
 class Gradients:
@@ -38,37 +42,51 @@ class Gradients:
         self._has_subclasses = False
         # By the positions of the inputs whose gradients have several terms.
         self._term_counts: dict[int, int] = {}
+        # The positions of the results that are views, and whose terms are in a sum that depends on its order.
+        self._ordered_views: list[int] = []
         self._written: Sequence[int] = ()
 
     @contextlib.contextmanager
     def counting_terms(self, module: GraphModule) -> Iterator[None]:
         """While AOTAutograd traces the module, its last node looks at the autograd graph that the others built."""
 
-        def count(inputs: Sequence[Any], results: Sequence[Any]) -> None:
-            values = [*inputs, *pytree.tree_leaves(results)]
-            self._has_subclasses = any(map(is_traceable_wrapper_subclass, values))
-            nodes = nodes_behind(_nodes_of(values))
-            edges = collections.Counter(edge for node in nodes for edge in node.next_functions)
-            wanted = {i: x for i, x in enumerate(inputs) if isinstance(x, Tensor) and x.requires_grad}
-            self._term_counts = {i: edges[get_gradient_edge(x)[:2]] for i, x in wanted.items()} if edges else {}
+        def count_terms(inputs: Sequence[Any], results: Sequence[Any]) -> None:
+            self._count_terms(inputs, pytree.tree_leaves(results))
 
         output = module.graph.output_node()
         with module.graph.inserting_before(output):
-            node = module.graph.call_function(count, (module.graph.find_nodes(op="placeholder"), output.args))
+            node = module.graph.call_function(count_terms, (module.graph.find_nodes(op="placeholder"), output.args))
         try:
             yield
         finally:
             module.graph.erase_node(node)
 
-    def plan(self, written: Sequence[int]) -> None:
-        """Is called once the graph is known to have a backward pass."""
-        metadata = torch._guards.TracingContext.get().fw_metadata
+    def _count_terms(self, inputs: Sequence[Any], results: Sequence[Any]) -> None:
+        self._has_subclasses = any(map(is_traceable_wrapper_subclass, [*inputs, *results]))
+        nodes = nodes_behind(_nodes_of([*inputs, *results]))
+        terms = collections.Counter(edge for node in nodes for edge in node.next_functions)
+        if not terms:
+            return
+        input_edges, result_edges = _edges_of(inputs), _edges_of(results)
+        self._term_counts = {position: terms[edge] for position, edge in input_edges.items()}
+        # The caller may add a term to each of these.
+        terms.update([*input_edges.values(), *result_edges.values()])
+        self._ordered_views = [i for i in result_edges if _terms_beside(results[i], terms) > 1]
+
+    def plan(self, written: Sequence[int]) -> bool:
+        """For a graph that has a backward pass. Says whether that can have autograd's bits."""
+        results = torch._guards.TracingContext.get().fw_metadata.output_info
         self._has_own_backward = not self._has_subclasses
         # The caller goes on with these inputs, or with views of them, so they must be passed as they are.
-        aliases = (OutputType.alias_of_input, OutputType.is_input)
-        kept = {*written, *(each.base_idx for each in metadata.output_info if each.output_type in aliases)}
+        of_inputs = (OutputType.alias_of_input, OutputType.is_input)
+        kept = {*written, *(each.base_idx for each in results if each.output_type in of_inputs)}
+        if any(self._term_counts.get(position, 0) > 1 for position in kept - set(written)):
+            return False
         self._term_counts = {i: count for i, count in self._term_counts.items() if count > 1 and i not in kept}
         self._written = written
+        # AOTAutograd makes most views again after the graph, so their terms would come first.
+        in_graph = (OutputType.non_alias, OutputType.unsafe_view_alias, OutputType.custom_function_view)
+        return all(results[position].output_type in in_graph for position in self._ordered_views)
 
     def call(self, forward: Callable[..., Any], inputs: Sequence[Any]) -> Any:
         if not self._has_own_backward:
@@ -94,6 +112,20 @@ def _nodes_of(values: Sequence[Any]) -> list[Any]:
     return [each.grad_fn for each in values if isinstance(each, Tensor)]
 
 
+def _edges_of(values: Sequence[Any]) -> dict[int, _Edge]:
+    return {i: get_gradient_edge(x)[:2] for i, x in enumerate(values) if isinstance(x, Tensor) and x.requires_grad}
+
+
+def _terms_beside(view: Tensor, terms: collections.Counter[_Edge]) -> int:
+    """How many other terms are added to a view's gradient on its way to the base."""
+    if view._base is None or not view._base.requires_grad:
+        return 0
+    edges, last = [get_gradient_edge(view)[:2]], get_gradient_edge(view._base)[:2]
+    while edges[-1] != last and edges[-1][0] is not None and edges[-1][0].next_functions:
+        edges.append(edges[-1][0].next_functions[0])
+    return sum(terms[edge] - 1 for edge in edges)
+
+
 class _TermByTerm(torch.autograd.Function):  # type: ignore[misc]
     """Takes a tensor once for each term of its gradient, so that autograd adds the terms one after another."""
 
@@ -103,6 +135,7 @@ class _TermByTerm(torch.autograd.Function):  # type: ignore[misc]
         return same[0].detach()
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, first: Tensor | None) -> tuple[Tensor | None, ...]:
         terms = [] if first is None else [first, *vars(first).pop("isobit_later_terms")]
         return (*terms, *[None] * (len(ctx.needs_input_grad) - len(terms)))

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from ._patching import untraced
 from ._settings import Settings
 
 # While there is no mark, a backward pass of plain PyTorch needs no search.
@@ -84,6 +85,7 @@ def nodes_behind(roots: Iterable[Any], oldest: int = 0) -> Iterator[Any]:
             waiting.extend(following for following, _ in node.next_functions)
 
 
+@untraced
 def settings_behind(roots: Iterable[Any]) -> Settings | None:
     """Those of a block that built part of the graph behind these nodes, if one did."""
     for marks in list(_OF_OPEN_BLOCKS):

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import _pop_mode, _push_mode
 from ._dispatch import Mode
 from ._interception import KEY
 from ._marks import Marks
+from ._patching import untraced
 from ._settings import Settings
 
 
@@ -42,6 +43,7 @@ def current_settings() -> Settings:
     return Settings() if _THREAD.mode is None else _THREAD.mode.settings
 
 
+@untraced
 def follow(results: Sequence[Any]) -> None:
     """Lets a backward pass after the block find results that the dispatch mode has not made."""
     if _THREAD.mode is not None and _THREAD.mode.marks is not None:

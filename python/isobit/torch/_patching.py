@@ -30,6 +30,6 @@ def patches(owner: Any, name: str) -> Callable[[_Function], _Function]:
 
 
 def untraced(function: _Function) -> _Function:
-    """For a function that C++ calls: Dynamo compiles neither it nor what it calls, at no cost for each call."""
+    """When it is called during a compiled call, Dynamo compiles neither it nor what it calls. This costs no time."""
     set_code_exec_strategy(function.__code__, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP))
     return function

@@ -24,7 +24,11 @@ class UnobservedDerivatives:
         self._awaiting_node: list[torch.Tensor] = []
 
     def note(self, operands: Operands, result: Any) -> None:
-        if operands.op in _AFFECTED and torch.is_grad_enabled() and any(x.requires_grad for x in operands.read.values()):
+        if (
+            operands.op in _AFFECTED
+            and torch.is_grad_enabled()
+            and any(x.requires_grad for x in operands.read.values())
+        ):
             self._awaiting_node.append(result)
 
     def hook_nodes(self) -> None:

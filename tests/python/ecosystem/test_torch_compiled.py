@@ -1,10 +1,13 @@
 """A compiled function has the bits of the same function in the mode, and its side effects."""
 
+import math
+
 import pytest
 import torch
 import torch.nn.functional as F
 from tensors import assert_same, normal
 from torch.autograd import forward_ad
+from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
 import isobit as ib
@@ -16,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("afresh")
 def both(program, function, **how):
     """`program` calls the function and makes what is compared. The next draw shows that both took as many keys."""
     results = []
-    for each in (function, torch.compile(function, backend="isobit", fullgraph=True, **how)):
+    for each in (function, torch.compile(function, backend="isobit", **{"fullgraph": True} | how)):
         torch.manual_seed(0)
         with mode():
             results.append((program(each), torch.rand(1)))
@@ -121,16 +124,67 @@ USES = {
     "a sum that only passes through": lambda x, w: (y := x + 1).sin() * y * w + y,
     "through and beside": lambda x, w: (y := x + x.cos()).sin() * y * w + y,
     "in one op": lambda x, w: x * x * w,
+    "a view of an input": lambda x, w: (x.T.T, x.exp() * x * w),
+    "views of a value": lambda x, w: ((y := x * w).T.T, y.sin() * y.cos(), y[:]),
+    "an input as it is": lambda x, w: (x, x.exp() * x * w),
 }
 
 
 @pytest.mark.parametrize("name", USES)
 def test_gradients_are_summed_in_autograds_order(torch_device, name):
     def program(function):
+        def product(x, w):
+            return math.prod(tree_leaves(function(x, w)))
+
         x, w = inputs = leaves(torch_device)
-        return gradients((x.cos() * function(function(x, w), w) * function(x, w) * x.exp() * w).sum(), inputs)
+        return gradients((x.cos() * product(product(x, w).tanh(), w) * product(x, w) * x.exp() * w).sum(), inputs)
 
     both(program, USES[name])
+
+
+def test_a_reentrant_checkpoint(torch_device):
+    def program(function):
+        inputs = leaves(torch_device)
+        function(*inputs).sum().backward()
+        return [each.grad for each in inputs]
+
+    both(
+        program,
+        lambda x, w: checkpoint(lambda *both: noisy(*both) * both[0], x, w, use_reentrant=True) * x * w * x,
+        fullgraph=False,
+    )
+
+
+def test_a_whole_step_in_one_compiled_call(torch_device):
+    def step(model, optimizer, x):
+        with torch.autocast(x.device.type):
+            loss = model(model(x)).square().mean()
+        loss.backward()
+        optimizer.step()
+
+    def program(function):
+        model = torch.nn.Linear(16, 16, device=torch_device)
+        function(model, torch.optim.AdamW(model.parameters(), fused=True), leaves(torch_device)[0])
+        return [*model.parameters()]
+
+    both(program, step, fullgraph=False)
+
+
+def test_out_sets_the_dtype(torch_device):
+    x = torch.full([4], 30000.0, dtype=torch.float16, device=torch_device)
+    assert (
+        both(lambda f: f(x, x.new_empty(4, dtype=torch.float32)), lambda x, out: torch.cumsum(x, 0, out=out))[-1]
+        == 120000
+    )
+
+
+@pytest.mark.parametrize("kind", ["nearest", "nearest-exact", "bilinear", "bicubic"])
+def test_interpolation(torch_device, kind):
+    def program(function):
+        x = torch.randn(1, 2, 4, 3, device=torch_device).requires_grad_()
+        return gradients(function(x).square().sum(), x)
+
+    both(program, lambda x: F.interpolate(x, scale_factor=(1.2, 2.0), mode=kind), dynamic=True)
 
 
 def test_updates_with_a_factor(torch_device):

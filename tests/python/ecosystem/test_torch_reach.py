@@ -235,6 +235,12 @@ def test_export_and_fake_tensors_work_inside_the_mode():
             assert scores(torch.ones(3, 4)).shape == (3,)
 
 
+def test_a_tracer_inside_the_mode_sees_the_ops(x):
+    with mode():
+        result, derivative = torch.func.linearize(scores, x)
+        assert_same((result, derivative(x)), torch.func.jvp(scores, (x,), (x,)))
+
+
 def test_other_dispatch_modes_see_the_ops_in_either_order(x):
     class Names(TorchDispatchMode):
         def __torch_dispatch__(self, op, types, args=(), kwargs=None):
