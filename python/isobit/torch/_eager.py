@@ -14,13 +14,17 @@ from ._checks import explaining_checks
 from ._contents import contents_of, twin
 from ._outputs import run_into
 from ._program import Results, draw_seeds, input_geometry, input_reader
-from ._recorder import Recorder, written_by
+from ._recorder import Recorder, map_tensors, written_by
 from ._tensors import Geometry, is_misaligned, on_current_stream, shared, to_device
 
 aten = torch.ops.aten
 _Arguments = Sequence[Any]
 _Keywords = dict[str, Any]
 _TAKE_HOST_INDICES = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
+_TAKE_HOST_FACTORS = {
+    each.Tensor
+    for each in (aten._foreach_addcmul, aten._foreach_addcmul_, aten._foreach_addcdiv, aten._foreach_addcdiv_)
+}
 
 
 @functools.cache
@@ -43,12 +47,14 @@ class Eager:
     def run(
         self, op: Any, args: _Arguments, kwargs: _Keywords, tensors: list[torch.Tensor], device: torch.device
     ) -> Any:
+        if op in _TAKE_HOST_FACTORS:
+            return self.run(op.overloadpacket.ScalarList, [*args[:3], args[3].tolist()], kwargs, tensors[:-1], device)
         written = written_by(op, args, kwargs)
         if written:
             if outs := _outs_of(op):
                 with self._mode:
                     return run_into(op, args, kwargs, outs, tensors)
-            if len(written) == 1 or not op.name().startswith("aten::_foreach_"):
+            if "_foreach_" not in op.__name__ or len(args[0]) == 1:
                 _overlap.refuse(op, written, tensors)
             elif _overlap.may_meet(written, tensors) or any(x.device != device for x in written):
                 return self._run_in_turn(op, args, kwargs)
@@ -74,8 +80,6 @@ class Eager:
 
     def _run_in_turn(self, op: Any, args: _Arguments, kwargs: _Keywords) -> None:
         """A foreach op is a loop, in which each step sees what the earlier ones wrote."""
-        if op.overloadpacket in (aten._foreach_addcmul_, aten._foreach_addcdiv_) and op._overloadname == "Tensor":
-            op, args = op.overloadpacket.ScalarList, [*args[:3], args[3].tolist()]
         lengths = [len(each) for each in args if isinstance(each, list | tuple)]
         if len(set(lengths)) > 1:
             raise RuntimeError(f"{op}: the lists must have one length, and they have {lengths}")
@@ -94,7 +98,7 @@ class Eager:
             for tensor in inputs
         }
         recorder = Recorder(place, self._ordering, lambda generator: draw_seeds(1, generator, place)[0])
-        given = recorder.record(op, *pytree.tree_map_only(torch.Tensor, lambda each: twins[id(each)], (args, kwargs)))
+        given = recorder.record(op, *map_tensors(lambda each: twins[id(each)], args, kwargs))
 
         results = Results(given, list(twins.values()))
         allocated, places = results.allocate(device)

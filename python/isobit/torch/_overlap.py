@@ -46,8 +46,10 @@ def _has_memory(x: Tensor) -> bool:
 
 
 def may_meet(written: Sequence[Tensor], tensors: Sequence[Tensor]) -> bool:
-    """Whether a written tensor may share memory with itself or with another. One tensor given twice does not count."""
+    """Whether a written tensor may share memory with itself or with another, or is written twice."""
     targets = {id(x) for x in written}
+    if len(targets) < len(written):
+        return True
     distinct = {id(x): x for x in tensors if _has_memory(x)}
     end_of_any = end_of_written = 0
     for (start, stop), key in sorted((_extent(x), key) for key, x in distinct.items()):

@@ -50,6 +50,22 @@ def written_by(op: Any, args: _Arguments, kwargs: _Keywords) -> list[torch.Tenso
     return written
 
 
+def map_tensors(function: Callable[[torch.Tensor], Any], args: _Arguments, kwargs: _Keywords) -> tuple[Any, _Keywords]:
+    """An op's arguments nest no deeper than a list, so this is much quicker than a pytree."""
+
+    def mapped(x: Any) -> Any:
+        if isinstance(x, list | tuple):
+            return [mapped(each) for each in x] if isinstance(x, list) else tuple(map(mapped, x))
+        return function(x) if isinstance(x, torch.Tensor) else x
+
+    return tuple(map(mapped, args)), {key: mapped(each) for key, each in kwargs.items()}
+
+
+@functools.cache
+def _takes_a_device(op: Any) -> bool:
+    return any(each.name == "device" and each.kwarg_only for each in op._schema.arguments)
+
+
 @functools.cache
 def _written_arguments(op: Any) -> list[tuple[int, str]]:
     return [(i, each.name) for i, each in enumerate(op._schema.arguments) if each.is_write]
@@ -80,12 +96,11 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._decomposing: list[tuple[Any, Callable[..., Any]]] = []
 
     def __torch_dispatch__(self, op: Any, types: Any, args: _Arguments = (), kwargs: _Keywords | None = None) -> Any:
-        args, kwargs = pytree.tree_map_only(torch.Tensor, self._as_twin, (args, kwargs or {}))
-        return self.record(op, args, kwargs)
+        return self.record(op, *map_tensors(self._as_twin, args, kwargs or {}))
 
     def record(self, op: Any, args: _Arguments, kwargs: _Keywords) -> Any:
         name = op.overloadpacket.__name__
-        if "device" in kwargs or any(each.name == "device" and each.kwarg_only for each in op._schema.arguments):
+        if "device" in kwargs or _takes_a_device(op):
             kwargs = {**kwargs, "device": _META}
             kwargs.pop("pin_memory", None)
         if op.namespace == "prims" and hasattr(op, "impl_aten") and self._may_use(op, op.impl_aten):
@@ -130,7 +145,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _call(self, op: Any, args: _Arguments, kwargs: _Keywords) -> tuple[Call, Any]:
         """Also the geometries of the results, unless they depend on values."""
         geometries = None if _has_unknown_shape(op, args) else _result_geometries(op, args, kwargs)
-        first = next(iter(geometries), None) if type(geometries) in (list, tuple) else geometries  # type: ignore[arg-type]
+        first = geometries if geometries is None or isinstance(geometries, Geometry) else next(iter(geometries), None)
         return Call(tuple(args), first, self._device, self._ordering, self._draw_key, _names_of(op)[1]), geometries
 
     def _results(self, call: Call, geometries: Any, values: Any) -> Any:
@@ -139,7 +154,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def _lowered(self, op: Any, lowering: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
         call, geometries = self._call(op, args, kwargs)
-        arrays, named_arrays = pytree.tree_map_only(torch.Tensor, read, (args, kwargs))
+        arrays, named_arrays = map_tensors(read, args, kwargs)
         if precondition := _entry(PRECONDITIONS, op):
             precondition(call, *arrays, **named_arrays)
         return self._results(call, geometries, lowering(call, *arrays, **named_arrays))
@@ -160,7 +175,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         """By PyTorch's definition in simpler ops. Its results may be views, or lie otherwise than the op's own."""
         call, geometries = self._call(op, args, kwargs)
         if precondition := _entry(PRECONDITIONS, op):
-            arrays, named_arrays = pytree.tree_map_only(torch.Tensor, read, (args, kwargs))
+            arrays, named_arrays = map_tensors(read, args, kwargs)
             precondition(call, *arrays, **named_arrays)
         compute = self._in_float32 if _needs_widening(op) else self._decomposed
         results = compute(op, definition, args, kwargs)

@@ -67,13 +67,13 @@ def test_values_are_checked(name, is_compiled, torch_device):
         assert function(torch.tensor(good, device=torch_device)).isfinite().all()
 
 
-def test_an_op_that_fails_writes_nothing(torch_device):
-    x = torch.full((2,), 7.0, device=torch_device)
+def test_an_op_that_fails_writes_nothing(any_torch_device):
+    x = torch.full((2,), 7.0, device=any_torch_device)
     with ib.torch.mode():
         with pytest.raises(RuntimeError, match="bernoulli: a probability is 7"):
             x.bernoulli_(x.clone())
         with pytest.raises(IndexError):
-            x.index_add_(0, torch.tensor([0, -1], device=torch_device), x.clone())
+            x.index_add_(0, torch.tensor([0, -1], device=x.device), x.clone())
     assert x.tolist() == [7, 7]
 
 

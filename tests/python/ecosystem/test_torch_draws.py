@@ -95,8 +95,10 @@ def test_a_draw_has_its_distribution_on_every_device(name, dtype, any_torch_devi
     assert x.tolist() == draw(torch.empty(8000, dtype=dtype)).tolist()
 
 
-def test_draws_with_replacement_follow_the_weights(torch_device):
-    weights = torch.tensor([[0, 1, 0, 3, 4, 0], [3e38, 0, 3e38, 0, 0, 0], [0, 0, 0, 0, 0, 1e-45]], device=torch_device)
+def test_draws_with_replacement_follow_the_weights(any_torch_device):
+    weights = torch.tensor(
+        [[0, 1, 0, 3, 4, 0], [3e38, 0, 3e38, 0, 0, 0], [0, 0, 0, 0, 0, 1e-45]], device=any_torch_device
+    )
     drawn = torch.multinomial(weights, 20_000, True)
     shares = F.one_hot(drawn, 6).float().mean(1)
     assert shares.flatten().tolist() == pytest.approx(

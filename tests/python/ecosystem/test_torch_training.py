@@ -68,6 +68,7 @@ INITIALISERS = {
     "normal_": [1, 2],
     "ones_": [],
     "sparse_": [0.3],
+    "trunc_normal_": [0, 1, -1, 2],
     "uniform_": [-1, 2],
     "xavier_normal_": [],
     "xavier_uniform_": [],

@@ -175,6 +175,7 @@ def with_factors(x):
         lambda x: torch._foreach_mul_([x[:4], x[2:]], [2, 5]),
         lambda x: torch._foreach_mul_([x[::2], x[1::2], x.detach()], [2, 5, 7]),
         lambda x: torch._foreach_copy_([x[:3], x[3:]], [x[3:], x[:3]]),
+        lambda x: torch._amp_foreach_non_finite_check_and_unscale_([x, x, x[2:]], x.new_zeros(1), x.new_full([1], 2)),
         shifted,
         with_factors,
         lambda x: x.mul_(x.view(6)),
