@@ -11,6 +11,7 @@ from . import (  # noqa: F401
     _creation,
     _definitions,
     _indexing,
+    _margin_losses,
     _pointwise,
     _preconditions,
     _products,

@@ -87,7 +87,7 @@ def test_modules(module, training, autocast):
         for each in module.module_inputs_func(module, **how):
             if (given := each.forward_input) is not None:
                 made = module.module_cls(*each.constructor_input.args, **each.constructor_input.kwargs)
-                made = made.to(device).train(training).requires_grad_(training and not module.is_lazy)
+                made = made.to(device).train(training)
                 yield lambda made=made, given=given: made(*given.args, **given.kwargs)
 
     assert_one_path(calls_on, autocast)
