@@ -11,6 +11,7 @@ from . import (  # noqa: F401
     _creation,
     _definitions,
     _indexing,
+    _loss_scaling,
     _margin_losses,
     _pointwise,
     _preconditions,

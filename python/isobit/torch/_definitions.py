@@ -4,6 +4,7 @@ A definition that calls its own op gets PyTorch's.
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -60,6 +61,13 @@ def _nll_loss_backward(
 for _name in ("nll_loss", "nll_loss2d"):
     _ops = (getattr(aten, f"{_name}_{way}").default for way in ("forward", "backward"))
     defines(f"{_name}_backward")(functools.partial(_nll_loss_backward, *_ops))
+
+
+@defines("smooth_l1_loss_backward")
+def _smooth_l1_loss_backward(gradient: Tensor, x: Tensor, target: Tensor, *settings: float) -> Tensor:
+    """PyTorch's definition takes a sign, which would hide a NaN."""
+    result = aten.smooth_l1_loss_backward.default(gradient, x, target, *settings)
+    return result.masked_fill((x - target).isnan(), math.nan)
 
 
 @defines("native_group_norm")
@@ -144,31 +152,3 @@ def _embedding_renorm(weight: Tensor, indices: Tensor, max_norm: float, norm_typ
     norms = torch.linalg.vector_norm(rows, norm_type, -1, keepdim=True)
     shortened = torch.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
     return weight.index_put((indices,), shortened.to(weight.dtype))
-
-
-def _require_one_number(op: str, dtype: torch.dtype, **tensors: Tensor) -> None:
-    for name, x in tensors.items():
-        if x.numel() != 1 or x.dtype != dtype:
-            raise RuntimeError(f"{op}: {name} must be one element of {dtype}, and it is {x.dtype} {list(x.shape)}")
-
-
-@defines("_amp_foreach_non_finite_check_and_unscale")
-def _unscale(gradients: Sequence[Tensor], found_inf: Tensor, inverse: Tensor) -> tuple[list[Tensor], Tensor]:
-    _require_one_number("GradScaler", torch.float32, found_inf=found_inf, inv_scale=inverse)
-    found_inf = found_inf.clone()
-    for x in gradients:
-        found_inf = torch.where((x.isnan() | x.isinf()).any(), 1, found_inf)
-    return [(_wide(x) * inverse.reshape(())).to(x.dtype) for x in gradients], found_inf
-
-
-@defines("_amp_update_scale")
-def _update_scale(
-    scale: Tensor, streak: Tensor, found_inf: Tensor, growth: float, backoff: float, interval: int
-) -> tuple[Tensor, Tensor]:
-    """The scale shrinks after an overflow, and grows after `interval` steps with none, unless it would overflow."""
-    _require_one_number("GradScaler", torch.float32, scale=scale, found_inf=found_inf)
-    _require_one_number("GradScaler", torch.int32, growth_tracker=streak)
-    has_failed, is_due = found_inf.reshape(()) != 0, streak.reshape(()) + 1 == interval
-    grown, shrunk = ((scale.double() * factor).float() for factor in (growth, backoff))
-    scale = torch.where(has_failed, shrunk, torch.where(is_due & ~grown.isinf(), grown, scale))
-    return scale, torch.where(has_failed | is_due, 0, streak + 1)

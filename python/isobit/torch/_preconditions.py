@@ -98,7 +98,7 @@ def _product_and_sum(call: Call, x: Array, a: Array, b: Array, out_dtype: Any = 
     sizes = zip(reversed(x.shape), reversed(shape), strict=False)
     if x.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in sizes):
         call.require(False, f"an input of shape {list(x.shape)} does not broadcast to the product's, {list(shape)}")
-    if out_dtype is None and x.dtype != a.dtype:
+    if x.dtype != a.dtype and out_dtype is None and call.name != "addmv":
         _require_one_dtype(call, x, a, b)
 
 

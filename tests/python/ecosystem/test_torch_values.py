@@ -118,6 +118,13 @@ def test_no_mean_of_float16_overflows(loss):
         assert loss(x.half(), y.half()).item() == pytest.approx(expected, rel=1e-3)
 
 
+def test_a_smooth_l1_loss_hides_no_nan():
+    x = torch.tensor([math.nan, 3], requires_grad=True)
+    with ib.torch.mode():
+        F.smooth_l1_loss(x, torch.zeros(2)).backward()
+    assert str(x.grad.tolist()) == "[nan, 0.5]"
+
+
 def test_bytes_serve_as_classes():
     x = torch.randn(40, 6, requires_grad=True)
     with ib.torch.mode():
