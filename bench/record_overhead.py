@@ -3,32 +3,19 @@
 import argparse
 import contextlib
 import io
-import statistics
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 import transformers
+from libraries import torch_libraries
+from timing import median_seconds
 
 import isobit.torch
 from isobit._diff import command
 
 # Layers, width, batch and tokens.
-JOBS = [(2, 64, 4, 32), (12, 768, 4, 128)]
-REPEATS = 3
-
-
-def median_seconds(call: Callable[[], Any]) -> float:
-    """The first call is a warm-up."""
-    times = []
-    for _ in range(REPEATS + 1):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+JOBS = [(2, 64, 4, 32), (4, 768, 4, 128)]
 
 
 def measure(layers: int, width: int, batch: int, length: int, device: str, path: Path) -> str:
@@ -42,14 +29,20 @@ def measure(layers: int, width: int, batch: int, length: int, device: str, path:
             model(tokens, labels=tokens).loss.backward()
             optimizer.step()
             optimizer.zero_grad()
-        model.lm_head.weight[0, 0].item()  # This waits for the device.
 
-    plain = median_seconds(lambda: step(contextlib.nullcontext()))
     step(isobit.torch.record(path, max_slices=0))
     bare_size = path.stat().st_size
-    recorded = median_seconds(lambda: step(isobit.torch.record(path)))
+    library = torch_libraries(device)[0]
     with contextlib.redirect_stdout(io.StringIO()):
-        compared = median_seconds(lambda: command.run([str(path)] * 2))
+        plain, recorded, compared = median_seconds(
+            [
+                (lambda: step(contextlib.nullcontext()), library),
+                (lambda: step(isobit.torch.record(path)), library),
+                (lambda: command.run([str(path)] * 2), library),
+            ],
+            calls=1,
+            rounds=5,
+        )
     ops = len(path.read_text().splitlines()) - 2
     return (
         f"| {layers} × {width} | {batch} × {length} | {ops} | {plain * 1e3:.0f} | {recorded * 1e3:.0f} | "
@@ -68,5 +61,5 @@ def main(device: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("device", nargs="?", default="cpu", help="cpu or cuda")
+    parser.add_argument("--device", default="cpu")
     main(parser.parse_args().device)

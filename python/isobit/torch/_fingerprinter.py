@@ -6,7 +6,7 @@ from .._diff.fingerprints import MULTIPLIER, keys, stirred
 from ._bits import as_integers
 
 # Each element takes 8 bytes on the way. A CPU does best within its cache, and a GPU with few launches.
-_CPU_CHUNK = 2**17
+_CPU_CHUNK = 2**16
 _GPU_CHUNK = 2**23
 _KEPT_KEYS = 2**17
 
@@ -34,7 +34,8 @@ class Fingerprinter:
         if axes == x.ndim:
             return words.to(torch.int64, copy=True)
         for depth, axis in enumerate(reversed(range(axes, x.ndim))):
-            words = (words * self._keys(x.device, depth, starts[axis], starts[axis] + x.shape[axis])).sum(-1)
+            factors = self._keys(x.device, depth, starts[axis], starts[axis] + x.shape[axis])
+            words = (words * factors).sum(-1)
         return words
 
     def _keys(self, device: torch.device, depth: int, start: int, stop: int) -> torch.Tensor:

@@ -73,7 +73,9 @@ class Observer(TorchDispatchMode):  # type: ignore[misc]
         self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if self._process != os.getpid() or not isinstance(op, torch._ops.OpOverload):
+        # Fake tensors have no values. PyTorch uses them to export a model.
+        is_fake = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
+        if is_fake or self._process != os.getpid() or not isinstance(op, torch._ops.OpOverload):
             return op(*args, **kwargs)
         with self._lock:
             self._places.note_node()

@@ -126,7 +126,8 @@ class Places:
 @functools.lru_cache(maxsize=4096)
 def _author(file: str) -> str | None:
     """Whether a "library" or the "user" wrote a file. It is None for PyTorch, isobit and Python itself."""
-    if file.startswith(_FRAMEWORKS):
+    # The second is where PyTorch keeps the code that it generates.
+    if file.startswith(_FRAMEWORKS) or f"{os.sep}torchinductor_" in file:
         return None
     if {"site-packages", "dist-packages"} & set(Path(file).parts):
         return "library"
