@@ -6,11 +6,23 @@ if importlib.util.find_spec("torch") is None:
     raise ModuleNotFoundError("isobit.torch needs PyTorch; run pip install torch", name="torch")
 
 # Importing these fills the table of lowerings.
-from . import _attention, _creation, _indexing, _pointwise, _random, _reductions  # noqa: F401
+from . import (  # noqa: F401
+    _attention,
+    _creation,
+    _definitions,
+    _indexing,
+    _margin_losses,
+    _pointwise,
+    _preconditions,
+    _products,
+    _random,
+    _reductions,
+    _resampling,
+)
 
 # isort: split
 # Importing these patches PyTorch.
-from . import _backward, _dynamo, _optimizers  # noqa: F401
+from . import _backward, _device_cases, _dynamo, _optimizers  # noqa: F401
 from ._audit import Audit, audit
 from ._backend import backend
 from ._digest import digest

@@ -10,14 +10,14 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import default_partition
-from torch._inductor import config as inductor_config
 from torch.autograd import forward_ad
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
+from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 from torch.utils.checkpoint import CheckpointPolicy
 
 from ._gradients import Gradients
-from ._mode import current_mode, is_active
+from ._mode import follow, is_active
 from ._replay import Graph, is_draw
 from ._settings import Settings, UnsupportedOpError
 from ._tensors import Geometry
@@ -30,6 +30,8 @@ def backend(graph: GraphModule, example_inputs: Sequence[Any], *, options: dict[
             "isobit's back end was reached through another, so PyTorch would run whatever is outside the graph; "
             "pass backend='isobit' to torch.compile, or call the model inside isobit.torch.mode()"
         )
+    if any(map(_sets_its_dtype_by_out, graph.graph.nodes)):
+        return graph
     return _Compiled(graph, example_inputs, settings_in(options))
 
 
@@ -55,16 +57,14 @@ class _Compiled:
             bw_compiler=self._gradients.compile_backward,
             partition_fn=_partition,
         )
-        # Without this setting, a draw whose result is unused is dropped, and later draws get other keys.
-        with inductor_config.patch(fallback_random=True), self._gradients.counting_terms(graph):
+        with self._gradients.counting_terms(graph):
             self._fused: Callable[..., Any] = compile_graphs(graph, example_inputs)
 
     def __call__(self, *inputs: Any) -> Any:
         if not self._is_faithful or _is_watched() or _overlap(inputs, self._written):
             return self._op_by_op(*inputs)
         results = self._gradients.call(self._fused, inputs)
-        if (mode := current_mode()) is not None and mode.marks is not None:
-            mode.marks.follow(inputs, results)
+        follow(results)
         return results
 
     def _compile_forward(self, module: GraphModule, _: Any) -> Graph:
@@ -78,14 +78,14 @@ class _Compiled:
 
     def _compile_for_training(self, module: GraphModule, example_inputs: Any) -> Graph:
         forward = self._compile_forward(module, example_inputs)
-        self._gradients.plan(self._written)
+        self._is_faithful &= self._gradients.plan(self._written)
         return forward
 
 
 def _partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
     """Keeps each draw in its own pass, and never repeats one for a checkpoint, since it would take a new key."""
     for node in filter(is_draw, joint.graph.nodes):
-        if node.meta.get("partitioner_tag") in ("is_backward", "must_be_in_backward"):
+        if node.meta.get("partitioner_tag") != "is_forward":
             node.meta["partitioner_tag"] = "must_be_in_backward"
             continue
         for each in (node, *(node.users if isinstance(node.meta["val"], tuple | list) else ())):
@@ -98,11 +98,17 @@ def _partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphMo
 def _drop_forward_draws(backward: GraphModule) -> None:
     """The partitioner copies to the backward graph each draw whose arguments are there, though nothing uses it."""
 
-    def must_stay(node: torch.fx.Node) -> bool:
+    def must_stay(node: Node) -> bool:
         return node.meta.get("partitioner_tag") == "must_be_in_backward" or node.is_impure(impure_random=False)
 
     backward.graph.eliminate_dead_code(must_stay)
     backward.recompile()
+
+
+def _sets_its_dtype_by_out(node: Node) -> bool:
+    """AOTAutograd would compute in the operands' dtype, and cast afterwards."""
+    values = pytree.tree_leaves([each.meta.get("example_value") for each in node.all_input_nodes])
+    return "out" in node.kwargs and len({each.dtype for each in values if isinstance(each, torch.Tensor)}) > 1
 
 
 def _is_watched() -> bool:

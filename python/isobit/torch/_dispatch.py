@@ -14,13 +14,13 @@ from ._eager import Eager
 from ._marks import Marks
 from ._patching import untraced
 from ._recorder import only_views
-from ._settings import Settings, UnsupportedOpError
+from ._settings import Settings, UnsupportedOpError, name_of
 from ._tensors import with_index
 
 aten = torch.ops.aten
 _Keywords = dict[str, Any]
 
-# These compute nothing, or compare exactly.
+# These only describe, move or compare elements, which is exact on every device.
 _LEFT_TO_PYTORCH = {
     aten._assert_async,
     aten._assert_scalar,
@@ -28,19 +28,22 @@ _LEFT_TO_PYTORCH = {
     aten._cudnn_rnn_flatten_weight,
     aten._has_same_storage_numel,
     aten._local_scalar_dense,
+    aten._new_zeros_with_same_feature_meta,
+    aten._pack_padded_sequence,
     aten._pin_memory,
     aten.equal,
     aten.is_pinned,
     aten.is_same_size,
     aten.is_set_to,
     aten.record_stream,
-    aten.resize_,
     aten.set_,
 }
 
 
 class _Kind(enum.Enum):
     LEFT_TO_PYTORCH = enum.auto()
+    RESIZE = enum.auto()
+    HIGHER_ORDER = enum.auto()
     COMPOSITE = enum.auto()
     COMPUTED = enum.auto()
 
@@ -52,6 +55,7 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self.settings = settings
         self.marks = marks
+        self._yields_to_subclass = False
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -72,21 +76,42 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
 
     @untraced
     def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: _Keywords | None = None) -> Any:
-        if isinstance(op, torch._ops.HigherOrderOperator):
-            raise UnsupportedOpError(f"{op.name()} is outside isobit's guarantee; write it with Python's control flow")
-        # Fake tensors have no values. PyTorch uses them to export a model.
-        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
-            return op(*args, **kwargs or {})
-        if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
+        if torch._C._len_torch_dispatch_stack():
+            return self._under_a_tracer(op, types, args, kwargs or {})
+        if all(kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__ for kind in types):
+            results = self._results(op, args, kwargs or {})
+        elif self._yields_to_subclass:
+            self._yields_to_subclass = False
             return NotImplemented
-        results = self._results(op, args, kwargs or {})
+        else:
+            # A tensor subclass turns the op into plain ones. By yielding on a second visit, the mode sees its results.
+            self._yields_to_subclass = True
+            with self:
+                results = op(*args, **kwargs or {})
         if self.marks is not None:
             self.marks.follow(args, results)
         return results
 
+    def _under_a_tracer(self, op: Any, types: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
+        """PyTorch's modes for tracing come after all others, but must see the op before this one computes it."""
+        # Fake tensors have no values.
+        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
+            return op(*args, **kwargs)
+        tracer = _pop_mode()
+        try:
+            with self:
+                return tracer.__torch_dispatch__(op, types, args, kwargs)
+        finally:
+            _push_mode(tracer)
+
     def _results(self, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
         kind = _kind_of(op)
         if kind is _Kind.LEFT_TO_PYTORCH:
+            return op(*args, **kwargs)
+        if kind is _Kind.RESIZE:
+            return _resized(op, args, kwargs)
+        if kind is _Kind.HIGHER_ORDER:
+            self._refuse_unless_allowed(op, "isobit has no op that takes a function")
             return op(*args, **kwargs)
         if kind is _Kind.COMPOSITE:
             with self:
@@ -107,20 +132,34 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         if self.settings.on_refusal is None:
             raise UnsupportedOpError(
                 f"{op} is outside isobit's guarantee: {reason}. To let PyTorch run it, with bits that may differ "
-                f"between devices, pass allow=['{op.overloadpacket}']"
+                f"between devices, pass allow=['{name_of(op)}']"
             ) from None
         self.settings.on_refusal(op, reason)
 
 
 @functools.cache
 def _kind_of(op: Any) -> _Kind:
+    if isinstance(op, torch._ops.HigherOrderOperator):
+        return _Kind.HIGHER_ORDER
     if op.namespace in ("prim", "profiler") or op.overloadpacket in _LEFT_TO_PYTORCH:
         return _Kind.LEFT_TO_PYTORCH
+    if op in (aten.resize_.default, aten.resize_as_.default):
+        return _Kind.RESIZE
     if _composites.is_composite(op):
         return _Kind.COMPOSITE
     # Libraries also register plain queries as ops, such as their version, and call them as they are imported.
     has_tensors = any("Tensor" in str(each.type) for each in (*op._schema.arguments, *op._schema.returns))
     return _Kind.COMPUTED if has_tensors and not only_views(op) else _Kind.LEFT_TO_PYTORCH
+
+
+def _resized(op: Any, args: Sequence[Any], kwargs: _Keywords) -> torch.Tensor:
+    """The memory that a tensor gains is zero, like that of `torch.empty`."""
+    storage = args[0].untyped_storage()
+    before = storage.nbytes()
+    result = op(*args, **kwargs)
+    if storage.nbytes() > before:
+        torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)[before:].zero_()
+    return result
 
 
 def _device_of(tensors: list[torch.Tensor], kwargs: _Keywords) -> torch.device:

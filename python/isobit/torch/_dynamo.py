@@ -10,14 +10,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._dynamo import eval_frame
+from torch._dynamo import config as dynamo_config
+from torch._dynamo import convert_frame, eval_frame
+from torch._dynamo.exc import unimplemented
 from torch._dynamo.output_graph import OutputGraph
+from torch._dynamo.variables.higher_order_ops import CheckpointHigherOrderVariable
+from torch._dynamo.variables.tensor import TensorVariable
+from torch._inductor import config as inductor_config
 from torch.fx import GraphModule
 
 from ._backend import backend, settings_in
 from ._mode import Block, current_mode, is_active
 from ._patching import patches
 from ._settings import Settings
+from ._traced_ops import with_the_modes_ops
 
 
 def _options_of(compiler: Any) -> Settings | None:
@@ -51,7 +57,7 @@ def _compiler_with_a_block(get: Callable[[Any], Any], given: Any) -> Any:
 
 
 class _NeedsItsOwnBlock:
-    """Is true where a call has other settings than its caller. Dynamo asks before it takes a call into a graph."""
+    """Is true where a compiled call has other settings than its caller."""
 
     def __init__(self, options: Settings) -> None:
         self._options = options
@@ -63,14 +69,60 @@ class _NeedsItsOwnBlock:
 
 @patches(eval_frame._TorchDynamoContext, "__call__")
 def _compiled_call(wrap: Callable[..., Any], context: Any, function: Any) -> Any:
+    """Dynamo takes a compiled call into its caller's graph, which may be another back end's. The graph must break."""
     compiled = wrap(context, function)
     if hasattr(compiled, "_torchdynamo_inline") and (options := _options_of(context.callback)) is not None:
-        compiled._torchdynamo_disable = _NeedsItsOwnBlock(options)
+        body, needs_block = compiled._torchdynamo_inline, _NeedsItsOwnBlock(options)
+        must_break = torch.compiler.assume_constant_result(lambda: bool(needs_block))
+
+        def inlined(*args: Any, **kwargs: Any) -> Any:
+            if must_break():
+                torch._dynamo.graph_break()
+            return body(*args, **kwargs)
+
+        # Dynamo reads the first for a function, and the second for a module.
+        compiled._torchdynamo_inline, compiled._torchdynamo_disable = inlined, needs_block
     return compiled
 
 
+@patches(convert_frame, "_compile")
+def _compile_frame(compile_frame: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if not is_active():
+        return compile_frame(*args, **kwargs)
+    # Dynamo would rewrite `addcmul_` and others with other roundings. And a draw whose result is unused would be
+    # dropped, so that later draws would get other keys.
+    with (
+        dynamo_config.patch(enable_dynamo_decompositions=False),
+        inductor_config.patch(fallback_random=True),
+        with_the_modes_ops(),
+    ):
+        return compile_frame(*args, **kwargs)
+
+
+@patches(CheckpointHigherOrderVariable, "_call_function")
+def _trace_checkpoint(trace: Callable[..., Any], variable: Any, tracer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """A reentrant checkpoint sums its gradients in a backward pass of its own, which a graph would merge."""
+    if is_active() and ("use_reentrant" not in kwargs or kwargs["use_reentrant"].as_python_constant() is not False):
+        unimplemented(
+            gb_type="reentrant checkpoint",
+            context="",
+            explanation="isobit keeps a reentrant checkpoint out of the graph, so that the gradients keep their bits.",
+            hints=["Pass use_reentrant=False to checkpoint."],
+        )
+    return trace(variable, tracer, args, kwargs)
+
+
+@patches(TensorVariable, "var_getattr")
+def _trace_attribute(trace: Callable[..., Any], variable: Any, tracer: Any, name: str) -> Any:
+    """Dynamo would take an input's `x.T` again after the graph, which moves its term in the sum of `x`'s gradient."""
+    attribute = trace(variable, tracer, name)
+    if name in ("T", "mT", "H", "mH", "real", "imag") and is_active():
+        attribute.source = None
+    return attribute
+
+
 @patches(OutputGraph, "_call_user_compiler")
-def _compile(compile_graph: Callable[..., Any], output: Any, graph: GraphModule, inputs: Sequence[Any]) -> Any:
+def _compile_graph(compile_graph: Callable[..., Any], output: Any, graph: GraphModule, inputs: Sequence[Any]) -> Any:
     was_active, chosen = is_active(), output.compiler_fn
     if output.export or torch.compiler.is_exporting():
         return compile_graph(output, graph, inputs)
