@@ -14,7 +14,8 @@ from ._checks import explaining_checks
 from ._contents import contents_of, twin
 from ._outputs import run_into
 from ._program import Results, draw_seeds, input_geometry, input_reader
-from ._recorder import Recorder, map_tensors, written_by
+from ._recorder import Recorder
+from ._schemas import map_tensors, outs_of, written_by
 from ._tensors import Geometry, is_misaligned, on_current_stream, shared, to_device
 
 aten = torch.ops.aten
@@ -25,11 +26,6 @@ _TAKE_HOST_FACTORS = {
     each.Tensor
     for each in (aten._foreach_addcmul, aten._foreach_addcmul_, aten._foreach_addcdiv, aten._foreach_addcdiv_)
 }
-
-
-@functools.cache
-def _outs_of(op: Any) -> list[str]:
-    return [each.name for each in op._schema.arguments if each.is_out]
 
 
 @functools.cache
@@ -51,9 +47,9 @@ class Eager:
             return self.run(op.overloadpacket.ScalarList, [*args[:3], args[3].tolist()], kwargs, tensors[:-1], device)
         written = written_by(op, args, kwargs)
         if written:
-            if outs := _outs_of(op):
+            if outs_of(op):
                 with self._mode:
-                    return run_into(op, args, kwargs, outs, tensors)
+                    return run_into(op, args, kwargs, tensors)
             if "_foreach_" not in op.__name__ or len(args[0]) == 1:
                 _overlap.refuse(op, written, tensors)
             elif _overlap.may_meet(written, tensors) or any(x.device != device for x in written):

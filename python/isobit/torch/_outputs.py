@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from . import _overlap
+from ._schemas import functional_form, is_pointwise, outs_of
 
 # The dtype of `out` is the `dtype` argument of these,
 _TAKE_ITS_DTYPE = {"cumprod", "cumsum", "linspace", "logspace", "mean", "nansum", "prod", "sum"}
@@ -23,7 +24,8 @@ _ELEMENTWISE_WITH_NO_CAST = (
 )
 
 
-def run_into(op: Any, args: Sequence[Any], kwargs: dict[str, Any], outs: list[str], tensors: list[Tensor]) -> Any:
+def run_into(op: Any, args: Sequence[Any], kwargs: dict[str, Any], tensors: list[Tensor]) -> Any:
+    outs = outs_of(op)
     given = [kwargs[name] for name in outs]
     targets, name = pytree.tree_leaves(given), op.overloadpacket.__name__
     rest = {key: value for key, value in kwargs.items() if key not in outs}
@@ -39,7 +41,7 @@ def run_into(op: Any, args: Sequence[Any], kwargs: dict[str, Any], outs: list[st
     elif name in _CAST_THEIR_INPUT:
         args = [pytree.tree_map(lambda x: _as_input(op, x, dtype), args[0]), *args[1:]]
 
-    results = pytree.tree_leaves(op.overloadpacket(*args, **rest))
+    results = pytree.tree_leaves(functional_form(op)(*args, **rest))
     if len(results) != len(targets):
         raise RuntimeError(f"{op}: there are {len(results)} results, and out has {len(targets)} tensors")
     for target, result in zip(targets, results, strict=True):
@@ -72,7 +74,7 @@ def _require_fit(op: Any, result: Tensor, target: Tensor) -> None:
     if result.dtype == target.dtype or name == "bernoulli" or (name in ("all", "any") and target.dtype in _TRUTHS):
         return
     names = {name, str(op).removeprefix("aten.")}
-    is_cast = _overlap.is_pointwise(name) and names.isdisjoint(_ELEMENTWISE_WITH_NO_CAST.split())
+    is_cast = is_pointwise(name) and names.isdisjoint(_ELEMENTWISE_WITH_NO_CAST.split())
     if not is_cast and names.isdisjoint(_CAST_THEIR_RESULT | _CAST_THEIR_INPUT):
         raise RuntimeError(f"{op}: the result is of {result.dtype}, and out of {target.dtype}; they must be the same")
     _require_cast(op, result.dtype, target.dtype)

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ._schemas import is_pointwise
+
 # These read elements in another order than they write them, so they cannot even work in place.
 _NEED_OWN_MEMORY = (
     "cat gather index index_add index_copy index_put _index_put_impl index_reduce index_select linalg_cross "
@@ -70,13 +72,6 @@ def _rules_of(op: Any) -> tuple[bool, bool, bool]:
     needs_own_memory = name in _NEED_OWN_MEMORY.split()
     is_elementwise = is_pointwise(name) or name in _ELEMENTWISE.split()
     return name in _MAY_WRITE_A_BROADCAST, not needs_own_memory and not is_elementwise, not needs_own_memory
-
-
-@functools.cache
-def is_pointwise(name: str) -> bool:
-    """PyTorch tags only some overloads of an op."""
-    packet = getattr(torch.ops.aten, name, None)
-    return packet is not None and any(torch.Tag.pointwise in getattr(packet, each).tags for each in packet.overloads())
 
 
 def refuse(op: Any, written: Sequence[Tensor], tensors: Sequence[Tensor]) -> None:

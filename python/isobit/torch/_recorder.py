@@ -16,6 +16,7 @@ from . import _composites
 from ._checks import checked
 from ._contents import contents_of, read, twin, write
 from ._lowering import DEFINITIONS, LOWERINGS, PRECONDITIONS, Call
+from ._schemas import functional_form, map_tensors, takes_a_device, written_by
 from ._settings import UnsupportedOpError
 from ._tensors import Geometry, from_dtype, to_dtype
 
@@ -23,7 +24,6 @@ aten = torch.ops.aten
 _META = torch.device("meta")
 _Arguments = Sequence[Any]
 _Keywords = dict[str, Any]
-_IRREGULAR_IN_PLACE = {"normal_": "normal_functional", "__ilshift__": "__lshift__", "__irshift__": "__rshift__"}
 _HALVES = (torch.float16, torch.bfloat16)
 # The definitions of these, and of the copies of views, only move or choose elements, or are one op that rounds once.
 _ROUND_ONCE_ALREADY = (
@@ -39,36 +39,6 @@ _ROUND_ONCE_ALREADY = (
 def only_views(op: Any) -> bool:
     """Whether it changes no element, and makes none."""
     return bool(op.is_view or torch.Tag.inplace_view in op.tags or op is aten._unsafe_view.default)
-
-
-def written_by(op: Any, args: _Arguments, kwargs: _Keywords) -> list[torch.Tensor]:
-    """The tensors that the op's schema says that it writes."""
-    written: list[torch.Tensor] = []
-    for i, name in _written_arguments(op):
-        given = args[i] if i < len(args) else kwargs.get(name)
-        written += given if isinstance(given, list | tuple) else [] if given is None else [given]
-    return written
-
-
-def map_tensors(function: Callable[[torch.Tensor], Any], args: _Arguments, kwargs: _Keywords) -> tuple[Any, _Keywords]:
-    """An op's arguments nest no deeper than a list, so this is much quicker than a pytree."""
-
-    def mapped(x: Any) -> Any:
-        if isinstance(x, list | tuple):
-            return [mapped(each) for each in x] if isinstance(x, list) else tuple(map(mapped, x))
-        return function(x) if isinstance(x, torch.Tensor) else x
-
-    return tuple(map(mapped, args)), {key: mapped(each) for key, each in kwargs.items()}
-
-
-@functools.cache
-def _takes_a_device(op: Any) -> bool:
-    return any(each.name == "device" and each.kwarg_only for each in op._schema.arguments)
-
-
-@functools.cache
-def _written_arguments(op: Any) -> list[tuple[int, str]]:
-    return [(i, each.name) for i, each in enumerate(op._schema.arguments) if each.is_write]
 
 
 @functools.cache
@@ -100,7 +70,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def record(self, op: Any, args: _Arguments, kwargs: _Keywords) -> Any:
         name = op.overloadpacket.__name__
-        if "device" in kwargs or _takes_a_device(op):
+        if "device" in kwargs or takes_a_device(op):
             kwargs = {**kwargs, "device": _META}
             kwargs.pop("pin_memory", None)
         if op.namespace == "prims" and hasattr(op, "impl_aten") and self._may_use(op, op.impl_aten):
@@ -120,7 +90,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if name.startswith("_foreach_"):
             return self._for_each(name.removeprefix("_foreach_"), args, kwargs)
         if op.namespace == "aten" and op._schema.is_mutable and name.endswith("_"):
-            return self._in_place(op, _IRREGULAR_IN_PLACE.get(name, name[:-1]), args, kwargs)
+            return self._in_place(op, args, kwargs)
         if (own := _entry(DEFINITIONS, op)) and self._may_use(op, own):
             return self._decomposed(op, own, args, kwargs)
         if lowering := _entry(LOWERINGS, op):
@@ -204,17 +174,19 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 write(x, read(wide))
         return results
 
-    def _in_place(self, op: Any, name: str, args: _Arguments, kwargs: _Keywords) -> torch.Tensor | None:
+    def _in_place(self, op: Any, args: _Arguments, kwargs: _Keywords) -> torch.Tensor | None:
         """By the functional form, which gives the new value of each argument that is written."""
-        if not hasattr(aten, name):
+        if (functional := functional_form(op)) is None:
             raise UnsupportedOpError(f"isobit has no {op}")
-        if name == "bernoulli" and len(args) == 1:
+        if op is aten.bernoulli_.float and len(args) == 1:
             args = (*args, 0.5)
         with self:
-            results = getattr(aten, name)(*args, **kwargs)
+            results = functional(*args, **kwargs)
         results = [results] if isinstance(results, torch.Tensor) else pytree.tree_leaves(results)
         # `rrelu_with_noise` has written its noise itself.
-        for target, result in zip(written_by(op, args, kwargs), results, strict=name != "rrelu_with_noise"):
+        for target, result in zip(
+            written_by(op, args, kwargs), results, strict=op is not aten.rrelu_with_noise_.default
+        ):
             if result.shape != target.shape or not torch.can_cast(result.dtype, target.dtype):
                 raise RuntimeError(
                     f"{op}: a result of {result.dtype} {list(result.shape)} cannot be cast or broadcast to "

@@ -125,6 +125,12 @@ def test_a_smooth_l1_loss_hides_no_nan():
     assert str(x.grad.tolist()) == "[nan, 0.5]"
 
 
+def test_an_op_in_place_has_a_forward_derivative():
+    x, low = torch.tensor([1.0, 3]), torch.tensor(2.0)
+    with ib.torch.mode():
+        assert torch.func.jvp(lambda x: x.clone().clamp_min_(low), (x,), (x,))[1].tolist() == [0, 3]
+
+
 def test_bytes_serve_as_classes():
     x = torch.randn(40, 6, requires_grad=True)
     with ib.torch.mode():
