@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._decomp.decompositions import upsample_compute_output_size
+from torch._subclasses.fake_tensor import is_fake
 
 from . import _recurrent
 from ._attention import scaled_dot_product_attention
@@ -94,6 +95,23 @@ def _cross_entropy(
     return aten.cross_entropy_loss.default(x.float(), target, weight, reduction, ignored, smoothing).to(x.dtype)
 
 
+def _row_op(op: Any, x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Any:
+    """CUDA has another op, with another derivative, for a softmax that widens float16."""
+    return NotImplemented if dtype in (None, x.dtype) else op(x.to(dtype), dim)
+
+
+def _renorm(x: Tensor, p: float, dim: int, max_norm: float) -> Tensor:
+    """PyTorch's own derivative is in float64 on the CPU, and in float32 on CUDA."""
+    return torch._refs.renorm(x.to(torch.promote_types(x.dtype, torch.float32)), p, dim, max_norm).to(x.dtype)
+
+
+def _quantile(x: Tensor, q: Tensor, *_: Any, **__: Any) -> Any:
+    """PyTorch checks this on the CPU alone."""
+    if not q.is_cpu and not is_fake(q) and not ((q >= 0) & (q <= 1)).all():
+        raise RuntimeError(f"quantile: q must be from 0 to 1, and it is {q.tolist()}")
+    return NotImplemented
+
+
 def _interpolate(op: Any, x: Tensor, sizes: Sequence[int] | None, *rest: Any) -> Tensor:
     """`torch.compile` would put PyTorch's definition in the place of `op`."""
     *how, scales = rest
@@ -109,6 +127,9 @@ INTERPOLATIONS = [
     ),
     *(aten.upsample_linear1d, aten.upsample_bilinear2d, aten.upsample_trilinear3d, aten.upsample_bicubic2d),
 ]
+_ASK_FOR_A_LIBRARY = [
+    op for each in (aten._use_cudnn_ctc_loss, aten._use_miopen_ctc_loss) for op in (each.default, each.Tensor)
+]
 DEFINITIONS: dict[Any, Callable[..., Any]] = {
     aten.batch_norm.default: _batch_norm,
     aten.cross_entropy_loss.default: _cross_entropy,
@@ -116,8 +137,15 @@ DEFINITIONS: dict[Any, Callable[..., Any]] = {
     aten.einsum.default: _einsum,
     aten.grid_sampler.default: _grid_sampler,
     aten.linear.default: _linear,
+    aten.log_softmax.int: functools.partial(_row_op, aten.log_softmax.int),
+    aten.nanquantile.default: _quantile,
+    aten.quantile.default: _quantile,
+    aten.renorm.default: _renorm,
+    aten.renorm_.default: lambda x, *how: x.copy_(_renorm(x.clone(), *how)),
     aten.rms_norm.default: _rms_norm,
     aten.scaled_dot_product_attention.default: scaled_dot_product_attention,
+    aten.softmax.int: functools.partial(_row_op, aten.softmax.int),
+    **dict.fromkeys(_ASK_FOR_A_LIBRARY, lambda *_: False),
     **{each.vec: functools.partial(_interpolate, each.default) for each in INTERPOLATIONS},
     **_recurrent.DEFINITIONS,
 }

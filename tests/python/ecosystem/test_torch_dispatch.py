@@ -17,7 +17,7 @@ from isobit.torch import mode
 if not HAS_CUDA:
     pytest.skip("it needs an NVIDIA GPU", allow_module_level=True)
 
-from torch.testing._internal.common_methods_invocations import op_db
+from opinfo_samples import OPS, copied, samples_of
 from torch.testing._internal.common_modules import module_db
 from torch.testing._internal.common_optimizers import optim_db
 
@@ -27,7 +27,7 @@ MOST_SAMPLES = 12
 EXACT = {
     *("_local_scalar_dense", "_to_copy", "_unsafe_view", "clone", "copy_", "lift_fresh", "record_stream", "set_"),
     *("empty", "empty_like", "empty_strided", "fill_", "new_empty_strided", "zero_", "zeros", "zeros_like"),
-    *("_assert_async", "_cudnn_rnn_flatten_weight", "_has_same_storage_numel"),
+    *("_assert_async", "equal", "_cudnn_rnn_flatten_weight", "_has_same_storage_numel"),
 }
 
 
@@ -40,8 +40,10 @@ class Names(TorchDispatchMode):
         with _disable_current_modes():
             results = op(*args, **kwargs or {})
         first = next(iter(tree_leaves(results)), None)
-        if not op.is_view and op.overloadpacket.__name__ not in EXACT and op.namespace != "profiler":
-            self.seen.append(f"{op.overloadpacket.__name__}:{getattr(first, 'dtype', '')}".replace("torch.", ""))
+        name, dtype = op.overloadpacket.__name__, getattr(first, "dtype", None)
+        # Only checks of the arguments make conditions on one device and not on the other.
+        if not (op.is_view or name in EXACT or op.namespace == "profiler" or dtype == torch.bool):
+            self.seen.append(f"{name}:{dtype}")
         return results
 
 
@@ -68,12 +70,13 @@ def assert_one_path(calls_on, autocast=False):
 
 @pytest.mark.parametrize("autocast", [False, True])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str)
-@pytest.mark.parametrize("op", op_db, ids=lambda op: op.full_name)
-def test_ops(op, dtype, autocast):
+@pytest.mark.parametrize("name", OPS)
+def test_ops(name, dtype, autocast):
     def calls_on(device):
-        if dtype in op.supported_dtypes("cpu") & op.supported_dtypes("cuda"):
-            for sample in op.sample_inputs(device, dtype, requires_grad=op.supports_autograd):
-                yield lambda sample=sample: op(sample.input, *sample.args, **sample.kwargs)
+        if dtype in OPS[name].supported_dtypes("cpu"):
+            for sample in samples_of(name, dtype, MOST_SAMPLES):
+                moved = copied(sample, device)
+                yield lambda moved=moved: OPS[name](*moved.args, **moved.kwargs)
 
     assert_one_path(calls_on, autocast)
 
