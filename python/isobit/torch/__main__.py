@@ -6,7 +6,7 @@ import runpy
 import sys
 from pathlib import Path
 
-from . import audit, enable
+from . import audit, enable, record
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -16,6 +16,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--ordering", help="tree (the default), hopper or inner_tree")
     parser.add_argument("--allow", action="append", default=[], metavar="OP", help="let PyTorch run this op")
     parser.add_argument("--audit", action="store_true", help="list the ops that would be refused, and refuse none")
+    parser.add_argument("--record", metavar="LOG", help="write a log of the main thread's ops, for isobit diff")
     parser.add_argument("-m", dest="is_module", action="store_true", help="the script is the name of a module")
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="script ...", help="the script and its arguments")
     return parser
@@ -34,7 +35,11 @@ def main() -> None:
     except ValueError as error:
         parser.error(str(error))
     sys.argv = given.command
-    with audit() if given.audit else contextlib.nullcontext():
+    with contextlib.ExitStack() as blocks:
+        if given.audit:
+            blocks.enter_context(audit())
+        if given.record is not None:
+            blocks.enter_context(record(given.record))
         if given.is_module:
             runpy.run_module(script, run_name="__main__", alter_sys=True)
         else:

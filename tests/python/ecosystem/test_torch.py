@@ -253,5 +253,6 @@ def test_a_cuda_consumer_waits_for_a_slow_kernel(given):
 
 
 def test_the_manuals_example(capsys):
-    exec(examples_in("docs/pytorch.md")[0], {})
-    assert capsys.readouterr().out == "True True\n"
+    for example in examples_in("docs/pytorch.md"):
+        exec(example, {})
+        assert capsys.readouterr().out == example.rpartition("  # ")[2]
