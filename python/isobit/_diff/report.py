@@ -92,7 +92,7 @@ class Report:
         elif a.generator and self._comparison.has_batch:
             yield "It is random, and a row's draws depend on its place in the batch. For dropout, call model.eval()."
         elif is_shifted:
-            yield "If the batch is padded on the left, give the model the row's own positions, as in position_ids."
+            yield "If the batch is padded on the left, pass position_ids. If the model has dropout, call model.eval()."
         elif Match.CONTAINED in inputs.values() and not unmatched:
             yield "The op gives a row other bits alone than in the batch."
 

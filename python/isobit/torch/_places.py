@@ -82,8 +82,9 @@ class Places:
         if id(x) in self._owners:
             reference, name = self._owners[id(x)]
             module = reference()
-            if module is not None and module._parameters.get(name, module._buffers.get(name)) is x:
-                return module, name
+            for tensors in () if module is None else (module._parameters, module._buffers):
+                if name in tensors and tensors[name] is x:
+                    return module, name
         return None
 
     def _of_node(self, node: torch.autograd.graph.Node) -> Place | None:

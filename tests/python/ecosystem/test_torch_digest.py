@@ -78,8 +78,9 @@ def test_modules_optimizers_and_outputs(torch_device):
     assert digest(model.parameters()) == digest(tuple(model.parameters()))
     assert digest(output) == digest(dict(reversed(model(ids).items()))) != digest({"logits": output.logits})
 
-    model.transformer.h[0] = torch.compile(model.transformer.h[0])
-    assert digest(torch.compile(model)) == digest(torch.compile(model).state_dict()) == before
+    model.transformer.h[0] = torch.compile(model.transformer.h[0], backend="eager")
+    compiled = torch.compile(model, backend="eager")
+    assert digest(compiled) == digest(compiled.state_dict()) == before
 
     unused = digest(optimizer)
     output.logits.sum().backward()

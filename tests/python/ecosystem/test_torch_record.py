@@ -21,7 +21,7 @@ from isobit._diff import command
 from isobit.torch import _fingerprinter, _log_writer, digest, mode, record
 
 pytestmark = pytest.mark.usefixtures("afresh")
-SIZES = {"vocab_size": 101, "bos_token_id": 0, "eos_token_id": 0, "num_hidden_layers": 2, "num_attention_heads": 2}
+SIZES = {"vocab_size": 101, "bos_token_id": 0, "eos_token_id": 0, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 
 @pytest.fixture(autouse=True)
@@ -261,6 +261,21 @@ def test_each_kind_of_difference(case, torch_device, diff):
     assert expected in report
 
 
+def test_other_attention_ops_are_named_with_what_they_change(torch_device, diff):
+    model = nn.TransformerEncoderLayer(64, 2, 16, dropout=0.0).to(torch_device)
+    x = torch.randn(40, 2, 64, device=torch_device)
+
+    def spelt_out():
+        with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+            model(x)
+
+    status, report = diff(lambda: model(x), spelt_out)
+    assert status == 1
+    assert report.startswith("The runs take different ops, whose results differ.\na.log takes aten._scaled_dot_product")
+    assert "module  self_attn (MultiheadAttention)" in report
+    assert "as `mat1` of aten.addmm.default" in report
+
+
 def test_moves_and_copies_are_no_difference(torch_device, diff):
     x = torch.arange(12.0).view(3, 4)
 
@@ -342,6 +357,15 @@ def test_inference_mode_and_function_transforms(torch_device, diff):
     assert {"linear", "to", "cos"} <= {op["op"].split(".")[1] for op in logged()}
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_tracing_and_exporting_work_while_recording():
+    model, x = Block().eval(), torch.ones(5, 8)
+    with record("a.log"):
+        torch.export.export(model, (x,))
+        assert digest(torch.jit.trace(model, x)(x)) == digest(model(x))
+    assert logged()[-2]["module"] == "mlp.1"
+
+
 def test_max_slices_is_checked_before_the_file_is_touched():
     with pytest.raises(ValueError, match="max_slices"), record("a.log", max_slices=-1):
         pass
@@ -417,7 +441,7 @@ ROW_CASES = {
     "batch last": (lambda x: x.abs().permute(1, 2, 0).neg(), 1, "cannot be compared"),
     "other op": (lambda x: (x.sin() if len(x) > 1 else x.cos()).abs(), 1, "b.log takes aten.cos.default"),
     "other op, same bits": (lambda x: (x * 2 if len(x) > 1 else x + x).abs(), 0, "also take some different ops"),
-    "random": (lambda x: torch.manual_seed(0) and x.bernoulli(0.5).mul(x), 1, "depend on its place in the batch"),
+    "random": (lambda x: torch.manual_seed(0) and x.bernoulli(0.5).mul(x), 1, "call model.eval()"),
 }
 
 
@@ -439,7 +463,7 @@ def test_a_row_is_found_among_coarser_slices_and_without_its_axis(torch_device, 
 class Planted(transformers.TrainerCallback):
     def on_step_begin(self, args, state, control, model, **_):
         if state.global_step == 1:
-            flip_a_bit(model.transformer.h[1].mlp.c_fc.weight)
+            flip_a_bit(model.transformer.h[0].mlp.c_fc.weight)
 
 
 def run_trainer(device, callbacks=()):
@@ -468,8 +492,8 @@ def test_one_bit_that_is_planted_in_a_run_of_trainer(block, torch_device, diff):
         status, report = diff(lambda: run_trainer(torch_device), lambda: run_trainer(torch_device, [Planted()]))
     assert status == 1
     assert report.startswith("An input of aten._to_copy.default differs.")
-    assert "module  transformer.h.1.mlp.c_fc (Conv1D)" in report
-    assert "self (transformer.h.1.mlp.c_fc.weight)" in report
+    assert "module  transformer.h.0.mlp.c_fc (Conv1D)" in report
+    assert "self (transformer.h.0.mlp.c_fc.weight)" in report
     earlier = logged()[: int(re.search(r"op +(\d+)", report)[1])]
     assert sum(op.get("module") == "transformer.wte" and not op.get("backward") for op in earlier) == 2
     assert "transformer.h.0.mlp.c_fc" in {op.get("module") for op in earlier if op["op"] == "aten.mm.default"}
