@@ -113,7 +113,7 @@ def _sets_its_dtype_by_out(node: Node) -> bool:
 
 def _is_watched() -> bool:
     """Whether `record`, `torch.func` or forward-mode autograd needs to see each op."""
-    return (
+    return bool(
         forward_ad._current_level >= 0
         or torch._C._are_functorch_transforms_active()
         or any(hasattr(mode, "isobit_observes_ops") for mode in _get_current_dispatch_mode_stack())

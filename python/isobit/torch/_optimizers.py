@@ -34,7 +34,10 @@ def _always_loop(module: Any, name: str) -> None:
     loop = getattr(module, f"_single_tensor_{name}")
 
     def step(own: Callable[..., None], *args: Any, **options: Any) -> None:
-        return _loop(loop, *args, **options) if is_active() else own(*args, **options)
+        if is_active():
+            _loop(loop, *args, **options)
+        else:
+            own(*args, **options)
 
     for form in ("_single_tensor_", "_multi_tensor_", "_fused_"):
         if hasattr(module, form + name):

@@ -15,14 +15,15 @@ def patches(owner: Any, name: str) -> Callable[[_Function], _Function]:
     def patch(replacement: _Function) -> _Function:
         original = getattr(owner, name)
 
-        @functools.wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:
             return replacement(original, *args, **kwargs)
 
+        functools.update_wrapper(patched, original)
         # TorchScript compiles a function from its source.
         vars(patched)["__prepare_scriptable__"] = lambda: original
-        for each in (patched, replacement):
-            set_code_exec_strategy(each.__code__, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.DEFAULT))
+        # Dynamo does not compile these two as frames of their own, but goes on with what they call.
+        for code in (patched.__code__, replacement.__code__):
+            set_code_exec_strategy(code, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.DEFAULT))
         setattr(owner, name, patched)
         return replacement
 
