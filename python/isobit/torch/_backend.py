@@ -19,12 +19,15 @@ from torch.utils.checkpoint import CheckpointPolicy
 from ._gradients import Gradients
 from ._mode import follow, is_active
 from ._replay import Graph, is_draw
-from ._settings import Settings, UnsupportedOpError
+from ._settings import UnsupportedOpError
 from ._tensors import Geometry
 
 
-def backend(graph: GraphModule, example_inputs: Sequence[Any], *, options: dict[str, Any] | None = None) -> Any:
-    """What `torch.compile(model, backend="isobit")` calls. Its `options` are `mode`'s: "ordering" and "allow"."""
+def backend(graph: GraphModule, example_inputs: Sequence[Any], *, options: Any = None, mode: Any = None) -> Any:
+    """What `torch.compile(model, backend="isobit")` calls. Its `options` are "ordering" and "allow".
+
+    They take effect through the block that surrounds each call. `mode` tunes Inductor, and has no effect here.
+    """
     if not is_active():
         raise UnsupportedOpError(
             "isobit's back end was reached through another, so PyTorch would run whatever is outside the graph; "
@@ -32,22 +35,14 @@ def backend(graph: GraphModule, example_inputs: Sequence[Any], *, options: dict[
         )
     if any(map(_sets_its_dtype_by_out, graph.graph.nodes)):
         return graph
-    return _Compiled(graph, example_inputs, settings_in(options))
-
-
-def settings_in(options: dict[str, Any] | None) -> Settings:
-    unknown = set(options or {}) - {"ordering", "allow"}
-    if unknown:
-        raise ValueError(f"isobit.torch: the options are 'ordering' and 'allow', not {sorted(unknown)}")
-    return Settings.checked(**options or {})
+    return _Compiled(graph, example_inputs)
 
 
 class _Compiled:
-    def __init__(self, graph: GraphModule, example_inputs: Sequence[Any], options: Settings) -> None:
+    def __init__(self, graph: GraphModule, example_inputs: Sequence[Any]) -> None:
         self._op_by_op = graph
-        self._options = options
         self._input_count = len(example_inputs)
-        self._gradients = Gradients(options)
+        self._gradients = Gradients()
         # The positions of the inputs that the graph updates.
         self._written: Sequence[int] = ()
         self._is_faithful = True
@@ -70,7 +65,7 @@ class _Compiled:
     def _compile_forward(self, module: GraphModule, _: Any) -> Graph:
         inputs = torch._guards.TracingContext.get().fw_metadata.input_info
         self._written = [i for i, each in enumerate(inputs) if each.mutates_data or each.mutates_metadata]
-        forward = Graph(module, self._options)
+        forward = Graph(module)
         # AOTAutograd makes an update a new tensor, around which `as_strided` would find other elements. And where it
         # merges or splits inputs, the positions above are not the caller's.
         self._is_faithful = not self._written or (len(inputs) == self._input_count and not forward.keeps_offsets)

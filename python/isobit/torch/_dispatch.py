@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mod
 
 from . import _composites
 from ._eager import Eager
-from ._marks import Marks
+from ._marks import Followed
 from ._patching import untraced
 from ._recorder import only_views
 from ._settings import Settings, UnsupportedOpError, name_of
@@ -51,10 +51,10 @@ class _Kind(enum.Enum):
 class Mode(TorchDispatchMode):  # type: ignore[misc]
     supports_higher_order_operators = True
 
-    def __init__(self, settings: Settings, marks: Marks | None) -> None:
+    def __init__(self, settings: Settings, followed: Followed | None) -> None:
         super().__init__()
         self.settings = settings
-        self.marks = marks
+        self.followed = followed
         self._yields_to_subclass = False
 
     @classmethod
@@ -88,8 +88,8 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
             self._yields_to_subclass = True
             with self:
                 results = op(*args, **kwargs or {})
-        if self.marks is not None:
-            self.marks.follow(args, results)
+        if self.followed is not None:
+            self.followed.add(args, results)
         return results
 
     def _under_a_tracer(self, op: Any, types: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 from torch._dynamo import config as dynamo_config
-from torch._dynamo import convert_frame, eval_frame
+from torch._dynamo import convert_frame, eval_frame, symbolic_convert
 from torch._dynamo.exc import unimplemented
 from torch._dynamo.output_graph import OutputGraph
 from torch._dynamo.variables.higher_order_ops import CheckpointHigherOrderVariable
@@ -19,8 +19,8 @@ from torch._dynamo.variables.tensor import TensorVariable
 from torch._inductor import config as inductor_config
 from torch.fx import GraphModule
 
-from ._backend import backend, settings_in
-from ._mode import Block, current_mode, is_active
+from ._backend import backend
+from ._mode import Block, Reach, current_mode, current_settings, is_active
 from ._patching import patches
 from ._settings import Settings
 from ._traced_ops import with_the_modes_ops
@@ -31,20 +31,23 @@ def _options_of(compiler: Any) -> Settings | None:
     wrapper = eval_frame.innermost_backend(compiler)
     if getattr(wrapper, "compiler_fn", wrapper) is not backend:
         return None
-    return settings_in(getattr(wrapper, "kwargs", {}).get("options"))
+    options = getattr(wrapper, "kwargs", {}).get("options") or {}
+    if unknown := set(options) - {"ordering", "allow"}:
+        raise ValueError(f"isobit.torch: the options are 'ordering' and 'allow', not {sorted(unknown)}")
+    return Settings.checked(**options)
 
 
 def _block_for(options: Settings) -> contextlib.AbstractContextManager[None]:
-    mode = current_mode()
-    if mode is None:
-        return Block(options)
-    settings = mode.settings.with_choices_of(options)
-    if mode.settings.chosen_ordering not in (None, settings.chosen_ordering):
+    """Code around the call may be plain PyTorch, and then so is its part of a backward pass."""
+    if options == Settings() and current_mode() is not None:
+        return contextlib.nullcontext()
+    outer = current_settings()
+    if len({outer.chosen_ordering, options.chosen_ordering} - {None}) > 1:
         raise ValueError(
-            f"isobit.torch: this call was compiled with the ordering {settings.ordering!r}, and the mode has "
-            f"{mode.settings.ordering!r}; leave it out of the options, and the call takes the mode's"
+            f"isobit.torch: this call was compiled with the ordering {options.ordering!r}, and the mode has "
+            f"{outer.ordering!r}; leave it out of the options, and the call takes the mode's"
         )
-    return contextlib.nullcontext() if settings == mode.settings else Block(settings)
+    return Block(outer.with_choices_of(options), Reach.OWN_NODES)
 
 
 @patches(eval_frame, "get_compiler_fn")
@@ -57,14 +60,15 @@ def _compiler_with_a_block(get: Callable[[Any], Any], given: Any) -> Any:
 
 
 class _NeedsItsOwnBlock:
-    """Is true where a compiled call has other settings than its caller."""
+    """While Dynamo traces the caller of a compiled call, is true if the two have different settings."""
 
     def __init__(self, options: Settings) -> None:
         self._options = options
 
     def __bool__(self) -> bool:
-        mode = current_mode()
-        return mode is None or mode.settings.with_choices_of(self._options) != mode.settings
+        tracer = getattr(symbolic_convert.tls, "current_tx", None)
+        callers = tracer and _options_of(tracer.output.compiler_fn)
+        return not is_active() or self._options not in (Settings(), callers)
 
 
 @patches(eval_frame._TorchDynamoContext, "__call__")

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ._mode import Block, current_mode
+from ._mode import Block, Reach, current_mode
 from ._patching import patches
 from ._settings import Settings
 
@@ -28,12 +28,12 @@ def enable(*, ordering: str | None = None, allow: Iterable[Any] = ()) -> None:
 
 def enable_with(settings: Settings) -> None:
     mode = current_mode()
-    if (mode is not None and mode.marks is not None) or torch.is_inference_mode_enabled():
+    if (mode is not None and mode.followed is not None) or torch.is_inference_mode_enabled():
         raise RuntimeError(
             "isobit.torch.enable: the end of this block of mode() or inference_mode() would undo it; "
             "call it before the block"
         )
-    block = Block(settings, marks_graphs=False)
+    block = Block(settings, Reach.NOTHING)
     block.__enter__()
     _Process.settings, _Process.blocks = settings, (*_Process.blocks, block)
     # A new process gets a copy of this dictionary, which is pickled unless the process is forked.
@@ -57,5 +57,5 @@ def _enabled(settings: Settings) -> _EnablesWhenUnpickled:
 def _run_thread(run: Callable[[threading.Thread], None], thread: threading.Thread) -> None:
     if _Process.settings is None:
         return run(thread)
-    with Block(_Process.settings, marks_graphs=False):
+    with Block(_Process.settings, Reach.NOTHING):
         return run(thread)

@@ -25,7 +25,6 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from ._marks import nodes_behind
 from ._patching import untraced
 from ._replay import Graph
-from ._settings import Settings
 from ._tangents import drop_tangents, is_accumulation
 
 # An autograd node, and which of its gradients.
@@ -35,8 +34,7 @@ _Edge = tuple[Any, int]
 class Gradients:
     """Serves one of Dynamo's graphs."""
 
-    def __init__(self, options: Settings) -> None:
-        self._options = options
+    def __init__(self) -> None:
         self._has_own_backward = False
         # A tensor subclass is several tensors in the ATen graphs, and AOTAutograd cannot do without its tangent.
         self._has_subclasses = False
@@ -104,8 +102,8 @@ class Gradients:
 
     def compile_backward(self, module: GraphModule, _: Any) -> Callable[[list[Any]], Any]:
         if not self._has_own_backward:
-            return Graph(module, self._options)
-        return _Backward(module, self._options, self._term_counts)
+            return Graph(module)
+        return _Backward(module, self._term_counts)
 
 
 def _nodes_of(values: Sequence[Any]) -> list[Any]:
@@ -144,17 +142,16 @@ class _TermByTerm(torch.autograd.Function):  # type: ignore[misc]
 class _Backward:
     """Has a graph for each set of missing tangents. An input's first term carries the others to `_TermByTerm`."""
 
-    def __init__(self, module: GraphModule, options: Settings, term_counts: dict[int, int]) -> None:
+    def __init__(self, module: GraphModule, term_counts: dict[int, int]) -> None:
         self._boxed_call = True
         self._module = module
-        self._options = options
         self._term_counts = term_counts
         self._graphs: dict[tuple[int, ...], Graph] = {}
 
     def __call__(self, arguments: list[Any]) -> list[Tensor | None]:
         missing = tuple(i for i, each in enumerate(arguments) if each is None)
         if missing not in self._graphs:
-            self._graphs[missing] = Graph(self._specialised(missing), self._options)
+            self._graphs[missing] = Graph(self._specialised(missing))
         gradients = list(self._graphs[missing](arguments))
         for position in self._term_counts:
             terms = [each for each in gradients[position] if each is not None]

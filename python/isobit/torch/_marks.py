@@ -1,8 +1,4 @@
-"""Marks the autograd graphs that a block of the mode builds, so that a later `backward` can be told from PyTorch's.
-
-A mark is an entry in a node's metadata. Code after the block reaches the block's graph only through a tensor that
-outlived the block, so only the nodes of those tensors are marked.
-"""
+"""Finds the autograd nodes that a block of the mode builds, so that a later backward pass knows them."""
 
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,41 +10,46 @@ from ._patching import untraced
 from ._settings import Settings
 
 # While there is no mark, a backward pass of plain PyTorch needs no search.
-_ON_NODES: "weakref.WeakSet[_Mark]" = weakref.WeakSet()
-_OF_OPEN_BLOCKS: "set[Marks]" = set()
+_MARKS: "weakref.WeakSet[_Mark]" = weakref.WeakSet()
+# For each block that is open, in any thread, the settings that its nodes will be marked with.
+UNMARKED: "dict[Followed, Settings]" = {}
 
 
 class _Mark:
+    """An entry in a node's metadata."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        _ON_NODES.add(self)
+        _MARKS.add(self)
 
 
-class Marks:
-    """Follows the results of one block. An op's result gets its node only after the mode has returned it."""
+class Followed:
+    """Weak references to the results of one block. A result gets its node only after the mode has returned it.
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._followed: weakref.WeakValueDictionary[int, torch.Tensor] = weakref.WeakValueDictionary()
-        _OF_OPEN_BLOCKS.add(self)
+    Later code reaches the block's graph only through a result that is still alive.
+    """
 
-    def follow(self, args: Sequence[Any], results: Any) -> None:
+    def __init__(self) -> None:
+        self._tensors: weakref.WeakValueDictionary[int, torch.Tensor] = weakref.WeakValueDictionary()
+
+    def add(self, args: Sequence[Any], results: Any) -> None:
         if _may_get_a_node(args):
             # An op on a list of tensors may update them, and return nothing.
             for tensor in _tensors_in([args[0] if results is None and args else results]):
                 for each in (tensor, tensor._base):
                     if each is not None and not isinstance(each, torch.nn.Parameter):
-                        self._followed[id(each)] = each
+                        self._tensors[id(each)] = each
 
-    def close(self) -> None:
-        _OF_OPEN_BLOCKS.discard(self)
-        self.put_on_nodes()
+    def adopt(self, other: "Followed") -> None:
+        self._tensors.update(other._tensors)
 
-    def put_on_nodes(self) -> None:
-        mark = _Mark(self._settings)
-        for reference in self._followed.valuerefs():
-            if (tensor := reference()) is not None and (node := _node_of(tensor)) is not None:
-                node.metadata["isobit"] = mark
+    def nodes(self) -> list[Any]:
+        alive = (tensor for reference in self._tensors.valuerefs() if (tensor := reference()) is not None)
+        return [node for node in map(_node_of, alive) if node is not None]
+
+    def mark(self, settings: Settings) -> None:
+        for node in self.nodes():
+            node.metadata.setdefault("isobit", _Mark(settings))
 
 
 def _may_get_a_node(args: Sequence[Any]) -> bool:
@@ -88,8 +89,8 @@ def nodes_behind(roots: Iterable[Any], oldest: int = 0) -> Iterator[Any]:
 @untraced
 def settings_behind(roots: Iterable[Any]) -> Settings | None:
     """Those of a block that built part of the graph behind these nodes, if one did."""
-    for marks in list(_OF_OPEN_BLOCKS):
-        marks.put_on_nodes()
-    if not _ON_NODES:
+    for followed, settings in list(UNMARKED.items()):
+        followed.mark(settings)
+    if not _MARKS:
         return None
     return next((node.metadata["isobit"].settings for node in nodes_behind(roots) if "isobit" in node.metadata), None)

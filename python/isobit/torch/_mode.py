@@ -1,25 +1,20 @@
 """Entering and leaving the mode: all that a thread changes in PyTorch while it runs on isobit."""
 
 import contextlib
+import enum
+import functools
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import _pop_mode, _push_mode
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack, _pop_mode, _push_mode
 
 from ._dispatch import Mode
 from ._interception import KEY
-from ._marks import Marks
+from ._marks import UNMARKED, Followed, nodes_behind
 from ._patching import untraced
 from ._settings import Settings
-
-
-class _Thread(threading.local):
-    mode: Mode | None = None
-
-
-_THREAD = _Thread()
 
 
 @contextlib.contextmanager
@@ -36,51 +31,85 @@ def mode(*, ordering: str | None = None, allow: Iterable[Any] = ()) -> Iterator[
 
 
 def current_mode() -> Mode | None:
-    return _THREAD.mode
+    """It is None also while Dynamo compiles, since that empties the stack."""
+    return next((each for each in _get_current_dispatch_mode_stack() if isinstance(each, Mode)), None)
 
 
 def current_settings() -> Settings:
-    return Settings() if _THREAD.mode is None else _THREAD.mode.settings
+    return Settings() if (mode := current_mode()) is None else mode.settings
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+@untraced
+def is_active() -> bool:
+    """Dynamo may take this for a constant, because its guards on tensors compare the thread's dispatch keys."""
+    return bool(torch._C._dispatch_tls_is_dispatch_key_included(KEY))
 
 
 @untraced
 def follow(results: Sequence[Any]) -> None:
     """Lets a backward pass after the block find results that the dispatch mode has not made."""
-    if _THREAD.mode is not None and _THREAD.mode.marks is not None:
-        _THREAD.mode.marks.follow(results, results)
+    if (mode := current_mode()) is not None and mode.followed is not None:
+        mode.followed.add(results, results)
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def is_active() -> bool:
-    """Dynamo may take this for a constant, because its guards on tensors compare the thread's dispatch keys."""
-    return _THREAD.mode is not None
+class Reach(enum.Enum):
+    """What runs on isobit of a backward pass that starts after the block, and reaches the block's nodes."""
+
+    WHOLE_PASS = enum.auto()
+    OWN_NODES = enum.auto()
+    # For a block that never ends.
+    NOTHING = enum.auto()
 
 
 class Block:
     """Inside another block, it only changes the settings."""
 
-    def __init__(self, settings: Settings, *, marks_graphs: bool = True) -> None:
+    def __init__(self, settings: Settings, reach: Reach = Reach.WHOLE_PASS) -> None:
         self._settings = settings
-        self._marks_graphs = marks_graphs
+        self._reach = reach
         self._undo = contextlib.ExitStack()
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def __enter__(self) -> None:
-        outer = _THREAD.mode
-        marks = Marks(self._settings) if self._marks_graphs else None
-        if marks is not None:
-            self._undo.callback(marks.close)
+        outer, followed = current_mode(), None if self._reach is Reach.NOTHING else Followed()
+        if followed is not None:
+            if outer is not None and outer.followed is not None:
+                self._undo.callback(outer.followed.adopt, followed)
+            if self._reach is Reach.WHOLE_PASS:
+                UNMARKED[followed] = self._settings
+                self._undo.callback(lambda: followed.mark(UNMARKED.pop(followed)))
+            else:
+                self._undo.callback(self._hook_nodes, followed, torch.autograd._get_sequence_nr())
         if outer is None:
             self._undo.enter_context(_one_path_on_each_device())
-        self._undo.callback(_put_at_the_bottom, outer)
-        _put_at_the_bottom(Mode(self._settings, marks))
+        self._undo.callback(_set_mode, outer)
+        _set_mode(Mode(self._settings, followed))
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def __exit__(self, *_: object) -> None:
         self._undo.close()
 
+    def _hook_nodes(self, followed: Followed, oldest: int) -> None:
+        enter, next_number = functools.partial(_enter_for_a_node, self._settings), torch.autograd._get_sequence_nr()
+        for node in nodes_behind(followed.nodes(), oldest):
+            # The node of a leaf has the greatest number, and outlives the graph. An inner block's hook stands.
+            if node._sequence_nr() < next_number and "isobit_hook" not in node.metadata:
+                node.metadata["isobit_hook"] = True
+                node.register_prehook(enter)
 
-def _put_at_the_bottom(mode: Mode | None) -> None:
+
+@untraced
+def _enter_for_a_node(settings: Settings, gradients: Any) -> None:
+    """The engine restores the thread's state after each node."""
+    outer = current_mode()
+    _set_mode(Mode(current_settings().with_choices_of(settings), None if outer is None else outer.followed))
+    torch._C._dispatch_tls_set_dispatch_key_included(KEY, True)
+    for device in ("cpu", "cuda"):
+        torch.set_autocast_enabled(device, False)
+
+
+def _set_mode(mode: Mode | None) -> None:
     """Other dispatch modes, such as `record`'s, must see an op first, since ours passes on none that it computes."""
     others = []
     while (count := torch._C._len_torch_dispatch_stack()) and not _is_pytorchs_own(count - 1):
@@ -90,7 +119,6 @@ def _put_at_the_bottom(mode: Mode | None) -> None:
     for other in reversed(others):
         if not isinstance(other, Mode):
             _push_mode(other)
-    _THREAD.mode = mode
 
 
 def _is_pytorchs_own(position: int) -> bool:
@@ -102,13 +130,11 @@ def _is_pytorchs_own(position: int) -> bool:
 def _one_path_on_each_device() -> Iterator[None]:
     autocast_dtype = torch.get_autocast_dtype("cuda")
     torch.set_autocast_dtype("cuda", autocast_dtype if torch.is_autocast_enabled("cuda") else torch.bfloat16)
-    torch._C._dispatch_tls_set_dispatch_key_included(KEY, True)
     try:
         # TorchScript's optimizer fuses ops into kernels of its own.
-        with torch.jit.optimized_execution(False), _FAST_PATH.turned_off():
+        with torch._C._IncludeDispatchKeyGuard(KEY), torch.jit.optimized_execution(False), _FAST_PATH.turned_off():
             yield
     finally:
-        torch._C._dispatch_tls_set_dispatch_key_included(KEY, False)
         torch.set_autocast_dtype("cuda", autocast_dtype)
 
 

@@ -15,10 +15,10 @@ from .. import _core
 from .._core import Array
 from ._checks import explaining_checks
 from ._contents import contents_of, twin
-from ._mode import Block, current_settings
+from ._mode import current_settings
 from ._program import Results, draw_seeds, input_geometry, input_reader, input_signature
 from ._recorder import Recorder
-from ._settings import Settings, UnsupportedOpError
+from ._settings import UnsupportedOpError
 from ._tensors import on_current_stream, to_device, with_index
 
 # Each trace keeps its temporaries, and a graph with dynamic shapes needs one for each shape.
@@ -30,11 +30,10 @@ def is_draw(node: Node) -> bool:
 
 
 class Graph:
-    """An ATen graph, which is called with one list. `options` are the choices that `torch.compile` was given."""
+    """An ATen graph, which is called in the mode, with one list."""
 
-    def __init__(self, graph: GraphModule, options: Settings) -> None:
+    def __init__(self, graph: GraphModule) -> None:
         self._boxed_call = True
-        self._options = options
         self.module = graph
         nodes = graph.graph.nodes
         ops = [node.target for node in nodes if isinstance(node.target, torch._ops.OpOverload)]
@@ -46,14 +45,13 @@ class Graph:
         self._lock = threading.Lock()
 
     def __call__(self, arguments: list[Any]) -> Any:
-        settings = current_settings().with_choices_of(self._options)
+        ordering = current_settings().ordering
         with torch.no_grad(), torch._C._DisableAutocast():
             if self.device is not None:
                 with _disable_current_modes(), on_current_stream(self.device), explaining_checks():
-                    if replay := self._replay_for(arguments, settings.ordering):
+                    if replay := self._replay_for(arguments, ordering):
                         return replay.run(arguments)
-            with Block(settings, marks_graphs=False):
-                return self.module(*arguments)
+            return self.module(*arguments)
 
     def _replay_for(self, arguments: list[Any], ordering: str) -> "_Replay | None":
         signatures = (input_signature(x, self.keeps_offsets) if isinstance(x, torch.Tensor) else x for x in arguments)

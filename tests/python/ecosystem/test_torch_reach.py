@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from tensors import assert_same, normal, scores
 from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.checkpoint import checkpoint
 
 import isobit as ib
 import isobit.torch
@@ -43,7 +44,15 @@ def test_the_example_tells_isobit_from_pytorch(x):
     assert not torch.equal(in_the_mode(scores, x), scores(x))
 
 
-@pytest.mark.parametrize("how", [{}, {"mode": "reduce-overhead", "fullgraph": True}, {"backend": another_backend}])
+@pytest.mark.parametrize(
+    "how",
+    [
+        {},
+        {"mode": "reduce-overhead", "fullgraph": True},
+        {"backend": another_backend},
+        {"backend": "isobit", "mode": "max-autotune"},
+    ],
+)
 def test_any_compile_inside_the_mode_is_isobits(x, how):
     compiled = torch.compile(scores, **how)
     assert_same(in_the_mode(compiled, x), in_the_mode(scores, x))
@@ -110,6 +119,25 @@ def test_the_backend_computes_what_dynamo_does_not_trace(x, function):
         return result, torch.autograd.grad(result, leaf, x[:, 0])
 
     assert_same(with_gradient(torch.compile(function, backend="isobit")), in_the_mode(with_gradient, scores))
+
+
+def test_plain_pytorch_around_a_compiled_call_keeps_its_own_backward_pass(x):
+    def spectrum(x):
+        return torch.fft.rfft(x).abs()
+
+    x.requires_grad_()
+    results = torch.compile(broken_first, backend="isobit")(checkpoint(spectrum, x, use_reentrant=False))
+    middle = spectrum(x)
+    of_middle = in_the_mode(lambda: torch.autograd.grad(scores(middle).sum(), middle))
+    assert_same(torch.autograd.grad(results.sum(), x), torch.autograd.grad(middle, x, of_middle))
+
+
+def test_a_derivative_that_raises_leaves_the_mode(x):
+    result = torch.compile(broken_first, backend="isobit")(x.requires_grad_())
+    result.grad_fn.register_prehook(lambda _: torch.fft.rfft(x))
+    with pytest.raises(UnsupportedOpError):
+        result.sum().backward()
+    assert torch.fft.rfft(x).shape == (16, 50)
 
 
 def test_past_the_recompile_limit(x):
