@@ -45,16 +45,21 @@ _SAVED_IN_OUT = dict.fromkeys(["out, resized", "out, with gaps"], _STATISTICS)
 # By op, and then by the part of an outcome or the kind of test, with the reason.
 DEVIATIONS = {
     **dict.fromkeys(["native_batch_norm", "_native_batch_norm_legit"], _SAVED | _SAVED_IN_OUT),
-    **dict.fromkeys(["native_layer_norm", "_batch_norm_with_update"], _SAVED),
     **{
         name: {"values": _UNINITIALISED}
         for name in ["empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"]
     },
     "addbmm": {"in place": "PyTorch resizes an input that is broadcast, and isobit raises, as for `addmm_`."},
     "as_strided.partial_views": {"in place": "It reads outside its input, where a copy of the input has other values."},
-    "msort": {"gradient 0": _TIES},
     "narrow_copy": {"out, with gaps": "PyTorch's kernel ignores the strides of `out`."},
+    "nn.functional.dropout": {"in place": "It is another op in place, which makes another mask of the same draw."},
     "normal": {"out, resized": _EMPTY_OUT},
     "normal.number_mean": {"out, resized": _EMPTY_OUT},
-    "topk": {"result 1": _TIES, "gradient 0": _TIES},
+}
+IN_BFLOAT16 = {
+    **dict.fromkeys(["native_layer_norm", "_batch_norm_with_update"], _SAVED),
+    **{name: dict.fromkeys(["result 1", "argument 2", "gradient 0"], _TIES) for name in ["sort", "topk"]},
+    **{name: {"out, wider": "PyTorch takes a wider `out` only if some axis is kept."} for name in ["std", "var"]},
+    "argsort": {"result 0": _TIES},
+    "msort": {"gradient 0": _TIES},
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 from conftest import HAS_CUDA
-from opinfo_lists import DEVIATIONS, REFUSED
+from opinfo_lists import DEVIATIONS, IN_BFLOAT16, REFUSED
 from opinfo_samples import CASES, MOST_SAMPLES, OPS, copied, error_inputs_of, outcome, samples_of, tensors_in
 from torch.testing._internal import common_methods_invocations
 from torch.utils import _pytree as pytree
@@ -44,8 +44,9 @@ def over_the_table(cases, in_ci, most_in_ci=2):
 class Faults:
     """Collects the faults of all of an op's samples, less those that are listed as deviations."""
 
-    def __init__(self, name):
-        self.name, self.found, self.excused = name, [], DEVIATIONS.get(name, {})
+    def __init__(self, name, dtype=None):
+        self.name, self.found = name, []
+        self.excused = DEVIATIONS.get(name, {}) | (IN_BFLOAT16.get(name, {}) if dtype == torch.bfloat16 else {})
 
     @contextlib.contextmanager
     def of(self, sample, aspect):
@@ -155,7 +156,7 @@ def assert_refused(function, sample):
 
 @over_the_table(CASES, 150)
 def test_values_and_gradients_are_pytorchs(name, dtype, most):
-    faults = Faults(name)
+    faults = Faults(name, dtype)
     for sample in samples_of(name, dtype, most):
         assert_as_pytorch(OPS[name].op, sample, dtype, faults, "call")
     faults.require_none()
@@ -171,7 +172,7 @@ def test_a_listed_op_is_refused(name):
 
 
 def test_the_manual_has_the_count():
-    assert REFUSED | DEVIATIONS.keys() <= OPS.keys()
+    assert REFUSED | DEVIATIONS.keys() | IN_BFLOAT16.keys() <= OPS.keys()
     manual = " ".join((Path(__file__).parents[3] / "docs/pytorch.md").read_text().split())
     assert f"{len(OPS) - len(REFUSED)} of the {len(OPS)}" in manual
 
@@ -185,7 +186,7 @@ def results_in(found):
 
 @over_the_table([case for case in COVERED if OPS[case[0]].supports_out and case[0] != "equal"], 40)
 def test_out_variants(name, dtype, most):
-    op, faults = OPS[name].op, Faults(name)
+    op, faults = OPS[name].op, Faults(name, dtype)
     targets = {
         "resized": lambda x: x.new_empty(0),
         "with gaps": lambda x: x.new_zeros(*x.shape, 2)[..., 1],
@@ -211,7 +212,7 @@ def test_out_variants(name, dtype, most):
 
 @over_the_table([case for case in COVERED if OPS[case[0]].inplace_variant], 30)
 def test_in_place_variants(name, dtype, most):
-    op, faults = OPS[name], Faults(name)
+    op, faults = OPS[name], Faults(name, dtype)
 
     def in_place(x, *args, **kwargs):
         x = x.clone()
@@ -258,7 +259,7 @@ def runnable(name, dtype, most):
 
 @over_the_table(COVERED, 25, most_in_ci=1)
 def test_compiled_has_the_modes_bits(name, dtype, most):
-    faults = Faults(name)
+    faults = Faults(name, dtype)
     for sample, expected in runnable(name, dtype, most):
         with faults.of(sample, "compiled"):
             assert_same_bits(in_mode(compiled(OPS[name].op), copied(sample)), expected)
@@ -268,7 +269,7 @@ def test_compiled_has_the_modes_bits(name, dtype, most):
 @pytest.mark.skipif(not HAS_CUDA, reason="ISOBIT_TEST_DEVICES does not name cuda")
 @over_the_table(CASES, 100)
 def test_cuda_has_the_cpus_bits(name, dtype, most):
-    faults = Faults(name)
+    faults = Faults(name, dtype)
     for sample, expected in runnable(name, dtype, most):
         with faults.of(sample, "cuda"):
             moved = copied(sample, "cuda")
