@@ -44,7 +44,9 @@ def _neighbours(places: Array, old: int) -> tuple[Array, Array, Array]:
 def _linear_along(x: Array, axis: int, size: int, align_corners: bool, scale: float | None) -> Array:
     *indices, share = _neighbours(_places(x, axis, x.shape[axis], size, align_corners, scale), x.shape[axis])
     first, second = (_take_in_range(x, index, axis) for index in indices)
-    return first + (second - first) * share
+    step = second - first
+    # The step from an infinity would turn it into NaN.
+    return ib.where(ib.isfinite(step), first + step * share, first * (1 - share) + second * share)
 
 
 @lowers("upsample_linear1d.default", "upsample_bilinear2d.default", "upsample_trilinear3d.default")

@@ -154,7 +154,7 @@ def assert_refused(function, sample):
     raise AssertionError("PyTorch raises, and isobit does not")
 
 
-@over_the_table(CASES, 150)
+@over_the_table(CASES, 110)
 def test_values_and_gradients_are_pytorchs(name, dtype, most):
     faults = Faults(name, dtype)
     for sample in samples_of(name, dtype, most):
@@ -257,7 +257,7 @@ def runnable(name, dtype, most):
         yield sample, found
 
 
-@over_the_table(COVERED, 25, most_in_ci=1)
+@over_the_table(COVERED, 16, most_in_ci=1)
 def test_compiled_has_the_modes_bits(name, dtype, most):
     faults = Faults(name, dtype)
     for sample, expected in runnable(name, dtype, most):

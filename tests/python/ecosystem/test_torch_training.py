@@ -142,11 +142,10 @@ DISTRIBUTIONS = {
 # They need special functions such as lgamma, gamma or Poisson draws, or linear algebra.
 REFUSED = {
     **dict.fromkeys(
-        ["Beta", "Chi2", "Dirichlet", "Gamma", "InverseGamma", "LowRankMultivariateNormal"],
+        ["Beta", "Chi2", "Dirichlet", "Gamma", "InverseGamma", "LowRankMultivariateNormal", "Wishart"],
         "sample rsample log_prob entropy kl",
     ),
     **dict.fromkeys(["LKJCholesky", "NegativeBinomial", "Poisson"], "sample log_prob"),
-    **dict.fromkeys(["StudentT", "Wishart"], "sample rsample log_prob entropy"),
     "Binomial": "sample log_prob entropy",
     "FisherSnedecor": "sample rsample log_prob",
     "Gumbel": "kl",
@@ -154,6 +153,7 @@ REFUSED = {
     "Multinomial": "log_prob entropy",
     "MultivariateNormal": "log_prob kl",
     "RelaxedOneHotCategorical": "log_prob",
+    "StudentT": "sample rsample log_prob entropy",
 }
 LATER = r"has no aten\.(lgamma|digamma|_standard_gamma|_sample_dirichlet|poisson|binomial|linalg_)"
 USES = {
@@ -180,7 +180,8 @@ def test_a_distribution_is_pytorchs_or_refused(name, torch_device):
         torch.manual_seed(0)
         p = torch.tensor([0.2, 0.4, 0.7], device=device, requires_grad=True)
         y = USES[use](make, p, value.to(device))
-        return [x.detach().cpu() for x in (y, *(torch.autograd.grad(y.sum(), p) if y.requires_grad else ()))]
+        gradients = torch.autograd.grad(y.sum(), p, materialize_grads=True) if y.requires_grad else ()
+        return [x.detach().cpu() for x in (y, *gradients)]
 
     for use in USES:
         try:
