@@ -155,7 +155,7 @@ REFUSED = {
     "RelaxedOneHotCategorical": "log_prob",
     "StudentT": "sample rsample log_prob entropy",
 }
-LATER = r"has no aten\.(lgamma|digamma|_standard_gamma|_sample_dirichlet|poisson|binomial|linalg_)"
+LATER = r"has no aten\.(lgamma|digamma|_standard_gamma|_sample_dirichlet|poisson|binomial|linalg_|cholesky)"
 USES = {
     "sample": lambda make, p, value: make(p).sample((4000,)),
     "rsample": lambda make, p, value: make(p).rsample((4000,)),
