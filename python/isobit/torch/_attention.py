@@ -26,8 +26,12 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    if not q.dtype == k.dtype == v.dtype:
-        raise RuntimeError(f"attention takes operands of one dtype, not {q.dtype}, {k.dtype} and {v.dtype}")
+    if not (q.dtype == k.dtype == v.dtype and q.is_floating_point()):
+        raise RuntimeError(f"attention takes floats of one dtype, not {q.dtype}, {k.dtype} and {v.dtype}")
+    if attn_mask is not None and attn_mask.dtype not in (torch.bool, torch.float32, q.dtype):
+        raise RuntimeError(f"attention takes an attn_mask of bool, float32 or {q.dtype}, not {attn_mask.dtype}")
+    if not 0 <= dropout_p <= 1:
+        raise RuntimeError(f"attention takes a dropout_p from 0 to 1, not {dropout_p}")
     if is_causal and attn_mask is not None:
         raise RuntimeError("attention takes attn_mask or is_causal, and not both")
     if not enable_gqa and _heads(q) != _heads(k) and 1 not in (_heads(q), _heads(k)):
@@ -36,6 +40,9 @@ def scaled_dot_product_attention(
     if dropout_p > 0:
         weights = torch.native_dropout(_weights(q, k, attn_mask, is_causal, scale), dropout_p, True)[0]
         return weights.to(v.dtype) @ _for_each_head(v, q)
+    if _heads(k) != _heads(v):
+        k, v = _for_each_head(k, q), _for_each_head(v, q)
+        k, v = (x.expand(*x.shape[:-3], max(_heads(k), _heads(v)), *x.shape[-2:]) for x in (k, v))
     if _heads(q) == 1 < _heads(k):
         q = q.expand(*q.shape[:-3], _heads(k), *q.shape[-2:])
     return _Attention.apply(q, k, v, attn_mask, is_causal, scale)
@@ -60,7 +67,7 @@ def _weights(q: Tensor, k: Tensor, mask: Tensor | None, causal: bool, scale: flo
     if mask is None:
         return scores.softmax(-1)
     if mask.dtype != torch.bool:
-        scores, mask = scores + mask, mask > torch.finfo(mask.dtype).min
+        scores, mask = scores + mask, ~(mask <= torch.finfo(mask.dtype).min)
     return torch.where(mask, torch.where(mask, scores, -math.inf).softmax(-1), 0)
 
 
@@ -165,7 +172,8 @@ def _attention(call: Call, q: Array, k: Array, v: Array, mask: Array | None, cau
 
 
 def _is_seen(mask: Array) -> Array:
-    return mask if mask.dtype == ib.bool else mask > ib.finfo(mask.dtype).min
+    """A NaN hides nothing, so that it shows in the result."""
+    return mask if mask.dtype == ib.bool else ~(mask <= ib.finfo(mask.dtype).min)
 
 
 def _masked(q: Array, k: Array, v: Array, mask: Array, scale: float, ordering: str) -> Array:

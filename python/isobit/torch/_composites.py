@@ -12,12 +12,14 @@ import torch
 from torch import Tensor
 from torch._decomp.decompositions import upsample_compute_output_size
 from torch._subclasses.fake_tensor import is_fake
+from torch.autograd import forward_ad
 
 from . import _recurrent
 from ._attention import scaled_dot_product_attention
 
 aten = torch.ops.aten
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_HALVES = (torch.float16, torch.bfloat16)
 
 
 def _dropout(x: Tensor, p: float, train: bool) -> Tensor:
@@ -73,7 +75,19 @@ def _batch_norm(
     for name, each in {"weight": weight, "bias": bias, "running_mean": mean, "running_var": variance}.items():
         if each is not None and each.numel() != x.shape[1]:
             raise RuntimeError(f"batch_norm: {name} should contain {x.shape[1]} elements, not {each.numel()}")
-    return torch.native_batch_norm(x, weight, bias, mean, variance, training, momentum, eps)[0]
+    wide = x.float() if _gets_a_wide_tangent(x) else x
+    return torch.native_batch_norm(wide, weight, bias, mean, variance, training, momentum, eps)[0].to(x.dtype)
+
+
+def _norm(op: Any, x: Tensor, size: Any, weight: Tensor | None = None, bias: Tensor | None = None, *rest: Any) -> Any:
+    if not _gets_a_wide_tangent(x):
+        return NotImplemented
+    return op(x.float(), size, *(None if y is None else y.float() for y in (weight, bias)), *rest).to(x.dtype)
+
+
+def _gets_a_wide_tangent(x: Tensor) -> bool:
+    """The norms keep their statistics in float32, so forward-mode autograd needs a cast to round its result."""
+    return bool(forward_ad._current_level >= 0 and x.dtype in _HALVES)
 
 
 def _grid_sampler(x: Tensor, grid: Tensor, *how: int) -> Tensor:
@@ -89,7 +103,7 @@ def _cross_entropy(
     smoothing: float = 0,
 ) -> Any:
     """In these forms PyTorch sums in 16 bits before it divides, and so overflows."""
-    if x.dtype not in (torch.float16, torch.bfloat16) or not (smoothing or target.is_floating_point()):
+    if x.dtype not in _HALVES or not (smoothing or target.is_floating_point()):
         return NotImplemented
     target, weight = (y.float() if y is not None and y.dtype == x.dtype else y for y in (target, weight))
     return aten.cross_entropy_loss.default(x.float(), target, weight, reduction, ignored, smoothing).to(x.dtype)
@@ -136,6 +150,8 @@ DEFINITIONS: dict[Any, Callable[..., Any]] = {
     aten.dropout.default: _dropout,
     aten.einsum.default: _einsum,
     aten.grid_sampler.default: _grid_sampler,
+    aten.group_norm.default: functools.partial(_norm, aten.group_norm.default),
+    aten.layer_norm.default: functools.partial(_norm, aten.layer_norm.default),
     aten.linear.default: _linear,
     aten.log_softmax.int: functools.partial(_row_op, aten.log_softmax.int),
     aten.nanquantile.default: _quantile,

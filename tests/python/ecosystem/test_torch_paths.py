@@ -224,3 +224,28 @@ def test_function_transforms_through_attention(torch_device, name):
     with mode():
         actual = TRANSFORMS[name](*inputs)
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("make", [torch.nn.LayerNorm, torch.nn.BatchNorm1d, lambda size: torch.nn.GroupNorm(2, size)])
+def test_a_norms_tangent_has_its_dtype(torch_device, make):
+    norm, (x, tangent) = (
+        make(8).to(torch_device, torch.bfloat16).eval(),
+        normal(2, 4, 8).to(torch_device, torch.bfloat16),
+    )
+    with mode():
+        actual = torch.func.jvp(norm, (x,), (tangent,))
+        assert_same(actual[0], norm(x))
+        assert_same(actual[1], torch.func.jvp(norm.float(), (x.float(),), (tangent.float(),))[1].bfloat16())
+
+
+def test_attention_takes_what_pytorch_takes(torch_device):
+    q, k, v = normal(3, 1, 4, 3, 8).to(torch_device)
+    bias = torch.tensor([[0, torch.nan, 0], [0, 0, 0], [0, 0, 0]], device=torch_device)
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        expected = F.scaled_dot_product_attention(q, k[:, :1], v, bias)
+    with mode():
+        actual = F.scaled_dot_product_attention(q, k[:, :1], v, bias)
+        for wrong in ({"dropout_p": -0.1}, {"attn_mask": bias.double()}):
+            with pytest.raises(RuntimeError, match="attention takes"):
+                F.scaled_dot_product_attention(q, k, v, **wrong)
+    torch.testing.assert_close(actual, expected, equal_nan=True)
