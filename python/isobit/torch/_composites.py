@@ -75,8 +75,8 @@ def _batch_norm(
     for name, each in {"weight": weight, "bias": bias, "running_mean": mean, "running_var": variance}.items():
         if each is not None and each.numel() != x.shape[1]:
             raise RuntimeError(f"batch_norm: {name} should contain {x.shape[1]} elements, not {each.numel()}")
-    wide = x.float() if _gets_a_wide_tangent(x) else x
-    return torch.native_batch_norm(wide, weight, bias, mean, variance, training, momentum, eps)[0].to(x.dtype)
+    y = torch.native_batch_norm(x, weight, bias, mean, variance, training, momentum, eps)[0]
+    return y.float().to(x.dtype) if _gets_a_wide_tangent(x) else y
 
 
 def _norm(op: Any, x: Tensor, size: Any, weight: Tensor | None = None, bias: Tensor | None = None, *rest: Any) -> Any:

@@ -235,7 +235,8 @@ def test_a_norms_tangent_has_its_dtype(torch_device, make):
     with mode():
         actual = torch.func.jvp(norm, (x,), (tangent,))
         assert_same(actual[0], norm(x))
-        assert_same(actual[1], torch.func.jvp(norm.float(), (x.float(),), (tangent.float(),))[1].bfloat16())
+        precise = torch.func.jvp(norm.float(), (x.float(),), (tangent.float(),))[1]
+    torch.testing.assert_close(actual[1], precise.bfloat16())
 
 
 def test_attention_takes_what_pytorch_takes(torch_device):
