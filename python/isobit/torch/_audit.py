@@ -5,15 +5,11 @@ import dataclasses
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
-import torch
-
 from ._mode import Block, current_settings
+from ._observing.places import author_of
 from ._settings import Settings, name_of
-
-_NOT_THE_USERS = (str(Path(torch.__file__).parent), str(Path(__file__).parent), "<")
 
 
 @dataclasses.dataclass
@@ -70,7 +66,5 @@ def audit(*, ordering: str | None = None, allow: Iterable[Any] = ()) -> Iterator
 
 
 def _source_line() -> str:
-    frame = next(
-        (each for each in reversed(traceback.extract_stack()) if not each.filename.startswith(_NOT_THE_USERS)), None
-    )
-    return "an unknown line" if frame is None else f"{frame.filename}:{frame.lineno}"
+    frames = (frame for frame in reversed(traceback.extract_stack()) if author_of(frame.filename))
+    return next((f"{frame.filename}:{frame.lineno}" for frame in frames), "an unknown line")

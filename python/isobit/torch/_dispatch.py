@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
+from torch.utils._python_dispatch import _pop_mode, _push_mode
 
-from . import _composites
-from ._eager import Eager
+from ._execution.eager import Eager
+from ._execution.recorder import only_views
 from ._marks import Followed
-from ._patching import untraced
-from ._recorder import only_views
+from ._patching import ThreadMode, untraced
+from ._paths import composites
 from ._settings import Settings, UnsupportedOpError, name_of
 from ._tensors import with_index
 
@@ -48,7 +48,7 @@ class _Kind(enum.Enum):
     COMPUTED = enum.auto()
 
 
-class Mode(TorchDispatchMode):  # type: ignore[misc]
+class Mode(ThreadMode):
     supports_higher_order_operators = True
 
     def __init__(self, settings: Settings, followed: Followed | None) -> None:
@@ -56,23 +56,6 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         self.settings = settings
         self.followed = followed
         self._yields_to_subclass = False
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        """Lets `torch.compile` work inside the block."""
-        return True
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """`untraced` does that for less."""
-        return False
-
-    def __enter__(self) -> None:
-        """The base class also sets flags for the whole process, which threads would restore in the wrong order."""
-        _push_mode(self)
-
-    def __exit__(self, *_: object) -> None:
-        _pop_mode()
 
     @untraced
     def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: _Keywords | None = None) -> Any:
@@ -115,7 +98,7 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
             return op(*args, **kwargs)
         if kind is _Kind.COMPOSITE:
             with self:
-                return _composites.expand(op, args, kwargs)
+                return composites.expand(op, args, kwargs)
         tensors = [leaf for leaf in pytree.tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
         device = _device_of(tensors, kwargs)
         if device.type == "meta":
@@ -145,7 +128,7 @@ def _kind_of(op: Any) -> _Kind:
         return _Kind.LEFT_TO_PYTORCH
     if op in (aten.resize_.default, aten.resize_as_.default):
         return _Kind.RESIZE
-    if _composites.is_composite(op):
+    if composites.is_composite(op):
         return _Kind.COMPOSITE
     # Libraries also register plain queries as ops, such as their version, and call them as they are imported.
     has_tensors = any("Tensor" in str(each.type) for each in (*op._schema.arguments, *op._schema.returns))

@@ -11,9 +11,9 @@ import torch
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack, _pop_mode, _push_mode
 
 from ._dispatch import Mode
-from ._interception import KEY
 from ._marks import UNMARKED, Followed, nodes_behind
 from ._patching import untraced
+from ._paths.interception import KEY
 from ._settings import Settings
 
 

@@ -1,10 +1,11 @@
-"""Tools for the places where PyTorch has no hook. Outside the mode, a patched function does what it did before."""
+"""Ways to hook into PyTorch. Outside the mode, a patched function does what it did before."""
 
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
+from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -34,3 +35,24 @@ def untraced(function: _Function) -> _Function:
     """When it is called during a compiled call, Dynamo compiles neither it nor what it calls. This costs no time."""
     set_code_exec_strategy(function.__code__, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP))
     return function
+
+
+class ThreadMode(TorchDispatchMode):  # type: ignore[misc]
+    """A dispatch mode that changes nothing outside its thread. Its `__torch_dispatch__` must be `untraced`."""
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Lets `torch.compile` work under it."""
+        return True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """`untraced` does that for less."""
+        return False
+
+    def __enter__(self) -> None:
+        """The base class also sets flags for the whole process, which threads would restore in the wrong order."""
+        _push_mode(self)
+
+    def __exit__(self, *_: object) -> None:
+        _pop_mode()

@@ -10,17 +10,18 @@ from tensors import assert_same, normal
 from torch.nn.utils.rnn import pack_padded_sequence
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from isobit.torch import _autocast, mode
+from isobit.torch import mode
+from isobit.torch._paths import autocast
 
 pytestmark = pytest.mark.usefixtures("afresh")
 
 
 def test_every_op_that_pytorch_autocasts_has_a_policy():
-    listed = {name for name in torch._C._dispatch_get_all_op_names() if _autocast.is_listed_by_pytorch(name)}
+    listed = {name for name in torch._C._dispatch_get_all_op_names() if autocast.is_listed_by_pytorch(name)}
     # Each of these is part of one device's path, which the mode never takes.
     parts = ("cudnn", "mkldnn", "_thnn", "flash", "_native_multi_head", "cpu_fallback")
     wanted = {name for name in listed if name.startswith("aten::") and not any(part in name for part in parts)}
-    assert wanted <= {op.name() for op in _autocast.POLICIES}
+    assert wanted <= {op.name() for op in autocast.POLICIES}
 
 
 @pytest.mark.parametrize("dtype", [None, torch.float16])

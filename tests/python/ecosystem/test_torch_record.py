@@ -18,7 +18,8 @@ from torch.utils.checkpoint import checkpoint
 
 import isobit.torch
 from isobit._diff import command
-from isobit.torch import _fingerprinter, _log_writer, digest, mode, record
+from isobit.torch import digest, mode, record
+from isobit.torch._observing import fingerprinter, log_writer
 
 pytestmark = pytest.mark.usefixtures("afresh")
 SIZES = {"vocab_size": 101, "bos_token_id": 0, "eos_token_id": 0, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -83,7 +84,7 @@ def by_the_manual(x):
 @pytest.mark.parametrize("max_slices", [0, 5, 2**22])
 def test_fingerprints_follow_the_manual_however_they_are_split(max_slices, torch_device, monkeypatch):
     for name, size in {"_CPU_CHUNK": 16, "_GPU_CHUNK": 16, "_KEPT_KEYS": 8}.items():
-        monkeypatch.setattr(_fingerprinter, name, size)
+        monkeypatch.setattr(fingerprinter, name, size)
     rng = np.random.default_rng(0)
     arrays = [
         np.asarray((rng.standard_normal(shape) * (100 + 7j if dtype[0] == "c" else 30)).astype(dtype))
@@ -287,8 +288,8 @@ def test_moves_and_copies_are_no_difference(torch_device, diff):
 
 
 def test_fingerprints_are_streamed_in_batches(torch_device, monkeypatch):
-    monkeypatch.setattr(_log_writer, "_BATCH_TENSORS", 100)
-    monkeypatch.setattr(_log_writer, "_BATCH_SECONDS", 1000)
+    monkeypatch.setattr(log_writer, "_BATCH_TENSORS", 100)
+    monkeypatch.setattr(log_writer, "_BATCH_SECONDS", 1000)
     x, lengths = torch.ones(4, 4, device=torch_device), []
     with record("a.log"):
         for _ in range(120):
@@ -302,7 +303,7 @@ def test_fingerprints_are_streamed_in_batches(torch_device, monkeypatch):
 def test_no_op_waits_for_the_gpu_on_any_stream(torch_device, monkeypatch, diff):
     if torch_device == "cpu":
         pytest.skip("only a GPU has streams")
-    monkeypatch.setattr(_log_writer, "_BATCH_SECONDS", 1000)
+    monkeypatch.setattr(log_writer, "_BATCH_SECONDS", 1000)
     x = torch.randint(3, (2048, 2048), device=torch_device).float()
 
     def run(stream):
@@ -331,7 +332,7 @@ def test_an_exception_leaves_a_whole_log(diff):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_worker_leaves_the_log_alone(diff, monkeypatch):
-    monkeypatch.setattr(_log_writer, "_BATCH_TENSORS", 1)
+    monkeypatch.setattr(log_writer, "_BATCH_TENSORS", 1)
     loader = torch.utils.data.DataLoader(torch.eye(4), batch_size=2, num_workers=1, multiprocessing_context="fork")
     assert diff(*[lambda: [torch.manual_seed(0), *(batch.sum() for batch in loader)]] * 2)[0] == 0
     assert "aten.stack.default" not in {op["op"] for op in logged()}
@@ -454,7 +455,7 @@ def test_a_row_beside_its_batch(case, torch_device, diff):
 
 
 def test_a_row_is_found_among_coarser_slices_and_without_its_axis(torch_device, diff, monkeypatch):
-    monkeypatch.setattr(_log_writer, "_MOST_SLICES_OF_A_TENSOR", 16)
+    monkeypatch.setattr(log_writer, "_MOST_SLICES_OF_A_TENSOR", 16)
     x = torch.randn(5, 3, 4, 2, device=torch_device)
     assert diff(x.neg, x[3].neg)[0] == 0
     assert diff(x.neg, x[3].flip(1).neg)[0] == 1

@@ -1,0 +1,142 @@
+"""Ties `torch.compile` to the mode, in both directions.
+
+Inside the mode, every graph goes to isobit's back end. And a call that was compiled for that back end runs inside the
+mode, which computes whatever Dynamo leaves out of its graphs.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo import config as dynamo_config
+from torch._dynamo import convert_frame, eval_frame, symbolic_convert
+from torch._dynamo.exc import unimplemented
+from torch._dynamo.output_graph import OutputGraph
+from torch._dynamo.variables.higher_order_ops import CheckpointHigherOrderVariable
+from torch._dynamo.variables.tensor import TensorVariable
+from torch._inductor import config as inductor_config
+from torch.fx import GraphModule
+
+from .._mode import Block, Reach, current_mode, current_settings, is_active
+from .._patching import patches
+from .._settings import Settings
+from .backend import backend
+from .traced_ops import with_the_modes_ops
+
+
+def _options_of(compiler: Any) -> Settings | None:
+    """None for another back end than isobit's."""
+    wrapper = eval_frame.innermost_backend(compiler)
+    if getattr(wrapper, "compiler_fn", wrapper) is not backend:
+        return None
+    options = getattr(wrapper, "kwargs", {}).get("options") or {}
+    if unknown := set(options) - {"ordering", "allow"}:
+        raise ValueError(f"isobit.torch: the options are 'ordering' and 'allow', not {sorted(unknown)}")
+    return Settings.checked(**options)
+
+
+def _block_for(options: Settings) -> contextlib.AbstractContextManager[None]:
+    """Code around the call may be plain PyTorch, and then so is its part of a backward pass."""
+    if options == Settings() and current_mode() is not None:
+        return contextlib.nullcontext()
+    outer = current_settings()
+    if len({outer.chosen_ordering, options.chosen_ordering} - {None}) > 1:
+        raise ValueError(
+            f"isobit.torch: this call was compiled with the ordering {options.ordering!r}, and the mode has "
+            f"{outer.ordering!r}; leave it out of the options, and the call takes the mode's"
+        )
+    return Block(outer.with_choices_of(options), Reach.OWN_NODES)
+
+
+@patches(eval_frame, "get_compiler_fn")
+def _compiler_with_a_block(get: Callable[[Any], Any], given: Any) -> Any:
+    compiler = get(given)
+    if (options := _options_of(compiler)) is not None:
+        # Dynamo enters this around each call.
+        compiler.backend_ctx_ctor = functools.partial(_block_for, options)
+    return compiler
+
+
+class _NeedsItsOwnBlock:
+    """While Dynamo traces the caller of a compiled call, is true if the two have different settings."""
+
+    def __init__(self, options: Settings) -> None:
+        self._options = options
+
+    def __bool__(self) -> bool:
+        tracer = getattr(symbolic_convert.tls, "current_tx", None)
+        callers = tracer and _options_of(tracer.output.compiler_fn)
+        return not is_active() or self._options not in (Settings(), callers)
+
+
+@patches(eval_frame._TorchDynamoContext, "__call__")
+def _compiled_call(wrap: Callable[..., Any], context: Any, function: Any) -> Any:
+    """Dynamo takes a compiled call into its caller's graph, which may be another back end's. The graph must break."""
+    compiled = wrap(context, function)
+    if hasattr(compiled, "_torchdynamo_inline") and (options := _options_of(context.callback)) is not None:
+        body, needs_block = compiled._torchdynamo_inline, _NeedsItsOwnBlock(options)
+        must_break = torch.compiler.assume_constant_result(lambda: bool(needs_block))
+
+        def inlined(*args: Any, **kwargs: Any) -> Any:
+            if must_break():
+                torch._dynamo.graph_break()
+            return body(*args, **kwargs)
+
+        # Dynamo reads the first for a function, and the second for a module.
+        compiled._torchdynamo_inline, compiled._torchdynamo_disable = inlined, needs_block
+    return compiled
+
+
+@patches(convert_frame, "_compile")
+def _compile_frame(compile_frame: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if not is_active():
+        return compile_frame(*args, **kwargs)
+    # Dynamo would rewrite `addcmul_` and others with other roundings. And a draw whose result is unused would be
+    # dropped, so that later draws would get other keys.
+    with (
+        dynamo_config.patch(enable_dynamo_decompositions=False),
+        inductor_config.patch(fallback_random=True),
+        with_the_modes_ops(),
+    ):
+        return compile_frame(*args, **kwargs)
+
+
+@patches(CheckpointHigherOrderVariable, "_call_function")
+def _trace_checkpoint(trace: Callable[..., Any], variable: Any, tracer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """A reentrant checkpoint sums its gradients in a backward pass of its own, which a graph would merge."""
+    if is_active() and ("use_reentrant" not in kwargs or kwargs["use_reentrant"].as_python_constant() is not False):
+        unimplemented(
+            gb_type="reentrant checkpoint",
+            context="",
+            explanation="isobit keeps a reentrant checkpoint out of the graph, so that the gradients keep their bits.",
+            hints=["Pass use_reentrant=False to checkpoint."],
+        )
+    return trace(variable, tracer, args, kwargs)
+
+
+@patches(TensorVariable, "var_getattr")
+def _trace_attribute(trace: Callable[..., Any], variable: Any, tracer: Any, name: str) -> Any:
+    """Dynamo would take an input's `x.T` again after the graph, which moves its term in the sum of `x`'s gradient."""
+    attribute = trace(variable, tracer, name)
+    if name in ("T", "mT", "H", "mH", "real", "imag") and is_active():
+        attribute.source = None
+    return attribute
+
+
+@patches(OutputGraph, "_call_user_compiler")
+def _compile_graph(compile_graph: Callable[..., Any], output: Any, graph: GraphModule, inputs: Sequence[Any]) -> Any:
+    was_active, chosen = is_active(), output.compiler_fn
+    if output.export or torch.compiler.is_exporting():
+        return compile_graph(output, graph, inputs)
+    if was_active and _options_of(chosen) is None:
+        output.compiler_fn = backend
+    try:
+        compiled = compile_graph(output, graph, inputs)
+    finally:
+        output.compiler_fn = chosen
+    if any(isinstance(each, torch.Tensor) for each in inputs):
+        return compiled
+    # Only the guards on tensors tell a call inside the mode from one outside it.
+    return lambda *args: (compiled if is_active() == was_active else graph)(*args)

@@ -1,0 +1,1 @@
+"""Runs ATen ops on isobit: the recorder, and the tensors that go into it and come out."""

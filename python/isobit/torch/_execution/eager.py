@@ -1,0 +1,120 @@
+"""Runs one op on real tensors: it is recorded, and launched into tensors that PyTorch allocates."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ... import _core
+from .._lowerings.checks import explaining_checks
+from .._tensors import Geometry, is_misaligned, on_current_stream, shared, to_device
+from . import overlap
+from .contents import contents_of, twin
+from .outputs import run_into
+from .program import Results, draw_seeds, input_geometry, input_reader
+from .recorder import Recorder
+from .schemas import map_tensors, outs_of, written_by
+
+aten = torch.ops.aten
+_Arguments = Sequence[Any]
+_Keywords = dict[str, Any]
+_TAKE_HOST_INDICES = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
+_TAKE_HOST_FACTORS = {
+    each.Tensor
+    for each in (aten._foreach_addcmul, aten._foreach_addcmul_, aten._foreach_addcdiv, aten._foreach_addcdiv_)
+}
+
+
+@functools.cache
+def _counts_its_own_writes(op: Any) -> bool:
+    """The dispatcher raises `_version` for most ops, and leaves that to the kernel where lists are written."""
+    is_counted = torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "ADInplaceOrView")
+    return op.overloadpacket.__name__.endswith("_") and not is_counted
+
+
+class Eager:
+    def __init__(self, mode: TorchDispatchMode, ordering: str) -> None:
+        self._mode = mode
+        self._ordering = ordering
+
+    def run(
+        self, op: Any, args: _Arguments, kwargs: _Keywords, tensors: list[torch.Tensor], device: torch.device
+    ) -> Any:
+        if op in _TAKE_HOST_FACTORS:
+            return self.run(op.overloadpacket.ScalarList, [*args[:3], args[3].tolist()], kwargs, tensors[:-1], device)
+        written = written_by(op, args, kwargs)
+        if written:
+            if outs_of(op):
+                with self._mode:
+                    return run_into(op, args, kwargs, tensors)
+            if "_foreach_" not in op.__name__ or len(args[0]) == 1:
+                overlap.refuse(op, written, tensors)
+            elif overlap.may_meet(written, tensors) or any(x.device != device for x in written):
+                return self._run_in_turn(op, args, kwargs)
+        # A cast is made where the elements are, and PyTorch moves the bits.
+        if op is aten._to_copy.default and device != args[0].device:
+            return op(self._cast(args[0], kwargs.get("dtype")), **kwargs)
+        if op is aten.copy_.default and args[0].device != args[1].device:
+            return op(args[0], self._cast(args[1], args[0].dtype), *args[2:])
+        for tensor in tensors:
+            is_host_helper = tensor.is_cpu and (tensor.ndim == 0 or op.overloadpacket in _TAKE_HOST_INDICES)
+            if tensor.device != device and not is_host_helper and "device" not in kwargs:
+                raise RuntimeError(f"{op}: expected all tensors to be on {device}, but one is on {tensor.device}")
+        with on_current_stream(device), explaining_checks():
+            result = _core._in_one_call(lambda: self._launch(op, args, kwargs, tensors, device))
+        if written and _counts_its_own_writes(op):
+            torch.autograd.graph.increment_version(written)
+        return result.pin_memory() if kwargs.get("pin_memory") else result
+
+    def _cast(self, x: torch.Tensor, dtype: torch.dtype | None) -> torch.Tensor:
+        if dtype in (None, x.dtype) or x.is_meta:
+            return x
+        return self.run(aten._to_copy.default, [x], {"dtype": dtype}, [x], x.device)
+
+    def _run_in_turn(self, op: Any, args: _Arguments, kwargs: _Keywords) -> None:
+        """A foreach op is a loop, in which each step sees what the earlier ones wrote."""
+        lengths = [len(each) for each in args if isinstance(each, list | tuple)]
+        if len(set(lengths)) > 1:
+            raise RuntimeError(f"{op}: the lists must have one length, and they have {lengths}")
+        for i in range(lengths[0]):
+            step = [each[i : i + 1] if isinstance(each, list | tuple) else each for each in args]
+            tensors = [leaf for leaf in pytree.tree_leaves(step) if isinstance(leaf, torch.Tensor)]
+            self.run(op, step, kwargs, tensors, step[0][0].device)
+
+    def _launch(
+        self, op: Any, args: _Arguments, kwargs: _Keywords, tensors: list[torch.Tensor], device: torch.device
+    ) -> Any:
+        place, keeps_offset = to_device(device), "as_strided" in op.name()
+        inputs = list({id(tensor): tensor for tensor in tensors}.values())
+        twins = {
+            id(tensor): twin(input_geometry(tensor, keeps_offset), input_reader(tensor, place, keeps_offset)(tensor))
+            for tensor in inputs
+        }
+        recorder = Recorder(place, self._ordering, lambda generator: draw_seeds(1, generator, place)[0])
+        given = recorder.record(op, *map_tensors(lambda each: twins[id(each)], args, kwargs))
+
+        results = Results(given, list(twins.values()))
+        allocated, places = results.allocate(device)
+        copies = list(zip(places, results.arrays, strict=True))
+        staged = []
+        for tensor, own in zip(inputs, twins.values(), strict=True):
+            if contents_of(own).is_written:
+                stored = Geometry.of(own)._replace(is_conj=False, is_neg=False)
+                target = tensor
+                if is_misaligned(tensor):
+                    target = torch.empty_like(tensor)
+                    staged.append(
+                        (stored._replace(offset=tensor.storage_offset()).over(tensor.untyped_storage()), target)
+                    )
+                values = contents_of(own).read(stored)
+                if 0 in stored.strides:  # Only a fill may write a broadcast tensor, and once is enough.
+                    once = tuple(slice(None if step else 1) for step in target.stride())
+                    target, values = target[once], values[once]
+                copies.append((shared(target), values))
+        _core._copy_each(copies)
+        for tensor, source in staged:
+            tensor.copy_(source)
+        return results.as_tensors(inputs, allocated)

@@ -1,0 +1,265 @@
+"""Records ATen ops on meta tensors as lazy isobit ops. The mode gives it one op at a time, and the back end a graph."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch.utils import _pytree as pytree
+
+import isobit as ib
+
+from ..._core import Array, Device
+from .._lowerings.checks import checked
+from .._lowerings.table import DEFINITIONS, LOWERINGS, PRECONDITIONS, Call
+from .._patching import ThreadMode, untraced
+from .._paths import composites
+from .._settings import UnsupportedOpError
+from .._tensors import Geometry, from_dtype, to_dtype
+from .contents import contents_of, read, twin, write
+from .schemas import functional_form, map_tensors, takes_a_device, written_by
+
+aten = torch.ops.aten
+_META = torch.device("meta")
+_Arguments = Sequence[Any]
+_Keywords = dict[str, Any]
+_HALVES = (torch.float16, torch.bfloat16)
+# The definitions of these, and of the copies of views, only move or choose elements, or are one op that rounds once.
+_ROUND_ONCE_ALREADY = (
+    "_chunk_cat _safe_softmax _unsafe_masked_index _upsample_nearest_exact1d _upsample_nearest_exact2d "
+    "_upsample_nearest_exact3d aminmax block_diag bucketize channel_shuffle count_nonzero "
+    "diag_embed diagonal_backward diagonal_scatter heaviside im2col lift max_unpool2d max_unpool3d nan_to_num "
+    "nansum norm pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d "
+    "replication_pad1d replication_pad2d replication_pad3d resize_as rot90 select_backward slice_backward stack "
+    "take trace unsafe_split unsafe_split_with_sizes upsample_nearest1d upsample_nearest2d upsample_nearest3d vdot"
+)
+
+
+def only_views(op: Any) -> bool:
+    """Whether it changes no element, and makes none."""
+    return bool(op.is_view or torch.Tag.inplace_view in op.tags or op is aten._unsafe_view.default)
+
+
+@functools.cache
+def _names_of(op: Any) -> tuple[str, str]:
+    return str(op).removeprefix("aten."), str(op.overloadpacket).removeprefix("aten.")
+
+
+def _entry(table: dict[str, Callable[..., Any]], op: Any) -> Callable[..., Any] | None:
+    whole, name = _names_of(op)
+    return table.get(whole) or table.get(name)
+
+
+@functools.cache
+def _needs_widening(op: Any) -> bool:
+    name = op.overloadpacket.__name__
+    return not name.endswith("_copy") and name not in _ROUND_ONCE_ALREADY.split()
+
+
+class Recorder(ThreadMode):
+    def __init__(self, device: Device, ordering: str, draw_key: Callable[[torch.Generator | None], Array]) -> None:
+        super().__init__()
+        self._device = device
+        self._ordering = ordering
+        self._draw_key = draw_key
+        self._decomposing: list[tuple[Any, Callable[..., Any]]] = []
+
+    @untraced
+    def __torch_dispatch__(self, op: Any, types: Any, args: _Arguments = (), kwargs: _Keywords | None = None) -> Any:
+        return self.record(op, *map_tensors(self._as_twin, args, kwargs or {}))
+
+    def record(self, op: Any, args: _Arguments, kwargs: _Keywords) -> Any:
+        name = op.overloadpacket.__name__
+        if "device" in kwargs or takes_a_device(op):
+            kwargs = {**kwargs, "device": _META}
+            kwargs.pop("pin_memory", None)
+        if op.namespace == "prims" and hasattr(op, "impl_aten") and self._may_use(op, op.impl_aten):
+            return self._decomposed(op, op.impl_aten, args, kwargs)
+        if composites.is_composite(op):
+            with self:
+                return composites.expand(op, args, kwargs)
+        if only_views(op):
+            return op(*args, **kwargs)
+        if op is aten._local_scalar_dense.default:
+            return read(args[0]).item()
+        if op is aten.allclose.default:
+            with self:
+                return torch.isclose(*args, **kwargs).all().item()
+        if op is aten._assert_tensor_metadata.default:
+            return None
+        if name.startswith("_foreach_"):
+            return self._for_each(name.removeprefix("_foreach_"), args, kwargs)
+        if op.namespace == "aten" and op._schema.is_mutable and name.endswith("_"):
+            return self._in_place(op, args, kwargs)
+        if (own := _entry(DEFINITIONS, op)) and self._may_use(op, own):
+            return self._decomposed(op, own, args, kwargs)
+        if lowering := _entry(LOWERINGS, op):
+            return self._lowered(op, lowering, args, kwargs)
+        definition = decomposition_table.get(op)
+        # Each of PyTorch's own attention ops is for one kind of device.
+        if definition and self._may_use(op, definition) and not name.startswith("_scaled_dot_product"):
+            return self._redefined(op, definition, args, kwargs)
+        raise UnsupportedOpError(f"isobit has no {op}")
+
+    def _as_twin(self, tensor: torch.Tensor) -> torch.Tensor:
+        """A definition may make small constants on the CPU."""
+        if tensor.is_meta:
+            return tensor
+        return self._holding(ib.asarray(tensor.tolist(), dtype=to_dtype(tensor.dtype), device=self._device))
+
+    def _holding(self, values: Array) -> torch.Tensor:
+        result = twin(Geometry.of(torch.empty(values.shape, dtype=from_dtype(values.dtype), device=_META)))
+        write(result, values)
+        return result
+
+    def _call(self, op: Any, args: _Arguments, kwargs: _Keywords) -> tuple[Call, Any]:
+        """Also the geometries of the results, unless they depend on values."""
+        geometries = None if _has_unknown_shape(op, args) else _result_geometries(op, args, kwargs)
+        first = geometries if geometries is None or isinstance(geometries, Geometry) else next(iter(geometries), None)
+        return Call(tuple(args), first, self._device, self._ordering, self._draw_key, _names_of(op)[1]), geometries
+
+    def _results(self, call: Call, geometries: Any, values: Any) -> Any:
+        values = checked(values, call.checks)
+        return pytree.tree_map(self._holding, values) if geometries is None else _placed(geometries, values)
+
+    def _lowered(self, op: Any, lowering: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
+        call, geometries = self._call(op, args, kwargs)
+        arrays, named_arrays = map_tensors(read, args, kwargs)
+        if precondition := _entry(PRECONDITIONS, op):
+            precondition(call, *arrays, **named_arrays)
+        return self._results(call, geometries, lowering(call, *arrays, **named_arrays))
+
+    def _may_use(self, op: Any, definition: Callable[..., Any]) -> bool:
+        """Some definitions come round to the op itself."""
+        return (op, definition) not in self._decomposing
+
+    def _decomposed(self, op: Any, definition: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
+        self._decomposing.append((op, definition))
+        try:
+            with self:
+                return definition(*args, **kwargs)
+        finally:
+            self._decomposing.pop()
+
+    def _redefined(self, op: Any, definition: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
+        """By PyTorch's definition in simpler ops. Its results may be views, or lie otherwise than the op's own."""
+        call, geometries = self._call(op, args, kwargs)
+        if precondition := _entry(PRECONDITIONS, op):
+            arrays, named_arrays = map_tensors(read, args, kwargs)
+            precondition(call, *arrays, **named_arrays)
+        compute = self._in_float32 if _needs_widening(op) else self._decomposed
+        results = compute(op, definition, args, kwargs)
+        if results is NotImplemented:
+            raise UnsupportedOpError(f"isobit has no {op} with these arguments")
+        if not any(isinstance(each, torch.Tensor) for each in pytree.tree_leaves(results)):
+            return results
+        return self._results(call, geometries, pytree.tree_map_only(torch.Tensor, read, results))
+
+    def _in_float32(self, op: Any, definition: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
+        """A definition would round 16-bit floats at each of its steps."""
+        pairs = []
+
+        def widened(x: Any) -> Any:
+            if not isinstance(x, torch.Tensor) or x.dtype not in _HALVES:
+                return x
+            wide = self._holding(ib.astype(read(x), ib.float32))
+            contents_of(wide).is_written = False
+            pairs.append((x, wide))
+            return wide
+
+        wide_kwargs = {key: widened(each) for key, each in kwargs.items()}
+        results = self._decomposed(op, definition, [widened(each) for each in args], wide_kwargs)
+        for x, wide in pairs:
+            if contents_of(wide).is_written:  # As a batch norm's running statistics are.
+                write(x, read(wide))
+        return results
+
+    def _in_place(self, op: Any, args: _Arguments, kwargs: _Keywords) -> torch.Tensor | None:
+        """By the functional form, which gives the new value of each argument that is written."""
+        if (functional := functional_form(op)) is None:
+            raise UnsupportedOpError(f"isobit has no {op}")
+        if op is aten.bernoulli_.float and len(args) == 1:
+            args = (*args, 0.5)
+        with self:
+            results = functional(*args, **kwargs)
+        results = [results] if isinstance(results, torch.Tensor) else pytree.tree_leaves(results)
+        # `rrelu_with_noise` has written its noise itself.
+        for target, result in zip(
+            written_by(op, args, kwargs), results, strict=op is not aten.rrelu_with_noise_.default
+        ):
+            if result.shape != target.shape or not torch.can_cast(result.dtype, target.dtype):
+                raise RuntimeError(
+                    f"{op}: a result of {result.dtype} {list(result.shape)} cannot be cast or broadcast to "
+                    f"{target.dtype} {list(target.shape)}"
+                )
+            write(target, read(result))
+        return args[0] if op._schema.returns else None
+
+    def _for_each(self, name: str, args: _Arguments, kwargs: _Keywords) -> list[torch.Tensor] | None:
+        plain = name.removesuffix("_")
+        if plain in ("addcmul", "addcdiv") and len(args) > 3:
+            factors = read(args[3]).tolist() if isinstance(args[3], torch.Tensor) else args[3]
+            args, kwargs = args[:3], {"value": factors}
+        if plain == "norm" and len(args) > 2:
+            args, kwargs = args[:2], {"dtype": args[2]}
+        count, *others = lengths = [len(x) for x in (*args, *kwargs.values()) if isinstance(x, list | tuple)]
+        if count == 0 or any(other != count for other in others):
+            raise RuntimeError(f"_foreach_{name}: the lists must have one length, above 0, and they have {lengths}")
+        own_names = {"norm": "linalg_vector_norm", "maximum": "clamp_min", "minimum": "clamp_max"}
+        if not hasattr(aten, own_names.get(plain, plain)):
+            raise UnsupportedOpError(f"isobit has no aten._foreach_{name}")
+        single = getattr(aten, own_names.get(plain, plain) + name.removeprefix(plain))
+
+        def one(given: Any, i: int) -> Any:
+            return given[i] if isinstance(given, list | tuple) else given
+
+        with self:
+            results = [
+                single(*(one(each, i) for each in args), **{key: one(each, i) for key, each in kwargs.items()})
+                for i in range(count)
+            ]
+        return results if plain == name else None
+
+
+def _has_unknown_shape(op: Any, args: _Arguments) -> bool:
+    if op is aten.index.Tensor:
+        return any(index is not None and index.dtype in (torch.bool, torch.uint8) for index in args[1])
+    return torch.Tag.dynamic_output_shape in op.tags or op is aten._unique.default
+
+
+def _placed(geometries: Any, values: Any) -> Any:
+    if geometries is None or values is None:
+        return None
+    if not isinstance(geometries, Geometry):
+        return type(geometries)(map(_placed, geometries, values))
+    result = twin(geometries)
+    write(result, values)
+    return result
+
+
+def _result_geometries(op: Any, args: _Arguments, kwargs: _Keywords) -> Any:
+    """PyTorch's meta kernel checks the arguments too."""
+    leaves, structure = pytree.tree_flatten((args, {key: each for key, each in kwargs.items() if key != "generator"}))
+    described = (Geometry.of(leaf)._replace(offset=0) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves)
+    return _ask_meta_kernel(op, structure, torch.get_default_dtype(), *described)
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _ask_meta_kernel(op: Any, structure: Any, default_dtype: torch.dtype, *leaves: Any) -> Any:
+    tensors = [leaf.allocate("meta") if isinstance(leaf, Geometry) else leaf for leaf in leaves]
+    args, kwargs = pytree.tree_unflatten(tensors, structure)
+    if any(each.name == "generator" and not each.has_default_value() for each in op._schema.arguments):
+        kwargs["generator"] = None
+
+    def describe(result: Any) -> Any:
+        if isinstance(result, torch.Tensor):
+            return Geometry.of(result)
+        if not isinstance(result, list | tuple):
+            return None
+        return (list if isinstance(result, list) else tuple)(map(describe, result))
+
+    try:
+        return describe(op(*args, **kwargs))
+    except AssertionError as error:  # The real kernels raise RuntimeError.
+        raise RuntimeError(f"{op}: {error}") from None

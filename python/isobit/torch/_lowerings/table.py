@@ -1,0 +1,118 @@
+"""The tables that say how isobit computes an ATen op. Each is by the op's name, or by that and its overload's.
+
+A lowering takes a `Call`, and the op's own arguments with arrays for tensors. Its results are then cast and shaped to
+what PyTorch's meta kernel says. A precondition takes the same, and raises where PyTorch's real kernel would. A
+definition takes the op's own arguments, and calls other ops on them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import torch
+
+import isobit as ib
+
+from ..._core import Array, Device, DType
+from .._execution.contents import cast
+from .._tensors import Geometry, to_dtype
+from .checks import check
+
+Number = bool | int | float | complex
+Operand = Array | Number
+Lowering = Callable[..., Any]
+_Function = TypeVar("_Function", bound=Lowering)
+
+HALVES = (ib.float16, ib.bfloat16)
+LOWERINGS: dict[str, Lowering] = {}
+PRECONDITIONS: dict[str, Lowering] = {}
+DEFINITIONS: dict[str, Lowering] = {}
+
+
+def _entering(table: dict[str, Lowering], names: tuple[str, ...]) -> Callable[[_Function], _Function]:
+    def enter(function: _Function) -> _Function:
+        table.update(dict.fromkeys(names, function))
+        return function
+
+    return enter
+
+
+def lowers(*names: str) -> Callable[[_Function], _Function]:
+    return _entering(LOWERINGS, names)
+
+
+def precedes(*names: str) -> Callable[[_Function], _Function]:
+    return _entering(PRECONDITIONS, names)
+
+
+def defines(*names: str) -> Callable[[_Function], _Function]:
+    return _entering(DEFINITIONS, names)
+
+
+def widened(dtype: DType) -> DType:
+    return ib.float32 if dtype in HALVES else dtype
+
+
+def is_float(dtype: DType) -> bool:
+    return ib.isdtype(dtype, "real floating")
+
+
+@dataclass
+class Call:
+    # With meta tensors.
+    arguments: tuple[Any, ...]
+    # The first, unless its shape depends on values.
+    result: Geometry | None
+    device: Device
+    ordering: str
+    draw_key: Callable[[torch.Generator | None], Array]
+    name: str = ""
+    checks: list[Array] = field(default_factory=list)
+
+    def require(self, is_right: bool, message: str, kind: type[Exception] = RuntimeError) -> None:
+        if not is_right:
+            raise kind(f"{self.name}: {message}")
+
+    def require_all(self, is_right: Array, shown: Array, message: str, kind: type[Exception] = RuntimeError) -> None:
+        """It is checked on the device. `{}` in the message stands for an element of `shown` that is wrong."""
+        if is_right.size:
+            self.checks.append(check(is_right, shown, f"{self.name}: {message}", kind))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        assert self.result is not None
+        return self.result.shape
+
+    @property
+    def dtype(self) -> DType:
+        assert self.result is not None
+        return to_dtype(self.result.dtype)
+
+    def as_array(self, operand: Operand, dtype: DType) -> Array:
+        if isinstance(operand, Array):
+            return cast(operand, dtype)
+        if dtype == ib.bool:
+            return ib.full((), bool(operand), device=self.device)
+        if ib.isdtype(dtype, "integral") and not isinstance(operand, complex):
+            # It wraps.
+            return cast(ib.full((), int(operand), device=self.device), dtype)
+        return ib.full((), operand, dtype=dtype, device=self.device)
+
+    def wide(self, operand: Operand) -> Array:
+        """In the dtype that the result is computed in, before it is rounded once."""
+        return self.as_array(operand, widened(self.dtype))
+
+    def sum_ordering(self, dtype: DType) -> str:
+        return "inner_tree" if self.ordering == "inner_tree" and is_float(dtype) else "tree"
+
+    def product_ordering(self, dtype: DType) -> Any:
+        return "hopper" if self.ordering == "hopper" and dtype in HALVES else "tree"
+
+
+def with_an_axis(x: Array) -> Array:
+    """PyTorch lets a tensor with no axes stand for one with a single element."""
+    return x[None] if x.ndim == 0 else x
+
+
+def along(axis: int, ndim: int, index: Any) -> tuple[Any, ...]:
+    return (*[slice(None)] * (axis % ndim), index)

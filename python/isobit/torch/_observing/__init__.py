@@ -1,0 +1,1 @@
+"""`record`, which logs a fingerprint of each op for `isobit diff`."""

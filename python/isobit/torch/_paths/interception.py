@@ -1,0 +1,43 @@
+"""Catches ops before autocast, `torch.func` and autograd, which all act before a dispatch mode sees anything.
+
+The kernels here belong to a dispatch key that no tensor has. Only a thread in the mode turns it on, so plain PyTorch
+never calls them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .._patching import untraced
+from . import autocast
+from .composites import DEFINITIONS
+
+# PyTorch leaves this key unused, and it ranks above all three.
+_KEY_NAME = "TESTING_ONLY_GenericMode"
+KEY = torch._C._dispatch_key_parse(_KEY_NAME)
+
+
+def _kernel(op: Any) -> Callable[..., Any]:
+    policy, definition = autocast.POLICIES.get(op), DEFINITIONS.get(op)
+
+    @untraced
+    def kernel(keys: torch.DispatchKeySet, *args: Any, **kwargs: Any) -> Any:
+        if policy is not None and (cast := autocast.cast_arguments(policy, args, kwargs)) is not None:
+            with torch._C._DisableAutocast():
+                return op(*cast[0], **cast[1])
+        if definition is not None and (result := definition(*args, **kwargs)) is not NotImplemented:
+            return result
+        return op.redispatch(keys.remove(KEY), *args, **kwargs)
+
+    return kernel
+
+
+_ANY_OP, _ATEN = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
+_ANY_OP.fallback(torch.library.fallthrough_kernel, _KEY_NAME)
+# Higher-order ops are dispatched in Python, by lists of their own.
+torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(KEY)
+for _op in torch._ops._higher_order_ops.values():
+    _op.fallthrough(KEY)
+for _op in autocast.POLICIES | DEFINITIONS:
+    _ATEN.impl(_op, _kernel(_op), _KEY_NAME, with_keyset=True)
