@@ -82,7 +82,7 @@ def copied(sample, device="cpu", widen=None, with_gradients=True):
             return x.detach().to(device, dtype, copy=True)
         key = x.untyped_storage()._cdata
         if key not in storages:
-            whole = torch.empty(0, dtype=x.dtype).set_(x.untyped_storage())
+            whole = x.new_empty(0).detach().set_(x.untyped_storage())
             storages[key] = whole.to(device, dtype, copy=True).untyped_storage()
         y = torch.empty(0, dtype=dtype, device=device).set_(storages[key], x.storage_offset(), x.shape, x.stride())
         return y.conj() if x.is_conj() else y

@@ -16,9 +16,9 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 from torch.utils.checkpoint import CheckpointPolicy
 
+from .._execution.overlap import may_meet
 from .._mode import follow, is_active
 from .._settings import UnsupportedOpError
-from .._tensors import Geometry
 from .gradients import Gradients
 from .replay import Graph, is_draw
 
@@ -117,17 +117,5 @@ def _is_watched() -> bool:
 
 def _overlap(inputs: Sequence[Any], written: Sequence[int]) -> bool:
     """Whether an input that is updated may share memory with another."""
-    if not written:
-        return False
-    spans = sorted(
-        (x.data_ptr(), x.data_ptr() + (Geometry.of(x).end() - x.storage_offset()) * x.itemsize, i)
-        for i, x in enumerate(inputs)
-        if type(x) in (torch.Tensor, torch.nn.Parameter) and x.numel() > 0
-    )
-    is_written, end_of_any, end_of_written = set(written), 0, 0
-    for start, end, i in spans:
-        if start < (end_of_any if i in is_written else end_of_written):
-            return True
-        end_of_any = max(end_of_any, end)
-        end_of_written = max(end_of_written, end if i in is_written else 0)
-    return False
+    plain = {i: x for i, x in enumerate(inputs) if type(x) in (torch.Tensor, torch.nn.Parameter)} if written else {}
+    return may_meet([plain[i] for i in written if i in plain], list(plain.values()))
