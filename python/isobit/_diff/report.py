@@ -93,7 +93,7 @@ class Report:
             yield "It is random, and a row's draws depend on its place in the batch. For dropout, call model.eval()."
         elif is_shifted:
             yield "If the batch is padded on the left, pass position_ids. If the model has dropout, call model.eval()."
-        elif Match.CONTAINED in inputs.values() and not unmatched:
+        elif Match.CONTAINED in inputs.values() and not unmatched and not scalars:
             yield "The op gives a row other bits alone than in the batch."
 
     def _input(self, pair: Pair, name: str) -> Iterator[str]:

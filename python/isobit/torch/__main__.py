@@ -1,12 +1,17 @@
 """`python -m isobit.torch script.py` runs an unchanged script on isobit."""
 
 import argparse
+import atexit
 import contextlib
+import dataclasses
 import runpy
 import sys
+import types
 from pathlib import Path
 
-from . import audit, enable, record
+from . import Audit, record
+from ._enable import enable_with
+from ._settings import Settings
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,23 +33,34 @@ def main() -> None:
     if not given.command:
         parser.error("name a script")
     script = given.command[0]
-    if not given.is_module and not Path(script).exists():
+    if not given.is_module and not Path(script).is_file():
         parser.error(f"there is no file {script}; for a module, write -m before its name")
     try:
-        enable(ordering=given.ordering, allow=given.allow)
+        settings = Settings.checked(given.ordering, given.allow)
     except ValueError as error:
         parser.error(str(error))
+    if given.audit:
+        audit = Audit()
+        settings = dataclasses.replace(settings, on_refusal=audit.note)
+        atexit.register(print, audit, file=sys.stderr)
+    enable_with(settings)
     sys.argv = given.command
-    with contextlib.ExitStack() as blocks:
-        if given.audit:
-            blocks.enter_context(audit())
-        if given.record is not None:
-            blocks.enter_context(record(given.record))
-        if given.is_module:
-            runpy.run_module(script, run_name="__main__", alter_sys=True)
-        else:
-            sys.path[0] = str(Path(script).resolve().parent)
-            runpy.run_path(script, run_name="__main__")
+    with contextlib.nullcontext() if given.record is None else record(given.record):
+        try:
+            _run(script, given.is_module)
+        except SystemExit as leaving:
+            if leaving.code not in (None, 0):
+                raise
+
+
+def _run(script: str, is_module: bool) -> None:
+    """The script stays `__main__` to the end, as pickling needs in exit handlers. `runpy.run_path` would undo that."""
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    if is_module:
+        runpy._run_module_as_main(script)  # type: ignore[attr-defined]
+        return
+    module.__file__, sys.path[0] = str(Path(script).absolute()), str(Path(script).resolve().parent)
+    exec(compile(Path(script).read_bytes(), module.__file__, "exec"), vars(module))
 
 
 if __name__ == "__main__":

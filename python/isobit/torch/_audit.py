@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
@@ -19,7 +20,10 @@ class Refusal:
     op: str
     reason: str
     source: str
-    calls: int = 0
+    calls: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.op} ({self.calls} call{'s' * (self.calls > 1)}, first at {self.source}): {self.reason}"
 
 
 class Audit:
@@ -27,6 +31,7 @@ class Audit:
 
     def __init__(self) -> None:
         self.refusals: dict[str, Refusal] = {}
+        self._process = os.getpid()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.refusals)
@@ -36,18 +41,19 @@ class Audit:
 
     def __str__(self) -> str:
         if not self.refusals:
-            return "isobit would refuse no op of this run."
+            return "isobit would refuse no op of this process."
         lines = ["isobit would refuse these ops. PyTorch ran them, so this run's bits may differ between devices."]
-        for each in self.refusals.values():
-            calls = "1 call" if each.calls == 1 else f"{each.calls} calls"
-            lines.append(f"  {each.op} ({calls}, first at {each.source}): {each.reason}")
-        return "\n".join(lines)
+        return "\n".join([*lines, *(f"  {each}" for each in self.refusals.values())])
 
     def note(self, op: Any, reason: str) -> None:
         name = name_of(op)
-        if name not in self.refusals:
-            self.refusals[name] = Refusal(name, reason, _source_line())
-        self.refusals[name].calls += 1
+        if name in self.refusals:
+            self.refusals[name].calls += 1
+            return
+        self.refusals[name] = Refusal(name, reason, _source_line())
+        # A child, such as a DataLoader's worker, has only a copy of the audit.
+        if os.getpid() != self._process:
+            print(f"In a child process, isobit would refuse {self.refusals[name]}", file=sys.stderr)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """The dispatch mode. It sees each op after autograd, and computes it, leaves it to PyTorch, or refuses it."""
 
+import contextlib
 import enum
 import functools
 from collections.abc import Sequence
@@ -48,13 +49,24 @@ class _Kind(enum.Enum):
     COMPUTED = enum.auto()
 
 
+class Nest:
+    """The modes of a thread's open blocks, with the one in force last. Generators may end blocks in any order."""
+
+    def __init__(self) -> None:
+        self.modes: list[Mode] = []
+        # What the first block did to the thread, for the last one to undo.
+        self.undo = contextlib.ExitStack()
+
+
 class Mode(ThreadMode):
     supports_higher_order_operators = True
 
-    def __init__(self, settings: Settings, followed: Followed | None) -> None:
+    def __init__(self, settings: Settings, followed: Followed | None, nest: Nest | None = None) -> None:
         super().__init__()
         self.settings = settings
         self.followed = followed
+        self.nest = nest or Nest()
+        self.nest.modes.append(self)
         self._yields_to_subclass = False
 
     @untraced

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ._mode import Block, Reach, current_mode
+from ._mode import Block, Reach, current_mode, current_settings
 from ._patching import patches
 from ._settings import Settings
 
@@ -33,6 +33,7 @@ def enable_with(settings: Settings) -> None:
             "isobit.torch.enable: the end of this block of mode() or inference_mode() would undo it; "
             "call it before the block"
         )
+    settings = settings.audited_like(current_settings())
     block = Block(settings, Reach.NOTHING)
     block.__enter__()
     _Process.settings, _Process.blocks = settings, (*_Process.blocks, block)

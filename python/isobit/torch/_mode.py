@@ -3,7 +3,6 @@
 import contextlib
 import enum
 import functools
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -63,7 +62,9 @@ class Reach(enum.Enum):
 
 
 class Block:
-    """Inside another block, it only changes the settings."""
+    """Inside another block, it only changes the settings. An audit goes on through it."""
+
+    _mode: Mode
 
     def __init__(self, settings: Settings, reach: Reach = Reach.WHOLE_PASS) -> None:
         self._settings = settings
@@ -73,6 +74,7 @@ class Block:
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def __enter__(self) -> None:
         outer, followed = current_mode(), None if self._reach is Reach.NOTHING else Followed()
+        self._settings = self._settings.audited_like(current_settings())
         if followed is not None:
             if outer is not None and outer.followed is not None:
                 self._undo.callback(outer.followed.adopt, followed)
@@ -81,13 +83,18 @@ class Block:
                 self._undo.callback(lambda: followed.mark(UNMARKED.pop(followed)))
             else:
                 self._undo.callback(self._hook_nodes, followed, torch.autograd._get_sequence_nr())
+        self._mode = Mode(self._settings, followed, outer and outer.nest)
         if outer is None:
-            self._undo.enter_context(_one_path_on_each_device())
-        self._undo.callback(_set_mode, outer)
-        _set_mode(Mode(self._settings, followed))
+            self._mode.nest.undo.enter_context(_one_path_on_each_device())
+        _set_mode(self._mode)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def __exit__(self, *_: object) -> None:
+        nest = self._mode.nest
+        nest.modes.remove(self._mode)
+        _set_mode(nest.modes[-1] if nest.modes else None)
+        if not nest.modes:
+            nest.undo.close()
         self._undo.close()
 
     def _hook_nodes(self, followed: Followed, oldest: int) -> None:
@@ -107,6 +114,18 @@ def _enter_for_a_node(settings: Settings, gradients: Any) -> None:
     torch._C._dispatch_tls_set_dispatch_key_included(KEY, True)
     for device in ("cpu", "cuda"):
         torch.set_autocast_enabled(device, False)
+
+
+@contextlib.contextmanager
+def outside_the_mode() -> Iterator[None]:
+    mode, was_active = current_mode(), is_active()
+    _set_mode(None)
+    torch._C._dispatch_tls_set_dispatch_key_included(KEY, False)
+    try:
+        yield
+    finally:
+        torch._C._dispatch_tls_set_dispatch_key_included(KEY, was_active)
+        _set_mode(mode)
 
 
 def _set_mode(mode: Mode | None) -> None:
@@ -132,37 +151,7 @@ def _one_path_on_each_device() -> Iterator[None]:
     torch.set_autocast_dtype("cuda", autocast_dtype if torch.is_autocast_enabled("cuda") else torch.bfloat16)
     try:
         # TorchScript's optimizer fuses ops into kernels of its own.
-        with torch._C._IncludeDispatchKeyGuard(KEY), torch.jit.optimized_execution(False), _FAST_PATH.turned_off():
+        with torch._C._IncludeDispatchKeyGuard(KEY), torch.jit.optimized_execution(False):
             yield
     finally:
         torch.set_autocast_dtype("cuda", autocast_dtype)
-
-
-class _FastPath:
-    """PyTorch's fused transformer layers serve inference alone, which would then differ from training.
-
-    Their switch belongs to the whole process, so it stays off while any thread is in the mode.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._thread_count = 0
-        self._was_on = True
-
-    @contextlib.contextmanager
-    def turned_off(self) -> Iterator[None]:
-        with self._lock:
-            if self._thread_count == 0:
-                self._was_on = torch.backends.mha.get_fastpath_enabled()
-                torch.backends.mha.set_fastpath_enabled(False)
-            self._thread_count += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._thread_count -= 1
-                if self._thread_count == 0:
-                    torch.backends.mha.set_fastpath_enabled(self._was_on)
-
-
-_FAST_PATH = _FastPath()

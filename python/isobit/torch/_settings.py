@@ -32,6 +32,9 @@ class Settings:
     def allows(self, op: Any) -> bool:
         return str(op) in self.allowed or name_of(op) in self.allowed
 
+    def audited_like(self, other: "Settings") -> "Settings":
+        return dataclasses.replace(self, on_refusal=self.on_refusal or other.on_refusal)
+
     def with_choices_of(self, other: "Settings") -> "Settings":
         ordering = other.chosen_ordering or self.chosen_ordering
         return Settings(ordering, self.allowed | other.allowed, other.on_refusal or self.on_refusal)

@@ -5,6 +5,7 @@ import pytest
 import isobit as ib
 
 HAS_CUDA = "cuda" in os.environ.get("ISOBIT_TEST_DEVICES", "").split(",")
+TORCH_DEVICES = ["cpu", *["cuda"] * HAS_CUDA]
 
 
 @pytest.fixture
@@ -18,12 +19,12 @@ def afresh():
         yield
 
 
-@pytest.fixture(params=["cpu", *["cuda"] * HAS_CUDA])
+@pytest.fixture(params=TORCH_DEVICES)
 def torch_device(request):
     return request.param
 
 
-@pytest.fixture(params=["cpu", "interp-warp32", *["cuda"] * HAS_CUDA])
+@pytest.fixture(params=[*TORCH_DEVICES, "interp-warp32"])
 def any_torch_device(request, monkeypatch):
     """Also tensors on the CPU that the interpreter computes, with a GPU's kernels."""
     from isobit.torch._tensors import DEVICE_NAMES

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -142,7 +143,8 @@ def test_gradients_are_summed_in_autograds_order(torch_device, name):
     both(program, USES[name])
 
 
-def test_a_reentrant_checkpoint(torch_device):
+@pytest.mark.parametrize("how", [{"use_reentrant": True}, {"use_reentrant": False, "preserve_rng_state": False}])
+def test_a_checkpoint_that_breaks_the_graph(torch_device, how):
     def program(function):
         inputs = leaves(torch_device)
         function(*inputs).sum().backward()
@@ -150,7 +152,7 @@ def test_a_reentrant_checkpoint(torch_device):
 
     both(
         program,
-        lambda x, w: checkpoint(lambda *both: noisy(*both) * both[0], x, w, use_reentrant=True) * x * w * x,
+        lambda x, w: checkpoint(lambda *both: noisy(*both) * both[0], x, w, **how) * x * w * x,
         fullgraph=False,
     )
 
@@ -168,6 +170,22 @@ def test_a_whole_step_in_one_compiled_call(torch_device):
         return [*model.parameters()]
 
     both(program, step, fullgraph=False)
+
+
+def test_a_checkpoint_around_a_batch_norm(torch_device):
+    def program(function):
+        norm, (x, w) = torch.nn.BatchNorm1d(16, device=torch_device), leaves(torch_device)
+        return gradients((function(norm, x) * w).sum(), [x]), [*norm.buffers()]
+
+    both(program, lambda norm, x: checkpoint(norm, x.sin(), use_reentrant=False), fullgraph=False)
+
+
+def test_numpy_stays_numpy():
+    both(
+        lambda f: f(torch.randn(99)),
+        lambda x: x * torch.from_numpy(np.exp(np.sin(np.arange(99, dtype=np.float32)))),
+        fullgraph=False,
+    )
 
 
 def test_out_sets_the_dtype(torch_device):

@@ -2,10 +2,12 @@
 
 import contextlib
 import hashlib
+import itertools
 
 import pytest
 import torch
 import transformers
+from conftest import TORCH_DEVICES
 
 import isobit as ib
 import isobit.torch
@@ -101,8 +103,8 @@ def test_a_replay_checks_its_indices_before_any_product(name, torch_device, wron
     assert torch.equal(compiled(**inputs).loss, loss)
 
 
-def trained(model, device, steps=10, forward=None, **options):
-    optimizer = torch.optim.AdamW(model.parameters(), 1e-2, **options)
+def trained(model, device, steps=10, forward=None):
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-2)
     inputs = batch([PROMPT, PROMPT[::-2]], "right", device)
     torch.manual_seed(1)
     losses = []
@@ -116,12 +118,19 @@ def trained(model, device, steps=10, forward=None, **options):
     return losses
 
 
-def test_ten_steps_of_adamw(name, any_torch_device, request):
+@pytest.mark.parametrize(
+    ("name", "any_torch_device"),
+    [
+        *itertools.product(CONFIGS, TORCH_DEVICES),
+        ("gpt2", "interp-warp32"),
+        pytest.param("llama", "interp-warp32", marks=pytest.mark.exhaustive),
+    ],
+    indirect=True,
+)
+def test_ten_steps_of_adamw(name, any_torch_device):
     model = seeded(name, any_torch_device).train()
-    # PyTorch itself takes the foreach form on a GPU.
-    is_like_a_gpu = request.node.callspec.params["any_torch_device"] != "cpu"
     with ib.torch.mode():
-        losses = trained(model, any_torch_device, foreach=is_like_a_gpu)
+        losses = trained(model, any_torch_device)
     assert digest(*model.parameters()) == TRAINED[name]
     assert losses[-1] < losses[0] / 2
 

@@ -1,5 +1,7 @@
 """No work leaves isobit unseen: not through `torch.compile`, a later backward pass, TorchScript or another thread."""
 
+import contextlib
+import functools
 import gc
 import subprocess
 import sys
@@ -217,6 +219,46 @@ def test_backward_after_the_block_through_vjp_and_a_subclass(x):
     )
 
 
+@pytest.mark.parametrize("use_reentrant", [False, True])
+@pytest.mark.parametrize("where", ["a block after it", "a compiled call in it", "a block around it"])
+def test_a_checkpoint_recomputes_where_it_first_ran(x, where, use_reentrant):
+    last = torch.compile(torch.square, backend="isobit") if where == "a compiled call in it" else torch.square
+
+    def gradient(call):
+        torch.manual_seed(0)
+        leaf = x.clone().requires_grad_()
+        with mode(ordering="inner_tree") if where == "a block around it" else contextlib.nullcontext():
+            y = call(lambda x: last(F.dropout(x) * x.exp().sum()), leaf)
+        (in_the_mode(torch.sum, y) if where == "a block after it" else y.sum()).backward()
+        return leaf.grad
+
+    assert_same(gradient(functools.partial(checkpoint, use_reentrant=use_reentrant)), gradient(lambda f, x: f(x)))
+
+
+def test_blocks_may_end_in_any_order(x):
+    def task():
+        with mode():
+            yield
+            yield scores(x)
+
+    first, second, plain = task(), task(), scores(x)
+    next(first), next(second)
+    assert_same([list(first), list(second), scores(x)], [in_the_mode(scores, x)] * 2 + [plain])
+
+
+def test_another_threads_block_leaves_the_fast_path_on():
+    with mode(), ThreadPoolExecutor() as threads:
+        assert not torch.backends.mha.get_fastpath_enabled()
+        assert threads.submit(torch.backends.mha.get_fastpath_enabled).result()
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace.* is deprecated")
+def test_a_trace_that_is_made_in_the_mode(x):
+    layer, x = torch.nn.Sequential(torch.nn.Linear(99, 8), torch.nn.RMSNorm(8)).to(x.device), x.view(2, 8, 99)
+    with mode():
+        assert_same(torch.jit.trace(layer, x)(x[:1]), layer(x[:1]))
+
+
 def test_data_parallel_is_refused():
     with pytest.raises(UnsupportedOpError, match="use one GPU"), mode():
         torch.nn.DataParallel(torch.nn.ReLU()).replicate(torch.nn.ReLU(), [0, 1])
@@ -302,11 +344,11 @@ def test_an_audit_lists_every_refused_op(x, capsys):
     assert_same(result, in_the_mode(scores, x))
     with isobit.torch.audit(allow=found) as again:
         torch.fft.rfft(x)
-    assert str(again) == "isobit would refuse no op of this run."
+    assert str(again) == "isobit would refuse no op of this process."
 
 
 SCRIPT = """
-import concurrent.futures, multiprocessing, sys
+import atexit, concurrent.futures, multiprocessing, pickle, sys
 import torch
 
 def bits(_=None):
@@ -317,8 +359,9 @@ if __name__ == "__main__":
     with concurrent.futures.ThreadPoolExecutor() as threads, multiprocessing.get_context("spawn").Pool(1) as children:
         loader = torch.utils.data.DataLoader([0], num_workers=1, collate_fn=bits)
         assert bits() == threads.submit(bits).result() == children.apply(bits) == next(iter(loader))
-    torch.fft.rfft(torch.ones(4))
-    print(sys.argv[1:], bits())
+        threads.submit(torch.fft.rfft, torch.ones(4)).result()
+        children.apply(torch.fft.fft, [torch.ones(4, dtype=torch.cfloat)])
+    atexit.register(lambda: print(sys.argv[1:], pickle.loads(pickle.dumps(bits))()))
     sys.exit(7)
 """
 
@@ -340,7 +383,9 @@ def test_an_unchanged_script(tmp_path):
     names = {"__name__": "train"}
     exec(SCRIPT, names)
     assert (done.returncode, done.stdout) == (7, f"['-m', '1'] {in_the_mode(names['bits'], ordering='hopper')}\n")
-    assert "aten._fft_r2c (1 call" in done.stderr
+    assert (
+        "  aten._fft_r2c (1 call" in done.stderr and "child process, isobit would refuse aten._fft_c2c" in done.stderr
+    )
 
 
 @pytest.mark.parametrize("block", [mode, torch.inference_mode])

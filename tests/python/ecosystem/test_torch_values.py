@@ -324,3 +324,14 @@ def test_saved_statistics_serve_every_kind_of_derivative(function, torch_device)
         found = derivatives(x.to(torch_device), tangent.to(torch_device))
     for ours, theirs in zip(found, expected, strict=True):
         assert (ours.cpu() - theirs).norm() <= 0.03 * theirs.norm()
+
+
+def test_scales_at_the_ends_of_their_range(torch_device):
+    x, powers = torch.tensor([1e-30, 1e30, 3, 0, 1e-45, 3], device=torch_device), [130, -160, -150, 400, 276, 5]
+    nans = torch.full((2, 2), torch.nan, device=torch_device)
+    with ib.torch.mode():
+        scaled = torch.ldexp(x, torch.tensor(powers, device=torch_device))
+        assert torch.addmm(x[2], nans, nans, alpha=0).tolist() == [[3, 3], [3, 3]]
+        with pytest.raises(RuntimeError, match="300 cannot be converted to uint8"):
+            x[2:4].byte().clamp(max=300)
+    assert scaled.tolist() == torch.tensor(list(map(math.ldexp, x.tolist(), powers))).tolist()

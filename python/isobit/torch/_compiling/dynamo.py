@@ -25,6 +25,8 @@ from .._settings import Settings
 from .backend import backend
 from .traced_ops import with_the_modes_ops
 
+_TRACED_CHECKPOINT = {"use_reentrant": False, "preserve_rng_state": True}
+
 
 def _options_of(compiler: Any) -> Settings | None:
     """None for another back end than isobit's."""
@@ -93,10 +95,10 @@ def _compiled_call(wrap: Callable[..., Any], context: Any, function: Any) -> Any
 def _compile_frame(compile_frame: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if not is_active():
         return compile_frame(*args, **kwargs)
-    # Dynamo would rewrite `addcmul_` and others with other roundings. And a draw whose result is unused would be
-    # dropped, so that later draws would get other keys.
+    # Dynamo would rewrite `addcmul_` and others with other roundings, and NumPy's functions as PyTorch's. And a draw
+    # whose result is unused would be dropped, so that later draws would get other keys.
     with (
-        dynamo_config.patch(enable_dynamo_decompositions=False),
+        dynamo_config.patch(enable_dynamo_decompositions=False, trace_numpy=False),
         inductor_config.patch(fallback_random=True),
         with_the_modes_ops(),
     ):
@@ -105,14 +107,17 @@ def _compile_frame(compile_frame: Callable[..., Any], *args: Any, **kwargs: Any)
 
 @patches(CheckpointHigherOrderVariable, "_call_function")
 def _trace_checkpoint(trace: Callable[..., Any], variable: Any, tracer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """A reentrant checkpoint sums its gradients in a backward pass of its own, which a graph would merge."""
-    if is_active() and ("use_reentrant" not in kwargs or kwargs["use_reentrant"].as_python_constant() is not False):
+    """A graph would merge a reentrant checkpoint's own backward pass with the rest, and would never draw anew."""
+    given = {name: kwargs[name].as_python_constant() for name in _TRACED_CHECKPOINT if name in kwargs}
+    if is_active() and {"preserve_rng_state": True} | given != _TRACED_CHECKPOINT:
         unimplemented(
-            gb_type="reentrant checkpoint",
-            context="",
-            explanation="isobit keeps a reentrant checkpoint out of the graph, so that the gradients keep their bits.",
-            hints=["Pass use_reentrant=False to checkpoint."],
+            gb_type="checkpoint that a graph would change",
+            context=str(given),
+            explanation="isobit keeps this checkpoint out of the graph, so that the gradients keep their bits.",
+            hints=["Pass use_reentrant=False to checkpoint, and leave preserve_rng_state on."],
         )
+    # The mode updates a buffer again as it recomputes, and a graph would not.
+    variable.supports_input_mutation = not is_active()
     return trace(variable, tracer, args, kwargs)
 
 

@@ -1,5 +1,6 @@
 """Lowerings of elementwise ops."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -121,6 +122,18 @@ def _pow(call: Call, base: Operand, exponent: Operand) -> Array:
     if not isinstance(exponent, Array) and exponent in _POWERS:
         return _POWERS[exponent](call.wide(base))
     return call.wide(base) ** call.wide(exponent)
+
+
+@lowers("ldexp")
+def _ldexp(call: Call, x: Array, exponent: Array) -> Array:
+    """A whole power of 2 that is out of range is applied in three parts."""
+    x, power = call.wide(x), call.wide(exponent)
+    if not is_float(x.dtype) or not ib.isdtype(exponent.dtype, "integral"):
+        return x * call.wide(2) ** power
+    most = math.frexp(ib.finfo(x.dtype).max)[1] - 2
+    first = ib.clip(power, -most, most)
+    second = ib.clip(power - first, -most, most)
+    return x * ib.exp2(ib.clip(power - first - second, -most, most)) * ib.exp2(second) * ib.exp2(first)
 
 
 @lowers("sign")

@@ -48,6 +48,13 @@ def _fill(call: Call, *arguments: Any, **placement: Any) -> None:
     _require_fit(call, arguments[-1])
 
 
+@precedes("clamp.default", "clamp_min.default", "clamp_max.default")
+def _clamp(call: Call, x: Array, *bounds: Operand | None) -> None:
+    for bound in bounds:
+        if bound is not None and not is_float(call.dtype):
+            _require_fit(call, bound)
+
+
 @precedes("constant_pad_nd")
 def _pad(call: Call, x: Array, pad: Any, value: Operand = 0) -> None:
     _require_fit(call, value)

@@ -23,6 +23,8 @@ def _product(call: Call, a: Array, b: Array, out_dtype: Any = None) -> Array:
 def _product_and_sum(call: Call, x: Array, a: Array, b: Array, beta: Number = 1, alpha: Number = 1) -> Array:
     """`x`, `alpha` and `beta` meet the float32 sums of 16-bit floats, so that the result rounds once."""
     product = scaled(call, _sums(call, a, b, widened(call.dtype)), alpha)
+    # As in BLAS, a factor of 0 drops its term, with any NaN in it.
+    product = ib.zeros_like(product) if alpha == 0 else product
     return product if beta == 0 else product + scaled(call, x, beta)
 
 

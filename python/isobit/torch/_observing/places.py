@@ -23,7 +23,7 @@ from ..._diff.log import Place
 _MODULE_CALL = Module._call_impl.__code__
 _BACKWARD_CALL = torch.autograd.graph._engine_run_backward.__code__
 _FRAMEWORKS = (f"{Path(torch.__file__).parent}{os.sep}", f"{Path(__file__).parents[2]}{os.sep}")
-_STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen ", "<eval_with_key>")
+_STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 # Autograd does not say when a node is freed, so the oldest are forgotten.
 _MOST_NODES = 2**17
 
@@ -127,8 +127,8 @@ class Places:
 @functools.lru_cache(maxsize=4096)
 def author_of(file: str) -> str | None:
     """Whether a "library" or the "user" wrote a file. It is None for PyTorch, isobit and Python itself."""
-    # The second is where PyTorch keeps the code that it generates.
-    if file.startswith(_FRAMEWORKS) or f"{os.sep}torchinductor_" in file:
+    # The last two are code that PyTorch generates.
+    if file.startswith((*_FRAMEWORKS, "<eval_with_key>")) or f"{os.sep}torchinductor_" in file:
         return None
     if {"site-packages", "dist-packages"} & set(Path(file).parts):
         return "library"

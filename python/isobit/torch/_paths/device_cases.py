@@ -16,6 +16,12 @@ def _devices_that_average_with_foreach(own: Callable[[], list[str]]) -> list[str
     return [] if is_active() else own()
 
 
+@patches(torch.backends.mha, "get_fastpath_enabled")
+def _takes_the_fast_path(own: Callable[[], bool]) -> bool:
+    """The fused transformer layers are other kernels on each device, and serve inference alone."""
+    return not is_active() and own()
+
+
 @patches(torch.autocast, "__init__")
 def _make_autocast(
     make: Callable[..., None], made: Any, device_type: str, dtype: torch.dtype | None = None, *args: Any, **kwargs: Any

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from .._patching import untraced
 from . import autocast
@@ -26,6 +27,10 @@ def _kernel(op: Any) -> Callable[..., Any]:
         if policy is not None and (cast := autocast.cast_arguments(policy, args, kwargs)) is not None:
             with torch._C._DisableAutocast():
                 return op(*cast[0], **cast[1])
+        if definition is not None and torch._C._is_tracing():
+            # `torch.jit.trace` must note the op itself. The definition applies when the trace is run.
+            with _disable_current_modes(), torch._C._ExcludeDispatchKeyGuard(torch.DispatchKeySet(KEY)):
+                return op(*args, **kwargs)
         if definition is not None and (result := definition(*args, **kwargs)) is not NotImplemented:
             return result
         return op.redispatch(keys.remove(KEY), *args, **kwargs)
