@@ -45,7 +45,12 @@ def main() -> None:
         atexit.register(print, audit, file=sys.stderr)
     enable_with(settings)
     sys.argv = given.command
-    with contextlib.nullcontext() if given.record is None else record(given.record):
+    with contextlib.ExitStack() as blocks:
+        if given.record is not None:
+            try:
+                blocks.enter_context(record(given.record))
+            except OSError as error:
+                parser.error(f"cannot write the log: {error}")
         try:
             _run(script, given.is_module)
         except SystemExit as leaving:

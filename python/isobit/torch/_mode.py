@@ -82,7 +82,8 @@ class Block:
                 UNMARKED[followed] = self._settings
                 self._undo.callback(lambda: followed.mark(UNMARKED.pop(followed)))
             else:
-                self._undo.callback(self._hook_nodes, followed, torch.autograd._get_sequence_nr())
+                oldest = torch.autograd._get_sequence_nr()
+                self._undo.callback(lambda: _hook_nodes(self._settings, followed.nodes(), oldest))
         self._mode = Mode(self._settings, followed, outer and outer.nest)
         if outer is None:
             self._mode.nest.undo.enter_context(_one_path_on_each_device())
@@ -97,13 +98,15 @@ class Block:
             nest.undo.close()
         self._undo.close()
 
-    def _hook_nodes(self, followed: Followed, oldest: int) -> None:
-        enter, next_number = functools.partial(_enter_for_a_node, self._settings), torch.autograd._get_sequence_nr()
-        for node in nodes_behind(followed.nodes(), oldest):
-            # The node of a leaf has the greatest number, and outlives the graph. An inner block's hook stands.
-            if node._sequence_nr() < next_number and "isobit_hook" not in node.metadata:
-                node.metadata["isobit_hook"] = True
-                node.register_prehook(enter)
+
+def _hook_nodes(settings: Settings, roots: Iterable[Any], oldest: int) -> None:
+    """Puts a backward pass in the mode for each node behind the roots that this thread has made since `oldest`."""
+    enter, next_number = functools.partial(_enter_for_a_node, settings), torch.autograd._get_sequence_nr()
+    for node in nodes_behind(roots, oldest):
+        # The node of a leaf has the greatest number, and outlives the graph. An inner block's hook stands.
+        if node._sequence_nr() < next_number and "isobit_hook" not in node.metadata:
+            node.metadata["isobit_hook"] = True
+            node.register_prehook(enter)
 
 
 @untraced
@@ -114,6 +117,14 @@ def _enter_for_a_node(settings: Settings, gradients: Any) -> None:
     torch._C._dispatch_tls_set_dispatch_key_included(KEY, True)
     for device in ("cpu", "cuda"):
         torch.set_autocast_enabled(device, False)
+    if torch.is_grad_enabled():
+        oldest = torch.autograd._get_sequence_nr()
+
+        def hook_second_derivatives(results: Sequence[torch.Tensor | None], _: Any) -> None:
+            handle.remove()
+            _hook_nodes(settings, (each.grad_fn for each in results if each is not None), oldest)
+
+        handle = torch._C._current_autograd_node().register_hook(hook_second_derivatives)
 
 
 @contextlib.contextmanager

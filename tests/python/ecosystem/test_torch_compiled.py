@@ -180,6 +180,13 @@ def test_a_checkpoint_around_a_batch_norm(torch_device):
     both(program, lambda norm, x: checkpoint(norm, x.sin(), use_reentrant=False), fullgraph=False)
 
 
+def test_constants_are_not_folded_by_pytorch(torch_device):
+    def function(x):
+        return torch.stack([x * torch.tensor(i / 7).tanh().sigmoid().item() * torch.tensor(i).item() for i in range(9)])
+
+    both(lambda f: f(torch.ones(2, device=torch_device)), function)
+
+
 def test_numpy_stays_numpy():
     both(
         lambda f: f(torch.randn(99)),

@@ -134,6 +134,30 @@ def test_plain_pytorch_around_a_compiled_call_keeps_its_own_backward_pass(x):
     assert_same(torch.autograd.grad(results.sum(), x), torch.autograd.grad(middle, x, of_middle))
 
 
+def test_second_derivatives_of_a_compiled_call(x):
+    def second(function):
+        (first,) = torch.autograd.grad(function(x).sum(), x, create_graph=True)
+        return torch.autograd.grad(first, x, x)
+
+    x.requires_grad_()
+    untraced = torch.compiler.disable(scores)
+    assert_same(second(torch.compile(lambda x: untraced(x), backend="isobit")), in_the_mode(second, scores))
+    with pytest.raises(UnsupportedOpError, match="no second derivative"):
+        second(torch.compile(scores, backend="isobit"))
+
+
+def test_what_a_compiled_call_cannot_cover_is_refused(x):
+    def generator(x):
+        yield scores(x)
+
+    with pytest.raises(UnsupportedOpError, match="generator runs after its call"):
+        torch.compile(generator, backend="isobit")
+    compiled = torch.compile(lambda x: scores(x).sum(), backend="isobit")
+    with pytest.raises(UnsupportedOpError, match="derivative on PyTorch"):
+        torch.func.grad(compiled)(x)
+    assert_same(in_the_mode(torch.func.grad(compiled), x), in_the_mode(torch.func.grad(lambda x: scores(x).sum()), x))
+
+
 def test_a_derivative_that_raises_leaves_the_mode(x):
     result = torch.compile(broken_first, backend="isobit")(x.requires_grad_())
     result.grad_fn.register_prehook(lambda _: torch.fft.rfft(x))

@@ -6,10 +6,12 @@ mode, which computes whatever Dynamo leaves out of its graphs.
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._C._functorch import TransformType, get_interpreter_stack
 from torch._dynamo import config as dynamo_config
 from torch._dynamo import convert_frame, eval_frame, symbolic_convert
 from torch._dynamo.exc import unimplemented
@@ -21,10 +23,12 @@ from torch.fx import GraphModule
 
 from .._mode import Block, Reach, current_mode, current_settings, is_active
 from .._patching import patches
-from .._settings import Settings
+from .._settings import Settings, UnsupportedOpError
 from .backend import backend
 from .traced_ops import with_the_modes_ops
 
+_USE_THE_MODE = "compile and call it inside isobit.torch.mode()"
+_RUNS_LATER = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _TRACED_CHECKPOINT = {"use_reentrant": False, "preserve_rng_state": True}
 
 
@@ -43,6 +47,8 @@ def _block_for(options: Settings) -> contextlib.AbstractContextManager[None]:
     """Code around the call may be plain PyTorch, and then so is its part of a backward pass."""
     if options == Settings() and current_mode() is not None:
         return contextlib.nullcontext()
+    if not is_active() and any(each.key() == TransformType.Grad for each in get_interpreter_stack() or ()):
+        raise UnsupportedOpError(f"torch.func would take this compiled call's derivative on PyTorch; {_USE_THE_MODE}")
     outer = current_settings()
     if len({outer.chosen_ordering, options.chosen_ordering} - {None}) > 1:
         raise ValueError(
@@ -78,6 +84,8 @@ def _compiled_call(wrap: Callable[..., Any], context: Any, function: Any) -> Any
     """Dynamo takes a compiled call into its caller's graph, which may be another back end's. The graph must break."""
     compiled = wrap(context, function)
     if hasattr(compiled, "_torchdynamo_inline") and (options := _options_of(context.callback)) is not None:
+        if not is_active() and inspect.isfunction(function) and function.__code__.co_flags & _RUNS_LATER:
+            raise UnsupportedOpError(f"{function.__name__} runs after its call, on PyTorch; {_USE_THE_MODE}")
         body, needs_block = compiled._torchdynamo_inline, _NeedsItsOwnBlock(options)
         must_break = torch.compiler.assume_constant_result(lambda: bool(needs_block))
 

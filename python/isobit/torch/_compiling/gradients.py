@@ -24,6 +24,7 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from .._marks import nodes_behind
 from .._patching import untraced
+from .._settings import UnsupportedOpError
 from .replay import Graph
 from .tangents import drop_tangents, is_accumulation
 
@@ -97,6 +98,7 @@ class Gradients:
         for node in nodes_behind(_nodes_of([*results, *(inputs[i] for i in self._written)]), oldest):
             if node.name() == "CompiledFunctionBackward":
                 node.set_materialize_grads(False)
+                node.register_prehook(_refuse_second_derivatives)
                 break
         return results
 
@@ -104,6 +106,16 @@ class Gradients:
         if not self._has_own_backward:
             return Graph(module)
         return _Backward(module, self._term_counts)
+
+
+@untraced
+def _refuse_second_derivatives(_: Any) -> None:
+    """AOTAutograd raises only for some graphs. For the others, it leaves their terms out."""
+    if torch.is_grad_enabled():
+        raise UnsupportedOpError(
+            "a compiled graph has no second derivative, and so takes no create_graph=True; call that part of the "
+            "model without torch.compile, inside isobit.torch.mode()"
+        )
 
 
 def _nodes_of(values: Sequence[Any]) -> list[Any]:
