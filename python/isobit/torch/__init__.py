@@ -5,10 +5,10 @@ import importlib.util
 if importlib.util.find_spec("torch") is None:
     raise ModuleNotFoundError("isobit.torch needs PyTorch; run pip install torch", name="torch")
 
-# Importing `_backward`, `dynamo`, `device_cases` and `optimizers` patches PyTorch.
+# The modules that are imported for no name fill the tables of lowerings, or patch PyTorch.
 from . import _backward, _lowerings  # noqa: F401
 from ._audit import Audit, audit
-from ._compiling import dynamo  # noqa: F401
+from ._compiling import dynamo, tracing  # noqa: F401
 from ._compiling.backend import backend
 from ._digest import digest
 from ._enable import enable

@@ -12,24 +12,17 @@ from typing import Any
 
 import torch
 from torch._C._functorch import TransformType, get_interpreter_stack
-from torch._dynamo import config as dynamo_config
-from torch._dynamo import convert_frame, eval_frame, symbolic_convert
-from torch._dynamo.exc import unimplemented
+from torch._dynamo import eval_frame, symbolic_convert
 from torch._dynamo.output_graph import OutputGraph
-from torch._dynamo.variables.higher_order_ops import CheckpointHigherOrderVariable
-from torch._dynamo.variables.tensor import TensorVariable
-from torch._inductor import config as inductor_config
 from torch.fx import GraphModule
 
 from .._mode import Block, Reach, current_mode, current_settings, is_active
 from .._patching import patches
 from .._settings import Settings, UnsupportedOpError
 from .backend import backend
-from .traced_ops import with_the_modes_ops
 
 _USE_THE_MODE = "compile and call it inside isobit.torch.mode()"
 _RUNS_LATER = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-_TRACED_CHECKPOINT = {"use_reentrant": False, "preserve_rng_state": True}
 
 
 def _options_of(compiler: Any) -> Settings | None:
@@ -97,45 +90,6 @@ def _compiled_call(wrap: Callable[..., Any], context: Any, function: Any) -> Any
         # Dynamo reads the first for a function, and the second for a module.
         compiled._torchdynamo_inline, compiled._torchdynamo_disable = inlined, needs_block
     return compiled
-
-
-@patches(convert_frame, "_compile")
-def _compile_frame(compile_frame: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    if not is_active():
-        return compile_frame(*args, **kwargs)
-    # Dynamo would rewrite `addcmul_` and others with other roundings, and NumPy's functions as PyTorch's. And a draw
-    # whose result is unused would be dropped, so that later draws would get other keys.
-    with (
-        dynamo_config.patch(enable_dynamo_decompositions=False, trace_numpy=False),
-        inductor_config.patch(fallback_random=True),
-        with_the_modes_ops(),
-    ):
-        return compile_frame(*args, **kwargs)
-
-
-@patches(CheckpointHigherOrderVariable, "_call_function")
-def _trace_checkpoint(trace: Callable[..., Any], variable: Any, tracer: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """A graph would merge a reentrant checkpoint's own backward pass with the rest, and would never draw anew."""
-    given = {name: kwargs[name].as_python_constant() for name in _TRACED_CHECKPOINT if name in kwargs}
-    if is_active() and {"preserve_rng_state": True} | given != _TRACED_CHECKPOINT:
-        unimplemented(
-            gb_type="checkpoint that a graph would change",
-            context=str(given),
-            explanation="isobit keeps this checkpoint out of the graph, so that the gradients keep their bits.",
-            hints=["Pass use_reentrant=False to checkpoint, and leave preserve_rng_state on."],
-        )
-    # The mode updates a buffer again as it recomputes, and a graph would not.
-    variable.supports_input_mutation = not is_active()
-    return trace(variable, tracer, args, kwargs)
-
-
-@patches(TensorVariable, "var_getattr")
-def _trace_attribute(trace: Callable[..., Any], variable: Any, tracer: Any, name: str) -> Any:
-    """Dynamo would take an input's `x.T` again after the graph, which moves its term in the sum of `x`'s gradient."""
-    attribute = trace(variable, tracer, name)
-    if name in ("T", "mT", "H", "mH", "real", "imag") and is_active():
-        attribute.source = None
-    return attribute
 
 
 @patches(OutputGraph, "_call_user_compiler")
