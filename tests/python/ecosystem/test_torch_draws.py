@@ -107,6 +107,8 @@ def test_draws_with_replacement_follow_the_weights(any_torch_device):
     assert not shares[weights == 0].any()
     torch.manual_seed(0)
     assert torch.multinomial(weights.cpu(), 20_000, True).tolist() == drawn.tolist()
+    torch.manual_seed(0)
+    assert torch.multinomial(weights[0], 20_000, True).tolist() == drawn[0].tolist()
     assert torch.multinomial(weights[0, 1:2], 3, True).tolist() == [0, 0, 0]
 
 

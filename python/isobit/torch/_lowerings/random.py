@@ -172,11 +172,17 @@ def _high_product(a: Array, b: Array) -> Array:
     return (a >> 32) * (b >> 32) + (middle >> 32) + ((a & low) * (b >> 32) + (middle & low) >> 32)
 
 
-def _with_replacement(key: Array, shares: Array, shape: tuple[int, ...]) -> Array:
+def _with_replacement(key: Array, weights: Array, greatest: Array, shape: tuple[int, ...]) -> Array:
     """Each class owns a run of integers. Their running sum is exact, where that of floats would lose small weights."""
-    runs = ib.astype(shares * 2.0 ** (63 - shares.shape[-1].bit_length()), ib.uint64)
+    power = 62 - weights.shape[-1].bit_length() - ib.floor(ib.log2(greatest))
+    # Powers of 2 scale exactly. One alone could be out of range.
+    half = ib.floor(power / 2)
+    runs = ib.astype(weights * ib.exp2(half) * ib.exp2(power - half), ib.uint64)
     ends = ib.cumulative_sum(runs, -1)
     drawn = _high_product(ib.random.bits(key, shape, dtype=ib.uint64), ends[..., -1:])
+    if ends.size == ends.shape[-1]:
+        # The library's search takes one row, and compiles far sooner.
+        return ib.searchsorted(ib.reshape(ends, -1)[:-1], drawn, side="right")
     return count_before(lambda end: end <= drawn, ends[..., :-1], shape)
 
 
@@ -197,7 +203,7 @@ def _multinomial(
     if count == 1:
         return ib.random.categorical(key, ib.log(weights))
     if replacement:
-        return _with_replacement(key, weights / greatest, call.shape)
+        return _with_replacement(key, weights, greatest, call.shape)
     # The first to finish, of races whose times are exponential at these rates. A quotient could overflow, and tie.
     times = -ib.log1p(-_open_unit(key, weights.shape, weights.dtype))
     return ib.topk(ib.log(weights) - ib.log(times), count).indices
