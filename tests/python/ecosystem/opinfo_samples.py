@@ -62,6 +62,8 @@ def samples_of(name, dtype, most=None):
         warnings.simplefilter("ignore")
         given = op.sample_inputs_func(op, "cpu", dtype, has_gradients)
         samples = [Sample.of(f"sample {i}", each) for i, each in enumerate(given)]
+    # Where there is a GPU, a few name it, and PyTorch would draw them from its generator.
+    samples = [each for each in samples if each.kwargs.get("device") != "cuda"]
     return samples if most is None or len(samples) <= most else random.Random(name).sample(samples, most)
 
 
