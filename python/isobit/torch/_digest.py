@@ -10,8 +10,9 @@ import numpy as np
 import torch
 
 from .._core import Array
-from ._observing.bits import as_integers, dense_parts, dtype_name, has_own_dispatch, is_dense, unobserved
+from ._observing.bits import as_integers, dense_parts, dtype_name, is_dense, unobserved
 from ._observing.places import without_compile_wrappers
+from ._tensors import has_own_dispatch
 
 
 def digest(x: Any, /) -> str:

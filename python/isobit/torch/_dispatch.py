@@ -16,7 +16,7 @@ from ._marks import Followed
 from ._patching import ThreadMode, untraced
 from ._paths import composites
 from ._settings import Settings, UnsupportedOpError, name_of
-from ._tensors import with_index
+from ._tensors import has_own_dispatch, with_index
 
 aten = torch.ops.aten
 _Keywords = dict[str, Any]
@@ -73,7 +73,7 @@ class Mode(ThreadMode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: _Keywords | None = None) -> Any:
         if torch._C._len_torch_dispatch_stack():
             return self._under_a_tracer(op, types, args, kwargs or {})
-        if all(kind.__torch_dispatch__ is torch.Tensor.__torch_dispatch__ for kind in types):
+        if not any(map(has_own_dispatch, types)):
             results = self._results(op, args, kwargs or {})
         elif self._yields_to_subclass:
             self._yields_to_subclass = False

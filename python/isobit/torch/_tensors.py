@@ -26,6 +26,20 @@ def from_dtype(dtype: DType) -> torch.dtype:
     return getattr(torch, dtype.name)
 
 
+def is_half(tensor: torch.Tensor) -> bool:
+    return tensor.dtype in (torch.float16, torch.bfloat16)
+
+
+def wide(tensor: torch.Tensor) -> torch.Tensor:
+    """In the dtype that it is computed in."""
+    return tensor.float() if is_half(tensor) else tensor
+
+
+def has_own_dispatch(kind: type[torch.Tensor]) -> bool:
+    """Such a subclass, as DTensor is, keeps its elements elsewhere."""
+    return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
 def with_index(device: torch.device) -> torch.device:
     if device.type == "cuda" and device.index is None:
         return torch.device("cuda", torch.cuda.current_device())

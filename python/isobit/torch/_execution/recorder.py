@@ -16,7 +16,7 @@ from .._lowerings.table import DEFINITIONS, LOWERINGS, PRECONDITIONS, Call
 from .._patching import ThreadMode, untraced
 from .._paths import composites
 from .._settings import UnsupportedOpError
-from .._tensors import Geometry, from_dtype, to_dtype
+from .._tensors import Geometry, from_dtype, is_half, to_dtype
 from .contents import contents_of, read, twin, write
 from .schemas import functional_form, map_tensors, takes_a_device, written_by
 
@@ -24,7 +24,6 @@ aten = torch.ops.aten
 _META = torch.device("meta")
 _Arguments = Sequence[Any]
 _Keywords = dict[str, Any]
-_HALVES = (torch.float16, torch.bfloat16)
 # The definitions of these, and of the copies of views, only move or choose elements, or are one op that rounds once.
 _ROUND_ONCE_ALREADY = (
     "_chunk_cat _safe_softmax _unsafe_masked_index _upsample_nearest_exact1d _upsample_nearest_exact2d "
@@ -161,7 +160,7 @@ class Recorder(ThreadMode):
         pairs = []
 
         def widened(x: Any) -> Any:
-            if not isinstance(x, torch.Tensor) or x.dtype not in _HALVES:
+            if not isinstance(x, torch.Tensor) or not is_half(x):
                 return x
             wide = self._holding(ib.astype(read(x), ib.float32))
             contents_of(wide).is_written = False

@@ -9,6 +9,7 @@ from torch import Tensor
 import isobit as ib
 
 from ..._core import Array, _take_in_range
+from .._tensors import wide
 from .table import Call, lowers, widened
 
 _LIBRARY = torch.library.Library("isobit", "DEF")
@@ -56,12 +57,8 @@ def _for_each_head(x: Tensor, q: Tensor) -> Tensor:
     return x.repeat_interleave(_heads(q) // _heads(x), -3) if 1 < _heads(x) < _heads(q) else x
 
 
-def _wide(x: Tensor) -> Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float32))
-
-
 def _weights(q: Tensor, k: Tensor, mask: Tensor | None, causal: bool, scale: float) -> Tensor:
-    scores = (_wide(q) @ _for_each_head(_wide(k), q).mT) * scale
+    scores = (wide(q) @ _for_each_head(wide(k), q).mT) * scale
     if causal:
         mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=q.device).tril()
     if mask is None:
@@ -89,13 +86,13 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
             full = full.unflatten(-3, (_heads(x), -1)).sum(-3)
         return full.sum_to_size(x.shape).to(x.dtype)
 
-    weights, gradient = _weights(q, k, mask, ctx.causal, ctx.scale), _wide(gradient)
-    of_weights = gradient @ _for_each_head(_wide(v), q).mT
+    weights, gradient = _weights(q, k, mask, ctx.causal, ctx.scale), wide(gradient)
+    of_weights = gradient @ _for_each_head(wide(v), q).mT
     of_scores = weights * (of_weights - (of_weights * weights).sum(-1, keepdim=True))
     of_products = of_scores * ctx.scale
     return (
-        like(q, of_products @ _for_each_head(_wide(k), q)),
-        like(k, of_products.mT @ _wide(q), is_grouped=True),
+        like(q, of_products @ _for_each_head(wide(k), q)),
+        like(k, of_products.mT @ wide(q), is_grouped=True),
         like(v, weights.mT @ gradient, is_grouped=True),
         like(mask, of_scores) if mask is not None and ctx.needs_input_grad[3] else None,
         None,
@@ -105,13 +102,13 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
 
 def _forward_derivative(ctx: Any, *tangents: Tensor) -> Tensor:
     q, k, v, mask = ctx.saved_tensors
-    of_q, of_k, of_v = map(_wide, tangents[:3])
+    of_q, of_k, of_v = map(wide, tangents[:3])
     weights = _weights(q, k, mask, ctx.causal, ctx.scale)
-    of_scores = (of_q @ _for_each_head(_wide(k), q).mT + _wide(q) @ _for_each_head(of_k, q).mT) * ctx.scale
+    of_scores = (of_q @ _for_each_head(wide(k), q).mT + wide(q) @ _for_each_head(of_k, q).mT) * ctx.scale
     if mask is not None and mask.dtype != torch.bool:
         of_scores = of_scores + tangents[3]
     of_weights = weights * (of_scores - (of_scores * weights).sum(-1, keepdim=True))
-    return (of_weights @ _for_each_head(_wide(v), q) + weights @ _for_each_head(of_v, q)).to(q.dtype)
+    return (of_weights @ _for_each_head(wide(v), q) + weights @ _for_each_head(of_v, q)).to(q.dtype)
 
 
 class _Attention(torch.autograd.Function):  # type: ignore[misc]

@@ -12,23 +12,15 @@ import torch
 from torch import Tensor
 
 from .._execution.contents import contents_of
-from .._tensors import Geometry
+from .._tensors import Geometry, is_half, wide
 from .table import defines
 
 aten = torch.ops.aten
 _MEAN = 1
 
 
-def _is_half(x: Tensor) -> bool:
-    return x.dtype in (torch.float16, torch.bfloat16)
-
-
-def _wide(x: Tensor) -> Tensor:
-    return x.float() if _is_half(x) else x
-
-
 def _wide_or_none(x: Tensor | None) -> Tensor | None:
-    return None if x is None else _wide(x)
+    return None if x is None else wide(x)
 
 
 def _classes(target: Tensor) -> Tensor:
@@ -53,8 +45,8 @@ def _nll_loss_backward(
     total: Tensor,
 ) -> Tensor:
     # The forward pass had to round the sum of the weights, and 65,520 targets overflow float16.
-    if _is_half(x) and reduction == _MEAN:
-        total = forward(_wide(x), target, _wide_or_none(weight), reduction, ignored)[1]
+    if is_half(x) and reduction == _MEAN:
+        total = forward(wide(x), target, _wide_or_none(weight), reduction, ignored)[1]
     return backward(gradient, x, _classes(target), weight, reduction, ignored, total)
 
 
@@ -73,7 +65,7 @@ def _smooth_l1_loss_backward(gradient: Tensor, x: Tensor, target: Tensor, *setti
 @defines("native_group_norm")
 def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *sizes: Any) -> tuple[Tensor, Tensor, Tensor]:
     """The statistics of 16-bit floats stay in float32 for the backward pass, as those of the other norms do."""
-    y, mean, scale = aten.native_group_norm.default(_wide(x), _wide_or_none(weight), _wide_or_none(bias), *sizes)
+    y, mean, scale = aten.native_group_norm.default(wide(x), _wide_or_none(weight), _wide_or_none(bias), *sizes)
     return y.to(x.dtype), mean, scale
 
 
@@ -88,15 +80,15 @@ def _sum_of_slices(x: Tensor, dim: int) -> Tensor:
 
 @defines("_weight_norm_interface")
 def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
-    norms = _sum_of_slices(_wide(v).square(), dim).sqrt()
-    return (_wide(v) * (_wide(g).reshape(norms.shape) / norms)).to(v.dtype), norms.reshape(g.shape)
+    norms = _sum_of_slices(wide(v).square(), dim).sqrt()
+    return (wide(v) * (wide(g).reshape(norms.shape) / norms)).to(v.dtype), norms.reshape(g.shape)
 
 
 @defines("_weight_norm_interface_backward")
 def _weight_norm_backward(gradient: Tensor, v: Tensor, g: Tensor, norms: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    along = _sum_of_slices(_wide(gradient) * _wide(v), dim)
-    lengths, norms = _wide(g).reshape(along.shape), norms.reshape(along.shape)
-    of_v = lengths / norms * (_wide(gradient) - _wide(v) * (along / (norms * norms)))
+    along = _sum_of_slices(wide(gradient) * wide(v), dim)
+    lengths, norms = wide(g).reshape(along.shape), norms.reshape(along.shape)
+    of_v = lengths / norms * (wide(gradient) - wide(v) * (along / (norms * norms)))
     return of_v.to(v.dtype), (along / norms).reshape(g.shape).to(g.dtype)
 
 
@@ -117,7 +109,7 @@ def _as_strided_scatter(
 
 @defines("hardshrink_backward", "softshrink_backward")
 def _shrink_backward(gradient: Tensor, x: Tensor, bound: float) -> Tensor:
-    return torch.where(_wide(x).abs() <= bound, 0, gradient)
+    return torch.where(wide(x).abs() <= bound, 0, gradient)
 
 
 @defines("rrelu_with_noise_functional")
@@ -148,7 +140,7 @@ def _rrelu(x: Tensor, noise: Tensor, *settings: Any) -> Tensor:
 def _embedding_renorm(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
     if weight.ndim != 2:
         raise RuntimeError(f"embedding_renorm_: the weight must have 2 axes, and its shape is {list(weight.shape)}")
-    rows = _wide(weight[indices])
+    rows = wide(weight[indices])
     norms = torch.linalg.vector_norm(rows, norm_type, -1, keepdim=True)
     shortened = torch.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
     return weight.index_put((indices,), shortened.to(weight.dtype))

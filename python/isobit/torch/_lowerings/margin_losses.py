@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor
 
+from .._tensors import wide
 from .table import defines
 
 _NONE, _MEAN = 0, 1
 
 
 def _rows(x: Tensor) -> Tensor:
-    return torch.atleast_2d(x).to(torch.promote_types(x.dtype, torch.float32))
+    return wide(torch.atleast_2d(x))
 
 
 def _scaled(slopes: Tensor, gradient: Tensor, x: Tensor, reduction: int) -> Tensor:

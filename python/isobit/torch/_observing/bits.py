@@ -16,11 +16,6 @@ def unobserved() -> Iterator[None]:
         yield
 
 
-def has_own_dispatch(kind: type[torch.Tensor]) -> bool:
-    """Such a subclass, as DTensor is, keeps its elements elsewhere."""
-    return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-
-
 def is_dense(x: torch.Tensor) -> bool:
     return bool(x.layout == torch.strided and not x.is_nested and not x.is_quantized)
 

@@ -13,7 +13,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..._diff.log import Op, Value
-from .bits import dense_parts, has_own_dispatch, is_dense, unobserved
+from .._tensors import has_own_dispatch
+from .bits import dense_parts, is_dense, unobserved
 from .log_writer import LogWriter, Pending
 from .operands import Operands, may_compute
 from .places import Places

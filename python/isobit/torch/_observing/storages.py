@@ -5,7 +5,8 @@ from typing import NamedTuple
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .bits import has_own_dispatch, is_dense
+from .._tensors import has_own_dispatch
+from .bits import is_dense
 
 
 class History(NamedTuple):

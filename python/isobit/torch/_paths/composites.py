@@ -15,11 +15,11 @@ from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
 from .._lowerings.attention import scaled_dot_product_attention
+from .._tensors import is_half
 from . import recurrent
 
 aten = torch.ops.aten
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
-_HALVES = (torch.float16, torch.bfloat16)
 
 
 def _dropout(x: Tensor, p: float, train: bool) -> Tensor:
@@ -87,7 +87,7 @@ def _norm(op: Any, x: Tensor, size: Any, weight: Tensor | None = None, bias: Ten
 
 def _gets_a_wide_tangent(x: Tensor) -> bool:
     """The norms keep their statistics in float32, so forward-mode autograd needs a cast to round its result."""
-    return bool(forward_ad._current_level >= 0 and x.dtype in _HALVES)
+    return bool(forward_ad._current_level >= 0 and is_half(x))
 
 
 def _grid_sampler(x: Tensor, grid: Tensor, *how: int) -> Tensor:
@@ -103,7 +103,7 @@ def _cross_entropy(
     smoothing: float = 0,
 ) -> Any:
     """In these forms PyTorch sums in 16 bits before it divides, and so overflows."""
-    if x.dtype not in _HALVES or not (smoothing or target.is_floating_point()):
+    if not is_half(x) or not (smoothing or target.is_floating_point()):
         return NotImplemented
     target, weight = (y.float() if y is not None and y.dtype == x.dtype else y for y in (target, weight))
     return aten.cross_entropy_loss.default(x.float(), target, weight, reduction, ignored, smoothing).to(x.dtype)
