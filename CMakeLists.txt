@@ -39,7 +39,7 @@ target_link_libraries(isobit PRIVATE $<BUILD_INTERFACE:isobit_internals> $<BUILD
 target_link_libraries(isobit PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # The interpreter defines the bits, so its own arithmetic must be exactly as written.
 target_compile_options(isobit PRIVATE -ffp-contract=off -fno-fast-math -fno-math-errno -fno-semantic-interposition)
-set_source_files_properties(src/verify/command.cpp PROPERTIES COMPILE_DEFINITIONS ISOBIT_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(src/conformance/command.cpp PROPERTIES COMPILE_DEFINITIONS ISOBIT_VERSION="${PROJECT_VERSION}")
 if(ISOBIT_OPTIMIZE_INTERPRETER)
   set_source_files_properties(src/ir/interpreter.cpp src/ir/primitives.cpp PROPERTIES COMPILE_OPTIONS -O1)
 endif()

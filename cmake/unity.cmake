@@ -8,11 +8,11 @@ function(isobit_unite target)
     return()
   endif()
   set(batches
-      "(driver/|emit/dialect_)metal[.]|lang/record|ops/recording|verify/"
-      "(driver/|emit/dialect_)cuda[.]|kernels/cpu_|math/|tile/"
-      "(driver/|emit/dialect_)hip[.]|kernels/gpu_|graph/|runtime/"
-      "(driver/|emit/dialect_)opencl[.]|kernels/|lang/"
-      "ops/|sharded/")
+      "(driver/|emit/dialect_)metal[.]|lang/record/|lang/call/recording|conformance/"
+      "(driver/|emit/dialect_)cuda[.]|fusion/(matmul/)?cpu|math/|mma/|block/"
+      "(driver/|emit/dialect_)hip[.]|fusion/(matmul/)?gpu|graph/|runtime/"
+      "(driver/|emit/dialect_)opencl[.]|fusion/|lang/(analyze|lower|program)|ops/.*kernel"
+      "ops/|lang/call/|transforms/|distributed/|bridge/")
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)
   foreach(source ${sources})

@@ -7,39 +7,46 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# What each folder of src/ may include, besides itself and whatever those may.
+# What each layer of src/ may include, besides itself and whatever those may. A layer is a folder with its subfolders.
 LAYERS = {
     "base": [],
     "layout": ["base"],
     "ir": ["layout"],
     "math": ["ir"],
-    "tile": ["math"],
-    "lang": ["tile"],
+    "block": ["math"],
+    "lang": ["block"],
     "passes": ["ir"],
     "emit": ["ir"],
     "driver": ["base"],
     "runtime": ["passes", "emit", "driver"],
-    "kernels": ["tile"],
-    "graph": ["kernels", "runtime"],
-    "ops": ["graph", "lang"],
+    "fusion": ["block", "runtime"],
+    "graph": ["fusion"],
+    "ops": ["graph"],
+    "lang/call": ["ops", "lang"],
+    "transforms": ["ops"],
     "io": ["ops"],
-    "sharded": ["ops"],
-    "verify": ["ops"],
+    "distributed": ["ops"],
+    "conformance": ["lang/call", "transforms"],
+    "bridge": ["lang/call", "transforms"],
 }
 # The layer that implements each public header. Any other belongs to ops.
 PUBLIC_HEADERS = dict.fromkeys(["dtype.h", "error.h", "scalar.h", "shape.h", "small_vector.h", "traced.h"], "base")
 PUBLIC_HEADERS |= {"layout.h": "layout", "lang.h": "lang", "tile.h": "lang", "device.h": "runtime"}
 PUBLIC_HEADERS |= {"profile.h": "runtime", "interrupt.h": "base", "threads.h": "base", "memory.h": "runtime"}
-PUBLIC_HEADERS |= {"command.h": "verify", "sharded.h": "sharded"}
-ABOVE_BACK_ENDS = {"math", "tile", "lang", "passes", "kernels", "graph", "ops", "io", "sharded", "verify"}
+PUBLIC_HEADERS |= {"command.h": "conformance", "sharded.h": "distributed"}
+MAY_NAME_BACK_ENDS = {"base", "layout", "ir", "emit", "driver", "runtime"}
 BACK_END = re.compile(r"cuda|opencl|nvrtc|(?<![a-z])(hip|metal)(?![a-z])|hiprtc", re.IGNORECASE)
-PLATFORM_FILES = "src/base/platform*.cpp"
+PLATFORM_FILES = "src/base/platform/*.cpp"
 # Headers of the system's, macros that tell systems apart, and the paths and file names of one.
 SYSTEM = re.compile(r'#include <(?!fmt/|xxhash)[\w/]+\.h>|__(linux|APPLE|unix)__|"/(proc|sys|dev)/|\.(so|dylib)\b')
 
 
 def reachable(layer: str) -> set[str]:
     return {layer}.union(*(reachable(below) for below in LAYERS[layer]))
+
+
+def layer_of(name: str) -> str:
+    return max((layer for layer in LAYERS if name.startswith(f"{layer}/")), key=len)
 
 
 def sources(folder: str) -> list[Path]:
@@ -52,11 +59,12 @@ def includes(path: Path) -> list[tuple[str, str]]:
 
 def faults() -> Iterator[str]:
     for path in sources("src"):
-        layer = path.relative_to(ROOT / "src").parts[0]
+        layer = layer_of(path.relative_to(ROOT / "src").as_posix())
         for folder, name in includes(path):
-            if (PUBLIC_HEADERS.get(name, "ops") if folder == "isobit" else folder) not in reachable(layer):
+            owner = PUBLIC_HEADERS.get(name, "ops") if folder == "isobit" else layer_of(f"{folder}/{name}")
+            if owner not in reachable(layer):
                 yield f"{path}: {layer} may not include {folder}/{name}"
-        if layer in ABOVE_BACK_ENDS and (found := BACK_END.search(path.read_text())):
+        if layer not in MAY_NAME_BACK_ENDS and (found := BACK_END.search(path.read_text())):
             yield f"{path}: {layer} may not name the back end {found[0]}"
         if not path.match(PLATFORM_FILES) and (found := SYSTEM.search(path.read_text())):
             yield f"{path}: only {PLATFORM_FILES} may depend on the system, as {found[0]} does"

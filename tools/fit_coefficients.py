@@ -1,4 +1,4 @@
-"""Fits the polynomials of src/math, splits its constants, and prints src/math/coefficients.h.
+"""Fits the polynomials of src/math, splits its constants, and prints src/math/real/coefficients.h.
 
 Each polynomial is a weighted minimax fit by Remez's exchange. Coefficients are rounded one at a time, lowest order
 first, and the rest are fitted again, so that later ones absorb the rounding of earlier ones.

@@ -11,7 +11,7 @@
 
 namespace isobit {
 
-namespace kernels {
+namespace fusion {
 struct Problem;
 }
 
@@ -22,7 +22,7 @@ void eval(const std::same_as<Array> auto&... arrays) { eval(std::vector<Array>{a
 /// One fused kernel of an `Explanation`.
 class KernelInfo {
  public:
-  KernelInfo(std::shared_ptr<const kernels::Problem> problem, Device device);
+  KernelInfo(std::shared_ptr<const fusion::Problem> problem, Device device);
 
   /// Its ops, joined: "sigmoid_tanh_multiply_sum".
   std::string name;
@@ -37,7 +37,7 @@ class KernelInfo {
   std::string source(std::string_view target) const;
 
  private:
-  std::shared_ptr<const kernels::Problem> problem_;
+  std::shared_ptr<const fusion::Problem> problem_;
   Device device_;
 };
 

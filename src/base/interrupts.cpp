@@ -11,14 +11,14 @@ namespace {
 constexpr interrupts::Causes by_sigint = 1;
 constexpr interrupts::Causes by_exit = 2;
 
-thread_local interrupts::Causes heeded_causes = by_exit;
+thread_local interrupts::Causes unmasked_causes = by_exit;
 thread_local bool (*is_sigint_unhandled)() = nullptr;
 
 }  // namespace
 
 void interrupts::respond() {
-  if ((requested & heeded_causes) == 0) return;
-  if ((heeded_causes & by_sigint) != 0 && is_sigint_unhandled != nullptr) {
+  if ((requested & unmasked_causes) == 0) return;
+  if ((unmasked_causes & by_sigint) != 0 && is_sigint_unhandled != nullptr) {
     // The signal may have come between two calls, and have been dealt with long ago.
     requested &= by_exit;
     if (!is_sigint_unhandled()) return;
@@ -27,19 +27,19 @@ void interrupts::respond() {
   throw detail::Interrupted();
 }
 
-interrupts::Causes interrupts::heeded() { return heeded_causes; }
+interrupts::Causes interrupts::unmasked() { return unmasked_causes; }
 
-interrupts::Heeding::Heeding(Causes causes) : outer_(std::exchange(heeded_causes, causes)) {}
+interrupts::Mask::Mask(Causes causes) : outer_(std::exchange(unmasked_causes, causes)) {}
 
-interrupts::Heeding::~Heeding() { heeded_causes = outer_; }
+interrupts::Mask::~Mask() { unmasked_causes = outer_; }
 
 void interrupts::stop_other_threads() {
-  heeded_causes = 0;
+  unmasked_causes = 0;
   requested |= by_exit;
 }
 
 void detail::heed_sigint(bool (*is_unhandled)()) {
-  heeded_causes = is_unhandled != nullptr ? by_sigint : by_exit;
+  unmasked_causes = is_unhandled != nullptr ? by_sigint : by_exit;
   is_sigint_unhandled = is_unhandled;
   interrupts::requested = 0;
 }

@@ -21,23 +21,23 @@ inline void check() {
 }
 
 /// What stops this thread. Threads that help it heed the same.
-Causes heeded();
+Causes unmasked();
 
-class Heeding {
+class Mask {
  public:
-  explicit Heeding(Causes causes);
-  ~Heeding();
-  Heeding(const Heeding&) = delete;
-  Heeding& operator=(const Heeding&) = delete;
+  explicit Mask(Causes causes);
+  ~Mask();
+  Mask(const Mask&) = delete;
+  Mask& operator=(const Mask&) = delete;
 
  private:
   Causes outer_;
 };
 
 /// Holds interrupts off for work that cannot be left half done, if `overwrites` says that it is such.
-[[nodiscard]] inline Heeding hold_off(bool overwrites = true) {
+[[nodiscard]] inline Mask hold_off(bool overwrites = true) {
   check();
-  return Heeding(overwrites ? 0 : heeded());
+  return Mask(overwrites ? 0 : unmasked());
 }
 
 /// Asks all other threads to stop, now and whenever they start again.

@@ -33,9 +33,9 @@ struct Target {
   int max_cluster_size = 1;
   /// Whether it computes in float64. Every device can move the bits of one.
   bool has_float64 = true;
-  /// Whether its warps have ir::Op::matrix_fma.
+  /// Whether its warps have ir::Opcode::matrix_fma.
   bool has_matrix_fma = false;
-  /// Whether it has ir::Op::tensor_fma and the copies that feed it.
+  /// Whether it has ir::Opcode::tensor_fma and the copies that feed it.
   bool has_tensor_cores = false;
   /// The most shared memory of a GPU's group. Past `plain_shared_bytes`, it must be pooled; see ir::Memory.
   int shared_bytes = plain_shared_bytes;

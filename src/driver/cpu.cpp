@@ -87,7 +87,7 @@ class CpuModule final : public Module {
   ~CpuModule() override { library_.unload(); }
 
   int max_group_size() const override { return 1; }
-  void set_pool(int bytes) override { pool_bytes_ = bytes; }
+  void set_dynamic_bytes(int bytes) override { pool_bytes_ = bytes; }
 
   std::unique_ptr<Stopwatch> launch(const Launch& launch) override {
     parallel_for(launch.groups, launch.threads, [&](int64_t first, int64_t last) {

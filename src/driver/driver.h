@@ -67,7 +67,7 @@ class Module {
   /// The most groups that the device can place as one cluster, if each needs a multiprocessor to itself.
   virtual int max_cluster_size() { return 1; }
   /// Gives each group of every later launch a pool; see ir::Memory.
-  virtual void set_pool(int /*bytes*/) {}
+  virtual void set_dynamic_bytes(int /*bytes*/) {}
   /// Null unless the launch is timed.
   virtual std::unique_ptr<Stopwatch> launch(const Launch& launch) = 0;
 };

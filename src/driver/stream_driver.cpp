@@ -104,7 +104,7 @@ class StreamDriver::Kernel final : public Module {
     return driver_.max_cluster_size(function_, max_group_size_);
   }
 
-  void set_pool(int bytes) override {
+  void set_dynamic_bytes(int bytes) override {
     const Entered scope(driver_);
     driver_.set_up(function_, bytes);
     pool_bytes_ = bytes;

@@ -38,8 +38,8 @@ struct Access {
 /// Whether an `fma` is a link in a chain that starts from a variable.
 bool is_accumulation(const Kernel& kernel, const Instruction& fma) {
   const Instruction* link = &fma;
-  while (link->op == Op::fma) link = &kernel.code[link->operands[2]];
-  return link->op == Op::read;
+  while (link->op == Opcode::fma) link = &kernel.code[link->operands[2]];
+  return link->op == Opcode::read;
 }
 
 class Emitter {
@@ -49,7 +49,7 @@ class Emitter {
   std::string run() {
     const std::string entry = open_kernel();
     for (const Instruction& instruction : kernel_.code) {
-      if (instruction.op == Op::share) line(spell_share("share_setup", instruction));
+      if (instruction.op == Opcode::share) line(spell_share("share_setup", instruction));
     }
     if (kernel_.cluster_size() > 1) line(dialect_.spelling("cluster_arrive"));
     for (Id id = 0; id < length(kernel_.code); ++id) statement(id);
@@ -65,22 +65,22 @@ class Emitter {
     if (!dialect_.first_parameters.empty()) parameters.emplace_back(dialect_.first_parameters);
     int buffers = 0;
     int pooled = 0;
-    if (kernel_.pooled_bytes() > 0 && !dialect_.pool.empty()) line(dialect_.pool);
+    if (kernel_.dynamic_bytes() > 0 && !dialect_.pool.empty()) line(dialect_.pool);
     for (int number = 0; number < length(kernel_.memories); ++number) {
       const Memory& memory = kernel_.memories[number];
       const std::string type = (memory.is_mailbox ? "volatile " : "") + c_.type({memory.dtype});
       if (memory.space == Memory::Space::global) {
         parameters.push_back(fmt::format(fmt::runtime(dialect_.buffer_parameter), fmt::arg("type", type),
                                          fmt::arg("memory", number), fmt::arg("slot", buffers++)));
-      } else if (memory.is_pooled) {
+      } else if (memory.is_dynamic) {
         line(fmt::format("{0}* const m{1} = ({0}*)(pool + {2});", type, number, pooled));
-        pooled += memory.pooled_bytes();
+        pooled += memory.dynamic_bytes();
       } else {
         line(fmt::format("{}{} m{}[{}] __attribute__((aligned(64)));",
                          memory.space == Memory::Space::shared ? dialect_.shared : "", type, number, memory.size));
       }
     }
-    for (int word = 0; word < kernel_.word_count && !dialect_.word_parameter.empty(); ++word) {
+    for (int word = 0; word < kernel_.argument_count && !dialect_.word_parameter.empty(); ++word) {
       parameters.push_back(fmt::format(fmt::runtime(dialect_.word_parameter), fmt::arg("slot", word)));
     }
     return fmt::format(
@@ -99,40 +99,40 @@ class Emitter {
   void statement(Id id) {
     const Instruction& instruction = kernel_.code[id];
     const auto operand = [&](int position) { return c_.value(instruction.operands[position]); };
-    const Op op = instruction.op;
-    if (op == Op::else_ || op == Op::end) --depth_;
+    const Opcode op = instruction.op;
+    if (op == Opcode::else_ || op == Opcode::end) --depth_;
     switch (op) {
-      case Op::constant: break;
-      case Op::load:
-      case Op::store: access(id); break;
-      case Op::write: line(fmt::format("{} = {};", operand(0), operand(1))); break;
-      case Op::prefetch:
+      case Opcode::constant: break;
+      case Opcode::load:
+      case Opcode::store: access(id); break;
+      case Opcode::write: line(fmt::format("{} = {};", operand(0), operand(1))); break;
+      case Opcode::prefetch:
         line(fmt::format(fmt::runtime(dialect_.spelling("prefetch")), instruction.immediate, operand(0)));
         break;
-      case Op::increase:
+      case Opcode::increase:
         line(fmt::format(fmt::runtime(dialect_.spelling("increase")), instruction.immediate, operand(0), operand(1)));
         break;
-      case Op::barrier: line(dialect_.barrier); break;
-      case Op::share:
+      case Opcode::barrier: line(dialect_.barrier); break;
+      case Opcode::share:
         if (!std::exchange(cluster_has_met_, true)) line(dialect_.spelling("cluster_wait"));
         line(spell_share("share", instruction));
         break;
-      case Op::copy:
-      case Op::commit_copies:
-      case Op::await_copies:
-      case Op::tensor_fma:
-      case Op::await_tensor_fmas: line(spell_in_background(instruction)); break;
-      case Op::if_:
+      case Opcode::copy:
+      case Opcode::commit_copies:
+      case Opcode::await_copies:
+      case Opcode::tensor_fma:
+      case Opcode::await_tensor_fmas: line(spell_in_background(instruction)); break;
+      case Opcode::if_:
         line("if (" + fmt::format(fmt::runtime(instruction.immediate == 1 ? dialect_.rarely : "{}"), operand(0)) +
              ") {");
         break;
-      case Op::else_: line("} else {"); break;
-      case Op::loop: line("for (;;) {"); break;
-      case Op::break_unless: line(fmt::format("if (!{}) break;", operand(0))); break;
-      case Op::end: line("}"); break;
+      case Opcode::else_: line("} else {"); break;
+      case Opcode::loop: line("for (;;) {"); break;
+      case Opcode::break_unless: line(fmt::format("if (!{}) break;", operand(0))); break;
+      case Opcode::end: line("}"); break;
       default: define(id);
     }
-    if (op == Op::if_ || op == Op::else_ || op == Op::loop) ++depth_;
+    if (op == Opcode::if_ || op == Opcode::else_ || op == Opcode::loop) ++depth_;
   }
 
   /// Fills in a spelling. The immediate follows the operands.
@@ -155,11 +155,11 @@ class Emitter {
     const std::string_view spelling = dialect_.spelling(name(instruction.op));
     invariant(!spelling.empty(), "the dialect has no {}", name(instruction.op));
     const auto operand = [&](int position) { return c_.value(instruction.operands[position]); };
-    if (instruction.op == Op::copy) {
+    if (instruction.op == Opcode::copy) {
       return fmt::format(fmt::runtime(spelling), instruction.immediate, operand(0),
                          kernel_.code[instruction.operands[3]].immediate, operand(1), operand(2));
     }
-    const bool multiplies = instruction.op == Op::tensor_fma;
+    const bool multiplies = instruction.op == Opcode::tensor_fma;
     const auto sums = std::span(instruction.operands).subspan(multiplies ? 2 : 0);
     const std::string constraints = join(sums, ", ", [&](Id sum) { return fmt::format(R"("+f"({}))", c_.value(sum)); });
     if (!multiplies) return fmt::format(fmt::runtime(spelling), instruction.immediate, constraints);
@@ -176,13 +176,14 @@ class Emitter {
     const Instruction& instruction = kernel_.code[id];
     const std::string declaration = c_.type(instruction.type) + " " + c_.value(id);
     const std::string_view found =
-        instruction.op == Op::any ? dialect_.spelling(fmt::format(
-                                        "any.{}", c_.representation(kernel_.type_of(instruction.operands[0])).bytes()))
-                                  : spelling(dialect_, kernel_, instruction);
+        instruction.op == Opcode::any
+            ? dialect_.spelling(
+                  fmt::format("any.{}", c_.representation(kernel_.type_of(instruction.operands[0])).bytes()))
+            : spelling(dialect_, kernel_, instruction);
     if (!found.empty()) {
       const std::string spelled = spell(found, id, "");
       line(found.starts_with("{0} = ") ? c_.type(instruction.type) + " " + spelled : declaration + "; " + spelled);
-    } else if (instruction.op == Op::fma || instruction.op == Op::sqrt) {
+    } else if (instruction.op == Opcode::fma || instruction.op == Opcode::sqrt) {
       const std::string scalar = fmt::format("{}.{}", name(instruction.op), name(Type{instruction.type.dtype}));
       line(fmt::format("{}; for (int j = 0; j < {}; ++j) {}", declaration, instruction.type.lanes,
                        spell(dialect_.spelling(scalar), id, "[j]")));
@@ -194,7 +195,7 @@ class Emitter {
   Access describe(Id id) {
     const Instruction& instruction = kernel_.code[id];
     const auto text = [&](Id operand) { return operand == none ? std::string() : c_.value(operand); };
-    const bool is_store = instruction.op == Op::store;
+    const bool is_store = instruction.op == Opcode::store;
     const Id moved = is_store ? instruction.operands[value_operand] : id;
     const Id guard = instruction.operands[guard_operand];
     const bool is_counted = guard != none && kernel_.type_of(guard).dtype != bool_;
@@ -304,18 +305,18 @@ std::string source(std::span<const Kernel> kernels, const Dialect& dialect) {
 }
 
 std::string_view spelling(const Dialect& dialect, const Kernel& kernel, const Instruction& instruction) {
-  const Op op = instruction.op;
-  if ((op == Op::min || op == Op::max) && is_bound(kernel.code[instruction.operands[1]])) {
+  const Opcode op = instruction.op;
+  if ((op == Opcode::min || op == Opcode::max) && is_bound(kernel.code[instruction.operands[1]])) {
     const std::string_view simpler = dialect.spelling(fmt::format("{}_bound.{}", name(op), name(instruction.type)));
     if (!simpler.empty()) return simpler;
   }
-  if (op == Op::fma) {
+  if (op == Opcode::fma) {
     const std::string_view onto = dialect.spelling(fmt::format("fma_onto.{}", name(instruction.type)));
     if (!onto.empty() && is_accumulation(kernel, instruction)) return onto;
   }
   const std::string signature = fmt::format("{}.{}", name(op), name(instruction.type));
-  return dialect.spelling(op == Op::convert ? signature + "." + name(kernel.type_of(instruction.operands[0]))
-                                            : signature);
+  return dialect.spelling(op == Opcode::convert ? signature + "." + name(kernel.type_of(instruction.operands[0]))
+                                                : signature);
 }
 
 }  // namespace isobit::emit

@@ -56,7 +56,7 @@ std::string Expressions::repeated(Type vector, const std::string& scalar) {
 
 std::string Expressions::value(Id id) {
   const Instruction& instruction = kernel_.code[id];
-  if (instruction.op != Op::constant) return fmt::format("v{}", id);
+  if (instruction.op != Opcode::constant) return fmt::format("v{}", id);
   const std::string scalar = literal(instruction.immediate, instruction.type.dtype);
   return instruction.type.lanes > 1 ? repeated(instruction.type, scalar) : scalar;
 }
@@ -124,16 +124,16 @@ std::string Expressions::lane_movement(const Instruction& instruction) {
   const Type own = instruction.type;
   const std::string first = value(instruction.operands[0]);
   switch (instruction.op) {
-    case Op::splat: return repeated(own, first);
-    case Op::pack: {
+    case Opcode::splat: return repeated(own, first);
+    case Opcode::pack: {
       const std::string lanes =
           join(instruction.operands, ", ", [&](Id lane) { return (own.dtype == bool_ ? "-" : "") + value(lane); });
       return fmt::format(fmt::runtime(dialect_.has_vectors() ? "({}){{{}}}" : "make_{}({})"), type(own), lanes);
     }
-    case Op::extract:
+    case Opcode::extract:
       if (!dialect_.names_lanes) return fmt::format("{}[{}]", first, instruction.immediate);
       return fmt::format("{}.{}", first, "xyzw"[instruction.immediate]);
-    case Op::shuffle:
+    case Opcode::shuffle:
       return fmt::format("SHUFFLE({}, {}, {}, {})", type(own.with(bits_dtype(representation(own).dtype))), first,
                          value(instruction.operands[1]),
                          join(instruction.picks, ", ", [](int pick) { return std::to_string(pick); }));
@@ -152,43 +152,43 @@ std::string Expressions::expression(const Instruction& instruction) {
   const auto operand = [&](int position) { return value(instruction.operands[position]); };
   const auto infix = [&](std::string_view symbol) { return fmt::format("{} {} {}", operand(0), symbol, operand(1)); };
   switch (instruction.op) {
-    case Op::argument: {
+    case Opcode::argument: {
       const std::string word = fmt::format(fmt::runtime(dialect_.word), instruction.immediate);
       if (own.dtype != float32 && own.dtype != float64) return cast(own, word);
       return fmt::format("{}_of_bits({})", type(own), cast({bits_dtype(own.dtype)}, word));
     }
-    case Op::group_id: return cast(own, std::string(dialect_.group_id));
-    case Op::thread_id: return cast(own, std::string(dialect_.thread_id));
-    case Op::add: return wrapping(instruction, "+");
-    case Op::sub: return wrapping(instruction, "-");
-    case Op::mul: return wrapping(instruction, "*");
-    case Op::shl: return wrapping(instruction, "<<");
-    case Op::div: return infix("/");
-    case Op::rem: return infix("%");
-    case Op::shr: return infix(">>");
-    case Op::bit_and: return infix("&");
-    case Op::bit_or: return infix("|");
-    case Op::bit_xor: return infix("^");
-    case Op::neg: return "-" + operand(0);
-    case Op::abs: {
+    case Opcode::group_id: return cast(own, std::string(dialect_.group_id));
+    case Opcode::thread_id: return cast(own, std::string(dialect_.thread_id));
+    case Opcode::add: return wrapping(instruction, "+");
+    case Opcode::sub: return wrapping(instruction, "-");
+    case Opcode::mul: return wrapping(instruction, "*");
+    case Opcode::shl: return wrapping(instruction, "<<");
+    case Opcode::div: return infix("/");
+    case Opcode::rem: return infix("%");
+    case Opcode::shr: return infix(">>");
+    case Opcode::bit_and: return infix("&");
+    case Opcode::bit_or: return infix("|");
+    case Opcode::bit_xor: return infix("^");
+    case Opcode::neg: return "-" + operand(0);
+    case Opcode::abs: {
       const Type words = own.with(bits_dtype(own.dtype));
       return cast(own, cast(words, operand(0)) + " & " + literal(sign_bit(own.dtype) - 1, words.dtype));
     }
-    case Op::eq: return comparison(instruction, "==");
-    case Op::ne: return comparison(instruction, "!=");
-    case Op::lt: return comparison(instruction, "<");
-    case Op::le: return comparison(instruction, "<=");
-    case Op::select: return selection(instruction);
-    case Op::convert: return conversion(instruction);
-    case Op::bitcast:
-    case Op::number_bits: return reinterpretation(instruction);
-    case Op::splat:
-    case Op::pack:
-    case Op::extract:
-    case Op::shuffle:
-    case Op::any: return lane_movement(instruction);
-    case Op::variable:
-    case Op::read: return operand(0);
+    case Opcode::eq: return comparison(instruction, "==");
+    case Opcode::ne: return comparison(instruction, "!=");
+    case Opcode::lt: return comparison(instruction, "<");
+    case Opcode::le: return comparison(instruction, "<=");
+    case Opcode::select: return selection(instruction);
+    case Opcode::convert: return conversion(instruction);
+    case Opcode::bitcast:
+    case Opcode::number_bits: return reinterpretation(instruction);
+    case Opcode::splat:
+    case Opcode::pack:
+    case Opcode::extract:
+    case Opcode::shuffle:
+    case Opcode::any: return lane_movement(instruction);
+    case Opcode::variable:
+    case Opcode::read: return operand(0);
     default: fail<InternalError>("the dialect has no spelling for {} on {}", name(instruction.op), name(own));
   }
 }

@@ -69,8 +69,8 @@ bool needs_storing(const Node& node, int operand) {
 }
 
 /// Whole rows are read as vectors. Where neighbours have indices of their own, each is a load.
-int cost_of_gather(const layout::View& jumps) {
-  return jumps.rank() > 0 && jumps.strides.back() != 0 ? Inlined::least_cost : 0;
+int cost_of_gather(const layout::View& offsets) {
+  return offsets.rank() > 0 && offsets.strides.back() != 0 ? Inlined::least_cost : 0;
 }
 
 SmallVector<Inlined> survey(const Subgraph& graph) {

@@ -7,8 +7,8 @@
 namespace isobit::graph {
 namespace {
 
-using kernels::Port;
-using kernels::Problem;
+using fusion::Port;
+using fusion::Problem;
 
 /// A small result must not keep a large buffer alive.
 bool is_large_enough(const Node& heir, const runtime::Buffer& buffer) {
@@ -33,12 +33,12 @@ bool is_free(const Step::Input& input, const runtime::Stream& stream) {
 
 SmallVector<Donation> find_donations(const Step& step) {
   SmallVector<Donation> donations;
-  if (kernels::reduces(step.problem.program)) return donations;
+  if (fusion::reduces(step.problem.terms)) return donations;
   for (int input = 0; input < length(step.inputs); ++input) {
     const Node& donor = *step.inputs[input].node;
     if (!is_free(step.inputs[input], *step.outputs[0]->stream)) continue;
     const Port* read = only_port(step.problem, input);
-    if (read == nullptr || read->jumps.unit != 0) continue;
+    if (read == nullptr || read->offsets.unit != 0) continue;
     for (int output = 0; output < length(step.outputs); ++output) {
       const Node& heir = *step.outputs[output];
       const Port* written = only_port(step.problem, length(step.inputs) + output);

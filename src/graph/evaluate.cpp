@@ -18,7 +18,7 @@ void run(Step& step) {
   const std::shared_ptr<runtime::Stream> stream = step.outputs[0]->stream;
   runtime::Device& device = stream->device();
   const int first_output = length(step.inputs);
-  for (kernels::Port& port : step.problem.ports) {
+  for (fusion::Port& port : step.problem.ports) {
     if (port.buffer >= 0 && port.buffer < first_output) port.offset += step.inputs[port.buffer].node->offset;
   }
 
@@ -30,7 +30,7 @@ void run(Step& step) {
   for (const Donation& donation : donations) {
     buffers[first_output + donation.output] = buffers[donation.input];
     offsets[donation.output] = donation.offset;
-    std::ranges::find(step.problem.ports, first_output + donation.output, &kernels::Port::buffer)->offset =
+    std::ranges::find(step.problem.ports, first_output + donation.output, &fusion::Port::buffer)->offset =
         donation.offset;
   }
   for (int output = 0; output < length(step.outputs); ++output) {
@@ -39,14 +39,14 @@ void run(Step& step) {
     if (!buffers[first_output + output]) buffers[first_output + output] = device.allocate(node.bytes(), *stream);
   }
   const Prepared prepared = step.memo->prepare(step.problem, device);
-  const kernels::Plan& plan = prepared.launches->plan;
+  const fusion::Plan& plan = prepared.launches->plan;
   for (const int64_t bytes : plan.temporaries) buffers.push_back(device.allocate(bytes, *stream));
 
   const auto whole = interrupts::hold_off(!donations.empty());
   for (int i = 0; i < length(prepared.kernels); ++i) {
-    const kernels::Launch& launch = plan.launches[i];
+    const fusion::Launch& launch = plan.launches[i];
     SmallVector<runtime::BufferUse> uses(launch.buffers.size());
-    std::ranges::transform(launch.buffers, uses.begin(), [&](const kernels::BufferArgument& argument) {
+    std::ranges::transform(launch.buffers, uses.begin(), [&](const fusion::BufferArgument& argument) {
       return runtime::BufferUse{buffers[argument.buffer].get(), argument.is_written, argument.bytes};
     });
     prepared.kernels[i].launch(*stream, launch.groups, uses, launch.words);

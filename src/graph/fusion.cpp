@@ -117,9 +117,9 @@ class Planner {
     for (Fused::Member& member : fused.members) {
       if (!is_stored(*member.node)) continue;
       step.outputs.push_back(member.node);
-      step.problem.add({.kind = kernels::Term::Kind::store,
+      step.problem.add({.kind = fusion::Term::Kind::store,
                         .dtype = member.node->dtype,
-                        .stage = step.problem.program[member.term].stage,
+                        .stage = step.problem.terms[member.term].stage,
                         .operands = {member.term, -1, -1}},
                        {step.problem.buffer_count++, member.offset, std::move(member.strides)});
     }

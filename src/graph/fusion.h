@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
+#include "fusion/problem.h"
 #include "graph/launch_memo.h"
 #include "graph/node.h"
-#include "kernels/problem.h"
 
 namespace isobit::graph {
 
@@ -25,7 +25,7 @@ struct Step {
     bool is_last_use = false;
   };
 
-  kernels::Problem problem;
+  fusion::Problem problem;
   SmallVector<Input> inputs;
   SmallVector<Node*> outputs;
   /// Whose values the problem's scalars are.

@@ -9,8 +9,8 @@
 namespace isobit::graph {
 namespace {
 
-using kernels::Stage;
-using kernels::Term;
+using fusion::Stage;
+using fusion::Term;
 using layout::View;
 
 /// What a kernel spends. The limits keep compiles quick, and arguments within what every device accepts.
@@ -135,8 +135,8 @@ class Inliner {
 
   /// A kernel's vectors have as many lanes as its widest values allow.
   bool narrows_a_product() const {
-    const kernels::Program& program = fused_.problem.program;
-    return kernels::multiplies(program) && std::ranges::any_of(program, [&](const Term& term) {
+    const fusion::Terms& terms = fused_.problem.terms;
+    return fusion::multiplies(terms) && std::ranges::any_of(terms, [&](const Term& term) {
              return itemsize(part_dtype(term.dtype)) > itemsize(members_[0]->dtype);
            });
   }
@@ -157,7 +157,7 @@ class Inliner {
         member != fused_.members.end()) {
       // Another thread computes any other element of it, so only the element in hand can be used. A row's results are
       // in the hand of each of its elements.
-      const Stage own = fused_.problem.program[member->term].stage;
+      const Stage own = fused_.problem.terms[member->term].stage;
       const bool is_in_hand =
           view.offset == 0 && view.strides == member->strides && (own == stage || own == Stage::result);
       return is_in_hand ? member->term : fail(Obstacle{});
@@ -182,11 +182,11 @@ class Inliner {
     return std::nullopt;
   }
 
-  kernels::Port port_to(Node& node, const View& view, kernels::Jumps jumps = {}) {
+  fusion::Port port_to(Node& node, const View& view, fusion::Offsets offsets = {}) {
     const auto buffer = static_cast<int>(std::ranges::find(fused_.inputs, &node) - fused_.inputs.begin());
     if (buffer == length(fused_.inputs)) fused_.inputs.push_back(&node);
     ++size_.ports;
-    return {buffer, view.offset, view.strides, jumps};
+    return {buffer, view.offset, view.strides, offsets};
   }
 
   int load(Node& node, const View& view, Stage stage) {
@@ -232,7 +232,7 @@ class Inliner {
     Term term{.kind = term_kind(node), .dtype = node.dtype, .stage = stage, .op = node.op, .reduction = node.reduction};
     const Size before = size_;
     std::pair<double, Node*> heaviest{-1, nullptr};
-    std::optional<kernels::Port> source;
+    std::optional<fusion::Port> source;
     for (int i = 0; i < length(node.operands); ++i) {
       Node& operand = *node.operands[i].node;
       // A constant is the same through any view.
@@ -242,7 +242,7 @@ class Inliner {
       if (gathers && i == 1) {
         // Any of its elements may be wanted, so an earlier kernel must have stored them all.
         if (std::ranges::count(members_, &operand) > 0) return fail(Obstacle{});
-        source = port_to(operand, *seen, node.jumps);
+        source = port_to(operand, *seen, node.offsets);
         break;
       }
 

@@ -4,8 +4,8 @@
 #include <variant>
 #include <vector>
 
+#include "fusion/problem.h"
 #include "graph/node.h"
-#include "kernels/problem.h"
 
 namespace isobit::graph {
 
@@ -19,7 +19,7 @@ struct Fused {
     int64_t offset = 0;
   };
 
-  kernels::Problem problem;
+  fusion::Problem problem;
   /// The nodes that it loads, by buffer number.
   SmallVector<Node*> inputs;
   /// Whose values the problem's scalars are.

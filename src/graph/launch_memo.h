@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "kernels/plan.h"
+#include "fusion/plan.h"
 #include "runtime/device.h"
 
 namespace isobit::graph {
 
 /// A plan, with the key of each of its kernels.
 struct Launches {
-  kernels::Plan plan;
+  fusion::Plan plan;
   std::vector<std::string> keys;
 };
 
@@ -25,7 +25,7 @@ struct Prepared {
 class LaunchMemo {
  public:
   /// Plans if anything has changed, and finds or compiles the kernels.
-  Prepared prepare(const kernels::Problem& problem, runtime::Device& device);
+  Prepared prepare(const fusion::Problem& problem, runtime::Device& device);
 
  private:
   const runtime::Device* device_ = nullptr;

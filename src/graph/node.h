@@ -4,13 +4,13 @@
 #include <memory>
 #include <vector>
 
+#include "fusion/problem.h"
 #include "graph/checks.h"
 #include "graph/readers.h"
-#include "kernels/problem.h"
 #include "layout/view.h"
 #include "math/reductions.h"
 #include "runtime/device.h"
-#include "runtime/tape.h"
+#include "runtime/replay/tape.h"
 
 namespace isobit::graph {
 
@@ -27,7 +27,7 @@ struct Ref {
 struct Span {
   /// A bit for each axis.
   std::uint32_t axes = 0;
-  /// See kernels::Problem::block.
+  /// See fusion::Problem::block.
   int64_t block = 0;
   /// Of a product.
   bool is_hopper = false;
@@ -69,7 +69,7 @@ struct Node {
   uint64_t bits = 0;
   const math::ElementwiseOp* op = nullptr;
   const math::Reduction* reduction = nullptr;
-  kernels::Jumps jumps;
+  fusion::Offsets offsets;
   std::shared_ptr<const Routine> routine;
   std::vector<Ref> operands;
   /// If set, the results go there and the node is of no use afterwards.

@@ -3,13 +3,13 @@
 #include <string>
 #include <unordered_map>
 
-#include "kernels/key.h"
+#include "base/key.h"
 #include "runtime/options.h"
 
 namespace isobit::graph {
 namespace {
 
-using kernels::append_bytes;
+using fusion::append_bytes;
 
 void append_view(std::string& key, const layout::View& view) {
   append_bytes(key, view.rank(), view.offset);
@@ -31,7 +31,7 @@ void write_structure(std::string& key, const Subgraph& graph, std::span<Node* co
     }
     if (!node->is_op()) continue;
     append_bytes(key, node->was_inlined, node->span.axes, node->span.block, node->span.is_hopper, node->op,
-                 node->reduction, node->jumps.unit, node->jumps.furthest, length(node->operands));
+                 node->reduction, node->offsets.unit, node->offsets.furthest, length(node->operands));
     for (const Ref& operand : node->operands) {
       append_bytes(key, operand.node->number);
       append_view(key, operand.view);

@@ -214,11 +214,11 @@ Ref unpicked(const Ref& x) {
 
 Ref cast(Ref x, DType dtype) { return x.node->dtype == dtype ? x : apply(math::astype_op, {std::move(x)}, dtype); }
 
-Ref gather(Ref jumps, Ref source, kernels::Jumps known, const Checks& checks) {
+Ref gather(Ref offsets, Ref source, fusion::Offsets known, const Checks& checks) {
   const layout::View result = layout::View::row_major(source.view.shape);
   auto node = pending(Node::Kind::gather, source.node->dtype, result.size(), source.node->device);
-  node->jumps = known;
-  std::vector operands{std::move(jumps), std::move(source)};
+  node->offsets = known;
+  std::vector operands{std::move(offsets), std::move(source)};
   Checks all = checks_of(operands);
   all.add(checks);
   return connect(std::move(node), std::move(operands), result, std::move(all));

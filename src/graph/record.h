@@ -28,7 +28,7 @@ Ref unpicked(const Ref& x);
 Ref cast(Ref x, DType dtype);
 
 /// The operands have one shape; see Node::Kind::gather. The result has `checks` after theirs.
-Ref gather(Ref jumps, Ref source, kernels::Jumps known, const Checks& checks);
+Ref gather(Ref offsets, Ref source, fusion::Offsets known, const Checks& checks);
 
 /// No reduced axis is empty, and `shape` is that of the kept axes, perhaps with others of size 1.
 Ref reduce(const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Span span, const Shape& shape);

@@ -58,7 +58,7 @@ Ref Runner::packed(const Ref& x) {
   return copy;
 }
 
-Runner::Ready Runner::prepare(kernels::Job job) const {
+Runner::Ready Runner::prepare(fusion::Job job) const {
   runtime::Runnable kernel = device_.prepare(job.key, job.build, job.work);
   if (kernel.max_group_size() < kernel.group_size()) throw GroupTooLarge(kernel.max_group_size());
   return {std::move(job), std::move(kernel)};

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "fusion/job.h"
 #include "graph/node.h"
-#include "kernels/job.h"
 
 // Some results, such as a sort's, take launches of their own. A routine makes them when they are needed, and in the
 // meantime is a pending op like any other. By then an array that it updates may have no other holder.
@@ -19,14 +19,14 @@ class Runner {
   static Ref packed(const Ref& x);
 
   struct Ready {
-    kernels::Job job;
+    fusion::Job job;
     runtime::Runnable kernel;
   };
   /// Compiles, which is all that can fail.
-  Ready prepare(kernels::Job job) const;
+  Ready prepare(fusion::Job job) const;
   /// Passes the buffers in this order, but for those of refs that have no node.
   void launch(const Ready& ready, std::initializer_list<Ref> reads, std::initializer_list<Ref> writes) const;
-  void run(kernels::Job job, std::initializer_list<Ref> reads, std::initializer_list<Ref> writes) const {
+  void run(fusion::Job job, std::initializer_list<Ref> reads, std::initializer_list<Ref> writes) const {
     launch(prepare(std::move(job)), reads, writes);
   }
 

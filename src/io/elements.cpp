@@ -6,7 +6,7 @@
 #include "isobit/eval.h"
 #include "isobit/io.h"
 #include "runtime/options.h"
-#include "runtime/tape.h"
+#include "runtime/replay/tape.h"
 
 namespace isobit::io {
 namespace {

@@ -26,27 +26,27 @@ std::vector<Value> unify(std::initializer_list<Input> inputs, int lanes = 1) {
   return values;
 }
 
-Value make(Op op, Type type, std::span<const Value> operands, uint64_t immediate = 0) {
+Value make(Opcode op, Type type, std::span<const Value> operands, uint64_t immediate = 0) {
   Instruction instruction{op, type, std::vector<Id>(operands.size()), immediate};
   std::ranges::transform(operands, instruction.operands.begin(), &Value::id);
   return operands[0].builder().append(std::move(instruction));
 }
 
-Value unary(Op op, Type type, Value x, uint64_t immediate = 0) { return make(op, type, {&x, 1}, immediate); }
+Value unary(Opcode op, Type type, Value x, uint64_t immediate = 0) { return make(op, type, {&x, 1}, immediate); }
 
 /// Schedules are written for the general case, so their index arithmetic is full of +0 and ·1.
-Value simplify_integer(Op op, Value a, Value b) {
+Value simplify_integer(Opcode op, Value a, Value b) {
   const auto left = a.constant_bits();
   const auto right = b.constant_bits();
-  const bool zero_is_neutral =
-      op == Op::add || op == Op::sub || op == Op::bit_or || op == Op::bit_xor || op == Op::shl || op == Op::shr;
-  if ((zero_is_neutral && right == 0U) || ((op == Op::mul || op == Op::div) && right == 1U)) return a;
-  if (((op == Op::add || op == Op::bit_or) && left == 0U) || (op == Op::mul && left == 1U)) return b;
-  if ((op == Op::mul || op == Op::bit_and) && (left == 0U || right == 0U)) return a.like(0);
+  const bool zero_is_neutral = op == Opcode::add || op == Opcode::sub || op == Opcode::bit_or ||
+                               op == Opcode::bit_xor || op == Opcode::shl || op == Opcode::shr;
+  if ((zero_is_neutral && right == 0U) || ((op == Opcode::mul || op == Opcode::div) && right == 1U)) return a;
+  if (((op == Opcode::add || op == Opcode::bit_or) && left == 0U) || (op == Opcode::mul && left == 1U)) return b;
+  if ((op == Opcode::mul || op == Opcode::bit_and) && (left == 0U || right == 0U)) return a.like(0);
   return {};
 }
 
-Value arithmetic(Op op, std::initializer_list<Input> inputs) {
+Value arithmetic(Opcode op, std::initializer_list<Input> inputs) {
   const std::vector<Value> values = unify(inputs);
   if (values.size() == 2 && is_integer(values[0].dtype()) && values[0].type() == values[1].type()) {
     if (const Value simpler = simplify_integer(op, values[0], values[1]); simpler.exists()) return simpler;
@@ -54,7 +54,7 @@ Value arithmetic(Op op, std::initializer_list<Input> inputs) {
   return make(op, values[0].type(), values);
 }
 
-Value compare(Op op, const Input& a, const Input& b) {
+Value compare(Opcode op, const Input& a, const Input& b) {
   const std::vector<Value> values = unify({a, b});
   return make(op, values[0].type().with(bool_), values);
 }
@@ -65,16 +65,16 @@ Type Value::type() const { return builder_->kernel().type_of(id_); }
 
 std::optional<uint64_t> Value::constant_bits() const {
   const Instruction& instruction = builder_->kernel().code[id_];
-  return instruction.op == Op::constant ? std::optional(instruction.immediate) : std::nullopt;
+  return instruction.op == Opcode::constant ? std::optional(instruction.immediate) : std::nullopt;
 }
 
 Value Value::like(Scalar number) const { return builder_->constant(type(), number); }
 Value Value::like_bits(uint64_t bits) const { return builder_->constant_bits(type(), bits); }
 
-Variable::Variable(Value initial) : slot_(unary(Op::variable, initial.type(), initial)) {}
-Value Variable::get() const { return unary(Op::read, slot_.type(), slot_); }
+Variable::Variable(Value initial) : slot_(unary(Opcode::variable, initial.type(), initial)) {}
+Value Variable::get() const { return unary(Opcode::read, slot_.type(), slot_); }
 void Variable::set(Input value) const {
-  make(Op::write, no_value, std::array{slot_, resolve(value, slot_.builder(), slot_.type())});
+  make(Opcode::write, no_value, std::array{slot_, resolve(value, slot_.builder(), slot_.type())});
 }
 
 Address Address::from_lane(int lane) const {
@@ -97,8 +97,8 @@ Value Builder::constant(Type type, Scalar number) {
 }
 
 Value Builder::argument(int word, DType dtype) {
-  kernel_.word_count = std::max(kernel_.word_count, word + 1);
-  return append({Op::argument, {dtype}, {}, static_cast<uint64_t>(word)});
+  kernel_.argument_count = std::max(kernel_.argument_count, word + 1);
+  return append({Opcode::argument, {dtype}, {}, static_cast<uint64_t>(word)});
 }
 
 Value Builder::lane_numbers(Type type) {
@@ -117,7 +117,7 @@ Value Builder::load(const Address& address, int lanes) {
 }
 
 Value Builder::load_as(Type type, const Address& address) {
-  return append({Op::load,
+  return append({Opcode::load,
                  type,
                  {address.index.id(), address.stride.id(), address.guard.id()},
                  static_cast<uint64_t>(address.memory),
@@ -125,7 +125,7 @@ Value Builder::load_as(Type type, const Address& address) {
 }
 
 void Builder::store(const Address& address, Value value) {
-  append({Op::store,
+  append({Opcode::store,
           no_value,
           {address.index.id(), address.stride.id(), address.guard.id(), value.id()},
           static_cast<uint64_t>(address.memory),
@@ -133,26 +133,26 @@ void Builder::store(const Address& address, Value value) {
 }
 
 void Builder::if_then(Value condition, const Block& then, const Block& otherwise) {
-  unary(Op::if_, no_value, condition);
+  unary(Opcode::if_, no_value, condition);
   then();
   if (otherwise) {
-    append({Op::else_});
+    append({Opcode::else_});
     otherwise();
   }
-  append({Op::end});
+  append({Opcode::end});
 }
 
 void Builder::if_rarely(Value condition, const Block& then) {
-  unary(Op::if_, no_value, condition, 1);
+  unary(Opcode::if_, no_value, condition, 1);
   then();
-  append({Op::end});
+  append({Opcode::end});
 }
 
 void Builder::while_loop(const std::function<Value()>& condition, const Block& body) {
-  append({Op::loop});
-  unary(Op::break_unless, no_value, condition());
+  append({Opcode::loop});
+  unary(Opcode::break_unless, no_value, condition());
   body();
-  append({Op::end});
+  append({Opcode::end});
 }
 
 void Builder::for_range(Input begin, Value end, Input step, const std::function<void(Value)>& body) {
@@ -169,78 +169,78 @@ void Builder::for_range(Input begin, Value end, Input step, const std::function<
       });
 }
 
-Value operator+(Input a, Input b) { return arithmetic(Op::add, {a, b}); }
-Value operator-(Input a, Input b) { return arithmetic(Op::sub, {a, b}); }
-Value operator*(Input a, Input b) { return arithmetic(Op::mul, {a, b}); }
-Value operator/(Input a, Input b) { return arithmetic(Op::div, {a, b}); }
-Value operator%(Input a, Input b) { return arithmetic(Op::rem, {a, b}); }
-Value operator&(Input a, Input b) { return arithmetic(Op::bit_and, {a, b}); }
-Value operator|(Input a, Input b) { return arithmetic(Op::bit_or, {a, b}); }
-Value operator^(Input a, Input b) { return arithmetic(Op::bit_xor, {a, b}); }
-Value operator<<(Input a, Input b) { return arithmetic(Op::shl, {a, b}); }
-Value operator>>(Input a, Input b) { return arithmetic(Op::shr, {a, b}); }
-Value operator==(Input a, Input b) { return compare(Op::eq, a, b); }
-Value operator!=(Input a, Input b) { return compare(Op::ne, a, b); }
-Value operator<(Input a, Input b) { return compare(Op::lt, a, b); }
-Value operator<=(Input a, Input b) { return compare(Op::le, a, b); }
-Value operator>(Input a, Input b) { return compare(Op::lt, b, a); }
-Value operator>=(Input a, Input b) { return compare(Op::le, b, a); }
-Value operator-(Value x) { return is_float(x.dtype()) ? unary(Op::neg, x.type(), x) : 0 - x; }
+Value operator+(Input a, Input b) { return arithmetic(Opcode::add, {a, b}); }
+Value operator-(Input a, Input b) { return arithmetic(Opcode::sub, {a, b}); }
+Value operator*(Input a, Input b) { return arithmetic(Opcode::mul, {a, b}); }
+Value operator/(Input a, Input b) { return arithmetic(Opcode::div, {a, b}); }
+Value operator%(Input a, Input b) { return arithmetic(Opcode::rem, {a, b}); }
+Value operator&(Input a, Input b) { return arithmetic(Opcode::bit_and, {a, b}); }
+Value operator|(Input a, Input b) { return arithmetic(Opcode::bit_or, {a, b}); }
+Value operator^(Input a, Input b) { return arithmetic(Opcode::bit_xor, {a, b}); }
+Value operator<<(Input a, Input b) { return arithmetic(Opcode::shl, {a, b}); }
+Value operator>>(Input a, Input b) { return arithmetic(Opcode::shr, {a, b}); }
+Value operator==(Input a, Input b) { return compare(Opcode::eq, a, b); }
+Value operator!=(Input a, Input b) { return compare(Opcode::ne, a, b); }
+Value operator<(Input a, Input b) { return compare(Opcode::lt, a, b); }
+Value operator<=(Input a, Input b) { return compare(Opcode::le, a, b); }
+Value operator>(Input a, Input b) { return compare(Opcode::lt, b, a); }
+Value operator>=(Input a, Input b) { return compare(Opcode::le, b, a); }
+Value operator-(Value x) { return is_float(x.dtype()) ? unary(Opcode::neg, x.type(), x) : 0 - x; }
 Value operator~(Value x) { return x ^ x.like_bits(low_bits(bit_width(x.dtype()))); }
 Value operator!(Value x) { return x ^ x.like(true); }
 
-Value fma(Input a, Input b, Input c) { return arithmetic(Op::fma, {a, b, c}); }
-Value sqrt(Value x) { return unary(Op::sqrt, x.type(), x); }
-Value canonical(Value x) { return unary(Op::canonical, x.type(), x); }
-Value mul_halves(Input a, Input b) { return arithmetic(Op::mul_halves, {a, b}); }
-Value min(Input a, Input b) { return arithmetic(Op::min, {a, b}); }
-Value max(Input a, Input b) { return arithmetic(Op::max, {a, b}); }
+Value fma(Input a, Input b, Input c) { return arithmetic(Opcode::fma, {a, b, c}); }
+Value sqrt(Value x) { return unary(Opcode::sqrt, x.type(), x); }
+Value canonical(Value x) { return unary(Opcode::canonical, x.type(), x); }
+Value mul_halves(Input a, Input b) { return arithmetic(Opcode::mul_halves, {a, b}); }
+Value min(Input a, Input b) { return arithmetic(Opcode::min, {a, b}); }
+Value max(Input a, Input b) { return arithmetic(Opcode::max, {a, b}); }
 
 Value abs(Value x) {
-  if (is_float(x.dtype())) return unary(Op::abs, x.type(), x);
+  if (is_float(x.dtype())) return unary(Opcode::abs, x.type(), x);
   return is_signed(x.dtype()) ? select(x < 0, -x, x) : x;
 }
 
-Value is_nan(Value x) { return compare(Op::ne, x, x); }
+Value is_nan(Value x) { return compare(Opcode::ne, x, x); }
 
 Value select(Value condition, Input a, Input b) {
   const std::vector<Value> arms = unify({a, b}, condition.lanes());
-  return make(Op::select, arms[0].type(), std::array{splat(condition, arms[0].lanes()), arms[0], arms[1]});
+  return make(Opcode::select, arms[0].type(), std::array{splat(condition, arms[0].lanes()), arms[0], arms[1]});
 }
 
-Value convert(Value x, DType dtype) { return x.dtype() == dtype ? x : unary(Op::convert, x.type().with(dtype), x); }
+Value convert(Value x, DType dtype) { return x.dtype() == dtype ? x : unary(Opcode::convert, x.type().with(dtype), x); }
 
 Value bitcast(Value x, DType dtype) {
   if (x.dtype() == dtype) return x;
   if (const auto known = x.constant_bits()) return x.builder().constant_bits(x.type().with(dtype), *known);
-  return unary(Op::bitcast, x.type().with(dtype), x);
+  return unary(Opcode::bitcast, x.type().with(dtype), x);
 }
 
 Value bits(Value x) { return bitcast(x, bits_dtype(x.dtype())); }
-Value number_bits(Value x, DType dtype) { return unary(Op::number_bits, x.type().with(dtype), x); }
+Value number_bits(Value x, DType dtype) { return unary(Opcode::number_bits, x.type().with(dtype), x); }
 
 Value splat(Value x, int lanes) {
   if (x.lanes() == lanes) return x;
   if (const auto known = x.constant_bits()) return x.builder().constant_bits({x.dtype(), lanes}, *known);
-  return unary(Op::splat, {x.dtype(), lanes}, x);
+  return unary(Opcode::splat, {x.dtype(), lanes}, x);
 }
 
 Value pack(std::span<const Value> scalars) {
-  return scalars.size() == 1 ? scalars[0] : make(Op::pack, {scalars[0].dtype(), length(scalars)}, scalars);
+  return scalars.size() == 1 ? scalars[0] : make(Opcode::pack, {scalars[0].dtype(), length(scalars)}, scalars);
 }
 
 Value extract(Value vector, int lane) {
-  return vector.lanes() == 1 ? vector : unary(Op::extract, {vector.dtype()}, vector, lane);
+  return vector.lanes() == 1 ? vector : unary(Opcode::extract, {vector.dtype()}, vector, lane);
 }
 
 Value shuffle(Value a, Value b, std::vector<int> picks) {
   if (a.lanes() == 1) return picks[0] == 0 ? a : b;
   return a.builder().append(
-      {.op = Op::shuffle, .type = a.type(), .operands = {a.id(), b.id()}, .picks = std::move(picks)});
+      {.op = Opcode::shuffle, .type = a.type(), .operands = {a.id(), b.id()}, .picks = std::move(picks)});
 }
 
-Value any(Value flags) { return flags.lanes() == 1 ? flags : unary(Op::any, {bool_}, flags); }
-Value exchange(Value x, int thread_mask) { return unary(Op::exchange, x.type(), x, thread_mask); }
-Value matrix_fma(Value a, Value b, Value sums) { return make(Op::matrix_fma, sums.type(), std::array{a, b, sums}); }
+Value any(Value flags) { return flags.lanes() == 1 ? flags : unary(Opcode::any, {bool_}, flags); }
+Value exchange(Value x, int thread_mask) { return unary(Opcode::exchange, x.type(), x, thread_mask); }
+Value matrix_fma(Value a, Value b, Value sums) { return make(Opcode::matrix_fma, sums.type(), std::array{a, b, sums}); }
 
 }  // namespace isobit::ir

@@ -60,7 +60,7 @@ class Variable {
   Value slot_;
 };
 
-/// The operands of a load or a store; see Op::load.
+/// The operands of a load or a store; see Opcode::load.
 struct Address {
   int memory;
   Value index;
@@ -90,10 +90,10 @@ class Builder {
   Value append(Instruction instruction);
 
   Value constant(Type type, Scalar number);
-  Value constant_bits(Type type, uint64_t bits) { return append({Op::constant, type, {}, bits}); }
+  Value constant_bits(Type type, uint64_t bits) { return append({Opcode::constant, type, {}, bits}); }
   Value argument(int word, DType dtype);
-  Value group_id(DType dtype) { return append({Op::group_id, {dtype}}); }
-  Value thread_id(DType dtype) { return append({Op::thread_id, {dtype}}); }
+  Value group_id(DType dtype) { return append({Opcode::group_id, {dtype}}); }
+  Value thread_id(DType dtype) { return append({Opcode::thread_id, {dtype}}); }
   /// 0, 1, 2, ...
   Value lane_numbers(Type type);
 
@@ -103,15 +103,15 @@ class Builder {
   Value load_as(Type type, const Address& address);
   void store(const Address& address, Value value);
   void increase(int memory, Value index, Value by) {
-    append({Op::increase, no_value, {index.id(), by.id()}, static_cast<uint64_t>(memory)});
+    append({Opcode::increase, no_value, {index.id(), by.id()}, static_cast<uint64_t>(memory)});
   }
   void prefetch(int memory, Value index) {
-    append({Op::prefetch, no_value, {index.id()}, static_cast<uint64_t>(memory)});
+    append({Opcode::prefetch, no_value, {index.id()}, static_cast<uint64_t>(memory)});
   }
   void share(int memory, Value word, int cluster_size) {
-    append({Op::share, no_value, {word.id(), word.like(cluster_size).id()}, static_cast<uint64_t>(memory)});
+    append({Opcode::share, no_value, {word.id(), word.like(cluster_size).id()}, static_cast<uint64_t>(memory)});
   }
-  void barrier() { append({Op::barrier}); }
+  void barrier() { append({Opcode::barrier}); }
   void leave_room_for(int groups) { kernel_.resident_groups = groups; }
 
   void if_then(Value condition, const Block& then, const Block& otherwise = {});

@@ -77,7 +77,7 @@ class Interpreter::Group {
         kernel_(interpreter.kernel_),
         registers_(interpreter.registers_.back()),
         accessors_(kernel_.memories.size()) {
-    invariant(length(words) >= kernel_.word_count, "kernel {}: too few words", kernel_.name);
+    invariant(length(words) >= kernel_.argument_count, "kernel {}: too few words", kernel_.name);
     std::size_t next_buffer = 0;
     for (const Memory& memory : kernel_.memories) {
       if (memory.space == Memory::Space::global) {
@@ -92,9 +92,9 @@ class Interpreter::Group {
     for (Id id = 0; id < length(kernel_.code); ++id) {
       const Instruction& instruction = kernel_.code[id];
       const DType dtype = instruction.type.dtype;
-      if (instruction.op == Op::constant) std::ranges::fill(value(id), extend(instruction.immediate, dtype));
-      if (instruction.op == Op::argument) std::ranges::fill(value(id), extend(words[instruction.immediate], dtype));
-      if (instruction.op == Op::thread_id) std::iota(value(id).begin(), value(id).end(), 0);
+      if (instruction.op == Opcode::constant) std::ranges::fill(value(id), extend(instruction.immediate, dtype));
+      if (instruction.op == Opcode::argument) std::ranges::fill(value(id), extend(words[instruction.immediate], dtype));
+      if (instruction.op == Opcode::thread_id) std::iota(value(id).begin(), value(id).end(), 0);
     }
   }
 
@@ -152,13 +152,13 @@ class Interpreter::Group {
   void run_region(Id first, Id last, Threads& threads) {
     for (Id id = first; id < last && !threads.empty(); ++id) {
       const Instruction& instruction = kernel_.code[id];
-      if (instruction.op == Op::if_) {
+      if (instruction.op == Opcode::if_) {
         id = run_branch(id, threads);
-      } else if (instruction.op == Op::loop) {
+      } else if (instruction.op == Opcode::loop) {
         const Id end = interpreter_.closers_[id];
         for (Threads inside = threads; !inside.empty(); interrupts::check()) run_region(id + 1, end, inside);
         id = end;
-      } else if (instruction.op == Op::break_unless) {
+      } else if (instruction.op == Opcode::break_unless) {
         std::erase_if(threads, [&](int thread) { return scalar(instruction.operands[0], thread) == 0; });
       } else if (is_lanewise(instruction.op)) {
         run_lanewise(id, instruction);
@@ -175,7 +175,7 @@ class Interpreter::Group {
     std::erase_if(threads, fails);
     Id closer = interpreter_.closers_[id];
     run_region(id + 1, closer, threads);
-    if (kernel_.code[closer].op == Op::else_) {
+    if (kernel_.code[closer].op == Opcode::else_) {
       run_region(closer + 1, interpreter_.closers_[closer], others);
       closer = interpreter_.closers_[closer];
     }
@@ -191,20 +191,20 @@ class Interpreter::Group {
   }
 
   void run_other(Id id, const Instruction& instruction, const Threads& threads) {
-    const Op op = instruction.op;
-    if (op == Op::constant || op == Op::argument || op == Op::thread_id || op == Op::prefetch) return;
-    if (op == Op::barrier || op == Op::exchange || op == Op::matrix_fma || op == Op::tensor_fma) {
+    const Opcode op = instruction.op;
+    if (op == Opcode::constant || op == Opcode::argument || op == Opcode::thread_id || op == Opcode::prefetch) return;
+    if (op == Opcode::barrier || op == Opcode::exchange || op == Opcode::matrix_fma || op == Opcode::tensor_fma) {
       expect(length(threads) == kernel_.group_size, id, "is reached by only some threads");
     }
-    if (op == Op::barrier) {
+    if (op == Opcode::barrier) {
       for (auto& memory : accessors_) {
         for (Accessors& element : memory) element = {.written = element.written};
       }
       return;
     }
-    if (op == Op::share) return share(id, instruction);
-    if (op == Op::tensor_fma) return tensor_fma(id);
-    if (op == Op::await_tensor_fmas) return await_tensor_fmas(instruction.immediate);
+    if (op == Opcode::share) return share(id, instruction);
+    if (op == Opcode::tensor_fma) return tensor_fma(id);
+    if (op == Opcode::await_tensor_fmas) return await_tensor_fmas(instruction.immediate);
     for (const int thread : threads) run_for_thread(id, instruction, thread);
   }
 
@@ -225,30 +225,32 @@ class Interpreter::Group {
     const auto operand = [&](int position) { return value(instruction.operands[position], thread); };
     const int lanes = instruction.type.lanes;
     switch (instruction.op) {
-      case Op::group_id: out[0] = group_; break;
-      case Op::splat: std::ranges::fill(out, operand(0)[0]); break;
-      case Op::pack:
+      case Opcode::group_id: out[0] = group_; break;
+      case Opcode::splat: std::ranges::fill(out, operand(0)[0]); break;
+      case Opcode::pack:
         for (int lane = 0; lane < lanes; ++lane) out[lane] = operand(lane)[0];
         break;
-      case Op::extract: out[0] = operand(0)[instruction.immediate]; break;
-      case Op::shuffle: {
+      case Opcode::extract: out[0] = operand(0)[instruction.immediate]; break;
+      case Opcode::shuffle: {
         const std::array sources{operand(0), operand(1)};
         std::ranges::transform(instruction.picks, out.begin(),
                                [&](int pick) { return pick < lanes ? sources[0][pick] : sources[1][pick - lanes]; });
         break;
       }
-      case Op::any: out[0] = std::ranges::max(operand(0)); break;
-      case Op::variable:
-      case Op::read: std::ranges::copy(operand(0), out.begin()); break;
-      case Op::write: std::ranges::copy(operand(1), operand(0).begin()); break;
-      case Op::exchange: out[0] = value(instruction.operands[0])[thread ^ instruction.immediate]; break;
-      case Op::matrix_fma: matrix_fma(id, thread); break;
-      case Op::load: access(id, thread, id); break;
-      case Op::store: access(id, thread, instruction.operands[value_operand]); break;
-      case Op::increase: increase(id, thread); break;
-      case Op::copy: copy(id, thread); break;
-      case Op::commit_copies: ++copies_[thread].batches; break;
-      case Op::await_copies: await_copies(copies_[thread], static_cast<int64_t>(instruction.immediate), thread); break;
+      case Opcode::any: out[0] = std::ranges::max(operand(0)); break;
+      case Opcode::variable:
+      case Opcode::read: std::ranges::copy(operand(0), out.begin()); break;
+      case Opcode::write: std::ranges::copy(operand(1), operand(0).begin()); break;
+      case Opcode::exchange: out[0] = value(instruction.operands[0])[thread ^ instruction.immediate]; break;
+      case Opcode::matrix_fma: matrix_fma(id, thread); break;
+      case Opcode::load: access(id, thread, id); break;
+      case Opcode::store: access(id, thread, instruction.operands[value_operand]); break;
+      case Opcode::increase: increase(id, thread); break;
+      case Opcode::copy: copy(id, thread); break;
+      case Opcode::commit_copies: ++copies_[thread].batches; break;
+      case Opcode::await_copies:
+        await_copies(copies_[thread], static_cast<int64_t>(instruction.immediate), thread);
+        break;
       default: expect(false, id, "is out of place");
     }
   }
@@ -264,8 +266,8 @@ class Interpreter::Group {
       const uint64_t* column = &value(instruction.operands[0])[first_giver];
       const uint64_t* b = &value(instruction.operands[1])[first_giver + own % shape.side()];
       for (int lane = 0; lane < length(sums); ++lane) {
-        compute_lanes(Op::fma, shape.type.dtype, shape.type.dtype, sums.subspan(lane, 1), column + shape.row(own, lane),
-                      b, &sums[lane]);
+        compute_lanes(Opcode::fma, shape.type.dtype, shape.type.dtype, sums.subspan(lane, 1),
+                      column + shape.row(own, lane), b, &sums[lane]);
       }
     }
   }
@@ -383,7 +385,7 @@ class Interpreter::Group {
     const Id guard = instruction.operands[guard_operand];
     const std::span<uint64_t> lanes = value(moved, thread);
     const std::span<uint64_t> indices = value(instruction.operands[index_operand], thread);
-    if (instruction.op == Op::load) std::ranges::fill(lanes, 0);
+    if (instruction.op == Opcode::load) std::ranges::fill(lanes, 0);
     if (indices.size() == 1) {
       const int count = open_lanes(guard, thread, length(lanes));
       if (count > 0) move(id, thread, kernel_.type_of(moved), static_cast<int64_t>(indices[0]), lanes.first(count));
@@ -397,7 +399,7 @@ class Interpreter::Group {
 
   void move(Id id, int thread, Type type, int64_t index, std::span<uint64_t> lanes) {
     const Instruction& instruction = kernel_.code[id];
-    const bool is_store = instruction.op == Op::store;
+    const bool is_store = instruction.op == Opcode::store;
     const int count = length(lanes);
     const Memory& memory = kernel_.memories[instruction.immediate];
     const std::span<std::byte> bytes = memories_[instruction.immediate];
@@ -439,7 +441,7 @@ class Interpreter::Group {
   void track(Id id, int thread, Accessors& element) const {
     const auto is_alone = [&](int other) { return other == Accessors::nobody || other == thread; };
     expect(is_alone(element.writer), id, "races with another thread's store");
-    if (kernel_.code[id].op != Op::load) {
+    if (kernel_.code[id].op != Opcode::load) {
       expect(is_alone(element.reader), id, "races with another thread's load");
       element.writer = thread;
       element.written = true;
@@ -470,13 +472,13 @@ Interpreter::Interpreter(Kernel kernel)
       closers_(kernel_.code.size(), none) {
   std::vector<Id> open;
   for (Id id = 0; id < length(kernel_.code); ++id) {
-    const Op op = kernel_.code[id].op;
+    const Opcode op = kernel_.code[id].op;
     registers_.push_back(registers_.back() + static_cast<std::size_t>(kernel_.type_of(id).lanes) * kernel_.group_size);
-    if (op == Op::else_ || op == Op::end) {
+    if (op == Opcode::else_ || op == Opcode::end) {
       closers_[open.back()] = id;
       open.pop_back();
     }
-    if (op == Op::if_ || op == Op::else_ || op == Op::loop) open.push_back(id);
+    if (op == Opcode::if_ || op == Opcode::else_ || op == Opcode::loop) open.push_back(id);
   }
 }
 
@@ -492,8 +494,8 @@ void Interpreter::run_together(std::span<const std::span<std::byte>> buffers, st
   const int64_t threads = std::min<int64_t>(std::max(kernel_.cluster_size(), 4), groups);
   std::atomic<int64_t> next = 0;
   Crowd crowd;
-  const auto work = [&, heeded = interrupts::heeded()] {
-    const interrupts::Heeding as_the_caller(heeded);
+  const auto work = [&, heeded = interrupts::unmasked()] {
+    const interrupts::Mask as_the_caller(heeded);
     try {
       Group state(*this, buffers, words, &crowd);
       for (int64_t group = next++; group < groups && !crowd.is_abandoned; group = next++) state.run(group);

@@ -25,7 +25,7 @@ inline constexpr Type no_value{bool_, 0};
 
 /// Integers wrap. Float arithmetic is IEEE 754, nearest-even, in float32 or float64, and gives the canonical NaN.
 /// 16-bit floats are only moved and converted. Operands share one type unless a comment says otherwise.
-enum class Op : std::uint8_t {
+enum class Opcode : std::uint8_t {
   constant,   // the bits in `immediate`, in every lane
   argument,   // the low bits of the launch's word number `immediate`
   group_id,   //
@@ -127,7 +127,7 @@ struct Hints {
 };
 
 struct Instruction {
-  Op op;
+  Opcode op;
   Type type = no_value;
   std::vector<Id> operands{};
   uint64_t immediate = 0;
@@ -185,12 +185,12 @@ struct Memory {
   /// latest store sooner or later, but orders no other.
   bool is_mailbox = false;
   /// It comes from a pool that the launch brings, and so may be large: the shared memory of a GPU that has more than
-  /// `plain_shared_bytes`, or the local memory of a CPU. It starts at a multiple of `pool_alignment` bytes.
-  bool is_pooled = false;
+  /// `plain_shared_bytes`, or the local memory of a CPU. It starts at a multiple of `dynamic_alignment` bytes.
+  bool is_dynamic = false;
 
-  static constexpr int pool_alignment = 1024;
-  int pooled_bytes() const {
-    return is_pooled ? static_cast<int>(round_up(int64_t{size} * itemsize(dtype), pool_alignment)) : 0;
+  static constexpr int dynamic_alignment = 1024;
+  int dynamic_bytes() const {
+    return is_dynamic ? static_cast<int>(round_up(int64_t{size} * itemsize(dtype), dynamic_alignment)) : 0;
   }
 };
 
@@ -199,7 +199,7 @@ struct Kernel {
   std::string name;
   int group_size = 1;
   /// How many 64-bit words a launch passes.
-  int word_count = 0;
+  int argument_count = 0;
   /// Global ones take the launch's buffers in order.
   std::vector<Memory> memories{};
   std::vector<Instruction> code{};
@@ -207,33 +207,33 @@ struct Kernel {
   /// for more, by putting each load off until it is used.
   int resident_groups = 0;
 
-  int pooled_bytes() const {
+  int dynamic_bytes() const {
     int bytes = 0;
-    for (const Memory& memory : memories) bytes += memory.pooled_bytes();
+    for (const Memory& memory : memories) bytes += memory.dynamic_bytes();
     return bytes;
   }
   Type type_of(Id id) const { return code[id].type; }
   int cluster_size() const {
-    const auto found = std::ranges::find(code, Op::share, &Instruction::op);
+    const auto found = std::ranges::find(code, Opcode::share, &Instruction::op);
     return found != code.end() ? static_cast<int>(code[found->operands[1]].immediate) : 1;
   }
 };
 
-std::string_view name(Op op);
+std::string_view name(Opcode op);
 /// "f32", "u8x16".
 std::string name(Type type);
 
 /// Whether the instruction does more than give a value.
-constexpr bool has_effect(Op op) {
-  return op == Op::write || (op >= Op::store && op <= Op::prefetch) || op >= Op::barrier;
+constexpr bool has_effect(Opcode op) {
+  return op == Opcode::write || (op >= Opcode::store && op <= Opcode::prefetch) || op >= Opcode::barrier;
 }
 /// Whether each lane of the result depends on that lane of the operands alone.
-constexpr bool is_lanewise(Op op) { return op >= Op::add && op <= Op::number_bits; }
+constexpr bool is_lanewise(Opcode op) { return op >= Opcode::add && op <= Opcode::number_bits; }
 
 /// Whether it is a float constant other than zero and NaN. Against that, one comparison settles `min` and `max`.
 inline bool is_bound(const Instruction& instruction) {
   const DType dtype = instruction.type.dtype;
-  if (instruction.op != Op::constant || !is_float(dtype)) return false;
+  if (instruction.op != Opcode::constant || !is_float(dtype)) return false;
   const uint64_t magnitude = instruction.immediate & (sign_bit(dtype) - 1);
   return magnitude != 0 && magnitude <= infinity_bits(dtype);
 }

@@ -86,55 +86,55 @@ void convert(DType result, const Lanes& lanes) {
 
 /// The ops that look at their operands as numbers of type T.
 template <class T>
-void compute_numbers(Op op, DType result, const Lanes& lanes) {
+void compute_numbers(Opcode op, DType result, const Lanes& lanes) {
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   switch (op) {
-    case Op::add: return lanes.each<Wrapping>(std::plus<Wrapping>());
-    case Op::sub: return lanes.each<Wrapping>(std::minus<Wrapping>());
-    case Op::mul: return lanes.each<Wrapping>(std::multiplies<Wrapping>());
-    case Op::min: return lanes.each<T>([](T a, T b) { return minimum(a, b); });
-    case Op::max: return lanes.each<T>([](T a, T b) { return maximum(a, b); });
-    case Op::eq: return lanes.each<T>(std::equal_to<T>());
-    case Op::ne: return lanes.each<T>(std::not_equal_to<T>());
-    case Op::lt: return lanes.each<T>(std::less<T>());
-    case Op::le: return lanes.each<T>(std::less_equal<T>());
-    case Op::convert: return convert<T>(result, lanes);
+    case Opcode::add: return lanes.each<Wrapping>(std::plus<Wrapping>());
+    case Opcode::sub: return lanes.each<Wrapping>(std::minus<Wrapping>());
+    case Opcode::mul: return lanes.each<Wrapping>(std::multiplies<Wrapping>());
+    case Opcode::min: return lanes.each<T>([](T a, T b) { return minimum(a, b); });
+    case Opcode::max: return lanes.each<T>([](T a, T b) { return maximum(a, b); });
+    case Opcode::eq: return lanes.each<T>(std::equal_to<T>());
+    case Opcode::ne: return lanes.each<T>(std::not_equal_to<T>());
+    case Opcode::lt: return lanes.each<T>(std::less<T>());
+    case Opcode::le: return lanes.each<T>(std::less_equal<T>());
+    case Opcode::convert: return convert<T>(result, lanes);
     default: break;
   }
   if constexpr (std::is_integral_v<T>) {
-    if (op == Op::div) return lanes.each<T>([](T a, T b) { return can_divide(a, b) ? a / b : 0; });
-    if (op == Op::rem) return lanes.each<T>([](T a, T b) { return can_divide(a, b) ? a % b : 0; });
-    if (op == Op::shr) return lanes.each<T>([](T a, T b) { return a >> (b & 63); });
+    if (op == Opcode::div) return lanes.each<T>([](T a, T b) { return can_divide(a, b) ? a / b : 0; });
+    if (op == Opcode::rem) return lanes.each<T>([](T a, T b) { return can_divide(a, b) ? a % b : 0; });
+    if (op == Opcode::shr) return lanes.each<T>([](T a, T b) { return a >> (b & 63); });
   } else {
-    if (op == Op::div) return lanes.each<T>(std::divides<T>());
-    if (op == Op::fma) return lanes.each<T>([](T a, T b, T c) { return std::fma(a, b, c); });
-    if (op == Op::sqrt) return lanes.each<T>([](T x) { return std::sqrt(x); });
+    if (op == Opcode::div) return lanes.each<T>(std::divides<T>());
+    if (op == Opcode::fma) return lanes.each<T>([](T a, T b, T c) { return std::fma(a, b, c); });
+    if (op == Opcode::sqrt) return lanes.each<T>([](T x) { return std::sqrt(x); });
   }
   fail<InternalError>("{} is not a lanewise op on {}", name(op), result);
 }
 
-void compute_unwrapped(Op op, DType source, DType result, const Lanes& lanes) {
+void compute_unwrapped(Opcode op, DType source, DType result, const Lanes& lanes) {
   using Word = uint64_t;
   const Word sign = sign_bit(source);
   switch (op) {
-    case Op::neg: return lanes.each<Word>([=](Word x) { return x ^ sign; });
-    case Op::abs: return lanes.each<Word>([=](Word x) { return x & ~sign; });
-    case Op::canonical:
+    case Opcode::neg: return lanes.each<Word>([=](Word x) { return x ^ sign; });
+    case Opcode::abs: return lanes.each<Word>([=](Word x) { return x & ~sign; });
+    case Opcode::canonical:
       return lanes.each<Word>([=](Word x) { return (x & ~sign) > infinity_bits(source) ? nan_bits(source) : x; });
-    case Op::pair_f16:
-    case Op::pair_bf16: {
-      const DType half = op == Op::pair_f16 ? float16 : bfloat16;
+    case Opcode::pair_f16:
+    case Opcode::pair_bf16: {
+      const DType half = op == Opcode::pair_f16 ? float16 : bfloat16;
       return lanes.each<float>([=](float a, float b) { return encode_float(a, half) | encode_float(b, half) << 16; });
     }
-    case Op::mul_halves:
+    case Opcode::mul_halves:
       return lanes.each<Word>([](Word a, Word b) { return (a & low_bits(32)) * (b & low_bits(32)); });
-    case Op::bit_and: return lanes.each<Word>([](Word a, Word b) { return a & b; });
-    case Op::bit_or: return lanes.each<Word>([](Word a, Word b) { return a | b; });
-    case Op::bit_xor: return lanes.each<Word>([](Word a, Word b) { return a ^ b; });
-    case Op::shl: return lanes.each<Word>([](Word a, Word b) { return a << (b & 63); });
-    case Op::select: return lanes.each<Word>([](Word condition, Word a, Word b) { return condition != 0 ? a : b; });
-    case Op::bitcast:
-    case Op::number_bits: return lanes.each<Word>([=](Word x) { return x & (2 * sign - 1); });
+    case Opcode::bit_and: return lanes.each<Word>([](Word a, Word b) { return a & b; });
+    case Opcode::bit_or: return lanes.each<Word>([](Word a, Word b) { return a | b; });
+    case Opcode::bit_xor: return lanes.each<Word>([](Word a, Word b) { return a ^ b; });
+    case Opcode::shl: return lanes.each<Word>([](Word a, Word b) { return a << (b & 63); });
+    case Opcode::select: return lanes.each<Word>([](Word condition, Word a, Word b) { return condition != 0 ? a : b; });
+    case Opcode::bitcast:
+    case Opcode::number_bits: return lanes.each<Word>([=](Word x) { return x & (2 * sign - 1); });
     default: break;
   }
   if (is_half(source)) return lanes.each<Word>([=](Word x) { return static_cast<float>(decode_float(x, source)); });
@@ -146,7 +146,7 @@ void compute_unwrapped(Op op, DType source, DType result, const Lanes& lanes) {
 
 }  // namespace
 
-void compute_lanes(Op op, DType source, DType result, std::span<uint64_t> out, const uint64_t* a, const uint64_t* b,
+void compute_lanes(Opcode op, DType source, DType result, std::span<uint64_t> out, const uint64_t* a, const uint64_t* b,
                    const uint64_t* c) {
   compute_unwrapped(op, source, result, {out, a, b, c});
   if (is_integer(result) && itemsize(result) < 8) {

@@ -15,20 +15,21 @@ std::string print_constant(uint64_t bits, DType dtype) {
 
 std::string print_details(const Instruction& instruction) {
   switch (instruction.op) {
-    case Op::constant: return " " + print_constant(instruction.immediate, instruction.type.dtype);
-    case Op::argument:
-    case Op::extract:
-    case Op::await_copies:
-    case Op::await_tensor_fmas:
-    case Op::exchange: return fmt::format(" #{}", instruction.immediate);
-    case Op::shuffle: return " [" + join(instruction.picks, " ", [](int pick) { return std::to_string(pick); }) + "]";
-    case Op::load:
-    case Op::store:
-    case Op::increase:
-    case Op::share:
-    case Op::copy:
-    case Op::tensor_fma:
-    case Op::prefetch:
+    case Opcode::constant: return " " + print_constant(instruction.immediate, instruction.type.dtype);
+    case Opcode::argument:
+    case Opcode::extract:
+    case Opcode::await_copies:
+    case Opcode::await_tensor_fmas:
+    case Opcode::exchange: return fmt::format(" #{}", instruction.immediate);
+    case Opcode::shuffle:
+      return " [" + join(instruction.picks, " ", [](int pick) { return std::to_string(pick); }) + "]";
+    case Opcode::load:
+    case Opcode::store:
+    case Opcode::increase:
+    case Opcode::share:
+    case Opcode::copy:
+    case Opcode::tensor_fma:
+    case Opcode::prefetch:
       return fmt::format("{}{} m{}", instruction.hints.aligned ? " aligned" : "",
                          instruction.hints.streaming ? " streaming" : "", instruction.immediate);
     default: return "";
@@ -37,7 +38,7 @@ std::string print_details(const Instruction& instruction) {
 
 }  // namespace
 
-std::string_view name(Op op) {
+std::string_view name(Opcode op) {
   constexpr auto names = std::to_array<std::string_view>({"constant",
                                                           "argument",
                                                           "group_id",
@@ -96,7 +97,7 @@ std::string_view name(Op op) {
                                                           "loop",
                                                           "break_unless",
                                                           "end"});
-  static_assert(names.size() == static_cast<int>(Op::end) + 1);
+  static_assert(names.size() == static_cast<int>(Opcode::end) + 1);
   return names[static_cast<int>(op)];
 }
 
@@ -119,7 +120,7 @@ std::string print(const Kernel& kernel, Id id) {
 
 std::string print(const Kernel& kernel) {
   std::string text =
-      fmt::format("kernel {} (group of {}, {} words)\n", kernel.name, kernel.group_size, kernel.word_count);
+      fmt::format("kernel {} (group of {}, {} words)\n", kernel.name, kernel.group_size, kernel.argument_count);
   for (int number = 0; number < length(kernel.memories); ++number) {
     const Memory& memory = kernel.memories[number];
     constexpr std::array spaces{"global", "shared", "local"};
@@ -129,10 +130,10 @@ std::string print(const Kernel& kernel) {
   }
   std::size_t depth = 1;
   for (Id id = 0; id < length(kernel.code); ++id) {
-    const Op op = kernel.code[id].op;
-    if ((op == Op::else_ || op == Op::end) && depth > 1) --depth;
+    const Opcode op = kernel.code[id].op;
+    if ((op == Opcode::else_ || op == Opcode::end) && depth > 1) --depth;
     text += std::string(2 * depth, ' ') + print(kernel, id) + "\n";
-    if (op == Op::if_ || op == Op::else_ || op == Op::loop) ++depth;
+    if (op == Opcode::if_ || op == Opcode::else_ || op == Opcode::loop) ++depth;
   }
   return text;
 }

@@ -52,15 +52,16 @@ class Verifier {
   }
 
   void check_operands() const {
-    const Op op = current().op;
-    const bool is_access = op == Op::load || op == Op::store;
+    const Opcode op = current().op;
+    const bool is_access = op == Opcode::load || op == Opcode::store;
     for (int position = 0; position < length(current().operands); ++position) {
       const Id used = current().operands[position];
       if (used == none && is_access && (position == stride_operand || position == guard_operand)) continue;
       expect(used >= 0 && used < id_ && visible_[used], "an operand is not defined here");
-      const bool wants_variable = (position == 0 && (op == Op::read || op == Op::write)) ||
-                                  (position > 1 && op == Op::tensor_fma) || op == Op::await_tensor_fmas;
-      expect((kernel_.code[used].op == Op::variable) == wants_variable, "variables are named by read and write alone");
+      const bool wants_variable = (position == 0 && (op == Opcode::read || op == Opcode::write)) ||
+                                  (position > 1 && op == Opcode::tensor_fma) || op == Opcode::await_tensor_fmas;
+      expect((kernel_.code[used].op == Opcode::variable) == wants_variable,
+             "variables are named by read and write alone");
     }
     expect(
         has_effect(op) ? current().type == no_value : std::has_single_bit(static_cast<unsigned>(current().type.lanes)),
@@ -104,7 +105,7 @@ class Verifier {
   void check_share() const {
     expect_alike(2, [](DType dtype) { return dtype == uint32; });
     const Instruction& size = kernel_.code[current().operands[1]];
-    expect(operand(0).lanes == 1 && regions_.empty() && size.op == Op::constant && size.immediate > 1 &&
+    expect(operand(0).lanes == 1 && regions_.empty() && size.op == Opcode::constant && size.immediate > 1 &&
                static_cast<int>(size.immediate) == kernel_.cluster_size(),
            "groups share scalars at the top level, in clusters of one size");
     expect(current().immediate < kernel_.memories.size(), "no such memory");
@@ -128,7 +129,8 @@ class Verifier {
     check_element();
     const Memory& to = kernel_.memories[current().immediate];
     const Instruction& from = kernel_.code[current().operands[3]];
-    expect(to.space == Memory::Space::shared && from.op == Op::constant && from.immediate < kernel_.memories.size() &&
+    expect(to.space == Memory::Space::shared && from.op == Opcode::constant &&
+               from.immediate < kernel_.memories.size() &&
                kernel_.memories[from.immediate].space == Memory::Space::global &&
                kernel_.memories[from.immediate].dtype == to.dtype && operand(2) == Type{bool_},
            "it goes from global to shared memory of one dtype, if a bool holds");
@@ -139,7 +141,7 @@ class Verifier {
     expect((sums == 32 || sums == 64 || sums == 128) && current().picks.size() == 2, "it takes 1, 2 or 4 panels");
     check_element();
     const Memory& memory = kernel_.memories[current().immediate];
-    expect(memory.is_pooled && is_half(memory.dtype) && kernel_.group_size % Panels::threads == 0,
+    expect(memory.is_dynamic && is_half(memory.dtype) && kernel_.group_size % Panels::threads == 0,
            "whole teams multiply 16-bit floats in pooled memory");
     for (int sum = 0; sum < sums; ++sum) expect(operand(2 + sum) == Type{float32}, "the sums are float32 scalars");
   }
@@ -150,7 +152,7 @@ class Verifier {
     const DType to = current().type.dtype;
     expect_result(operand(0).with(to));
     expect(from != bool_ && to != bool_, "bool is made by comparing and used by selecting");
-    if (current().op == Op::convert) {
+    if (current().op == Opcode::convert) {
       expect(from != to, "a conversion changes the dtype");
       expect((!is_half(from) || to == float32) && (!is_half(to) || from == float32),
              "16-bit floats go through float32");
@@ -163,105 +165,110 @@ class Verifier {
     const Instruction& instruction = current();
     const Type type = instruction.type;
     switch (instruction.op) {
-      case Op::constant:
+      case Opcode::constant:
         expect_count(0);
         return expect(instruction.immediate <= (type.dtype == bool_ ? 1 : low_bits(bit_width(type.dtype))),
                       "the bits do not fit the dtype");
-      case Op::argument:
+      case Opcode::argument:
         expect_count(0);
-        return expect(type.lanes == 1 && instruction.immediate < static_cast<uint64_t>(kernel_.word_count),
+        return expect(type.lanes == 1 && instruction.immediate < static_cast<uint64_t>(kernel_.argument_count),
                       "an argument is one of the launch's words");
-      case Op::group_id:
-      case Op::thread_id:
+      case Opcode::group_id:
+      case Opcode::thread_id:
         expect_count(0);
         return expect(type.lanes == 1 && is_integer(type.dtype), "an id is an integer");
-      case Op::add:
-      case Op::sub:
-      case Op::mul:
-      case Op::div:
-      case Op::min:
-      case Op::max: return expect_arithmetic(2, is_number);
-      case Op::rem:
-      case Op::shl:
-      case Op::shr: return expect_arithmetic(2, is_integer);
-      case Op::fma: return expect_arithmetic(3, is_computed_float);
-      case Op::mul_halves: return expect_arithmetic(2, [](DType dtype) { return dtype == uint64; });
-      case Op::canonical: return expect_arithmetic(1, is_float);
-      case Op::pair_f16:
-      case Op::pair_bf16:
+      case Opcode::add:
+      case Opcode::sub:
+      case Opcode::mul:
+      case Opcode::div:
+      case Opcode::min:
+      case Opcode::max: return expect_arithmetic(2, is_number);
+      case Opcode::rem:
+      case Opcode::shl:
+      case Opcode::shr: return expect_arithmetic(2, is_integer);
+      case Opcode::fma: return expect_arithmetic(3, is_computed_float);
+      case Opcode::mul_halves: return expect_arithmetic(2, [](DType dtype) { return dtype == uint64; });
+      case Opcode::canonical: return expect_arithmetic(1, is_float);
+      case Opcode::pair_f16:
+      case Opcode::pair_bf16:
         expect_alike(2, [](DType dtype) { return dtype == float32; });
         return expect_result(operand(0).with(uint32));
-      case Op::sqrt:
-      case Op::neg:
-      case Op::abs: return expect_arithmetic(1, is_computed_float);
-      case Op::bit_and:
-      case Op::bit_or:
-      case Op::bit_xor: return expect_arithmetic(2, is_bitwise);
-      case Op::eq:
-      case Op::ne:
-      case Op::lt:
-      case Op::le: expect_alike(2, is_number); return expect_result(operand(0).with(bool_));
-      case Op::select:
+      case Opcode::sqrt:
+      case Opcode::neg:
+      case Opcode::abs: return expect_arithmetic(1, is_computed_float);
+      case Opcode::bit_and:
+      case Opcode::bit_or:
+      case Opcode::bit_xor: return expect_arithmetic(2, is_bitwise);
+      case Opcode::eq:
+      case Opcode::ne:
+      case Opcode::lt:
+      case Opcode::le: expect_alike(2, is_number); return expect_result(operand(0).with(bool_));
+      case Opcode::select:
         expect_count(3);
         return expect(operand(0) == type.with(bool_) && operand(1) == type && operand(2) == type,
                       "operand types differ");
-      case Op::convert:
-      case Op::bitcast:
-      case Op::number_bits: return check_conversion();
-      case Op::splat: expect_count(1); return expect(operand(0) == Type{type.dtype}, "splat takes a scalar");
-      case Op::pack:
+      case Opcode::convert:
+      case Opcode::bitcast:
+      case Opcode::number_bits: return check_conversion();
+      case Opcode::splat: expect_count(1); return expect(operand(0) == Type{type.dtype}, "splat takes a scalar");
+      case Opcode::pack:
         expect_alike(type.lanes, is_any);
         return expect(operand(0) == Type{type.dtype}, "pack takes scalars");
-      case Op::extract:
+      case Opcode::extract:
         expect_count(1);
         expect_result({operand(0).dtype});
         return expect(instruction.immediate < static_cast<uint64_t>(operand(0).lanes), "no such lane");
-      case Op::shuffle:
+      case Opcode::shuffle:
         expect_arithmetic(2, is_any);
         return expect(
             length(instruction.picks) == type.lanes &&
                 std::ranges::all_of(instruction.picks, [&](int pick) { return pick >= 0 && pick < 2 * type.lanes; }),
             "no such lane");
-      case Op::any: expect_count(1); return expect(operand(0).dtype == bool_ && type == Type{bool_}, "any takes bool");
-      case Op::variable:
-      case Op::read: return expect_arithmetic(1, is_any);
-      case Op::write: return expect_alike(2, is_any);
-      case Op::load: expect_count(3); return check_access(type);
-      case Op::store: expect_count(4); return check_access(operand(value_operand));
-      case Op::increase: return check_increase();
-      case Op::prefetch: expect_count(1); return check_element();
-      case Op::share: return check_share();
-      case Op::matrix_fma: return check_matrix_fma();
-      case Op::copy: return check_copy();
-      case Op::tensor_fma: return check_tensor_fma();
-      case Op::await_tensor_fmas: return;
-      case Op::exchange:
+      case Opcode::any:
+        expect_count(1);
+        return expect(operand(0).dtype == bool_ && type == Type{bool_}, "any takes bool");
+      case Opcode::variable:
+      case Opcode::read: return expect_arithmetic(1, is_any);
+      case Opcode::write: return expect_alike(2, is_any);
+      case Opcode::load: expect_count(3); return check_access(type);
+      case Opcode::store: expect_count(4); return check_access(operand(value_operand));
+      case Opcode::increase: return check_increase();
+      case Opcode::prefetch: expect_count(1); return check_element();
+      case Opcode::share: return check_share();
+      case Opcode::matrix_fma: return check_matrix_fma();
+      case Opcode::copy: return check_copy();
+      case Opcode::tensor_fma: return check_tensor_fma();
+      case Opcode::await_tensor_fmas: return;
+      case Opcode::exchange:
         expect_arithmetic(1, is_number);
         return expect(type.lanes == 1 && instruction.immediate < static_cast<uint64_t>(kernel_.group_size),
                       "exchange takes a scalar from a thread of the group");
-      case Op::if_:
-      case Op::break_unless: expect_count(1); return expect(operand(0) == Type{bool_}, "a condition is a scalar bool");
-      case Op::barrier:
-      case Op::commit_copies:
-      case Op::await_copies:
-      case Op::else_:
-      case Op::loop:
-      case Op::end: return expect_count(0);
+      case Opcode::if_:
+      case Opcode::break_unless:
+        expect_count(1);
+        return expect(operand(0) == Type{bool_}, "a condition is a scalar bool");
+      case Opcode::barrier:
+      case Opcode::commit_copies:
+      case Opcode::await_copies:
+      case Opcode::else_:
+      case Opcode::loop:
+      case Opcode::end: return expect_count(0);
     }
   }
 
   void track_regions() {
-    const Op op = current().op;
-    if (op == Op::break_unless) {
-      expect(std::ranges::any_of(regions_, [&](Id start) { return kernel_.code[start].op == Op::loop; }),
+    const Opcode op = current().op;
+    if (op == Opcode::break_unless) {
+      expect(std::ranges::any_of(regions_, [&](Id start) { return kernel_.code[start].op == Opcode::loop; }),
              "there is no loop to leave");
     }
-    if (op == Op::else_ || op == Op::end) {
-      expect(!regions_.empty() && (op == Op::end || kernel_.code[regions_.back()].op == Op::if_), "nothing to close");
+    if (op == Opcode::else_ || op == Opcode::end) {
+      expect(!regions_.empty() && (op == Opcode::end || kernel_.code[regions_.back()].op == Opcode::if_),
+             "nothing to close");
       std::fill(visible_.begin() + regions_.back(), visible_.begin() + id_, false);
       regions_.pop_back();
     }
-    if (op == Op::if_ || op == Op::else_ || op == Op::loop) regions_.push_back(id_);
+    if (op == Opcode::if_ || op == Opcode::else_ || op == Opcode::loop) regions_.push_back(id_);
   }
 
   const Kernel& kernel_;

@@ -1,17 +1,17 @@
 #pragma once
 
+#include "block/fields.h"
+#include "block/interleaved.h"
 #include "math/number.h"
-#include "tile/fields.h"
-#include "tile/interleaved.h"
 
 namespace isobit::lang {
 
+using block::Fields;
+using block::fields_of;
+using block::load_number;
+using block::number_of;
+using block::store_number;
 using math::Number;
-using tile::Fields;
-using tile::fields_of;
-using tile::load_number;
-using tile::number_of;
-using tile::store_number;
 
 /// From `make(part, its dtype)`.
 Number from_parts(DType dtype, const auto& make) {

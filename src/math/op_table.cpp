@@ -2,16 +2,16 @@
 #include <unordered_map>
 
 #include "base/check.h"
-#include "math/activation.h"
-#include "math/arithmetic.h"
-#include "math/bits.h"
-#include "math/complex_arithmetic.h"
-#include "math/complex_functions.h"
-#include "math/exponential.h"
-#include "math/logarithm.h"
+#include "math/complex/arithmetic.h"
+#include "math/complex/functions.h"
 #include "math/ops.h"
-#include "math/rounding.h"
-#include "math/trigonometric.h"
+#include "math/real/activation.h"
+#include "math/real/arithmetic.h"
+#include "math/real/bits.h"
+#include "math/real/exponential.h"
+#include "math/real/logarithm.h"
+#include "math/real/rounding.h"
+#include "math/real/trigonometric.h"
 
 namespace isobit::math {
 namespace {

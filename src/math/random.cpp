@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "base/check.h"
-#include "math/bits.h"
-#include "math/logarithm.h"
-#include "math/trigonometric.h"
+#include "math/real/bits.h"
+#include "math/real/logarithm.h"
+#include "math/real/trigonometric.h"
 
 namespace isobit::math {
 namespace {

@@ -16,13 +16,13 @@ Value replace_nan(Value x) {
   return bitcast(select(is_replaced, nan_bits(dtype), bits(x)), dtype);
 }
 
-Value extreme(Op op, Value a, Value b) {
-  const auto beats = [&](Value x, Value y) { return op == Op::max ? x > y : x < y; };
+Value extreme(Opcode op, Value a, Value b) {
+  const auto beats = [&](Value x, Value y) { return op == Opcode::max ? x > y : x < y; };
   const DType dtype = a.dtype();
   if (!is_float(dtype) || is_bound(b.builder().kernel().code[b.id()])) return select(beats(b, a), b, a);
 
   const Value winner = select(beats(a, b) | is_nan(a), a, b);
-  const Value of_equals = op == Op::max ? bits(a) & bits(b) : bits(a) | bits(b);
+  const Value of_equals = op == Opcode::max ? bits(a) & bits(b) : bits(a) | bits(b);
   return select(a == b, bitcast(of_equals, dtype), winner);
 }
 
@@ -77,25 +77,25 @@ Value exchange_through(int mailbox, Value x, uint64_t thread_mask) {
 Kernel expand_optional(const Kernel& kernel, const Abilities& abilities) {
   std::map<DType, int> mailboxes;
   return rewrite(kernel, [&](Builder& builder, Id id, const Instruction& instruction) {
-    const Op op = instruction.op;
-    const bool is_optional = op == Op::canonical || op == Op::min || op == Op::max || op == Op::mul_halves ||
-                             op == Op::convert || op == Op::exchange;
+    const Opcode op = instruction.op;
+    const bool is_optional = op == Opcode::canonical || op == Opcode::min || op == Opcode::max ||
+                             op == Opcode::mul_halves || op == Opcode::convert || op == Opcode::exchange;
     if (!is_optional || abilities.has(builder.kernel(), instruction)) return builder.append(instruction);
 
     const Value x(&builder, instruction.operands[0]);
     const DType dtype = instruction.type.dtype;
-    if (op == Op::exchange) {
+    if (op == Opcode::exchange) {
       if (!mailboxes.contains(dtype))
         mailboxes[dtype] = builder.declare({Memory::Space::shared, dtype, kernel.group_size});
       return exchange_through(mailboxes[dtype], x, instruction.immediate);
     }
-    if (op == Op::canonical) {
+    if (op == Opcode::canonical) {
       // to_bfloat16 has seen to it.
       const Instruction& source = kernel.code[kernel.code[id].operands[0]];
-      return dtype == bfloat16 && source.op == Op::convert && !abilities.has(kernel, source) ? x : replace_nan(x);
+      return dtype == bfloat16 && source.op == Opcode::convert && !abilities.has(kernel, source) ? x : replace_nan(x);
     }
-    if (op == Op::mul_halves) return (x & low_bits(32)) * (Value(&builder, instruction.operands[1]) & low_bits(32));
-    if (op != Op::convert) return extreme(op, x, {&builder, instruction.operands[1]});
+    if (op == Opcode::mul_halves) return (x & low_bits(32)) * (Value(&builder, instruction.operands[1]) & low_bits(32));
+    if (op != Opcode::convert) return extreme(op, x, {&builder, instruction.operands[1]});
     if (is_half(dtype)) return dtype == float16 ? to_float16(x) : to_bfloat16(x);
     if (is_half(x.dtype())) return x.dtype() == float16 ? from_float16(x) : from_bfloat16(x);
     return builder.append(instruction);

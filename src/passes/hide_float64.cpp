@@ -11,9 +11,9 @@ Kernel hide_float64(const Kernel& kernel) {
   Kernel hidden = kernel;
   for (Memory& memory : hidden.memories) hide(memory.dtype);
   for (Instruction& instruction : hidden.code) {
-    const Op op = instruction.op;
-    const bool keeps_bits = op == Op::select || op == Op::bitcast || op == Op::number_bits;
-    const bool computes = (is_lanewise(op) && !keeps_bits) || op == Op::matrix_fma;
+    const Opcode op = instruction.op;
+    const bool keeps_bits = op == Opcode::select || op == Opcode::bitcast || op == Opcode::number_bits;
+    const bool computes = (is_lanewise(op) && !keeps_bits) || op == Opcode::matrix_fma;
     require<TypeError>(
         !computes || (instruction.type.dtype != float64 && std::ranges::none_of(instruction.operands, is_float64)),
         "{}: computes in float64, which the device lacks; use float32, or another device (a Python float that changes "

@@ -9,7 +9,7 @@ namespace isobit::passes {
 
 /// A kernel with the same name, arguments and memories, and no code.
 inline ir::Kernel outline_of(const ir::Kernel& kernel) {
-  return {kernel.name, kernel.group_size, kernel.word_count, kernel.memories, {}, kernel.resident_groups};
+  return {kernel.name, kernel.group_size, kernel.argument_count, kernel.memories, {}, kernel.resident_groups};
 }
 
 /// Rebuilds a kernel in order. `replace(builder, old id, instruction)` gets each instruction with its operands already

@@ -37,15 +37,15 @@ Lanes regroup(std::span<const Value> parts, DType to) {
 /// The float32 that a 16-bit float has just been rounded from, if it has.
 Id source_of(Value half) {
   const std::vector<Instruction>& code = half.builder().kernel().code;
-  if (code[half.id()].op != Op::canonical) return none;
+  if (code[half.id()].op != Opcode::canonical) return none;
   const Instruction& rounding = code[code[half.id()].operands[0]];
-  return rounding.op == Op::convert ? rounding.operands[0] : none;
+  return rounding.op == Opcode::convert ? rounding.operands[0] : none;
 }
 
 /// The word of two 16-bit floats, if the target can round them into it at once.
 Value converted_together(const Abilities& abilities, Value low, Value high) {
   const Instruction pair{
-      low.dtype() == float16 ? Op::pair_f16 : Op::pair_bf16, {uint32}, {source_of(low), source_of(high)}};
+      low.dtype() == float16 ? Opcode::pair_f16 : Opcode::pair_bf16, {uint32}, {source_of(low), source_of(high)}};
   const bool applies = std::ranges::count(pair.operands, none) == 0 && abilities.has(low.builder().kernel(), pair);
   return applies ? low.builder().append(pair) : Value();
 }

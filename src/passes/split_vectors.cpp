@@ -52,19 +52,19 @@ class Splitter {
     const int width = std::min(instruction.type.lanes, width_);
     Pieces result(ceil_div(instruction.type.lanes, width_));
     switch (instruction.op) {
-      case Op::splat: std::ranges::fill(result, splat(operand(0)[0], width)); return result;
-      case Op::pack:
+      case Opcode::splat: std::ranges::fill(result, splat(operand(0)[0], width)); return result;
+      case Opcode::pack:
         for (int piece = 0; piece < length(result); ++piece) {
           Pieces scalars(width);
           for (int lane = 0; lane < width; ++lane) scalars[lane] = operand(piece * width + lane)[0];
           result[piece] = pack(scalars);
         }
         return result;
-      case Op::extract: {
+      case Opcode::extract: {
         const auto lane = static_cast<int>(instruction.immediate);
         return {extract(operand(0)[lane / width_], lane % width_)};
       }
-      case Op::shuffle: {
+      case Opcode::shuffle: {
         Pieces sources = operand(0);
         sources.insert(sources.end(), operand(1).begin(), operand(1).end());
         for (int piece = 0; piece < length(result); ++piece) {
@@ -72,18 +72,18 @@ class Splitter {
         }
         return result;
       }
-      case Op::any: {
+      case Opcode::any: {
         Value found = operand(0)[0];
         for (const Value flags : std::span(operand(0)).subspan(1)) found = found | flags;
         return {any(found)};
       }
-      case Op::matrix_fma: {
+      case Opcode::matrix_fma: {
         const Value sums = matrix_fma(operand(0)[0], operand(1)[0], pack(operand(2)));
         for (int lane = 0; lane < length(result); ++lane) result[lane] = extract(sums, lane);
         return result;
       }
-      case Op::load:
-      case Op::store:
+      case Opcode::load:
+      case Opcode::store:
         return kernel_.type_of(instruction.operands[index_operand]).lanes > 1 ? split_lanewise_access(instruction)
                                                                               : split_access(instruction);
       default: return repeat_per_piece(instruction);
@@ -112,7 +112,7 @@ class Splitter {
 
   Pieces split_access(const Instruction& instruction) {
     const Address whole = address_of(instruction, 0);
-    if (instruction.op == Op::load) {
+    if (instruction.op == Opcode::load) {
       return width_ > 1 ? load_vectors(whole, instruction.type) : load_scalars(builder_, whole, instruction.type);
     }
     const Pieces& stored = pieces_[instruction.operands[value_operand]];
@@ -128,7 +128,7 @@ class Splitter {
     Pieces loaded;
     for (int lane = 0; lane < length(pieces_[instruction.operands[index_operand]]); ++lane) {
       const Address address = address_of(instruction, lane);
-      if (instruction.op == Op::load) {
+      if (instruction.op == Opcode::load) {
         loaded.push_back(load_scalars(builder_, address, {instruction.type.dtype})[0]);
       } else {
         store_scalars(builder_, abilities_, address, {&pieces_[instruction.operands[value_operand]][lane], 1});

@@ -10,12 +10,12 @@
 #include "base/threads.h"
 #include "base/weak_lists.h"
 #include "emit/emit.h"
+#include "runtime/cache/disk.h"
 #include "runtime/codegen.h"
 #include "runtime/counters.h"
-#include "runtime/disk_cache.h"
 #include "runtime/options.h"
-#include "runtime/profiler.h"
-#include "runtime/tape.h"
+#include "runtime/profile/profiler.h"
+#include "runtime/replay/tape.h"
 
 namespace isobit::runtime {
 namespace {
@@ -114,25 +114,25 @@ void Device::await_other_threads(std::chrono::steady_clock::time_point deadline)
 }
 
 void Device::finish_before_exit() noexcept try {
-  report_doubts();
+  report_deferred_errors();
   if (driver_->info().must_be_idle_at_exit) synchronize();
 } catch (const std::exception&) {
   return;  // Nothing is left to read what the failed work wrote.
 }
 
-void Device::report_doubts() {
-  if (const auto held = try_lock(); !held || is_lost_ || doubts == nullptr) return;
+void Device::report_deferred_errors() {
+  if (const auto held = try_lock(); !held || is_lost_ || deferred_errors == nullptr) return;
   // It may evaluate, and the exit has destroyed what the calling thread keeps for that.
   std::async(std::launch::async, [&] {
-    const interrupts::Heeding nothing(0);
-    if (const auto held = try_lock()) doubts->report_all();
+    const interrupts::Mask nothing(0);
+    if (const auto held = try_lock()) deferred_errors->report_all();
   }).wait();
 }
 
-void Device::settle_doubts(uint64_t ended_threads) {
+void Device::raise_deferred_errors(uint64_t ended_threads) {
   pool_.return_finished_loans();
   auto held = lock();
-  if (doubts != nullptr && !is_lost_) doubts->settle(held, ended_threads);
+  if (deferred_errors != nullptr && !is_lost_) deferred_errors->settle(held, ended_threads);
 }
 
 std::shared_ptr<Temporaries> Device::create_temporaries() {
@@ -290,7 +290,7 @@ std::unique_ptr<driver::Module> Device::compile(const ir::Kernel& kernel) {
     if (pool_.release_idle() == 0) throw;
     module = driver_->load(*binary, emit::entry_name(kernel));
   }
-  if (kernel.pooled_bytes() > 0) module->set_pool(kernel.pooled_bytes());
+  if (kernel.dynamic_bytes() > 0) module->set_dynamic_bytes(kernel.dynamic_bytes());
   if (profiler::is_on()) profiler::record({.device = this, .name = kernel.name, .is_compile = true, .called = start});
   return module;
 }

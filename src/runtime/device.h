@@ -12,20 +12,20 @@
 
 #include "base/dtypes.h"
 #include "driver/driver.h"
-#include "runtime/kernel_table.h"
+#include "runtime/cache/kernel_table.h"
 #include "runtime/memory.h"
 #include "runtime/runnable.h"
-#include "runtime/self_test.h"
+#include "runtime/selftest/self_test.h"
 #include "runtime/stream.h"
 
 namespace isobit::runtime {
 
 /// Stores that may have failed, which only a wait can tell. Each belongs to the thread that made it.
-class Doubts {
+class DeferredErrors {
  public:
   static constexpr uint64_t all_threads = UINT64_MAX;
 
-  virtual ~Doubts() = default;
+  virtual ~DeferredErrors() = default;
   /// Throws the oldest error of the calling thread, or of one of those threads if it has ended. It gives the device's
   /// lock up while it waits.
   virtual void settle(std::unique_lock<std::recursive_mutex>& held, uint64_t ended_threads) = 0;
@@ -106,9 +106,9 @@ class Device {
   void finish_before_exit() noexcept;
 
   /// Used under the lock.
-  std::unique_ptr<Doubts> doubts;
-  /// See Doubts::settle. Every read and every wait that a user asks for calls it.
-  void settle_doubts(uint64_t ended_threads = 0);
+  std::unique_ptr<DeferredErrors> deferred_errors;
+  /// See DeferredErrors::settle. Every read and every wait that a user asks for calls it.
+  void raise_deferred_errors(uint64_t ended_threads = 0);
 
   /// Guards `pending_results`, which ops add to without the lock. Nothing waits while it is held.
   std::mutex list_mutex;
@@ -135,7 +135,7 @@ class Device {
  private:
   std::shared_ptr<Stream> enlist(std::shared_ptr<Stream> stream);
   bool make_room();
-  void report_doubts();
+  void report_deferred_errors();
   bool should_compile(Kernel& kernel, double work);
   void compile_or_warn(Kernel& kernel);
   std::unique_ptr<driver::Module> compile(const ir::Kernel& kernel);

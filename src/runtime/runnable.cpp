@@ -8,8 +8,8 @@
 #include "isobit/small_vector.h"
 #include "runtime/counters.h"
 #include "runtime/options.h"
-#include "runtime/profiler.h"
-#include "runtime/tape.h"
+#include "runtime/profile/profiler.h"
+#include "runtime/replay/tape.h"
 
 namespace isobit::runtime {
 
@@ -18,7 +18,7 @@ int64_t Runnable::stack_bytes() const {
   int64_t bytes = 128 << 10;
   if (module == nullptr) return bytes;
   for (const ir::Memory& memory : interpreter->kernel().memories) {
-    if (!memory.is_pooled) bytes += int64_t{memory.size} * itemsize(memory.dtype);
+    if (!memory.is_dynamic) bytes += int64_t{memory.size} * itemsize(memory.dtype);
   }
   return bytes;
 }

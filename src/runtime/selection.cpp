@@ -128,13 +128,14 @@ bool Device::has(DType dtype) const { return impl_->has_dtype(dtype); }
 Stream::Stream(std::optional<Device> device) : impl_((device ? *device : default_device()).impl().create_stream()) {}
 Device Stream::device() const { return Device(impl_->device()); }
 void Stream::synchronize() const {
-  impl_->device().settle_doubts(runtime::Doubts::all_threads);
+  impl_->device().raise_deferred_errors(runtime::DeferredErrors::all_threads);
   impl_->synchronize();
 }
 
 void synchronize() {
   for (runtime::Device* device : runtime::opened_devices()) device->synchronize();
-  for (runtime::Device* device : runtime::opened_devices()) device->settle_doubts(runtime::Doubts::all_threads);
+  for (runtime::Device* device : runtime::opened_devices())
+    device->raise_deferred_errors(runtime::DeferredErrors::all_threads);
 }
 
 Stats stats() {

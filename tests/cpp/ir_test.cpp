@@ -13,7 +13,7 @@ namespace {
 using Code = std::function<void(Builder&)>;
 using Words = std::vector<std::int32_t>;
 constexpr int out = 0;
-constexpr int board = 1;
+constexpr int staging = 1;
 
 /// A group of four threads, with a buffer and a shared memory of four int32 each.
 Kernel build(const Code& code) {
@@ -49,7 +49,7 @@ TEST(Verifier, NamesTheBrokenRule) {
   expect_fault("go through float32", [](Builder& b) { convert(me(b), float16); });
   expect_fault("a condition is a scalar bool", [](Builder& b) { b.if_then(me(b), [] {}); });
   expect_fault("no such memory", [](Builder& b) { b.store({7, me(b)}, me(b)); });
-  expect_fault("never ended", [](Builder& b) { b.append({Op::loop}); });
+  expect_fault("never ended", [](Builder& b) { b.append({Opcode::loop}); });
   expect_fault("not defined here", [](Builder& b) {
     Value inside;
     b.if_then(me(b) == 0, [&] { inside = me(b) + 1; });
@@ -62,16 +62,16 @@ TEST(Interpreter, CatchesWhatHardwareWouldNot) {
   expect_fault("out of bounds", [](Builder& b) { b.load({out, me(b) - 1}); });
   expect_fault("not aligned",
                [](Builder& b) { b.load({.memory = out, .index = me(b) & 1, .hints = {.aligned = true}}, 2); });
-  expect_fault("nothing wrote", [](Builder& b) { b.load({board, me(b)}); });
+  expect_fault("nothing wrote", [](Builder& b) { b.load({staging, me(b)}); });
   expect_fault("only some threads", [](Builder& b) { b.if_then(me(b) < 2, [&] { b.barrier(); }); });
   expect_fault("races with another thread's store", [](Builder& b) {
-    b.store({board, me(b)}, me(b));
-    b.load({board, me(b) ^ 1});
+    b.store({staging, me(b)}, me(b));
+    b.load({staging, me(b) ^ 1});
   });
   expect_fault("races with another thread's load", [](Builder& b) {
-    b.store({board, me(b)}, me(b));
+    b.store({staging, me(b)}, me(b));
     b.barrier();
-    b.store({board, me(b)}, b.load({board, me(b) ^ 1}));
+    b.store({staging, me(b)}, b.load({staging, me(b) ^ 1}));
   });
 }
 
@@ -107,7 +107,7 @@ TEST(Passes, ExchangesThroughSharedMemoryAreFreeOfRaces) {
   const Kernel kernel = build([](Builder& b) { b.store({out, me(b)}, exchange(exchange(me(b), 1) * 10, 2)); });
   const Kernel lowered =
       passes::lower(kernel, {.register_bytes = 0, .has_float64 = true, .has = [](auto&&...) { return false; }});
-  EXPECT_EQ(std::ranges::count(lowered.code, Op::exchange, &Instruction::op), 0);
+  EXPECT_EQ(std::ranges::count(lowered.code, Opcode::exchange, &Instruction::op), 0);
   EXPECT_EQ(run(kernel), (Words{30, 20, 10, 0}));
   EXPECT_EQ(run(lowered), run(kernel));
 }
@@ -118,7 +118,7 @@ TEST(Passes, NanIsMadeCanonicalOnlyWhereItsBitsShow) {
     b.store({out, me(b)}, bitcast(-sqrt(abs(x / x) + 1), int32));
   });
   const Kernel lowered = passes::canonicalize_nans(kernel);
-  EXPECT_EQ(std::ranges::count(lowered.code, Op::canonical, &Instruction::op), 1);
+  EXPECT_EQ(std::ranges::count(lowered.code, Opcode::canonical, &Instruction::op), 1);
   EXPECT_EQ(run(lowered), run(kernel));
   EXPECT_EQ(run(kernel)[0], static_cast<std::int32_t>(0xffc00000));
 }

@@ -1,13 +1,13 @@
 #include <gtest/gtest.h>
 
 #include "driver/nvrtc.h"
-#include "kernels/attention.h"
-#include "kernels/compact.h"
-#include "kernels/scatter.h"
-#include "kernels/sort.h"
+#include "ops/attention/plan.h"
+#include "ops/indexing/mask_kernels.h"
+#include "ops/indexing/scatter_kernels.h"
+#include "ops/sort/kernels.h"
 #include "runtime/codegen.h"
 
-namespace isobit::kernels {
+namespace isobit::fusion {
 namespace {
 
 TEST(Jobs, CompileForOldAndNewCards) {
@@ -16,7 +16,7 @@ TEST(Jobs, CompileForOldAndNewCards) {
     const DType dtype = architecture == 90 ? bfloat16 : float64;
     const Scatter scatter{dtype, &math::find_op("add"), layout::View::row_major({9, 64}),
                           layout::View::row_major({999, 64})};
-    const SortStep step{dtype, true, true, Origins::moved, int32};
+    const SortStep step{dtype, true, true, Permutation::moved, int32};
     std::vector<Job> jobs = scatter_runs(scatter, target);
     jobs.insert(jobs.end(),
                 {find_runs(scatter, target), scatter_distinct(scatter, target), sort_by_network(step, {1, 9}, target),
@@ -30,4 +30,4 @@ TEST(Jobs, CompileForOldAndNewCards) {
 }
 
 }  // namespace
-}  // namespace isobit::kernels
+}  // namespace isobit::fusion

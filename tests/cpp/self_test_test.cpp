@@ -1,4 +1,4 @@
-#include "runtime/self_test.h"
+#include "runtime/selftest/self_test.h"
 
 #include <gtest/gtest.h>
 
@@ -9,7 +9,7 @@
 #include "emit/emit.h"
 #include "ir/interpreter.h"
 #include "runtime/codegen.h"
-#include "runtime/features.h"
+#include "runtime/selftest/features.h"
 
 namespace isobit::runtime {
 namespace {
@@ -74,10 +74,10 @@ class FlawedGpu final : public driver::Driver {
     Loaded(FlawedGpu& owner, const ir::Kernel& kernel, bool flawed) : gpu(owner), code(kernel), is_flawed(flawed) {}
     int max_group_size() const override { return 1024; }
     int max_cluster_size() override { return gpu.clusters_; }
-    void set_pool(int bytes) override { pool_bytes = bytes; }
+    void set_dynamic_bytes(int bytes) override { pool_bytes = bytes; }
 
     std::unique_ptr<driver::Stopwatch> launch(const driver::Launch& launch) override {
-      EXPECT_EQ(pool_bytes, code.kernel().pooled_bytes());
+      EXPECT_EQ(pool_bytes, code.kernel().dynamic_bytes());
       std::vector<std::span<std::byte>> buffers;
       for (const driver::Memory memory : launch.buffers) buffers.emplace_back(gpu.memories_.at(memory));
       code.kernel().cluster_size() > 1 ? code.run_together(buffers, launch.words, launch.groups)

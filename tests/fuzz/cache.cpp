@@ -2,8 +2,8 @@
 
 #include "base/files.h"
 #include "harness.h"
-#include "runtime/disk_cache.h"
-#include "runtime/self_test.h"
+#include "runtime/cache/disk.h"
+#include "runtime/selftest/self_test.h"
 
 // An input is read twice: as an entry's whole file, and, since no fuzzer finds a checksum, as what an entry holds.
 namespace isobit::fuzz {

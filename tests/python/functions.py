@@ -49,7 +49,7 @@ def record_all(dtype, device, repeats):
 
 @cache
 def pinned_digests():
-    lines = (Path(__file__).parents[2] / "src/verify/digests.inc").read_text().splitlines()[2:-1]
+    lines = (Path(__file__).parents[2] / "src/conformance/digests.inc").read_text().splitlines()[2:-1]
     return {row["case"]: row for row in csv.DictReader(lines, delimiter="\t")}
 
 

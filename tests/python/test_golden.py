@@ -57,7 +57,7 @@ def test_every_family_of_kernel(verify, any_device, group):
 @pytest.mark.slow
 def test_the_table_is_what_the_command_prints(capfd):
     assert ib._core._run_command(["digests"]) == 0
-    assert capfd.readouterr().out == (ROOT / "src/verify/digests.inc").read_text()
+    assert capfd.readouterr().out == (ROOT / "src/conformance/digests.inc").read_text()
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -179,4 +179,4 @@ def test_a_functions_nan_is_canonical_when_fused(dtype):
 def test_coefficients_come_from_the_fitting_script():
     root = Path(__file__).parents[2]
     fitted = subprocess.check_output([sys.executable, root / "tools/fit_coefficients.py"], text=True)
-    assert fitted == (root / "src/math/coefficients.h").read_text()
+    assert fitted == (root / "src/math/real/coefficients.h").read_text()

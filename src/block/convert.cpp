@@ -1,0 +1,92 @@
+#include <optional>
+#include <utility>
+
+#include "block/staging.h"
+#include "layout/slice.h"
+#include "layout/view.h"
+
+namespace isobit::block {
+namespace {
+
+std::optional<Tile> renamed(const Tile& tile, const Placement& to) {
+  if (to.threads != tile.placement.threads) return std::nullopt;
+  const layout::Span own(tile.placement.registers);
+  Tile result{to};
+  for (int number = 0; number < to.register_count(); ++number) {
+    const auto source = own.solve(layout::combination(to.registers, number));
+    if (!source) return std::nullopt;
+    result.registers.push_back(tile.registers[*source]);
+  }
+  return result;
+}
+
+/// Slots in which both sides move wide runs, and neighbouring threads touch different banks.
+Vectors choose_slots(const Placement& from, const Placement& to, int item_bytes) {
+  constexpr int bank_row_bytes = 128;
+  Vectors common;
+  for (const Vector vector : from.registers) {
+    if (item_bytes << length(common) < 16 && std::ranges::count(to.registers, vector) > 0) common.push_back(vector);
+  }
+  // Basis vector i gets slot 2^i.
+  Vectors basis = layout::independent(layout::joined(common, layout::joined(from.threads, from.registers)));
+  const int banks_end = std::min(floor_log2(bank_row_bytes / item_bytes), length(basis));
+  const int lanes = std::min(banks_end - length(common), length(to.threads));
+  const Vectors readers(to.threads.begin(), to.threads.begin() + lanes);
+  int spare = length(common);
+  for (int high = banks_end; high < length(basis); ++high) {
+    if (std::ranges::count(readers, basis[high]) == 0) continue;
+    while (spare < banks_end && std::ranges::count(readers, basis[spare]) > 0) ++spare;
+    if (spare < banks_end) basis[high] ^= basis[spare++];
+  }
+  const layout::Span span(basis);
+  Vectors slots(basis.size());
+  for (int bit = 0; bit < length(slots); ++bit) slots[bit] = static_cast<Vector>(*span.solve(1U << bit));
+  return slots;
+}
+
+}  // namespace
+
+Tile Tile::zeros(Placement placement, const Fields& model) {
+  const int count = placement.register_count();
+  return {std::move(placement), std::vector(count, per_field([](Value field) { return field.like_bits(0); }, model))};
+}
+
+Tile convert_layout(Group& group, const Tile& tile, const Placement& to, Holders holders) {
+  if (std::optional<Tile> result = renamed(tile, to)) return *std::move(result);
+  const Tile source = *renamed(tile, tile.placement.without_repeats());
+  const Fields& model = tile.registers[0];
+  Tile result = Tile::zeros(to.without_repeats(), model);
+
+  const int64_t size = layout::element_count(to.shape);
+  const int bytes = Staging::element_bytes(model);
+  const auto page_size = static_cast<int>(std::min(size, floor_pow2(Group::shared_bytes / bytes)));
+  const Vectors slots = choose_slots(source.placement, result.placement, itemsize(model[0].dtype()));
+  const Value guard = holders == Holders::first ? group.is_first_holder(to) : Value();
+  for (int page = 0; page < size / page_size; ++page) {
+    const Staging staging(group, slots, model, page_size, group.reserve(std::max(page_size, 16) * bytes));
+    staging.write(source, page);
+    group.builder().barrier();
+    staging.read(result, page, guard);
+  }
+  return *renamed(result, to);
+}
+
+Tile extract_slice(const Group& group, const Tile& tile, const Shape& offsets, const Placement& slice) {
+  const Placement& source = tile.placement;
+  const Vectors positions = layout::within(slice, source.shape).registers;
+  const ThreadBits base = group.combination(source.threads);
+  Tile result{slice};
+  for (const std::vector<int>& choices : layout::slice_sources(source, offsets, slice)) {
+    Fields picked = tile.registers[choices[0]];
+    for (const int choice : std::span(choices).subspan(1)) {
+      const Value wanted =
+          base.flipped(layout::combination(positions, result.registers.size())) + layout::pack(source.shape, offsets);
+      const Value is_it = wanted == base.flipped(layout::combination(source.registers, choice));
+      picked = per_field([&](Value a, Value b) { return select(is_it, a, b); }, tile.registers[choice], picked);
+    }
+    result.registers.push_back(picked);
+  }
+  return result;
+}
+
+}  // namespace isobit::block

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "block/fields.h"
+#include "layout/placement.h"
+
+namespace isobit::block {
+
+using layout::Placement;
+using layout::Vector;
+using layout::Vectors;
+
+/// A number that is a linear function of the thread's own.
+struct ThreadBits {
+  Value value;
+  /// Those that are set in any thread.
+  Vector support;
+
+  /// The XOR with a constant. Where that is a sum, compilers fold it into an address.
+  Value flipped(Vector bits) const { return (value ^ (bits & support)) + (bits & ~support); }
+};
+
+/// The threads that hold a GPU's tiles, and the memory that they share.
+class Group {
+ public:
+  /// Every GPU gives a group this much.
+  static constexpr int shared_bytes = 32768;
+
+  /// Only threads of one warp exchange values. With a `warp_size` of 1, all values go through shared memory.
+  Group(ir::Builder& builder, int warp_size, bool has_matrix_fma = false)
+      : builder_(builder), warp_size_(warp_size), has_matrix_fma_(has_matrix_fma) {}
+
+  ir::Builder& builder() const { return builder_; }
+  bool is_lane(int thread_bit) const { return (1 << thread_bit) < warp_size_; }
+  bool has_matrix_fma() const { return has_matrix_fma_; }
+
+  /// The XOR of the vectors whose bits are set in this thread's number.
+  ThreadBits combination(const Vectors& threads, DType dtype = int32) const;
+  /// The index along an axis of the element in each register.
+  std::vector<Value> indices(const Placement& placement, int axis, DType dtype = int32) const;
+  /// Whether no earlier thread holds the same elements. No value if that is true of all.
+  Value is_first_holder(const Placement& placement) const;
+
+  /// Where `bytes` of shared memory start that no thread is using. Earlier ones may be lost.
+  int reserve(int bytes);
+  /// For where control flow joins: any shared memory may still be in use.
+  void forget_reservations() { reserved_ = shared_bytes; }
+  /// Of uint8.
+  int shared_memory() const { return memory_; }
+
+ private:
+  ir::Builder& builder_;
+  int warp_size_;
+  bool has_matrix_fma_;
+  int memory_ = -1;
+  int reserved_ = 0;
+};
+
+/// Conditions of which either may be absent, which is as if it held.
+inline Value both(Value a, Value b) { return !a.exists() ? b : !b.exists() ? a : a & b; }
+
+}  // namespace isobit::block

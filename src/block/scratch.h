@@ -1,0 +1,68 @@
+#pragma once
+
+#include "block/fields.h"
+
+// Tiles on a CPU, which lie in the thread's own memory.
+namespace isobit::block {
+
+class Scratch {
+ public:
+  /// The elements have the dtypes of `model`.
+  Scratch(const Fields& model, int64_t elements, ir::Memory::Space space = ir::Memory::Space::local);
+
+  Fields load(Value element, int lanes, Value stride = {}) const;
+  /// The element is a multiple of `lanes`.
+  Fields load_aligned(Value element, int lanes) const;
+  void store(Value element, const Fields& values, Value guard = {}) const;
+
+  /// The tree over the middle axis of a row-major (outer, count, inner) block. The results take the first places.
+  void reduce(const Combine& combine, int64_t outer, int64_t count, int64_t inner, int lanes) const;
+
+ private:
+  Fields load(ir::Address address, int lanes) const;
+
+  ir::Builder* builder_;
+  std::vector<DType> dtypes_;
+  std::vector<int> memories_;
+};
+
+/// The tree over leaves that arrive one at a time. Like a binary counter, it holds a finished subtree for each set
+/// bit of the count so far. There is one such stack for each vector in `width` elements.
+class CarryStack {
+ public:
+  CarryStack(Fields identity, int width, int64_t most_leaves, Combine merge);
+
+  /// Adds leaf number `count`.
+  void push(Value count, Value column, const Fields& leaf);
+  /// Visits the subtrees that `count` leaves make, from the last and smallest.
+  void for_each_subtree(Value count, Value column, const std::function<void(const Fields&)>& visit) const;
+  /// The tree over `count` leaves, padded with the identity.
+  Fields total(Value count, Value column);
+
+ private:
+  /// Visits levels from the lowest, with the count's remaining bits. Returns the place where it stopped.
+  Value climb(Value count, Value column, Value (*goes_on)(Value), const std::function<void(Value, Value)>& visit) const;
+  Fields subtree_at(Value place) const { return levels_.load(place, identity_[0].lanes()); }
+
+  Fields identity_;
+  int width_;
+  Scratch levels_;
+  Combine merge_;
+};
+
+/// `sums += a @ b`, each a chain in ascending k. They are row-major: (rows, depth), (depth, columns), (rows, columns).
+/// Only the `run` values of k from `first` on count.
+struct Product {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  int64_t first;
+  int64_t run;
+};
+void dot(ir::Builder& builder, const Scratch& a, const Scratch& b, const Scratch& sums, const Product& product,
+         int lanes);
+
+/// One link of a dot's chain.
+inline Value multiply_add(Value a, Value b, Value sum) { return is_float(sum.dtype()) ? fma(a, b, sum) : a * b + sum; }
+
+}  // namespace isobit::block

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "block/group.h"
+
+// Tiles on a GPU, which lie in the registers of a group's threads. Every thread must reach each of these ops.
+namespace isobit::block {
+
+struct Tile {
+  Placement placement;
+  /// Scalars.
+  std::vector<Fields> registers{};
+
+  static Tile zeros(Placement placement, const Fields& model);
+};
+
+/// Where several threads hold one element, which of them get a result.
+enum class Holders : std::uint8_t { all, first };
+
+/// Moves registers alone if each thread already has its elements, and otherwise goes through shared memory.
+Tile convert_layout(Group& group, const Tile& tile, const Placement& to, Holders holders = Holders::all);
+
+/// Picks registers; see layout::slice_placement.
+Tile extract_slice(const Group& group, const Tile& tile, const Shape& offsets, const Placement& slice);
+
+/// How much of the tree a combination can see.
+struct Order {
+  /// If not, any order may be taken.
+  bool shows = true;
+  bool commutes = true;
+};
+
+/// The tree over an axis, which gets size 1. For all holders the result has `placement.reduced(axis)`; for the first,
+/// whichever placement comes cheapest.
+Tile reduce(Group& group, Tile tile, int axis, const Combine& combine, Holders holders, Order order = {});
+
+/// `sums + a @ b`, each a chain over the `run` values of k from `first` on.
+Tile dot(Group& group, const Tile& a, const Tile& b, Tile sums, int64_t first, int64_t run);
+
+}  // namespace isobit::block

@@ -1,0 +1,107 @@
+#include "base/dtypes.h"
+#include "conformance/cases.h"
+#include "isobit/creation.h"
+#include "isobit/elementwise.h"
+#include "isobit/indexing.h"
+#include "isobit/manipulation.h"
+#include "isobit/nn.h"
+#include "isobit/products.h"
+#include "isobit/random.h"
+#include "isobit/reduction.h"
+#include "isobit/sorting.h"
+
+// The sizes are chosen to reach each strategy, and to leave ragged edges.
+namespace isobit::conformance {
+namespace {
+
+using In = const Operands&;
+
+const std::vector one{float32};
+const std::vector floats{bfloat16, float32, float64};
+const std::vector mixed{int8, int64, float16, float32, complex128};
+
+Array scattered(In x, std::int64_t rows, std::int64_t width, std::int64_t updates, bool is_skewed = false) {
+  return x.tame({rows, width}).at({x.indices({updates}, rows, is_skewed)}).add(x.tame({updates, width}, 1));
+}
+
+Array product(In x, std::int64_t rows, std::int64_t depth, std::int64_t columns, Ordering ordering = Ordering::tree) {
+  return matmul(x.tame({rows, depth}), x.tame({depth, columns}, 1), {widened(x.dtype), ordering});
+}
+
+Array attended(In x, std::int64_t queries, Ordering ordering) {
+  return nn::attention(x.tame({2, 2, queries, 16}), x.tame({2, 1, 300, 16}, 1), x.tame({2, 1, 300, 24}, 2),
+                       {.causal = true, .key_start = x.indices({2}, 30), .ordering = ordering});
+}
+
+Array key(In x) { return random::key(2026, x.device); }
+
+}  // namespace
+
+// clang-format off
+Group schedule_cases() {
+  return {"schedules", {
+    {"strided_map", mixed, [](In x) { return x.tame({301, 443})[{Slice{.step = -1}, Slice{1, {}, 2}}] * x.tame({221}, 1); }},
+    {"transposed_map", mixed, [](In x) { return x.tame({260, 260}) + transpose(x.tame({260, 260}, 1)); }},
+    {"concat", mixed, [](In x) { return concat({x.tame({9, 31}), roll(x.tame({9, 8}, 1), {3})}, 1); }},
+    {"tiny_row_sums", one, [](In x) { return sum(x.tame({5001, 3}), 1); }},
+    {"row_sums", mixed, [](In x) { return sum(x.tame({37, 4099}), 1); }},
+    {"whole_sum", mixed, [](In x) { return sum(x.tame({400'003})); }},
+    {"column_sums", mixed, [](In x) { return sum(x.tame({2999, 68}), 0); }},
+    {"inner_tree_chain", floats, [](In x) { return sum(x.tame({3, 50'001}), 1, {.ordering = Ordering::inner_tree}); }},
+    {"long_argmax", floats, [](In x) { return argmax(x.tame({3, 70'001}), 1); }},
+    {"held_softmax", floats, [](In x) { return nn::softmax(x.tame({19, 4096})); }},
+    {"long_softmax", one, [](In x) { return nn::log_softmax(x.tame({2, 150'001})); }},
+    {"column_softmax", one, [](In x) { return nn::softmax(x.tame({300, 36}), 0); }},
+    {"held_layer_norm", floats, [](In x) { return nn::layer_norm(x.tame({65, 768}), x.tame({768}, 1), x.tame({768}, 2)); }},
+    {"row_scans", mixed, [](In x) { return cumulative_sum(x.tame({33, 1000}), 1); }},
+    {"long_scan", mixed, [](In x) { return cumulative_sum(x.tame({200'003})); }},
+    {"column_scans", one, [](In x) { return cumulative_sum(x.tame({1501, 40}), 0); }},
+  }};
+}
+
+Group product_cases() {
+  return {"products", {
+    {"matmul", {int8, bfloat16, float32, float64, complex64}, [](In x) { return product(x, 37, 531, 68); }},
+    {"matmul_turned", one, [](In x) { return nn::gelu(matmul(transpose(x.tame({300, 20})), transpose(x.tame({33, 300}, 1))) + x.tame({33}, 2)); }},
+    {"matmul_row", one, [](In x) { return product(x, 1, 2100, 200); }},
+    {"vecdot", {int64, float32}, [](In x) { return vecdot(x.tame({21, 1300}), x.tame({21, 1300}, 1)); }},
+    {"hopper", {float16, bfloat16}, [](In x) { return product(x, 37, 200, 72, Ordering::hopper); }},
+    {"attention", floats, [](In x) { return attended(x, 9, Ordering::tree); }},
+    {"attention_decode", one, [](In x) { return attended(x, 1, Ordering::tree); }},
+    {"attention_hopper", {bfloat16}, [](In x) { return attended(x, 3, Ordering::hopper); }},
+  }};
+}
+
+Group indexing_cases() {
+  return {"indexing", {
+    {"gather_rows", mixed, [](In x) { return x.tame({500, 64})[x.indices({1100}, 500)]; }},
+    {"gather_elements", one, [](In x) { return x.tame({50, 61})[{x.indices({999}, 50), x.indices({999}, 61)}] * 3; }},
+    {"mask", mixed, [](In x) { return x.tame({70'001})[x.indices({70'001}, 3) == 0]; }},
+    {"nonzero", one, [](In x) { return nonzero(x.tame({9001}) > 0)[0]; }},
+    {"scatter_set", mixed, [](In x) { return x.tame({300, 8}).at({x.indices({400}, 300)}).set(x.tame({400, 8}, 1)); }},
+    {"scatter_few", mixed, [](In x) { return scattered(x, 7, 40, 20); }},
+    {"scatter_sparse", one, [](In x) { return scattered(x, 9000, 24, 300); }},
+    {"scatter_skewed", mixed, [](In x) { return scattered(x, 100, 36, 5000, true); }},
+    {"short_sorts", floats, [](In x) { return argsort(x.rows(), {.descending = true}); }},
+    {"network_sort", one, [](In x) { return sort(x.tame({3, 2000})); }},
+    {"radix_sort", {int8, int64, bfloat16, float32, float64}, [](In x) { return sort(x.varied(0)); }},
+    {"radix_argsort", {uint16, int64, float32}, [](In x) { return argsort(x.tame({2, 70'001})); }},
+    {"searchsorted", one, [](In x) { return searchsorted(sort(x.tame({2000})), x.tame({777}, 1)); }},
+    {"unique", {int16}, [](In x) { return unique_counts(x.tame({2000})).counts; }},
+  }};
+}
+
+Group creation_cases() {
+  return {"creation", {
+    {"random_bits", {uint8, uint32, uint64}, [](In x) { return random::bits(random::split(key(x), 3), {1001}, {x.dtype}); }},
+    {"random_integers", {int8, int64}, [](In x) { return random::integers(key(x), -7, 100, {3001}, {x.dtype}); }},
+    {"random_uniform", floats, [](In x) { return random::uniform(key(x), {3001}, -1, 3, {x.dtype}); }},
+    {"random_normal", floats, [](In x) { return random::normal(key(x), {70'001}, {x.dtype}); }},
+    {"random_categorical", one, [](In x) { return random::categorical(random::split(key(x), 40), x.tame({40, 333})); }},
+    {"arange", mixed, [](In x) { return arange(-9.5, 100, 0.37, {x.dtype, x.device}); }},
+    {"linspace", floats, [](In x) { return linspace(-4, 4, 1001, true, {x.dtype, x.device}); }},
+  }};
+}
+// clang-format on
+
+}  // namespace isobit::conformance

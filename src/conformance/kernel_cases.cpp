@@ -1,0 +1,155 @@
+#include "conformance/cases.h"
+#include "isobit/isobit.h"
+
+namespace isobit::conformance {
+namespace {
+
+using lang::Buffer;
+using lang::Value;
+using In = const Operands&;
+
+/// A thread reads back what it has stored, as many times as the data says.
+Array walks(In x) {
+  const Kernel walk("walk", [](Buffer start, Buffer steps) {
+    const Buffer path = lang::full({start.dim(0), 9}, 0, start.dtype());
+    lang::parallel_for(start.dim(0), [&](Value k) {
+      path(k, 0) = start(k);
+      lang::serial_for(steps(k), [&](Value i) {
+        const Value here = path(k, i);
+        lang::if_then(here < 1, [&] { path(k, i + 1) = 2 * here + 1; }, [&] { path(k, i + 1) = sin(here); });
+      });
+    });
+    lang::output(path);
+  });
+  return walk(x.tame({1001}), x.indices({1001}, 9))[0];
+}
+
+Array loop_total(In x) {
+  const Kernel energy("energy", [](Buffer values) {
+    lang::Variable total(lang::astype(0, values.dtype()));
+    lang::parallel_for(values.dim(0), [&](Value i) { total += values(i) * values(i); });
+    lang::output(total);
+  });
+  return energy(x.tame({300'001}))[0];
+}
+
+Array loop_scatter(In x) {
+  const Kernel histogram("histogram", [](Buffer weights, Buffer bins) {
+    const Buffer totals = lang::full({50}, 0, weights.dtype());
+    lang::parallel_for(weights.dim(0), [&](Value i) { totals(bins(i)) += weights(i); });
+    lang::output(totals);
+  });
+  return histogram(x.tame({1500}), x.indices({1500}, 50))[0];
+}
+
+/// One thread takes the iterations, and the total still follows the tree.
+Array loop_in_order(In x) {
+  const Kernel smooth("smooth", [](Buffer values) {
+    lang::Variable total(lang::astype(0, values.dtype()));
+    lang::parallel_for({1, values.dim(0)}, [&](Value i) {
+      values(i) = values(i - 1) * 0.5 + values(i);
+      total += values(i);
+    });
+    values(0) = total;
+  });
+  Array values = x.tame({1001});
+  smooth(values);
+  return values;
+}
+
+/// The host runs the outer loop, and launches the inner one.
+Array loop_of_sweeps(In x) {
+  const Kernel cool("cool", [](Buffer heat) {
+    lang::parallel_for(
+        3, [&](Value step) { lang::parallel_for(heat.dim(0), [&](Value i) { heat(i) = heat(i) * 0.75 + step; }); });
+  });
+  Array heat = x.tame({30'001});
+  cool(heat);
+  return heat;
+}
+
+/// Only rehearsals can show that a permutation keeps the iterations apart.
+Array loop_checked(In x) {
+  const Kernel relax("relax", [](Buffer values, Buffer order) {
+    lang::parallel_for(order.dim(0), [&](Value i) {
+      lang::Variable value(values(order(i)));
+      lang::serial_for(100, [&](Value /*step*/) { value = value * 0.99 + 0.01; });
+      values(order(i)) = value;
+    });
+  });
+  Array values = x.tame({1001});
+  relax(values, arange(1001, {int64, values.device()}) * 10 % 1001);
+  return values;
+}
+
+/// The second call fails at its last index, and its journal undoes the stores before that.
+Array loop_undone(In x) {
+  const Kernel poke("poke", [](Buffer values, Buffer places) {
+    lang::parallel_for(places.dim(0), [&](Value i) { values(places(i)) = values(places(i)) * 3; });
+  });
+  Array values = x.tame({40'000}) + 1;
+  poke(values, x.indices({5}, 3));
+  try {
+    poke(values, arange(5, {int64, values.device()}) * 10'000);
+  } catch (const IndexError&) {
+    return values;
+  }
+  return -values;
+}
+
+/// Runs one program, whose result is a square tile.
+Array on_tiles(In x, tile::Threads threads, std::int64_t side, const std::function<Value(Buffer, Buffer)>& compute) {
+  const Kernel kernel("tiles", [&](Buffer a, Buffer b) {
+    const Buffer out = lang::full({side, side}, 0, a.dtype());
+    tile::programs({1}, threads, [&](const lang::Indices& /*at*/) {
+      tile::store(out, {0, 0}, lang::astype(compute(a, b), a.dtype()));
+    });
+    lang::output(out);
+  });
+  return kernel(x.tame({128, 128}), x.tame({128, 128}, 1))[0];
+}
+
+Array tile_reductions(In x) {
+  return on_tiles(x, {}, 64, [](Buffer a, Buffer /*b*/) {
+    const Value values = tile::load(a, {70, 3}, {64, 64}, {.clip = true});
+    return (values - tile::max(values, 0, true)) * tile::sum(values, 1, true);
+  });
+}
+
+Array tile_slices(In x) {
+  return on_tiles(x, {2, 64}, 64, [](Buffer a, Buffer b) {
+    const Value wide = tile::load(a, {0, 0}, {64, 128}, {.layout = tile::mfma({64, 128}, {2, 1})});
+    return tile::extract_slice(wide, {0, 64}, {64, 64}) + tile::transpose(tile::load(b, {0, 0}, {64, 64}));
+  });
+}
+
+Case product(std::string name, std::vector<DType> dtypes, tile::Threads threads, const tile::MaybeLayout& layout) {
+  const auto multiply = [layout](Buffer a, Buffer b) {
+    const DType dtype = a.dtype() == bfloat16 ? float32 : a.dtype();
+    const Value sums = lang::astype(tile::load(a, {64, 64}, {64, 64}, {.layout = layout}), dtype);
+    return tile::dot(tile::load(a, {0, 0}, {64, 32}), tile::load(b, {0, 0}, {32, 64}), sums);
+  };
+  return {std::move(name), std::move(dtypes), [=](In x) { return on_tiles(x, threads, 64, multiply); }};
+}
+
+}  // namespace
+
+Group kernel_cases() {
+  const std::vector floats{bfloat16, float32, float64};
+  return {"kernels",
+          {{"loop_walks", floats, walks},
+           {"loop_total", {int64, float32, float64}, loop_total},
+           {"loop_scatter", {float32}, loop_scatter},
+           {"loop_in_order", {float32}, loop_in_order},
+           {"loop_of_sweeps", {float32}, loop_of_sweeps},
+           {"loop_checked", {float32}, loop_checked},
+           {"loop_undone", {float32}, loop_undone},
+           {"tile_reductions", floats, tile_reductions},
+           {"tile_slices", {int8, float32}, tile_slices},
+           product("dot", {int32, bfloat16, float32, float64}, {8, 32}, {}),
+           product("dot_mma", {float32}, {4, 32}, tile::mma({64, 64}, {2, 2})),
+           product("dot_mfma_16", floats, {4, 64}, tile::mfma({64, 64}, {2, 2}, 16)),
+           product("dot_mfma_32", {float32}, {2, 64}, tile::mfma({64, 64}, {1, 2}, 32))}};
+}
+
+}  // namespace isobit::conformance

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <vector>
+
+#include "block/loops.h"
+#include "block/tile.h"
+#include "fusion/schedule.h"
+
+namespace isobit::fusion {
+
+using block::divide;
+using block::divide_up;
+using block::fields_of;
+using block::Site;
+using ir::Value;
+using math::Number;
+
+/// A value for each term of the program.
+using TermValues = std::vector<Number>;
+/// The fields of a pass's reductions, one after another.
+using Partials = block::Fields;
+
+/// The words of a launch, in the order that `Body` reads them.
+std::vector<uint64_t> launch_words(const Problem& problem, const SmallVector<int64_t>& parameters);
+
+/// Builds a program's arithmetic and memory accesses wherever a strategy asks for them.
+class Body {
+ public:
+  Body(const Terms& terms, const Schedule& schedule);
+
+  ir::Builder& builder() { return builder_; }
+  const Terms& terms() const { return terms_; }
+  const Schedule& schedule() const { return schedule_; }
+
+  Value index(int64_t constant) { return builder_.constant({schedule_.index_dtype}, constant); }
+  Value group() { return builder_.group_id(schedule_.index_dtype); }
+  std::span<const Value> sizes() const { return sizes_; }
+  Value size(int axis) const { return sizes_[axis]; }
+  /// The product of the sizes of axes [first, last).
+  Value size(int first, int last);
+  /// One of Choice::parameters.
+  Value parameter(int number) { return builder_.argument(first_parameter_ + number, schedule_.index_dtype); }
+
+  /// Extends `at` to `last` indices with those of a row-major position in the axes that it lacks.
+  std::vector<Value> unravel(std::vector<Value> at, Value position, int last) const {
+    return block::unravel(std::move(at), position, sizes().first(last));
+  }
+  /// The guard of a vector in a row that exists if `row_exists`, with `remaining` elements from its first lane on.
+  Value guard(Value row_exists, Value remaining) const;
+
+  /// All that follows is about one pass, and the first until another is begun.
+  int pass_count() const { return length(needs_); }
+  int pass() const { return pass_; }
+  void begin_pass(int pass);
+  /// Whether this pass ends in a reduction.
+  bool has_results() const { return !combined_.empty(); }
+  /// Whether an element term is used in this pass, and in a later one too.
+  bool is_needed_again(int id) const;
+
+  /// Adds to `values` the scalars, the results so far, and the loads that they lack, but for those with
+  /// LaneStep::across.
+  void load(TermValues& values, const Site& site);
+  /// Adds the gathers, and what comes before them. Called after `load`.
+  void gather(TermValues& values, const Site& site);
+  /// Asks for the contiguous elements that the gathers will read at a site.
+  void prefetch_gathered(const Site& site);
+  /// Loads one port along another axis than the schedule's.
+  Value load_along(const Term& term, const Site& site);
+  /// Computes and stores the element terms that `values` lacks. Returns the leaves.
+  Partials leaves(TermValues& values, const Site& site);
+  /// Puts the identity in missing lanes.
+  Partials masked(const Partials& leaves, const Site& site);
+  Partials run(const Site& site);
+
+  Partials identity(int lanes);
+  block::Combine combiner() const;
+  block::Order order() const;
+  /// Computes the result terms, and stores them if `stores` is absent or holds. The site has the kept indices.
+  void finish(const Partials& partials, Site site, Value segment, Value stores = {});
+
+  /// Computes and stores what follows a scan, from the partials of the prefixes at a site.
+  void finish_scan(TermValues& values, const Partials& prefixes, const Site& site);
+  bool has_carries() const;
+  /// Visits the subtrees before a segment, from the last and smallest. The site has the kept indices.
+  void for_each_carry(Site site, Value segment, const std::function<void(const Partials&)>& visit);
+
+  struct PortWords {
+    int memory;
+    Value offset;
+    std::vector<Value> strides;
+  };
+  const PortWords& port(const Term& term) const { return ports_[term.slot]; }
+
+ private:
+  /// A reduction or a scan, and where its fields lie among the partials.
+  struct Combined {
+    int term;
+    int first;
+    int end;
+
+    Partials part_of(const Partials& partials) const { return {partials.begin() + first, partials.begin() + end}; }
+  };
+
+  int lanes_at(const Site& site, Stage stage) const {
+    return site.lanes != 0 ? site.lanes : stage == Stage::element ? schedule_.lanes : schedule_.result_lanes;
+  }
+  int axis_of(Stage stage) const { return stage == Stage::element ? schedule_.axis : schedule_.kept_rank - 1; }
+  ir::Address address(const Term& term, const Site& site, int axis, LaneStep step) const;
+  void prefetch_after(const Term& term, ir::Address run, int lanes);
+  Number read(const Term& term, const Site& site);
+  Value read_wrapping(const Term& term, const Site& site);
+  Number read_gathered(const Term& term, const Site& site, Value jump);
+  void write(const Term& term, const Site& site, const Number& value);
+  void evaluate(TermValues& values, int id, const Site& site);
+  void find_needs();
+
+  const Terms& terms_;
+  const Schedule& schedule_;
+  ir::Builder builder_;
+  std::vector<Value> sizes_;
+  std::vector<PortWords> ports_;
+  /// The scalars, and the results of the passes before this one.
+  TermValues known_;
+  SmallVector<int> passes_;
+  /// By pass and term: the element terms that it uses, and the reductions that end it.
+  std::vector<std::vector<bool>> needs_;
+  int pass_ = 0;
+  std::vector<Combined> combined_;
+  int first_parameter_ = 0;
+};
+
+}  // namespace isobit::fusion

@@ -1,0 +1,219 @@
+#include <algorithm>
+#include <functional>
+
+#include "block/folds.h"
+#include "block/scratch.h"
+#include "fusion/cpu/rows.h"
+
+namespace isobit::fusion {
+namespace {
+
+enum Parameter : std::uint8_t { items_in_all, items_per_group, segment_size, strip_size };
+
+constexpr int64_t row_segment = 1 << 16;
+/// Up to here, a row's fixed costs would show, so lanes take a row each.
+constexpr int64_t longest_short_row = 256;
+/// The shortest rows share an item's fixed costs among this many vectors of results.
+constexpr int most_short_strip_vectors = 8;
+
+constexpr int64_t most_steps = 128;
+/// Of each level of a strip's stack. Long runs of a row stream well, and the stack stays in cache.
+constexpr int strip_bytes = 16384;
+
+/// One segment of the reduced elements, for one `place` among the results.
+struct Item {
+  Value place;
+  Value segment;
+  Value start;
+  Value end;
+};
+
+enum class Walk : std::uint8_t { segments_first, places_first };
+
+void for_each_item(Body& body, Walk walk, const std::function<void(const Item&)>& visit) {
+  const Value size = body.parameter(segment_size);
+  const Value reduced = body.size(body.schedule().kept_rank, body.schedule().rank);
+  const Value segments = divide_up(reduced, size);
+  const Value inner = walk == Walk::segments_first ? segments : divide(body.parameter(items_in_all), segments).first;
+  const Value share = body.parameter(items_per_group);
+  const Value first = body.group() * share;
+  body.builder().for_range(first, min(first + share, body.parameter(items_in_all)), 1, [&](Value item) {
+    auto [place, segment] = divide(item, inner);
+    if (walk == Walk::places_first) std::swap(place, segment);
+    visit({place, segment, segment * size, min((segment + 1) * size, reduced)});
+  });
+}
+
+/// Lanes run along one row.
+void build_long_rows(Body& body) {
+  const Schedule& schedule = body.schedule();
+  for_each_item(body, Walk::segments_first, [&](const Item& item) {
+    const std::vector<Value> kept = body.unravel({}, item.place, schedule.kept_rank);
+    const Partials total = fold_row(body, item.start, item.end, row_segment, [&](Value position, Value guard) {
+      return body.run({body.unravel(kept, position, schedule.rank), guard});
+    });
+    body.finish(total, {kept}, item.segment);
+  });
+}
+
+void build_runs(Body& body) {
+  for_each_item(body, Walk::places_first, [&](const Item& item) {
+    const std::vector<Value> kept = body.unravel({}, item.place, body.schedule().kept_rank);
+    body.finish(fold_runs(body, kept, item.start, item.end, row_segment), {kept}, item.segment);
+  });
+}
+
+/// The subtree over a step of the reduced elements, from `start`, for a vector of results.
+using StepFold = std::function<Partials(const Site& results, Value start, Value end)>;
+
+/// Lanes run along the results. An item is a strip of them, walked a step of the reduced elements at a time.
+void build_strips(Body& body, int widest_strip, int step, int64_t step_limit, const StepFold& fold_step) {
+  ir::Builder& builder = body.builder();
+  const int lanes = body.schedule().result_lanes;
+  const int last = body.schedule().kept_rank - 1;
+  const Value strip = body.parameter(strip_size);
+  const Value strips = divide_up(body.size(last), strip);
+  block::CarryStack stack(body.identity(lanes), widest_strip, step_limit, body.combiner());
+
+  for_each_item(body, Walk::segments_first, [&](const Item& item) {
+    const auto place = divide(item.place, strips);
+    const std::vector<Value> outer = body.unravel({}, place.first, last);
+    const Value left = place.second * strip;
+    const Value width = min(body.size(last) - left, strip);
+    const auto results_at = [&](Value column) {
+      return Site{body.unravel(outer, left + column, last + 1), width - column};
+    };
+    const Value steps = divide_up(item.end - item.start, step);
+    builder.for_range(0, steps, 1, [&](Value number) {
+      builder.for_range(0, width, lanes, [&](Value column) {
+        stack.push(number, column, fold_step(results_at(column), item.start + number * step, item.end));
+      });
+    });
+    builder.for_range(0, width, lanes,
+                      [&](Value column) { body.finish(stack.total(steps, column), results_at(column), item.segment); });
+  });
+}
+
+/// A vector from each of several rows folds into one vector with a lane for each row.
+void build_short_rows(Body& body) {
+  const Schedule& schedule = body.schedule();
+  const int lanes = schedule.lanes;
+  const int widest = most_short_strip_vectors * lanes;
+  build_strips(body, widest, lanes, longest_short_row / lanes, [&](const Site& results, Value start, Value end) {
+    const Value whole = select(end - start >= lanes, results.guard, 0);
+    return block::fold_each(
+        body.combiner(), collect(body, lanes, results.guard, whole, [&](Value j, bool is_guarded) {
+          std::vector<Value> kept = results.at;
+          kept.back() = kept.back() + j;
+          return body.run({body.unravel(kept, start, schedule.rank), is_guarded ? end - start : Value()});
+        }));
+  });
+}
+
+int widest_strip(const Terms& terms) {
+  return static_cast<int>(floor_pow2(strip_bytes / std::max(partials_size(terms), 4)));
+}
+
+void build_columns(Body& body) {
+  const Schedule& schedule = body.schedule();
+  build_strips(body, widest_strip(body.terms()), cpu_column_step, most_steps,
+               [&](const Site& results, Value start, Value end) {
+                 const Value whole = select(results.guard >= schedule.lanes, end - start, 0);
+                 return block::fold(
+                     body.combiner(), collect(body, cpu_column_step, end - start, whole, [&](Value j, bool is_guarded) {
+                       return body.run(
+                           {body.unravel(results.at, start + j, schedule.rank), is_guarded ? results.guard : Value()});
+                     }));
+               });
+}
+
+constexpr Strategy long_rows{"long rows", build_long_rows};
+constexpr Strategy runs{"runs", build_runs};
+constexpr Strategy short_rows{"short rows", build_short_rows};
+constexpr Strategy columns{"columns", build_columns};
+
+/// An item is a strip of results over a segment.
+int64_t count_items(const Problem& problem, int64_t strip, int64_t segment) {
+  return problem.kept_pieces(strip) * ceil_div(problem.reduced_size(), segment);
+}
+
+/// Where the rows' runs lie between each other, a few runs of every row in turn read memory in order.
+int64_t segment_of_runs(const Problem& problem) {
+  constexpr int64_t runs_at_once = 4;
+  constexpr int64_t least_segment = 512;
+  const auto interleaves = [&](const Term& term) {
+    if (term.kind != Term::Kind::load || term.stage != Stage::element) return false;
+    const Strides& strides = problem.ports[term.slot].strides;
+    const int64_t between_rows = std::abs(strides[problem.kept_rank - 1]);
+    return between_rows > 0 && between_rows < std::abs(strides[problem.rank() - 2]);
+  };
+  if (std::ranges::none_of(problem.terms, interleaves)) return row_segment;
+  return std::clamp(ceil_pow2(runs_at_once * problem.shape.back()), least_segment, row_segment);
+}
+
+/// Deals the items out to groups.
+Choice share_out(const Problem& problem, const Schedule& schedule, int64_t strip, int64_t segment) {
+  const int64_t width = problem.shape[problem.kept_rank - 1];
+  segment = std::min(segment, problem.longest_tree());
+  const int64_t items = count_items(problem, strip, segment);
+  const int64_t share =
+      ceil_div(2 * cpu_group_elements, std::min(strip, width) * std::min(segment, problem.reduced_size()));
+  return {schedule, ceil_div(items, share), {items, share, segment, strip}, segment};
+}
+
+}  // namespace
+
+Choice choose_cpu_rows(const Problem& problem, const Target& target) {
+  const int widest =
+      at_most(std::min(register_lanes(problem.terms, target), most_row_lanes), ceil_pow2(problem.shape.back()));
+  const int lanes = lanes_within_run(problem, widest);
+  Schedule schedule{
+      .strategy = &long_rows, .axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)};
+  if (problem.reduced_size() > longest_short_row || problem.shape[problem.kept_rank - 1] < lanes) {
+    // Narrow elements do not wait for memory, so two squares share a push onto the stack, if the partials are small.
+    const bool doubles = lanes == 8 && access_lanes(problem.terms, target) > lanes && partials_size(problem.terms) <= 4;
+    schedule.unroll = chunk_vectors(lanes) * (doubles ? 2 : 1);
+    if (problem.rank() == problem.kept_rank + 1) return share_out(problem, schedule, 1, row_segment);
+    // Finding each vector's place in several axes would take a division.
+    schedule.strategy = &runs;
+    schedule.lanes = widest;
+    schedule.unroll = scratch_chunk_vectors(problem, widest);
+    return share_out(problem, schedule, 1, segment_of_runs(problem));
+  }
+  schedule.strategy = &short_rows;
+  schedule.result_lanes = lanes;
+  // Longer rows wait for memory, and a wider strip would read it further out of order.
+  constexpr int64_t enough_per_lane = 24;
+  const int vectors = at_most(most_short_strip_vectors, ceil_div(enough_per_lane, problem.reduced_size()));
+  return share_out(problem, schedule, int64_t{lanes} * vectors, longest_short_row);
+}
+
+Choice choose_cpu_columns(const Problem& problem, const Target& target) {
+  constexpr int64_t enough_items = 256;
+  constexpr int64_t least_segment = 64;
+  const int lanes = register_lanes(problem.terms, target);
+  const int64_t width = problem.shape[problem.kept_rank - 1];
+  int64_t strip = widest_strip(problem.terms);
+  int64_t segment = cpu_column_step * most_steps;
+  const int64_t least_strip = std::max<int64_t>(strip / 4, lanes);
+  const auto needs_more_items = [&] {
+    return std::min(segment, problem.reduced_size()) * std::min(strip, width) > 4 * cpu_group_elements &&
+           count_items(problem, strip, segment) < enough_items;
+  };
+  // Many small items keep every core busy to the end. Narrow strips stream less well; short segments store more
+  // partials.
+  while (strip > least_strip && needs_more_items()) strip /= 2;
+  while (segment > least_segment && needs_more_items()) segment /= 2;
+  // Rows this far apart fall in the same sets of the cache, which has no room for a second step of them.
+  constexpr int64_t cache_way_bytes = 1 << 16;
+  const bool prefetches = exceeds_caches(problem) && width * partials_size(problem.terms) % cache_way_bytes != 0;
+  return share_out(problem,
+                   {.strategy = &columns,
+                    .axis = problem.kept_rank - 1,
+                    .lanes = lanes,
+                    .result_lanes = lanes,
+                    .streaming = prefetches},
+                   strip, segment);
+}
+
+}  // namespace isobit::fusion

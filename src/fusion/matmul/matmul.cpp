@@ -1,0 +1,161 @@
+#include "fusion/matmul/matmul.h"
+
+#include <utility>
+
+namespace isobit::fusion {
+namespace {
+
+/// A thread has room for one of these numbers of levels, so that few kernels serve every depth.
+constexpr int few_levels = 4;
+constexpr int most_levels = 9;
+/// Tiles are taken down bands of this many rows, so that those in flight share both factors in the cache.
+constexpr int band = 8;
+
+const Term& product_of(const Terms& terms) { return terms[2]; }
+const Term& factor_of(const Terms& terms, int number) { return terms[product_of(terms).operands[number]]; }
+const Port& port_of(const Problem& problem, int factor) { return problem.ports[factor_of(problem.terms, factor).slot]; }
+
+block::ProductOrder order_of(const Terms& terms) {
+  const bool is_hopper = product_of(terms).slot == 1;
+  return {is_hopper ? terms[0].dtype : product_of(terms).dtype, is_hopper};
+}
+
+void swap_factors(Problem& problem) { std::swap(problem.terms[2].operands[0], problem.terms[2].operands[1]); }
+
+/// The last kept axis stays the columns, which keeps the stores contiguous, unless there are few and the rows are more.
+void arrange(Problem& problem) {
+  constexpr int64_t few_columns = 16;
+  const auto moves = [&](int factor, int axis) { return port_of(problem, factor).strides[axis] != 0; };
+  const int last = problem.kept_rank - 1;
+  if (!moves(1, last)) swap_factors(problem);
+  int rows = -1;
+  for (int axis = 0; axis < last; ++axis) {
+    if ((moves(0, last) || !moves(1, axis)) && (rows < 0 || problem.shape[axis] >= problem.shape[rows])) rows = axis;
+  }
+  if (rows < 0) {
+    problem.shape.insert(problem.shape.begin() + last, 1);
+    for (Port& port : problem.ports) port.strides.insert(port.strides.begin() + last, 0);
+    ++problem.kept_rank;
+    return;
+  }
+  problem.move_axis(rows, last - 1);
+  if (!moves(0, last) && problem.shape[last] <= few_columns && ceil_pow2(problem.shape[last - 1]) > few_columns) {
+    problem.move_axis(last, last - 1);
+    swap_factors(problem);
+  }
+}
+
+}  // namespace
+
+Choice choose_product(Problem& problem, const Target& target) {
+  arrange(problem);
+  const ProductShape shape(problem);
+  return target.family == Target::Family::cpu ? choose_cpu_product(shape, target) : choose_gpu_product(shape, target);
+}
+
+ProductShape::ProductShape(const Problem& of)
+    : problem(of),
+      rows(of.shape[of.kept_rank - 2]),
+      columns(of.shape[of.kept_rank - 1]),
+      depth(of.shape.back()),
+      dtype(product_of(of.terms).dtype),
+      order(order_of(of.terms)),
+      is_pairwise(port_of(of, 0).strides[of.kept_rank - 1] != 0) {
+  batches = of.kept_size() / (rows * columns);
+}
+
+LaneAccess ProductShape::access(int factor, int lanes) const {
+  const Port& port = port_of(problem, factor);
+  const int side = problem.kept_rank - (factor == 1 || is_pairwise ? 1 : 2);
+  const bool is_along = port.strides.back() == 1;
+  const int axis = is_along ? problem.kept_rank : side;
+  if (port.strides[axis] != 1) return {};
+  return {is_along ? LaneStep::unit : LaneStep::across,
+          lanes > 1 && is_aligned(port, axis, lanes) && problem.shape[axis] % lanes == 0};
+}
+
+int64_t ProductShape::longest_segment() const {
+  const int64_t whole = std::max<int64_t>(ceil_pow2(depth), block::product_run);
+  return order.has_runs() ? std::min<int64_t>(whole, block::product_run << most_levels) : whole;
+}
+
+int64_t ProductShape::segment_for(int64_t pieces, int64_t wanted) const {
+  int64_t segment = longest_segment();
+  while (segment > shortest_segment() && pieces * ceil_div(depth, segment) < wanted) segment /= 2;
+  return segment;
+}
+
+Choice ProductShape::choice(Schedule schedule, int64_t tile_rows, int64_t tile_columns, int64_t segment) const {
+  schedule.axis = problem.kept_rank - 1;
+  schedule.ragged = columns % schedule.result_lanes != 0;
+  schedule.blocking.is_pairwise = is_pairwise;
+  if (order.has_runs())
+    schedule.blocking.levels =
+        segment / schedule.blocking.slices <= block::product_run << few_levels ? few_levels : most_levels;
+  schedule.access.resize(problem.ports.size());
+  for (const int factor : {0, 1})
+    schedule.access[factor_of(problem.terms, factor).slot] = access(factor, schedule.lanes);
+  const int64_t count =
+      batches * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns) * ceil_div(depth, segment);
+  const int64_t taken = schedule.blocking.slices > 1 ? segment : std::min(segment, depth);
+  return {std::move(schedule), count, {taken, tile_rows, tile_columns, count}, segment};
+}
+
+ProductTile::ProductTile(Body& body, Value number)
+    : builder(body.builder()),
+      blocking(body.schedule().blocking),
+      dtype(product_of(body.terms()).dtype),
+      order(order_of(body.terms())),
+      body_(body) {
+  const int row_axis = body.schedule().kept_rank - 2;
+  const Value segment_size = body.parameter(0);
+  const Value tile_rows = body.parameter(1);
+  const Value tile_columns = body.parameter(2);
+  const Value down = divide_up(body.size(row_axis), tile_rows);
+  const Value across = divide_up(body.size(row_axis + 1), tile_columns);
+
+  const auto [matrix, tile] = divide(number, down * across);
+  const auto [batch, segment] = divide(matrix, divide_up(body.size(row_axis + 2), segment_size));
+  const int band_rows = blocking.tile_rows > 1 ? band : 1;
+  const auto [band_number, in_band] = divide(tile, across * min(down, band_rows));
+  const auto [column, row] = divide(in_band, min(down - band_number * band_rows, band_rows));
+  if (row_axis > 0) at_ = body.unravel({}, batch, row_axis);
+  at_.insert(at_.end(), {(band_number * band_rows + row) * tile_rows, column * tile_columns, segment * segment_size});
+  segment_ = segment;
+
+  rows = min(body.size(row_axis) - at_[row_axis], tile_rows);
+  columns = min(body.size(row_axis + 1) - at_[row_axis + 1], tile_columns);
+  const Value thread = builder.thread_id(number.dtype());
+  std::tie(slice, member) =
+      blocking.slices > 1 ? divide(thread, body.schedule().group_size / blocking.slices) : std::pair(index(0), thread);
+  const Value piece = divide(segment_size, blocking.slices).first;
+  longest = min(body.size(row_axis + 2) - at_.back(), piece);
+  at_.back() = at_.back() + slice * piece;
+  depth = blocking.slices > 1 ? min(body.size(row_axis + 2) - at_.back(), piece) : longest;
+  left = factor(0, blocking.is_pairwise);
+  right = factor(1, true);
+}
+
+Factor ProductTile::factor(int number, bool has_columns) const {
+  const Term& term = factor_of(body_.terms(), number);
+  const Body::PortWords& port = body_.port(term);
+  const LaneAccess access = body_.schedule().access[term.slot];
+  const int side = body_.schedule().kept_rank - (has_columns ? 1 : 2);
+  Value origin = port.offset;
+  for (int axis = 0; axis < length(at_); ++axis) origin = origin + at_[axis] * port.strides[axis];
+  return {port.memory,
+          access,
+          origin,
+          access.step == LaneStep::across ? index(1) : port.strides[side],
+          access.step == LaneStep::unit ? index(1) : port.strides.back(),
+          body_.size(side) - at_[side]};
+}
+
+void ProductTile::finish(Value sums, Value row, Value column) const {
+  std::vector<Value> at(at_.begin(), at_.end() - 1);
+  at[at.size() - 2] = at[at.size() - 2] + row;
+  at.back() = at.back() + column;
+  body_.finish({sums}, {std::move(at), body_.guard(row < rows, columns - column)}, segment_);
+}
+
+}  // namespace isobit::fusion

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "layout/view.h"
+#include "math/reductions.h"
+
+namespace isobit::fusion {
+
+/// When a term is computed: for every element, or once for every result of the reductions.
+enum class Stage : std::uint8_t { element, result };
+
+/// One step of a fused computation. It says nothing of sizes, strides or scalars' values, so kernels are shared.
+struct Term {
+  enum class Kind : std::uint8_t {
+    load,      // from port `slot`
+    gather,    // from port `slot`, moved on by the int64 operand, which never leads out of the buffer
+    position,  // the position that port `slot` points to
+    scalar,    // number `slot`
+    apply,     // `op`
+    reduce,    // `reduction`, from the element stage to the result stage
+    product,   // the sum of the products of two loads, likewise; in the `hopper` order if `slot` is 1
+    total,     // field `slot` of a reduction, before its projection
+    scan,      // `reduction` over each prefix of the last axis
+    carry,     // from port `slot`, a field of what lies before a scan's segment; see split_off_carries
+    store,     // to port `slot`
+  };
+
+  Kind kind;
+  DType dtype;
+  Stage stage = Stage::element;
+  int slot = -1;
+  /// Earlier terms, or -1. An element term may name a result: that of its own row.
+  std::array<int, 3> operands{-1, -1, -1};
+  const math::ElementwiseOp* op = nullptr;
+  const math::Reduction* reduction = nullptr;
+
+  int arity() const { return static_cast<int>(std::ranges::find(operands, -1) - operands.begin()); }
+  /// Roughly, in instructions.
+  int cost() const;
+  bool has_port() const { return touches_memory() || kind == Kind::position; }
+  bool touches_memory() const {
+    return kind == Kind::load || kind == Kind::gather || kind == Kind::store || kind == Kind::carry;
+  }
+};
+using Terms = SmallVector<Term>;
+
+/// What is known of the distances that a gather moves by.
+struct Offsets {
+  /// Each is a multiple of this.
+  int64_t unit = 0;
+  int64_t furthest = 0;
+};
+
+/// Where a term finds its element: offset + Σ index · stride, over the problem's axes.
+struct Port {
+  /// Which of the problem's buffers; -1 for a position.
+  int buffer;
+  int64_t offset;
+  Strides strides;
+  Offsets offsets{};
+};
+
+/// A fused computation over an index space.
+struct Problem {
+  Terms terms{};
+  /// The kept axes, then the reduced ones.
+  Shape shape{};
+  int kept_rank = 0;
+  /// If not 0, the tree stops at blocks of this many reduced elements, and those are folded from the left.
+  int64_t block = 0;
+  std::vector<Port> ports{};
+  SmallVector<uint64_t> scalars{};
+  int buffer_count = 0;
+
+  int rank() const { return length(shape); }
+  /// The number of results, or of elements if nothing is reduced.
+  int64_t kept_size() const;
+  int64_t reduced_size() const;
+  /// By a term that touches memory. A gather counts each time.
+  int64_t elements_touched(const Term& term) const;
+  /// The fold of up to three blocks is their tree.
+  bool has_chain() const { return block > 0 && reduced_size() > 3 * block; }
+  /// The most elements that a launch may fold as one tree.
+  int64_t longest_tree() const { return has_chain() ? block : ceil_pow2(reduced_size()); }
+  /// How many pieces the results make when the last kept axis is cut every `width` elements.
+  int64_t kept_pieces(int64_t width) const;
+
+  /// Appends a term with a port, or a scalar, and returns its number.
+  int add(Term term, Port port);
+  int add(Term term, uint64_t scalar);
+  int add(Term term);
+  /// Appends a term of another problem, whose operands are here under the `renamed` numbers.
+  int copy_term(const Problem& source, int id, const SmallVector<int>& renamed);
+
+  void permute(const Axes& order);
+  void move_axis(int from, int to);
+  /// Joins axes where every port allows. One kept axis always remains, and in a reduction one reduced axis.
+  void merge_axes();
+  /// Where a gather is only stored, makes both move unsigned integers, so that one kernel serves each element size.
+  void gather_as_bits();
+  /// The terms but for those that a gather's row has one value of, such as its index. They decide a vector's lanes.
+  Terms along_rows() const;
+  /// Drops the other stores, and whatever only they depend on.
+  void keep_stores(const std::function<bool(int)>& is_kept);
+};
+
+/// Whether it has a reduction or a scan, and so reduced axes.
+bool reduces(const Terms& terms);
+bool scans(const Terms& terms);
+bool gathers(const Terms& terms);
+/// Then its only element terms are the two factors, which come first, and the product is the third.
+bool multiplies(const Terms& terms);
+/// Whether elements use the results of their rows, so that the rows take several passes.
+bool spreads(const Terms& terms);
+/// For each term, the first pass that can compute it. A pass runs over the elements, and then computes results.
+SmallVector<int> passes_of(const Terms& terms);
+int pass_count(const Terms& terms);
+/// Roughly, in instructions per element.
+int cost(const Terms& terms);
+/// The distinct ops, joined by underscores.
+std::string name(const Terms& terms);
+
+}  // namespace isobit::fusion

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "lang/analyze/ranges.h"
+
+namespace isobit::lang {
+
+/// Guesses how much a call does, from its sizes and numbers. No result depends on a guess.
+class Estimate {
+ public:
+  explicit Estimate(const Call& call);
+
+  /// Of a loop, by axis. One that the data decides is taken to be short.
+  Shape counts(Id loop) const;
+  double trips(Id loop) const;
+  /// How often a statement runs for one run of the statements from `first` on. Every branch is taken.
+  double times(Id id, Id first) const;
+  /// The instructions of one run of [first, last).
+  double work(Id first, Id last) const;
+
+ private:
+  const Program& program_;
+  const std::vector<Interval>& samples_;
+  std::vector<bool> is_from_data_;
+};
+
+/// Roughly, in instructions, for each element of the statement.
+int cost_of(const Statement& statement);
+
+/// How many times every iteration of a phase's loop changes an array, if the host can tell.
+std::optional<double> changes_per_iteration(const Call& call, const Phase& phase, int array);
+
+}  // namespace isobit::lang

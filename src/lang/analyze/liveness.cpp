@@ -1,0 +1,92 @@
+#include "lang/analyze/liveness.h"
+
+namespace isobit::lang {
+namespace {
+
+class Marker {
+ public:
+  Marker(const Program& program, const Phase& phase, const Role& role)
+      : program_(program),
+        phase_(phase),
+        role_(role),
+        is_used_(program.size(), false),
+        found_{is_used_, std::vector(program.arrays.size(), false),
+               std::vector(program.arrays.size(), role.pass == Role::Pass::run)} {}
+
+  Liveness run(std::span<const Note> notes) {
+    for (Id id = phase_.first; id < phase_.last; ++id) found_.is_live[id] = notes[id].is_unproven || is_wanted(id);
+    for (const Id cell : phase_.cells) is_used_[cell] = role_.pass == Role::Pass::run;
+    spread(false);
+    // A tile's access is lowered whole, even where only its place matters.
+    spread(true);
+    return std::move(found_);
+  }
+
+ private:
+  bool is_wanted(Id id) const {
+    const Statement& statement = program_[id];
+    switch (role_.pass) {
+      case Role::Pass::claim: return statement.changes_array() && role_.watches(statement.slot);
+      case Role::Pass::verify: return statement.accesses() && role_.watches(statement.slot);
+      case Role::Pass::count: return statement.changes_array() && role_.logs(statement.slot);
+      default: return statement.kind == Kind::accumulate || statement.kind == Kind::total;
+    }
+  }
+
+  /// Whether it acts on something that is live.
+  bool serves(Id id) const {
+    const Statement& statement = program_[id];
+    if (statement.kind == Kind::write) return found_.is_live[statement.operands[0]];
+    if (statement.is_jump()) return found_.is_live[program_.loop_of(id)];
+    return statement.changes_array() && found_.is_changed[statement.slot];
+  }
+
+  /// Whether a load may see a change that the launch has made. Only a serial one shows it those of other iterations.
+  bool follows_change(Id load) const {
+    Id end = load;
+    for (Id loop = program_.loop_of(load); loop > phase_.first; loop = program_.loop_of(loop)) end = program_[loop].end;
+    if (role_.is_serial) end = phase_.last;
+    return std::any_of(program_.code.begin() + phase_.first, program_.code.begin() + end, [&](const Statement& other) {
+      return other.changes_array() && other.slot == program_[load].slot;
+    });
+  }
+
+  void spread(bool whole_tiles) {
+    // Variables, jumps and arrays carry it forward, so repeat until nothing changes.
+    for (Liveness before; before.is_live != found_.is_live || before.is_changed != found_.is_changed;) {
+      before = found_;
+      for (Id id = phase_.last - 1; id >= phase_.first; --id) visit(id, whole_tiles);
+    }
+  }
+
+  void visit(Id id, bool whole_tiles) {
+    const Statement& statement = program_[id];
+    found_.is_live[id] = (found_.is_live[id] || is_used_[id] || serves(id)) && !statement.is_host;
+    if (!found_.is_live[id]) return;
+    if (statement.accesses() && is_used_[id] && !whole_tiles) {
+      found_.is_read[statement.slot] = true;
+      found_.is_changed[statement.slot] = found_.is_changed[statement.slot] || follows_change(id);
+    }
+    const bool drops_value =
+        statement.changes_array() && !found_.is_changed[statement.slot] && !(statement.is_tile() && whole_tiles);
+    for (const Id operand : std::span(statement.operands).first(statement.operands.size() - (drops_value ? 1 : 0))) {
+      if (operand != none) is_used_[operand] = true;
+    }
+    const Id region = statement.kind == Kind::escape ? statement.slot : statement.region;
+    if (region != none) is_used_[region] = true;
+  }
+
+  const Program& program_;
+  const Phase& phase_;
+  const Role& role_;
+  std::vector<bool> is_used_;
+  Liveness found_;
+};
+
+}  // namespace
+
+Liveness find_live(const Program& program, const Phase& phase, std::span<const Note> notes, const Role& role) {
+  return Marker(program, phase, role).run(notes);
+}
+
+}  // namespace isobit::lang

@@ -1,0 +1,193 @@
+#include "lang/analyze/ranges.h"
+
+#include "lang/analyze/conditions.h"
+
+namespace isobit::lang {
+namespace {
+
+constexpr Interval nothing{1, 0};
+constexpr Wide far = Wide{1} << 100;
+constexpr Interval anything{-far, far};
+
+Interval of_op(std::string_view op, Interval a, Interval b) {
+  if (op == "astype" || op == "positive") return a;
+  if (op == "add") return {a.low + b.low, a.high + b.high};
+  if (op == "subtract") return {a.low - b.high, a.high - b.low};
+  if (op == "negative") return {-a.high, -a.low};
+  if (op == "abs") return {std::max({a.low, -a.high, Wide{0}}), std::max(a.high, -a.low)};
+  if (op == "multiply") return Interval::spanning({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
+  if (op == "minimum") return {std::min(a.low, b.low), std::min(a.high, b.high)};
+  if (op == "maximum") return {std::max(a.low, b.low), std::max(a.high, b.high)};
+  if (op == "remainder" && b.low >= 0) return {0, std::max<Wide>(std::min(b.high - 1, a.low >= 0 ? a.high : far), 0)};
+  if (op == "bitwise_and" && (a.low >= 0 || b.low >= 0))
+    return {0, std::min(a.low >= 0 ? a.high : far, b.low >= 0 ? b.high : far)};
+  if (op == "bitwise_right_shift" && a.low >= 0) return {0, b.low >= 0 && b.low < 64 ? a.high >> b.low : a.high};
+  if (op == "floor_divide" && b.low > 0) {
+    return Interval::spanning({floor_divide(a.low, b.low), floor_divide(a.low, b.high), floor_divide(a.high, b.low),
+                               floor_divide(a.high, b.high)});
+  }
+  return anything;
+}
+
+Interval of_index(Interval start, Interval stop, Interval step) {
+  Interval up = step.high > 0 ? Interval{start.low, stop.high - 1} : nothing;
+  const Interval down = step.low < 0 ? Interval{stop.low + 1, start.high} : nothing;
+  if (start.is_point() && step.is_point() && !up.is_empty()) up.high -= (up.high - up.low) % step.low;
+  return up | down;
+}
+
+class Prover {
+ public:
+  Prover(const Program& program, const HostValues& host, std::span<const layout::View> views, bool samples)
+      : program_(program),
+        host_(host),
+        views_(views),
+        samples_(samples),
+        intervals_(program.size(), anything),
+        notes_(program.size()) {}
+
+  Ranges run() {
+    visit(0, program_.size());
+    return {std::move(notes_), std::move(intervals_)};
+  }
+
+ private:
+  /// How far conditions are followed back into what was computed before they were known.
+  static constexpr int reach = 4;
+
+  void visit(Id first, Id last) {
+    for (Id id = first; id < last; ++id) {
+      const Statement& statement = program_[id];
+      if (statement.end == none) {
+        note(id);
+        continue;
+      }
+      const std::size_t outer = facts_.size();
+      for (const Id operand : statement.operands) {
+        if (samples_) break;
+        statement.is_loop() ? restrict(operand, {1, far}) : assume(operand, true, reach);
+      }
+      visit(id + 1, statement.end);
+      facts_.resize(outer);
+      id = statement.end - 1;
+    }
+  }
+
+  void note(Id id) {
+    const Statement& statement = program_[id];
+    const auto operand = [&](int position) { return interval(statement.operands[position], reach); };
+    if (statement.is_host) {
+      const Wide value = static_cast<int64_t>(extend(host_.get(id)[0], part_dtype(statement.dtype)));
+      intervals_[id] = Interval::is_tracked(statement.dtype) ? Interval{value, value} : Interval::of(int64);
+    } else {
+      intervals_[id] = is_unreachable() ? nothing : compute(statement, reach);
+    }
+    notes_[id].is_narrow = statement.dtype == int64 && intervals_[id].within(Interval::of(int32));
+    if (statement.kind == Kind::check && !is_unreachable()) {
+      notes_[id].is_unproven = !operand(0).within({0, views_[statement.slot].shape[statement.axis] - 1});
+    }
+    if (statement.is("remainder") && statement.dtype == int64 && !statement.is_host) {
+      const Interval divisor = operand(1);
+      notes_[id].wraps_once = divisor.low > 0 && operand(0).within({-divisor.low, 2 * divisor.low - 1});
+    }
+  }
+
+  bool is_unreachable() const {
+    return std::ranges::any_of(facts_, [](const auto& fact) { return fact.second.is_empty(); });
+  }
+
+  Interval interval(Id id, int depth) {
+    Interval known = intervals_[id];
+    for (const auto& [subject, bounds] : facts_) known = subject == id ? known & bounds : known;
+    const Statement& statement = program_[id];
+    const bool may_tighten = depth > 0 && !facts_.empty() && statement.kind == Kind::apply && !statement.is_host;
+    return may_tighten ? known & compute(statement, depth - 1) : known;
+  }
+
+  Interval compute(const Statement& statement, int depth) {
+    const Interval whole = Interval::of(statement.dtype);
+    if (!Interval::is_tracked(statement.dtype) || (statement.dtype == bool_ && statement.kind == Kind::apply))
+      return whole;
+    const Interval found = unwrapped(statement, depth);
+    return found.is_empty() ? nothing : found.within(whole) ? found : whole;
+  }
+
+  Interval unwrapped(const Statement& statement, int depth) {
+    const std::vector<Id>& operands = statement.operands;
+    const auto operand = [&](int position) { return interval(operands[position], depth); };
+    switch (statement.kind) {
+      case Kind::index: {
+        const Interval all = of_index(operand(0), operand(1), operand(2));
+        const Wide middle = floor_divide(all.low + all.high, 2);
+        return samples_ && !all.is_empty() ? Interval{middle, middle} : all;
+      }
+      case Kind::iota: return {0, statement.shape()[statement.axis] - 1};
+      case Kind::escape:
+      case Kind::view:
+      case Kind::convert:
+      case Kind::slice:
+      case Kind::item: return operand(0);
+      case Kind::reduce: return statement.reduction->rounds ? anything : operand(0);
+      case Kind::apply: break;
+      default: return anything;
+    }
+    if (statement.is("where"))
+      return arm(operands[0], true, operands[1], depth) | arm(operands[0], false, operands[2], depth);
+    if (!Interval::is_tracked(program_[operands[0]].dtype)) return anything;
+    const Interval a = operand(0);
+    const Interval b = operands.size() > 1 ? operand(1) : a;
+    return a.is_empty() || b.is_empty() ? nothing : of_op(statement.op->name, a, b);
+  }
+
+  Interval arm(Id condition, bool holds, Id value, int depth) {
+    const std::size_t outer = facts_.size();
+    assume(condition, holds, depth);
+    const Interval found = is_unreachable() ? nothing : interval(value, depth);
+    facts_.resize(outer);
+    return found;
+  }
+
+  void restrict(Id id, Interval bounds) { facts_.emplace_back(id, interval(id, 0) & bounds); }
+
+  void assume(Id condition, bool holds, int depth) {
+    const auto bounds = [&](Id id) { return interval(id, 0); };
+    const auto at_most = [&](Id small, Id large, int gap) {
+      restrict(small, {-far, bounds(large).high - gap});
+      restrict(large, {bounds(small).low + gap, far});
+    };
+    for_each_fact(program_, intervals_, condition, holds, depth, [&](Id id, bool is_true, bool /*is_compound*/) {
+      restrict(id, {is_true ? 1 : 0, is_true ? 1 : 0});
+      const Statement& fact = program_[id];
+      if (fact.kind == Kind::apply && fact.operands.size() == 2 &&
+          Interval::is_tracked(program_[fact.operands[0]].dtype))
+        for_each_order(fact.op->name, is_true, fact.operands[0], fact.operands[1], bounds, at_most);
+    });
+  }
+
+  const Program& program_;
+  const HostValues& host_;
+  std::span<const layout::View> views_;
+  bool samples_;
+  /// Where each value is defined.
+  std::vector<Interval> intervals_;
+  /// What the conditions around the current statement add. One on a tile holds element by element.
+  std::vector<std::pair<Id, Interval>> facts_;
+  std::vector<Note> notes_;
+};
+
+}  // namespace
+
+Ranges find_ranges(const Call& call) {
+  Ranges ranges = Prover(call.program, call.host, call.views, false).run();
+  ranges.samples = std::make_shared<Ranges::Samples>();
+  return ranges;
+}
+
+const std::vector<Interval>& sample_intervals(const Call& call) {
+  Ranges::Samples& samples = *call.ranges.samples;
+  std::call_once(samples.is_found,
+                 [&] { samples.intervals = Prover(call.program, call.host, call.views, true).run().intervals; });
+  return samples.intervals;
+}
+
+}  // namespace isobit::lang

@@ -1,0 +1,148 @@
+#include "base/platform.h"
+#include "isobit/threads.h"
+#include "lang/analyze/expand.h"
+#include "lang/call/call.h"
+#include "runtime/codegen.h"
+#include "runtime/registry.h"
+
+// What a call of a user's kernel would do, in words or as source.
+namespace isobit {
+namespace {
+
+using lang::Id;
+using lang::Kind;
+using lang::Program;
+
+/// "line 7: for i in range(n):", or nothing where the language has no lines.
+std::string_view line_of(const Program& program, Id id) {
+  const std::string_view location = program.locations[program[id].location];
+  const std::size_t comma = location.find(", line ");
+  return comma == std::string_view::npos ? location : location.substr(comma + 2);
+}
+
+std::string at_line(const Program& program, Id id) {
+  const std::string_view line = line_of(program, id);
+  return line.empty() ? "" : fmt::format(" at {}", line.substr(0, line.find(':')));
+}
+
+/// An array that the kernel makes is named by its whole location, which would break a sentence up.
+std::string short_name(const Program& program, int array) {
+  const std::string& name = program.arrays[array].name;
+  const std::size_t comma = name.find(", line ");
+  return comma == std::string::npos ? name
+                                    : "the array from" + name.substr(comma + 1, name.find(':', comma) - comma - 1);
+}
+
+std::string names_of(const Program& program, const std::vector<int>& arrays) {
+  std::string names;
+  for (const int array : arrays) names += (names.empty() ? "" : " and ") + short_name(program, array);
+  return names;
+}
+
+/// Why a loop's iterations cannot all run at once.
+std::string dependence_in(const Program& program, const std::vector<lang::Conflict>& conflicts) {
+  if (conflicts.empty()) return "it has one iteration, or its length is not known before it runs";
+  const auto plain = std::ranges::find(conflicts, true, &lang::Conflict::is_plain);
+  const lang::Conflict& conflict = plain != conflicts.end() ? *plain : conflicts[0];
+  return fmt::format("an iteration {} {}{} what another changes in {}{}", conflict.is_plain ? "will" : "may",
+                     program[conflict.other].changes_array() ? "change" : "read", at_line(program, conflict.other),
+                     short_name(program, conflict.array), at_line(program, conflict.change));
+}
+
+/// Why a loop that is no phase of its own, or no parallel one, keeps its order.
+std::string why_serial(const Program& program, const lang::Phase& phase, Id loop) {
+  if (program[loop].operands.empty()) return "it is a while loop";
+  if (const Id jump = program.break_of(loop); jump != lang::none) return "it can break" + at_line(program, jump);
+  for (Id id = loop; id < program[loop].end; ++id) {
+    const lang::Statement& write = program[id];
+    if (write.kind == Kind::write && write.operands[0] < loop) {
+      return fmt::format("it carries {} from one iteration to the next",
+                         program.variable_names[program[write.operands[0]].slot]);
+    }
+  }
+  return program.loop_of(loop) >= phase.first
+             ? "it has no launch of its own, so the thread of the loop around it runs it"
+             : "it lies in code that is quicker on one thread";
+}
+
+std::string how_it_runs(const Program& program, const lang::Phase& phase, const ops::Schedule& schedule) {
+  const std::string reason = program[phase.first].kind == Kind::parallel ? dependence_in(program, schedule.conflicts)
+                                                                         : why_serial(program, phase, phase.first);
+  const std::string logs = schedule.logged.empty()
+                               ? ""
+                               : fmt::format(" Its changes to {} are logged, and made in order after it.",
+                                             names_of(program, schedule.logged));
+  switch (schedule.order) {
+    case ops::Schedule::Order::parallel:
+      if (schedule.logged.empty()) return "parallel: no iteration touches an element that another changes.";
+      return fmt::format(
+          "parallel, with a log: several iterations may change one element of {}, and none uses its value.{}",
+          names_of(program, schedule.logged), logs);
+    case ops::Schedule::Order::checked:
+      return fmt::format("checked: only a run shows whether iterations meet in {}. {}{}",
+                         names_of(program, schedule.watched),
+                         "The loop is parallel if a rehearsal finds that none do, and else serial.", logs);
+    case ops::Schedule::Order::serial: {
+      const bool is_plain =
+          schedule.conflicts.empty() || std::ranges::any_of(schedule.conflicts, &lang::Conflict::is_plain);
+      return fmt::format("serial: {}{}.{}", reason,
+                         is_plain ? "" : ", and one thread is the quickest way to keep the order", logs);
+    }
+    default: return fmt::format("serial: {}. The loops inside it have launches of their own.", reason);
+  }
+}
+
+void describe_loop(std::string& text, const Program& program, Id loop, const std::string& how) {
+  std::string indent;
+  for (Id outer = program.loop_of(loop); outer != lang::none; outer = program.loop_of(outer)) indent += "  ";
+  const auto number = std::count_if(program.code.begin(), program.code.begin() + loop + 1,
+                                    [](const lang::Statement& statement) { return statement.is_loop(); });
+  const std::string_view line = line_of(program, loop);
+  text +=
+      fmt::format("{0}{1}\n{0}  {2}\n", indent, line.empty() ? fmt::format("loop {}", number) : std::string(line), how);
+}
+
+}  // namespace
+
+std::string detail::explain(const ops::Recording& recording, std::span<const KernelArgument> arguments) {
+  require_stack();
+  const platform::DefaultFloatMode float_mode;
+  const ops::KernelCall call(recording, arguments);
+  std::string text;
+  survey(
+      call.scope, call.machine(),
+      [&](const ops::Scope& scope, const lang::Phase& phase, const Shape& /*counts*/, const ops::Schedule& schedule) {
+        const Program& program = scope.program();
+        const Id region = region_of(program, phase);
+        if (region != lang::none && program[region].is_loop())
+          describe_loop(text, program, region, how_it_runs(program, phase, schedule));
+        for (Id id = phase.first; schedule.order != ops::Schedule::Order::expanded && id < phase.last; ++id) {
+          if (program[id].is_loop() && id != region)
+            describe_loop(text, program, id, fmt::format("serial: {}.", why_serial(program, phase, id)));
+        }
+      });
+  return text.empty() ? call.program.name + " has no loop to run.\n" : text;
+}
+
+std::string detail::source(const ops::Recording& recording, std::span<const KernelArgument> arguments,
+                           std::string_view target) {
+  require_stack();
+  const platform::DefaultFloatMode float_mode;
+  ops::KernelCall call(recording, arguments);
+  const Target model = target == "ir" ? call.device.target() : runtime::typical_target(target);
+  for (int number = 0; number < length(call.arrays); ++number) {
+    layout::View& view = call.scope.call.views[number];
+    if (call.program.arrays[number].is_written) view = layout::View::row_major(view.shape);
+  }
+  std::vector<ir::Kernel> built;
+  survey(call.scope, target == "ir" ? call.machine() : ops::Machine{model.family, false, true},
+         [&](const ops::Scope& scope, const lang::Phase& phase, const Shape& counts, const ops::Schedule& schedule) {
+           if (schedule.order == ops::Schedule::Order::expanded || layout::element_count(counts) == 0) return;
+           for (const lang::Role& role : schedule.roles(scope.call, phase))
+             built.push_back(
+                 scope.recording.lower(phase, plan(scope.call, phase, counts, model, role).variant).lowered.kernel);
+         });
+  return runtime::show_source(std::move(built), target == "ir" ? std::nullopt : std::optional(model));
+}
+
+}  // namespace isobit

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "graph/routines.h"
+#include "lang/call/call.h"
+
+namespace isobit::ops {
+
+/// A call that fails changes no array. It gets that by working on copies, which is wasteful where it changes few
+/// elements of a large array. Such an array is changed in place, and its old elements are saved here.
+class Journal {
+ public:
+  /// The call must be undone, and made again with a larger `growth`.
+  struct Full : std::exception {
+    explicit Full(bool of_use) : could_grow(of_use) {}
+    /// If not, a copy would be cheaper.
+    bool could_grow;
+  };
+
+  struct Page {
+    /// 1 more than each element's position in its buffer, or 0 for an unused entry.
+    graph::Ref positions;
+    graph::Ref values;
+  };
+
+  /// Pages get `growth` times the entries that they are guessed to need. With 0, no array is worth covering.
+  Journal(const KernelCall& call, double growth) : call_(call), growth_(growth) {}
+
+  /// Whether a journal would be cheaper than a copy of one of the program's arrays.
+  bool is_worth(int array) const;
+  /// Does whatever could make `undo` fail.
+  void cover(int array);
+  bool covers(int array) const { return books_.contains(array); }
+
+  /// For the stores of a launch to fill.
+  Page add_page(int array, double entries);
+  /// Saves the elements at some row-major positions.
+  void save(int array, const Array& positions);
+
+  /// Gives every covered array the elements that it had.
+  void undo();
+
+ private:
+  struct Book {
+    graph::Runner::Ready restore;
+    /// How many more entries are cheaper than a copy.
+    double room;
+    std::vector<Page> pages{};
+  };
+
+  Book& reserve(int array, double entries);
+
+  const KernelCall& call_;
+  double growth_;
+  std::map<int, Book> books_;
+};
+
+}  // namespace isobit::ops

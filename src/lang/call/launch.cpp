@@ -1,0 +1,306 @@
+#include <utility>
+
+#include "base/interrupts.h"
+#include "base/platform.h"
+#include "graph/evaluate.h"
+#include "isobit/threads.h"
+#include "lang/analyze/expand.h"
+#include "lang/call/phase.h"
+
+namespace isobit {
+namespace {
+
+using graph::Ref;
+using lang::Id;
+using lang::Kind;
+using ops::Schedule;
+
+bool is_while_loop(const lang::Statement& statement) {
+  return statement.kind == Kind::serial && statement.operands.empty();
+}
+
+/// Runs a call's phases. If one may fail after an array has changed, each array is a copy or has a journal.
+class Launcher {
+ public:
+  Launcher(const ops::Recording& recording, std::span<const detail::KernelArgument> arguments, double growth)
+      : arguments_(arguments), call_(recording, arguments), program_(recording.program), journal_(call_, growth) {}
+
+  std::vector<Array> run(int own_copies) {
+    const auto held = call_.device.lock();
+    std::vector<Choice> choices = foresee();
+    const bool is_sure = length(choices) == length(program_.phases) && !may_fail_late(choices);
+    gather_arrays(own_copies, is_sure);
+    try {
+      is_sure ? run_at_once(choices) : static_cast<void>(run_phases(call_.scope, choices));
+      call_.device.submit();
+      return finish();
+    } catch (...) {
+      journal_.undo();
+      throw;
+    }
+  }
+
+ private:
+  struct Choice {
+    Shape counts;
+    Schedule schedule;
+  };
+  /// What follows some phases: the next one, or a jump that the host must take.
+  enum class Flow : std::uint8_t { on, next_trip, out_of_loop };
+
+  /// Waits for a value that the host does not compute.
+  int64_t integer(const ops::Scope& scope, Id id) const {
+    if (scope.program()[id].is_host) return scope.call.host.integer(id);
+    const Ref cell = call_.cell(id);
+    return cell.node->dtype == bool_ ? graph::read<std::uint8_t>(cell) : graph::read<int64_t>(cell);
+  }
+
+  Shape operands_of(const ops::Scope& scope, Id id) const {
+    Shape all;
+    for (const Id operand : scope.program()[id].operands) all.push_back(integer(scope, operand));
+    return all;
+  }
+
+  Choice choose(const ops::Scope& scope, const lang::Phase& phase) const {
+    const ops::Machine machine = call_.machine();
+    // A loop of an expansion can still run on one thread, where the host may not wait for its counts.
+    const bool learns = machine.may_wait || &scope == &call_.scope || scope.program().has_host_operands(phase.first);
+    Shape counts;
+    if (scope.program()[phase.first].kind == Kind::parallel && learns) {
+      counts = operands_of(scope, phase.first);
+      ops::check_shape(program_.name + "'s grid", counts);
+    }
+    Schedule schedule = choose_schedule(scope, phase, counts, machine);
+    return {std::move(counts), std::move(schedule)};
+  }
+
+  /// For the phases before the first whose counts the data decides.
+  std::vector<Choice> foresee() const {
+    std::vector<Choice> choices;
+    choices.reserve(program_.phases.size());
+    for (const lang::Phase& phase : program_.phases) {
+      if (program_[phase.first].kind == Kind::parallel && !program_.has_host_operands(phase.first)) break;
+      choices.push_back(choose(call_.scope, phase));
+    }
+    return choices;
+  }
+
+  /// Whether an index may be out of range, or anything is compiled or allocated once the launches have begun.
+  bool may_fail_late(const std::vector<Choice>& choices) const {
+    bool has_stored = false;
+    for (int number = 0; number < length(choices); ++number) {
+      const Schedule& schedule = choices[number].schedule;
+      if (schedule.order == Schedule::Order::expanded || !schedule.logged.empty()) return true;
+      if (schedule.order == Schedule::Order::checked && has_stored) return true;
+      const lang::Phase& phase = program_.phases[number];
+      for (Id id = phase.first; id < phase.last; ++id) {
+        const lang::Statement& statement = program_[id];
+        has_stored = has_stored || (statement.changes_array() && program_.arrays[statement.slot].argument >= 0);
+      }
+      // A total that the next phase reads is added up between the two.
+      const auto is_total = [&](Id cell) { return program_[cell].kind == Kind::total; };
+      if (has_stored && number + 1 < length(choices) && std::ranges::any_of(phase.cells, is_total)) return true;
+    }
+    // Ctrl-C can stop an interpreted loop that never ends, unless it is held off.
+    if (call_.device.only_interprets() && std::ranges::any_of(program_.code, is_while_loop)) return true;
+    return std::ranges::any_of(call_.scope.call.ranges.notes, &lang::Note::is_unproven);
+  }
+
+  /// Evaluates what is read, and gives each array that is written a row-major buffer that nothing else reads.
+  void gather_arrays(int own_copies, bool is_sure) {
+    SmallVector<graph::Node*> read;
+    for (int number = 0; number < length(program_.arrays); ++number) {
+      const lang::ArrayInfo& info = program_.arrays[number];
+      if (!info.is_written) read.push_back(call_.arrays[number].node.get());
+      if (info.is_written && info.argument >= 0) check_writable(info);
+    }
+    graph::evaluate(read);
+    for (int number = 0; number < length(program_.arrays); ++number) {
+      if (program_.arrays[number].is_written) make_writable(number, own_copies, is_sure);
+      place(call_.scope, number);
+    }
+  }
+
+  void place(ops::Scope& scope, int number) const {
+    const Ref& array = call_.arrays[number];
+    scope.call.views[number] = {array.view.shape, array.view.strides, array.view.offset + array.node->offset};
+  }
+
+  void check_writable(const lang::ArrayInfo& info) const {
+    require<TypeError>(std::holds_alternative<Array*>(arguments_[info.argument]),
+                       "{}: stores to {}, which is const; pass an array that can take a new value", program_.name,
+                       info.name);
+    for (const lang::ArrayInfo& other : program_.arrays) {
+      const bool is_twin = other.is_written && other.argument > info.argument &&
+                           ops::array_of(arguments_[other.argument]) == ops::array_of(arguments_[info.argument]);
+      require(!is_twin, "{}: stores to both {} and {}, which are one array; pass two", program_.name, info.name,
+              other.name);
+    }
+  }
+
+  void make_writable(int number, int own_copies, bool is_sure) {
+    Ref& own = call_.arrays[number];
+    const bool is_overwritten = overwrites(program_, call_.scope.call.host, number, own.view.shape);
+    // A replay has nothing to undo it.
+    const bool may_change = is_sure || (!is_overwritten && call_.machine().may_wait && journal_.is_worth(number));
+    if (may_change && take_over(number, own_copies, is_overwritten)) {
+      is_in_place_ = true;
+      if (!is_sure) journal_.cover(number);
+    } else if (is_overwritten) {
+      own = call_.fresh(own.view.shape, own.node->dtype);
+    } else {
+      const Ref copy = graph::row_major_copy(own);
+      evaluate(copy);
+      own = copy;
+    }
+  }
+
+  /// Whether an argument's own buffer can be stored to, unseen by any other array.
+  bool take_over(int number, int own_copies, bool is_overwritten) {
+    const int argument = program_.arrays[number].argument;
+    Ref& own = call_.arrays[number];
+    const bool is_whole = own.view.is_row_major() && own.view.size() == own.node->size && own.view.size() > 0;
+    if (argument < 0 || !is_whole || ops::array_of(arguments_[argument])->copies() > own_copies ||
+        (is_overwritten && own.node->buffer == nullptr)) {
+      return false;
+    }
+    const Ref& given = ops::array_of(arguments_[argument])->impl();
+    own.node.reset();
+    evaluate(given);
+    if (!is_overwritten) graph::run_readers_before_update(given.node, *given.node);
+    const bool is_alone = given.node.use_count() == 1 && runtime::can_overwrite(given.node->buffer, call_.device);
+    own.node = given.node;
+    return is_alone;
+  }
+
+  ops::Step step_for(const ops::Scope& scope, const lang::Phase& phase, Choice choice) {
+    return {call_, journal_, scope, phase, std::move(choice.counts), std::move(choice.schedule)};
+  }
+
+  /// Whatever can fail comes before the first launch, since that may overwrite an array.
+  void run_at_once(std::vector<Choice>& choices) {
+    std::vector<ops::Step> steps;
+    steps.reserve(choices.size());
+    for (Choice& choice : choices)
+      steps.push_back(step_for(call_.scope, program_.phases[steps.size()], std::move(choice)));
+    const auto whole = interrupts::hold_off(is_in_place_);
+    for (ops::Step& step : steps) step.run();
+  }
+
+  Flow run_phases(const ops::Scope& scope, std::span<Choice> foreseen = {}) {
+    const lang::Program& program = scope.program();
+    for (int number = 0; number < length(program.phases); ++number) {
+      const lang::Phase& phase = program.phases[number];
+      if (program[phase.first].is_jump())
+        return program[phase.first].kind == Kind::break_ ? Flow::out_of_loop : Flow::next_trip;
+      Choice choice = number < length(foreseen) ? std::move(foreseen[number]) : choose(scope, phase);
+      if (choice.schedule.order != Schedule::Order::expanded) {
+        step_for(scope, phase, std::move(choice)).run();
+      } else if (const Flow flow = run_expanded(scope, phase); flow != Flow::on) {
+        return flow;
+      }
+    }
+    return Flow::on;
+  }
+
+  Flow run_expanded(const ops::Scope& outer, const lang::Phase& phase) {
+    detail::require_stack();
+    const Id region = region_of(outer.program(), phase);
+    const bool loops = region != lang::none && outer.program()[region].is_loop();
+    const Shape operands = region != lang::none ? operands_of(outer, region) : Shape();
+    if (!loops && region != lang::none && operands[0] == 0) return Flow::on;
+
+    ops::Scope inner = outer.expanded(phase);
+    const auto own_arrays = std::span(inner.program().arrays).subspan(call_.arrays.size());
+    for (const lang::ArrayInfo& info : own_arrays) {
+      const bool has_leaves = info.total != lang::none;
+      const Ref array = has_leaves ? call_.filled(layout::element_count(operands), info.dtype,
+                                                  ops::identity_bits(inner.program()[info.total]))
+                                   : call_.fresh({}, info.dtype);
+      call_.arrays.push_back({array.node, {}});
+      place(inner, length(call_.arrays) - 1);
+    }
+    Flow flow = Flow::on;
+    if (loops) {
+      run_trips(outer, inner, region, operands);
+    } else {
+      inner.enter();
+      flow = run_phases(inner);
+    }
+    for (; call_.arrays.size() > outer.program().arrays.size(); call_.arrays.pop_back()) {
+      const std::shared_ptr<graph::Node>& leaves = call_.arrays.back().node;
+      if (const Id total = inner.program().arrays[call_.arrays.size() - 1].total; total != lang::none)
+        call_.set_total(total, {leaves, layout::View::row_major({leaves->size})});
+    }
+    return flow;
+  }
+
+  void run_trips(const ops::Scope& outer, ops::Scope& inner, Id loop, const Shape& counts) {
+    if (std::ranges::count(counts, 0) > 0) return;
+    // Each is (start, stop, step).
+    std::vector<Shape> bounds(counts.size());
+    for (int axis = 0; axis < length(counts); ++axis) bounds[axis] = operands_of(outer, loop + 1 + axis);
+    Shape at(counts.size(), 0);
+    for (Shape indices = at;;) {
+      interrupts::check();
+      for (int axis = 0; axis < length(at); ++axis) indices[axis] = bounds[axis][0] + at[axis] * bounds[axis][2];
+      inner.enter(loop, indices);
+      if (run_phases(inner) == Flow::out_of_loop) return;
+
+      int axis = length(at) - 1;
+      while (axis >= 0 && ++at[axis] == counts[axis]) at[axis--] = 0;
+      if (axis < 0 && !counts.empty()) return;
+      for (int number = length(outer.program().arrays); number < length(call_.arrays); ++number) {
+        if (inner.program().arrays[number].total == lang::none) continue;
+        ++call_.arrays[number].view.offset;
+        place(inner, number);
+      }
+    }
+  }
+
+  std::vector<Array> finish() {
+    std::vector<Array> results;
+    results.reserve(program_.results.size());
+    for (int number = 0; number < length(program_.arrays); ++number) {
+      if (program_.arrays[number].is_written) call_.arrays[number].node->checks = call_.checks;
+    }
+    for (const auto& [id, cell] : call_.cells) cell.node->checks = call_.checks;
+    for (const lang::Result& result : program_.results)
+      results.emplace_back(result.array >= 0 ? call_.arrays[result.array] : scalar(result.value));
+    for (int number = 0; number < length(program_.arrays); ++number) {
+      const lang::ArrayInfo& info = program_.arrays[number];
+      if (info.is_written && info.argument >= 0)
+        *std::get<Array*>(arguments_[info.argument]) = Array(call_.arrays[number]);
+    }
+    return results;
+  }
+
+  Ref scalar(Id id) const {
+    if (!program_[id].is_host) return call_.cell(id);
+    return graph::constant({}, program_[id].dtype, call_.scope.call.host.get(id), call_.device);
+  }
+
+  std::span<const detail::KernelArgument> arguments_;
+  ops::KernelCall call_;
+  const lang::Program& program_;
+  ops::Journal journal_;
+  /// It stores to an argument's own buffer.
+  bool is_in_place_ = false;
+};
+
+}  // namespace
+
+std::vector<Array> detail::launch(const ops::Recording& recording, std::span<const KernelArgument> arguments,
+                                  int own_copies) {
+  require_stack();
+  const platform::DefaultFloatMode float_mode;
+  for (double growth = 1;;) {
+    try {
+      return Launcher(recording, arguments, growth).run(own_copies);
+    } catch (const ops::Journal::Full& full) {
+      growth *= full.could_grow ? 16 : 0;
+    }
+  }
+}
+
+}  // namespace isobit

@@ -1,0 +1,82 @@
+#include "lang/call/logs.h"
+
+#include "graph/evaluate.h"
+#include "isobit/creation.h"
+#include "isobit/elementwise.h"
+#include "isobit/reduction.h"
+#include "lang/analyze/estimate.h"
+#include "ops/indexing/scatter.h"
+
+namespace isobit::ops {
+namespace {
+
+/// The changes to an array of one element as one change, unless their order shows.
+Array merged(const Array& values, const math::ElementwiseOp* op) {
+  if (op == nullptr) return values[{Slice{.start = -1}}];
+  const math::Reduction& reduction = *math::find_reduction(op->name);
+  if (reduction.rounds && is_inexact(values.dtype())) return values;
+  const Array total = reduction.rounds ? sum(values) : &reduction == &math::max_reduction ? max(values) : min(values);
+  return reshape(astype(total, values.dtype()), {1});
+}
+
+}  // namespace
+
+Logs::Logs(const KernelCall& call, const Scope& scope, const lang::Phase& phase, std::span<const int> arrays,
+           int64_t iterations)
+    : call_(call) {
+  const lang::Program& program = scope.program();
+  for (const int array : arrays) {
+    const std::optional<double> known = changes_per_iteration(scope.call, phase, array);
+    require(known.value_or(0) * static_cast<double>(iterations) <= max_elements,
+            "{}: a loop adds into {} past the limit of 2^56 times", program.name, program.arrays[array].name);
+    const lang::Statement& change = *std::find_if(
+        program.code.begin() + phase.first, program.code.end(),
+        [&](const lang::Statement& statement) { return statement.changes_array() && statement.slot == array; });
+    logs_[array] = {change.op, !known};
+    const auto each = static_cast<int64_t>(known.value_or(0));
+    allocate(array, arange(iterations, {int64, Device(call.device)}) * each, iterations * each);
+  }
+}
+
+void Logs::allocate(int array, const Array& starts, int64_t capacity) {
+  const graph::Ref& target = call_.arrays[array];
+  Log& log = logs_.at(array);
+  log.cursors = graph::Runner::packed(starts.impl());
+  log.positions = call_.fresh({capacity}, lang::position_dtype(target.view.size()));
+  log.values = call_.fresh({capacity}, target.node->dtype);
+  log.capacity = capacity;
+}
+
+void Logs::make_room() {
+  for (auto& [array, log] : logs_) {
+    const Array moved(log.cursors);
+    if (!log.is_counted) {
+      const int64_t each = log.capacity / moved.size();
+      log.cursors = graph::Runner::packed((moved - each).impl());
+      continue;
+    }
+    const Array ends = cumulative_sum(moved);
+    allocate(array, ends - moved, graph::read<int64_t>(ends[-1].impl()));
+  }
+}
+
+const graph::Ref& Logs::buffer(const lang::Port& port) const {
+  const Log& log = logs_.at(port.number);
+  if (port.source == lang::Port::Source::cursors) return log.cursors;
+  return port.source == lang::Port::Source::positions ? log.positions : log.values;
+}
+
+void Logs::apply(Journal& journal) const {
+  for (const auto& [array, log] : logs_) {
+    if (log.capacity == 0) continue;
+    const graph::Ref& target = call_.arrays[array];
+    const Array values = target.view.size() == 1 ? merged(Array(log.values), log.op) : Array(log.values);
+    const Array positions = Array(log.positions)[{Slice{.stop = values.size()}}];
+    if (journal.covers(array)) journal.save(array, positions);
+    scatter_now(
+        target,
+        {.target = layout::View::row_major({target.view.size()}), .keys = positions, .updates = values, .op = log.op});
+  }
+}
+
+}  // namespace isobit::ops

@@ -1,0 +1,127 @@
+#include "lang/call/recording.h"
+
+#include <atomic>
+
+#include "base/platform.h"
+#include "isobit/threads.h"
+#include "lang/analyze/expand.h"
+#include "lang/record/precision.h"
+#include "lang/record/recorder.h"
+#include "math/promotion.h"
+
+namespace isobit {
+
+ops::Recording::Recording(lang::Program recorded) : program(std::move(recorded)), host_code(program) {
+  for (const lang::Phase& phase : program.phases) {
+    if (program[phase.first].kind == lang::Kind::parallel) dependences_.try_emplace(phase.first, program, phase.first);
+  }
+}
+
+void ops::Recording::analyze(lang::Call& call) const {
+  const std::scoped_lock lock(mutex_);
+  if (!latest_ || latest_->given.host != call.host || latest_->given.views != call.views) {
+    lang::Call found = call;
+    host_code.run(found.host);
+    for (const lang::ArrayInfo& info : std::span(program.arrays).subspan(call.views.size())) {
+      Shape& shape = found.views.emplace_back().shape;
+      for (const lang::Id size : info.sizes) shape.push_back(found.host.integer(size));
+    }
+    found.ranges = find_ranges(found);
+    latest_.emplace(Analysis{call, std::move(found)});
+  }
+  call.host = latest_->found.host;
+  call.views = latest_->found.views;
+  call.ranges = latest_->found.ranges;
+}
+
+const ops::Recording& ops::Recording::expanded(const lang::Phase& phase) const {
+  const std::scoped_lock lock(mutex_);
+  std::unique_ptr<const Recording>& known = expansions_[phase.first];
+  if (known == nullptr) known = std::make_unique<const Recording>(expand(program, phase));
+  return *known;
+}
+
+// A variant's notes end with its phase, so no two phases have equal ones.
+const ops::Recording::Entry& ops::Recording::lower(const lang::Phase& phase, const lang::Variant& variant) const {
+  static std::atomic<uint64_t> lowered = 0;
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = entries_.find(variant); found != entries_.end()) return found->second;
+  return entries_.emplace(variant, Entry{lang::lower(program, phase, variant), fmt::format("user {}", ++lowered)})
+      .first->second;
+}
+
+struct detail::KernelCache::State {
+  std::string name;
+  std::vector<std::string> parameters;
+  std::mutex mutex{};
+  /// By the dtype and the rank of each argument; a scalar's rank is -1, or -2 if it keeps 64 bits. The default dtype
+  /// comes last.
+  std::map<Shape, std::shared_ptr<const ops::Recording>> recordings{};
+
+  lang::Program record(const Shape& signature, const KernelBody& body, const std::set<int>& ordered_loops = {}) const {
+    lang::Recorder recorder(name);
+    recorder.ordered_loops = ordered_loops;
+    std::vector<KernelParameter> given;
+    for (int slot = 0; 2 * slot + 1 < length(signature); ++slot) {
+      const auto dtype = static_cast<DType>(signature[2 * slot]);
+      const auto rank = static_cast<int>(signature[2 * slot + 1]);
+      if (rank < 0) {
+        const Scalar model = rank == -2 ? Scalar().with_64_bits() : Scalar();
+        lang::note_number(model);
+        given.emplace_back(recorder.append({.kind = lang::Kind::argument,
+                                            .dtype = dtype,
+                                            .slot = slot,
+                                            .number = model,
+                                            .is_weak = true,
+                                            .is_host = true}));
+        continue;
+      }
+      lang::note_array(dtype);
+      std::vector<lang::ArrayInfo>& arrays = recorder.program().arrays;
+      given.emplace_back(lang::Buffer(recorder.handle(length(arrays))));
+      arrays.push_back(
+          {slot < length(parameters) ? parameters[slot] : fmt::format("argument {}", slot + 1), dtype, rank, slot});
+    }
+    body(given);
+    return recorder.ordered_loops == ordered_loops ? recorder.finish()
+                                                   : record(signature, body, recorder.ordered_loops);
+  }
+};
+
+detail::KernelCache::KernelCache(std::string name, std::vector<std::string> parameters)
+    : state_(new State{std::move(name), std::move(parameters)}) {}
+
+std::shared_ptr<const ops::Recording> detail::KernelCache::find(std::span<const KernelArgument> arguments,
+                                                                const KernelBody& body) const {
+  Shape signature;
+  for (const KernelArgument& argument : arguments) {
+    const Array* array = ops::array_of(argument);
+    signature.push_back(
+        static_cast<int>(array != nullptr ? array->dtype() : math::weak_dtype(std::get<Scalar>(argument))));
+    signature.push_back(array != nullptr ? array->ndim() : std::get<Scalar>(argument).keeps_64_bits() ? -2 : -1);
+  }
+  signature.push_back(static_cast<int>(default_dtype()));
+  std::unique_lock lock(state_->mutex);
+  if (const auto found = state_->recordings.find(signature); found != state_->recordings.end()) return found->second;
+  // The body is the user's code, which may wait for another thread that calls this kernel.
+  lock.unlock();
+  require_stack();
+  const platform::DefaultFloatMode float_mode;
+  lang::Program program;
+  lang::record_in_precision([&] { program = state_->record(signature, body); });
+  const auto recording = std::make_shared<const ops::Recording>(std::move(program));
+  lock.lock();
+  return state_->recordings.try_emplace(signature, recording).first->second;
+}
+
+void Kernel::check_parameters(const std::string& name, const std::vector<detail::KernelParameter>& given,
+                              const std::vector<bool>& takes_array) {
+  require<TypeError>(given.size() == takes_array.size(), "{}: takes {} arguments, not {}", name, takes_array.size(),
+                     given.size());
+  for (int slot = 0; slot < length(given); ++slot) {
+    require<TypeError>(std::holds_alternative<lang::Buffer>(given[slot]) == takes_array[slot],
+                       "{}: argument {} must be {}", name, slot + 1, takes_array[slot] ? "an array" : "a number");
+  }
+}
+
+}  // namespace isobit

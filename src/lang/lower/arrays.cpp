@@ -1,0 +1,200 @@
+#include "lang/lower/arrays.h"
+
+#include <array>
+
+#include "block/group.h"
+#include "block/loops.h"
+#include "math/cast.h"
+
+namespace isobit::lang {
+
+using block::both;
+using ir::Value;
+
+Arrays::Arrays(Frame& frame) : frame_(frame), role_(frame.variant.role) {
+  const auto notes = std::span(frame.variant.notes).subspan(frame.phase.first);
+  const Value zero = frame.builder.constant({int64}, 0);
+  if (role_.speculates() || !role_.journaled.empty() || std::ranges::any_of(notes, &Note::is_unproven))
+    failed_.emplace(frame.builder.constant({bool_}, false));
+  const auto steers = [&](int array) { return frame.liveness.is_read[array]; };
+  if (role_.speculates() && std::ranges::any_of(role_.watched, steers)) fuel_.emplace(zero);
+  for (const int array : role_.journaled) saved_.try_emplace(array, zero);
+}
+
+void Arrays::set_iteration(Value number) {
+  iteration_ = number;
+  if (fuel_) fuel_->set(frame_.word({Word::Source::fuel}, int64));
+}
+
+void Arrays::burn_fuel(Id loop) {
+  if (!fuel_ || (!frame_.program[loop].operands.empty() && frame_.program.has_host_operands(loop))) return;
+  const Value left = fuel_->get() - 1;
+  fuel_->set(left);
+  report(loop, left < 0, left);
+}
+
+Value Arrays::stride(int array, int axis, DType dtype) {
+  const bool is_unit = axis == frame_.program.arrays[array].rank - 1 && frame_.variant.has_unit_step[array];
+  return is_unit ? Value() : frame_.word({Word::Source::stride, array, axis}, dtype);
+}
+
+Value Arrays::position(int array, std::span<const Value> indices, DType dtype) {
+  Value sum = frame_.word({Word::Source::offset, array}, dtype);
+  for (int axis = 0; axis < length(indices); ++axis) {
+    const Value step = stride(array, axis, dtype);
+    sum = sum + (step.exists() ? convert(indices[axis], dtype) * step : convert(indices[axis], dtype));
+  }
+  return sum;
+}
+
+void Arrays::visit(Id access, const Reach& reach, bool writes, const std::function<void(const ir::Address&)>& move) {
+  const Statement& statement = frame_.program[access];
+  const int memory =
+      frame_.memory(Port::Source::array, statement.slot, frame_.program.arrays[statement.slot].dtype, writes);
+  const auto as_run = [&] {
+    ir::Address address{
+        memory, reach.first, reach.lanes > 1 ? reach.stride : Value(), reach.guard, {.aligned = reach.is_aligned}};
+    if (failed_)
+      address.guard = address.is_counted() ? select(is_healthy(), address.guard, 0) : both(address.guard, is_healthy());
+    if (frame_.variant.prefetches && reach.lanes > 1 && !address.stride.exists())
+      block::prefetch_next_page(frame_.builder, address, frame_.program.arrays[statement.slot].dtype, reach.lanes);
+    move(address);
+  };
+  const auto scattered = [&] {
+    const auto [positions, mask] = reach.scattered();
+    const Value guard = both(mask, is_healthy());
+    move({memory, splat(positions, reach.lanes), {}, guard.exists() ? splat(guard, reach.lanes) : guard});
+  };
+  if (!reach.first.exists()) return scattered();
+  if (!reach.is_run.exists()) return as_run();
+  frame_.builder.if_then(reach.is_run, as_run, scattered);
+}
+
+Number Arrays::fetch(Id access, const Reach& reach) {
+  const DType dtype = frame_.program.arrays[frame_.program[access].slot].dtype;
+  Number loaded;
+  if (!reach.is_run.exists()) {
+    visit(access, reach, false,
+          [&](const ir::Address& from) { loaded = load_number(frame_.builder, from, dtype, reach.lanes); });
+    return loaded;
+  }
+  const block::FieldsVariable either(fields_of(filled(frame_.builder, dtype, reach.lanes)));
+  visit(access, reach, false,
+        [&](const ir::Address& from) { either.set(fields_of(load_number(frame_.builder, from, dtype, reach.lanes))); });
+  return number_of(either.get());
+}
+
+Number Arrays::load(Id access, const Reach& reach) {
+  if (role_.pass == Role::Pass::verify) watch(access, reach);
+  return fetch(access, reach);
+}
+
+void Arrays::change(Id access, const Reach& reach, const std::function<Number()>& value) {
+  const Statement& statement = frame_.program[access];
+  const DType dtype = frame_.program.arrays[statement.slot].dtype;
+  if (role_.speculates()) watch(access, reach);
+  if (!frame_.liveness.is_changed[statement.slot]) return;
+  if (role_.journals(statement.slot)) save(access, reach);
+  Number stored = splat(math::cast(value(), dtype), reach.lanes);
+  if (statement.kind == Kind::update)
+    stored = math::apply(*statement.op, std::array{fetch(access, reach), stored}, dtype);
+  visit(access, reach, true, [&](const ir::Address& to) { store_number(frame_.builder, to, stored); });
+}
+
+void Arrays::log(Id access, Value mask) {
+  ir::Builder& builder = frame_.builder;
+  const Statement& statement = frame_.program[access];
+  const int array = statement.slot;
+  const int lanes = iteration_.lanes();
+  const Value on = splat(both(both(mask, is_healthy()), builder.constant({bool_}, true)), lanes);
+  const ir::Address cursor{frame_.memory(Port::Source::cursors, array, int64, true), iteration_, {}, on};
+  const Value slot = builder.load(cursor, lanes);
+  builder.store(cursor, slot + 1);
+  if (role_.pass == Role::Pass::count) return;
+
+  const DType dtype = frame_.variant.logged_dtypes[array];
+  std::vector<Value> indices;
+  for (const Id index : frame_.program.indices(statement)) indices.push_back(frame_.get(index).real);
+  const Value element = position(array, indices, dtype) - frame_.word({Word::Source::offset, array}, dtype);
+  const Value has_room = on & (slot < frame_.word({Word::Source::capacity, array}, int64));
+  const auto put = [&](Port::Source source, DType own, const Number& value) {
+    store_number(builder, {frame_.memory(source, array, own, true), slot, {}, has_room},
+                 splat(math::cast(value, own), lanes));
+  };
+  put(Port::Source::positions, dtype, {element});
+  put(Port::Source::values, frame_.program.arrays[array].dtype, frame_.get(statement.operands.back()));
+}
+
+void Arrays::check(Id id, Value mask) {
+  const Statement& statement = frame_.program[id];
+  Value index = frame_.get(statement.operands[0]).real;
+  if (frame_.variant.index_dtype == int64) index = convert(index, int64);
+  report(id, both(mask, (index < 0) | (index >= size(statement.slot, statement.axis, index.dtype()))), index);
+}
+
+void Arrays::report(Id id, Value is_faulty, Value index, bool stops) {
+  ir::Builder& builder = frame_.builder;
+  builder.if_rarely(any(is_faulty) & is_healthy(), [&] {
+    if (stops) failed_->set(true);
+    const Value near = max(min(convert(index, int64), Fault::furthest), -Fault::furthest);
+    const Value codes =
+        select(is_faulty, bits(near + Fault::furthest) | (static_cast<uint64_t>(id + 1) << Fault::index_bits), 0);
+    // A fault is one word, so whichever of several threads writes last, the report is true.
+    const int status = frame_.memory(role_.speculates() ? Port::Source::gate : Port::Source::status, 0, uint64, true);
+    const Value zero = builder.constant({int32}, 0);
+    Value first = extract(codes, 0);
+    for (int lane = 1; lane < codes.lanes(); ++lane) first = select(first != 0, first, extract(codes, lane));
+    builder.store({status, zero, {}, builder.load({status, zero}) == 0}, first);
+  });
+}
+
+Reach::Scattered Arrays::each_lane(const Reach& reach, int lanes) {
+  const auto [positions, mask] =
+      reach.scattered ? reach.scattered()
+                      : Reach::Scattered{reach.first + frame_.builder.lane_numbers({reach.first.dtype(), reach.lanes}),
+                                         reach.guard};
+  const Value on = both(mask, is_healthy());
+  lanes = std::max({lanes, positions.lanes(), on.lanes()});
+  return {splat(positions, lanes), splat(on, lanes)};
+}
+
+void Arrays::watch(Id access, const Reach& reach) {
+  const Statement& statement = frame_.program[access];
+  if (!role_.watches(statement.slot)) return;
+  const DType dtype = frame_.variant.index_dtype;
+  const bool claims = role_.pass == Role::Pass::claim;
+  const auto [positions, on] = each_lane(reach, iteration_.lanes());
+  const Value elements = positions - frame_.word({Word::Source::offset, statement.slot}, positions.dtype());
+  const ir::Address marks{frame_.memory(Port::Source::marks, statement.slot, dtype, claims), elements, {}, on};
+  const Value own = splat(convert(iteration_, dtype) + 1, elements.lanes());
+  if (claims) return frame_.builder.store(marks, own);
+  // A store that the claims missed has no mark, and counts as a meeting.
+  const Value mark = frame_.builder.load(marks, elements.lanes());
+  const Value is_foreign = statement.changes_array() ? mark != own : (mark != own) & (mark != 0);
+  report(access, on & is_foreign, elements, frame_.program[frame_.phase.first].slot == 0);
+}
+
+// All threads take their first entry, then all their second, and so on. The threads of a program make their stores in
+// step, so going through the journal backward ends with each element's oldest value.
+void Arrays::save(Id access, const Reach& reach) {
+  ir::Builder& builder = frame_.builder;
+  const int array = frame_.program[access].slot;
+  const DType dtype = frame_.program.arrays[array].dtype;
+  const auto [positions, mask] = each_lane(reach);
+  const int lanes = positions.lanes();
+  const Value threads = frame_.word({Word::Source::threads}, int64);
+  const Value used = saved_.at(array).get();
+  saved_.at(array).set(used + lanes);
+  report(access, (used + lanes) * threads > frame_.word({Word::Source::room, array}, int64), used);
+
+  const Value on = mask & is_healthy();
+  const Value thread = builder.group_id(int64) * frame_.variant.group_size + builder.thread_id(int64);
+  const Value entries = (used + builder.lane_numbers({int64, lanes})) * threads + thread;
+  const Number old =
+      load_number(builder, {frame_.memory(Port::Source::array, array, dtype, true), positions, {}, on}, dtype, lanes);
+  store_number(builder, {frame_.memory(Port::Source::saved_values, array, dtype, true), entries, {}, on}, old);
+  builder.store({frame_.memory(Port::Source::saved_positions, array, int64, true), entries, {}, on},
+                convert(positions, int64) + 1);
+}
+
+}  // namespace isobit::lang

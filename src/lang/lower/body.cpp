@@ -1,0 +1,288 @@
+#include "lang/lower/body.h"
+
+#include <utility>
+
+#include "base/check.h"
+#include "block/group.h"
+#include "math/cast.h"
+
+namespace isobit::lang {
+
+using block::both;
+using ir::Value;
+
+namespace {
+
+/// A few instructions on registers cost less than asking whether any lane needs them.
+bool is_worth_skipping(const Program& program, Id branch) {
+  constexpr int cheap = 16;
+  int cost = 0;
+  for (Id id = branch + 1; id < program[branch].end; ++id) {
+    const Statement& statement = program[id];
+    if (statement.accesses() || statement.kind == Kind::check || statement.is_jump() || statement.end != none)
+      return true;
+    if (statement.kind == Kind::apply && !statement.is_host) cost += statement.op->cost_in(statement.dtype);
+  }
+  return cost > cheap;
+}
+
+}  // namespace
+
+Body::Body(Frame& frame, Arrays& arrays, Tiles* tiles)
+    : frame_(frame),
+      program_(frame.program),
+      arrays_(arrays),
+      tiles_(tiles),
+      lanes_(tiles != nullptr ? 1 : frame.variant.lanes),
+      varies_(program_.size(), false) {
+  if (lanes_ > 1) find_varying();
+}
+
+Tiles& Body::tiles() const {
+  invariant(tiles_ != nullptr, "tiles exist only in a grid of programs");
+  return *tiles_;
+}
+
+/// Whether lanes may part ways in any region from the first outward, short of the last.
+bool Body::diverges(Id first_region, Id last_region) const {
+  for (Id region = first_region; region != last_region; region = program_[region].region) {
+    if (varies_[region]) return true;
+  }
+  return false;
+}
+
+void Body::find_varying() {
+  const Id parallel = frame_.phase.first;
+  // Variables and jumps carry it backward, so repeat until nothing changes.
+  for (std::vector<bool> before; before != varies_;) {
+    before = varies_;
+    for (Id id = parallel + 1; id < program_[parallel].end; ++id) {
+      const Statement& statement = program_[id];
+      const auto mark = [&](Id which, bool varies) { varies_[which] = varies_[which] || varies; };
+      for (const Id operand : statement.operands) mark(id, varies_[operand]);
+      if (statement.kind == Kind::index && statement.region == parallel) {
+        mark(id, frame_.is_gpu() || statement.axis == length(program_[parallel].operands) - 1);
+      } else if (statement.kind == Kind::write) {
+        const Id place = statement.operands[0];
+        mark(place, varies_[id] || diverges(statement.region, program_[place].region));
+      } else if (statement.is_jump()) {
+        mark(program_.loop_of(id), diverges(statement.region, program_.loop_of(id)));
+      }
+    }
+  }
+}
+
+Value Body::lanes_on() {
+  if (mask_.exists() || !iterations_.count.exists()) return mask_;
+  return frame_.builder.lane_numbers({int32, lanes_}) < convert(min(iterations_.count, lanes_), int32);
+}
+
+Value Body::storing_thread() {
+  return tiles_ != nullptr && frame_.is_gpu() ? frame_.builder.thread_id(int32) == 0 : Value();
+}
+
+std::vector<Fields> Body::run_iterations(const Iterations& iterations) {
+  const Id parallel = frame_.phase.first;
+  const Id end = program_[parallel].end;
+  iterations_ = iterations;
+  mask_ = iterations.mask;
+  for (const Id total : frame_.totals()) {
+    places_.insert_or_assign(total,
+                             Place{block::FieldsVariable(identity(frame_.builder, program_[total], lanes_)), ir::none});
+  }
+  const auto body = [&] {
+    open_loop(parallel).counters = iterations.at;
+    block(parallel + 1, end);
+  };
+  if (mask_.exists()) {
+    frame_.builder.if_then(any(mask_), [&] {
+      if (lanes_ == 1) mask_ = {};
+      body();
+    });
+  } else {
+    body();
+  }
+  std::vector<Fields> leaves;
+  for (const Id total : frame_.totals()) leaves.push_back(places_.at(total).fields.get());
+  return leaves;
+}
+
+void Body::block(Id first, Id last) {
+  for (Id id = first; id < last; ++id) {
+    const Statement& statement = program_[id];
+    if (frame_.is_live(id)) run(id);
+    if (statement.is_jump()) return;
+    if (statement.end == none) continue;
+    const Id loop = program_.loop_of(id);
+    bool jumps = false;
+    while (id + 1 < statement.end) {
+      ++id;
+      jumps = jumps || (program_[id].is_jump() && frame_.is_live(id) && program_.loop_of(id) == loop);
+    }
+    if (jumps && id + 1 < last) return under(loops_.at(loop).is_in_trip.get(), [&] { block(id + 1, last); });
+  }
+}
+
+void Body::run(Id id) {
+  const Statement& statement = program_[id];
+  const std::vector<Id>& operands = statement.operands;
+  switch (statement.kind) {
+    case Kind::serial: open_loop(id); return serial_loop(id, 0);
+    case Kind::branch: return branch(id);
+    case Kind::break_:
+    case Kind::continue_: return jump(id);
+    case Kind::index: return index(id);
+    case Kind::variable: declare(id, id); return write(id, operands[0]);
+    case Kind::escape: return write(id, operands[0]);
+    case Kind::write: return write(operands[0], operands[1]);
+    case Kind::read: return read(operands[0], id);
+    case Kind::accumulate: return accumulate(statement);
+    case Kind::check: return arrays_.check(id, varies_[id] ? lanes_on() : Value());
+    case Kind::load:
+    case Kind::store:
+    case Kind::update: return access(id);
+    case Kind::item: return frame_.set(id, tiles().item(operands[0]));
+    default: return statement.is_tile() ? tiles().run(id) : frame_.compute(id);
+  }
+}
+
+// A region that touches memory runs only if some lane is on, so an access that all lanes share needs no mask.
+void Body::under(Value condition, const std::function<void()>& body, bool may_skip) {
+  const Value outer = mask_;
+  if (condition.lanes() > 1) condition = mask_ = both(lanes_on(), condition);
+  may_skip || condition.lanes() == 1 ? frame_.builder.if_then(any(condition), body) : body();
+  mask_ = outer;
+  if (tiles_ != nullptr) tiles_->join();
+}
+
+void Body::branch(Id id) {
+  const Statement& statement = program_[id];
+  std::vector<Id> escapes;
+  for (Id inner = id; inner < statement.end; ++inner) {
+    if (program_[inner].kind == Kind::escape && program_[inner].slot == id && frame_.is_live(inner))
+      escapes.push_back(inner);
+  }
+  for (const Id escape : escapes) declare(escape, id);
+  under(frame_.get(statement.operands[0]).real, [&] { block(id + 1, statement.end); }, is_worth_skipping(program_, id));
+  for (const Id escape : escapes) read(escape, escape);
+}
+
+Body::Loop& Body::open_loop(Id id) {
+  const Value all = frame_.builder.constant({bool_, lanes_of(id)}, true);
+  return loops_.insert_or_assign(id, Loop{{}, ir::Variable(all), ir::Variable(all)}).first->second;
+}
+
+void Body::serial_loop(Id id, int axis) {
+  const Statement& statement = program_[id];
+  Loop& loop = loops_.at(id);
+  const Value count = statement.operands.empty() ? Value() : frame_.get(statement.operands[axis]).real;
+  const ir::Variable counter(frame_.builder.constant({count.exists() ? count.dtype() : int32}, 0));
+  const Value outer = mask_;
+  frame_.builder.while_loop(
+      [&] {
+        loop.counters.push_back(counter.get());
+        Value on = both(loop.is_in_loop.get(), count.exists() ? loop.counters[axis] < count : Value());
+        if (on.lanes() > 1) on = mask_ = both(lanes_on(), on);
+        // A search that ran off its array's end would never stop.
+        return both(any(on), arrays_.is_healthy());
+      },
+      [&] {
+        if (tiles_ != nullptr) tiles_->join();
+        arrays_.burn_fuel(id);
+        loop.is_in_trip.set(true);
+        axis + 1 < length(statement.operands) ? serial_loop(id, axis + 1) : block(id + 1, statement.end);
+        counter.set(loop.counters[axis] + 1);
+      });
+  mask_ = outer;
+  if (tiles_ != nullptr) tiles_->join();
+}
+
+void Body::jump(Id id) {
+  const Id target = program_.loop_of(id);
+  const Loop& loop = loops_.at(target);
+  const auto leave = [&](const ir::Variable& is_in) {
+    is_in.set(varies_[target] && mask_.exists() ? ir::Input(is_in.get() & !mask_) : ir::Input(false));
+  };
+  leave(loop.is_in_trip);
+  if (program_[id].kind == Kind::break_) leave(loop.is_in_loop);
+}
+
+void Body::index(Id id) {
+  const Statement& statement = program_[id];
+  const DType dtype = frame_.held_dtype(id);
+  const Value start = frame_.get(statement.operands[0], dtype);
+  const Value step = frame_.get(statement.operands[2], dtype);
+  Value counter = convert(loops_.at(statement.region).counters[statement.axis], dtype);
+  if (iterations_.is_run && statement.region == frame_.phase.first && varies_[id]) {
+    if (step.constant_bits() == 1U) return frame_.set_run(id, {convert(start, int64) + iterations_.at.back()});
+    counter = counter + frame_.builder.lane_numbers({dtype, lanes_});
+  }
+  frame_.set(id, {splat(start + counter * step, lanes_of(id))});
+}
+
+void Body::declare(Id place, Id here) {
+  if (program_[place].is_tile()) return tiles().declare(place, here);
+  const Number zero = filled(frame_.builder, frame_.held_dtype(place), lanes_of(place));
+  places_.insert_or_assign(place, Place{block::FieldsVariable(fields_of(zero)), mask_.id()});
+}
+
+void Body::write(Id place, Id value) {
+  if (program_[place].is_tile()) return tiles().write(place, value);
+  const auto& [fields, own_mask] = places_.at(place);
+  const bool keeps_lanes = program_[place].kind == Kind::variable && varies_[place] && mask_.id() != own_mask;
+  const Number fresh = math::cast(frame_.get(value), frame_.held_dtype(place));
+  fields.set(fields_of(choose(keeps_lanes ? mask_ : Value(), fresh, number_of(fields.get()))));
+}
+
+void Body::read(Id place, Id result) {
+  if (program_[place].is_tile()) return tiles().read(place, result);
+  frame_.set(result, number_of(places_.at(place).fields.get()));
+}
+
+void Body::accumulate(const Statement& statement) {
+  Id total = program_[frame_.phase.first].end;
+  while (program_[total].slot != statement.slot) ++total;
+  const block::FieldsVariable& leaf = places_.at(total).fields;
+  const Number more = math::cast(frame_.get(statement.operands[0]), program_[total].dtype);
+  const Fields old = leaf.get();
+  leaf.set(
+      fields_of(choose(mask_, number_of(program_[total].reduction->combine(old, fields_of(more))), number_of(old))));
+}
+
+void Body::access(Id id) {
+  const Statement& statement = program_[id];
+  const Value own = statement.changes_array() ? storing_thread() : Value();
+  if (frame_.variant.role.logs(statement.slot)) return arrays_.log(id, both(lanes_on(), own));
+  const std::span<const Id> indices = program_.indices(statement);
+  const auto varying = std::ranges::count_if(indices, [&](Id index) { return varies_[index]; });
+  Reach reach{.lanes = varies_[id] ? lanes_ : 1};
+  reach.scattered = [&] {
+    std::vector<Value> at;
+    for (const Id index : indices) at.push_back(frame_.get(index).real);
+    return Reach::Scattered{arrays_.position(statement.slot, at, frame_.variant.index_dtype), both(lanes_on(), own)};
+  };
+
+  const auto runs = std::ranges::find_if(indices, [&](Id index) { return frame_.run_of(index).first.exists(); });
+  if (reach.lanes == 1 || (varying == 1 && runs != indices.end())) {
+    std::vector<Value> at;
+    for (const Id index : indices) at.push_back(varies_[index] ? frame_.run_of(index).first : frame_.get(index).real);
+    reach.first = arrays_.position(statement.slot, at, arrays_.scalar_dtype());
+  }
+  if (reach.lanes > 1 && reach.first.exists()) {
+    reach.stride = arrays_.stride(statement.slot, static_cast<int>(runs - indices.begin()), arrays_.scalar_dtype());
+    reach.guard = iterations_.count;
+    reach.is_run = frame_.run_of(*runs).holds;
+    if (mask_.exists()) {
+      const Value mask = std::exchange(mask_, {});
+      reach.is_run = both(reach.is_run, !any(both(lanes_on(), !mask)));
+      mask_ = mask;
+    }
+  }
+
+  if (tiles_ != nullptr) tiles_->before_access(id);
+  if (!statement.changes_array()) return frame_.set(id, arrays_.load(id, reach));
+  if (own.exists()) reach.guard = own;
+  arrays_.change(id, reach, [&] { return frame_.get(statement.operands.back()); });
+}
+
+}  // namespace isobit::lang

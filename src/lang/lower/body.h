@@ -1,0 +1,80 @@
+#pragma once
+
+#include <map>
+
+#include "lang/lower/tiles.h"
+
+namespace isobit::lang {
+
+/// Some iterations of a parallel loop, one in each lane.
+struct Iterations {
+  /// By axis: a scalar where the lanes agree.
+  std::vector<ir::Value> at;
+  /// The lanes go up by one from `at.back()`, which is then a scalar.
+  bool is_run = false;
+  /// The first lanes that exist, or which do. At least one does.
+  ir::Value count{};
+  ir::Value mask{};
+};
+
+/// Lowers a phase's control flow. Where the lanes may part ways, all go both ways, and a mask says which count.
+class Body {
+ public:
+  /// `tiles` is null unless the phase is a grid of programs.
+  Body(Frame& frame, Arrays& arrays, Tiles* tiles);
+
+  /// Returns the iterations' leaf for each total of the phase.
+  std::vector<Fields> run_iterations(const Iterations& iterations);
+  void run_serial_phase() { block(frame_.phase.first, frame_.phase.last); }
+
+ private:
+  struct Loop {
+    std::vector<ir::Value> counters;
+    /// The lanes that have not left the loop, and those that have not left this trip.
+    ir::Variable is_in_loop;
+    ir::Variable is_in_trip;
+  };
+  struct Place {
+    block::FieldsVariable fields;
+    /// The mask where it was made. Under that one, no lane's old value matters.
+    ir::Id mask;
+  };
+
+  Tiles& tiles() const;
+  void find_varying();
+  bool diverges(Id first_region, Id last_region) const;
+  int lanes_of(Id id) const { return varies_[id] ? lanes_ : 1; }
+  /// Absent if all are on.
+  ir::Value lanes_on();
+  /// Of the threads that share a program's numbers, one stores them. Absent if each thread has its own.
+  ir::Value storing_thread();
+
+  void block(Id first, Id last);
+  void run(Id id);
+  void under(ir::Value condition, const std::function<void()>& body, bool may_skip = true);
+  Loop& open_loop(Id id);
+  void serial_loop(Id id, int axis);
+  void branch(Id id);
+  void jump(Id id);
+  void index(Id id);
+
+  void declare(Id place, Id here);
+  void write(Id place, Id value);
+  void read(Id place, Id result);
+  void accumulate(const Statement& statement);
+  void access(Id id);
+
+  Frame& frame_;
+  const Program& program_;
+  Arrays& arrays_;
+  Tiles* tiles_;
+  int lanes_;
+  /// For a value, whether its lanes may differ. For a loop or a branch, whether they may part ways in it.
+  std::vector<bool> varies_;
+  Iterations iterations_;
+  ir::Value mask_;
+  std::map<Id, Loop> loops_;
+  std::map<Id, Place> places_;
+};
+
+}  // namespace isobit::lang

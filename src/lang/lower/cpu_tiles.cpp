@@ -1,0 +1,271 @@
+#include <map>
+
+#include "base/check.h"
+#include "block/group.h"
+#include "block/scratch.h"
+#include "lang/lower/tiles.h"
+#include "layout/view.h"
+#include "math/cast.h"
+
+// A tile is row-major scratch memory that a vector loop fills. Views, and elementwise results with one user, are
+// instead computed inside that user's loop.
+namespace isobit::lang {
+namespace {
+
+using block::both;
+using block::Scratch;
+using ir::Value;
+
+/// It lies on the stack.
+constexpr int64_t most_scratch_bytes = 1 << 20;
+
+/// A vector of a tile's elements.
+struct Spot {
+  std::vector<Value> at;
+  /// That the lanes run along, or -1 for one element.
+  int axis;
+  int lanes;
+};
+
+Value flat_index(const Shape& shape, std::span<const Value> at) {
+  Value sum = at[0];
+  for (int axis = 1; axis < length(shape); ++axis) sum = sum * shape[axis] + at[axis];
+  return sum;
+}
+
+class CpuTiles final : public Tiles {
+ public:
+  CpuTiles(Frame& frame, Arrays& arrays)
+      : frame_(frame),
+        program_(frame.program),
+        arrays_(arrays),
+        is_inlined_(program_.size()),
+        needed_until_(program_.size()) {
+    std::vector<std::vector<Id>> users(program_.size());
+    for (Id id = frame.phase.last - 1; id >= frame.phase.first; --id) {
+      if (!frame.is_live(id)) continue;
+      is_inlined_[id] = inlines(program_[id], users[id]);
+      needed_until_[id] = id;
+      for (const Id user : users[id]) needed_until_[id] = std::max(needed_until_[id], last_need(id, user));
+      for (const Id operand : program_[id].operands) {
+        if (operand != none) users[operand].push_back(id);
+      }
+    }
+  }
+
+  void declare(Id place, Id here) override { held_.emplace(place, allocate(place, here, needed_until_[place])); }
+  void write(Id place, Id tile) override { fill(held_.at(place), tile); }
+  void read(Id place, Id result) override {
+    if (result != place) held_.emplace(result, copy(place, result, needed_until_[result]));
+  }
+
+  void run(Id id) override {
+    const Statement& statement = program_[id];
+    if (statement.kind == Kind::store_tile) return store(id);
+    if (!is_inlined_[id]) held_.emplace(id, compute(id));
+  }
+
+  Number item(Id tile) override { return element(tile, {std::vector(program_[tile].shape().size(), index(0)), -1, 1}); }
+
+ private:
+  struct Slot {
+    Scratch scratch;
+    DType dtype;
+    int64_t size;
+    Id needed_until;
+  };
+
+  static bool is_window(Kind kind) { return kind == Kind::view || kind == Kind::convert || kind == Kind::slice; }
+
+  bool inlines(const Statement& statement, const std::vector<Id>& users) const {
+    if (is_window(statement.kind) || statement.is_generated()) return true;
+    return statement.kind == Kind::apply && statement.is_tile() && users.size() == 1 &&
+           program_[users[0]].region == statement.region && !is_window(program_[users[0]].kind);
+  }
+
+  /// A loop needs what was made before it until its last trip.
+  Id last_need(Id id, Id user) const {
+    Id last = is_inlined_[user] ? needed_until_[user] : user;
+    for (Id loop = program_.loop_of(user); loop > id; loop = program_.loop_of(loop))
+      last = std::max(last, program_[loop].end);
+    return last;
+  }
+
+  Value index(int64_t number) { return frame_.builder.constant({int64}, number); }
+
+  /// For a tile like `model`, from statement `first` to statement `last`.
+  Scratch allocate(Id model, Id first, Id last) {
+    const DType dtype = program_[model].dtype;
+    const int64_t size = layout::element_count(program_[model].shape());
+    for (Slot& slot : slots_) {
+      if (slot.dtype != dtype || slot.size != size || slot.needed_until >= first) continue;
+      slot.needed_until = last;
+      return slot.scratch;
+    }
+    bytes_ += size * itemsize(dtype);
+    require(bytes_ <= most_scratch_bytes, "{}: its tiles need more than the limit of 1 MiB on a CPU; use smaller ones",
+            program_.name);
+    return slots_.emplace_back(Slot{Scratch(fields_of(filled(frame_.builder, dtype, 1)), size), dtype, size, last})
+        .scratch;
+  }
+
+  void for_each_spot(const Shape& shape, const std::function<void(const Spot&)>& visit, std::vector<Value> at = {}) {
+    const int axis = length(at);
+    const auto lanes = static_cast<int>(std::min<int64_t>(frame_.variant.lanes, shape.back()));
+    if (axis == length(shape)) return visit({at, lanes > 1 ? axis - 1 : -1, lanes});
+    at.emplace_back();
+    frame_.builder.for_range(0, index(shape[axis]), axis == length(shape) - 1 ? lanes : 1, [&](Value along) {
+      at.back() = along;
+      for_each_spot(shape, visit, at);
+    });
+  }
+
+  /// A scalar if all lanes are the same.
+  Number element(Id id, const Spot& spot) {
+    const Statement& statement = program_[id];
+    if (!statement.is_tile()) return frame_.get(id);
+    if (held_.contains(id)) {
+      const int64_t stride = spot.axis < 0 ? 1 : layout::row_major_strides(statement.shape())[spot.axis];
+      return number_of(held_.at(id).load(flat_index(statement.shape(), spot.at), spot.axis < 0 ? 1 : spot.lanes,
+                                         stride == 1 ? Value() : index(stride)));
+    }
+    if (statement.kind == Kind::iota) {
+      const Value first = convert(spot.at[statement.axis], int32);
+      return {spot.axis == statement.axis ? first + frame_.builder.lane_numbers({int32, spot.lanes}) : first};
+    }
+    if (statement.kind != Kind::apply) return element(statement.operands[0], through(statement, spot));
+    std::vector<Number> operands;
+    operands.reserve(statement.operands.size());
+    for (const Id operand : statement.operands) operands.push_back(element(operand, spot));
+    return frame_.apply(id, std::move(operands));
+  }
+
+  Spot through(const Statement& window, const Spot& spot) {
+    Spot inner = spot;
+    if (window.kind == Kind::view)
+      inner = {std::vector(program_[window.operands[0]].shape().size(), index(0)), -1, spot.lanes};
+    for (int axis = 0; axis < length(window.integers); ++axis) {
+      const int64_t number = window.integers[axis];
+      if (window.kind == Kind::slice) {
+        inner.at[axis] = spot.at[axis] + number;
+      } else if (number >= 0) {
+        inner.at[number] = spot.at[axis];
+        if (axis == spot.axis) inner.axis = static_cast<int>(number);
+      }
+    }
+    return inner;
+  }
+
+  /// Puts a tile into a larger one of shape `whole`, from the flat index `start`.
+  void fill(const Scratch& scratch, Id tile, const Shape& whole, int64_t start) {
+    for_each_spot(program_[tile].shape(), [&](const Spot& spot) {
+      const Number value = splat(math::cast(element(tile, spot), program_[tile].dtype), spot.lanes);
+      scratch.store(flat_index(whole, spot.at) + start, fields_of(value));
+    });
+  }
+  void fill(const Scratch& scratch, Id tile) { fill(scratch, tile, program_[tile].shape(), 0); }
+
+  Scratch copy(Id tile, Id first, Id last) {
+    const Scratch scratch = allocate(tile, first, last);
+    fill(scratch, tile);
+    return scratch;
+  }
+
+  Scratch compute(Id id) {
+    const Statement& statement = program_[id];
+    const std::vector<Id>& operands = statement.operands;
+    const Shape& shape = statement.shape();
+    if (statement.kind == Kind::apply) return copy(id, id, needed_until_[id]);
+    const Scratch result = allocate(id, id, needed_until_[id]);
+    if (statement.kind == Kind::load_tile) {
+      load(id, result);
+    } else if (statement.kind == Kind::reduce) {
+      reduce(id, result);
+    } else if (statement.kind == Kind::concat) {
+      const int64_t step = layout::row_major_strides(shape)[statement.axis] * shape[statement.axis] / length(operands);
+      for (int part = 0; part < length(operands); ++part) fill(result, operands[part], shape, part * step);
+    } else {
+      const auto in_memory = [&](Id tile) { return held_.contains(tile) ? held_.at(tile) : copy(tile, id, id); };
+      const Scratch a = in_memory(operands[0]);
+      const Scratch b = in_memory(operands[1]);
+      fill(result, operands[2]);
+      dot(frame_.builder, a, b, result,
+          {shape[0], shape[1], program_[operands[0]].shape()[1], statement.integers[0], statement.integers[1]},
+          frame_.variant.lanes);
+    }
+    return result;
+  }
+
+  void reduce(Id id, const Scratch& result) {
+    const Statement& statement = program_[id];
+    const Id source = statement.operands[0];
+    const int64_t size = layout::element_count(statement.shape());
+    const int64_t inner = layout::row_major_strides(statement.shape())[statement.axis];
+    const block::Combine combine = statement.reduction->combine;
+    const Scratch leaves = copy(source, id, id);
+    leaves.reduce(combine, size / inner, program_[source].shape()[statement.axis], inner, frame_.variant.lanes);
+    for_each_spot({size}, [&](const Spot& spot) {
+      result.store(spot.at[0],
+                   combine(leaves.load(spot.at[0], spot.lanes), identity(frame_.builder, statement, spot.lanes)));
+    });
+  }
+
+  /// Which lanes the access moves, or nothing for all.
+  Value lanes_on(const Window& window, const Spot& spot) {
+    const Value mask = window.mask != none ? element(window.mask, spot).real : Value();
+    return both(window.is_inside(each_lane(spot)), mask);
+  }
+
+  std::vector<Value> each_lane(const Spot& spot) {
+    std::vector<Value> at = spot.at;
+    at.back() = convert(at.back(), int32) + frame_.builder.lane_numbers({int32, spot.lanes});
+    return at;
+  }
+
+  Reach reach_of(const Window& window, const Spot& spot, Value on) {
+    Reach reach{.lanes = spot.lanes, .first = window.position(spot.at), .stride = window.stride()};
+    reach.scattered = [this, &window, &spot, on] { return Reach::Scattered{window.position(each_lane(spot)), on}; };
+    if (!window.is_tested()) return reach;
+    const Value has_row = window.is_inside(std::span(spot.at).first(spot.at.size() - 1));
+    const Value count = convert(window.end(), int64) - spot.at.back();
+    reach.guard = has_row.exists() ? select(has_row, count, 0) : count;
+    reach.is_run = convert(window.first(), int64) <= spot.at.back();
+    return reach;
+  }
+
+  void load(Id id, const Scratch& result) {
+    const Window window(frame_, arrays_, id);
+    const Number filler = math::cast(frame_.get(window.operand), program_[id].dtype);
+    for_each_spot(program_[id].shape(), [&](const Spot& spot) {
+      const Value on = lanes_on(window, spot);
+      const Number loaded = choose(on, arrays_.load(id, reach_of(window, spot, on)), filler);
+      result.store(flat_index(program_[id].shape(), spot.at), fields_of(loaded));
+    });
+  }
+
+  void store(Id id) {
+    const Window window(frame_, arrays_, id);
+    for_each_spot(program_[id].shape(), [&](const Spot& spot) {
+      const Value on = lanes_on(window, spot);
+      Reach reach = reach_of(window, spot, on);
+      if (window.mask != none) reach.is_run = !any(!on);
+      arrays_.change(id, reach, [&] { return element(window.operand, spot); });
+    });
+  }
+
+  Frame& frame_;
+  const Program& program_;
+  Arrays& arrays_;
+  std::vector<bool> is_inlined_;
+  /// The last statement that may read a tile's memory.
+  std::vector<Id> needed_until_;
+  std::map<Id, Scratch> held_;
+  std::vector<Slot> slots_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Tiles> cpu_tiles(Frame& frame, Arrays& arrays) { return std::make_unique<CpuTiles>(frame, arrays); }
+
+}  // namespace isobit::lang

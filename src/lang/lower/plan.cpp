@@ -1,0 +1,154 @@
+#include "lang/lower/plan.h"
+
+#include <limits>
+
+#include "lang/analyze/estimate.h"
+
+namespace isobit::lang {
+namespace {
+
+auto statements_of(const Program& program, const Phase& phase) {
+  return std::span(program.code).subspan(phase.first, phase.last - phase.first);
+}
+
+/// How many times 2 is known to divide an int64.
+int twos(const Program& program, const HostValues& host, Id id, int depth = 8) {
+  const Statement& statement = program[id];
+  if (statement.is_host) return std::countr_zero(host.get(id)[0]);
+  if (depth == 0) return 0;
+  const auto of = [&](int position) { return twos(program, host, statement.operands[position], depth - 1); };
+  if (statement.kind == Kind::index) return std::min(of(0), of(2));
+  if (statement.is("multiply")) return of(0) + of(1);
+  const bool keeps =
+      statement.is("add") || statement.is("subtract") || statement.is("minimum") || statement.is("maximum");
+  return keeps ? std::min(of(0), of(1)) : 0;
+}
+
+bool is_aligned(const Call& call, const Statement& access) {
+  const layout::View& view = call.views[access.slot];
+  const int64_t lanes = 16 / itemsize(access.dtype);
+  const auto divides = [&](int64_t number) { return number % lanes == 0; };
+  return view.strides.back() == 1 && divides(view.offset) && divides(view.shape.back()) &&
+         std::all_of(view.strides.begin(), view.strides.end() - 1, divides) &&
+         twos(call.program, call.host, access.operands[view.rank() - 1]) >= floor_log2(lanes);
+}
+
+/// Roughly, in instructions, and very large if there is a loop inside.
+int64_t iteration_cost(const Program& program, const Phase& phase) {
+  int64_t cost = 1;
+  for (const Statement& statement : statements_of(program, phase))
+    cost += statement.kind == Kind::serial ? 1 << 16 : cost_of(statement);
+  return cost;
+}
+
+void plan_iterations(Plan& plan, const Program& program, const Phase& phase, int64_t iterations, const Target& target) {
+  Variant& variant = plan.variant;
+  const int64_t cost = iteration_cost(program, phase);
+  if (target.family == Target::Family::gpu) {
+    // One small load a thread cannot keep memory busy, so where there are iterations to spare, a thread takes several.
+    variant.lanes = iterations >= 1 << 18 && cost <= 400 ? 4 : 1;
+    variant.group_size = std::min(target.max_group_size, 256);
+    plan.chunk = variant.lanes * variant.group_size;
+  } else {
+    constexpr int64_t work_per_group = 1 << 19;
+    constexpr int64_t enough_groups = 1024;
+    const bool reduces = program[phase.last - 1].kind == Kind::total;
+    variant.lanes = target.vector_bytes / 4;
+    plan.chunk = std::clamp<int64_t>(floor_pow2(std::max(work_per_group / cost, iterations / enough_groups)),
+                                     variant.lanes, reduces ? most_leaves : 16384);
+  }
+  plan.groups = ceil_div(iterations, plan.chunk);
+}
+
+/// The loop axis whose iterations step `offset` from 0 through `size`, by `extent`; or -1.
+int covering_axis(const Program& program, const HostValues& host, Id offset, int64_t extent, int64_t size) {
+  __int128 factor = 1;
+  if (const Statement& product = program[offset]; product.is("multiply")) {
+    const int known = program[product.operands[0]].is_host ? 0 : 1;
+    if (!program[product.operands[known]].is_host) return -1;
+    factor = host.integer(product.operands[known]);
+    offset = product.operands[1 - known];
+  }
+  const Statement& index = program[offset];
+  if (index.kind != Kind::index || factor <= 0) return -1;
+  if (!program.has_host_operands(offset)) return -1;
+  const __int128 count = host.integer(program[index.region].operands[index.axis]);
+  const bool covers = host.integer(index.operands[0]) == 0 && factor * host.integer(index.operands[2]) == extent &&
+                      count * extent >= size;
+  return covers ? index.axis : -1;
+}
+
+bool covers(const Program& program, const HostValues& host, const Statement& store, const Shape& shape) {
+  if (store.region == none || program[store.region].kind != Kind::parallel) return false;
+  if (store.is_tile() && store.operands[shape.size()] != none) return false;
+  for (const Id count : program[store.region].operands) {
+    if (!program[count].is_host || host.integer(count) == 0) return false;
+  }
+  const Shape extents = program.extents(store);
+  unsigned used_axes = 0;
+  for (int axis = 0; axis < length(shape); ++axis) {
+    const Id offset = store.operands[axis];
+    if (program[offset].is_host && host.integer(offset) == 0 && extents[axis] >= shape[axis]) continue;
+    const int loop_axis = covering_axis(program, host, offset, extents[axis], shape[axis]);
+    if (loop_axis < 0 || (used_axes >> loop_axis & 1) != 0) return false;
+    used_axes |= 1U << loop_axis;
+  }
+  return true;
+}
+
+}  // namespace
+
+Plan plan(const Call& call, const Phase& phase, const Shape& counts, const Target& target, Role role) {
+  const Program& program = call.program;
+  const bool is_gpu = target.family == Target::Family::gpu;
+  const std::vector<Note>& notes = call.ranges.notes;
+  Plan result{{target.family, {notes.begin(), notes.begin() + phase.last}, std::move(role)}};
+  Variant& variant = result.variant;
+  const int64_t iterations = layout::element_count(counts);
+  // Threads past the edge compute positions too, which must not wrap around into range.
+  constexpr int64_t limit = std::numeric_limits<std::int32_t>::max() / 2 - (1 << 21);
+  bool fits = iterations < limit;
+  int64_t bytes = 0;
+  for (int array = 0; array < length(call.views); ++array) {
+    const layout::View& view = call.views[array];
+    bytes += std::min(view.size(), cache_bytes) * itemsize(program.arrays[array].dtype);
+    variant.has_unit_step.push_back(view.rank() > 0 && view.strides.back() == 1);
+    variant.logged_dtypes.push_back(position_dtype(view.size()));
+    fits = fits && view.last_position() < limit && view.size() < limit;
+  }
+  variant.index_dtype = fits ? int32 : int64;
+  const int threads = counts.empty() ? 0 : program[phase.first].slot;
+  if (counts.empty() || (threads == 0 && variant.role.is_serial)) return result;
+
+  variant.prefetches = !is_gpu && bytes > cache_bytes / 8;
+  variant.warp_size = target.has_shuffles ? target.warp_size : 1;
+  if (threads == 0) {
+    plan_iterations(result, program, phase, iterations, target);
+    return result;
+  }
+  variant.lanes = is_gpu ? 1 : target.vector_bytes / 4;
+  variant.group_size = is_gpu ? threads : 1;
+  variant.has_matrix_fma = target.has_matrix_fma;
+  for (Id id = phase.first; is_gpu && id < phase.last; ++id) {
+    if (program[id].accesses() && program[id].is_tile()) variant.notes[id].is_aligned = is_aligned(call, program[id]);
+  }
+  result.groups = variant.role.is_serial ? 1 : iterations;
+  return result;
+}
+
+bool overwrites(const Program& program, const HostValues& host, int array, const Shape& shape) {
+  for (const Phase& phase : program.phases) {
+    bool is_covered = false;
+    bool may_be_skipped = false;
+    for (const Statement& statement : statements_of(program, phase)) {
+      may_be_skipped = may_be_skipped || statement.kind == Kind::continue_;
+      if (!statement.accesses() || statement.slot != array) continue;
+      if (!statement.stores()) return false;
+      is_covered = is_covered || (!may_be_skipped && covers(program, host, statement, shape));
+    }
+    if (is_covered) return true;
+  }
+  return false;
+}
+
+}  // namespace isobit::lang

@@ -1,0 +1,117 @@
+#include "math/complex/arithmetic.h"
+
+#include <cmath>
+
+#include "math/real/arithmetic.h"
+#include "math/real/bits.h"
+#include "math/real/rounding.h"
+
+namespace isobit::math::complex {
+namespace {
+
+Value is_zero(Number z) { return (z.real == 0) & (z.imag == 0); }
+
+/// z / 2^k.
+Number shrink(Number z, Value k) {
+  const Value factor = power_of_two(-k, z.real.dtype());
+  return {z.real * factor, z.imag * factor};
+}
+
+/// ±1 for each infinite part, and ±0 for each other.
+Number direction_of_infinity(Number z) {
+  return per_part([](Value part) { return copysign(select(is_infinite(part), part.like(1), 0), part); }, z);
+}
+
+/// Annex G's quotients by zero, of infinities and by infinities. What is left is NaN.
+Number divide_specials(Number a, Number b) {
+  const Value by_zero = is_zero(b);
+  const Value of_infinity = isinf(a).real & isfinite(b).real;
+  const Value by_infinity = isfinite(a).real & isinf(b).real;
+  const auto pick = [](Value is_infinity, Number z) {
+    return per_part([&](Value unit, Value part) { return select(is_infinity, unit, part); }, direction_of_infinity(z),
+                    z);
+  };
+  const Number direction = multiply(pick(of_infinity, a), conj(pick(by_infinity, b)));
+  const Value infinity = copysign(a.real.like(HUGE_VAL), b.real);
+  return per_part(
+      [&](Value part, Value toward) {
+        const Value vanishing = select(by_infinity, copysign(part.like(0), toward), NAN);
+        return select(by_zero, infinity * part, select(of_infinity, toward * HUGE_VAL, vanishing));
+      },
+      a, direction);
+}
+
+}  // namespace
+
+Number add(Number a, Number b) { return {a.real + b.real, a.imag + b.imag}; }
+Number subtract(Number a, Number b) { return {a.real - b.real, a.imag - b.imag}; }
+
+// With no fma, the product is commutative, and z·conj(z) is real.
+Number multiply(Number a, Number b) { return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real}; }
+
+Number divide(Number a, Number b) {
+  // The dividend is kept large, so that a part of it that is far smaller than the other does not vanish.
+  const DType dtype = a.real.dtype();
+  const Value a_exponent = common_exponent(a.real, a.imag, exponent_bias(dtype) - fraction_bits(dtype) - 8);
+  const Value b_exponent = common_exponent(b.real, b.imag);
+  const Number top = shrink(a, a_exponent);
+  const Number bottom = shrink(b, b_exponent);
+  const Wide norm = exact_product(bottom.real, bottom.real) + exact_product(bottom.imag, bottom.imag);
+  const auto part = [&](Value x, Value y) {
+    const Wide first = exact_product(x, bottom.real);
+    const Wide second = exact_product(y, bottom.imag);
+    const Wide sum = first + second;
+    // The plain sum has the right sign for a zero.
+    return scale(select(sum.high == 0, (first.high + second.high) * 0, (sum / norm).high), a_exponent - b_exponent);
+  };
+  const Value is_ordinary = isfinite(a).real & isfinite(b).real & !is_zero(b);
+  const auto [real, imag] =
+      unless_rare(std::array{part(top.real, top.imag), part(top.imag, -top.real)}, !is_ordinary, [&] {
+        const Number special = divide_specials(a, b);
+        return std::array{special.real, special.imag};
+      });
+  return {real, imag};
+}
+
+Number reciprocal(Number z) { return divide({z.real.like(1), z.real.like(0)}, z); }
+Number negative(Number z) { return {-z.real, -z.imag}; }
+Number conj(Number z) { return {z.real, -z.imag}; }
+Number round(Number z) { return per_part(math::round, z); }
+
+Number sign(Number z) {
+  const Number near_one = shrink(z, common_exponent(z.real, z.imag));
+  const Value size = select(isfinite(z).real, hypot(near_one.real, near_one.imag), NAN);
+  return per_part([&](Value part) { return select(size == 0, 0, part / size); }, near_one);
+}
+
+WideNumber upper_root(Wide x, Value y) {
+  const DType dtype = y.dtype();
+  const Value half_exponent = common_exponent(x.high, y) >> 1;
+  const Value factor = power_of_two(-2 * half_exponent, dtype);
+  const Value is_left = x.high < 0;
+  const Wide across = times_exactly(x, select(is_left, -factor, factor));
+  const Wide modulus = math::sqrt(across * across + exact_product(y * factor, y * factor));
+  const Wide greater =
+      times_exactly(math::sqrt(times_exactly(modulus + across, 0.5)), power_of_two(half_exponent, dtype));
+  const Wide lesser = Wide{y} / select(greater.high == 0, {y.like(1)}, times_exactly(greater, 2));
+  return {select(is_left, lesser, greater), select(is_left, greater, lesser)};
+}
+
+Number sqrt(Number z) {
+  const Value x = z.real;
+  const Value y = ir::abs(z.imag);
+  const WideNumber root = upper_root({x}, y);
+  const auto part = [&](Wide ordinary, double side_of_infinity) {
+    const Value is_infinity = (y == HUGE_VAL) | (x == side_of_infinity);
+    return select(is_infinity, HUGE_VAL, select(is_infinite(x), y * 0, ordinary.high));
+  };
+  return {part(root.real, HUGE_VAL), copysign(part(root.imag, -HUGE_VAL), z.imag)};
+}
+
+Number abs(Number z) { return {hypot(z.real, z.imag)}; }
+Number equal(Number a, Number b) { return {(a.real == b.real) & (a.imag == b.imag)}; }
+Number isnan(Number z) { return {is_nan(z.real) | is_nan(z.imag)}; }
+Number isinf(Number z) { return {is_infinite(z.real) | is_infinite(z.imag)}; }
+Number isfinite(Number z) { return {is_finite(z.real) & is_finite(z.imag)}; }
+
+}  // namespace isobit::math::complex

@@ -1,0 +1,125 @@
+#include "math/real/logarithm.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "math/complex/arithmetic.h"
+#include "math/complex/functions.h"
+#include "math/real/arithmetic.h"
+#include "math/real/bits.h"
+#include "math/real/coefficients.h"
+#include "math/real/trigonometric.h"
+
+// The logarithm, and the inverse functions, which are logarithms too.
+namespace isobit::math::complex {
+namespace {
+
+using ir::abs;
+
+/// log |x + iy|, for a finite number other than zero.
+Wide log_of_modulus(Wide x, Value y) {
+  const Value exponent = common_exponent(x.high, y);
+  const Value factor = power_of_two(-exponent, y.dtype());
+  const Wide across = times_exactly(x, factor);
+  const Wide norm = across * across + exact_product(y * factor, y * factor);
+  return times_exactly(wide_log(norm, small_to_float(2 * exponent, y.dtype())), 0.5);
+}
+
+/// `ordinary`, or what log |z| is for zeros, infinities and NaN.
+Value with_modulus_specials(Number z, Value ordinary) {
+  return select(isinf(z).real, HUGE_VAL, with_log_specials(max(abs(z.real), abs(z.imag)), ordinary));
+}
+
+/// `finish` turns each part of the natural logarithm into a float.
+Number logarithm(Wide x, Value y, const auto& finish) {
+  return {with_modulus_specials({x.high, y}, finish(log_of_modulus(x, y))),
+          copysign(finish(upper_angle(y, x.high)), y)};
+}
+
+Value nearest(Wide x) { return x.high; }
+
+Number log_in_base(Number z, const Terms& log_of_e) {
+  return logarithm({z.real}, z.imag, [&](Wide part) { return (part * wide_constant(log_of_e, z.real)).high; });
+}
+
+/// Whether 1 is lost beside z.
+Value is_huge(Value x, Value y) { return (x > precision_power(x, 1)) | (y > precision_power(x, 1)); }
+
+/// In the first quadrant, asin(z) = atan2(x, adjacent) + i·height.
+struct Arc {
+  Value adjacent;
+  Value height;
+};
+
+// Kahan's formulas, from the roots of 1 - z and 1 + z. In this quadrant they only add.
+Arc arc_of(Number z) {
+  const Value x = abs(z.real);
+  const Value y = abs(z.imag);
+  const WideNumber minus = upper_root(exact_sum(x.like(1), -x), y);
+  const WideNumber plus = upper_root(exact_sum(x.like(1), x), y);
+  const Value adjacent = (minus.real * plus.real + minus.imag * plus.imag).high;
+  const Value height = math::asinh((minus.real * plus.imag + minus.imag * plus.real).high);
+  const auto [rounded_adjacent, rounded_height] = unless_rare(std::array{adjacent, height}, is_huge(x, y), [&] {
+    return std::array{y, with_modulus_specials(z, (log_of_modulus({x}, y) + wide_constant(coefficients::ln2, x)).high)};
+  });
+  // On the imaginary axis the angle is known, even if y is NaN.
+  return {select(x == 0, 1, rounded_adjacent), rounded_height};
+}
+
+Number swapped(Number z) { return {z.imag, z.real}; }
+
+}  // namespace
+
+Number log(Number z) { return logarithm({z.real}, z.imag, nearest); }
+Number log2(Number z) { return log_in_base(z, coefficients::log2e); }
+Number log10(Number z) { return log_in_base(z, coefficients::log10e); }
+Number log1p(Number z) { return logarithm(exact_sum(z.real.like(1), z.real), z.imag, nearest); }
+
+Number pow(Number base, Number exponent) {
+  const Number product = multiply(exponent, log(base));
+  // Anything to the power 0 is 1, as for real numbers.
+  const Value is_zeroth = (exponent.real == 0) & (exponent.imag == 0) & isnan(product).real;
+  return exp(per_part([&](Value part) { return select(is_zeroth, 0, part); }, product));
+}
+
+Number asin(Number z) {
+  const Arc arc = arc_of(z);
+  return per_part(copysign, {upper_angle(z.real, abs(arc.adjacent)).high, arc.height}, z);
+}
+
+Number acos(Number z) {
+  const Arc arc = arc_of(z);
+  return {upper_angle(arc.adjacent, z.real).high, -copysign(arc.height, z.imag)};
+}
+
+Number acosh(Number z) {
+  const Number angle = acos(z);
+  return {abs(angle.imag), copysign(angle.real, z.imag)};
+}
+
+// ¼·log(1 + 4x / |1 - z|²) + ½·i·atan2(2y, 1 - |z|²).
+Number atanh(Number z) {
+  const Value x = abs(z.real);
+  const Value y = abs(z.imag);
+  const Wide one{x.like(1)};
+  const Wide gap = exact_sum(one.high, -x);
+  const Wide y_squared = exact_product(y, y);
+  const Value real = wide_log(one + Wide{4 * x} / (gap * gap + y_squared)).high * 0.25;
+  const Value imag = upper_angle(y + y, (gap * exact_sum(one.high, x) - y_squared).high).high * 0.5;
+
+  // The squares overflow far out, and underflow next to the pole.
+  const Value is_at_pole = (x == 1) & (y < precision_power(y, -1));
+  const auto [size, angle] = unless_rare(std::array{real, imag}, is_at_pole | is_huge(x, y), [&] {
+    const Value modulus = hypot(x, y);
+    const Value far_real = select(modulus == HUGE_VAL, 0, x / modulus / modulus);
+    const Value far_imag = select((y == HUGE_VAL) | !isnan(z).real, y.like(std::numbers::pi / 2), NAN);
+    return std::array{select(is_at_pole, (std::numbers::ln2 - math::log(y)) * 0.5, far_real),
+                      select(is_at_pole, imag, far_imag)};
+  });
+  return per_part(copysign, {select(x == 0, 0, size), angle}, z);
+}
+
+Number asinh(Number z) { return swapped(asin(swapped(z))); }
+Number atan(Number z) { return swapped(atanh(swapped(z))); }
+
+}  // namespace isobit::math::complex

@@ -1,0 +1,83 @@
+#pragma once
+
+#include "math/indices.h"
+#include "ops/arguments.h"
+
+// What an index expression picks out of a view. Reads and stores share it.
+namespace isobit::ops {
+
+/// An array of integers that indexes one axis.
+struct IndexArray {
+  Array indices;
+  math::IndexedAxis axis;
+  int64_t stride;
+  /// They are known to be in range.
+  bool is_checked;
+};
+
+/// Index arrays that broadcast together.
+class IndexArrays {
+ public:
+  IndexArrays(const char* op, Device device) : op_(op), device_(device) {}
+
+  void add(const Array& indices, math::IndexedAxis axis, int64_t stride, bool is_checked = false);
+  void add(const HostIndices& indices, math::IndexedAxis axis, int64_t stride);
+  /// Throws if they do not broadcast, or if an index from the host is out of range.
+  void finish();
+
+  bool has_any() const { return !arrays_.empty(); }
+  const Shape& shape() const { return shape_; }
+  int64_t size() const { return layout::element_count(shape_); }
+
+  fusion::Offsets known_offsets() const;
+  /// How far each place moves, in steps of `unit` elements. An index out of range does not move.
+  Array offsets(int64_t unit = 1) const;
+  /// Of those that are not known to be in range.
+  graph::Checks check() const;
+  /// The checks that the indices themselves are subject to.
+  graph::Checks inherited() const;
+
+ private:
+  /// The first index of a host array that is out of range.
+  struct HostFault {
+    Shape at;
+    math::IndexedAxis axis;
+    int64_t index;
+  };
+
+  const char* op_;
+  Device device_;
+  std::vector<IndexArray> arrays_;
+  std::vector<HostFault> host_faults_;
+  Shape shape_;
+};
+
+struct Selection {
+  /// Applies the expression to the elements that `whole` lays out.
+  Selection(const char* op, const layout::View& whole, Device device, const std::vector<Index>& indices);
+
+  /// What the integers, slices and new axes leave.
+  layout::View view;
+  IndexArrays arrays;
+  /// Where the arrays' axes go among the view's.
+  int place = 0;
+  /// No element is picked twice.
+  bool is_distinct = false;
+
+  /// The view with the arrays' axes, along which it stands still.
+  layout::View with_array_axes() const;
+};
+
+/// The one index of an expression, on `device`, if it is a mask over leading axes of `shape`.
+std::optional<Array> lone_mask(const std::vector<Index>& indices, const Shape& shape, Device device);
+
+/// `x` on `device`. Only an array of the host's moves unasked.
+Array brought_to(std::string_view op, const Array& x, Device device);
+
+/// The elements of `x` at `source`, each moved on by the arrays, whose axes start at `place`.
+Array gather(const Array& x, const layout::View& source, const IndexArrays& arrays, int place);
+
+/// `take` along an axis, for indices that are known to be in range.
+Array take_checked(const Array& x, const Array& indices, int axis = 0);
+
+}  // namespace isobit::ops

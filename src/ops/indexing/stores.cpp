@@ -1,0 +1,149 @@
+#include <numeric>
+
+#include "graph/evaluate.h"
+#include "graph/routines.h"
+#include "isobit/compile.h"
+#include "isobit/creation.h"
+#include "isobit/elementwise.h"
+#include "isobit/manipulation.h"
+#include "isobit/sharing.h"
+#include "ops/indexing/deferred_errors.h"
+#include "ops/indexing/scatter.h"
+#include "ops/indexing/selection.h"
+
+namespace isobit {
+namespace {
+
+using graph::Ref;
+using layout::View;
+
+/// One store into `x`. `op` combines an element with its update, or is null if the update replaces it.
+class Store {
+ public:
+  Store(const char* name, const Places& places, const char* op, const Operand& values)
+      : name_(name),
+        x_(places.array),
+        location_(places.location),
+        op_(op != nullptr ? &math::find_op(op) : nullptr),
+        values_(cast(values)) {
+    require<TypeError>(op_ == nullptr || op_->takes(x_.dtype()), "{}: {} numbers have no order; use set or add", name,
+                       x_.dtype());
+  }
+
+  Array into(const std::vector<Index>& indices) const {
+    // This needs no count of the mask, and so no wait.
+    if (const auto mask = values_.size() == 1 ? ops::lone_mask(indices, x_.shape(), x_.device()) : std::nullopt) {
+      Shape padded = mask->shape();
+      padded.resize(x_.ndim(), 1);
+      return where(reshape(*mask, padded), combined(x_, reshape(values_, {})), x_);
+    }
+    const ops::Selection picked(name_, View::row_major(x_.shape()), x_.device(), indices);
+    if (picked.arrays.has_any()) return scattered(picked);
+    const Array values = fitted(picked.view.shape);
+    return placed(picked.view, op_ != nullptr ? combined(x_[indices], values) : values);
+  }
+
+ private:
+  Array cast(const Operand& values) const {
+    const auto* array = std::get_if<Array>(&values);
+    if (array == nullptr) {
+      return Array(graph::constant({}, x_.dtype(), encode_parts(name_, std::get<Scalar>(values), x_.dtype()),
+                                   x_.device().impl()));
+    }
+    ops::check_cast(name_, array->dtype(), x_.dtype());
+    return astype(ops::brought_to(name_, *array, x_.device()), x_.dtype());
+  }
+
+  Array combined(const Array& old, const Array& values) const {
+    return op_ != nullptr ? detail::apply(op_->name, {old, values}) : values;
+  }
+
+  /// The values, broadcast. Leading axes of size 1 may be to spare.
+  Array fitted(const Shape& shape) const {
+    Array values = values_;
+    while (values.ndim() > length(shape) && values.shape()[0] == 1) values = values[0];
+    require(layout::broadcast_shapes(values.shape(), shape) == shape,
+            "{}: values of shape {} do not broadcast to {}, the shape of what is indexed; only sizes of 1 can grow",
+            name_, values_.shape(), shape);
+    return broadcast_to(values, shape);
+  }
+
+  Array placed(const View& place, const Array& values) const {
+    if (place.size() == 0) return snapshot(x_);
+    if (place.size() == x_.size() && place.is_row_major()) return reshape(values, x_.shape(), true);
+    const auto run = [place](const graph::Runner& /*runner*/, std::span<const Ref> operands) {
+      graph::write({operands[0].node, {place.shape, place.strides, place.offset + operands[0].view.offset}},
+                   operands[1]);
+      return operands[0];
+    };
+    return Array(graph::defer({"store", run, true}, {x_.impl(), ops::apart_from(x_, values)}, x_.shape(), x_.dtype()));
+  }
+
+  Array scattered(const ops::Selection& picked) const {
+    const Array values = fitted(picked.with_array_axes().shape);
+    const graph::Checks own = picked.arrays.check();
+    if (own.empty()) return scattered(picked, values, own);
+    const Ref fault = own.first_fault();
+    ops::make_room_for_errors(fault.node->device);
+    // The indices may have changed by the time that anything asks.
+    if (fault.node->needs_shared && !detail::is_tracing()) graph::evaluate(fault);
+    Array result = scattered(picked, values, own);
+    ops::defer_errors({fault, {std::make_shared<ops::StoreSite>(ops::StoreSite{name_, location_})}});
+    return result;
+  }
+
+  /// `own` checks the indices.
+  Array scattered(const ops::Selection& picked, const Array& values, const graph::Checks& own) const {
+    const ops::IndexArrays& arrays = picked.arrays;
+    if (values.size() == 0 || x_.size() == 0) return snapshot(x_);
+
+    const fusion::Offsets known = arrays.known_offsets();
+    const int64_t unit = std::max<int64_t>(known.unit, 1);
+    View target = picked.view;
+    target.shape.insert(target.shape.begin(), known.furthest / unit + 1);
+    target.strides.insert(target.strides.begin(), unit);
+    Array keys = reshape(arrays.offsets(unit), {arrays.size()});
+    if (!own.empty())
+      keys = where(Array(graph::apply(math::is_fault_op, {own.first_fault()}, bool_)), target.shape[0], keys);
+
+    Axes order(values.ndim());
+    std::iota(order.begin(), order.end(), 0);
+    std::rotate(order.begin(), order.begin() + picked.place, order.begin() + picked.place + arrays.shape().size());
+    Shape rows = target.shape;
+    rows[0] = arrays.size();
+
+    // A store that fails takes nothing from its values. So `x[i] += v` raises once, though its read failed too.
+    graph::Checks checks = x_.impl().node->checks;
+    checks.add(arrays.inherited());
+    checks.add(values.impl().node->checks.unless_failed(own));
+    if (!own.empty()) checks.note_store();
+    return ops::scatter(x_, {.target = target,
+                             .keys = keys,
+                             .updates = reshape(permute_dims(values, order), rows),
+                             .op = op_,
+                             .are_distinct = picked.is_distinct,
+                             .checks = checks});
+  }
+
+  const char* name_;
+  const Array& x_;
+  const std::string& location_;
+  const math::ElementwiseOp* op_;
+  Array values_;
+};
+
+}  // namespace
+
+Places Array::at(std::vector<Index> indices, std::source_location where) const {
+  return {*this, std::move(indices), fmt::format("{}:{}", where.file_name(), where.line())};
+}
+
+Array Places::set(const Operand& values) const { return Store("store", *this, nullptr, values).into(indices); }
+Array Places::add(const Operand& values) const { return Store("at.add", *this, "add", values).into(indices); }
+Array Places::multiply(const Operand& values) const {
+  return Store("at.multiply", *this, "multiply", values).into(indices);
+}
+Array Places::min(const Operand& values) const { return Store("at.min", *this, "minimum", values).into(indices); }
+Array Places::max(const Operand& values) const { return Store("at.max", *this, "maximum", values).into(indices); }
+
+}  // namespace isobit

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "fusion/job.h"
+
+// The variance of integers, from exact sums: (N·Σx² - (Σx)²) / (N·divisor), rounded once.
+namespace isobit::fusion {
+
+/// One of the sums. An element is made unsigned by an offset, which leaves the variance alone, and is cut into halves
+/// of 32 bits. The sum is of some bits of a half, or of the product of two halves.
+struct VarianceTerm {
+  int half;
+  /// -1 for a term of Σx.
+  int other_half;
+  int first_bit;
+};
+
+/// How many bits each term takes, so that the sum of `count` of them fits in uint64.
+constexpr int variance_term_bits(int64_t count) {
+  return count <= int64_t{1} << 32 ? 32 : count <= int64_t{1} << 48 ? 16 : 8;
+}
+std::vector<VarianceTerm> variance_terms(int element_bits, int term_bits);
+
+struct VarianceRequest {
+  int element_bits;
+  /// The elements of each result.
+  int64_t count;
+  /// Positive and finite.
+  double divisor;
+  /// A real float.
+  DType dtype;
+  bool takes_root;
+  int64_t results;
+};
+
+/// Reads a row of sums for each term, and writes the results as `widened(dtype)`, ready for a cast to `dtype`.
+Job variance_from_sums(const VarianceRequest& request, const Target& target);
+
+}  // namespace isobit::fusion

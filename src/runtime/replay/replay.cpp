@@ -1,0 +1,149 @@
+#include "runtime/replay/replay.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "isobit/small_vector.h"
+#include "isobit/threads.h"
+#include "runtime/counters.h"
+#include "runtime/device.h"
+#include "runtime/profile/profiler.h"
+
+namespace isobit::runtime {
+
+Replay::Replay(Tape tape, std::vector<int> outer_slots, int urgent_slot)
+    : device_(tape.device),
+      slots_(std::move(tape.slots)),
+      entries_(std::move(tape.entries)),
+      outer_slots_(std::move(outer_slots)),
+      is_written_(slots_.size(), false),
+      inner_(device_.create_temporaries()),
+      inner_numbers_(slots_.size(), -1),
+      buffers_(slots_.size(), nullptr),
+      set_(entries_.size()) {
+  for (const Tape::Entry& entry : entries_) {
+    for (const Tape::Use& use : entry.uses) is_written_[use.slot] = is_written_[use.slot] || use.writes;
+    if (device_.is_host()) stack_bytes_ = std::max(stack_bytes_, entry.kernel.stack_bytes());
+  }
+  for (int slot = 0; slot < length(slots_); ++slot) buffers_[slot] = slots_[slot].constant.get();
+  const int urgent = urgent_slot >= 0 ? move_urgent_first(urgent_slot) : 0;
+  parts_ = {make_part(0, urgent), make_part(urgent, length(entries_))};
+  plan_inner();
+}
+
+/// A launch stays before each later one that shares a slot with it, unless both only read.
+int Replay::move_urgent_first(int urgent_slot) {
+  std::vector<bool> is_used_later(slots_.size(), false);
+  std::vector<bool> is_written_later(slots_.size(), false);
+  is_used_later[urgent_slot] = true;
+  const auto conflicts = [&](const Tape::Use& use) {
+    return (use.writes ? is_used_later : is_written_later)[use.slot];
+  };
+  std::vector<Tape::Entry> urgent;
+  std::vector<Tape::Entry> others;
+  for (int step = length(entries_) - 1; step >= 0; --step) {
+    Tape::Entry& entry = entries_[step];
+    if (std::ranges::none_of(entry.uses, conflicts)) {
+      others.push_back(std::move(entry));
+      continue;
+    }
+    for (const Tape::Use& use : entry.uses) {
+      is_used_later[use.slot] = true;
+      if (use.writes) is_written_later[use.slot] = true;
+    }
+    urgent.push_back(std::move(entry));
+  }
+  std::ranges::move(urgent, std::ranges::move(others, entries_.rbegin()).out);
+  return length(urgent);
+}
+
+Replay::Part Replay::make_part(int first, int last) const {
+  return {first, last, last - first > 1 ? device_.create_sequence() : nullptr};
+}
+
+/// Slots of one size share a buffer where their launches do not overlap.
+void Replay::plan_inner() {
+  std::vector<int> last_step(slots_.size(), -1);
+  for (int step = 0; step < length(entries_); ++step) {
+    for (const Tape::Use& use : entries_[step].uses) last_step[use.slot] = step;
+  }
+  for (const int slot : outer_slots_) last_step[slot] = -1;
+
+  // By size, and then by the last step that needs it.
+  std::multimap<std::pair<int64_t, int>, int> taken;
+  for (int step = 0; step < length(entries_); ++step) {
+    for (const Tape::Use& use : entries_[step].uses) {
+      int& number = inner_numbers_[use.slot];
+      if (number >= 0 || buffers_[use.slot] != nullptr || last_step[use.slot] < 0) continue;
+      const int64_t size = bytes(use.slot);
+      const auto first_free = taken.lower_bound({size, 0});
+      const bool reuses = first_free != taken.end() && first_free->first < std::pair(size, step);
+      number = reuses ? taken.extract(first_free).mapped() : length(inner_bytes_);
+      if (!reuses) inner_bytes_.push_back(size);
+      taken.emplace(std::pair(size, last_step[use.slot]), number);
+    }
+  }
+}
+
+void Replay::allocate_inner(const Stream& stream) {
+  std::vector<std::shared_ptr<Buffer>> made;
+  made.reserve(inner_bytes_.size());
+  for (const int64_t size : inner_bytes_) made.push_back(device_.allocate(size, stream));
+  for (int slot = 0; slot < length(slots_); ++slot) {
+    if (inner_numbers_[slot] >= 0) buffers_[slot] = made[inner_numbers_[slot]].get();
+  }
+  inner_->buffers = std::move(made);
+}
+
+void Replay::run(Stream& stream, std::span<const std::shared_ptr<Buffer>> outer, const std::function<void()>& between) {
+  device_.require_usable();
+  detail::require_stack(stack_bytes_);
+  if (inner_->buffers.size() != inner_bytes_.size()) allocate_inner(stream);
+  const std::unique_ptr<bool, void (*)(bool*)> in_use(&inner_->are_in_use, [](bool* flag) { *flag = false; });
+  *in_use = true;
+  for (int i = 0; i < length(outer); ++i) buffers_[outer_slots_[i]] = outer[i].get();
+  // The device may still be busy now, and is idle after a wait between the parts.
+  for (const Part& part : parts_) {
+    for (int step = part.first; part.sequence != nullptr && step < part.last; ++step) set_step(part, step);
+  }
+  run_part(parts_[0], stream);
+  between();
+  run_part(parts_[1], stream);
+}
+
+void Replay::run_part(const Part& part, Stream& stream) const {
+  // A profile times each launch.
+  if (part.sequence == nullptr || profiler::is_on()) return run_one_by_one(part, stream);
+  const auto for_each_buffer = [&](auto visit) {
+    for (int slot = 0; slot < length(slots_); ++slot) {
+      if (buffers_[slot] != nullptr) visit(*buffers_[slot], is_written_[slot]);
+    }
+  };
+  for_each_buffer([&](Buffer& buffer, bool writes) { buffer.before_access(stream, writes); });
+  part.sequence->run(stream.queue());
+  counters.launches += part.last - part.first;
+  const Mark mark = stream.mark();
+  for_each_buffer([&](Buffer& buffer, bool writes) { buffer.after_access(mark, writes); });
+}
+
+void Replay::run_one_by_one(const Part& part, Stream& stream) const {
+  for (const Tape::Entry& entry : std::span(entries_).first(part.last).subspan(part.first)) {
+    SmallVector<BufferUse> uses;
+    for (const Tape::Use& use : entry.uses) uses.push_back({buffers_[use.slot], use.writes, use.bytes});
+    entry.kernel.launch(stream, entry.groups, uses, entry.words);
+  }
+}
+
+void Replay::set_step(const Part& part, int step) {
+  const Tape::Entry& entry = entries_[step];
+  const auto memory_of = [&](const Tape::Use& use) { return buffers_[use.slot]->memory(); };
+  if (!set_[step].empty() && std::ranges::equal(set_[step], entry.uses, {}, {}, memory_of)) return;
+  std::vector<driver::Memory> memories(entry.uses.size());
+  std::ranges::transform(entry.uses, memories.begin(), memory_of);
+  part.sequence->set(step - part.first, *entry.kernel.module,
+                     {nullptr, entry.groups, entry.kernel.group_size(), memories, entry.words, 1});
+  set_[step] = std::move(memories);
+}
+
+}  // namespace isobit::runtime

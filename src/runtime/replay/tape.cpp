@@ -1,0 +1,72 @@
+#include "runtime/replay/tape.h"
+
+#include <atomic>
+#include <utility>
+
+#include "base/check.h"
+
+namespace isobit::runtime {
+namespace {
+
+thread_local Tape* running = nullptr;
+std::atomic<uint64_t> last_serial = 0;
+
+}  // namespace
+
+Tape::Tape(Device& of_device) : device(of_device), serial_(++last_serial) {}
+
+Tape::Scope::Scope(Tape* tape) : outer_(std::exchange(running, tape)) {}
+
+Tape::Scope::~Scope() { running = outer_; }
+
+Tape* Tape::running_on(const Device& device) {
+  return running != nullptr && &running->device == &device ? running : nullptr;
+}
+
+uint64_t Tape::current_serial() { return running != nullptr ? running->serial_ : 0; }
+
+void Tape::adopt(Buffer& buffer) {
+  buffer.tape_ = serial_;
+  buffer.slot_ = length(slots);
+  slots.push_back({buffer.bytes()});
+}
+
+int Tape::add_input(const Buffer& buffer) {
+  constants_.emplace(&buffer, length(slots));
+  slots.push_back({buffer.bytes()});
+  return length(slots) - 1;
+}
+
+int Tape::slot_of(Buffer& buffer) {
+  if (owns(buffer)) return buffer.slot_;
+  const auto [found, is_new] = constants_.try_emplace(&buffer, length(slots));
+  if (is_new) slots.push_back({buffer.bytes(), buffer.shared_from_this()});
+  return found->second;
+}
+
+void Tape::note(const Runnable& kernel, int64_t groups, std::span<const BufferUse> buffers,
+                std::span<const uint64_t> words) {
+  Entry entry{kernel, groups, {}, {words.begin(), words.end()}};
+  for (const BufferUse& use : buffers) {
+    invariant(!use.writes || owns(*use.buffer), "a launch would overwrite a tape's constant");
+    entry.uses.push_back({slot_of(*use.buffer), use.writes, use.bytes});
+  }
+  entries.push_back(std::move(entry));
+}
+
+bool can_overwrite(const std::shared_ptr<Buffer>& buffer, const Device& device) {
+  const Tape* tape = Tape::running_on(device);
+  return buffer.use_count() == 1 && !buffer->is_shared() && (tape == nullptr || tape->owns(*buffer));
+}
+
+void require_readable(const Buffer& buffer) {
+  if (running == nullptr) return;
+  require<TypeError>(
+      !(running->owns(buffer) || buffer.is_shared()),
+      "compile: the function waits for a value that it computes, as item(), an if on an array, a mask index or a "
+      "kernel with unproven indices does, and a replay cannot; return the array and look at it outside, or use where");
+  if (const auto found = running->constants_.find(&buffer); found != running->constants_.end())
+    running->read_by_host.insert(found->second);
+}
+
+}  // namespace isobit::runtime
