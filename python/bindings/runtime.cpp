@@ -104,7 +104,7 @@ void bind_insight(nb::module_& module) {
       });
   module.def("stats", &stats, "A snapshot of the counters.");
 
-  nb::class_<KernelInfo>(module, "KernelInfo", "One fused kernel.")
+  nb::class_<KernelInfo>(module, "KernelInfo", "One fused kernel, or one op that has launches of its own.")
       .def_ro("name", &KernelInfo::name)
       .def_prop_ro(
           "shape", [](const KernelInfo& self) { return to_tuple(self.shape); },
@@ -112,12 +112,16 @@ void bind_insight(nb::module_& module) {
       .def_ro("inputs", &KernelInfo::inputs)
       .def_ro("outputs", &KernelInfo::outputs)
       .def_ro("launches", &KernelInfo::launches, "The schedule of each launch. A long reduction takes more than one.")
-      .def("source", &KernelInfo::source, "target"_a,
-           "Its source for 'cpu', 'cuda', 'hip', 'metal' or 'opencl', on any machine, or its 'ir'.")
+      .def(
+          "source", [](const KernelInfo& self, std::string_view target) { return self.source(target); }, "target"_a,
+          "Its source for 'cpu', 'cuda', 'hip', 'metal' or 'opencl', on any machine, or its 'ir'.")
       .def("__repr__", nb::overload_cast<const KernelInfo&>(&to_string));
   nb::class_<Explanation>(module, "Explanation", "The kernels that evaluating some arrays would run.")
       .def_prop_ro("kernels", [](const Explanation& self) { return self.kernels; })
-      .def_ro("routines", &Explanation::routines, "The ops that are no fused kernel, such as 'sort' and 'scatter'.")
+      .def_prop_ro(
+          "ops", [](const Explanation& self) { return self.ops; },
+          "The ops that are no fused kernel, such as sorts, scatters and users' kernels.")
+      .def_ro("routines", &Explanation::routines, "The names of those ops.")
       .def("__repr__", nb::overload_cast<const Explanation&>(&to_string));
 }
 

@@ -53,7 +53,7 @@ Factors outer(const Fields& left, const Fields& right) {
 
 void extend_chains(ProductOrder order, const FieldsVariable& sums, Value first, Value last, const Feed& feed) {
   ir::Builder& builder = first.builder();
-  if (order.is_hopper) {
+  if (order.unit != nullptr) {
     return builder.for_range(first, last, ir::hopper_group, [&](Value k) {
       add_hopper_group(order.dtype, sums, k, min(k + ir::hopper_group, last), feed);
     });

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "block/fields.h"
+#include "mma/orders.h"
 
 // The orders of a matrix product, for a block of sums in one thread. docs/products.md defines them.
 namespace isobit::block {
@@ -13,10 +14,11 @@ inline constexpr int product_run = 256;
 struct ProductOrder {
   /// Of the operands, before they were widened.
   DType dtype;
-  bool is_hopper;
+  /// Null for the tree order.
+  const mma::Order* unit;
 
   /// Integers wrap, so any order gives their bits.
-  bool has_runs() const { return !is_hopper && is_float(dtype); }
+  bool has_runs() const { return unit == nullptr && is_float(dtype); }
 };
 
 /// For one k, the two factors of each sum. Either may be a scalar beside a vector.

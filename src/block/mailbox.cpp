@@ -7,9 +7,9 @@ constexpr uint64_t arrived = uint64_t{1} << 32;
 
 }  // namespace
 
-Mailbox::Mailbox(ir::Builder& builder)
-    : builder_(builder),
-      memory_(builder.declare({.space = ir::Memory::Space::global, .dtype = uint64, .is_mailbox = true})) {}
+Mailbox::Mailbox(ir::Builder& builder, int memory) : builder_(builder), memory_(memory) {
+  builder.make_mailbox(memory);
+}
 
 int Mailbox::words(const Fields& element) {
   int count = 0;

@@ -8,8 +8,8 @@ namespace isobit::block {
 /// and a mark that it has arrived, so no fence is needed. A group may wait for earlier ones alone.
 class Mailbox {
  public:
-  /// Declares the buffer, which is the launch's last.
-  explicit Mailbox(ir::Builder& builder);
+  /// `memory` is that buffer, of uint64.
+  Mailbox(ir::Builder& builder, int memory);
 
   /// The words that an element takes.
   static int words(const Fields& element);

@@ -83,7 +83,7 @@ LookBack::LookBack(const Combine& combine, const Fields& identity, Fields total,
                    int warp_size)
     : segment_(place.segment), siblings_(total, int64_t{digits} * floor_log2(warp_size), ir::Memory::Space::shared) {
   ir::Builder& builder = segment_.builder();
-  const Mailbox mailbox(builder);
+  const Mailbox mailbox(builder, place.mailbox);
   const int words = Mailbox::words(total);
   const int digit_bits = floor_log2(warp_size);
   const Value thread = builder.thread_id(segment_.dtype());

@@ -57,6 +57,8 @@ class LookBack {
     Value row;
     Value segment;
     Value segments;
+    /// The memory of the Mailbox.
+    int mailbox;
   };
   LookBack(const Combine& combine, const Fields& identity, Fields total, const Place& place, int digits, int warp_size);
 

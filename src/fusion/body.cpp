@@ -8,8 +8,6 @@
 namespace isobit::fusion {
 namespace {
 
-using block::stored_dtype;
-
 /// `position + along`. With many scalar accesses, a constant part of `along` is added in 64 bits, where compilers can
 /// fold it into the address.
 Value moved_on(Value position, Value along, bool is_scalar) {
@@ -29,45 +27,22 @@ ir::Address lanewise(const ir::Address& run, Value indices) {
 
 }  // namespace
 
-std::vector<uint64_t> launch_words(const Problem& problem, const SmallVector<int64_t>& parameters) {
-  std::vector<uint64_t> words;
-  words.reserve((problem.ports.size() + 1) * (problem.shape.size() + 1) + problem.scalars.size() + parameters.size());
-  const auto append = [&](const auto& more) { words.insert(words.end(), more.begin(), more.end()); };
-  append(problem.shape);
-  for (const Term& term : problem.terms) {
-    if (term.kind == Term::Kind::scalar) words.push_back(problem.scalars[term.slot]);
-    if (!term.has_port()) continue;
-    words.push_back(problem.ports[term.slot].offset);
-    append(problem.ports[term.slot].strides);
-  }
-  append(parameters);
-  return words;
-}
-
-Body::Body(const Terms& terms, const Schedule& schedule)
-    : terms_(terms),
-      schedule_(schedule),
-      builder_({name(terms), schedule.group_size}),
-      ports_(schedule.access.size()),
-      known_(terms.size()),
-      passes_(passes_of(terms)) {
-  const auto next_word = [&](DType dtype) { return builder_.argument(first_parameter_++, dtype); };
-  const auto next_per_axis = [&] {
-    std::vector<Value> values(schedule.rank);
-    for (Value& value : values) value = next_word(schedule.index_dtype);
-    return values;
-  };
-  sizes_ = next_per_axis();
-  if (schedule.fixed_size > 0) sizes_.back() = index(schedule.fixed_size);
-  for (int id = 0; id < length(terms); ++id) {
-    const Term& term = terms[id];
-    if (term.kind == Term::Kind::scalar) known_[id] = {next_word(term.dtype)};
-    if (!term.has_port()) continue;
-    PortWords& port = ports_[term.slot];
-    if (term.touches_memory())
-      port.memory = builder_.declare({ir::Memory::Space::global, part_dtype(stored_dtype(term.dtype))});
-    port.offset = next_word(schedule.index_dtype);
-    port.strides = next_per_axis();
+Body::Body(const FusedKernel& kernel, const runtime::Launch& launch)
+    : terms_(kernel.terms),
+      schedule_(kernel.schedule),
+      builder_(launch.empty_kernel(name(terms_))),
+      sizes_(builder_.arguments(kernel.sizes, schedule_.index_dtype)),
+      ports_(schedule_.access.size()),
+      known_(terms_.size()),
+      passes_(passes_of(terms_)),
+      mailbox_(kernel.mailbox) {
+  if (schedule_.fixed_size > 0) sizes_.back() = index(schedule_.fixed_size);
+  for (int id = 0; id < length(terms_); ++id) {
+    const Term& term = terms_[id];
+    const auto& [memory, offset, strides] = kernel.by_term[id];
+    if (term.kind == Term::Kind::scalar) known_[id] = {builder_.argument(offset, term.dtype)};
+    if (term.has_port())
+      ports_[term.slot] = {memory, index(offset), builder_.arguments(strides, schedule_.index_dtype)};
   }
   find_needs();
   begin_pass(0);
@@ -97,7 +72,7 @@ void Body::begin_pass(int pass) {
     int end = first;
     for (const int operand : std::span(term.operands).first(term.arity()))
       end += is_complex(terms_[operand].dtype) ? 2 : 1;
-    combined_.push_back({id, first, term.kind == Term::Kind::product ? first + 1 : end});
+    combined_.push_back({id, first, term.kind == Term::Kind::matmul ? first + 1 : end});
   }
 }
 
@@ -118,7 +93,7 @@ Value Body::guard(Value row_exists, Value remaining) const {
 }
 
 ir::Address Body::address(const Term& term, const Site& site, int axis, LaneStep step) const {
-  const PortWords& port = ports_[term.slot];
+  const PortValues& port = ports_[term.slot];
   Value position = port.offset;
   for (int other = 0; other < schedule_.rank; ++other) {
     if (other != axis || step == LaneStep::strided) position = position + site.at[other] * port.strides[other];
@@ -336,7 +311,7 @@ void Body::finish(const Partials& partials, Site site, Value segment, Value stor
   for (int id = 0; id < length(terms_); ++id) {
     const Term& term = terms_[id];
     if (term.stage == Stage::element || passes_[id] != pass_) continue;
-    if (term.kind == Term::Kind::total) {
+    if (term.kind == Term::Kind::partial) {
       // Only a first field is ever complex.
       const Partials fields = std::ranges::find(combined_, term.operands[0], &Combined::term)->part_of(partials);
       const Value field = fields[length(fields) - terms_[term.operands[0]].arity() + term.slot];

@@ -20,13 +20,26 @@ using TermValues = std::vector<Number>;
 /// The fields of a pass's reductions, one after another.
 using Partials = block::Fields;
 
-/// The words of a launch, in the order that `Body` reads them.
-std::vector<uint64_t> launch_words(const Problem& problem, const SmallVector<int64_t>& parameters);
+/// With a strategy, this is all that a fused kernel's code may depend on.
+struct FusedKernel {
+  /// How the launch passes a term's port, or its scalar as `offset`.
+  struct TermArguments {
+    int memory = -1;
+    ir::Argument offset{};
+    ir::ArgumentList strides{};
+  };
+
+  Terms terms;
+  Schedule schedule;
+  ir::ArgumentList sizes{};
+  SmallVector<TermArguments> by_term{};
+  int mailbox = -1;
+};
 
 /// Builds a program's arithmetic and memory accesses wherever a strategy asks for them.
 class Body {
  public:
-  Body(const Terms& terms, const Schedule& schedule);
+  Body(const FusedKernel& kernel, const runtime::Launch& launch);
 
   ir::Builder& builder() { return builder_; }
   const Terms& terms() const { return terms_; }
@@ -38,8 +51,9 @@ class Body {
   Value size(int axis) const { return sizes_[axis]; }
   /// The product of the sizes of axes [first, last).
   Value size(int first, int last);
-  /// One of Choice::parameters.
-  Value parameter(int number) { return builder_.argument(first_parameter_ + number, schedule_.index_dtype); }
+  /// One of the strategy's own arguments.
+  Value index(ir::Argument which) { return builder_.argument(which, schedule_.index_dtype); }
+  int mailbox() const { return mailbox_; }
 
   /// Extends `at` to `last` indices with those of a row-major position in the axes that it lacks.
   std::vector<Value> unravel(std::vector<Value> at, Value position, int last) const {
@@ -84,12 +98,12 @@ class Body {
   /// Visits the subtrees before a segment, from the last and smallest. The site has the kept indices.
   void for_each_carry(Site site, Value segment, const std::function<void(const Partials&)>& visit);
 
-  struct PortWords {
+  struct PortValues {
     int memory;
     Value offset;
     std::vector<Value> strides;
   };
-  const PortWords& port(const Term& term) const { return ports_[term.slot]; }
+  const PortValues& port(const Term& term) const { return ports_[term.slot]; }
 
  private:
   /// A reduction or a scan, and where its fields lie among the partials.
@@ -118,7 +132,7 @@ class Body {
   const Schedule& schedule_;
   ir::Builder builder_;
   std::vector<Value> sizes_;
-  std::vector<PortWords> ports_;
+  std::vector<PortValues> ports_;
   /// The scalars, and the results of the passes before this one.
   TermValues known_;
   SmallVector<int> passes_;
@@ -126,7 +140,7 @@ class Body {
   std::vector<std::vector<bool>> needs_;
   int pass_ = 0;
   std::vector<Combined> combined_;
-  int first_parameter_ = 0;
+  int mailbox_;
 };
 
 }  // namespace isobit::fusion

@@ -116,7 +116,8 @@ bool fits_32_bits(const Problem& problem, int64_t segments) {
   return counted < limit && std::ranges::all_of(problem.terms, fits);
 }
 
-SmallVector<LaneAccess> classify_ports(const Problem& problem, const Schedule& schedule, const Target& target) {
+SmallVector<LaneAccess> classify_ports(const Problem& problem, const Choice& choice, const Target& target) {
+  const Schedule& schedule = choice.schedule;
   // A product's strategy has classified its factors.
   SmallVector<LaneAccess> classes = schedule.access;
   classes.resize(problem.ports.size());
@@ -127,7 +128,7 @@ SmallVector<LaneAccess> classify_ports(const Problem& problem, const Schedule& s
     const Port& port = problem.ports[term.slot];
     const int lanes = is_element ? schedule.lanes : schedule.result_lanes;
     // Lone scalar accesses gain nothing from a class, and share more kernels without one.
-    if (lanes == 1 && (!is_element || schedule.unroll == 1 || schedule.rounds > 1)) continue;
+    if (lanes == 1 && !(is_element && choice.is_unrolled)) continue;
     LaneAccess& access = classes[term.slot];
     int axis = is_element ? schedule.axis : problem.kept_rank - 1;
     const bool wraps = schedule.wraps && is_element;
@@ -150,118 +151,111 @@ SmallVector<LaneAccess> classify_ports(const Problem& problem, const Schedule& s
   return classes;
 }
 
-Launch make_launch(Problem problem, Choice choice, const Target& target) {
+Port port_of(const runtime::Tensor& x) { return {x.slot, x.view.offset, x.view.strides}; }
+
+void add_store(Problem& problem, int id, const runtime::Tensor& to) {
+  problem.add({.kind = Term::Kind::store, .dtype = to.dtype, .operands = {id, -1, -1}}, port_of(to));
+}
+
+int add_zeros(runtime::Plan& plan, int64_t words) {
+  const runtime::Tensor zeros = plan.temporary({words}, uint64);
+  Problem fill{.shape = {words}, .kept_rank = 1};
+  add_store(fill, fill.add({.kind = Term::Kind::scalar, .dtype = uint64}, uint64_t{0}), zeros);
+  plan_problem(plan, std::move(fill));
+  return zeros.slot;
+}
+
+/// Uses the problem up.
+void add_launch(runtime::Plan& plan, Problem& problem, Choice choice) {
   Schedule& schedule = choice.schedule;
+  const bool is_gpu = plan.target.family == Target::Family::gpu;
   schedule.kept_rank = problem.kept_rank;
   schedule.rank = problem.rank();
   // 64-bit indices cost a CPU nothing.
-  schedule.index_dtype =
-      target.family == Target::Family::gpu && fits_32_bits(problem, choice.segments(problem)) ? int32 : int64;
-  const bool has_one_run = problem.rank() == problem.kept_rank + 1;
-  if (target.family == Target::Family::gpu && problem.block > 0 && has_one_run)
+  schedule.index_dtype = is_gpu && fits_32_bits(problem, choice.segments(problem)) ? int32 : int64;
+  if (is_gpu && problem.block > 0 && problem.rank() == problem.kept_rank + 1)
     schedule.fixed_size = problem.shape.back();
-  schedule.access = classify_ports(problem, schedule, target);
+  schedule.access = classify_ports(problem, choice, plan.target);
 
-  SmallVector<BufferArgument> buffers;
-  for (const Term& term : problem.terms) {
-    if (!term.touches_memory()) continue;
-    buffers.push_back({problem.ports[term.slot].buffer, term.kind == Term::Kind::store,
-                       problem.elements_touched(term) * itemsize(term.dtype)});
+  runtime::Launch& launch = choice.launch;
+  launch.groups = choice.groups;
+  launch.group_size = schedule.group_size;
+  launch.work = static_cast<double>(layout::element_count(problem.shape)) * cost(problem.terms);
+  launch.strategy = choice.strategy.name;
+  launch.lanes = schedule.lanes;
+  launch.index_dtype = schedule.index_dtype;
+  launch.arguments.reserve(launch.arguments.size() + (problem.terms.size() + 1) * (problem.shape.size() + 1));
+  FusedKernel kernel{std::move(problem.terms), std::move(schedule), launch.pass_each(problem.shape)};
+  for (const Term& term : kernel.terms) {
+    FusedKernel::TermArguments& own = kernel.by_term.emplace_back();
+    if (term.kind == Term::Kind::scalar) own.offset = launch.pass(problem.scalars[term.slot]);
+    if (!term.has_port()) continue;
+    const Port& port = problem.ports[term.slot];
+    own = {.offset = launch.pass(port.offset), .strides = launch.pass_each(port.strides)};
+    if (term.touches_memory())
+      own.memory = launch.use(port.buffer, term.dtype, term.kind == Term::Kind::store, problem.elements_touched(term));
   }
-  std::vector<uint64_t> words = launch_words(problem, choice.parameters);
-  const double work = static_cast<double>(layout::element_count(problem.shape)) * cost(problem.terms);
-  return {std::move(problem.terms), std::move(schedule), choice.groups, std::move(buffers), std::move(words), work};
+  if (choice.mailbox_words > 0) kernel.mailbox = launch.use(add_zeros(plan, choice.mailbox_words), uint64, true, 0);
+  launch.key = std::move(choice.strategy.key);
+  launch.key.reserve(launch.key.size() + 2 * sizeof(Term) * (kernel.terms.size() + 1));
+  append_key(launch.key, kernel);
+  launch.build = [kernel = std::move(kernel), build = std::move(choice.strategy.build)](const runtime::Launch& own) {
+    Body body(kernel, own);
+    build(body);
+    return body.builder().finish();
+  };
+  plan.launches.push_back(std::move(launch));
 }
 
-/// Cuts problems until each part is one launch.
-class Planner {
- public:
-  Planner(const Target& target, int buffer_count) : target_(target), temporaries_{buffer_count} {}
-
-  Plan finish() { return {std::move(launches_), std::move(temporaries_.bytes)}; }
-
-  void add(Problem problem) {
-    problem.merge_axes();
-    if (!reduces(problem.terms)) return launch(problem, choose_map(problem, target_));
-    if (scans(problem.terms)) return add_scan(problem);
-    if (spreads(problem.terms)) return add_passes(problem);
-    const Choice choice =
-        multiplies(problem.terms) ? choose_product(problem, target_) : choose_reduction(problem, target_);
-    if (choice.segments(problem) == 1) return launch(problem, choice);
-    Problem rest = split_off_rest(problem, choice, temporaries_);
-    launch(problem, choice);
-    add(std::move(rest));
-  }
-
- private:
-  void add_scan(Problem& problem) {
-    const Choice choice = choose_scan(problem, target_);
+/// Cuts a problem until each part is one launch.
+void add_parts(runtime::Plan& plan, Problem problem) {
+  const Target& target = plan.target;
+  problem.merge_axes();
+  if (!reduces(problem.terms)) return add_launch(plan, problem, choose_map(problem, target));
+  if (scans(problem.terms)) {
+    Choice choice = choose_scan(problem, target);
     if (choice.segments(problem) > 1) {
-      for (Problem& earlier : split_off_carries(problem, choice, temporaries_)) add(std::move(earlier));
+      for (Problem& earlier : split_off_carries(problem, choice, plan)) add_parts(plan, std::move(earlier));
     }
-    launch(problem, choice);
+    return add_launch(plan, problem, std::move(choice));
   }
-
-  void add_passes(Problem& problem) {
-    if (const std::optional<Choice> choice = choose_whole_rows(problem, target_)) return launch(problem, *choice);
-    Problem rest = split_off_later_passes(problem, temporaries_);
-    add(std::move(problem));
-    add(std::move(rest));
+  if (spreads(problem.terms)) {
+    if (std::optional<Choice> choice = choose_whole_rows(problem, target))
+      return add_launch(plan, problem, std::move(*choice));
+    Problem rest = split_off_later_passes(problem, plan);
+    add_parts(plan, std::move(problem));
+    return add_parts(plan, std::move(rest));
   }
-
-  /// Uses the problem up.
-  void launch(Problem& problem, Choice choice) {
-    const int mailbox = choice.mailbox_words > 0 ? add_zeros(choice.mailbox_words) : -1;
-    launches_.push_back(make_launch(std::move(problem), std::move(choice), target_));
-    if (mailbox >= 0) launches_.back().buffers.push_back({mailbox, true, 0});
-  }
-
-  int add_zeros(int64_t words) {
-    const int buffer = temporaries_.add(words, uint64);
-    Problem fill{.shape = {words}, .kept_rank = 1};
-    const int zero = fill.add({.kind = Term::Kind::scalar, .dtype = uint64}, uint64_t{0});
-    fill.add({.kind = Term::Kind::store, .dtype = uint64, .operands = {zero, -1, -1}}, {buffer, 0, {1}});
-    add(std::move(fill));
-    return buffer;
-  }
-
-  const Target& target_;
-  Temporaries temporaries_;
-  std::vector<Launch> launches_;
-};
+  Choice choice = multiplies(problem.terms) ? choose_product(problem, target) : choose_reduction(problem, target);
+  if (choice.segments(problem) == 1) return add_launch(plan, problem, std::move(choice));
+  Problem rest = split_off_rest(problem, choice, plan);
+  add_launch(plan, problem, std::move(choice));
+  add_parts(plan, std::move(rest));
+}
 
 }  // namespace
 
-std::string Launch::key() const {
-  const Schedule& s = schedule;
-  std::string key;
-  key.reserve(96 + terms.size() * sizeof(Term));
-  append_bytes(key, s.strategy, s.index_dtype, s.kept_rank, s.rank, s.axis, s.lanes, s.result_lanes, s.spacing,
-               s.ragged, s.wraps, s.is_cut, s.tiled, s.streaming, s.group_size, s.warp_size, s.unroll, s.rounds,
-               s.team_size, s.team_rows, s.whole_loads, s.cluster_size, s.look_back_digits, s.fixed_size);
-  if (const Blocking& b = s.blocking; multiplies(terms))
-    append_bytes(key, b.tile_rows, b.tile_columns, b.rows, b.columns, b.depth, b.slices, b.levels, b.is_pairwise,
-                 b.is_dynamic);
-  for (const Term& term : terms) {
-    append_bytes(key, term.kind, term.dtype, term.stage, term.slot, term.operands, term.op, term.reduction);
-    if (term.has_port()) append_bytes(key, s.access[term.slot].step, s.access[term.slot].aligned);
-  }
-  return key;
-}
-
-ir::Kernel Launch::build() const {
-  Body body(terms, schedule);
-  schedule.strategy->build(body);
-  // The launch passes every word, also those that this strategy has no use for.
-  body.builder().argument(length(words) - 1, uint64);
-  return body.builder().finish();
-}
-
-Plan plan(Problem problem, const Target& target) {
+void plan_problem(runtime::Plan& plan, Problem problem) {
   problem.gather_as_bits();
-  Planner planner(target, problem.buffer_count);
-  planner.add(std::move(problem));
-  return planner.finish();
+  add_parts(plan, std::move(problem));
+}
+
+runtime::Tensor packed(runtime::Plan& plan, const runtime::Tensor& x) {
+  if (x.view.is_row_major() && x.view.offset == 0) return x;
+  runtime::Tensor copy = plan.temporary(x.view.shape, x.dtype);
+  Problem problem{.shape = x.view.shape, .kept_rank = x.view.rank()};
+  add_store(problem, problem.add({.kind = Term::Kind::load, .dtype = x.dtype}, port_of(x)), copy);
+  plan_problem(plan, std::move(problem));
+  return copy;
+}
+
+void plan_running_sums(runtime::Plan& plan, const runtime::Tensor& counts, const runtime::Tensor& sums) {
+  Problem problem{.shape = counts.view.shape};
+  const int count = problem.add({.kind = Term::Kind::load, .dtype = counts.dtype}, port_of(counts));
+  const Term scan{
+      .kind = Term::Kind::scan, .dtype = sums.dtype, .operands = {count, -1, -1}, .reduction = &math::sum_reduction};
+  add_store(problem, problem.add(scan), sums);
+  plan_problem(plan, std::move(problem));
 }
 
 }  // namespace isobit::fusion

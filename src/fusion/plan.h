@@ -1,41 +1,19 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "fusion/schedule.h"
+#include "fusion/problem.h"
+#include "runtime/launch.h"
 
 namespace isobit::fusion {
 
-struct BufferArgument {
-  int buffer;
-  bool is_written;
-  /// Those that the launch touches.
-  int64_t bytes;
-};
+/// Adds the launches for a problem that has at least one element, and whose buffers are the plan's slots. No choice of
+/// launches changes a bit of the results.
+void plan_problem(runtime::Plan& plan, Problem problem);
 
-/// One launch: a kernel, named by its program and schedule, and its arguments.
-struct Launch {
-  Terms terms;
-  Schedule schedule;
-  int64_t groups;
-  SmallVector<BufferArgument> buffers;
-  std::vector<uint64_t> words;
-  /// Roughly, in instructions.
-  double work;
+// These are for the plans of Ops.
 
-  /// Equal for two launches exactly when `build` gives the same kernel. It holds addresses, so it is never stored.
-  std::string key() const;
-  ir::Kernel build() const;
-};
-
-struct Plan {
-  std::vector<Launch> launches;
-  /// The sizes in bytes of buffers for partial partials and mailboxes, which are numbered after the problem's own.
-  SmallVector<int64_t> temporaries;
-};
-
-/// Chooses how to run a problem that has at least one element. No choice changes a bit of the results.
-Plan plan(Problem problem, const Target& target);
+/// The tensor if it is row-major from the start of its buffer, and otherwise such a copy.
+runtime::Tensor packed(runtime::Plan& plan, const runtime::Tensor& x);
+/// Stores the inclusive scan of integers. Both tensors have one axis.
+void plan_running_sums(runtime::Plan& plan, const runtime::Tensor& counts, const runtime::Tensor& sums);
 
 }  // namespace isobit::fusion

@@ -133,7 +133,7 @@ bool scans(const Terms& terms) { return std::ranges::count(terms, Term::Kind::sc
 
 bool gathers(const Terms& terms) { return std::ranges::count(terms, Term::Kind::gather, &Term::kind) > 0; }
 
-bool multiplies(const Terms& terms) { return terms.size() > 2 && terms[2].kind == Term::Kind::product; }
+bool multiplies(const Terms& terms) { return terms.size() > 2 && terms[2].kind == Term::Kind::matmul; }
 
 bool spreads(const Terms& terms) {
   return std::ranges::any_of(terms, [&](const Term& term) {
@@ -168,10 +168,10 @@ std::string name(const Terms& terms) {
   std::vector<std::string_view> words;
   for (const Term& term : terms) {
     if (term.op == nullptr && term.reduction == nullptr && term.kind != Term::Kind::gather) continue;
-    const std::string_view word = term.op != nullptr                 ? term.op->name
-                                  : term.kind == Term::Kind::product ? "matmul"
-                                  : term.reduction != nullptr        ? term.reduction->name
-                                                                     : "gather";
+    const std::string_view word = term.op != nullptr                ? term.op->name
+                                  : term.kind == Term::Kind::matmul ? "matmul"
+                                  : term.reduction != nullptr       ? term.reduction->name
+                                                                    : "gather";
     if (std::ranges::find(words, word) != words.end()) continue;
     // The last word says most: it is the reduction, if there is one.
     if (words.size() == most_words) words.pop_back();

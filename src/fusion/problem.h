@@ -8,6 +8,7 @@
 
 #include "layout/view.h"
 #include "math/reductions.h"
+#include "mma/orders.h"
 
 namespace isobit::fusion {
 
@@ -23,8 +24,8 @@ struct Term {
     scalar,    // number `slot`
     apply,     // `op`
     reduce,    // `reduction`, from the element stage to the result stage
-    product,   // the sum of the products of two loads, likewise; in the `hopper` order if `slot` is 1
-    total,     // field `slot` of a reduction, before its projection
+    matmul,    // the sum of the products of two loads, likewise, in `order`
+    partial,   // field `slot` of a reduction, before its projection
     scan,      // `reduction` over each prefix of the last axis
     carry,     // from port `slot`, a field of what lies before a scan's segment; see split_off_carries
     store,     // to port `slot`
@@ -38,6 +39,8 @@ struct Term {
   std::array<int, 3> operands{-1, -1, -1};
   const math::ElementwiseOp* op = nullptr;
   const math::Reduction* reduction = nullptr;
+  /// Null for the tree order.
+  const mma::Order* order = nullptr;
 
   int arity() const { return static_cast<int>(std::ranges::find(operands, -1) - operands.begin()); }
   /// Roughly, in instructions.

@@ -1,20 +1,32 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string_view>
+#include <typeinfo>
 #include <vector>
 
+#include "base/key.h"
 #include "base/target.h"
 #include "fusion/problem.h"
+#include "runtime/launch.h"
 
 namespace isobit::fusion {
 
 class Body;
 
-/// One way to cover an index space with groups, threads and lanes.
+/// One way to cover an index space with groups, threads and lanes. It is made from a struct that has a `name`, its own
+/// parameters as fields, and a `build(Body&)`. Those fields go into the kernel's key.
 struct Strategy {
+  Strategy() = default;
+  template <class Parameters>
+  Strategy(const Parameters& own) : name(Parameters::name), build([own](Body& body) { own.build(body); }) {
+    append_key(key, &typeid(Parameters), own);
+  }
+
   std::string_view name;
-  void (*build)(Body& body);
+  std::function<void(Body&)> build;
+  std::string key;
 };
 
 /// How a port moves from one lane to the next.
@@ -31,32 +43,11 @@ struct LaneAccess {
   bool aligned = false;
 };
 
-/// How a product is cut. Its rows and columns are the last two kept axes, and the first factor has no columns.
-struct Blocking {
-  /// Of a group's tile; on a CPU, at most.
-  int tile_rows = 1;
-  int tile_columns = 1;
-  /// Of the block of sums that a thread has in registers.
-  int rows = 1;
-  int columns = 1;
-  /// The values of k that are loaded at once.
-  int depth = 1;
-  /// The parts of a group that each take the whole tile, for a piece of its segment.
-  int slices = 1;
-  /// See block::RunTotals.
-  int levels = 0;
-  /// The first factor has columns after all, as in `vecdot`. A tile then has one row.
-  bool is_pairwise = false;
-  bool is_dynamic = false;
-};
-
-/// A class of launches. With a program, it is all that a kernel's code may depend on, and so it is the kernel's key.
+/// What every strategy decides, and Body follows when it loads and stores.
 struct Schedule {
-  const Strategy* strategy = nullptr;
   DType index_dtype = int64;
   int kept_rank = 0;
   int rank = 0;
-
   /// Element terms work on vectors of `lanes` along `axis`; result terms on `result_lanes` along the last kept axis.
   int axis = 0;
   int lanes = 1;
@@ -67,34 +58,14 @@ struct Schedule {
   bool ragged = true;
   /// It then goes on in the next run of the axis, in row-major order; see can_wrap.
   bool wraps = false;
-  /// A row has several segments.
-  bool is_cut = false;
   /// Transposed operands are loaded in blocks.
   bool tiled = false;
   /// The data is larger than the caches.
   bool streaming = false;
-
   int group_size = 1;
-  int warp_size = 1;
-  /// Vectors that a thread loads at once for one result, or in a map at all; and how many times it does so.
-  /// In a CPU's map, the registers that the lanes fill. In its whole rows, `rounds` is the longest row.
-  int unroll = 1;
-  int rounds = 1;
-  /// Threads that share a result, and results that they work on at once.
-  int team_size = 1;
-  int team_rows = 1;
-  /// How many of a thread's first loads lie inside the row, whatever its size.
-  int whole_loads = 0;
-  /// Groups that share a row.
-  int cluster_size = 1;
-  /// See block::LookBack.
-  int look_back_digits = 0;
   /// If not 0, the kernel is for this size of its one reduced axis alone.
   int64_t fixed_size = 0;
-
-  Blocking blocking{};
-
-  /// By port. A factor's step is along k, and it is `across` if the factor is contiguous along its rows or columns.
+  /// By port. A matmul's operand steps along k, and is `across` if it is contiguous along its rows or columns.
   SmallVector<LaneAccess> access{};
 };
 
@@ -102,13 +73,16 @@ struct Schedule {
 struct Choice {
   Schedule schedule;
   int64_t groups = 0;
-  /// Passed at launch; see Body::parameter.
-  SmallVector<int64_t> parameters{};
   /// If not 0, the reduced elements are cut into aligned runs of this power of two, which are subtrees. Where there are
   /// several, other launches join them.
   int64_t segment_size = 0;
+  Strategy strategy{};
+  /// A thread has several vectors of elements at once, so it pays to know a port's step even if each has one lane.
+  bool is_unrolled = false;
   /// The size of a buffer of zeros through which the groups talk; see block::Mailbox.
   int64_t mailbox_words = 0;
+  /// So far it has only the strategy's own arguments.
+  runtime::Launch launch{};
 
   int64_t segments(const Problem& problem) const {
     return segment_size > 0 ? ceil_div(problem.reduced_size(), segment_size) : 1;

@@ -1,39 +1,17 @@
 #include <algorithm>
 
 #include "block/scan.h"
-#include "fusion/body.h"
+#include "fusion/items.h"
 
 // One thread walks a segment of the scanned axis, a step at a time, and keeps the subtrees behind it on a stack. This
 // is how a CPU scans rows, and how every device scans columns.
 namespace isobit::fusion {
 namespace {
 
-enum Parameter : std::uint8_t { items_in_all, items_per_thread, segment_size, strip_size };
-
 /// These bound the stacks. A row's holds scalars, so it can be deep.
 constexpr int64_t most_row_steps = int64_t{1} << 48;
 constexpr int64_t most_column_steps = 1 << 12;
 constexpr int cpu_strip_bytes = 8192;
-
-/// A segment of the scanned axis, for one row or one strip of columns.
-struct Item {
-  Value place;
-  Value segment;
-  Value start;
-  Value end;
-};
-
-/// Neighbouring threads take neighbouring places.
-void for_each_item(Body& body, Value places, const std::function<void(const Item&)>& visit) {
-  const Value size = body.parameter(segment_size);
-  const Value share = body.parameter(items_per_thread);
-  const Value first = block::thread_iterations(body.builder(), 1, size.dtype())[0] * share;
-  body.builder().for_range(first, min(first + share, body.parameter(items_in_all)), 1, [&](Value item) {
-    const auto [segment, place] = divide(item, places);
-    const Value start = segment * size;
-    visit({place, segment, start, start + min(size, body.sizes().back() - start)});
-  });
-}
 
 /// One step of a walk.
 struct Stride {
@@ -63,56 +41,73 @@ void scan_step(Body& body, block::CarryStack& stack, const Stride& step, const s
   for (int i = 0; i < length(sites); ++i) body.finish_scan(values[i], run.vectors()[i], sites[i]);
 }
 
-void build_rows(Body& body) {
+struct WalkAlongRows {
+  static constexpr std::string_view name = "walk along rows";
+  /// In each step.
+  int vectors;
+  Items items;
+
+  void build(Body& body) const;
+};
+
+void WalkAlongRows::build(Body& body) const {
   const Schedule& schedule = body.schedule();
-  const int step = schedule.lanes * schedule.unroll;
+  const int step = schedule.lanes * vectors;
   block::CarryStack stack(body.identity(1), 1, most_row_steps, body.combiner());
-  for_each_item(body, body.size(0, schedule.kept_rank), [&](const Item& item) {
+  const auto walk = [&](const Item& item) {
     const Site row{body.unravel({}, item.place, schedule.kept_rank)};
     body.builder().for_range(0, divide_up(item.end - item.start, step), 1, [&](Value number) {
-      std::vector<Site> sites(schedule.unroll);
-      for (int i = 0; i < schedule.unroll; ++i) {
+      std::vector<Site> sites(vectors);
+      for (int i = 0; i < vectors; ++i) {
         const Value at = item.start + number * step + i * schedule.lanes;
         sites[i] = {body.unravel(row.at, at, schedule.rank), item.end - at};
       }
       scan_step(body, stack, {item, number, row, body.index(0)}, sites);
     });
-  });
+  };
+  items.for_each(body, Items::Inner::place, walk, body.size(0, schedule.kept_rank));
 }
 
 int widest_strip(const Terms& terms, int lanes, bool is_gpu) {
   return is_gpu ? lanes : std::max(static_cast<int>(floor_pow2(cpu_strip_bytes / partials_size(terms))), lanes);
 }
 
-void build_columns(Body& body) {
+struct WalkDownColumns {
+  static constexpr std::string_view name = "walk down columns";
+  /// In each step, from as many rows.
+  int vectors;
+  Items items;
+
+  void build(Body& body) const;
+};
+
+void WalkDownColumns::build(Body& body) const {
   const Schedule& schedule = body.schedule();
   const int last = schedule.kept_rank - 1;
-  const Value strip = body.parameter(strip_size);
+  const Value strip = body.index(items.strip_size);
   const Value strips = divide_up(body.size(last), strip);
   block::CarryStack stack(body.identity(schedule.lanes),
                           widest_strip(body.terms(), schedule.lanes, schedule.group_size > 1), most_column_steps,
                           body.combiner());
-  for_each_item(body, body.size(0, last) * strips, [&](const Item& item) {
+  const auto walk = [&](const Item& item) {
     const auto place = divide(item.place, strips);
     const std::vector<Value> outer = body.unravel({}, place.first, last);
     const Value left = place.second * strip;
     const Value width = min(body.size(last) - left, strip);
-    body.builder().for_range(0, divide_up(item.end - item.start, schedule.unroll), 1, [&](Value number) {
+    body.builder().for_range(0, divide_up(item.end - item.start, vectors), 1, [&](Value number) {
       body.builder().for_range(0, width, schedule.lanes, [&](Value column) {
         const Site results{body.unravel(outer, left + column, last + 1), body.guard({}, width - column)};
-        std::vector<Site> sites(schedule.unroll);
-        for (int i = 0; i < schedule.unroll; ++i) {
-          const Value row = item.start + number * schedule.unroll + i;
+        std::vector<Site> sites(vectors);
+        for (int i = 0; i < vectors; ++i) {
+          const Value row = item.start + number * vectors + i;
           sites[i] = {body.unravel(results.at, row, schedule.rank), body.guard(row < item.end, width - column)};
         }
         scan_step(body, stack, {item, number, results, column}, sites);
       });
     });
-  });
+  };
+  items.for_each(body, Items::Inner::place, walk, body.size(0, last) * strips);
 }
-
-constexpr Strategy rows{"walk along rows", build_rows};
-constexpr Strategy columns{"walk down columns", build_columns};
 
 /// A step repeats the program's code for each of its vectors.
 int vectors_per_step(const Problem& problem, int64_t vectors) {
@@ -120,12 +115,12 @@ int vectors_per_step(const Problem& problem, int64_t vectors) {
   return at_most(ceil_pow2(vectors), std::clamp<int64_t>(floor_pow2(instruction_budget / cost(problem.terms)), 1, 8));
 }
 
-Choice share_out(const Problem& problem, const Schedule& schedule, int64_t strip, int64_t segment) {
-  const int64_t items = problem.kept_pieces(strip) * ceil_div(problem.reduced_size(), segment);
-  const int64_t elements =
-      std::min(strip, problem.shape[problem.kept_rank - 1]) * std::min(segment, problem.reduced_size());
-  const int64_t share = schedule.group_size > 1 ? 1 : ceil_div(cpu_group_elements, elements);
-  return {schedule, ceil_div(items, share * schedule.group_size), {items, share, segment, strip}, segment};
+template <class Walk>
+Choice with_steps(const Problem& problem, const Schedule& schedule, int vectors, int64_t strip, int64_t segment) {
+  Choice choice{.schedule = schedule, .segment_size = segment, .is_unrolled = vectors > 1};
+  choice.strategy =
+      Walk{vectors, Items::deal(problem, choice, strip, schedule.group_size > 1 ? 1 : cpu_group_elements)};
+  return choice;
 }
 
 }  // namespace
@@ -136,13 +131,10 @@ Choice choose_cpu_scan(const Problem& problem, const Target& target) {
   constexpr int64_t segment = 1 << 16;
   const int64_t row_size = problem.reduced_size();
   const int lanes = lanes_within_run(problem, std::min(register_lanes(problem.terms, target), 16));
-  return share_out(problem,
-                   {.strategy = &rows,
-                    .axis = problem.rank() - 1,
-                    .lanes = lanes,
-                    .streaming = exceeds_caches(problem),
-                    .unroll = vectors_per_step(problem, ceil_div(row_size, lanes))},
-                   1, problem.kept_size() >= enough_rows || row_size <= 2 * segment ? ceil_pow2(row_size) : segment);
+  return with_steps<WalkAlongRows>(
+      problem, {.axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)},
+      vectors_per_step(problem, ceil_div(row_size, lanes)), 1,
+      problem.kept_size() >= enough_rows || row_size <= 2 * segment ? ceil_pow2(row_size) : segment);
 }
 
 Choice choose_column_scan(const Problem& problem, const Target& target) {
@@ -162,15 +154,13 @@ Choice choose_column_scan(const Problem& problem, const Target& target) {
   };
   while (strip > 8 * lanes && needs_more_items()) strip /= 2;
   while (segment > unroll && needs_more_items()) segment /= 2;
-  return share_out(problem,
-                   {.strategy = &columns,
-                    .axis = axis,
-                    .lanes = lanes,
-                    .result_lanes = lanes,
-                    .ragged = !is_gpu,
-                    .group_size = std::min(target.max_group_size, 64),
-                    .unroll = unroll},
-                   strip, segment);
+  return with_steps<WalkDownColumns>(problem,
+                                     {.axis = axis,
+                                      .lanes = lanes,
+                                      .result_lanes = lanes,
+                                      .ragged = !is_gpu,
+                                      .group_size = std::min(target.max_group_size, 64)},
+                                     unroll, strip, segment);
 }
 
 }  // namespace isobit::fusion

@@ -26,7 +26,7 @@ void store_result(Problem& problem, int id, Port port) {
 void store_field(Problem& problem, int reduction, int field, Port port) {
   const DType dtype = problem.terms[problem.terms[reduction].operands[field]].dtype;
   const int total = problem.add(
-      {.kind = Kind::total, .dtype = dtype, .stage = Stage::result, .slot = field, .operands = {reduction, -1, -1}});
+      {.kind = Kind::partial, .dtype = dtype, .stage = Stage::result, .slot = field, .operands = {reduction, -1, -1}});
   store_result(problem, total, std::move(port));
 }
 
@@ -42,12 +42,7 @@ void make_map(Problem& problem) {
 
 }  // namespace
 
-int Temporaries::add(int64_t elements, DType dtype) {
-  bytes.push_back(elements * itemsize(dtype));
-  return first + length(bytes) - 1;
-}
-
-Problem split_off_rest(Problem& problem, const Choice& choice, Temporaries& temporaries) {
+Problem split_off_rest(Problem& problem, const Choice& choice, runtime::Plan& plan) {
   // Lay the partials out so that this launch writes them, and the next reads them, contiguously. A chain reads across.
   const int64_t segments = choice.segments(problem);
   const Strides strides =
@@ -61,8 +56,8 @@ Problem split_off_rest(Problem& problem, const Choice& choice, Temporaries& temp
   for (int id = 0; id < count; ++id) {
     const Term term = problem.terms[id];
     if (term.stage == Stage::element) continue;
-    if (term.kind == Kind::product) {
-      const Port partials{temporaries.add(problem.kept_size() * segments, term.dtype), 0, strides};
+    if (term.kind == Kind::matmul) {
+      const Port partials{plan.temporary({problem.kept_size() * segments}, term.dtype).slot, 0, strides};
       store_result(problem, id, partials);
       const int leaves = rest.add({.kind = Kind::load, .dtype = term.dtype}, partials);
       renamed[id] = rest.add({Kind::reduce, term.dtype, Stage::result, -1, {leaves, -1, -1}, nullptr, term.reduction});
@@ -70,7 +65,7 @@ Problem split_off_rest(Problem& problem, const Choice& choice, Temporaries& temp
     }
     for (int field = 0; term.kind == Kind::reduce && field < term.arity(); ++field) {
       const DType dtype = problem.terms[term.operands[field]].dtype;
-      const Port partials{temporaries.add(problem.kept_size() * segments, dtype), 0, strides};
+      const Port partials{plan.temporary({problem.kept_size() * segments}, dtype).slot, 0, strides};
       store_field(problem, id, field, partials);
       renamed[term.operands[field]] = rest.add({.kind = Kind::load, .dtype = dtype}, partials);
     }
@@ -80,7 +75,7 @@ Problem split_off_rest(Problem& problem, const Choice& choice, Temporaries& temp
   return rest;
 }
 
-Problem split_off_later_passes(Problem& problem, Temporaries& temporaries) {
+Problem split_off_later_passes(Problem& problem, runtime::Plan& plan) {
   const SmallVector<int> pass = passes_of(problem.terms);
   const int count = length(problem.terms);
   Strides strides = partials_strides(problem, 1, true);
@@ -99,7 +94,7 @@ Problem split_off_later_passes(Problem& problem, Temporaries& temporaries) {
       if (names[operand] >= 0) continue;
       const DType dtype = problem.terms[operand].dtype;
       if (buffers[operand] < 0) {
-        buffers[operand] = temporaries.add(problem.kept_size(), dtype);
+        buffers[operand] = plan.temporary({problem.kept_size()}, dtype).slot;
         store_result(problem, operand, {buffers[operand], 0, strides});
       }
       names[operand] = rest.add({.kind = Kind::load, .dtype = dtype, .stage = stage}, {buffers[operand], 0, strides});
@@ -112,7 +107,7 @@ Problem split_off_later_passes(Problem& problem, Temporaries& temporaries) {
   return rest;
 }
 
-std::vector<Problem> split_off_carries(Problem& scan, const Choice& choice, Temporaries& temporaries) {
+std::vector<Problem> split_off_carries(Problem& scan, const Choice& choice, runtime::Plan& plan) {
   // Nothing follows the last segment, and all the others are whole.
   const int64_t entries = choice.segments(scan) - 1;
   const Strides strides = partials_strides(scan, entries, choice.schedule.axis >= scan.kept_rank);
@@ -144,7 +139,7 @@ std::vector<Problem> split_off_carries(Problem& scan, const Choice& choice, Temp
   std::vector<Port> tree;
   for (int field = 0; field < reduction.arity(); ++field) {
     const DType dtype = scan.terms[reduction.operands[field]].dtype;
-    tree.push_back({temporaries.add(scan.kept_size() * entries, dtype), 0, strides});
+    tree.push_back({plan.temporary({scan.kept_size() * entries}, dtype).slot, 0, strides});
     store_field(partials, id, field, stepping(tree[field], 0, 1, 0));
   }
   partials.keep_stores([&](int store) { return store >= length(scan.terms); });

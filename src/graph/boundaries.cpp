@@ -65,7 +65,7 @@ bool is_computed_before_spreading(const Ref& operand, const Inlined& inlined) {
 bool needs_storing(const Node& node, int operand) {
   const Node::Kind kind = node.operands[operand].node->kind;
   return node.reads_from_memory(operand) && kind != Node::Kind::stored &&
-         (kind != Node::Kind::constant || node.kind == Node::Kind::product);
+         (kind != Node::Kind::constant || node.kind == Node::Kind::matmul);
 }
 
 /// Whole rows are read as vectors. Where neighbours have indices of their own, each is a load.
@@ -79,7 +79,7 @@ SmallVector<Inlined> survey(const Subgraph& graph) {
     Inlined& own = all[node->number];
     own.repeats_work = node->is_op() && node->was_inlined;
     own.follows_reduction = node->reduces();
-    if (node->kind == Node::Kind::stored || node->kind == Node::Kind::routine || node->combines()) {
+    if (node->kind == Node::Kind::stored || node->kind == Node::Kind::result || node->combines()) {
       own.reads = 1;
       own.largest_input = node->size;
     }
@@ -127,7 +127,8 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
     const bool is_worth_keeping = own.follows_reduction || node.combines() || (can_store && saves_work);
     const bool is_worth_sharing = can_store && owners[number].count > (own.is_heavy() ? 1 : 2);
     if (!fuses || (graph.is_held(node) && is_worth_keeping)) is_wanted[number] = true;
-    if (is_wanted[number] || node.combines() || node.routine || is_worth_sharing) is_boundary[number] = true;
+    if (is_wanted[number] || node.combines() || node.kind == Node::Kind::result || is_worth_sharing)
+      is_boundary[number] = true;
 
     if (is_boundary[number]) owners[number] = {{number}, 1};
     for (int i = 0; i < length(node.operands); ++i) {
@@ -135,7 +136,7 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
       const Node& below = *operand.node;
       is_boundary[below.number] |= needs_storing(node, i);
       if (!below.is_op()) continue;
-      is_wanted[below.number] |= node.routine != nullptr;
+      is_wanted[below.number] |= node.kind == Node::Kind::result;
       owners[below.number].add(owners[number]);
       if (below.stream != node.stream || is_computed_before_spreading(operand, inlined[below.number]))
         is_boundary[below.number] = true;

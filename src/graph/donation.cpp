@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/evaluate.h"
 #include "graph/pinning.h"
 
 namespace isobit::graph {
@@ -52,6 +53,15 @@ SmallVector<Donation> find_donations(const Step& step) {
     }
   }
   return donations;
+}
+
+bool can_take_over(Node& call, int operand) {
+  const Ref& old = call.operands[operand];
+  // A constant is as quick to make again, and then an interrupt can stop the call.
+  if (old.node->kind == Node::Kind::constant || !is_whole(old) || is_held(old.node)) return false;
+  evaluate(old);
+  if (old.node.use_count() > 1) run_readers_before_call(*old.node, call);
+  return old.node.use_count() == 1 && old.node->offset == 0 && runtime::can_overwrite(old.node->buffer, call.device);
 }
 
 }  // namespace isobit::graph

@@ -4,15 +4,28 @@
 #include <utility>
 
 #include "base/check.h"
-#include "base/interrupts.h"
 #include "base/platform.h"
+#include "fusion/plan.h"
 #include "graph/donation.h"
+#include "graph/op.h"
 #include "graph/pinning.h"
-#include "graph/routines.h"
 #include "graph/subgraph.h"
 
 namespace isobit::graph {
 namespace {
+
+std::shared_ptr<const runtime::Plan> plan_for(const Step& step, const runtime::Device& device, const Target& target) {
+  SmallVector<uint64_t> varying = step.problem.scalars;
+  for (const fusion::Port& port : step.problem.ports) varying.push_back(port.offset);
+  LatestPlan& latest = *step.latest;
+  if (latest.device != &device || latest.offsets_and_scalars != varying ||
+      latest.plan->target.max_group_size > target.max_group_size) {
+    auto plan = std::make_shared<runtime::Plan>(runtime::Plan{target, step.problem.buffer_count});
+    fusion::plan_problem(*plan, step.problem);
+    latest = {&device, std::move(varying), std::move(plan)};
+  }
+  return latest.plan;
+}
 
 void run(Step& step) {
   const std::shared_ptr<runtime::Stream> stream = step.outputs[0]->stream;
@@ -22,12 +35,12 @@ void run(Step& step) {
     if (port.buffer >= 0 && port.buffer < first_output) port.offset += step.inputs[port.buffer].node->offset;
   }
 
-  // Whatever can fail comes before the first launch, since that may overwrite a donated input.
-  const SmallVector<Donation> donations = find_donations(step);
+  SmallVector<int> overwritten;
   std::vector<std::shared_ptr<runtime::Buffer>> buffers(step.problem.buffer_count);
   SmallVector<int64_t> offsets(step.outputs.size(), 0);
   for (int input = 0; input < first_output; ++input) buffers[input] = step.inputs[input].node->buffer;
-  for (const Donation& donation : donations) {
+  for (const Donation& donation : find_donations(step)) {
+    overwritten.push_back(first_output + donation.output);
     buffers[first_output + donation.output] = buffers[donation.input];
     offsets[donation.output] = donation.offset;
     std::ranges::find(step.problem.ports, first_output + donation.output, &fusion::Port::buffer)->offset =
@@ -38,20 +51,10 @@ void run(Step& step) {
     if (node.destination) buffers[first_output + output] = node.destination->node->buffer;
     if (!buffers[first_output + output]) buffers[first_output + output] = device.allocate(node.bytes(), *stream);
   }
-  const Prepared prepared = step.memo->prepare(step.problem, device);
-  const fusion::Plan& plan = prepared.launches->plan;
-  for (const int64_t bytes : plan.temporaries) buffers.push_back(device.allocate(bytes, *stream));
-
-  const auto whole = interrupts::hold_off(!donations.empty());
-  for (int i = 0; i < length(prepared.kernels); ++i) {
-    const fusion::Launch& launch = plan.launches[i];
-    SmallVector<runtime::BufferUse> uses(launch.buffers.size());
-    std::ranges::transform(launch.buffers, uses.begin(), [&](const fusion::BufferArgument& argument) {
-      return runtime::BufferUse{buffers[argument.buffer].get(), argument.is_written, argument.bytes};
-    });
-    prepared.kernels[i].launch(*stream, launch.groups, uses, launch.words);
-  }
-
+  SmallVector<runtime::Buffer*> slots;
+  for (const std::shared_ptr<runtime::Buffer>& buffer : buffers) slots.push_back(buffer.get());
+  const runtime::Executor executor(device, [&](const Target& target) { return plan_for(step, device, target); });
+  executor.run(*stream, std::move(slots), overwritten);
   for (int output = 0; output < length(step.outputs); ++output)
     step.outputs[output]->become_stored(std::move(buffers[first_output + output]), offsets[output]);
 }
@@ -79,8 +82,8 @@ void plan_and_run(std::span<Node* const> targets, Keep keep) {
   if (pending.empty()) return;
 
   const platform::DefaultFloatMode float_mode;
-  if (std::ranges::any_of(pending, [](const Node* node) { return node->needs_routines.load(); })) {
-    run_routines(pending);
+  if (std::ranges::any_of(pending, [](const Node* node) { return node->needs_ops.load(); })) {
+    run_ops(pending);
     pending = pending_among(targets);
     if (pending.empty()) return;
   }

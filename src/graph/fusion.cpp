@@ -25,7 +25,8 @@ class Planner {
     for (Fused& own : inline_each()) place(std::move(own));
     FusionPlan plan;
     for (Node* node : graph_.nodes()) {
-      if (node->is_op() && !is_stored(*node)) (node->routine ? plan.routines : plan.inlined).push_back(node);
+      if (node->call != nullptr) plan.calls.push_back(node);
+      if (node->is_op() && node->kind != Node::Kind::result && !is_stored(*node)) plan.inlined.push_back(node);
     }
     const SmallVector<int> last_need = find_last_needs();
     plan.steps.reserve(kernels_.size());
@@ -44,7 +45,7 @@ class Planner {
     for (bool has_cut = true; std::exchange(has_cut, false);) {
       alone.clear();
       for (Node* node : graph_.nodes()) {
-        if (!boundaries_.is_boundary[node->number] || node->kind == Node::Kind::routine) continue;
+        if (!boundaries_.is_boundary[node->number] || node->kind == Node::Kind::result) continue;
         auto attempt = inline_members(std::array{node}, boundaries_.is_boundary);
         if (auto* fused = std::get_if<Fused>(&attempt)) {
           alone.push_back(std::move(*fused));

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "fusion/problem.h"
-#include "graph/launch_memo.h"
 #include "graph/node.h"
 
 namespace isobit::graph {
@@ -15,6 +14,14 @@ enum class Keep : std::uint8_t {
   none,      // none: memory is short
   reused,    // those that are being computed a second time
   all_held,  // all: the graph is being cut, and they would keep it alive
+};
+
+/// The launches that a step had last. Between its runs only the problem's offsets and scalars vary, and in most loops
+/// not even those.
+struct LatestPlan {
+  const runtime::Device* device = nullptr;
+  SmallVector<uint64_t> offsets_and_scalars{};
+  std::shared_ptr<const runtime::Plan> plan{};
 };
 
 /// One fused kernel. Its problem's buffers are the inputs, then the outputs.
@@ -31,15 +38,15 @@ struct Step {
   /// Whose values the problem's scalars are.
   SmallVector<Node*> constants;
   /// Copies of the step share it.
-  std::shared_ptr<LaunchMemo> memo = std::make_shared<LaunchMemo>();
+  std::shared_ptr<LatestPlan> latest = std::make_shared<LatestPlan>();
 };
 
 struct FusionPlan {
   std::vector<Step> steps;
   /// The ops that are computed but not stored.
   SmallVector<Node*> inlined;
-  /// The steps take these for stored, so they can run only if there are none.
-  SmallVector<Node*> routines;
+  /// The nodes that call Ops. The steps take their results for stored, so they can run only if there are none.
+  SmallVector<Node*> calls;
 };
 
 /// Groups what the pending `targets` need into kernels, in an order that can run. Changes nothing.

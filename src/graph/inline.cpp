@@ -42,12 +42,12 @@ struct Space {
 
   /// The index space of an op, without axes of size 1.
   static Space of(const Node& node) {
-    Space space{{}, {}, node.span.block};
+    Space space{{}, {}, node.extent.block};
     const Shape shape = node.is_op() ? node.operands[0].view.shape : Shape{node.size};
     for (int axis = 0; axis < length(shape); ++axis) {
       if (shape[axis] == 1) continue;
       space.shape.push_back(shape[axis]);
-      space.is_reduced.push_back((node.span.axes >> axis & 1) != 0);
+      space.is_reduced.push_back((node.extent.axes >> axis & 1) != 0);
     }
     return space;
   }
@@ -90,7 +90,7 @@ class Inliner {
       const bool is_result = node->size != elements_.size() || (has_reduced && results == elements_);
       const View& view = is_result ? results : elements_;
       if (node->size != view.last_position() + 1 || (is_result && !has_reduced)) return Obstacle{};
-      if (!is_result && members_[0]->kind == Node::Kind::product) return Obstacle{};
+      if (!is_result && members_[0]->kind == Node::Kind::matmul) return Obstacle{};
       const int term = compute(*node, view, is_result ? Stage::result : Stage::element);
       if (failure_) return failure_;
       const std::optional<View> place = node->destination ? through(view, node->destination->view, *node) : view;
@@ -203,11 +203,11 @@ class Inliner {
   }
 
   int multiply(Node& node) {
-    Term term{.kind = Term::Kind::product,
+    Term term{.kind = Term::Kind::matmul,
               .dtype = node.dtype,
               .stage = Stage::result,
-              .slot = node.span.is_hopper ? 1 : 0,
-              .reduction = node.reduction};
+              .reduction = node.reduction,
+              .order = node.extent.order};
     for (const int i : {0, 1}) {
       const std::optional<View> seen = through(elements_, node.operands[i].view, node);
       if (!seen) return -1;
@@ -218,7 +218,7 @@ class Inliner {
 
   int compute(Node& node, const View& view, Stage stage) {
     detail::require_stack(detail::least_stack_bytes / 4);
-    if (node.kind == Node::Kind::product) return multiply(node);
+    if (node.kind == Node::Kind::matmul) return multiply(node);
     if (node.kind == Node::Kind::constant) return term_for(node, view, stage);
     if (node.kind == Node::Kind::position) {
       ++size_.ports;
@@ -281,7 +281,7 @@ std::optional<Space> common_space(std::span<Node* const> members) {
   int fields = 0;
   for (const Node* node : members) {
     if (!node->combines()) continue;
-    if (node != members[0] && (node->kind == Node::Kind::product || members[0]->kind == Node::Kind::product))
+    if (node != members[0] && (node->kind == Node::Kind::matmul || members[0]->kind == Node::Kind::matmul))
       return std::nullopt;
     fields += length(node->operands);
     if (fields > most_fields || (space && (*space != Space::of(*node) || find_scan(members) != nullptr)))
@@ -303,7 +303,7 @@ std::variant<Fused, Obstacle> inline_members(std::span<Node* const> members, con
     if (!failure) return inliner.finish();
     if (const auto* obstacle = std::get_if<Obstacle>(&*failure)) return *obstacle;
     // More axes would make smaller matrices.
-    if (members[0]->kind == Node::Kind::product) return Obstacle{};
+    if (members[0]->kind == Node::Kind::matmul) return Obstacle{};
     const auto split = std::get<layout::Split>(*failure);
     if (const Node* scan = find_scan(members); scan != nullptr && space->is_reduced[split.axis]) {
       // A scan walks one axis.

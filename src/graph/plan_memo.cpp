@@ -9,33 +9,17 @@
 namespace isobit::graph {
 namespace {
 
-using fusion::append_bytes;
-
-void append_view(std::string& key, const layout::View& view) {
-  append_bytes(key, view.rank(), view.offset);
-  for (int axis = 0; axis < view.rank(); ++axis) append_bytes(key, view.shape[axis], view.strides[axis]);
-}
-
-/// Everything that fusion looks at.
 void write_structure(std::string& key, const Subgraph& graph, std::span<Node* const> targets, Keep keep) {
   key.clear();
-  append_bytes(key, targets[0]->device.capacity(), keep, runtime::current_options().fusion.value_or(true),
-               targets.size());
-  for (const Node* target : targets) append_bytes(key, target->number);
+  append_key(key, targets[0]->device.capacity(), keep, runtime::current_options().fusion.value_or(true),
+             targets.size());
+  for (const Node* target : targets) append_key(key, target->number);
   for (const Node* node : graph.nodes()) {
-    append_bytes(key, node->kind, node->dtype, node->size, graph.is_held(*node), node->stream.get(),
-                 node->destination != nullptr);
-    if (node->destination) {
-      append_bytes(key, node->destination->node->offset);
-      append_view(key, node->destination->view);
-    }
-    if (!node->is_op()) continue;
-    append_bytes(key, node->was_inlined, node->span.axes, node->span.block, node->span.is_hopper, node->op,
-                 node->reduction, node->offsets.unit, node->offsets.furthest, length(node->operands));
-    for (const Ref& operand : node->operands) {
-      append_bytes(key, operand.node->number);
-      append_view(key, operand.view);
-    }
+    append_key(key, static_cast<const NodeAttributes&>(*node));
+    append_key(key, graph.is_held(*node), node->stream.get(), node->call != nullptr, node->destination != nullptr,
+               length(node->operands));
+    if (node->destination) append_key(key, in_buffer(*node->destination));
+    for (const Ref& operand : node->operands) append_key(key, operand.node->number, operand.view);
   }
 }
 
@@ -46,7 +30,7 @@ void for_each_node_in(FusionPlan& plan, auto visit) {
     std::ranges::for_each(step.constants, visit);
   }
   std::ranges::for_each(plan.inlined, visit);
-  std::ranges::for_each(plan.routines, visit);
+  std::ranges::for_each(plan.calls, visit);
 }
 
 /// A plan that names its nodes by their numbers.

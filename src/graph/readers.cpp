@@ -71,15 +71,15 @@ void run_readers_before_update(const std::shared_ptr<Node>& old, Node& replaceme
   run_readers(*old, readers);
 }
 
-void run_readers_before_routine(Node& old, Node& routine) {
+void run_readers_before_call(Node& old, Node& call) {
   // A reader may be another update, whose own readers could lead back to this one.
   thread_local bool is_nested = false;
   if (is_nested) return;
   // Other threads may be adding readers, an operand at a time. So the readers are listed before what follows the
-  // routine is, and each is also asked for its operands.
+  // call is, and each is also asked for its operands.
   Nodes readers = dependents(old);
-  std::set<const Node*> later{&routine};
-  for (const std::shared_ptr<Node>& node : dependents(routine)) later.insert(node.get());
+  std::set<const Node*> later{&call};
+  for (const std::shared_ptr<Node>& node : dependents(call)) later.insert(node.get());
   const auto is_later = [&](const std::shared_ptr<Node>& node) {
     const auto follows = [&](const Ref& operand) { return later.contains(operand.node.get()); };
     return later.contains(node.get()) || std::ranges::any_of(node->operands, follows);

@@ -33,8 +33,8 @@ Nodes dependents(Node& node);
 /// need `old`, so that its buffer is free to be donated. It takes the lock itself.
 void run_readers_before_update(const std::shared_ptr<Node>& old, Node& replacement);
 
-/// Likewise for a routine that is about to change its first operand. What it needs of `old` itself is evaluated too.
-void run_readers_before_routine(Node& old, Node& routine);
+/// Likewise for a call of an Op that is about to update `old`. What it needs of `old` itself is evaluated too.
+void run_readers_before_call(Node& old, Node& call);
 
 /// Whether anything but pending ops refers to an operand's node.
 bool is_held(const std::shared_ptr<Node>& operand);

@@ -5,18 +5,15 @@
 
 #include "base/check.h"
 #include "graph/evaluate.h"
+#include "graph/op.h"
 #include "graph/pinning.h"
-#include "graph/routines.h"
 #include "graph/subgraph.h"
 #include "runtime/options.h"
 
 namespace isobit::graph {
 namespace {
 
-/// No node needs more pending ops than this. That bounds the memory of a loop that never evaluates, and the depth of
-/// every recursion over the graph.
-constexpr int most_pending_ops = 128;
-/// Nor may its pending ops alone keep more than this fraction of the device's memory in use.
+/// The pending ops of a node may not alone keep more than this fraction of the device's memory in use.
 constexpr int hoarded_share = 32;
 
 std::shared_ptr<Node> pending(Node::Kind kind, DType dtype, int64_t size, runtime::Device& device) {
@@ -68,10 +65,10 @@ void bound_needs(Node& node) {
   for (const Ref& operand : node.operands) {
     if (operand.node->is_op()) operands.push_back(operand.node.get());
   }
-  // Nothing fuses across a routine, so a cut there costs no launch.
-  if (node.needs_routines) {
+  // Nothing fuses across an Op, so a cut there costs no launch.
+  if (node.needs_ops) {
     try {
-      run_routines(operands);
+      run_ops(operands);
       if (is_within_bounds(most_pending_ops / 2)) return;
     } catch (const OutOfMemoryError&) {
       if (!free_pinned_memory(node.device)) throw;
@@ -87,7 +84,7 @@ Ref connect(std::shared_ptr<Node> node, std::vector<Ref> operands, layout::View 
   node->checks = std::move(checks);
   node->operands = std::move(operands);
   for (const Ref& operand : node->operands) {
-    if (operand.node->needs_routines) node->needs_routines = true;
+    if (operand.node->needs_ops) node->needs_ops = true;
     if (operand.node->needs_shared) node->needs_shared = true;
   }
   bound_needs(*node);
@@ -109,14 +106,14 @@ Ref apply_as(const math::ElementwiseOp& op, std::vector<Ref> operands, DType dty
   return connect(std::move(node), std::move(operands), std::move(result), std::move(checks));
 }
 
-Ref combine(Node::Kind kind, const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Span span,
+Ref combine(Node::Kind kind, const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Extent extent,
             const Shape& shape) {
   runtime::Device& device = fields[0].node->device;
   const int64_t size = layout::element_count(shape);
   if (size == 0) return empty(shape, dtype, device);
   auto node = pending(kind, dtype, size, device);
   node->reduction = &reduction;
-  node->span = span;
+  node->extent = extent;
   Checks checks = checks_of(fields);
   return connect(std::move(node), std::move(fields), layout::View::row_major(shape), std::move(checks));
 }
@@ -153,6 +150,12 @@ Ref stored(std::shared_ptr<runtime::Buffer> buffer, int64_t offset, int64_t size
   node->buffer = std::move(buffer);
   node->offset = offset;
   return {std::move(node), std::move(view)};
+}
+
+Ref allocate(const Shape& shape, DType dtype, runtime::Device& device) {
+  const int64_t size = layout::element_count(shape);
+  return stored(device.allocate(std::max<int64_t>(size, 1) * itemsize(dtype), *runtime::current_stream(device)), 0,
+                size, dtype, layout::View::row_major(shape), device);
 }
 
 Ref empty(const Shape& shape, DType dtype, runtime::Device& device) {
@@ -224,29 +227,46 @@ Ref gather(Ref offsets, Ref source, fusion::Offsets known, const Checks& checks)
   return connect(std::move(node), std::move(operands), result, std::move(all));
 }
 
-Ref defer(Routine routine, std::vector<Ref> operands, const Shape& shape, DType dtype) {
-  Checks checks = checks_of(operands);
-  return defer(std::move(routine), std::move(operands), shape, dtype, std::move(checks));
+std::vector<Ref> record(Op op, std::vector<Ref> operands, runtime::Device& device, std::optional<Checks> checks) {
+  if (!checks) checks = checks_of(operands);
+  const auto call = std::make_shared<Call>(Call{std::move(op)});
+  std::vector<Ref> results;
+  std::shared_ptr<Node> first;
+  for (const auto& [shape, dtype, updates] : call->op.results) {
+    const layout::View view = layout::View::row_major(shape);
+    results.push_back(view.size() > 0 ? Ref{pending(Node::Kind::result, dtype, view.size(), device), view}
+                                      : empty(shape, dtype, device));
+    call->results.push_back(view.size() > 0 ? results.back().node : nullptr);
+    if (first == nullptr) first = call->results.back().lock();
+  }
+  if (first == nullptr) return results;
+  // Another thread could otherwise run the call before its other results have their edges.
+  const auto held = results.size() > 1 ? device.lock() : std::unique_lock<std::recursive_mutex>();
+  first->call = call;
+  first->needs_ops = true;
+  connect(first, std::move(operands), {}, *checks);
+  for (const Ref& result : results) {
+    Node& node = *result.node;
+    if (&node == first.get() || node.size == 0) continue;
+    node.checks = *checks;
+    node.operands.push_back({first, {}});
+    node.pending_ops = first->pending_ops + 1;
+    node.needed_bytes = first->needed_bytes.load();
+    node.needs_ops = true;
+    node.needs_shared = first->needs_shared.load();
+    first->readers.add(result.node);
+  }
+  return results;
 }
 
-Ref defer(Routine routine, std::vector<Ref> operands, const Shape& shape, DType dtype, Checks checks) {
-  runtime::Device& device = operands[0].node->device;
-  const layout::View result = layout::View::row_major(shape);
-  if (result.size() == 0) return empty(shape, dtype, device);
-  auto node = pending(Node::Kind::routine, dtype, result.size(), device);
-  node->routine = std::make_shared<const Routine>(std::move(routine));
-  node->needs_routines = true;
-  return connect(std::move(node), std::move(operands), result, std::move(checks));
+Ref reduce(const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Extent extent, const Shape& shape) {
+  return combine(Node::Kind::reduce, reduction, std::move(fields), dtype, extent, shape);
 }
 
-Ref reduce(const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Span span, const Shape& shape) {
-  return combine(Node::Kind::reduce, reduction, std::move(fields), dtype, span, shape);
-}
-
-Ref product(Ref a, Ref b, DType dtype, bool is_hopper) {
+Ref matmul(Ref a, Ref b, DType dtype, const mma::Order* order) {
   const Shape shape(a.view.shape.begin(), a.view.shape.end() - 1);
-  return combine(Node::Kind::product, math::sum_reduction, {std::move(a), std::move(b)}, dtype,
-                 {.axes = 1U << shape.size(), .is_hopper = is_hopper}, shape);
+  return combine(Node::Kind::matmul, math::sum_reduction, {std::move(a), std::move(b)}, dtype,
+                 {.axes = 1U << shape.size(), .order = order}, shape);
 }
 
 Ref scan(const math::Reduction& reduction, std::vector<Ref> fields, int axis) {

@@ -8,8 +8,14 @@
 // Makes nodes. The callers have checked shapes, dtypes and devices.
 namespace isobit::graph {
 
+/// No node needs more pending ops than this. That bounds the memory of a loop that never evaluates, and the depth of
+/// every recursion over the graph.
+inline constexpr int most_pending_ops = 128;
+
 Ref stored(std::shared_ptr<runtime::Buffer> buffer, int64_t offset, int64_t size, DType dtype, layout::View view,
            runtime::Device& device);
+/// Row-major, and not yet written. It has a buffer even if it has no elements.
+Ref allocate(const Shape& shape, DType dtype, runtime::Device& device);
 Ref empty(const Shape& shape, DType dtype, runtime::Device& device);
 Ref constant(const Shape& shape, DType dtype, PartBits bits, runtime::Device& device);
 /// 0, 1, 2, ...
@@ -20,6 +26,8 @@ Ref positions(int64_t count, runtime::Device& device, DType dtype = int64);
 Ref apply(const math::ElementwiseOp& op, std::vector<Ref> operands, DType dtype);
 /// The same values, row-major in a node of their own.
 Ref row_major_copy(Ref x);
+/// The view if it is row-major from the start of its node, and otherwise such a copy.
+inline Ref packed(Ref x) { return x.view.is_row_major() && x.view.offset == 0 ? x : row_major_copy(std::move(x)); }
 /// A pending copy of a view of a few elements of a large node, and any other view as it is. Unlike a view, the copy can
 /// be evaluated so that the node is free to be updated in place, or released.
 Ref picked(Ref x);
@@ -31,9 +39,9 @@ Ref cast(Ref x, DType dtype);
 Ref gather(Ref offsets, Ref source, fusion::Offsets known, const Checks& checks);
 
 /// No reduced axis is empty, and `shape` is that of the kept axes, perhaps with others of size 1.
-Ref reduce(const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Span span, const Shape& shape);
+Ref reduce(const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Extent extent, const Shape& shape);
 /// The operands have one shape, of up to `max_rank` axes, whose last is not empty. They are widened to `dtype`.
-Ref product(Ref a, Ref b, DType dtype, bool is_hopper);
+Ref matmul(Ref a, Ref b, DType dtype, const mma::Order* order);
 /// The results have the dtype of the first field.
 Ref scan(const math::Reduction& reduction, std::vector<Ref> fields, int axis);
 

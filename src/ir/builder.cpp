@@ -96,9 +96,15 @@ Value Builder::constant(Type type, Scalar number) {
   return constant_bits(type, encode("constant", number, type.dtype));
 }
 
-Value Builder::argument(int word, DType dtype) {
-  kernel_.argument_count = std::max(kernel_.argument_count, word + 1);
-  return append({Opcode::argument, {dtype}, {}, static_cast<uint64_t>(word)});
+Value Builder::argument(Argument which, DType dtype) {
+  kernel_.argument_count = std::max(kernel_.argument_count, which.position + 1);
+  return append({Opcode::argument, {dtype}, {}, static_cast<uint64_t>(which.position)});
+}
+
+std::vector<Value> Builder::arguments(ArgumentList list, DType dtype) {
+  std::vector<Value> values(list.count);
+  for (int i = 0; i < list.count; ++i) values[i] = argument({list.first + i}, dtype);
+  return values;
 }
 
 Value Builder::lane_numbers(Type type) {

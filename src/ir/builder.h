@@ -49,6 +49,17 @@ struct Input {
   Scalar number;
 };
 
+/// Names one of the 64-bit numbers that a launch passes.
+struct Argument {
+  int position = -1;
+};
+
+/// Names several of them, such as an array's strides.
+struct ArgumentList {
+  int first = 0;
+  int count = 0;
+};
+
 class Variable {
  public:
   explicit Variable(Value initial);
@@ -91,13 +102,15 @@ class Builder {
 
   Value constant(Type type, Scalar number);
   Value constant_bits(Type type, uint64_t bits) { return append({Opcode::constant, type, {}, bits}); }
-  Value argument(int word, DType dtype);
+  Value argument(Argument which, DType dtype = int64);
+  std::vector<Value> arguments(ArgumentList list, DType dtype = int64);
   Value group_id(DType dtype) { return append({Opcode::group_id, {dtype}}); }
   Value thread_id(DType dtype) { return append({Opcode::thread_id, {dtype}}); }
   /// 0, 1, 2, ...
   Value lane_numbers(Type type);
 
   int declare(Memory memory);
+  void make_mailbox(int memory) { kernel_.memories[memory].is_mailbox = true; }
   void grow(int memory, int size) { kernel_.memories[memory].size = std::max(kernel_.memories[memory].size, size); }
   Value load(const Address& address, int lanes = 1);
   Value load_as(Type type, const Address& address);

@@ -162,6 +162,10 @@ struct Program {
   }
 };
 
+inline std::span<const Statement> statements_of(const Program& program, const Phase& phase) {
+  return std::span(program.code).subspan(phase.first, phase.last - phase.first);
+}
+
 /// Cuts a block of statements into phases, and leaves out those that would do nothing. What `starts_phase` picks gets a
 /// phase of its own. The block's cells are the values that are needed after it.
 std::vector<Phase> split_into_phases(const Program& program, const Phase& block,

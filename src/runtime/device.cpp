@@ -162,14 +162,6 @@ bool Device::make_room() {
   return pending != nullptr && pending->give_way(*this);
 }
 
-Target Device::with_smaller_groups(int limit) const {
-  constexpr int least_group_size = 2;
-  require<DeviceError>(limit >= least_group_size, "{} allows a kernel only {} thread a group", name_, limit);
-  Target smaller = target_;
-  smaller.max_group_size = static_cast<int>(floor_pow2(limit));
-  return smaller;
-}
-
 std::shared_ptr<Buffer> Device::allocate(int64_t bytes, const Stream& stream) {
   require_usable();
   std::shared_ptr<Buffer> buffer;
@@ -219,23 +211,23 @@ bool Device::should_compile(Kernel& kernel, double work) {
          (kernel.interpreted_work >= work_worth_compiling || Tape::running_on(*this) != nullptr);
 }
 
-Runnable Device::prepare(const std::string& key, const std::function<ir::Kernel()>& build, double work) {
+Runnable Device::prepare(const Launch& launch) {
   require_usable();
   detail::require_stack();
-  std::shared_ptr<Kernel> kernel = kernels_.find(key);
+  std::shared_ptr<Kernel> kernel = kernels_.find(launch.key);
   if (kernel == nullptr) {
     if (kernels_.is_full()) {
       synchronize();
       kernels_.make_room();
     }
-    kernel = kernels_.add(key, build());
+    kernel = kernels_.add(launch.key, launch.build(launch));
   }
   const std::optional<Jit> jit = current_options().jit;
   const bool interprets = is_host() && jit == Jit::never;
   if (!interprets && !kernel->module) {
     if (!is_host() || (can_compile_ && jit == Jit::always)) {
       kernel->module = compile(kernel->interpreter.kernel());
-    } else if (should_compile(*kernel, work)) {
+    } else if (should_compile(*kernel, launch.work)) {
       compile_or_warn(*kernel);
     }
   }

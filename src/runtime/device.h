@@ -13,8 +13,8 @@
 #include "base/dtypes.h"
 #include "driver/driver.h"
 #include "runtime/cache/kernel_table.h"
+#include "runtime/executor.h"
 #include "runtime/memory.h"
-#include "runtime/runnable.h"
 #include "runtime/selftest/self_test.h"
 #include "runtime/stream.h"
 
@@ -61,8 +61,6 @@ class Device {
   /// Throws if it has no compiler. The caller holds the lock, or is alone.
   const std::string& compiler_identity();
   const Target& target() const { return target_; }
-  /// For when a compiled kernel allows fewer threads than its device does.
-  Target with_smaller_groups(int limit) const;
   /// The bytes that isobit may use.
   int64_t capacity() const { return pool_.limit(); }
   MemoryPool& pool() { return pool_; }
@@ -128,9 +126,8 @@ class Device {
   std::shared_ptr<Buffer> upload(std::span<const std::byte> bytes, Stream& stream);
   void download(std::span<std::byte> to, const Buffer& from, int64_t offset);
 
-  /// Finds the kernel with this key, or builds it, and compiles it if a launch of `work` instructions calls for that.
-  /// The caller holds the lock.
-  Runnable prepare(const std::string& key, const std::function<ir::Kernel()>& build, double work);
+  /// Finds or builds a launch's kernel, and compiles it if the launch has work enough. The caller holds the lock.
+  Runnable prepare(const Launch& launch);
 
  private:
   std::shared_ptr<Stream> enlist(std::shared_ptr<Stream> stream);

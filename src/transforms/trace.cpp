@@ -162,7 +162,7 @@ struct detail::Trace::State {
   void find_outer(Tape& tape) {
     std::vector<int> last_launch(tape.slots.size(), -1);
     for (int launch = 0; launch < length(tape.entries); ++launch) {
-      for (const Tape::Use& use : tape.entries[launch].uses) last_launch[use.slot] = launch;
+      for (const runtime::BufferUse& use : tape.entries[launch].launch.buffers) last_launch[use.slot] = launch;
     }
     for (int slot = 0; slot < length(last_launch); ++slot) {
       const std::shared_ptr<Buffer>& constant = tape.slots[slot].constant;
@@ -291,12 +291,12 @@ struct detail::Trace::State {
 
 std::string detail::signature(const std::vector<Array>& arguments) {
   std::string key;
-  fusion::append_bytes(key, &device_of(arguments), default_dtype());
+  append_key(key, &device_of(arguments), default_dtype());
   for (const Array& x : arguments) {
     const View view = view_in_trace(x);
-    fusion::append_bytes(key, x.dtype(), x.ndim(), is_shared(x));
+    append_key(key, x.dtype(), x.ndim(), is_shared(x));
     for (int axis = 0; axis < view.rank(); ++axis)
-      fusion::append_bytes(key, view.shape[axis], view.shape[axis] > 1 ? view.strides[axis] : 0);
+      append_key(key, view.shape[axis], view.shape[axis] > 1 ? view.strides[axis] : 0);
   }
   return key;
 }

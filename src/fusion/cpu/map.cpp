@@ -7,8 +7,17 @@
 namespace isobit::fusion {
 namespace {
 
-/// Steps of several registers go with no guard, and leave the rest to single ones.
-void build_map(Body& body) {
+/// A group takes consecutive elements. Steps of several registers go with no guard, and leave the rest to single ones.
+struct CpuMap {
+  static constexpr std::string_view name = "map";
+  /// How many registers the schedule's lanes fill.
+  int registers;
+  ir::Argument elements_per_group;
+
+  void build(Body& body) const;
+};
+
+void CpuMap::build(Body& body) const {
   const Schedule& schedule = body.schedule();
   const bool looks_ahead = schedule.streaming && schedule.rank > 1 && gathers(body.terms());
   const auto visit = [&](const Site& site) {
@@ -22,8 +31,8 @@ void build_map(Body& body) {
     }
     body.run(site);
   };
-  block::for_each_vector(body.sizes(), body.parameter(0), schedule.unroll > 1 ? schedule.lanes : 0,
-                         schedule.lanes / schedule.unroll, visit);
+  block::for_each_vector(body.sizes(), body.index(elements_per_group), registers > 1 ? schedule.lanes : 0,
+                         schedule.lanes / registers, visit);
 }
 
 constexpr int tile_rows = 64;
@@ -64,7 +73,13 @@ block::Scratch stage_transposed(Body& body, const Term& term, const Window& wind
 }
 
 /// Each group takes one tile, so that every operand is read along its own contiguous axis.
-void build_tiles(Body& body) {
+struct CpuTiles {
+  static constexpr std::string_view name = "tiles";
+
+  static void build(Body& body);
+};
+
+void CpuTiles::build(Body& body) {
   ir::Builder& builder = body.builder();
   const Schedule& schedule = body.schedule();
   const int last = schedule.rank - 1;
@@ -102,9 +117,6 @@ int registers_per_step(const Problem& problem, const Target& target) {
   return instructions > 150 || target.vector_bytes < 64 ? 2 : 4;
 }
 
-constexpr Strategy map{"map", build_map};
-constexpr Strategy tiles{"tiles", build_tiles};
-
 }  // namespace
 
 Choice choose_cpu_map(const Problem& problem, const Target& target) {
@@ -112,30 +124,27 @@ Choice choose_cpu_map(const Problem& problem, const Target& target) {
   const int64_t elements = cpu_group_elements_of(problem.terms);
   // Whole rows leave the fewest vectors cut short.
   const int64_t chunk = elements - (columns < elements ? elements % columns : 0);
-  const int unroll = registers_per_step(problem, target);
+  const int registers = registers_per_step(problem, target);
   // An access of part of a vector costs about as much as this many instructions on single elements.
   constexpr int partial_vector_cost = 20;
   const bool is_scalar = columns == 1 || (columns <= 4 && columns * cost(problem.terms) <= partial_vector_cost);
-  const int lanes = is_scalar ? 1 : register_lanes(problem.along_rows(), target) * unroll;
-  return {.schedule = {.strategy = &map,
-                       .axis = problem.rank() - 1,
-                       .lanes = lanes,
-                       .streaming = exceeds_caches(problem),
-                       .unroll = unroll},
-          .groups = ceil_div(problem.kept_size(), chunk),
-          .parameters = {chunk}};
+  const int lanes = is_scalar ? 1 : register_lanes(problem.along_rows(), target) * registers;
+  Choice choice{.schedule = {.axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)},
+                .groups = ceil_div(problem.kept_size(), chunk)};
+  choice.strategy = CpuMap{.registers = registers, .elements_per_group = choice.launch.pass(chunk)};
+  return choice;
 }
 
 Choice choose_cpu_tiles(const Problem& problem, const Target& target) {
   const int64_t columns = problem.shape.back();
   const int64_t rows = problem.shape[problem.rank() - 2];
   return {
-      .schedule = {.strategy = &tiles,
-                   .axis = problem.rank() - 1,
+      .schedule = {.axis = problem.rank() - 1,
                    .lanes = std::min(register_lanes(problem.terms, target), 16),
                    .tiled = true,
                    .streaming = exceeds_caches(problem)},
-      .groups = problem.kept_size() / (rows * columns) * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns)};
+      .groups = problem.kept_size() / (rows * columns) * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns),
+      .strategy = CpuTiles{}};
 }
 
 }  // namespace isobit::fusion

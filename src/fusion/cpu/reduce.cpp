@@ -4,11 +4,10 @@
 #include "block/folds.h"
 #include "block/scratch.h"
 #include "fusion/cpu/rows.h"
+#include "fusion/items.h"
 
 namespace isobit::fusion {
 namespace {
-
-enum Parameter : std::uint8_t { items_in_all, items_per_group, segment_size, strip_size };
 
 constexpr int64_t row_segment = 1 << 16;
 /// Up to here, a row's fixed costs would show, so lanes take a row each.
@@ -20,62 +19,53 @@ constexpr int64_t most_steps = 128;
 /// Of each level of a strip's stack. Long runs of a row stream well, and the stack stays in cache.
 constexpr int strip_bytes = 16384;
 
-/// One segment of the reduced elements, for one `place` among the results.
-struct Item {
-  Value place;
-  Value segment;
-  Value start;
-  Value end;
+/// Lanes run along one row.
+struct LongRows {
+  static constexpr std::string_view name = "long rows";
+  int vectors_per_chunk;
+  Items items;
+
+  void build(Body& body) const {
+    const Schedule& schedule = body.schedule();
+    items.for_each(body, Items::Inner::segment, [&](const Item& item) {
+      const std::vector<Value> kept = body.unravel({}, item.place, schedule.kept_rank);
+      const RowLeaves leaves_at = [&](Value position, Value guard) {
+        return body.run({body.unravel(kept, position, schedule.rank), guard});
+      };
+      body.finish(fold_row(body, item.start, item.end, row_segment, vectors_per_chunk, leaves_at), {kept},
+                  item.segment);
+    });
+  }
 };
 
-enum class Walk : std::uint8_t { segments_first, places_first };
+/// The same, for a row of several axes.
+struct RowsOfRuns {
+  static constexpr std::string_view name = "runs";
+  int vectors_per_chunk;
+  Items items;
 
-void for_each_item(Body& body, Walk walk, const std::function<void(const Item&)>& visit) {
-  const Value size = body.parameter(segment_size);
-  const Value reduced = body.size(body.schedule().kept_rank, body.schedule().rank);
-  const Value segments = divide_up(reduced, size);
-  const Value inner = walk == Walk::segments_first ? segments : divide(body.parameter(items_in_all), segments).first;
-  const Value share = body.parameter(items_per_group);
-  const Value first = body.group() * share;
-  body.builder().for_range(first, min(first + share, body.parameter(items_in_all)), 1, [&](Value item) {
-    auto [place, segment] = divide(item, inner);
-    if (walk == Walk::places_first) std::swap(place, segment);
-    visit({place, segment, segment * size, min((segment + 1) * size, reduced)});
-  });
-}
-
-/// Lanes run along one row.
-void build_long_rows(Body& body) {
-  const Schedule& schedule = body.schedule();
-  for_each_item(body, Walk::segments_first, [&](const Item& item) {
-    const std::vector<Value> kept = body.unravel({}, item.place, schedule.kept_rank);
-    const Partials total = fold_row(body, item.start, item.end, row_segment, [&](Value position, Value guard) {
-      return body.run({body.unravel(kept, position, schedule.rank), guard});
+  void build(Body& body) const {
+    items.for_each(body, Items::Inner::place, [&](const Item& item) {
+      const std::vector<Value> kept = body.unravel({}, item.place, body.schedule().kept_rank);
+      body.finish(fold_runs(body, kept, item.start, item.end, row_segment, vectors_per_chunk), {kept}, item.segment);
     });
-    body.finish(total, {kept}, item.segment);
-  });
-}
-
-void build_runs(Body& body) {
-  for_each_item(body, Walk::places_first, [&](const Item& item) {
-    const std::vector<Value> kept = body.unravel({}, item.place, body.schedule().kept_rank);
-    body.finish(fold_runs(body, kept, item.start, item.end, row_segment), {kept}, item.segment);
-  });
-}
+  }
+};
 
 /// The subtree over a step of the reduced elements, from `start`, for a vector of results.
 using StepFold = std::function<Partials(const Site& results, Value start, Value end)>;
 
 /// Lanes run along the results. An item is a strip of them, walked a step of the reduced elements at a time.
-void build_strips(Body& body, int widest_strip, int step, int64_t step_limit, const StepFold& fold_step) {
+void build_strips(Body& body, const Items& items, int widest_strip, int step, int64_t step_limit,
+                  const StepFold& fold_step) {
   ir::Builder& builder = body.builder();
   const int lanes = body.schedule().result_lanes;
   const int last = body.schedule().kept_rank - 1;
-  const Value strip = body.parameter(strip_size);
+  const Value strip = body.index(items.strip_size);
   const Value strips = divide_up(body.size(last), strip);
   block::CarryStack stack(body.identity(lanes), widest_strip, step_limit, body.combiner());
 
-  for_each_item(body, Walk::segments_first, [&](const Item& item) {
+  items.for_each(body, Items::Inner::segment, [&](const Item& item) {
     const auto place = divide(item.place, strips);
     const std::vector<Value> outer = body.unravel({}, place.first, last);
     const Value left = place.second * strip;
@@ -95,11 +85,18 @@ void build_strips(Body& body, int widest_strip, int step, int64_t step_limit, co
 }
 
 /// A vector from each of several rows folds into one vector with a lane for each row.
-void build_short_rows(Body& body) {
+struct ShortRows {
+  static constexpr std::string_view name = "short rows";
+  Items items;
+
+  void build(Body& body) const;
+};
+
+void ShortRows::build(Body& body) const {
   const Schedule& schedule = body.schedule();
   const int lanes = schedule.lanes;
   const int widest = most_short_strip_vectors * lanes;
-  build_strips(body, widest, lanes, longest_short_row / lanes, [&](const Site& results, Value start, Value end) {
+  build_strips(body, items, widest, lanes, longest_short_row / lanes, [&](const Site& results, Value start, Value end) {
     const Value whole = select(end - start >= lanes, results.guard, 0);
     return block::fold_each(
         body.combiner(), collect(body, lanes, results.guard, whole, [&](Value j, bool is_guarded) {
@@ -114,9 +111,17 @@ int widest_strip(const Terms& terms) {
   return static_cast<int>(floor_pow2(strip_bytes / std::max(partials_size(terms), 4)));
 }
 
-void build_columns(Body& body) {
+/// Each lane folds a column of its own.
+struct CpuColumns {
+  static constexpr std::string_view name = "columns";
+  Items items;
+
+  void build(Body& body) const;
+};
+
+void CpuColumns::build(Body& body) const {
   const Schedule& schedule = body.schedule();
-  build_strips(body, widest_strip(body.terms()), cpu_column_step, most_steps,
+  build_strips(body, items, widest_strip(body.terms()), cpu_column_step, most_steps,
                [&](const Site& results, Value start, Value end) {
                  const Value whole = select(results.guard >= schedule.lanes, end - start, 0);
                  return block::fold(
@@ -125,16 +130,6 @@ void build_columns(Body& body) {
                            {body.unravel(results.at, start + j, schedule.rank), is_guarded ? results.guard : Value()});
                      }));
                });
-}
-
-constexpr Strategy long_rows{"long rows", build_long_rows};
-constexpr Strategy runs{"runs", build_runs};
-constexpr Strategy short_rows{"short rows", build_short_rows};
-constexpr Strategy columns{"columns", build_columns};
-
-/// An item is a strip of results over a segment.
-int64_t count_items(const Problem& problem, int64_t strip, int64_t segment) {
-  return problem.kept_pieces(strip) * ceil_div(problem.reduced_size(), segment);
 }
 
 /// Where the rows' runs lie between each other, a few runs of every row in turn read memory in order.
@@ -151,14 +146,13 @@ int64_t segment_of_runs(const Problem& problem) {
   return std::clamp(ceil_pow2(runs_at_once * problem.shape.back()), least_segment, row_segment);
 }
 
-/// Deals the items out to groups.
-Choice share_out(const Problem& problem, const Schedule& schedule, int64_t strip, int64_t segment) {
-  const int64_t width = problem.shape[problem.kept_rank - 1];
-  segment = std::min(segment, problem.longest_tree());
-  const int64_t items = count_items(problem, strip, segment);
-  const int64_t share =
-      ceil_div(2 * cpu_group_elements, std::min(strip, width) * std::min(segment, problem.reduced_size()));
-  return {schedule, ceil_div(items, share), {items, share, segment, strip}, segment};
+/// `own` are the strategy's fields before its items.
+template <class Parameters>
+Choice with_items(const Problem& problem, const Schedule& schedule, int64_t strip, int64_t segment, auto... own) {
+  Choice choice{.schedule = schedule, .segment_size = std::min(segment, problem.longest_tree())};
+  choice.is_unrolled = sizeof...(own) > 0;
+  choice.strategy = Parameters{own..., Items::deal(problem, choice, strip, 2 * cpu_group_elements)};
+  return choice;
 }
 
 }  // namespace
@@ -167,25 +161,22 @@ Choice choose_cpu_rows(const Problem& problem, const Target& target) {
   const int widest =
       at_most(std::min(register_lanes(problem.terms, target), most_row_lanes), ceil_pow2(problem.shape.back()));
   const int lanes = lanes_within_run(problem, widest);
-  Schedule schedule{
-      .strategy = &long_rows, .axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)};
+  Schedule schedule{.axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)};
   if (problem.reduced_size() > longest_short_row || problem.shape[problem.kept_rank - 1] < lanes) {
     // Narrow elements do not wait for memory, so two squares share a push onto the stack, if the partials are small.
     const bool doubles = lanes == 8 && access_lanes(problem.terms, target) > lanes && partials_size(problem.terms) <= 4;
-    schedule.unroll = chunk_vectors(lanes) * (doubles ? 2 : 1);
-    if (problem.rank() == problem.kept_rank + 1) return share_out(problem, schedule, 1, row_segment);
+    if (problem.rank() == problem.kept_rank + 1)
+      return with_items<LongRows>(problem, schedule, 1, row_segment, chunk_vectors(lanes) * (doubles ? 2 : 1));
     // Finding each vector's place in several axes would take a division.
-    schedule.strategy = &runs;
     schedule.lanes = widest;
-    schedule.unroll = scratch_chunk_vectors(problem, widest);
-    return share_out(problem, schedule, 1, segment_of_runs(problem));
+    return with_items<RowsOfRuns>(problem, schedule, 1, segment_of_runs(problem),
+                                  scratch_chunk_vectors(problem, widest));
   }
-  schedule.strategy = &short_rows;
   schedule.result_lanes = lanes;
   // Longer rows wait for memory, and a wider strip would read it further out of order.
   constexpr int64_t enough_per_lane = 24;
   const int vectors = at_most(most_short_strip_vectors, ceil_div(enough_per_lane, problem.reduced_size()));
-  return share_out(problem, schedule, int64_t{lanes} * vectors, longest_short_row);
+  return with_items<ShortRows>(problem, schedule, int64_t{lanes} * vectors, longest_short_row);
 }
 
 Choice choose_cpu_columns(const Problem& problem, const Target& target) {
@@ -198,7 +189,7 @@ Choice choose_cpu_columns(const Problem& problem, const Target& target) {
   const int64_t least_strip = std::max<int64_t>(strip / 4, lanes);
   const auto needs_more_items = [&] {
     return std::min(segment, problem.reduced_size()) * std::min(strip, width) > 4 * cpu_group_elements &&
-           count_items(problem, strip, segment) < enough_items;
+           problem.kept_pieces(strip) * ceil_div(problem.reduced_size(), segment) < enough_items;
   };
   // Many small items keep every core busy to the end. Narrow strips stream less well; short segments store more
   // partials.
@@ -207,13 +198,9 @@ Choice choose_cpu_columns(const Problem& problem, const Target& target) {
   // Rows this far apart fall in the same sets of the cache, which has no room for a second step of them.
   constexpr int64_t cache_way_bytes = 1 << 16;
   const bool prefetches = exceeds_caches(problem) && width * partials_size(problem.terms) % cache_way_bytes != 0;
-  return share_out(problem,
-                   {.strategy = &columns,
-                    .axis = problem.kept_rank - 1,
-                    .lanes = lanes,
-                    .result_lanes = lanes,
-                    .streaming = prefetches},
-                   strip, segment);
+  return with_items<CpuColumns>(
+      problem, {.axis = problem.kept_rank - 1, .lanes = lanes, .result_lanes = lanes, .streaming = prefetches}, strip,
+      segment);
 }
 
 }  // namespace isobit::fusion

@@ -27,9 +27,8 @@ std::vector<Partials> vectors_in(Body& body, const block::Scratch& leaves, int c
   return vectors;
 }
 
-Partials fold_chunks(Body& body, Value start, Value end, int64_t longest, const ChunkLeaves& leaves_from) {
+Partials fold_chunks(Body& body, Value start, Value end, int64_t longest, int vectors, const ChunkLeaves& leaves_from) {
   const int lanes = body.schedule().lanes;
-  const int vectors = body.schedule().unroll;
   const int chunk = lanes * vectors;
   const block::Combine combine = body.combiner();
   const block::Combine merge = [&](const Partials& left, const Partials& right) {
@@ -116,10 +115,9 @@ std::vector<Partials> collect(Body& body, int count, Value present, Value whole,
   return vectors;
 }
 
-Partials fold_row(Body& body, Value start, Value end, int64_t longest, const RowLeaves& leaves_at) {
+Partials fold_row(Body& body, Value start, Value end, int64_t longest, int vectors, const RowLeaves& leaves_at) {
   const int lanes = body.schedule().lanes;
-  const int vectors = body.schedule().unroll;
-  return fold_chunks(body, start, end, longest, [&](Value first) {
+  return fold_chunks(body, start, end, longest, vectors, [&](Value first) {
     const Value left = end - first;
     return collect(body, vectors, divide_up(left, lanes), divide(left, lanes).first, [&](Value j, bool is_guarded) {
       return leaves_at(first + j * lanes, is_guarded ? left - j * lanes : Value());
@@ -127,11 +125,11 @@ Partials fold_row(Body& body, Value start, Value end, int64_t longest, const Row
   });
 }
 
-Partials fold_runs(Body& body, const std::vector<Value>& kept, Value start, Value end, int64_t longest) {
+Partials fold_runs(Body& body, const std::vector<Value>& kept, Value start, Value end, int64_t longest, int vectors) {
   ir::Builder& builder = body.builder();
   const Schedule& schedule = body.schedule();
-  const int chunk = schedule.lanes * schedule.unroll;
-  return fold_chunks(body, start, end, longest, [&](Value first) {
+  const int chunk = schedule.lanes * vectors;
+  return fold_chunks(body, start, end, longest, vectors, [&](Value first) {
     // The runs are laid end to end. Each overwrites the missing lanes of the one before.
     const block::Scratch leaves(body.identity(1), chunk + schedule.lanes);
     const Value count = min(end - first, chunk);
@@ -146,7 +144,7 @@ Partials fold_runs(Body& body, const std::vector<Value>& kept, Value start, Valu
                        });
     builder.for_range(count, body.index(chunk), schedule.lanes,
                       [&](Value place) { leaves.store(place, body.identity(schedule.lanes)); });
-    return vectors_in(body, leaves, schedule.unroll);
+    return vectors_in(body, leaves, vectors);
   });
 }
 

@@ -22,11 +22,11 @@ std::vector<Partials> collect(Body& body, int count, Value present, Value whole,
 using RowLeaves = std::function<Partials(Value position, Value guard)>;
 
 /// The tree over positions [start, end) of a row, which are at most `longest`. Lanes run along the row, and each chunk
-/// of the schedule's `unroll` vectors folds into one vector of neighbouring subtrees.
-Partials fold_row(Body& body, Value start, Value end, int64_t longest, const RowLeaves& leaves_at);
+/// of `vectors` vectors folds into one vector of neighbouring subtrees.
+Partials fold_row(Body& body, Value start, Value end, int64_t longest, int vectors, const RowLeaves& leaves_at);
 
 /// The same, for a row of several axes whose runs are no whole vectors. `kept` are the row's indices.
-Partials fold_runs(Body& body, const std::vector<Value>& kept, Value start, Value end, int64_t longest);
+Partials fold_runs(Body& body, const std::vector<Value>& kept, Value start, Value end, int64_t longest, int vectors);
 
 /// The vectors in a chunk of a long row.
 inline int chunk_vectors(int lanes) { return std::max(lanes, 8); }

@@ -7,8 +7,6 @@
 namespace isobit::fusion {
 namespace {
 
-enum RowsParameter : std::uint8_t { rows_per_group };
-
 constexpr int64_t longest_row = 1 << 20;
 /// A row up to this long can keep values between passes, on the thread's stack.
 constexpr int64_t longest_keeping_row = 1 << 14;
@@ -16,7 +14,7 @@ constexpr int64_t longest_keeping_row = 1 << 14;
 /// The terms that are quicker to keep for a later pass than to compute again.
 class Keeper {
  public:
-  explicit Keeper(Body& body) : body_(body) {}
+  Keeper(Body& body, int64_t capacity) : body_(body), capacity_(capacity) {}
 
   void restore(TermValues& values, Value position) const {
     for (const auto& [id, kept] : kept_) {
@@ -29,14 +27,13 @@ class Keeper {
   void keep(const TermValues& values, Value position) {
     constexpr int least_cost = 10;
     constexpr int most_bytes = 8;
-    const int64_t capacity = body_.schedule().rounds;
-    for (int id = 0; id < length(values) && capacity <= longest_keeping_row; ++id) {
+    for (int id = 0; id < length(values) && capacity_ <= longest_keeping_row; ++id) {
       const Term& term = body_.terms()[id];
       if (term.stage != Stage::element || term.cost() < least_cost || !body_.is_needed_again(id)) continue;
       const block::Fields parts = fields_of(splat(values[id], body_.schedule().lanes));
       if (!kept_.contains(id) && bytes_ + itemsize(term.dtype) <= most_bytes) {
         bytes_ += itemsize(term.dtype);
-        kept_.emplace(id, Kept{body_.pass(), block::Scratch(parts, capacity)});
+        kept_.emplace(id, Kept{body_.pass(), block::Scratch(parts, capacity_)});
       }
       const auto kept = kept_.find(id);
       if (kept != kept_.end() && kept->second.pass == body_.pass()) kept->second.scratch.store(position, parts);
@@ -50,42 +47,52 @@ class Keeper {
   };
 
   Body& body_;
+  int64_t capacity_;
   std::map<int, Kept> kept_;
   int bytes_ = 0;
 };
 
-void build_whole_rows(Body& body) {
+struct CpuWholeRows {
+  static constexpr std::string_view name = "whole rows";
+  /// The longest row that the kernel takes.
+  int64_t capacity;
+  int vectors_per_chunk;
+  ir::Argument rows_per_group;
+
+  void build(Body& body) const;
+};
+
+void CpuWholeRows::build(Body& body) const {
   const Schedule& schedule = body.schedule();
   ir::Builder& builder = body.builder();
   const Value row_size = body.size(schedule.kept_rank, schedule.rank);
-  const Value first = body.group() * body.parameter(rows_per_group);
-  builder.for_range(
-      first, min(first + body.parameter(rows_per_group), body.size(0, schedule.kept_rank)), 1, [&](Value row) {
-        const std::vector<Value> kept = body.unravel({}, row, schedule.kept_rank);
-        Keeper keeper(body);
-        const RowLeaves leaves_at = [&](Value position, Value guard) {
-          const Site site{body.unravel(kept, position, schedule.rank), guard};
-          TermValues values;
-          body.load(values, site);
-          keeper.restore(values, position);
-          const Partials leaves = body.leaves(values, site);
-          keeper.keep(values, position);
-          return body.masked(leaves, site);
-        };
-        for (int pass = 0; pass < body.pass_count(); ++pass) {
-          body.begin_pass(pass);
-          if (body.has_results()) {
-            body.finish(fold_row(body, body.index(0), row_size, schedule.rounds, leaves_at), {kept}, body.index(0));
-            continue;
-          }
-          const Value whole = row_size & -schedule.lanes;
-          builder.for_range(0, whole, schedule.lanes, [&](Value position) { leaves_at(position, {}); });
-          builder.if_then(whole < row_size, [&] { leaves_at(whole, row_size - whole); });
-        }
-      });
+  const Value first = body.group() * body.index(rows_per_group);
+  builder.for_range(first, min(first + body.index(rows_per_group), body.size(0, schedule.kept_rank)), 1,
+                    [&](Value row) {
+                      const std::vector<Value> kept = body.unravel({}, row, schedule.kept_rank);
+                      Keeper keeper(body, capacity);
+                      const RowLeaves leaves_at = [&](Value position, Value guard) {
+                        const Site site{body.unravel(kept, position, schedule.rank), guard};
+                        TermValues values;
+                        body.load(values, site);
+                        keeper.restore(values, position);
+                        const Partials leaves = body.leaves(values, site);
+                        keeper.keep(values, position);
+                        return body.masked(leaves, site);
+                      };
+                      for (int pass = 0; pass < body.pass_count(); ++pass) {
+                        body.begin_pass(pass);
+                        if (body.has_results()) {
+                          body.finish(fold_row(body, body.index(0), row_size, capacity, vectors_per_chunk, leaves_at),
+                                      {kept}, body.index(0));
+                          continue;
+                        }
+                        const Value whole = row_size & -schedule.lanes;
+                        builder.for_range(0, whole, schedule.lanes, [&](Value position) { leaves_at(position, {}); });
+                        builder.if_then(whole < row_size, [&] { leaves_at(whole, row_size - whole); });
+                      }
+                    });
 }
-
-constexpr Strategy whole_rows{"whole rows", build_whole_rows};
 
 }  // namespace
 
@@ -104,13 +111,10 @@ std::optional<Choice> choose_cpu_whole_rows(const Problem& problem, const Target
                            : row_size <= longest_keeping_row ? longest_keeping_row
                                                              : longest_row;
   const int64_t share = ceil_div(cpu_group_elements_of(problem.terms), row_size);
-  const Schedule schedule{.strategy = &whole_rows,
-                          .axis = problem.rank() - 1,
-                          .lanes = lanes,
-                          .streaming = exceeds_caches(problem),
-                          .unroll = vectors,
-                          .rounds = static_cast<int>(capacity)};
-  Choice choice{schedule, ceil_div(problem.kept_size(), share), {share}};
+  Choice choice{.schedule = {.axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)},
+                .groups = ceil_div(problem.kept_size(), share)};
+  choice.strategy =
+      CpuWholeRows{.capacity = capacity, .vectors_per_chunk = vectors, .rows_per_group = choice.launch.pass(share)};
   return choice;
 }
 

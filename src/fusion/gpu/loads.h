@@ -36,10 +36,21 @@ inline block::Tile tile_of(block::Placement placement, const std::vector<block::
   return whole;
 }
 
+/// How a group is cut into teams. The threads of a team share a segment of a row.
+struct RowTeams {
+  int warp_size;
+  int team_size;
+  /// How many vectors a thread loads of each row, and from how many rows.
+  int loads;
+  int rows;
+  /// A row has several segments.
+  bool is_cut;
+};
+
 /// The group's rows, by one segment. Rows too short for a warp share one, and then a thread's loads are of different
 /// rows.
 struct RowTile {
-  RowTile(Body& body, const block::Group& group);
+  RowTile(Body& body, const block::Group& group, const RowTeams& teams);
 
   block::Placement placement;
   Value first_row;

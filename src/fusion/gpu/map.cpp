@@ -24,10 +24,18 @@ int vectors_per_thread(const Problem& problem, int lanes) {
   return static_cast<int>(std::clamp<int64_t>(floor_pow2(most_cost / vector_cost), 1, lanes >= 8 ? 4 : 2));
 }
 
-void build_map(Body& body) {
+struct GpuMap {
+  static constexpr std::string_view name = "map";
+  /// How many vectors a thread takes.
+  int vectors;
+
+  void build(Body& body) const;
+};
+
+void GpuMap::build(Body& body) const {
   const Schedule& schedule = body.schedule();
   std::vector<Site> sites;
-  for (const Value item : block::thread_iterations(body.builder(), schedule.unroll, schedule.index_dtype)) {
+  for (const Value item : block::thread_iterations(body.builder(), vectors, schedule.index_dtype)) {
     const Value first = item * schedule.lanes;
     sites.push_back(schedule.wraps ? Site{body.unravel({}, first, schedule.rank),
                                           body.guard({}, body.size(0, schedule.rank) - first)}
@@ -82,10 +90,16 @@ std::vector<Site> sites_along(Body& body, const block::Group& group, int axis) {
 
 /// A transposed operand is loaded along its own axis. Squares then turn in registers, and single elements in shared
 /// memory.
-void build_tiles(Body& body) {
+struct GpuTiles {
+  static constexpr std::string_view name = "tiles";
+
+  static void build(Body& body);
+};
+
+void GpuTiles::build(Body& body) {
   const Schedule& schedule = body.schedule();
   const int lanes = schedule.lanes;
-  block::Group group(body.builder(), schedule.warp_size);
+  block::Group group(body.builder(), 1);
   const std::vector<Site> rows = sites_along(body, group, 1);
   const std::vector<Site> columns = sites_along(body, group, 0);
   std::vector<TermValues> values(rows.size());
@@ -102,35 +116,36 @@ void build_tiles(Body& body) {
   for (int j = 0; j < length(rows); ++j) body.leaves(values[j], rows[j]);
 }
 
-constexpr Strategy map{"map", build_map};
-constexpr Strategy tiles{"tiles", build_tiles};
-
 }  // namespace
 
 Choice choose_gpu_map(const Problem& problem, const Target& target) {
   const int axis = problem.rank() - 1;
-  Schedule schedule{.strategy = &map, .axis = axis, .group_size = usual_group_size(target)};
+  int vectors = 1;
+  Schedule schedule{.axis = axis, .group_size = usual_group_size(target)};
   if (problem.kept_size() >= least_for_vectors) {
     const int lanes = access_lanes(problem.along_rows(), target);
     schedule.wraps = problem.shape[axis] % lanes != 0 && can_wrap(problem, lanes);
     const bool aligns = schedule.wraps || stores_align(problem, axis, lanes);
     schedule.lanes = aligns ? lanes : 1;
-    schedule.unroll = aligns ? vectors_per_thread(problem, lanes) : loads_in_flight(problem.terms, 1, 4);
+    vectors = aligns ? vectors_per_thread(problem, lanes) : loads_in_flight(problem.terms, 1, 4);
     // Such threads are slow to finish, and smaller groups give their place up sooner.
-    if (aligns && schedule.unroll > 1) schedule.group_size = std::min(schedule.group_size, 128);
+    if (aligns && vectors > 1) schedule.group_size = std::min(schedule.group_size, 128);
   }
   const int64_t run = schedule.wraps ? problem.kept_size() : problem.shape[axis];
   schedule.ragged = run % schedule.lanes != 0;
-  return {schedule, ceil_div(problem.kept_size() / run * ceil_div(run, schedule.lanes),
-                             int64_t{schedule.group_size} * schedule.unroll)};
+  return {.schedule = schedule,
+          .groups = ceil_div(problem.kept_size() / run * ceil_div(run, schedule.lanes),
+                             int64_t{schedule.group_size} * vectors),
+          .strategy = GpuMap{vectors},
+          .is_unrolled = vectors > 1};
 }
 
 Choice choose_gpu_tiles(const Problem& problem, const Target& target) {
   const int64_t columns = problem.shape.back();
   const int64_t rows = problem.shape[problem.rank() - 2];
   const int lanes = std::min(access_lanes(problem.terms, target), 4);
-  Schedule schedule{.strategy = &tiles,
-                    .axis = problem.rank() - 1,
+  bool is_unrolled = false;
+  Schedule schedule{.axis = problem.rank() - 1,
                     .lanes = lanes,
                     .ragged = rows % lanes != 0 || columns % lanes != 0,
                     .tiled = true,
@@ -138,10 +153,13 @@ Choice choose_gpu_tiles(const Problem& problem, const Target& target) {
   if (schedule.group_size >= scalar_tile_side && (lanes == 1 || !stores_align(problem, schedule.axis, lanes))) {
     schedule.lanes = 1;
     schedule.ragged = false;
-    schedule.unroll = scalar_tile_side * scalar_tile_columns(schedule.group_size) / schedule.group_size;
+    is_unrolled = true;
   }
   const Shape shape = tile_along(schedule, 1).shape;
-  return {schedule, problem.kept_size() / (rows * columns) * ceil_div(rows, shape[0]) * ceil_div(columns, shape[1])};
+  return {.schedule = schedule,
+          .groups = problem.kept_size() / (rows * columns) * ceil_div(rows, shape[0]) * ceil_div(columns, shape[1]),
+          .strategy = GpuTiles{},
+          .is_unrolled = is_unrolled};
 }
 
 }  // namespace isobit::fusion

@@ -7,21 +7,28 @@
 namespace isobit::fusion {
 namespace {
 
-block::Placement rows_placement(const Schedule& schedule) {
-  const int width = std::min(schedule.team_size, schedule.warp_size);
-  const int64_t segment = schedule.team_size * schedule.unroll * schedule.lanes;
-  const tile::TileMap map(segment, 1, schedule.team_size, schedule.unroll,
+block::Placement rows_placement(const Schedule& schedule, const RowTeams& teams) {
+  const int width = std::min(teams.team_size, teams.warp_size);
+  const int64_t segment = teams.team_size * teams.loads * schedule.lanes;
+  const tile::TileMap map(segment, 1, teams.team_size, teams.loads,
                           {.warp_major = true, .vec = schedule.lanes, .warp_size = width});
-  layout::Dealer dealer({schedule.group_size / schedule.team_size * schedule.team_rows, segment});
-  dealer.row(1, map).threads(0, schedule.warp_size / width).registers(0, schedule.team_rows);
+  layout::Dealer dealer({schedule.group_size / teams.team_size * teams.rows, segment});
+  dealer.row(1, map).threads(0, teams.warp_size / width).registers(0, teams.rows);
   return dealer.threads(0, dealer.left(0)).finish();
 }
 
 /// Lanes run along the row.
-void build_rows(Body& body) {
+struct GpuRows {
+  static constexpr std::string_view name = "rows";
+  RowTeams teams;
+
+  void build(Body& body) const;
+};
+
+void GpuRows::build(Body& body) const {
   const Schedule& schedule = body.schedule();
-  block::Group group(body.builder(), schedule.warp_size);
-  const RowTile rows(body, group);
+  block::Group group(body.builder(), teams.warp_size);
+  const RowTile rows(body, group, teams);
   const block::Tile partials = reduce(group, tile_of(rows.placement, run_together(body, rows.sites)), 1,
                                       body.combiner(), block::Holders::first, body.order());
   const std::vector<Value> own_rows = group.indices(partials.placement, 0, schedule.index_dtype);
@@ -34,27 +41,39 @@ void build_rows(Body& body) {
 }
 
 /// Lanes and neighbouring threads run along the results. A thread loads consecutive rows, and its team the next ones.
-void build_columns(Body& body) {
+struct GpuColumns {
+  static constexpr std::string_view name = "columns";
+  int team_size;
+  /// A thread loads this many rows at once, and does so in this many rounds.
+  int loads;
+  int rounds;
+  /// How many groups cover the results, for one segment.
+  ir::Argument blocks;
+
+  void build(Body& body) const;
+};
+
+void GpuColumns::build(Body& body) const {
   const Schedule& schedule = body.schedule();
-  const int teams = schedule.group_size / schedule.team_size;
+  const int teams = schedule.group_size / team_size;
   const Value row_count = body.size(schedule.kept_rank, schedule.rank);
-  const auto [segment, block] = divide(body.group(), body.parameter(0));
+  const auto [segment, block] = divide(body.group(), body.index(blocks));
   const auto [member, team] = divide(body.builder().thread_id(schedule.index_dtype), teams);
   const Site results = site_of_vector(body, block * teams + team, schedule.kept_rank);
-  const Value first_row = (segment * schedule.team_size + member) * (schedule.rounds * schedule.unroll);
+  const Value first_row = (segment * team_size + member) * (rounds * loads);
 
   // Registers cannot be indexed at run time, so each round's subtree is selected into its own variable.
   std::vector<block::FieldsVariable> subtrees;
-  subtrees.reserve(schedule.rounds);
-  while (length(subtrees) < schedule.rounds) subtrees.emplace_back(body.identity(schedule.lanes));
-  body.builder().for_range(0, body.index(schedule.rounds), 1, [&](Value round) {
-    std::vector<Site> sites(schedule.unroll);
-    for (int load = 0; load < schedule.unroll; ++load) {
-      const Value row = first_row + round * schedule.unroll + load;
+  subtrees.reserve(rounds);
+  while (length(subtrees) < rounds) subtrees.emplace_back(body.identity(schedule.lanes));
+  body.builder().for_range(0, body.index(rounds), 1, [&](Value round) {
+    std::vector<Site> sites(loads);
+    for (int load = 0; load < loads; ++load) {
+      const Value row = first_row + round * loads + load;
       sites[load] = {body.unravel(results.at, row, schedule.rank), results.guard & (row < row_count)};
     }
     const Partials subtree = block::fold(body.combiner(), run_together(body, sites));
-    for (int place = 0; place < schedule.rounds; ++place) {
+    for (int place = 0; place < rounds; ++place) {
       const auto keep = [&](Value fresh, Value old) { return select(round == place, fresh, old); };
       subtrees[place].set(block::per_field(keep, subtree, subtrees[place].get()));
     }
@@ -62,9 +81,9 @@ void build_columns(Body& body) {
   std::vector<Partials> leaves(subtrees.size());
   std::ranges::transform(subtrees, leaves.begin(), &block::FieldsVariable::get);
 
-  block::Group group(body.builder(), schedule.warp_size);
-  layout::Dealer dealer({schedule.team_size, teams * schedule.lanes});
-  dealer.registers(1, schedule.lanes).threads(1, teams).threads(0, schedule.team_size);
+  block::Group group(body.builder(), 1);
+  layout::Dealer dealer({team_size, teams * schedule.lanes});
+  dealer.registers(1, schedule.lanes).threads(1, teams).threads(0, team_size);
   const block::Tile partials = reduce(group, tile_of(dealer.finish(), {block::fold(body.combiner(), leaves)}), 0,
                                       body.combiner(), block::Holders::first, body.order());
   body.builder().if_then(
@@ -77,18 +96,15 @@ int row_lanes(const Problem& problem, const Target& target) {
   return lanes >= 8 && problem.shape.back() % lanes == lanes / 2 ? lanes / 2 : lanes;
 }
 
-constexpr Strategy rows{"rows", build_rows};
-constexpr Strategy columns{"columns", build_columns};
-
 }  // namespace
 
-RowTile::RowTile(Body& body, const block::Group& group) : placement(rows_placement(body.schedule())) {
+RowTile::RowTile(Body& body, const block::Group& group, const RowTeams& teams)
+    : placement(rows_placement(body.schedule(), teams)) {
   const Schedule& schedule = body.schedule();
   const Value row_count = body.size(0, schedule.kept_rank);
   const Value row_size = body.size(schedule.kept_rank, schedule.rank);
-  segments = schedule.is_cut ? divide_up(row_size, placement.shape[1]) : body.index(1);
-  std::tie(first_row, segment) =
-      schedule.is_cut ? divide(body.group(), segments) : std::pair(body.group(), body.index(0));
+  segments = teams.is_cut ? divide_up(row_size, placement.shape[1]) : body.index(1);
+  std::tie(first_row, segment) = teams.is_cut ? divide(body.group(), segments) : std::pair(body.group(), body.index(0));
   first_row = first_row * placement.shape[0];
 
   const std::vector<Value> own_rows = group.indices(placement, 0, schedule.index_dtype);
@@ -130,20 +146,20 @@ Choice choose_gpu_rows(const Problem& problem, const Target& target) {
   const int team_size = at_most(group_size, vectors / loads);
   const int team_rows = team_size > width ? 1 : most_loads / loads;
   const int64_t segment_size = int64_t{team_size} * loads * lanes;
-  return {.schedule = {.strategy = &rows,
-                       .axis = problem.rank() - 1,
+  return {.schedule = {.axis = problem.rank() - 1,
                        .lanes = lanes,
                        .ragged = row_size % lanes != 0,
                        .wraps = wraps,
-                       .is_cut = row_size > segment_size,
-                       .group_size = group_size,
-                       .warp_size = warp_size,
-                       .unroll = loads,
-                       .team_size = team_size,
-                       .team_rows = team_rows},
+                       .group_size = group_size},
           .groups = ceil_div(problem.kept_size(), int64_t{group_size / team_size} * team_rows) *
                     ceil_div(row_size, segment_size),
-          .segment_size = segment_size};
+          .segment_size = segment_size,
+          .strategy = GpuRows{{.warp_size = warp_size,
+                               .team_size = team_size,
+                               .loads = loads,
+                               .rows = team_rows,
+                               .is_cut = row_size > segment_size}},
+          .is_unrolled = loads > 1};
 }
 
 Choice choose_gpu_columns(const Problem& problem, const Target& target) {
@@ -183,18 +199,14 @@ Choice choose_gpu_columns(const Problem& problem, const Target& target) {
   const int team_size = at_most(group_size / side_by_side, padded_rows / (int64_t{loads} * rounds));
   const int64_t blocks = ceil_div(vectors, group_size / team_size);
   const int64_t segment_size = int64_t{team_size} * loads * rounds;
-  return {.schedule = {.strategy = &columns,
-                       .axis = axis,
-                       .lanes = lanes,
-                       .result_lanes = lanes,
-                       .ragged = false,
-                       .group_size = group_size,
-                       .unroll = loads,
-                       .rounds = rounds,
-                       .team_size = team_size},
-          .groups = blocks * ceil_div(row_count, segment_size),
-          .parameters = {blocks},
-          .segment_size = segment_size};
+  Choice choice{
+      .schedule = {.axis = axis, .lanes = lanes, .result_lanes = lanes, .ragged = false, .group_size = group_size},
+      .groups = blocks * ceil_div(row_count, segment_size),
+      .segment_size = segment_size,
+      .is_unrolled = loads > 1 && rounds == 1};
+  choice.strategy =
+      GpuColumns{.team_size = team_size, .loads = loads, .rounds = rounds, .blocks = choice.launch.pass(blocks)};
+  return choice;
 }
 
 }  // namespace isobit::fusion

@@ -9,37 +9,43 @@
 namespace isobit::fusion {
 namespace {
 
-void build_scan(Body& body) {
-  const Schedule& schedule = body.schedule();
-  const block::Group group(body.builder(), schedule.warp_size);
-  const RowTile rows(body, group);
-  const int width = std::min(schedule.team_size, schedule.warp_size);
+struct GpuScan {
+  static constexpr std::string_view name = "scan of rows";
+  RowTeams teams;
+  /// See block::LookBack. With 0, no group waits for another.
+  int look_back_digits;
 
-  const block::LookBack::Place place{rows.first_row, rows.segment, rows.segments};
+  void build(Body& body) const;
+};
+
+void GpuScan::build(Body& body) const {
+  const Schedule& schedule = body.schedule();
+  const block::Group group(body.builder(), teams.warp_size);
+  const RowTile rows(body, group, teams);
+  const int width = std::min(teams.team_size, teams.warp_size);
+
+  const block::LookBack::Place place{rows.first_row, rows.segment, rows.segments, body.mailbox()};
 
   std::vector<TermValues> values(rows.sites.size());
   for (int i = 0; i < length(values); ++i) body.load(values[i], rows.sites[i]);
-  for (int first = 0; first < length(values); first += schedule.unroll) {
+  for (int first = 0; first < length(values); first += teams.loads) {
     std::vector<block::Prefixes> loads;
-    for (int i = first; i < first + schedule.unroll; ++i) {
+    for (int i = first; i < first + teams.loads; ++i) {
       // What lies past the end of a row comes before no element, so it needs no mask.
       loads.emplace_back(body.combiner(), body.identity(1), body.leaves(values[i], rows.sites[i])).span_lanes(width);
     }
     block::Prefixes run = block::Prefixes::joined(loads);
-    run.span_warps(schedule.team_size / width, width);
-    if (schedule.look_back_digits > 0) {
-      run.follow(
-          block::LookBack(body.combiner(), body.identity(1), run.total(), place, schedule.look_back_digits, width));
+    run.span_warps(teams.team_size / width, width);
+    if (look_back_digits > 0) {
+      run.follow(block::LookBack(body.combiner(), body.identity(1), run.total(), place, look_back_digits, width));
     } else if (body.has_carries()) {
       const Site row{body.unravel({}, rows.first_row, schedule.kept_rank)};
       run.follow([&](const auto& visit) { body.for_each_carry(row, rows.segment, visit); });
     }
-    for (int load = 0; load < schedule.unroll; ++load)
+    for (int load = 0; load < teams.loads; ++load)
       body.finish_scan(values[first + load], run.vectors()[load], rows.sites[first + load]);
   }
 }
-
-constexpr Strategy scan{"scan of rows", build_scan};
 
 }  // namespace
 
@@ -66,19 +72,16 @@ Choice choose_gpu_scan(const Problem& problem, const Target& target) {
   const bool looks_back = segments > 1 && target.can_look_back && warp_size >= 32;
   const int64_t groups = ceil_div(problem.kept_size(), int64_t{group_size / team_size} * team_rows) * segments;
   return {
-      .schedule = {.strategy = &scan,
-                   .axis = axis,
-                   .lanes = lanes,
-                   .ragged = row_size % lanes != 0,
-                   .is_cut = segments > 1,
-                   .group_size = group_size,
-                   .warp_size = warp_size,
-                   .unroll = loads,
-                   .team_size = team_size,
-                   .team_rows = team_rows,
-                   .look_back_digits = looks_back ? floor_log2(segments - 1) / floor_log2(warp_size) + 1 : 0},
+      .schedule = {.axis = axis, .lanes = lanes, .ragged = row_size % lanes != 0, .group_size = group_size},
       .groups = groups,
       .segment_size = looks_back ? 0 : segment_size,
+      .strategy = GpuScan{.teams = {.warp_size = warp_size,
+                                    .team_size = team_size,
+                                    .loads = loads,
+                                    .rows = team_rows,
+                                    .is_cut = segments > 1},
+                          .look_back_digits = looks_back ? floor_log2(segments - 1) / floor_log2(warp_size) + 1 : 0},
+      .is_unrolled = loads > 1,
       .mailbox_words = looks_back ? groups * block::LookBack::entries_per_segment * partials_words(problem.terms) : 0};
 }
 

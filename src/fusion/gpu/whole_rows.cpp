@@ -9,11 +9,24 @@
 namespace isobit::fusion {
 namespace {
 
+struct GpuWholeRows {
+  static constexpr std::string_view name = "whole rows";
+  int warp_size;
+  /// The threads of a group, and the groups, that share a row.
+  int team_size;
+  int cluster_size;
+  /// How many vectors a thread loads, and how many of the first lie inside the row whatever its size.
+  int loads;
+  int whole_loads;
+
+  void build(Body& body) const;
+};
+
 /// The tree over a team's vectors. A thread's are a team's width apart, so that only the last can cross the end of the
 /// row, and those past it can be left out.
 class TeamFold {
  public:
-  TeamFold(Body& body, block::Group& group) : body_(body), group_(group) {}
+  TeamFold(Body& body, block::Group& group, const GpuWholeRows& rows) : body_(body), group_(group), rows_(rows) {}
 
   /// Takes the leaves of the thread's next vector. Folding early keeps few registers in use.
   void add(const Partials& leaves, const Site& edge) {
@@ -34,7 +47,7 @@ class TeamFold {
 
   /// Every thread of the team gets it.
   Partials total() {
-    const int loads = body_.order().shows ? static_cast<int>(ceil_pow2(body_.schedule().unroll)) : 1;
+    const int loads = body_.order().shows ? static_cast<int>(ceil_pow2(rows_.loads)) : 1;
     if (!pending_.empty()) {
       pending_.resize(std::min(loads, batch()) * pieces(), body_.identity(1));
       fold_in_warps();
@@ -44,20 +57,20 @@ class TeamFold {
       folded_.placement.shape[0] *= 2;
     }
     folded_.registers.resize(folded_.placement.register_count(), body_.identity(1));
-    return everywhere(body_.schedule().cluster_size > 1 ? across_cluster(loads) : folded_);
+    return everywhere(rows_.cluster_size > 1 ? across_cluster(loads) : folded_);
   }
 
  private:
   /// The subtrees in one vector. Spaced lanes are no neighbours.
   int pieces() const { return body_.schedule().spacing > 1 && body_.order().shows ? body_.schedule().lanes : 1; }
   /// The vectors that are folded at once.
-  int batch() const { return at_most(8, ceil_pow2(body_.schedule().unroll)); }
+  int batch() const { return at_most(8, ceil_pow2(rows_.loads)); }
 
   void fold_in_warps() {
     const Schedule& schedule = body_.schedule();
-    const int width = std::min(schedule.team_size, schedule.warp_size);
-    const int warps = schedule.team_size / width;
-    const int teams = schedule.group_size / schedule.team_size;
+    const int width = std::min(rows_.team_size, rows_.warp_size);
+    const int warps = rows_.team_size / width;
+    const int teams = schedule.group_size / rows_.team_size;
     layout::Dealer dealer({length(pending_) / pieces() * warps, teams, width * pieces()});
     dealer.threads(2, width).registers(2, pieces()).threads(0, warps).threads(1, teams);
     const block::Tile part = reduce(group_, {dealer.finish(), std::exchange(pending_, {})}, 2, body_.combiner(),
@@ -73,8 +86,8 @@ class TeamFold {
   /// Gives every group the subtree of each load and group.
   block::Tile across_cluster(int loads) {
     const Schedule& schedule = body_.schedule();
-    const int members = schedule.cluster_size;
-    const int warps = schedule.group_size / schedule.warp_size;
+    const int members = rows_.cluster_size;
+    const int warps = schedule.group_size / rows_.warp_size;
     layout::Dealer by_load(folded_.placement.shape);
     by_load.registers(0, warps).threads(1, members).threads(0, schedule.group_size / members);
     const Partials own = block::fold(body_.combiner(), convert_layout(group_, folded_, by_load.finish()).registers);
@@ -83,59 +96,58 @@ class TeamFold {
 
     // Each warp reads them all, so the group need not meet again.
     layout::Dealer in_each_warp({count});
-    block::Tile all{in_each_warp.registers(0, count / schedule.warp_size).threads(0, schedule.group_size).finish()};
+    block::Tile all{in_each_warp.registers(0, count / rows_.warp_size).threads(0, schedule.group_size).finish()};
     for (const Value slot : group_.indices(all.placement, 0)) all.registers.push_back(staging.at(slot));
     return all;
   }
 
   Body& body_;
   block::Group& group_;
+  const GpuWholeRows& rows_;
   std::vector<Partials> pending_;
   /// The first axis counts warps, and then loads.
   block::Tile folded_;
 };
 
-void build_whole_rows(Body& body) {
+void GpuWholeRows::build(Body& body) const {
   const Schedule& schedule = body.schedule();
-  block::Group group(body.builder(), schedule.warp_size);
-  const int teams = schedule.group_size / schedule.team_size;
-  const int load_size = schedule.cluster_size * schedule.team_size * schedule.lanes;
+  block::Group group(body.builder(), warp_size);
+  const int teams = schedule.group_size / team_size;
+  const int load_size = cluster_size * team_size * schedule.lanes;
   const Value row_size = body.size(schedule.kept_rank, schedule.rank);
-  const auto [block, member] = divide(body.group(), schedule.cluster_size);
-  const auto [team, place] = divide(body.builder().thread_id(schedule.index_dtype), schedule.team_size);
+  const auto [block, member] = divide(body.group(), cluster_size);
+  const auto [team, place] = divide(body.builder().thread_id(schedule.index_dtype), team_size);
   const Value row = teams > 1 ? block * teams + team : block;
   const Value row_exists = teams > 1 ? row < body.size(0, schedule.kept_rank) : Value();
   const std::vector<Value> kept = body.unravel({}, row, schedule.kept_rank);
   const Value beside = place & (schedule.spacing - 1);
-  const Value first = (member * schedule.team_size + place - beside) * schedule.lanes + beside;
+  const Value first = (member * team_size + place - beside) * schedule.lanes + beside;
   const Value left = row_size - first;
 
-  std::vector<Site> sites(schedule.unroll);
-  for (int load = 0; load < schedule.unroll; ++load) {
+  std::vector<Site> sites(loads);
+  for (int load = 0; load < loads; ++load) {
     const Value guard =
         schedule.ragged
             ? body.guard(row_exists, (left + (schedule.spacing - 1 - load * load_size)) >> floor_log2(schedule.spacing))
             : block::both(row_exists, left > load * load_size);
     sites[load] = {body.unravel(kept, first + load * load_size, schedule.rank),
-                   load < schedule.whole_loads ? row_exists : guard};
+                   load < whole_loads ? row_exists : guard};
   }
 
   std::vector<TermValues> values(sites.size());
   for (int pass = 0; pass < body.pass_count(); ++pass) {
     body.begin_pass(pass);
-    for (int load = 0; load < schedule.unroll; ++load) body.load(values[load], sites[load]);
-    TeamFold team_fold(body, group);
-    for (int load = 0; load < schedule.unroll; ++load) {
+    for (int load = 0; load < loads; ++load) body.load(values[load], sites[load]);
+    TeamFold team_fold(body, group, *this);
+    for (int load = 0; load < loads; ++load) {
       const Partials leaves = body.leaves(values[load], sites[load]);
       // A row that does not exist stores nothing, so it needs no mask.
-      if (body.has_results()) team_fold.add(leaves, load < schedule.whole_loads ? Site() : sites[load]);
+      if (body.has_results()) team_fold.add(leaves, load < whole_loads ? Site() : sites[load]);
     }
     if (!body.has_results()) continue;
     body.finish(team_fold.total(), {kept, row_exists}, body.index(0), block::both(row_exists, first == 0));
   }
 }
-
-constexpr Strategy whole_rows{"whole rows", build_whole_rows};
 
 /// How many elements of a row a thread can hold, and compute, without spilling registers.
 int elements_per_thread(const Problem& problem) {
@@ -197,18 +209,18 @@ std::optional<Choice> choose_gpu_whole_rows(const Problem& problem, const Target
   const int least_group = members > 1 ? 1 : std::min(target.max_group_size, 64);
   const int group_size = std::max(static_cast<int>(team_size), least_group);
   const int64_t groups = ceil_div(problem.kept_size(), group_size / team_size) * members;
-  return Choice{.schedule = {.strategy = &whole_rows,
-                             .axis = axis,
+  return Choice{.schedule = {.axis = axis,
                              .lanes = lanes,
                              .spacing = is_spaced ? at_most(target.warp_size, team_size) : 1,
                              .ragged = is_spaced || row_size % lanes != 0,
-                             .group_size = group_size,
-                             .warp_size = std::min(target.warp_size, group_size),
-                             .unroll = static_cast<int>(loads),
-                             .team_size = static_cast<int>(team_size),
-                             .whole_loads = static_cast<int>(whole_loads),
-                             .cluster_size = static_cast<int>(members)},
-                .groups = groups};
+                             .group_size = group_size},
+                .groups = groups,
+                .strategy = GpuWholeRows{.warp_size = std::min(target.warp_size, group_size),
+                                         .team_size = static_cast<int>(team_size),
+                                         .cluster_size = static_cast<int>(members),
+                                         .loads = static_cast<int>(loads),
+                                         .whole_loads = static_cast<int>(whole_loads)},
+                .is_unrolled = loads > 1};
 }
 
 }  // namespace isobit::fusion

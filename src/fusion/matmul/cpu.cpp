@@ -68,8 +68,15 @@ block::Feed thin_feed(const ProductTile& tile, Value column, int lanes, int step
 }
 
 /// Goes along k, for a vector of columns at a time.
-void build_thin(Body& body) {
-  const ProductTile tile(body, body.group());
+struct ThinMatmul {
+  static constexpr std::string_view name = "thin product";
+  TileGrid grid;
+
+  void build(Body& body) const;
+};
+
+void ThinMatmul::build(Body& body) const {
+  const ProductTile tile(body, grid, body.group());
   const Blocking& block = tile.blocking;
   const int lanes = body.schedule().result_lanes;
   const int step = std::max(SideReader(tile, tile.left, block.is_pairwise ? lanes : 1).step(),
@@ -86,8 +93,15 @@ void build_thin(Body& body) {
 }
 
 /// Goes along the columns, which are contiguous, for a few values of k at a time.
-void build_streamed(Body& body) {
-  const ProductTile tile(body, body.group());
+struct StreamedMatmul {
+  static constexpr std::string_view name = "streamed product";
+  TileGrid grid;
+
+  void build(Body& body) const;
+};
+
+void StreamedMatmul::build(Body& body) const {
+  const ProductTile tile(body, grid, body.group());
   ir::Builder& builder = tile.builder;
   const Blocking& block = tile.blocking;
   const int lanes = body.schedule().result_lanes;
@@ -120,8 +134,8 @@ void build_streamed(Body& body) {
 
 class PackedProduct {
  public:
-  explicit PackedProduct(Body& body)
-      : tile_(body, body.group()),
+  PackedProduct(Body& body, const TileGrid& grid)
+      : tile_(body, grid, body.group()),
         builder_(body.builder()),
         block_(tile_.blocking),
         lanes_(body.schedule().result_lanes),
@@ -250,9 +264,12 @@ class PackedProduct {
   block::RunTotals totals_;
 };
 
-constexpr Strategy thin{"thin product", build_thin};
-constexpr Strategy streamed{"streamed product", build_streamed};
-constexpr Strategy packed{"packed product", [](Body& body) { PackedProduct(body).build(); }};
+struct PackedMatmul {
+  static constexpr std::string_view name = "packed product";
+  TileGrid grid;
+
+  void build(Body& body) const { PackedProduct(body, grid).build(); }
+};
 
 /// Enough to keep every core busy to the end.
 constexpr int64_t many_groups = 64;
@@ -269,8 +286,8 @@ Choice choose_thin(const ProductShape& shape, int lanes) {
   lanes = std::min(lanes, most_transposed_lanes);
   const int rows = shape.is_pairwise ? 1 : static_cast<int>(shape.row_class());
   const int64_t tile_columns = round_up(ceil_div(least_work, shape.depth), lanes);
-  return shape.choice({.strategy = &thin, .result_lanes = lanes, .blocking = {.rows = rows}}, rows, tile_columns,
-                      segment_for(shape, rows, tile_columns));
+  return shape.choice<ThinMatmul>({.result_lanes = lanes}, {.rows = rows}, rows, tile_columns,
+                                  segment_for(shape, rows, tile_columns));
 }
 
 Choice choose_streamed(const ProductShape& shape, int lanes) {
@@ -282,15 +299,15 @@ Choice choose_streamed(const ProductShape& shape, int lanes) {
   const int64_t across = std::max(ceil_div(groups, shape.batches * ceil_div(shape.depth, segment)),
                                   ceil_div(shape.columns, blocking.tile_columns));
   const int64_t width = std::max(ceil_div(shape.columns, across), least_work / 2 / std::min(segment, shape.depth));
-  return shape.choice({.strategy = &streamed, .result_lanes = lanes, .blocking = blocking}, rows,
-                      std::min<int64_t>(round_up(width, lanes), blocking.tile_columns), segment);
+  return shape.choice<StreamedMatmul>({.result_lanes = lanes}, blocking, rows,
+                                      std::min<int64_t>(round_up(width, lanes), blocking.tile_columns), segment);
 }
 
 Choice choose_packed(const ProductShape& shape, int lanes, const Target& target) {
   // The sums of a block leave a few registers for the factors. The `hopper` order needs three for each.
   const bool has_32_registers = target.vector_bytes == 64;
-  const int rows = shape.order.is_hopper ? at_most(4, shape.row_class()) : has_32_registers ? 8 : 6;
-  const int columns = (has_32_registers && !shape.order.is_hopper && shape.columns / 2 > lanes ? 3 : 2) * lanes;
+  const int rows = shape.order.unit != nullptr ? at_most(4, shape.row_class()) : has_32_registers ? 8 : 6;
+  const int columns = (has_32_registers && shape.order.unit == nullptr && shape.columns / 2 > lanes ? 3 : 2) * lanes;
   const Blocking blocking{.tile_rows = 240,
                           .tile_columns = static_cast<int>(round_up(512 / itemsize(shape.dtype), columns)),
                           .rows = rows,
@@ -301,8 +318,8 @@ Choice choose_packed(const ProductShape& shape, int lanes, const Target& target)
   const int64_t across = ceil_div(many_groups, shape.batches * down);
   const int64_t tile_columns =
       std::min<int64_t>(round_up(ceil_div(shape.columns, across), columns), blocking.tile_columns);
-  return shape.choice({.strategy = &packed, .result_lanes = lanes, .blocking = blocking}, tile_rows, tile_columns,
-                      segment_for(shape, blocking.tile_rows, columns));
+  return shape.choice<PackedMatmul>({.result_lanes = lanes}, blocking, tile_rows, tile_columns,
+                                    segment_for(shape, blocking.tile_rows, columns));
 }
 
 }  // namespace
@@ -311,7 +328,7 @@ Choice choose_cpu_product(const ProductShape& shape, const Target& target) {
   constexpr int64_t most_thin_rows = 4;
   const int lanes = at_most(register_lanes(shape.problem.terms, target), ceil_pow2(shape.columns));
   // The `hopper` order reads each factor twice.
-  if (!shape.is_pairwise && (shape.rows > most_thin_rows || shape.order.is_hopper))
+  if (!shape.is_pairwise && (shape.rows > most_thin_rows || shape.order.unit != nullptr))
     return choose_packed(shape, lanes, target);
   const bool streams = !shape.is_pairwise && shape.access(1, 1).step == LaneStep::across && shape.columns > lanes;
   return streams ? choose_streamed(shape, lanes) : choose_thin(shape, lanes);

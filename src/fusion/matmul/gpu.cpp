@@ -148,8 +148,15 @@ void join_slices(const ProductTile& tile, const block::RunTotals& totals,
   });
 }
 
-void build_tiled(Body& body) {
-  const ProductTile tile(body, body.group());
+struct TiledMatmul {
+  static constexpr std::string_view name = "tiled product";
+  TileGrid grid;
+
+  void build(Body& body) const;
+};
+
+void TiledMatmul::build(Body& body) const {
+  const ProductTile tile(body, grid, body.group());
   ir::Builder& builder = tile.builder;
   const Blocking& block = tile.blocking;
   const Staged left(tile, tile.left, block.tile_rows, block.rows, body.schedule().lanes);
@@ -208,11 +215,18 @@ void build_tiled(Body& body) {
   builder.for_range(0, count, 1, [&](Value number) { finish(number, totals.total(number * lanes, lanes)); });
 }
 
-void build_direct(Body& body) {
+struct DirectMatmul {
+  static constexpr std::string_view name = "direct product";
+  TileGrid grid;
+
+  void build(Body& body) const;
+};
+
+void DirectMatmul::build(Body& body) const {
   body.builder().leave_room_for(4);
   const Value number = block::thread_iterations(body.builder(), 1, body.schedule().index_dtype)[0];
-  body.builder().if_then(number < ProductTile::count(body), [&] {
-    const ProductTile tile(body, number);
+  body.builder().if_then(number < body.index(grid.count), [&] {
+    const ProductTile tile(body, grid, number);
     const auto read = [&](const Factor& factor, Value k, int count) {
       const bool is_wide = factor.access.step == LaneStep::unit && factor.access.aligned && count > 1;
       const int lanes = is_wide ? body.schedule().lanes : 1;
@@ -236,9 +250,6 @@ void build_direct(Body& body) {
     tile.finish(sums[0], tile.index(0), tile.index(0));
   });
 }
-
-constexpr Strategy tiled{"tiled product", build_tiled};
-constexpr Strategy direct{"direct product", build_direct};
 
 /// What the choices are tuned for.
 constexpr int64_t multiprocessors = 132;
@@ -311,9 +322,9 @@ std::optional<Tiling> sliced(const Tiling& whole, int64_t segment, const Product
 
 Choice choose_direct(const ProductShape& shape, const Target& target) {
   const int threads = at_most(128, target.max_group_size);
-  const Schedule schedule{
-      .strategy = &direct, .lanes = factor_lanes(shape), .group_size = threads, .blocking = {.depth = 32}};
-  Choice choice = shape.choice(schedule, 1, 1, shape.segment_for(shape.tiles(1, 1), 1024 * multiprocessors));
+  const Schedule schedule{.lanes = factor_lanes(shape), .group_size = threads};
+  Choice choice = shape.choice<DirectMatmul>(schedule, {.depth = 32}, 1, 1,
+                                             shape.segment_for(shape.tiles(1, 1), 1024 * multiprocessors));
   choice.groups = ceil_div(choice.groups, threads);
   return choice;
 }
@@ -323,11 +334,11 @@ Choice choose_direct(const ProductShape& shape, const Target& target) {
 Choice choose_gpu_product(const ProductShape& shape, const Target& target) {
   constexpr int64_t tiny_matrix = 64;
   if (shape.is_pairwise || shape.row_class() * shape.columns <= tiny_matrix) return choose_direct(shape, target);
-  if (shape.order.is_hopper && target.has_tensor_cores && target.max_group_size >= 2 * ir::Panels::threads)
+  if (shape.order.unit != nullptr && target.has_tensor_cores && target.max_group_size >= 2 * ir::Panels::threads)
     return choose_tensor_product(shape);
 
   // A sum in the `hopper` order takes four registers.
-  const int most_sums = shape.order.is_hopper ? 16 : 256 / itemsize(shape.dtype);
+  const int most_sums = shape.order.unit != nullptr ? 16 : 256 / itemsize(shape.dtype);
   std::optional<std::pair<Tiling, int64_t>> best;
   for (Tiling tiling : tilings) {
     while (tiling.shared_bytes(shape.dtype) > target.shared_bytes) tiling.blocking.depth /= 2;
@@ -342,12 +353,10 @@ Choice choose_gpu_product(const ProductShape& shape, const Target& target) {
   if (const std::optional<Tiling> in_slices = sliced(tiling, segment, shape, target))
     best = {*in_slices, shape.longest_segment()};
   tiling.blocking.is_dynamic = tiling.shared_bytes(shape.dtype) > plain_shared_bytes;
-  return shape.choice({.strategy = &tiled,
-                       .lanes = factor_lanes(shape),
-                       .result_lanes = block_lanes(tiling.blocking.columns, shape.dtype),
-                       .group_size = tiling.threads(),
-                       .blocking = tiling.blocking},
-                      tiling.blocking.tile_rows, tiling.blocking.tile_columns, segment);
+  return shape.choice<TiledMatmul>({.lanes = factor_lanes(shape),
+                                    .result_lanes = block_lanes(tiling.blocking.columns, shape.dtype),
+                                    .group_size = tiling.threads()},
+                                   tiling.blocking, tiling.blocking.tile_rows, tiling.blocking.tile_columns, segment);
 }
 
 }  // namespace isobit::fusion

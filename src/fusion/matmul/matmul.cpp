@@ -16,8 +16,8 @@ const Term& factor_of(const Terms& terms, int number) { return terms[product_of(
 const Port& port_of(const Problem& problem, int factor) { return problem.ports[factor_of(problem.terms, factor).slot]; }
 
 block::ProductOrder order_of(const Terms& terms) {
-  const bool is_hopper = product_of(terms).slot == 1;
-  return {is_hopper ? terms[0].dtype : product_of(terms).dtype, is_hopper};
+  const mma::Order* unit = product_of(terms).order;
+  return {unit != nullptr ? terms[0].dtype : product_of(terms).dtype, unit};
 }
 
 void swap_factors(Problem& problem) { std::swap(problem.terms[2].operands[0], problem.terms[2].operands[1]); }
@@ -85,32 +85,35 @@ int64_t ProductShape::segment_for(int64_t pieces, int64_t wanted) const {
   return segment;
 }
 
-Choice ProductShape::choice(Schedule schedule, int64_t tile_rows, int64_t tile_columns, int64_t segment) const {
+TileGrid ProductShape::complete(Choice& choice, Blocking blocking, int64_t tile_rows, int64_t tile_columns) const {
+  Schedule& schedule = choice.schedule;
+  const int64_t segment = choice.segment_size;
   schedule.axis = problem.kept_rank - 1;
   schedule.ragged = columns % schedule.result_lanes != 0;
-  schedule.blocking.is_pairwise = is_pairwise;
+  blocking.is_pairwise = is_pairwise;
   if (order.has_runs())
-    schedule.blocking.levels =
-        segment / schedule.blocking.slices <= block::product_run << few_levels ? few_levels : most_levels;
+    blocking.levels = segment / blocking.slices <= block::product_run << few_levels ? few_levels : most_levels;
   schedule.access.resize(problem.ports.size());
   for (const int factor : {0, 1})
     schedule.access[factor_of(problem.terms, factor).slot] = access(factor, schedule.lanes);
   const int64_t count =
       batches * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns) * ceil_div(depth, segment);
-  const int64_t taken = schedule.blocking.slices > 1 ? segment : std::min(segment, depth);
-  return {std::move(schedule), count, {taken, tile_rows, tile_columns, count}, segment};
+  const int64_t taken = blocking.slices > 1 ? segment : std::min(segment, depth);
+  choice.groups = count;
+  runtime::Launch& launch = choice.launch;
+  return {blocking, launch.pass(taken), launch.pass(tile_rows), launch.pass(tile_columns), launch.pass(count)};
 }
 
-ProductTile::ProductTile(Body& body, Value number)
+ProductTile::ProductTile(Body& body, const TileGrid& grid, Value number)
     : builder(body.builder()),
-      blocking(body.schedule().blocking),
+      blocking(grid.blocking),
       dtype(product_of(body.terms()).dtype),
       order(order_of(body.terms())),
       body_(body) {
   const int row_axis = body.schedule().kept_rank - 2;
-  const Value segment_size = body.parameter(0);
-  const Value tile_rows = body.parameter(1);
-  const Value tile_columns = body.parameter(2);
+  const Value segment_size = body.index(grid.segment_size);
+  const Value tile_rows = body.index(grid.tile_rows);
+  const Value tile_columns = body.index(grid.tile_columns);
   const Value down = divide_up(body.size(row_axis), tile_rows);
   const Value across = divide_up(body.size(row_axis + 1), tile_columns);
 
@@ -138,7 +141,7 @@ ProductTile::ProductTile(Body& body, Value number)
 
 Factor ProductTile::factor(int number, bool has_columns) const {
   const Term& term = factor_of(body_.terms(), number);
-  const Body::PortWords& port = body_.port(term);
+  const Body::PortValues& port = body_.port(term);
   const LaneAccess access = body_.schedule().access[term.slot];
   const int side = body_.schedule().kept_rank - (has_columns ? 1 : 2);
   Value origin = port.offset;

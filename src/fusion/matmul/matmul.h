@@ -6,6 +6,34 @@
 // What the strategies for a matrix product share.
 namespace isobit::fusion {
 
+/// How a product is cut. Its rows and columns are the last two kept axes, and the first factor has no columns.
+struct Blocking {
+  /// Of a group's tile; on a CPU, at most.
+  int tile_rows = 1;
+  int tile_columns = 1;
+  /// Of the block of sums that a thread has in registers.
+  int rows = 1;
+  int columns = 1;
+  /// The values of k that are loaded at once.
+  int depth = 1;
+  /// The parts of a group that each take the whole tile, for a piece of its segment.
+  int slices = 1;
+  /// See block::RunTotals.
+  int levels = 0;
+  /// The first factor has columns after all, as in `vecdot`. A tile then has one row.
+  bool is_pairwise = false;
+  bool is_dynamic = false;
+};
+
+/// How the launch is cut into tiles and segments of k.
+struct TileGrid {
+  Blocking blocking;
+  ir::Argument segment_size;
+  ir::Argument tile_rows;
+  ir::Argument tile_columns;
+  ir::Argument count;
+};
+
 /// Rearranges a problem whose axes are merged, so that it has rows and columns; see Blocking.
 Choice choose_product(Problem& problem, const Target& target);
 
@@ -32,13 +60,20 @@ struct ProductShape {
   }
   /// The longest and the shortest segment of k that a launch may take.
   int64_t longest_segment() const;
-  int64_t shortest_segment() const { return order.is_hopper ? longest_segment() : block::product_run; }
+  int64_t shortest_segment() const { return order.unit != nullptr ? longest_segment() : block::product_run; }
   /// The longest that makes `wanted` pieces of work out of `pieces`.
   int64_t segment_for(int64_t pieces, int64_t wanted) const;
 
   /// Completes a schedule that has its strategy, lanes, group size and blocking. The launch has a group for each tile
   /// and segment.
-  Choice choice(Schedule schedule, int64_t tile_rows, int64_t tile_columns, int64_t segment) const;
+  template <class Parameters>
+  Choice choice(Schedule schedule, Blocking blocking, int64_t tile_rows, int64_t tile_columns, int64_t segment,
+                auto... own) const {
+    Choice made{.schedule = std::move(schedule), .segment_size = segment};
+    made.strategy = Parameters{complete(made, blocking, tile_rows, tile_columns), own...};
+    return made;
+  }
+  TileGrid complete(Choice& choice, Blocking blocking, int64_t tile_rows, int64_t tile_columns) const;
 };
 
 Choice choose_cpu_product(const ProductShape& shape, const Target& target);
@@ -63,10 +98,7 @@ struct Factor {
 /// One tile and one segment of k, in the kernel being built. Rows, columns and k count from their starts.
 class ProductTile {
  public:
-  ProductTile(Body& body, Value number);
-
-  /// How many of them the launch has.
-  static Value count(Body& body) { return body.parameter(3); }
+  ProductTile(Body& body, const TileGrid& grid, Value number);
 
   ir::Builder& builder;
   const Blocking& blocking;

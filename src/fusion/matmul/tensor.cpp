@@ -86,11 +86,19 @@ void finish(const ProductTile& tile, const std::vector<ir::Variable>& sums, int 
                     });
 }
 
-void build_tensor_tiles(Body& body) {
-  const ProductTile tile(body, body.group());
+struct TensorMatmul {
+  static constexpr std::string_view name = "tensor product";
+  TileGrid grid;
+  int stages;
+
+  void build(Body& body) const;
+};
+
+void TensorMatmul::build(Body& body) const {
+  const ProductTile tile(body, grid, body.group());
   ir::Builder& builder = tile.builder;
   const Blocking& block = tile.blocking;
-  const int stages = body.schedule().rounds;
+
   const int ahead = stages - 2;
   const int right_start = block.tile_rows * Panels::side;
   const int stage_size = right_start + block.tile_columns * Panels::side;
@@ -129,8 +137,6 @@ void build_tensor_tiles(Body& body) {
   finish(tile, sums, ring, body.schedule().result_lanes);
 }
 
-constexpr Strategy tensor_tiles{"tensor product", build_tensor_tiles};
-
 }  // namespace
 
 Choice choose_tensor_product(const ProductShape& shape) {
@@ -144,13 +150,10 @@ Choice choose_tensor_product(const ProductShape& shape) {
   };
   while (blocking.tile_columns > Panels::side && is_too_wide()) blocking.tile_columns /= 2;
   if (shape.tiles(blocking.tile_rows, blocking.tile_columns) < enough_tiles) blocking.tile_rows = Panels::side;
-  return shape.choice({.strategy = &tensor_tiles,
-                       .lanes = Panels::piece,
-                       .result_lanes = 4,
-                       .group_size = blocking.tile_rows / Panels::side * Panels::threads,
-                       .rounds = blocking.tile_columns > 2 * Panels::side ? 4 : 6,
-                       .blocking = blocking},
-                      blocking.tile_rows, blocking.tile_columns, shape.longest_segment());
+  return shape.choice<TensorMatmul>(
+      {.lanes = Panels::piece, .result_lanes = 4, .group_size = blocking.tile_rows / Panels::side * Panels::threads},
+      blocking, blocking.tile_rows, blocking.tile_columns, shape.longest_segment(),
+      blocking.tile_columns > 2 * Panels::side ? 4 : 6);
 }
 
 }  // namespace isobit::fusion

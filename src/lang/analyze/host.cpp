@@ -15,7 +15,7 @@ ir::Kernel build(const Program& program) {
     if (!statement.is_host) continue;
     if (statement.kind != Kind::apply) {
       values[id] =
-          from_parts(statement.dtype, [&](int part, DType dtype) { return builder.argument(2 * id + part, dtype); });
+          from_parts(statement.dtype, [&](int part, DType dtype) { return builder.argument({2 * id + part}, dtype); });
       continue;
     }
     std::vector<math::Number> operands;

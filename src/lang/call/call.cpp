@@ -1,6 +1,5 @@
 #include "lang/call/call.h"
 
-#include "graph/evaluate.h"
 #include "runtime/options.h"
 
 namespace isobit {
@@ -63,16 +62,12 @@ ops::Machine ops::KernelCall::machine() const {
   return {device.target().family, device.only_interprets(), runtime::Tape::running_on(device) == nullptr};
 }
 
-graph::Ref ops::KernelCall::fresh(const Shape& shape, DType dtype) const {
-  const int64_t size = layout::element_count(shape);
-  return graph::stored(device.allocate(std::max<int64_t>(size, 1) * itemsize(dtype), *runtime::current_stream(device)),
-                       0, size, dtype, layout::View::row_major(shape), device);
+graph::Ref ops::KernelCall::blank(const Shape& shape, DType dtype) const {
+  return graph::stored(nullptr, 0, layout::element_count(shape), dtype, layout::View::row_major(shape), device);
 }
 
 graph::Ref ops::KernelCall::filled(int64_t size, DType dtype, uint64_t bits) const {
-  graph::Ref ref = graph::constant({std::max<int64_t>(size, 1)}, dtype, {bits, bits}, device);
-  evaluate(ref);
-  return ref;
+  return graph::constant({std::max<int64_t>(size, 1)}, dtype, {bits, bits}, device);
 }
 
 graph::Ref ops::KernelCall::cell(Id id) const {

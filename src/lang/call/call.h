@@ -20,16 +20,23 @@ struct KernelCall {
   /// By statement; see lang::Phase.
   std::map<lang::Id, graph::Ref> cells;
 
-  Machine machine() const;
+  /// Its launches are pending Ops. Otherwise they run now, on arrays that are the call's own or that have a journal.
+  bool is_lazy = false;
 
-  /// Row-major, with a buffer even if it has no elements.
-  graph::Ref fresh(const Shape& shape, DType dtype) const;
+  Machine machine() const;
+  /// An array whose elements do not matter. It gets a buffer from the first launch that uses it.
+  graph::Ref blank(const Shape& shape, DType dtype) const;
   graph::Ref filled(int64_t size, DType dtype, uint64_t bits = 0) const;
   /// That of a branch that was not taken holds 0.
   graph::Ref cell(lang::Id id) const;
   /// Gives a total its cell, from the leaves of its loop. With no node, the loop had no iterations.
   void set_total(lang::Id total, const graph::Ref& leaves);
 };
+
+/// An empty array is blank too.
+inline bool is_blank(const graph::Ref& x) {
+  return x.node->kind == graph::Node::Kind::stored && x.node->buffer == nullptr;
+}
 
 inline uint64_t identity_bits(const lang::Statement& total) {
   return total.reduction->identity(part_dtype(total.dtype), 0);

@@ -6,6 +6,7 @@
 #include "isobit/elementwise.h"
 #include "isobit/indexing.h"
 #include "lang/analyze/estimate.h"
+#include "ops/kernel_builder.h"
 
 namespace isobit::ops {
 namespace {
@@ -17,21 +18,27 @@ constexpr int64_t least_bytes = 64 << 10;
 /// Clearing and filling an entry takes about as long as copying this many bytes.
 constexpr double bytes_per_entry = 32;
 
-/// Of (positions, values, array). One thread goes backward, so that an element's oldest value comes last.
-void build_restore(fusion::JobBody& body, DType dtype) {
-  ir::Builder& builder = body.builder;
-  const int positions = body.buffer(int64);
-  const int values = body.buffer(part_dtype(dtype));
-  const int array = body.buffer(part_dtype(dtype));
-  const ir::Value entries = body.word();
-  builder.for_range(0, select(body.thread() == 0, entries, 0), 1, [&](ir::Value done) {
-    const ir::Value entry = entries - 1 - done;
-    const ir::Value position = builder.load({positions, entry}) - 1;
-    builder.if_then(position >= 0, [&] {
-      block::store_number(builder, {array, position}, block::load_number(builder, {values, entry}, dtype));
+enum RestoreSlot : std::uint8_t { positions_slot, values_slot, array_slot, slot_count };
+
+/// One thread goes backward through a page, so that an element's oldest value comes last.
+struct Restore {
+  DType dtype;
+  int positions;
+  int values;
+  int array;
+  Argument size;
+
+  void build(KernelBuilder& builder) const {
+    const ir::Value entries = builder.argument(size);
+    builder.for_range(0, select(builder.thread() == 0, entries, 0), 1, [&](ir::Value done) {
+      const ir::Value entry = entries - 1 - done;
+      const ir::Value position = builder.load({positions, entry}) - 1;
+      builder.if_then(position >= 0, [&] {
+        block::store_number(builder, {array, position}, block::load_number(builder, {values, entry}, dtype));
+      });
     });
-  });
-}
+  }
+};
 
 double bytes_of(const graph::Ref& array) {
   return static_cast<double>(array.view.size() * itemsize(array.node->dtype));
@@ -53,45 +60,54 @@ bool Journal::is_worth(int array) const {
   return 4 * changes * growth_ * bytes_per_entry < bytes;
 }
 
-void Journal::cover(int array) {
-  const graph::Ref& ref = call_.arrays[array];
-  graph::with_runner(call_.device, [&](const graph::Runner& runner) {
-    const DType dtype = block::stored_dtype(ref.node->dtype);
-    const fusion::Job job = fusion::make_job("restore", runner.target, {1, 1, {0}}, build_restore, dtype);
-    books_.emplace(array, Book{runner.prepare(job), bytes_of(ref) / bytes_per_entry});
-    return ref;
-  });
+void Journal::cover(int array) { books_.emplace(array, Book{bytes_of(call_.arrays[array]) / bytes_per_entry}); }
+
+void Journal::reserve(int array, double entries) {
+  double& room = books_.at(array).room;
+  room -= entries;
+  if (room < 0) throw Full(false);
 }
 
-Journal::Book& Journal::reserve(int array, double entries) {
-  Book& book = books_.at(array);
-  book.room -= entries;
-  if (book.room < 0) throw Full(false);
-  return book;
+void Journal::keep(int array, const Page& page) {
+  graph::evaluate(std::array{page.positions.node.get(), page.values.node.get()});
+  const DType dtype = block::stored_dtype(page.values.node->dtype);
+  const auto restore = [&](Plan& plan) {
+    LaunchBuilder launch(plan, "restore", 1, 1);
+    launch.finish(Restore{.dtype = dtype,
+                          .positions = launch.read({positions_slot, int64}),
+                          .values = launch.read({values_slot, dtype}),
+                          .array = launch.write({array_slot, dtype}),
+                          .size = launch.pass(page.positions.view.size())});
+  };
+  books_.at(array).pages.emplace_back(page, runtime::Executor(call_.device, runtime::planner(slot_count, restore)));
 }
 
 Journal::Page Journal::add_page(int array, double entries) {
-  Book& book = reserve(array, entries * growth_);
+  reserve(array, entries * growth_);
   const auto size = static_cast<int64_t>(entries * growth_);
-  return book.pages.emplace_back(Page{call_.filled(size, int64), call_.fresh({size}, call_.arrays[array].node->dtype)});
+  Page page{call_.filled(size, int64), graph::allocate({size}, call_.arrays[array].node->dtype, call_.device)};
+  keep(array, page);
+  return page;
 }
 
 void Journal::save(int array, const Array& positions) {
-  Book& book = reserve(array, static_cast<double>(positions.size()));
+  reserve(array, static_cast<double>(positions.size()));
   const graph::Ref& ref = call_.arrays[array];
   const Array at = astype(positions, int64);
-  book.pages.push_back({graph::Runner::packed((at + (ref.node->offset + ref.view.offset + 1)).impl()),
-                        graph::Runner::packed(detail::take_in_range(flat(Array(ref)), at, 0).impl())});
+  keep(array, {graph::packed((at + (in_buffer(ref).offset + 1)).impl()),
+               graph::packed(detail::take_in_range(flat(Array(ref)), at, 0).impl())});
 }
 
 void Journal::undo() {
   const interrupts::Mask nothing(0);
-  const graph::Runner runner(call_.device, call_.device.target());
   for (auto& [array, book] : books_) {
     for (; !book.pages.empty(); book.pages.pop_back()) {
-      const Page& page = book.pages.back();
-      book.restore.job.words[0] = page.positions.view.size();
-      runner.launch(book.restore, {page.positions, page.values}, {call_.arrays[array]});
+      const auto& [page, restore] = book.pages.back();
+      SmallVector<runtime::Buffer*> slots(slot_count);
+      slots[positions_slot] = page.positions.node->buffer.get();
+      slots[values_slot] = page.values.node->buffer.get();
+      slots[array_slot] = call_.arrays[array].node->buffer.get();
+      restore.run(*runtime::current_stream(call_.device), slots);
     }
   }
   call_.device.submit();

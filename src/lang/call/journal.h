@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/routines.h"
+#include "graph/op.h"
 #include "lang/call/call.h"
 
 namespace isobit::ops {
@@ -27,7 +27,6 @@ class Journal {
 
   /// Whether a journal would be cheaper than a copy of one of the program's arrays.
   bool is_worth(int array) const;
-  /// Does whatever could make `undo` fail.
   void cover(int array);
   bool covers(int array) const { return books_.contains(array); }
 
@@ -41,13 +40,14 @@ class Journal {
 
  private:
   struct Book {
-    graph::Runner::Ready restore;
     /// How many more entries are cheaper than a copy.
     double room;
-    std::vector<Page> pages{};
+    /// Each with the compiled launch that restores it, so that `undo` cannot fail.
+    std::vector<std::pair<Page, runtime::Executor>> pages{};
   };
 
-  Book& reserve(int array, double entries);
+  void reserve(int array, double entries);
+  void keep(int array, const Page& page);
 
   const KernelCall& call_;
   double growth_;

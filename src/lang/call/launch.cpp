@@ -19,7 +19,8 @@ bool is_while_loop(const lang::Statement& statement) {
   return statement.kind == Kind::serial && statement.operands.empty();
 }
 
-/// Runs a call's phases. If one may fail after an array has changed, each array is a copy or has a journal.
+/// Makes the launches of a call's phases. They are pending unless the host must see something of them first. Then they
+/// run at once, and each array that they change is a copy or has a journal, so that an error changes nothing.
 class Launcher {
  public:
   Launcher(const ops::Recording& recording, std::span<const detail::KernelArgument> arguments, double growth)
@@ -28,11 +29,19 @@ class Launcher {
   std::vector<Array> run(int own_copies) {
     const auto held = call_.device.lock();
     std::vector<Choice> choices = foresee();
-    const bool is_sure = length(choices) == length(program_.phases) && !may_fail_late(choices);
-    gather_arrays(own_copies, is_sure);
+    for (const lang::ArrayInfo& info : program_.arrays) {
+      if (info.is_written && info.argument >= 0) check_writable(info);
+    }
+    call_.is_lazy = length(choices) == length(program_.phases) && !needs_host(choices);
+    // What reads shared memory cannot wait, but one launch that cannot fail needs no copy to fall back on.
+    const bool is_sure = call_.is_lazy && length(choices) == 1 && choices[0].schedule.is_one_launch();
+    if (std::ranges::any_of(call_.arrays, [](const Ref& x) { return x.node->needs_shared.load(); }))
+      call_.is_lazy = false;
+    call_.is_lazy ? gather_lazily() : gather_arrays(own_copies, is_sure);
     try {
-      is_sure ? run_at_once(choices) : static_cast<void>(run_phases(call_.scope, choices));
-      call_.device.submit();
+      const auto whole = interrupts::hold_off(is_sure && is_in_place_);
+      run_phases(call_.scope, choices);
+      if (!call_.is_lazy) call_.device.submit();
       return finish();
     } catch (...) {
       journal_.undo();
@@ -85,45 +94,47 @@ class Launcher {
     return choices;
   }
 
-  /// Whether an index may be out of range, or anything is compiled or allocated once the launches have begun.
-  bool may_fail_late(const std::vector<Choice>& choices) const {
-    bool has_stored = false;
+  /// Whether the host must run a loop, or wait to see a count or whether an index is out of range.
+  bool needs_host(const std::vector<Choice>& choices) const {
     for (int number = 0; number < length(choices); ++number) {
       const Schedule& schedule = choices[number].schedule;
-      if (schedule.order == Schedule::Order::expanded || !schedule.logged.empty()) return true;
-      if (schedule.order == Schedule::Order::checked && has_stored) return true;
-      const lang::Phase& phase = program_.phases[number];
-      for (Id id = phase.first; id < phase.last; ++id) {
-        const lang::Statement& statement = program_[id];
-        has_stored = has_stored || (statement.changes_array() && program_.arrays[statement.slot].argument >= 0);
-      }
-      // A total that the next phase reads is added up between the two.
-      const auto is_total = [&](Id cell) { return program_[cell].kind == Kind::total; };
-      if (has_stored && number + 1 < length(choices) && std::ranges::any_of(phase.cells, is_total)) return true;
+      if (schedule.order == Schedule::Order::expanded ||
+          schedule.needs_counting(call_.scope.call, program_.phases[number]))
+        return true;
     }
     // Ctrl-C can stop an interpreted loop that never ends, unless it is held off.
     if (call_.device.only_interprets() && std::ranges::any_of(program_.code, is_while_loop)) return true;
     return std::ranges::any_of(call_.scope.call.ranges.notes, &lang::Note::is_unproven);
   }
 
+  bool is_overwritten(int number) const {
+    return overwrites(program_, call_.scope.call.host, number, call_.arrays[number].view.shape);
+  }
+
+  /// Makes each array that is written a whole node. Whether it gets a copy is decided when it is evaluated.
+  void gather_lazily() {
+    SmallVector<graph::Node*> long_chains;
+    for (int number = 0; number < length(program_.arrays); ++number) {
+      Ref& own = call_.arrays[number];
+      const bool is_written = program_.arrays[number].is_written;
+      if (is_written && is_overwritten(number)) own = call_.blank(own.view.shape, own.node->dtype);
+      if (is_written && (!is_whole(own) || own.node->offset != 0)) own = graph::row_major_copy(own);
+      if (own.node->pending_ops > graph::most_pending_ops / 2) long_chains.push_back(own.node.get());
+    }
+    // A cut between two launches of this call would copy its arrays, since the caller still holds them.
+    graph::evaluate(long_chains, graph::Keep::all_held);
+  }
+
   /// Evaluates what is read, and gives each array that is written a row-major buffer that nothing else reads.
   void gather_arrays(int own_copies, bool is_sure) {
     SmallVector<graph::Node*> read;
     for (int number = 0; number < length(program_.arrays); ++number) {
-      const lang::ArrayInfo& info = program_.arrays[number];
-      if (!info.is_written) read.push_back(call_.arrays[number].node.get());
-      if (info.is_written && info.argument >= 0) check_writable(info);
+      if (!program_.arrays[number].is_written) read.push_back(call_.arrays[number].node.get());
     }
     graph::evaluate(read);
     for (int number = 0; number < length(program_.arrays); ++number) {
       if (program_.arrays[number].is_written) make_writable(number, own_copies, is_sure);
-      place(call_.scope, number);
     }
-  }
-
-  void place(ops::Scope& scope, int number) const {
-    const Ref& array = call_.arrays[number];
-    scope.call.views[number] = {array.view.shape, array.view.strides, array.view.offset + array.node->offset};
   }
 
   void check_writable(const lang::ArrayInfo& info) const {
@@ -131,23 +142,23 @@ class Launcher {
                        "{}: stores to {}, which is const; pass an array that can take a new value", program_.name,
                        info.name);
     for (const lang::ArrayInfo& other : program_.arrays) {
-      const bool is_twin = other.is_written && other.argument > info.argument &&
+      const bool is_same = other.is_written && other.argument > info.argument &&
                            ops::array_of(arguments_[other.argument]) == ops::array_of(arguments_[info.argument]);
-      require(!is_twin, "{}: stores to both {} and {}, which are one array; pass two", program_.name, info.name,
+      require(!is_same, "{}: stores to both {} and {}, which are one array; pass two", program_.name, info.name,
               other.name);
     }
   }
 
   void make_writable(int number, int own_copies, bool is_sure) {
     Ref& own = call_.arrays[number];
-    const bool is_overwritten = overwrites(program_, call_.scope.call.host, number, own.view.shape);
+    const bool is_overwritten = this->is_overwritten(number);
     // A replay has nothing to undo it.
     const bool may_change = is_sure || (!is_overwritten && call_.machine().may_wait && journal_.is_worth(number));
     if (may_change && take_over(number, own_copies, is_overwritten)) {
       is_in_place_ = true;
       if (!is_sure) journal_.cover(number);
     } else if (is_overwritten) {
-      own = call_.fresh(own.view.shape, own.node->dtype);
+      own = call_.blank(own.view.shape, own.node->dtype);
     } else {
       const Ref copy = graph::row_major_copy(own);
       evaluate(copy);
@@ -159,32 +170,18 @@ class Launcher {
   bool take_over(int number, int own_copies, bool is_overwritten) {
     const int argument = program_.arrays[number].argument;
     Ref& own = call_.arrays[number];
-    const bool is_whole = own.view.is_row_major() && own.view.size() == own.node->size && own.view.size() > 0;
-    if (argument < 0 || !is_whole || ops::array_of(arguments_[argument])->copies() > own_copies ||
-        (is_overwritten && own.node->buffer == nullptr)) {
+    if (argument < 0 || !is_whole(own) || own.view.size() == 0 ||
+        ops::array_of(arguments_[argument])->copies() > own_copies || (is_overwritten && own.node->buffer == nullptr)) {
       return false;
     }
     const Ref& given = ops::array_of(arguments_[argument])->impl();
     own.node.reset();
     evaluate(given);
     if (!is_overwritten) graph::run_readers_before_update(given.node, *given.node);
-    const bool is_alone = given.node.use_count() == 1 && runtime::can_overwrite(given.node->buffer, call_.device);
+    const bool is_alone = given.node.use_count() == 1 && given.node->offset == 0 &&
+                          runtime::can_overwrite(given.node->buffer, call_.device);
     own.node = given.node;
     return is_alone;
-  }
-
-  ops::Step step_for(const ops::Scope& scope, const lang::Phase& phase, Choice choice) {
-    return {call_, journal_, scope, phase, std::move(choice.counts), std::move(choice.schedule)};
-  }
-
-  /// Whatever can fail comes before the first launch, since that may overwrite an array.
-  void run_at_once(std::vector<Choice>& choices) {
-    std::vector<ops::Step> steps;
-    steps.reserve(choices.size());
-    for (Choice& choice : choices)
-      steps.push_back(step_for(call_.scope, program_.phases[steps.size()], std::move(choice)));
-    const auto whole = interrupts::hold_off(is_in_place_);
-    for (ops::Step& step : steps) step.run();
   }
 
   Flow run_phases(const ops::Scope& scope, std::span<Choice> foreseen = {}) {
@@ -193,9 +190,9 @@ class Launcher {
       const lang::Phase& phase = program.phases[number];
       if (program[phase.first].is_jump())
         return program[phase.first].kind == Kind::break_ ? Flow::out_of_loop : Flow::next_trip;
-      Choice choice = number < length(foreseen) ? std::move(foreseen[number]) : choose(scope, phase);
+      const Choice choice = number < length(foreseen) ? std::move(foreseen[number]) : choose(scope, phase);
       if (choice.schedule.order != Schedule::Order::expanded) {
-        step_for(scope, phase, std::move(choice)).run();
+        launch_phase(call_, journal_, scope, phase, choice.counts, choice.schedule);
       } else if (const Flow flow = run_expanded(scope, phase); flow != Flow::on) {
         return flow;
       }
@@ -216,9 +213,8 @@ class Launcher {
       const bool has_leaves = info.total != lang::none;
       const Ref array = has_leaves ? call_.filled(layout::element_count(operands), info.dtype,
                                                   ops::identity_bits(inner.program()[info.total]))
-                                   : call_.fresh({}, info.dtype);
+                                   : call_.blank({}, info.dtype);
       call_.arrays.push_back({array.node, {}});
-      place(inner, length(call_.arrays) - 1);
     }
     Flow flow = Flow::on;
     if (loops) {
@@ -251,20 +247,20 @@ class Launcher {
       while (axis >= 0 && ++at[axis] == counts[axis]) at[axis--] = 0;
       if (axis < 0 && !counts.empty()) return;
       for (int number = length(outer.program().arrays); number < length(call_.arrays); ++number) {
-        if (inner.program().arrays[number].total == lang::none) continue;
-        ++call_.arrays[number].view.offset;
-        place(inner, number);
+        if (inner.program().arrays[number].total != lang::none) ++call_.arrays[number].view.offset;
       }
     }
   }
 
   std::vector<Array> finish() {
+    if (!call_.is_lazy) {
+      for (int number = 0; number < length(program_.arrays); ++number) {
+        if (program_.arrays[number].is_written) call_.arrays[number].node->checks = call_.checks;
+      }
+      for (const auto& [id, cell] : call_.cells) cell.node->checks = call_.checks;
+    }
     std::vector<Array> results;
     results.reserve(program_.results.size());
-    for (int number = 0; number < length(program_.arrays); ++number) {
-      if (program_.arrays[number].is_written) call_.arrays[number].node->checks = call_.checks;
-    }
-    for (const auto& [id, cell] : call_.cells) cell.node->checks = call_.checks;
     for (const lang::Result& result : program_.results)
       results.emplace_back(result.array >= 0 ? call_.arrays[result.array] : scalar(result.value));
     for (int number = 0; number < length(program_.arrays); ++number) {

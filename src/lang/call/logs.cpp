@@ -21,7 +21,7 @@ Array merged(const Array& values, const math::ElementwiseOp* op) {
 
 }  // namespace
 
-Logs::Logs(const KernelCall& call, const Scope& scope, const lang::Phase& phase, std::span<const int> arrays,
+Logs::Logs(KernelCall& call, const Scope& scope, const lang::Phase& phase, std::span<const int> arrays,
            int64_t iterations)
     : call_(call) {
   const lang::Program& program = scope.program();
@@ -41,9 +41,9 @@ Logs::Logs(const KernelCall& call, const Scope& scope, const lang::Phase& phase,
 void Logs::allocate(int array, const Array& starts, int64_t capacity) {
   const graph::Ref& target = call_.arrays[array];
   Log& log = logs_.at(array);
-  log.cursors = graph::Runner::packed(starts.impl());
-  log.positions = call_.fresh({capacity}, lang::position_dtype(target.view.size()));
-  log.values = call_.fresh({capacity}, target.node->dtype);
+  log.cursors = graph::packed(starts.impl());
+  log.positions = call_.blank({capacity}, lang::position_dtype(target.view.size()));
+  log.values = call_.blank({capacity}, target.node->dtype);
   log.capacity = capacity;
 }
 
@@ -52,7 +52,7 @@ void Logs::make_room() {
     const Array moved(log.cursors);
     if (!log.is_counted) {
       const int64_t each = log.capacity / moved.size();
-      log.cursors = graph::Runner::packed((moved - each).impl());
+      log.cursors = graph::packed((moved - each).impl());
       continue;
     }
     const Array ends = cumulative_sum(moved);
@@ -60,8 +60,8 @@ void Logs::make_room() {
   }
 }
 
-const graph::Ref& Logs::buffer(const lang::Port& port) const {
-  const Log& log = logs_.at(port.number);
+graph::Ref& Logs::buffer(const lang::Port& port) {
+  Log& log = logs_.at(port.number);
   if (port.source == lang::Port::Source::cursors) return log.cursors;
   return port.source == lang::Port::Source::positions ? log.positions : log.values;
 }
@@ -69,13 +69,18 @@ const graph::Ref& Logs::buffer(const lang::Port& port) const {
 void Logs::apply(Journal& journal) const {
   for (const auto& [array, log] : logs_) {
     if (log.capacity == 0) continue;
-    const graph::Ref& target = call_.arrays[array];
+    graph::Ref& target = call_.arrays[array];
+    if (is_blank(target)) target = graph::constant(target.view.shape, target.node->dtype, {}, call_.device);
     const Array values = target.view.size() == 1 ? merged(Array(log.values), log.op) : Array(log.values);
     const Array positions = Array(log.positions)[{Slice{.stop = values.size()}}];
     if (journal.covers(array)) journal.save(array, positions);
-    scatter_now(
-        target,
-        {.target = layout::View::row_major({target.view.size()}), .keys = positions, .updates = values, .op = log.op});
+    const Updates updates{
+        .target = layout::View::row_major({target.view.size()}), .keys = positions, .updates = values, .op = log.op};
+    if (call_.is_lazy) {
+      target = scatter(Array(target), updates).impl();
+    } else {
+      scatter_in_place(Array(target), updates);
+    }
   }
 }
 

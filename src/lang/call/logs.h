@@ -8,17 +8,16 @@ namespace isobit::ops {
 /// a stretch of a log, which so lies in the order of a serial loop, and is then scattered.
 class Logs {
  public:
-  Logs(const KernelCall& call, const Scope& scope, const lang::Phase& phase, std::span<const int> arrays,
-       int64_t iterations);
+  Logs(KernelCall& call, const Scope& scope, const lang::Phase& phase, std::span<const int> arrays, int64_t iterations);
 
   /// Follows a launch that has counted each iteration's changes.
   void make_room();
 
   /// For a port of a log.
-  const graph::Ref& buffer(const lang::Port& port) const;
+  graph::Ref& buffer(const lang::Port& port);
   int64_t capacity(int array) const { return logs_.at(array).capacity; }
 
-  /// Changes the call's arrays, in place.
+  /// Updates the call's arrays.
   void apply(Journal& journal) const;
 
  private:
@@ -36,7 +35,7 @@ class Logs {
 
   void allocate(int array, const Array& starts, int64_t capacity);
 
-  const KernelCall& call_;
+  KernelCall& call_;
   std::map<int, Log> logs_;
 };
 

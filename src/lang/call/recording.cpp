@@ -36,8 +36,8 @@ void ops::Recording::analyze(lang::Call& call) const {
 
 const ops::Recording& ops::Recording::expanded(const lang::Phase& phase) const {
   const std::scoped_lock lock(mutex_);
-  std::unique_ptr<const Recording>& known = expansions_[phase.first];
-  if (known == nullptr) known = std::make_unique<const Recording>(expand(program, phase));
+  std::shared_ptr<const Recording>& known = expansions_[phase.first];
+  if (known == nullptr) known = std::make_shared<const Recording>(expand(program, phase));
   return *known;
 }
 

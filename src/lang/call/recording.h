@@ -10,7 +10,7 @@
 namespace isobit::ops {
 
 /// A user's kernel for one signature, or an expansion of one, with all that has been worked out from it.
-class Recording {
+class Recording : public std::enable_shared_from_this<Recording> {
  public:
   explicit Recording(lang::Program recorded);
 
@@ -42,7 +42,7 @@ class Recording {
   mutable std::mutex mutex_;
   mutable std::optional<Analysis> latest_;
   mutable std::map<lang::Variant, Entry> entries_;
-  mutable std::map<lang::Id, std::unique_ptr<const Recording>> expansions_;
+  mutable std::map<lang::Id, std::shared_ptr<const Recording>> expansions_;
 };
 
 /// The array that an argument is, or null.

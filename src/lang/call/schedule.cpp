@@ -67,13 +67,9 @@ struct Costs {
   }
 };
 
-auto statements_in(const Program& program, const Phase& phase) {
-  return std::span(program.code).subspan(phase.first, phase.last - phase.first);
-}
-
 std::vector<int> always_logged(const Program& program, const Phase& phase) {
   std::vector<int> arrays;
-  for (const lang::Statement& statement : statements_in(program, phase)) {
+  for (const lang::Statement& statement : statements_of(program, phase)) {
     if (program.is_always_logged(statement) && std::ranges::count(arrays, statement.slot) == 0)
       arrays.push_back(statement.slot);
   }
@@ -91,10 +87,6 @@ bool can_log(const Program& program, const Phase& phase, const lang::Conflict& c
     if (!fits || access.kind != model.kind || (access.kind == Kind::update && access.op != model.op)) return false;
   }
   return true;
-}
-
-bool needs_counting(const lang::Call& call, const Phase& phase, const std::vector<int>& logged) {
-  return std::ranges::any_of(logged, [&](int array) { return !changes_per_iteration(call, phase, array); });
 }
 
 /// For a phase of a call that is not running.
@@ -182,7 +174,7 @@ class Chooser {
       if (std::ranges::count(plan.logged, conflict.array) > 0) continue;
       const bool wants_log = logs_stores || program_[conflict.change].kind == Kind::update;
       if (wants_log && can_log(program_, phase_, conflict) &&
-          (machine_.may_wait || !needs_counting(scope_.call, phase_, {conflict.array}))) {
+          (machine_.may_wait || changes_per_iteration(scope_.call, phase_, conflict.array))) {
         plan.logged.push_back(conflict.array);
       } else if (conflict.is_plain) {
         return;
@@ -196,7 +188,7 @@ class Chooser {
 
     double shared = (checks ? 3 * misses() : 0) + costs_.watched_access * accesses_to(plan.watched);
     for (const int array : plan.watched) shared += costs_.mark * static_cast<double>(scope_.call.views[array].size());
-    const double launches = 1 + (checks ? 5 : 0) + (needs_counting(scope_.call, phase_, plan.logged) ? 6 : 0) +
+    const double launches = 1 + (checks ? 5 : 0) + (plan.needs_counting(scope_.call, phase_) ? 6 : 0) +
                             costs_.log_launches * length(plan.logged);
     // A check that fails is followed by the serial loop. A log that is not sorted is scattered by one thread.
     const double risk = checks ? (work_ + misses()) / 16 : misses();
@@ -247,6 +239,10 @@ class Chooser {
 
 }  // namespace
 
+bool Schedule::needs_counting(const lang::Call& call, const Phase& phase) const {
+  return std::ranges::any_of(logged, [&](int array) { return !changes_per_iteration(call, phase, array); });
+}
+
 std::vector<Role> Schedule::roles(const lang::Call& call, const Phase& phase) const {
   std::vector<Role> all;
   const auto add = [&](Role::Pass pass) {
@@ -259,7 +255,7 @@ std::vector<Role> Schedule::roles(const lang::Call& call, const Phase& phase) co
     for (const Role::Pass pass : {Role::Pass::claim, Role::Pass::verify})
       all.push_back({.pass = pass, .watched = watched});
   }
-  if (needs_counting(call, phase, logged)) add(Role::Pass::count);
+  if (needs_counting(call, phase)) add(Role::Pass::count);
   add(Role::Pass::run);
   return all;
 }

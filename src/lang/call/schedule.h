@@ -23,6 +23,9 @@ struct Schedule {
   std::vector<int> logged{};
   std::vector<int> watched{};
 
+  bool is_one_launch() const { return order != Order::checked && logged.empty(); }
+  /// Whether a launch must count the entries of a log, and the host wait for that.
+  bool needs_counting(const lang::Call& call, const lang::Phase& phase) const;
   /// Of the launches of a phase that is not expanded, in their order.
   std::vector<lang::Role> roles(const lang::Call& call, const lang::Phase& phase) const;
 };

@@ -62,7 +62,7 @@ std::vector<Id> Frame::totals() const {
 Value Frame::word(Word word, DType dtype) {
   const auto number = static_cast<int>(std::ranges::find(words_, word) - words_.begin());
   if (number == length(words_)) words_.push_back(word);
-  return builder.argument(number, dtype);
+  return builder.argument({number}, dtype);
 }
 
 int Frame::memory(Port::Source source, int number, DType dtype, bool is_written) {

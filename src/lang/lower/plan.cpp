@@ -7,10 +7,6 @@
 namespace isobit::lang {
 namespace {
 
-auto statements_of(const Program& program, const Phase& phase) {
-  return std::span(program.code).subspan(phase.first, phase.last - phase.first);
-}
-
 /// How many times 2 is known to divide an int64.
 int twos(const Program& program, const HostValues& host, Id id, int depth = 8) {
   const Statement& statement = program[id];

@@ -1,13 +1,14 @@
 #include "isobit/eval.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/platform.h"
 #include "base/text.h"
 #include "fusion/plan.h"
 #include "graph/evaluate.h"
-#include "graph/routines.h"
+#include "graph/op.h"
 #include "ops/arguments.h"
 #include "runtime/codegen.h"
 #include "runtime/registry.h"
@@ -27,6 +28,27 @@ std::vector<SmallVector<graph::Node*>> nodes_by_device(const std::vector<Array>&
   return lists;
 }
 
+/// Fills in what follows from the launches.
+KernelInfo with_launches(KernelInfo info, const runtime::Planner& planner, const Target& own) {
+  const std::shared_ptr<const runtime::Plan> plan = planner(own);
+  for (const runtime::Launch& launch : plan->launches) {
+    std::string& line = info.launches.emplace_back(
+        fmt::format("{}: {} groups of {}", launch.strategy, launch.groups, launch.group_size));
+    if (launch.lanes > 0) line += fmt::format(", {} lanes, {} indices", launch.lanes, launch.index_dtype);
+  }
+  info.source = [planner, own](std::string_view name) {
+    const platform::DefaultFloatMode float_mode;
+    const std::shared_ptr<const runtime::Plan> other = planner(name == "ir" ? own : runtime::typical_target(name));
+    std::vector<ir::Kernel> built;
+    std::set<std::string_view> seen;
+    for (const runtime::Launch& launch : other->launches) {
+      if (seen.insert(launch.key).second) built.push_back(launch.build(launch));
+    }
+    return runtime::show_source(std::move(built), name == "ir" ? std::nullopt : std::optional(other->target));
+  };
+  return info;
+}
+
 }  // namespace
 
 void eval(const std::vector<Array>& arrays) {
@@ -42,34 +64,23 @@ Explanation explain(const std::vector<Array>& arrays) {
     runtime::Device& device = nodes[0]->device;
     const auto held = device.lock();
     graph::FusionPlan plan = graph::fuse(graph::pending_among(nodes), graph::Keep::reused);
-    for (const graph::Node* node : plan.routines) explanation.routines.emplace_back(node->routine->name);
     for (graph::Step& step : plan.steps) {
-      step.problem.merge_axes();
-      KernelInfo& info =
-          explanation.kernels.emplace_back(std::make_shared<fusion::Problem>(std::move(step.problem)), Device(device));
-      info.inputs = length(step.inputs);
-      info.outputs = length(step.outputs);
+      fusion::Problem& problem = step.problem;
+      problem.merge_axes();
+      const runtime::Planner planner = runtime::planner(
+          problem.buffer_count, [problem](runtime::Plan& launches) { fusion::plan_problem(launches, problem); });
+      explanation.kernels.push_back(with_launches(
+          {name(problem.terms), problem.shape, length(step.inputs), length(step.outputs)}, planner, device.target()));
+    }
+    for (const graph::Node* node : plan.calls) {
+      const graph::Op& op = node->call->op;
+      explanation.ops.push_back(
+          with_launches({op.name, op.results[0].shape, length(node->operands), length(op.results)}, planner_of(*node),
+                        device.target()));
+      explanation.routines.push_back(op.name);
     }
   }
   return explanation;
-}
-
-KernelInfo::KernelInfo(std::shared_ptr<const fusion::Problem> problem, Device device)
-    : name(fusion::name(problem->terms)), shape(problem->shape), problem_(std::move(problem)), device_(device) {
-  for (const fusion::Launch& launch : fusion::plan(*problem_, device_.impl().target()).launches) {
-    const fusion::Schedule& schedule = launch.schedule;
-    launches.push_back(fmt::format("{}: {} groups of {}, {} lanes, {} indices", schedule.strategy->name, launch.groups,
-                                   schedule.group_size, schedule.lanes, schedule.index_dtype));
-  }
-}
-
-std::string KernelInfo::source(std::string_view target) const {
-  const platform::DefaultFloatMode float_mode;
-  const bool wants_ir = target == "ir";
-  const Target model = wants_ir ? device_.impl().target() : runtime::typical_target(target);
-  std::vector<ir::Kernel> built;
-  for (const fusion::Launch& launch : fusion::plan(*problem_, model).launches) built.push_back(launch.build());
-  return runtime::show_source(std::move(built), wants_ir ? std::nullopt : std::optional(model));
 }
 
 std::string to_string(const KernelInfo& kernel) {
@@ -79,9 +90,9 @@ std::string to_string(const KernelInfo& kernel) {
 
 std::string to_string(const Explanation& explanation) {
   std::vector<std::string> parts;
-  parts.reserve(explanation.kernels.size() + 1);
-  for (const KernelInfo& kernel : explanation.kernels) parts.push_back(to_string(kernel));
-  if (!explanation.routines.empty()) parts.push_back("with launches of their own: " + join(explanation.routines, ", "));
+  for (const std::vector<KernelInfo>* list : {&explanation.kernels, &explanation.ops}) {
+    for (const KernelInfo& kernel : *list) parts.push_back(to_string(kernel));
+  }
   return parts.empty() ? "nothing to compute" : join(parts, "\n");
 }
 

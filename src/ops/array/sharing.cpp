@@ -5,7 +5,7 @@
 
 #include "base/interrupts.h"
 #include "graph/evaluate.h"
-#include "graph/routines.h"
+#include "graph/op.h"
 #include "graph/subgraph.h"
 #include "isobit/compile.h"
 #include "isobit/elementwise.h"

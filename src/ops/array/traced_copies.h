@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "graph/routines.h"
+#include "graph/op.h"
 #include "isobit/array.h"
 
 namespace isobit::ops {

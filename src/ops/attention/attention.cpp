@@ -1,8 +1,7 @@
 #include <cmath>
 
 #include "base/platform.h"
-#include "graph/evaluate.h"
-#include "graph/routines.h"
+#include "graph/op.h"
 #include "isobit/creation.h"
 #include "isobit/nn.h"
 #include "ops/arguments.h"
@@ -13,8 +12,8 @@
 namespace isobit::nn {
 namespace {
 
-using fusion::Attention;
 using graph::Ref;
+using ops::Attention;
 
 int64_t heads_of(const Array& x) { return x.ndim() > 2 ? x.dim(-3) : 1; }
 Shape batch_of(const Array& x) { return {x.shape().begin(), x.shape().end() - std::min(x.ndim(), 3)}; }
@@ -29,9 +28,9 @@ void check_shapes(const Array& q, const Array& k, const Array& v) {
   expect(k.dim(-2) == v.dim(-2) && heads_of(k) == heads_of(v), "keys and values differ in heads or positions");
   expect(heads_of(q) == 0 || (heads_of(k) > 0 && heads_of(q) % heads_of(k) == 0),
          "the query heads are no multiple of the key heads");
-  expect(q.dim(-1) > 0 && std::max(q.dim(-1), v.dim(-1)) <= fusion::most_head_size,
+  expect(q.dim(-1) > 0 && std::max(q.dim(-1), v.dim(-1)) <= ops::most_head_size,
          "a size is outside the limits of 1 and 1024");
-  expect(std::max(q.dim(-2), k.dim(-2)) < fusion::most_attention_length, "the positions reach the limit of 2^30");
+  expect(std::max(q.dim(-2), k.dim(-2)) < ops::most_attention_length, "the positions reach the limit of 2^30");
 }
 
 /// As (sequences, heads, positions, size), and contiguous along the last.
@@ -61,24 +60,6 @@ Ref bound_array(std::string_view name, const std::optional<KeyPosition>& given, 
   return reshape(broadcast_to(positions, batch), {layout::element_count(batch)}).impl();
 }
 
-layout::View in_buffer(const Ref& x) { return {x.view.shape, x.view.strides, x.view.offset + x.node->offset}; }
-
-/// The operands are the queries, the keys, the values and the bounds that have a view.
-Ref run(Attention attention, const Shape& shape, const graph::Runner& runner, std::span<const Ref> operands) {
-  SmallVector<graph::Node*> nodes;
-  for (const Ref& operand : operands) nodes.push_back(operand.node.get());
-  graph::evaluate(nodes);
-  std::ranges::transform(operands.first(3), attention.operands.begin(), in_buffer);
-  std::array<Ref, 3> bounds;
-  for (int i = 0, next = 3; i < length(bounds); ++i) {
-    if (attention.bounds[i].view) attention.bounds[i].view = in_buffer(bounds[i] = operands[next++]);
-  }
-  Ref result = runner.fresh(shape, attention.dtype);
-  runner.run(fusion::attend(attention, runner.target),
-             {operands[0], operands[1], operands[2], bounds[0], bounds[1], bounds[2]}, {result});
-  return result;
-}
-
 }  // namespace
 
 Array attention(const Array& q, const Array& k, const Array& v, const AttentionOptions& options) {
@@ -89,38 +70,28 @@ Array attention(const Array& q, const Array& k, const Array& v, const AttentionO
   check_shapes(q, k, v);
   require(options.causal || !options.query_start,
           "attention: query_start places a causal mask; add causal, or leave it out");
-  Attention attention{dtype,
-                      ops::is_hopper("attention", options.ordering, dtype),
-                      {},
-                      {},
-                      options.scale.value_or(1 / std::sqrt(static_cast<double>(q.dim(-1))))};
-
+  Attention attention{.order = ops::matrix_unit_order("attention", options.ordering, dtype),
+                      .scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(q.dim(-1))))};
   const Shape batch =
       ops::broadcast_together("attention", ops::broadcast_together("attention", batch_of(q), batch_of(k)), batch_of(v));
   std::vector<Ref> operands{arranged(given[0], batch), arranged(given[1], batch), arranged(given[2], batch)};
-  const auto bind = [&](Attention::BoundNumber number, std::string_view name,
-                        const std::optional<KeyPosition>& position, int64_t usual) {
+  const auto bound = [&](std::string_view name, const std::optional<KeyPosition>& position, int64_t usual) {
     Ref array = bound_array(name, position, batch, k);
-    if (array.node == nullptr) {
-      attention.bounds[number].number = position ? std::get<int64_t>(*position) : usual;
-      return;
-    }
-    attention.bounds[number].view = array.view;
+    if (array.node == nullptr) return Attention::Bound{.number = position ? std::get<int64_t>(*position) : usual};
     operands.push_back(std::move(array));
+    return Attention::Bound{.operand = length(operands) - 1};
   };
-  bind(Attention::key_start, "key_start", options.key_start, 0);
-  bind(Attention::key_stop, "key_stop", options.key_stop, k.dim(-2));
-  bind(Attention::query_start, "query_start", options.query_start, k.dim(-2) - (options.causal ? q.dim(-2) : 0));
+  attention.key_start = bound("key_start", options.key_start, 0);
+  attention.key_stop = bound("key_stop", options.key_stop, k.dim(-2));
+  attention.query_start = bound("query_start", options.query_start, k.dim(-2) - (options.causal ? q.dim(-2) : 0));
 
   // The heads of a position lie together, as the layer after attention wants them.
   Shape shape = batch;
   for (const int64_t size : {q.dim(-2), heads_of(q), v.dim(-1)}) shape.push_back(size);
   ops::check_shape("attention", shape);
-  const auto routine = [=](const graph::Runner& runner, std::span<const Ref> refs) {
-    return run(attention, shape, runner, refs);
-  };
-  const Array result = k.dim(-2) == 0 ? zeros(shape, {dtype, q.device()})
-                                      : Array(graph::defer({"attention", routine}, std::move(operands), shape, dtype));
+  const Array result = k.dim(-2) == 0
+                           ? zeros(shape, {dtype, q.device()})
+                           : Array(graph::record_one({"attention", {{shape, dtype}}, attention}, std::move(operands)));
   if (std::max({q.ndim(), k.ndim(), v.ndim()}) == 2) return squeeze(result, {-2});
   layout::View view = result.impl().view;
   std::swap(view.shape.end()[-3], view.shape.end()[-2]);

@@ -9,7 +9,7 @@
 
 // A group takes some queries of one head past the keys, a run of them at a time, twice: for the maximum, and then for
 // the sums. It keeps the scores of the first runs in between, and computes the others again.
-namespace isobit::fusion {
+namespace isobit::ops {
 namespace {
 
 using block::divide;
@@ -22,24 +22,23 @@ constexpr int fan = AttentionForm::fan;
 
 class AttentionBody {
  public:
-  AttentionBody(JobBody& job, const AttentionForm& form)
-      : job_(job),
-        builder_(job.builder),
-        form_(form),
-        dtype_(widened(form.dtype)),
-        order_{form.dtype, form.is_hopper},
-        pitch_(form.pitch(job.is_gpu())) {
-    read_arguments();
+  AttentionBody(KernelBuilder& builder, const AttentionKernel& kernel)
+      : builder_(builder),
+        form_(kernel.form),
+        order_(form_.order),
+        dtype_(widened(order_.dtype)),
+        pitch_(form_.pitch(builder.is_gpu())) {
+    read_arguments(kernel);
     const auto scratch = [&](int size) {
-      return builder_.declare({.space = job.is_gpu() ? ir::Memory::Space::shared : ir::Memory::Space::local,
+      return builder_.declare({.space = builder.is_gpu() ? ir::Memory::Space::shared : ir::Memory::Space::local,
                                .dtype = dtype_,
                                .size = size,
-                               .is_dynamic = !job.is_gpu()});
+                               .is_dynamic = !builder.is_gpu()});
     };
-    queries_ = scratch(form.head_size * form.rows);
-    scores_ = scratch(form.kept_runs * product_run * pitch_);
-    partial_ = scratch(fan * form.rows);
-    per_row_ = scratch(form.rows);
+    queries_ = scratch(form_.head_size * form_.rows);
+    scores_ = scratch(form_.kept_runs * product_run * pitch_);
+    partial_ = scratch(fan * form_.rows);
+    per_row_ = scratch(form_.rows);
   }
 
   void build() {
@@ -61,8 +60,8 @@ class AttentionBody {
     const int block = form_.value_rows * value_width();
     const int most_blocks = form_.rows * form_.value_size / block;
     const block::RunTotals sums(builder_, dtype_, turns(form_.rows / fold_lanes()) * fold_lanes(), form_.levels);
-    const block::RunTotals outputs(builder_, dtype_, turns(most_blocks) * block, form_.is_hopper ? 0 : form_.levels,
-                                   !job_.is_gpu());
+    const block::RunTotals outputs(builder_, dtype_, turns(most_blocks) * block,
+                                   order_.unit != nullptr ? 0 : form_.levels, !builder_.is_gpu());
     builder_.for_range(0, runs, 1, [&](Value run) {
       score(run, run >= form_.kept_runs);
       exponentiate(run);
@@ -100,54 +99,52 @@ class AttentionBody {
     }
   };
 
-  void read_arguments() {
-    const auto size = [&] { return convert(job_.word(), int32); };
-    const Value heads = job_.word();
-    const Value heads_per_key = job_.word();
-    query_count_ = size();
-    const Value key_count = job_.word();
-    head_size_ = size();
-    value_size_ = size();
-    scale_ = builder_.argument(builder_.kernel().argument_count, dtype_);
+  void read_arguments(const AttentionKernel& kernel) {
+    const auto number_of = [&](Argument which) { return builder_.argument(which); };
+    const Value heads = number_of(kernel.sizes.heads);
+    const Value key_count = number_of(kernel.sizes.keys);
+    query_count_ = builder_.argument(kernel.sizes.queries, int32);
+    head_size_ = builder_.argument(kernel.sizes.head_size, int32);
+    value_size_ = builder_.argument(kernel.sizes.value_size, int32);
+    scale_ = builder_.argument(kernel.scale, dtype_);
 
     // Under a causal mask the last queries take longest, so they start first.
     const Value tiles = convert(divide_up(query_count_, form_.rows), int64);
-    const auto [back, matrix] = divide(job_.group(), job_.word());
+    const auto [back, matrix] = divide(builder_.group(), number_of(kernel.sizes.matrices));
     const auto [sequence, head] = divide(matrix, heads);
     first_row_ = convert(tiles - 1 - back, int32) * form_.rows;
-    for (Operand* operand : {&q_, &k_, &v_}) {
-      operand->memory = job_.buffer(form_.dtype);
-      operand->origin = job_.word();
-      operand->origin = operand->origin + sequence * job_.word();
-      operand->origin = operand->origin + (operand == &q_ ? head : divide(head, heads_per_key).first) * job_.word();
-      operand->stride = job_.word();
-    }
-    std::array<Value, 3> bounds;
-    for (int i = 0; i < length(bounds); ++i) {
-      bounds[i] = job_.word();
-      if ((form_.bound_arrays >> i & 1) != 0)
-        bounds[i] = builder_.load({job_.buffer(int64), bounds[i] + sequence * job_.word()});
-      const Value least = i == Attention::query_start ? -convert(query_count_, int64) : key_count.like(0);
-      bounds[i] = convert(min(max(bounds[i], least), key_count), int32);
-    }
-    const Value start = bounds[Attention::key_start];
-    for (Operand* operand : {&k_, &v_}) operand->origin = operand->index(start, number(0));
-    key_count_ = bounds[Attention::key_stop] - start;
-    first_count_ = bounds[Attention::query_start] - start + 1;
+    const auto operand = [&, sequence = sequence](const AttentionKernel::Heads& given, Value own_head) {
+      const Value origin = number_of(given.offset) + sequence * number_of(given.sequence_stride);
+      return Operand{given.memory, origin + own_head * number_of(given.head_stride), number_of(given.position_stride)};
+    };
+    const Value key_head = divide(head, number_of(kernel.sizes.heads_per_key)).first;
+    q_ = operand(kernel.q, head);
+    k_ = operand(kernel.k, key_head);
+    v_ = operand(kernel.v, key_head);
 
-    out_.memory = job_.buffer(form_.dtype);
+    const auto bound = [&, sequence = sequence](const AttentionKernel::Bound& given, ir::Input least) {
+      Value position = number_of(given.offset);
+      if (given.memory >= 0) position = builder_.load({given.memory, position + sequence * number_of(given.stride)});
+      return convert(min(max(position, least), key_count), int32);
+    };
+    const Value start = bound(kernel.key_start, 0);
+    for (Operand* keyed : {&k_, &v_}) keyed->origin = keyed->index(start, number(0));
+    key_count_ = bound(kernel.key_stop, 0) - start;
+    first_count_ = bound(kernel.query_start, -convert(query_count_, int64)) - start + 1;
+
+    out_.memory = kernel.out;
     out_.stride = heads * convert(value_size_, int64);
     out_.origin = sequence * convert(query_count_, int64) * out_.stride + head * convert(value_size_, int64);
   }
 
-  Value number(int constant) const { return job_.constant(constant, int32); }
+  Value number(int constant) const { return builder_.integer(constant, int32); }
   Value real(double constant, int lanes) const { return builder_.constant({dtype_, lanes}, constant); }
   /// A GPU's threads take a query each.
-  int fold_lanes() const { return job_.is_gpu() ? 1 : form_.lanes; }
+  int fold_lanes() const { return builder_.is_gpu() ? 1 : form_.lanes; }
   int value_width() const { return form_.value_vectors * form_.value_lanes; }
-  int turns(int items) const { return static_cast<int>(ceil_div(items, job_.threads())); }
+  int turns(int items) const { return static_cast<int>(ceil_div(items, builder_.threads())); }
 
-  Value wide(Value index) const { return job_.is_gpu() ? index : convert(index, int64); }
+  Value wide(Value index) const { return builder_.is_gpu() ? index : convert(index, int64); }
   Value get(int memory, Value index, int lanes, int further = 0) const {
     return builder_.load({.memory = memory, .index = wide(index) + further, .hints = {.aligned = true}}, lanes);
   }
@@ -157,8 +154,9 @@ class AttentionBody {
 
   /// Gives 0, step, ... below `end` to the threads in turns.
   void share(Value end, int step, const std::function<void(Value item, Value turn)>& visit) const {
-    const int stride = step * job_.threads();
-    builder_.for_range(job_.thread() * step, end, stride, [&](Value item) { visit(item, divide(item, stride).first); });
+    const int stride = step * builder_.threads();
+    builder_.for_range(builder_.thread() * step, end, stride,
+                       [&](Value item) { visit(item, divide(item, stride).first); });
   }
 
   /// Rows past the last query repeat it, and are dropped.
@@ -191,7 +189,7 @@ class AttentionBody {
       Fields starts(form_.keys);
       for (int i = 0; i < form_.keys; ++i) starts[i] = k_.index(min(run * product_run + key + i, last_key), number(0));
       const int levels =
-          form_.is_hopper || form_.head_size <= product_run ? 0 : floor_log2(form_.head_size / product_run);
+          order_.unit != nullptr || form_.head_size <= product_run ? 0 : floor_log2(form_.head_size / product_run);
       const Fields sums = block::sum_products(
           order_, Fields(form_.keys * vectors, real(0, form_.lanes)), wide(head_size_), levels,
           {form_.key_step, [&](Value along, int count) { return score_factors(starts, along, count); }});
@@ -205,7 +203,7 @@ class AttentionBody {
   }
 
   std::vector<Factors> score_factors(const Fields& starts, Value along, int count) const {
-    const int lanes = std::min(count, 16 / itemsize(form_.dtype));
+    const int lanes = std::min(count, 16 / itemsize(order_.dtype));
     std::vector<Fields> loaded;
     for (int j = 0; j < count; j += lanes) {
       const auto load = [&](Value start) {
@@ -280,13 +278,13 @@ class AttentionBody {
         values[i] = math::cast(
             builder_.load({v_.memory, index, {}, guard, {.aligned = form_.is_even}}, form_.value_lanes), dtype_);
       }
-      const int together = job_.is_gpu() ? std::min(form_.value_rows, form_.lanes) : 1;
+      const int together = builder_.is_gpu() ? std::min(form_.value_rows, form_.lanes) : 1;
       Factors pairs;
       Value weights;
       for (int r = 0; r < form_.value_rows; ++r) {
         if (r % together == 0) weights = get(scores_, first_weight + key * pitch_, together, ahead * pitch_ + r);
         Value e = extract(weights, r % together);
-        if (form_.is_hopper) e = math::cast(math::cast(e, form_.dtype), dtype_);
+        if (order_.unit != nullptr) e = math::cast(math::cast(e, order_.dtype), dtype_);
         for (const Value value : values)
           pairs.emplace_back(e, is_masked ? select(key < wide(count_in(run, row + r)), value, 0) : value);
       }
@@ -300,8 +298,8 @@ class AttentionBody {
                                                                      return steps;
                                                                    }});
     };
-    const Value of_all = form_.is_hopper ? number(0) : count_in(run, row);
-    if (!form_.is_hopper) extend(number(0), of_all, form_.value_step, false);
+    const Value of_all = order_.unit != nullptr ? number(0) : count_in(run, row);
+    if (order_.unit == nullptr) extend(number(0), of_all, form_.value_step, false);
     extend(of_all, count_in(run, row + (form_.value_rows - 1)), 1, true);
   }
 
@@ -310,14 +308,13 @@ class AttentionBody {
     const Value is_row = first_row_ + row < query_count_;
     const Value guard = form_.is_even ? is_row : convert(select(is_row, value_size_ - column, 0), int64);
     builder_.store({out_.memory, out_.index(first_row_ + row, column), {}, guard, {.aligned = form_.is_even}},
-                   math::cast(result, form_.dtype));
+                   math::cast(result, order_.dtype));
   }
 
-  JobBody& job_;
-  ir::Builder& builder_;
+  KernelBuilder& builder_;
   const AttentionForm& form_;
-  DType dtype_;
   block::ProductOrder order_;
+  DType dtype_;
   int pitch_;
   Operand q_;
   Operand k_;
@@ -341,6 +338,6 @@ class AttentionBody {
 
 }  // namespace
 
-void build_attention(JobBody& job, AttentionForm form) { AttentionBody(job, form).build(); }
+void AttentionKernel::build(KernelBuilder& builder) const { AttentionBody(builder, *this).build(); }
 
-}  // namespace isobit::fusion
+}  // namespace isobit::ops

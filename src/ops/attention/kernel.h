@@ -1,18 +1,16 @@
 #pragma once
 
 #include "block/chains.h"
-#include "fusion/job.h"
+#include "ops/kernel_builder.h"
 
-namespace isobit::fusion {
+namespace isobit::ops {
 
-/// All that the code depends on. Sizes are powers of two.
+/// How the kernel cuts its work. Sizes are powers of two.
 struct AttentionForm {
-  DType dtype;
-  bool is_hopper;
+  block::ProductOrder order;
   /// Rows of keys and of values are whole, aligned vectors.
   bool is_even;
-  /// A bit for each bound that is an array.
-  std::uint8_t bound_arrays;
+
   /// No less than those of the operands.
   int head_size;
   int value_size;
@@ -38,10 +36,49 @@ struct AttentionForm {
   /// Padding spreads a GPU's stores over the banks.
   int pitch(bool is_gpu) const { return rows + (is_gpu && rows > lanes ? lanes : 0); }
   int scratch_bytes(bool is_gpu) const {
-    return (kept_runs * block::product_run * pitch(is_gpu) + (head_size + fan + 1) * rows) * itemsize(widened(dtype));
+    return (kept_runs * block::product_run * pitch(is_gpu) + (head_size + fan + 1) * rows) *
+           itemsize(widened(order.dtype));
   }
 };
 
-void build_attention(JobBody& job, AttentionForm form);
+struct AttentionKernel {
+  /// The queries, the keys or the values.
+  struct Heads {
+    int memory;
+    Argument offset;
+    Argument sequence_stride;
+    Argument head_stride;
+    Argument position_stride;
+  };
+  /// With no memory, `offset` is the bound itself.
+  struct Bound {
+    int memory = -1;
+    Argument offset{};
+    Argument stride{};
+  };
+  struct Sizes {
+    Argument heads;
+    Argument heads_per_key;
+    /// The heads of all the sequences.
+    Argument matrices;
+    Argument queries;
+    Argument keys;
+    Argument head_size;
+    Argument value_size;
+  };
 
-}  // namespace isobit::fusion
+  AttentionForm form;
+  Sizes sizes;
+  Argument scale;
+  Heads q;
+  Heads k;
+  Heads v;
+  Bound key_start;
+  Bound key_stop;
+  Bound query_start;
+  int out;
+
+  void build(KernelBuilder& builder) const;
+};
+
+}  // namespace isobit::ops

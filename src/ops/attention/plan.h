@@ -1,33 +1,33 @@
 #pragma once
 
 #include <array>
+#include <span>
 
-#include "fusion/job.h"
-#include "layout/view.h"
+#include "mma/orders.h"
+#include "ops/kernel_builder.h"
 
-namespace isobit::fusion {
+namespace isobit::ops {
 
 inline constexpr int64_t most_head_size = 1024;
 inline constexpr int64_t most_attention_length = 1 << 30;
 
-/// The job reads the queries, the keys, the values, and each bound that has a view. It writes a row-major
-/// (sequences, queries, heads, value size).
 struct Attention {
-  /// A number, or int64 with an element for each sequence.
+  /// A position among the keys: a number, or an int64 operand with an element for each sequence.
   struct Bound {
     int64_t number = 0;
-    std::optional<layout::View> view{};
+    int operand = -1;
   };
-  enum BoundNumber : std::uint8_t { key_start, key_stop, query_start };
 
-  DType dtype;
-  bool is_hopper;
-  /// Queries, keys and values, in their buffers: (sequences, heads, positions, size), contiguous along the last.
-  std::array<layout::View, 3> operands;
-  std::array<Bound, 3> bounds;
+  /// Null for the tree order.
+  const mma::Order* order;
   double scale;
+  Bound key_start{};
+  Bound key_stop{};
+  Bound query_start{};
+
+  /// The first operands are the queries, the keys and the values. Each is (sequences, heads, positions, size), and is
+  /// contiguous along the last. The result is (sequences, queries, heads, value size).
+  void operator()(Plan& plan, std::span<const Tensor> operands, std::span<const Tensor> results) const;
 };
 
-Job attend(const Attention& attention, const Target& target);
-
-}  // namespace isobit::fusion
+}  // namespace isobit::ops

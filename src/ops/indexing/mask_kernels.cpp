@@ -1,25 +1,24 @@
 #include "ops/indexing/mask_kernels.h"
 
-namespace isobit::fusion {
+#include "fusion/plan.h"
+
+namespace isobit::ops {
 namespace {
 
 constexpr int cpu_tile = 1 << 15;
 /// A GPU thread's share of the mask is one access.
 constexpr int per_thread = 16;
 
-int tile_size(const Target& target) {
-  return target.family == Target::Family::gpu ? per_thread * job_threads(target) : cpu_tile;
-}
+int tile_size(int threads) { return threads > 1 ? per_thread * threads : cpu_tile; }
 
-JobSize size_of(int64_t size, const Target& target) { return {mask_tiles(size, target), size, {size}}; }
-
-/// Calls `visit` with the address of a GPU thread's elements in a memory. Only the last group needs a guard.
-void with_own_run(JobBody& body, Value size, const std::function<void(ir::Address)>& visit) {
-  const Value start = body.group() * tile_size(body.target);
-  const Value first = start + convert(body.thread() * per_thread, int64);
-  body.builder.if_then(
-      start + tile_size(body.target) <= size, [&] { visit({.memory = 0, .index = first, .hints = {.aligned = true}}); },
-      [&] { visit({.memory = 0, .index = first, .guard = size - first}); });
+/// Calls `visit` with the address of a GPU thread's elements in the mask. Only the last group needs a guard.
+void with_own_run(KernelBuilder& builder, int mask, Value size, const std::function<void(ir::Address)>& visit) {
+  const Value start = builder.group() * tile_size(builder.threads());
+  const Value first = start + convert(builder.thread() * per_thread, int64);
+  builder.if_then(
+      start + tile_size(builder.threads()) <= size,
+      [&] { visit({.memory = mask, .index = first, .hints = {.aligned = true}}); },
+      [&] { visit({.memory = mask, .index = first, .guard = size - first}); });
 }
 
 Value count_true(Value flags) {
@@ -28,69 +27,71 @@ Value count_true(Value flags) {
   return count;
 }
 
-void build_gpu_count(JobBody& body) {
-  ir::Builder& builder = body.builder;
-  body.buffer(bool_);
-  const int counts = body.buffer(int64);
-  const ir::Variable own(body.constant(0, int32));
-  with_own_run(body, body.word(),
+struct CountKept {
+  int mask;
+  int counts;
+  Argument size;
+
+  void build(KernelBuilder& builder) const { builder.is_gpu() ? build_for_gpu(builder) : build_for_cpu(builder); }
+  void build_for_cpu(KernelBuilder& builder) const;
+  void build_for_gpu(KernelBuilder& builder) const;
+};
+
+void CountKept::build_for_gpu(KernelBuilder& builder) const {
+  const ir::Variable own(builder.integer(0, int32));
+  with_own_run(builder, mask, builder.argument(size),
                [&](const ir::Address& flags) { own.set(count_true(builder.load(flags, per_thread))); });
-  const Value total = body.sum_over_threads(own.get()).total;
-  builder.store({counts, body.group(), {}, body.thread() == 0}, convert(total, int64));
+  const Value total = builder.sum_over_threads(own.get()).total;
+  builder.store({counts, builder.group(), {}, builder.thread() == 0}, convert(total, int64));
 }
 
-void build_cpu_count(JobBody& body) {
+void CountKept::build_for_cpu(KernelBuilder& builder) const {
   constexpr int lanes = 32;
-  ir::Builder& builder = body.builder;
-  const int mask = body.buffer(bool_);
-  const int counts = body.buffer(int64);
-  const Value start = body.group() * cpu_tile;
-  const Value end = min(start + cpu_tile, body.word());
+
+  const Value start = builder.group() * cpu_tile;
+  const Value end = min(start + cpu_tile, builder.argument(size));
   const ir::Variable sums(builder.constant({uint16, lanes}, 0));
   builder.for_range(start, end, lanes, [&](Value at) {
     sums.set(sums.get() + convert(builder.load({mask, at, {}, end - at}, lanes), uint16));
   });
-  builder.store({counts, body.group()}, convert(count_true(sums.get()), int64));
+  builder.store({counts, builder.group()}, convert(count_true(sums.get()), int64));
 }
 
-/// The buffers of a move, and the group's part of the result.
-struct Move {
-  Move(JobBody& body, DType dtype, bool has_elements)
-      : mask(body.buffer(bool_)),
-        sums(body.buffer(int64)),
-        elements(has_elements ? body.buffer(dtype) : -1),
-        kept(body.buffer(dtype)),
-        size(body.word()),
-        first(body.builder.load({sums, body.group() - 1, {}, body.group() > 0})),
-        end(body.builder.load({sums, body.group()})) {}
-
+struct MoveKept {
+  DType dtype;
   int mask;
-  int sums;
+  int ends;
+  /// -1 to keep positions.
   int elements;
   int kept;
-  Value size;
-  Value first;
-  Value end;
+  Argument size;
+
+  void build(KernelBuilder& builder) const {
+    const Value first = builder.load({ends, builder.group() - 1, {}, builder.group() > 0});
+    const Value end = builder.load({ends, builder.group()});
+    builder.is_gpu() ? build_for_gpu(builder, first, end) : build_for_cpu(builder, first, end);
+  }
+  /// The group's elements go to [first, end) of the result.
+  void build_for_cpu(KernelBuilder& builder, Value first, Value end) const;
+  void build_for_gpu(KernelBuilder& builder, Value first, Value end) const;
 };
 
 /// Gathers the kept elements in shared memory, so that neighbouring threads store neighbouring ones.
-void build_gpu_move(JobBody& body, DType dtype, bool has_elements) {
-  ir::Builder& builder = body.builder;
-  const Move move(body, dtype, has_elements);
-  const Value start = body.group() * tile_size(body.target);
+void MoveKept::build_for_gpu(KernelBuilder& builder, Value first, Value end) const {
+  const Value start = builder.group() * tile_size(builder.threads());
   // Wide elements would not fit, so their places in the tile stand in for them.
   const bool stages_places = itemsize(dtype) > 4;
-  const int staging = body.scratch(stages_places ? int32 : dtype, tile_size(body.target));
+  const int staging = builder.scratch(stages_places ? int32 : dtype, tile_size(builder.threads()));
   const ir::Variable flags(builder.constant({uint8, per_thread}, 0));
-  const ir::Variable own(stages_places ? builder.lane_numbers({int32, per_thread}) + body.thread() * per_thread
+  const ir::Variable own(stages_places ? builder.lane_numbers({int32, per_thread}) + builder.thread() * per_thread
                                        : builder.constant({dtype, per_thread}, 0));
-  with_own_run(body, move.size, [&](ir::Address run) {
+  with_own_run(builder, mask, builder.argument(size), [&](ir::Address run) {
     flags.set(builder.load(run, per_thread));
-    run.memory = move.elements;
+    run.memory = elements;
     if (!stages_places) own.set(builder.load(run, per_thread));
   });
 
-  Value slot = body.sum_over_threads(count_true(flags.get())).before;
+  Value slot = builder.sum_over_threads(count_true(flags.get())).before;
   for (int lane = 0; lane < per_thread; ++lane) {
     const Value flag = convert(extract(flags.get(), lane), int32);
     builder.store({staging, slot, {}, flag != 0}, extract(own.get(), lane));
@@ -98,31 +99,30 @@ void build_gpu_move(JobBody& body, DType dtype, bool has_elements) {
   }
   builder.barrier();
   // Each warp's stores start on a line of memory.
-  const Value lead = convert(move.first & 31, int32);
-  builder.for_range(body.thread() - lead, convert(move.end - move.first, int32), body.threads(), [&](Value at) {
+  const Value lead = convert(first & 31, int32);
+  builder.for_range(builder.thread() - lead, convert(end - first, int32), builder.threads(), [&](Value at) {
     builder.if_then(at >= 0, [&] {
       Value element = builder.load({staging, at});
       if (stages_places) element = start + convert(element, int64);
-      if (stages_places && has_elements) element = builder.load({move.elements, element});
-      builder.store({move.kept, move.first + convert(at, int64)}, element);
+      if (stages_places && elements >= 0) element = builder.load({elements, element});
+      builder.store({kept, first + convert(at, int64)}, element);
     });
   });
 }
 
 /// Stores every element, and moves on past those that are kept: no branch depends on the mask.
-void build_cpu_move(JobBody& body, DType dtype, bool has_elements) {
+void MoveKept::build_for_cpu(KernelBuilder& builder, Value first, Value end) const {
   constexpr int unroll = 8;
-  ir::Builder& builder = body.builder;
-  const Move move(body, dtype, has_elements);
-  const ir::Variable from(body.group() * cpu_tile);
-  const ir::Variable to(move.first);
+
+  const ir::Variable from(builder.group() * cpu_tile);
+  const ir::Variable to(first);
   for (const int steps : {unroll, 1}) {
-    builder.while_loop([&] { return to.get() + steps <= move.end; },
+    builder.while_loop([&] { return to.get() + steps <= end; },
                        [&] {
                          for (int step = 0; step < steps; ++step) {
                            const Value at = from.get() + step;
-                           builder.store({move.kept, to.get()}, has_elements ? builder.load({move.elements, at}) : at);
-                           to.set(to.get() + convert(builder.load({move.mask, at}), int64));
+                           builder.store({kept, to.get()}, elements >= 0 ? builder.load({elements, at}) : at);
+                           to.set(to.get() + convert(builder.load({mask, at}), int64));
                          }
                          from.set(from.get() + steps);
                        });
@@ -131,17 +131,27 @@ void build_cpu_move(JobBody& body, DType dtype, bool has_elements) {
 
 }  // namespace
 
-int64_t mask_tiles(int64_t size, const Target& target) { return ceil_div(size, tile_size(target)); }
+int64_t MaskTiles::count(int64_t mask_size) const { return ceil_div(mask_size, tile_size(threads)); }
 
-Job count_kept(int64_t size, const Target& target) {
-  return make_job("mask_count", target, size_of(size, target),
-                  target.family == Target::Family::gpu ? build_gpu_count : build_cpu_count);
+void MaskTiles::plan_count(Plan& plan, const Tensor& mask, const Tensor& ends) const {
+  const Tensor counts = plan.temporary(ends.view.shape, int64);
+  LaunchBuilder launch(plan, "mask_count", ends.size(), mask.size());
+  if (launch.group_size > 1 && threads > 1) launch.group_size = threads;
+  launch.finish(CountKept{.mask = launch.read(mask), .counts = launch.write(counts), .size = launch.pass(mask.size())});
+  fusion::plan_running_sums(plan, counts, ends);
 }
 
-Job move_kept(std::optional<DType> elements, int64_t size, const Target& target) {
-  return make_job("mask_move", target, size_of(size, target),
-                  target.family == Target::Family::gpu ? build_gpu_move : build_cpu_move,
-                  elements ? bits_dtype(*elements) : int64, elements.has_value());
+void MaskTiles::plan_move(Plan& plan, const Tensor& mask, const Tensor& ends, const Tensor& elements,
+                          const Tensor& kept) const {
+  const Tensor stored = elements.exists() ? kept.as_bits() : kept;
+  LaunchBuilder launch(plan, "mask_move", ends.size(), mask.size());
+  if (launch.group_size > 1 && threads > 1) launch.group_size = threads;
+  launch.finish(MoveKept{.dtype = stored.dtype,
+                         .mask = launch.read(mask),
+                         .ends = launch.read(ends),
+                         .elements = launch.read(elements.as_bits()),
+                         .kept = launch.write(stored),
+                         .size = launch.pass(mask.size())});
 }
 
-}  // namespace isobit::fusion
+}  // namespace isobit::ops

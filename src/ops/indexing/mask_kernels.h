@@ -1,17 +1,22 @@
 #pragma once
 
-#include <optional>
+// Keeps the elements where a mask is true: one pass counts them by tile, and a second moves them. Every tensor is
+// row-major from the start of its buffer.
 
-#include "fusion/job.h"
+#include "ops/kernel_builder.h"
 
-// Keeps the elements where a contiguous mask is true: one pass counts them by tile, and a second moves them.
-namespace isobit::fusion {
+namespace isobit::ops {
 
-/// The mask has `size` elements.
-int64_t mask_tiles(int64_t size, const Target& target);
-/// Buffers: mask; an int64 count for each tile.
-Job count_kept(int64_t size, const Target& target);
-/// Buffers: mask, the counts' running sums, elements of up to 8 bytes; those kept. With no elements, their positions.
-Job move_kept(std::optional<DType> elements, int64_t size, const Target& target);
+/// How both passes cut the mask.
+struct MaskTiles {
+  /// Of a group, which takes one tile.
+  int threads;
 
-}  // namespace isobit::fusion
+  int64_t count(int64_t mask_size) const;
+  /// Stores, for each tile, how many elements are kept up to its end.
+  void plan_count(Plan& plan, const Tensor& mask, const Tensor& ends) const;
+  /// The elements have up to 8 bytes. If they do not exist, their positions are kept.
+  void plan_move(Plan& plan, const Tensor& mask, const Tensor& ends, const Tensor& elements, const Tensor& kept) const;
+};
+
+}  // namespace isobit::ops

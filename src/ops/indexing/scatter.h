@@ -6,7 +6,7 @@
 
 namespace isobit::ops {
 
-/// Updates to apply in order; see fusion::Scatter.
+/// Updates to apply in order; see Scatter.
 struct Updates {
   /// Rows of the array, as it would lie in row-major order.
   layout::View target;
@@ -22,8 +22,8 @@ struct Updates {
 
 /// `x` with the updates applied: in place, if nothing else holds `x` when the result is computed.
 Array scatter(const Array& x, const Updates& updates);
-/// Applies them to a stored array's own memory, at once.
-void scatter_now(const graph::Ref& x, const Updates& updates);
+/// Applies them to the array's own memory, at once; see graph::run_in_place.
+void scatter_in_place(const Array& x, const Updates& updates);
 
 /// `values`, but never the very node of `x`, which a store must have to itself.
 graph::Ref apart_from(const Array& x, const Array& values);

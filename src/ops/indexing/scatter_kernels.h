@@ -1,12 +1,12 @@
 #pragma once
 
-#include "fusion/job.h"
 #include "layout/view.h"
 #include "math/ops.h"
+#include "ops/kernel_builder.h"
 
 // A scatter applies rows of updates to rows of a target, in order. A key for each update says to which. Where the keys
 // have been sorted, the updates of one row are a run, and one thread takes each column of it from start to end.
-namespace isobit::fusion {
+namespace isobit::ops {
 
 struct Scatter {
   DType dtype;
@@ -16,31 +16,21 @@ struct Scatter {
   layout::View target;
   /// As many rows as there are updates, of the same shape.
   layout::View updates;
-  /// The old rows are in a buffer of their own, in the same places, and those with no updates are copied. Only for
-  /// `scatter_runs`, and if that `visits_every_row`.
-  bool has_source = false;
+  /// No two keys are equal.
+  bool are_distinct = false;
 
   int64_t key_count() const { return target.shape[0]; }
   int64_t count() const { return updates.shape[0]; }
-  /// Of the keys, the order and the bounds.
+  /// Of the keys, their permutation and the bounds of their runs.
   DType counting() const { return counting_dtype(std::max(key_count(), count()) + 1); }
+  /// Whether its kernels reach every row of the target, and so can copy those that have no updates.
+  bool visits_every_row(const Target& device) const;
+
+  /// Its operands are the old array, the keys and the updates. The views above give the shapes, and the target's place
+  /// in the array.
+  void operator()(Plan& plan, std::span<const Tensor> operands, std::span<const Tensor> results) const;
 };
 
-/// Joins the axes of the rows where it can, and leaves them at least one. The jobs take only such a scatter.
-Scatter with_merged_rows(Scatter scatter);
+inline int bits_below(int64_t limit) { return floor_log2(limit - 1) + 1; }
 
-/// Whether applying the updates one by one beats sorting them.
-bool goes_in_turn(const Scatter& scatter, const Target& target);
-/// Buffers of both: keys, updates; target. The second needs keys that all differ.
-Job scatter_in_turn(const Scatter& scatter, const Target& target);
-Job scatter_distinct(const Scatter& scatter, const Target& target);
-
-bool visits_every_row(const Scatter& scatter);
-int64_t run_bounds(const Scatter& scatter);
-/// Buffers: sorted keys; `run_bounds` bounds.
-Job find_runs(const Scatter& scatter, const Target& target);
-/// Together these apply every run. Buffers of each: sorted keys, updates, the keys' origins, bounds, any source;
-/// target.
-std::vector<Job> scatter_runs(const Scatter& scatter, const Target& target);
-
-}  // namespace isobit::fusion
+}  // namespace isobit::ops

@@ -1,7 +1,7 @@
 #include <numeric>
 
 #include "graph/evaluate.h"
-#include "graph/routines.h"
+#include "graph/op.h"
 #include "isobit/compile.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
@@ -71,12 +71,8 @@ class Store {
   Array placed(const View& place, const Array& values) const {
     if (place.size() == 0) return snapshot(x_);
     if (place.size() == x_.size() && place.is_row_major()) return reshape(values, x_.shape(), true);
-    const auto run = [place](const graph::Runner& /*runner*/, std::span<const Ref> operands) {
-      graph::write({operands[0].node, {place.shape, place.strides, place.offset + operands[0].view.offset}},
-                   operands[1]);
-      return operands[0];
-    };
-    return Array(graph::defer({"store", run, true}, {x_.impl(), ops::apart_from(x_, values)}, x_.shape(), x_.dtype()));
+    return Array(graph::record_one({.name = "store", .results = {{x_.shape(), x_.dtype(), 0}}, .places = {place}},
+                                   {x_.impl(), ops::apart_from(x_, values)}));
   }
 
   Array scattered(const ops::Selection& picked) const {

@@ -18,11 +18,11 @@ class Multiplier {
       : op_(op),
         common_(ops::promoted(op, {a, b})[0].dtype()),
         result_(options.dtype.value_or(common_)),
-        is_hopper_(ops::is_hopper(op, options.ordering, common_)) {
+        order_(ops::matrix_unit_order(op, options.ordering, common_)) {
     ops::check_cast(op, common_, result_);
     ops::check_dtype(op, result_, a.device().impl());
     // Narrow integers wrap alike in 32 bits, which every device multiplies best.
-    const DType own = widened(part_dtype(is_hopper_ ? common_ : promote(common_, result_).value_or(common_)));
+    const DType own = widened(part_dtype(order_ != nullptr ? common_ : promote(common_, result_).value_or(common_)));
     sums_ = common_ == bool_ && result_ == bool_ ? int64 : itemsize(own) < 4 ? int32 : own;
   }
 
@@ -49,7 +49,7 @@ class Multiplier {
   Array multiply(const Array& a, const Array& b) const {
     Shape shape = ops::broadcast_together(op_, a.shape(), b.shape());
     if (shape.back() > 0)
-      return Array(graph::product(broadcast_to(a, shape).impl(), broadcast_to(b, shape).impl(), sums_, is_hopper_));
+      return Array(graph::matmul(broadcast_to(a, shape).impl(), broadcast_to(b, shape).impl(), sums_, order_));
     shape.pop_back();
     return zeros(shape, {sums_, a.device()});
   }
@@ -58,7 +58,7 @@ class Multiplier {
   DType common_;
   DType result_;
   DType sums_;
-  bool is_hopper_;
+  const mma::Order* order_;
 };
 
 /// Puts these axes last, as they are listed.

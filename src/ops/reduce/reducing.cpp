@@ -45,8 +45,8 @@ Shape Reducer::result_shape() const {
 }
 
 Array Reducer::run(Leaves leaves, DType dtype) const {
-  const graph::Span span{axes_, ordering_ == Ordering::inner_tree ? inner_tree_block : 0};
-  return Array(graph::reduce(leaves.reduction, std::move(leaves.fields), dtype, span, result_shape()));
+  const graph::Extent extent{axes_, ordering_ == Ordering::inner_tree ? inner_tree_block : 0};
+  return Array(graph::reduce(leaves.reduction, std::move(leaves.fields), dtype, extent, result_shape()));
 }
 
 Array Reducer::reduce(Leaves leaves, Scalar if_empty) const {

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "base/platform.h"
-#include "graph/routines.h"
+#include "graph/op.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
 #include "ops/reduce/reducing.h"
@@ -34,27 +34,21 @@ Array deviations(const Inexact& call, Ordering ordering) {
 }
 
 /// Of bool or integers, from sums that are exact. `request` lacks only the number of results.
-Array integer_variance(const Reducer& reducer, const Array& x, fusion::VarianceRequest request) {
+Array integer_variance(const Reducer& reducer, const Array& x, ops::VarianceFromSums request) {
   const Array own = is_signed(x.dtype()) ? astype(x, bits_dtype(x.dtype())) ^ sign_bit(x.dtype()) : x;
   const Array word = astype(own, uint64);
   const std::array halves{word & low_bits(32), word >> 32};
-  const int term_bits = fusion::variance_term_bits(request.count);
+  const int term_bits = ops::variance_term_bits(request.count);
   Shape shape;
   std::vector<Array> sums;
-  for (const auto& [half, other, first_bit] : fusion::variance_terms(request.element_bits, term_bits)) {
+  for (const auto& [half, other, first_bit] : ops::variance_terms(request.element_bits, term_bits)) {
     const Array whole = other < 0 ? halves[half] : halves[half] * halves[other];
     const Array sum = reducer.sum((whole >> first_bit) & low_bits(term_bits));
     shape = sum.shape();
     sums.push_back(ops::flat(sum));
   }
-  request.results = layout::element_count(shape);
-  const DType dtype = widened(request.dtype);
-  const auto run = [request, dtype](const graph::Runner& runner, std::span<const graph::Ref> operands) {
-    graph::Ref result = runner.fresh({request.results}, dtype);
-    runner.run(fusion::variance_from_sums(request, runner.target), {graph::Runner::packed(operands[0])}, {result});
-    return result;
-  };
-  return Array(graph::defer({"variance", run}, {concat(sums, 0).impl()}, shape, dtype));
+  return Array(graph::record_one({"variance", {{shape, widened(request.dtype)}}, request},
+                                 {graph::packed(concat(sums, 0).impl())}));
 }
 
 Array variance(std::string_view op, const Array& x, const ReducedAxes& axes, const VarianceOptions& options,
@@ -69,7 +63,7 @@ Array variance(std::string_view op, const Array& x, const ReducedAxes& axes, con
   if (!is_inexact(x.dtype()) && count > 0 && divisor > 0 && std::isfinite(divisor)) {
     const Reducer exact(op, x, axes, {.keepdims = options.keepdims}, uint64);
     return whole.finish(
-        astype(integer_variance(exact, x, {bit_width(x.dtype()), count, divisor, dtype, takes_root, 0}), dtype));
+        astype(integer_variance(exact, x, {bit_width(x.dtype()), count, divisor, dtype, takes_root}), dtype));
   }
   const Array result = deviations(call, options.ordering) / (divisor > 0 ? divisor : NAN);
   return whole.finish(astype(takes_root ? sqrt(result) : result, dtype));

@@ -2,9 +2,10 @@
 
 #include <cmath>
 
+#include "fusion/plan.h"
 #include "math/floats.h"
 
-namespace isobit::fusion {
+namespace isobit::ops {
 namespace {
 
 constexpr int variances_per_group = 256;
@@ -122,19 +123,33 @@ Value leading_bits(const LongDivision& division, int count, bool takes_root) {
   return found.get() | select((division.left_over() | excess.get()) != 0, first.like(1), 0);
 }
 
-void build_variance(JobBody& body, int element_bits, int term_bits, DType dtype, bool takes_root) {
+struct VarianceKernel {
+  int element_bits;
+  int term_bits;
+  DType dtype;
+  bool takes_root;
+  int sums;
+  int out;
+  Argument result_count;
+  Argument element_count;
+  /// N·divisor is (high · 2^64 + low) · 2^exponent.
+  Argument divisor_low;
+  Argument divisor_high;
+  Argument divisor_exponent;
+
+  void build(KernelBuilder& builder) const;
+};
+
+void VarianceKernel::build(KernelBuilder& builder) const {
   const DType wide = widened(dtype);
-  const int sums = body.buffer(uint64);
-  const int out = body.buffer(wide);
-  const Value results = body.word();
-  const Value count = bits(body.word());
-  const Value low = bits(body.word());
-  const Value high = bits(body.word());
-  const Value divisor_exponent = body.word();
-  body.for_each_item(results, variances_per_group, [&](Value item) {
+  const Value results = builder.argument(result_count);
+  const Value count = builder.argument(element_count, uint64);
+  const Value low = builder.argument(divisor_low, uint64);
+  const Value high = builder.argument(divisor_high, uint64);
+  builder.for_each_item(results, variances_per_group, [&](Value item) {
     LongWords x = variance_numerator(variance_terms(element_bits, term_bits), count,
-                                     [&](int term) { return body.builder.load({sums, results * term + item}); });
-    Value exponent = 128 - divisor_exponent;
+                                     [&](int term) { return builder.load({sums, results * term + item}); });
+    Value exponent = 128 - builder.argument(divisor_exponent);
     const auto shift_if = [&](Value condition, int by) {
       const LongWords up = shifted_up(x, by);
       for (int i = 0; i < length(x); ++i) x[i] = select(condition, up[i], x[i]);
@@ -152,7 +167,7 @@ void build_variance(JobBody& body, int element_bits, int term_bits, DType dtype,
         convert(leading_bits(LongDivision(x, low, high), bit_count, takes_root), wide) * std::ldexp(1.0, 1 - bit_count);
     const int beyond_range = exponent_bias(wide) + fraction_bits(wide) + 5;
     const Value power = max(min(takes_root ? exponent >> 1 : exponent, beyond_range), -beyond_range);
-    body.builder.store({out, item}, math::scale(significand, wide == float32 ? convert(power, int32) : power));
+    builder.store({out, item}, math::scale(significand, wide == float32 ? convert(power, int32) : power));
   });
 }
 
@@ -171,19 +186,27 @@ std::vector<VarianceTerm> variance_terms(int element_bits, int term_bits) {
   return terms;
 }
 
-Job variance_from_sums(const VarianceRequest& request, const Target& target) {
+void VarianceFromSums::operator()(Plan& plan, std::span<const Tensor> operands, std::span<const Tensor> results) const {
   // N·divisor is exactly `scaled` · 2^exponent, with the leading bit of `scaled` at place 126.
   int exponent = 0;
-  const auto significand = static_cast<uint64_t>(std::ldexp(std::frexp(request.divisor, &exponent), 53));
-  unsigned __int128 scaled = static_cast<unsigned __int128>(significand) * request.count;
+  const auto significand = static_cast<uint64_t>(std::ldexp(std::frexp(divisor, &exponent), 53));
+  unsigned __int128 scaled = static_cast<unsigned __int128>(significand) * count;
   for (exponent -= 53; scaled >> 126 == 0; --exponent) scaled <<= 1;
   constexpr int64_t work_per_result = 32;
-  return make_job(
-      "variance", target,
-      {groups_for(request.results, variances_per_group, target),
-       request.results * work_per_result,
-       {request.results, request.count, static_cast<int64_t>(scaled), static_cast<int64_t>(scaled >> 64), exponent}},
-      build_variance, request.element_bits, variance_term_bits(request.count), request.dtype, request.takes_root);
+  const Tensor sums = fusion::packed(plan, operands[0]);
+  const int64_t size = results[0].size();
+  LaunchBuilder launch(plan, "variance", groups_for(size, variances_per_group, plan.target), size * work_per_result);
+  launch.finish(VarianceKernel{.element_bits = element_bits,
+                               .term_bits = variance_term_bits(count),
+                               .dtype = dtype,
+                               .takes_root = takes_root,
+                               .sums = launch.read(sums),
+                               .out = launch.write(results[0]),
+                               .result_count = launch.pass(size),
+                               .element_count = launch.pass(count),
+                               .divisor_low = launch.pass(static_cast<uint64_t>(scaled)),
+                               .divisor_high = launch.pass(static_cast<uint64_t>(scaled >> 64)),
+                               .divisor_exponent = launch.pass(exponent)});
 }
 
-}  // namespace isobit::fusion
+}  // namespace isobit::ops

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "fusion/job.h"
+#include "ops/kernel_builder.h"
 
 // The variance of integers, from exact sums: (N·Σx² - (Σx)²) / (N·divisor), rounded once.
-namespace isobit::fusion {
+namespace isobit::ops {
 
 /// One of the sums. An element is made unsigned by an offset, which leaves the variance alone, and is cut into halves
 /// of 32 bits. The sum is of some bits of a half, or of the product of two halves.
@@ -20,7 +20,7 @@ constexpr int variance_term_bits(int64_t count) {
 }
 std::vector<VarianceTerm> variance_terms(int element_bits, int term_bits);
 
-struct VarianceRequest {
+struct VarianceFromSums {
   int element_bits;
   /// The elements of each result.
   int64_t count;
@@ -29,10 +29,9 @@ struct VarianceRequest {
   /// A real float.
   DType dtype;
   bool takes_root;
-  int64_t results;
+
+  /// Its operand has a row of sums for each term. The results are `widened(dtype)`, ready for a cast to `dtype`.
+  void operator()(Plan& plan, std::span<const Tensor> operands, std::span<const Tensor> results) const;
 };
 
-/// Reads a row of sums for each term, and writes the results as `widened(dtype)`, ready for a cast to `dtype`.
-Job variance_from_sums(const VarianceRequest& request, const Target& target);
-
-}  // namespace isobit::fusion
+}  // namespace isobit::ops

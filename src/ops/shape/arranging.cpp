@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "graph/evaluate.h"
-#include "graph/routines.h"
+#include "graph/op.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
 #include "isobit/manipulation.h"
@@ -42,16 +42,14 @@ Array join(const char* op, const std::vector<Array>& arrays, int64_t given_axis)
   if (operands.size() <= 1)
     return operands.empty() ? zeros(shape, {parts[0].dtype(), parts[0].device()}) : snapshot(Array(operands[0]));
 
-  const auto run = [shape, axis](const graph::Runner& runner, std::span<const Ref> pieces) {
-    Ref whole = runner.fresh(shape, pieces[0].node->dtype);
-    int64_t start = 0;
-    for (const Ref& piece : pieces) {
-      graph::write({whole.node, {piece.view.shape, whole.view.strides, start * whole.view.strides[axis]}}, piece);
-      start += piece.view.shape[axis];
-    }
-    return whole;
-  };
-  return Array(graph::defer({op, run}, std::move(operands), shape, parts[0].dtype()));
+  graph::Op concat{op, {{shape, parts[0].dtype()}}};
+  const Strides strides = layout::row_major_strides(shape);
+  int64_t start = 0;
+  for (const Ref& operand : operands) {
+    concat.places.push_back({operand.view.shape, strides, start * strides[axis]});
+    start += operand.view.shape[axis];
+  }
+  return Array(graph::record_one(std::move(concat), std::move(operands)));
 }
 
 /// Repeats along an axis: each element if `is_inner`, or else the whole axis.

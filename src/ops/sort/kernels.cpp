@@ -1,73 +1,83 @@
 #include "ops/sort/kernels.h"
 
+#include "fusion/plan.h"
 #include "math/indices.h"
 
-namespace isobit::fusion {
+namespace isobit::ops {
 namespace {
 
+// A pass of a radix sort counts the digits in each tile of a row, and then moves the tile's keys to their places.
+constexpr int digit_bits = 8;
 constexpr int digits = 1 << digit_bits;
 constexpr int cpu_items = 2048;
 constexpr int network_slots = 2048;
 
-Value code_of(Value key, SortStep step) { return math::sort_code(key, step.dtype, step.descending); }
+/// The keys that a kernel reads.
+struct Keys {
+  int memory;
+  DType dtype;
+  bool descending;
 
-/// Where a step puts the keys and their origins.
-class Destination {
- public:
-  Destination(JobBody& body, SortStep step)
-      : builder_(body.builder),
-        step_(step),
-        old_origins_(step.origins == Permutation::moved ? body.buffer(step.counting) : -1),
-        keys_(step.writes_keys ? body.buffer(bits_dtype(step.dtype)) : -1),
-        origins_(step.origins != Permutation::none ? body.buffer(step.counting) : -1) {}
+  Value code_of(Value key) const { return math::sort_code(key, dtype, descending); }
+};
+
+/// Where a kernel puts the keys, and the columns that they came from. A memory that is not wanted is -1.
+struct Destination {
+  int keys;
+  int permutation;
+  /// That of the pass before. With none, each key is still in its first column.
+  int old_permutation;
+  /// Of the permutations and the counts.
+  DType counting;
 
   Value origin(Value from, Value row_start) const {
-    if (step_.origins == Permutation::none) return {};
-    return step_.origins == Permutation::moved ? builder_.load({old_origins_, from})
-                                               : convert(from - row_start, step_.counting);
+    if (permutation < 0) return {};
+    return old_permutation >= 0 ? from.builder().load({old_permutation, from}) : convert(from - row_start, counting);
   }
 
   void store(Value to, Value key, Value origin, Value guard = {}) const {
-    if (step_.writes_keys) builder_.store({keys_, to, {}, guard}, key);
-    if (origin.exists()) builder_.store({origins_, to, {}, guard}, origin);
+    if (keys >= 0) to.builder().store({keys, to, {}, guard}, key);
+    if (origin.exists()) to.builder().store({permutation, to, {}, guard}, origin);
   }
-
- private:
-  ir::Builder& builder_;
-  SortStep step_;
-  int old_origins_;
-  int keys_;
-  int origins_;
 };
 
 /// A bitonic network over whole rows, each padded to a power of two. Comparing columns too makes it stable.
-void build_network(JobBody& body, SortStep step) {
-  ir::Builder& builder = body.builder;
-  const int keys = body.buffer(bits_dtype(step.dtype));
-  const Destination sorted(body, step);
-  const Value row_count = body.word();
-  const Value row_size = body.word();
-  const Value row_bits = convert(body.word(), int32);
-  const Value slots = convert(body.word(), int32);
-  const int codes = body.scratch(bits_dtype(step.dtype), network_slots);
-  const int columns = body.scratch(int32, network_slots);
+struct SortingNetwork {
+  Keys keys;
+  Destination sorted;
+  Argument rows;
+  Argument size;
+  /// The log of a padded row's size, and the slots that a group fills.
+  Argument padded_bits;
+  Argument used_slots;
+
+  void build(KernelBuilder& builder) const;
+};
+
+void SortingNetwork::build(KernelBuilder& builder) const {
+  const Value row_count = builder.argument(rows);
+  const Value row_size = builder.argument(size);
+  const Value row_bits = builder.argument(padded_bits, int32);
+  const Value slots = builder.argument(used_slots, int32);
+  const int codes = builder.scratch(bits_dtype(keys.dtype), network_slots);
+  const int columns = builder.scratch(int32, network_slots);
   const Value padded = 1 << row_bits;
   const auto in_parallel = [&](Value count, const std::function<void(Value)>& visit) {
-    builder.for_range(body.thread(), count, body.threads(), visit);
-    if (body.is_gpu()) builder.barrier();
+    builder.for_range(builder.thread(), count, builder.threads(), visit);
+    if (builder.is_gpu()) builder.barrier();
   };
   const auto for_each_slot =
       [&](const std::function<void(Value slot, Value row_start, Value column, Value exists)>& visit) {
         in_parallel(slots, [&](Value slot) {
-          const Value row = body.group() * convert(slots >> row_bits, int64) + convert(slot >> row_bits, int64);
+          const Value row = builder.group() * convert(slots >> row_bits, int64) + convert(slot >> row_bits, int64);
           const Value column = convert(slot & (padded - 1), int64);
           visit(slot, row * row_size, column, (row < row_count) & (column < row_size));
         });
       };
 
   for_each_slot([&](Value slot, Value row_start, Value column, Value exists) {
-    const Value code = code_of(builder.load({keys, row_start + column, {}, exists}), step);
-    builder.store({codes, slot}, select(exists, code, low_bits(bit_width(step.dtype))));
+    const Value code = keys.code_of(builder.load({keys.memory, row_start + column, {}, exists}));
+    builder.store({codes, slot}, select(exists, code, low_bits(bit_width(keys.dtype))));
     builder.store({columns, slot}, convert(column, int32));
   });
   builder.for_range(0, row_bits, 1, [&](Value level) {
@@ -91,29 +101,31 @@ void build_network(JobBody& body, SortStep step) {
   });
   for_each_slot([&](Value slot, Value row_start, Value column, Value exists) {
     const Value from = row_start + convert(builder.load({columns, slot}), int64);
-    sorted.store(row_start + column, builder.load({keys, from, {}, exists}), sorted.origin(from, row_start), exists);
+    sorted.store(row_start + column, builder.load({keys.memory, from, {}, exists}), sorted.origin(from, row_start),
+                 exists);
   });
 }
 
-/// On a GPU it is odd, so that threads read their own runs of shared memory from different banks.
-int keys_per_thread(Rows rows, const Target& target) {
-  if (target.family == Target::Family::cpu) return 1 << 15;
-  return rows.count * rows.size < 1 << 22 ? 11 : 15;
-}
-
-int64_t tiles_per_row(Rows rows, const Target& target) {
-  return ceil_div(rows.size, int64_t{keys_per_thread(rows, target)} * job_threads(target));
-}
+/// How a pass cuts the rows into tiles.
+struct KeyTiles {
+  Keys keys;
+  int per_thread;
+  Argument row_size;
+  Argument tiles_per_row;
+  /// Of the pass's digit.
+  Argument shift;
+};
 
 /// The keys that a group takes in a pass.
 struct KeyTile {
-  KeyTile(JobBody& of_body, SortStep of_step, int per_thread)
-      : body(of_body), step(of_step), keys(body.buffer(bits_dtype(step.dtype))) {
-    const Value row_size = body.word();
-    tiles = body.word();
-    shift = convert(body.word(), bits_dtype(step.dtype));
-    const int capacity = per_thread * body.threads();
-    const auto [row, number] = block::divide(body.group(), tiles);
+  KeyTile(KernelBuilder& of_builder, const KeyTiles& pass)
+      : builder(of_builder),
+        keys(pass.keys),
+        tiles(builder.argument(pass.tiles_per_row)),
+        shift(builder.argument(pass.shift, bits_dtype(keys.dtype))) {
+    const Value row_size = builder.argument(pass.row_size);
+    const int capacity = pass.per_thread * builder.threads();
+    const auto [row, number] = block::divide(builder.group(), tiles);
     row_start = row * row_size;
     start = row_start + number * capacity;
     size = convert(min(row_size - number * capacity, capacity), int32);
@@ -121,23 +133,22 @@ struct KeyTile {
   }
 
   Value position(Value place) const { return start + convert(place, int64); }
-  Value key(Value place) const { return body.builder.load({keys, position(place)}); }
-  Value digit(Value key) const { return convert((code_of(key, step) >> shift) & (digits - 1), int32); }
+  Value key(Value place) const { return builder.load({keys.memory, position(place)}); }
+  Value digit(Value key) const { return convert((keys.code_of(key) >> shift) & (digits - 1), int32); }
   Value count_position(Value digit) const { return first_count + convert(digit, int64) * tiles; }
 
   /// The digit at each of a GPU thread's places, which are a group apart. Past the end it is the greatest.
   std::vector<Value> striped_digits(int per_thread) const {
     std::vector<Value> all(per_thread);
     for (int i = 0; i < per_thread; ++i) {
-      const Value place = body.thread() + i * body.threads();
+      const Value place = builder.thread() + i * builder.threads();
       all[i] = select(place < size, digit(key(min(place, size - 1))), digits - 1);
     }
     return all;
   }
 
-  JobBody& body;
-  SortStep step;
-  int keys;
+  KernelBuilder& builder;
+  Keys keys;
   Value tiles;
   Value shift;
   Value row_start;
@@ -146,18 +157,26 @@ struct KeyTile {
   Value first_count;
 };
 
-void build_count(JobBody& body, SortStep step, int per_thread) {
-  ir::Builder& builder = body.builder;
-  const KeyTile tile(body, step, per_thread);
-  const int counts = body.buffer(step.counting);
-  const int tally = body.scratch(uint32, digits);
-  body.share_out(digits, [&](Value digit) { builder.store({tally, digit}, body.constant(0, uint32)); });
-  if (body.is_gpu()) {
+/// The counts lie in the order of the sorted keys: by row, digit and tile.
+struct CountDigits {
+  KeyTiles pass;
+  int counts;
+  DType counting;
+
+  void build(KernelBuilder& builder) const;
+};
+
+void CountDigits::build(KernelBuilder& builder) const {
+  const KeyTile tile(builder, pass);
+  const int per_thread = pass.per_thread;
+  const int tally = builder.scratch(uint32, digits);
+  builder.share_out(digits, [&](Value digit) { builder.store({tally, digit}, builder.integer(0, uint32)); });
+  if (builder.is_gpu()) {
     const std::vector<Value> own = tile.striped_digits(per_thread);
     builder.barrier();
     for (int i = 0; i < per_thread; ++i) {
-      builder.if_then(body.thread() + i * body.threads() < tile.size,
-                      [&] { builder.increase(tally, own[i], body.constant(1, uint32)); });
+      builder.if_then(builder.thread() + i * builder.threads() < tile.size,
+                      [&] { builder.increase(tally, own[i], builder.integer(1, uint32)); });
     }
     builder.barrier();
   } else {
@@ -166,18 +185,26 @@ void build_count(JobBody& body, SortStep step, int per_thread) {
       builder.store(count, builder.load(count) + 1);
     });
   }
-  body.share_out(digits, [&](Value digit) {
-    builder.store({counts, tile.count_position(digit)}, convert(builder.load({tally, digit}), step.counting));
+  builder.share_out(digits, [&](Value digit) {
+    builder.store({counts, tile.count_position(digit)}, convert(builder.load({tally, digit}), counting));
   });
 }
 
-void build_cpu_pass(JobBody& body, SortStep step, int per_thread) {
-  ir::Builder& builder = body.builder;
-  const KeyTile tile(body, step, per_thread);
-  const int sums = body.buffer(step.counting);
-  const Destination sorted(body, step);
-  const int cursors = body.scratch(step.counting, digits);
-  body.share_out(digits, [&](Value digit) {
+struct MoveByDigit {
+  KeyTiles pass;
+  /// The running sums of the counts.
+  int sums;
+  Destination sorted;
+
+  void build(KernelBuilder& builder) const { builder.is_gpu() ? build_for_gpu(builder) : build_for_cpu(builder); }
+  void build_for_cpu(KernelBuilder& builder) const;
+  void build_for_gpu(KernelBuilder& builder) const;
+};
+
+void MoveByDigit::build_for_cpu(KernelBuilder& builder) const {
+  const KeyTile tile(builder, pass);
+  const int cursors = builder.scratch(sorted.counting, digits);
+  builder.share_out(digits, [&](Value digit) {
     const Value own = tile.count_position(digit);
     builder.store({cursors, digit}, builder.load({sums, own - 1, {}, own > 0}));
   });
@@ -194,74 +221,71 @@ void build_cpu_pass(JobBody& body, SortStep step, int per_thread) {
 /// to a word, and a running sum over all the columns turns the counts into ranks.
 class NibbleSorter {
  public:
-  NibbleSorter(JobBody& body, int per_thread)
-      : body_(body),
+  NibbleSorter(KernelBuilder& builder, int per_thread)
+      : builder_(builder),
         per_thread_(per_thread),
-        staging_(body.scratch(int32, per_thread * body.threads())),
-        counters_(body.scratch(int32, counter_words * body.threads())) {}
+        staging_(builder.scratch(int32, per_thread * builder.threads())),
+        counters_(builder.scratch(int32, counter_words * builder.threads())) {}
 
   int staging() const { return staging_; }
 
   void sort_by(int shift) {
-    ir::Builder& builder = body_.builder;
-    const Value thread = body_.thread();
+    const Value thread = builder_.thread();
     for (int word = 0; word < counter_words; ++word)
-      builder.store({counters_, thread + word * body_.threads()}, thread.like(0));
+      builder_.store({counters_, thread + word * builder_.threads()}, thread.like(0));
     std::vector<Value> words(per_thread_);
-    for (int i = 0; i < per_thread_; ++i) words[i] = builder.load({staging_, thread * per_thread_ + i});
+    for (int i = 0; i < per_thread_; ++i) words[i] = builder_.load({staging_, thread * per_thread_ + i});
 
     const auto counter = [&](Value word) {
-      return ir::Address{counters_, ((word >> shift) & (counter_words - 1)) * body_.threads() + thread};
+      return ir::Address{counters_, ((word >> shift) & (counter_words - 1)) * builder_.threads() + thread};
     };
     const auto half = [&](Value word) { return (word >> (shift - 1)) & 16; };
     std::vector<Value> earlier(per_thread_);
     for (int i = 0; i < per_thread_; ++i) {
-      earlier[i] = builder.load(counter(words[i]));
-      builder.store(counter(words[i]), earlier[i] + (1 << half(words[i])));
+      earlier[i] = builder_.load(counter(words[i]));
+      builder_.store(counter(words[i]), earlier[i] + (1 << half(words[i])));
     }
-    builder.barrier();
+    builder_.barrier();
     sum_counters();
-    builder.barrier();
+    builder_.barrier();
     std::vector<Value> ranks(per_thread_);
     for (int i = 0; i < per_thread_; ++i)
-      ranks[i] = ((builder.load(counter(words[i])) + earlier[i]) >> half(words[i])) & 0xffff;
-    for (int i = 0; i < per_thread_; ++i) builder.store({staging_, ranks[i]}, words[i]);
-    builder.barrier();
+      ranks[i] = ((builder_.load(counter(words[i])) + earlier[i]) >> half(words[i])) & 0xffff;
+    for (int i = 0; i < per_thread_; ++i) builder_.store({staging_, ranks[i]}, words[i]);
+    builder_.barrier();
   }
 
  private:
   static constexpr int counter_words = 8;
 
   void sum_counters() {
-    const ir::Address own{.memory = counters_, .index = body_.thread() * counter_words, .hints = {.aligned = true}};
-    const Value counts = body_.builder.load(own, counter_words);
-    std::vector<Value> before{body_.constant(0, int32)};
+    const ir::Address own{.memory = counters_, .index = builder_.thread() * counter_words, .hints = {.aligned = true}};
+    const Value counts = builder_.load(own, counter_words);
+    std::vector<Value> before{builder_.integer(0, int32)};
     for (int word = 0; word < counter_words; ++word) before.push_back(before.back() + extract(counts, word));
-    const JobBody::Sums sums = body_.sum_over_threads(before.back());
+    const KernelBuilder::Sums sums = builder_.sum_over_threads(before.back());
     before.pop_back();
     // The digits of the high halves follow all those of the low halves.
-    body_.builder.store(own, pack(before) + (sums.before + (sums.total << 16)));
+    builder_.store(own, pack(before) + (sums.before + (sums.total << 16)));
   }
 
-  JobBody& body_;
+  KernelBuilder& builder_;
   int per_thread_;
   int staging_;
   int counters_;
 };
 
 /// Sorts the tile's digits with their places first, so that neighbouring threads store neighbouring keys.
-void build_gpu_pass(JobBody& body, SortStep step, int per_thread) {
+void MoveByDigit::build_for_gpu(KernelBuilder& builder) const {
   constexpr int place_bits = 16;
-  ir::Builder& builder = body.builder;
-  const KeyTile tile(body, step, per_thread);
-  const int sums = body.buffer(step.counting);
-  const Destination sorted(body, step);
-  const int shifts = body.scratch(step.counting, digits);
-  NibbleSorter sorter(body, per_thread);
-  const auto place = [&](int i) { return body.thread() + i * body.threads(); };
+  const KeyTile tile(builder, pass);
+  const int per_thread = pass.per_thread;
+  const int shifts = builder.scratch(sorted.counting, digits);
+  NibbleSorter sorter(builder, per_thread);
+  const auto place = [&](int i) { return builder.thread() + i * builder.threads(); };
 
   const std::vector<Value> own = tile.striped_digits(per_thread);
-  body.share_out(
+  builder.share_out(
       digits, [&](Value digit) { builder.store({shifts, digit}, builder.load({sums, tile.count_position(digit)})); });
   for (int i = 0; i < per_thread; ++i) builder.store({sorter.staging(), place(i)}, (own[i] << place_bits) | place(i));
   builder.barrier();
@@ -281,69 +305,107 @@ void build_gpu_pass(JobBody& body, SortStep step, int per_thread) {
     const Value digit = words[i] >> place_bits;
     const Value next = builder.load({sorter.staging(), min(place(i) + 1, last)}) >> place_bits;
     const ir::Address shift{shifts, digit, {}, (place(i) == last) | (next != digit)};
-    builder.store(shift, builder.load(shift) - convert(place(i) + 1, step.counting));
+    builder.store(shift, builder.load(shift) - convert(place(i) + 1, sorted.counting));
   }
   builder.barrier();
   for (int i = 0; i < per_thread; ++i) {
-    const Value to = builder.load({shifts, words[i] >> place_bits}) + convert(place(i), step.counting);
+    const Value to = builder.load({shifts, words[i] >> place_bits}) + convert(place(i), sorted.counting);
     sorted.store(to, keys[i], origins[i], place(i) <= last);
   }
 }
 
-JobSize pass_size(Rows rows, int shift, const Target& target) {
-  const int64_t tiles = tiles_per_row(rows, target);
-  return {rows.count * tiles, rows.count * (rows.size + digits), {rows.size, tiles, shift}};
-}
+struct Search {
+  Keys sorted;
+  int sought;
+  int found;
+  bool right;
+  Argument sorted_size;
+  Argument count;
 
-void build_search(JobBody& body, DType dtype, bool right) {
-  const int sorted = body.buffer(bits_dtype(dtype));
-  const int sought = body.buffer(bits_dtype(dtype));
-  const int found = body.buffer(int64);
-  const Value size = body.word();
-  const auto code_at = [&](int memory, Value at) {
-    return math::sort_code(body.builder.load({memory, at}), dtype, false);
-  };
-  body.for_each_item(body.word(), cpu_items, [&](Value item) {
-    const Value code = code_at(sought, item);
-    const auto is_before = [&](Value at) { return right ? code_at(sorted, at) <= code : code_at(sorted, at) < code; };
-    body.builder.store({found, item}, body.partition_point(size.like(0), size, is_before));
-  });
+  void build(KernelBuilder& builder) const {
+    const Value size = builder.argument(sorted_size);
+    builder.for_each_item(builder.argument(count), cpu_items, [&](Value item) {
+      const Value code = sorted.code_of(builder.load({sought, item}));
+      const auto is_before = [&](Value at) {
+        const Value other = sorted.code_of(builder.load({sorted.memory, at}));
+        return right ? other <= code : other < code;
+      };
+      builder.store({found, item}, builder.partition_point(size.like(0), size, is_before));
+    });
+  }
+};
+
+void plan_network(Plan& plan, const Sort& sort, const Tensor& keys, const Tensor& sorted, const Tensor& permutation) {
+  const int64_t padded = ceil_pow2(sort.row_size);
+  const int64_t rows_per_group = std::min(std::max<int64_t>(network_slots / 2 / padded, 1), sort.rows);
+  LaunchBuilder launch(plan, "sort_network", ceil_div(sort.rows, rows_per_group),
+                       sort.rows * padded * floor_log2(2 * padded));
+  launch.finish(
+      SortingNetwork{.keys = {launch.read(keys.as_bits()), keys.dtype, sort.descending},
+                     .sorted = {launch.write(sorted.as_bits()), launch.write(permutation), -1, permutation.dtype},
+                     .rows = launch.pass(sort.rows),
+                     .size = launch.pass(sort.row_size),
+                     .padded_bits = launch.pass(floor_log2(padded)),
+                     .used_slots = launch.pass(rows_per_group * padded)});
 }
 
 }  // namespace
 
-bool sorts_by_network(Rows rows, const Target& target) {
-  return rows.size <= (target.family == Target::Family::gpu ? network_slots : 32);
+void Sort::plan(Plan& plan, Tensor keys, const Tensor& sorted, const Tensor& permutation) const {
+  const bool is_gpu = plan.target.family == Target::Family::gpu;
+  // Rows this short take one launch of a network sooner than the passes of a radix sort.
+  if (row_size <= (is_gpu ? network_slots : 32)) return plan_network(plan, *this, keys, sorted, permutation);
+
+  // On a GPU it is odd, so that threads read their own runs of shared memory from different banks.
+  const int per_thread = !is_gpu ? 1 << 15 : keys.size() < 1 << 22 ? 11 : 15;
+  const int64_t tiles = ceil_div(row_size, int64_t{per_thread} * usual_threads(plan.target));
+  const DType counting = permutation.exists() ? permutation.dtype : counting_dtype(keys.size());
+  const Tensor counts = plan.temporary({rows * digits * tiles}, counting);
+  const Tensor sums = plan.temporary(counts.view.shape, counting);
+  // The passes write to two buffers in turn, and end in the first.
+  std::array<Tensor, 2> all_keys{sorted};
+  std::array<Tensor, 2> permutations{permutation};
+  const auto passes = static_cast<int>(ceil_div(std::clamp(bits, 1, bit_width(keys.dtype)), digit_bits));
+  Tensor old_permutation;
+  for (int pass = 0; pass < passes; ++pass) {
+    const int turn = (passes - 1 - pass) % 2;
+    const bool is_last = pass + 1 == passes;
+    if (!is_last && !all_keys[turn].exists()) all_keys[turn] = plan.temporary(keys.view.shape, keys.dtype);
+    if (permutation.exists() && !permutations[turn].exists())
+      permutations[turn] = plan.temporary(keys.view.shape, counting);
+    const auto tiles_for = [&](LaunchBuilder& launch) {
+      return KeyTiles{.keys = {launch.read(keys.as_bits()), keys.dtype, descending},
+                      .per_thread = per_thread,
+                      .row_size = launch.pass(row_size),
+                      .tiles_per_row = launch.pass(tiles),
+                      .shift = launch.pass(int64_t{pass} * digit_bits)};
+    };
+    LaunchBuilder count(plan, "sort_count", rows * tiles, rows * (row_size + digits));
+    count.finish(CountDigits{.pass = tiles_for(count), .counts = count.write(counts), .counting = counting});
+    fusion::plan_running_sums(plan, counts, sums);
+    const Tensor moved = is_last ? sorted : all_keys[turn];
+    LaunchBuilder move(plan, "sort_move", rows * tiles, rows * (row_size + digits));
+    move.finish(MoveByDigit{.pass = tiles_for(move),
+                            .sums = move.read(sums),
+                            .sorted = {.keys = move.write(moved.as_bits()),
+                                       .permutation = move.write(permutations[turn]),
+                                       .old_permutation = move.read(old_permutation),
+                                       .counting = counting}});
+    keys = moved;
+    old_permutation = permutations[turn];
+  }
 }
 
-Job sort_by_network(SortStep step, Rows rows, const Target& target) {
-  const int64_t padded = ceil_pow2(rows.size);
-  const int64_t rows_per_group = std::min(std::max<int64_t>(network_slots / 2 / padded, 1), rows.count);
-  return make_job("sort_network", target,
-                  {ceil_div(rows.count, rows_per_group),
-                   rows.count * padded * floor_log2(2 * padded),
-                   {rows.count, rows.size, floor_log2(padded), rows_per_group * padded}},
-                  build_network, step);
+void plan_search(Plan& plan, const Tensor& sorted, const Tensor& sought, bool right, const Tensor& found) {
+  const int64_t count = sought.size();
+  LaunchBuilder launch(plan, "searchsorted", groups_for(count, cpu_items, plan.target),
+                       count * (floor_log2(sorted.size()) + 1));
+  launch.finish(Search{.sorted = {launch.read(sorted.as_bits()), sorted.dtype, false},
+                       .sought = launch.read(sought.as_bits()),
+                       .found = launch.write(found),
+                       .right = right,
+                       .sorted_size = launch.pass(sorted.size()),
+                       .count = launch.pass(count)});
 }
 
-int64_t digit_counts(Rows rows, const Target& target) { return rows.count * digits * tiles_per_row(rows, target); }
-
-Job count_digits(SortStep step, Rows rows, int shift, const Target& target) {
-  return make_job("sort_count", target, pass_size(rows, shift, target), build_count,
-                  {step.dtype, step.descending, false, Permutation::none, step.counting},
-                  keys_per_thread(rows, target));
-}
-
-Job move_by_digit(SortStep step, Rows rows, int shift, const Target& target) {
-  return make_job("sort_move", target, pass_size(rows, shift, target),
-                  target.family == Target::Family::gpu ? build_gpu_pass : build_cpu_pass, step,
-                  keys_per_thread(rows, target));
-}
-
-Job search_sorted(DType dtype, bool right, int64_t size, int64_t count, const Target& target) {
-  return make_job("searchsorted", target,
-                  {groups_for(count, cpu_items, target), count * (floor_log2(size) + 1), {size, count}}, build_search,
-                  dtype, right);
-}
-
-}  // namespace isobit::fusion
+}  // namespace isobit::ops

@@ -3,26 +3,57 @@
 #include <cmath>
 #include <numeric>
 
+#include "fusion/plan.h"
+#include "graph/op.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
 #include "isobit/indexing.h"
 #include "isobit/manipulation.h"
 #include "math/comparison.h"
 #include "ops/arguments.h"
-#include "ops/sort/sort_rows.h"
+#include "ops/sort/kernels.h"
+#include "ops/sort/sorting.h"
 
 namespace isobit {
 namespace {
 
-using graph::Ref;
-using graph::Runner;
+using graph::Tensors;
+
+/// Its results are the sorted keys and their permutation, or the one of them that is wanted.
+struct SortOp {
+  ops::Sort sort;
+  bool wants_keys = true;
+  bool wants_permutation = false;
+
+  void operator()(ops::Plan& plan, Tensors operands, Tensors results) const {
+    sort.plan(plan, fusion::packed(plan, operands[0]), wants_keys ? results.front() : ops::Tensor(),
+              wants_permutation ? results.back() : ops::Tensor());
+  }
+
+  std::vector<graph::Ref> record(const char* name, const Array& rows) const {
+    graph::Op op{name, {}, *this};
+    if (wants_keys) op.results.push_back({rows.shape(), rows.dtype()});
+    if (wants_permutation) op.results.push_back({rows.shape(), ops::counting_dtype(rows.size())});
+    return graph::record(std::move(op), {graph::packed(rows.impl())}, rows.device().impl());
+  }
+};
+
+struct SearchOp {
+  Side side;
+
+  void operator()(ops::Plan& plan, Tensors operands, Tensors results) const {
+    const ops::Tensor sorted = fusion::packed(plan, operands[0]);
+    ops::plan_search(plan, sorted, fusion::packed(plan, operands[1]), side == Side::right, results[0]);
+  }
+};
 
 void require_ordered(const char* op, DType dtype) {
   require<TypeError>(!is_complex(dtype), "{}: {} numbers have no order; use their real parts, or abs", op, dtype);
 }
 
-/// The sorted keys, or their origins.
-Array sorted(const char* op, const Array& x, const SortOptions& options, bool wants_origins) {
+/// The sorted keys and their int64 indices, or the one of them that is wanted.
+std::vector<Array> sorted(const char* op, const Array& x, const SortOptions& options, bool wants_keys,
+                          bool wants_indices) {
   require_ordered(op, x.dtype());
   Axes order(x.ndim());
   std::iota(order.begin(), order.end(), 0);
@@ -30,17 +61,11 @@ Array sorted(const char* op, const Array& x, const SortOptions& options, bool wa
   std::swap(order[axis], order.back());
   const Array rows = permute_dims(x, order);
   const int64_t size = rows.shape().back();
-  const ops::SortRequest request{.rows = {x.size() / std::max<int64_t>(size, 1), size},
-                                 .descending = options.descending,
-                                 .wants_keys = !wants_origins,
-                                 .wants_origins = wants_origins};
-  const auto run = [request](const Runner& runner, std::span<const Ref> operands) {
-    const ops::SortedRows result = ops::sort_rows(runner, operands[0], request);
-    return request.wants_origins ? result.origins : result.keys;
-  };
-  const Array result(
-      graph::defer({op, run}, {rows.impl()}, rows.shape(), wants_origins ? request.counting : x.dtype()));
-  return permute_dims(wants_origins ? astype(result, int64) : result, order);
+  const SortOp sort{{x.size() / std::max<int64_t>(size, 1), size, options.descending}, wants_keys, wants_indices};
+  std::vector<Array> results;
+  for (const graph::Ref& result : sort.record(op, rows)) results.push_back(permute_dims(Array(result), order));
+  if (wants_indices) results.back() = astype(results.back(), int64);
+  return results;
 }
 
 /// Searches integers for floats, or floats for integers. Each value moves to the nearest one in the dtype of `sorted`
@@ -63,8 +88,12 @@ Array search_other_kind(const Array& sorted, const Operand& values, Side side) {
 
 }  // namespace
 
-Array sort(const Array& x, const SortOptions& options) { return sorted("sort", x, options, false); }
-Array argsort(const Array& x, const SortOptions& options) { return sorted("argsort", x, options, true); }
+Array sort(const Array& x, const SortOptions& options) { return sorted("sort", x, options, true, false)[0]; }
+Array argsort(const Array& x, const SortOptions& options) { return sorted("argsort", x, options, false, true)[0]; }
+
+Array ops::sort_low_bits(const char* op, const Array& keys, int bits) {
+  return Array(SortOp{{.rows = 1, .row_size = keys.size(), .bits = bits}}.record(op, keys)[0]);
+}
 
 Topk topk(const Array& x, int64_t k, const TopkOptions& options) {
   const int axis = ops::checked_axis("topk", options.axis, x.ndim());
@@ -72,9 +101,12 @@ Topk topk(const Array& x, int64_t k, const TopkOptions& options) {
           x.shape()[axis], axis);
   std::vector<Index> first(axis + 1, Slice{});
   first.back() = Slice{.stop = k};
-  // The copy lets go of the rest.
-  const Array indices(graph::row_major_copy(sorted("topk", x, {axis, options.largest}, true)[first].impl()));
-  return {take_along_axis(x, indices, axis), indices};
+  const std::vector<Array> all = sorted("topk", x, {axis, options.largest}, true, true);
+  const auto leading = [&](const Array& whole) {
+    // A copy lets go of the rest.
+    return Array(k < x.shape()[axis] ? graph::row_major_copy(whole[first].impl()) : graph::packed(whole.impl()));
+  };
+  return {leading(all[0]), leading(all[1])};
 }
 
 Array searchsorted(const Array& sorted, const Operand& values, Side side, const std::optional<Array>& sorter) {
@@ -92,15 +124,8 @@ Array searchsorted(const Array& sorted, const Operand& values, Side side, const 
     return search_other_kind(keys.dtype() == bool_ ? astype(keys, uint8) : keys, values, side);
   const std::vector<Array> alike = ops::promoted(op, {keys, values});
   if (sorted.size() == 0) return zeros_like(alike[1], {int64});
-  const auto run = [side](const Runner& runner, std::span<const Ref> operands) {
-    const Ref& sought = operands[1];
-    Ref found = runner.fresh(sought.view.shape, int64);
-    runner.run(fusion::search_sorted(sought.node->dtype, side == Side::right, operands[0].view.size(),
-                                     sought.view.size(), runner.target),
-               {Runner::packed(operands[0]), Runner::packed(sought)}, {found});
-    return found;
-  };
-  return Array(graph::defer({op, run}, {alike[0].impl(), alike[1].impl()}, alike[1].shape(), int64));
+  return Array(graph::record_one({op, {{alike[1].shape(), int64}}, SearchOp{side}},
+                                 {graph::packed(alike[0].impl()), graph::packed(alike[1].impl())}));
 }
 
 }  // namespace isobit

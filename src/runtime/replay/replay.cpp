@@ -23,7 +23,7 @@ Replay::Replay(Tape tape, std::vector<int> outer_slots, int urgent_slot)
       buffers_(slots_.size(), nullptr),
       set_(entries_.size()) {
   for (const Tape::Entry& entry : entries_) {
-    for (const Tape::Use& use : entry.uses) is_written_[use.slot] = is_written_[use.slot] || use.writes;
+    for (const BufferUse& use : entry.launch.buffers) is_written_[use.slot] = is_written_[use.slot] || use.writes;
     if (device_.is_host()) stack_bytes_ = std::max(stack_bytes_, entry.kernel.stack_bytes());
   }
   for (int slot = 0; slot < length(slots_); ++slot) buffers_[slot] = slots_[slot].constant.get();
@@ -37,18 +37,18 @@ int Replay::move_urgent_first(int urgent_slot) {
   std::vector<bool> is_used_later(slots_.size(), false);
   std::vector<bool> is_written_later(slots_.size(), false);
   is_used_later[urgent_slot] = true;
-  const auto conflicts = [&](const Tape::Use& use) {
+  const auto conflicts = [&](const BufferUse& use) {
     return (use.writes ? is_used_later : is_written_later)[use.slot];
   };
   std::vector<Tape::Entry> urgent;
   std::vector<Tape::Entry> others;
   for (int step = length(entries_) - 1; step >= 0; --step) {
     Tape::Entry& entry = entries_[step];
-    if (std::ranges::none_of(entry.uses, conflicts)) {
+    if (std::ranges::none_of(entry.launch.buffers, conflicts)) {
       others.push_back(std::move(entry));
       continue;
     }
-    for (const Tape::Use& use : entry.uses) {
+    for (const BufferUse& use : entry.launch.buffers) {
       is_used_later[use.slot] = true;
       if (use.writes) is_written_later[use.slot] = true;
     }
@@ -66,14 +66,14 @@ Replay::Part Replay::make_part(int first, int last) const {
 void Replay::plan_inner() {
   std::vector<int> last_step(slots_.size(), -1);
   for (int step = 0; step < length(entries_); ++step) {
-    for (const Tape::Use& use : entries_[step].uses) last_step[use.slot] = step;
+    for (const BufferUse& use : entries_[step].launch.buffers) last_step[use.slot] = step;
   }
   for (const int slot : outer_slots_) last_step[slot] = -1;
 
   // By size, and then by the last step that needs it.
   std::multimap<std::pair<int64_t, int>, int> taken;
   for (int step = 0; step < length(entries_); ++step) {
-    for (const Tape::Use& use : entries_[step].uses) {
+    for (const BufferUse& use : entries_[step].launch.buffers) {
       int& number = inner_numbers_[use.slot];
       if (number >= 0 || buffers_[use.slot] != nullptr || last_step[use.slot] < 0) continue;
       const int64_t size = bytes(use.slot);
@@ -114,7 +114,11 @@ void Replay::run(Stream& stream, std::span<const std::shared_ptr<Buffer>> outer,
 
 void Replay::run_part(const Part& part, Stream& stream) const {
   // A profile times each launch.
-  if (part.sequence == nullptr || profiler::is_on()) return run_one_by_one(part, stream);
+  if (part.sequence == nullptr || profiler::is_on()) {
+    for (int step = part.first; step < part.last; ++step)
+      entries_[step].kernel.start(stream, entries_[step].launch, buffers_);
+    return;
+  }
   const auto for_each_buffer = [&](auto visit) {
     for (int slot = 0; slot < length(slots_); ++slot) {
       if (buffers_[slot] != nullptr) visit(*buffers_[slot], is_written_[slot]);
@@ -127,22 +131,14 @@ void Replay::run_part(const Part& part, Stream& stream) const {
   for_each_buffer([&](Buffer& buffer, bool writes) { buffer.after_access(mark, writes); });
 }
 
-void Replay::run_one_by_one(const Part& part, Stream& stream) const {
-  for (const Tape::Entry& entry : std::span(entries_).first(part.last).subspan(part.first)) {
-    SmallVector<BufferUse> uses;
-    for (const Tape::Use& use : entry.uses) uses.push_back({buffers_[use.slot], use.writes, use.bytes});
-    entry.kernel.launch(stream, entry.groups, uses, entry.words);
-  }
-}
-
 void Replay::set_step(const Part& part, int step) {
   const Tape::Entry& entry = entries_[step];
-  const auto memory_of = [&](const Tape::Use& use) { return buffers_[use.slot]->memory(); };
-  if (!set_[step].empty() && std::ranges::equal(set_[step], entry.uses, {}, {}, memory_of)) return;
-  std::vector<driver::Memory> memories(entry.uses.size());
-  std::ranges::transform(entry.uses, memories.begin(), memory_of);
+  const auto memory_of = [&](const BufferUse& use) { return buffers_[use.slot]->memory(); };
+  if (!set_[step].empty() && std::ranges::equal(set_[step], entry.launch.buffers, {}, {}, memory_of)) return;
+  std::vector<driver::Memory> memories(entry.launch.buffers.size());
+  std::ranges::transform(entry.launch.buffers, memories.begin(), memory_of);
   part.sequence->set(step - part.first, *entry.kernel.module,
-                     {nullptr, entry.groups, entry.kernel.group_size(), memories, entry.words, 1});
+                     {nullptr, entry.launch.groups, entry.launch.group_size, memories, entry.launch.arguments, 1});
   set_[step] = std::move(memories);
 }
 

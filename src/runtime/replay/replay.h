@@ -36,7 +36,7 @@ class Replay {
   void plan_inner();
   void allocate_inner(const Stream& stream);
   void run_part(const Part& part, Stream& stream) const;
-  void run_one_by_one(const Part& part, Stream& stream) const;
+
   void set_step(const Part& part, int step);
 
   Device& device_;

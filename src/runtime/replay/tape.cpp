@@ -44,14 +44,13 @@ int Tape::slot_of(Buffer& buffer) {
   return found->second;
 }
 
-void Tape::note(const Runnable& kernel, int64_t groups, std::span<const BufferUse> buffers,
-                std::span<const uint64_t> words) {
-  Entry entry{kernel, groups, {}, {words.begin(), words.end()}};
-  for (const BufferUse& use : buffers) {
-    invariant(!use.writes || owns(*use.buffer), "a launch would overwrite a tape's constant");
-    entry.uses.push_back({slot_of(*use.buffer), use.writes, use.bytes});
+void Tape::note(const Runnable& kernel, Launch launch, std::span<Buffer* const> buffers) {
+  for (BufferUse& use : launch.buffers) {
+    invariant(!use.writes || owns(*buffers[use.slot]), "a launch would overwrite a tape's constant");
+    use.slot = slot_of(*buffers[use.slot]);
   }
-  entries.push_back(std::move(entry));
+  launch.build = nullptr;
+  entries.push_back({kernel, std::move(launch)});
 }
 
 bool can_overwrite(const std::shared_ptr<Buffer>& buffer, const Device& device) {

@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "runtime/runnable.h"
+#include "runtime/executor.h"
 
 namespace isobit::runtime {
 
@@ -13,16 +13,10 @@ namespace isobit::runtime {
 /// by a slot: those that are allocated meanwhile are its own, and all others are constants, which it keeps unchanged.
 class Tape {
  public:
-  struct Use {
-    int slot;
-    bool writes;
-    int64_t bytes;
-  };
+  /// The launch names its buffers by the tape's slots.
   struct Entry {
     Runnable kernel;
-    int64_t groups;
-    std::vector<Use> uses;
-    std::vector<uint64_t> words;
+    Launch launch;
   };
   struct Slot {
     int64_t bytes;
@@ -55,8 +49,7 @@ class Tape {
   int add_input(const Buffer& buffer);
   bool owns(const Buffer& buffer) const { return buffer.tape_ == serial_; }
   int slot_of(Buffer& buffer);
-  void note(const Runnable& kernel, int64_t groups, std::span<const BufferUse> buffers,
-            std::span<const uint64_t> words);
+  void note(const Runnable& kernel, Launch launch, std::span<Buffer* const> buffers);
 
   Device& device;
   std::vector<Slot> slots;

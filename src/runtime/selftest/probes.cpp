@@ -109,7 +109,7 @@ Value barriers(const Bench& x) {
 /// row[i + 1] = row[i] + 1, in a loop that no compiler can unroll.
 Value own_writes(const Bench& x) {
   const auto at = [&](Value row) { return ir::Address{x.scratch.memory, x.scratch.index + row * probe_items}; };
-  const Value last = x.builder.argument(0, int32) - 1;
+  const Value last = x.builder.argument({0}, int32) - 1;
   x.builder.store(x.scratch, x.word(uint64));
   x.builder.for_range(0, last, 1,
                       [&](Value row) { x.builder.store(at(row + 1), x.builder.load(at(row), x.a.lanes()) + 1); });
@@ -182,7 +182,7 @@ Probes assemble(std::span<const Probe> table, const Target& target) {
   const int inputs = builder.declare({ir::Memory::Space::global, uint64});
   const int outputs = builder.declare({ir::Memory::Space::global, uint64});
   const Value item = (builder.group_id(int32) * threads + builder.thread_id(int32)) * lanes;
-  builder.argument(0, int32);
+  builder.argument({0}, int32);
   Probes all{{}, probe_items / (threads * lanes)};
   all.operands.resize(3 * chosen.size() * probe_items);
   for (int row = 0; row < length(chosen); ++row) {

@@ -1,0 +1,166 @@
+#include "graph/op.h"
+
+#include <algorithm>
+
+#include "fusion/plan.h"
+#include "graph/donation.h"
+#include "graph/evaluate.h"
+#include "graph/pinning.h"
+#include "graph/subgraph.h"
+#include "isobit/device.h"
+#include "runtime/options.h"
+
+namespace isobit::graph {
+namespace {
+
+/// The arrays of one run of an op, as its plan sees them. Operand i has slot i, and the results follow.
+struct Binding {
+  /// A result that `is_in_place` has the slot of the operand that it updates.
+  Binding(const Op& op, std::span<const Ref> operands, const std::function<bool(int result)>& is_in_place)
+      : operand_count(length(operands)) {
+    tensors.reserve(operands.size() + op.results.size());
+    for (const Ref& operand : operands) tensors.push_back({length(tensors), operand.node->dtype, in_buffer(operand)});
+    for (int i = 0; i < length(op.results); ++i) {
+      const auto& [shape, dtype, updates] = op.results[i];
+      const runtime::Tensor own{length(tensors), dtype, layout::View::row_major(shape)};
+      tensors.push_back(updates >= 0 && is_in_place(i) ? tensors[updates] : own);
+    }
+  }
+
+  void plan(const Op& op, runtime::Plan& plan) const {
+    if (op.plan) op.plan(plan, Tensors(tensors).first(operand_count), Tensors(tensors).subspan(operand_count));
+  }
+
+  int operand_count;
+  std::vector<runtime::Tensor> tensors{};
+};
+
+Ref place_in(const Ref& result, const layout::View& place) {
+  return {result.node, {place.shape, place.strides, place.offset + result.view.offset}};
+}
+
+/// A node that computes a write's values into their place.
+Ref writer_of(const Write& write) {
+  Ref copy = row_major_copy(write.values);
+  copy.node->destination = std::make_unique<Ref>(write.place);
+  return copy;
+}
+
+/// Fills in the results that have no node yet. The others are operands, of which `overwritten` cannot be made again.
+void execute(const Op& op, std::span<const Ref> operands, std::vector<Ref>& results, std::span<const int> overwritten,
+             runtime::Device& device) {
+  const int first_placed = length(operands) - length(op.places);
+  SmallVector<Node*> stored;
+  for (const Ref& operand : operands.first(first_placed)) stored.push_back(operand.node.get());
+  evaluate(stored);
+  const Binding binding(op, operands, [&](int result) { return results[result].node != nullptr; });
+  for (int i = 0; i < length(results); ++i) {
+    if (results[i].node == nullptr) results[i] = allocate(op.results[i].shape, op.results[i].dtype, device);
+  }
+  for (int i = 0; i < length(op.places); ++i) write(place_in(results[0], op.places[i]), operands[first_placed + i]);
+  if (!op.plan) return;
+
+  const runtime::Executor executor(
+      device, runtime::planner(length(binding.tensors), [&](runtime::Plan& plan) { binding.plan(op, plan); }));
+  SmallVector<runtime::Buffer*> slots;
+  for (const Ref& operand : operands) slots.push_back(operand.node->buffer.get());
+  for (const Ref& result : results) slots.push_back(result.node->buffer.get());
+  executor.run(*runtime::current_stream(device), std::move(slots), overwritten);
+}
+
+/// Notes that every call below these operands has run, so that evaluating them does not search for any.
+void mark_ops_done(std::span<const Ref> operands) {
+  for (const Ref& operand : operands) {
+    if (operand.node->needs_ops.exchange(false)) mark_ops_done(operand.node->operands);
+  }
+}
+
+void run(Node& node) {
+  const OptionsScope on_its_stream({.stream = isobit::Stream(node.stream)});
+  const std::shared_ptr<const Call> call = node.call;
+  const Op& op = call->op;
+  SmallVector<int> overwritten;
+  for (const Op::Result& result : op.results) {
+    if (result.updates >= 0 && can_take_over(node, result.updates)) overwritten.push_back(result.updates);
+  }
+  std::vector<Ref> operands = node.operands;
+  std::vector<Ref> results(op.results.size());
+  for (int i = 0; i < length(results); ++i) {
+    const int updated = op.results[i].updates;
+    if (updated < 0) continue;
+    Ref& old = operands[updated];
+    if (old.node->kind == Node::Kind::constant) {
+      old = constant(old.view.shape, old.node->dtype, {old.node->bits}, node.device);
+    } else if (std::ranges::count(overwritten, updated) == 0) {
+      if (op.can_update_apart && old.view.is_row_major() && old.view.offset == 0) continue;
+      old = row_major_copy(old);
+    }
+    results[i] = old;
+  }
+  execute(op, operands, results, overwritten, node.device);
+  for (int i = 0; i < length(results); ++i) {
+    if (const std::shared_ptr<Node> result = call->results[i].lock()) result->become_stored(results[i].node->buffer, 0);
+  }
+}
+
+}  // namespace
+
+std::vector<Ref> run_in_place(const Op& op, std::span<const Ref> operands, runtime::Device& device) {
+  std::vector<Ref> results;
+  results.reserve(op.results.size());
+  for (const Op::Result& result : op.results) results.push_back(result.updates >= 0 ? operands[result.updates] : Ref());
+  execute(op, operands, results, {}, device);
+  return results;
+}
+
+void run_ops(std::span<Node* const> targets) {
+  const Evaluating undisturbed;
+  // The graph of one target is small, and so is what is alive at any time.
+  for (Node* target : targets) {
+    if (!target->needs_ops) continue;
+    // A call may evaluate and free other nodes on its way. Holding them would keep them from being updated in place.
+    std::vector<std::weak_ptr<Node>> calls;
+    const Subgraph before(std::array{target});
+    for (const Node* node : before.nodes()) {
+      for (const Ref& operand : node->operands) {
+        if (operand.node->call != nullptr) calls.push_back(operand.node);
+      }
+    }
+    for (const std::weak_ptr<Node>& call : calls) {
+      if (const std::shared_ptr<Node> node = call.lock(); node != nullptr && node->call != nullptr) {
+        mark_ops_done(node->operands);
+        run(*node);
+      }
+    }
+    mark_ops_done(target->operands);
+    if (target->call != nullptr) run(*target);
+    target->needs_ops = false;
+  }
+}
+
+runtime::Planner planner_of(const Node& node) {
+  const Op& op = node.call->op;
+  const Ref result = stored(nullptr, 0, node.size, node.dtype, {}, node.device);
+  std::vector<fusion::Problem> writes;
+  for (int i = 0; i < length(op.places); ++i) {
+    const Ref writer = writer_of({place_in(result, op.places[i]), node.operands.end()[i - length(op.places)]});
+    writes.push_back(fuse(std::array{writer.node.get()}, Keep::none).steps.back().problem);
+  }
+  const Binding binding(op, node.operands, [](int /*result*/) { return true; });
+  return runtime::planner(length(binding.tensors),
+                          [call = node.call, binding, writes = std::move(writes)](runtime::Plan& plan) {
+                            for (const fusion::Problem& problem : writes) fusion::plan_problem(plan, problem);
+                            binding.plan(call->op, plan);
+                          });
+}
+
+void write(std::span<const Write> writes) {
+  std::vector<Ref> writers;
+  SmallVector<Node*> nodes;
+  for (const Write& write : writes) {
+    if (write.place.view.size() > 0) nodes.push_back(writers.emplace_back(writer_of(write)).node.get());
+  }
+  evaluate(nodes);
+}
+
+}  // namespace isobit::graph
