@@ -42,7 +42,7 @@ test-slow: build
 test-ecosystem: build
 	@tools/setup.sh test
 	@tools/setup.sh ecosystem
-	$(PYTEST) tests/python/ecosystem
+	$(PYTEST) tests/ecosystem
 
 test-aarch64:
 	@tools/setup.sh build

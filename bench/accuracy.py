@@ -2,9 +2,12 @@
 
 import argparse
 import sys
+from pathlib import Path
 
-import exact
 import numpy as np
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from oracles import exact
 
 COLUMNS = {"float32": exact.REAL, "float64": exact.REAL, "complex64": exact.COMPLEX, "complex128": exact.COMPLEX}
 

@@ -7,11 +7,14 @@ import argparse
 import functools
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
-import exact
 import numpy as np
 
 import isobit as ib
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from oracles import exact
 
 Function = Callable[[ib.Array], ib.Array]
 CHUNK = 1 << 30

@@ -7,6 +7,7 @@ real     against transformers, with the real weights
 
 import argparse
 import functools
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,12 @@ from typing import Any
 import numpy as np
 from gpt2 import GPT2, find_files, generate
 from libraries import isobit_library, torch_libraries
-from seeded_gpt2 import WAYS, prompt_logits, seeded_weights
 from timing import median_seconds
 
 import isobit as ib
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from support.seeded_gpt2 import WAYS, prompt_logits, seeded_weights
 
 PROMPT = [464, 976, 10340, 319, 790, 3335, 11, 379, 262, 2866, 286, 4088, 13]
 # The tokens before the one that is decoded.

@@ -64,7 +64,7 @@ case $task in
     build fuzz "$address -fsanitize=fuzzer-no-link" "${readers[@]/#/fuzz_}"
     for reader in "${readers[@]}"; do
       mkdir -p "$folder/$reader"
-      (cd "$folder/$reader" && "../tests/fuzz/fuzz_$reader" -max_total_time=60 -timeout=10 -malloc_limit_mb=64 \
+      (cd "$folder/$reader" && "../tests/fuzz_parsers/fuzz_$reader" -max_total_time=60 -timeout=10 -malloc_limit_mb=64 \
         -verbosity=0 -print_funcs=0 -print_final_stats=1 "$@" corpus)
     done
     ;;

@@ -1,0 +1,77 @@
+"""Without a GPU, CUDA source can still be compiled."""
+
+import ctypes
+import ctypes.util
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fuzz_programs import random_kernels
+from fuzz_programs.check import lazy_outputs
+from fuzz_programs.generate import generate
+from support import functions
+from support.arrays import COMPLEX, FLOATS, INTEGERS
+
+import isobit as ib
+
+pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="there is no NVRTC for macOS")
+
+
+@pytest.fixture(scope="module")
+def nvrtc():
+    wheels = Path(ib.__file__).parents[1].glob("nvidia/*/lib/libnvrtc.so.*")
+    return ctypes.CDLL(ctypes.util.find_library("nvrtc") or str(next(wheels)))
+
+
+def compile_errors(nvrtc, source, architecture="sm_90"):
+    program, size = ctypes.c_void_p(), ctypes.c_size_t()
+    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"kernel.cu", 0, None, None) == 0
+    options = [f"--gpu-architecture={architecture}".encode(), b"--minimal"]
+    status = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
+    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
+    log = ctypes.create_string_buffer(size.value)
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    return log.value.decode() if status else None
+
+
+@pytest.mark.slow
+def test_random_programs_compile(nvrtc):
+    programs = [generate(seed, large=0.25) for seed in range(150)]
+    kernels = [kernel for program in programs for kernel in ib.explain(lazy_outputs(program, "interp")).kernels]
+    assert len(kernels) > 150
+    for kernel in kernels:
+        assert compile_errors(nvrtc, kernel.source("cuda")) is None
+
+
+@pytest.mark.parametrize("length", [4096, 50_257, 262_144])
+def test_groups_that_wait_for_each_other_compile(nvrtc, length):
+    x = ib.broadcast_to(ib.asarray(np.ones(length)), (64, length))
+    for result in (ib.nn.softmax(x), ib.cumulative_prod(x, 1)):
+        assert compile_errors(nvrtc, ib.explain(result).kernels[0].source("cuda")) is None
+
+
+@pytest.mark.parametrize("rows", [1, 4096])
+@pytest.mark.parametrize("ordering", ["tree", "hopper"])
+def test_products_compile(nvrtc, rows, ordering):
+    x = ib.reshape(ib.astype(ib.arange(4096 * 4096), ib.bfloat16), (4096, 4096))
+    source = ib.explain(ib.matmul(x[:rows], x, ordering=ordering)).kernels[-1].source("cuda")
+    assert ("wgmma" in source) == (ordering == "hopper")
+    assert compile_errors(nvrtc, source, "sm_90a") is None
+
+
+@pytest.mark.parametrize("with_tiles", [False, True])
+@pytest.mark.slow
+def test_random_kernels_compile(nvrtc, with_tiles):
+    for seed in range(20):
+        source, kernel, x, out = random_kernels.make(seed, ib.Device("cpu"), with_tiles)
+        assert compile_errors(nvrtc, kernel.source("cuda", ib.asarray(x), ib.asarray(out), 4)) is None, source
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [INTEGERS[0], INTEGERS[7], *FLOATS, *COMPLEX], ids=str)
+def test_every_function_compiles_for_old_and_new_cards(nvrtc, dtype):
+    for kernel in ib.explain(*functions.record_all(dtype, "interp", repeats=17)).kernels:
+        for architecture in ("compute_75", "compute_90"):
+            assert compile_errors(nvrtc, kernel.source("cuda"), architecture) is None

@@ -1,0 +1,31 @@
+import pytest
+from support.devices import TORCH_DEVICES
+
+import isobit as ib
+
+
+@pytest.fixture
+def afresh():
+    """Forgets what PyTorch has compiled, seeds it, and lets the interpreter run small kernels."""
+    import torch
+
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    with ib.options(jit="auto"):
+        yield
+
+
+@pytest.fixture(params=TORCH_DEVICES)
+def torch_device(request):
+    return request.param
+
+
+@pytest.fixture(params=[*TORCH_DEVICES, "interp-warp32"])
+def any_torch_device(request, monkeypatch):
+    """Also tensors on the CPU that the interpreter computes, with a GPU's kernels."""
+    from isobit.torch._tensors import DEVICE_NAMES
+
+    if request.param.startswith("interp"):
+        monkeypatch.setitem(DEVICE_NAMES, "cpu", request.param)
+        return "cpu"
+    return request.param

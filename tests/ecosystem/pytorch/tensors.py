@@ -1,0 +1,29 @@
+"""What the tests of `isobit.torch` share."""
+
+import torch
+from support.arrays import assert_same_bits
+from torch.utils._pytree import tree_leaves
+
+import isobit as ib
+
+
+def as_array(tensor):
+    return ib.asarray(tensor.detach().cpu())
+
+
+def normal(*shape, seed=0):
+    """PyTorch's own values, so it is called outside the mode."""
+    return torch.randn(*shape, generator=torch.Generator().manual_seed(seed))
+
+
+def assert_same(actual, expected):
+    """Two nests of tensors have the same bits, and None in the same places."""
+    for ours, theirs in zip(tree_leaves(actual), tree_leaves(expected), strict=True):
+        assert (ours is None) == (theirs is None)
+        if ours is not None:
+            assert_same_bits(as_array(ours), as_array(theirs))
+
+
+def scores(x):
+    """Its bits on isobit are not PyTorch's, and nor are those of its gradient."""
+    return torch.sigmoid(x * 1.3).exp().sum(-1)

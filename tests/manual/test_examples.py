@@ -1,0 +1,77 @@
+import subprocess
+import sys
+
+import demo
+import numpy as np
+import pytest
+from support.paths import ROOT
+
+import isobit as ib
+
+EXAMPLES = ROOT / "examples"
+
+
+def run_example(name, *arguments):
+    return subprocess.run([sys.executable, EXAMPLES / name, *arguments], capture_output=True, text=True)
+
+
+def test_the_demo_takes_a_matrix(tmp_path):
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).standard_normal((50, 768)).T)
+    process = run_example("demo.py", tmp_path / "x.npy")
+    assert process.returncode == 0, process.stderr
+    assert "(768, 50) float64" in process.stdout
+    assert "The digests agree" in process.stdout
+
+
+@pytest.mark.parametrize("name", ["x.npz", "x.safetensors"])
+def test_the_demo_takes_the_largest_of_several_arrays_or_the_named_one(tmp_path, name):
+    others = {"step": ib.asarray(3), "waves": ib.ones((9, 9), dtype=ib.complex64)}
+    ib.save(path := str(tmp_path / name), others | {"small": ib.ones((2, 3)), "large": ib.ones((4, 5))})
+    assert [demo.read_data(path, chosen).shape for chosen in (None, "small")] == [(4, 5), (2, 3)]
+    with pytest.raises(ValueError, match=r"no array 'tiny'.*small"):
+        demo.read_data(path, "tiny")
+    ib.save(path, others)
+    with pytest.raises(ValueError, match="no array with a row of real numbers"):
+        demo.read_data(path, None)
+
+
+def test_the_demo_names_what_is_wrong_with_a_file(tmp_path):
+    (tmp_path / "x.npy").write_text("1,2\n")
+    process = run_example("demo.py", tmp_path / "x.npy")
+    assert process.returncode == 1
+    assert process.stderr.startswith("demo: load: cannot read")
+
+
+@pytest.mark.parametrize(
+    ("name", "result"),
+    [("option_price.py", "8f4849bace28bb6f  7.129707874328874"), ("chaos.py", "97b875ffb4abb97d  5.162122964737165")],
+)
+@pytest.mark.exhaustive_on_opencl
+def test_a_simulation_has_one_digest(compiled_device, name, result):
+    process = run_example(name, compiled_device.name)
+    assert process.stdout.rstrip().endswith(result), process.stdout + process.stderr
+
+
+def test_the_reaction_paints_one_picture(compiled_device, tmp_path):
+    picture = tmp_path / "cells.ppm"
+    process = run_example("reaction_diffusion.py", compiled_device.name, "--picture", picture)
+    assert "4851eb67f73a6da1" in process.stdout, process.stdout + process.stderr
+    header, _, pixels = picture.read_bytes().partition(b"\n")
+    assert (header, len(pixels)) == (b"P6 256 256 255", 256 * 256 * 3)
+    assert len(set(pixels)) > 100
+
+
+@pytest.mark.exhaustive_on_opencl
+def test_the_blocks_fall_one_way(compiled_device, tmp_path):
+    picture = tmp_path / "blocks.ppm"
+    process = run_example("material_points.py", compiled_device.name, "--steps", "800", "--picture", picture)
+    assert "c43f9053c78e3156" in process.stdout, process.stdout + process.stderr
+    header, _, pixels = picture.read_bytes().partition(b"\n")
+    colours = np.unique(np.frombuffer(pixels, np.uint8).reshape(256 * 1024, 3), axis=0)
+    assert (header, len(colours)) == (b"P6 1024 256 255", 4)
+
+
+@pytest.mark.slow_on_opencl
+def test_overlapping_keeps_the_products_bits(compiled_device):
+    process = run_example("overlapped_dot.py", compiled_device.name, "--size", "200")
+    assert process.stdout.count("7d2acba16b514c4d") == 2, process.stdout + process.stderr

@@ -1,0 +1,31 @@
+import re
+
+import pytest
+from support.sources import compiled, examples_in
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "docs/guide.md",
+        "docs/migrating.md",
+        "docs/indexing.md",
+        "docs/reductions.md",
+        "docs/products.md",
+        "docs/compile.md",
+        "docs/random.md",
+        "docs/kernels.md",
+        "docs/tiles.md",
+        "docs/profiling.md",
+        "docs/sharing.md",
+        "docs/limits.md",
+        "docs/files.md",
+    ],
+)
+def test_the_examples_run(page, capsys):
+    examples = examples_in(page)
+    assert examples
+    for number, example in enumerate(examples):
+        compiled(example, f"<{page} {number}>")
+        assert capsys.readouterr().out.splitlines() == re.findall(r"^print\(.*  # (.*)$", example, re.MULTILINE)

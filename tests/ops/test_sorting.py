@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+from support.arrays import COMPLEX, DTYPES, HALVES, REAL_DTYPES, assert_same_bits, random_values
+
+import isobit as ib
+
+FLOAT32 = np.dtype("float32")
+
+
+def comparable(x):
+    with np.errstate(invalid="ignore"):
+        return x.astype(np.float32) if x.dtype in HALVES else x
+
+
+def stable_order(x, axis=-1, descending=False):
+    keys = comparable(x)
+    if descending:
+        keys = -keys if keys.dtype.kind == "f" else ~keys
+    return np.argsort(keys, axis, kind="stable")
+
+
+def check_sort(device, x, axis=-1, descending=False):
+    own, order = ib.asarray(x, device=device), stable_order(x, axis, descending)
+    assert_same_bits(ib.argsort(own, axis=axis, descending=descending), order)
+    assert_same_bits(ib.sort(own, axis=axis, descending=descending), np.take_along_axis(x, order, axis))
+
+
+@pytest.mark.parametrize("dtype", REAL_DTYPES, ids=str)
+@pytest.mark.exhaustive_on_opencl
+def test_every_dtype_sorts_stably_and_keeps_its_bits(device, dtype):
+    rng = np.random.default_rng(0)
+    check_sort(device, random_values(rng, (5, 20), dtype, 0.5), descending=True)
+    check_sort(device, random_values(rng, 4500, dtype, 0.3), descending=dtype.itemsize == 2)
+
+
+@pytest.mark.parametrize("shape", [(0,), (2, 0), (1,), (17, 33), (2048,), (2816,), (3, 5633), (66_000,)], ids=str)
+@pytest.mark.exhaustive_on_opencl
+def test_sizes(any_device, shape):
+    check_sort(any_device, random_values(np.random.default_rng(1), shape, FLOAT32))
+
+
+def test_axes_and_views():
+    x = np.random.default_rng(2).integers(0, 9, (40, 3, 5))
+    for axis in range(3):
+        check_sort("cpu", x, axis, descending=axis == 1)
+    assert_same_bits(ib.sort(ib.asarray(x)[::-2, 1]), np.sort(x[::-2, 1]))
+    assert ib.explain(ib.sort(ib.asarray(x) + 1) * 2).routines == ["sort"]
+
+
+@pytest.mark.slow
+@pytest.mark.exhaustive_on_opencl
+def test_a_large_sort(compiled_device):
+    check_sort(compiled_device, np.random.default_rng(3).standard_normal(4_200_001, np.float32).round(3))
+
+
+def test_topk(device):
+    x = ib.asarray([[1, np.nan, 3, 3, -0.0, 0.0], [5, 4, 3, 2, 1, 0]], device=device)
+    values, indices = ib.topk(x, 5)
+    assert indices.tolist() == [[2, 3, 0, 4, 5], [0, 1, 2, 3, 4]]
+    assert_same_bits(values[0], np.float32([3, 3, 1, -0.0, 0.0]))
+    assert ib.topk(x, 1, axis=0, largest=False).indices.tolist() == [[0, 1, 0, 1, 0, 0]]
+    assert ib.topk(x, 0).values.shape == (2, 0)
+
+
+@pytest.mark.parametrize("dtype", [FLOAT32, np.dtype("int8")], ids=str)
+@pytest.mark.exhaustive_on_opencl
+def test_searchsorted(device, dtype):
+    rng = np.random.default_rng(4)
+    x, sought = random_values(rng, 200, dtype, 0.3), random_values(rng, (30, 100), dtype, 0.3)
+    own, own_sought = ib.asarray(x, device=device), ib.asarray(sought, device=device)
+    assert_same_bits(ib.searchsorted(ib.sort(own), own_sought.T), np.searchsorted(np.sort(x), sought.T))
+    assert_same_bits(
+        ib.searchsorted(own, own_sought, side="right", sorter=ib.argsort(own)),
+        np.searchsorted(np.sort(x), sought, "right"),
+    )
+
+
+def test_searchsorted_promotes():
+    assert ib.searchsorted(ib.arange(5), 2.5).item() == 3
+    assert ib.searchsorted(ib.zeros(0), ib.ones(2)).tolist() == [0, 0]
+
+
+def check_unique(device, x):
+    own = ib.asarray(x, device=device)
+    _, indices, inverse, counts = np.unique(comparable(x), True, True, True, equal_nan=False)
+    found = ib.unique_all(own)
+    for actual, expected in zip(found, (x.ravel()[indices], indices, inverse, counts), strict=True):
+        assert_same_bits(actual, expected)
+    assert_same_bits(ib.unique_values(own), found.values)
+    assert_same_bits(ib.unique_counts(own).counts, counts)
+    assert_same_bits(ib.unique_inverse(own).inverse_indices, inverse)
+
+
+@pytest.mark.exhaustive_on_opencl
+def test_unique(device):
+    check_unique(device, random_values(np.random.default_rng(5), (30, 50), FLOAT32, 0.6))
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_unique_of_every_dtype(dtype):
+    rng = np.random.default_rng(6)
+    x = rng.choice(random_values(rng, 20, dtype, 0 if dtype in COMPLEX else 0.3), 90)
+    for part in (x, x[:0], x[:1].reshape(())):
+        check_unique("interp", part)
+
+
+@pytest.mark.parametrize("count", [0, 5, 300])
+def test_isin(device, count):
+    rng = np.random.default_rng(count)
+    x, among = random_values(rng, (20, 9), FLOAT32, 0.5), random_values(rng, count, FLOAT32, 0.5)
+    own = ib.asarray(x, device=device), ib.asarray(among, device=device)
+    assert_same_bits(ib.isin(*own), (x[..., None] == among).any(-1))
+    assert_same_bits(ib.isin(*own, invert=True), (x[..., None] != among).all(-1))
+
+
+def test_isin_takes_numbers():
+    assert ib.isin(ib.arange(3), 1).tolist() == [False, True, False]
+    assert ib.isin(1j, ib.arange(50) * 1j).item()
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: ib.sort(ib.ones(2, dtype=ib.complex64)), TypeError, "sort: complex64 numbers have no order"),
+        (lambda: ib.argsort(ib.ones(())), ValueError, "argsort: axis -1 is out of range"),
+        (lambda: ib.topk(ib.ones(2), 3), ValueError, "topk: k is 3, but must lie between 0 and 2"),
+        (lambda: ib.searchsorted(ib.ones((2, 2)), 1), ValueError, "searchsorted: searches an array of one axis"),
+        (lambda: ib.searchsorted(ib.ones(2), 1, side="up"), ValueError, "side is 'left' or 'right'"),
+    ],
+)
+def test_refusals(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+def test_in_looks_at_every_element():
+    x = ib.reshape(ib.arange(6), (2, 3))
+    assert (5 in x, 6 in x, ib.asarray(2) in x, 0 in x[:0]) == (True, False, True, False)

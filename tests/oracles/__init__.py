@@ -1,0 +1,1 @@
+"""Independent models of what isobit must compute, in NumPy and mpmath."""

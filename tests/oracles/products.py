@@ -1,0 +1,93 @@
+"""NumPy models of matrix products and attention, on plain matrices."""
+
+import numpy as np
+from oracles import reference
+from oracles.orders import rounded, widened
+from oracles.reference import quiet
+from support.arrays import BFLOAT16, COMPLEX, FLOATS, from_parts
+
+import isobit as ib
+
+RUN = 256
+
+
+def tree(x):
+    return reference.tree(x, -1, False, np.add)
+
+
+def fma(a, b, c):
+    """In float32, the product is exact in float64. The sum is rounded to odd there, and so only once in the end."""
+    if a.dtype == np.float64:
+        return reference.fma(a, b, c)
+    product, c = a.astype(np.float64) * b, c.astype(np.float64)
+    total = product + c
+    part = total - product
+    lost = (product - (total - part)) + (c - part)
+    is_moved = np.isfinite(total) & (lost != 0) & (total.view(np.int64) & 1 == 0)
+    return np.where(is_moved, np.nextafter(total, np.copysign(np.inf, lost)), total).astype(np.float32)
+
+
+def tree_sums(a, b):
+    """Of float32 or float64. Zeros at the end of a chain change nothing."""
+    runs = max(-(-len(b) // RUN), 1)
+    depth = RUN if runs > 1 else len(b)
+    a = np.pad(a, ((0, 0), (0, runs * depth - len(b)))).reshape(len(a), 1, runs, depth)
+    b = np.pad(b.T, ((0, 0), (0, runs * depth - len(b)))).reshape(1, b.shape[1], runs, depth)
+    sums = np.zeros((len(a), b.shape[1], runs), a.dtype)
+    for k in range(depth):
+        sums = fma(a[..., k], b[..., k], sums)
+    return tree(sums) + a.dtype.type(0)
+
+
+def hopper_sums(a, b):
+    """Of 16-bit floats, in float32."""
+
+    def exponent(x, least):
+        return np.where(x == 0, -9999, np.maximum(np.frexp(x)[1] - 1, least))
+
+    least = -126 if a.dtype == BFLOAT16 else -14
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    sums = np.zeros((len(a), b.shape[1]))
+    for start in range(0, len(b), 16):
+        x, y = a[:, start : start + 16, None], b[None, start : start + 16]
+        top = np.maximum((exponent(x, least) + exponent(y, least)).max(1), exponent(sums, -126))
+        unit = np.ldexp(1.0, top.clip(-133) - 25)
+        total = (np.trunc(x * y / unit[:, None]).sum(1) + np.trunc(sums / unit)) * unit
+        last_place = np.ldexp(1.0, exponent(total, -126).clip(-126) - 23)
+        sums = (np.trunc(total / last_place) * last_place).astype(np.float32).astype(np.float64)
+    return sums.astype(np.float32) + np.float32(0)
+
+
+def sums(a, b, ordering="tree"):
+    return hopper_sums(a, b) if ordering == "hopper" else tree_sums(widened(a), widened(b))
+
+
+@quiet
+def matmul(a, b, ordering="tree", dtype=None):
+    """The operands have one dtype."""
+    if a.dtype in COMPLEX:
+        real, imag = sums(a.real, b.real) - sums(a.imag, b.imag), sums(a.real, b.imag) + sums(a.imag, b.real)
+        return rounded(from_parts(real, imag), a.dtype)
+    return rounded(sums(a, b, ordering), dtype or a.dtype) if a.dtype in FLOATS else a @ b
+
+
+def batched(model, a, b):
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
+    return np.array([model(a[at], b[at]) for at in np.ndindex(batch)]).reshape(*batch, a.shape[-2], b.shape[-1])
+
+
+@quiet
+def attention(q, k, v, counts, scale, ordering="tree"):
+    """Query i sees the first counts[i] keys."""
+    scores = sums(q, k.T, ordering)
+    scores *= scores.dtype.type(scale)
+    rows = np.zeros((len(q), v.shape[1]), scores.dtype)
+    for i, count in enumerate(counts):
+        if count > 0:
+            x = scores[i : i + 1, :count]
+            with ib.options(jit="never"):
+                e = np.asarray(ib.exp(ib.asarray(x - x.max(), device="interp")))
+            weights = e.astype(v.dtype) if ordering == "hopper" else e
+            rows[i] = sums(weights, v[:count], ordering) / tree(e)
+    return rounded(rows, q.dtype)
