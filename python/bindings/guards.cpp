@@ -6,7 +6,7 @@
 
 #include "updates.h"
 
-// The parts of isobit/_captures.py that run at each call, or at each call of a Python function during a trace.
+// The parts of isobit/_captures that run at each call, or at each call of a Python function during a trace.
 namespace isobit::python {
 namespace {
 

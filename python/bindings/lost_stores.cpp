@@ -3,7 +3,7 @@
 
 #include "updates.h"
 
-// The quick halves of the checks that a store can be seen. isobit/_temporaries.py has the halves that look at frames.
+// The quick halves of the checks that a store can be seen. isobit/_lost_stores has the halves that look at frames.
 namespace isobit::python {
 namespace {
 
@@ -65,7 +65,8 @@ void require_use_after_update(nb::handle x, Py_ssize_t references) {
   // Importing may give up the GIL, which a static's initializer must not.
   static nb::handle check;
   if (!check.is_valid())
-    check = nb::object(nb::module_::import_("isobit._temporaries").attr("require_use_after_update")).release();
+    check =
+        nb::object(nb::module_::import_("isobit._lost_stores.temporaries").attr("require_use_after_update")).release();
   check(x, references);
 }
 

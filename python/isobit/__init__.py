@@ -10,14 +10,14 @@ from ._core import *  # noqa: F403 - the op table decides what is there
 from ._core import DType, _version
 from ._files import load as load
 from ._files import save as save
+from ._frontend.kernel import Static as Static
+from ._frontend.kernel import kernel as kernel
+from ._frontend.loops import grid as grid
+from ._frontend.loops import unrolled as unrolled
 from ._host import asarray as asarray
 from ._host import digest as digest
 from ._host import from_dlpack as from_dlpack
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
-from ._kernel import Static as Static
-from ._kernel import kernel as kernel
-from ._loops import grid as grid
-from ._loops import unrolled as unrolled
 from ._sorting import topk as topk
 from ._sorting import unique_all as unique_all
 from ._sorting import unique_counts as unique_counts

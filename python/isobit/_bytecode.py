@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-# Several instructions of some versions are one operation here. The rest keep their names.
+# Each operation stands for the instructions that match its pattern. Any other instruction keeps its own name.
 _OPERATIONS = {
     "load": r"LOAD_(FAST|FAST_CHECK|FAST_BORROW|DEREF|CLOSURE|CLASSDEREF|FROM_DICT_OR_DEREF)",
     "global": r"LOAD_(GLOBAL|NAME|FROM_DICT_OR_GLOBALS)",
@@ -33,6 +33,8 @@ _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
 
 class Step(NamedTuple):
+    """One instruction, or one half of an instruction that does two things."""
+
     offset: int
     operation: str
     argument: Any
@@ -92,7 +94,7 @@ def handlers(code: CodeType) -> list[tuple[range, int]]:
 
 @functools.lru_cache(maxsize=256)
 def lent_names(code: CodeType) -> frozenset[str]:
-    """The variables that it may load with no new reference, as Python does from 3.14 on."""
+    """The variables that the code may load with no new reference, as Python does from 3.14 on."""
     loaded = [each.argval for each in dis.get_instructions(code) if "BORROW" in each.opname]
     return frozenset(name for names in loaded for name in ([names] if isinstance(names, str) else names))
 

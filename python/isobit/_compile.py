@@ -8,7 +8,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from ._captures import Captures
+from ._captures.objects import is_followed, is_plain, is_python_class, module_of
+from ._captures.watching import Captures
 from ._core import (
     Array,
     Device,
@@ -22,20 +23,20 @@ from ._core import (
     default_device,
 )
 from ._files import SomeArrays
-from ._objects import is_followed, is_plain, is_python_class, module_of
-from ._temporaries import OF_FUNCTION, IsTemporary
+from ._lost_stores.temporaries import OF_FUNCTION, IsTemporary
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
 # Each trace keeps its temporaries, so an argument that is new in every call must not pile them up.
 _MOST_TRACES = 64
-# For one signature and different captures, as with a flag that goes to and fro. Each call may check them all.
+# One signature has several traces if a capture goes to and fro, as a flag may. Each call may check them all.
 _MOST_VARIANTS = 4
 
-# The type of a node, and what it takes to make one: an array's number, the parts of a container, or the value itself.
+# An outline describes a nested value without its arrays. It has the value's type, and then an array's number, the
+# outlines of a container's parts, or the plain value itself.
 _Outline = tuple[type, Any]
-# Any other object could hold arrays, or change, and a trace would not know.
+# The values that may be passed as they are. Any other could hold arrays, or change, and a trace would not know.
 _PLAIN = (int, str, bytes, type(None), enum.Enum, Device, np.integer, np.bool)
 
 
@@ -114,7 +115,7 @@ class _Variant:
 
     key: Hashable
     trace: _Trace
-    #: None if no later call may use it.
+    #: None if no later call may use the trace.
     guards: _Guards | None
     result: _Outline
     #: The numbers of the arguments that it updates, and of those among them that it does not return.
@@ -125,7 +126,7 @@ class _Variant:
 def _trace(
     function: Callable[..., object], call: _Outline, key: Hashable, arguments: list[Array], inputs: list[Array]
 ) -> tuple[_Variant, list[Array]]:
-    """Also gives the captured arrays that end up as the trace's inputs."""
+    """Traces the function. Gives the trace, and the captured arrays that have become its inputs."""
     device = arguments[0].device if arguments else default_device()
     inputs = list({id(x): x for x in inputs if x.device == device and not _is_shared(x)}.values())
     for x in inputs:
@@ -194,7 +195,7 @@ class _Compiled:
         return self._function(*args, **kwargs) if results is None else _rebuild(variant.result, arguments + results)
 
     def call_in_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any], is_temporary: IsTemporary | None) -> Any:
-        """It is simply called. An error ends the outer trace, so the check of its stores can come afterwards."""
+        """Inside another trace, just calls the function. An error ends that trace, so stores are checked afterwards."""
         if is_temporary is None:
             return self._function(*args, **kwargs)
         views = [(x, _Version(x)) for x in _arrays_in((args, kwargs)) if _is_part(x) and is_temporary(x)]

@@ -1,4 +1,4 @@
-"""The way in from Python, NumPy and DLPack objects, and the way out to a hash."""
+"""Makes arrays from Python, NumPy and DLPack objects and from pickles, and computes an array's digest."""
 
 import functools
 import hashlib
@@ -47,7 +47,7 @@ def asarray(
 
 
 def as_numpy(op: str, obj: object, copy: bool | None = None) -> np.ndarray:
-    """`numpy.asarray`, which would drop the mask of a masked array."""
+    """Like `numpy.asarray`, but refuses a masked array, whose mask that would drop."""
     if type(obj) is np.ndarray:
         return obj
     _refuse_masked(op, obj)

@@ -6,7 +6,7 @@ from . import _core
 from ._core import Device, DType
 
 _Kind = str | tuple[str, ...]
-# The standard has no names for these.
+# The array API standard does not have these dtypes.
 _BEYOND_THE_STANDARD = (DType.float16, DType.bfloat16)
 
 

@@ -18,12 +18,12 @@ from ._core import Array, Device, _NpzReader
 
 # What zipfile raises for a damaged, encrypted or unusual archive.
 _FAULTS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError, OSError, struct.error)
-# The most bytes that one byte of each method can stand for.
+# For each method of compression, the most bytes that one compressed byte can stand for.
 _RATIOS = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032, zipfile.ZIP_LZMA: 2**14, zipfile.ZIP_BZIP2: 2**21}
 
 
 def load(path: Path, device: Device | str | None) -> tuple[dict[str, Array], dict[str, str]]:
-    """Gives the arrays, and for each other member the reason that it is none."""
+    """Gives the arrays, and for each other member the reason why it cannot be read as one."""
     with path.open("rb") as file, closing(_NpzReader(path, device)) as reader:
         try:
             archive = zipfile.ZipFile(file)
@@ -59,7 +59,7 @@ def _is_content(member: zipfile.ZipInfo) -> bool:
 
 
 def _check_sizes(path: Path, members: list[zipfile.ZipInfo]) -> None:
-    """Memory is taken on the word of the archive's directory, so that must be plausible."""
+    """Refuses sizes that the file is too small for, since memory is allocated from them before any data is read."""
     if sum(member.compress_size for member in members) > path.stat().st_size:
         raise ValueError(
             f"load: cannot read {path}: it is truncated or damaged: its members take more bytes than it has"
@@ -94,7 +94,7 @@ def _pieces(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo, first
 
 
 def _open(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes] | io.BufferedIOBase:
-    """zipfile inflates bzip2 and LZMA with no bound on the result, so for those it only gives the bytes as they lie."""
+    """Opens a member. zipfile would inflate bzip2 and LZMA with no bound on the size, so those are inflated here."""
     plain = copy.copy(member)
     del plain.CRC
     if member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -109,7 +109,7 @@ def _open(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes] | io.B
 
 
 def save(path: Path, arrays: dict[str, Array]) -> None:
-    # With no time in them, the same arrays make the same file.
+    # The entries have no timestamp, so the same arrays make the same file.
     entries = {name: zipfile.ZipInfo(name + ".npy") for name in arrays}
     for name, entry in entries.items():
         if entry.filename != name + ".npy" or not _is_content(entry) or len(entry.filename.encode()) >= 2**16:

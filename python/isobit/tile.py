@@ -24,7 +24,7 @@ from ._core import (
     _Tiles,
     _Value,
 )
-from ._loops import Grid
+from ._frontend.loops import Grid
 
 __all__ = [
     "Layout", "TileMap", "arange", "blocked", "broadcast_to", "compose", "concat", "convert_layout", "dot",

@@ -22,7 +22,7 @@ class Kind(enum.Enum):
 class Difference(NamedTuple):
     kind: Kind
     pair: Pair
-    # Of the input, scalar or result.
+    # The name of the input, scalar or result.
     name: str
 
 
@@ -44,7 +44,7 @@ class OtherOps(NamedTuple):
     a: Stretch
     b: Stretch
     rejoins: bool
-    # Of the last op on each side.
+    # How the results of the last op on each side compare.
     results: Match
 
 

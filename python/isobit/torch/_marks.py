@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ._nested import tensors_in
 from ._patching import untraced
 from ._settings import Settings
 
@@ -35,7 +36,7 @@ class Followed:
     def add(self, args: Sequence[Any], results: Any) -> None:
         if _may_get_a_node(args):
             # An op on a list of tensors may update them, and return nothing.
-            for tensor in _tensors_in([args[0] if results is None and args else results]):
+            for tensor in tensors_in([args[0] if results is None and args else results]):
                 for each in (tensor, tensor._base):
                     if each is not None and not isinstance(each, torch.nn.Parameter):
                         self._tensors[id(each)] = each
@@ -54,17 +55,9 @@ class Followed:
 
 def _may_get_a_node(args: Sequence[Any]) -> bool:
     if torch.is_grad_enabled():
-        return any(tensor.requires_grad for tensor in _tensors_in(args))
+        return any(tensor.requires_grad for tensor in tensors_in(args))
     # The forward pass of an `autograd.Function` runs with both kinds of derivative turned off.
     return not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
-
-
-def _tensors_in(values: Sequence[Any]) -> Iterator[torch.Tensor]:
-    for value in values:
-        if isinstance(value, torch.Tensor):
-            yield value
-        elif isinstance(value, list | tuple):
-            yield from _tensors_in(value)
 
 
 def _node_of(tensor: torch.Tensor) -> Any:

@@ -13,7 +13,7 @@ import isobit as ib
 
 from ... import _core
 from ..._core import Array
-from .._execution.contents import contents_of, twin
+from .._execution.contents import contents_of, meta_tensor
 from .._execution.program import Results, draw_seeds, input_geometry, input_reader, input_signature
 from .._execution.recorder import Recorder
 from .._lowerings.checks import explaining_checks
@@ -79,7 +79,7 @@ def _only_device(graph: GraphModule) -> torch.device | None:
     return devices.pop() if len(devices) == 1 else None
 
 
-class _OnTwins(torch.fx.Interpreter):  # type: ignore[misc]
+class _OnMetaTensors(torch.fx.Interpreter):  # type: ignore[misc]
     def __init__(self, module: GraphModule, constants: dict[str, torch.Tensor]) -> None:
         super().__init__(module)
         self.extra_traceback = False
@@ -135,13 +135,15 @@ class _Replay:
             self._seed_count += 1
             return seeds[self._seed_count - 1]
 
-        twins = list(map(twin, self._geometries, spans))
-        unused = iter(twins)
-        on_twins = [next(unused) if isinstance(x, torch.Tensor) else x for x in arguments]
+        meta_tensors = list(map(meta_tensor, self._geometries, spans))
+        unused = iter(meta_tensors)
+        meta_arguments = [next(unused) if isinstance(x, torch.Tensor) else x for x in arguments]
         with Recorder(self._device, ordering, draw_key):
-            given = _OnTwins(self._graph.module, dict(zip(self._graph.constants, unused, strict=True))).run(*on_twins)
-        if any(contents_of(each).is_written for each in twins):
+            given = _OnMetaTensors(self._graph.module, dict(zip(self._graph.constants, unused, strict=True))).run(
+                *meta_arguments
+            )
+        if any(contents_of(each).is_written for each in meta_tensors):
             raise UnsupportedOpError("a replay writes no input")
-        self._results = Results(given, twins)
+        self._results = Results(given, meta_tensors)
         computed, self._results.arrays = self._results.arrays, []
         return computed

@@ -62,7 +62,7 @@ def _with_signs(geometry: Geometry, x: Array) -> Array:
     return -x if geometry.is_neg else x
 
 
-def twin(geometry: Geometry, flat: Array | None = None) -> torch.Tensor:
+def meta_tensor(geometry: Geometry, flat: Array | None = None) -> torch.Tensor:
     """A meta tensor with a storage of its own."""
     tensor = geometry.allocate("meta")
     storage = tensor.untyped_storage()

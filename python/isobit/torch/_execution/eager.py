@@ -10,13 +10,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ... import _core
 from .._lowerings.checks import explaining_checks
+from .._nested import map_tensors
 from .._tensors import Geometry, is_misaligned, on_current_stream, shared, to_device
 from . import overlap
-from .contents import contents_of, twin
+from .contents import contents_of, meta_tensor
 from .outputs import run_into
 from .program import Results, draw_seeds, input_geometry, input_reader
 from .recorder import Recorder
-from .schemas import map_tensors, outs_of, written_by
+from .schemas import outs_of, written_by
 
 aten = torch.ops.aten
 _Arguments = Sequence[Any]
@@ -89,18 +90,20 @@ class Eager:
     ) -> Any:
         place, keeps_offset = to_device(device), "as_strided" in op.name()
         inputs = list({id(tensor): tensor for tensor in tensors}.values())
-        twins = {
-            id(tensor): twin(input_geometry(tensor, keeps_offset), input_reader(tensor, place, keeps_offset)(tensor))
+        meta_tensors = {
+            id(tensor): meta_tensor(
+                input_geometry(tensor, keeps_offset), input_reader(tensor, place, keeps_offset)(tensor)
+            )
             for tensor in inputs
         }
         recorder = Recorder(place, self._ordering, lambda generator: draw_seeds(1, generator, place)[0])
-        given = recorder.record(op, *map_tensors(lambda each: twins[id(each)], args, kwargs))
+        given = recorder.record(op, *map_tensors(lambda each: meta_tensors[id(each)], args, kwargs))
 
-        results = Results(given, list(twins.values()))
+        results = Results(given, list(meta_tensors.values()))
         allocated, places = results.allocate(device)
         copies = list(zip(places, results.arrays, strict=True))
         staged = []
-        for tensor, own in zip(inputs, twins.values(), strict=True):
+        for tensor, own in zip(inputs, meta_tensors.values(), strict=True):
             if contents_of(own).is_written:
                 stored = Geometry.of(own)._replace(is_conj=False, is_neg=False)
                 target = tensor

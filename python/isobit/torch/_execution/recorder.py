@@ -12,19 +12,20 @@ import isobit as ib
 
 from ..._core import Array, Device
 from .._lowerings.checks import checked
-from .._lowerings.table import DEFINITIONS, LOWERINGS, PRECONDITIONS, Call
+from .._lowerings.table import DECOMPOSITIONS, LOWERINGS, PRECONDITIONS, Call
+from .._nested import map_tensors
 from .._patching import ThreadMode, untraced
 from .._paths import composites
 from .._settings import UnsupportedOpError
 from .._tensors import Geometry, from_dtype, is_half, to_dtype
-from .contents import contents_of, read, twin, write
-from .schemas import functional_form, map_tensors, takes_a_device, written_by
+from .contents import contents_of, meta_tensor, read, write
+from .schemas import functional_form, takes_a_device, written_by
 
 aten = torch.ops.aten
 _META = torch.device("meta")
 _Arguments = Sequence[Any]
 _Keywords = dict[str, Any]
-# The definitions of these, and of the copies of views, only move or choose elements, or are one op that rounds once.
+# The decompositions of these, and of the copies of views, only move or choose elements, or are one op that rounds once.
 _ROUND_ONCE_ALREADY = (
     "_chunk_cat _safe_softmax _unsafe_masked_index _upsample_nearest_exact1d _upsample_nearest_exact2d "
     "_upsample_nearest_exact3d aminmax block_diag bucketize channel_shuffle count_nonzero "
@@ -66,7 +67,7 @@ class Recorder(ThreadMode):
 
     @untraced
     def __torch_dispatch__(self, op: Any, types: Any, args: _Arguments = (), kwargs: _Keywords | None = None) -> Any:
-        return self.record(op, *map_tensors(self._as_twin, args, kwargs or {}))
+        return self.record(op, *map_tensors(self._as_meta_tensor, args, kwargs or {}))
 
     def record(self, op: Any, args: _Arguments, kwargs: _Keywords) -> Any:
         name = op.overloadpacket.__name__
@@ -91,24 +92,24 @@ class Recorder(ThreadMode):
             return self._for_each(name.removeprefix("_foreach_"), args, kwargs)
         if op.namespace == "aten" and op._schema.is_mutable and name.endswith("_"):
             return self._in_place(op, args, kwargs)
-        if (own := _entry(DEFINITIONS, op)) and self._may_use(op, own):
+        if (own := _entry(DECOMPOSITIONS, op)) and self._may_use(op, own):
             return self._decomposed(op, own, args, kwargs)
         if lowering := _entry(LOWERINGS, op):
             return self._lowered(op, lowering, args, kwargs)
-        definition = decomposition_table.get(op)
+        decomposition = decomposition_table.get(op)
         # Each of PyTorch's own attention ops is for one kind of device.
-        if definition and self._may_use(op, definition) and not name.startswith("_scaled_dot_product"):
-            return self._redefined(op, definition, args, kwargs)
+        if decomposition and self._may_use(op, decomposition) and not name.startswith("_scaled_dot_product"):
+            return self._decomposed_by_pytorch(op, decomposition, args, kwargs)
         raise UnsupportedOpError(f"isobit has no {op}")
 
-    def _as_twin(self, tensor: torch.Tensor) -> torch.Tensor:
-        """A definition may make small constants on the CPU."""
+    def _as_meta_tensor(self, tensor: torch.Tensor) -> torch.Tensor:
+        """A decomposition may make small constants on the CPU."""
         if tensor.is_meta:
             return tensor
         return self._holding(ib.asarray(tensor.tolist(), dtype=to_dtype(tensor.dtype), device=self._device))
 
     def _holding(self, values: Array) -> torch.Tensor:
-        result = twin(Geometry.of(torch.empty(values.shape, dtype=from_dtype(values.dtype), device=_META)))
+        result = meta_tensor(Geometry.of(torch.empty(values.shape, dtype=from_dtype(values.dtype), device=_META)))
         write(result, values)
         return result
 
@@ -129,34 +130,36 @@ class Recorder(ThreadMode):
             precondition(call, *arrays, **named_arrays)
         return self._results(call, geometries, lowering(call, *arrays, **named_arrays))
 
-    def _may_use(self, op: Any, definition: Callable[..., Any]) -> bool:
-        """Some definitions come round to the op itself."""
-        return (op, definition) not in self._decomposing
+    def _may_use(self, op: Any, decomposition: Callable[..., Any]) -> bool:
+        """Some decompositions come round to the op itself."""
+        return (op, decomposition) not in self._decomposing
 
-    def _decomposed(self, op: Any, definition: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
-        self._decomposing.append((op, definition))
+    def _decomposed(self, op: Any, decomposition: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
+        self._decomposing.append((op, decomposition))
         try:
             with self:
-                return definition(*args, **kwargs)
+                return decomposition(*args, **kwargs)
         finally:
             self._decomposing.pop()
 
-    def _redefined(self, op: Any, definition: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
-        """By PyTorch's definition in simpler ops. Its results may be views, or lie otherwise than the op's own."""
+    def _decomposed_by_pytorch(
+        self, op: Any, decomposition: Callable[..., Any], args: _Arguments, kwargs: _Keywords
+    ) -> Any:
+        """The results of PyTorch's decomposition may be views, or have other strides than the op's own."""
         call, geometries = self._call(op, args, kwargs)
         if precondition := _entry(PRECONDITIONS, op):
             arrays, named_arrays = map_tensors(read, args, kwargs)
             precondition(call, *arrays, **named_arrays)
         compute = self._in_float32 if _needs_widening(op) else self._decomposed
-        results = compute(op, definition, args, kwargs)
+        results = compute(op, decomposition, args, kwargs)
         if results is NotImplemented:
             raise UnsupportedOpError(f"isobit has no {op} with these arguments")
         if not any(isinstance(each, torch.Tensor) for each in pytree.tree_leaves(results)):
             return results
         return self._results(call, geometries, pytree.tree_map_only(torch.Tensor, read, results))
 
-    def _in_float32(self, op: Any, definition: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
-        """A definition would round 16-bit floats at each of its steps."""
+    def _in_float32(self, op: Any, decomposition: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
+        """A decomposition would round 16-bit floats at each of its steps."""
         pairs = []
 
         def widened(x: Any) -> Any:
@@ -168,7 +171,7 @@ class Recorder(ThreadMode):
             return wide
 
         wide_kwargs = {key: widened(each) for key, each in kwargs.items()}
-        results = self._decomposed(op, definition, [widened(each) for each in args], wide_kwargs)
+        results = self._decomposed(op, decomposition, [widened(each) for each in args], wide_kwargs)
         for x, wide in pairs:
             if contents_of(wide).is_written:  # As a batch norm's running statistics are.
                 write(x, read(wide))
@@ -232,7 +235,7 @@ def _placed(geometries: Any, values: Any) -> Any:
         return None
     if not isinstance(geometries, Geometry):
         return type(geometries)(map(_placed, geometries, values))
-    result = twin(geometries)
+    result = meta_tensor(geometries)
     write(result, values)
     return result
 

@@ -1,26 +1,13 @@
 """What an op's schema says: which arguments it writes, and which op gives the same values and writes nothing."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 aten = torch.ops.aten
 _IRREGULAR_IN_PLACE = {"normal_": "normal_functional", "__ilshift__": "__lshift__", "__irshift__": "__rshift__"}
-
-
-def map_tensors(
-    function: Callable[[torch.Tensor], Any], args: Sequence[Any], kwargs: dict[str, Any]
-) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """An op's arguments nest only in lists, so this is much quicker than a pytree."""
-
-    def mapped(x: Any) -> Any:
-        if isinstance(x, list | tuple):
-            return [mapped(each) for each in x] if isinstance(x, list) else tuple(map(mapped, x))
-        return function(x) if isinstance(x, torch.Tensor) else x
-
-    return tuple(map(mapped, args)), {key: mapped(each) for key, each in kwargs.items()}
 
 
 def written_by(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[torch.Tensor]:

@@ -3,7 +3,7 @@
 from . import (  # noqa: F401
     attention,
     creation,
-    definitions,
+    decompositions,
     indexing,
     loss_scaling,
     margin_losses,

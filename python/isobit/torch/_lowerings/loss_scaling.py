@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .table import defines
+from .table import decomposes
 
 
 def _require_one_number(op: str, dtype: torch.dtype, **tensors: Tensor) -> None:
@@ -14,7 +14,7 @@ def _require_one_number(op: str, dtype: torch.dtype, **tensors: Tensor) -> None:
             raise RuntimeError(f"{op}: {name} must be one element of {dtype}, and it is {x.dtype} {list(x.shape)}")
 
 
-@defines("_amp_foreach_non_finite_check_and_unscale")
+@decomposes("_amp_foreach_non_finite_check_and_unscale")
 def _unscale(gradients: Sequence[Tensor], found_inf: Tensor, inverse: Tensor) -> tuple[list[Tensor], Tensor]:
     _require_one_number("GradScaler", torch.float32, found_inf=found_inf, inv_scale=inverse)
     found_inf = found_inf.clone()
@@ -24,7 +24,7 @@ def _unscale(gradients: Sequence[Tensor], found_inf: Tensor, inverse: Tensor) ->
     return [(x * inverse.reshape(())).to(x.dtype) for x in gradients], found_inf
 
 
-@defines("_amp_update_scale")
+@decomposes("_amp_update_scale")
 def _update_scale(
     scale: Tensor, streak: Tensor, found_inf: Tensor, growth: float, backoff: float, interval: int
 ) -> tuple[Tensor, Tensor]:

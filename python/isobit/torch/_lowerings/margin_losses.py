@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .._tensors import wide
-from .table import defines
+from .table import decomposes
 
 _NONE, _MEAN = 0, 1
 
@@ -19,7 +19,7 @@ def _scaled(slopes: Tensor, gradient: Tensor, x: Tensor, reduction: int) -> Tens
     return (slopes / count * gradient.to(slopes.dtype)).reshape(x.shape).to(x.dtype)
 
 
-@defines("multi_margin_loss_backward.default")
+@decomposes("multi_margin_loss_backward.default")
 def _of_one_class(
     gradient: Tensor,
     x: Tensor,
@@ -37,7 +37,7 @@ def _of_one_class(
     return _scaled(torch.where(is_target, -slopes.sum(1, keepdim=True), slopes), gradient, x, reduction)
 
 
-@defines("multilabel_margin_loss_backward.default")
+@decomposes("multilabel_margin_loss_backward.default")
 def _of_many_classes(gradient: Tensor, x: Tensor, target: Tensor, reduction: int, _: Tensor) -> Tensor:
     rows, target = _rows(x), torch.atleast_2d(target)
     # A row's targets end at the first negative one, and may repeat.

@@ -10,13 +10,13 @@ import torch
 import isobit as ib
 
 from ..._core import Array, _take_in_range
-from .table import Call, along, defines, is_float, lowers
+from .table import Call, along, decomposes, is_float, lowers
 
 # For each new element, the old ones that it is made of, with their weights.
 _Taps = list[tuple[Array, Array]]
 
 
-@defines("upsample_nearest2d.default")
+@decomposes("upsample_nearest2d.default")
 def _nearest(x: torch.Tensor, sizes: Sequence[int], *scales: float | None) -> torch.Tensor:
     """As in PyTorch's kernel, an axis that keeps or doubles its size does not look at its scale."""
     kept = [
@@ -108,4 +108,6 @@ def _nearest_backward(
 
 
 for _name in (f"{kind}{axes}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for axes in (1, 2, 3)):
-    defines(f"{_name}_backward.default")(functools.partial(_nearest_backward, getattr(torch.ops.aten, _name).default))
+    decomposes(f"{_name}_backward.default")(
+        functools.partial(_nearest_backward, getattr(torch.ops.aten, _name).default)
+    )

@@ -2,7 +2,7 @@
 
 A lowering takes a `Call`, and the op's own arguments with arrays for tensors. Its results are then cast and shaped to
 what PyTorch's meta kernel says. A precondition takes the same, and raises where PyTorch's real kernel would. A
-definition takes the op's own arguments, and calls other ops on them.
+decomposition takes the op's own arguments, and calls other ops on them.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,7 @@ _Function = TypeVar("_Function", bound=Lowering)
 HALVES = (ib.float16, ib.bfloat16)
 LOWERINGS: dict[str, Lowering] = {}
 PRECONDITIONS: dict[str, Lowering] = {}
-DEFINITIONS: dict[str, Lowering] = {}
+DECOMPOSITIONS: dict[str, Lowering] = {}
 
 
 def _entering(table: dict[str, Lowering], names: tuple[str, ...]) -> Callable[[_Function], _Function]:
@@ -45,8 +45,8 @@ def precedes(*names: str) -> Callable[[_Function], _Function]:
     return _entering(PRECONDITIONS, names)
 
 
-def defines(*names: str) -> Callable[[_Function], _Function]:
-    return _entering(DEFINITIONS, names)
+def decomposes(*names: str) -> Callable[[_Function], _Function]:
+    return _entering(DECOMPOSITIONS, names)
 
 
 def widened(dtype: DType) -> DType:

@@ -1,10 +1,12 @@
 """What an op reads and writes, from its schema and from what the schema does not say."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
+
+from .._nested import named_tensors_in
 
 aten = torch.ops.aten
 
@@ -83,7 +85,7 @@ class Operands:
                 self._sort(formal, self.arguments[formal.name])
 
     def _sort(self, formal: Any, argument: Any) -> None:
-        tensors = dict(_tensors_in(formal.name, argument))
+        tensors = dict(named_tensors_in(formal.name, argument))
         if not tensors and argument is not None:
             self.scalars[formal.name] = _text(argument)
         if not formal.is_out and not (formal.name == "self" and self._ignores_self()):
@@ -120,19 +122,13 @@ class Operands:
     def results(self, returned: Any) -> dict[str, torch.Tensor]:
         """The tensors that the op returned or wrote, each once."""
         written = {id(tensor) for tensor in self.written.values()}
-        return {name: each for name, each in _tensors_in("out", returned) if id(each) not in written} | self.written
+        return {
+            name: each for name, each in named_tensors_in("out", returned) if id(each) not in written
+        } | self.written
 
     def workspace(self, results: dict[str, torch.Tensor]) -> list[str]:
         made = [name for name in results if name not in self.written]
         return made[_DEFINED_RESULTS[self._name] :] if self._name in _DEFINED_RESULTS else []
-
-
-def _tensors_in(name: str, value: Any) -> Iterator[tuple[str, torch.Tensor]]:
-    if isinstance(value, torch.Tensor):
-        yield name, value
-    elif isinstance(value, list | tuple):
-        for index, item in enumerate(value):
-            yield from _tensors_in(f"{name}[{index}]", item)
 
 
 def _text(value: Any) -> str:

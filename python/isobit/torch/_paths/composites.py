@@ -144,7 +144,7 @@ INTERPOLATIONS = [
 _ASK_FOR_A_LIBRARY = [
     op for each in (aten._use_cudnn_ctc_loss, aten._use_miopen_ctc_loss) for op in (each.default, each.Tensor)
 ]
-DEFINITIONS: dict[Any, Callable[..., Any]] = {
+COMPOSITE_DEFINITIONS: dict[Any, Callable[..., Any]] = {
     aten.batch_norm.default: _batch_norm,
     aten.cross_entropy_loss.default: _cross_entropy,
     aten.dropout.default: _dropout,
@@ -163,7 +163,7 @@ DEFINITIONS: dict[Any, Callable[..., Any]] = {
     aten.softmax.int: functools.partial(_row_op, aten.softmax.int),
     **dict.fromkeys(_ASK_FOR_A_LIBRARY, lambda *_: False),
     **{each.vec: functools.partial(_interpolate, each.default) for each in INTERPOLATIONS},
-    **recurrent.DEFINITIONS,
+    **recurrent.COMPOSITE_DEFINITIONS,
 }
 
 
@@ -173,5 +173,5 @@ def is_composite(op: Any) -> bool:
 
 def expand(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Calls the ops that a composite one is made of."""
-    result = DEFINITIONS[op](*args, **kwargs) if op in DEFINITIONS else NotImplemented
+    result = COMPOSITE_DEFINITIONS[op](*args, **kwargs) if op in COMPOSITE_DEFINITIONS else NotImplemented
     return op._op_dk(_COMPOSITE, *args, **kwargs) if result is NotImplemented else result

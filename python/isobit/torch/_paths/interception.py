@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from .._patching import untraced
 from . import autocast
-from .composites import DEFINITIONS
+from .composites import COMPOSITE_DEFINITIONS
 
 # PyTorch leaves this key unused, and it ranks above all three.
 _KEY_NAME = "TESTING_ONLY_GenericMode"
@@ -20,7 +20,7 @@ KEY = torch._C._dispatch_key_parse(_KEY_NAME)
 
 
 def _kernel(op: Any) -> Callable[..., Any]:
-    policy, definition = autocast.POLICIES.get(op), DEFINITIONS.get(op)
+    policy, definition = autocast.POLICIES.get(op), COMPOSITE_DEFINITIONS.get(op)
 
     @untraced
     def kernel(keys: torch.DispatchKeySet, *args: Any, **kwargs: Any) -> Any:
@@ -44,5 +44,5 @@ _ANY_OP.fallback(torch.library.fallthrough_kernel, _KEY_NAME)
 torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(KEY)
 for _op in torch._ops._higher_order_ops.values():
     _op.fallthrough(KEY)
-for _op in autocast.POLICIES | DEFINITIONS:
+for _op in autocast.POLICIES | COMPOSITE_DEFINITIONS:
     _ATEN.impl(_op, _kernel(_op), _KEY_NAME, with_keyset=True)

@@ -128,7 +128,7 @@ def _of_padded(step: _Step, x: Tensor, *rest: Any) -> _State:
     return output.transpose(0, 1) if batch_first else output, *state
 
 
-DEFINITIONS: dict[Any, Callable[..., Any]] = {
+COMPOSITE_DEFINITIONS: dict[Any, Callable[..., Any]] = {
     op: functools.partial(definition, step)
     for name, step in {"rnn_tanh": _tanh_step, "rnn_relu": _relu_step, "gru": _gru_step, "lstm": _lstm_step}.items()
     for op, definition in [

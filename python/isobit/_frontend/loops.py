@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from ._core import _Value
+from .._core import _Value
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Grid:
     ranges: list[Range]
     #: Whether the loop's target is a tuple.
     unpacks: bool
-    #: The warps and their size, for a grid of programs.
+    #: For a grid of programs, the number of warps in each and the threads in a warp.
     threads: tuple[int, int] | None
 
     @staticmethod

@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from ._core import Array, _Version
+from .._core import Array, _Version
 
 #: What a read gives if there is nothing to read.
 MISSING = object()
 
-# These packages' own state, such as a cache, has no bearing on a result. The first ones run no code that has.
+# A walk does not follow the packages below, since their own state, such as a cache, has no bearing on a result.
+# For those in `_HIDING`, the same goes for all the code that they call.
 _HIDING = {
     *("abc", "ast", "dis", "inspect", "linecache", "logging", "re", "traceback", "typing", "warnings", "_py_warnings"),
     *("importlib", "_frozen_importlib", "_frozen_importlib_external"),
@@ -26,14 +27,14 @@ _HIDING = {
 _NOT_FOLLOWED = _HIDING | {"isobit", "nanobind", "numpy", "ml_dtypes", "contextlib", "enum"}
 _INEXACT = (float, complex, np.inexact)
 _PLAIN = {bool, int, float, complex, str, bytes, range, type(None), type(...), object}
-# Objects of classes over these have no state that a walk misses, so another with equal contents can take their place.
+# A walk sees all the state of an object whose class derives from these, so an equal object can take its place.
 TRANSPARENT = {object, tuple, list, dict, collections.OrderedDict, types.SimpleNamespace}
 NESTING = (types.SimpleNamespace, tuple, list, dict, collections.deque)
 _CLASS_MADE_IN_PYTHON, _IMMUTABLE_CLASS = 1 << 9, 1 << 8
 
 
 def module_of(kind: type) -> str:
-    """Cython's class of functions has a descriptor in place of the name."""
+    """The name of a class's module. It is empty for Cython's class of functions, which has a descriptor there."""
     return name if isinstance(name := kind.__module__, str) else ""
 
 
@@ -46,7 +47,7 @@ def hides_its_calls(module: str) -> bool:
 
 
 def is_equal(a: Any, b: Any) -> bool:
-    """Tells 1 from 1.0 and 0.0 from -0.0, and takes NaN for itself."""
+    """Tells 1 from 1.0 and 0.0 from -0.0, and counts a NaN as equal to itself."""
     if type(a) is not type(b) or type(a).__hash__ is None:
         return False
     if isinstance(a, _INEXACT):
@@ -112,7 +113,7 @@ def is_polynomial(kind: type) -> bool:
 
 
 def namespaces_in(value: Any) -> list[dict[str, Any]]:
-    """The attributes of each `SimpleNamespace` that `==` or `repr` would come to. Those run no Python code."""
+    """The attributes of each `SimpleNamespace` in a value. `==` and `repr` read them with no Python code to watch."""
     found, seen, due = [], set(), [value]
     while due:
         each = due.pop()
@@ -168,7 +169,7 @@ class Before:
         return self.once(x, "version", lambda: _Version(x))
 
     def entries(self, owner: Mapping[Any, Any] | type) -> Any:
-        """Of a dict, or of a class's own."""
+        """The entries of a dict, or a class's own attributes."""
         return self.once(owner, "entries", lambda: dict(vars(owner) if isinstance(owner, type) else dict.items(owner)))  # type: ignore[arg-type]
 
     def items(self, owner: object, reader: Callable[[Any], Iterable[Any]]) -> Any:

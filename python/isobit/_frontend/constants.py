@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._intrinsics import Number
+from .intrinsics import Number
 
 
 def fingerprint(value: Any) -> Any:

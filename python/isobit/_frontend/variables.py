@@ -1,9 +1,9 @@
-"""The names that a kernel's loops assign."""
+"""A kernel's variables: the names whose values change at run time, because a loop assigns them."""
 
 from typing import Any
 
-from ._core import DType, _has_float64, _is_provisional, _Language, _provisional, _Value, _Variable
-from ._intrinsics import apply, astype
+from .._core import DType, _has_float64, _is_provisional, _Language, _provisional, _Value, _Variable
+from .intrinsics import apply, astype
 
 _WIDEST = (DType.uint64, DType.float64, DType.complex128)
 
@@ -13,7 +13,10 @@ class Retry(Exception):
 
 
 class Variable:
-    """One that starts from a Python number learns its dtype from what it is given. A float stays weak until then."""
+    """A variable that starts from a Python number, as in `total = 0.0`, learns its dtype from what is assigned to it.
+
+    Until then a float is weak: like a Python number, it takes the dtype of the other operand.
+    """
 
     def __init__(self, name: str, first: _Value, number: int, learnt: dict[Any, Any]) -> None:
         # What was learnt before the kernel made a float64 array no longer holds after that.

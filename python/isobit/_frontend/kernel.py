@@ -1,4 +1,4 @@
-"""`@isobit.kernel`."""
+"""`@isobit.kernel`: keeps a version of a kernel for each set of constants, and launches the one that a call needs."""
 
 import functools
 import inspect
@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-from ._captures import Captures, Code
-from ._constants import fingerprint
-from ._core import Array, _Buffer, _Guards, _KernelCache, _Language, _Value
-from ._intrinsics import Number
-from ._source import Source
-from ._statements import Function, Recording
-from ._temporaries import OF_OBJECT
-from ._variables import Retry
+from .._captures.watching import Captures, Code
+from .._core import Array, _Buffer, _Guards, _KernelCache, _Language, _Value
+from .._lost_stores.temporaries import OF_OBJECT
+from .constants import fingerprint
+from .intrinsics import Number
+from .source import Source
+from .statements import Function, Recording
+from .variables import Retry
 
 #: Annotates a number that is compiled into the kernel, such as a tile's size.
 Static: TypeAlias = Annotated[Any, "isobit.Static"]
 
-# A constant that is new in every call must not pile them up.
+# A constant that is new in every call must not make versions pile up.
 _MOST_VERSIONS = 256
 
 _T = TypeVar("_T")
@@ -33,7 +33,7 @@ class _Version:
     """A kernel for one set of constants."""
 
     cache: _KernelCache
-    #: On what each of its recordings has read from outside. None stands for guards that never hold.
+    #: For each recording, the guards on what that has read from outside. None stands for guards that never hold.
     guards: list[_Guards | None] = field(default_factory=list)
     code: Code = field(default_factory=dict)
     #: Whether it returns a tuple of one array.
@@ -130,7 +130,7 @@ class Kernel:
                 break
             except Retry:
                 continue
-        # A compiled function that calls the kernel depends on all that the kernel does.
+        # A compiled function that calls the kernel depends on all of the kernel's captures.
         if (outer := Captures.running()) is not None:
             outer.include(version.code, functools.partial(version.is_current, constants))
         return version, result

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
-from . import _core
-from ._captures import Captures
-from ._core import _Buffer, _Language, _Value
-from ._expressions import OPERATORS, Expressions, Unset, escape, iterable, operate, select, unsupported
-from ._intrinsics import Number, Row
-from ._loops import Grid, Range, unrolled
-from ._source import Source, assigned_names, contains
-from ._variables import Variable
+from .. import _core
+from .._captures.watching import Captures
+from .._core import _Buffer, _Language, _Value
+from .expressions import OPERATORS, Expressions, Unset, escape, iterable, operate, select, unsupported
+from .intrinsics import Number, Row
+from .loops import Grid, Range, unrolled
+from .source import Source, assigned_names, contains
+from .variables import Variable
 
 RESULT = "the result"
 DEEPEST_CALL = 24
@@ -216,7 +216,7 @@ class Function(Expressions):
         return self.branch(node, [])
 
     def branch(self, node: ast.If, rest: Sequence[ast.stmt]) -> Flow:
-        """Both arms go on into `rest`, so that what follows an early exit knows that the exit was not taken."""
+        """Records an `if`. Each arm goes on into the statements of `rest`, so an early exit from it skips them."""
         condition = self.truth(node.test)
         if not isinstance(condition, _Value):
             return self.block([*(node.body if condition else node.orelse), *rest])

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ._core import Array, _Expect
-from ._objects import (
+from .._core import Array, _Expect
+from .objects import (
     MISSING,
     NESTING,
     PARTS,
@@ -37,14 +37,14 @@ from ._objects import (
     receiver_of,
     slot_of,
 )
-from ._usage import Usage
+from .usage import Usage
 
 Expected: TypeAlias = tuple[_Expect, Any]
 _Keys: TypeAlias = frozenset[Hashable] | None
 
 
 class Read(NamedTuple):
-    """The arguments of `_Guards.add`. An array is expected as a constant, with the array for its version."""
+    """The arguments of `_Guards.add`, except that an expected array is still the array itself, not its version."""
 
     owner: int
     reader: Callable[..., Any]
@@ -60,18 +60,22 @@ class _Namespace:
     number: int
     entries: dict[str, Any]
     get: Callable[..., Any]
-    #: Whether code that reads any attribute is taken to read all of these.
+    #: Whether all of these count as read when the code can read attributes that it does not name, as with `getattr`.
     is_open: bool = True
     is_class: bool = False
     done: set[str] = field(default_factory=set)
 
 
 class Walk:
-    """An early walk takes every name that the code mentions, and can go on when more code has run."""
+    """Numbers the objects that a function can reach, and lists a `Read` for each step from one to another.
+
+    An early walk goes along with the run, to note values before the code can change them. It follows every name that
+    the code mentions. The final walk comes after the run, and follows only the names that are read.
+    """
 
     def __init__(self, before: Before, usage: Usage, function: object, given: object, *, is_early: bool) -> None:
         self.reads: list[Read] = []
-        #: By id, with their numbers.
+        #: The arrays that were reached, by id, with their numbers.
         self.arrays: dict[int, tuple[int, Array]] = {}
         #: By id, the lists that are only appended to, with their items. Such a list may be long, and is not entered.
         self.logs: dict[int, list[object]] = {}
@@ -82,7 +86,7 @@ class Walk:
         self._due: collections.deque[tuple[int, Any, _Keys]] = collections.deque([(0, given, None)])
         self._namespaces: list[_Namespace] = []
         self._functions: list[tuple[int, types.FunctionType]] = []
-        # What is or may hold a `SimpleNamespace`, with its number, and its name if it has one.
+        # The objects that are or may hold a `SimpleNamespace`, each with its number and any name that it has.
         self._nesting: list[tuple[int, str | None, object]] = []
         self._run: set[types.CodeType] = set()
         self._generators: list[object] = []
@@ -96,7 +100,7 @@ class Walk:
             self._add(-1, itself, (value,), value)
 
     def add_names(self, names: dict[str, Any], wanted: Iterable[str], is_forced: bool = False) -> None:
-        """Some entries of a module's globals, or of another dict that stays the same object."""
+        """Follows some entries of a module's globals, or of another dict that stays the same object."""
         for name in wanted:
             value = self._before.entries(names).get(name, MISSING)
             if (is_forced or self._is_wanted(name, value)) and self._is_new(id(names), "name", name):
@@ -180,7 +184,7 @@ class Walk:
         self.reads.append(Read(owner, reader, (), True, [self._meet(item, None) for item in items]))
 
     def _add_only(self, owner: int, reader: Callable[..., Any], arguments: tuple[Any, ...], expected: Expected) -> int:
-        """A value that the walk does not go into."""
+        """Adds the read of a value that the walk does not go into, and gives the value's number."""
         self.reads.append(Read(owner, reader, arguments, False, [expected]))
         self._count += 1
         return self._count - 1
@@ -246,7 +250,7 @@ class Walk:
         self._add_only(number, has_contents, (self._before.contents(value),), (_Expect.equal, True))
 
     def _enter_state(self, number: int, value: Any) -> None:
-        """All but its attributes."""
+        """Follows all that an object holds besides its attributes, such as a list's items."""
         kind = type(value)
         sequence = next(
             (base for base in (list, tuple, set, frozenset, collections.deque) if issubclass(kind, base)), None
@@ -300,7 +304,7 @@ class Walk:
             self._namespaces.append(_Namespace(number, entries, slot_of))
 
     def _enter_attributes(self, number: int, value: Any, is_watched: bool) -> None:
-        """Unless `is_watched`, only those count that it has and the code names."""
+        """Follows the attributes that the code names. If `is_watched`, it also guards against new ones."""
         # `vars` is quicker, and finds a thread's own attributes, but would call a hook of the user's.
         has_hook = isinstance(type(value).__getattribute__, types.FunctionType)
         reader: Callable[[Any], Any] = attributes_of if has_hook else vars
@@ -330,7 +334,7 @@ class Walk:
         self._close(number, entries)
 
     def _close(self, number: int, entries: dict[str, Any]) -> None:
-        """An attribute that the code names, and that is not there, must stay away."""
+        """Guards against the later arrival of an attribute that the code names and the object now lacks."""
         if self._is_early:
             return
         if self._usage.reads_any_attribute:
@@ -358,7 +362,7 @@ class Walk:
                 )
 
     def _open_compared(self) -> bool:
-        """Takes all the attributes of the namespaces that the code may compare or print. False if none is new."""
+        """Follows all attributes of the namespaces that the code may compare or print. Tells whether any is new."""
         usage, count = self._usage, len(self.reads)
         is_compared = None in usage.compared or any(
             name in usage.compared and self._namespaces_in(value) for _, name, value in self._nesting
@@ -374,7 +378,7 @@ class Walk:
         return () if found is MISSING else found
 
     def _has_state(self, members: dict[str, Any]) -> bool:
-        """Whether an enum's members can change in a way that counts. Its own code finds them, and is not followed."""
+        """Whether an enum's members can change in a way that matters. The walk does not see `enum` look them up."""
         return self._usage.reads_any_attribute or any(
             not is_plain(each._value_) or not self._usage.mentioned.isdisjoint(vars(each)) for each in members.values()
         )

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from types import FunctionType
 from typing import Any
 
-from ._core import _require_stack
+from .._core import _require_stack
 
 Definition = ast.FunctionDef | ast.Lambda
 

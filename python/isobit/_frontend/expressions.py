@@ -1,4 +1,4 @@
-"""Evaluates a kernel's expressions. What is known now is an ordinary Python value, and the rest is recorded."""
+"""Evaluates a kernel's expressions. A value known at compile time stays a Python value, and the rest is recorded."""
 
 import abc
 import ast
@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
-from . import tile
-from ._captures import Captures
-from ._core import Array, DType, _Buffer, _Language, _Tiles, _Value
-from ._intrinsics import INTRINSICS, Number, Row, Traced, apply, astype, shape_of
-from ._loops import unrolled
-from ._source import Source
-from ._variables import Variable
+from .. import tile
+from .._captures.watching import Captures
+from .._core import Array, DType, _Buffer, _Language, _Tiles, _Value
+from .intrinsics import INTRINSICS, Number, Row, Traced, apply, astype, shape_of
+from .loops import unrolled
+from .source import Source
+from .variables import Variable
 
 OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
     ast.Add: ("add", operator.add),
@@ -234,7 +234,7 @@ class Expressions(abc.ABC):
         return getattr(owner, node.attr)
 
     def element(self, node: ast.Subscript) -> Any:
-        """An element or a part of an array is a Row; anything else is looked up."""
+        """Evaluates `a[b]`. For an array, it gives a `Row` and loads nothing yet."""
         owner, key = self.value(node.value), self.value(node.slice)
         if isinstance(owner, _Buffer | Row):
             row = owner if isinstance(owner, Row) else Row(owner, ())

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import NamedTuple, TypeAlias
 
-from ._bytecode import Step, handlers, has_branches, start_of, step_at, steps
+from .._bytecode import Step, handlers, has_branches, start_of, step_at, steps
 
 #: Where a variable lies in a loop's target: `b` is at (1, 0) in `for a, (b, c) in`.
 Path: TypeAlias = tuple[int, ...]
@@ -83,7 +83,7 @@ def _is_read_by_inner_function(code: CodeType, name: str) -> bool:
 
 
 def _has_other_effects(code: Sequence[Step], numbers: range, name: str, now: int) -> bool:
-    """Whether these steps may do more than update a variable, and make the call on it alone that is running now."""
+    """Whether these steps may do anything besides updating the variable, and the running call that takes only it."""
     own = {_end_of_update(code, number) for number in numbers if _loads(code[number], name)}
     own |= {number for number in numbers if code[number - 1].operation in ("FOR_ITER", "END_FOR")}
     if code[now].operation == "call" and code[now].argument == 1:
@@ -145,7 +145,7 @@ def is_rebound(code: CodeType, name: str) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def loop_of(code: CodeType, offset: int, name: str) -> Loop | None:
-    """The innermost one around this offset."""
+    """The innermost loop around this offset that gives the variable its values."""
     all_steps = steps(code)
     for number in reversed(range(step_at(code, offset))):
         step = all_steps[number]

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from types import CodeType
 
-from ._bytecode import Step, start_of, steps
+from .._bytecode import Step, start_of, steps
 
 # With these, code can read an attribute that it does not name.
 _REFLECTION = {"getattr", "hasattr", "vars", "dir", "attrgetter", "methodcaller", "__dict__", "__getattribute__"}
@@ -15,26 +15,26 @@ _TO_TEXT = {"repr", "str", "ascii", "format"}
 _FORMATS = {"FORMAT_VALUE", "FORMAT_SIMPLE", "CONVERT_VALUE"}
 _METADATA = {"shape", "dtype", "ndim", "size"}
 
-# What follows a name, as its operations joined by commas.
+# These match the operations that follow the load of a name, joined by commas.
 _COUNTS = re.compile(r"(constant,(copy,)+item,)?constant,update,")
 _BY_LITERAL = re.compile(r"(PUSH_NULL,)?(load|global),(attribute,)*constant,((constant|load|global),)?call,")
 _HAS_ARGUMENT = re.compile(r"(PUSH_NULL,)?(constant,)*(load|global),")
-# In a format string, as in "{0.rate}".
+# An attribute in a format string, as in "{0.rate}".
 _FIELD_ATTRIBUTE = re.compile(r"\.([^\W\d]\w*)")
 
 
 @dataclass
 class Usage:
-    #: The variables and attributes whose values count. Each has the keys that it is indexed by, if it is only ever
-    #: indexed by literals or asked for its shape, and else None.
+    #: The names of the variables and attributes that are read. If one is only ever indexed by literals or asked for
+    #: its shape, it maps to those literals. Otherwise it maps to None, and its whole value matters.
     read: dict[str, frozenset[Hashable] | None] = field(default_factory=dict)
-    #: Those that are counted up or appended to, as a log is. That reads nothing of a plain container or number.
+    #: The names that are counted up or appended to, as a log is. For a plain container or number, that is no read.
     tallied: set[str] = field(default_factory=set)
-    #: All of those, and the ones that are only stored to.
+    #: The names that are read, tallied or stored to.
     mentioned: set[str] = field(default_factory=set)
-    #: Those that are used other than for an attribute.
+    #: The names whose objects are used as a whole, and not just to get at an attribute.
     whole: set[str] = field(default_factory=set)
-    #: Those that are compared or turned into text. None stands for any other value, such as a local variable's.
+    #: The names that are compared or turned into text. None stands for a value with no such name, as a local's is.
     compared: set[str | None] = field(default_factory=set)
     reads_any_attribute: bool = False
 
@@ -57,7 +57,7 @@ class Usage:
 class CodeUsage(Usage):
     globals: set[str] = field(default_factory=set)
     reads_any_global: bool = False
-    #: With a leading dot for each level of a relative import.
+    #: The modules that it imports, with a leading dot for each level of a relative import.
     imports: set[str] = field(default_factory=set)
 
 

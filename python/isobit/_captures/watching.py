@@ -11,13 +11,13 @@ from collections.abc import Callable, Sequence
 from types import CodeType, FrameType, FunctionType
 from typing import Any, TypeAlias, TypeVar
 
-from ._core import Array, _Expect, _Guards, _is_shared, _Trace, _watch_calls
-from ._objects import MISSING, Before, hides_its_calls, is_equal, is_followed, itself
-from ._usage import Usage, usage_of
-from ._walk import Expected, Walk
+from .._core import Array, _Expect, _Guards, _is_shared, _Trace, _watch_calls
+from .objects import MISSING, Before, hides_its_calls, is_equal, is_followed, itself
+from .usage import Usage, usage_of
+from .walk import Expected, Walk
 
 _T = TypeVar("_T")
-#: What has run, with its globals.
+#: The code objects that have run, each with its globals.
 Code: TypeAlias = dict[CodeType, dict[str, Any]]
 
 
@@ -38,7 +38,11 @@ def _imported(name: str, package: str | None) -> list[str]:
 
 
 class Captures:
-    """Of one run of `function`. Its guards will be given an object like `given`, which is read too."""
+    """What one run of `function` reads from outside.
+
+    `given` is one more object that it reads, such as a kernel's constants. Each check of the guards is passed the
+    object that then takes its place.
+    """
 
     def __init__(self, function: object, given: object = None) -> None:
         self._roots = function, given
@@ -64,11 +68,11 @@ class Captures:
         return result  # type: ignore[no-any-return]
 
     def note_interpreted(self, function: FunctionType) -> None:
-        """For a function that is compiled into a kernel, and so never runs."""
+        """Notes a function that is compiled into a kernel. Python never runs it, and so does not report it."""
         self._note(function.__code__, function.__globals__)
 
     def include(self, code: Code, is_current: Callable[[], bool]) -> None:
-        """For a kernel that the function calls, whose code was read when it was recorded, perhaps long ago."""
+        """Adds the captures of a kernel that the function calls. They were found when the kernel was recorded."""
         for each, names in code.items():
             self._note(each, names)
         self._conditions.append(is_current)
@@ -77,7 +81,7 @@ class Captures:
         return x.size > 0 and id(x) in self._early.arrays
 
     def guards_of_trace(self, trace: _Trace, inputs: Sequence[Array]) -> _Guards | None:
-        """None if the function has changed something that it reads, in a way that guards would not notice."""
+        """Gives None if the function has changed something that it reads, in a way that guards would not notice."""
         numbers = {id(x): number for number, x in enumerate(inputs)}
 
         def expect(x: Array) -> Expected:
@@ -109,7 +113,7 @@ class Captures:
         return self._guards(walk, lambda x: (_Expect.constant, self._before.version(x)))
 
     def _note_frame(self, frame: FrameType) -> bool:
-        """Whether the calls that it makes are of no interest, as are those of an import."""
+        """Notes a frame that starts, and tells whether to ignore the calls that it makes, as for an import."""
         module = str(frame.f_globals.get("__name__"))
         if is_followed(module):
             self._has_run_python = True

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from . import _core, nn, random, tile
-from ._core import DType, _Buffer, _Language, _Tiles, _Value
-from ._loops import Range, grid, unrolled
+from .. import _core, nn, random, tile
+from .._core import DType, _Buffer, _Language, _Tiles, _Value
+from .loops import Range, grid, unrolled
 
 Number = bool | int | float | complex | np.number | np.bool_
 Traced = _Value | _Buffer
@@ -56,7 +56,7 @@ def _op(name: str) -> Callable[..., _Value]:
 
 
 def _or_python(own: Callable[..., Any], traced: Callable[..., Any]) -> Callable[..., Any]:
-    """Constants stay constants."""
+    """A function that calls Python's `own` if all its arguments are constants, and `traced` otherwise."""
     return lambda *given: (traced if any(isinstance(x, Traced) for x in given) else own)(*given)
 
 

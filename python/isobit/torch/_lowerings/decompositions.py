@@ -1,6 +1,6 @@
-"""Ops that isobit defines by other ops, where PyTorch has no definition, or one that would round twice.
+"""isobit's own decompositions of ops into others, for where PyTorch has none, or one that would round twice.
 
-A definition that calls its own op gets PyTorch's.
+A decomposition that calls its own op gets PyTorch's.
 """
 
 import functools
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._execution.contents import contents_of
 from .._tensors import Geometry, is_half, wide
-from .table import defines
+from .table import decomposes
 
 aten = torch.ops.aten
 _MEAN = 1
@@ -28,7 +28,7 @@ def _classes(target: Tensor) -> Tensor:
     return target.long() if target.dtype == torch.uint8 else target
 
 
-@defines("nll_loss_forward")
+@decomposes("nll_loss_forward")
 def _nll_loss(x: Tensor, target: Tensor, *settings: Any) -> Any:
     return aten.nll_loss_forward.default(x, _classes(target), *settings)
 
@@ -52,17 +52,17 @@ def _nll_loss_backward(
 
 for _name in ("nll_loss", "nll_loss2d"):
     _ops = (getattr(aten, f"{_name}_{way}").default for way in ("forward", "backward"))
-    defines(f"{_name}_backward")(functools.partial(_nll_loss_backward, *_ops))
+    decomposes(f"{_name}_backward")(functools.partial(_nll_loss_backward, *_ops))
 
 
-@defines("smooth_l1_loss_backward")
+@decomposes("smooth_l1_loss_backward")
 def _smooth_l1_loss_backward(gradient: Tensor, x: Tensor, target: Tensor, *settings: float) -> Tensor:
-    """PyTorch's definition takes a sign, which would hide a NaN."""
+    """PyTorch's decomposition takes a sign, which would hide a NaN."""
     result = aten.smooth_l1_loss_backward.default(gradient, x, target, *settings)
     return result.masked_fill((x - target).isnan(), math.nan)
 
 
-@defines("native_group_norm")
+@decomposes("native_group_norm")
 def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *sizes: Any) -> tuple[Tensor, Tensor, Tensor]:
     """The statistics of 16-bit floats stay in float32 for the backward pass, as those of the other norms do."""
     y, mean, scale = aten.native_group_norm.default(wide(x), _wide_or_none(weight), _wide_or_none(bias), *sizes)
@@ -78,13 +78,13 @@ def _sum_of_slices(x: Tensor, dim: int) -> Tensor:
     return x[None].sum(_all_but(x, dim), keepdim=True)[0]
 
 
-@defines("_weight_norm_interface")
+@decomposes("_weight_norm_interface")
 def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
     norms = _sum_of_slices(wide(v).square(), dim).sqrt()
     return (wide(v) * (wide(g).reshape(norms.shape) / norms)).to(v.dtype), norms.reshape(g.shape)
 
 
-@defines("_weight_norm_interface_backward")
+@decomposes("_weight_norm_interface_backward")
 def _weight_norm_backward(gradient: Tensor, v: Tensor, g: Tensor, norms: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     along = _sum_of_slices(wide(gradient) * wide(v), dim)
     lengths, norms = wide(g).reshape(along.shape), norms.reshape(along.shape)
@@ -92,7 +92,7 @@ def _weight_norm_backward(gradient: Tensor, v: Tensor, g: Tensor, norms: Tensor,
     return of_v.to(v.dtype), (along / norms).reshape(g.shape).to(g.dtype)
 
 
-@defines("as_strided_scatter")
+@decomposes("as_strided_scatter")
 def _as_strided_scatter(
     x: Tensor, source: Tensor, shape: Sequence[int], strides: Sequence[int], offset: int | None = None
 ) -> Tensor:
@@ -107,12 +107,12 @@ def _as_strided_scatter(
     return storage.as_strided(x.shape, x.stride(), x.storage_offset())
 
 
-@defines("hardshrink_backward", "softshrink_backward")
+@decomposes("hardshrink_backward", "softshrink_backward")
 def _shrink_backward(gradient: Tensor, x: Tensor, bound: float) -> Tensor:
     return torch.where(wide(x).abs() <= bound, 0, gradient)
 
 
-@defines("rrelu_with_noise_functional")
+@decomposes("rrelu_with_noise_functional")
 def _rrelu_and_noise(
     x: Tensor,
     noise: Tensor,
@@ -129,14 +129,14 @@ def _rrelu_and_noise(
     return x * slopes, slopes
 
 
-@defines("rrelu_with_noise")
+@decomposes("rrelu_with_noise")
 def _rrelu(x: Tensor, noise: Tensor, *settings: Any) -> Tensor:
     y, slopes = _rrelu_and_noise(x, noise, *settings)
     noise.copy_(slopes)
     return y
 
 
-@defines("embedding_renorm")
+@decomposes("embedding_renorm")
 def _embedding_renorm(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
     if weight.ndim != 2:
         raise RuntimeError(f"embedding_renorm_: the weight must have 2 axes, and its shape is {list(weight.shape)}")

@@ -12,25 +12,28 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import CodeType, FrameType
 from typing import Any, TypeAlias
 
-from ._bytecode import Step, lent_names, running_call, step_at, steps, unpacking_call
-from ._core import Array, _few_references, _is_pooled, _is_row
-from ._liveness import Loop, is_only_unpacked, is_passed_on, is_rebound, is_used_after, iterates_new_sequence, loop_of
+from .._bytecode import Step, lent_names, running_call, step_at, steps, unpacking_call
+from .._core import Array, _few_references, _is_pooled, _is_row
+from .liveness import Loop, is_only_unpacked, is_passed_on, is_rebound, is_used_after, iterates_new_sequence, loop_of
 
 IsTemporary: TypeAlias = Callable[[Array], bool]
 
 _COLLECTS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _RESUMES = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+# Their frames can lie between a user's call and a check.
+_OWN_PACKAGES = ("isobit", "isobit._captures", "isobit._frontend", "isobit._lost_stores")
 _POOLS = ("concurrent.futures.thread", "multiprocessing.pool")
 
-# The updates whose own function names or reads the array, by the id of its code, the offset and the argument. Looking
-# at a frame's variables costs several ops, so each is done once. Holding the code keeps its id from being reused.
+# The updates that are known not to be lost, because their own function names or reads the array. Looking at a frame's
+# variables takes as long as several ops, so it is done once for each. The key is the id of the code, the update's
+# offset in it, and the number of the argument. The value is the code, so that its id is not reused.
 _visible: dict[tuple[int, int, int], CodeType] = {}
 _MOST_VISIBLE = 1024
 
 
 def _users_frame(frame: FrameType | None) -> FrameType | None:
     """The innermost frame of users' code, from this one on."""
-    while frame is not None and frame.f_globals.get("__package__") == __package__:
+    while frame is not None and frame.f_globals.get("__package__") in _OWN_PACKAGES:
         frame = frame.f_back
     return frame
 
@@ -47,7 +50,7 @@ def _variables(frame: FrameType) -> Iterator[Mapping[str, Any]]:
 
 
 def _parameters(code: CodeType) -> tuple[Sequence[str], Sequence[str]]:
-    """The plain ones, and `*args` and `**kwargs`."""
+    """The names of the plain parameters, and those of `*args` and `**kwargs`."""
     plain = code.co_argcount + code.co_kwonlyargcount
     return code.co_varnames[:plain], code.co_varnames[plain : plain + (code.co_flags & _COLLECTS).bit_count()]
 
@@ -80,7 +83,7 @@ def _lends(frame: FrameType, x: Array) -> bool:
 
 
 def _held_by_call(x: Array, frame: FrameType, parameters: list[str]) -> int:
-    """By how many the references of the call that made this frame exceed one for each of these parameters."""
+    """How many references to the array the frame's call holds, beyond one for each of these parameters."""
     code, caller = frame.f_code, frame.f_back
     if not parameters or caller is None:
         return 0
@@ -115,7 +118,11 @@ def _has_own_sequence(frame: FrameType, loop: Loop) -> bool:
 
 
 def _is_dropped(x: Array, references: int, caller: FrameType, operand: int, argument: int = 0) -> bool:
-    """`references` leaves out those of the running update itself, but for `operand`, which a lent array lacks."""
+    """Whether nothing can read the array after the update that `caller` is running.
+
+    `references` counts the array's references, without the update's own. `operand` of them belong to the running
+    statement, unless a variable has lent the array to it with no new reference.
+    """
     place = id(caller.f_code), caller.f_lasti, argument
     if references > 0 and place in _visible:
         return False
@@ -208,7 +215,7 @@ class Entry:
     """
 
     def __init__(self, probe: Callable[..., int]) -> None:
-        # By whether the call unpacks, whether it has keywords, and whether the argument is one of those.
+        # A temporary's references, by whether the call unpacks, has keywords, and passes the temporary as one.
         self._most = {
             (False, False, False): probe(object()),
             (False, True, False): probe(object(), y=0),
