@@ -5,7 +5,8 @@ BUILD := build/main
 UNITY ?= ON
 JOBS ?= $(shell nproc 2>/dev/null || sysctl -n hw.ncpu)
 CXX_FILES = $(shell find include src python tests examples tools -name '*.h' -o -name '*.cpp')
-PYTEST := $(BIN)/python -m pytest -q -n $(JOBS)
+# A worker that runs out of tests takes some from another, since a few tests are much longer than the rest.
+PYTEST := $(BIN)/python -m pytest -q -n $(JOBS) --dist worksteal
 
 # Linux gets OpenCL from PoCL. A machine with an NVIDIA driver must pass the device tests on CUDA too.
 OPENCL := $(shell [ "$$(uname)" = Linux ] && echo ,opencl)
@@ -13,7 +14,8 @@ CUDA := $(shell nvidia-smi >/dev/null 2>&1 && echo ,cuda)
 ISOBIT_TEST_DEVICES ?= interp,interp-warp32,cpu$(OPENCL)$(CUDA)
 export ISOBIT_TEST_DEVICES OFFLINE FILE JOBS
 
-.PHONY: build demo test test-slow test-ecosystem test-aarch64 test-sanitizers lint format bench clean
+.PHONY: build build-aarch64 build-sanitizers demo test test-slow test-ecosystem test-aarch64 test-sanitizers lint \
+	format bench clean
 
 build:
 	@tools/setup.sh build
@@ -44,18 +46,24 @@ test-ecosystem: build
 	@tools/setup.sh ecosystem
 	$(PYTEST) tests/ecosystem
 
-test-aarch64:
+build-aarch64:
 	@tools/setup.sh build
 	@tools/setup.sh cross
 	cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/aarch64.cmake -DCMAKE_CXX_FLAGS_RELEASE=-O1
 	cmake --build build/aarch64 --parallel $(JOBS) --target isobit_command
+
+test-aarch64: build-aarch64
 	printf '%s\n' elementwise 'rows float32 bfloat16 int64' 'schedules products indexing creation kernels' | \
 		ISOBIT_CC=aarch64-linux-gnu-gcc ISOBIT_CACHE_DIR=build/aarch64/kernel-cache xargs -L 1 -P $(JOBS) \
 		qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/isobit verify cpu --only
 
-test-sanitizers:
+build-sanitizers:
 	@tools/setup.sh build
 	@tools/setup.sh sanitizers
+	BUILD_ONLY=1 tools/sanitize.sh address
+	BUILD_ONLY=1 tools/sanitize.sh thread
+
+test-sanitizers: build-sanitizers
 	tools/sanitize.sh address
 	tools/sanitize.sh thread
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs under a sanitizer: sanitize.sh address|thread|python|fuzz|oclgrind|memcheck|racecheck|synccheck [ARGUMENT...].
 # The arguments go to pytest, libFuzzer or `isobit verify`. All but address, thread and fuzz need `make build` first.
+# With BUILD_ONLY=1, a task that builds stops after that.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -16,6 +17,7 @@ build() {
     -DCMAKE_CXX_FLAGS_RELEASE="-O0 -g1 $2 -D_GLIBCXX_ASSERTIONS" \
     -DISOBIT_UNITY=ON -DISOBIT_OPTIMIZE_INTERPRETER=ON -DISOBIT_BUILD_TESTS=ON "${definitions[@]}"
   cmake --build "$folder" --parallel "$jobs" --target "${@:3}"
+  [[ -z ${BUILD_ONLY:-} ]] || exit 0
   export ISOBIT_CC=$folder/cc ISOBIT_CACHE_DIR=$folder/kernel-cache
   printf '#!/bin/sh\nunset LD_PRELOAD\nexec clang-19 "$@" -O0 %s\n' "$2" >"$ISOBIT_CC"
   chmod +x "$ISOBIT_CC"

@@ -66,7 +66,7 @@ case $task in
     install_nvrtc
     ;;
   test)
-    install_python_packages pytest pytest-xdist hypothesis mpmath
+    install_python_packages pytest 'pytest-xdist>=3.2' hypothesis mpmath
     # The tests compile CUDA source even where there is no GPU.
     [[ $(uname) == Darwin ]] || /sbin/ldconfig -p | grep libnvrtc.so >/dev/null || nvidia-smi >/dev/null 2>&1 ||
       install_python_packages 'nvidia-cuda-nvrtc>=13,<14'

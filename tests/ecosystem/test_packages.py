@@ -12,6 +12,16 @@ from support.sources import examples_in
 # Optimising would only make these builds longer.
 QUICKLY = {"CMAKE_CXX_FLAGS_RELEASE": "-O0"}
 
+# Stands before the compiler. A source of the library is only preprocessed, which shows that its headers are there,
+# and its object file is then taken from the main build. The bindings are compiled, since pip fetches its own nanobind.
+REUSING_OBJECTS = f"""#!/bin/sh
+for word; do [ "$previous" = -o ] && object=$word; previous=$word; done
+case $object in CMakeFiles/isobit.dir/*)
+  grep -qF -- "-o $object " "{BUILD}/compile_commands.json" && "$@" -E && exec cp "{BUILD}/$object" "$object"
+esac
+exec "$@"
+"""
+
 
 def example(language):
     """Its text, and what it prints."""
@@ -69,7 +79,10 @@ def test_a_git_url(tmp_path, sources):
     run("git", "init", cwd=sources)
     run("git", "add", ".", cwd=sources)
     run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "All", cwd=sources)
-    settings = [f"--config-settings=cmake.define.{name}={value}" for name, value in QUICKLY.items()]
+    (launcher := tmp_path / "launcher").write_text(REUSING_OBJECTS)
+    launcher.chmod(0o700)
+    definitions = QUICKLY | {"CMAKE_CXX_COMPILER_LAUNCHER": launcher}
+    settings = [f"--config-settings=cmake.define.{name}={value}" for name, value in definitions.items()]
     check_pip_install(tmp_path, *settings, f"git+{sources.as_uri()}")
 
 
