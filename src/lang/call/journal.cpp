@@ -7,6 +7,7 @@
 #include "isobit/indexing.h"
 #include "lang/analyze/estimate.h"
 #include "ops/kernel_builder.h"
+#include "runtime/options.h"
 
 namespace isobit::ops {
 namespace {

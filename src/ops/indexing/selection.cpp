@@ -148,7 +148,7 @@ graph::Checks IndexArrays::check() const {
                                           math::fault_dtype));
   }
   if (!faults) return {};
-  const graph::Span all{static_cast<std::uint32_t>(low_bits(faults->ndim()))};
+  const graph::Extent all{static_cast<std::uint32_t>(low_bits(faults->ndim()))};
   const Ref first = faults->size() == 1
                         ? reshape(*faults, {}).impl()
                         : graph::reduce(math::first_fault_reduction, {faults->impl()}, math::fault_dtype, all, {});
