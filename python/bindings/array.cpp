@@ -30,16 +30,16 @@ nb::object to_numpy(const Array& x, nb::handle dtype, std::optional<bool> copy) 
   if (copy == false && !x.device().is_host()) {
     throw ValueError("NumPy cannot read an array on " + x.device().name() + " without a copy; leave copy=False out");
   }
-  const nb::object own =
-      x.dtype() == bfloat16 ? nb::module_::import_("ml_dtypes").attr("bfloat16") : nb::cast(name(x.dtype()));
+  nb::object own = nb::cast(name(x.dtype()));
+  if (!detail::row_of(x.dtype()).is_in_numpy) own = nb::getattr(nb::module_::import_("ml_dtypes"), own);
   nb::object elements = host_words(x, Order::any).attr("view")(own);
   if (copy != true && dtype.is_none()) return elements;
   return nb::module_::import_("numpy").attr("array")(elements, "dtype"_a = dtype, "copy"_a = copy);
 }
 
-/// Python has no bfloat16, and float32 holds each exactly.
+/// Does without ml_dtypes, since float32 holds each value of its dtypes exactly.
 nb::object to_plain_numpy(const Array& x) {
-  return to_numpy(x.dtype() == bfloat16 ? astype(x, float32) : x, nb::none(), {});
+  return to_numpy(detail::row_of(x.dtype()).is_in_numpy ? x : astype(x, float32), nb::none(), {});
 }
 
 nb::object item(const Array& self) {
@@ -140,7 +140,7 @@ void bind_conversions(ArrayClass& array) {
       .def("__complex__", [](const Array& x) { return nb::cast<std::complex<double>>(item(x)); })
       .def("__index__",
            [](const Array& x) {
-             if (x.ndim() > 0 || x.dtype() < int8 || x.dtype() > uint64)
+             if (x.ndim() > 0 || !isdtype(x.dtype(), "integral"))
                throw TypeError("only an integer array with no axes is an index");
              return nb::int_(item(x));
            })

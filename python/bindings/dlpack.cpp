@@ -40,15 +40,24 @@ constexpr std::uint64_t copied_flag = 2;
 
 [[noreturn]] void refuse(const std::string& message) { throw nb::buffer_error(message.c_str()); }
 
-nb::dlpack::dtype describe(DType dtype) {
+/// DLPack's `Float` means the formats of IEEE 754, and each other float has a code of its own.
+constexpr std::optional<nb::dlpack::dtype_code> code_of(DType dtype) {
   using enum nb::dlpack::dtype_code;
-  const auto code = dtype == bool_                       ? Bool
-                    : dtype == bfloat16                  ? Bfloat
-                    : isdtype(dtype, "signed integer")   ? Int
-                    : isdtype(dtype, "unsigned integer") ? UInt
-                    : isdtype(dtype, "real floating")    ? Float
-                                                         : Complex;
-  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * itemsize(dtype)), 1};
+  if (dtype == bfloat16) return Bfloat;
+  if (!detail::row_of(dtype).is_in_numpy) return std::nullopt;
+  switch (detail::row_of(dtype).kind) {
+    case detail::DTypeKind::boolean: return Bool;
+    case detail::DTypeKind::signed_integer: return Int;
+    case detail::DTypeKind::unsigned_integer: return UInt;
+    case detail::DTypeKind::real_float: return Float;
+    case detail::DTypeKind::complex_float: return Complex;
+  }
+  return std::nullopt;
+}
+static_assert(std::ranges::all_of(all_dtypes, [](DType dtype) { return code_of(dtype).has_value(); }));
+
+nb::dlpack::dtype describe(DType dtype) {
+  return {static_cast<std::uint8_t>(code_of(dtype).value()), static_cast<std::uint8_t>(8 * itemsize(dtype)), 1};
 }
 
 Pair device_of(const Array& x) {

@@ -10,7 +10,19 @@
 namespace isobit {
 namespace {
 
+static_assert(std::ranges::all_of(all_dtypes, [](DType dtype) {
+  return !is_float(dtype) || 1 + exponent_bits(dtype) + fraction_bits(dtype) == bit_width(dtype);
+}));
+
 std::atomic<DType> chosen_float = float32;
+
+/// The complex dtype whose parts hold a real float.
+DType complex_dtype(DType part) { return part == float64 ? complex128 : complex64; }
+
+/// Whether the float `wide` has every value of the float `other`.
+bool covers(DType wide, DType other) {
+  return exponent_bits(wide) >= exponent_bits(other) && fraction_bits(wide) >= fraction_bits(other);
+}
 
 /// The float nearest to ±significand · 2^exponent.
 uint64_t round_to_float(bool negative, uint64_t significand, int exponent, DType dtype) {
@@ -62,20 +74,12 @@ uint64_t encode_real(std::string_view op, double value, DType dtype) {
 
 }  // namespace
 
-std::string_view name(DType dtype) {
-  constexpr std::array<std::string_view, all_dtypes.size()> names{
-      "bool",   "int8",    "int16",    "int32",   "int64",   "uint8",     "uint16",    "uint32",
-      "uint64", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"};
-  return names[static_cast<int>(dtype)];
-}
-
 std::optional<DType> promote(DType a, DType b) {
   if (a == b || b == bool_) return a;
   if (a == bool_) return b;
-  if (is_complex(a) || is_complex(b))
-    return part_dtype(a) == float64 || part_dtype(b) == float64 ? complex128 : complex64;
+  if (is_complex(a) || is_complex(b)) return complex_dtype(*promote(part_dtype(a), part_dtype(b)));
   if (is_float(a) != is_float(b)) return is_float(a) ? a : b;
-  if (is_half(a) && is_half(b)) return float32;
+  if (is_float(a)) return covers(a, b) ? a : covers(b, a) ? b : widened(a);
   if (is_signed(a) == is_signed(b)) return itemsize(a) > itemsize(b) ? a : b;
   if (is_signed(b)) std::swap(a, b);
   if (b == uint64) return std::nullopt;

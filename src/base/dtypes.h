@@ -12,32 +12,35 @@
 
 namespace isobit {
 
-constexpr bool is_signed(DType dtype) { return dtype >= int8 && dtype <= int64; }
-constexpr bool is_unsigned(DType dtype) { return dtype >= uint8 && dtype <= uint64; }
+// The traits below follow from the table in isobit/dtype.h.
+using detail::DTypeKind;
+using detail::row_of;
+
+constexpr bool is_signed(DType dtype) { return row_of(dtype).kind == DTypeKind::signed_integer; }
+constexpr bool is_unsigned(DType dtype) { return row_of(dtype).kind == DTypeKind::unsigned_integer; }
 constexpr bool is_integer(DType dtype) { return is_signed(dtype) || is_unsigned(dtype); }
-constexpr bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat16; }
-constexpr bool is_float(DType dtype) { return dtype >= float16 && dtype <= float64; }
-constexpr bool is_complex(DType dtype) { return dtype >= complex64; }
+constexpr bool is_float(DType dtype) { return row_of(dtype).kind == DTypeKind::real_float; }
+constexpr bool is_half(DType dtype) { return is_float(dtype) && itemsize(dtype) == 2; }
+constexpr bool is_complex(DType dtype) { return row_of(dtype).kind == DTypeKind::complex_float; }
 constexpr bool is_inexact(DType dtype) { return is_float(dtype) || is_complex(dtype); }
 constexpr int bit_width(DType dtype) { return 8 * itemsize(dtype); }
 
-constexpr DType signed_of_size(int bytes) { return static_cast<DType>(static_cast<int>(int8) + floor_log2(bytes)); }
-constexpr DType unsigned_of_size(int bytes) { return static_cast<DType>(static_cast<int>(uint8) + floor_log2(bytes)); }
-/// The unsigned dtype that holds the bits of `dtype`.
+constexpr DType signed_of_size(int bytes) { return detail::integers_by_size<DTypeKind::signed_integer>[bytes]; }
+constexpr DType unsigned_of_size(int bytes) { return detail::integers_by_size<DTypeKind::unsigned_integer>[bytes]; }
+/// The unsigned dtype that holds the bits of a real `dtype`.
 constexpr DType bits_dtype(DType dtype) { return unsigned_of_size(itemsize(dtype)); }
 /// The dtype that arithmetic on `dtype` is done in.
-constexpr DType widened(DType dtype) { return is_half(dtype) ? float32 : dtype; }
+constexpr DType widened(DType dtype) { return row_of(dtype).computed_in.value_or(dtype); }
+/// Whether it is a float that is only stored, and is widened for all arithmetic.
+constexpr bool is_narrow_float(DType dtype) { return widened(dtype) != dtype; }
 /// The dtype of a complex number's parts. A real number is its own only part.
-constexpr DType part_dtype(DType dtype) { return dtype == complex64 ? float32 : dtype == complex128 ? float64 : dtype; }
-/// The complex dtype whose parts hold a real float.
-constexpr DType complex_dtype(DType part) { return part == float64 ? complex128 : complex64; }
+constexpr DType part_dtype(DType dtype) { return row_of(dtype).part.value_or(dtype); }
 
-constexpr int fraction_bits(DType dtype) {
-  return dtype == float16 ? 10 : dtype == bfloat16 ? 7 : dtype == float32 ? 23 : 52;
-}
+constexpr int exponent_bits(DType dtype) { return row_of(dtype).exponent_bits; }
+constexpr int fraction_bits(DType dtype) { return row_of(dtype).fraction_bits; }
 constexpr uint64_t sign_bit(DType dtype) { return uint64_t{1} << (bit_width(dtype) - 1); }
-constexpr uint64_t infinity_bits(DType dtype) { return (sign_bit(dtype) - 1) & ~low_bits(fraction_bits(dtype)); }
-constexpr int exponent_bias(DType dtype) { return static_cast<int>(infinity_bits(dtype) >> fraction_bits(dtype)) / 2; }
+constexpr uint64_t infinity_bits(DType dtype) { return low_bits(exponent_bits(dtype)) << fraction_bits(dtype); }
+constexpr int exponent_bias(DType dtype) { return static_cast<int>(low_bits(exponent_bits(dtype)) / 2); }
 /// The positive quiet NaN with no payload: the only NaN that arithmetic gives.
 constexpr uint64_t nan_bits(DType dtype) { return infinity_bits(dtype) | uint64_t{1} << (fraction_bits(dtype) - 1); }
 

@@ -19,7 +19,7 @@ Expressions::Expressions(const Kernel& kernel, const Dialect& dialect) : kernel_
 
 Type Expressions::representation(Type type) const {
   if (type.dtype == bool_ && type.lanes > 1) return type.with(mask_dtype_);
-  return is_half(type.dtype) ? type.with(uint16) : type;
+  return is_narrow_float(type.dtype) ? type.with(bits_dtype(type.dtype)) : type;
 }
 
 std::string Expressions::type(Type type) {

@@ -18,15 +18,9 @@ constexpr std::string_view magic = "\x93NUMPY";
 constexpr int64_t longest_text = 65535;
 constexpr std::size_t data_alignment = 64;
 
-/// NumPy has no bfloat16 of its own, and writes ml_dtypes' as two raw bytes.
+/// NumPy's code is the first letter of its name, and the size. It writes a dtype of ml_dtypes as raw bytes.
 std::string type_code(DType dtype) {
-  const char kind = dtype == bool_      ? 'b'
-                    : dtype == bfloat16 ? 'V'
-                    : is_float(dtype)   ? 'f'
-                    : is_complex(dtype) ? 'c'
-                    : is_signed(dtype)  ? 'i'
-                                        : 'u';
-  return fmt::format("{}{}", kind, itemsize(dtype));
+  return fmt::format("{}{}", row_of(dtype).is_in_numpy ? name(dtype)[0] : 'V', itemsize(dtype));
 }
 
 class DictParser {

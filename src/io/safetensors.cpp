@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <locale>
 #include <set>
 
 #include "io/checkpoint.h"
@@ -16,21 +17,13 @@ using nlohmann::json;
 constexpr int64_t length_bytes = 8;
 constexpr std::string_view metadata_key = "__metadata__";
 
-constexpr auto dtype_names = std::to_array<std::pair<DType, std::string_view>>({{bool_, "BOOL"},
-                                                                                {int8, "I8"},
-                                                                                {int16, "I16"},
-                                                                                {int32, "I32"},
-                                                                                {int64, "I64"},
-                                                                                {uint8, "U8"},
-                                                                                {uint16, "U16"},
-                                                                                {uint32, "U32"},
-                                                                                {uint64, "U64"},
-                                                                                {float16, "F16"},
-                                                                                {bfloat16, "BF16"},
-                                                                                {float32, "F32"},
-                                                                                {float64, "F64"},
-                                                                                {complex64, "C64"}});
-using NamedDType = decltype(dtype_names)::value_type;
+/// The format's name for a dtype, or nothing if it lacks that.
+std::optional<std::string> name_in_file(DType dtype) {
+  if (dtype == complex128) return std::nullopt;
+  std::string name(row_of(dtype).short_name);
+  std::ranges::transform(name, name.begin(), [](char c) { return std::toupper(c, std::locale::classic()); });
+  return name;
+}
 
 struct Entry {
   std::string name;
@@ -71,19 +64,19 @@ Shape read_sizes(const std::string& name, const json& fields, const char* key) {
 Entry read_entry(const std::string& name, const json& fields) {
   const auto dtype = fields.find("dtype");
   require(dtype != fields.end() && dtype->is_string(), "its header is corrupt: '{}' has no dtype", name);
-  const auto* const known = std::ranges::find(dtype_names, dtype->get<std::string>(), &NamedDType::second);
+  const auto* const known = std::ranges::find(all_dtypes, std::optional(dtype->get<std::string>()), name_in_file);
   const Shape shape = read_sizes(name, fields, "shape");
   const Shape offsets = read_sizes(name, fields, "data_offsets");
   require(offsets.size() == 2 && offsets[0] <= offsets[1], "its header is corrupt: the offsets of '{}' are {}", name,
           offsets);
   Entry entry{name, io::printable(dtype->get<std::string>()), std::nullopt, shape, offsets[0], offsets[1]};
-  if (known == dtype_names.end()) return entry;
-  entry.dtype = known->first;
+  if (known == all_dtypes.end()) return entry;
+  entry.dtype = *known;
   ops::check_shape("'" + name + "'", shape);
-  const int64_t bytes = layout::element_count(shape) * itemsize(known->first);
+  const int64_t bytes = layout::element_count(shape) * itemsize(*known);
   require(offsets[1] - offsets[0] == bytes,
-          "its header is corrupt: '{}' is {} of {}, which takes {} bytes, but its offsets are {}", name, shape,
-          known->first, bytes, offsets);
+          "its header is corrupt: '{}' is {} of {}, which takes {} bytes, but its offsets are {}", name, shape, *known,
+          bytes, offsets);
   return entry;
 }
 
@@ -200,11 +193,11 @@ void save(const std::filesystem::path& path, const NamedArrays& arrays,
   int64_t end = 0;
   for (const auto& [name, x] : ordered) {
     require(name != metadata_key, "save: safetensors keeps the name '{}' for itself; choose another", name);
-    const auto* const known = std::ranges::find(dtype_names, x.dtype(), &NamedDType::first);
-    require<TypeError>(known != dtype_names.end(),
-                       "save: safetensors has no {}, which '{}' is; save its view as float64", x.dtype(), name);
+    const std::optional<std::string> dtype_name = name_in_file(x.dtype());
+    if (!dtype_name)
+      fail<TypeError>("save: safetensors has no {}, which '{}' is; save its view as float64", x.dtype(), name);
     const int64_t bytes = x.size() * itemsize(x.dtype());
-    header[name] = {{"dtype", known->second},
+    header[name] = {{"dtype", *dtype_name},
                     {"shape", std::vector(x.shape().begin(), x.shape().end())},
                     {"data_offsets", {end, end + bytes}}};
     end += bytes;

@@ -102,9 +102,7 @@ std::string_view name(Opcode op) {
 }
 
 std::string name(Type type) {
-  const DType dtype = type.dtype;
-  const char* kind = dtype == bfloat16 ? "bf" : is_float(dtype) ? "f" : is_signed(dtype) ? "i" : "u";
-  const std::string scalar = dtype == bool_ ? "bool" : kind + std::to_string(bit_width(dtype));
+  const std::string scalar(row_of(type.dtype).short_name);
   return type.lanes > 1 ? scalar + "x" + std::to_string(type.lanes) : scalar;
 }
 

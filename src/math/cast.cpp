@@ -27,7 +27,7 @@ Value integer_to_odd_float(Value x) {
   return is_signed(x.dtype()) ? select(x < 0, -exact, exact) : exact;
 }
 
-Value to_half(Value x, DType to) {
+Value to_narrow_float(Value x, DType to) {
   if (x.dtype() == float64) return convert(double_to_odd_float(x), to);
   if (is_integer(x.dtype()) && itemsize(x.dtype()) >= 4) return convert(integer_to_odd_float(x), to);
   return convert(cast(x, float32), to);
@@ -48,9 +48,9 @@ Value cast(Value x, DType to) {
   const DType from = x.dtype();
   if (from == to) return x;
   if (from == bool_) return select(x, x.builder().constant({to}, 1), 0);
-  if (is_half(from)) return cast(convert(x, float32), to);
+  if (is_narrow_float(from)) return cast(convert(x, float32), to);
   if (to == bool_) return x != 0;
-  if (is_half(to)) return to_half(x, to);
+  if (is_narrow_float(to)) return to_narrow_float(x, to);
   if (is_float(from) && is_integer(to)) return float_to_integer(x, to);
   // Vector units convert from 32-bit integers, but not from narrower ones.
   if (is_float(to) && itemsize(from) < 4) return convert(convert(x, int32), to);

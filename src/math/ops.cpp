@@ -36,9 +36,9 @@ bool ElementwiseOp::takes(DType dtype) const {
 
 int ElementwiseOp::cost_in(DType dtype) const {
   // Widening the operands and rounding the result.
-  constexpr int half_conversions = 5;
+  constexpr int conversions = 5;
   if (is_complex(dtype)) return 6 * cost;
-  return cost + (is_half(dtype) ? half_conversions : 0);
+  return cost + (is_narrow_float(dtype) ? conversions : 0);
 }
 
 Number apply(const ElementwiseOp& op, std::span<const Number> operands, DType result) {

@@ -22,7 +22,7 @@ struct Interval {
     if (!is_tracked(dtype)) dtype = int64;
     return {-static_cast<Wide>(lowest_bits(dtype)), highest_bits(dtype)};
   }
-  static bool is_tracked(DType dtype) { return dtype < uint64; }
+  static bool is_tracked(DType dtype) { return !is_inexact(dtype) && dtype != uint64; }
   static Interval spanning(std::initializer_list<Wide> ends) { return {std::min(ends), std::max(ends)}; }
 
   bool is_empty() const { return low > high; }

@@ -9,10 +9,10 @@ Value shifts_within(Value count) { return bits(count) < bit_width(count.dtype())
 
 }  // namespace
 
-Value negative(Value x) { return is_half(x.dtype()) ? bitcast(bits(x) ^ sign_bit(x.dtype()), x.dtype()) : -x; }
+Value negative(Value x) { return is_narrow_float(x.dtype()) ? bitcast(bits(x) ^ sign_bit(x.dtype()), x.dtype()) : -x; }
 
 Value absolute(Value x) {
-  return is_half(x.dtype()) ? bitcast(bits(x) & (sign_bit(x.dtype()) - 1), x.dtype()) : abs(x);
+  return is_narrow_float(x.dtype()) ? bitcast(bits(x) & (sign_bit(x.dtype()) - 1), x.dtype()) : abs(x);
 }
 
 Value copysign(Value magnitude, Value sign) {
