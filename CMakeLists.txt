@@ -48,7 +48,7 @@ isobit_unite(isobit)
 
 if(PROJECT_IS_TOP_LEVEL)
   add_executable(isobit_command tools/main.cpp)
-  target_link_libraries(isobit_command PRIVATE isobit)
+  target_link_libraries(isobit_command PRIVATE isobit isobit_internals)
   set_target_properties(isobit_command PROPERTIES OUTPUT_NAME isobit)
   include(cmake/install.cmake)
 endif()

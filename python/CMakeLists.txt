@@ -6,6 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS ${bindings})
 target_link_libraries(_core PRIVATE isobit)
+# For the headers in src/bridge/. tools/check_includes.py keeps the bindings out of the others.
+target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(_core PRIVATE ISOBIT_VERSION="${PROJECT_VERSION}")
 isobit_set_warnings(_core)
 isobit_unite(_core)

@@ -32,8 +32,20 @@ LAYERS = {
 # The layer that implements each public header. Any other belongs to ops.
 PUBLIC_HEADERS = dict.fromkeys(["dtype.h", "error.h", "scalar.h", "shape.h", "small_vector.h", "traced.h"], "base")
 PUBLIC_HEADERS |= {"layout.h": "layout", "lang.h": "lang", "tile.h": "lang", "device.h": "runtime"}
-PUBLIC_HEADERS |= {"profile.h": "runtime", "interrupt.h": "base", "threads.h": "base", "memory.h": "runtime"}
-PUBLIC_HEADERS |= {"command.h": "conformance", "sharded.h": "distributed"}
+PUBLIC_HEADERS |= {"profile.h": "runtime", "memory.h": "runtime", "sharded.h": "distributed"}
+# The same for src/bridge/, which declares what the bindings need besides those, and is not installed.
+BRIDGE_HEADERS = {
+    "arrays.h": "ops",
+    "command.h": "conformance",
+    "files.h": "io",
+    "lang.h": "lang",
+    "lost_stores.h": "bridge",
+    "runtime.h": "runtime",
+    "sharded.h": "distributed",
+    "trace.h": "transforms",
+}
+# The only folders of headers that code outside src/ may include.
+OUTSIDE = {"include": ["isobit"], "examples": ["isobit"], "python": ["isobit", "bridge"], "tools": ["isobit", "bridge"]}
 MAY_NAME_BACK_ENDS = {"base", "layout", "ir", "emit", "driver", "runtime"}
 BACK_END = re.compile(r"cuda|opencl|nvrtc|(?<![a-z])(hip|metal)(?![a-z])|hiprtc", re.IGNORECASE)
 PLATFORM_FILES = "src/base/platform/*.cpp"
@@ -46,6 +58,11 @@ def reachable(layer: str) -> set[str]:
 
 
 def layer_of(name: str) -> str:
+    folder, _, header = name.partition("/")
+    if folder == "isobit":
+        return PUBLIC_HEADERS.get(header, "ops")
+    if folder == "bridge" and header.endswith(".h"):
+        return BRIDGE_HEADERS[header]
     return max((layer for layer in LAYERS if name.startswith(f"{layer}/")), key=len)
 
 
@@ -61,17 +78,17 @@ def faults() -> Iterator[str]:
     for path in sources("src"):
         layer = layer_of(path.relative_to(ROOT / "src").as_posix())
         for folder, name in includes(path):
-            owner = PUBLIC_HEADERS.get(name, "ops") if folder == "isobit" else layer_of(f"{folder}/{name}")
-            if owner not in reachable(layer):
+            if layer_of(f"{folder}/{name}") not in reachable(layer):
                 yield f"{path}: {layer} may not include {folder}/{name}"
         if layer not in MAY_NAME_BACK_ENDS and (found := BACK_END.search(path.read_text())):
             yield f"{path}: {layer} may not name the back end {found[0]}"
         if not path.match(PLATFORM_FILES) and (found := SYSTEM.search(path.read_text())):
             yield f"{path}: only {PLATFORM_FILES} may depend on the system, as {found[0]} does"
-    for path in sources("include") + sources("python") + sources("examples"):
-        for folder, name in includes(path):
-            if folder != "isobit":
-                yield f"{path}: only public headers may be included here, not {folder}/{name}"
+    for place, allowed in OUTSIDE.items():
+        for path in sources(place):
+            for folder, name in includes(path):
+                if folder not in allowed:
+                    yield f"{path}: {place} may include only {' and '.join(allowed)}, not {folder}/{name}"
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-#include "isobit/command.h"
+#include "bridge/command.h"
 
 // The `isobit` command, for machines without Python.
-int main(int count, char** words) { return isobit::detail::run_command({words + 1, words + count}); }
+int main(int count, char** words) { return isobit::bridge::run_command({words + 1, words + count}); }

@@ -63,10 +63,4 @@ Array linspace(const Scalar& start, const Scalar& stop, std::int64_t count, bool
 Array eye(std::int64_t rows, std::optional<std::int64_t> columns = {}, std::int64_t k = 0,
           const Placement& placement = {});
 
-// For language bindings.
-namespace detail {
-/// `from_bytes`, and then a cast. The device need not have the bytes' own dtype.
-Array cast_from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype, const Placement& placement);
-}  // namespace detail
-
 }  // namespace isobit

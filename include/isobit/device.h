@@ -121,26 +121,4 @@ struct Stats {
 
 Stats stats();
 
-// For language bindings.
-namespace detail {
-
-/// The stream that ops on the device are now recorded for.
-Stream current_stream(Device device);
-
-/// How DLPack names a device, and the streams that it has no handle for.
-struct DlpackDevice {
-  static constexpr int host = 1;
-
-  int type = host;
-  int index = 0;
-  /// The number of the legacy default stream. Below 3, any that is not here or in `per_thread_stream` is invalid.
-  std::optional<int> legacy_stream{};
-  std::optional<int> per_thread_stream{};
-};
-DlpackDevice to_dlpack(Device device);
-/// Nothing if isobit cannot share memory with that type of device.
-std::optional<Device> from_dlpack(int type, int index);
-
-}  // namespace detail
-
 }  // namespace isobit

@@ -2,9 +2,7 @@
 
 #include <initializer_list>
 #include <optional>
-#include <span>
 #include <string_view>
-#include <vector>
 
 #include "isobit/array.h"
 #include "isobit/traced.h"
@@ -12,25 +10,11 @@
 // Operands broadcast and promote as in the array API standard. docs/numerics.md defines every result.
 namespace isobit {
 
-// The op table, for language bindings.
+// What the inline functions and the operators below call.
 namespace detail {
-
-struct ElementwiseInfo {
-  const char* name;
-  int arity;
-  const char* summary;
-};
-std::vector<ElementwiseInfo> elementwise_ops();
-
 Array apply(std::string_view op, std::initializer_list<Operand> operands);
-
-/// What arrays of these dtypes and these numbers promote to. An error names `op`.
-DType common_dtype(std::string_view op, std::span<const DType> dtypes, std::span<const Scalar> scalars);
-
 /// `x op= y`: the result must have the shape and dtype of `x`.
 Array& apply_in_place(std::string_view op, Array& x, const Operand& y);
-Array& assign_in_place(std::string_view op, Array& x, Array result);
-
 }  // namespace detail
 
 /// Rounds once to a float dtype, truncates and saturates from float to integer, and wraps between integers.

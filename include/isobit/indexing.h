@@ -11,13 +11,6 @@ namespace isobit {
 /// An array of integers, on a device or on the host.
 using Indices = std::variant<Array, HostIndices>;
 
-namespace detail {
-/// For language bindings, which can then refuse an index before they convert its entries.
-void check_index_count(const char* op, std::size_t count);
-/// `take_along_axis` with no check, for indices that cannot be out of range, such as those of `argsort`.
-Array take_in_range(const Array& x, const Array& indices, std::int64_t axis);
-}  // namespace detail
-
 /// `x[:, ..., indices]` along one axis, which an array of several must name.
 Array take(const Array& x, const Indices& indices, std::optional<std::int64_t> axis = {});
 /// Along `axis`, each place takes the element that `indices` names there. The other axes broadcast.

@@ -12,7 +12,6 @@
 
 #include "isobit/array.h"
 #include "isobit/lang.h"
-#include "isobit/updates.h"
 
 namespace isobit {
 
@@ -20,7 +19,7 @@ namespace ops {
 class Recording;
 }
 
-// For language bindings.
+// What the templates of `Kernel` call.
 namespace detail {
 
 /// A kernel can write an array that is not const.
@@ -46,6 +45,9 @@ std::vector<Array> launch(const ops::Recording& recording, std::span<const Kerne
                           int own_copies = 1);
 std::string source(const ops::Recording& recording, std::span<const KernelArgument> arguments, std::string_view target);
 std::string explain(const ops::Recording& recording, std::span<const KernelArgument> arguments);
+
+/// Refuses a store to a temporary view that the kernel does not return. An argument that is no temporary is null.
+void require_visible_stores(const ops::Recording& recording, std::span<const Array* const> temporaries);
 
 }  // namespace detail
 

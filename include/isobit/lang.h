@@ -182,27 +182,4 @@ Value normal(const Value& key, const Value& offset, DType dtype = default_dtype(
 Value integers(const Value& key, const Value& offset, const Value& low, const Value& high, DType dtype = int64);
 }  // namespace random
 
-// For language bindings.
-namespace detail {
-/// The place in the user's source that errors at run time name, for what is recorded from here on.
-void set_location(std::string location);
-/// How many stores to an array have been recorded so far.
-int count_stores(const Buffer& array);
-/// Lets the block after the current branch use a value, where that branch was taken.
-Value escape(const Value& value);
-/// `where`, but a choice between weak floats is weak, as in Python.
-Value choose(const Value& condition, const Value& a, const Value& b);
-/// A float64 or a complex128, which from here on takes the dtype of what it meets.
-Value weaken(const Value& value);
-/// Whether the kernel has a float64 or complex128 array, or the default dtype is float64.
-bool has_float64();
-/// A provisional value is a float64 that counts as float32 beside a narrower float, or such a complex128.
-bool is_provisional(const Value& value);
-Value provisional(const Value& value);
-/// The dtype of an array that is filled with `value`.
-DType fill_dtype(const Value& value);
-/// `value`, for a variable that held `old`. Throws TypeError if its type would change.
-Value same_type(std::string_view name, const Value& old, const Value& value);
-}  // namespace detail
-
 }  // namespace isobit::lang

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <span>
-#include <string>
 
 #include "isobit/products.h"
 
@@ -27,8 +26,5 @@ class Link {
 Array sharded_sum(Link& link, const Array& shard, const ReducedAxes& axes, const ReduceOptions& options);
 Array sharded_mean(Link& link, const Array& shard, const ReducedAxes& axes, const ReduceOptions& options);
 Array sharded_matmul(Link& link, const Array& a, const Array& b, const ProductOptions& options);
-
-/// In place of one of those, on a rank that cannot make the call. The other ranks throw, with this reason.
-void refuse_sharded(Link& link, const std::string& reason);
 
 }  // namespace isobit::detail

@@ -3,8 +3,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <utility>
-#include <vector>
 
 #include "isobit/array.h"
 
@@ -46,37 +44,4 @@ Array snapshot(const Array& x);
 /// Computes `values`, cast and broadcast, into the shared memory of `destination`.
 void copy_to(const Array& destination, const Operand& values);
 
-// For language bindings.
-namespace detail {
-
-/// `share`, for a reader on another stream.
-SharedMemory share(Array& x, bool may_copy, const std::optional<Stream>& reader);
-
-/// Several `copy_to`s on one device, which read before any writes, and can share kernels.
-void copy_each(const std::vector<std::pair<Array, Operand>>& copies);
-
-/// A view of an array of one axis, which is checked to lie within it.
-Array strided(const Array& flat, const Shape& shape, const Strides& strides, std::int64_t offset);
-
-/// While one lives on a thread, its ops on shared memory stay pending, so that the parts of one function fuse.
-class OneCall {
- public:
-  OneCall();
-  ~OneCall();
-  OneCall(const OneCall&) = delete;
-  OneCall& operator=(const OneCall&) = delete;
-
-  /// Whether `finish` could launch anything.
-  bool must_launch(const Array& result) const;
-  /// Launches the result if it needs shared memory, unless an outer call will.
-  Array finish(Array result) const;
-
- private:
-  bool is_outermost_;
-};
-
-/// For every new array that depends on shared memory.
-void launch_if_shared(const Array& result);
-
-}  // namespace detail
 }  // namespace isobit

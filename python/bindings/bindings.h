@@ -10,6 +10,7 @@
 
 #include <functional>
 
+#include "bridge/arrays.h"
 #include "isobit/isobit.h"
 
 namespace isobit::python {
@@ -121,7 +122,7 @@ auto without_gil(const auto& work) {
 
 /// Records an op. One on shared memory is launched at the call, and that is done without the GIL.
 Array launched(const auto& record) {
-  const detail::OneCall call;
+  const ops::OneCall call;
   Array result = record();
   return call.must_launch(result) ? without_gil([&] { return call.finish(result); }) : result;
 }

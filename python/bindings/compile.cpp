@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "bridge/trace.h"
 #include "updates.h"
 
 namespace isobit::python {
@@ -58,7 +59,7 @@ ArrayFunction from_python(const nb::callable& function) {
 }
 
 /// The results; or False if the arrays have other layouts than were traced, and None if the function must be called.
-nb::any replay(const detail::Trace& trace, const Objects& objects) {
+nb::any replay(const bridge::Trace& trace, const Objects& objects) {
   UpdateLock::Arrays all;
   for (const nb::handle object : objects) all.push_back(&array_in(object));
   UpdateLock::Arrays written;
@@ -78,37 +79,37 @@ nb::any replay(const detail::Trace& trace, const Objects& objects) {
 /// Gives a captured array memory of its own, as a trace's input needs. Its values stay.
 void make_input(Array& x) {
   const UpdateLock lock(x);
-  x = detail::as_input(x);
+  x = bridge::as_input(x);
 }
 
 }  // namespace
 
 void before_update(Array& x) {
-  if (EarlierObjects::current != nullptr && detail::predates_trace(x)) EarlierObjects::current->add(x);
+  if (EarlierObjects::current != nullptr && bridge::predates_trace(x)) EarlierObjects::current->add(x);
 }
 
 void bind_compile(nb::module_& module) {
   bind_guards(module);
-  nb::class_<detail::Trace>(module, "_Trace")
+  nb::class_<bridge::Trace>(module, "_Trace")
       .def(
           "__init__",
-          [](detail::Trace* self, const nb::callable& function, const std::vector<Array>& arguments, bool checks_first,
+          [](bridge::Trace* self, const nb::callable& function, const std::vector<Array>& arguments, bool checks_first,
              std::vector<Array> inputs) {
-            new (self) detail::Trace(from_python(function), arguments, {checks_first, std::move(inputs)});
+            new (self) bridge::Trace(from_python(function), arguments, {checks_first, std::move(inputs)});
           },
           "function"_a, "arguments"_a, "checks_first"_a = false, "inputs"_a = nb::tuple())
-      .def_prop_ro("updated", &detail::Trace::updated)
-      .def("uses_input", &detail::Trace::uses_input)
-      .def("has_read_input", &detail::Trace::has_read_input)
+      .def_prop_ro("updated", &bridge::Trace::updated)
+      .def("uses_input", &bridge::Trace::uses_input)
+      .def("has_read_input", &bridge::Trace::has_read_input)
       .def_static("make_input", &make_input)
       .def("replay", &replay)
       .def("replay_into",
-           [](const detail::Trace& self, std::vector<Array> arguments, const std::vector<Array>& destinations) {
+           [](const bridge::Trace& self, std::vector<Array> arguments, const std::vector<Array>& destinations) {
              without_gil([&] { self.replay_into(arguments, destinations); });
            })
-      .def_static("is_running", &detail::is_tracing)
+      .def_static("is_running", &bridge::Trace::is_running)
       .def_static("signature", [](const std::vector<Array>& arguments) {
-        const std::string key = detail::signature(arguments);
+        const std::string key = bridge::signature(arguments);
         return nb::bytes(key.data(), key.size());
       });
 }

@@ -6,12 +6,13 @@
 #include <memory>
 
 #include "bindings.h"
+#include "bridge/runtime.h"
 #include "updates.h"
 
 namespace isobit::python {
 namespace {
 
-using detail::DlpackDevice;
+using bridge::DlpackDevice;
 using nb::dlpack::dltensor;
 using Pair = std::pair<int, int>;
 
@@ -61,7 +62,7 @@ nb::dlpack::dtype describe(DType dtype) {
 }
 
 Pair device_of(const Array& x) {
-  const DlpackDevice device = detail::to_dlpack(x.device());
+  const DlpackDevice device = bridge::to_dlpack(x.device());
   return {device.type, device.index};
 }
 
@@ -93,7 +94,7 @@ nb::object make_capsule(const Array& x, SharedMemory memory, bool is_copy) {
 
 /// The stream that must wait for the elements, if any.
 std::optional<Stream> consumer_stream(Device device, std::optional<std::int64_t> given) {
-  const DlpackDevice known = detail::to_dlpack(device);
+  const DlpackDevice known = bridge::to_dlpack(device);
   if (given == -1 || (!given && !known.legacy_stream)) return std::nullopt;
   if (!known.legacy_stream) throw ValueError("__dlpack__: " + device.name() + " has no streams; leave stream out");
   const std::int64_t number = given.value_or(*known.legacy_stream);
@@ -110,7 +111,7 @@ nb::object export_array(Array& self, std::optional<std::int64_t> stream, std::op
   if (moves && wanted->first != DlpackDevice::host)
     refuse("__dlpack__: exports to the array's own device, or to the CPU; use to_device first");
   if (moves && copy == false) refuse("__dlpack__: the CPU needs a copy of an array on " + self.device().name());
-  if (!moves && !self.device().is_host() && !detail::to_dlpack(self.device()).legacy_stream)
+  if (!moves && !self.device().is_host() && !bridge::to_dlpack(self.device()).legacy_stream)
     refuse("__dlpack__: " + self.device().name() + " shares no memory with other libraries; use to_device('cpu')");
   const std::optional<Stream> reader = consumer_stream(moves ? Device("cpu") : self.device(), stream);
 
@@ -126,7 +127,7 @@ nb::object export_array(Array& self, std::optional<std::int64_t> stream, std::op
   Array& exported = own_copy ? *own_copy : self;
   SharedMemory memory;
   try {
-    memory = detail::share(exported, copy != false, reader);
+    memory = bridge::share_with(reader, exported, copy != false);
   } catch (const DeviceError&) {
     throw;
   } catch (const ValueError& error) {
@@ -142,7 +143,7 @@ nb::object export_array(Array& self, std::optional<std::int64_t> stream, std::op
 std::optional<Device> device_for(Pair given) {
   // Host memory that a GPU's driver has pinned.
   const bool is_pinned = given.first == nb::device::cuda_host::value || given.first == nb::device::rocm_host::value;
-  return detail::from_dlpack(is_pinned ? DlpackDevice::host : given.first, given.second);
+  return bridge::from_dlpack(is_pinned ? DlpackDevice::host : given.first, given.second);
 }
 
 template <class Managed>
@@ -184,9 +185,9 @@ void bind_dlpack(nb::module_& module) {
       .def("__dlpack_device__", &device_of, "Its device, as DLPack numbers them.");
   module.def("_dlpack_device", &device_for);
   module.def("_dlpack_stream", [](const Device& device) -> std::optional<std::uintptr_t> {
-    const std::optional<int> legacy = detail::to_dlpack(device).legacy_stream;
+    const std::optional<int> legacy = bridge::to_dlpack(device).legacy_stream;
     if (!legacy) return std::nullopt;
-    const auto handle = std::bit_cast<std::uintptr_t>(detail::current_stream(device).handle());
+    const auto handle = std::bit_cast<std::uintptr_t>(bridge::current_stream(device).handle());
     return handle != 0 ? handle : *legacy;
   });
   module.def("_from_capsule", [](nb::handle capsule) {

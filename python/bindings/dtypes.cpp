@@ -1,4 +1,5 @@
 #include "bindings.h"
+#include "bridge/lang.h"
 
 namespace isobit::python {
 namespace {
@@ -28,7 +29,7 @@ DType promoted(const nb::args& arguments) {
                       nb::inst_name(argument).c_str());
     }
   }
-  return detail::common_dtype("result_type", dtypes, scalars);
+  return bridge::common_dtype("result_type", dtypes, scalars);
 }
 
 void bind_limits(nb::module_& module) {
@@ -62,10 +63,10 @@ void bind_limits(nb::module_& module) {
 /// What the package needs to choose the floats of a kernel.
 void bind_precision(nb::module_& module) {
   using In = Late<lang::Value>;
-  module.def("_has_float64", &lang::detail::has_float64)
-      .def("_is_provisional", [](In x) { return lang::detail::is_provisional(x); })
-      .def("_provisional", [](In x) { return lang::detail::provisional(x); })
-      .def("_fill_dtype", [](In x) { return lang::detail::fill_dtype(x); });
+  module.def("_has_float64", &lang::has_float64)
+      .def("_is_provisional", [](In x) { return lang::is_provisional(x); })
+      .def("_provisional", [](In x) { return lang::provisional(x); })
+      .def("_fill_dtype", [](In x) { return lang::fill_dtype(x); });
 }
 
 }  // namespace

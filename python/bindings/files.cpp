@@ -1,3 +1,5 @@
+#include "bridge/files.h"
+
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
@@ -11,9 +13,20 @@ using Path = std::filesystem::path;
 
 std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
+/// A file that is being written by the rules of `save`. Dropping `finish` uncalled leaves the old file.
+struct Draft {
+  int descriptor;
+  std::function<void()> finish;
+};
+
+Draft start_file(const Path& path) {
+  const auto file = std::make_shared<OutputFile>(path);
+  return {file->descriptor(), [file] { file->finish(); }};
+}
+
 /// Python makes every call here. A call back into it would abort the process if a daemon thread were ended inside.
 void bind_npz(nb::module_& module) {
-  using detail::NpzReader;
+  using bridge::NpzReader;
   const nb::call_guard<ReleasedGil> released;
   nb::class_<NpzReader>(module, "_NpzReader")
       .def(
@@ -32,27 +45,27 @@ void bind_npz(nb::module_& module) {
       .def("close", &NpzReader::close);
 
   module.def("_npy_parts", [](const Array& x) {
-    const auto parts = without_gil([x] { return detail::npy_parts(x); });
+    const auto parts = without_gil([x] { return bridge::npy_parts(x); });
     return std::pair(nb::bytes(parts.first.data(), parts.first.size()), parts.second);
   });
-  nb::class_<detail::Draft>(module, "_Draft")
-      .def_ro("descriptor", &detail::Draft::descriptor)
+  nb::class_<Draft>(module, "_Draft")
+      .def_ro("descriptor", &Draft::descriptor)
       .def(
-          "finish", [](const detail::Draft& self) { self.finish(); }, released)
-      .def("close", [](detail::Draft& self) { self.finish = nullptr; });
-  module.def("_start_file", &detail::start_file, released);
+          "finish", [](const Draft& self) { self.finish(); }, released)
+      .def("close", [](Draft& self) { self.finish = nullptr; });
+  module.def("_start_file", &start_file, released);
 }
 
 }  // namespace
 
 void bind_files(nb::module_& module) {
   const nb::call_guard<ReleasedGil> released;
-  nb::enum_<detail::Format>(module, "_Format")
-      .value("npy", detail::Format::npy)
-      .value("npz", detail::Format::npz)
-      .value("safetensors", detail::Format::safetensors);
-  module.def("_format_of", &detail::format_of, released);
-  module.def("_describe_unread", &detail::describe_unread);
+  nb::enum_<bridge::FileFormat>(module, "_Format")
+      .value("npy", bridge::FileFormat::npy)
+      .value("npz", bridge::FileFormat::npz)
+      .value("safetensors", bridge::FileFormat::safetensors);
+  module.def("_format_of", &bridge::format_of, released);
+  module.def("_describe_unread", &bridge::describe_unread);
   bind_npz(module);
 
   module.def(

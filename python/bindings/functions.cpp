@@ -19,7 +19,7 @@ std::vector<Array> to_arrays(const char* op, const nb::args& arguments) {
 }
 
 void bind_elementwise(nb::module_& module) {
-  for (const detail::ElementwiseInfo& info : detail::elementwise_ops()) {
+  for (const bridge::ElementwiseInfo& info : bridge::elementwise_ops()) {
     const char* op = info.name;
     using In = const Operand&;
     if (info.arity == 1) module.def(op, [op](const Array& x) { return apply_op(op, {x}); }, info.summary);

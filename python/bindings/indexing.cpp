@@ -64,7 +64,7 @@ Index to_index(nb::handle object, const Device& device) {
 
 std::vector<Index> to_index_list(nb::handle key, const Device& device) {
   const nb::tuple parts = nb::isinstance<nb::tuple>(key) ? nb::borrow<nb::tuple>(key) : nb::make_tuple(key);
-  detail::check_index_count("index", parts.size());
+  bridge::check_index_count("index", parts.size());
   std::vector<Index> indices;
   for (const nb::handle part : parts) indices.push_back(to_index(part, device));
   return indices;
@@ -194,7 +194,7 @@ void bind_indexing(nb::module_& module) {
       "x"_a, "indices"_a, "axis"_a = -1,
       "Along the axis, each place takes the element that `indices` names there. The other axes broadcast.");
   module.def("_take_in_range", [](const Array& x, const Array& indices, std::int64_t axis) {
-    return without_gil([x, indices, axis] { return detail::take_in_range(x, indices, axis); });
+    return without_gil([x, indices, axis] { return bridge::take_in_range(x, indices, axis); });
   });
   module.def(
       "nonzero", [](const Array& x) { return to_tuple(without_gil([x] { return nonzero(x); })); }, "x"_a,

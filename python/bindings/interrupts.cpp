@@ -3,8 +3,7 @@
 #include <thread>
 
 #include "bindings.h"
-#include "isobit/interrupt.h"
-#include "isobit/threads.h"
+#include "bridge/runtime.h"
 #include "threads.h"
 
 // Work without the GIL cannot ask Python about signals: taking the GIL under a device's lock could deadlock. So the
@@ -28,19 +27,19 @@ void keep_listening() {
   next = now + interval;
   // The `signal` module's own functions are Python code, which would let other threads and handlers run.
   static const nb::handle signals = nb::module_::import_("_signal").release();
-  if (signals.attr("getsignal")(SIGINT).is(signals.attr("default_int_handler"))) detail::listen_for_sigint();
+  if (signals.attr("getsignal")(SIGINT).is(signals.attr("default_int_handler"))) interrupts::listen_for_sigint();
 }
 
 void become_main_thread() {
   is_main_thread = true;
-  detail::heed_sigint(is_unhandled);
+  interrupts::unmask_sigint(is_unhandled);
   keep_listening();
 }
 
 void translate_interrupt(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
-  } catch (const detail::Interrupted&) {
+  } catch (const interrupts::Interrupted&) {
     // Otherwise Python would raise it a second time.
     PyOS_InterruptOccurred();
     PyErr_SetNone(PyExc_KeyboardInterrupt);
@@ -50,9 +49,9 @@ void translate_interrupt(const std::exception_ptr& thrown, void* /*payload*/) {
 }  // namespace
 
 ReleasedGil::ReleasedGil() {
-  detail::require_stack();
+  require_stack();
   is_main_thread ? keep_listening() : watch_for_thread_end();
-  detail::stop_if_interrupted();
+  interrupts::check();
   ++gil_releases;
   state_ = PyEval_SaveThread();
 }
@@ -82,7 +81,7 @@ void bind_interrupts() {
       },
       nullptr);
   nb::module_::import_("os").attr("register_at_fork")("after_in_child"_a = nb::cpp_function(become_main_thread));
-  Py_AtExit(detail::prepare_for_exit);
+  Py_AtExit(bridge::prepare_for_exit);
 }
 
 }  // namespace isobit::python

@@ -26,7 +26,7 @@ std::vector<Array> launch_kernel(const detail::KernelCache& cache, const nb::lis
   std::vector<detail::KernelArgument> arguments = to_arguments(given);
   const auto recording = cache.find(arguments, body);
   UpdateLock::Arrays written;
-  for (const detail::StoredArgument& stored : detail::stored_arguments(*recording)) {
+  for (const bridge::StoredArgument& stored : bridge::stored_arguments(*recording)) {
     if (!stored.is_returned) require_visible_update(name, stored.name, given[stored.position], is_temporary);
     written.push_back(std::get<Array*>(arguments[stored.position]));
   }

@@ -1,6 +1,7 @@
 #include <nanobind/stl/function.h>
 
 #include "bindings.h"
+#include "bridge/lang.h"
 
 // What the Python package records a kernel with.
 namespace isobit::python {
@@ -49,7 +50,7 @@ void bind_values(nb::module_& module) {
       .def_prop_ro("dtype", &Buffer::dtype)
       .def_prop_ro("ndim", &Buffer::ndim)
       .def("dim", &Buffer::dim)
-      .def("count_stores", &lang::detail::count_stores)
+      .def("count_stores", &lang::count_stores)
       .def("load", [](const Buffer& self, const Ins& at) { return self.load(values(at)); })
       .def("add", [](const Buffer& self, const Ins& at, In x) { self.add(values(at), x); })
       .def("subtract", [](const Buffer& self, const Ins& at, In x) { self.subtract(values(at), x); })
@@ -61,7 +62,7 @@ void bind_statements(nb::module_& module) {
       .def_static("op_names",
                   [] {
                     std::vector<std::string> names;
-                    for (const detail::ElementwiseInfo& info : detail::elementwise_ops()) names.emplace_back(info.name);
+                    for (const bridge::ElementwiseInfo& info : bridge::elementwise_ops()) names.emplace_back(info.name);
                     return names;
                   })
       .def_static("apply", [](std::string_view op, const Ins& operands) { return lang::apply(op, values(operands)); })
@@ -82,12 +83,11 @@ void bind_statements(nb::module_& module) {
       .def_static("if_then", &lang::if_then)
       .def_static("break_loop", &lang::break_loop)
       .def_static("continue_loop", &lang::continue_loop)
-      .def_static("set_location", &lang::detail::set_location)
-      .def_static("escape", &lang::detail::escape)
-      .def_static("choose", [](In condition, In a, In b) { return lang::detail::choose(condition, a, b); })
-      .def_static("weaken", &lang::detail::weaken)
-      .def_static("same_type",
-                  [](std::string_view name, In old, In x) { return lang::detail::same_type(name, old, x); })
+      .def_static("set_location", &lang::set_location)
+      .def_static("escape", &lang::escape)
+      .def_static("choose", [](In condition, In a, In b) { return lang::weak_where(condition, a, b); })
+      .def_static("weaken", &lang::weaken)
+      .def_static("same_type", [](std::string_view name, In old, In x) { return lang::same_type(name, old, x); })
       .def_static("split", [](In key, In offset) { return lang::random::split(key, offset); })
       .def_static("bits", [](In key, In offset, DTypeLike dtype) { return lang::random::bits(key, offset, dtype); })
       .def_static("normal", [](In key, In offset, DTypeLike dtype) { return lang::random::normal(key, offset, dtype); })

@@ -48,7 +48,7 @@ void add_part(const Array& whole, const Array& part, bool is_pooled) {
 /// Whether it is a view, or was gathered from an array that somebody still holds.
 bool is_part(const Array& x) {
   const Part* part = find_part(x);
-  return (part != nullptr && !part->of_whole.expired()) || detail::is_view(x);
+  return (part != nullptr && !part->of_whole.expired()) || bridge::is_view(x);
 }
 
 bool is_row(const PyObject* x) { return !current_rows().empty() && current_rows().contains(x); }
@@ -144,7 +144,7 @@ void require_visible_update(std::string_view function, std::string_view argument
                             const IsTemporary& is_temporary) {
   const Array& array = *nb::inst_ptr<Array>(x);
   if (is_temporary && (is_row(x.ptr()) || is_part(array)) && nb::cast<bool>((*is_temporary)(x)))
-    detail::refuse_lost_store(function, argument, array);
+    bridge::refuse_lost_store(function, argument, array);
 }
 
 nb::typed<nb::iterator, Array> iterate_rows(const Array& x, bool is_reversed) {
@@ -166,7 +166,7 @@ void bind_lost_stores(nb::module_& module) {
     const Part* part = find_part(x);
     return part != nullptr && part->is_pooled;
   });
-  module.def("_refuse_lost_store", &detail::refuse_lost_store);
+  module.def("_refuse_lost_store", &bridge::refuse_lost_store);
   module.def(
       "_require_visible_update",
       nb::overload_cast<std::string_view, std::string_view, nb::handle, const IsTemporary&>(&require_visible_update),

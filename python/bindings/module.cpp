@@ -1,5 +1,5 @@
 #include "bindings.h"
-#include "isobit/command.h"
+#include "bridge/command.h"
 
 NB_MODULE(_core, module) {
   using namespace isobit::python;
@@ -7,7 +7,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   module.def("_version", []() -> const char* { return ISOBIT_VERSION; });
   module.attr("_max_rank") = isobit::max_rank;
-  module.def("_run_command", &isobit::detail::run_command, "arguments"_a, nb::call_guard<ReleasedGil>());
+  module.def("_run_command", &isobit::bridge::run_command, "arguments"_a, nb::call_guard<ReleasedGil>());
 
   bind_dtypes(module);
   bind_errors(module);

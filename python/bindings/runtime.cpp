@@ -1,8 +1,9 @@
+#include "bridge/runtime.h"
+
 #include <bit>
 #include <list>
 
 #include "bindings.h"
-#include "isobit/threads.h"
 
 namespace isobit::python {
 namespace {
@@ -128,7 +129,7 @@ void bind_runtime(nb::module_& module) {
   bind_options(module);
   bind_memory(module);
   bind_insight(module);
-  module.def("_require_stack", [] { detail::require_stack(); });
+  module.def("_require_stack", [] { require_stack(); });
 }
 
 }  // namespace isobit::python

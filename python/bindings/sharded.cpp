@@ -1,4 +1,4 @@
-#include "isobit/sharded.h"
+#include "bridge/sharded.h"
 
 #include "bindings.h"
 
@@ -55,7 +55,7 @@ void bind_sharded(nb::module_& module) {
           },
           "x1"_a, "x2"_a, "dtype"_a.none())
       .def("refuse_unless_used", [](Mpi4pyLink& link, const std::string& reason) {
-        if (!link.was_used()) detail::refuse_sharded(link, reason);
+        if (!link.was_used()) bridge::refuse_sharded(link, reason);
       });
 }
 

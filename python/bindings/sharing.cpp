@@ -89,10 +89,10 @@ void bind_sharing(nb::module_& module) {
       },
       "address"_a, "shape"_a, "strides"_a, "dtype"_a, "device"_a, "is_read_only"_a = false, "owner"_a = nb::none());
   module.def("_is_shared", &is_shared);
-  module.def("_strided", &detail::strided);
-  module.def("_copy_each", &detail::copy_each, nb::call_guard<ReleasedGil>());
+  module.def("_strided", &bridge::strided);
+  module.def("_copy_each", &bridge::copy_each, nb::call_guard<ReleasedGil>());
   module.def("_in_one_call", [](const nb::callable& function) {
-    const detail::OneCall call;
+    const ops::OneCall call;
     return nb::borrow<nb::any>(function());
   });
 }

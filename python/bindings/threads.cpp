@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "bindings.h"
-#include "isobit/threads.h"
+#include "bridge/runtime.h"
 
 namespace isobit::python {
 namespace {
@@ -36,7 +36,7 @@ void watch_for_thread_end() {
   using Lifetime = std::shared_ptr<void>;
   thread_local std::weak_ptr<void> watched;
   if (!watched.expired()) return;
-  auto lifetime = std::make_unique<Lifetime>(detail::thread_lifetime());
+  auto lifetime = std::make_unique<Lifetime>(thread_lifetime());
   const nb::capsule holder(lifetime.get(), [](void* held) noexcept { delete static_cast<Lifetime*>(held); });
   watched = *lifetime.release();
   nb::borrow<nb::dict>(PyThreadState_GetDict())["isobit.thread"] = holder;

@@ -96,7 +96,7 @@ void update_in_place(const char* op, Array& x, const Operand& operand) {
   Array result = launched([&] {
     return op == std::string_view("matmul") ? matmul(x, std::get<Array>(operand)) : detail::apply(op, {x, operand});
   });
-  detail::assign_in_place(op, x, std::move(result));
+  bridge::assign_in_place(op, x, std::move(result));
 }
 
 bool augmented::Update::is_outdated(const Array& x) const {

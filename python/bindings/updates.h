@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "bindings.h"
-#include "isobit/updates.h"
+#include "bridge/lost_stores.h"
 
 // Giving the Array inside a Python object a new value. All of this needs the GIL.
 namespace isobit::python {

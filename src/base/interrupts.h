@@ -2,25 +2,31 @@
 
 #include <atomic>
 #include <cstdint>
+#include <exception>
 
 // Long work looks now and then for a request to stop. Stopping is like any error: no array may have changed.
 namespace isobit::interrupts {
 
+/// Work has stopped early. This is no Error, so that nothing takes it for a fault.
+struct Interrupted : std::exception {
+  const char* what() const noexcept override { return "interrupted"; }
+};
+
 /// A bit for each cause.
 using Causes = std::uint8_t;
 
-inline constinit std::atomic<Causes> requested = 0;
+extern std::atomic<Causes> requested;
 
 void respond();
 
-/// Throws detail::Interrupted if this thread should stop.
+/// Throws Interrupted if this thread should stop.
 inline void check() {
   if (requested.load(std::memory_order_relaxed) != 0) [[unlikely]] {
     respond();
   }
 }
 
-/// What stops this thread. Threads that help it heed the same.
+/// The causes that stop this thread. Threads that help it take the same mask.
 Causes unmasked();
 
 class Mask {
@@ -42,5 +48,10 @@ class Mask {
 
 /// Asks all other threads to stop, now and whenever they start again.
 void stop_other_threads();
+
+/// Listens for SIGINT, and passes it on to the present handler, until another handler is installed.
+void listen_for_sigint();
+/// From now on, such a SIGINT stops the calling thread's work, if `is_unhandled` says that nothing has dealt with it.
+void unmask_sigint(bool (*is_unhandled)());
 
 }  // namespace isobit::interrupts

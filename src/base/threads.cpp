@@ -21,11 +21,11 @@ const std::shared_ptr<ThreadIdentity>& calling_thread() {
   return own.identity;
 }
 
-std::shared_ptr<void> detail::thread_lifetime() {
+std::shared_ptr<void> thread_lifetime() {
   return {nullptr, [identity = calling_thread()](void* /*nothing*/) { identity->has_ended = true; }};
 }
 
-void detail::require_stack(int64_t bytes) {
+void require_stack(int64_t bytes) {
   const int64_t left = platform::stack_left();
   require<Error>(left >= bytes,
                  "this call needs {} KiB of stack, and its thread has {} KiB left; start the thread with 2 MiB, in "

@@ -4,7 +4,6 @@
 #include <memory>
 
 #include "base/integers.h"
-#include "isobit/threads.h"
 
 namespace isobit {
 
@@ -15,6 +14,13 @@ struct ThreadIdentity {
   std::atomic<bool> has_ended = false;
 };
 const std::shared_ptr<ThreadIdentity>& calling_thread();
+/// The calling thread counts as ended once this is destroyed, which may be before the system ends it.
+std::shared_ptr<void> thread_lifetime();
+
+/// Planning and launching need this much stack. A CPU kernel may need more.
+inline constexpr int64_t least_stack_bytes = 256 << 10;
+/// Throws Error if the calling thread has less stack left than this.
+void require_stack(int64_t bytes = least_stack_bytes);
 
 namespace platform {
 /// The bytes of stack that the caller has left, or INT64_MAX if it runs on a stack of its own, as a fibre does.

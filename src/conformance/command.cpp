@@ -1,4 +1,4 @@
-#include "isobit/command.h"
+#include "bridge/command.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -98,7 +98,7 @@ int verify_device(std::span<const std::string> arguments) {
 
 }  // namespace
 
-int detail::run_command(const std::vector<std::string>& arguments) try {
+int bridge::run_command(const std::vector<std::string>& arguments) try {
   const platform::DefaultFloatMode float_mode;
   if (std::ranges::count(arguments, "--help") + std::ranges::count(arguments, "-h") > 0) {
     say(std::string(usage));

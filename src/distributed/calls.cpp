@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "block/chains.h"
+#include "bridge/sharded.h"
 #include "distributed/exchange.h"
 #include "isobit/elementwise.h"
 #include "isobit/manipulation.h"
@@ -55,7 +56,7 @@ Shard reduction(std::string_view op, const Array& x, const ReducedAxes& axes, co
       .leaf = 1,
       .sum =
           [=](int64_t start, int64_t stop) {
-            const detail::OneCall whole;
+            const ops::OneCall whole;
             const Array block = ops::accumulated(leaves[{ellipsis, Slice{start, stop}}], dtype);
             return whole.finish(sum(block, -1, {.dtype = block.dtype()}));
           },
@@ -67,7 +68,7 @@ Shard product(const Array& a, const Array& b, const ProductOptions& options) {
   require_tree("mpi.matmul", options.ordering);
   // It stays pending, and only checks the operands.
   const DType dtype = [&] {
-    const detail::OneCall unlaunched;
+    const ops::OneCall unlaunched;
     return ops::matmul_sums(a, b, options).result;
   }();
   const int depth_axis = std::max(b.ndim() - 2, 0);
@@ -98,7 +99,7 @@ Array detail::sharded_matmul(Link& link, const Array& a, const Array& b, const P
   return distributed::add_up("mpi.matmul", link, [&] { return product(a, b, options); });
 }
 
-void detail::refuse_sharded(Link& link, const std::string& reason) {
+void bridge::refuse_sharded(detail::Link& link, const std::string& reason) {
   struct Refusal : Error {
     using Error::Error;
   };

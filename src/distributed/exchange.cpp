@@ -7,10 +7,10 @@
 
 #include "base/check.h"
 #include "base/interrupts.h"
-#include "isobit/compile.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
 #include "isobit/manipulation.h"
+#include "runtime/replay/tape.h"
 
 // Two trips up and down a binomial tree of ranks: one agrees on the call and finds each shard's place, and one adds.
 // Whatever fails on a rank, it still passes every message on, with the failure in it, so that no rank is left waiting.
@@ -90,7 +90,7 @@ class Exchange {
 
   Array run(const std::function<Shard()>& describe) {
     attempt([&] {
-      require<TypeError>(!detail::is_tracing(),
+      require<TypeError>(!runtime::is_tracing(),
                          "{}: a replay could not repeat it; call it outside the compiled function", op_);
       shard_ = describe();
       nothing_ = shard_.sum(0, 0);

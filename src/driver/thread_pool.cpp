@@ -36,7 +36,7 @@ class Job {
 
   void help(int seat) noexcept {
     const int seats = length(shares_);
-    const interrupts::Mask as_the_caller(heeded_);
+    const interrupts::Mask as_the_caller(unmasked_);
     try {
       for (int step = 0; seat < seats && step < seats; ++step) drain(shares_[(seat + step) % seats]);
     } catch (...) {
@@ -66,7 +66,7 @@ class Job {
 
   std::vector<Share> shares_;
   const Work& work_;
-  interrupts::Causes heeded_ = interrupts::unmasked();
+  interrupts::Causes unmasked_ = interrupts::unmasked();
   std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
 };

@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "isobit/threads.h"
+#include "base/threads.h"
 
 namespace isobit::graph {
 namespace {
@@ -217,7 +217,7 @@ class Inliner {
   }
 
   int compute(Node& node, const View& view, Stage stage) {
-    detail::require_stack(detail::least_stack_bytes / 4);
+    require_stack(least_stack_bytes / 4);
     if (node.kind == Node::Kind::product) return multiply(node);
     if (node.kind == Node::Kind::constant) return term_for(node, view, stage);
     if (node.kind == Node::Kind::position) {

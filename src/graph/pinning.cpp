@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/threads.h"
 #include "base/weak_lists.h"
 #include "graph/evaluate.h"
 #include "graph/subgraph.h"
-#include "isobit/threads.h"
 
 namespace isobit::graph {
 namespace {
@@ -190,7 +190,7 @@ void watch(const std::shared_ptr<Node>& operand, const Node& op) {
 
 void evaluate_old_summaries(runtime::Device& device) {
   if (evaluations > 0 || runtime::Tape::current_serial() != 0) return;
-  detail::require_stack();
+  require_stack();
   // Recording an op does not wait for another thread's work.
   const auto held = device.try_lock();
   if (!held || !device.is_sweep_due.exchange(false)) return;

@@ -2,11 +2,11 @@
 
 #include "base/check.h"
 #include "base/platform.h"
+#include "base/threads.h"
 #include "graph/evaluate.h"
 #include "graph/pinning.h"
 #include "graph/record.h"
 #include "graph/subgraph.h"
-#include "isobit/threads.h"
 #include "runtime/options.h"
 
 namespace isobit::graph {
@@ -77,7 +77,7 @@ void Runner::launch(const Ready& ready, std::initializer_list<Ref> reads, std::i
 }
 
 Ref with_runner(runtime::Device& device, const std::function<Ref(const Runner&)>& work) {
-  detail::require_stack();
+  require_stack();
   const auto held = device.lock();
   const platform::DefaultFloatMode float_mode;
   for (Target target = device.target();;) {

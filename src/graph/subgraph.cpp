@@ -1,11 +1,11 @@
 #include "graph/subgraph.h"
 
-#include "isobit/threads.h"
+#include "base/threads.h"
 
 namespace isobit::graph {
 
 Subgraph::Subgraph(std::span<Node* const> roots) {
-  detail::require_stack();
+  require_stack();
   for (Node* root : roots) visit(*root, 0);
   for (const Node* root : roots) outside_references_[root->number] = 1;
 }

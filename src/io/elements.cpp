@@ -3,15 +3,15 @@
 #include <algorithm>
 
 #include "base/interrupts.h"
+#include "bridge/files.h"
 #include "isobit/eval.h"
-#include "isobit/io.h"
 #include "runtime/options.h"
 #include "runtime/replay/tape.h"
 
 namespace isobit::io {
 namespace {
 
-constexpr int64_t piece_bytes = detail::NpzReader::piece_bytes;
+constexpr int64_t piece_bytes = bridge::NpzReader::piece_bytes;
 
 /// Cuts the view along its first axis that has more than one index, and again if the slices are still too large.
 void add_pieces(const Array& whole, const layout::View& view, std::vector<Array>& pieces) {

@@ -134,10 +134,10 @@ std::string io::printable(std::string_view text) {
 
 void io::refuse_all_unread(const std::filesystem::path& path, const Unread& unread) {
   fail("load: cannot read {}: it holds no array that isobit can read: {}", path.string(),
-       detail::describe_unread(unread));
+       bridge::describe_unread(unread));
 }
 
-std::string detail::describe_unread(const Unread& unread) {
+std::string bridge::describe_unread(const Unread& unread) {
   constexpr int most_shown = 4;
   std::vector<std::string> shown;
   for (auto next = unread.begin(); next != unread.end() && length(shown) < most_shown; ++next)
@@ -146,19 +146,15 @@ std::string detail::describe_unread(const Unread& unread) {
   return join(shown, ", ");
 }
 
-detail::Format detail::format_of(const std::filesystem::path& path) {
-  if (std::error_code unknown; is_directory(path, unknown)) return Format::safetensors;
+bridge::FileFormat bridge::format_of(const std::filesystem::path& path) {
+  if (std::error_code unknown; is_directory(path, unknown)) return FileFormat::safetensors;
   const std::string suffix = lower_suffix(path);
   const Content content = io::identify(path).content;
-  if (content == Content::npy) return Format::npy;
+  if (content == Content::npy) return FileFormat::npy;
   if (content == Content::safetensors || content == Content::json || suffix == ".safetensors")
-    return Format::safetensors;
-  return content == Content::zip || (content == Content::unknown && suffix == ".npz") ? Format::npz : Format::npy;
-}
-
-detail::Draft detail::start_file(const std::filesystem::path& path) {
-  const auto file = std::make_shared<OutputFile>(path);
-  return {file->descriptor(), [file] { file->finish(); }};
+    return FileFormat::safetensors;
+  return content == Content::zip || (content == Content::unknown && suffix == ".npz") ? FileFormat::npz
+                                                                                      : FileFormat::npy;
 }
 
 }  // namespace isobit

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "base/check.h"
-#include "isobit/io.h"
+#include "bridge/files.h"
 
 // Tells what a file is, so that a reader that is given the wrong kind can say so.
 namespace isobit::io {

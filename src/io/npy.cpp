@@ -52,11 +52,11 @@ void save(const std::filesystem::path& path, const Array& x) {
   file.finish();
 }
 
-std::pair<std::string, std::vector<Array>> detail::npy_parts(const Array& x) {
+std::pair<std::string, std::vector<Array>> bridge::npy_parts(const Array& x) {
   return {io::npy_header(x.dtype(), x.shape()), io::pieces_of(x)};
 }
 
-struct detail::NpzReader::State {
+struct bridge::NpzReader::State {
   std::filesystem::path archive;
   runtime::Device* device;
   std::vector<io::NpyHeader> headers{};
@@ -65,10 +65,10 @@ struct detail::NpzReader::State {
   std::size_t taken = 0;
 };
 
-detail::NpzReader::NpzReader(std::filesystem::path archive, std::optional<Device> device)
+bridge::NpzReader::NpzReader(std::filesystem::path archive, std::optional<Device> device)
     : state_(std::make_shared<State>(State{std::move(archive), &ops::device_or_default(device)})) {}
 
-std::variant<int64_t, std::string> detail::NpzReader::add(const std::string& name, int64_t size,
+std::variant<int64_t, std::string> bridge::NpzReader::add(const std::string& name, int64_t size,
                                                           std::string_view start) {
   return io::naming_file(name + " in " + state_->archive.string(), [&]() -> std::variant<int64_t, std::string> {
     try {
@@ -88,7 +88,7 @@ std::variant<int64_t, std::string> detail::NpzReader::add(const std::string& nam
   });
 }
 
-void detail::NpzReader::allocate() {
+void bridge::NpzReader::allocate() {
   State& state = *state_;
   if (state.headers.empty() && !state.unread.empty()) {
     require(std::ranges::none_of(state.unread, [](const auto& each) { return each.first.ends_with("data.pkl"); }),
@@ -101,12 +101,12 @@ void detail::NpzReader::allocate() {
   for (const io::NpyHeader& header : state.headers) state.blanks.push_back(blank_for(header, *state.device));
 }
 
-void detail::NpzReader::append(std::string_view piece) {
+void bridge::NpzReader::append(std::string_view piece) {
   InputFile file({}, piece);
   state_->blanks.at(state_->taken).append(file);
 }
 
-Array detail::NpzReader::take() {
+Array bridge::NpzReader::take() {
   const std::size_t number = state_->taken++;
   return oriented(state_->blanks.at(number).finish(), state_->headers[number]);
 }

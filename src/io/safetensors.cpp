@@ -165,7 +165,7 @@ NamedArrays load_safetensors(const std::filesystem::path& path, std::optional<De
   Unread unread;
   NamedArrays arrays = load_safetensors(path, device, unread);
   if (!unread.empty())
-    warn_once(fmt::format("load: left out of {}: {}", path.string(), detail::describe_unread(unread)));
+    warn_once(fmt::format("load: left out of {}: {}", path.string(), bridge::describe_unread(unread)));
   return arrays;
 }
 

@@ -494,8 +494,8 @@ void Interpreter::run_together(std::span<const std::span<std::byte>> buffers, st
   const int64_t threads = std::min<int64_t>(std::max(kernel_.cluster_size(), 4), groups);
   std::atomic<int64_t> next = 0;
   Crowd crowd;
-  const auto work = [&, heeded = interrupts::unmasked()] {
-    const interrupts::Mask as_the_caller(heeded);
+  const auto work = [&, unmasked = interrupts::unmasked()] {
+    const interrupts::Mask as_the_caller(unmasked);
     try {
       Group state(*this, buffers, words, &crowd);
       for (int64_t group = next++; group < groups && !crowd.is_abandoned; group = next++) state.run(group);

@@ -221,7 +221,7 @@ bool Device::should_compile(Kernel& kernel, double work) {
 
 Runnable Device::prepare(const std::string& key, const std::function<ir::Kernel()>& build, double work) {
   require_usable();
-  detail::require_stack();
+  require_stack();
   std::shared_ptr<Kernel> kernel = kernels_.find(key);
   if (kernel == nullptr) {
     if (kernels_.is_full()) {
@@ -242,7 +242,7 @@ Runnable Device::prepare(const std::string& key, const std::function<ir::Kernel(
   const ir::Interpreter* const interpreter = &kernel->interpreter;
   driver::Module* const module = interprets ? nullptr : kernel->module.get();
   Runnable runnable{{std::move(kernel), interpreter}, module};
-  if (is_host()) detail::require_stack(runnable.stack_bytes());
+  if (is_host()) require_stack(runnable.stack_bytes());
   return runnable;
 }
 

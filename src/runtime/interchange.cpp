@@ -11,9 +11,9 @@ Stream::Stream(Device device, void* handle)
 
 void* Stream::handle() const { return impl_->device().can_share() && !device().is_host() ? impl_->queue() : nullptr; }
 
-Stream detail::current_stream(Device device) { return Stream(runtime::current_stream(device.impl())); }
+Stream bridge::current_stream(Device device) { return Stream(runtime::current_stream(device.impl())); }
 
-detail::DlpackDevice detail::to_dlpack(Device device) {
+bridge::DlpackDevice bridge::to_dlpack(Device device) {
   const std::string& name = device.name();
   const std::size_t colon = name.find(':');
   DlpackDevice found = std::ranges::find(runtime::kinds(), name.substr(0, colon), &runtime::Kind::name)->dlpack;
@@ -21,7 +21,7 @@ detail::DlpackDevice detail::to_dlpack(Device device) {
   return found;
 }
 
-std::optional<Device> detail::from_dlpack(int type, int index) {
+std::optional<Device> bridge::from_dlpack(int type, int index) {
   for (const runtime::Kind& kind : runtime::kinds()) {
     if (kind.dlpack.type != type) continue;
     if (type == DlpackDevice::host) return Device(kind.name);

@@ -8,11 +8,8 @@
 #include <thread>
 
 #include "base/check.h"
-#include "base/interrupts.h"
 #include "base/platform.h"
 #include "base/text.h"
-#include "isobit/interrupt.h"
-#include "isobit/threads.h"
 
 namespace isobit::runtime {
 namespace {
@@ -48,7 +45,7 @@ class Registry {
  public:
   Census count(const Kind& kind) {
     // Loading a vendor's library takes much stack.
-    detail::require_stack();
+    require_stack();
     const std::scoped_lock one_at_a_time(opening_);
     if (inherited_.contains(kind.backend))
       return {.reason = "its driver was started before this process was forked; start processes with 'spawn'"};
@@ -200,7 +197,7 @@ Target typical_target(std::string_view backend) {
 
 }  // namespace isobit::runtime
 
-void isobit::detail::prepare_for_exit() noexcept {
+void isobit::bridge::prepare_for_exit() noexcept {
   // A launch that cannot be stopped may never end.
   constexpr std::chrono::seconds patience{5};
   interrupts::stop_other_threads();

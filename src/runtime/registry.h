@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "isobit/device.h"
+#include "bridge/runtime.h"
 #include "runtime/device.h"
 
 // The one place that knows the back ends by name, and the owner of every open device.
@@ -17,7 +17,7 @@ struct Kind {
   std::optional<Target> model{};
   bool is_interpreted = false;
   bool is_listed = true;
-  detail::DlpackDevice dlpack{};
+  bridge::DlpackDevice dlpack{};
 
   std::string name_of(int index) const;
 };

@@ -7,13 +7,14 @@
 #include <utility>
 
 #include "base/check.h"
+#include "bridge/trace.h"
 #include "transforms/captures.h"
 
 namespace isobit {
 namespace {
 
 struct WatchedTrace {
-  detail::Trace trace;
+  bridge::Trace trace;
   std::shared_ptr<const ops::Captures> captures;
 };
 
@@ -23,7 +24,7 @@ WatchedTrace watched_trace(const ArrayFunction& function, const std::vector<Arra
     const ops::Captures::Scope noting(*captures);
     return function(own);
   };
-  detail::Trace trace(watched, arguments);
+  bridge::Trace trace(watched, arguments);
   require<TypeError>(captures->finish(),
                      "compile: the function updates an array that it has captured, which a replay would not; pass the "
                      "array as an argument");
@@ -36,7 +37,7 @@ class TraceTable {
   WatchedTrace find(const ArrayFunction& function, const std::vector<Array>& arguments) {
     // Each keeps its temporaries, so arguments of ever new shapes must not pile them up.
     constexpr std::size_t most_traces = 64;
-    const std::string key = detail::signature(arguments);
+    const std::string key = bridge::signature(arguments);
     const std::scoped_lock held(mutex_);
     if (const auto found = by_signature_.find(key); found != by_signature_.end()) {
       if (found->second.captures->are_current()) return found->second;
@@ -63,7 +64,7 @@ class TraceTable {
 
 ArrayFunction compile(ArrayFunction function) {
   return [function = std::move(function), traces = std::make_shared<TraceTable>()](std::vector<Array>& arguments) {
-    if (detail::is_tracing()) return function(arguments);
+    if (bridge::Trace::is_running()) return function(arguments);
     const WatchedTrace found = traces->find(function, arguments);
     require<TypeError>(
         std::ranges::none_of(found.trace.updated(), [&](int i) { return found.captures->contains(arguments[i]); }),

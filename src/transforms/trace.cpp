@@ -1,3 +1,5 @@
+#include "bridge/trace.h"
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -6,9 +8,8 @@
 #include "base/interrupts.h"
 #include "base/key.h"
 #include "base/platform.h"
+#include "bridge/arrays.h"
 #include "graph/evaluate.h"
-#include "isobit/compile.h"
-#include "isobit/sharing.h"
 #include "ops/arguments.h"
 #include "ops/array/traced_copies.h"
 #include "ops/indexing/deferred_errors.h"
@@ -70,7 +71,7 @@ runtime::Device& device_of(const std::vector<Array>& arguments) {
 
 }  // namespace
 
-struct detail::Trace::State {
+struct bridge::Trace::State {
   /// An argument or an input.
   struct Parameter {
     DType dtype;
@@ -289,7 +290,7 @@ struct detail::Trace::State {
                          const std::map<int, Ref>& views);
 };
 
-std::string detail::signature(const std::vector<Array>& arguments) {
+std::string bridge::signature(const std::vector<Array>& arguments) {
   std::string key;
   fusion::append_bytes(key, &device_of(arguments), default_dtype());
   for (const Array& x : arguments) {
@@ -301,7 +302,7 @@ std::string detail::signature(const std::vector<Array>& arguments) {
   return key;
 }
 
-Array detail::as_input(const Array& x) {
+Array bridge::as_input(const Array& x) {
   const Ref& ref = x.impl();
   if (x.size() == 0) return x;
   // Each replay takes over the checks of the values that it is given, so the trace must not keep these.
@@ -312,7 +313,7 @@ Array detail::as_input(const Array& x) {
   return is_at_start && is_alone && ref.view.is_dense() ? x : over_trace_buffer(copy_for_trace(x), x);
 }
 
-detail::Trace::Trace(const ArrayFunction& function, const std::vector<Array>& arguments, const TraceOptions& options)
+bridge::Trace::Trace(const ArrayFunction& function, const std::vector<Array>& arguments, const TraceOptions& options)
     : state_(new State{device_of(arguments)}) {
   State& state = *state_;
   Tape tape(state.device);
@@ -367,24 +368,24 @@ detail::Trace::Trace(const ArrayFunction& function, const std::vector<Array>& ar
   state.replay.emplace(std::move(tape), state.outer_slots, urgent >= 0 ? state.outer_slots[urgent] : -1);
 }
 
-const std::vector<int>& detail::Trace::updated() const { return state_->changed; }
+const std::vector<int>& bridge::Trace::updated() const { return state_->changed; }
 
-bool detail::Trace::uses_input(int input) const {
+bool bridge::Trace::uses_input(int input) const {
   return state_->parameters.at(state_->argument_count + input).slot >= 0;
 }
 
-bool detail::Trace::has_read_input(int input) const {
+bool bridge::Trace::has_read_input(int input) const {
   return state_->parameters.at(state_->argument_count + input).is_read_by_host;
 }
 
-bool detail::Trace::accepts(const std::vector<Array>& arguments) const {
+bool bridge::Trace::accepts(const std::vector<Array>& arguments) const {
   return std::ranges::equal(arguments, state_->parameters, [&](const Array& x, const State::Parameter& traced) {
     return x.dtype() == traced.dtype && &x.impl().node->device == &state_->device && is_shared(x) == traced.is_shared &&
            same_layout(view_in_trace(x), traced.view);
   });
 }
 
-std::optional<std::vector<Array>> detail::Trace::replay(std::vector<Array>& arguments, int own_copies) const {
+std::optional<std::vector<Array>> bridge::Trace::replay(std::vector<Array>& arguments, int own_copies) const {
   State& state = *state_;
   const std::optional<std::map<int, Ref>> views = state.shared_views(arguments);
   if (!views) return std::nullopt;
@@ -401,7 +402,7 @@ std::optional<std::vector<Array>> detail::Trace::replay(std::vector<Array>& argu
   return results;
 }
 
-void detail::Trace::replay_into(std::vector<Array>& arguments, const std::vector<Array>& destinations) const {
+void bridge::Trace::replay_into(std::vector<Array>& arguments, const std::vector<Array>& destinations) const {
   require(length(destinations) == state_->returned, "compile: {} results cannot go to {} places", state_->returned,
           destinations.size());
   const std::vector<Array> results = state_->run(arguments, 0, destinations, {});
@@ -416,7 +417,7 @@ void detail::Trace::replay_into(std::vector<Array>& arguments, const std::vector
   copy_each(copies);
 }
 
-std::vector<Array> detail::Trace::State::run(const std::vector<Array>& arguments, int own_copies,
+std::vector<Array> bridge::Trace::State::run(const std::vector<Array>& arguments, int own_copies,
                                              const std::vector<Array>& destinations, const std::map<int, Ref>& views) {
   const platform::DefaultFloatMode float_mode;
   const auto held = device.lock();
@@ -487,8 +488,10 @@ std::vector<Array> detail::Trace::State::run(const std::vector<Array>& arguments
   return given;
 }
 
-bool detail::is_tracing() { return Tape::current_serial() != 0; }
+bool bridge::Trace::is_running() { return runtime::is_tracing(); }
 
-bool detail::predates_trace(const Array& x) { return is_tracing() && x.impl().node->tape != Tape::current_serial(); }
+bool bridge::predates_trace(const Array& x) {
+  return runtime::is_tracing() && x.impl().node->tape != Tape::current_serial();
+}
 
 }  // namespace isobit

@@ -1,3 +1,4 @@
+#include "bridge/files.h"
 #include "harness.h"
 
 namespace isobit::fuzz {
@@ -31,7 +32,7 @@ void write_seeds(const std::filesystem::path& corpus) {
 
 void read_input(std::string_view input) {
   overwrite("input", input);
-  detail::format_of("input");
+  bridge::format_of("input");
   const auto metadata = attempt([] { return load_safetensors_metadata("input"); });
   const auto arrays = attempt([] { return load_safetensors("input"); });
   if (!metadata || !arrays) return;

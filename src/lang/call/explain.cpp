@@ -1,5 +1,5 @@
 #include "base/platform.h"
-#include "isobit/threads.h"
+#include "base/threads.h"
 #include "lang/analyze/expand.h"
 #include "lang/call/call.h"
 #include "runtime/codegen.h"

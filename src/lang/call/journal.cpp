@@ -2,9 +2,9 @@
 
 #include "base/interrupts.h"
 #include "block/interleaved.h"
+#include "bridge/arrays.h"
 #include "graph/evaluate.h"
 #include "isobit/elementwise.h"
-#include "isobit/indexing.h"
 #include "lang/analyze/estimate.h"
 
 namespace isobit::ops {
@@ -81,7 +81,7 @@ void Journal::save(int array, const Array& positions) {
   const graph::Ref& ref = call_.arrays[array];
   const Array at = astype(positions, int64);
   book.pages.push_back({graph::Runner::packed((at + (ref.node->offset + ref.view.offset + 1)).impl()),
-                        graph::Runner::packed(detail::take_in_range(flat(Array(ref)), at, 0).impl())});
+                        graph::Runner::packed(bridge::take_in_range(flat(Array(ref)), at, 0).impl())});
 }
 
 void Journal::undo() {

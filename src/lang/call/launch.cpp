@@ -2,8 +2,8 @@
 
 #include "base/interrupts.h"
 #include "base/platform.h"
+#include "base/threads.h"
 #include "graph/evaluate.h"
-#include "isobit/threads.h"
 #include "lang/analyze/expand.h"
 #include "lang/call/phase.h"
 
@@ -204,7 +204,7 @@ class Launcher {
   }
 
   Flow run_expanded(const ops::Scope& outer, const lang::Phase& phase) {
-    detail::require_stack();
+    require_stack();
     const Id region = region_of(outer.program(), phase);
     const bool loops = region != lang::none && outer.program()[region].is_loop();
     const Shape operands = region != lang::none ? operands_of(outer, region) : Shape();

@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "base/platform.h"
-#include "isobit/threads.h"
+#include "base/threads.h"
 #include "lang/analyze/expand.h"
 #include "lang/record/precision.h"
 #include "lang/record/recorder.h"

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "lang/record/precision.h"
+#include "bridge/lang.h"
 #include "lang/record/recorder.h"
 #include "layout/view.h"
 
@@ -122,7 +122,7 @@ Buffer full(const std::vector<Value>& shape, const Value& value, DType dtype) {
   return Buffer(recorder.handle(length(arrays) - 1));
 }
 
-int detail::count_stores(const Buffer& array) {
+int count_stores(const Buffer& array) {
   const int number = number_of(array);
   const auto stores_to_it = [&](const Statement& statement) { return statement.stores() && statement.slot == number; };
   return static_cast<int>(std::ranges::count_if(Recorder::current().program().code, stores_to_it));

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "lang/record/precision.h"
+#include "bridge/lang.h"
 #include "lang/record/recorder.h"
 
 namespace isobit::lang {
@@ -224,7 +224,7 @@ void if_then(const Value& condition, const Block& then, const Block& otherwise) 
 void break_loop() { jump(Kind::break_); }
 void continue_loop() { jump(Kind::continue_); }
 
-Value detail::escape(const Value& value) {
+Value escape(const Value& value) {
   Recorder& recorder = Recorder::current();
   std::vector<Statement>& code = recorder.program().code;
   const Id branch = recorder.innermost();

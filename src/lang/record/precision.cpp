@@ -84,20 +84,18 @@ void note_number(const Scalar& number) {
   if (number.keeps_64_bits()) Precision::current().has_64_bit_number = true;
 }
 
-bool detail::has_float64() {
+bool has_float64() {
   Precision& precision = Precision::current();
   precision.is_relied_on = true;
   return precision.has_float64;
 }
 
 DType default_float(std::span<const Value> values) {
-  const auto has_64_bits = [](const Value& x) {
-    return x.is_weak() ? stems_from_64_bit_number(x) : detail::is_provisional(x);
-  };
-  return detail::has_float64() || std::ranges::any_of(values, has_64_bits) ? float64 : float32;
+  const auto has_64_bits = [](const Value& x) { return x.is_weak() ? stems_from_64_bit_number(x) : is_provisional(x); };
+  return has_float64() || std::ranges::any_of(values, has_64_bits) ? float64 : float32;
 }
 
-bool detail::is_provisional(const Value& value) {
+bool is_provisional(const Value& value) {
   const Program& program = Recorder::current().program();
   const Statement* statement = &program[id_of(value)];
   if (part_dtype(statement->dtype) != float64) return false;
@@ -107,18 +105,18 @@ bool detail::is_provisional(const Value& value) {
   return statement->op == &provisional_op;
 }
 
-Value detail::provisional(const Value& value) {
+Value provisional(const Value& value) {
   if (is_provisional(value)) return value;
   return apply_as(provisional_op, {astype(value, value.dtype())}, value.dtype());
 }
 
 bool is_fixed_float(const Value& value) {
-  return is_inexact(value.dtype()) && !value.is_weak() && !detail::is_provisional(value);
+  return is_inexact(value.dtype()) && !value.is_weak() && !is_provisional(value);
 }
 
 Value cast_like(const Value& value, const Value& model) {
-  if (!detail::is_provisional(model)) return astype(value, model.dtype());
-  return detail::provisional(value.dtype() == model.dtype() ? value : astype(value, model.dtype()));
+  if (!is_provisional(model)) return astype(value, model.dtype());
+  return provisional(value.dtype() == model.dtype() ? value : astype(value, model.dtype()));
 }
 
 void require_default_holds(std::string_view op, const Value& value, DType dtype) {
@@ -128,7 +126,7 @@ void require_default_holds(std::string_view op, const Value& value, DType dtype)
   Recorder::current().program().must_fit.emplace_back(id_of(value), dtype);
 }
 
-DType detail::fill_dtype(const Value& value) {
+DType fill_dtype(const Value& value) {
   if (!is_inexact(value.dtype()) || is_fixed_float(value)) return settled(value).dtype();
   const bool is_wide = default_dtype() == float64 || stems_from_64_bit_number(value);
   const DType dtype = is_wide ? value.dtype() : narrow_dtype(value.dtype());
@@ -138,28 +136,28 @@ DType detail::fill_dtype(const Value& value) {
 
 std::optional<Value> with_fixed_dtypes(const std::vector<Value>& operands,
                                        const std::function<Value(const std::vector<Value>&)>& op) {
-  if (std::ranges::none_of(operands, detail::is_provisional)) return std::nullopt;
+  if (std::ranges::none_of(operands, is_provisional)) return std::nullopt;
   const auto is_wide = [](const Value& x) { return is_fixed_float(x) && part_dtype(x.dtype()) == float64; };
   const bool meets_fixed = std::ranges::any_of(operands, is_fixed_float);
   const bool narrows = meets_fixed && std::ranges::none_of(operands, is_wide);
   std::vector<Value> fixed = operands;
   for (Value& x : fixed) {
-    if (detail::is_provisional(x)) x = astype(x, narrows ? narrow_dtype(x.dtype()) : x.dtype());
+    if (is_provisional(x)) x = astype(x, narrows ? narrow_dtype(x.dtype()) : x.dtype());
   }
   const Value result = op(fixed);
-  return meets_fixed ? result : detail::provisional(result);
+  return meets_fixed ? result : provisional(result);
 }
 
 Value first_value(int variable, const Value& initial) {
   const Value value = settled(initial);
   const std::map<int, DType>& fixed = Precision::current().fixed;
   const auto known = fixed.find(variable);
-  return known != fixed.end() && detail::is_provisional(value) ? astype(value, known->second) : value;
+  return known != fixed.end() && is_provisional(value) ? astype(value, known->second) : value;
 }
 
 Value next_value(int variable, std::string_view name, const Value& old, const Value& value) {
-  const Value fitted = detail::same_type(name, old, value);
-  if (!detail::is_provisional(old) || detail::is_provisional(fitted)) return fitted;
+  const Value fitted = same_type(name, old, value);
+  if (!is_provisional(old) || is_provisional(fitted)) return fitted;
   Precision& precision = Precision::current();
   precision.fixed[variable] = fitted.dtype();
   precision.start_again();

@@ -17,6 +17,15 @@ void record_in_precision(const std::function<void()>& record);
 void note_array(DType dtype);
 void note_number(const Scalar& number);
 
+/// Whether the kernel has a float64 or complex128 array, or the default dtype is float64.
+bool has_float64();
+bool is_provisional(const Value& value);
+Value provisional(const Value& value);
+/// The dtype of an array that is filled with `value`.
+DType fill_dtype(const Value& value);
+/// `value`, for a variable that held `old`. Throws TypeError if its type would change.
+Value same_type(std::string_view name, const Value& old, const Value& value);
+
 /// The float in which these values meet, if none of them is a fixed float.
 DType default_float(std::span<const Value> values);
 /// Whether it is a float or a complex number that is neither weak nor provisional.

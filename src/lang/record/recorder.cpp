@@ -3,7 +3,8 @@
 #include <atomic>
 #include <utility>
 
-#include "isobit/threads.h"
+#include "base/threads.h"
+#include "bridge/lang.h"
 #include "lang/record/simplify.h"
 
 namespace isobit::lang {
@@ -78,7 +79,7 @@ Id Recorder::id(const Value& value) const {
 }
 
 Id Recorder::region(Statement opener, const Block& body) {
-  isobit::detail::require_stack();
+  require_stack();
   int depth = 0;
   for (Id outer = innermost_; outer != none; outer = program_[outer].region) ++depth;
   require(depth < deepest_nesting, "loops and branches are nested past the limit of {}", deepest_nesting);
@@ -112,7 +113,7 @@ Statement like(const Value& model, Kind kind, std::vector<Id> operands) {
           .is_anchored = own.is_tile()};
 }
 
-void detail::set_location(std::string location) {
+void set_location(std::string location) {
   Recorder& recorder = Recorder::current();
   std::vector<std::string>& locations = recorder.program().locations;
   recorder.location = static_cast<int>(std::ranges::find(locations, location) - locations.begin());

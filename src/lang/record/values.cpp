@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "lang/record/precision.h"
+#include "bridge/lang.h"
 #include "lang/record/recorder.h"
 #include "layout/view.h"
 #include "math/promotion.h"
@@ -37,7 +37,7 @@ math::Dtypes strong_dtypes(const math::ElementwiseOp& op, std::span<const Value>
     if (value.is_weak()) {
       scalars.push_back(stand_in(value.dtype()));
     } else {
-      dtypes.push_back(meets_fixed && detail::is_provisional(value) ? narrow_dtype(value.dtype()) : value.dtype());
+      dtypes.push_back(meets_fixed && is_provisional(value) ? narrow_dtype(value.dtype()) : value.dtype());
     }
   }
   const math::Dtypes narrow = math::choose_dtypes(op, dtypes, scalars, float32);
@@ -169,7 +169,7 @@ std::optional<int64_t> literal_integer(const Value& value) {
 Value settled(const Value& value) {
   if (!value.is_weak()) return value;
   const bool is_wide = is_inexact(value.dtype()) && default_float({&value, 1}) == float64;
-  return is_wide ? detail::provisional(value) : astype(value, kind_of(value));
+  return is_wide ? provisional(value) : astype(value, kind_of(value));
 }
 
 Value as_index(std::string_view op, const Value& value) {
@@ -215,17 +215,16 @@ Value apply(std::string_view name, const std::vector<Value>& operands) {
       name == "pow" ? power(ready, operands[1], dtypes.result, is_weak) : apply_as(op, ready, dtypes.result, is_weak);
   const bool is_provisional =
       !is_weak && part_dtype(dtypes.result) == float64 && std::ranges::none_of(values, is_fixed_float);
-  return is_provisional ? detail::provisional(result) : result;
+  return is_provisional ? provisional(result) : result;
 }
 
 Value astype(const Value& x, DType dtype) {
-  return detail::is_provisional(x) && x.dtype() == dtype ? apply_as(math::astype_op, {x}, dtype)
-                                                         : cast("astype", x, dtype);
+  return is_provisional(x) && x.dtype() == dtype ? apply_as(math::astype_op, {x}, dtype) : cast("astype", x, dtype);
 }
 
 Value view(const Value& x, DType dtype) {
   Value own = settled(x);
-  if (detail::is_provisional(own) && itemsize(dtype) < itemsize(own.dtype())) own = astype(own, kind_of(own));
+  if (is_provisional(own) && itemsize(dtype) < itemsize(own.dtype())) own = astype(own, kind_of(own));
   require<TypeError>(itemsize(dtype) == itemsize(own.dtype()) && !is_complex(dtype) && !is_complex(own.dtype()),
                      "view: in a kernel, {} can only be seen as a real dtype of the same size, not {}", own.dtype(),
                      dtype);
@@ -236,20 +235,20 @@ Value view(const Value& x, DType dtype) {
 Value clip(const Value& x, const std::optional<Value>& min, const std::optional<Value>& max) {
   const Value capped = apply("minimum", {x, max.value_or(x)});
   const Value clipped = min ? apply("maximum", {capped, *min}) : capped;
-  const bool has_own_dtype = !x.is_weak() && !detail::is_provisional(x);
+  const bool has_own_dtype = !x.is_weak() && !is_provisional(x);
   return has_own_dtype && math::clip_keeps(x.dtype(), clipped.dtype()) ? astype(clipped, x.dtype()) : clipped;
 }
 
-Value detail::choose(const Value& condition, const Value& a, const Value& b) {
+Value weak_where(const Value& condition, const Value& a, const Value& b) {
   if (!a.is_weak() || !b.is_weak()) return apply("where", {condition, a, b});
   const math::ElementwiseOp& op = math::find_op("where");
   const DType dtype = weak_dtypes(op, std::array{a, b}).result;
   return apply_as(op, {cast("if", condition, bool_), cast("if", a, dtype), cast("if", b, dtype)}, dtype, true);
 }
 
-Value detail::weaken(const Value& value) { return apply_as(math::astype_op, {value}, value.dtype(), true); }
+Value weaken(const Value& value) { return apply_as(math::astype_op, {value}, value.dtype(), true); }
 
-Value detail::same_type(std::string_view name, const Value& old, const Value& value) {
+Value same_type(std::string_view name, const Value& old, const Value& value) {
   const auto describe = [](const Value& x) {
     const DType dtype = settled(x).dtype();
     return x.shape().empty() ? fmt::format("{}", dtype) : fmt::format("a tile of {} {}", x.shape(), dtype);

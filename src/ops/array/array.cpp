@@ -7,6 +7,7 @@
 #include "isobit/elementwise.h"
 #include "isobit/sharing.h"
 #include "ops/arguments.h"
+#include "ops/array/one_call.h"
 
 namespace isobit {
 namespace {
@@ -60,7 +61,7 @@ Array reinterpreted(const Array& x, DType other) {
 }  // namespace
 
 Array::Array(graph::Ref ref) : impl_(std::make_shared<const graph::Ref>(std::move(ref))) {
-  if (impl_->node->needs_shared) detail::launch_if_shared(*this);
+  if (impl_->node->needs_shared) ops::launch_if_shared(*this);
 }
 
 const Shape& Array::shape() const { return use()->view.shape; }

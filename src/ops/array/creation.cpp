@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "base/platform.h"
+#include "bridge/arrays.h"
 #include "isobit/elementwise.h"
 #include "isobit/manipulation.h"
-#include "isobit/sharing.h"
 #include "ops/arguments.h"
 #include "runtime/options.h"
 
@@ -26,7 +26,7 @@ Array filled(std::string_view op, const Shape& shape, const Array& value, const 
           value.shape());
   ops::check_shape(op, shape);
   ops::check_cast(op, value.dtype(), placement.dtype.value_or(value.dtype()));
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   return whole.finish(Array(graph::row_major_copy(broadcast_to(asarray(value, placement), shape).impl())));
 }
 
@@ -94,7 +94,7 @@ Array from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dty
                              layout::View::row_major(shape), target));
 }
 
-Array detail::cast_from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
+Array bridge::cast_from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
                               const Placement& placement) {
   const Device device(ops::device_or_default(placement.device));
   const DType wanted = placement.dtype.value_or(dtype);

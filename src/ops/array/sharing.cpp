@@ -4,10 +4,11 @@
 #include <bit>
 
 #include "base/interrupts.h"
+#include "bridge/arrays.h"
+#include "bridge/runtime.h"
 #include "graph/evaluate.h"
 #include "graph/routines.h"
 #include "graph/subgraph.h"
-#include "isobit/compile.h"
 #include "isobit/elementwise.h"
 #include "ops/array/traced_copies.h"
 #include "ops/indexing/selection.h"
@@ -24,7 +25,7 @@ constexpr int64_t buffer_alignment = 64;
 
 thread_local int open_calls = 0;
 
-bool must_launch_now(const Ref& result) { return result.node->needs_shared && !detail::is_tracing(); }
+bool must_launch_now(const Ref& result) { return result.node->needs_shared && !runtime::is_tracing(); }
 
 /// How far the elements lie before and after the one whose indices are all 0.
 struct Reach {
@@ -154,12 +155,15 @@ Array wrap(void* data, const Shape& shape, DType dtype, Device device, WrapOptio
                              tidy_view(shape, strides, reach.before), owner));
 }
 
-SharedMemory share(Array& x, bool may_copy) { return detail::share(x, may_copy, detail::current_stream(x.device())); }
+SharedMemory share(Array& x, bool may_copy) {
+  return bridge::share_with(bridge::current_stream(x.device()), x, may_copy);
+}
 
-SharedMemory detail::share(Array& x, bool may_copy, const std::optional<Stream>& reader) {
+SharedMemory bridge::share_with(const std::optional<Stream>& reader, Array& x, bool may_copy) {
   runtime::Device& device = x.device().impl();
   require_sharing("share", device);
-  require<TypeError>(!is_tracing(), "share: a replay could not repeat it; call it outside the compiled function");
+  require<TypeError>(!runtime::is_tracing(),
+                     "share: a replay could not repeat it; call it outside the compiled function");
   device.raise_deferred_errors(x.impl().node->checks.storers());
   if (x.size() == 0) return {nullptr, layout::row_major_strides(x.shape())};
   const bool was_shared = is_shared(x);
@@ -193,11 +197,11 @@ Array snapshot(const Array& x) {
   return is_shared(x) ? Array(graph::row_major_copy(x.impl())) : x.with_origin(Array::Origin::snapshot);
 }
 
-void copy_to(const Array& destination, const Operand& values) { detail::copy_each({{destination, values}}); }
+void copy_to(const Array& destination, const Operand& values) { bridge::copy_each({{destination, values}}); }
 
-void detail::copy_each(const std::vector<std::pair<Array, Operand>>& copies) {
+void bridge::copy_each(const std::vector<std::pair<Array, Operand>>& copies) {
   if (copies.empty()) return;
-  const OneCall call;
+  const ops::OneCall call;
   runtime::Device& device = copies[0].first.device().impl();
   std::vector<graph::Write> writes;
   for (const auto& [destination, values] : copies) {
@@ -225,7 +229,7 @@ void detail::copy_each(const std::vector<std::pair<Array, Operand>>& copies) {
   device.submit();
 }
 
-Array detail::strided(const Array& flat, const Shape& shape, const Strides& strides, int64_t offset) {
+Array bridge::strided(const Array& flat, const Shape& shape, const Strides& strides, int64_t offset) {
   const Reach reach = reach_of("strided", shape, strides);
   if (layout::element_count(shape) == 0) return Array(graph::empty(shape, flat.dtype(), flat.device().impl()));
   require<IndexError>(flat.ndim() == 1 && offset >= reach.before && offset < flat.size() - reach.after,
@@ -237,18 +241,18 @@ Array detail::strided(const Array& flat, const Shape& shape, const Strides& stri
   return ops::with_view(flat, std::move(view));
 }
 
-detail::OneCall::OneCall() : is_outermost_(open_calls++ == 0) {}
+ops::OneCall::OneCall() : is_outermost_(open_calls++ == 0) {}
 
-detail::OneCall::~OneCall() { --open_calls; }
+ops::OneCall::~OneCall() { --open_calls; }
 
-bool detail::OneCall::must_launch(const Array& result) const { return is_outermost_ && must_launch_now(result.impl()); }
+bool ops::OneCall::must_launch(const Array& result) const { return is_outermost_ && must_launch_now(result.impl()); }
 
-Array detail::OneCall::finish(Array result) const {
+Array ops::OneCall::finish(Array result) const {
   if (must_launch(result)) graph::evaluate(result.impl());
   return result;
 }
 
-void detail::launch_if_shared(const Array& result) {
+void ops::launch_if_shared(const Array& result) {
   if (ops::TracedCopies* traced = ops::TracedCopies::running()) return traced->note_reader(result);
   if (must_launch_now(result.impl()) && open_calls == 0) graph::evaluate(result.impl());
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "bridge/arrays.h"
 #include "math/comparison.h"
 #include "math/real/whole_power.h"
 #include "ops/arguments.h"
@@ -130,7 +131,7 @@ Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
 
 }  // namespace
 
-std::vector<detail::ElementwiseInfo> detail::elementwise_ops() {
+std::vector<bridge::ElementwiseInfo> bridge::elementwise_ops() {
   std::vector<ElementwiseInfo> infos;
   for (const ElementwiseOp& op : math::elementwise_ops()) {
     if (op.summary != nullptr) infos.push_back({op.name, op.arity(), op.summary});
@@ -138,7 +139,7 @@ std::vector<detail::ElementwiseInfo> detail::elementwise_ops() {
   return infos;
 }
 
-DType detail::common_dtype(std::string_view op, std::span<const DType> dtypes, std::span<const Scalar> scalars) {
+DType bridge::common_dtype(std::string_view op, std::span<const DType> dtypes, std::span<const Scalar> scalars) {
   return math::common_dtype(op, dtypes, scalars);
 }
 
@@ -148,10 +149,10 @@ Array detail::apply(std::string_view op, std::initializer_list<Operand> operands
 
 Array& detail::apply_in_place(std::string_view op, Array& x, const Operand& y) {
   Array result = apply(op, {x, y});
-  return assign_in_place(op, x, std::move(result));
+  return bridge::assign_in_place(op, x, std::move(result));
 }
 
-Array& detail::assign_in_place(std::string_view op, Array& x, Array result) {
+Array& bridge::assign_in_place(std::string_view op, Array& x, Array result) {
   require(result.shape() == x.shape(), "{}: an in-place result of shape {} cannot replace an array of shape {}", op,
           result.shape(), x.shape());
   require<TypeError>(result.dtype() == x.dtype(),

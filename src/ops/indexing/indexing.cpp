@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "bridge/arrays.h"
 #include "isobit/manipulation.h"
 #include "ops/indexing/masks.h"
 #include "ops/indexing/selection.h"
@@ -87,7 +88,7 @@ Array take_along_axis(const Array& x, const Indices& indices, int64_t axis) {
   return gather_along(op, x, std::move(arrays), along);
 }
 
-Array detail::take_in_range(const Array& x, const Array& indices, int64_t axis) {
+Array bridge::take_in_range(const Array& x, const Array& indices, int64_t axis) {
   constexpr const char* op = "take_along_axis";
   const int along = ops::checked_axis(op, axis, x.ndim());
   ops::IndexArrays arrays(op, x.device());

@@ -4,10 +4,10 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "bridge/arrays.h"
 #include "graph/evaluate.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
-#include "isobit/indexing.h"
 #include "isobit/manipulation.h"
 #include "ops/indexing/masks.h"
 
@@ -169,7 +169,7 @@ Selection::Selection(const char* op, const View& whole, Device device, const std
   int named = 0;
   for (const Index& index : indices) named += axes_of(index);
   require<IndexError>(named <= whole.rank(), "{}: {} indices are too many for the shape {}", op, named, whole.shape);
-  detail::check_index_count(op, indices.size());
+  bridge::check_index_count(op, indices.size());
   const auto is_ellipsis = [](const Index& index) { return std::holds_alternative<Ellipsis>(index); };
   require<IndexError>(std::ranges::count_if(indices, is_ellipsis) <= 1, "{}: there can be only one ellipsis", op);
 
@@ -230,7 +230,7 @@ std::optional<Array> lone_mask(const std::vector<Index>& indices, const Shape& s
 
 }  // namespace isobit::ops
 
-void isobit::detail::check_index_count(const char* op, std::size_t count) {
+void isobit::bridge::check_index_count(const char* op, std::size_t count) {
   // A mask with no axes neither uses one nor adds one, but costs a wait.
   constexpr std::size_t most_indices = std::size_t{4} * max_rank;
   require<IndexError>(count <= most_indices, "{}: {} indices are past the limit of {}", op, count, most_indices);

@@ -2,7 +2,6 @@
 
 #include "graph/evaluate.h"
 #include "graph/routines.h"
-#include "isobit/compile.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
 #include "isobit/manipulation.h"
@@ -86,7 +85,7 @@ class Store {
     const Ref fault = own.first_fault();
     ops::make_room_for_errors(fault.node->device);
     // The indices may have changed by the time that anything asks.
-    if (fault.node->needs_shared && !detail::is_tracing()) graph::evaluate(fault);
+    if (fault.node->needs_shared && !runtime::is_tracing()) graph::evaluate(fault);
     Array result = scattered(picked, values, own);
     ops::defer_errors({fault, {std::make_shared<ops::StoreSite>(ops::StoreSite{name_, location_})}});
     return result;

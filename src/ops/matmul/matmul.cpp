@@ -4,8 +4,8 @@
 
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
-#include "isobit/sharing.h"
 #include "ops/arguments.h"
+#include "ops/array/one_call.h"
 #include "ops/matmul/ordering.h"
 
 namespace isobit {
@@ -88,7 +88,7 @@ Array ops::ProductSums::finish() const {
 }
 
 Array matmul(const Array& a, const Array& b, const ProductOptions& options) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   return whole.finish(ops::matmul_sums(a, b, options).finish());
 }
 

@@ -51,21 +51,21 @@ void check_eps(std::string_view op, double eps) {
 }  // namespace
 
 Array softmax(const Array& x, const ReducedAxes& axes) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   const Rows rows("softmax", x, axes);
   const Array e = exp(rows.x - rows.max());
   return whole.finish(rows.rounded(e * reciprocal(rows.reducer.sum(e))));
 }
 
 Array log_softmax(const Array& x, const ReducedAxes& axes) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   const Rows rows("log_softmax", x, axes);
   const Array shifted = rows.x - rows.max();
   return whole.finish(rows.rounded(shifted - log(rows.reducer.sum(exp(shifted)))));
 }
 
 Array logsumexp(const Array& x, const ReducedAxes& axes, bool keepdims) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   const Rows rows("logsumexp", x, axes);
   const Array m = rows.max();
   const Array result = rows.rounded(where(isinf(m), m, m + log(rows.reducer.sum(exp(rows.x - m)))));
@@ -74,7 +74,7 @@ Array logsumexp(const Array& x, const ReducedAxes& axes, bool keepdims) {
 }
 
 Array rms_norm(const Array& x, const std::optional<Array>& weight, const RmsNormOptions& options) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   check_eps("rms_norm", options.eps);
   const Rows rows("rms_norm", x, options.axes, {weight});
   return whole.finish(
@@ -83,7 +83,7 @@ Array rms_norm(const Array& x, const std::optional<Array>& weight, const RmsNorm
 
 Array layer_norm(const Array& x, const std::optional<Array>& weight, const std::optional<Array>& bias,
                  const LayerNormOptions& options) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   check_eps("layer_norm", options.eps);
   const Rows rows("layer_norm", x, options.axes, {weight, bias});
   const Array centred = rows.x - rows.reducer.mean(rows.x);

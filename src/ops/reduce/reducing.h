@@ -1,8 +1,8 @@
 #pragma once
 
 #include "isobit/reduction.h"
-#include "isobit/sharing.h"
 #include "ops/arguments.h"
+#include "ops/array/one_call.h"
 
 // What reductions, scans and row ops share.
 namespace isobit::ops {

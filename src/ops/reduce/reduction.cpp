@@ -14,7 +14,7 @@ void require_order(std::string_view op, DType dtype) {
 }
 
 Array extreme(const math::Reduction& reduction, const Array& x, const ReducedAxes& axes, const ReduceOptions& options) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   const DType dtype = options.dtype.value_or(x.dtype());
   require_order(reduction.name, x.dtype());
   require_order(reduction.name, dtype);
@@ -33,7 +33,7 @@ DType counting_dtype(std::string_view op, std::optional<DType> asked, int64_t gr
 
 Array position_of_extreme(const math::Reduction& reduction, const Array& x, const ReducedAxes& axes,
                           const ReduceOptions& options) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   require_order(reduction.name, x.dtype());
   const Reducer reducer(reduction.name, x, axes, options, x.dtype());
   const DType dtype = counting_dtype(reduction.name, options.dtype, reducer.count() - 1);
@@ -41,7 +41,7 @@ Array position_of_extreme(const math::Reduction& reduction, const Array& x, cons
 }
 
 Array truth(std::string_view op, bool of_all, const Array& x, const ReducedAxes& axes, const ReduceOptions& options) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   const DType dtype = options.dtype.value_or(bool_);
   require<TypeError>(dtype == bool_, "{}: gives bool, not {}; leave dtype out, and cast the result", op, dtype);
   const ops::Leaves leaves{of_all ? math::min_reduction : math::max_reduction, {accumulated(x, bool_).impl()}};
@@ -51,13 +51,13 @@ Array truth(std::string_view op, bool of_all, const Array& x, const ReducedAxes&
 }  // namespace
 
 Array sum(const Array& x, const ReducedAxes& axes, const ReduceOptions& options) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   const DType dtype = ops::total_dtype("sum", x, options.dtype);
   return whole.finish(astype(Reducer("sum", x, axes, options, dtype).sum(accumulated(x, dtype)), dtype));
 }
 
 Array prod(const Array& x, const ReducedAxes& axes, const ReduceOptions& options) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   const DType dtype = ops::total_dtype("prod", x, options.dtype);
   const Reducer reducer("prod", x, axes, options, dtype);
   return whole.finish(
@@ -89,7 +89,7 @@ Array any(const Array& x, const ReducedAxes& axes, const ReduceOptions& options)
 }
 
 Array count_nonzero(const Array& x, const ReducedAxes& axes, const ReduceOptions& options) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   const Reducer reducer("count_nonzero", x, axes, options, x.dtype());
   const DType dtype = counting_dtype("count_nonzero", options.dtype, reducer.count());
   const DType narrowest = std::cmp_less_equal(reducer.count(), highest_bits(int32)) ? int32 : int64;

@@ -26,7 +26,7 @@ Array with_initial(std::string_view op, const Array& x, int axis, Scalar initial
 
 Array scan(std::string_view op, bool multiplies, const Array& x, std::optional<int64_t> given_axis,
            const ScanOptions& options) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   const int axis = checked_scan_axis(op, x, given_axis, options);
   const DType dtype = ops::total_dtype(op, x, options.dtype);
   const Array elements = ops::accumulated(x, dtype);

@@ -59,7 +59,7 @@ Array integer_variance(const Reducer& reducer, const Array& x, fusion::VarianceR
 
 Array variance(std::string_view op, const Array& x, const ReducedAxes& axes, const VarianceOptions& options,
                bool takes_root) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   const Inexact call(op, x, axes, options);
   require(!std::isnan(options.correction), "{}: the correction is NaN; use 0 for a population, or 1 for a sample", op);
   const platform::DefaultFloatMode float_mode;
@@ -87,7 +87,7 @@ Array norm(const Reducer& reducer, const Array& x, double ord) {
 }  // namespace
 
 Array mean(const Array& x, const ReducedAxes& axes, const ReduceOptions& options) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   const Inexact call("mean", x, axes, options);
   return whole.finish(astype(call.reducer.mean(call.elements), call.dtype));
 }
@@ -101,7 +101,7 @@ Array std(const Array& x, const ReducedAxes& axes, const VarianceOptions& option
 }
 
 Array vector_norm(const Array& x, const ReducedAxes& axes, const NormOptions& options) {
-  const detail::OneCall whole;
+  const ops::OneCall whole;
   require(!std::isnan(options.ord), "vector_norm: ord is NaN; use a number, such as 2, or an infinity");
   const Inexact call("vector_norm", x, axes, options);
   return whole.finish(astype(norm(call.reducer, call.elements, options.ord), part_dtype(call.dtype)));

@@ -2,8 +2,8 @@
 #include "isobit/elementwise.h"
 #include "isobit/manipulation.h"
 #include "isobit/reduction.h"
-#include "isobit/sharing.h"
 #include "isobit/sorting.h"
+#include "ops/array/one_call.h"
 #include "ops/indexing/masks.h"
 #include "ops/indexing/scatter.h"
 #include "ops/indexing/selection.h"
@@ -83,7 +83,7 @@ Array isin(const Operand& elements, const Operand& among, bool invert) {
   constexpr int64_t few = 32;
   const bool has_array = std::holds_alternative<Array>(elements) || std::holds_alternative<Array>(among);
   if (has_array && is_inexact(ops::dtype_alone(elements)) != is_inexact(ops::dtype_alone(among))) {
-    const detail::OneCall whole;
+    const ops::OneCall whole;
     const Array found = isin_other_kind(elements, among);
     return whole.finish(invert ? !found : found);
   }

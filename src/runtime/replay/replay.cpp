@@ -4,8 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "base/threads.h"
 #include "isobit/small_vector.h"
-#include "isobit/threads.h"
 #include "runtime/counters.h"
 #include "runtime/device.h"
 #include "runtime/profile/profiler.h"
@@ -98,7 +98,7 @@ void Replay::allocate_inner(const Stream& stream) {
 
 void Replay::run(Stream& stream, std::span<const std::shared_ptr<Buffer>> outer, const std::function<void()>& between) {
   device_.require_usable();
-  detail::require_stack(stack_bytes_);
+  require_stack(stack_bytes_);
   if (inner_->buffers.size() != inner_bytes_.size()) allocate_inner(stream);
   const std::unique_ptr<bool, void (*)(bool*)> in_use(&inner_->are_in_use, [](bool* flag) { *flag = false; });
   *in_use = true;

@@ -79,4 +79,7 @@ bool can_overwrite(const std::shared_ptr<Buffer>& buffer, const Device& device);
 /// Refuses to let the host look at what a tape computes: a replay would not look again.
 void require_readable(const Buffer& buffer);
 
+/// Whether the calling thread is tracing a function for `compile`.
+inline bool is_tracing() { return Tape::current_serial() != 0; }
+
 }  // namespace isobit::runtime

@@ -1,4 +1,4 @@
-#include "isobit/updates.h"
+#include "bridge/lost_stores.h"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@
 
 namespace isobit {
 
-bool detail::is_view(const Array& x) {
+bool bridge::is_view(const Array& x) {
   if (x.size() == 0) return false;
   if (is_shared(x) || x.origin() == Array::Origin::reinterpreted) return true;
   if (x.origin() == Array::Origin::snapshot || x.copies() > 1) return false;
@@ -18,7 +18,7 @@ bool detail::is_view(const Array& x) {
   return node->is_picked || graph::other_holders(node) > 0;
 }
 
-std::vector<detail::StoredArgument> detail::stored_arguments(const ops::Recording& recording) {
+std::vector<bridge::StoredArgument> bridge::stored_arguments(const ops::Recording& recording) {
   const lang::Program& program = recording.program;
   std::vector<StoredArgument> stored;
   for (int number = 0; number < length(program.arrays); ++number) {
@@ -29,7 +29,7 @@ std::vector<detail::StoredArgument> detail::stored_arguments(const ops::Recordin
   return stored;
 }
 
-void detail::refuse_lost_store(std::string_view function, std::string_view argument, const Array& view) {
+void bridge::refuse_lost_store(std::string_view function, std::string_view argument, const Array& view) {
   require<TypeError>(!is_shared(view),
                      "{}: stores to {}, a temporary over shared memory, which only copy_to writes; name the array, "
                      "pass that, and then copy_to(memory, array)",
@@ -42,9 +42,10 @@ void detail::refuse_lost_store(std::string_view function, std::string_view argum
 
 void detail::require_visible_stores(const ops::Recording& recording, std::span<const Array* const> temporaries) {
   if (std::ranges::all_of(temporaries, [](const Array* x) { return x == nullptr; })) return;
-  for (const StoredArgument& stored : stored_arguments(recording)) {
+  for (const bridge::StoredArgument& stored : bridge::stored_arguments(recording)) {
     const Array* x = temporaries[stored.position];
-    if (x != nullptr && !stored.is_returned && is_view(*x)) refuse_lost_store(recording.program.name, stored.name, *x);
+    if (x != nullptr && !stored.is_returned && bridge::is_view(*x))
+      bridge::refuse_lost_store(recording.program.name, stored.name, *x);
   }
 }
 

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "base/interrupts.h"
+#include "base/threads.h"
+#include "isobit/device.h"
+
+// What the bindings need of devices and threads. They use the two headers of base/ above as well.
+namespace isobit::bridge {
+
+/// The stream that ops on the device are now recorded for.
+Stream current_stream(Device device);
+
+/// How DLPack names a device, and the streams that it has no handle for.
+struct DlpackDevice {
+  static constexpr int host = 1;
+
+  int type = host;
+  int index = 0;
+  /// The numbers of the two default streams. Any other number below 3 is invalid.
+  std::optional<int> legacy_stream{};
+  std::optional<int> per_thread_stream{};
+};
+DlpackDevice to_dlpack(Device device);
+/// Gives nothing if isobit cannot share memory with that type of device.
+std::optional<Device> from_dlpack(int type, int index);
+
+/// Stops the work of all other threads for good, and waits for whatever must not run while the process exits.
+void prepare_for_exit() noexcept;
+
+}  // namespace isobit::bridge
