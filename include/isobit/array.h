@@ -1,8 +1,10 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <iosfwd>
 #include <memory>
 #include <optional>
 #include <source_location>
@@ -103,6 +105,13 @@ class Array {
   HostView to_host(Order order = Order::any) const;
   /// The value of an array of one element.
   Scalar item() const;
+  /// That value, converted to T. Throws OverflowError if T is an integer type that cannot hold it.
+  template <class T>
+  T item() const {
+    T value{};
+    write_item(dtype_of<T>(), reinterpret_cast<std::byte*>(&value));
+    return value;
+  }
 
   /// The elements in row-major order. T must match the dtype.
   template <class T>
@@ -113,6 +122,7 @@ class Array {
     return std::vector<T>(first, first + size());  // NOLINT(modernize-return-braced-init-list): not for bool
   }
 
+  // The members from here on are for the library and its bindings, and may change in any release.
   const graph::Ref& impl() const { return *use(); }
   /// How many arrays are copies of this one, itself included.
   long copies() const { return impl_.use_count(); }
@@ -150,6 +160,7 @@ class Array {
     return std::move(impl_);
   }
 
+  void write_item(DType as, std::byte* to) const;
   void require_dtype(DType expected) const;
 
   static inline std::atomic<int> running_traces = 0;
@@ -158,6 +169,9 @@ class Array {
   Origin origin_ = Origin::op;
   mutable std::atomic<bool> is_captured_ = false;
 };
+
+/// Prints the elements, the dtype and the device. Past 1,000 elements, it shows only the ends of each long axis.
+std::ostream& operator<<(std::ostream& out, const Array& x);
 
 /// An argument that may be an array or a plain number.
 using Operand = std::variant<Scalar, Array>;

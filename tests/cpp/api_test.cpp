@@ -1,4 +1,5 @@
 #include <cfenv>
+#include <sstream>
 #include <thread>
 
 #include "devices.h"
@@ -24,6 +25,31 @@ TEST_P(OnEveryDevice, ExpressionsReadAsMath) {
   EXPECT_EQ(where(x > 3, 2 * x, -1).to_vector<float>(), (Floats{-1, -1, -1, 8, 10, 12}));
   EXPECT_EQ((!(x < 2)).to_vector<bool>(), (std::vector{false, true, true, true, true, true}));
   EXPECT_EQ(std::get<double>(max(x).item().value()), 6);
+}
+
+TEST(Reading, ItemConvertsToTheNamedType) {
+  const Array x = asarray(Floats{0.5, 300.25}, {2}, "interp");
+  EXPECT_EQ(max(x).item<float>(), 300.25F);
+  EXPECT_EQ(astype(x[0], bfloat16).item<double>(), 0.5);
+  EXPECT_EQ(argmax(x).item<int>(), 1);
+  EXPECT_TRUE(any(x > 1).item<bool>());
+  EXPECT_EQ(x[0].item<std::complex<float>>(), std::complex<float>(0.5, 0));
+  EXPECT_THROW(x[1].item<std::int8_t>(), OverflowError);
+  EXPECT_THROW(x.item<float>(), ValueError);
+}
+
+TEST(Reading, ArraysPrint) {
+  const auto expect = [](const Array& x, const std::string& text) {
+    std::ostringstream out;
+    out << x;
+    EXPECT_EQ(out.str(), "Array(" + text + ", device='interp')");
+  };
+  const Array x = asarray(Floats{0.1F, 2, -3, 4}, {2, 2}, "interp");
+  expect(transpose(x), "[[0.1, -3],\n       [2, 4]], dtype=float32");
+  expect(flip(x[1]) > 0, "[true, false], dtype=bool");
+  expect(full({}, std::complex(1.5, -2.0), {complex128, "interp"}), "1.5-2j, dtype=complex128");
+  expect(zeros({2, 0}, {uint8, "interp"}), "[], dtype=uint8");
+  expect(arange(1001, {int64, "interp"}), "[0, 1, 2, ..., 998, 999, 1000], dtype=int64");
 }
 
 TEST_P(OnEveryDevice, ReductionsScansAndRowOps) {

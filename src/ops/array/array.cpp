@@ -114,6 +114,8 @@ Scalar Array::item() const {
   return read_element(static_cast<const std::byte*>(to_host().data.get()), dtype());
 }
 
+void Array::write_item(DType as, std::byte* to) const { write_element("item", item(), as, to); }
+
 void Array::require_dtype(DType expected) const {
   require<TypeError>(dtype() == expected, "to_vector: the array is {}, not {}; cast it with astype", dtype(), expected);
 }
