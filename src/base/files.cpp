@@ -1,6 +1,5 @@
 #include "base/files.h"
 
-#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <random>

@@ -73,6 +73,15 @@ class DefaultFloatMode {
   Mode outer_{};
 };
 
+/// The file name of a shared library, by the system's own pattern, with a version such as "13.0" or with none.
+std::string library_name(std::string_view stem, std::string_view version = {});
+
+/// Whether a library of this name is in the process already, from whatever folder.
+bool is_loaded(const std::string& name);
+
+/// The folder of the binary that holds this code or data.
+std::filesystem::path folder_of(const void* address);
+
 /// Where Apple's systems keep the framework of this name.
 std::string framework_path(std::string_view name);
 

@@ -1,14 +1,6 @@
 #include "base/dtypes.h"
 #include "conformance/cases.h"
-#include "isobit/creation.h"
-#include "isobit/elementwise.h"
-#include "isobit/indexing.h"
-#include "isobit/manipulation.h"
-#include "isobit/nn.h"
-#include "isobit/products.h"
-#include "isobit/random.h"
-#include "isobit/reduction.h"
-#include "isobit/sorting.h"
+#include "isobit/isobit.h"
 
 // The sizes are chosen to reach each strategy, and to leave ragged edges.
 namespace isobit::conformance {

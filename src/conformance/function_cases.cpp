@@ -2,9 +2,7 @@
 
 #include "base/check.h"
 #include "conformance/cases.h"
-#include "isobit/elementwise.h"
-#include "isobit/nn.h"
-#include "isobit/reduction.h"
+#include "isobit/isobit.h"
 #include "math/ops.h"
 
 namespace isobit::conformance {

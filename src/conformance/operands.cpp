@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <cstring>
-#include <limits>
 
 #include "base/dtypes.h"
 #include "base/noise.h"

@@ -55,15 +55,10 @@ std::optional<Array> record(const Case& of, const Operands& operands) {
   }
 }
 
-std::string bytes_of(const Array& x) {
-  const HostView elements = x.to_host(Order::row_major);
-  return {static_cast<const char*>(elements.data.get()), static_cast<std::size_t>(x.size() * itemsize(x.dtype()))};
-}
-
 std::string digest(const std::optional<Array>& result, int repeats) {
   constexpr std::size_t digits = 8;
   if (!result) return std::string(refused);
-  std::string bytes = bytes_of(*result);
+  std::string bytes = ops::bytes_of(*result);
   const std::size_t period = bytes.size() / repeats;
   if (std::equal(bytes.begin() + std::ssize(bytes) / repeats, bytes.end(), bytes.begin())) bytes.resize(period);
   return hash(std::string(name(result->dtype())) + bytes).substr(0, digits);
@@ -77,8 +72,8 @@ std::string describe_difference(const Case& of, const Operands& used, const std:
   if (!result) return "it is refused";
   if (result->shape() != reference->shape())
     return fmt::format("its shape is {}, not {}", result->shape(), reference->shape());
-  const std::string given = bytes_of(*result);
-  const std::string expected = bytes_of(*reference);
+  const std::string given = ops::bytes_of(*result);
+  const std::string expected = ops::bytes_of(*reference);
   const int size = itemsize(result->dtype());
   const auto hex = [&](const std::string& bytes, int64_t element) {
     std::string digits;

@@ -1,16 +1,13 @@
 #include "distributed/exchange.h"
 
 #include <algorithm>
-#include <bit>
 #include <exception>
 #include <vector>
 
-#include "base/check.h"
 #include "base/interrupts.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
-#include "isobit/manipulation.h"
-#include "runtime/replay/tape.h"
+#include "ops/arguments.h"
 
 // Two trips up and down a binomial tree of ranks: one agrees on the call and finds each shard's place, and one adds.
 // Whatever fails on a rank, it still passes every message on, with the failure in it, so that no rank is left waiting.
@@ -74,11 +71,6 @@ class Subtrees {
   std::vector<Block> blocks_;
   std::vector<Array> sums_;
 };
-
-std::string to_bytes(const Array& x) {
-  const HostView elements = x.to_host(Order::row_major);
-  return {static_cast<const char*>(elements.data.get()), static_cast<std::size_t>(x.size() * itemsize(x.dtype()))};
-}
 
 class Exchange {
  public:
@@ -147,7 +139,7 @@ class Exchange {
     Message own;
     attempt([&] {
       if (subtrees.sums().empty()) return;
-      own.body = to_bytes(rank_ == 0 ? subtrees.total() : stack(subtrees.sums()));
+      own.body = ops::bytes_of(rank_ == 0 ? subtrees.total() : stack(subtrees.sums()));
     });
     const Message total = ask_parent(std::move(own));
     for (const Child& child : children_) send(child.rank, total);

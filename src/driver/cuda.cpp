@@ -2,7 +2,6 @@
 #include <limits>
 
 #include "base/check.h"
-#include "base/libraries.h"
 #include "base/platform.h"
 #include "driver/nvrtc.h"
 #include "driver/stream_driver.h"

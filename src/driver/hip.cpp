@@ -1,7 +1,6 @@
 #include <array>
 
 #include "base/check.h"
-#include "base/libraries.h"
 #include "base/platform.h"
 #include "driver/rtc.h"
 #include "driver/stream_driver.h"

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "base/check.h"
-#include "base/libraries.h"
 
 namespace isobit::driver {
 namespace {

@@ -4,7 +4,6 @@
 
 #include "base/check.h"
 #include "base/interrupts.h"
-#include "base/libraries.h"
 #include "base/platform.h"
 #include "driver/driver.h"
 

@@ -25,7 +25,7 @@ inline Number filled(ir::Builder& builder, DType dtype, int lanes, uint64_t bits
 
 /// `a` where the condition holds or is absent.
 inline Number choose(ir::Value condition, const Number& a, const Number& b) {
-  return condition.exists() ? per_part([&](ir::Value x, ir::Value y) { return select(condition, x, y); }, a, b) : a;
+  return condition.exists() ? select_number(condition, a, b) : a;
 }
 
 }  // namespace isobit::lang

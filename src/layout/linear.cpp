@@ -35,7 +35,7 @@ Shape Layout::operator()(const Shape& place) const {
       if ((place[input] >> bit & 1) != 0) position ^= layout::pack(shape_, inputs_[input][bit]);
     }
   }
-  return layout::unpack(shape_, position);
+  return layout::unravel(position, shape_);
 }
 
 Layout compose(const Layout& outer, const Layout& inner) {
@@ -60,7 +60,7 @@ Layout invert(const Layout& layout) {
       const layout::Vector position = 1U << (layout::first_bit(shape, axis) + bit);
       std::optional<uint64_t> picks = span.solve(position);
       require(picks.has_value(), "invert: no place holds {}; add a vector that reaches it",
-              layout::unpack(shape, position));
+              layout::unravel(position, shape));
       Shape& place = inputs[axis].emplace_back();
       for (const int64_t size : layout.input_shape()) {
         place.push_back(static_cast<int64_t>(*picks % size));

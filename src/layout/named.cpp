@@ -1,8 +1,5 @@
-#include <numeric>
-
 #include "base/check.h"
 #include "layout/placement.h"
-#include "layout/view.h"
 
 namespace isobit::tile {
 namespace {
@@ -35,8 +32,7 @@ Layout blocked(const Shape& shape, const Shape& size_per_thread, const Shape& th
   const int64_t warp_size = layout::element_count(threads_per_warp);
   require(warp_size == 32 || warp_size == 64, "blocked: threads_per_warp {} makes a warp of {}; make one of 32 or 64",
           threads_per_warp, warp_size);
-  Axes backward(shape.size());
-  std::iota(backward.begin(), backward.end(), 0);
+  Axes backward = layout::axes_in_order(length(shape));
   std::ranges::reverse(backward);
   const Axes turns = order.value_or(backward);
   require(std::ranges::is_permutation(turns, backward), "blocked: the order {} must list each axis of {} once", turns,

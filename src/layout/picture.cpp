@@ -1,7 +1,6 @@
 #include "base/check.h"
 #include "base/text.h"
 #include "layout/placement.h"
-#include "layout/view.h"
 
 namespace isobit::tile {
 namespace {

@@ -1,9 +1,6 @@
 #include "layout/placement.h"
 
-#include <numeric>
-
 #include "base/check.h"
-#include "layout/view.h"
 
 namespace isobit::layout {
 
@@ -22,15 +19,6 @@ Vector pack(const Shape& shape, const Shape& coordinate) {
   int64_t position = 0;
   for (int axis = 0; axis < length(shape); ++axis) position = position * shape[axis] + coordinate[axis];
   return static_cast<Vector>(position);
-}
-
-Shape unpack(const Shape& shape, Vector position) {
-  Shape coordinate(shape.size());
-  for (int axis = length(shape) - 1; axis >= 0; --axis) {
-    coordinate[axis] = position & (shape[axis] - 1);
-    position >>= floor_log2(shape[axis]);
-  }
-  return coordinate;
 }
 
 int first_bit(const Shape& shape, int axis) { return floor_log2(std::max<int64_t>(row_major_strides(shape)[axis], 1)); }
@@ -56,7 +44,7 @@ Placement Placement::seen_as(const Shape& other, const Axes& axes) const {
   Placement result{other, registers, threads};
   for (Vectors* vectors : {&result.registers, &result.threads}) {
     for (Vector& vector : *vectors) {
-      const Shape own = unpack(shape, vector);
+      const Shape own = unravel(vector, shape);
       Shape coordinate(other.size(), 0);
       for (int axis = 0; axis < length(other); ++axis) coordinate[axis] = axes[axis] < 0 ? 0 : own[axes[axis]];
       vector = pack(other, coordinate);
@@ -67,8 +55,7 @@ Placement Placement::seen_as(const Shape& other, const Axes& axes) const {
 
 Placement Placement::reduced(int axis) const {
   Shape kept = shape;
-  Axes axes(shape.size());
-  std::iota(axes.begin(), axes.end(), 0);
+  Axes axes = axes_in_order(length(shape));
   kept[axis] = 1;
   axes[axis] = -1;
   return seen_as(kept, axes).without_repeats();
@@ -88,9 +75,9 @@ Placement to_placement(const tile::Layout& layout) {
 
 tile::Layout to_layout(const Placement& placement, int warp_size) {
   std::vector<tile::Layout::Vectors> inputs(3);
-  for (const Vector vector : placement.registers) inputs[0].push_back(unpack(placement.shape, vector));
+  for (const Vector vector : placement.registers) inputs[0].push_back(unravel(vector, placement.shape));
   for (const Vector vector : placement.threads) {
-    inputs[length(inputs[1]) < floor_log2(warp_size) ? 1 : 2].push_back(unpack(placement.shape, vector));
+    inputs[length(inputs[1]) < floor_log2(warp_size) ? 1 : 2].push_back(unravel(vector, placement.shape));
   }
   return {placement.shape, std::move(inputs)};
 }

@@ -4,15 +4,15 @@
 
 #include "isobit/layout.h"
 #include "layout/gf2.h"
+#include "layout/view.h"
 
 namespace isobit::layout {
 
 /// Refuses sizes that are not powers of two, or more than 2^30 elements.
 void check_powers_of_two(std::string_view op, std::string_view what, const Shape& sizes);
 
-/// Between coordinates and their row-major position.
+/// The row-major position of a coordinate. `unravel` is its inverse.
 Vector pack(const Shape& shape, const Shape& coordinate);
-Shape unpack(const Shape& shape, Vector position);
 /// Where an axis's bits start in a position.
 int first_bit(const Shape& shape, int axis);
 /// The bits of a position that belong to an axis.

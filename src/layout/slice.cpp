@@ -1,7 +1,5 @@
 #include "layout/slice.h"
 
-#include <numeric>
-
 #include "base/check.h"
 
 namespace isobit::layout {
@@ -34,9 +32,7 @@ Vectors avoiding(const Vectors& vectors, Vector outside) {
 }  // namespace
 
 Placement within(const Placement& placement, const Shape& shape) {
-  Axes axes(shape.size());
-  std::iota(axes.begin(), axes.end(), 0);
-  return placement.seen_as(shape, axes);
+  return placement.seen_as(shape, axes_in_order(length(shape)));
 }
 
 Placement slice_placement(const Placement& source, const Shape& offsets, const Shape& shape,
@@ -49,7 +45,7 @@ Placement slice_placement(const Placement& source, const Shape& offsets, const S
     require((vector & outside) == 0,
             "extract_slice: a slice keeps the lane and warp vectors, and {} lies outside {}; take a larger slice, or "
             "give the tile a layout with those elements in registers",
-            unpack(source.shape, vector), shape);
+            unravel(vector, source.shape), shape);
   }
   const Placement own = within({source.shape, avoiding(source.registers, outside), source.threads}, shape);
   const Placement slice = named.value_or(own);
@@ -78,7 +74,7 @@ std::vector<std::vector<int>> slice_sources(const Placement& source, const Shape
         fail(
             "extract_slice: a slice moves no data, and at offsets {} thread {} would need element {}, which another "
             "holds; use offsets that are multiples of the layout's own tile, or convert_layout first",
-            offsets, thread, unpack(source.shape, wanted));
+            offsets, thread, unravel(wanted, source.shape));
       }
       if (std::ranges::count(sources[number], *found) == 0) sources[number].push_back(static_cast<int>(*found));
     }

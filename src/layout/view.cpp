@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdlib>
 #include <numeric>
-#include <utility>
 
 #include "base/check.h"
 
@@ -32,6 +31,12 @@ int checked_axis(std::string_view op, int64_t axis, int rank) {
   require<AxisError>(axis >= -rank && axis < rank, "{}: axis {} is out of range for an array of {} dimensions", op,
                      axis, rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+Axes axes_in_order(int rank) {
+  Axes axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
 }
 
 int64_t element_count(const Shape& shape) {

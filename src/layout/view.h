@@ -13,6 +13,7 @@ namespace isobit::layout {
 
 /// The axis as a number in [0, rank). An error names `op`.
 int checked_axis(std::string_view op, int64_t axis, int rank);
+Axes axes_in_order(int rank);
 
 int64_t element_count(const Shape& shape);
 Strides row_major_strides(const Shape& shape);

@@ -1,7 +1,5 @@
 #include "math/cast.h"
 
-#include <cmath>
-
 namespace isobit::math {
 namespace {
 
@@ -34,7 +32,7 @@ Value to_narrow_float(Value x, DType to) {
 }
 
 Value float_to_integer(Value x, DType to) {
-  const double above = std::ldexp(1.0, bit_width(to) - (is_signed(to) ? 1 : 0));
+  const double above = past_range(to);
   const double least = is_signed(to) ? -above : 0.0;
   const Value fitting = select((x > least) & (x < above), x, 0);
   const Value truncated = convert(convert(fitting, itemsize(to) < 4 ? int32 : to), to);

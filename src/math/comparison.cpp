@@ -8,9 +8,6 @@
 namespace isobit::math {
 namespace {
 
-/// The least power of two that is past an integer dtype's range.
-double past_range(DType dtype) { return std::ldexp(1.0, bit_width(dtype) - (is_signed(dtype) ? 1 : 0)); }
-
 Value signed_difference(Value integer, Value real) {
   // Rounding keeps the order, so the floats decide unless they are equal. Then `real` is a whole number.
   const Value rounded = cast(integer, real.dtype());

@@ -21,6 +21,10 @@ Number per_part(F f, const Number& first, const Rest&... rest) {
   return {f(first.real, rest.real...), first.is_complex() ? f(first.imag, rest.imag...) : Value()};
 }
 
+inline Number select_number(Value condition, const Number& a, const Number& b) {
+  return per_part([&](Value x, Value y) { return select(condition, x, y); }, a, b);
+}
+
 inline Number splat(const Number& x, int lanes) {
   return per_part([&](Value part) { return splat(part, lanes); }, x);
 }

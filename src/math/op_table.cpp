@@ -39,9 +39,7 @@ V isinf(V x) { return is_float(x.dtype()) ? is_infinite(x) : is_nan(x); }
 V isfinite(V x) { return is_float(x.dtype()) ? is_finite(x) : !is_nan(x); }
 V where(V condition, V a, V b) { return select(condition, a, b); }
 
-Z where_complex(Z condition, Z a, Z b) {
-  return per_part([&](V x, V y) { return select(condition.real, x, y); }, a, b);
-}
+Z where_complex(Z condition, Z a, Z b) { return select_number(condition.real, a, b); }
 Z differ(Z a, Z b) { return {!complex::equal(a, b).real}; }
 Z square(Z z) { return complex::multiply(z, z); }
 Z rsqrt(Z z) { return complex::reciprocal(complex::sqrt(z)); }

@@ -44,4 +44,10 @@ inline Array with_view(const Array& x, layout::View view) { return Array({x.impl
 
 inline Array flat(const Array& x) { return reshape(x, {x.size()}); }
 
+/// A copy of the row-major bytes.
+inline std::string bytes_of(const Array& x) {
+  const HostView elements = x.to_host(Order::row_major);
+  return {static_cast<const char*>(elements.data.get()), static_cast<std::size_t>(x.size() * itemsize(x.dtype()))};
+}
+
 }  // namespace isobit::ops

@@ -29,10 +29,6 @@ bool is_from_outside(const std::shared_ptr<const graph::Ref>& value) {
 
 }  // namespace
 
-void Array::note_read() const { ops::Captures::note_read(*this); }
-void Array::note_change() noexcept { ops::Captures::note_change(*this); }
-void Array::note_end() const noexcept { ops::Captures::note_end(*this); }
-
 ops::Captures::Scope::Scope(Captures& captures) {
   noting_captures = &captures;
   ++Array::running_traces;
@@ -80,37 +76,37 @@ void ops::Captures::remove(const Array* x) {
   arrays_.erase(x);
 }
 
-void ops::Captures::note_read(const Array& x) {
-  if (!is_from_outside(x.impl_)) return;
+void Array::note_read() const {
+  if (!is_from_outside(impl_)) return;
   const std::scoped_lock held(captors().mutex);
-  noting_captures->add(x);
+  noting_captures->add(*this);
 }
 
-void ops::Captures::note_change(Array& x) {
-  const bool is_traced = is_from_outside(x.impl_);
-  if (!is_traced && !x.is_captured_) return;
+void Array::note_change() noexcept {
+  const bool is_traced = is_from_outside(impl_);
+  if (!is_traced && !is_captured_) return;
   const std::scoped_lock held(captors().mutex);
   if (is_traced) {
-    if (Update& first = noting_captures->add(x); first.array == nullptr) first = {&x, x.impl_};
+    if (ops::Captures::Update& first = noting_captures->add(*this); first.array == nullptr) first = {this, impl_};
   }
-  const auto found = captors().of.find(&x);
+  const auto found = captors().of.find(this);
   if (found == captors().of.end()) {
-    x.is_captured_ = false;
+    is_captured_ = false;
     return;
   }
-  for (Captures* captures : found->second) {
+  for (ops::Captures* captures : found->second) {
     if (captures != noting_captures) captures->has_changed_ = true;
   }
 }
 
-void ops::Captures::note_end(const Array& x) {
-  std::vector<Update> ended;
+void Array::note_end() const noexcept {
+  std::vector<ops::Captures::Update> ended;
   const std::scoped_lock held(captors().mutex);
-  const auto found = captors().of.extract(&x);
+  const auto found = captors().of.extract(this);
   if (found.empty()) return;
-  for (Captures* captures : found.mapped()) {
+  for (ops::Captures* captures : found.mapped()) {
     if (captures->is_finished_) captures->has_changed_ = true;
-    ended.push_back(std::move(captures->arrays_.extract(&x).mapped()));
+    ended.push_back(std::move(captures->arrays_.extract(this).mapped()));
   }
 }
 

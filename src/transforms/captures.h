@@ -32,11 +32,9 @@ class Captures {
   bool are_current() const { return !has_changed_; }
   bool contains(const Array& x) const;
 
-  static void note_read(const Array& x);
-  static void note_change(Array& x);
-  static void note_end(const Array& x);
-
  private:
+  friend class isobit::Array;
+
   struct Update {
     Array* array = nullptr;
     std::shared_ptr<const graph::Ref> old_value{};

@@ -1,8 +1,8 @@
-#include "base/libraries.h"
 
 #include <dlfcn.h>
 
 #include "base/check.h"
+#include "base/platform.h"
 
 namespace isobit::platform {
 
@@ -26,5 +26,33 @@ std::filesystem::path folder_of(const void* address) {
   if (dladdr(address, &info) == 0) return {};
   return std::filesystem::path(info.dli_fname).parent_path();
 }
+
+std::string framework_path(std::string_view name) {
+  return fmt::format("/System/Library/Frameworks/{0}.framework/{0}", name);
+}
+
+Library::Library(const std::vector<std::string>& candidates) {
+  std::string reason;
+  std::string breakage;
+  for (const std::string& candidate : candidates) {
+    handle_ = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle_ != nullptr) return;
+    const std::string complaint = dlerror();
+    std::error_code ignored;
+    const std::filesystem::path path = candidate;
+    if (breakage.empty() && path.is_absolute() && exists(path, ignored)) breakage = complaint;
+    if (reason.empty()) reason = complaint;
+  }
+  if (!breakage.empty()) throw DeviceError(breakage);
+  throw MissingLibrary(reason);
+}
+
+Library::Symbol Library::operator[](const char* name) const {
+  void* address = dlsym(handle_, name);
+  require<DeviceError>(address != nullptr, "the library has no {}; it may be too old", name);
+  return {address};
+}
+
+void Library::unload() const { dlclose(handle_); }
 
 }  // namespace isobit::platform

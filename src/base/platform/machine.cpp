@@ -1,4 +1,3 @@
-#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -147,34 +146,6 @@ DefaultFloatMode::DefaultFloatMode() {
 
 DefaultFloatMode::~DefaultFloatMode() { std::fesetenv(&outer_); }
 #endif
-
-std::string framework_path(std::string_view name) {
-  return fmt::format("/System/Library/Frameworks/{0}.framework/{0}", name);
-}
-
-Library::Library(const std::vector<std::string>& candidates) {
-  std::string reason;
-  std::string breakage;
-  for (const std::string& candidate : candidates) {
-    handle_ = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (handle_ != nullptr) return;
-    const std::string complaint = dlerror();
-    std::error_code ignored;
-    const std::filesystem::path path = candidate;
-    if (breakage.empty() && path.is_absolute() && exists(path, ignored)) breakage = complaint;
-    if (reason.empty()) reason = complaint;
-  }
-  if (!breakage.empty()) throw DeviceError(breakage);
-  throw MissingLibrary(reason);
-}
-
-Library::Symbol Library::operator[](const char* name) const {
-  void* address = dlsym(handle_, name);
-  require<DeviceError>(address != nullptr, "the library has no {}; it may be too old", name);
-  return {address};
-}
-
-void Library::unload() const { dlclose(handle_); }
 
 void around_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
   pthread_atfork(before, in_parent, in_child);

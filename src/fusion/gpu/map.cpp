@@ -70,7 +70,7 @@ std::vector<Site> sites_along(Body& body, const block::Group& group, int axis) {
 
   std::vector<Site> sites;
   for (int first = 0; first < placement.register_count(); first += schedule.lanes) {
-    const Shape step = layout::unpack(placement.shape, layout::combination(placement.registers, first));
+    const Shape step = layout::unravel(layout::combination(placement.registers, first), placement.shape);
     // A square that is not ragged is there or not as a whole.
     const int64_t needed = schedule.ragged || schedule.lanes == 1 ? step[1 - axis] : 0;
     Site site{body.unravel({}, matrix, last - 1), body.guard(room[1 - axis] > needed, room[axis] - step[axis])};

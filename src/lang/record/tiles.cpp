@@ -1,4 +1,3 @@
-#include <numeric>
 #include <utility>
 
 #include "lang/record/precision.h"
@@ -108,12 +107,6 @@ Statement tile_statement(std::string_view op, const Value& tile) {
   return lang::statement_of(tile);
 }
 
-Axes axes_in_order(int rank) {
-  Axes axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
 Value anchored(Statement statement, layout::Placement placement) {
   statement.placement = std::move(placement);
   statement.is_anchored = true;
@@ -198,7 +191,7 @@ Value broadcast_to(const Value& tile, const Shape& shape) {
 
 Value expand_dims(const Value& tile, int64_t axis) {
   Shape shape = tile.shape();
-  Axes axes = axes_in_order(length(shape));
+  Axes axes = layout::axes_in_order(length(shape));
   const int at = layout::checked_axis("expand_dims", axis, length(shape) + 1);
   shape.insert(shape.begin() + at, 1);
   axes.insert(axes.begin() + at, -1);
@@ -209,13 +202,13 @@ Value permute_dims(const Value& tile, const Axes& axes) {
   const Shape shape = tile.shape();
   Axes order;
   for (const int64_t axis : axes) order.push_back(layout::checked_axis("permute_dims", axis, length(shape)));
-  require<AxisError>(std::ranges::is_permutation(order, axes_in_order(length(shape))),
+  require<AxisError>(std::ranges::is_permutation(order, layout::axes_in_order(length(shape))),
                      "permute_dims: {} must list each axis of {} once", axes, shape);
   return lang::view_of(tile, layout::permuted(shape, order), order);
 }
 
 Value transpose(const Value& tile) {
-  Axes axes = axes_in_order(length(tile.shape()));
+  Axes axes = layout::axes_in_order(length(tile.shape()));
   std::ranges::reverse(axes);
   return permute_dims(tile, axes);
 }

@@ -27,10 +27,7 @@ Number divide_specials(Number a, Number b) {
   const Value by_zero = is_zero(b);
   const Value of_infinity = isinf(a).real & isfinite(b).real;
   const Value by_infinity = isfinite(a).real & isinf(b).real;
-  const auto pick = [](Value is_infinity, Number z) {
-    return per_part([&](Value unit, Value part) { return select(is_infinity, unit, part); }, direction_of_infinity(z),
-                    z);
-  };
+  const auto pick = [](Value is_infinity, Number z) { return select_number(is_infinity, direction_of_infinity(z), z); };
   const Number direction = multiply(pick(of_infinity, a), conj(pick(by_infinity, b)));
   const Value infinity = copysign(a.real.like(HUGE_VAL), b.real);
   return per_part(

@@ -18,10 +18,6 @@ struct ComplexVariable {
   ir::Variable imag;
 };
 
-Number either_number(Value condition, const Number& a, const Number& b) {
-  return per_part([&](Value x, Value y) { return select(condition, x, y); }, a, b);
-}
-
 /// The product of z, z², z⁴, ... for the bits of `count` that are set, from the lowest up.
 Number natural_power(const Number& z, Value count) {
   const ComplexVariable product({z.real.like(1), z.real.like(0)});
@@ -34,8 +30,8 @@ Number natural_power(const Number& z, Value count) {
                                const Number own = factor.get();
                                // A product with 1 would lose the sign of a zero, and make NaN beside an infinity.
                                const Number next =
-                                   either_number(is_empty.get(), own, complex::multiply(product.get(), own));
-                               product.set(either_number(is_set, next, product.get()));
+                                   select_number(is_empty.get(), own, complex::multiply(product.get(), own));
+                               product.set(select_number(is_set, next, product.get()));
                                is_empty.set(is_empty.get() & !is_set);
                                factor.set(complex::multiply(own, own));
                                rest.set(rest.get() >> 1);
@@ -51,8 +47,8 @@ Number whole_power(Number z, Number exponent) {
   count.builder().if_then(any(count < 0), [&] {
     // Products that go on past an overflow leave NaN in both parts, though the reciprocal is as good as 0.
     const Value overflowed = is_nan(product.real) & is_nan(product.imag) & !complex::isnan(z).real;
-    const Number inverse = either_number(overflowed, {z.real.like(0), z.real.like(0)}, complex::reciprocal(product));
-    result.set(either_number(count < 0, inverse, product));
+    const Number inverse = select_number(overflowed, {z.real.like(0), z.real.like(0)}, complex::reciprocal(product));
+    result.set(select_number(count < 0, inverse, product));
   });
   return result.get();
 }
