@@ -213,7 +213,7 @@ bool Device::should_compile(Kernel& kernel, double work) {
 
 Runnable Device::prepare(const Launch& launch) {
   require_usable();
-  detail::require_stack();
+  require_stack();
   std::shared_ptr<Kernel> kernel = kernels_.find(launch.key);
   if (kernel == nullptr) {
     if (kernels_.is_full()) {
@@ -234,7 +234,7 @@ Runnable Device::prepare(const Launch& launch) {
   const ir::Interpreter* const interpreter = &kernel->interpreter;
   driver::Module* const module = interprets ? nullptr : kernel->module.get();
   Runnable runnable{{std::move(kernel), interpreter}, module};
-  if (is_host()) detail::require_stack(runnable.stack_bytes());
+  if (is_host()) require_stack(runnable.stack_bytes());
   return runnable;
 }
 

@@ -2,9 +2,9 @@
 
 #include "base/interrupts.h"
 #include "block/interleaved.h"
+#include "bridge/arrays.h"
 #include "graph/evaluate.h"
 #include "isobit/elementwise.h"
-#include "isobit/indexing.h"
 #include "lang/analyze/estimate.h"
 #include "ops/kernel_builder.h"
 #include "runtime/options.h"
@@ -96,7 +96,7 @@ void Journal::save(int array, const Array& positions) {
   const graph::Ref& ref = call_.arrays[array];
   const Array at = astype(positions, int64);
   keep(array, {graph::packed((at + (in_buffer(ref).offset + 1)).impl()),
-               graph::packed(detail::take_in_range(flat(Array(ref)), at, 0).impl())});
+               graph::packed(bridge::take_in_range(flat(Array(ref)), at, 0).impl())});
 }
 
 void Journal::undo() {

@@ -7,6 +7,7 @@
 #include "isobit/elementwise.h"
 #include "isobit/sharing.h"
 #include "ops/arguments.h"
+#include "ops/array/one_call.h"
 
 namespace isobit {
 namespace {
@@ -60,7 +61,7 @@ Array reinterpreted(const Array& x, DType other) {
 }  // namespace
 
 Array::Array(graph::Ref ref) : impl_(std::make_shared<const graph::Ref>(std::move(ref))) {
-  if (impl_->node->needs_shared) detail::launch_if_shared(*this);
+  if (impl_->node->needs_shared) ops::launch_if_shared(*this);
 }
 
 const Shape& Array::shape() const { return use()->view.shape; }
@@ -112,6 +113,8 @@ Scalar Array::item() const {
   require(size() == 1, "item: an array of shape {} is not a single value; reduce or index it first", shape());
   return read_element(static_cast<const std::byte*>(to_host().data.get()), dtype());
 }
+
+void Array::write_item(DType as, std::byte* to) const { write_element("item", item(), as, to); }
 
 void Array::require_dtype(DType expected) const {
   require<TypeError>(dtype() == expected, "to_vector: the array is {}, not {}; cast it with astype", dtype(), expected);
