@@ -70,6 +70,7 @@ def seconds(kernel: Any, arguments: tuple[Any, ...]) -> float:
     while len(times) < 4 or (sum(times[1:]) < 0.5 and len(times) < 1000):
         start = time.perf_counter()
         kernel(*arguments)
+        ib.eval(arguments[0])
         ib.synchronize()
         times.append(time.perf_counter() - start)
     return statistics.median(times[1:])

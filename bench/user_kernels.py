@@ -31,8 +31,18 @@ def softmax(x: Any, out: Any, width: ib.Static, warps: ib.Static) -> None:
         tile.store(out, (row, 0), e * (1 / tile.sum(e)), clip=True)
 
 
+def evaluated(kernel: Any) -> Any:
+    """A call is lazy, and one whose result is overwritten before anything reads it would never run."""
+
+    def launch(x: ib.Array, out: ib.Array) -> None:
+        kernel(x, out)
+        ib.eval(out)
+
+    return launch
+
+
 def stencils(device: str) -> Iterator[Contender]:
-    yield isobit_library(device), stencil
+    yield isobit_library(device), evaluated(stencil)
     if device == "cuda":
         from peer_kernels import triton_kernels
 
@@ -50,7 +60,7 @@ def stencils(device: str) -> Iterator[Contender]:
 
 def softmaxes(device: str, width: int) -> Iterator[Contender]:
     for warps in (4, 8, 16):
-        yield isobit_library(device), functools.partial(softmax, width=width, warps=warps)
+        yield isobit_library(device), evaluated(functools.partial(softmax, width=width, warps=warps))
     if device == "cuda":
         from peer_kernels import triton_kernels
 

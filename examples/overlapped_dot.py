@@ -68,6 +68,7 @@ def measure(kernel: Any, a: ib.Array, b: ib.Array) -> tuple[str, float]:
         start = time.perf_counter()
         for _ in range(4):
             kernel(a, b, out)
+            ib.eval(out)
         ib.synchronize()
         times.append((time.perf_counter() - start) / 4)
     return ib.digest(out), min(times)

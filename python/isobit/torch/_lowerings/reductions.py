@@ -102,13 +102,10 @@ def _layer_norm(
 @lowers("sort")
 def _sort(call: Call, x: Array, dim: int = -1, descending: bool = False, stable: Any = None) -> tuple[Array, Array]:
     x = with_an_axis(x)
-    # For PyTorch, NaN is the greatest number in either direction.
-    order = (
-        x.shape[dim] - 1 - ib.flip(ib.argsort(ib.flip(x, dim), axis=dim), dim)
-        if descending
-        else ib.argsort(x, axis=dim)
-    )
-    return _take_in_range(x, order, dim), order
+    # For PyTorch, NaN is the greatest number in either direction, so a descending sort is an ascending one in a mirror.
+    size = x.shape[dim]
+    values, order = ib.topk(ib.flip(x, dim) if descending else x, size, dim, largest=False)
+    return (ib.flip(values, dim), size - 1 - ib.flip(order, dim)) if descending else (values, order)
 
 
 @lowers("topk")
@@ -116,11 +113,11 @@ def _topk(
     call: Call, x: Array, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> tuple[Array, Array]:
     x = with_an_axis(x)
-    keys = x
-    if largest and is_float(x.dtype):
-        # As integers in the same order, with NaN above them all.
-        words = x.view({2: ib.int16, 4: ib.int32, 8: ib.int64}[x.dtype.itemsize])
-        greatest = ib.iinfo(words.dtype).max
-        keys = ib.where(ib.isnan(x), greatest, ib.where(words < 0, -(words & greatest), words))
-    order = ib.topk(keys, k, dim, largest=largest).indices
+    if not (largest and is_float(x.dtype)):
+        values, order = ib.topk(x, k, dim, largest=largest)
+        return values, order
+    # As integers in the same order, with NaN above them all.
+    words = x.view({2: ib.int16, 4: ib.int32, 8: ib.int64}[x.dtype.itemsize])
+    greatest = ib.iinfo(words.dtype).max
+    order = ib.topk(ib.where(ib.isnan(x), greatest, ib.where(words < 0, -(words & greatest), words)), k, dim).indices
     return _take_in_range(x, order, dim), order
