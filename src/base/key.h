@@ -14,7 +14,8 @@ namespace isobit {
 
 /// Equal values of such a type have equal bytes. A pointer stands for itself, so a key is never stored in a file.
 template <class T>
-concept KeyedByBytes = std::is_scalar_v<T> || (std::has_unique_object_representations_v<T> && std::is_aggregate_v<T>);
+concept KeyedByBytes = std::is_scalar_v<T> ||
+                       (std::has_unique_object_representations_v<T> && std::is_aggregate_v<T> && !std::is_empty_v<T>);
 
 /// It converts to anything, so the most of them that can initialise a struct is its number of fields.
 struct AnyField {

@@ -184,7 +184,7 @@ void add_launch(runtime::Plan& plan, Problem& problem, Choice choice) {
   launch.strategy = choice.strategy.name;
   launch.lanes = schedule.lanes;
   launch.index_dtype = schedule.index_dtype;
-  launch.arguments.reserve(launch.arguments.size() + (problem.terms.size() + 1) * (problem.shape.size() + 1));
+
   FusedKernel kernel{std::move(problem.terms), std::move(schedule), launch.pass_each(problem.shape)};
   for (const Term& term : kernel.terms) {
     FusedKernel::TermArguments& own = kernel.by_term.emplace_back();

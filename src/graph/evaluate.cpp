@@ -35,11 +35,12 @@ void run(Step& step) {
     if (port.buffer >= 0 && port.buffer < first_output) port.offset += step.inputs[port.buffer].node->offset;
   }
 
+  const SmallVector<Donation> donations = find_donations(step);
   SmallVector<int> overwritten;
   std::vector<std::shared_ptr<runtime::Buffer>> buffers(step.problem.buffer_count);
   SmallVector<int64_t> offsets(step.outputs.size(), 0);
   for (int input = 0; input < first_output; ++input) buffers[input] = step.inputs[input].node->buffer;
-  for (const Donation& donation : find_donations(step)) {
+  for (const Donation& donation : donations) {
     overwritten.push_back(first_output + donation.output);
     buffers[first_output + donation.output] = buffers[donation.input];
     offsets[donation.output] = donation.offset;

@@ -1,6 +1,7 @@
 #include "graph/op.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "fusion/plan.h"
 #include "graph/donation.h"
@@ -13,27 +14,40 @@
 namespace isobit::graph {
 namespace {
 
-/// The arrays of one run of an op, as its plan sees them. Operand i has slot i, and the results follow.
-struct Binding {
-  /// A result that `is_in_place` has the slot of the operand that it updates.
-  Binding(const Op& op, std::span<const Ref> operands, const std::function<bool(int result)>& is_in_place)
-      : operand_count(length(operands)) {
-    tensors.reserve(operands.size() + op.results.size());
-    for (const Ref& operand : operands) tensors.push_back({length(tensors), operand.node->dtype, in_buffer(operand)});
-    for (int i = 0; i < length(op.results); ++i) {
-      const auto& [shape, dtype, updates] = op.results[i];
-      const runtime::Tensor own{length(tensors), dtype, layout::View::row_major(shape)};
-      tensors.push_back(updates >= 0 && is_in_place(i) ? tensors[updates] : own);
-    }
+/// The arrays of one run of an op, as its plan sees them. Operand i has slot i, and the results follow, but for those
+/// that are their operands.
+std::vector<runtime::Tensor> tensors_of(const Op& op, std::span<const Ref> operands, std::span<const Ref> results) {
+  std::vector<runtime::Tensor> tensors;
+  tensors.reserve(operands.size() + op.results.size());
+  for (const Ref& operand : operands) tensors.push_back({length(tensors), operand.node->dtype, in_buffer(operand)});
+  for (int i = 0; i < length(op.results); ++i) {
+    const auto& [shape, dtype, updates] = op.results[i];
+    const bool is_in_place = updates >= 0 && (results.empty() || results[i].node == operands[updates].node);
+    tensors.push_back(is_in_place ? tensors[updates]
+                                  : runtime::Tensor{length(tensors), dtype, layout::View::row_major(shape)});
   }
+  return tensors;
+}
 
-  void plan(const Op& op, runtime::Plan& plan) const {
-    if (op.plan) op.plan(plan, Tensors(tensors).first(operand_count), Tensors(tensors).subspan(operand_count));
-  }
+void add_launches(runtime::Plan& plan, const Op& op, Tensors tensors) {
+  if (op.attributes.plan)
+    op.attributes.plan(plan, tensors.first(tensors.size() - op.results.size()), tensors.last(op.results.size()));
+}
 
-  int operand_count;
-  std::vector<runtime::Tensor> tensors{};
-};
+/// A loop meets the same ops again and again, and planning a small one takes longer than running it.
+std::shared_ptr<const runtime::Plan> plan_for(const Op& op, Tensors tensors, const runtime::Device& device,
+                                              const Target& target) {
+  constexpr std::size_t most_plans = 256;
+  thread_local std::unordered_map<std::string, std::shared_ptr<const runtime::Plan>> plans;
+  thread_local std::string key;
+  const auto make = runtime::planner(length(tensors), [&](runtime::Plan& plan) { add_launches(plan, op, tensors); });
+  if (op.attributes.key.empty()) return make(target);
+  key = op.attributes.key;
+  append_key(key, &device, target.max_group_size, tensors);
+  if (const auto found = plans.find(key); found != plans.end()) return found->second;
+  if (plans.size() == most_plans) plans.clear();
+  return plans.emplace(key, make(target)).first->second;
+}
 
 Ref place_in(const Ref& result, const layout::View& place) {
   return {result.node, {place.shape, place.strides, place.offset + result.view.offset}};
@@ -53,15 +67,15 @@ void execute(const Op& op, std::span<const Ref> operands, std::vector<Ref>& resu
   SmallVector<Node*> stored;
   for (const Ref& operand : operands.first(first_placed)) stored.push_back(operand.node.get());
   evaluate(stored);
-  const Binding binding(op, operands, [&](int result) { return results[result].node != nullptr; });
   for (int i = 0; i < length(results); ++i) {
     if (results[i].node == nullptr) results[i] = allocate(op.results[i].shape, op.results[i].dtype, device);
   }
   for (int i = 0; i < length(op.places); ++i) write(place_in(results[0], op.places[i]), operands[first_placed + i]);
-  if (!op.plan) return;
+  if (!op.attributes.plan) return;
 
-  const runtime::Executor executor(
-      device, runtime::planner(length(binding.tensors), [&](runtime::Plan& plan) { binding.plan(op, plan); }));
+  const std::vector<runtime::Tensor> tensors = tensors_of(op, operands, results);
+  const auto planner = [&](const Target& target) { return plan_for(op, tensors, device, target); };
+  const runtime::Executor executor(device, std::cref(planner));
   SmallVector<runtime::Buffer*> slots;
   for (const Ref& operand : operands) slots.push_back(operand.node->buffer.get());
   for (const Ref& result : results) slots.push_back(result.node->buffer.get());
@@ -146,11 +160,11 @@ runtime::Planner planner_of(const Node& node) {
     const Ref writer = writer_of({place_in(result, op.places[i]), node.operands.end()[i - length(op.places)]});
     writes.push_back(fuse(std::array{writer.node.get()}, Keep::none).steps.back().problem);
   }
-  const Binding binding(op, node.operands, [](int /*result*/) { return true; });
-  return runtime::planner(length(binding.tensors),
-                          [call = node.call, binding, writes = std::move(writes)](runtime::Plan& plan) {
+  const std::vector<runtime::Tensor> tensors = tensors_of(op, node.operands, {});
+  return runtime::planner(length(tensors),
+                          [call = node.call, tensors, writes = std::move(writes)](runtime::Plan& plan) {
                             for (const fusion::Problem& problem : writes) fusion::plan_problem(plan, problem);
-                            binding.plan(call->op, plan);
+                            add_launches(plan, call->op, tensors);
                           });
 }
 

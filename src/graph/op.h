@@ -7,14 +7,31 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <typeinfo>
 #include <vector>
 
+#include "base/key.h"
 #include "graph/record.h"
 #include "runtime/launch.h"
 
 namespace isobit::graph {
 
 using Tensors = std::span<const runtime::Tensor>;
+
+/// What an Op computes. It is made from a struct that has the attributes as its fields, and whose call operator adds
+/// the launches that compute the results from stored operands.
+struct OpAttributes {
+  OpAttributes() = default;
+  template <class Attributes>
+  OpAttributes(Attributes own) {
+    if constexpr (std::is_aggregate_v<Attributes>) append_key(key, &typeid(Attributes), own);
+    plan = std::move(own);
+  }
+
+  std::function<void(runtime::Plan&, Tensors operands, Tensors results)> plan;
+  /// Ops with equal keys and equal tensors share a plan. A lambda has no key.
+  std::string key;
+};
 
 struct Op {
   /// Every result is row-major, from the start of its buffer.
@@ -28,8 +45,7 @@ struct Op {
 
   std::string name;
   std::vector<Result> results;
-  /// Adds the launches that compute the results from stored operands. It is a struct of the op's attributes.
-  std::function<void(runtime::Plan&, Tensors operands, Tensors results)> plan{};
+  OpAttributes attributes{};
   /// The last operands are not stored, but computed straight into these places of the first result.
   std::vector<layout::View> places{};
   /// The plan copies what it does not change, if its result has another slot than the operand that it updates.

@@ -93,10 +93,4 @@ void Executor::run(Stream& stream, SmallVector<Buffer*> slots, std::span<const i
   }
 }
 
-int largest_group(Device& device, const Planner& planner) {
-  if (device.is_host()) return device.target().max_group_size;
-  const auto held = device.lock();
-  return Executor(device, planner).plan().target.max_group_size;
-}
-
 }  // namespace isobit::runtime

@@ -40,7 +40,4 @@ class Executor {
   std::vector<Runnable> kernels_;
 };
 
-/// The most threads that a group of the planner's kernels may have. It is for work whose buffers' sizes depend on that.
-int largest_group(Device& device, const Planner& planner);
-
 }  // namespace isobit::runtime

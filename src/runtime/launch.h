@@ -47,7 +47,7 @@ struct Launch {
   /// Roughly, in instructions. The CPU interprets a kernel that has little to do.
   double work = 0;
   SmallVector<BufferUse> buffers{};
-  std::vector<uint64_t> arguments{};
+  SmallVector<uint64_t, 24> arguments{};
   /// What `explain` shows. The last two are for a fused kernel.
   std::string_view strategy{};
   int lanes = 0;
@@ -92,7 +92,7 @@ struct Plan {
 using Planner = std::function<std::shared_ptr<const Plan>(const Target&)>;
 
 /// A Planner that calls `add_launches` with an empty plan.
-Planner planner(int given_slots, auto add_launches) {
+auto planner(int given_slots, auto add_launches) {
   return [given_slots, add = std::move(add_launches)](const Target& target) {
     auto plan = std::make_shared<Plan>(Plan{target, given_slots});
     add(*plan);

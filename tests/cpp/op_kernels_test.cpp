@@ -28,8 +28,8 @@ TEST(OpKernels, CompileForOldAndNewCards) {
     plan_search(plan, table, table, true, plan.temporary({9, 64}, int64));
     const Tensor mask = plan.temporary({9}, bool_);
     const Tensor ends = plan.temporary({1}, int64);
-    MaskTiles{256}.plan_count(plan, mask, ends);
-    MaskTiles{256}.plan_move(plan, mask, ends, table, table);
+    CountMask{}(plan, std::array{mask}, std::array{ends});
+    MoveMasked{}(plan, std::array{mask, ends, table}, std::array{table});
     const Tensor heads = plan.temporary({1, 2, 300, 64}, dtype);
     Attention{architecture == 90 ? &mma::hopper : nullptr, 1}(plan, std::array{heads, heads, heads}, std::array{heads});
 

@@ -69,7 +69,7 @@ def test_a_long_chain_of_calls_updates_both_arrays_in_place(device):
         model_v = model_v - model_x * np.float32(0.5)
         model_x = model_x + model_v
     ib.eval(x, v)
-    assert ib.stats().allocated_bytes - before < x.nbytes
+    assert ib.stats().allocated_bytes - before < 4 * size
     assert (x[7].item(), v[7].item()) == (model_x, model_v)
 
 

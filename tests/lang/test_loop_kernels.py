@@ -290,17 +290,21 @@ def test_arrays_stay_values(device):
 def test_an_array_that_nobody_else_holds_is_updated_in_place(compiled_device):
     u, v = (ib.asarray(np.ones((64, 64), np.float32), device=compiled_device) for _ in range(2))
     stencil(u, v)
+    ib.eval(v)
     before = ib.stats()
     for _ in range(5):
         stencil(v, u)
         u, v = v, u
+    ib.eval(u, v)
     assert (ib.stats().allocated_bytes, ib.stats().launches) == (before.allocated_bytes, before.launches + 5)
 
 
 def test_an_array_that_is_all_overwritten_is_not_filled_first(compiled_device):
     x = ib.asarray(np.ones(64, np.float32), device=compiled_device)
     before = ib.stats().launches
-    walk(x, 2, ib.zeros_like(x))
+    out = ib.zeros_like(x)
+    walk(x, 2, out)
+    ib.eval(out)
     assert ib.stats().launches == before + 1
     longer = ib.full(65, 3.0, device=compiled_device)
     walk(x, 2, longer)
@@ -313,7 +317,9 @@ def test_sizes_and_scalars_share_a_compiled_kernel(compiled_device):
 
     def run(size, steps, dtype):
         x = ib.asarray(np.ones(size, dtype), device=compiled_device)
-        kernel(x, steps=steps, out=ib.empty_like(x))
+        out = ib.empty_like(x)
+        kernel(x, steps=steps, out=out)
+        ib.eval(out)
 
     kernel = ib.kernel(walk.__wrapped__)
     run(10, 3, np.float32)

@@ -289,7 +289,7 @@ def test_a_time_loop_around_a_short_sweep_is_one_launch(compiled_device):
     x = ib.asarray(np.zeros(4, np.float32), device=compiled_device)
     before = ib.stats().launches
     ib.kernel(sweeps)(x, 1000)
-    assert (ib.stats().launches - before, x.tolist()) == (1, [2] * 4)
+    assert (x.tolist(), ib.stats().launches - before) == ([2] * 4, 1)
 
 
 def converges(x, peaks):

@@ -70,6 +70,7 @@ def test_kernels_with_one_name_and_body_and_different_signatures(compiled_device
                 a, b = ib.asarray([1, 2], dtype=dtype), ib.asarray([10, 20], dtype=dtype)
                 with ib.options(jit="always"):
                     add(a, b)
+                    ib.eval(a, b)
                 assert (a if parameters == "x, y" else b).tolist() == [11, 22]
         print(ib.stats().compiles > 0)
     """

@@ -30,6 +30,7 @@ def check_profile(device, path):
             ib.eval(ib.sum(ib.exp(x), axis=1))
         with ib.options(stream=ib.Stream(device)):
             doubled(y)
+        ib.eval(y)
         unevaluated = ib.sin(x)
     ib.eval(unevaluated)
     assert counts(p) == {"exp_sum": 3, "doubled": 1}

@@ -46,11 +46,11 @@ struct PhaseOp {
   }
 
   /// Chooses the kernel and the groups. The launch has no buffers or arguments yet.
-  void lower(const Target& on) {
+  void lower(const Target& on, std::string_view device) {
     const lang::Plan chosen = lang::plan(scope.call, phase, counts, on, role);
     require<DeviceError>(chosen.variant.group_size <= on.max_group_size,
-                         "{}: has {} threads a program, and the device allows it {}; use fewer warps",
-                         scope.program().name, chosen.variant.group_size, on.max_group_size);
+                         "{}: has {} threads a program, and {} allows it {}; use fewer warps", scope.program().name,
+                         chosen.variant.group_size, device, on.max_group_size);
     const Recording::Entry& entry = recording->lower(phase, chosen.variant);
     target = on;
     lowered = &entry.lowered;
@@ -65,12 +65,12 @@ struct PhaseOp {
                                                              : "parallel"};
   }
 
-  void operator()(runtime::Plan& plan, graph::Tensors operands, graph::Tensors results) const {
+  void plan(runtime::Plan& plan, graph::Tensors operands, graph::Tensors results) const {
     if (plan.target.family != target.family || plan.target.language != target.language ||
         plan.target.max_group_size < launch.group_size) {
       // Only `explain` asks for another target, and it wants just the kernel.
       PhaseOp other = *this;
-      other.lower(plan.target);
+      other.lower(plan.target, "that target");
       return plan.launches.push_back(other.launch);
     }
     runtime::Launch placed = launch;
@@ -125,14 +125,15 @@ class PhaseRun {
     PhaseOp op{scope_.recording.shared_from_this(), scope_, phase_, counts_, std::move(role)};
     std::ranges::transform(call_.arrays, op.scope.call.views.begin(), graph::in_buffer);
     if (call_.device.is_host()) {
-      op.lower(call_.device.target());
+      op.lower(call_.device.target(), call_.device.name());
       return op;
     }
     // The sizes of some buffers follow from that of the groups, which only the compiled kernel settles.
-    largest_group(call_.device, runtime::planner(0, [&](runtime::Plan& plan) {
-                    op.lower(plan.target);
-                    plan.launches.push_back(op.launch);
-                  }));
+    const auto add_launch = [&](runtime::Plan& plan) {
+      op.lower(plan.target, call_.device.name());
+      plan.launches.push_back(op.launch);
+    };
+    const runtime::Executor compiled(call_.device, runtime::planner(0, add_launch));
     return op;
   }
 
@@ -218,6 +219,7 @@ class PhaseRun {
     const auto operand_count =
         static_cast<int>(std::ranges::count_if(storage, [](const Ref* x) { return !is_blank(*x); }));
     std::vector<Ref> operands;
+    operands.reserve(operand_count);
     std::vector<graph::Op::Result> results;
     // Where each result goes, or null if it is dropped.
     SmallVector<Ref*> destinations;
@@ -240,7 +242,9 @@ class PhaseRun {
       op.offsets.push_back(operands.back().node->offset);
     }
 
-    graph::Op described{scope_.program().name, std::move(results), std::move(op)};
+    graph::Op described{
+        scope_.program().name, std::move(results),
+        [op = std::move(op)](runtime::Plan& plan, graph::Tensors in, graph::Tensors out) { op.plan(plan, in, out); }};
     const std::vector<Ref> made = call_.is_lazy
                                       ? record(std::move(described), std::move(operands), call_.device, call_.checks)
                                       : run_in_place(described, operands, call_.device);

@@ -9,14 +9,21 @@ constexpr int cpu_tile = 1 << 15;
 /// A GPU thread's share of the mask is one access.
 constexpr int per_thread = 16;
 
-int tile_size(int threads) { return threads > 1 ? per_thread * threads : cpu_tile; }
+constexpr int gpu_tile = 256 * per_thread;
 
-/// Calls `visit` with the address of a GPU thread's elements in the mask. Only the last group needs a guard.
-void with_own_run(KernelBuilder& builder, int mask, Value size, const std::function<void(ir::Address)>& visit) {
-  const Value start = builder.group() * tile_size(builder.threads());
+/// Visits the start of each part of the group's tile that its threads take at once. Most GPUs have just one.
+void for_each_part(KernelBuilder& builder, const std::function<void(Value start)>& visit) {
+  const Value start = builder.group() * gpu_tile;
+  const int part = builder.threads() * per_thread;
+  part == gpu_tile ? visit(start) : builder.for_range(start, start + gpu_tile, part, visit);
+}
+
+/// Calls `visit` with the address of a GPU thread's elements in a part of the mask. Only the last needs a guard.
+void with_own_run(KernelBuilder& builder, int mask, Value start, Value size,
+                  const std::function<void(ir::Address)>& visit) {
   const Value first = start + convert(builder.thread() * per_thread, int64);
   builder.if_then(
-      start + tile_size(builder.threads()) <= size,
+      start + builder.threads() * per_thread <= size,
       [&] { visit({.memory = mask, .index = first, .hints = {.aligned = true}}); },
       [&] { visit({.memory = mask, .index = first, .guard = size - first}); });
 }
@@ -39,8 +46,10 @@ struct CountKept {
 
 void CountKept::build_for_gpu(KernelBuilder& builder) const {
   const ir::Variable own(builder.integer(0, int32));
-  with_own_run(builder, mask, builder.argument(size),
-               [&](const ir::Address& flags) { own.set(count_true(builder.load(flags, per_thread))); });
+  for_each_part(builder, [&](Value start) {
+    with_own_run(builder, mask, start, builder.argument(size),
+                 [&](const ir::Address& flags) { own.set(own.get() + count_true(builder.load(flags, per_thread))); });
+  });
   const Value total = builder.sum_over_threads(own.get()).total;
   builder.store({counts, builder.group(), {}, builder.thread() == 0}, convert(total, int64));
 }
@@ -68,30 +77,36 @@ struct MoveKept {
 
   void build(KernelBuilder& builder) const {
     const Value first = builder.load({ends, builder.group() - 1, {}, builder.group() > 0});
-    const Value end = builder.load({ends, builder.group()});
-    builder.is_gpu() ? build_for_gpu(builder, first, end) : build_for_cpu(builder, first, end);
+
+    if (!builder.is_gpu()) return move_on_cpu(builder, first, builder.load({ends, builder.group()}));
+    const ir::Variable next(first);
+    for_each_part(builder, [&](Value start) {
+      next.set(move_part(builder, start, next.get()));
+      if (builder.threads() * per_thread < gpu_tile) builder.barrier();
+    });
   }
   /// The group's elements go to [first, end) of the result.
-  void build_for_cpu(KernelBuilder& builder, Value first, Value end) const;
-  void build_for_gpu(KernelBuilder& builder, Value first, Value end) const;
+  void move_on_cpu(KernelBuilder& builder, Value first, Value end) const;
+  /// Those from `start` go from `first` on. Returns where they end.
+  Value move_part(KernelBuilder& builder, Value start, Value first) const;
 };
 
 /// Gathers the kept elements in shared memory, so that neighbouring threads store neighbouring ones.
-void MoveKept::build_for_gpu(KernelBuilder& builder, Value first, Value end) const {
-  const Value start = builder.group() * tile_size(builder.threads());
+Value MoveKept::move_part(KernelBuilder& builder, Value start, Value first) const {
   // Wide elements would not fit, so their places in the tile stand in for them.
   const bool stages_places = itemsize(dtype) > 4;
-  const int staging = builder.scratch(stages_places ? int32 : dtype, tile_size(builder.threads()));
+  const int staging = builder.scratch(stages_places ? int32 : dtype, builder.threads() * per_thread);
   const ir::Variable flags(builder.constant({uint8, per_thread}, 0));
   const ir::Variable own(stages_places ? builder.lane_numbers({int32, per_thread}) + builder.thread() * per_thread
                                        : builder.constant({dtype, per_thread}, 0));
-  with_own_run(builder, mask, builder.argument(size), [&](ir::Address run) {
+  with_own_run(builder, mask, start, builder.argument(size), [&](ir::Address run) {
     flags.set(builder.load(run, per_thread));
     run.memory = elements;
     if (!stages_places) own.set(builder.load(run, per_thread));
   });
 
-  Value slot = builder.sum_over_threads(count_true(flags.get())).before;
+  const KernelBuilder::Sums counts = builder.sum_over_threads(count_true(flags.get()));
+  Value slot = counts.before;
   for (int lane = 0; lane < per_thread; ++lane) {
     const Value flag = convert(extract(flags.get(), lane), int32);
     builder.store({staging, slot, {}, flag != 0}, extract(own.get(), lane));
@@ -100,7 +115,7 @@ void MoveKept::build_for_gpu(KernelBuilder& builder, Value first, Value end) con
   builder.barrier();
   // Each warp's stores start on a line of memory.
   const Value lead = convert(first & 31, int32);
-  builder.for_range(builder.thread() - lead, convert(end - first, int32), builder.threads(), [&](Value at) {
+  builder.for_range(builder.thread() - lead, counts.total, builder.threads(), [&](Value at) {
     builder.if_then(at >= 0, [&] {
       Value element = builder.load({staging, at});
       if (stages_places) element = start + convert(element, int64);
@@ -108,10 +123,11 @@ void MoveKept::build_for_gpu(KernelBuilder& builder, Value first, Value end) con
       builder.store({kept, first + convert(at, int64)}, element);
     });
   });
+  return first + convert(counts.total, int64);
 }
 
 /// Stores every element, and moves on past those that are kept: no branch depends on the mask.
-void MoveKept::build_for_cpu(KernelBuilder& builder, Value first, Value end) const {
+void MoveKept::move_on_cpu(KernelBuilder& builder, Value first, Value end) const {
   constexpr int unroll = 8;
 
   const ir::Variable from(builder.group() * cpu_tile);
@@ -131,21 +147,24 @@ void MoveKept::build_for_cpu(KernelBuilder& builder, Value first, Value end) con
 
 }  // namespace
 
-int64_t MaskTiles::count(int64_t mask_size) const { return ceil_div(mask_size, tile_size(threads)); }
-
-void MaskTiles::plan_count(Plan& plan, const Tensor& mask, const Tensor& ends) const {
-  const Tensor counts = plan.temporary(ends.view.shape, int64);
-  LaunchBuilder launch(plan, "mask_count", ends.size(), mask.size());
-  if (launch.group_size > 1 && threads > 1) launch.group_size = threads;
-  launch.finish(CountKept{.mask = launch.read(mask), .counts = launch.write(counts), .size = launch.pass(mask.size())});
-  fusion::plan_running_sums(plan, counts, ends);
+int64_t mask_tiles(int64_t mask_size, const Target& target) {
+  return ceil_div(mask_size, target.family == Target::Family::gpu ? gpu_tile : cpu_tile);
 }
 
-void MaskTiles::plan_move(Plan& plan, const Tensor& mask, const Tensor& ends, const Tensor& elements,
-                          const Tensor& kept) const {
-  const Tensor stored = elements.exists() ? kept.as_bits() : kept;
+void CountMask::operator()(Plan& plan, std::span<const Tensor> operands, std::span<const Tensor> results) const {
+  const Tensor mask = fusion::packed(plan, operands[0]);
+  const Tensor counts = plan.temporary(results[0].view.shape, int64);
+  LaunchBuilder launch(plan, "mask_count", counts.size(), mask.size());
+  launch.finish(CountKept{.mask = launch.read(mask), .counts = launch.write(counts), .size = launch.pass(mask.size())});
+  fusion::plan_running_sums(plan, counts, results[0]);
+}
+
+void MoveMasked::operator()(Plan& plan, std::span<const Tensor> operands, std::span<const Tensor> results) const {
+  const Tensor mask = fusion::packed(plan, operands[0]);
+  const Tensor& ends = operands[1];
+  const Tensor elements = operands.size() > 2 ? fusion::packed(plan, operands[2]) : Tensor();
+  const Tensor stored = elements.exists() ? results[0].as_bits() : results[0];
   LaunchBuilder launch(plan, "mask_move", ends.size(), mask.size());
-  if (launch.group_size > 1 && threads > 1) launch.group_size = threads;
   launch.finish(MoveKept{.dtype = stored.dtype,
                          .mask = launch.read(mask),
                          .ends = launch.read(ends),

@@ -1,22 +1,23 @@
 #pragma once
 
-// Keeps the elements where a mask is true: one pass counts them by tile, and a second moves them. Every tensor is
-// row-major from the start of its buffer.
+// Keeps the elements where a mask is true: one Op counts them by tile, and a second moves them.
+
+#include <span>
 
 #include "ops/kernel_builder.h"
 
 namespace isobit::ops {
 
-/// How both passes cut the mask.
-struct MaskTiles {
-  /// Of a group, which takes one tile.
-  int threads;
+int64_t mask_tiles(int64_t mask_size, const Target& target);
 
-  int64_t count(int64_t mask_size) const;
-  /// Stores, for each tile, how many elements are kept up to its end.
-  void plan_count(Plan& plan, const Tensor& mask, const Tensor& ends) const;
-  /// The elements have up to 8 bytes. If they do not exist, their positions are kept.
-  void plan_move(Plan& plan, const Tensor& mask, const Tensor& ends, const Tensor& elements, const Tensor& kept) const;
+/// Its operand is the mask. It gives, for each tile, how many elements are kept up to the tile's end.
+struct CountMask {
+  void operator()(Plan& plan, std::span<const Tensor> operands, std::span<const Tensor> results) const;
+};
+
+/// Its operands are the mask, those counts, and elements of up to 8 bytes. With no elements, it keeps their positions.
+struct MoveMasked {
+  void operator()(Plan& plan, std::span<const Tensor> operands, std::span<const Tensor> results) const;
 };
 
 }  // namespace isobit::ops

@@ -1,6 +1,5 @@
 #include "ops/indexing/masks.h"
 
-#include "fusion/plan.h"
 #include "graph/evaluate.h"
 #include "graph/op.h"
 #include "isobit/elementwise.h"
@@ -13,53 +12,19 @@ namespace isobit {
 namespace {
 
 using graph::Ref;
-using graph::Tensors;
-using ops::Tensor;
-
-struct CountOp {
-  ops::MaskTiles tiles;
-
-  void operator()(ops::Plan& plan, Tensors operands, Tensors results) const {
-    tiles.plan_count(plan, fusion::packed(plan, operands[0]), results[0]);
-  }
-};
-
-/// Its operands are the mask, the result of a CountOp, and any elements.
-struct MoveOp {
-  ops::MaskTiles tiles;
-
-  void operator()(ops::Plan& plan, Tensors operands, Tensors results) const {
-    const Tensor mask = fusion::packed(plan, operands[0]);
-    tiles.plan_move(plan, mask, operands[1], operands.size() > 2 ? fusion::packed(plan, operands[2]) : Tensor(),
-                    results[0]);
-  }
-};
-
-/// Tiles that both passes can take, though a device may allow each of their kernels another size of group.
-ops::MaskTiles common_tiles(runtime::Device& device, DType dtype, bool has_elements) {
-  const auto both_passes = [&](ops::Plan& plan) {
-    const ops::MaskTiles tiles{ops::usual_threads(plan.target)};
-    const Tensor mask = plan.temporary({1}, bool_);
-    const Tensor ends = plan.temporary({1}, int64);
-    const Tensor kept = plan.temporary({1}, dtype);
-    tiles.plan_count(plan, mask, ends);
-    tiles.plan_move(plan, mask, ends, has_elements ? kept : Tensor(), kept);
-  };
-  return {std::min(largest_group(device, runtime::planner(0, both_passes)), ops::usual_threads(device.target()))};
-}
 
 /// With no `elements`, their positions.
 Array compact(const Array& mask, const Array* elements) {
   runtime::Device& device = mask.device().impl();
   const DType dtype = elements != nullptr ? elements->dtype() : int64;
   if (mask.size() == 0) return Array(graph::empty({0}, dtype, device));
-  const ops::MaskTiles tiles = common_tiles(device, dtype, elements != nullptr);
+  const int64_t tiles = ops::mask_tiles(mask.size(), device.target());
   const Ref flags = graph::packed(mask.impl());
-  const Ref ends = graph::record_one({"mask", {{{tiles.count(mask.size())}, int64}}, CountOp{tiles}}, {flags});
-  const auto count = graph::read<int64_t>({ends.node, {{}, {}, ends.view.size() - 1}});
+  const Ref ends = graph::record_one({"mask", {{{tiles}, int64}}, ops::CountMask{}}, {flags});
+  const auto count = graph::read<int64_t>({ends.node, {{}, {}, tiles - 1}});
   std::vector operands{flags, ends};
   if (elements != nullptr) operands.push_back(graph::packed(elements->impl()));
-  return Array(graph::record_one({"mask", {{{count}, dtype}}, MoveOp{tiles}}, std::move(operands)));
+  return Array(graph::record_one({"mask", {{{count}, dtype}}, ops::MoveMasked{}}, std::move(operands)));
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ struct ScatterCall {
     const ops::Scatter scatter{x.dtype(), given.op, given.target, rows, given.are_distinct || rows.shape[0] == 1};
     op = {.name = "scatter",
           .results = {{.shape = x.shape(), .dtype = x.dtype(), .updates = 0}},
-          .plan = scatter,
+          .attributes = scatter,
           .can_update_apart = scatter.visits_every_row(x.device().impl().target()) && given.target.is_row_major() &&
                               given.target.size() == x.size()};
     operands = {x.impl(), graph::packed(ops::apart_from(x, astype(given.keys, scatter.counting()))),
