@@ -162,11 +162,11 @@ Value Body::read_wrapping(const Term& term, const Site& site) {
   return builder_.load(lanewise(run, start + along * strides[last]), schedule_.lanes);
 }
 
-Number Body::read_gathered(const Term& term, const Site& site, Value jump) {
+Number Body::read_gathered(const Term& term, const Site& site, Value offset) {
   const LaneStep step = schedule_.access[term.slot].step;
   ir::Address from = address(term, site, axis_of(term.stage), step);
-  from.index = from.index + convert(jump, from.index.dtype());
-  const int lanes = step == LaneStep::none && jump.lanes() == 1 ? 1 : lanes_at(site, term.stage);
+  from.index = from.index + convert(offset, from.index.dtype());
+  const int lanes = step == LaneStep::none && offset.lanes() == 1 ? 1 : lanes_at(site, term.stage);
   if (from.is_lanewise()) {
     const Value along = builder_.lane_numbers(from.index.type());
     const Value steps = from.stride.exists() ? along * convert(from.stride, along.dtype()) : along;
@@ -208,10 +208,10 @@ void Body::prefetch_gathered(const Site& site) {
     const Term& term = terms_[id];
     if (term.kind != Term::Kind::store) evaluate(values, id, site);
     if (term.kind != Term::Kind::gather || schedule_.access[term.slot].step != LaneStep::unit) continue;
-    const Value jump = values[term.operands[0]].real;
-    if (jump.lanes() > 1) continue;
+    const Value offset = values[term.operands[0]].real;
+    if (offset.lanes() > 1) continue;
     ir::Address run = address(term, site, schedule_.axis, LaneStep::unit);
-    run.index = run.index + jump;
+    run.index = run.index + offset;
     block::prefetch(builder_, run, term.dtype, lanes_at(site, term.stage));
   }
 }

@@ -15,9 +15,9 @@ using block::Site;
 using ir::Value;
 using math::Number;
 
-/// A value for each term of the program.
+/// A value for each term.
 using TermValues = std::vector<Number>;
-/// The fields of a pass's reductions, one after another.
+/// The partial results of a pass's reductions: the fields of each, one after another.
 using Partials = block::Fields;
 
 /// With a strategy, this is all that a fused kernel's code may depend on.
@@ -36,7 +36,7 @@ struct FusedKernel {
   int mailbox = -1;
 };
 
-/// Builds a program's arithmetic and memory accesses wherever a strategy asks for them.
+/// Builds the terms' arithmetic and memory accesses wherever a strategy asks for them.
 class Body {
  public:
   Body(const FusedKernel& kernel, const runtime::Launch& launch);
@@ -62,7 +62,7 @@ class Body {
   /// The guard of a vector in a row that exists if `row_exists`, with `remaining` elements from its first lane on.
   Value guard(Value row_exists, Value remaining) const;
 
-  /// All that follows is about one pass, and the first until another is begun.
+  /// The functions below work on the current pass, which is the first until another is begun.
   int pass_count() const { return length(needs_); }
   int pass() const { return pass_; }
   void begin_pass(int pass);
@@ -71,8 +71,7 @@ class Body {
   /// Whether an element term is used in this pass, and in a later one too.
   bool is_needed_again(int id) const;
 
-  /// Adds to `values` the scalars, the results so far, and the loads that they lack, but for those with
-  /// LaneStep::across.
+  /// Adds to `values` the scalars, the results so far, and the missing loads, except those that go `across`.
   void load(TermValues& values, const Site& site);
   /// Adds the gathers, and what comes before them. Called after `load`.
   void gather(TermValues& values, const Site& site);
@@ -123,7 +122,7 @@ class Body {
   void prefetch_after(const Term& term, ir::Address run, int lanes);
   Number read(const Term& term, const Site& site);
   Value read_wrapping(const Term& term, const Site& site);
-  Number read_gathered(const Term& term, const Site& site, Value jump);
+  Number read_gathered(const Term& term, const Site& site, Value offset);
   void write(const Term& term, const Site& site, const Number& value);
   void evaluate(TermValues& values, int id, const Site& site);
   void find_needs();

@@ -10,28 +10,26 @@ struct Chain {
   int block_size;
   int blocks;
 
-  void build(Body& body) const;
-};
-
-void Chain::build(Body& body) const {
-  const Schedule& schedule = body.schedule();
-  const Value result = block::thread_iterations(body.builder(), 1, schedule.index_dtype)[0];
-  body.builder().if_then(result < body.size(0, schedule.kept_rank), [&] {
-    const std::vector<Value> kept = body.unravel({}, result, schedule.kept_rank);
-    const Value count = body.size(schedule.kept_rank, schedule.rank);
-    const int batch = block_size * blocks;
-    const block::FieldsVariable chain(body.identity(1));
-    body.builder().for_range(0, count, batch, [&](Value first) {
-      std::vector<Site> sites(batch);
-      for (int i = 0; i < batch; ++i) sites[i] = {body.unravel(kept, first + i, schedule.rank), first + i < count};
-      const std::vector<Partials> leaves = run_together(body, sites);
-      for (auto block = leaves.begin(); block != leaves.end(); block += block_size) {
-        chain.set(body.combiner()(chain.get(), block::fold(body.combiner(), {block, block + block_size})));
-      }
+  void build(Body& body) const {
+    const Schedule& schedule = body.schedule();
+    const Value result = block::thread_iterations(body.builder(), 1, schedule.index_dtype)[0];
+    body.builder().if_then(result < body.size(0, schedule.kept_rank), [&] {
+      const std::vector<Value> kept = body.unravel({}, result, schedule.kept_rank);
+      const Value count = body.size(schedule.kept_rank, schedule.rank);
+      const int batch = block_size * blocks;
+      const block::FieldsVariable chain(body.identity(1));
+      body.builder().for_range(0, count, batch, [&](Value first) {
+        std::vector<Site> sites(batch);
+        for (int i = 0; i < batch; ++i) sites[i] = {body.unravel(kept, first + i, schedule.rank), first + i < count};
+        const std::vector<Partials> leaves = run_together(body, sites);
+        for (auto block = leaves.begin(); block != leaves.end(); block += block_size) {
+          chain.set(body.combiner()(chain.get(), block::fold(body.combiner(), {block, block + block_size})));
+        }
+      });
+      body.finish(chain.get(), {kept}, body.index(0));
     });
-    body.finish(chain.get(), {kept}, body.index(0));
-  });
-}
+  }
+};
 
 }  // namespace
 

@@ -100,7 +100,7 @@ bool fits_32_bits(const Problem& problem, int64_t segments) {
   // Threads past the edge compute indices too, which must not wrap around into range.
   constexpr int64_t part_limit = std::numeric_limits<std::int32_t>::max() - (1 << 21);
   const int64_t limit = std::ranges::any_of(problem.terms, is_complex, &Term::dtype) ? part_limit / 2 : part_limit;
-  // A result's port has no stride along the reduced axes, but for that of its segments.
+  // A result's port has no stride along the reduced axes, except the one between segments.
   Shape of_results = problem.shape;
   if (problem.rank() > problem.kept_rank) of_results.back() = segments;
   const auto fits = [&](const Term& term) {
@@ -118,7 +118,7 @@ bool fits_32_bits(const Problem& problem, int64_t segments) {
 
 SmallVector<LaneAccess> classify_ports(const Problem& problem, const Choice& choice, const Target& target) {
   const Schedule& schedule = choice.schedule;
-  // A product's strategy has classified its factors.
+  // A matmul's strategy has classified its operands.
   SmallVector<LaneAccess> classes = schedule.access;
   classes.resize(problem.ports.size());
   int transposed = 0;

@@ -15,16 +15,16 @@ namespace isobit::fusion {
 /// When a term is computed: for every element, or once for every result of the reductions.
 enum class Stage : std::uint8_t { element, result };
 
-/// One step of a fused computation. It says nothing of sizes, strides or scalars' values, so kernels are shared.
+/// One value of a fused computation. It has no sizes, strides or scalars' values, so one kernel serves them all.
 struct Term {
   enum class Kind : std::uint8_t {
     load,      // from port `slot`
-    gather,    // from port `slot`, moved on by the int64 operand, which never leads out of the buffer
+    gather,    // from port `slot`, at the offset that the int64 operand gives, which stays inside the buffer
     position,  // the position that port `slot` points to
     scalar,    // number `slot`
     apply,     // `op`
     reduce,    // `reduction`, from the element stage to the result stage
-    matmul,    // the sum of the products of two loads, likewise, in `order`
+    matmul,    // the sum of the products of two loads, in `order`; it too gives a result
     partial,   // field `slot` of a reduction, before its projection
     scan,      // `reduction` over each prefix of the last axis
     carry,     // from port `slot`, a field of what lies before a scan's segment; see split_off_carries
@@ -52,14 +52,14 @@ struct Term {
 };
 using Terms = SmallVector<Term>;
 
-/// What is known of the distances that a gather moves by.
+/// What is known of the offsets that a gather computes from its indices.
 struct Offsets {
   /// Each is a multiple of this.
   int64_t unit = 0;
   int64_t furthest = 0;
 };
 
-/// Where a term finds its element: offset + Σ index · stride, over the problem's axes.
+/// A port says where a term finds its element: offset + Σ index · stride, over the problem's axes.
 struct Port {
   /// Which of the problem's buffers; -1 for a position.
   int buffer;
@@ -106,7 +106,7 @@ struct Problem {
   void merge_axes();
   /// Where a gather is only stored, makes both move unsigned integers, so that one kernel serves each element size.
   void gather_as_bits();
-  /// The terms but for those that a gather's row has one value of, such as its index. They decide a vector's lanes.
+  /// The terms that vary along a gathered row, which its index does not. They decide a vector's lanes.
   Terms along_rows() const;
   /// Drops the other stores, and whatever only they depend on.
   void keep_stores(const std::function<bool(int)>& is_kept);
@@ -116,7 +116,7 @@ struct Problem {
 bool reduces(const Terms& terms);
 bool scans(const Terms& terms);
 bool gathers(const Terms& terms);
-/// Then its only element terms are the two factors, which come first, and the product is the third.
+/// Whether it has a matmul. Then the two operands are its only element terms and come first, and the matmul is third.
 bool multiplies(const Terms& terms);
 /// Whether elements use the results of their rows, so that the rows take several passes.
 bool spreads(const Terms& terms);

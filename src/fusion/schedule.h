@@ -108,15 +108,15 @@ std::optional<Choice> choose_gpu_whole_rows(const Problem& problem, const Target
 
 inline int at_most(int64_t limit, int64_t value) { return static_cast<int>(std::min(limit, value)); }
 
-/// Lanes that fill a CPU register with the widest value that the program computes.
+/// Lanes that fill a CPU register with the widest value that the terms compute.
 int register_lanes(const Terms& terms, const Target& target);
-/// Lanes that fill a GPU's widest access with the widest element that the program loads or stores.
+/// Lanes that fill a GPU's widest access with the widest element that the terms load or store.
 int access_lanes(const Terms& terms, const Target& target);
 /// Limits the lanes of a vector along the last reduced axis, so that none straddles two runs of that axis.
 int lanes_within_run(const Problem& problem, int lanes);
 /// Bytes per lane of all the reductions' partials.
 int partials_size(const Terms& terms);
-/// The mailbox words that those take.
+/// How many words of a mailbox the partials take.
 int partials_words(const Terms& terms);
 /// Whether the order of the reduced elements can change a bit.
 bool order_shows(const Term& term);

@@ -43,30 +43,28 @@ void scan_step(Body& body, block::CarryStack& stack, const Stride& step, const s
 
 struct WalkAlongRows {
   static constexpr std::string_view name = "walk along rows";
-  /// In each step.
+  /// How many vectors a step takes.
   int vectors;
   Items items;
 
-  void build(Body& body) const;
+  void build(Body& body) const {
+    const Schedule& schedule = body.schedule();
+    const int step = schedule.lanes * vectors;
+    block::CarryStack stack(body.identity(1), 1, most_row_steps, body.combiner());
+    const auto walk = [&](const Item& item) {
+      const Site row{body.unravel({}, item.place, schedule.kept_rank)};
+      body.builder().for_range(0, divide_up(item.end - item.start, step), 1, [&](Value number) {
+        std::vector<Site> sites(vectors);
+        for (int i = 0; i < vectors; ++i) {
+          const Value at = item.start + number * step + i * schedule.lanes;
+          sites[i] = {body.unravel(row.at, at, schedule.rank), item.end - at};
+        }
+        scan_step(body, stack, {item, number, row, body.index(0)}, sites);
+      });
+    };
+    items.for_each(body, Items::Inner::place, walk, body.size(0, schedule.kept_rank));
+  }
 };
-
-void WalkAlongRows::build(Body& body) const {
-  const Schedule& schedule = body.schedule();
-  const int step = schedule.lanes * vectors;
-  block::CarryStack stack(body.identity(1), 1, most_row_steps, body.combiner());
-  const auto walk = [&](const Item& item) {
-    const Site row{body.unravel({}, item.place, schedule.kept_rank)};
-    body.builder().for_range(0, divide_up(item.end - item.start, step), 1, [&](Value number) {
-      std::vector<Site> sites(vectors);
-      for (int i = 0; i < vectors; ++i) {
-        const Value at = item.start + number * step + i * schedule.lanes;
-        sites[i] = {body.unravel(row.at, at, schedule.rank), item.end - at};
-      }
-      scan_step(body, stack, {item, number, row, body.index(0)}, sites);
-    });
-  };
-  items.for_each(body, Items::Inner::place, walk, body.size(0, schedule.kept_rank));
-}
 
 int widest_strip(const Terms& terms, int lanes, bool is_gpu) {
   return is_gpu ? lanes : std::max(static_cast<int>(floor_pow2(cpu_strip_bytes / partials_size(terms))), lanes);
@@ -74,42 +72,40 @@ int widest_strip(const Terms& terms, int lanes, bool is_gpu) {
 
 struct WalkDownColumns {
   static constexpr std::string_view name = "walk down columns";
-  /// In each step, from as many rows.
+  /// How many vectors a step takes, one from each of as many rows.
   int vectors;
   Items items;
 
-  void build(Body& body) const;
+  void build(Body& body) const {
+    const Schedule& schedule = body.schedule();
+    const int last = schedule.kept_rank - 1;
+    const Value strip = body.index(items.strip_size);
+    const Value strips = divide_up(body.size(last), strip);
+    block::CarryStack stack(body.identity(schedule.lanes),
+                            widest_strip(body.terms(), schedule.lanes, schedule.group_size > 1), most_column_steps,
+                            body.combiner());
+    const auto walk = [&](const Item& item) {
+      const auto place = divide(item.place, strips);
+      const std::vector<Value> outer = body.unravel({}, place.first, last);
+      const Value left = place.second * strip;
+      const Value width = min(body.size(last) - left, strip);
+      body.builder().for_range(0, divide_up(item.end - item.start, vectors), 1, [&](Value number) {
+        body.builder().for_range(0, width, schedule.lanes, [&](Value column) {
+          const Site results{body.unravel(outer, left + column, last + 1), body.guard({}, width - column)};
+          std::vector<Site> sites(vectors);
+          for (int i = 0; i < vectors; ++i) {
+            const Value row = item.start + number * vectors + i;
+            sites[i] = {body.unravel(results.at, row, schedule.rank), body.guard(row < item.end, width - column)};
+          }
+          scan_step(body, stack, {item, number, results, column}, sites);
+        });
+      });
+    };
+    items.for_each(body, Items::Inner::place, walk, body.size(0, last) * strips);
+  }
 };
 
-void WalkDownColumns::build(Body& body) const {
-  const Schedule& schedule = body.schedule();
-  const int last = schedule.kept_rank - 1;
-  const Value strip = body.index(items.strip_size);
-  const Value strips = divide_up(body.size(last), strip);
-  block::CarryStack stack(body.identity(schedule.lanes),
-                          widest_strip(body.terms(), schedule.lanes, schedule.group_size > 1), most_column_steps,
-                          body.combiner());
-  const auto walk = [&](const Item& item) {
-    const auto place = divide(item.place, strips);
-    const std::vector<Value> outer = body.unravel({}, place.first, last);
-    const Value left = place.second * strip;
-    const Value width = min(body.size(last) - left, strip);
-    body.builder().for_range(0, divide_up(item.end - item.start, vectors), 1, [&](Value number) {
-      body.builder().for_range(0, width, schedule.lanes, [&](Value column) {
-        const Site results{body.unravel(outer, left + column, last + 1), body.guard({}, width - column)};
-        std::vector<Site> sites(vectors);
-        for (int i = 0; i < vectors; ++i) {
-          const Value row = item.start + number * vectors + i;
-          sites[i] = {body.unravel(results.at, row, schedule.rank), body.guard(row < item.end, width - column)};
-        }
-        scan_step(body, stack, {item, number, results, column}, sites);
-      });
-    });
-  };
-  items.for_each(body, Items::Inner::place, walk, body.size(0, last) * strips);
-}
-
-/// A step repeats the program's code for each of its vectors.
+/// A step repeats the terms' code for each of its vectors.
 int vectors_per_step(const Problem& problem, int64_t vectors) {
   constexpr int instruction_budget = 256;
   return at_most(ceil_pow2(vectors), std::clamp<int64_t>(floor_pow2(instruction_budget / cost(problem.terms)), 1, 8));

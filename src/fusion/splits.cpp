@@ -8,7 +8,7 @@ namespace {
 
 using Kind = Term::Kind;
 
-/// The strides of `count` partials for each result, with the total's number in the last axis.
+/// The strides of `count` partials for each result, with the partial's number in the last axis.
 Strides partials_strides(const Problem& problem, int64_t count, bool are_inner) {
   Strides strides = layout::row_major_strides({problem.shape.begin(), problem.shape.begin() + problem.kept_rank});
   for (int64_t& stride : strides) stride *= are_inner ? count : 1;

@@ -1,14 +1,13 @@
-#include "graph/boundaries.h"
-
 #include <algorithm>
 #include <array>
 
+#include "graph/fusion.h"
 #include "runtime/options.h"
 
 namespace isobit::graph {
 namespace {
 
-/// What computing a node inline involves, counted as a tree.
+/// What it takes to compute a node inside its reader. A node that is reached by several paths counts once for each.
 struct Inlined {
   /// Past these, storing a node and reading it back is cheaper than computing it in two kernels.
   static constexpr int most_reads = 2;

@@ -9,7 +9,6 @@
 #include "graph/donation.h"
 #include "graph/op.h"
 #include "graph/pinning.h"
-#include "graph/subgraph.h"
 
 namespace isobit::graph {
 namespace {

@@ -18,12 +18,13 @@ inline void evaluate(const Ref& ref) { evaluate(std::array{ref.node.get()}); }
 /// Where the elements of an evaluated, non-empty view lie.
 struct Storage {
   std::shared_ptr<runtime::Buffer> buffer;
-  /// Of the element whose indices are all 0, in bytes.
+  /// Where the element whose indices are all 0 starts, in bytes.
   int64_t offset;
 };
 Storage storage_of(const Ref& ref);
 
-/// Waits for the one element of a view, whose bytes are those of a T. It raises no failed store, as a user's read does.
+/// Waits for the one element of a view, whose bytes are those of a T. Unlike a user's read, it raises no deferred
+/// error.
 template <class T>
 T read(const Ref& ref) {
   const Storage storage = storage_of(ref);

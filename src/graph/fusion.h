@@ -9,12 +9,22 @@
 
 namespace isobit::graph {
 
-/// Which of the intermediate results that someone still holds are stored too.
+/// Which intermediate results are stored too, among those that an array still holds.
 enum class Keep : std::uint8_t {
   none,      // none: memory is short
   reused,    // those that are being computed a second time
   all_held,  // all: the graph is being cut, and they would keep it alive
 };
+
+/// Where fusion stops inlining operands. Both lists are by node number.
+struct Boundaries {
+  /// Nodes computed once, as a member of some kernel. Any other op is computed afresh wherever it is used.
+  SmallVector<bool> is_boundary;
+  /// Those of them that are stored even if no other kernel reads them.
+  SmallVector<bool> is_wanted;
+};
+
+Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targets, Keep keep);
 
 /// The launches that a step had last. Between its runs only the problem's offsets and scalars vary, and in most loops
 /// not even those.

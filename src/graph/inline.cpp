@@ -25,13 +25,14 @@ struct Size {
   double load(int rank, int outputs) const {
     constexpr double most_cost = 800;
     constexpr double most_ports = 28;
-    constexpr double most_words = 120;
+    constexpr double most_arguments = 120;
     const int all_ports = ports + outputs;
-    return std::max({cost / most_cost, all_ports / most_ports, (all_ports * (rank + 2) + scalars + rank) / most_words});
+    return std::max(
+        {cost / most_cost, all_ports / most_ports, (all_ports * (rank + 2) + scalars + rank) / most_arguments});
   }
 };
 
-/// Of all the reductions together.
+/// A kernel's reductions may have this many fields in all.
 constexpr int most_fields = 8;
 
 /// The axes that a kernel iterates over, in the order of its members' own.
@@ -98,7 +99,7 @@ class Inliner {
       const int64_t start = node->destination ? node->destination->node->offset : 0;
       fused_.members.push_back({node, term, place->strides, start + place->offset});
     }
-    if (members_.size() > 1 && narrows_a_product()) return Obstacle{};
+    if (members_.size() > 1 && narrows_a_matmul()) return Obstacle{};
     if (members_.size() > 1 && size_.load(rank(), length(members_)) > 1) return Obstacle{};
     return std::nullopt;
   }
@@ -134,7 +135,7 @@ class Inliner {
   int rank() const { return length(space_.shape); }
 
   /// A kernel's vectors have as many lanes as its widest values allow.
-  bool narrows_a_product() const {
+  bool narrows_a_matmul() const {
     const fusion::Terms& terms = fused_.problem.terms;
     return fusion::multiplies(terms) && std::ranges::any_of(terms, [&](const Term& term) {
              return itemsize(part_dtype(term.dtype)) > itemsize(members_[0]->dtype);
@@ -253,7 +254,7 @@ class Inliner {
       if (operand.is_op() && !is_boundary_[operand.number] && weight > heaviest.first) heaviest = {weight, &operand};
     }
     size_.cost += term.cost();
-    // Where a row is cut, each field takes a buffer of totals.
+    // Where a row is cut, each field takes a buffer of partials.
     if (reduces) size_.ports += term.arity();
     if (heaviest.second != nullptr && (size_ - before).load(rank(), 1) > 1) return fail(Obstacle{heaviest.second});
     return source ? fused_.problem.add(term, *source) : fused_.problem.add(term);
@@ -275,7 +276,7 @@ const Node* find_scan(std::span<Node* const> members) {
 }
 
 /// The space of the reductions among the members, if they agree; otherwise that of the first member. A scan shares its
-/// kernel with elementwise ops alone, and a product with those that follow it.
+/// kernel with elementwise ops alone, and a matmul with those that follow it.
 std::optional<Space> common_space(std::span<Node* const> members) {
   std::optional<Space> space;
   int fields = 0;

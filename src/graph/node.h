@@ -29,7 +29,7 @@ struct Extent {
   uint64_t axes = 0;
   /// See fusion::Problem::block.
   int64_t block = 0;
-  /// Of a matmul. It is null for the tree order.
+  /// A matmul's order, which is null for the tree.
   const mma::Order* order = nullptr;
 };
 
@@ -40,7 +40,7 @@ struct NodeAttributes {
     constant,  // `bits` in every element
     position,  // each element is its own position
     apply,     // `op`, on operands that all have one shape; its results lie in row-major order
-    gather,    // the second operand, each element read at the int64 offset that the first gives; likewise
+    gather,    // the second operand, with each element read at the int64 offset that the first gives
     result,    // one result of an Op; see Call
     reduce,    // `reduction`, over `extent` of the operands, which are its leaves' fields
     matmul,    // the sums over the last axis of the products of two operands, which it reads from memory
@@ -68,7 +68,7 @@ struct Node : NodeAttributes {
   Node& operator=(const Node&) = delete;
 
   runtime::Device& device;
-  /// Of the tape that was running when it was made.
+  /// The serial number of the tape that was running when it was made.
   const uint64_t tape = runtime::Tape::current_serial();
 
   /// It stands for a view of another node; see `picked`. It never changes once an array holds the node.
@@ -78,7 +78,7 @@ struct Node : NodeAttributes {
   std::vector<Ref> operands;
   /// If set, the results go there and the node is of no use afterwards.
   std::unique_ptr<Ref> destination;
-  /// They never change once an array holds the node.
+  /// The checks of indices that its values depend on. They never change once an array holds the node.
   Checks checks;
   Readers readers;
   std::shared_ptr<runtime::Stream> stream;
@@ -87,14 +87,15 @@ struct Node : NodeAttributes {
   std::shared_ptr<runtime::Buffer> buffer;
   int64_t offset = 0;
 
-  /// No less than the number of pending ops that it needs, and the stored bytes. May be read without the lock.
+  // The atomic fields may be read without the lock.
+  /// Upper bounds on the number of pending ops that it needs, and on the stored bytes that those hold.
   std::atomic<int> pending_ops = 0;
   std::atomic<int64_t> needed_bytes = 0;
-  /// False if no pending Op is among them. Likewise.
+  /// False if no pending Op is among them.
   std::atomic<bool> needs_ops = false;
-  /// It lies in shared memory, or is pending and needs some. Likewise.
+  /// It lies in memory that other libraries share, or is pending and needs such memory.
   std::atomic<bool> needs_shared = false;
-  /// Whether it is on each of the lists of pinning.cpp. Likewise.
+  /// Whether it is on each of the lists of pinning.cpp.
   std::atomic<bool> is_watched = false;
   std::atomic<bool> is_summarized = false;
   /// Its number in the Subgraph that is being looked at.
@@ -126,5 +127,28 @@ inline bool is_whole(const Ref& x) { return x.view.is_row_major() && x.view.size
 
 /// The view, with its offset counted from the start of the buffer. A pending node is taken to start there.
 inline layout::View in_buffer(const Ref& x) { return {x.view.shape, x.view.strides, x.view.offset + x.node->offset}; }
+
+/// Some nodes and all that they need, operands first. Each node's `number` is its place here, until the next Subgraph
+/// on that device is made. The caller holds the device's lock.
+class Subgraph {
+ public:
+  explicit Subgraph(std::span<Node* const> roots);
+
+  const SmallVector<Node*>& nodes() const { return nodes_; }
+  int size() const { return length(nodes_); }
+
+  bool contains(const Node& node) const {
+    return node.number >= 0 && node.number < size() && nodes_[node.number] == &node;
+  }
+
+  /// Whether an array, or a pending op that is not here, refers to the node.
+  bool is_held(const Node& node) const { return outside_references_[node.number] > 0; }
+
+ private:
+  void visit(Node& node, long references);
+
+  SmallVector<Node*> nodes_;
+  SmallVector<long> outside_references_;
+};
 
 }  // namespace isobit::graph

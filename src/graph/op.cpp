@@ -7,15 +7,14 @@
 #include "graph/donation.h"
 #include "graph/evaluate.h"
 #include "graph/pinning.h"
-#include "graph/subgraph.h"
 #include "isobit/device.h"
 #include "runtime/options.h"
 
 namespace isobit::graph {
 namespace {
 
-/// The arrays of one run of an op, as its plan sees them. Operand i has slot i, and the results follow, but for those
-/// that are their operands.
+/// The arrays of one run of an op, as its plan sees them. Operand i has slot i, and the results follow. One that is
+/// updated in place has the slot of its operand.
 std::vector<runtime::Tensor> tensors_of(const Op& op, std::span<const Ref> operands, std::span<const Ref> results) {
   std::vector<runtime::Tensor> tensors;
   tensors.reserve(operands.size() + op.results.size());

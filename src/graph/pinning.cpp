@@ -9,7 +9,6 @@
 #include "base/threads.h"
 #include "base/weak_lists.h"
 #include "graph/evaluate.h"
-#include "graph/subgraph.h"
 
 namespace isobit::graph {
 namespace {

@@ -20,7 +20,7 @@ void evaluate_old_summaries(runtime::Device& device);
 /// caller holds the device's lock.
 bool free_pinned_memory(runtime::Device& device);
 
-/// While a thread has one, it is in the middle of a plan or an Op, and neither of those two evaluates anything.
+/// Marks a thread as being in the middle of an evaluation. Meanwhile the two functions above do nothing on it.
 class Evaluating {
  public:
   Evaluating();

@@ -5,7 +5,6 @@
 
 #include "base/weak_lists.h"
 #include "graph/evaluate.h"
-#include "graph/subgraph.h"
 
 namespace isobit::graph {
 namespace {

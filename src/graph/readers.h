@@ -23,7 +23,7 @@ class Readers {
 
 /// How many references to the node are not those of pending ops. The caller holds the device's lock, as for all below.
 int64_t holders(const std::shared_ptr<Node>& node);
-/// Likewise, but without the caller's own.
+/// The same count, without the caller's own reference.
 inline int64_t other_holders(const std::shared_ptr<Node>& node) { return holders(node) - 1; }
 
 /// The pending nodes that need this one.
@@ -33,7 +33,7 @@ Nodes dependents(Node& node);
 /// need `old`, so that its buffer is free to be donated. It takes the lock itself.
 void run_readers_before_update(const std::shared_ptr<Node>& old, Node& replacement);
 
-/// Likewise for a call of an Op that is about to update `old`. What it needs of `old` itself is evaluated too.
+/// Does the same before a call of an Op updates `old`. Its other operands that read `old` are evaluated too.
 void run_readers_before_call(Node& old, Node& call);
 
 /// Whether anything but pending ops refers to an operand's node.

@@ -7,7 +7,6 @@
 #include "graph/evaluate.h"
 #include "graph/op.h"
 #include "graph/pinning.h"
-#include "graph/subgraph.h"
 #include "runtime/options.h"
 
 namespace isobit::graph {
@@ -130,7 +129,7 @@ bool is_worth_picking(const Ref& x) {
 
 bool moves(const layout::View& view) { return view.last_position() != view.offset || !view.is_dense(); }
 
-/// The dense view that every operand follows, but for those that stay on one element; or null.
+/// The dense view that all the operands follow, except those that stay on one element. Null if there is none.
 const layout::View* shared_dense_view(const std::vector<Ref>& operands) {
   const auto first = std::ranges::find_if(operands, moves, &Ref::view);
   const layout::View& model = first != operands.end() ? first->view : operands[0].view;

@@ -35,7 +35,7 @@ Ref picked(Ref x);
 Ref unpicked(const Ref& x);
 Ref cast(Ref x, DType dtype);
 
-/// The operands have one shape; see Node::Kind::gather. The result has `checks` after theirs.
+/// The operands have one shape; see Node::Kind::gather. The result has their checks, and then `checks`.
 Ref gather(Ref offsets, Ref source, fusion::Offsets known, const Checks& checks);
 
 /// No reduced axis is empty, and `shape` is that of the kept axes, perhaps with others of size 1.

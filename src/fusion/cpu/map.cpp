@@ -14,26 +14,24 @@ struct CpuMap {
   int registers;
   ir::Argument elements_per_group;
 
-  void build(Body& body) const;
+  void build(Body& body) const {
+    const Schedule& schedule = body.schedule();
+    const bool looks_ahead = schedule.streaming && schedule.rank > 1 && gathers(body.terms());
+    const auto visit = [&](const Site& site) {
+      if (looks_ahead) {
+        // The processor cannot guess which rows come next.
+        constexpr int rows_ahead = 8;
+        const int axis = schedule.rank - 2;
+        Site ahead = site;
+        ahead.at[axis] = min(site.at[axis] + rows_ahead, body.size(axis) - 1);
+        body.prefetch_gathered(ahead);
+      }
+      body.run(site);
+    };
+    block::for_each_vector(body.sizes(), body.index(elements_per_group), registers > 1 ? schedule.lanes : 0,
+                           schedule.lanes / registers, visit);
+  }
 };
-
-void CpuMap::build(Body& body) const {
-  const Schedule& schedule = body.schedule();
-  const bool looks_ahead = schedule.streaming && schedule.rank > 1 && gathers(body.terms());
-  const auto visit = [&](const Site& site) {
-    if (looks_ahead) {
-      // The processor cannot guess which rows come next.
-      constexpr int rows_ahead = 8;
-      const int axis = schedule.rank - 2;
-      Site ahead = site;
-      ahead.at[axis] = min(site.at[axis] + rows_ahead, body.size(axis) - 1);
-      body.prefetch_gathered(ahead);
-    }
-    body.run(site);
-  };
-  block::for_each_vector(body.sizes(), body.index(elements_per_group), registers > 1 ? schedule.lanes : 0,
-                         schedule.lanes / registers, visit);
-}
 
 constexpr int tile_rows = 64;
 constexpr int tile_columns = 128;
@@ -76,41 +74,39 @@ block::Scratch stage_transposed(Body& body, const Term& term, const Window& wind
 struct CpuTiles {
   static constexpr std::string_view name = "tiles";
 
-  static void build(Body& body);
+  static void build(Body& body) {
+    ir::Builder& builder = body.builder();
+    const Schedule& schedule = body.schedule();
+    const int last = schedule.rank - 1;
+    const auto across = divide(body.group(), divide_up(body.size(last), tile_columns));
+    const auto down = divide(across.first, divide_up(body.size(last - 1), tile_rows));
+    const Value top = down.second * tile_rows;
+    const Value left = across.second * tile_columns;
+    const Window window{body.unravel({}, down.first, last - 1), top, left, min(body.size(last - 1) - top, tile_rows),
+                        min(body.size(last) - left, tile_columns)};
+
+    std::vector<std::pair<int, block::Scratch>> staged;
+    for (int id = 0; id < length(body.terms()); ++id) {
+      const Term& term = body.terms()[id];
+      if (term.has_port() && schedule.access[term.slot].step == LaneStep::across) {
+        staged.emplace_back(id, stage_transposed(body, term, window));
+      }
+    }
+    builder.for_range(0, window.height, 1, [&](Value row) {
+      builder.for_range(0, window.width, schedule.lanes, [&](Value column) {
+        const Site site = window.site(row, column, window.width - column);
+        TermValues values;
+        body.load(values, site);
+        for (const auto& [id, scratch] : staged)
+          values[id] = {scratch.load(row * tile_columns + column, schedule.lanes)[0]};
+        body.leaves(values, site);
+      });
+    });
+  }
 };
 
-void CpuTiles::build(Body& body) {
-  ir::Builder& builder = body.builder();
-  const Schedule& schedule = body.schedule();
-  const int last = schedule.rank - 1;
-  const auto across = divide(body.group(), divide_up(body.size(last), tile_columns));
-  const auto down = divide(across.first, divide_up(body.size(last - 1), tile_rows));
-  const Value top = down.second * tile_rows;
-  const Value left = across.second * tile_columns;
-  const Window window{body.unravel({}, down.first, last - 1), top, left, min(body.size(last - 1) - top, tile_rows),
-                      min(body.size(last) - left, tile_columns)};
-
-  std::vector<std::pair<int, block::Scratch>> staged;
-  for (int id = 0; id < length(body.terms()); ++id) {
-    const Term& term = body.terms()[id];
-    if (term.has_port() && schedule.access[term.slot].step == LaneStep::across) {
-      staged.emplace_back(id, stage_transposed(body, term, window));
-    }
-  }
-  builder.for_range(0, window.height, 1, [&](Value row) {
-    builder.for_range(0, window.width, schedule.lanes, [&](Value column) {
-      const Site site = window.site(row, column, window.width - column);
-      TermValues values;
-      body.load(values, site);
-      for (const auto& [id, scratch] : staged)
-        values[id] = {scratch.load(row * tile_columns + column, schedule.lanes)[0]};
-      body.leaves(values, site);
-    });
-  });
-}
-
 /// A polynomial is a chain of dependent instructions, and the processor needs several chains at once to stay busy.
-/// Cheap programs wait for memory anyway, and very costly ones would only take longer to compile.
+/// Cheap terms wait for memory anyway, and very costly ones would only take longer to compile.
 int registers_per_step(const Problem& problem, const Target& target) {
   const int instructions = cost(problem.terms);
   if (instructions < 20 || instructions > 400 || problem.shape.back() < 512) return 1;

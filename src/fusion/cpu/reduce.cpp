@@ -16,7 +16,7 @@ constexpr int64_t longest_short_row = 256;
 constexpr int most_short_strip_vectors = 8;
 
 constexpr int64_t most_steps = 128;
-/// Of each level of a strip's stack. Long runs of a row stream well, and the stack stays in cache.
+/// The size of each level of a strip's stack. Long runs of a row stream well, and the stack stays in cache.
 constexpr int strip_bytes = 16384;
 
 /// Lanes run along one row.
@@ -89,23 +89,22 @@ struct ShortRows {
   static constexpr std::string_view name = "short rows";
   Items items;
 
-  void build(Body& body) const;
+  void build(Body& body) const {
+    const Schedule& schedule = body.schedule();
+    const int lanes = schedule.lanes;
+    const int widest = most_short_strip_vectors * lanes;
+    build_strips(
+        body, items, widest, lanes, longest_short_row / lanes, [&](const Site& results, Value start, Value end) {
+          const Value whole = select(end - start >= lanes, results.guard, 0);
+          return block::fold_each(
+              body.combiner(), collect(body, lanes, results.guard, whole, [&](Value j, bool is_guarded) {
+                std::vector<Value> kept = results.at;
+                kept.back() = kept.back() + j;
+                return body.run({body.unravel(kept, start, schedule.rank), is_guarded ? end - start : Value()});
+              }));
+        });
+  }
 };
-
-void ShortRows::build(Body& body) const {
-  const Schedule& schedule = body.schedule();
-  const int lanes = schedule.lanes;
-  const int widest = most_short_strip_vectors * lanes;
-  build_strips(body, items, widest, lanes, longest_short_row / lanes, [&](const Site& results, Value start, Value end) {
-    const Value whole = select(end - start >= lanes, results.guard, 0);
-    return block::fold_each(
-        body.combiner(), collect(body, lanes, results.guard, whole, [&](Value j, bool is_guarded) {
-          std::vector<Value> kept = results.at;
-          kept.back() = kept.back() + j;
-          return body.run({body.unravel(kept, start, schedule.rank), is_guarded ? end - start : Value()});
-        }));
-  });
-}
 
 int widest_strip(const Terms& terms) {
   return static_cast<int>(floor_pow2(strip_bytes / std::max(partials_size(terms), 4)));
@@ -116,21 +115,19 @@ struct CpuColumns {
   static constexpr std::string_view name = "columns";
   Items items;
 
-  void build(Body& body) const;
+  void build(Body& body) const {
+    const Schedule& schedule = body.schedule();
+    build_strips(body, items, widest_strip(body.terms()), cpu_column_step, most_steps,
+                 [&](const Site& results, Value start, Value end) {
+                   const Value whole = select(results.guard >= schedule.lanes, end - start, 0);
+                   return block::fold(body.combiner(),
+                                      collect(body, cpu_column_step, end - start, whole, [&](Value j, bool is_guarded) {
+                                        return body.run({body.unravel(results.at, start + j, schedule.rank),
+                                                         is_guarded ? results.guard : Value()});
+                                      }));
+                 });
+  }
 };
-
-void CpuColumns::build(Body& body) const {
-  const Schedule& schedule = body.schedule();
-  build_strips(body, items, widest_strip(body.terms()), cpu_column_step, most_steps,
-               [&](const Site& results, Value start, Value end) {
-                 const Value whole = select(results.guard >= schedule.lanes, end - start, 0);
-                 return block::fold(
-                     body.combiner(), collect(body, cpu_column_step, end - start, whole, [&](Value j, bool is_guarded) {
-                       return body.run(
-                           {body.unravel(results.at, start + j, schedule.rank), is_guarded ? results.guard : Value()});
-                     }));
-               });
-}
 
 /// Where the rows' runs lie between each other, a few runs of every row in turn read memory in order.
 int64_t segment_of_runs(const Problem& problem) {

@@ -5,13 +5,13 @@
 namespace isobit::fusion {
 namespace {
 
-/// Whether a second copy of the program, without guards, pays for its compile time.
+/// Whether a second copy of the terms, without guards, pays for its compile time.
 bool is_worth_a_copy(const Body& body) {
   constexpr int cheap = 16;
   return cost(body.terms()) <= cheap || body.pass_count() > 1;
 }
 
-/// Whether a trip through memory would cost as much as the program does.
+/// Whether a trip through memory would cost as much as the terms do.
 bool is_trivial(const Body& body) {
   constexpr int trivial = 8;
   return cost(body.terms()) <= trivial && body.pass_count() == 1;

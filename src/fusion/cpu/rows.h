@@ -15,7 +15,7 @@ inline constexpr int most_row_lanes = 16;
 using VectorLeaves = std::function<Partials(Value j, bool is_guarded)>;
 
 /// The leaves of `count` vectors, of which the first `present` exist. They are computed in a loop, so that the
-/// program's code is not repeated. A cheap program gets a second loop, without guards, for the first `whole`.
+/// terms' code is not repeated. Cheap terms get a second loop, without guards, for the first `whole`.
 std::vector<Partials> collect(Body& body, int count, Value present, Value whole, const VectorLeaves& leaves_of);
 
 /// Gives the leaves of the vector at a position of a row, with this guard.

@@ -3,7 +3,7 @@
 
 #include "fusion/cpu/rows.h"
 
-// A thread takes a row through every pass of the program while it is in the core's caches.
+// A thread takes a row through every pass while it is in the core's caches.
 namespace isobit::fusion {
 namespace {
 
@@ -59,40 +59,38 @@ struct CpuWholeRows {
   int vectors_per_chunk;
   ir::Argument rows_per_group;
 
-  void build(Body& body) const;
-};
-
-void CpuWholeRows::build(Body& body) const {
-  const Schedule& schedule = body.schedule();
-  ir::Builder& builder = body.builder();
-  const Value row_size = body.size(schedule.kept_rank, schedule.rank);
-  const Value first = body.group() * body.index(rows_per_group);
-  builder.for_range(first, min(first + body.index(rows_per_group), body.size(0, schedule.kept_rank)), 1,
-                    [&](Value row) {
-                      const std::vector<Value> kept = body.unravel({}, row, schedule.kept_rank);
-                      Keeper keeper(body, capacity);
-                      const RowLeaves leaves_at = [&](Value position, Value guard) {
-                        const Site site{body.unravel(kept, position, schedule.rank), guard};
-                        TermValues values;
-                        body.load(values, site);
-                        keeper.restore(values, position);
-                        const Partials leaves = body.leaves(values, site);
-                        keeper.keep(values, position);
-                        return body.masked(leaves, site);
-                      };
-                      for (int pass = 0; pass < body.pass_count(); ++pass) {
-                        body.begin_pass(pass);
-                        if (body.has_results()) {
-                          body.finish(fold_row(body, body.index(0), row_size, capacity, vectors_per_chunk, leaves_at),
-                                      {kept}, body.index(0));
-                          continue;
+  void build(Body& body) const {
+    const Schedule& schedule = body.schedule();
+    ir::Builder& builder = body.builder();
+    const Value row_size = body.size(schedule.kept_rank, schedule.rank);
+    const Value first = body.group() * body.index(rows_per_group);
+    builder.for_range(first, min(first + body.index(rows_per_group), body.size(0, schedule.kept_rank)), 1,
+                      [&](Value row) {
+                        const std::vector<Value> kept = body.unravel({}, row, schedule.kept_rank);
+                        Keeper keeper(body, capacity);
+                        const RowLeaves leaves_at = [&](Value position, Value guard) {
+                          const Site site{body.unravel(kept, position, schedule.rank), guard};
+                          TermValues values;
+                          body.load(values, site);
+                          keeper.restore(values, position);
+                          const Partials leaves = body.leaves(values, site);
+                          keeper.keep(values, position);
+                          return body.masked(leaves, site);
+                        };
+                        for (int pass = 0; pass < body.pass_count(); ++pass) {
+                          body.begin_pass(pass);
+                          if (body.has_results()) {
+                            body.finish(fold_row(body, body.index(0), row_size, capacity, vectors_per_chunk, leaves_at),
+                                        {kept}, body.index(0));
+                            continue;
+                          }
+                          const Value whole = row_size & -schedule.lanes;
+                          builder.for_range(0, whole, schedule.lanes, [&](Value position) { leaves_at(position, {}); });
+                          builder.if_then(whole < row_size, [&] { leaves_at(whole, row_size - whole); });
                         }
-                        const Value whole = row_size & -schedule.lanes;
-                        builder.for_range(0, whole, schedule.lanes, [&](Value position) { leaves_at(position, {}); });
-                        builder.if_then(whole < row_size, [&] { leaves_at(whole, row_size - whole); });
-                      }
-                    });
-}
+                      });
+  }
+};
 
 }  // namespace
 

@@ -11,14 +11,14 @@ namespace isobit::fusion {
 
 inline int usual_group_size(const Target& target) { return std::min(target.max_group_size, 256); }
 
-/// How many vectors a thread should load before it computes, up to `most`. A costly program hides the latency by
-/// itself, and repeating it would only spend registers and compile time.
+/// How many vectors a thread should load before it computes, up to `most`. Costly terms hide the latency by
+/// themselves, and repeating them would only spend registers and compile time.
 inline int loads_in_flight(const Terms& terms, int lanes, int most) {
   constexpr int instruction_budget = 512;
   return static_cast<int>(std::clamp<int64_t>(floor_pow2(instruction_budget / (cost(terms) * lanes)), 1, most));
 }
 
-/// Runs the program at every site, with all the loads first.
+/// Computes the terms at every site, with all the loads first.
 inline std::vector<Partials> run_together(Body& body, const std::vector<Site>& sites) {
   std::vector<TermValues> loaded(sites.size());
   for (int i = 0; i < length(sites); ++i) body.load(loaded[i], sites[i]);
@@ -56,7 +56,7 @@ struct RowTile {
   Value first_row;
   Value segment;
   Value segments;
-  /// Of the thread's vectors, a row after another.
+  /// Where the thread's vectors lie, one row after another.
   std::vector<Site> sites;
 };
 

@@ -29,20 +29,18 @@ struct GpuMap {
   /// How many vectors a thread takes.
   int vectors;
 
-  void build(Body& body) const;
-};
-
-void GpuMap::build(Body& body) const {
-  const Schedule& schedule = body.schedule();
-  std::vector<Site> sites;
-  for (const Value item : block::thread_iterations(body.builder(), vectors, schedule.index_dtype)) {
-    const Value first = item * schedule.lanes;
-    sites.push_back(schedule.wraps ? Site{body.unravel({}, first, schedule.rank),
-                                          body.guard({}, body.size(0, schedule.rank) - first)}
-                                   : site_of_vector(body, item, schedule.rank));
+  void build(Body& body) const {
+    const Schedule& schedule = body.schedule();
+    std::vector<Site> sites;
+    for (const Value item : block::thread_iterations(body.builder(), vectors, schedule.index_dtype)) {
+      const Value first = item * schedule.lanes;
+      sites.push_back(schedule.wraps ? Site{body.unravel({}, first, schedule.rank),
+                                            body.guard({}, body.size(0, schedule.rank) - first)}
+                                     : site_of_vector(body, item, schedule.rank));
+    }
+    run_together(body, sites);
   }
-  run_together(body, sites);
-}
+};
 
 /// The rows of a tile of single elements, and the neighbouring threads that make one access to it.
 constexpr int scalar_tile_side = 32;
@@ -93,28 +91,27 @@ std::vector<Site> sites_along(Body& body, const block::Group& group, int axis) {
 struct GpuTiles {
   static constexpr std::string_view name = "tiles";
 
-  static void build(Body& body);
-};
-
-void GpuTiles::build(Body& body) {
-  const Schedule& schedule = body.schedule();
-  const int lanes = schedule.lanes;
-  block::Group group(body.builder(), 1);
-  const std::vector<Site> rows = sites_along(body, group, 1);
-  const std::vector<Site> columns = sites_along(body, group, 0);
-  std::vector<TermValues> values(rows.size());
-  for (int j = 0; j < length(rows); ++j) body.load(values[j], rows[j]);
-  for (int id = 0; id < length(body.terms()); ++id) {
-    const Term& term = body.terms()[id];
-    if (!term.has_port() || schedule.access[term.slot].step != LaneStep::across) continue;
-    std::vector<block::Fields> loaded(columns.size());
-    for (int j = 0; j < length(columns); ++j) loaded[j] = {body.load_along(term, columns[j])};
-    const block::Tile turned = convert_layout(group, tile_of(tile_along(schedule, 0), loaded), tile_along(schedule, 1));
-    for (int j = 0; j < length(rows); ++j)
-      values[j][id] = {block::vector_of(std::span(turned.registers).subspan(j * lanes, lanes))[0]};
+  static void build(Body& body) {
+    const Schedule& schedule = body.schedule();
+    const int lanes = schedule.lanes;
+    block::Group group(body.builder(), 1);
+    const std::vector<Site> rows = sites_along(body, group, 1);
+    const std::vector<Site> columns = sites_along(body, group, 0);
+    std::vector<TermValues> values(rows.size());
+    for (int j = 0; j < length(rows); ++j) body.load(values[j], rows[j]);
+    for (int id = 0; id < length(body.terms()); ++id) {
+      const Term& term = body.terms()[id];
+      if (!term.has_port() || schedule.access[term.slot].step != LaneStep::across) continue;
+      std::vector<block::Fields> loaded(columns.size());
+      for (int j = 0; j < length(columns); ++j) loaded[j] = {body.load_along(term, columns[j])};
+      const block::Tile turned =
+          convert_layout(group, tile_of(tile_along(schedule, 0), loaded), tile_along(schedule, 1));
+      for (int j = 0; j < length(rows); ++j)
+        values[j][id] = {block::vector_of(std::span(turned.registers).subspan(j * lanes, lanes))[0]};
+    }
+    for (int j = 0; j < length(rows); ++j) body.leaves(values[j], rows[j]);
   }
-  for (int j = 0; j < length(rows); ++j) body.leaves(values[j], rows[j]);
-}
+};
 
 }  // namespace
 

@@ -22,23 +22,21 @@ struct GpuRows {
   static constexpr std::string_view name = "rows";
   RowTeams teams;
 
-  void build(Body& body) const;
-};
-
-void GpuRows::build(Body& body) const {
-  const Schedule& schedule = body.schedule();
-  block::Group group(body.builder(), teams.warp_size);
-  const RowTile rows(body, group, teams);
-  const block::Tile partials = reduce(group, tile_of(rows.placement, run_together(body, rows.sites)), 1,
-                                      body.combiner(), block::Holders::first, body.order());
-  const std::vector<Value> own_rows = group.indices(partials.placement, 0, schedule.index_dtype);
-  for (int i = 0; i < length(own_rows); ++i) {
-    const Value row = rows.first_row + own_rows[i];
-    body.builder().if_then(
-        block::both(group.is_first_holder(partials.placement), row < body.size(0, schedule.kept_rank)),
-        [&] { body.finish(partials.registers[i], {body.unravel({}, row, schedule.kept_rank)}, rows.segment); });
+  void build(Body& body) const {
+    const Schedule& schedule = body.schedule();
+    block::Group group(body.builder(), teams.warp_size);
+    const RowTile rows(body, group, teams);
+    const block::Tile partials = reduce(group, tile_of(rows.placement, run_together(body, rows.sites)), 1,
+                                        body.combiner(), block::Holders::first, body.order());
+    const std::vector<Value> own_rows = group.indices(partials.placement, 0, schedule.index_dtype);
+    for (int i = 0; i < length(own_rows); ++i) {
+      const Value row = rows.first_row + own_rows[i];
+      body.builder().if_then(
+          block::both(group.is_first_holder(partials.placement), row < body.size(0, schedule.kept_rank)),
+          [&] { body.finish(partials.registers[i], {body.unravel({}, row, schedule.kept_rank)}, rows.segment); });
+    }
   }
-}
+};
 
 /// Lanes and neighbouring threads run along the results. A thread loads consecutive rows, and its team the next ones.
 struct GpuColumns {
@@ -50,45 +48,43 @@ struct GpuColumns {
   /// How many groups cover the results, for one segment.
   ir::Argument blocks;
 
-  void build(Body& body) const;
+  void build(Body& body) const {
+    const Schedule& schedule = body.schedule();
+    const int teams = schedule.group_size / team_size;
+    const Value row_count = body.size(schedule.kept_rank, schedule.rank);
+    const auto [segment, block] = divide(body.group(), body.index(blocks));
+    const auto [member, team] = divide(body.builder().thread_id(schedule.index_dtype), teams);
+    const Site results = site_of_vector(body, block * teams + team, schedule.kept_rank);
+    const Value first_row = (segment * team_size + member) * (rounds * loads);
+
+    // Registers cannot be indexed at run time, so each round's subtree is selected into its own variable.
+    std::vector<block::FieldsVariable> subtrees;
+    subtrees.reserve(rounds);
+    while (length(subtrees) < rounds) subtrees.emplace_back(body.identity(schedule.lanes));
+    body.builder().for_range(0, body.index(rounds), 1, [&](Value round) {
+      std::vector<Site> sites(loads);
+      for (int load = 0; load < loads; ++load) {
+        const Value row = first_row + round * loads + load;
+        sites[load] = {body.unravel(results.at, row, schedule.rank), results.guard & (row < row_count)};
+      }
+      const Partials subtree = block::fold(body.combiner(), run_together(body, sites));
+      for (int place = 0; place < rounds; ++place) {
+        const auto keep = [&](Value fresh, Value old) { return select(round == place, fresh, old); };
+        subtrees[place].set(block::per_field(keep, subtree, subtrees[place].get()));
+      }
+    });
+    std::vector<Partials> leaves(subtrees.size());
+    std::ranges::transform(subtrees, leaves.begin(), &block::FieldsVariable::get);
+
+    block::Group group(body.builder(), 1);
+    layout::Dealer dealer({team_size, teams * schedule.lanes});
+    dealer.registers(1, schedule.lanes).threads(1, teams).threads(0, team_size);
+    const block::Tile partials = reduce(group, tile_of(dealer.finish(), {block::fold(body.combiner(), leaves)}), 0,
+                                        body.combiner(), block::Holders::first, body.order());
+    body.builder().if_then(
+        member == 0, [&, segment = segment] { body.finish(block::vector_of(partials.registers), results, segment); });
+  }
 };
-
-void GpuColumns::build(Body& body) const {
-  const Schedule& schedule = body.schedule();
-  const int teams = schedule.group_size / team_size;
-  const Value row_count = body.size(schedule.kept_rank, schedule.rank);
-  const auto [segment, block] = divide(body.group(), body.index(blocks));
-  const auto [member, team] = divide(body.builder().thread_id(schedule.index_dtype), teams);
-  const Site results = site_of_vector(body, block * teams + team, schedule.kept_rank);
-  const Value first_row = (segment * team_size + member) * (rounds * loads);
-
-  // Registers cannot be indexed at run time, so each round's subtree is selected into its own variable.
-  std::vector<block::FieldsVariable> subtrees;
-  subtrees.reserve(rounds);
-  while (length(subtrees) < rounds) subtrees.emplace_back(body.identity(schedule.lanes));
-  body.builder().for_range(0, body.index(rounds), 1, [&](Value round) {
-    std::vector<Site> sites(loads);
-    for (int load = 0; load < loads; ++load) {
-      const Value row = first_row + round * loads + load;
-      sites[load] = {body.unravel(results.at, row, schedule.rank), results.guard & (row < row_count)};
-    }
-    const Partials subtree = block::fold(body.combiner(), run_together(body, sites));
-    for (int place = 0; place < rounds; ++place) {
-      const auto keep = [&](Value fresh, Value old) { return select(round == place, fresh, old); };
-      subtrees[place].set(block::per_field(keep, subtree, subtrees[place].get()));
-    }
-  });
-  std::vector<Partials> leaves(subtrees.size());
-  std::ranges::transform(subtrees, leaves.begin(), &block::FieldsVariable::get);
-
-  block::Group group(body.builder(), 1);
-  layout::Dealer dealer({team_size, teams * schedule.lanes});
-  dealer.registers(1, schedule.lanes).threads(1, teams).threads(0, team_size);
-  const block::Tile partials = reduce(group, tile_of(dealer.finish(), {block::fold(body.combiner(), leaves)}), 0,
-                                      body.combiner(), block::Holders::first, body.order());
-  body.builder().if_then(
-      member == 0, [&, segment = segment] { body.finish(block::vector_of(partials.registers), results, segment); });
-}
 
 /// Half an access that is aligned does better than a whole one that must be taken element by element.
 int row_lanes(const Problem& problem, const Target& target) {

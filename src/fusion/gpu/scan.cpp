@@ -15,37 +15,35 @@ struct GpuScan {
   /// See block::LookBack. With 0, no group waits for another.
   int look_back_digits;
 
-  void build(Body& body) const;
-};
+  void build(Body& body) const {
+    const Schedule& schedule = body.schedule();
+    const block::Group group(body.builder(), teams.warp_size);
+    const RowTile rows(body, group, teams);
+    const int width = std::min(teams.team_size, teams.warp_size);
 
-void GpuScan::build(Body& body) const {
-  const Schedule& schedule = body.schedule();
-  const block::Group group(body.builder(), teams.warp_size);
-  const RowTile rows(body, group, teams);
-  const int width = std::min(teams.team_size, teams.warp_size);
+    const block::LookBack::Place place{rows.first_row, rows.segment, rows.segments, body.mailbox()};
 
-  const block::LookBack::Place place{rows.first_row, rows.segment, rows.segments, body.mailbox()};
-
-  std::vector<TermValues> values(rows.sites.size());
-  for (int i = 0; i < length(values); ++i) body.load(values[i], rows.sites[i]);
-  for (int first = 0; first < length(values); first += teams.loads) {
-    std::vector<block::Prefixes> loads;
-    for (int i = first; i < first + teams.loads; ++i) {
-      // What lies past the end of a row comes before no element, so it needs no mask.
-      loads.emplace_back(body.combiner(), body.identity(1), body.leaves(values[i], rows.sites[i])).span_lanes(width);
+    std::vector<TermValues> values(rows.sites.size());
+    for (int i = 0; i < length(values); ++i) body.load(values[i], rows.sites[i]);
+    for (int first = 0; first < length(values); first += teams.loads) {
+      std::vector<block::Prefixes> loads;
+      for (int i = first; i < first + teams.loads; ++i) {
+        // What lies past the end of a row comes before no element, so it needs no mask.
+        loads.emplace_back(body.combiner(), body.identity(1), body.leaves(values[i], rows.sites[i])).span_lanes(width);
+      }
+      block::Prefixes run = block::Prefixes::joined(loads);
+      run.span_warps(teams.team_size / width, width);
+      if (look_back_digits > 0) {
+        run.follow(block::LookBack(body.combiner(), body.identity(1), run.total(), place, look_back_digits, width));
+      } else if (body.has_carries()) {
+        const Site row{body.unravel({}, rows.first_row, schedule.kept_rank)};
+        run.follow([&](const auto& visit) { body.for_each_carry(row, rows.segment, visit); });
+      }
+      for (int load = 0; load < teams.loads; ++load)
+        body.finish_scan(values[first + load], run.vectors()[load], rows.sites[first + load]);
     }
-    block::Prefixes run = block::Prefixes::joined(loads);
-    run.span_warps(teams.team_size / width, width);
-    if (look_back_digits > 0) {
-      run.follow(block::LookBack(body.combiner(), body.identity(1), run.total(), place, look_back_digits, width));
-    } else if (body.has_carries()) {
-      const Site row{body.unravel({}, rows.first_row, schedule.kept_rank)};
-      run.follow([&](const auto& visit) { body.for_each_carry(row, rows.segment, visit); });
-    }
-    for (int load = 0; load < teams.loads; ++load)
-      body.finish_scan(values[first + load], run.vectors()[load], rows.sites[first + load]);
   }
-}
+};
 
 }  // namespace
 

@@ -4,7 +4,7 @@
 #include "block/cluster.h"
 #include "fusion/gpu/loads.h"
 
-// A team of threads holds a whole row in its registers, through every pass of the program. The team of a very long row
+// A team of threads holds a whole row in its registers, through every pass. The team of a very long row
 // is a cluster of groups.
 namespace isobit::fusion {
 namespace {

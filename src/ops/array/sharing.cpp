@@ -8,7 +8,6 @@
 #include "bridge/runtime.h"
 #include "graph/evaluate.h"
 #include "graph/op.h"
-#include "graph/subgraph.h"
 #include "isobit/elementwise.h"
 #include "ops/array/traced_copies.h"
 #include "ops/indexing/selection.h"
