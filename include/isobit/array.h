@@ -48,7 +48,7 @@ struct HostIndices {
 };
 
 class Array;
-/// An array is of integers, or is a mask of bool. docs/indexing.md has the rules.
+/// An index array holds integers, or is a mask of bool. docs/indexing.md has the rules.
 using Index = std::variant<std::int64_t, Slice, NewAxis, Ellipsis, HostIndices, Array>;
 struct Places;
 
@@ -68,7 +68,7 @@ class Array {
   explicit Array(graph::Ref ref);
   Array(const Array& other) : impl_(other.use()), origin_(other.origin_) {}
   Array(Array&& other) noexcept : impl_(other.take()), origin_(other.origin_) {}
-  /// Not for a temporary: `z[1] = v` would change nothing. Write `z = z.at({1}).set(v)`.
+  /// A temporary cannot be assigned to, since `z[1] = v` would change nothing. Write `z = z.at({1}).set(v)`.
   Array& operator=(const Array& other) & { return *this = Array(other); }
   Array& operator=(Array&& other) & noexcept {
     std::shared_ptr<const graph::Ref> value = other.take();
@@ -94,7 +94,7 @@ class Array {
   Array operator[](std::initializer_list<Index> indices) const;
   Array operator[](std::int64_t index) const;
   Array operator[](const Array& index) const;
-  /// `x = x.at({rows}).add(values)`.
+  /// Selects elements to update, as in `x = x.at({rows}).add(values)`.
   Places at(std::vector<Index> indices, std::source_location where = std::source_location::current()) const;
 
   /// The same bits as another dtype. Another item size rescales the last axis.
@@ -131,7 +131,7 @@ class Array {
   Version version() const { return impl_; }
   bool has_version(const Version& other) const { return !other.owner_before(impl_) && !impl_.owner_before(other); }
 
-  /// How it came about, where its node does not tell.
+  /// How the array was made, where its node does not tell.
   enum class Origin : std::uint8_t { op, snapshot, reinterpreted };
   Origin origin() const { return origin_; }
   Array with_origin(Origin origin) const {
@@ -176,8 +176,8 @@ std::ostream& operator<<(std::ostream& out, const Array& x);
 /// An argument that may be an array or a plain number.
 using Operand = std::variant<Scalar, Array>;
 
-/// Some elements of an array. Each method gives the array with them updated, one at a time and in row-major order of
-/// the indices, by values that are cast and broadcast. If the old array is let go of, the new one takes over its
+/// Some elements of an array. Each method returns the array with those elements updated, one at a time and in row-major
+/// order of the indices. The values are cast and broadcast. If nothing else holds the old array, the new one reuses its
 /// memory.
 struct Places {
   Array array;

@@ -7,7 +7,7 @@
 
 namespace isobit {
 
-/// It may give its arguments new values.
+/// A function of arrays, which may assign new values to its arguments.
 using ArrayFunction = std::function<std::vector<Array>(std::vector<Array>& arguments)>;
 
 /// The same function, with the same bits. It is traced once for each signature, which is the arguments' shapes, dtypes

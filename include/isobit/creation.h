@@ -12,20 +12,20 @@
 
 namespace isobit {
 
-/// What a new array is made of and where. Unset fields take the function's default.
+/// The dtype and the device of a new array. Unset fields take the function's default.
 struct Placement {
   std::optional<DType> dtype{};
   std::optional<Device> device{};
 };
 
-/// A snapshot of row-major elements.
+/// Copies row-major elements into a new array.
 Array from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype, std::optional<Device> device = {});
 
 /// Row-major numbers as bool, int64, or the default float or complex dtype, whichever holds them all, unless a dtype
 /// is given. A finite number that the default dtype would make infinite is an OverflowError, here and below.
 Array from_scalars(std::span<const Scalar> values, const Shape& shape, const Placement& placement = {});
 
-/// A snapshot of a vector, span or array of numbers, in row-major order.
+/// Copies a vector, span or array of numbers, in row-major order.
 template <std::ranges::contiguous_range Values>
 Array asarray(const Values& values, const Shape& shape, std::optional<Device> device = {}) {
   return from_bytes(std::as_bytes(std::span(values)), shape, dtype_of<std::ranges::range_value_t<Values>>(), device);
@@ -34,15 +34,15 @@ template <std::ranges::contiguous_range Values>
 Array asarray(const Values& values) {
   return asarray(values, {std::ranges::ssize(values)});
 }
-/// `x`, cast and moved as needed.
+/// Returns `x`, cast and moved as needed.
 Array asarray(const Array& x, const Placement& placement);
 
 Array full(const Shape& shape, Scalar value, const Placement& placement = {});
-/// `value` has no axes. Its dtype and device are the defaults.
+/// `value` must have no axes. The result has its dtype and device, unless `placement` gives others.
 Array full(const Shape& shape, const Array& value, const Placement& placement = {});
 Array zeros(const Shape& shape, const Placement& placement = {});
 Array ones(const Shape& shape, const Placement& placement = {});
-/// Zeros: uninitialised memory would differ from run to run.
+/// Gives zeros, since uninitialised memory would differ from run to run.
 inline Array empty(const Shape& shape, const Placement& placement = {}) { return zeros(shape, placement); }
 
 Array full_like(const Array& x, Scalar value, const Placement& placement = {});
@@ -59,7 +59,7 @@ inline Array arange(Scalar stop, const Placement& placement = {}) { return arang
 Array linspace(const Scalar& start, const Scalar& stop, std::int64_t count, bool endpoint = true,
                const Placement& placement = {});
 
-/// Ones on the k-th diagonal, zeros elsewhere.
+/// Gives ones on the k-th diagonal, and zeros elsewhere.
 Array eye(std::int64_t rows, std::optional<std::int64_t> columns = {}, std::int64_t k = 0,
           const Placement& placement = {});
 

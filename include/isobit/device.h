@@ -26,7 +26,7 @@ class Device {
   explicit Device(runtime::Device& impl) : impl_(&impl) {}
 
   const std::string& name() const;
-  /// The hardware, in words.
+  /// The name of the hardware, for people to read.
   const std::string& description() const;
   /// Whether its arrays lie in the host's own memory.
   bool is_host() const;
@@ -54,7 +54,7 @@ class Stream {
   explicit Stream(std::optional<Device> device = {});
   explicit Stream(std::shared_ptr<runtime::Stream> impl) : impl_(std::move(impl)) {}
 
-  /// Runs on a cudaStream_t or a hipStream_t of the caller's, which must outlive this object and its copies.
+  /// Runs on the caller's cudaStream_t or hipStream_t, which must outlive this object and its copies.
   Stream(Device device, void* handle);
 
   Device device() const;
@@ -100,7 +100,7 @@ class [[nodiscard]] OptionsScope {
   Options outer_;
 };
 
-/// `auto scope = options({.fusion = false});`
+/// Use it as in `auto scope = options({.fusion = false});`.
 inline OptionsScope options(const Options& changes) { return OptionsScope(changes); }
 
 /// Totals for this process, over all devices.
@@ -111,7 +111,7 @@ struct Stats {
   std::int64_t cache_hits = 0;
   /// Kernels run, compiled or interpreted.
   std::int64_t launches = 0;
-  /// Bytes ever given to arrays and temporaries, from the pool or the system.
+  /// Bytes ever given to arrays and temporaries, from the memory pool or the system.
   std::int64_t allocated_bytes = 0;
   /// Bytes that they hold now.
   std::int64_t live_bytes = 0;

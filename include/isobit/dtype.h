@@ -149,7 +149,7 @@ struct FloatInfo {
   double smallest_normal;
   DType dtype;
 };
-/// Of a real float, or of a complex number's parts.
+/// Describes a real float, or a complex number's parts.
 FloatInfo finfo(DType dtype);
 
 struct IntegerInfo {

@@ -13,7 +13,7 @@ namespace isobit {
 // What the inline functions and the operators below call.
 namespace detail {
 Array apply(std::string_view op, std::initializer_list<Operand> operands);
-/// `x op= y`: the result must have the shape and dtype of `x`.
+/// Does `x op= y`. The result must have the shape and dtype of `x`.
 Array& apply_in_place(std::string_view op, Array& x, const Operand& y);
 }  // namespace detail
 

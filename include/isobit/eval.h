@@ -34,7 +34,7 @@ struct Explanation {
   std::vector<KernelInfo> kernels;
   /// The ops that are no fused kernel, such as sorts, scatters and users' kernels.
   std::vector<KernelInfo> ops;
-  /// Their names.
+  /// The names of those ops.
   std::vector<std::string> routines;
 };
 

@@ -5,13 +5,13 @@
 
 #include "isobit/array.h"
 
-// Picking elements out by position. docs/indexing.md has the rules.
+// These pick elements out by position. docs/indexing.md has the rules.
 namespace isobit {
 
 /// An array of integers, on a device or on the host.
 using Indices = std::variant<Array, HostIndices>;
 
-/// `x[:, ..., indices]` along one axis, which an array of several must name.
+/// Gives `x[:, ..., indices]` along one axis. `axis` is required if `x` has more than one.
 Array take(const Array& x, const Indices& indices, std::optional<std::int64_t> axis = {});
 /// Along `axis`, each place takes the element that `indices` names there. The other axes broadcast.
 Array take_along_axis(const Array& x, const Indices& indices, std::int64_t axis = -1);

@@ -40,7 +40,7 @@ class KernelCache {
   std::shared_ptr<State> state_;
 };
 
-/// Each array has `own_copies` copies that only stand for it during the call, itself included.
+/// `own_copies` is how many copies of each array exist only for this call, the argument itself included.
 std::vector<Array> launch(const ops::Recording& recording, std::span<const KernelArgument> arguments,
                           int own_copies = 1);
 std::string source(const ops::Recording& recording, std::span<const KernelArgument> arguments, std::string_view target);

@@ -17,7 +17,7 @@
 // docs/kernels.md has the rules.
 namespace isobit::lang {
 
-/// One thing in one recording.
+/// Identifies a value, a variable or an array in one recording.
 struct Handle {
   std::uint64_t recording;
   int number;
@@ -31,7 +31,7 @@ class Value : public Traced {
   explicit Value(Handle handle) : handle_(handle) {}
 
   DType dtype() const;
-  /// Empty for a number.
+  /// It is empty for a number.
   Shape shape() const;
   /// Whether it takes the dtype of what it meets: a literal, a scalar argument, a size, or a function of those.
   bool is_weak() const;
@@ -43,7 +43,7 @@ class Value : public Traced {
   Handle handle_;
 };
 
-/// An elementwise op, by name.
+/// Applies the elementwise op of this name.
 Value apply(std::string_view name, const std::vector<Value>& operands);
 template <class... Operands>
 Value apply_traced(std::string_view op, const Operands&... operands) {
@@ -85,13 +85,13 @@ class Buffer {
   int ndim() const;
   Value dim(std::int64_t axis) const;
 
-  /// An index for each axis. A negative literal counts from the end.
+  /// Takes an index for each axis. A negative literal counts from the end.
   Value load(const std::vector<Value>& indices) const;
   void store(const std::vector<Value>& indices, const Value& value) const;
-  /// `+=` and `-=`. Many iterations of a parallel loop may do so to one element, and they take effect in order.
+  /// These are `+=` and `-=`. Many iterations of a parallel loop may update one element, and take effect in order.
   void add(const std::vector<Value>& indices, const Value& value) const;
   void subtract(const std::vector<Value>& indices, const Value& value) const;
-  /// `y(i, j) = x(j, i)`.
+  /// Loads or stores one element, as in `y(i, j) = x(j, i)`.
   template <class... Indices>
   Element operator()(const Indices&... indices) const;
 
@@ -144,7 +144,7 @@ Buffer full(const std::vector<Value>& shape, const Value& value, DType dtype);
 void output(const Value& value);
 void output(const Buffer& array);
 
-/// As Python's.
+/// A range of integers, as in Python.
 struct Range {
   template <std::convertible_to<Value> T>
   Range(const T& end) : start(0), stop(end), step(1) {}

@@ -34,28 +34,28 @@ class Layout {
   std::vector<Vectors> inputs_;
 };
 
-/// `outer` after `inner`.
+/// The map that applies `inner` and then `outer`.
 Layout compose(const Layout& outer, const Layout& inner);
-/// From a coordinate to the first place that holds it. Every coordinate must be held.
+/// The map from a coordinate to the first place that holds it. Every coordinate must be held.
 Layout invert(const Layout& layout);
 
 /// Each axis gives its bits to registers, lanes and warps, and what remains to registers again. Axes take turns in
 /// `order`, by default from the last.
 Layout blocked(const Shape& shape, const Shape& size_per_thread, const Shape& threads_per_warp, const Shape& warps,
                const std::optional<Axes>& order = {});
-/// The results of NVIDIA's 16 × 8 matrix instructions, in warps of 32.
+/// The layout of the results of NVIDIA's 16 × 8 matrix instructions, in warps of 32.
 Layout mma(const Shape& shape, const Shape& warps);
-/// The results of AMD's 32 × 32 or 16 × 16 matrix instructions, in warps of 64.
+/// The layout of the results of AMD's 32 × 32 or 16 × 16 matrix instructions, in warps of 64.
 Layout mfma(const Shape& shape, const Shape& warps, std::int64_t size = 32);
 
-/// The vectors, on one line.
+/// Lists the vectors on one line.
 std::string to_string(const Layout& layout);
-/// The thread and the register that first hold each element, of up to 64 rows and columns.
+/// Draws the thread and the register that first hold each element, for up to 64 rows and columns.
 std::string picture(const Layout& layout);
 std::string svg(const Layout& layout);
 
 struct TileMapOptions {
-  /// A warp's loads lie side by side. Otherwise each load of all the warps does.
+  /// If set, a warp's loads lie side by side. Otherwise the warps lie side by side within each load.
   bool warp_major = false;
   /// By default gcd(N, 16 / itemsize).
   std::optional<std::int64_t> vec{};
@@ -72,7 +72,7 @@ struct TileMap {
 
   /// The first column of one load.
   std::int64_t col_base(std::int64_t lane, std::int64_t warp, std::int64_t load) const;
-  /// Of the vec · loads · threads_per_row columns. `loads` must be a power of two.
+  /// The layout of the vec · loads · threads_per_row columns. `loads` must be a power of two.
   Layout layout() const;
 
   std::int64_t lanes;
@@ -80,13 +80,13 @@ struct TileMap {
   std::int64_t loads;
   /// Elements in one load.
   std::int64_t vec;
-  /// For the lane, the warp and the load.
+  /// The steps in columns for the lane, the warp and the load.
   Strides strides;
-  /// No load needs a bounds mask.
+  /// Whether no load needs a bounds mask.
   bool exact;
-  /// Every row starts at a multiple of `vec`.
+  /// Whether every row starts at a multiple of `vec`.
   bool wide_ok;
-  /// In bytes.
+  /// The alignment of each load, in bytes.
   std::int64_t alignment;
 };
 

@@ -7,7 +7,7 @@
 
 namespace isobit {
 
-// Views: none of these computes or copies anything, but for a reshape that no strides can express.
+// These give views. None computes or copies anything, except a reshape that no strides can express.
 
 /// One size may be -1. With `copy` false, a reshape that needs a copy is a ValueError; with true, the result is
 /// row-major in a buffer of its own.
@@ -35,20 +35,20 @@ enum class Indexing : std::uint8_t { xy, ij };
 /// Each vector, broadcast along the others' axes. With `xy`, the first two axes change places.
 std::vector<Array> meshgrid(const std::vector<Array>& vectors, Indexing indexing = Indexing::xy);
 
-// New arrangements of the elements, which keep their bits. With no axis, an array is flattened first.
+// These rearrange the elements, which keep their bits. With no axis, an array is flattened first.
 
 /// The dtypes promote.
 Array concat(const std::vector<Array>& arrays, std::optional<std::int64_t> axis = 0);
 /// Joins arrays of one shape along a new axis.
 Array stack(const std::vector<Array>& arrays, std::int64_t axis = 0);
-/// Moves the elements on, and those that fall off the end to the start. One shift serves every axis.
+/// Shifts the elements, and wraps those that fall off the end round to the start. One shift serves every axis.
 Array roll(const Array& x, const Shape& shifts, const std::optional<Axes>& axes = {});
 /// Repeats each element. With an array of counts, it waits for their sum.
 Array repeat(const Array& x, std::int64_t times, std::optional<std::int64_t> axis = {});
 Array repeat(const Array& x, const Array& times, std::optional<std::int64_t> axis = {});
-/// NumPy's `tile`, whose name a namespace has here: repeats the whole array along each of its last axes.
+/// Repeats the whole array along each of its last axes. It is NumPy's `tile`, which here is a namespace's name.
 Array tiled(const Array& x, const Shape& repetitions);
-/// Zeros above, or below, the k-th diagonal of the last two axes.
+/// These zero the elements above, or below, the k-th diagonal of the last two axes.
 Array tril(const Array& x, std::int64_t k = 0);
 Array triu(const Array& x, std::int64_t k = 0);
 

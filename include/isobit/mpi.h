@@ -50,7 +50,7 @@ inline Array sum(const Array& shard, MPI_Comm ranks = MPI_COMM_WORLD, const Redu
   return detail::sharded_sum(link, shard, axes, options);
 }
 
-/// Likewise, their `mean`.
+/// The `mean` of the shards, joined in the same way.
 inline Array mean(const Array& shard, MPI_Comm ranks = MPI_COMM_WORLD, const ReducedAxes& axes = all_axes,
                   const ReduceOptions& options = {}) {
   detail::MpiLink link(ranks);

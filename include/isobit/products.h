@@ -9,9 +9,9 @@
 namespace isobit {
 
 struct ProductOptions {
-  /// The result's dtype. The sums are taken in it if it is wider than they would be.
+  /// The result's dtype. If it is wider than the usual accumulators, the products are added up in it.
   std::optional<DType> dtype{};
-  /// `tree`, or for 16-bit floats `hopper`.
+  /// It is `tree`, or for 16-bit floats it may be `hopper`.
   Ordering ordering = Ordering::tree;
 };
 

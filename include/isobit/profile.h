@@ -19,13 +19,13 @@ struct KernelProfile {
   std::string name;
   Device device;
   std::int64_t count = 0;
-  /// Of all the kernels' time, from 0 to 1.
+  /// Its share of all the kernels' time, from 0 to 1.
   double share = 0;
   double total = 0;
   double min = 0;
   double mean = 0;
   double max = 0;
-  /// The elements read and written, over the total time; 0 where the data decides how many they are.
+  /// The bytes read and written, over the total time. It is 0 where the data decides how many they are.
   double gigabytes_per_second = 0;
   /// The host's time to compile it, or to load it from the cache.
   double compile = 0;
@@ -41,7 +41,7 @@ class [[nodiscard]] Profile {
   Profile& operator=(const Profile&) = delete;
 
   void stop();
-  /// The costliest first.
+  /// Lists the kernels, with the costliest first.
   std::vector<KernelProfile> kernels() const;
   /// Writes JSON in Chrome's trace format, which Perfetto opens too.
   void save_trace(const std::filesystem::path& path) const;
@@ -50,7 +50,7 @@ class [[nodiscard]] Profile {
   std::shared_ptr<runtime::Recording> recording_;
 };
 
-/// `auto p = profile();`
+/// Use it as in `auto p = profile();`.
 inline Profile profile() { return {}; }
 
 /// A table of the kernels.

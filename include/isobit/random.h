@@ -12,7 +12,7 @@ namespace isobit::random {
 struct Draw {
   /// By default uint32 for `bits`, int64 for `integers`, and otherwise `default_dtype()`.
   std::optional<DType> dtype{};
-  /// By default that of the key.
+  /// By default it is the key's device.
   std::optional<Device> device{};
   /// The index of the first value.
   std::int64_t offset = 0;

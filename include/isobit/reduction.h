@@ -36,7 +36,7 @@ struct ReduceOptions {
 
 /// Bool and integers give int64, or uint64 if unsigned.
 Array sum(const Array& x, const ReducedAxes& axes = all_axes, const ReduceOptions& options = {});
-/// Likewise. In the tree order, real floats neither overflow nor underflow on the way.
+/// Its dtype is that of `sum`. In the tree order, real floats neither overflow nor underflow on the way.
 Array prod(const Array& x, const ReducedAxes& axes = all_axes, const ReduceOptions& options = {});
 
 /// NaN wins, and -0 < +0. Reducing an empty axis is a ValueError.
@@ -82,7 +82,7 @@ struct ScanOptions {
 };
 /// Element i is the `sum` of the first i + 1, bit for bit. An array of more than one axis needs `axis`.
 Array cumulative_sum(const Array& x, std::optional<std::int64_t> axis = {}, const ScanOptions& options = {});
-/// Likewise, their `prod`.
+/// Element i is the `prod` of the first i + 1, bit for bit.
 Array cumulative_prod(const Array& x, std::optional<std::int64_t> axis = {}, const ScanOptions& options = {});
 
 }  // namespace isobit

@@ -5,7 +5,7 @@
 
 #include "isobit/products.h"
 
-// What isobit/mpi.h and the Python module do, over any way of passing messages. So the library links no MPI.
+// The sums behind isobit/mpi.h and isobit.mpi. They work over any transport, so the library links no MPI.
 namespace isobit::detail {
 
 /// One rank's end of a group, which no other code sends on. Both calls block, and a message has under 2^31 bytes.

@@ -33,19 +33,20 @@ enum class Side : std::uint8_t { left, right };
 Array searchsorted(const Array& sorted, const Operand& values, Side side = Side::left,
                    const std::optional<Array>& sorter = {});
 
-// The distinct values of the flattened array, in ascending order. Each NaN is one. These wait for their number.
+// These give the distinct values of the flattened array, in ascending order. Each NaN counts as distinct. They wait for
+// the number of values.
 struct UniqueCounts {
   Array values;
   Array counts;
 };
 struct UniqueInverse {
   Array values;
-  /// In the shape of `x`: the place of each element among the values.
+  /// For each element of `x`, its place among the values. It has the shape of `x`.
   Array inverse_indices;
 };
 struct UniqueAll {
   Array values;
-  /// Where each first occurs.
+  /// The position in `x` where each value first occurs.
   Array indices;
   Array inverse_indices;
   Array counts;

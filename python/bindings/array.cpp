@@ -37,7 +37,7 @@ nb::object to_numpy(const Array& x, nb::handle dtype, std::optional<bool> copy) 
   return nb::module_::import_("numpy").attr("array")(elements, "dtype"_a = dtype, "copy"_a = copy);
 }
 
-/// Does without ml_dtypes, since float32 holds each value of its dtypes exactly.
+/// It needs no ml_dtypes, since float32 holds each value of that package's dtypes exactly.
 nb::object to_plain_numpy(const Array& x) {
   return to_numpy(detail::row_of(x.dtype()).is_in_numpy ? x : astype(x, float32), nb::none(), {});
 }
@@ -53,7 +53,7 @@ nb::object decline(const char* op, nb::handle other) {
                   "; convert it with isobit.asarray");
 }
 
-/// An array stays in its object, since its value counts only once the update has its turn.
+/// An array operand stays in its Python object, since its value is read only once the update has its turn.
 using HeldOperand = std::variant<Scalar, const Array*>;
 
 nb::typed<nb::object, Array> apply_in_place(const char* op, nb::pointer_and_handle<Array> x, const HeldOperand& other) {

@@ -40,7 +40,7 @@ void bind_layouts(nb::module_& module);
 void bind_language(nb::module_& module);
 void bind_kernel(nb::module_& module);
 
-/// A Python or NumPy number.
+/// Converts a Python or NumPy number, and gives nothing for any other object.
 std::optional<Scalar> to_scalar(nb::handle object);
 bool is_numpy_scalar(nb::handle object);
 nb::object from_scalar(const Scalar& scalar);
@@ -72,19 +72,19 @@ Late<lang::Value>::operator lang::Value() const;
 using MaybeDType = std::optional<DTypeLike>;
 using MaybeDevice = std::optional<DeviceLike>;
 
-/// To be called before a Python object gets a new value, which a trace must know.
+/// Call it before a Python object gets a new value, since a running trace must know that.
 void before_update(Array& x);
 
 /// Whether only the statement that is running holds the object.
 bool is_temporary(nb::handle object);
 
-/// A deleter for `wrap`, which has `release` called with the GIL, and outside any of the library's locks.
+/// Makes a deleter for `wrap` that calls `release` with the GIL, and outside any of the library's locks.
 std::function<void()> release_later(std::function<void()> release);
 
-/// For a name that is none, the error offers "tree" and `other`.
+/// If the name is unknown, the error suggests "tree" and `other`.
 Ordering to_ordering(const char* op, std::string_view name, const char* other = "inner_tree");
 
-/// An elementwise op, as `launched` runs it.
+/// Applies an elementwise op through `launched`.
 Array apply_op(const char* op, std::initializer_list<Operand> operands);
 
 using Sizes = std::variant<std::int64_t, Shape>;

@@ -58,7 +58,7 @@ ArrayFunction from_python(const nb::callable& function) {
   };
 }
 
-/// The results; or False if the arrays have other layouts than were traced, and None if the function must be called.
+/// Returns the results, False if the arrays have other layouts than were traced, or None if the function must run.
 nb::any replay(const bridge::Trace& trace, const Objects& objects) {
   UpdateLock::Arrays all;
   for (const nb::handle object : objects) all.push_back(&array_in(object));

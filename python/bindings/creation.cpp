@@ -7,7 +7,7 @@
 namespace isobit::python {
 namespace {
 
-/// Appends the numbers of nested lists in row-major order. False if any is not a plain Python number.
+/// Appends the numbers of nested lists in row-major order. Returns false if any is not a plain Python number.
 bool flatten(nb::handle object, const Shape& shape, std::size_t axis, std::vector<Scalar>& values) {
   if (!is_nested(object)) {
     const auto scalar = to_scalar(object);

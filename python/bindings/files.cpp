@@ -13,7 +13,7 @@ using Path = std::filesystem::path;
 
 std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-/// A file that is being written by the rules of `save`. Dropping `finish` uncalled leaves the old file.
+/// A file that is being written by the rules of `save`. Unless `finish` is called, the old file stays.
 struct Draft {
   int descriptor;
   std::function<void()> finish;

@@ -17,7 +17,7 @@ enum class Expect : std::uint8_t {
   alias,     // the object that was read with this number
   constant,  // an array with this version
   input,     // any array, which is the trace's input of this number
-  unused,    // likewise, but nothing depends on its elements
+  unused,    // any array, on whose elements nothing depends
 };
 
 /// Reads again what a function has read from outside, and compares it with what was there.
@@ -47,7 +47,7 @@ class Guards {
     }
   }
 
-  /// The inputs, if nothing has changed, and no array that counts is among those that the call updates.
+  /// Returns the inputs if nothing has changed, and the call updates no array that the trace depends on.
   std::optional<nb::list> check(nb::handle given, const nb::list& updated) const {
     std::vector<nb::object> found;
     if (!read_all(given, updated, found, nullptr) || !are_distinct(found)) return std::nullopt;
@@ -72,7 +72,7 @@ class Guards {
     return {inputs, changed};
   }
 
-  /// A function's closure may hold its own compiled form, and so these.
+  /// A function's closure may hold its own compiled form, and so these guards. The collector must see that cycle.
   static int traverse(PyObject* self, visitproc visit, void* arg) {
     Py_VISIT(Py_TYPE(self));
     if (!nb::inst_ready(self)) return 0;

@@ -8,7 +8,7 @@
 namespace isobit::python {
 namespace {
 
-/// From a list, or anything that NumPy reads.
+/// Makes an array from a list, or from anything that NumPy reads.
 Array from_host(nb::handle object, const Device& device, std::optional<DType> dtype = {}) {
   const nb::object asarray = nb::module_::import_("isobit").attr("asarray");
   return nb::cast<Array>(asarray(object, "dtype"_a = dtype, "device"_a = device));

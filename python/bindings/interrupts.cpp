@@ -15,7 +15,7 @@ namespace {
 thread_local bool is_main_thread = false;
 thread_local int gil_releases = 0;
 
-/// One from before the GIL was released has been looked into then.
+/// A SIGINT from before the GIL was released has already been dealt with.
 bool is_unhandled() { return gil_releases > 0 || PyOS_InterruptOccurred() != 0; }
 
 /// `signal.signal` ends the listening, and a notebook calls it for every cell.

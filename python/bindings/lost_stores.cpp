@@ -21,7 +21,7 @@ struct Part {
   bool is_pooled;
 };
 
-/// By the address of the value, which its version keeps from being reused. The GIL guards it.
+/// The key is the value's address, which its version keeps from being reused. The GIL guards the map.
 std::unordered_map<const void*, Part>& parts() {
   static auto* const all = new std::unordered_map<const void*, Part>;
   return *all;

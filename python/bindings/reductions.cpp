@@ -18,7 +18,7 @@ void bind(nb::module_& module, const char* op, Reduction<ReduceOptions> reduce, 
       summary);
 }
 
-/// With one more option, which is a number.
+/// This form is for a reduction with one more option, which is a number.
 template <class Options>
 void bind(nb::module_& module, const char* op, Reduction<Options> reduce, const auto& option, const char* summary) {
   module.def(

@@ -5,7 +5,7 @@
 namespace isobit::python {
 namespace {
 
-/// Over an mpi4py communicator, which knows the MPI that it was built for.
+/// A link over an mpi4py communicator, which knows the MPI that it was built for.
 class Mpi4pyLink final : public detail::Link {
  public:
   explicit Mpi4pyLink(nb::object ranks)

@@ -7,7 +7,7 @@
 namespace isobit::python {
 namespace {
 
-/// Those that are held or waited for, oldest first. The GIL guards it, and it outlives daemon threads.
+/// The locks that are held or waited for, oldest first. The GIL guards the list, and it outlives daemon threads.
 std::vector<UpdateLock*>& update_locks() {
   static auto* const locks = new std::vector<UpdateLock*>;
   return *locks;

@@ -7,7 +7,7 @@
 #include "bindings.h"
 #include "bridge/lost_stores.h"
 
-// Giving the Array inside a Python object a new value. All of this needs the GIL.
+// These give the Array inside a Python object a new value. All of them need the GIL.
 namespace isobit::python {
 
 /// Puts the updates of an array in order, though they give up the GIL. Threads get their turns in the order of asking,
@@ -92,7 +92,7 @@ void require_visible_update(nb::handle x);
 /// Tells whether one of a call's arrays is a temporary. With none, no array is.
 using IsTemporary = std::optional<nb::callable>;
 
-/// Likewise for an argument that a kernel or a compiled function stores to, and also refuses a temporary view.
+/// Does the same for an argument that a kernel or a compiled function stores to, and also refuses a temporary view.
 void require_visible_update(std::string_view function, std::string_view argument, nb::handle x,
                             const IsTemporary& is_temporary);
 

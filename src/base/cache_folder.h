@@ -6,11 +6,11 @@
 
 namespace isobit {
 
-/// The folders in the cache. The last holds only drafts.
+/// The shelves are the cache's subfolders. "scratch" holds only temporary files.
 inline constexpr auto cache_shelves = std::to_array<std::string_view>({"kernels", "self-tests", "scratch"});
 
-/// One of those, made if need be. What is there gets run, so this throws FileError if others can write the shelf or the
-/// cache.
+/// Returns a shelf's path, and creates it if it is missing. Code from there gets run, so this throws FileError if other
+/// users can write the shelf or the cache.
 std::filesystem::path cache_shelf(std::string_view name);
 
 }  // namespace isobit

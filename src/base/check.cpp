@@ -12,7 +12,7 @@
 namespace isobit {
 
 std::string to_string(const Shape& shape) {
-  // Only a mistake has more, and its message should stay readable.
+  // A shape with more axes is a mistake, and the message about it should stay readable.
   constexpr std::size_t most_shown = 64;
   const auto shown = std::span(shape.data(), std::min<std::size_t>(shape.size(), most_shown));
   const std::string sizes = join(shown, ", ", [](std::int64_t size) { return std::to_string(size); });
@@ -28,7 +28,7 @@ void warn_once(const std::string& message) {
     std::mutex mutex;
     std::set<std::string> messages;
   };
-  // Never destroyed, since a thread may warn during the exit. A child would not see the mutex unlocked.
+  // It is never destroyed, since a thread may warn during the exit. In a forked child, a locked mutex stays locked.
   static Given* given = [] {
     platform::around_fork(nullptr, nullptr, [] {
       if (!std::unique_lock(given->mutex, std::try_to_lock)) given = new Given;

@@ -11,7 +11,7 @@
 
 namespace isobit {
 
-/// "(3, 4)", as Python writes it.
+/// Spells a shape as Python does: "(3, 4)".
 std::string to_string(const Shape& shape);
 
 namespace detail {

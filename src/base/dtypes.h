@@ -58,7 +58,7 @@ constexpr uint64_t extend(uint64_t word, DType dtype) {
                           : word << spare >> spare;
 }
 
-/// `result_type`, or nothing where there is none.
+/// Like `result_type`, but returns nothing where that throws.
 std::optional<DType> promote(DType a, DType b);
 
 /// The dtype a scalar has alone: bool, int64, `default_float` or the complex dtype with such parts.
@@ -79,7 +79,7 @@ uint64_t encode(std::string_view op, const Scalar& scalar, DType dtype);
 using PartBits = std::array<uint64_t, 2>;
 PartBits encode_parts(std::string_view op, const Scalar& scalar, DType dtype);
 
-/// One element as it lies in memory.
+/// These write and read one element as it lies in memory.
 void write_element(std::string_view op, const Scalar& scalar, DType dtype, std::byte* to);
 Scalar read_element(const std::byte* from, DType dtype);
 

@@ -31,7 +31,7 @@ void require_writable(const fs::path& path, fs::perms permissions) {
                   error);
 }
 
-/// The file that would be opened, which need not exist.
+/// Follows links to the file that opening `path` would reach, which need not exist.
 fs::path end_of_links(const fs::path& path) {
   constexpr int most_links = 40;
   std::error_code unknown;

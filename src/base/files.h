@@ -20,16 +20,16 @@ struct CloseFile {
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
-  /// Over contents that are in memory, and stay there. They cannot be mapped.
+  /// Reads from memory, which must outlive this object. Such a file cannot be mapped.
   InputFile(std::filesystem::path name, std::string_view contents);
 
   int64_t remaining() const { return remaining_; }
-  /// Whether the file that was opened is this user's, and closed to others' writes.
+  /// Whether the open file belongs to this user, and no other user can write it.
   bool is_private() const;
   /// Reads the next bytes, which must be no more than remain.
   void read(std::span<std::byte> destination);
   std::string read(int64_t count);
-  /// Maps some of the bytes that remain, which start `skipped` further on. There is at least one.
+  /// Maps `count` bytes, at least one, which start `skipped` bytes after the read position.
   std::shared_ptr<const std::byte> map(int64_t skipped, int64_t count) const;
 
  private:
@@ -42,15 +42,15 @@ class InputFile {
 
 std::string read_file(const std::filesystem::path& path);
 
-/// Writes a draft beside the file and renames it, so that readers see the old file or the whole new one. With no call
-/// of `finish`, the old one stays.
+/// Writes a temporary file, the draft, and renames it, so that readers see either the old file or the whole new one.
+/// Unless `finish` is called, the old file stays.
 class OutputFile {
  public:
   enum class Mode : std::uint8_t {
-    /// It follows links, keeps the old file's owner and permissions, and refuses a read-only one. A pipe or a device is
-    /// written directly.
+    /// For a user's file. It follows links, keeps the old file's owner and permissions, and refuses a read-only file. A
+    /// pipe or a device is written directly.
     users,
-    /// The file is this user's alone, in place of whatever is there.
+    /// For isobit's own files. It replaces whatever is there, and other users get no access.
     private_,
   };
 
@@ -60,14 +60,14 @@ class OutputFile {
   OutputFile& operator=(const OutputFile&) = delete;
 
   void write(std::string_view bytes);
-  /// For code that does all the writing itself.
+  /// The file descriptor, for callers that do not use `write`.
   int descriptor() const;
   void finish();
 
  private:
   std::filesystem::path path_;
   std::filesystem::path target_;
-  /// Empty if there is none.
+  /// It is empty if the target is written directly.
   std::filesystem::path draft_;
   std::unique_ptr<std::FILE, CloseFile> file_;
   bool has_predecessor_ = false;
@@ -84,7 +84,7 @@ std::filesystem::path follow_link(const std::filesystem::path& link);
 
 namespace platform {
 int descriptor_of(std::FILE* file);
-/// Why this process may not write the file, if it may not.
+/// Returns why this process may not write the file, or no error if it may.
 std::error_code check_writable(const std::filesystem::path& path);
 /// Gives the file the model's permissions, and as far as this process may, its owner and group.
 std::error_code copy_access(const std::filesystem::path& model, std::FILE* file);

@@ -7,7 +7,7 @@ namespace isobit {
 
 inline constexpr std::size_t hash_digits = 32;
 
-/// XXH3, in hex.
+/// Returns the 128-bit XXH3 hash in hexadecimal.
 std::string hash(std::string_view bytes);
 
 }  // namespace isobit

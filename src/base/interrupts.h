@@ -4,15 +4,15 @@
 #include <cstdint>
 #include <exception>
 
-// Long work looks now and then for a request to stop. Stopping is like any error: no array may have changed.
+// Long work checks now and then for a request to stop. As after any error, every array must then be unchanged.
 namespace isobit::interrupts {
 
-/// Work has stopped early. This is no Error, so that nothing takes it for a fault.
+/// Work has stopped early. It does not derive from Error, so that no handler takes it for a failure.
 struct Interrupted : std::exception {
   const char* what() const noexcept override { return "interrupted"; }
 };
 
-/// A bit for each cause.
+/// A set of reasons to stop, with one bit for SIGINT and one for the process's exit.
 using Causes = std::uint8_t;
 
 extern std::atomic<Causes> requested;
@@ -40,7 +40,7 @@ class Mask {
   Causes outer_;
 };
 
-/// Holds interrupts off for work that cannot be left half done, if `overwrites` says that it is such.
+/// If `overwrites` is true, masks all interrupts, so that work that overwrites an array is not left half done.
 [[nodiscard]] inline Mask hold_off(bool overwrites = true) {
   check();
   return Mask(overwrites ? 0 : unmasked());

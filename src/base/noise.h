@@ -4,7 +4,7 @@
 
 namespace isobit {
 
-/// A fixed sequence of well-mixed words, for the operands of checks. It is SplitMix64.
+/// SplitMix64, which gives the self-test and the golden suite the same pseudorandom operands on every run.
 class Noise {
  public:
   explicit Noise(uint64_t seed) : state_(seed) {}

@@ -23,7 +23,7 @@ namespace isobit::platform {
 /// The variable's value, or nothing if it is unset or empty.
 std::optional<std::string> environment(const char* name);
 
-/// The system, its release and the processor's family.
+/// Names the operating system, its release and the processor's architecture.
 std::string describe_system();
 
 /// What a process's control groups allow it, which is how a container is limited.
@@ -32,7 +32,7 @@ struct ContainerLimits {
   int cores = INT32_MAX;
   int64_t bytes = INT64_MAX;
 };
-/// The tightest of this process's groups and all above them, in either version. Tests give another root.
+/// Finds the tightest limits of this process's cgroups and their ancestors, in cgroup v1 or v2. Tests give a `root`.
 ContainerLimits container_limits(const std::filesystem::path& root = "/");
 
 /// The cores this process may run on, or the container's quota if that is lower.
@@ -46,14 +46,14 @@ void relax();
 /// Starts a detached thread with room for any kernel's stack. Returns whether the system allowed it.
 bool start_thread(std::function<void()> work);
 
-/// Memory aligned for any vector, on huge pages when it is large; null if the system has none.
+/// Allocates memory that is aligned for any vector, on huge pages if it is large. Returns null if there is none.
 void* allocate(std::size_t bytes);
 void release(void* memory, std::size_t bytes);
 
-/// Maps some bytes of an open file for reading. Null, with `errno` set, if the system refuses.
+/// Maps some bytes of an open file for reading. Returns null and sets `errno` if the system refuses.
 std::shared_ptr<const std::byte> map_file(std::FILE* file, int64_t offset, int64_t bytes);
 
-/// Holds nearest-even rounding with subnormals on this thread, whatever mode the caller has set.
+/// While it lives, this thread rounds to nearest-even and keeps subnormals, whatever mode the caller has set.
 class DefaultFloatMode {
  public:
   DefaultFloatMode();
@@ -120,10 +120,10 @@ struct ProcessResult {
 /// it cannot start. An interrupt kills it.
 ProcessResult run(const std::vector<std::string>& command, const std::filesystem::path& temporary = {});
 
-/// Has each SIGINT call `notify`, in the handler, before it goes on to the handler that is installed now.
+/// Makes each SIGINT call `notify`, inside the signal handler, and then the handler that is installed now.
 void overhear_sigint(void (*notify)());
 
-/// Starts the name of each file or folder that only a killed process leaves behind.
+/// The names of temporary files and folders start with this, so that those of a killed process can be found.
 inline constexpr std::string_view draft_prefix = ".isobit-draft-";
 
 /// A private folder, removed with its contents on destruction.
@@ -140,18 +140,18 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
-/// Opens a new file for writing, with at most these permissions. Null, with `errno` set, if the system refuses.
+/// Creates a file for writing, with at most these permissions. Returns null and sets `errno` if the system refuses.
 std::FILE* create_file(const std::filesystem::path& path, std::filesystem::perms permissions);
 /// Creates whatever part of the path is missing, for this user alone.
 std::error_code create_private_folders(const std::filesystem::path& path);
 
-/// Whether it is this user's, and closed to others' writes.
+/// Whether the file or folder belongs to this user, and no other user can write it.
 bool is_private(const std::filesystem::path& path);
 bool is_private(std::FILE* file);
 /// Whether no other user could put something else in its place, by renaming it or a folder above it.
 bool is_safe_from_renaming(const std::filesystem::path& path);
 
-/// Has every later fork call these, any of which may be null.
+/// Registers handlers for every later fork. Any of them may be null.
 void around_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 
 }  // namespace isobit::platform

@@ -13,7 +13,7 @@ const std::shared_ptr<ThreadIdentity>& calling_thread() {
   };
   static std::atomic<unsigned> count = 0;
   thread_local Own own;
-  // A thread of the system's may serve as several of a language's, one after another.
+  // One system thread may serve as several Python threads, one after another.
   if (own.identity == nullptr || own.identity->has_ended) {
     own.identity = std::make_shared<ThreadIdentity>();
     own.identity->bit = uint64_t{1} << count++ % 64;

@@ -9,7 +9,7 @@ namespace isobit {
 
 /// Stands for a thread, and may outlive it.
 struct ThreadIdentity {
-  /// One bit, for sets of threads. Every 64th thread has the same.
+  /// The thread's bit in a set of threads. Every 64th thread has the same bit.
   uint64_t bit = 0;
   std::atomic<bool> has_ended = false;
 };

@@ -18,19 +18,19 @@ std::vector<ElementwiseInfo> elementwise_ops();
 DType common_dtype(std::string_view op, std::span<const DType> dtypes, std::span<const Scalar> scalars);
 /// Finishes `x op= y` with its result, which must have the shape and dtype of `x`.
 Array& assign_in_place(std::string_view op, Array& x, Array result);
-/// `from_bytes`, and then a cast. The device need not have the bytes' own dtype.
+/// Does `from_bytes` and then a cast. The device need not support the dtype that the bytes have.
 Array cast_from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype, const Placement& placement);
 
-/// Refuses an index with too many entries, which the bindings do before they convert those.
+/// Refuses an index with too many entries. The bindings call it before they convert the entries.
 void check_index_count(const char* op, std::size_t count);
-/// `take_along_axis` with no check, for indices that cannot be out of range, such as those of `argsort`.
+/// Does `take_along_axis` with no check, for indices that cannot be out of range, such as those of `argsort`.
 Array take_in_range(const Array& x, const Array& indices, std::int64_t axis);
 /// A view of an array of one axis, which is checked to lie within that array.
 Array strided(const Array& flat, const Shape& shape, const Strides& strides, std::int64_t offset);
 
-/// `share`, for a reader on another stream.
+/// Like `share`, but for a reader on another stream.
 SharedMemory share_with(const std::optional<Stream>& reader, Array& x, bool may_copy);
-/// Several `copy_to`s on one device. They all read before any of them writes, and they can share kernels.
+/// Does several `copy_to`s on one device. They all read before any of them writes, and they can share kernels.
 void copy_each(const std::vector<std::pair<Array, Operand>>& copies);
 
 }  // namespace isobit::bridge

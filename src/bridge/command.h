@@ -5,7 +5,7 @@
 
 namespace isobit::bridge {
 
-/// Runs the `isobit` command on the words after the program's name, and gives its exit status.
+/// Runs the `isobit` command with the arguments after the program's name, and returns its exit status.
 int run_command(const std::vector<std::string>& arguments);
 
 }  // namespace isobit::bridge

@@ -3,14 +3,14 @@
 #include "base/files.h"
 #include "isobit/io.h"
 
-// The parts from which the bindings, with Python's zip library, read and write .npz. They write to an `OutputFile`.
+// The bindings read and write .npz files with these and Python's zip library. They write to an `OutputFile`.
 namespace isobit::bridge {
 
 enum class FileFormat : std::uint8_t { npy, npz, safetensors };
 /// Judges by a file's first bytes, or else by its name. A checkpoint's index or folder counts as safetensors.
 FileFormat format_of(const std::filesystem::path& path);
 
-/// Makes arrays of an archive's members. It is given all their headers, and takes all the memory, before any element.
+/// Turns an archive's members into arrays. It takes all the headers and allocates all the memory before any element.
 class NpzReader {
  public:
   /// No header of a .npy file is longer.
@@ -20,7 +20,7 @@ class NpzReader {
 
   NpzReader(std::filesystem::path archive, std::optional<Device> device);
 
-  /// Takes a member's size and its first `start_bytes`. Gives where its elements start, or why it is no array.
+  /// Takes a member's size and its first `start_bytes`. Returns the offset of its elements, or why it is no array.
   std::variant<std::int64_t, std::string> add(const std::string& name, std::int64_t size, std::string_view start);
   /// Throws if no member is an array, or if the device has no room for them all.
   void allocate();
@@ -35,10 +35,10 @@ class NpzReader {
   std::shared_ptr<State> state_;
 };
 
-/// The first few names with their reasons, for a message.
+/// Lists the first few names with their reasons, for a message.
 std::string describe_unread(const Unread& unread);
 
-/// The header of the array's .npy file, and slices of at most `piece_bytes` whose row-major elements follow it.
+/// Returns the array's .npy header, and slices of at most `piece_bytes` whose row-major elements follow it.
 std::pair<std::string, std::vector<Array>> npy_parts(const Array& x);
 
 }  // namespace isobit::bridge

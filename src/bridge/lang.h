@@ -11,7 +11,7 @@ void set_location(std::string location);
 int count_stores(const Buffer& array);
 /// Lets the block after the current branch use a value, where that branch was taken.
 Value escape(const Value& value);
-/// `where`, but a choice between weak floats is weak, as in Python's `a if condition else b`.
+/// Like `where`, but a choice between weak floats is weak, as in Python's `a if condition else b`.
 Value weak_where(const Value& condition, const Value& a, const Value& b);
 /// Makes a float64 or a complex128 weak, so that it takes the dtype of what it meets.
 Value weaken(const Value& value);

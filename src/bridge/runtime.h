@@ -10,7 +10,7 @@ namespace isobit::bridge {
 /// The stream that ops on the device are now recorded for.
 Stream current_stream(Device device);
 
-/// How DLPack names a device, and the streams that it has no handle for.
+/// DLPack's numbers for a device and for its default streams.
 struct DlpackDevice {
   static constexpr int host = 1;
 

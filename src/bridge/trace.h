@@ -9,16 +9,16 @@ namespace isobit::bridge {
 std::string signature(const std::vector<Array>& arguments);
 
 struct TraceOptions {
-  /// For `replay_into`. A replay launches what its checks of indices need and waits for those, so it throws at once,
-  /// and the other launches overlap with whatever the caller does next. The function sees no argument as shared memory.
+  /// If set, a replay first runs its index checks and waits for them, so it throws at once, while its other launches
+  /// overlap with the caller's next work. The function sees no argument as shared memory. `replay_into` needs this.
   bool checks_first = false;
-  /// Captured arrays, each from `as_input`, that may have other values in each replay. They follow the arguments there.
+  /// Captured arrays, each from `as_input`, whose values may differ in each replay. A replay takes them last.
   std::vector<Array> inputs{};
 };
 
-/// The same values, in memory of their own.
+/// Returns the same values in a buffer that no other array uses.
 Array as_input(const Array& x);
-/// Whether a trace is running, and the elements are from before it.
+/// Whether a trace is running, and the elements of `x` were made before it began.
 bool predates_trace(const Array& x);
 
 class Trace {
@@ -33,13 +33,13 @@ class Trace {
   const std::vector<int>& updated() const;
   /// Whether anything depends on an input's elements.
   bool uses_input(int input) const;
-  /// Whether the function looked at them on the host, so that the trace is only good for the values that it saw.
+  /// Whether the function read an input's elements on the host. The trace is then only valid for those values.
   bool has_read_input(int input) const;
 
   /// Whether the arguments and inputs have the dtypes and layouts that were traced.
   bool accepts(const std::vector<Array>& arguments) const;
-  /// An argument's memory may be reused if no array but `own_copies` copies of it has it. Gives nothing, and does
-  /// nothing, if the function would read shared memory that it has written: the caller then calls the function itself.
+  /// It may reuse an argument's memory if only `own_copies` copies of the argument hold it. If the function would read
+  /// shared memory that it has written, this does nothing and returns nothing, and the caller must call the function.
   std::optional<std::vector<Array>> replay(std::vector<Array>& arguments, int own_copies) const;
   /// Leaves the results in shared memory that no argument overlaps, and waits for any index checks.
   void replay_into(std::vector<Array>& arguments, const std::vector<Array>& destinations) const;

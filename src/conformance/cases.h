@@ -6,30 +6,30 @@
 
 #include "conformance/operands.h"
 
-// The golden suite. A case is a row of digests.inc, and each of its dtypes a column.
+// The golden suite compares a device's results with digests.inc, where a case is a row and a dtype is a column.
 namespace isobit::conformance {
 
 struct Case {
   std::string name;
   std::vector<DType> dtypes;
-  /// Records the result. A TypeError is an answer too, and is pinned like any other.
+  /// Records the result. A TypeError counts as a result too, and digests.inc pins it.
   std::function<Array(const Operands&)> run;
-  /// A dtype that it needs besides that of its operands.
+  /// A dtype that the device must have besides that of the inputs.
   DType also_needs = bool_;
 };
 
 struct Group {
   std::string name;
   std::vector<Case> cases;
-  /// Its results on one dtype repeat as `Operands::varied` does, and are evaluated together to share kernels.
+  /// If set, the results repeat as `Inputs::varied` does, and those of one dtype are evaluated together.
   bool is_elementwise = false;
   bool meets_subnormals = false;
 };
 
-/// Every function on every dtype.
+/// These two run every function on every dtype.
 Group elementwise_cases();
 Group row_cases();
-/// Between them, every family of kernel.
+/// Together, these reach every family of kernels.
 Group schedule_cases();
 Group product_cases();
 Group indexing_cases();

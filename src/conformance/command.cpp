@@ -24,7 +24,7 @@ verify   Runs the self-test and the golden suite on DEVICE, or on the default on
          A WORD is a dtype, a case such as exp, or a group such as rows. The status is 1 if any bit is wrong.
 digests  Prints the golden suite's table, as the interpreter computes it.)";
 
-/// A slow run shows each line as it comes, through a pipe too.
+/// It flushes, so that a slow run shows each line at once, even through a pipe.
 void say(const std::string& line, std::FILE* file = stdout) {
   std::fputs((line + "\n").c_str(), file);
   std::fflush(file);
@@ -52,7 +52,7 @@ int list_devices() {
   return 0;
 }
 
-/// Returns how many cases fail.
+/// Runs a group, prints its results, and returns how many cases fail.
 int report(const conformance::Group& group, const Device& device, bool flushes) {
   constexpr int most_shown = 8;
   const double start = runtime::profiler::now();
@@ -73,7 +73,7 @@ int verify_device(std::span<const std::string> arguments) {
   const std::vector<conformance::Group> groups =
       conformance::choose_groups({has_words ? only + 1 : only, arguments.end()});
   say(fmt::format("isobit {} on {}, built with {}", ISOBIT_VERSION, platform::describe_system(), __VERSION__));
-  // One that fails the self-test is opened all the same: it has the most to report.
+  // A device that fails the self-test is still opened, since its report is the most useful.
   const auto named = only != arguments.begin() ? arguments[0] : platform::environment("ISOBIT_DEVICE");
   runtime::Device& device = named ? runtime::open_device(*named) : default_device().impl();
   say(fmt::format("device:    {} ({})", device.name(), device.description()));

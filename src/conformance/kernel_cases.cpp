@@ -42,7 +42,7 @@ Array loop_scatter(In x) {
   return histogram(x.tame({1500}), x.indices({1500}, 50))[0];
 }
 
-/// One thread takes the iterations, and the total still follows the tree.
+/// One thread runs all the iterations, and the total still follows the tree order.
 Array loop_in_order(In x) {
   const Kernel smooth("smooth", [](Buffer values) {
     lang::Variable total(lang::astype(0, values.dtype()));
@@ -68,7 +68,7 @@ Array loop_of_sweeps(In x) {
   return heat;
 }
 
-/// Only rehearsals can show that a permutation keeps the iterations apart.
+/// Only a check at run time can show that a permutation keeps the iterations apart.
 Array loop_checked(In x) {
   const Kernel relax("relax", [](Buffer values, Buffer order) {
     lang::parallel_for(order.dim(0), [&](Value i) {

@@ -11,7 +11,7 @@
 namespace isobit::conformance {
 namespace {
 
-/// Each holds the bits of a real number.
+/// The bits of real numbers, one in each word.
 using Words = std::vector<uint64_t>;
 
 constexpr int ordinary_count = 3001;

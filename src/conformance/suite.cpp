@@ -38,7 +38,7 @@ std::vector<Group> all_groups() {
 bool runs_on(const Case& of, DType dtype) { return std::ranges::count(of.dtypes, dtype) > 0; }
 
 Operands operands_for(const Group& group, const Device& device, DType dtype) {
-  // GPUs use vectors from this size.
+  // GPU kernels use vectors only from this size on.
   constexpr int64_t large = 65536;
   Operands operands{device, dtype};
   if (group.is_elementwise && !device.impl().only_interprets())
@@ -46,7 +46,7 @@ Operands operands_for(const Group& group, const Device& device, DType dtype) {
   return operands;
 }
 
-/// Nothing if the case is refused.
+/// Returns nothing if the case refuses the dtype.
 std::optional<Array> record(const Case& of, const Operands& operands) {
   try {
     return of.run(operands);

@@ -13,7 +13,7 @@ namespace {
 
 using distributed::Shard;
 
-/// "float32 (3, *, 5)".
+/// Describes an array, with a star for the axis that is cut: "float32 (3, *, 5)".
 std::string outline(const Array& x, int cut_axis) {
   std::string sizes;
   for (int axis = 0; axis < x.ndim(); ++axis)

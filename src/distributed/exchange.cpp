@@ -9,8 +9,8 @@
 #include "isobit/elementwise.h"
 #include "ops/arguments.h"
 
-// Two trips up and down a binomial tree of ranks: one agrees on the call and finds each shard's place, and one adds.
-// Whatever fails on a rank, it still passes every message on, with the failure in it, so that no rank is left waiting.
+// A sum makes two trips up and down a binomial tree of ranks. The first agrees on the call and places each shard, and
+// the second adds. A rank that fails still passes every message on, with the failure in it, so that no rank hangs.
 namespace isobit::distributed {
 namespace {
 
@@ -26,7 +26,7 @@ void in_pieces(auto bytes, const auto& move) {
     move(bytes.subspan(at, std::min(longest, bytes.size() - at)));
 }
 
-/// An aligned power-of-two block of leaves, which is a node of the sum's tree.
+/// A node of the sum's tree: an aligned block of leaves whose size is a power of two.
 struct Block {
   int64_t start;
   int64_t size;
@@ -75,7 +75,7 @@ class Subtrees {
 class Exchange {
  public:
   Exchange(std::string_view op, detail::Link& link) : op_(op), link_(link), rank_(link.rank()) {
-    // A child heads the ranks from its own to the next child's.
+    // A child's subtree holds the ranks from its own up to the next child's.
     for (int64_t step = 1; (rank_ & step) == 0 && rank_ + step < link.size(); step *= 2)
       children_.push_back({.rank = static_cast<int>(rank_ + step)});
   }
@@ -184,7 +184,7 @@ class Exchange {
     if (failure_) fail("{}: {}", op_, *failure_);
   }
 
-  /// The root answers itself.
+  /// Sends a message up the tree, and returns the answer. The root gets its own message back.
   Message ask_parent(Message message) {
     if (rank_ == 0) return message;
     const int parent = rank_ & (rank_ - 1);
@@ -226,7 +226,7 @@ class Exchange {
 }  // namespace
 
 Array add_up(std::string_view op, detail::Link& link, const std::function<Shard()>& describe) {
-  // The other ranks would wait for this one for ever.
+  // If this rank were interrupted, the others would wait for it for ever.
   const interrupts::Mask nothing(0);
   return Exchange(op, link).run(describe);
 }

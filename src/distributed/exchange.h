@@ -11,14 +11,14 @@ namespace isobit::distributed {
 
 /// One rank's stretch of a long sum.
 struct Shard {
-  /// The call in words, which must be the same on every rank.
+  /// A description of the call, which must be the same on every rank.
   std::string call;
   int64_t length;
   /// How many positions make one leaf of the tree. Only the last leaf of all may be shorter.
   int64_t leaf;
-  /// The sum of its positions [start, stop), in the tree order and not yet rounded to the result's dtype.
+  /// Sums the shard's positions [start, stop) in the tree order, without rounding to the result's dtype.
   std::function<Array(int64_t start, int64_t stop)> sum;
-  /// The result, from the sum and the length of all the shards.
+  /// Makes the result from the sum and the length of all the shards.
   std::function<Array(const Array& total, int64_t length)> finish;
 };
 

@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Its cache fills a model's folder with links to files elsewhere, so only the name must stay inside.
+/// Hugging Face's cache fills a model's folder with links to files elsewhere, so only the name must stay inside.
 void check_shard_name(const std::string& name) {
   const fs::path shard = name;
   require(!name.empty() && name.find('\0') == std::string::npos && shard.is_relative() &&
@@ -22,7 +22,7 @@ void check_shard_name(const std::string& name) {
           "the shard {} is no file in the index's folder; move it there, and name it so", nlohmann::json(name).dump());
 }
 
-/// A link to an index may lie beside the shards, as in that cache, or lead to one that does.
+/// If the index is a link, the shards may lie beside the link, as in that cache, or beside what it leads to.
 fs::path folder_of_shards(const fs::path& index, const fs::path& first_shard) {
   std::error_code unknown;
   for (fs::path step = index;; step = follow_link(step)) {
@@ -81,14 +81,14 @@ std::set<std::string> names_in(const fs::path& folder) {
   std::set<std::string> names;
   std::error_code error;
   for (fs::directory_iterator next(folder, error); !error && next != fs::directory_iterator(); next.increment(error)) {
-    // macOS leaves a hidden twin beside each file on some disks.
+    // On some disks, macOS puts a hidden file of attributes beside each file.
     if (std::string name = next->path().filename(); !name.starts_with('.')) names.insert(std::move(name));
   }
   if (error) throw FileError(fmt::format("cannot read {}: {}", folder.string(), error.message()), error);
   return names;
 }
 
-/// As in "model-00002-of-00005.safetensors".
+/// Whether the name is like "model-00002-of-00005.safetensors".
 bool is_one_of_several(std::string_view name) {
   const std::size_t of = name.rfind("-of-");
   if (of == std::string_view::npos) return false;

@@ -41,7 +41,7 @@ void make_native(std::span<std::byte> piece, DType dtype, bool is_big_endian) {
 
 std::vector<Array> pieces_of(const Array& x) {
   std::vector<Array> pieces;
-  // Otherwise each piece computes what it needs, which suits a small part of a large pending array.
+  // A small part of a large pending array is not evaluated here, so that each piece computes only what it needs.
   if (x.size() * itemsize(x.dtype()) > piece_bytes && x.size() >= x.impl().node->size / 2) eval(x);
   add_pieces(x, x.impl().view, pieces);
   return pieces;

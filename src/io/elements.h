@@ -8,7 +8,7 @@
 // Moves an array's elements between a file and a device in pieces, so that no second copy of the whole is ever held.
 namespace isobit::io {
 
-/// Views of at most `piece_bytes` each, whose elements are those of `x` in row-major order.
+/// Cuts `x` into views of at most `piece_bytes` each, in row-major order.
 std::vector<Array> pieces_of(const Array& x);
 void write_elements(const Array& x, OutputFile& file);
 
@@ -19,7 +19,7 @@ class BlankArray {
 
   /// Reads as many of the next elements as the file has.
   void append(InputFile& file);
-  /// Once all the elements are there.
+  /// Call it once all the elements have been read.
   Array finish();
 
  private:
@@ -29,7 +29,7 @@ class BlankArray {
   runtime::Device* device_;
   int64_t bytes_;
   int64_t filled_ = 0;
-  /// Null if there are no elements.
+  /// It is null if there are no elements.
   std::shared_ptr<runtime::Buffer> buffer_;
 };
 

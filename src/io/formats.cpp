@@ -54,7 +54,7 @@ bool has_at(std::string_view text, std::size_t place, std::string_view part) {
   return text.size() >= place && text.substr(place).starts_with(part);
 }
 
-/// PyTorch writes its pickle first.
+/// In a PyTorch checkpoint, the pickle is the zip archive's first member.
 bool starts_with_pickle(std::string_view zip) {
   constexpr std::size_t name_start = 30;
   if (zip.size() < name_start) return false;
@@ -91,7 +91,7 @@ io::Identity identify_start(std::string_view start, std::string_view suffix) {
   for (const Signature& signature : foreign_signatures) {
     if (start.starts_with(signature.start)) return {Content::foreign, signature.refusal};
   }
-  // A length that is cut short may look like either of these.
+  // A file that is cut short inside its first field could be mistaken for a pickle or for text below.
   constexpr std::size_t length_bytes = 8;
   if (start.size() <= length_bytes && is_one_of(suffix, {".safetensors", ".npz"})) return {Content::unknown};
   if (start.size() > 2 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) {

@@ -12,13 +12,13 @@ enum class Content : std::uint8_t { unknown, npy, zip, safetensors, json, foreig
 
 struct Identity {
   Content content;
-  /// For a reader that does not take it: what it is, and the way out. Empty if the content is unknown.
+  /// The error for a reader of another format. It says what the file is and what to do, unless that is unknown.
   std::string_view refusal{};
 };
 
-/// By its first bytes, helped by its name.
+/// Identifies a file by its first bytes, helped by its name.
 Identity identify(const std::filesystem::path& path);
-/// Throws a ValueError, which does not name the file, if it is known to be something else.
+/// Throws a ValueError, which does not name the file, if the file is known to be something else.
 void require_content(const std::filesystem::path& path, Content wanted);
 
 inline constexpr std::string_view pytorch_refusal =
@@ -28,7 +28,7 @@ inline constexpr std::string_view pytorch_refusal =
 /// Keeps a damaged file's bytes out of a message that has to be valid text.
 std::string printable(std::string_view text);
 
-/// Puts the file's name in front of the cause that a ValueError gives.
+/// Calls `read`, and puts the file's name in front of the message of any ValueError.
 auto naming_file(const std::filesystem::path& name, const auto& read) {
   try {
     return read();
@@ -37,7 +37,7 @@ auto naming_file(const std::filesystem::path& name, const auto& read) {
   }
 }
 
-/// What an archive or a checkpoint gives when it has names, and none of them can be read.
+/// Throws the error for an archive or a checkpoint in which no array can be read.
 [[noreturn]] void refuse_all_unread(const std::filesystem::path& path, const Unread& unread);
 
 }  // namespace isobit::io

@@ -11,8 +11,8 @@ namespace {
 
 using nlohmann::json;
 
-/// Refuses JSON that no file has before a tree is built of it, which takes many times its size. The parser's own
-/// hook for that needs quadratic time.
+/// Refuses JSON that is too deep or too long before its tree is built, which takes many times the text's size. The
+/// parser's own hook for that needs quadratic time.
 class JsonScreen final : public json::json_sax_t {
  public:
   JsonScreen(std::string_view subject, int deepest) : subject_(subject), deepest_(deepest) {}
@@ -65,7 +65,7 @@ class JsonScreen final : public json::json_sax_t {
   std::string_view subject_;
   int deepest_;
   int depth_ = 0;
-  /// Of the outermost open list, and all that is in it.
+  /// The depth of the outermost open list, and the number of items in it so far, nested ones included.
   std::optional<int> list_depth_;
   int items_ = 0;
   std::set<std::string> names_;

@@ -8,8 +8,7 @@
 namespace isobit {
 namespace {
 
-/// Reads up to the first element, and checks that all of them follow. The file may be only the start of the `size`
-/// bytes.
+/// Reads the header, and checks that all the elements follow. `file` may be only the start of a file of `size` bytes.
 io::NpyHeader read_checked_header(InputFile& file, int64_t size, const runtime::Device& device) {
   const int64_t unseen = size - file.remaining();
   io::NpyHeader header = io::read_npy_header(file);
@@ -75,7 +74,7 @@ std::variant<int64_t, std::string> bridge::NpzReader::add(const std::string& nam
       InputFile file(name, start);
       const io::NpyHeader& header = state_->headers.emplace_back(read_checked_header(file, size, *state_->device));
       const int64_t offset = std::ssize(start) - file.remaining();
-      // The archive's checksum is of the whole member, and a small archive can hold a vast one.
+      // The checksum covers the whole member, and reading to its end could take long: a small archive can hold much.
       require(size - offset == header.bytes(), "it is damaged: {} bytes follow its last element",
               size - offset - header.bytes());
       return offset;

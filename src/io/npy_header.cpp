@@ -18,7 +18,7 @@ constexpr std::string_view magic = "\x93NUMPY";
 constexpr int64_t longest_text = 65535;
 constexpr std::size_t data_alignment = 64;
 
-/// NumPy's code is the first letter of its name, and the size. It writes a dtype of ml_dtypes as raw bytes.
+/// NumPy's code for a dtype is the first letter of its name and its size. For one of ml_dtypes, the letter is V.
 std::string type_code(DType dtype) {
   return fmt::format("{}{}", row_of(dtype).is_in_numpy ? name(dtype)[0] : 'V', itemsize(dtype));
 }
@@ -58,7 +58,7 @@ class DictParser {
   }
   void expect(std::string_view token) { check(accept(token), token); }
 
-  /// Items between commas, perhaps with one after the last.
+  /// Parses items between commas. A comma may follow the last.
   void sequence(std::string_view close, auto item) {
     while (!accept(close)) {
       item();

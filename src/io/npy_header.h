@@ -15,11 +15,11 @@ struct NpyHeader {
   bool is_big_endian = false;
   bool is_fortran_order = false;
 
-  /// Of the elements.
+  /// The size of all the elements.
   int64_t bytes() const;
 };
 
-// An archive's other members can be read despite these two.
+// After these two errors, an archive's other members can still be read.
 struct NotNpy : ValueError {
   using ValueError::ValueError;
 };

@@ -22,7 +22,7 @@ std::string spell_element(const Scalar::Value& value, DType dtype) {
   return digits(z.real()) + (std::signbit(z.imag()) ? "" : "+") + digits(z.imag()) + "j";
 }
 
-/// The axes from `axis` on, starting at the element `first`.
+/// Spells the axes from `axis` on, starting at the element `first`.
 std::string spell_axes(const Array& x, const Strides& strides, const std::byte* first, int axis) {
   constexpr int64_t most_in_full = 1000;
   constexpr int64_t at_each_end = 3;

@@ -8,7 +8,7 @@
 #include "io/json.h"
 #include "isobit/creation.h"
 
-// The length of a JSON header, as 8 bytes; the header; and the arrays, row-major and little-endian, with no gaps.
+// A file has the header's length in 8 bytes, a JSON header, and the arrays: row-major, little-endian and with no gaps.
 namespace isobit {
 namespace {
 
@@ -27,9 +27,9 @@ std::optional<std::string> name_in_file(DType dtype) {
 
 struct Entry {
   std::string name;
-  /// As the file spells it.
+  /// The dtype as the file spells it.
   std::string dtype_name;
-  /// None if isobit lacks it.
+  /// It is empty if isobit lacks that dtype.
   std::optional<DType> dtype;
   Shape shape;
   int64_t begin;
@@ -137,7 +137,7 @@ NamedArrays load_safetensors(const std::filesystem::path& path, std::optional<De
   const io::Checkpoint checkpoint = io::find_checkpoint(path);
   runtime::Device& target = ops::device_or_default(device);
   unread.clear();
-  // A fault in the last shard shows before the first is read.
+  // A first pass checks every header, so that a fault in the last shard shows before any tensor is read.
   double total = 0;
   for_each_tensor(checkpoint, [&](const Entry& entry, const InputFile& /*file*/) {
     if (!entry.dtype) return;

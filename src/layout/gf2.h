@@ -9,7 +9,7 @@
 
 namespace isobit::layout {
 
-/// A vector over GF(2). Where sizes are powers of two, a coordinate's row-major position is one.
+/// A vector over GF(2), with a bit for each component. If sizes are powers of two, a row-major position is one.
 using Vector = std::uint32_t;
 using Vectors = std::vector<Vector>;
 
@@ -32,7 +32,7 @@ inline Vectors joined(Vectors first, const Vectors& second) {
   return first;
 }
 
-/// All combinations of up to 64 vectors, kept in echelon form.
+/// The linear span of up to 64 vectors, kept in echelon form.
 class Span {
  public:
   explicit Span(const Vectors& vectors = {}) {
@@ -48,7 +48,7 @@ class Span {
 
   int rank() const { return length(rows_); }
 
-  /// The picks whose combination is `vector`. They leave out each vector that earlier ones could make.
+  /// Finds the picks whose `combination` is `vector`. They leave out each vector that depends on earlier ones.
   std::optional<uint64_t> solve(Vector vector) const {
     const Row rest = reduce({vector, 0});
     return rest.vector == 0 ? std::optional(rest.picks) : std::nullopt;
@@ -71,7 +71,7 @@ class Span {
   int count_ = 0;
 };
 
-/// The vectors that earlier ones cannot make.
+/// Keeps the vectors that are linearly independent of the earlier ones.
 inline Vectors independent(const Vectors& vectors) {
   Vectors kept;
   Span span;

@@ -9,7 +9,7 @@ constexpr int64_t most_shown = 64;
 
 struct Cell {
   std::string label;
-  /// -1 if nobody holds the element.
+  /// It is -1 if no thread holds the element.
   int64_t thread;
 };
 
@@ -66,7 +66,7 @@ std::string svg(const Layout& layout) {
       width * length(rows[0]), height * length(rows));
   for (int row = 0; row < length(rows); ++row) {
     for (int column = 0; column < length(rows[row]); ++column) {
-      // A hue for each warp, and a shade for each lane.
+      // Each warp has a hue, and each lane a shade.
       const auto& [label, thread] = rows[row][column];
       const std::string colour =
           thread < 0 ? "white"

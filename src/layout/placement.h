@@ -27,21 +27,21 @@ struct Placement {
   int register_count() const { return 1 << length(registers); }
   int thread_count() const { return 1 << length(threads); }
   bool holds_everything() const;
-  /// Whether each bit of the position comes from one bit of the place alone.
+  /// Whether each bit of the position comes from a single bit of the register's or the thread's number.
   bool is_plain() const;
 
-  /// Of a tile of `other` shape, whose axis `a` follows this one's axis `axes[a]`, or stays 0 where that is -1.
-  /// Registers that now hold the same element all remain.
+  /// The placement of a tile of shape `other`, whose axis `a` follows this one's axis `axes[a]`, or stays 0 where that
+  /// is -1. Registers that then hold the same element all remain.
   Placement seen_as(const Shape& other, const Axes& axes) const;
-  /// With one register for each element that a thread holds.
+  /// The same placement, with only one register for each element that a thread holds.
   Placement without_repeats() const { return {shape, independent(registers), threads}; }
-  /// After an axis has been reduced to size 1.
+  /// The placement after an axis has been reduced to size 1.
   Placement reduced(int axis) const;
 
   bool operator==(const Placement&) const = default;
 };
 
-/// The layout has a register, a lane and a warp for inputs.
+/// The layout's inputs must be the register, the lane and the warp.
 Placement to_placement(const tile::Layout& layout);
 tile::Layout to_layout(const Placement& placement, int warp_size);
 
@@ -52,7 +52,7 @@ class Dealer {
 
   Dealer& registers(int axis, int64_t count);
   Dealer& threads(int axis, int64_t count);
-  /// The registers and threads of one row.
+  /// Deals out the registers and threads of one row, as the map says.
   Dealer& row(int axis, const tile::TileMap& map);
   /// How many times the axis is larger than what has been dealt of it.
   int64_t left(int axis) const { return placement_.shape[axis] / dealt_[axis]; }
@@ -66,7 +66,7 @@ class Dealer {
   Shape dealt_;
 };
 
-/// For a tile whose layout nobody named: 16 bytes a thread along the last axis, and neighbouring threads side by side.
+/// The default placement. Each thread has 16 bytes along the last axis, and neighbouring threads lie side by side.
 Placement usual_placement(const Shape& shape, int item_bytes, int threads, int warp_size);
 
 }  // namespace isobit::layout

@@ -6,8 +6,8 @@
 
 namespace isobit::layout {
 
-/// The placement of `extract_slice`'s result: `named`, or else the source's, less the registers that reach outside.
-/// Throws a ValueError that names the rule, unless each thread already holds its part of the slice.
+/// The placement of `extract_slice`'s result: `named`, or else the source's without the registers that reach outside.
+/// Unless each thread already holds its part of the slice, it throws a ValueError that names the broken rule.
 Placement slice_placement(const Placement& source, const Shape& offsets, const Shape& shape,
                           const std::optional<Placement>& named);
 
@@ -15,10 +15,10 @@ Placement slice_placement(const Placement& source, const Shape& offsets, const S
 /// offset carries into bits that a swizzle mixes with the thread's.
 std::vector<std::vector<int>> slice_sources(const Placement& source, const Shape& offsets, const Placement& slice);
 
-/// The same vectors as positions in a shape of the same rank, which holds them.
+/// Expresses the same vectors as positions in another shape, which has the same rank and is large enough for them.
 Placement within(const Placement& placement, const Shape& shape);
 
-/// Of `count` such tiles side by side along an axis. The registers of each follow those of the one before.
+/// The placement of `count` tiles side by side along an axis. Each tile's registers follow those of the one before.
 Placement concat_placement(const Placement& part, int axis, int count);
 
 }  // namespace isobit::layout

@@ -43,7 +43,7 @@ struct View {
 /// Whether two lists of strides agree on every axis where a stride matters.
 bool same_steps(const Shape& shape, const Strides& a, const Strides& b);
 
-/// `values[order[0]], values[order[1]], ...`
+/// Returns `values[order[0]], values[order[1]], ...`
 SmallVector<int64_t> permuted(const SmallVector<int64_t>& values, const Axes& order);
 
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b);

@@ -2,7 +2,7 @@
 
 #include "math/ops.h"
 
-// Comparing integers with floats exactly. No dtype holds both, so neither side may simply be cast.
+// Compares integers with floats exactly. No dtype holds both, so neither side may simply be cast.
 namespace isobit::math {
 
 inline bool is_comparison(const ElementwiseOp& op) {
@@ -14,19 +14,19 @@ inline bool mixes_kinds(const ElementwiseOp& op, DType a, DType b) {
   return is_inexact(a) != is_inexact(b) && op.takes(a) && op.takes(b);
 }
 
-/// Whether every value of an integer dtype, or of bool, is one of a real float's.
+/// Whether the float `real` can represent every value of `integer`, which may be bool.
 constexpr bool holds_exactly(DType real, DType integer) { return bit_width(integer) <= fraction_bits(real); }
 
 /// The comparison that gives the same result when its operands change places.
 const ElementwiseOp& mirrored(const ElementwiseOp& op);
 
-/// From an integer and a real float to a float that has the sign of their exact difference, or is NaN.
+/// Takes an integer and a real float, and gives a float with the sign of their exact difference, or NaN.
 extern const ElementwiseOp difference_op;
 
-/// A value of a dtype that has no other between it and a number.
+/// A value of a dtype that is next to some number: no other value of the dtype lies between the two.
 struct Neighbour {
   Scalar value;
-  /// 1 if it is above the number, -1 if it is below, and 0 if they are equal. NaN has none.
+  /// It is 1 if the value is above the number, -1 if it is below, 0 if they are equal, and empty for NaN.
   std::optional<int> side;
 };
 /// Either the real `dtype` is an integer and the number is a float or complex, or it is a float and the number is an
@@ -37,7 +37,7 @@ struct Comparison {
   const ElementwiseOp& op;
   Scalar bound;
 };
-/// What `op(x, number)` is for every x of the dtype, with a bound that the dtype holds. The kinds differ as above.
+/// Rewrites `op(x, number)` as an equivalent comparison with a bound that fits `dtype`. The kinds differ as above.
 Comparison in_own_dtype(const ElementwiseOp& op, DType dtype, const Scalar& number);
 
 }  // namespace isobit::math

@@ -6,7 +6,7 @@
 
 #include "ir/builder.h"
 
-// What the float functions are made of. Everything here takes float32 or float64.
+// The building blocks of the float functions. Everything here takes float32 or float64.
 namespace isobit::math {
 
 using ir::Value;
@@ -23,22 +23,22 @@ struct Terms {
 Value polynomial(Value x, std::span<const double> coefficients);
 inline Value polynomial(Value x, const Terms& coefficients) { return polynomial(x, coefficients.like(x)); }
 
-/// x + x³·P(x²).
+/// Evaluates x + x³·P(x²).
 Value odd_polynomial(Value x, const Terms& coefficients);
 
-/// 2^(share · the fraction's bits): the size beyond which a term is lost beside another.
+/// Returns 2^(share · p) for a float of p significant bits. One term is lost beside another that is 2^p times larger.
 double precision_power(Value x, double share);
 
 Value is_finite(Value x);
 Value is_infinite(Value x);
 
-/// The bits of `x` as a signed integer; for NaN, those of any NaN.
+/// The bits of `x` as a signed integer. A NaN may give the bits of any NaN.
 Value word_of(Value x);
-/// For a value that is not used where it is NaN. It spares the kernel making NaN canonical.
+/// Marks a value that is not used where it is NaN, so the kernel need not make that NaN canonical.
 Value never_nan(Value x);
 /// Flips the sign of `x` if the top bit of `word` is set. The result is `never_nan`.
 Value flip_sign(Value x, Value word);
-/// From f(|x|) to f(x), for an odd function that gives NaN for NaN.
+/// Turns f(|x|) into f(x), for an odd function that gives NaN for NaN.
 Value with_sign_of(Value magnitude, Value x);
 
 /// An integer below 2^22 in size, in two forms.
@@ -49,16 +49,16 @@ struct Integer {
 };
 /// Rounds x·factor to nearest.
 Integer nearest_integer(Value x, double factor, int offset = 0);
-/// Between a small integer and the float of the same width. Not every vector unit converts 64-bit integers.
+/// These convert between a small integer and a float of its width, since some vector units cannot convert int64.
 Value small_to_integer(Value x);
 Value small_to_float(Value k, DType dtype);
 
-/// 2^k, which must be a normal number.
+/// Returns 2^k, which must be a normal number.
 Value power_of_two(Value k, DType dtype);
-/// x·2^k, for twice the range of k. A subnormal result of an `x` near 1 is rounded once.
+/// Returns x·2^k, where k may be twice as large as above. If `x` is near 1, a subnormal result is rounded only once.
 Value scale(Value x, Value k);
 
-/// `usual`, but `rare()` in the lanes that are marked. That is computed only when there is such a lane.
+/// Gives `rare()` in the lanes where `is_rare` holds, and `usual` elsewhere. `rare()` runs only if a lane needs it.
 template <std::size_t count>
 std::array<Value, count> unless_rare(std::array<Value, count> usual, Value is_rare, const auto& rare) {
   const std::vector<ir::Variable> results(usual.begin(), usual.end());

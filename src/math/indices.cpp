@@ -61,7 +61,7 @@ const ElementwiseOp unless_fault_op{"check",
                                     [](Number a, Number b) { return Number{select(is_fault(b.real), 0, a.real), a.imag}; },
                                     1};
 
-// Nothing rounds, but the order shows as if it did.
+// Nothing is rounded here. `rounds` is set because the order of the elements decides the result.
 const Reduction first_fault_reduction{.name = "check",
                                       .combine = first_fault,
                                       .identity = [](DType /*dtype*/, int /*field*/) { return uint64_t{0}; },

@@ -2,10 +2,10 @@
 
 #include "math/reductions.h"
 
-// What the elements of index arrays go through. An index is an int64, and a negative one counts from the end.
+// The ops on the elements of index arrays. An index is an int64, and a negative one counts from the end.
 namespace isobit::math {
 
-/// Of (index, size, stride): how far the index moves, or 0 if it is out of range.
+/// Takes (index, size, stride), and gives the offset of that index, or 0 if it is out of range.
 extern const ElementwiseOp jump_op;
 
 /// The axis that an index is for.
@@ -15,7 +15,7 @@ struct IndexedAxis {
   /// The index was a uint64, so it is never negative.
   bool is_unsigned = false;
 
-  /// Never 0.
+  /// Packs the fields into one word, which is never 0.
   uint64_t word() const;
   static IndexedAxis from_word(uint64_t word);
 
@@ -24,16 +24,17 @@ struct IndexedAxis {
   [[noreturn]] void refuse(std::string_view op, uint64_t index, std::string_view consequence = "") const;
 };
 
-/// A fault is two words that travel as the bits of one complex128: an IndexedAxis or 0 for none, and the index.
+/// A fault is an index out of range. Its two words are the bits of one complex128. The first is a packed IndexedAxis,
+/// or 0 if there is no fault, and the second is the index.
 inline constexpr DType fault_dtype = complex128;
-/// Of (index, the word of its axis).
+/// Takes an index and its packed axis, and gives a fault or none.
 extern const ElementwiseOp check_op;
-/// Of two faults, and of many in order: the first that is one.
+/// These give the first real fault among two, and among many.
 extern const ElementwiseOp first_fault_op;
 extern const Reduction first_fault_reduction;
-/// Of a fault: whether it is one.
+/// Tells a fault from none.
 extern const ElementwiseOp is_fault_op;
-/// Of (fault, other fault): none if the other is one.
+/// Gives its first operand, or no fault if its second operand is a fault.
 extern const ElementwiseOp unless_fault_op;
 
 /// An unsigned integer that sorts as the element with these bits does: -0 as +0, and NaN last in either direction.

@@ -9,7 +9,7 @@ using ir::Value;
 /// An element of any dtype. The IR knows only real values, so a complex number is two of them.
 struct Number {
   Value real;
-  /// Absent from a real number.
+  /// A real number has none.
   Value imag{};
 
   bool is_complex() const { return imag.exists(); }

@@ -35,7 +35,7 @@ bool ElementwiseOp::takes(DType dtype) const {
 }
 
 int ElementwiseOp::cost_in(DType dtype) const {
-  // Widening the operands and rounding the result.
+  // This is the cost of widening the operands and rounding the result.
   constexpr int conversions = 5;
   if (is_complex(dtype)) return 6 * cost;
   return cost + (is_narrow_float(dtype) ? conversions : 0);

@@ -23,7 +23,7 @@ struct Rule {
 
   Operands operands = Operands::common;
   Result result = Result::same;
-  /// It is arithmetic, so 16-bit floats go through float32, and bool through uint8. Otherwise it sees their bits.
+  /// If set, the op computes 16-bit floats in float32 and bool in uint8. Otherwise it works on their bits.
   bool computes = false;
   /// The first operand is cast to bool, and has no say in the common dtype.
   bool has_condition = false;
@@ -41,11 +41,11 @@ struct ElementwiseOp {
   Rule rule;
   Domain domain;
   Builders<Value> build;
-  /// Empty if it takes no complex numbers.
+  /// It is empty if the op takes no complex numbers.
   Builders<Number> build_complex;
-  /// Roughly, in instructions on a real number. It bounds the size of fused kernels.
+  /// The rough number of instructions for a real number. It bounds the size of fused kernels.
   int cost;
-  /// Null for an op that is reached only through a function of its own.
+  /// The docstring. It is null for an op that is reached only through a function of its own.
   const char* summary = nullptr;
 
   int arity() const { return static_cast<int>(std::max(build.index(), build_complex.index())); }
@@ -56,11 +56,11 @@ struct ElementwiseOp {
 std::span<const ElementwiseOp> elementwise_ops();
 const ElementwiseOp& find_op(std::string_view name);
 
-// Their result dtype is the caller's choice, so they stand outside the table.
+// The caller chooses the result dtype of these, so they are not in the table.
 extern const ElementwiseOp astype_op;
 extern const ElementwiseOp view_op;
 extern const ElementwiseOp copy_op;
-/// From two real parts.
+/// Makes a complex number from two real parts.
 extern const ElementwiseOp complex_op;
 
 /// Builds `op`, rounded to `result`.

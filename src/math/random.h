@@ -14,13 +14,13 @@ Block philox(Value key, Block counter);
 // Ops on a key and an int64 index. Those that take the dtype of a draw refuse one that they cannot give.
 extern const ElementwiseOp split_op;
 const ElementwiseOp& bits_op(DType dtype);
-/// In [0, 1).
+/// Gives floats in [0, 1).
 const ElementwiseOp& uniform_op(DType dtype);
 const ElementwiseOp& normal_op(DType dtype);
 /// Gives a uint64 below its third operand, where 0 stands for 2^64.
 const ElementwiseOp& integers_op(DType dtype);
 
-/// The nearest value of a float dtype.
+/// Rounds to the nearest value of a float dtype.
 inline double rounded(double x, DType dtype) { return decode_float(encode_float(x, dtype), dtype); }
 /// Each throws if a draw of this dtype cannot cover [low, high).
 void check_uniform_range(double low, double high, DType dtype);

@@ -9,7 +9,7 @@
 namespace isobit::math {
 namespace {
 
-/// The last field is a count. A side with none passes the other on untouched.
+/// The last field is a count. If either side is empty, the result is the other side, unchanged.
 Fields unless_empty(const Fields& left, const Fields& right, const Fields& combined) {
   return choose(right.back() == 0, left, choose(left.back() == 0, right, combined));
 }
@@ -62,7 +62,7 @@ uint64_t worst_minimum(DType dtype, int /*field*/) {
 }
 uint64_t worst_maximum(DType dtype, int field) { return field == 0 ? lowest_bits(dtype) : highest_bits(dtype); }
 
-/// A lone NaN has met no arithmetic yet.
+/// The reduction of a single NaN has met no arithmetic, so the NaN is not canonical yet.
 Value settled(Value x) { return is_float(x.dtype()) ? canonical(x) : x; }
 
 template <int field>

@@ -24,7 +24,7 @@ namespace {
 constexpr double work_worth_compiling = 2e6;
 /// What a launch costs the interpreter for each instruction, however few elements there are.
 constexpr double work_per_instruction = 32;
-/// A compiler may fail for a while only, as on a full disk. It gets another try after some seconds of interpreting.
+/// A compiler's failure may pass, as on a full disk. So it gets another try after some seconds of interpreting.
 constexpr double work_between_retries = 2e9;
 constexpr int64_t compiler_stack_bytes = 4 << 20;
 
@@ -122,7 +122,7 @@ void Device::finish_before_exit() noexcept try {
 
 void Device::report_deferred_errors() {
   if (const auto held = try_lock(); !held || is_lost_ || deferred_errors == nullptr) return;
-  // It may evaluate, and the exit has destroyed what the calling thread keeps for that.
+  // It needs a new thread: it may evaluate, and the exit has destroyed the calling thread's thread-local state.
   std::async(std::launch::async, [&] {
     const interrupts::Mask nothing(0);
     if (const auto held = try_lock()) deferred_errors->report_all();
@@ -265,7 +265,7 @@ std::unique_ptr<driver::Module> Device::compile(const ir::Kernel& kernel) {
   if (binary) {
     ++counters.cache_hits;
   } else {
-    // A GPU's compiler runs in this process, and its recursion counts on a main thread's stack.
+    // A GPU's compiler runs in this process, and its recursion needs as much stack as a main thread has.
     const bool needs_thread = !is_host() && platform::stack_left() < compiler_stack_bytes;
     binary = std::async(needs_thread ? std::launch::async : std::launch::deferred, [&] {
                return driver_->compile(source);
@@ -277,7 +277,7 @@ std::unique_ptr<driver::Module> Device::compile(const ir::Kernel& kernel) {
   try {
     module = driver_->load(*binary, emit::entry_name(kernel));
   } catch (const OutOfMemoryError&) {
-    // Code takes device memory too.
+    // A module takes device memory too.
     drop_temporaries();
     if (pool_.release_idle() == 0) throw;
     module = driver_->load(*binary, emit::entry_name(kernel));

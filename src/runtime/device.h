@@ -20,20 +20,20 @@
 
 namespace isobit::runtime {
 
-/// Stores that may have failed, which only a wait can tell. Each belongs to the thread that made it.
+/// The errors of stores whose indices are checked on the device. Each belongs to the thread that made the store.
 class DeferredErrors {
  public:
   static constexpr uint64_t all_threads = UINT64_MAX;
 
   virtual ~DeferredErrors() = default;
-  /// Throws the oldest error of the calling thread, or of one of those threads if it has ended. It gives the device's
-  /// lock up while it waits.
+  /// Throws the oldest error of the calling thread, or of a thread in the set `ended_threads` that has ended. It
+  /// releases the device's lock while it waits.
   virtual void settle(std::unique_lock<std::recursive_mutex>& held, uint64_t ended_threads) = 0;
   /// Writes every thread's errors to standard error. The caller holds the device's lock.
   virtual void report_all() = 0;
 };
 
-/// The results that have not been computed yet, and hold their operands.
+/// The results that have not been computed yet, and so keep their operands' memory alive.
 class PendingResults {
  public:
   virtual ~PendingResults() = default;
@@ -41,7 +41,7 @@ class PendingResults {
   virtual bool give_way(Device& device) = 0;
 };
 
-/// Buffers that a replay keeps between its runs, and makes again if they have been dropped. Used under the lock.
+/// Buffers that a replay keeps between runs, and allocates again if they are dropped. The device's lock guards them.
 struct Temporaries {
   std::vector<std::shared_ptr<Buffer>> buffers;
   bool are_in_use = false;
@@ -50,15 +50,14 @@ struct Temporaries {
 /// A driver with its memory pool, streams and kernels. Devices live until the process ends.
 class Device {
  public:
-  /// With `interpreted`, the device never compiles: it plays that target on host memory.
-  /// A GPU takes the self-test at once, and a host before its first compile. What follows from a GPU's is up to the
-  /// caller.
+  /// With `interpreted`, the device never compiles, and emulates that target on host memory. A GPU takes the self-test
+  /// at once, and the caller decides what to do if it fails. A host takes it before its first compile.
   Device(std::string name, std::unique_ptr<driver::Driver> driver, std::optional<Target> interpreted = {});
 
   const std::string& name() const { return name_; }
   const std::string& description() const { return description_; }
   const std::string& driver_version() const { return driver_->info().version; }
-  /// Throws if it has no compiler. The caller holds the lock, or is alone.
+  /// Throws if the device has no compiler. The caller holds the lock, or no other thread uses the device.
   const std::string& compiler_identity();
   const Target& target() const { return target_; }
   /// The bytes that isobit may use.
@@ -70,7 +69,7 @@ class Device {
   bool has_dtype(DType dtype) const { return target_.has_float64 || part_dtype(dtype) != float64; }
   bool is_host() const { return driver_->info().is_host; }
 
-  /// Of a GPU, when it was opened.
+  /// The result of the self-test that a GPU took when it was opened.
   const Verdict& verdict() const { return *verdict_; }
   /// Throws if the device cannot compile.
   Verdict take_self_test(Recall recall);
@@ -92,15 +91,15 @@ class Device {
   bool can_share() const { return driver_->can_share(); }
   std::shared_ptr<Stream> borrow_stream(driver::Queue queue);
   std::unique_ptr<driver::Sequence> create_sequence() { return driver_->create_sequence(); }
-  /// Starts whatever has been launched, where a driver gathers launches.
+  /// Starts the work that has been launched, on a driver that batches launches.
   void submit() {
     if (!is_lost_) driver_->submit();
   }
   void synchronize();
   /// Waits until no other thread is inside the device, or until the deadline.
   void await_other_threads(std::chrono::steady_clock::time_point deadline);
-  /// Reports the failed stores that no read has raised, and waits for work in flight if the driver cannot take an exit
-  /// meanwhile.
+  /// Reports the deferred errors that no read has raised. If the driver cannot survive an exit with work in flight, it
+  /// waits for that work.
   void finish_before_exit() noexcept;
 
   /// Used under the lock.
@@ -111,22 +110,22 @@ class Device {
   /// Guards `pending_results`, which ops add to without the lock. Nothing waits while it is held.
   std::mutex list_mutex;
   std::unique_ptr<PendingResults> pending_results;
-  /// Enough has been added to them that the next op should look for those that pin memory.
+  /// It is set when so many results are pending that the next op should look for those that pin memory.
   std::atomic<bool> is_sweep_due = false;
 
   /// The caller holds the lock.
   std::shared_ptr<Temporaries> create_temporaries();
-  /// Frees those that are not in use, and returns whether there were any.
+  /// Frees the replays' buffers that are not in use, and returns whether there were any.
   bool drop_temporaries();
 
-  /// When memory is short, temporaries and pending results give way first, so it may evaluate other arrays.
+  /// When memory is short, it drops replays' buffers and computes pending results, so it may evaluate other arrays.
   std::shared_ptr<Buffer> allocate(int64_t bytes, const Stream& stream);
   /// Its contents count as written by the work that is now on `stream`.
   std::shared_ptr<Buffer> borrow(Loan loan, Stream& stream);
   std::shared_ptr<Buffer> upload(std::span<const std::byte> bytes, Stream& stream);
   void download(std::span<std::byte> to, const Buffer& from, int64_t offset);
 
-  /// Finds or builds a launch's kernel, and compiles it if the launch has work enough. The caller holds the lock.
+  /// Finds or builds a launch's kernel, and compiles it if that is worth the time. The caller holds the lock.
   Runnable prepare(const Launch& launch);
 
  private:

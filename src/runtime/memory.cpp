@@ -12,7 +12,7 @@
 namespace isobit::runtime {
 namespace {
 
-/// Sixteen sizes for each power of two, so that nearby requests share blocks and waste at most a sixteenth.
+/// There are sixteen sizes for each power of two, so that nearby requests share blocks and waste at most a sixteenth.
 int64_t size_class(int64_t bytes) { return round_up(bytes, std::max<int64_t>(floor_pow2(bytes) / 16, 256)); }
 
 /// The pool keeps at most this fraction of its limit idle, or the one block that was freed last.
@@ -176,7 +176,7 @@ bool Buffer::overlaps(const Buffer& other) const {
 }
 
 void Buffer::before_access(Stream& stream, bool writes) {
-  // Each mark keeps its stream alive. After waiting for the oldest, this access stands for it.
+  // Each mark keeps its stream alive, so their number is bounded. An access that waits for the oldest replaces it.
   constexpr std::size_t most_marks = 32;
   if (block_.uses.size() >= most_marks) {
     stream.wait_for(block_.uses.front());

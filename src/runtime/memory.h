@@ -14,7 +14,7 @@
 
 namespace isobit::runtime {
 
-/// An allocation, and the last use of it on each stream. It keeps them in the pool, so its next owner waits for them.
+/// Memory from the driver, with its last use on each stream. The marks stay with it in the pool, for its next owner.
 struct Block {
   driver::Memory memory = nullptr;
   int64_t capacity = 0;
@@ -33,7 +33,7 @@ class MemoryPool {
   Block take(int64_t bytes, const Stream& stream);
   void give_back(Block block) noexcept;
 
-  /// On busy and idle blocks together. It is never past the device's capacity.
+  /// The limit covers busy and idle blocks together. It is never above the device's capacity.
   int64_t limit() const { return limit_.load(std::memory_order_relaxed); }
   void set_limit(int64_t bytes);
   /// Gives every idle block to the driver, and returns their bytes.
@@ -54,11 +54,11 @@ class MemoryPool {
 
   /// Calls `on_return` once the work behind the marks is done, and does not wait for that.
   void return_loan(std::span<const Mark> uses, std::function<void()> on_return) noexcept;
-  /// Calls those whose work has finished since.
+  /// Calls `on_return` for each loan whose work has finished since.
   void return_finished_loans() {
     if (has_loans_.load(std::memory_order_relaxed)) return_loans(false);
   }
-  /// Waits for the others too.
+  /// Does the same for all loans, and waits for their work.
   void return_all_loans() { return_loans(true); }
 
   /// Waits until no library has work in flight on the device.
@@ -83,19 +83,19 @@ class MemoryPool {
   std::string device_name_;
   std::atomic<int64_t> limit_;
   std::mutex mutex_;
-  /// By capacity, and the most recently freed last.
+  /// They are sorted by capacity, and the most recently freed comes last.
   std::multimap<int64_t, Block> idle_;
   int64_t idle_bytes_ = 0;
   int64_t busy_bytes_ = 0;
-  /// The limit during an overdraft, and else 0.
+  /// The limit during an overdraft, and otherwise 0.
   int64_t raised_limit_ = 0;
-  /// Oldest first.
+  /// The oldest comes first.
   std::deque<EndedLoan> loans_;
   std::atomic<bool> has_loans_ = false;
   bool is_abandoned_ = false;
 };
 
-/// Host memory outside any pool, for a copy to or from a device. Throws OutOfMemoryError.
+/// Allocates host memory outside any memory pool, for a copy to or from a device. Throws OutOfMemoryError.
 std::shared_ptr<std::byte> allocate_host(std::size_t bytes);
 
 /// Memory that belongs to the caller.
@@ -121,7 +121,7 @@ class Buffer : public std::enable_shared_from_this<Buffer> {
   const Mark& last_write() const { return last_write_; }
   bool is_busy_elsewhere(const Stream& stream) const { return block_.is_busy_elsewhere(stream); }
 
-  /// Whether code outside isobit can read and write it.
+  /// Whether it is shared with code outside isobit, which can read and write it.
   bool is_shared() const { return is_shared_; }
   void become_shared() { is_shared_ = true; }
   bool is_read_only() const { return loan_ != nullptr && loan_->is_read_only; }

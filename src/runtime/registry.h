@@ -22,21 +22,21 @@ struct Kind {
   std::string name_of(int index) const;
 };
 
-/// In order of preference.
+/// The kinds of device, in order of preference.
 std::span<const Kind> kinds();
 
 struct Census {
   int count = 0;
-  /// Why there is none.
+  /// If the count is 0, this says why.
   std::string reason{};
-  /// A driver is installed, and fails.
+  /// Whether a driver is installed but fails.
   bool is_broken = false;
 };
 Census count_devices(const Kind& kind);
 
-/// Whatever the self-test says of it. Throws a DeviceError that gives the reason, but not the device's name.
+/// Opens a device even if it fails the self-test. A DeviceError gives the reason, but not the device's name.
 Device& open_device(const Kind& kind, int index);
-/// The same from a name such as "hip:1", with that name in the error.
+/// Does the same for a name such as "hip:1", and puts that name in the error.
 Device& open_device(std::string_view name);
 std::vector<Device*> opened_devices();
 

@@ -19,11 +19,11 @@ using State = Status::State;
 
 constinit std::atomic<runtime::Device*> chosen_default = nullptr;
 
-/// A compiler's log is long. Naming the device shows it all.
+/// A compiler's log is long. The user sees all of it on opening the device by name.
 std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 
 Status status_of(runtime::Device& device) {
-  // Its code is tested when it first compiles, and if that fails it interprets.
+  // A host's compiler is tested when it is first used. If that fails, the host interprets.
   if (device.is_host()) return {device.name(), State::ready, "", &device};
   if (device.is_lost()) return {device.name(), State::absent, "it was opened before this process was forked", &device};
   const runtime::Verdict& verdict = device.verdict();

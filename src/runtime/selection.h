@@ -8,7 +8,7 @@
 // Which devices may be used, and which is the default. This also defines most of isobit/device.h.
 namespace isobit::runtime {
 
-/// Of a device, or of a back end that has none.
+/// The state of a device, or of a back end that has no device.
 struct Status {
   enum class State : std::uint8_t {
     ready,
@@ -24,7 +24,7 @@ struct Status {
   Device* device = nullptr;
 };
 
-/// Of every back end that users see. It opens and tests them all.
+/// Opens and tests the devices of every back end that users see.
 std::vector<Status> survey();
 
 }  // namespace isobit::runtime

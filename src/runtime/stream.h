@@ -20,11 +20,11 @@ struct Mark {
   bool is_foreign_to(const Stream& other) const;
 };
 
-/// A driver's queue that numbers its work. But for waiting and copying, it is used under the device's lock.
+/// A driver's queue that numbers its work. Except for waiting and copying, it is used under the device's lock.
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
   Stream(Device& device, driver::Driver& driver) : device_(device), driver_(driver), queue_(driver.create_queue()) {}
-  /// Over a queue that its caller owns.
+  /// Wraps a queue that the caller owns.
   Stream(Device& device, driver::Driver& driver, driver::Queue borrowed)
       : device_(device), driver_(driver), queue_(borrowed), is_borrowed_(true) {}
   ~Stream();

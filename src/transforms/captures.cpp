@@ -9,13 +9,13 @@
 namespace isobit {
 namespace {
 
-/// Who has captured each array. The mutex also guards every Captures' own list.
+/// The traces that have captured each array. The mutex also guards each Captures' own list.
 struct Captors {
   std::mutex mutex;
   std::map<const Array*, std::set<ops::Captures*>> of;
 };
 
-/// Never destroyed, since static arrays report their ends.
+/// It is never destroyed, since static arrays use it in their destructors.
 Captors& captors() {
   static auto* const all = new Captors;
   return *all;
@@ -46,7 +46,7 @@ ops::Captures::~Captures() {
 }
 
 bool ops::Captures::finish() {
-  // A value's end may call a user's deleter, so that waits until the lock is given up.
+  // Dropping a value may call a user's deleter, so that waits until the lock is released.
   std::vector<std::shared_ptr<const graph::Ref>> undone;
   const std::scoped_lock held(captors().mutex);
   is_finished_ = true;

@@ -7,8 +7,8 @@
 
 namespace isobit::ops {
 
-/// The Array objects from outside that a C++ function uses while it is traced. They report their own assignments and
-/// their ends, so a call has only one flag to look at.
+/// The Array objects from outside that a C++ function uses while it is traced. They report when they are assigned to or
+/// destroyed, so a call has only one flag to check.
 class Captures {
  public:
   Captures() = default;
@@ -16,7 +16,7 @@ class Captures {
   Captures(const Captures&) = delete;
   Captures& operator=(const Captures&) = delete;
 
-  /// While one lives, the calling thread's arrays with values from before the running tape are noted.
+  /// While it lives, each array that the calling thread uses is noted if its value is older than the running tape.
   class Scope {
    public:
     explicit Scope(Captures& captures);
@@ -25,8 +25,8 @@ class Captures {
     Scope& operator=(const Scope&) = delete;
   };
 
-  /// To be called once the function's own arrays are gone, since those that remain are the captured ones. If it has
-  /// updated any, they get their old values back, and the result is false.
+  /// Call it once the function's own arrays are gone, since those that remain are the captured ones. If the function
+  /// has updated any, they get their old values back, and the result is false.
   bool finish();
 
   bool are_current() const { return !has_changed_; }
@@ -43,7 +43,7 @@ class Captures {
   Update& add(const Array& x);
   void remove(const Array* x);
 
-  /// With the function's first update of each, if it has made one.
+  /// Each captured array, with the function's first update of it, if there was one.
   std::map<const Array*, Update> arrays_;
   bool is_finished_ = false;
   std::atomic<bool> has_changed_ = false;

@@ -35,7 +35,7 @@ WatchedTrace watched_trace(const ArrayFunction& function, const std::vector<Arra
 class TraceTable {
  public:
   WatchedTrace find(const ArrayFunction& function, const std::vector<Array>& arguments) {
-    // Each keeps its temporaries, so arguments of ever new shapes must not pile them up.
+    // Each trace keeps its temporaries, so calls with ever new shapes must not pile traces up.
     constexpr std::size_t most_traces = 64;
     const std::string key = bridge::signature(arguments);
     const std::scoped_lock held(mutex_);

@@ -30,14 +30,14 @@ View view_in_trace(const Array& x) {
   return x.size() > 0 && own.is_dense() ? View{own.shape, own.strides} : View::row_major(own.shape);
 }
 
-/// The elements that such a view spans, in a fresh buffer.
+/// Copies the elements that such a view spans into a new buffer.
 std::shared_ptr<Buffer> copy_for_trace(const Array& x) {
   Ref elements = x.impl();
   if (elements.view.is_dense()) elements.view = {{view_in_trace(x).last_position() + 1}, {1}, elements.view.offset};
   return graph::storage_of(graph::row_major_copy(std::move(elements))).buffer;
 }
 
-/// An array like `x`, as a trace sees it, over such a buffer.
+/// Makes an array like `x`, as a trace sees it, over such a buffer.
 Array over_trace_buffer(std::shared_ptr<Buffer> buffer, const Array& x) {
   const View view = view_in_trace(x);
   const int64_t size = view.size() > 0 ? view.last_position() + 1 : 0;
@@ -77,23 +77,23 @@ struct bridge::Trace::State {
     DType dtype;
     View view;
     bool is_shared;
-    /// -1 if it has no elements, or is an input that nothing uses.
+    /// It is -1 for an array with no elements, and for an input that nothing uses.
     int slot = -1;
     bool is_read_by_host = false;
   };
   /// An array that a replay gives.
   struct Result {
-    /// Its node has a buffer only if that is a constant, and not the outer one of this number.
+    /// Its node has a buffer only if that is a constant. Otherwise the buffer is that of `outer_slots[outer]`.
     Ref model;
     int outer = -1;
-    /// The result that is the first fault of its checks.
+    /// The number of the result that holds the first fault of its index checks.
     int fault = -1;
     /// The argument in shared memory that it is a view of, if any.
     int shared_argument = -1;
   };
-  /// Shared memory that a launch reads.
+  /// Memory that is shared with other libraries, and that a launch reads.
   struct SharedRead {
-    /// Null for that of an argument.
+    /// It is null if the memory is an argument's.
     std::shared_ptr<Buffer> captured;
     int argument;
     int last_launch;
@@ -102,24 +102,24 @@ struct bridge::Trace::State {
   runtime::Device& device;
   std::vector<Parameter> parameters{};
   int argument_count = 0;
-  /// Those of the parameters that have slots, and then those of the results.
+  /// The slots whose buffers differ in each replay: first the parameters', and then the results'.
   std::vector<int> outer_slots{};
-  /// What the function returns, the new values of `changed`, the destination and the values of each `copy_to`, and then
-  /// the faults.
+  /// In order, these are what the function returns, the new values of `changed`, the destination and the values of each
+  /// `copy_to`, and the faults.
   std::vector<Result> results{};
   int returned = 0;
   std::vector<int> changed{};
   /// For each `copy_to`, how many launches come before it.
   std::vector<int> copies{};
   std::vector<SharedRead> shared_reads{};
-  /// The result that has a fault for each store with indices on the device.
+  /// The number of the result that has a fault for each store with indices on the device.
   int store_fault = -1;
   std::vector<std::shared_ptr<const ops::StoreSite>> store_sites{};
-  /// The first of all the faults, if a replay waits for it. There are then no others.
+  /// If a replay waits for its checks, this result holds the first of all faults, and no other result holds any.
   int urgent_fault = -1;
   std::optional<runtime::Replay> replay{};
 
-  /// The result that is the destination of a `copy_to`. The next is its values.
+  /// The number of the result that is the destination of a `copy_to`. The next result holds its values.
   int destination_of(int copy) const { return returned + length(changed) + 2 * copy; }
 
   /// Adds the faults, and evaluates everything.
@@ -247,7 +247,7 @@ struct bridge::Trace::State {
     return is_free ? given.node->buffer : copy_for_trace(x);
   }
 
-  /// By result, those that are views of shared arguments. Nothing if the launches cannot all come before the copies.
+  /// Finds the results that are views of shared arguments. Returns nothing if a launch must follow a `copy_to`.
   std::optional<std::map<int, Ref>> shared_views(const std::vector<Array>& arguments) const {
     std::map<int, Ref> views;
     for (int i = 0; i < destination_of(length(copies)); ++i) {
@@ -270,7 +270,7 @@ struct bridge::Trace::State {
     return views;
   }
 
-  /// All of them, or none if the values of one come from an index out of range.
+  /// Makes every `copy_to`, or none if the values of one come from an index out of range.
   void make_copies(const std::vector<Array>& given) const {
     std::vector<graph::Write> writes;
     for (int copy = 0; copy < length(copies); ++copy) {
@@ -279,13 +279,13 @@ struct bridge::Trace::State {
     }
     const auto held = device.lock();
     const auto whole = interrupts::hold_off();
-    // One by one, since their places may overlap.
+    // They go one by one, since their destinations may overlap.
     for (const graph::Write& write : writes) graph::write(write.place, write.values);
     device.submit();
   }
 
-  /// Makes the launches, and gives all the results but the faults. One is computed straight into its destination, if it
-  /// has one that fits.
+  /// Makes the launches, and returns all the results except the faults. A result is computed straight into its
+  /// destination if it has one that fits.
   std::vector<Array> run(const std::vector<Array>& arguments, int own_copies, const std::vector<Array>& destinations,
                          const std::map<int, Ref>& views);
 };

@@ -41,7 +41,7 @@ std::vector<GroupMount> group_mounts(const std::filesystem::path& root) {
   return mounts;
 }
 
-/// No limit is written as "max" or -1.
+/// Applies the limits in one cgroup's folder. An absent limit is written there as "max" or -1.
 void tighten(ContainerLimits& limits, const std::filesystem::path& folder) {
   int64_t quota = 0;
   int64_t period = 0;

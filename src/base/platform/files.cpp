@@ -59,7 +59,7 @@ std::error_code check_writable(const std::filesystem::path& path) {
 
 std::error_code copy_access(const std::filesystem::path& model, std::FILE* file) {
   struct stat status{};
-  // It has been deleted meanwhile, and the file stays private.
+  // If the model has been deleted meanwhile, the file stays private.
   if (stat(model.c_str(), &status) != 0) return {};
   const int descriptor = fileno(file);
   // Only root may give a file away, but its owner may choose among its own groups.

@@ -23,7 +23,7 @@ namespace {
 constexpr int64_t huge_page = 2 << 20;
 constexpr std::align_val_t vector_alignment{64};
 
-// What the two systems do differently.
+// Only Linux has affinity masks and transparent huge pages.
 #ifdef __APPLE__
 int cores_in_affinity() { return 0; }
 void ask_for_huge_pages(void* /*start*/, std::size_t /*bytes*/) {}
@@ -84,7 +84,7 @@ void relax() {
 }
 
 bool start_thread(std::function<void()> work) {
-  // macOS would give it 512 KiB.
+  // The default on macOS is only 512 KiB.
   constexpr std::size_t stack_bytes = 8 << 20;
   using Work = std::function<void()>;
   pthread_attr_t attributes;

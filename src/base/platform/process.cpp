@@ -99,7 +99,7 @@ class ChildProcess {
     }
   }
 
-  /// A host that ignores SIGCHLD leaves no status; a failure then shows as a missing output.
+  /// If the application ignores SIGCHLD, there is no status. A failure then shows as a missing output file.
   int wait() {
     int status = 0;
     while (waitpid(id_, &status, 0) < 0 && errno == EINTR) {
@@ -136,7 +136,7 @@ void overhear_sigint(void (*notify)()) {
   struct sigaction action{};
   sigaction(SIGINT, nullptr, &action);
   if ((action.sa_flags & SA_SIGINFO) != 0 || action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) return;
-  // Any other than the first may itself pass the signal on to the relay, and it would go round for ever.
+  // Only the first handler is wrapped. A later one may itself call the relay, and the two would loop for ever.
   if (sigint_handler == nullptr) sigint_handler = action.sa_handler;
   if (action.sa_handler != sigint_handler) return;
   sigint_listener = notify;

@@ -11,18 +11,18 @@ namespace {
 
 Value is_zero(Number z) { return (z.real == 0) & (z.imag == 0); }
 
-/// z / 2^k.
+/// Returns z / 2^k.
 Number shrink(Number z, Value k) {
   const Value factor = power_of_two(-k, z.real.dtype());
   return {z.real * factor, z.imag * factor};
 }
 
-/// ±1 for each infinite part, and ±0 for each other.
+/// Gives ±1 for each infinite part, and ±0 for each other part.
 Number direction_of_infinity(Number z) {
   return per_part([](Value part) { return copysign(select(is_infinite(part), part.like(1), 0), part); }, z);
 }
 
-/// Annex G's quotients by zero, of infinities and by infinities. What is left is NaN.
+/// Division by zero, of an infinity and by an infinity, as C's Annex G defines them. Any other case gives NaN.
 Number divide_specials(Number a, Number b) {
   const Value by_zero = is_zero(b);
   const Value of_infinity = isinf(a).real & isfinite(b).real;

@@ -25,7 +25,7 @@ Wide log_of_modulus(Wide x, Value y) {
   return times_exactly(wide_log(norm, small_to_float(2 * exponent, y.dtype())), 0.5);
 }
 
-/// `ordinary`, or what log |z| is for zeros, infinities and NaN.
+/// Gives log |z| if z is zero, infinite or NaN, and otherwise `ordinary`.
 Value with_modulus_specials(Number z, Value ordinary) {
   return select(isinf(z).real, HUGE_VAL, with_log_specials(max(abs(z.real), abs(z.imag)), ordinary));
 }
@@ -42,7 +42,7 @@ Number log_in_base(Number z, const Terms& log_of_e) {
   return logarithm({z.real}, z.imag, [&](Wide part) { return (part * wide_constant(log_of_e, z.real)).high; });
 }
 
-/// Whether 1 is lost beside z.
+/// Whether z is so large that adding 1 does not change it.
 Value is_huge(Value x, Value y) { return (x > precision_power(x, 1)) | (y > precision_power(x, 1)); }
 
 /// In the first quadrant, asin(z) = atan2(x, adjacent) + i·height.
@@ -51,7 +51,7 @@ struct Arc {
   Value height;
 };
 
-// Kahan's formulas, from the roots of 1 - z and 1 + z. In this quadrant they only add.
+// Kahan's formulas use the roots of 1 - z and 1 + z. In this quadrant they only add, so nothing cancels.
 Arc arc_of(Number z) {
   const Value x = abs(z.real);
   const Value y = abs(z.imag);

@@ -4,7 +4,7 @@
 
 #include "math/real/exponential.h"
 
-// These are defined by their formulas, rounding for rounding.
+// The formulas define these functions, with every rounding in them.
 namespace isobit::math {
 
 inline Value silu(Value x) { return x * sigmoid(x); }

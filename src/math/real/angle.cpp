@@ -19,7 +19,7 @@ uint64_t word_of_two_over_pi(int place, int width) {
   return coefficients::two_over_pi[first_bit / 64] << (first_bit % 64) >> (64 - width);
 }
 
-/// Three words of those bits, from bit number `start`. Lanes cannot index a table, so words are shifted into place.
+/// Gives three words of 2/π, from bit number `start`. Lanes cannot index a table, so words are shifted into place.
 std::array<Value, 3> window_of_two_over_pi(Value start, int greatest_start) {
   constexpr int needed = 4;
   const int width = bit_width(start.dtype());

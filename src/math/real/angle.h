@@ -6,9 +6,9 @@
 namespace isobit::math {
 
 struct Angle {
-  /// Within a little more than π/4 of zero.
+  /// It lies within a little more than π/4 of zero.
   Wide rest;
-  /// The multiple, in the low two bits.
+  /// The multiple of π/2 that was taken out, in the low two bits.
   Value quadrant;
 };
 

@@ -13,10 +13,10 @@ struct Division {
   Value remainder;
 };
 
-/// 1 or -1, by the sign bit of a float; unspecified for NaN.
+/// Gives 1 or -1 by the sign bit of a float, and either for NaN.
 Value unit_with_sign_of(Value x) { return flip_sign(x.like(1), word_of(x)); }
 
-/// C's fmod, by long division. Every step is exact.
+/// Computes C's fmod by long division, in which every step is exact.
 Value truncated_remainder(Value a, Value b) {
   const Value divisor = abs(b);
   const Value is_defined = (abs(a) < HUGE_VAL) & (divisor > 0);

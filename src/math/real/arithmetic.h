@@ -12,7 +12,7 @@ Value floor_divide(Value a, Value b);
 Value remainder(Value a, Value b);
 Value hypot(Value a, Value b);
 
-/// The k for which the greater of two floats, over 2^k, is near 2^`aim`, or as near as a normal 2^-k can bring it.
+/// Finds the k that brings max(|a|, |b|) / 2^k near 2^`aim`, or as near as it can while 2^-k stays normal.
 Value common_exponent(Value a, Value b, int aim = 0);
 
 }  // namespace isobit::math

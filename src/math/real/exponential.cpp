@@ -28,7 +28,7 @@ Value minus_multiple_of_ln2(Value x, Value k) {
   return fma(k, -parts[1], fma(k, -parts[0], x));
 }
 
-/// The same, with no rounding to speak of.
+/// Does the same in twice the precision, so its rounding error is negligible.
 Wide minus_multiple_of_ln2(Wide x, Value k) {
   const std::span<const double> parts = coefficients::ln2.like(k);
   return ordered_sum(fma(k, -parts[0], x.high), x.low.exists() ? fma(k, -parts[1], x.low) : k * -parts[1]);

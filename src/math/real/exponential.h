@@ -24,14 +24,14 @@ struct Exponential {
   Wide significand() const { return Wide{excess.high.like(1)} + excess; }
 };
 
-/// sinh(x) and cosh(x), both over 2^exponent.
+/// Holds sinh(x) and cosh(x), both divided by 2^exponent.
 struct Hyperbolic {
   Wide sinh;
   Wide cosh;
   Value exponent;
 };
 
-/// These take an x of up to a few times `exp_limit` in size; for `hyperbolic`, not a negative one.
+/// The size of x may be up to a few times `exp_limit`. For `hyperbolic`, x must not be negative.
 Exponential exponential(Wide x);
 Hyperbolic hyperbolic(Value x);
 

@@ -54,7 +54,7 @@ struct Ratio {
   }
 };
 
-/// Ten bits better than `wide_log`, since a power multiplies its error by up to `exp_limit`.
+/// It is ten bits more accurate than `wide_log`, since a power multiplies its error by up to `exp_limit`.
 Wide finer_log(Value x, Value exponent) {
   const Ratio ratio({x}, exponent);
   const Value t = ratio.t;
@@ -158,7 +158,7 @@ Value log1p(Value x) {
 }
 
 Value logaddexp(Value a, Value b) {
-  // Equal infinities have no difference.
+  // The difference of equal infinities would be NaN.
   return max(a, b) + log1p(exp(select(a == b, 0, -abs(a - b))));
 }
 

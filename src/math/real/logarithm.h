@@ -13,16 +13,16 @@ Value asinh(Value x);
 Value acosh(Value x);
 Value atanh(Value x);
 Value erfinv(Value x);
-/// Of floats or integers.
+/// It takes floats or integers.
 Value pow(Value base, Value exponent);
 
-/// `log`, with less code, for an x that is known to be positive and normal.
+/// A shorter `log`, for an x that is known to be positive and normal.
 Value log_of_normal(Value x);
 
 /// log(x · 2^exponent), to a small part of an ULP. x is positive and normal, and the exponent, if any, is a float.
 Wide wide_log(Wide x, Value exponent = {});
 
-/// `ordinary` where x is positive and finite; elsewhere what every logarithm gives.
+/// Gives `ordinary` where x is positive and finite, and elsewhere the infinity or NaN that any logarithm gives.
 Value with_log_specials(Value x, Value ordinary);
 
 }  // namespace isobit::math

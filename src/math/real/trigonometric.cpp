@@ -13,7 +13,7 @@ Value half_turn_bit(Value quadrant) { return quadrant << (bit_width(quadrant.dty
 
 enum class Wave : std::uint8_t { sine, cosine };
 
-/// From the reduction of |x|.
+/// `angle` is the reduction of |x|.
 Value evaluate(Wave wave, const Angle& angle, Value x) {
   const Value r = angle.rest.high;
   const Value square = r * r;

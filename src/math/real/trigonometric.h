@@ -12,7 +12,7 @@ Value acos(Value x);
 Value atan(Value x);
 Value atan2(Value y, Value x);
 
-/// `sin`, with less code, for an x that is known to lie within a few turns of zero.
+/// A shorter `sin`, for an x that is known to lie within a few turns of zero.
 Value sin_of_small(Value x);
 
 /// Both are NaN unless x is finite. The sine of a zero keeps its sign.

@@ -4,10 +4,10 @@
 
 namespace isobit::math {
 
-/// A complex number to the power of an integer of any dtype, by repeated squaring.
+/// Raises a complex number to an integer power by repeated squaring.
 extern const ElementwiseOp whole_power_op;
 
-/// The exponent of a power of `dtype`, as an integer, if it is a whole number that 64 bits hold.
+/// Returns the exponent as an integer if, once rounded to `dtype`, it is a whole number that fits 64 bits.
 std::optional<Scalar> whole_exponent(const Scalar& exponent, DType dtype);
 
 }  // namespace isobit::math

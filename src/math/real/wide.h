@@ -4,8 +4,8 @@
 
 namespace isobit::math {
 
-/// A finite number with twice a float's precision: high + low, where high is the nearest float. Without `low`, it is
-/// `high` exactly. Arithmetic on it does not keep the sign of a zero.
+/// A double-word number, which is finite and has twice a float's precision: high + low, where high is the nearest
+/// float. Without `low`, it is `high` exactly. Arithmetic on it does not keep the sign of a zero.
 struct Wide {
   Value high;
   Value low{};

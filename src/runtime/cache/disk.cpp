@@ -31,7 +31,7 @@ std::string CacheEntry::checksum(std::string_view binary) const { return hash(ke
 std::optional<std::string> CacheEntry::read() const {
   try {
     InputFile file(path_);
-    // The open file is asked, since its folders could have been swapped after they were checked.
+    // The open file itself is checked, since its folders could have been swapped after they were checked.
     if (!file.is_private() || file.remaining() <= static_cast<int64_t>(hash_digits)) return std::nullopt;
     const std::string expected = file.read(hash_digits);
     std::string binary = file.read(file.remaining());

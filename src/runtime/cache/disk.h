@@ -14,7 +14,7 @@ class CacheEntry {
   /// The shelf is a folder in the cache.
   CacheEntry(std::string_view shelf, std::string_view compiler_identity, std::string_view source);
 
-  /// Nothing if the entry is missing or damaged.
+  /// Returns nothing if the entry is missing or damaged.
   std::optional<std::string> read() const;
   void write(const std::string& binary) const;
 
@@ -22,7 +22,7 @@ class CacheEntry {
   std::string checksum(std::string_view binary) const;
 
   std::string key_;
-  /// Empty if there is no usable folder.
+  /// It is empty if there is no usable folder.
   std::filesystem::path path_;
 };
 

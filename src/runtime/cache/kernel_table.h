@@ -9,27 +9,27 @@
 
 namespace isobit::runtime {
 
-/// A kernel on one device, in the tiers that it has reached.
+/// A kernel that a device has built. It can always be interpreted, and has a module once it is compiled.
 struct Kernel {
   explicit Kernel(ir::Kernel code) : interpreter(std::move(code)) {}
 
   ir::Interpreter interpreter;
   std::unique_ptr<driver::Module> module;
-  /// Roughly, in instructions run.
+  /// The rough number of instructions that the interpreter has run for it.
   double interpreted_work = 0;
 };
 
-/// A device's kernels, by key. A process can map only so many libraries, so those that have long been unused make way.
-/// It is used under the device's lock.
+/// A device's kernels, by key. A process can map only so many libraries, so the least recently used are unloaded. It is
+/// used under the device's lock.
 class KernelTable {
  public:
-  /// Null if there is none.
+  /// Returns null if there is none.
   std::shared_ptr<Kernel> find(const std::string& key);
   std::shared_ptr<Kernel> add(const std::string& key, ir::Kernel code);
 
   std::size_t size() const { return entries_.size(); }
   bool is_full() const { return size() >= std::max(limit, full_at_); }
-  /// Unloads the oldest quarter, but for those that a launch or a trace holds. None may be in flight.
+  /// Unloads the oldest quarter, except those that a launch or a trace holds. No kernel may be in flight.
   void make_room();
 
   std::size_t limit = 2048;
@@ -42,7 +42,7 @@ class KernelTable {
 
   std::unordered_map<std::string, Entry> entries_;
   uint64_t uses_ = 0;
-  /// Past the limit if traces hold most kernels, so that not every new one starts a search.
+  /// It is above the limit when traces hold most kernels, so that not every new kernel starts a search.
   std::size_t full_at_ = 0;
 };
 

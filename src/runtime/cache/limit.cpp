@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t usual_cache_bytes = int64_t{256} << 20;
 /// Listing the cache can cost as much as a compile, so each listing frees this share of it for the next entries.
 constexpr int cache_slack_share = 16;
-/// No live process takes this long over one.
+/// No running process keeps a temporary file for this long.
 constexpr std::chrono::hours age_of_stale_drafts{1};
 
 int64_t cache_limit() {
@@ -44,7 +44,7 @@ bool is_entry_name(std::string_view name) {
   return name.find_first_not_of("0123456789abcdef") == hash_digits && name.substr(hash_digits) == cache_entry_suffix;
 }
 
-/// Other processes change the shelf meanwhile, so a file that cannot be asked is passed over.
+/// Other processes change the shelf meanwhile, so a file whose status cannot be read is skipped.
 void sweep_shelf(const std::filesystem::path& shelf, std::vector<KeptEntry>& entries) {
   const auto now = std::filesystem::file_time_type::clock::now();
   std::error_code listing;

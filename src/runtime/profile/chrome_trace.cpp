@@ -8,7 +8,6 @@
 #include "runtime/device.h"
 #include "runtime/profile/profiler.h"
 
-// In Chrome's trace format, a device is a process here, and each of its streams, or its compiler, a thread.
 namespace isobit {
 
 void Profile::save_trace(const std::filesystem::path& path) const {

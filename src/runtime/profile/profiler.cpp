@@ -19,7 +19,7 @@ struct Recording {
 namespace profiler {
 namespace {
 
-/// Each holds some of a driver's memory.
+/// An unread stopwatch holds some of its driver's memory, so their number is bounded.
 constexpr std::size_t most_unread = 1024;
 
 constinit std::atomic<bool> has_recordings = false;
@@ -38,7 +38,7 @@ struct State {
   }
 };
 
-/// Never destroyed. A forked child cannot read a GPU's clocks, so it starts afresh.
+/// It is never destroyed. A forked child cannot read a GPU's clocks, so it starts afresh.
 State& state() {
   static State* current = [] {
     platform::around_fork(nullptr, nullptr, [] {
@@ -52,7 +52,7 @@ State& state() {
 
 bool is_on_own_clock(const Event& event) { return !event.is_compile && !event.device->is_host(); }
 
-/// No kernel starts before it is launched, and one that finds its device idle starts soon after.
+/// Estimates each GPU's clock offset: no kernel starts before its launch, and on an idle device it starts soon after.
 void move_to_host_clock(std::vector<Event>& events) {
   std::map<const Device*, double> shifts;
   for (const Event& event : events) {

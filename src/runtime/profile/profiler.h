@@ -21,14 +21,14 @@ struct Event {
   Device* device;
   std::string name;
   bool is_compile = false;
-  /// When the host asked for it.
+  /// The time at which the host asked for it.
   double called;
-  /// Equal for events that never overlap: a GPU's stream, or else the calling thread.
+  /// Events with the same lane never overlap. It is a GPU's stream, or else the calling thread.
   const void* lane = nullptr;
   int64_t bytes = 0;
   int64_t groups = 0;
   int group_size = 0;
-  /// On the host's clock, but for a GPU's launch.
+  /// A GPU's launch is timed on the GPU's clock, and everything else on the host's.
   std::optional<driver::Interval> time{};
 };
 

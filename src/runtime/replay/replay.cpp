@@ -32,7 +32,7 @@ Replay::Replay(Tape tape, std::vector<int> outer_slots, int urgent_slot)
   plan_inner();
 }
 
-/// A launch stays before each later one that shares a slot with it, unless both only read.
+/// A launch stays before each later one that uses one of its slots, unless both only read it.
 int Replay::move_urgent_first(int urgent_slot) {
   std::vector<bool> is_used_later(slots_.size(), false);
   std::vector<bool> is_written_later(slots_.size(), false);
@@ -62,7 +62,7 @@ Replay::Part Replay::make_part(int first, int last) const {
   return {first, last, last - first > 1 ? device_.create_sequence() : nullptr};
 }
 
-/// Slots of one size share a buffer where their launches do not overlap.
+/// Slots of one size share a buffer if their lifetimes do not overlap.
 void Replay::plan_inner() {
   std::vector<int> last_step(slots_.size(), -1);
   for (int step = 0; step < length(entries_); ++step) {
@@ -70,7 +70,7 @@ void Replay::plan_inner() {
   }
   for (const int slot : outer_slots_) last_step[slot] = -1;
 
-  // By size, and then by the last step that needs it.
+  // The buffers are sorted by size, and then by the last step that needs them.
   std::multimap<std::pair<int64_t, int>, int> taken;
   for (int step = 0; step < length(entries_); ++step) {
     for (const BufferUse& use : entries_[step].launch.buffers) {
@@ -103,7 +103,7 @@ void Replay::run(Stream& stream, std::span<const std::shared_ptr<Buffer>> outer,
   const std::unique_ptr<bool, void (*)(bool*)> in_use(&inner_->are_in_use, [](bool* flag) { *flag = false; });
   *in_use = true;
   for (int i = 0; i < length(outer); ++i) buffers_[outer_slots_[i]] = outer[i].get();
-  // The device may still be busy now, and is idle after a wait between the parts.
+  // Both parts are set up now, while the device may still be busy. After a wait between them, it would sit idle.
   for (const Part& part : parts_) {
     for (int step = part.first; part.sequence != nullptr && step < part.last; ++step) set_step(part, step);
   }

@@ -9,8 +9,8 @@ namespace isobit::runtime {
 
 struct Temporaries;
 
-/// Runs a tape again, with other buffers in its outer slots. It has the memory for the rest, until the device runs
-/// short. All calls are under the device's lock.
+/// Runs a tape again. The caller gives new buffers for the outer slots. The replay keeps its own buffers for the inner
+/// slots until the device runs short of memory. All calls are under the device's lock.
 class Replay {
  public:
   /// The launches that `urgent_slot` depends on are moved before the others. It may be -1.
@@ -23,14 +23,14 @@ class Replay {
   void run(Stream& stream, std::span<const std::shared_ptr<Buffer>> outer, const std::function<void()>& between);
 
  private:
-  /// Consecutive steps.
+  /// A range of consecutive steps, which a driver may launch as one sequence.
   struct Part {
     int first = 0;
     int last = 0;
     std::unique_ptr<driver::Sequence> sequence{};
   };
 
-  /// Returns how many they are.
+  /// Returns the number of urgent launches.
   int move_urgent_first(int urgent_slot);
   Part make_part(int first, int last) const;
   void plan_inner();
@@ -45,16 +45,16 @@ class Replay {
   std::vector<int> outer_slots_;
   std::vector<bool> is_written_;
   std::shared_ptr<Temporaries> inner_;
-  /// By slot, which of those buffers it has, or -1; and their sizes.
+  /// For each slot, the number of its inner buffer, or -1. The sizes of those buffers follow.
   std::vector<int> inner_numbers_;
   std::vector<int64_t> inner_bytes_;
   int64_t stack_bytes_ = 0;
-  /// By slot.
+  /// The buffer of each slot.
   std::vector<Buffer*> buffers_;
 
-  /// The urgent steps, and the others.
+  /// The urgent steps come first, and then the others.
   std::array<Part, 2> parts_;
-  /// By step, the memory that its sequence has.
+  /// For each step, the memory that its sequence was last given.
   std::vector<std::vector<driver::Memory>> set_;
 };
 

@@ -9,8 +9,8 @@
 
 namespace isobit::runtime {
 
-/// Notes down the launches that the calling thread makes on one device, while they run as usual. It knows each buffer
-/// by a slot: those that are allocated meanwhile are its own, and all others are constants, which it keeps unchanged.
+/// Records the launches that the calling thread makes on one device, while they run as usual. Each buffer gets a slot.
+/// The tape owns those that are allocated meanwhile. All others are constants, which it holds and keeps unchanged.
 class Tape {
  public:
   /// The launch names its buffers by the tape's slots.
@@ -20,13 +20,13 @@ class Tape {
   };
   struct Slot {
     int64_t bytes;
-    /// Null for one of its own, and for an input.
+    /// It is null for a buffer that the tape owns, and for an input.
     std::shared_ptr<Buffer> constant{};
   };
 
   explicit Tape(Device& of_device);
 
-  /// Makes a tape, or none, the thread's running one for a while.
+  /// While it lives, this tape is the thread's running one. A null tape pauses the recording.
   class Scope {
    public:
     explicit Scope(Tape* tape);
@@ -40,7 +40,7 @@ class Tape {
 
   /// The running tape if it is for this device, or null.
   static Tape* running_on(const Device& device);
-  /// 0 if none is running.
+  /// The running tape's serial number, or 0 if none is running.
   static uint64_t current_serial();
 
   void adopt(Buffer& buffer);
@@ -54,9 +54,9 @@ class Tape {
   Device& device;
   std::vector<Slot> slots;
   std::vector<Entry> entries;
-  /// Among these are the slots of all the inputs that the host has looked at.
+  /// The slots of the constants and inputs that the host has read.
   std::set<int> read_by_host;
-  /// Each check of indices gets launches of its own, so that a replay can run them first.
+  /// If set, each check of indices gets launches of its own, so that a replay can run them first.
   bool keeps_checks_apart = false;
 
  private:
