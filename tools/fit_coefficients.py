@@ -160,7 +160,7 @@ def wrapped(items: list[str]) -> str:
 
 
 def print_terms(name: str, lists: list[list[float]]) -> None:
-    print(f"inline constexpr Terms {name}{{")
+    print(f"inline constexpr Coefficients {name}{{")
     for numbers in lists:
         print(wrapped([number.hex().replace("0000000p", "p") for number in numbers]) + ",")
     print("};\n")

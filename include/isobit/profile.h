@@ -11,7 +11,7 @@
 namespace isobit {
 
 namespace runtime {
-struct Recording;
+struct ProfileLog;
 }
 
 /// The launches of one name on one device. Times are the device's, in seconds.
@@ -47,7 +47,7 @@ class [[nodiscard]] Profile {
   void save_trace(const std::filesystem::path& path) const;
 
  private:
-  std::shared_ptr<runtime::Recording> recording_;
+  std::shared_ptr<runtime::ProfileLog> log_;
 };
 
 /// Use it as in `auto p = profile();`.

@@ -10,8 +10,10 @@
 
 #include "base/integers.h"
 
-// Every failure here is a FileError that names the path and the system's reason.
 namespace isobit {
+
+/// Throws the FileError "cannot <verb> <path>: <cause>". Every failure in this header is a FileError.
+[[noreturn]] void refuse_file(std::string_view verb, const std::filesystem::path& path, std::error_code cause);
 
 struct CloseFile {
   void operator()(std::FILE* file) const { std::fclose(file); }
@@ -81,13 +83,5 @@ inline void write_private_file(const std::filesystem::path& path, const std::vec
 
 /// Where a link leads in one step, whether or not anything is there.
 std::filesystem::path follow_link(const std::filesystem::path& link);
-
-namespace platform {
-int descriptor_of(std::FILE* file);
-/// Returns why this process may not write the file, or no error if it may.
-std::error_code check_writable(const std::filesystem::path& path);
-/// Gives the file the model's permissions, and as far as this process may, its owner and group.
-std::error_code copy_access(const std::filesystem::path& model, std::FILE* file);
-}  // namespace platform
 
 }  // namespace isobit

@@ -1,14 +1,13 @@
 #pragma once
 
+#include <array>
 #include <cfenv>
 #include <cstddef>
 #include <cstdio>
 #include <filesystem>
 #include <functional>
-#include <initializer_list>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -45,6 +44,8 @@ std::vector<Language> host_languages();
 void relax();
 /// Starts a detached thread with room for any kernel's stack. Returns whether the system allowed it.
 bool start_thread(std::function<void()> work);
+/// The bytes of stack that the caller has left, or INT64_MAX if it runs on a stack of its own, as a fibre does.
+int64_t stack_left();
 
 /// Allocates memory that is aligned for any vector, on huge pages if it is large. Returns null if there is none.
 void* allocate(std::size_t bytes);
@@ -142,14 +143,23 @@ class TemporaryFolder {
 
 /// Creates a file for writing, with at most these permissions. Returns null and sets `errno` if the system refuses.
 std::FILE* create_file(const std::filesystem::path& path, std::filesystem::perms permissions);
-/// Creates whatever part of the path is missing, for this user alone.
-std::error_code create_private_folders(const std::filesystem::path& path);
+int descriptor_of(std::FILE* file);
+/// Returns why this process may not write the file, or no error if it may.
+std::error_code check_writable(const std::filesystem::path& path);
+/// Gives the file the model's permissions, and as far as this process may, its owner and group.
+std::error_code copy_access(const std::filesystem::path& model, std::FILE* file);
 
 /// Whether the file or folder belongs to this user, and no other user can write it.
 bool is_private(const std::filesystem::path& path);
 bool is_private(std::FILE* file);
 /// Whether no other user could put something else in its place, by renaming it or a folder above it.
 bool is_safe_from_renaming(const std::filesystem::path& path);
+
+/// The shelves are the cache's subfolders. "scratch" holds only temporary files.
+inline constexpr auto cache_shelves = std::to_array<std::string_view>({"kernels", "self-tests", "scratch"});
+/// Returns a shelf's path, and creates it if it is missing. Code from there gets run, so this throws FileError if other
+/// users can write the shelf or the cache.
+std::filesystem::path cache_shelf(std::string_view name);
 
 /// Registers handlers for every later fork. Any of them may be null.
 void around_fork(void (*before)(), void (*in_parent)(), void (*in_child)());

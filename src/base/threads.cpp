@@ -1,6 +1,7 @@
 #include "base/threads.h"
 
 #include "base/check.h"
+#include "base/platform.h"
 
 namespace isobit {
 

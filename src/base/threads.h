@@ -22,9 +22,4 @@ inline constexpr int64_t least_stack_bytes = 256 << 10;
 /// Throws Error if the calling thread has less stack left than this.
 void require_stack(int64_t bytes = least_stack_bytes);
 
-namespace platform {
-/// The bytes of stack that the caller has left, or INT64_MAX if it runs on a stack of its own, as a fibre does.
-int64_t stack_left();
-}  // namespace platform
-
 }  // namespace isobit

@@ -2,7 +2,6 @@
 #include <utility>
 
 #include "block/staging.h"
-#include "layout/slice.h"
 #include "layout/view.h"
 
 namespace isobit::block {

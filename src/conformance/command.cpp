@@ -6,9 +6,8 @@
 #include "base/check.h"
 #include "base/platform.h"
 #include "conformance/suite.h"
-#include "runtime/profile/profiler.h"
+#include "runtime/profiler.h"
 #include "runtime/registry.h"
-#include "runtime/selection.h"
 
 namespace isobit {
 namespace {
@@ -53,7 +52,7 @@ int list_devices() {
 }
 
 /// Runs a group, prints its results, and returns how many cases fail.
-int report(const conformance::Group& group, const Device& device, bool flushes) {
+int report(const conformance::CaseGroup& group, const Device& device, bool flushes) {
   constexpr int most_shown = 8;
   const double start = runtime::profiler::now();
   const conformance::Outcome outcome = conformance::run(group, device);
@@ -68,10 +67,10 @@ int report(const conformance::Group& group, const Device& device, bool flushes) 
 
 int verify_device(std::span<const std::string> arguments) {
   const auto only = std::ranges::find(arguments, "--only");
-  const bool has_words = only != arguments.end();
-  require(only - arguments.begin() <= 1 && (!has_words || only + 1 != arguments.end()), "{}", usage);
-  const std::vector<conformance::Group> groups =
-      conformance::choose_groups({has_words ? only + 1 : only, arguments.end()});
+  const bool has_filters = only != arguments.end();
+  require(only - arguments.begin() <= 1 && (!has_filters || only + 1 != arguments.end()), "{}", usage);
+  const std::vector<conformance::CaseGroup> groups =
+      conformance::choose_groups({has_filters ? only + 1 : only, arguments.end()});
   say(fmt::format("isobit {} on {}, built with {}", ISOBIT_VERSION, platform::describe_system(), __VERSION__));
   // A device that fails the self-test is still opened, since its report is the most useful.
   const auto named = only != arguments.begin() ? arguments[0] : platform::environment("ISOBIT_DEVICE");
@@ -88,7 +87,8 @@ int verify_device(std::span<const std::string> arguments) {
   }
   say(fmt::format("\n{:<12}{:>8}{:>8}{:>9}{:>9}", "group", "passed", "failed", "skipped", "seconds"));
   int failed = 0;
-  for (const conformance::Group& group : groups) failed += report(group, Device(device), verdict.flushes_subnormals);
+  for (const conformance::CaseGroup& group : groups)
+    failed += report(group, Device(device), verdict.flushes_subnormals);
   if (!device.target().has_float64) say("Skipped cases need float64, which the device lacks.");
   const bool passes = failed == 0 && verdict.is_sound();
   say(passes ? "\nPASSED"

@@ -1,4 +1,4 @@
-#include "conformance/cases.h"
+#include "conformance/suite.h"
 #include "isobit/isobit.h"
 
 namespace isobit::conformance {
@@ -6,7 +6,6 @@ namespace {
 
 using lang::Buffer;
 using lang::Value;
-using In = const Operands&;
 
 /// A thread reads back what it has stored, as many times as the data says.
 Array walks(In x) {
@@ -123,18 +122,18 @@ Array tile_slices(In x) {
   });
 }
 
-Case product(std::string name, std::vector<DType> dtypes, tile::Threads threads, const tile::MaybeLayout& layout) {
+Case dot_case(std::string name, std::vector<DType> dtypes, tile::Threads threads, const tile::MaybeLayout& layout) {
   const auto multiply = [layout](Buffer a, Buffer b) {
     const DType dtype = a.dtype() == bfloat16 ? float32 : a.dtype();
-    const Value sums = lang::astype(tile::load(a, {64, 64}, {64, 64}, {.layout = layout}), dtype);
-    return tile::dot(tile::load(a, {0, 0}, {64, 32}), tile::load(b, {0, 0}, {32, 64}), sums);
+    const Value accumulators = lang::astype(tile::load(a, {64, 64}, {64, 64}, {.layout = layout}), dtype);
+    return tile::dot(tile::load(a, {0, 0}, {64, 32}), tile::load(b, {0, 0}, {32, 64}), accumulators);
   };
   return {std::move(name), std::move(dtypes), [=](In x) { return on_tiles(x, threads, 64, multiply); }};
 }
 
 }  // namespace
 
-Group kernel_cases() {
+CaseGroup kernel_cases() {
   const std::vector floats{bfloat16, float32, float64};
   return {"kernels",
           {{"loop_walks", floats, walks},
@@ -146,10 +145,10 @@ Group kernel_cases() {
            {"loop_undone", {float32}, loop_undone},
            {"tile_reductions", floats, tile_reductions},
            {"tile_slices", {int8, float32}, tile_slices},
-           product("dot", {int32, bfloat16, float32, float64}, {8, 32}, {}),
-           product("dot_mma", {float32}, {4, 32}, tile::mma({64, 64}, {2, 2})),
-           product("dot_mfma_16", floats, {4, 64}, tile::mfma({64, 64}, {2, 2}, 16)),
-           product("dot_mfma_32", {float32}, {2, 64}, tile::mfma({64, 64}, {1, 2}, 32))}};
+           dot_case("dot", {int32, bfloat16, float32, float64}, {8, 32}, {}),
+           dot_case("dot_mma", {float32}, {4, 32}, tile::mma({64, 64}, {2, 2})),
+           dot_case("dot_mfma_16", floats, {4, 64}, tile::mfma({64, 64}, {2, 2}, 16)),
+           dot_case("dot_mfma_32", {float32}, {2, 64}, tile::mfma({64, 64}, {1, 2}, 32))}};
 }
 
 }  // namespace isobit::conformance

@@ -1,7 +1,6 @@
 #include "conformance/suite.h"
 
 #include <algorithm>
-#include <map>
 #include <sstream>
 
 #include "base/hash.h"
@@ -30,26 +29,26 @@ std::string pinned(const Case& of, DType dtype) {
   return row != rows.end() ? row->second[static_cast<int>(dtype)] : std::string(not_run);
 }
 
-std::vector<Group> all_groups() {
-  return {elementwise_cases(), row_cases(),      schedule_cases(), product_cases(),
+std::vector<CaseGroup> all_groups() {
+  return {elementwise_cases(), row_cases(),      schedule_cases(), matmul_cases(),
           indexing_cases(),    creation_cases(), kernel_cases()};
 }
 
 bool runs_on(const Case& of, DType dtype) { return std::ranges::count(of.dtypes, dtype) > 0; }
 
-Operands operands_for(const Group& group, const Device& device, DType dtype) {
+Inputs inputs_for(const CaseGroup& group, const Device& device, DType dtype) {
   // GPU kernels use vectors only from this size on.
   constexpr int64_t large = 65536;
-  Operands operands{device, dtype};
+  Inputs inputs{device, dtype};
   if (group.is_elementwise && !device.impl().only_interprets())
-    operands.repeats = static_cast<int>(ceil_div(large, operands.varied_size()));
-  return operands;
+    inputs.repeats = static_cast<int>(ceil_div(large, inputs.varied_size()));
+  return inputs;
 }
 
 /// Returns nothing if the case refuses the dtype.
-std::optional<Array> record(const Case& of, const Operands& operands) {
+std::optional<Array> record(const Case& of, const Inputs& inputs) {
   try {
-    return of.run(operands);
+    return of.run(inputs);
   } catch (const TypeError&) {
     return std::nullopt;
   }
@@ -65,10 +64,10 @@ std::string digest(const std::optional<Array>& result, int repeats) {
 }
 
 /// Says where a result that has the wrong digest differs from the interpreter's.
-std::string describe_difference(const Case& of, const Operands& used, const std::optional<Array>& result) {
-  const Operands operands{"interp", used.dtype, used.repeats};
-  const std::optional<Array> reference = record(of, operands);
-  if (digest(reference, operands.repeats) != pinned(of, operands.dtype)) return "the interpreter is wrong here too";
+std::string describe_difference(const Case& of, const Inputs& used, const std::optional<Array>& result) {
+  const Inputs inputs{"interp", used.dtype, used.repeats};
+  const std::optional<Array> reference = record(of, inputs);
+  if (digest(reference, inputs.repeats) != pinned(of, inputs.dtype)) return "the interpreter is wrong here too";
   if (!result) return "it is refused";
   if (result->shape() != reference->shape())
     return fmt::format("its shape is {}, not {}", result->shape(), reference->shape());
@@ -91,62 +90,62 @@ std::string describe_difference(const Case& of, const Operands& used, const std:
 }
 
 /// Evaluates the cases together.
-void check(std::span<const Case* const> cases, const Operands& operands, Outcome& outcome) {
+void check(std::span<const Case* const> cases, const Inputs& inputs, Outcome& outcome) {
   const auto fail_case = [&](const Case& of, std::string_view why) {
-    outcome.failures.push_back(fmt::format("{} on {}: {}", of.name, operands.dtype, why));
+    outcome.failures.push_back(fmt::format("{} on {}: {}", of.name, inputs.dtype, why));
   };
   std::vector<std::optional<Array>> results;
   std::vector<std::string> digests;
   try {
     std::vector<Array> arrays;
     for (const Case* each : cases) {
-      if (results.emplace_back(record(*each, operands))) arrays.push_back(*results.back());
+      if (results.emplace_back(record(*each, inputs))) arrays.push_back(*results.back());
     }
     eval(arrays);
-    for (const std::optional<Array>& result : results) digests.push_back(digest(result, operands.repeats));
+    for (const std::optional<Array>& result : results) digests.push_back(digest(result, inputs.repeats));
   } catch (const Error& error) {
     if (cases.size() == 1) return fail_case(*cases[0], error.what());
-    for (const Case* each : cases) check({&each, 1}, operands, outcome);
+    for (const Case* each : cases) check({&each, 1}, inputs, outcome);
     return;
   }
   for (int i = 0; i < length(cases); ++i) {
-    if (digests[i] == pinned(*cases[i], operands.dtype)) {
+    if (digests[i] == pinned(*cases[i], inputs.dtype)) {
       ++outcome.passed;
     } else {
-      fail_case(*cases[i], describe_difference(*cases[i], operands, results[i]));
+      fail_case(*cases[i], describe_difference(*cases[i], inputs, results[i]));
     }
   }
 }
 
 }  // namespace
 
-std::vector<Group> choose_groups(std::span<const std::string> words) {
-  std::vector<Group> groups = all_groups();
-  const auto is_named = [&](std::string_view name) { return std::ranges::count(words, name) > 0; };
+std::vector<CaseGroup> choose_groups(std::span<const std::string> filters) {
+  std::vector<CaseGroup> groups = all_groups();
+  const auto is_named = [&](std::string_view name) { return std::ranges::count(filters, name) > 0; };
   bool names_cases = false;
   bool names_dtypes = false;
-  for (const std::string& word : words) {
-    const bool is_dtype = std::ranges::count(all_dtypes, word, [](DType dtype) { return name(dtype); }) > 0;
-    const auto holds_it = [&](const Group& group) {
-      return group.name == word || std::ranges::count(group.cases, word, &Case::name) > 0;
+  for (const std::string& filter : filters) {
+    const bool is_dtype = std::ranges::count(all_dtypes, filter, [](DType dtype) { return name(dtype); }) > 0;
+    const auto holds_it = [&](const CaseGroup& group) {
+      return group.name == filter || std::ranges::count(group.cases, filter, &Case::name) > 0;
     };
     require(is_dtype || std::ranges::any_of(groups, holds_it),
-            "verify: '{}' is no dtype, case or group; the groups are {}", word, join(groups, ", ", &Group::name));
+            "verify: '{}' is no dtype, case or group; the groups are {}", filter, join(groups, ", ", &CaseGroup::name));
     (is_dtype ? names_dtypes : names_cases) = true;
   }
-  for (Group& group : groups) {
+  for (CaseGroup& group : groups) {
     for (Case& each : group.cases)
       std::erase_if(each.dtypes, [&](DType dtype) { return names_dtypes && !is_named(name(dtype)); });
     std::erase_if(group.cases, [&](const Case& each) {
       return each.dtypes.empty() || (names_cases && !is_named(group.name) && !is_named(each.name));
     });
   }
-  std::erase_if(groups, [](const Group& group) { return group.cases.empty(); });
-  require(!groups.empty(), "verify: no case is all of {}; leave a dtype out", join(words, ", "));
+  std::erase_if(groups, [](const CaseGroup& group) { return group.cases.empty(); });
+  require(!groups.empty(), "verify: no case is all of {}; leave a dtype out", join(filters, ", "));
   return groups;
 }
 
-Outcome run(const Group& group, const Device& device) {
+Outcome run(const CaseGroup& group, const Device& device) {
   const OptionsScope compiled({.jit = Jit::always});
   Outcome outcome;
   for (const DType dtype : all_dtypes) {
@@ -161,7 +160,7 @@ Outcome run(const Group& group, const Device& device) {
     }
     const std::size_t together = group.is_elementwise ? cases.size() : 1;
     for (std::size_t first = 0; first < cases.size(); first += together)
-      check(std::span(cases).subspan(first, together), operands_for(group, device, dtype), outcome);
+      check(std::span(cases).subspan(first, together), inputs_for(group, device, dtype), outcome);
   }
   return outcome;
 }
@@ -171,7 +170,7 @@ std::string compute_digests() {
     return fmt::format("{}\t{}\n", name, join(all_dtypes, "\t", cell));
   };
   std::string table = row("case", [](DType dtype) { return std::string(name(dtype)); });
-  for (const Group& group : all_groups()) {
+  for (const CaseGroup& group : all_groups()) {
     for (const Case& each : group.cases) {
       table += row(each.name, [&](DType dtype) {
         return runs_on(each, dtype) ? digest(record(each, {"interp", dtype}), 1) : std::string(not_run);

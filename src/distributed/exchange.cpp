@@ -27,14 +27,14 @@ void in_pieces(auto bytes, const auto& move) {
 }
 
 /// A node of the sum's tree: an aligned block of leaves whose size is a power of two.
-struct Block {
+struct TreeNode {
   int64_t start;
   int64_t size;
 };
 
 /// The fewest blocks that make up the leaves [start, stop): at most two of each size.
-std::vector<Block> blocks_of(int64_t start, int64_t stop) {
-  std::vector<Block> blocks;
+std::vector<TreeNode> blocks_of(int64_t start, int64_t stop) {
+  std::vector<TreeNode> blocks;
   while (start < stop) {
     int64_t size = floor_pow2(stop - start);
     if (start > 0) size = std::min(size, start & -start);
@@ -45,9 +45,9 @@ std::vector<Block> blocks_of(int64_t start, int64_t stop) {
 }
 
 /// The sums of consecutive blocks, with each pair of siblings replaced by its parent.
-class Subtrees {
+class PartialSums {
  public:
-  void push(Block block, Array sum) {
+  void push(TreeNode block, Array sum) {
     while (!blocks_.empty() && blocks_.back().size == block.size && blocks_.back().start % (2 * block.size) == 0) {
       block = {blocks_.back().start, 2 * block.size};
       sum = sums_.back() + sum;
@@ -68,7 +68,7 @@ class Subtrees {
   }
 
  private:
-  std::vector<Block> blocks_;
+  std::vector<TreeNode> blocks_;
   std::vector<Array> sums_;
 };
 
@@ -127,19 +127,19 @@ class Exchange {
   }
 
   Array add() {
-    Subtrees subtrees;
-    attempt([&] { add_own(subtrees); });
+    PartialSums partials;
+    attempt([&] { add_own(partials); });
     for (const Child& child : children_) {
       const Message told = receive(child.rank);
       attempt([&] {
-        const std::vector<Block> blocks = blocks_in(child.start, child.length);
-        for (int i = 0; i < length(blocks); ++i) subtrees.push(blocks[i], unpacked(told.body, i));
+        const std::vector<TreeNode> blocks = blocks_in(child.start, child.length);
+        for (int i = 0; i < length(blocks); ++i) partials.push(blocks[i], unpacked(told.body, i));
       });
     }
     Message own;
     attempt([&] {
-      if (subtrees.sums().empty()) return;
-      own.body = ops::bytes_of(rank_ == 0 ? subtrees.total() : stack(subtrees.sums()));
+      if (partials.sums().empty()) return;
+      own.body = ops::bytes_of(rank_ == 0 ? partials.total() : stack(partials.sums()));
     });
     const Message total = ask_parent(std::move(own));
     for (const Child& child : children_) send(child.rank, total);
@@ -147,17 +147,17 @@ class Exchange {
     return shard_.finish(total_length_ == 0 ? nothing_.value() : unpacked(total.body, 0), total_length_);
   }
 
-  void add_own(Subtrees& subtrees) const {
+  void add_own(PartialSums& partials) const {
     require(shard_.length == 0 || start_ % shard_.leaf == 0,
             "{}: the shard of rank {} starts at {}, inside a run; cut the shards at multiples of {}", op_, rank_,
             start_, shard_.leaf);
-    for (const Block& block : blocks_in(start_, shard_.length)) {
+    for (const TreeNode& block : blocks_in(start_, shard_.length)) {
       const int64_t first = block.start * shard_.leaf - start_;
-      subtrees.push(block, shard_.sum(first, std::min(first + block.size * shard_.leaf, shard_.length)));
+      partials.push(block, shard_.sum(first, std::min(first + block.size * shard_.leaf, shard_.length)));
     }
   }
 
-  std::vector<Block> blocks_in(int64_t start, int64_t positions) const {
+  std::vector<TreeNode> blocks_in(int64_t start, int64_t positions) const {
     return blocks_of(ceil_div(start, shard_.leaf), ceil_div(start + positions, shard_.leaf));
   }
 

@@ -3,7 +3,6 @@
 #include <cstring>
 #include <limits>
 
-#include "base/cache_folder.h"
 #include "base/check.h"
 #include "base/files.h"
 #include "base/interrupts.h"
@@ -67,7 +66,7 @@ auto in_scratch_folder(const auto& work) {
   }
   try {
     std::error_code unknown;
-    const std::filesystem::path shelf = canonical(cache_shelf("scratch"), unknown);
+    const std::filesystem::path shelf = canonical(platform::cache_shelf("scratch"), unknown);
     require(!unknown && platform::is_safe_from_renaming(shelf), "others can write in a folder above it");
     return work(platform::TemporaryFolder(shelf).path());
   } catch (const Error& error) {

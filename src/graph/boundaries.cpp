@@ -2,7 +2,6 @@
 #include <array>
 
 #include "graph/fusion.h"
-#include "runtime/options.h"
 
 namespace isobit::graph {
 namespace {

@@ -8,7 +8,6 @@
 #include "base/check.h"
 #include "base/key.h"
 #include "graph/inline.h"
-#include "runtime/options.h"
 
 namespace isobit::graph {
 namespace {

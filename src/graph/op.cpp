@@ -8,7 +8,6 @@
 #include "graph/evaluate.h"
 #include "graph/pinning.h"
 #include "isobit/device.h"
-#include "runtime/options.h"
 
 namespace isobit::graph {
 namespace {

@@ -7,7 +7,6 @@
 #include "graph/evaluate.h"
 #include "graph/op.h"
 #include "graph/pinning.h"
-#include "runtime/options.h"
 
 namespace isobit::graph {
 namespace {

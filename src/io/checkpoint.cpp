@@ -1,12 +1,10 @@
-#include "io/checkpoint.h"
-
 #include <algorithm>
 #include <set>
 
 #include "base/files.h"
 #include "base/text.h"
 #include "io/formats.h"
-#include "io/json.h"
+#include "io/safetensors.h"
 
 // Hugging Face's layout: a JSON index whose "weight_map" gives, for each tensor, a file beside it.
 namespace isobit::io {
@@ -84,7 +82,7 @@ std::set<std::string> names_in(const fs::path& folder) {
     // On some disks, macOS puts a hidden file of attributes beside each file.
     if (std::string name = next->path().filename(); !name.starts_with('.')) names.insert(std::move(name));
   }
-  if (error) throw FileError(fmt::format("cannot read {}: {}", folder.string(), error.message()), error);
+  if (error) refuse_file("read", folder, error);
   return names;
 }
 

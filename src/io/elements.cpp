@@ -5,7 +5,6 @@
 #include "base/interrupts.h"
 #include "bridge/files.h"
 #include "isobit/eval.h"
-#include "runtime/options.h"
 #include "runtime/replay/tape.h"
 
 namespace isobit::io {

@@ -1,10 +1,9 @@
-#include "io/json.h"
-
 #include <optional>
 #include <set>
 
 #include "base/check.h"
 #include "base/integers.h"
+#include "io/safetensors.h"
 
 namespace isobit::io {
 namespace {

@@ -1,11 +1,11 @@
+#include "io/safetensors.h"
+
 #include <algorithm>
 #include <locale>
 #include <set>
 
-#include "io/checkpoint.h"
 #include "io/elements.h"
 #include "io/formats.h"
-#include "io/json.h"
 #include "isobit/creation.h"
 
 // A file has the header's length in 8 bytes, a JSON header, and the arrays: row-major, little-endian and with no gaps.
@@ -25,7 +25,7 @@ std::optional<std::string> name_in_file(DType dtype) {
   return name;
 }
 
-struct Entry {
+struct TensorInfo {
   std::string name;
   /// The dtype as the file spells it.
   std::string dtype_name;
@@ -61,7 +61,7 @@ Shape read_sizes(const std::string& name, const json& fields, const char* key) {
   return {sizes.begin(), sizes.end()};
 }
 
-Entry read_entry(const std::string& name, const json& fields) {
+TensorInfo read_entry(const std::string& name, const json& fields) {
   const auto dtype = fields.find("dtype");
   require(dtype != fields.end() && dtype->is_string(), "its header is corrupt: '{}' has no dtype", name);
   const auto* const known = std::ranges::find(all_dtypes, std::optional(dtype->get<std::string>()), name_in_file);
@@ -69,7 +69,7 @@ Entry read_entry(const std::string& name, const json& fields) {
   const Shape offsets = read_sizes(name, fields, "data_offsets");
   require(offsets.size() == 2 && offsets[0] <= offsets[1], "its header is corrupt: the offsets of '{}' are {}", name,
           offsets);
-  Entry entry{name, io::printable(dtype->get<std::string>()), std::nullopt, shape, offsets[0], offsets[1]};
+  TensorInfo entry{name, io::printable(dtype->get<std::string>()), std::nullopt, shape, offsets[0], offsets[1]};
   if (known == all_dtypes.end()) return entry;
   entry.dtype = *known;
   ops::check_shape("'" + name + "'", shape);
@@ -81,15 +81,15 @@ Entry read_entry(const std::string& name, const json& fields) {
 }
 
 /// Reads up to the first array, and checks that they fill the rest of the file.
-std::vector<Entry> read_entries(InputFile& file) {
+std::vector<TensorInfo> read_entries(InputFile& file) {
   const json header = read_header(file);
-  std::vector<Entry> entries;
+  std::vector<TensorInfo> entries;
   for (const auto& [name, fields] : header.items()) {
     if (name != metadata_key) entries.push_back(read_entry(name, fields));
   }
-  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
+  std::ranges::sort(entries, {}, [](const TensorInfo& entry) { return std::pair(entry.begin, entry.end); });
   int64_t end = 0;
-  for (const Entry& entry : entries) {
+  for (const TensorInfo& entry : entries) {
     require(entry.begin == end,
             "its header is corrupt: '{}' starts at byte {} of the data, and the array before it ends at {}", entry.name,
             entry.begin, end);
@@ -111,11 +111,11 @@ auto reading_shard(const std::filesystem::path& path, const auto& read) {
 
 /// Visits each tensor of the checkpoint once, with its shard open. The index settles which of two copies counts.
 void for_each_tensor(const io::Checkpoint& checkpoint,
-                     const std::function<void(const Entry&, const InputFile&)>& visit) {
+                     const std::function<void(const TensorInfo&, const InputFile&)>& visit) {
   std::set<std::string> seen;
   for (int number = 0; number < length(checkpoint.shards); ++number) {
     reading_shard(checkpoint.shards[number], [&](InputFile& file) {
-      for (const Entry& entry : read_entries(file)) {
+      for (const TensorInfo& entry : read_entries(file)) {
         const auto listed = checkpoint.places.find(entry.name);
         if (listed != checkpoint.places.end() && listed->second != number) continue;
         require(seen.insert(entry.name).second, "'{}' is in another shard too, and the index does not say which counts",
@@ -139,7 +139,7 @@ NamedArrays load_safetensors(const std::filesystem::path& path, std::optional<De
   unread.clear();
   // A first pass checks every header, so that a fault in the last shard shows before any tensor is read.
   double total = 0;
-  for_each_tensor(checkpoint, [&](const Entry& entry, const InputFile& /*file*/) {
+  for_each_tensor(checkpoint, [&](const TensorInfo& entry, const InputFile& /*file*/) {
     if (!entry.dtype) return;
     ops::check_dtype("load", *entry.dtype, target);
     total += static_cast<double>(entry.end - entry.begin);
@@ -147,7 +147,7 @@ NamedArrays load_safetensors(const std::filesystem::path& path, std::optional<De
   io::require_capacity(path, total, target);
 
   NamedArrays arrays;
-  for_each_tensor(checkpoint, [&](const Entry& entry, const InputFile& file) {
+  for_each_tensor(checkpoint, [&](const TensorInfo& entry, const InputFile& file) {
     if (!entry.dtype) {
       unread[entry.name] =
           fmt::format("it has the dtype \"{}\", which isobit lacks; convert it to a wider one", entry.dtype_name);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "isobit/layout.h"
@@ -68,5 +69,20 @@ class Dealer {
 
 /// The default placement. Each thread has 16 bytes along the last axis, and neighbouring threads lie side by side.
 Placement usual_placement(const Shape& shape, int item_bytes, int threads, int warp_size);
+
+/// The placement of `extract_slice`'s result: `named`, or else the source's without the registers that reach outside.
+/// Unless each thread already holds its part of the slice, it throws a ValueError that names the broken rule.
+Placement slice_placement(const Placement& source, const Shape& offsets, const Shape& shape,
+                          const std::optional<Placement>& named);
+
+/// For each register of the slice, the source's registers that it comes from. There is more than one only where the
+/// offset carries into bits that a swizzle mixes with the thread's.
+std::vector<std::vector<int>> slice_sources(const Placement& source, const Shape& offsets, const Placement& slice);
+
+/// Expresses the same vectors as positions in another shape, which has the same rank and is large enough for them.
+Placement within(const Placement& placement, const Shape& shape);
+
+/// The placement of `count` tiles side by side along an axis. Each tile's registers follow those of the one before.
+Placement concat_placement(const Placement& part, int axis, int count);
 
 }  // namespace isobit::layout

@@ -4,7 +4,6 @@
 #include <span>
 #include <string_view>
 #include <variant>
-#include <vector>
 
 #include "base/integers.h"
 #include "isobit/shape.h"

@@ -12,7 +12,7 @@ namespace isobit::math {
 using ir::Value;
 
 /// A polynomial's coefficients from the lowest order up, or a constant's parts from the largest down.
-struct Terms {
+struct Coefficients {
   std::initializer_list<double> in_float32;
   std::initializer_list<double> in_float64;
 
@@ -21,10 +21,10 @@ struct Terms {
 };
 
 Value polynomial(Value x, std::span<const double> coefficients);
-inline Value polynomial(Value x, const Terms& coefficients) { return polynomial(x, coefficients.like(x)); }
+inline Value polynomial(Value x, const Coefficients& coefficients) { return polynomial(x, coefficients.like(x)); }
 
 /// Evaluates x + x³·P(x²).
-Value odd_polynomial(Value x, const Terms& coefficients);
+Value odd_polynomial(Value x, const Coefficients& coefficients);
 
 /// Returns 2^(share · p) for a float of p significant bits. One term is lost beside another that is 2^p times larger.
 double precision_power(Value x, double share);
@@ -72,5 +72,30 @@ std::array<Value, count> unless_rare(std::array<Value, count> usual, Value is_ra
 Value unless_rare(Value usual, Value is_rare, const auto& rare) {
   return unless_rare(std::array{usual}, is_rare, [&] { return std::array{rare()}; })[0];
 }
+
+/// A double-word number, which is finite and has twice a float's precision: high + low, where high is the nearest
+/// float. Without `low`, it is `high` exactly. Arithmetic on it does not keep the sign of a zero.
+struct Wide {
+  Value high;
+  Value low{};
+};
+
+/// A constant, in the type of `x`.
+Wide wide_constant(const Coefficients& parts, Value x);
+
+Wide exact_sum(Value a, Value b);
+/// A quicker `exact_sum`, where `larger` is zero or no smaller in size than `smaller`.
+Wide ordered_sum(Value larger, Value smaller);
+Wide exact_product(Value a, Value b);
+
+Wide operator+(Wide a, Wide b);
+Wide operator-(Wide a, Wide b);
+Wide operator*(Wide a, Wide b);
+Wide operator/(Wide a, Wide b);
+Wide sqrt(Wide x);
+
+/// The product with a power of two, of either sign.
+Wide times_exactly(Wide x, ir::Input factor);
+Wide select(Value condition, Wide a, Wide b);
 
 }  // namespace isobit::math

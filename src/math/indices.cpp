@@ -10,7 +10,7 @@ constexpr int axis_bits = 5;
 constexpr uint64_t unsigned_mark = uint64_t{1} << 62;
 constexpr uint64_t axis_mark = uint64_t{1} << 63;
 
-Value jump(Value index, Value size, Value stride) {
+Value index_offset(Value index, Value size, Value stride) {
   const Value from_start = select(index < 0, index + size, index);
   return select(bits(from_start) < bits(size), from_start * stride, 0);
 }
@@ -26,6 +26,8 @@ Value is_fault(Value first_word) { return bits(first_word) != 0; }
 
 Fields first_fault(const Fields& left, const Fields& right) { return choose(is_fault(left[0]), left, right); }
 Number as_fault(const Fields& words) { return {words[0], words[1]}; }
+Number first_of_two_faults(Number a, Number b) { return as_fault(first_fault({a.real, a.imag}, {b.real, b.imag})); }
+Number unless_fault(Number a, Number b) { return {select(is_fault(b.real), 0, a.real), a.imag}; }
 
 }  // namespace
 
@@ -44,22 +46,11 @@ void IndexedAxis::refuse(std::string_view op, uint64_t index, std::string_view c
                    consequence);
 }
 
-const ElementwiseOp jump_op{"index", {}, Domain::all, jump, {}, 6};
+const ElementwiseOp offset_op{"index", {}, Domain::all, index_offset, {}, 6};
 const ElementwiseOp check_op{"check", {}, Domain::all, {}, check, 2};
-const ElementwiseOp first_fault_op{
-    "check",
-    {},
-    Domain::all,
-    {},
-    [](Number a, Number b) { return as_fault(first_fault({a.real, a.imag}, {b.real, b.imag})); },
-    1};
+const ElementwiseOp first_fault_op{"check", {}, Domain::all, {}, first_of_two_faults, 1};
 const ElementwiseOp is_fault_op{"check", {}, Domain::all, {}, [](Number a) { return Number{is_fault(a.real)}; }, 1};
-const ElementwiseOp unless_fault_op{"check",
-                                    {},
-                                    Domain::all,
-                                    {},
-                                    [](Number a, Number b) { return Number{select(is_fault(b.real), 0, a.real), a.imag}; },
-                                    1};
+const ElementwiseOp unless_fault_op{"check", {}, Domain::all, {}, unless_fault, 1};
 
 // Nothing is rounded here. `rounds` is set because the order of the elements decides the result.
 const Reduction first_fault_reduction{.name = "check",

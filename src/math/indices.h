@@ -6,7 +6,7 @@
 namespace isobit::math {
 
 /// Takes (index, size, stride), and gives the offset of that index, or 0 if it is out of range.
-extern const ElementwiseOp jump_op;
+extern const ElementwiseOp offset_op;
 
 /// The axis that an index is for.
 struct IndexedAxis {

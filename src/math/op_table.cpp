@@ -1,17 +1,11 @@
 #include <array>
+#include <numbers>
 #include <unordered_map>
 
 #include "base/check.h"
-#include "math/complex/arithmetic.h"
 #include "math/complex/functions.h"
 #include "math/ops.h"
-#include "math/real/activation.h"
-#include "math/real/arithmetic.h"
-#include "math/real/bits.h"
-#include "math/real/exponential.h"
-#include "math/real/logarithm.h"
-#include "math/real/rounding.h"
-#include "math/real/trigonometric.h"
+#include "math/real/functions.h"
 
 namespace isobit::math {
 namespace {
@@ -38,6 +32,15 @@ V invert(V x) { return x.dtype() == bool_ ? !x : ~x; }
 V isinf(V x) { return is_float(x.dtype()) ? is_infinite(x) : is_nan(x); }
 V isfinite(V x) { return is_float(x.dtype()) ? is_finite(x) : !is_nan(x); }
 V where(V condition, V a, V b) { return select(condition, a, b); }
+
+// The formulas define these functions, with every rounding in them.
+V silu(V x) { return x * sigmoid(x); }
+V gelu(V x) { return (0.5 * x) * (1 + erf(x * (std::numbers::sqrt2 / 2))); }
+
+V gelu_by_tanh(V x) {
+  constexpr double root_of_two_over_pi = 0.7978845608028654;
+  return (0.5 * x) * (1 + tanh(root_of_two_over_pi * (x + 0.044715 * ((x * x) * x))));
+}
 
 Z where_complex(Z condition, Z a, Z b) { return select_number(condition.real, a, b); }
 Z differ(Z a, Z b) { return {!complex::equal(a, b).real}; }

@@ -5,9 +5,7 @@
 #include <utility>
 
 #include "base/check.h"
-#include "math/real/bits.h"
-#include "math/real/logarithm.h"
-#include "math/real/trigonometric.h"
+#include "math/real/functions.h"
 
 namespace isobit::math {
 namespace {
@@ -15,7 +13,7 @@ namespace {
 /// The counter's third word, which keeps a key's children apart from its values.
 enum class Use : std::uint8_t { values, keys };
 
-Block block_of(Value key, Value number, Use use = Use::values) {
+PhiloxBlock block_of(Value key, Value number, Use use = Use::values) {
   return philox(key, {number, number >> 32, number.like(static_cast<int>(use)), number.like(0)});
 }
 
@@ -23,7 +21,7 @@ Value joined(Value low, Value high) { return (low & low_bits(32)) | (high << 32)
 
 /// The even and the odd one of the two neighbours among which this index falls, as uint32 or uint64.
 std::pair<Value, Value> pair_at(Value key, Value index, DType dtype) {
-  const Block block = block_of(key, index >> (dtype == uint64 ? 1 : 2));
+  const PhiloxBlock block = block_of(key, index >> (dtype == uint64 ? 1 : 2));
   if (dtype == uint64) return {joined(block[0], block[1]), joined(block[2], block[3])};
   const Value is_first = (index & 2) == 0;
   return {convert(select(is_first, block[0], block[2]), dtype), convert(select(is_first, block[1], block[3]), dtype)};
@@ -35,7 +33,7 @@ Value signed_to_float(Value word, DType dtype) {
 }
 
 Value derived_key(Value key, Value index) {
-  const Block block = block_of(key, index, Use::keys);
+  const PhiloxBlock block = block_of(key, index, Use::keys);
   return joined(block[0], block[1]);
 }
 
@@ -63,7 +61,7 @@ Value random_normal(Value key, Value index, DType dtype) {
 
 // The whole block is a fraction of 128 bits, so no value is likelier than another by more than a part in 2^64.
 Value random_below(Value key, Value index, Value count) {
-  const Block block = block_of(key, index);
+  const PhiloxBlock block = block_of(key, ir::bits(index));
   const Value upper = joined(block[2], block[3]);
   const Value carried = high_product(joined(block[0], block[1]), count);
   const Value carry = select(upper * count + carried < carried, count.like(1), 0);
@@ -84,10 +82,7 @@ constexpr ElementwiseOp uniform32_op = generator<random_fraction, float32>("unif
 constexpr ElementwiseOp uniform64_op = generator<random_fraction, float64>("uniform");
 constexpr ElementwiseOp normal32_op = generator<random_normal, float32>("normal", 50);
 constexpr ElementwiseOp normal64_op = generator<random_normal, float64>("normal", 80);
-constexpr ElementwiseOp below_op{
-    "integers",  {},
-    Domain::all, [](Value key, Value index, Value count) { return random_below(key, ir::bits(index), count); },
-    {},          philox_cost + 30};
+constexpr ElementwiseOp below_op{"integers", {}, Domain::all, random_below, {}, philox_cost + 30};
 
 void require_float(std::string_view op, DType dtype) {
   require<TypeError>(is_float(dtype), "{}: does not give {}; ask for a real float dtype", op, dtype);
@@ -95,7 +90,7 @@ void require_float(std::string_view op, DType dtype) {
 
 }  // namespace
 
-Block philox(Value key, Block counter) {
+PhiloxBlock philox(Value key, PhiloxBlock counter) {
   Value key_low = key;
   Value key_high = key >> 32;
   for (int round = 0; round < 10; ++round) {

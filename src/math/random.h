@@ -8,8 +8,8 @@
 namespace isobit::math {
 
 /// Philox4x32-10. Each 32-bit word lies in the low half of a uint64, whose high half means nothing.
-using Block = std::array<Value, 4>;
-Block philox(Value key, Block counter);
+using PhiloxBlock = std::array<Value, 4>;
+PhiloxBlock philox(Value key, PhiloxBlock counter);
 
 // Ops on a key and an int64 index. Those that take the dtype of a draw refuse one that they cannot give.
 extern const ElementwiseOp split_op;

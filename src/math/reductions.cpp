@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "math/cast.h"
-#include "math/complex/arithmetic.h"
+#include "math/complex/functions.h"
 #include "math/floats.h"
 
 namespace isobit::math {

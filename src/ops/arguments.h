@@ -6,7 +6,7 @@
 #include "base/check.h"
 #include "graph/record.h"
 #include "isobit/manipulation.h"
-#include "math/promotion.h"
+#include "math/ops.h"
 
 // Checks that the public functions share. Each error names `op`.
 namespace isobit::ops {

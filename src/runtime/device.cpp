@@ -12,9 +12,7 @@
 #include "emit/emit.h"
 #include "runtime/cache/disk.h"
 #include "runtime/codegen.h"
-#include "runtime/counters.h"
-#include "runtime/options.h"
-#include "runtime/profile/profiler.h"
+#include "runtime/profiler.h"
 #include "runtime/replay/tape.h"
 
 namespace isobit::runtime {
@@ -135,17 +133,17 @@ void Device::raise_deferred_errors(uint64_t ended_threads) {
   if (deferred_errors != nullptr && !is_lost_) deferred_errors->settle(held, ended_threads);
 }
 
-std::shared_ptr<Temporaries> Device::create_temporaries() {
-  auto temporaries = std::make_shared<Temporaries>();
-  append_weakly(temporaries_, temporaries);
-  return temporaries;
+std::shared_ptr<ReplayBuffers> Device::create_replay_buffers() {
+  auto buffers = std::make_shared<ReplayBuffers>();
+  append_weakly(replay_buffers_, buffers);
+  return buffers;
 }
 
-bool Device::drop_temporaries() {
+bool Device::drop_replay_buffers() {
   const auto held = lock();
   bool has_dropped = false;
-  for (const std::weak_ptr<Temporaries>& weak : temporaries_) {
-    const std::shared_ptr<Temporaries> each = weak.lock();
+  for (const std::weak_ptr<ReplayBuffers>& weak : replay_buffers_) {
+    const std::shared_ptr<ReplayBuffers> each = weak.lock();
     if (each == nullptr || each->are_in_use || each->buffers.empty()) continue;
     each->buffers.clear();
     has_dropped = true;
@@ -155,7 +153,7 @@ bool Device::drop_temporaries() {
 
 bool Device::make_room() {
   const auto held = lock();
-  if (drop_temporaries()) return true;
+  if (drop_replay_buffers()) return true;
   std::unique_lock listing(list_mutex);
   PendingResults* const pending = pending_results.get();
   listing.unlock();
@@ -202,7 +200,7 @@ void Device::download(std::span<std::byte> to, const Buffer& from, int64_t offse
   pool_.return_finished_loans();
 }
 
-bool Device::should_compile(Kernel& kernel, double work) {
+bool Device::should_compile(CachedKernel& kernel, double work) {
   if (!can_compile_) return false;
   work += work_per_instruction * length(kernel.interpreter.kernel().code);
   kernel.interpreted_work += work;
@@ -214,7 +212,7 @@ bool Device::should_compile(Kernel& kernel, double work) {
 Runnable Device::prepare(const Launch& launch) {
   require_usable();
   require_stack();
-  std::shared_ptr<Kernel> kernel = kernels_.find(launch.key);
+  std::shared_ptr<CachedKernel> kernel = kernels_.find(launch.key);
   if (kernel == nullptr) {
     if (kernels_.is_full()) {
       synchronize();
@@ -238,7 +236,7 @@ Runnable Device::prepare(const Launch& launch) {
   return runnable;
 }
 
-void Device::compile_or_warn(Kernel& kernel) try {
+void Device::compile_or_warn(CachedKernel& kernel) try {
   kernel.module = compile(kernel.interpreter.kernel());
 } catch (const InternalError&) {
   throw;
@@ -278,7 +276,7 @@ std::unique_ptr<driver::Module> Device::compile(const ir::Kernel& kernel) {
     module = driver_->load(*binary, emit::entry_name(kernel));
   } catch (const OutOfMemoryError&) {
     // A module takes device memory too.
-    drop_temporaries();
+    drop_replay_buffers();
     if (pool_.release_idle() == 0) throw;
     module = driver_->load(*binary, emit::entry_name(kernel));
   }

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <chrono>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -12,6 +11,7 @@
 
 #include "base/dtypes.h"
 #include "driver/driver.h"
+#include "isobit/device.h"
 #include "runtime/cache/kernel_table.h"
 #include "runtime/executor.h"
 #include "runtime/memory.h"
@@ -42,7 +42,7 @@ class PendingResults {
 };
 
 /// Buffers that a replay keeps between runs, and allocates again if they are dropped. The device's lock guards them.
-struct Temporaries {
+struct ReplayBuffers {
   std::vector<std::shared_ptr<Buffer>> buffers;
   bool are_in_use = false;
 };
@@ -114,9 +114,9 @@ class Device {
   std::atomic<bool> is_sweep_due = false;
 
   /// The caller holds the lock.
-  std::shared_ptr<Temporaries> create_temporaries();
+  std::shared_ptr<ReplayBuffers> create_replay_buffers();
   /// Frees the replays' buffers that are not in use, and returns whether there were any.
-  bool drop_temporaries();
+  bool drop_replay_buffers();
 
   /// When memory is short, it drops replays' buffers and computes pending results, so it may evaluate other arrays.
   std::shared_ptr<Buffer> allocate(int64_t bytes, const Stream& stream);
@@ -132,8 +132,8 @@ class Device {
   std::shared_ptr<Stream> enlist(std::shared_ptr<Stream> stream);
   bool make_room();
   void report_deferred_errors();
-  bool should_compile(Kernel& kernel, double work);
-  void compile_or_warn(Kernel& kernel);
+  bool should_compile(CachedKernel& kernel, double work);
+  void compile_or_warn(CachedKernel& kernel);
   std::unique_ptr<driver::Module> compile(const ir::Kernel& kernel);
 
   std::string name_;
@@ -147,11 +147,17 @@ class Device {
   std::recursive_mutex mutex_;
   MemoryPool pool_;
   std::vector<std::weak_ptr<Stream>> streams_;
-  std::vector<std::weak_ptr<Temporaries>> temporaries_;
+  std::vector<std::weak_ptr<ReplayBuffers>> replay_buffers_;
   std::shared_ptr<Stream> default_stream_;
   KernelTable kernels_;
   std::string compiler_identity_;
   std::optional<Verdict> verdict_;
 };
+
+/// The calling thread's options. An unset field means the default.
+const Options& current_options();
+
+/// The stream for work that the calling thread records on `device`.
+const std::shared_ptr<Stream>& current_stream(const Device& device);
 
 }  // namespace isobit::runtime

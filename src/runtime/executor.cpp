@@ -8,10 +8,8 @@
 #include "base/interrupts.h"
 #include "driver/thread_pool.h"
 #include "isobit/small_vector.h"
-#include "runtime/counters.h"
 #include "runtime/device.h"
-#include "runtime/options.h"
-#include "runtime/profile/profiler.h"
+#include "runtime/profiler.h"
 #include "runtime/replay/tape.h"
 
 namespace isobit::runtime {

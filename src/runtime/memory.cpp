@@ -7,7 +7,7 @@
 
 #include "base/check.h"
 #include "base/platform.h"
-#include "runtime/counters.h"
+#include "runtime/profiler.h"
 
 namespace isobit::runtime {
 namespace {
@@ -22,11 +22,11 @@ constexpr int64_t overdraft_bytes = 256 << 10;
 
 }  // namespace
 
-bool Block::is_busy_elsewhere(const Stream& stream) const {
+bool MemoryBlock::is_busy_elsewhere(const Stream& stream) const {
   return std::ranges::any_of(uses, [&](const Mark& use) { return use.is_foreign_to(stream); });
 }
 
-Block MemoryPool::take(int64_t bytes, const Stream& stream) {
+MemoryBlock MemoryPool::take(int64_t bytes, const Stream& stream) {
   return_finished_loans();
   const int64_t capacity = size_class(bytes);
   const std::scoped_lock lock(mutex_);
@@ -62,7 +62,7 @@ Block MemoryPool::take(int64_t bytes, const Stream& stream) {
   return {memory, capacity};
 }
 
-void MemoryPool::give_back(Block block) noexcept {
+void MemoryPool::give_back(MemoryBlock block) noexcept {
   if (is_abandoned_) return;
   const int64_t capacity = block.capacity;
   const std::scoped_lock lock(mutex_);

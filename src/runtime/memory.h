@@ -15,7 +15,7 @@
 namespace isobit::runtime {
 
 /// Memory from the driver, with its last use on each stream. The marks stay with it in the pool, for its next owner.
-struct Block {
+struct MemoryBlock {
   driver::Memory memory = nullptr;
   int64_t capacity = 0;
   std::vector<Mark> uses{};
@@ -30,8 +30,8 @@ class MemoryPool {
       : driver_(driver), device_name_(std::move(device_name)), limit_(driver.info().capacity) {}
 
   /// Prefers a block that `stream` can use without waiting. Throws OutOfMemoryError.
-  Block take(int64_t bytes, const Stream& stream);
-  void give_back(Block block) noexcept;
+  MemoryBlock take(int64_t bytes, const Stream& stream);
+  void give_back(MemoryBlock block) noexcept;
 
   /// The limit covers busy and idle blocks together. It is never above the device's capacity.
   int64_t limit() const { return limit_.load(std::memory_order_relaxed); }
@@ -84,7 +84,7 @@ class MemoryPool {
   std::atomic<int64_t> limit_;
   std::mutex mutex_;
   /// They are sorted by capacity, and the most recently freed comes last.
-  std::multimap<int64_t, Block> idle_;
+  std::multimap<int64_t, MemoryBlock> idle_;
   int64_t idle_bytes_ = 0;
   int64_t busy_bytes_ = 0;
   /// The limit during an overdraft, and otherwise 0.
@@ -134,7 +134,7 @@ class Buffer : public std::enable_shared_from_this<Buffer> {
  private:
   MemoryPool& pool_;
   int64_t bytes_;
-  Block block_;
+  MemoryBlock block_;
   Mark last_write_;
   std::unique_ptr<const Loan> loan_;
   std::atomic<bool> is_shared_ = false;

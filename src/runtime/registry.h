@@ -43,4 +43,23 @@ std::vector<Device*> opened_devices();
 /// A typical device of the named back end, for showing source without having one. Throws ValueError.
 Target typical_target(std::string_view backend);
 
+/// The state of a device, or of a back end that has no device.
+struct Status {
+  enum class State : std::uint8_t {
+    ready,
+    by_name,   // it only flushes subnormals
+    unusable,  // it is there, but does not open or fails the self-test
+    absent,
+  };
+
+  std::string name;
+  State state;
+  std::string reason;
+  /// Null if it does not open.
+  Device* device = nullptr;
+};
+
+/// Opens and tests the devices of every back end that users see.
+std::vector<Status> survey();
+
 }  // namespace isobit::runtime

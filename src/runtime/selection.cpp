@@ -1,15 +1,12 @@
-#include "runtime/selection.h"
-
-#include <algorithm>
 #include <atomic>
 
 #include "base/check.h"
 #include "base/platform.h"
 #include "base/text.h"
 #include "isobit/device.h"
-#include "runtime/counters.h"
 #include "runtime/registry.h"
 
+// Decides which devices may be used, and which is the default.
 namespace isobit {
 namespace {
 
@@ -102,10 +99,6 @@ std::vector<Status> runtime::survey() {
 }
 
 Device::Device(std::string_view name) : impl_(&open_by_name(name)) {}
-const std::string& Device::name() const { return impl_->name(); }
-const std::string& Device::description() const { return impl_->description(); }
-
-bool Device::is_host() const { return impl_->is_host(); }
 
 std::vector<Device> devices() {
   std::vector<Device> found;
@@ -122,25 +115,5 @@ Device default_device() {
 }
 
 void set_default_device(Device device) { chosen_default = &device.impl(); }
-
-bool Device::has(DType dtype) const { return impl_->has_dtype(dtype); }
-
-Stream::Stream(std::optional<Device> device) : impl_((device ? *device : default_device()).impl().create_stream()) {}
-Device Stream::device() const { return Device(impl_->device()); }
-void Stream::synchronize() const {
-  impl_->device().raise_deferred_errors(runtime::DeferredErrors::all_threads);
-  impl_->synchronize();
-}
-
-void synchronize() {
-  for (runtime::Device* device : runtime::opened_devices()) device->synchronize();
-  for (runtime::Device* device : runtime::opened_devices())
-    device->raise_deferred_errors(runtime::DeferredErrors::all_threads);
-}
-
-Stats stats() {
-  const runtime::Counters& now = runtime::counters;
-  return {now.compiles, now.cache_hits, now.launches, now.allocated_bytes, now.live_bytes, now.peak_bytes};
-}
 
 }  // namespace isobit

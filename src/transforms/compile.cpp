@@ -1,16 +1,151 @@
 #include "isobit/compile.h"
 
 #include <algorithm>
+#include <atomic>
 #include <deque>
 #include <map>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "base/check.h"
 #include "bridge/trace.h"
-#include "transforms/captures.h"
+#include "graph/node.h"
 
 namespace isobit {
+namespace {
+
+/// The traces that have captured each array. The mutex also guards each Captures' own list.
+struct Captors {
+  std::mutex mutex;
+  std::map<const Array*, std::set<ops::Captures*>> of;
+};
+
+/// It is never destroyed, since static arrays use it in their destructors.
+Captors& captors() {
+  static auto* const all = new Captors;
+  return *all;
+}
+
+thread_local ops::Captures* noting_captures = nullptr;
+
+bool is_from_outside(const std::shared_ptr<const graph::Ref>& value) {
+  return noting_captures != nullptr && value != nullptr && value->node->tape != runtime::Tape::current_serial();
+}
+
+}  // namespace
+
+/// The Array objects from outside that a C++ function uses while it is traced. They report when they are assigned to or
+/// destroyed, so a call has only one flag to check.
+class ops::Captures {
+ public:
+  Captures() = default;
+  ~Captures() {
+    finish();
+    const std::scoped_lock held(captors().mutex);
+    while (!arrays_.empty()) remove(arrays_.begin()->first);
+  }
+  Captures(const Captures&) = delete;
+  Captures& operator=(const Captures&) = delete;
+
+  /// While it lives, each array that the calling thread uses is noted if its value is older than the running tape.
+  class Scope {
+   public:
+    explicit Scope(Captures& captures) {
+      noting_captures = &captures;
+      ++Array::running_traces;
+    }
+    ~Scope() {
+      --Array::running_traces;
+      noting_captures = nullptr;
+    }
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+  };
+
+  /// Call it once the function's own arrays are gone, since those that remain are the captured ones. If the function
+  /// has updated any, they get their old values back, and the result is false.
+  bool finish() {
+    // Dropping a value may call a user's deleter, so that waits until the lock is released.
+    std::vector<std::shared_ptr<const graph::Ref>> undone;
+    const std::scoped_lock held(captors().mutex);
+    is_finished_ = true;
+    for (auto& [x, update] : arrays_) {
+      if (update.array != nullptr)
+        undone.push_back(std::exchange(std::exchange(update.array, nullptr)->impl_, std::move(update.old_value)));
+    }
+    return undone.empty();
+  }
+
+  bool are_current() const { return !has_changed_; }
+
+  bool contains(const Array& x) const {
+    if (!x.is_captured_) return false;
+    const std::scoped_lock held(captors().mutex);
+    return arrays_.contains(&x);
+  }
+
+ private:
+  friend class isobit::Array;
+
+  struct FirstUpdate {
+    Array* array = nullptr;
+    std::shared_ptr<const graph::Ref> old_value{};
+  };
+
+  FirstUpdate& add(const Array& x) {
+    captors().of[&x].insert(this);
+    x.is_captured_ = true;
+    return arrays_[&x];
+  }
+
+  void remove(const Array* x) {
+    const auto found = captors().of.find(x);
+    found->second.erase(this);
+    if (found->second.empty()) captors().of.erase(found);
+    arrays_.erase(x);
+  }
+
+  /// Each captured array, with the function's first update of it, if there was one.
+  std::map<const Array*, FirstUpdate> arrays_;
+  bool is_finished_ = false;
+  std::atomic<bool> has_changed_ = false;
+};
+
+void Array::note_read() const {
+  if (!is_from_outside(impl_)) return;
+  const std::scoped_lock held(captors().mutex);
+  noting_captures->add(*this);
+}
+
+void Array::note_change() noexcept {
+  const bool is_traced = is_from_outside(impl_);
+  if (!is_traced && !is_captured_) return;
+  const std::scoped_lock held(captors().mutex);
+  if (is_traced) {
+    if (ops::Captures::FirstUpdate& first = noting_captures->add(*this); first.array == nullptr) first = {this, impl_};
+  }
+  const auto found = captors().of.find(this);
+  if (found == captors().of.end()) {
+    is_captured_ = false;
+    return;
+  }
+  for (ops::Captures* captures : found->second) {
+    if (captures != noting_captures) captures->has_changed_ = true;
+  }
+}
+
+void Array::note_end() const noexcept {
+  std::vector<ops::Captures::FirstUpdate> ended;
+  const std::scoped_lock held(captors().mutex);
+  const auto found = captors().of.extract(this);
+  if (found.empty()) return;
+  for (ops::Captures* captures : found.mapped()) {
+    if (captures->is_finished_) captures->has_changed_ = true;
+    ended.push_back(std::move(captures->arrays_.extract(this).mapped()));
+  }
+}
+
 namespace {
 
 struct WatchedTrace {

@@ -13,7 +13,6 @@
 #include "ops/arguments.h"
 #include "ops/array/traced_copies.h"
 #include "ops/indexing/deferred_errors.h"
-#include "runtime/options.h"
 #include "runtime/replay/replay.h"
 
 namespace isobit {
@@ -82,7 +81,7 @@ struct bridge::Trace::State {
     bool is_read_by_host = false;
   };
   /// An array that a replay gives.
-  struct Result {
+  struct Output {
     /// Its node has a buffer only if that is a constant. Otherwise the buffer is that of `outer_slots[outer]`.
     Ref model;
     int outer = -1;
@@ -106,7 +105,7 @@ struct bridge::Trace::State {
   std::vector<int> outer_slots{};
   /// In order, these are what the function returns, the new values of `changed`, the destination and the values of each
   /// `copy_to`, and the faults.
-  std::vector<Result> results{};
+  std::vector<Output> results{};
   int returned = 0;
   std::vector<int> changed{};
   /// For each `copy_to`, how many launches come before it.
@@ -150,7 +149,7 @@ struct bridge::Trace::State {
     }
 
     SmallVector<graph::Node*> nodes;
-    for (const Result& result : results) {
+    for (const Output& result : results) {
       require<DeviceError>(&result.model.node->device == &device,
                            "compile: the function runs on {}, and gives an array on {}; move it outside", device.name(),
                            result.model.node->device.name());
@@ -170,7 +169,7 @@ struct bridge::Trace::State {
       if (constant != nullptr && constant->is_shared()) shared_reads.push_back({constant, -1, last_launch[slot]});
     }
     std::vector<int> result_slots;
-    for (const Result& result : results) {
+    for (const Output& result : results) {
       Buffer* buffer = result.model.node->buffer.get();
       result_slots.push_back(buffer != nullptr ? tape.slot_of(*buffer) : -1);
     }
@@ -201,7 +200,7 @@ struct bridge::Trace::State {
       }
     }
     for (int i = 0; i < length(results); ++i) {
-      Result& result = results[i];
+      Output& result = results[i];
       const int slot = result_slots[i];
       const std::shared_ptr<Buffer> constant = slot >= 0 ? tape.slots[slot].constant : nullptr;
       if (const auto found = shared_arguments.find(slot); found != shared_arguments.end()) {
@@ -215,7 +214,7 @@ struct bridge::Trace::State {
   }
 
   /// Whether the destination's whole buffer is laid out as the result's is.
-  bool fits(const Result& result, const Array& destination) const {
+  bool fits(const Output& result, const Array& destination) const {
     const Ref& place = destination.impl();
     const Ref& model = result.model;
     const int64_t bytes = destination.size() * itemsize(destination.dtype());
@@ -226,10 +225,10 @@ struct bridge::Trace::State {
   }
 
   /// The result that is the new value of an argument, if it has the old one's dtype and layout.
-  const Result* successor(int argument) const {
+  const Output* successor(int argument) const {
     const auto found = std::ranges::lower_bound(changed, argument);
     if (found == changed.end() || *found != argument) return nullptr;
-    const Result& result = results[returned + (found - changed.begin())];
+    const Output& result = results[returned + (found - changed.begin())];
     const Parameter& old = parameters[argument];
     const bool is_alike = result.model.node->dtype == old.dtype && same_layout(result.model.view, old.view);
     return is_alike && result.shared_argument < 0 ? &result : nullptr;
@@ -287,7 +286,75 @@ struct bridge::Trace::State {
   /// Makes the launches, and returns all the results except the faults. A result is computed straight into its
   /// destination if it has one that fits.
   std::vector<Array> run(const std::vector<Array>& arguments, int own_copies, const std::vector<Array>& destinations,
-                         const std::map<int, Ref>& views);
+                         const std::map<int, Ref>& views) {
+    const platform::DefaultFloatMode float_mode;
+    const auto held = device.lock();
+    runtime::Stream& stream = *runtime::current_stream(device);
+    SmallVector<graph::Node*> nodes;
+    graph::Checks inherited;
+    for (int i = 0; i < length(arguments); ++i) {
+      if (parameters[i].slot < 0) continue;
+      nodes.push_back(arguments[i].impl().node.get());
+      inherited.add(nodes.back()->checks);
+    }
+    graph::evaluate(nodes);
+
+    // Whatever can fail comes before the first launch, since that may overwrite an argument.
+    std::vector<std::shared_ptr<Buffer>> outer;
+    SmallVector<int> overwritten;
+    for (int i = 0; i < length(arguments); ++i) {
+      if (parameters[i].slot < 0) continue;
+      outer.push_back(buffer_for(arguments[i], i, own_copies));
+      if (replay->writes(parameters[i].slot) && outer.back() == arguments[i].impl().node->buffer)
+        overwritten.push_back(i);
+    }
+    outer.resize(outer_slots.size());
+    for (int i = 0; i < length(destinations); ++i) {
+      const Output& result = results[i];
+      if (result.outer >= 0 && outer[result.outer] == nullptr && fits(result, destinations[i]))
+        outer[result.outer] = destinations[i].impl().node->buffer;
+    }
+    for (int i = 0; i < length(outer); ++i) {
+      if (outer[i] == nullptr) outer[i] = device.allocate(replay->bytes(outer_slots[i]), stream);
+    }
+    if (store_fault >= 0) {
+      ops::make_room_for_errors(device);
+      inherited.note_store();
+    }
+    const auto make = [&](const Output& result) {
+      const graph::Node& node = *result.model.node;
+      return graph::stored(result.outer >= 0 ? outer[result.outer] : node.buffer, node.offset, node.size, node.dtype,
+                           result.model.view, device);
+    };
+    const auto whole = interrupts::hold_off(!overwritten.empty() || !destinations.empty());
+    replay->run(stream, outer, [&] {
+      if (urgent_fault >= 0) graph::Checks("compile", make(results[urgent_fault])).require_passed();
+    });
+    device.submit();
+    // Another thread may have taken the old array since its memory was found free. It then sees the new value.
+    for (const int i : overwritten) {
+      const Ref fresh = make(*successor(i));
+      const Ref& old = arguments[i].impl();
+      old.node->become_stored(fresh.node->buffer, fresh.node->offset + fresh.view.offset - old.view.offset);
+    }
+
+    std::map<int, graph::Checks> checks{{-1, inherited}};
+    std::vector<Array> given;
+    for (int i = 0; i < destination_of(length(copies)); ++i) {
+      const Output& result = results[i];
+      if (result.shared_argument >= 0) {
+        given.emplace_back(views.at(i));
+        continue;
+      }
+      const auto [found, is_new] = checks.try_emplace(result.fault, inherited);
+      if (is_new) found->second.add({"compile", make(results[result.fault])});
+      Ref ref = make(result);
+      ref.node->checks = found->second;
+      given.emplace_back(std::move(ref));
+    }
+    if (store_fault >= 0) ops::defer_errors({make(results[store_fault]), store_sites});
+    return given;
+  }
 };
 
 std::string bridge::signature(const std::vector<Array>& arguments) {
@@ -415,77 +482,6 @@ void bridge::Trace::replay_into(std::vector<Array>& arguments, const std::vector
     if (result.node->buffer != destinations[i].impl().node->buffer) copies.emplace_back(destinations[i], results[i]);
   }
   copy_each(copies);
-}
-
-std::vector<Array> bridge::Trace::State::run(const std::vector<Array>& arguments, int own_copies,
-                                             const std::vector<Array>& destinations, const std::map<int, Ref>& views) {
-  const platform::DefaultFloatMode float_mode;
-  const auto held = device.lock();
-  runtime::Stream& stream = *runtime::current_stream(device);
-  SmallVector<graph::Node*> nodes;
-  graph::Checks inherited;
-  for (int i = 0; i < length(arguments); ++i) {
-    if (parameters[i].slot < 0) continue;
-    nodes.push_back(arguments[i].impl().node.get());
-    inherited.add(nodes.back()->checks);
-  }
-  graph::evaluate(nodes);
-
-  // Whatever can fail comes before the first launch, since that may overwrite an argument.
-  std::vector<std::shared_ptr<Buffer>> outer;
-  SmallVector<int> overwritten;
-  for (int i = 0; i < length(arguments); ++i) {
-    if (parameters[i].slot < 0) continue;
-    outer.push_back(buffer_for(arguments[i], i, own_copies));
-    if (replay->writes(parameters[i].slot) && outer.back() == arguments[i].impl().node->buffer)
-      overwritten.push_back(i);
-  }
-  outer.resize(outer_slots.size());
-  for (int i = 0; i < length(destinations); ++i) {
-    const Result& result = results[i];
-    if (result.outer >= 0 && outer[result.outer] == nullptr && fits(result, destinations[i]))
-      outer[result.outer] = destinations[i].impl().node->buffer;
-  }
-  for (int i = 0; i < length(outer); ++i) {
-    if (outer[i] == nullptr) outer[i] = device.allocate(replay->bytes(outer_slots[i]), stream);
-  }
-  if (store_fault >= 0) {
-    ops::make_room_for_errors(device);
-    inherited.note_store();
-  }
-  const auto make = [&](const Result& result) {
-    const graph::Node& node = *result.model.node;
-    return graph::stored(result.outer >= 0 ? outer[result.outer] : node.buffer, node.offset, node.size, node.dtype,
-                         result.model.view, device);
-  };
-  const auto whole = interrupts::hold_off(!overwritten.empty() || !destinations.empty());
-  replay->run(stream, outer, [&] {
-    if (urgent_fault >= 0) graph::Checks("compile", make(results[urgent_fault])).require_passed();
-  });
-  device.submit();
-  // Another thread may have taken the old array since its memory was found free. It then sees the new value.
-  for (const int i : overwritten) {
-    const Ref fresh = make(*successor(i));
-    const Ref& old = arguments[i].impl();
-    old.node->become_stored(fresh.node->buffer, fresh.node->offset + fresh.view.offset - old.view.offset);
-  }
-
-  std::map<int, graph::Checks> checks{{-1, inherited}};
-  std::vector<Array> given;
-  for (int i = 0; i < destination_of(length(copies)); ++i) {
-    const Result& result = results[i];
-    if (result.shared_argument >= 0) {
-      given.emplace_back(views.at(i));
-      continue;
-    }
-    const auto [found, is_new] = checks.try_emplace(result.fault, inherited);
-    if (is_new) found->second.add({"compile", make(results[result.fault])});
-    Ref ref = make(result);
-    ref.node->checks = found->second;
-    given.emplace_back(std::move(ref));
-  }
-  if (store_fault >= 0) ops::defer_errors({make(results[store_fault]), store_sites});
-  return given;
 }
 
 bool bridge::Trace::is_running() { return runtime::is_tracing(); }

@@ -12,8 +12,8 @@ Words run_philox(std::uint64_t key, const Words& counter) {
   ir::Builder builder({.name = "philox", .group_size = 1});
   builder.declare({ir::Memory::Space::global, uint32});
   const Value constant = builder.constant({uint64}, key);
-  const Block block = philox(constant, {constant.like(counter[0]), constant.like(counter[1]), constant.like(counter[2]),
-                                        constant.like(counter[3])});
+  const PhiloxBlock block = philox(constant, {constant.like(counter[0]), constant.like(counter[1]),
+                                              constant.like(counter[2]), constant.like(counter[3])});
   for (int word = 0; word < 4; ++word)
     builder.store({0, builder.constant({int32}, word)}, convert(block[word], uint32));
 

@@ -18,6 +18,26 @@ bool others_can_write(const struct stat& status) { return (status.st_mode & (S_I
 
 bool is_users_alone(const struct stat& status) { return status.st_uid == geteuid() && !others_can_write(status); }
 
+/// Creates whatever part of the path is missing, for this user alone.
+std::error_code create_private_folders(const std::filesystem::path& path) {
+  std::error_code error;
+  if (is_directory(path, error)) return {};
+  if (path.has_parent_path() && path.has_relative_path()) {
+    if (const std::error_code above = create_private_folders(path.parent_path())) return above;
+  }
+  if (mkdir(path.c_str(), S_IRWXU) == 0) return {};
+  if (errno != EEXIST) return {errno, std::generic_category()};
+  // Another process may have been quicker.
+  return is_directory(path, error) ? std::error_code() : make_error_code(std::errc::not_a_directory);
+}
+
+std::filesystem::path cache_root() {
+  if (const auto chosen = environment("ISOBIT_CACHE_DIR")) return *chosen;
+  if (const auto caches = environment("XDG_CACHE_HOME")) return std::filesystem::path(*caches) / "isobit";
+  if (const auto home = environment("HOME")) return std::filesystem::path(*home) / ".cache/isobit";
+  throw FileError("HOME is not set", make_error_code(std::errc::no_such_file_or_directory));
+}
+
 }  // namespace
 
 std::shared_ptr<const std::byte> map_file(std::FILE* file, int64_t offset, int64_t bytes) {
@@ -30,10 +50,7 @@ std::shared_ptr<const std::byte> map_file(std::FILE* file, int64_t offset, int64
 
 TemporaryFolder::TemporaryFolder(const std::filesystem::path& parent) {
   std::string pattern = parent / fmt::format("{}XXXXXX", draft_prefix);
-  if (mkdtemp(pattern.data()) == nullptr) {
-    const std::error_code cause(errno, std::generic_category());
-    throw FileError(fmt::format("cannot make a folder in {}: {}", parent.string(), cause.message()), cause);
-  }
+  if (mkdtemp(pattern.data()) == nullptr) refuse_file("make a folder in", parent, {errno, std::generic_category()});
   path_ = pattern;
 }
 
@@ -69,18 +86,6 @@ std::error_code copy_access(const std::filesystem::path& model, std::FILE* file)
   return {errno, std::generic_category()};
 }
 
-std::error_code create_private_folders(const std::filesystem::path& path) {
-  std::error_code error;
-  if (is_directory(path, error)) return {};
-  if (path.has_parent_path() && path.has_relative_path()) {
-    if (const std::error_code above = create_private_folders(path.parent_path())) return above;
-  }
-  if (mkdir(path.c_str(), S_IRWXU) == 0) return {};
-  if (errno != EEXIST) return {errno, std::generic_category()};
-  // Another process may have been quicker.
-  return is_directory(path, error) ? std::error_code() : make_error_code(std::errc::not_a_directory);
-}
-
 bool is_private(const std::filesystem::path& path) {
   struct stat status{};
   return stat(path.c_str(), &status) == 0 && is_users_alone(status);
@@ -100,6 +105,18 @@ bool is_safe_from_renaming(const std::filesystem::path& path) {
     if (others_can_write(status) && (status.st_mode & S_ISVTX) == 0) return false;
   }
   return true;
+}
+
+std::filesystem::path cache_shelf(std::string_view name) {
+  const std::filesystem::path root = cache_root();
+  for (const std::filesystem::path& folder : {root, root / name}) {
+    if (const std::error_code error = create_private_folders(folder)) refuse_file("make", root, error);
+    if (!is_private(folder)) {
+      throw FileError(fmt::format("{} is another user's, or others can write in it (see chmod go-w)", root.string()),
+                      make_error_code(std::errc::permission_denied));
+    }
+  }
+  return root / name;
 }
 
 }  // namespace isobit::platform

@@ -10,6 +10,7 @@
 #endif
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <memory>
 #include <new>
@@ -23,10 +24,20 @@ namespace {
 constexpr int64_t huge_page = 2 << 20;
 constexpr std::align_val_t vector_alignment{64};
 
-// Only Linux has affinity masks and transparent huge pages.
+struct StackRange {
+  int64_t lowest = 0;
+  int64_t bytes = 0;
+};
+
+// These differ between the two systems.
 #ifdef __APPLE__
 int cores_in_affinity() { return 0; }
 void ask_for_huge_pages(void* /*start*/, std::size_t /*bytes*/) {}
+
+StackRange own_stack() {
+  const auto bytes = static_cast<int64_t>(pthread_get_stacksize_np(pthread_self()));
+  return {std::bit_cast<int64_t>(pthread_get_stackaddr_np(pthread_self())) - bytes, bytes};
+}
 #else
 int cores_in_affinity() {
   cpu_set_t cores;
@@ -34,6 +45,16 @@ int cores_in_affinity() {
 }
 
 void ask_for_huge_pages(void* start, std::size_t bytes) { madvise(start, bytes, MADV_HUGEPAGE); }
+
+StackRange own_stack() {
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {};
+  void* lowest = nullptr;
+  std::size_t bytes = 0;
+  pthread_attr_getstack(&attributes, &lowest, &bytes);
+  pthread_attr_destroy(&attributes);
+  return {std::bit_cast<int64_t>(lowest), static_cast<int64_t>(bytes)};
+}
 #endif
 
 }  // namespace
@@ -86,21 +107,27 @@ void relax() {
 bool start_thread(std::function<void()> work) {
   // The default on macOS is only 512 KiB.
   constexpr std::size_t stack_bytes = 8 << 20;
-  using Work = std::function<void()>;
+  using Function = std::function<void()>;
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, stack_bytes);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   const auto run_and_delete = [](void* given) -> void* {
-    (*std::unique_ptr<Work>(static_cast<Work*>(given)))();
+    (*std::unique_ptr<Function>(static_cast<Function*>(given)))();
     return nullptr;
   };
-  auto* const handed_over = new Work(std::move(work));
+  auto* const handed_over = new Function(std::move(work));
   pthread_t thread{};
   const bool has_started = pthread_create(&thread, &attributes, run_and_delete, handed_over) == 0;
   pthread_attr_destroy(&attributes);
   if (!has_started) delete handed_over;
   return has_started;
+}
+
+int64_t stack_left() {
+  thread_local const StackRange stack = own_stack();
+  const int64_t left = std::bit_cast<int64_t>(__builtin_frame_address(0)) - stack.lowest;
+  return left >= 0 && left <= stack.bytes ? left : INT64_MAX;
 }
 
 void* allocate(std::size_t bytes) {

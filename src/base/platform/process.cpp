@@ -41,10 +41,9 @@ std::vector<std::string> environment_with(const std::filesystem::path& temporary
   return settings;
 }
 
-std::vector<char*> c_strings(const std::vector<std::string>& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(),
-                         [](const std::string& word) { return const_cast<char*>(word.c_str()); });
+std::vector<char*> c_strings(const std::vector<std::string>& texts) {
+  std::vector<char*> pointers(texts.size() + 1);
+  std::ranges::transform(texts, pointers.begin(), [](const auto& text) { return const_cast<char*>(text.c_str()); });
   return pointers;
 }
 
@@ -55,7 +54,7 @@ class ChildProcess {
     const auto refuse = [&](int error) {
       fail<DeviceError>("cannot run {}: {}", command[0], std::generic_category().message(error));
     };
-    const std::vector<char*> words = c_strings(command);
+    const std::vector<char*> arguments = c_strings(command);
     const std::vector<char*> variables = c_strings(settings);
     std::array<int, 2> pipe{};
     if (!open_private_pipe(pipe)) refuse(errno);
@@ -66,7 +65,7 @@ class ChildProcess {
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    const int error = posix_spawnp(&id_, words[0], &actions, &attributes, words.data(), variables.data());
+    const int error = posix_spawnp(&id_, arguments[0], &actions, &attributes, arguments.data(), variables.data());
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     close(pipe[1]);

@@ -1,7 +1,5 @@
 #include "lang/call/call.h"
 
-#include "runtime/options.h"
-
 namespace isobit {
 namespace {
 

@@ -7,7 +7,6 @@
 #include "isobit/elementwise.h"
 #include "lang/analyze/estimate.h"
 #include "ops/kernel_builder.h"
-#include "runtime/options.h"
 
 namespace isobit::ops {
 namespace {

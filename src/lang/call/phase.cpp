@@ -7,7 +7,6 @@
 #include "graph/evaluate.h"
 #include "lang/analyze/estimate.h"
 #include "lang/call/logs.h"
-#include "runtime/options.h"
 
 namespace isobit::ops {
 namespace {

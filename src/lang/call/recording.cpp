@@ -7,7 +7,7 @@
 #include "lang/analyze/expand.h"
 #include "lang/record/precision.h"
 #include "lang/record/recorder.h"
-#include "math/promotion.h"
+#include "math/ops.h"
 
 namespace isobit {
 

@@ -3,7 +3,6 @@
 #include "block/folds.h"
 #include "block/tile.h"
 #include "lang/lower/tiles.h"
-#include "layout/slice.h"
 #include "math/cast.h"
 
 // A tile lies in registers. Views, and tiles that are generated, are built in whatever layout their user wants.

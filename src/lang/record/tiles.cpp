@@ -2,9 +2,8 @@
 
 #include "lang/record/precision.h"
 #include "lang/record/recorder.h"
-#include "layout/slice.h"
 #include "layout/view.h"
-#include "math/promotion.h"
+#include "math/ops.h"
 
 namespace isobit::lang {
 namespace {

@@ -3,8 +3,7 @@
 #include "bridge/lang.h"
 #include "lang/record/recorder.h"
 #include "layout/view.h"
-#include "math/promotion.h"
-#include "math/real/whole_power.h"
+#include "math/ops.h"
 
 namespace isobit::lang {
 namespace {

@@ -1,10 +1,6 @@
-#include "math/complex/arithmetic.h"
-
 #include <cmath>
 
-#include "math/real/arithmetic.h"
-#include "math/real/bits.h"
-#include "math/real/rounding.h"
+#include "math/complex/functions.h"
 
 namespace isobit::math::complex {
 namespace {
@@ -36,6 +32,38 @@ Number divide_specials(Number a, Number b) {
         return select(by_zero, infinity * part, select(of_infinity, toward * HUGE_VAL, vanishing));
       },
       a, direction);
+}
+
+struct ComplexVariable {
+  explicit ComplexVariable(const Number& z) : real(z.real), imag(z.imag) {}
+  Number get() const { return {real.get(), imag.get()}; }
+  void set(const Number& z) const {
+    real.set(z.real);
+    imag.set(z.imag);
+  }
+
+  ir::Variable real;
+  ir::Variable imag;
+};
+
+/// The product of z, z², z⁴, ... for the bits of `count` that are set, from the lowest up.
+Number natural_power(const Number& z, Value count) {
+  const ComplexVariable product({z.real.like(1), z.real.like(0)});
+  const ComplexVariable square(z);
+  const ir::Variable rest(count);
+  const ir::Variable is_empty(count == count);  // NOLINT(misc-redundant-expression): true in every lane
+  count.builder().while_loop([&] { return any(rest.get() != 0); },
+                             [&] {
+                               const Value is_set = (rest.get() & 1) != 0;
+                               const Number own = square.get();
+                               // A product with 1 would lose the sign of a zero, and make NaN beside an infinity.
+                               const Number next = select_number(is_empty.get(), own, multiply(product.get(), own));
+                               product.set(select_number(is_set, next, product.get()));
+                               is_empty.set(is_empty.get() & !is_set);
+                               square.set(multiply(own, own));
+                               rest.set(rest.get() >> 1);
+                             });
+  return product.get();
 }
 
 }  // namespace
@@ -79,6 +107,20 @@ Number sign(Number z) {
   const Number near_one = shrink(z, common_exponent(z.real, z.imag));
   const Value size = select(isfinite(z).real, hypot(near_one.real, near_one.imag), NAN);
   return per_part([&](Value part) { return select(size == 0, 0, part / size); }, near_one);
+}
+
+Number whole_power(Number z, Number exponent) {
+  const Value count = exponent.real;
+  if (!is_signed(count.dtype())) return natural_power(z, count);
+  const Number product = natural_power(z, bits(abs(count)));
+  const ComplexVariable result(product);
+  count.builder().if_then(any(count < 0), [&] {
+    // Products that go on past an overflow leave NaN in both parts, though the reciprocal is as good as 0.
+    const Value overflowed = is_nan(product.real) & is_nan(product.imag) & !isnan(z).real;
+    const Number inverse = select_number(overflowed, {z.real.like(0), z.real.like(0)}, reciprocal(product));
+    result.set(select_number(count < 0, inverse, product));
+  });
+  return result.get();
 }
 
 WideNumber upper_root(Wide x, Value y) {

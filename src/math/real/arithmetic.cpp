@@ -1,9 +1,7 @@
-#include "math/real/arithmetic.h"
-
 #include <cmath>
 
-#include "math/floats.h"
-#include "math/real/rounding.h"
+#include "math/cast.h"
+#include "math/real/functions.h"
 
 namespace isobit::math {
 namespace {
@@ -66,6 +64,20 @@ Division divide_integers(Value a, Value b) {
 
 Division divide(Value a, Value b) { return is_float(a.dtype()) ? divide_floats(a, b) : divide_integers(a, b); }
 
+/// `adjust` takes |x| and the integer nearest to that, and gives the size of the result.
+Value to_whole(Value x, const auto& adjust) {
+  if (!is_float(x.dtype())) return x;
+  // Adding this leaves no room for a fraction. Floats at least this large are integers already.
+  const double shift = std::ldexp(1.0, fraction_bits(x.dtype()));
+  const Value size = abs(x);
+  return with_sign_of(adjust(size, select(size < shift, (size + shift) - shift, size)), x);
+}
+
+Value down(Value size, Value nearest) { return select(nearest > size, nearest - 1, nearest); }
+Value up(Value size, Value nearest) { return select(nearest < size, nearest + 1, nearest); }
+
+Value shifts_within(Value count) { return bits(count) < bit_width(count.dtype()); }
+
 }  // namespace
 
 Value sign(Value x) {
@@ -92,6 +104,65 @@ Value common_exponent(Value a, Value b, int aim) {
   const int bias = exponent_bias(dtype);
   const Value field = max(word_of(a) & infinity_bits(dtype), word_of(b) & infinity_bits(dtype)) >> fraction_bits(dtype);
   return min(max(field - (bias + aim), 1 - bias), bias - 1);
+}
+
+Value round(Value x) {
+  return to_whole(x, [](Value /*size*/, Value nearest) { return nearest; });
+}
+
+Value floor(Value x) {
+  return to_whole(x, [&](Value size, Value nearest) { return select(x < 0, up(size, nearest), down(size, nearest)); });
+}
+
+Value ceil(Value x) {
+  return to_whole(x, [&](Value size, Value nearest) { return select(x < 0, down(size, nearest), up(size, nearest)); });
+}
+
+Value trunc(Value x) { return to_whole(x, down); }
+
+Value negative(Value x) { return is_narrow_float(x.dtype()) ? bitcast(bits(x) ^ sign_bit(x.dtype()), x.dtype()) : -x; }
+
+Value absolute(Value x) {
+  return is_narrow_float(x.dtype()) ? bitcast(bits(x) & (sign_bit(x.dtype()) - 1), x.dtype()) : abs(x);
+}
+
+Value copysign(Value magnitude, Value sign) {
+  const uint64_t bit = sign_bit(sign.dtype());
+  return bitcast((bits(magnitude) & (bit - 1)) | (bits(sign) & bit), sign.dtype());
+}
+
+Value signbit(Value x) {
+  if (x.dtype() == bool_) return x.like(false);
+  return is_float(x.dtype()) ? bits(x) >= sign_bit(x.dtype()) : x < 0;
+}
+
+Value nextafter(Value from, Value toward) {
+  const DType dtype = from.dtype();
+  const Value a = cast(from, widened(dtype));
+  const Value b = cast(toward, widened(dtype));
+  const Value word = bits(from);
+  const Value away_from_zero = (bits(toward) & sign_bit(dtype)) | 1;
+  const Value step = select(a == 0, away_from_zero, select((a < b) ^ (a < 0), word + 1, word - 1));
+  return bitcast(select(is_nan(a) | is_nan(b), nan_bits(dtype), select(a == b, bits(toward), step)), dtype);
+}
+
+Value shift_left(Value x, Value count) {
+  return select(shifts_within(count), x << (count & (bit_width(x.dtype()) - 1)), 0);
+}
+
+Value shift_right(Value x, Value count) {
+  const Value is_within = shifts_within(count);
+  const Value shifted = x >> select(is_within, count, bit_width(x.dtype()) - 1);
+  return is_signed(x.dtype()) ? shifted : select(is_within, shifted, 0);
+}
+
+Value high_product(Value a, Value b) {
+  const int half = bit_width(a.dtype()) / 2;
+  const uint64_t mask = low_bits(half);
+  const auto product = [&](Value x, Value y) { return half == 32 ? mul_halves(x, y) : (x & mask) * (y & mask); };
+  const Value lower = product(a >> half, b) + (product(a, b) >> half);
+  const Value upper = product(a, b >> half) + (lower & mask);
+  return product(a >> half, b >> half) + (lower >> half) + (upper >> half);
 }
 
 }  // namespace isobit::math

@@ -13,7 +13,7 @@ namespace isobit::math::coefficients {
 /// exp(r) = 1 + r + r²·P(r), to a relative error of
 ///   3.1e-09 on [-0.3467, 0.3467] in float32
 ///   3.7e-18 on [-0.3467, 0.3467] in float64
-inline constexpr Terms exp{
+inline constexpr Coefficients exp{
     {0x1.fffffcp-2, 0x1.555492p-3, 0x1.5558aep-5, 0x1.1239a6p-7, 0x1.6a5274p-10},
     {0x1.000000000000ap-1, 0x1.555555555550bp-3, 0x1.555555555078dp-5, 0x1.1111111124aadp-7, 0x1.6c16c1843f278p-10,
      0x1.a01a013701fb3p-13, 0x1.a01999f820df7p-16, 0x1.71df0ed96ab50p-19, 0x1.28ad7551782f4p-22,
@@ -23,7 +23,7 @@ inline constexpr Terms exp{
 /// exp(r) - 1 = r + r²·P(r), to a relative error of
 ///   4.3e-10 on [-0.3467, 0.3467] in float32
 ///   2.8e-19 on [-0.3467, 0.3467] in float64
-inline constexpr Terms expm1{
+inline constexpr Coefficients expm1{
     {0x1.000000p-1, 0x1.555554p-3, 0x1.5554f8p-5, 0x1.1112dap-7, 0x1.6d3a3ap-10, 0x1.9e6f58p-13},
     {0x1.000000p-1, 0x1.5555555555559p-3, 0x1.5555555555558p-5, 0x1.111111110f6fbp-7, 0x1.6c16c16c16e3dp-10,
      0x1.a01a01afa5206p-13, 0x1.a01a019c9fc34p-16, 0x1.71ddf91e9a2d7p-19, 0x1.27e4fbf23090bp-22,
@@ -33,7 +33,7 @@ inline constexpr Terms expm1{
 /// 1 - exp(-r) = r + r²·P(r), to a relative error of
 ///   1.4e-08 on [-0.3467, 0.3467] in float32
 ///   1.9e-17 on [-0.3467, 0.3467] in float64
-inline constexpr Terms decay{
+inline constexpr Coefficients decay{
     {-0x1.fffffep-2, 0x1.5554b4p-3, -0x1.5556f2p-5, 0x1.122546p-7, -0x1.6b9c86p-10},
     {-0x1.0000000000005p-1, 0x1.555555555554ep-3, -0x1.5555555552259p-5, 0x1.11111111150e7p-7,
      -0x1.6c16c17ecfd39p-10, 0x1.a01a01861cf9fp-13, -0x1.a019a7b4c1927p-16, 0x1.71de6878d5c19p-19,
@@ -43,7 +43,7 @@ inline constexpr Terms decay{
 /// tanh(x) = x + x³·P(x²), to a relative error of
 ///   4.5e-09 on [0, 0.625] in float32
 ///   1.0e-17 on [0, 0.625] in float64
-inline constexpr Terms tanh{
+inline constexpr Coefficients tanh{
     {-0x1.555532p-2, 0x1.1106f6p-3, -0x1.b835a4p-5, 0x1.51f8d0p-6, -0x1.750cf8p-8},
     {-0x1.55555555554ffp-2, 0x1.111111110ac94p-3, -0x1.ba1ba1b503ae1p-5, 0x1.664f477a630bfp-6,
      -0x1.226e161fbdd4bp-7, 0x1.d6cf2685ebd38p-9, -0x1.7d68938077b3ap-10, 0x1.3365ac9b38ceep-11,
@@ -52,7 +52,7 @@ inline constexpr Terms tanh{
 
 /// log(1 + f) = f + f²·P(f), to a relative error of
 ///   4.7e-09 on [-0.3334, 0.3334] in float32
-inline constexpr Terms log{
+inline constexpr Coefficients log{
     {-0x1.000000p-1, 0x1.555506p-2, -0x1.fffef8p-3, 0x1.99d056p-3, -0x1.559cc2p-3, 0x1.1ed4a8p-3, -0x1.f328fep-4,
      0x1.1e71d4p-3, -0x1.07d8c6p-3},
     {},
@@ -61,7 +61,7 @@ inline constexpr Terms log{
 /// log((2 + t) / (2 - t)) = t + t³·P(t²), to a relative error of
 ///   8.1e-10 on [0, 0.3432] in float32
 ///   1.2e-18 on [0, 0.3432] in float64
-inline constexpr Terms log_ratio{
+inline constexpr Coefficients log_ratio{
     {0x1.55557ap-4, 0x1.995ed6p-7, 0x1.31e09ap-9},
     {0x1.5555555555592p-4, 0x1.999999997ff1ep-7, 0x1.24924941e1742p-9, 0x1.c71c5213b1303p-12, 0x1.74663d2ed5e69p-14,
      0x1.39a1deb149577p-16, 0x1.2f0443ce224ebp-18},
@@ -70,7 +70,7 @@ inline constexpr Terms log_ratio{
 /// log((2 + t) / (2 - t)) = t + t³/12 + t⁵·P(t²), to a relative error of
 ///   8.5e-12 on [0, 0.3432] in float32
 ///   7.6e-23 on [0, 0.3432] in float64
-inline constexpr Terms log_ratio_rest{
+inline constexpr Coefficients log_ratio_rest{
     {0x1.999a00p-7, 0x1.245278p-9, 0x1.dfa3bap-12},
     {0x1.9999999999996p-7, 0x1.2492492492f51p-9, 0x1.c71c71c5968b8p-12, 0x1.745d18295b3e7p-14,
      0x1.3b1364c7306fbp-16, 0x1.11206fa08bb71p-18, 0x1.de3d5903ddc45p-21, 0x1.eac6aef3672acp-23},
@@ -79,7 +79,7 @@ inline constexpr Terms log_ratio_rest{
 /// sin(r) = r + r³·P(r²), to a relative error of
 ///   4.2e-09 on [0, 0.792] in float32
 ///   3.7e-18 on [0, 0.786] in float64
-inline constexpr Terms sin{
+inline constexpr Coefficients sin{
     {-0x1.555544p-3, 0x1.1106c6p-7, -0x1.991c26p-13},
     {-0x1.5555555555548p-3, 0x1.111111110f730p-7, -0x1.a01a019be9214p-13, 0x1.71de35552b11dp-19,
      -0x1.ae5e4b838fd0fp-26, 0x1.5d8b556e12f11p-33},
@@ -88,7 +88,7 @@ inline constexpr Terms sin{
 /// cos(r) = 1 - r²/2 + r⁴·P(r²), to a relative error of
 ///   1.3e-10 on [0, 0.792] in float32
 ///   5.8e-20 on [0, 0.786] in float64
-inline constexpr Terms cos{
+inline constexpr Coefficients cos{
     {0x1.55554ap-5, -0x1.6c0c18p-10, 0x1.99e054p-16},
     {0x1.555555555554bp-5, -0x1.6c16c16c15009p-10, 0x1.a01a019c8d290p-16, -0x1.27e4f7efb0d89p-22,
      0x1.1ee9da4b241d7p-29, -0x1.8fa5a16762b13p-37},
@@ -97,7 +97,7 @@ inline constexpr Terms cos{
 /// asin(x) = x + x³·P(x²), to a relative error of
 ///   4.9e-09 on [0, 0.5] in float32
 ///   1.5e-17 on [0, 0.5] in float64
-inline constexpr Terms asin{
+inline constexpr Coefficients asin{
     {0x1.5555c8p-3, 0x1.330204p-4, 0x1.747bb8p-5, 0x1.8c3e4cp-6, 0x1.595c6ap-5},
     {0x1.5555555555390p-3, 0x1.333333336e835p-4, 0x1.6db6db4277949p-5, 0x1.f1c72c3a28606p-6, 0x1.6e89f41e4e3d4p-6,
      0x1.1c6be3e8c4be0p-6, 0x1.c6fd90903f13ep-7, 0x1.8ec458c9cb146p-7, 0x1.abc2d19ea46d3p-8, 0x1.3ffdbbc82334ap-6,
@@ -107,7 +107,7 @@ inline constexpr Terms asin{
 /// atan(t) = t + t³·P(t²), to a relative error of
 ///   5.4e-09 on [0, 0.5] in float32
 ///   4.1e-18 on [0, 0.5] in float64
-inline constexpr Terms atan{
+inline constexpr Coefficients atan{
     {-0x1.555512p-2, 0x1.997b04p-3, -0x1.22497ep-3, 0x1.9ff838p-4, -0x1.a3c92ep-5},
     {-0x1.5555555555516p-2, 0x1.999999999113ap-3, -0x1.249249215d9fcp-3, 0x1.c71c7090cce7bp-4,
      -0x1.745cf4c828e1ep-4, 0x1.3b113d8db6956p-4, -0x1.10f31cf33343dp-4, 0x1.dfe95954a0bf5p-5,
@@ -117,7 +117,7 @@ inline constexpr Terms atan{
 /// erf(x) = 1 - exp(-(x + x·P(x))), to a weighted error of
 ///   8.6e-08 on [0, 4] in float32
 ///   7.7e-17 on [0, 6] in float64
-inline constexpr Terms erf{
+inline constexpr Coefficients erf{
     {0x1.06ebaap-3, 0x1.45f2e2p-1, 0x1.a508fap-4, -0x1.3b3f1ep-6, 0x1.41d442p-14, 0x1.62ad7ap-10, -0x1.b73c88p-12,
      0x1.826536p-15},
     {0x1.06eba8214db69p-3, 0x1.45f306dc9c84fp-1, 0x1.a4f4e2a1bc532p-4, -0x1.396685986b214p-6,
@@ -132,7 +132,7 @@ inline constexpr Terms erf{
 /// erfinv(x) = x·(√π/2 + w·P(w - 3)), where w = -log(1 - x²), to a weighted error of
 ///   7.5e-09 on [-3, 3.24] in float32
 ///   2.0e-17 on [-3, 3.24] in float64
-inline constexpr Terms erfinv{
+inline constexpr Coefficients erfinv{
     {0x1.f75726p-3, -0x1.69df00p-10, -0x1.7cc8dcp-10, 0x1.aee27ep-13, -0x1.cf1a50p-19, -0x1.9e2b44p-19,
      0x1.d64ed0p-22, 0x1.ce82f0p-29, -0x1.fb8e26p-28, 0x1.62b2f6p-31},
     {0x1.f7572654c9010p-3, -0x1.69df13faf5bd9p-10, -0x1.7cc83828ad12dp-10, 0x1.aee2b1a590a10p-13,
@@ -146,7 +146,7 @@ inline constexpr Terms erfinv{
 /// erfinv(x) = s + P(s - 4), where s² = -log(1 - x²), to a relative error of
 ///   2.4e-08 on [-1.503, 0] in float32
 ///   1.3e-17 on [-1.503, 2.004] in float64
-inline constexpr Terms erfinv_tail{
+inline constexpr Coefficients erfinv_tail{
     {-0x1.481f98p-3, 0x1.36f914p-7, 0x1.3dda7ap-10, -0x1.01ffc8p-10, 0x1.ca85bep-14, -0x1.a8c624p-13},
     {-0x1.481f8bb2dc159p-3, 0x1.372133eee90c0p-7, 0x1.489feee3cdfe0p-10, -0x1.bfc3d01168f22p-11,
      0x1.359eeb7d30e29p-12, -0x1.61bcb203d0a4ap-14, 0x1.660922fb6f059p-16, -0x1.334fa62385cbcp-18,
@@ -159,38 +159,38 @@ inline constexpr Terms erfinv_tail{
 
 // Constants, as sums of floats.
 
-inline constexpr Terms ln2{
+inline constexpr Coefficients ln2{
     {0x1.62e430p-1, -0x1.05c610p-29},
     {0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56},
 };
 
-inline constexpr Terms log2e{
+inline constexpr Coefficients log2e{
     {0x1.715476p+0, 0x1.4ae0c0p-26},
     {0x1.71547652b82fep+0, 0x1.777d0ffda0d24p-56},
 };
 
-inline constexpr Terms log10e{
+inline constexpr Coefficients log10e{
     {0x1.bcb7b2p-2, -0x1.5b235ep-27},
     {0x1.bcb7b1526e50ep-2, 0x1.95355baaafad3p-57},
 };
 
-inline constexpr Terms half_pi{
+inline constexpr Coefficients half_pi{
     {0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50},
     {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110},
 };
 
-inline constexpr Terms twelfth{
+inline constexpr Coefficients twelfth{
     {0x1.555556p-4, -0x1.555556p-29},
     {0x1.5555555555555p-4, 0x1.5555555555555p-58},
 };
 
-inline constexpr Terms erfinv_slope_less_one{
+inline constexpr Coefficients erfinv_slope_less_one{
     {-0x1.d203b8p-4},
     {-0x1.d203b725884abp-4},
 };
 
 /// The first part is short enough that its product with any exponent is exact.
-inline constexpr Terms short_ln2{
+inline constexpr Coefficients short_ln2{
     {0x1.62e000p-1, 0x1.0bfbe8p-15},
     {0x1.62e42fefa4000p-1, -0x1.8432a1b0e2634p-43},
 };

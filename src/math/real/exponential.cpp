@@ -1,10 +1,9 @@
-#include "math/real/exponential.h"
-
 #include <cmath>
 #include <numbers>
 #include <vector>
 
 #include "math/real/coefficients.h"
+#include "math/real/functions.h"
 
 // Each function takes a multiple of ln 2 out of its argument: x = k·ln 2 + r, with |r| ≤ ½·ln 2.
 namespace isobit::math {

@@ -1,11 +1,8 @@
-#include "math/real/logarithm.h"
-
 #include <cmath>
 #include <numbers>
 
 #include "math/real/coefficients.h"
-#include "math/real/exponential.h"
-#include "math/real/rounding.h"
+#include "math/real/functions.h"
 
 namespace isobit::math {
 namespace {
@@ -85,7 +82,7 @@ Value extended(Value x, const auto& of_normal) {
                      [&] { return with_log_specials(x, of_normal(x * 0x1p64, x.like(-64))); });
 }
 
-Value log_in_base(Value x, const Terms& log_of_e) {
+Value log_in_base(Value x, const Coefficients& log_of_e) {
   return extended(x, [&](Value normal, Value exponent) {
     return (wide_log({normal}, exponent) * wide_constant(log_of_e, x)).high;
   });

@@ -8,7 +8,6 @@
 #include "isobit/elementwise.h"
 #include "isobit/manipulation.h"
 #include "ops/arguments.h"
-#include "runtime/options.h"
 
 namespace isobit {
 namespace {

@@ -11,7 +11,6 @@
 #include "isobit/elementwise.h"
 #include "ops/array/traced_copies.h"
 #include "ops/indexing/selection.h"
-#include "runtime/options.h"
 
 namespace isobit {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "block/folds.h"
 #include "math/cast.h"
-#include "math/real/exponential.h"
+#include "math/real/functions.h"
 #include "ops/attention/plan.h"
 
 // A group takes some queries of one head past the keys, a run of them at a time, twice: for the maximum, and then for

@@ -5,7 +5,7 @@
 
 #include "bridge/arrays.h"
 #include "math/comparison.h"
-#include "math/real/whole_power.h"
+#include "math/ops.h"
 #include "ops/arguments.h"
 
 namespace isobit {

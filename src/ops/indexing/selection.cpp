@@ -129,7 +129,7 @@ Array IndexArrays::offsets(int64_t unit) const {
   std::optional<Array> sum;
   for (const auto& [indices, axis, stride, is_checked] : arrays_) {
     const Array own(graph::apply(
-        math::jump_op,
+        math::offset_op,
         {indices.impl(), everywhere(indices, int64, axis.size), everywhere(indices, int64, stride / unit)}, int64));
     sum = sum ? *sum + own : own;
   }

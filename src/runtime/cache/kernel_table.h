@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "driver/driver.h"
 #include "ir/interpreter.h"
@@ -10,13 +12,14 @@
 namespace isobit::runtime {
 
 /// A kernel that a device has built. It can always be interpreted, and has a module once it is compiled.
-struct Kernel {
-  explicit Kernel(ir::Kernel code) : interpreter(std::move(code)) {}
+struct CachedKernel {
+  explicit CachedKernel(ir::Kernel code) : interpreter(std::move(code)) {}
 
   ir::Interpreter interpreter;
   std::unique_ptr<driver::Module> module;
   /// The rough number of instructions that the interpreter has run for it.
   double interpreted_work = 0;
+  uint64_t last_use = 0;
 };
 
 /// A device's kernels, by key. A process can map only so many libraries, so the least recently used are unloaded. It is
@@ -24,23 +27,38 @@ struct Kernel {
 class KernelTable {
  public:
   /// Returns null if there is none.
-  std::shared_ptr<Kernel> find(const std::string& key);
-  std::shared_ptr<Kernel> add(const std::string& key, ir::Kernel code);
+  std::shared_ptr<CachedKernel> find(const std::string& key) {
+    const auto found = entries_.find(key);
+    if (found == entries_.end()) return nullptr;
+    found->second->last_use = ++uses_;
+    return found->second;
+  }
+
+  std::shared_ptr<CachedKernel> add(const std::string& key, ir::Kernel code) {
+    entries_.try_emplace(key, std::make_shared<CachedKernel>(std::move(code)));
+    return find(key);
+  }
 
   std::size_t size() const { return entries_.size(); }
   bool is_full() const { return size() >= std::max(limit, full_at_); }
+
   /// Unloads the oldest quarter, except those that a launch or a trace holds. No kernel may be in flight.
-  void make_room();
+  void make_room() {
+    std::vector<decltype(entries_)::iterator> unheld;
+    for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
+      if (entry->second.use_count() == 1) unheld.push_back(entry);
+    }
+    std::ranges::sort(unheld, {}, [](const auto& entry) { return entry->second->last_use; });
+    const std::size_t quarter = limit / 4;
+    unheld.resize(std::min(unheld.size(), size() + quarter - limit));
+    for (const auto& entry : unheld) entries_.erase(entry);
+    full_at_ = size() + quarter;
+  }
 
   std::size_t limit = 2048;
 
  private:
-  struct Entry {
-    std::shared_ptr<Kernel> kernel;
-    uint64_t last_use;
-  };
-
-  std::unordered_map<std::string, Entry> entries_;
+  std::unordered_map<std::string, std::shared_ptr<CachedKernel>> entries_;
   uint64_t uses_ = 0;
   /// It is above the limit when traces hold most kernels, so that not every new kernel starts a search.
   std::size_t full_at_ = 0;

@@ -5,10 +5,7 @@
 #include <utility>
 
 #include "base/threads.h"
-#include "isobit/small_vector.h"
-#include "runtime/counters.h"
-#include "runtime/device.h"
-#include "runtime/profile/profiler.h"
+#include "runtime/profiler.h"
 
 namespace isobit::runtime {
 
@@ -18,7 +15,7 @@ Replay::Replay(Tape tape, std::vector<int> outer_slots, int urgent_slot)
       entries_(std::move(tape.entries)),
       outer_slots_(std::move(outer_slots)),
       is_written_(slots_.size(), false),
-      inner_(device_.create_temporaries()),
+      inner_(device_.create_replay_buffers()),
       inner_numbers_(slots_.size(), -1),
       buffers_(slots_.size(), nullptr),
       set_(entries_.size()) {
@@ -28,7 +25,8 @@ Replay::Replay(Tape tape, std::vector<int> outer_slots, int urgent_slot)
   }
   for (int slot = 0; slot < length(slots_); ++slot) buffers_[slot] = slots_[slot].constant.get();
   const int urgent = urgent_slot >= 0 ? move_urgent_first(urgent_slot) : 0;
-  parts_ = {make_part(0, urgent), make_part(urgent, length(entries_))};
+  parts_ = {Part{0, urgent}, Part{urgent, length(entries_)}};
+  for (Part& part : parts_) part.sequence = part.last - part.first > 1 ? device_.create_sequence() : nullptr;
   plan_inner();
 }
 
@@ -56,10 +54,6 @@ int Replay::move_urgent_first(int urgent_slot) {
   }
   std::ranges::move(urgent, std::ranges::move(others, entries_.rbegin()).out);
   return length(urgent);
-}
-
-Replay::Part Replay::make_part(int first, int last) const {
-  return {first, last, last - first > 1 ? device_.create_sequence() : nullptr};
 }
 
 /// Slots of one size share a buffer if their lifetimes do not overlap.

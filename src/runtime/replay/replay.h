@@ -3,11 +3,10 @@
 #include <array>
 #include <functional>
 
+#include "runtime/device.h"
 #include "runtime/replay/tape.h"
 
 namespace isobit::runtime {
-
-struct Temporaries;
 
 /// Runs a tape again. The caller gives new buffers for the outer slots. The replay keeps its own buffers for the inner
 /// slots until the device runs short of memory. All calls are under the device's lock.
@@ -32,11 +31,9 @@ class Replay {
 
   /// Returns the number of urgent launches.
   int move_urgent_first(int urgent_slot);
-  Part make_part(int first, int last) const;
   void plan_inner();
   void allocate_inner(const Stream& stream);
   void run_part(const Part& part, Stream& stream) const;
-
   void set_step(const Part& part, int step);
 
   Device& device_;
@@ -44,7 +41,7 @@ class Replay {
   std::vector<Tape::Entry> entries_;
   std::vector<int> outer_slots_;
   std::vector<bool> is_written_;
-  std::shared_ptr<Temporaries> inner_;
+  std::shared_ptr<ReplayBuffers> inner_;
   /// For each slot, the number of its inner buffer, or -1. The sizes of those buffers follow.
   std::vector<int> inner_numbers_;
   std::vector<int64_t> inner_bytes_;

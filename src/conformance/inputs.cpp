@@ -1,10 +1,9 @@
-#include "conformance/operands.h"
-
 #include <cmath>
 #include <cstring>
 
 #include "base/dtypes.h"
 #include "base/noise.h"
+#include "conformance/suite.h"
 #include "isobit/creation.h"
 #include "layout/view.h"
 
@@ -12,11 +11,11 @@ namespace isobit::conformance {
 namespace {
 
 /// The bits of real numbers, one in each word.
-using Words = std::vector<uint64_t>;
+using Patterns = std::vector<uint64_t>;
 
 constexpr int ordinary_count = 3001;
 
-Words edge_values(DType dtype) {
+Patterns edge_values(DType dtype) {
   if (dtype == bool_) return {0, 1};
   const uint64_t width = bit_width(dtype);
   if (is_integer(dtype)) {
@@ -26,16 +25,16 @@ Words edge_values(DType dtype) {
             width, width - 1, width + 1, lowest, lowest + 1, highest, highest - 1, 10};
   }
   const uint64_t infinity = infinity_bits(dtype);
-  Words values{1,
-               uint64_t{1} << fraction_bits(dtype),
-               infinity - 1,
-               infinity,
-               infinity + 1,
-               nan_bits(dtype),
-               nan_bits(dtype) + 1};
+  Patterns values{1,
+                  uint64_t{1} << fraction_bits(dtype),
+                  infinity - 1,
+                  infinity,
+                  infinity + 1,
+                  nan_bits(dtype),
+                  nan_bits(dtype) + 1};
   for (const double number : {0.0, 0.5, 0.9375, 1.0, 1.5, 3.0, 4.6875, 1000.0})
     values.push_back(encode_float(number, dtype));
-  for (const uint64_t positive : Words(values)) values.push_back(positive | sign_bit(dtype));
+  for (const uint64_t positive : Patterns(values)) values.push_back(positive | sign_bit(dtype));
   return values;
 }
 
@@ -47,10 +46,10 @@ uint64_t ordinary(Noise& noise, DType dtype, int scale) {
   return dtype == bool_ ? shrunk & 1 : shrunk >> (59 - scale);
 }
 
-Words varied_part(DType dtype, int number) {
+Patterns varied_part(DType dtype, int number) {
   Noise noise(number);
-  Words values;
-  const Words edges = edge_values(dtype);
+  Patterns values;
+  const Patterns edges = edge_values(dtype);
   for (const uint64_t row : edges) {
     for (const uint64_t column : edges) values.push_back(number % 2 == 0 ? column : row);
   }
@@ -63,47 +62,47 @@ Words varied_part(DType dtype, int number) {
 }
 
 /// `part(0)` gives the real parts, and `part(1)` any imaginary ones. They repeat until they fill the shape.
-Array assemble(const Operands& of, const Shape& shape, auto part) {
+Array assemble(const Inputs& of, const Shape& shape, auto part) {
   const int size = itemsize(part_dtype(of.dtype));
   std::vector<std::byte> bytes(layout::element_count(shape) * itemsize(of.dtype));
   for (int which = 0; which < (is_complex(of.dtype) ? 2 : 1); ++which) {
-    const Words words = part(which);
+    const Patterns patterns = part(which);
     for (std::size_t i = 0; i * itemsize(of.dtype) < bytes.size(); ++i)
-      std::memcpy(&bytes[i * itemsize(of.dtype) + which * size], &words[i % words.size()], size);
+      std::memcpy(&bytes[i * itemsize(of.dtype) + which * size], &patterns[i % patterns.size()], size);
   }
   return from_bytes(bytes, shape, of.dtype, of.device);
 }
 
 }  // namespace
 
-int64_t Operands::varied_size() const { return std::ssize(varied_part(part_dtype(dtype), 0)); }
+int64_t Inputs::varied_size() const { return std::ssize(varied_part(part_dtype(dtype), 0)); }
 
-Array Operands::varied(int number) const {
+Array Inputs::varied(int number) const {
   const auto part = [&](int which) { return varied_part(part_dtype(dtype), number + which); };
   if (!made.contains(number)) made.emplace(number, assemble(*this, {repeats * varied_size()}, part));
   return made.at(number);
 }
 
-Array Operands::rows() const {
+Array Inputs::rows() const {
   constexpr int width = 22;
   constexpr int ordinary_rows = ordinary_count / width;
   return assemble(*this, {1 + ordinary_rows, width}, [&](int which) {
-    Words values = varied_part(part_dtype(dtype), which);
+    Patterns values = varied_part(part_dtype(dtype), which);
     values.erase(values.begin() + width, values.end() - ordinary_rows * width);
     return values;
   });
 }
 
-Array Operands::tame(const Shape& shape, int number) const {
+Array Inputs::tame(const Shape& shape, int number) const {
   return assemble(*this, shape, [&](int which) {
     Noise noise(2 * number + which);
-    Words values(layout::element_count(shape));
+    Patterns values(layout::element_count(shape));
     for (uint64_t& value : values) value = ordinary(noise, part_dtype(dtype), 2);
     return values;
   });
 }
 
-Array Operands::indices(const Shape& shape, int64_t bound, bool is_skewed) const {
+Array Inputs::indices(const Shape& shape, int64_t bound, bool is_skewed) const {
   Noise noise(bound);
   std::vector<int64_t> values(layout::element_count(shape));
   for (int64_t& value : values) {

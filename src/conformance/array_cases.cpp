@@ -1,22 +1,31 @@
-#include "base/dtypes.h"
-#include "conformance/cases.h"
-#include "isobit/isobit.h"
+#include <limits>
 
-// The sizes are chosen to reach each strategy, and to leave ragged edges.
+#include "base/check.h"
+#include "base/dtypes.h"
+#include "conformance/suite.h"
+#include "isobit/isobit.h"
+#include "math/ops.h"
+
 namespace isobit::conformance {
 namespace {
 
-using In = const Operands&;
-
+const std::vector<DType> every_dtype(all_dtypes.begin(), all_dtypes.end());
 const std::vector one{float32};
 const std::vector floats{bfloat16, float32, float64};
 const std::vector mixed{int8, int64, float16, float32, complex128};
+
+Array apply(const math::ElementwiseOp& op, In x) {
+  if (op.arity() == 1) return detail::apply(op.name, {x.varied(0)});
+  if (op.arity() == 2) return detail::apply(op.name, {x.varied(0), x.varied(1)});
+  return detail::apply(op.name, {x.varied(0), x.varied(1), x.varied(2)});
+}
 
 Array scattered(In x, std::int64_t rows, std::int64_t width, std::int64_t updates, bool is_skewed = false) {
   return x.tame({rows, width}).at({x.indices({updates}, rows, is_skewed)}).add(x.tame({updates, width}, 1));
 }
 
-Array product(In x, std::int64_t rows, std::int64_t depth, std::int64_t columns, Ordering ordering = Ordering::tree) {
+Array multiplied(In x, std::int64_t rows, std::int64_t depth, std::int64_t columns,
+                 Ordering ordering = Ordering::tree) {
   return matmul(x.tame({rows, depth}), x.tame({depth, columns}, 1), {widened(x.dtype), ordering});
 }
 
@@ -29,8 +38,65 @@ Array key(In x) { return random::key(2026, x.device); }
 
 }  // namespace
 
+CaseGroup elementwise_cases() {
+  CaseGroup group{.name = "elementwise", .cases = {}, .is_elementwise = true, .meets_subnormals = true};
+  const auto add = [&](std::string name, const std::vector<DType>& dtypes, auto run, DType also_needs = bool_) {
+    group.cases.push_back({std::move(name), dtypes, run, also_needs});
+  };
+  for (const math::ElementwiseOp& op : math::elementwise_ops())
+    add(op.name, every_dtype, [&op](In x) { return apply(op, x); });
+  add("clip", every_dtype, [](In x) { return clip(x.varied(0), x.varied(1), x.varied(2)); });
+  add("less_than_int64", every_dtype, [](In x) { return x.varied(0) < astype(real(x.varied(1)), int64); });
+  add("whole_pow", {complex64, complex128}, [](In x) { return pow(x.varied(0), astype(real(x.varied(1)), int8)); });
+  // Too few inputs lie next to ±1, where erfinv has a polynomial of its own.
+  add("erfinv_tail", {float32, float64}, [](In x) { return erfinv(tanh(x.varied(0))); });
+  for (const DType to : all_dtypes)
+    add(fmt::format("to_{}", to), every_dtype, [to](In x) { return astype(x.varied(0), to); }, to);
+  return group;
+}
+
+CaseGroup row_cases() {
+  CaseGroup group{.name = "rows", .cases = {}, .meets_subnormals = true};
+  const auto add = [&](std::string name, auto function) {
+    group.cases.push_back({std::move(name), every_dtype, [function](In x) { return function(x.rows()); }});
+  };
+  const auto add_plain = [&](const char* name, auto function) {
+    add(name, [function](const Array& x) { return function(x, -1, {}); });
+  };
+  const auto add_ordered = [&](const std::string& name, auto function) {
+    add_plain(name.c_str(), function);
+    add(name + "_inner_tree",
+        [function](const Array& x) { return function(x, -1, {.ordering = Ordering::inner_tree}); });
+  };
+  add_ordered("sum", &sum);
+  add_ordered("prod", &prod);
+  add_ordered("mean", &mean);
+  add_ordered("var", &var);
+  add_ordered("std", &isobit::std);
+  add_ordered("vector_norm", &vector_norm);
+  add_plain("min", &min);
+  add_plain("max", &max);
+  add_plain("argmin", &argmin);
+  add_plain("argmax", &argmax);
+  add_plain("all", &all);
+  add_plain("any", &any);
+  add_plain("count_nonzero", &count_nonzero);
+  add_plain("cumulative_sum", &cumulative_sum);
+  add_plain("cumulative_prod", &cumulative_prod);
+  add_plain("logsumexp", &nn::logsumexp);
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  for (const double order : {0.0, 1.0, 3.0, infinity, -infinity})
+    add(fmt::format("vector_norm_{}", order), [order](const Array& x) { return vector_norm(x, -1, {.ord = order}); });
+  add("softmax", [](const Array& x) { return nn::softmax(x); });
+  add("log_softmax", [](const Array& x) { return nn::log_softmax(x); });
+  add("rms_norm", [](const Array& x) { return nn::rms_norm(x); });
+  add("layer_norm", [](const Array& x) { return nn::layer_norm(x); });
+  return group;
+}
+
+// The sizes below are chosen to reach each strategy, and to leave ragged edges.
 // clang-format off
-Group schedule_cases() {
+CaseGroup schedule_cases() {
   return {"schedules", {
     {"strided_map", mixed, [](In x) { return x.tame({301, 443})[{Slice{.step = -1}, Slice{1, {}, 2}}] * x.tame({221}, 1); }},
     {"transposed_map", mixed, [](In x) { return x.tame({260, 260}) + transpose(x.tame({260, 260}, 1)); }},
@@ -51,20 +117,20 @@ Group schedule_cases() {
   }};
 }
 
-Group product_cases() {
+CaseGroup matmul_cases() {
   return {"products", {
-    {"matmul", {int8, bfloat16, float32, float64, complex64}, [](In x) { return product(x, 37, 531, 68); }},
+    {"matmul", {int8, bfloat16, float32, float64, complex64}, [](In x) { return multiplied(x, 37, 531, 68); }},
     {"matmul_turned", one, [](In x) { return nn::gelu(matmul(transpose(x.tame({300, 20})), transpose(x.tame({33, 300}, 1))) + x.tame({33}, 2)); }},
-    {"matmul_row", one, [](In x) { return product(x, 1, 2100, 200); }},
+    {"matmul_row", one, [](In x) { return multiplied(x, 1, 2100, 200); }},
     {"vecdot", {int64, float32}, [](In x) { return vecdot(x.tame({21, 1300}), x.tame({21, 1300}, 1)); }},
-    {"hopper", {float16, bfloat16}, [](In x) { return product(x, 37, 200, 72, Ordering::hopper); }},
+    {"hopper", {float16, bfloat16}, [](In x) { return multiplied(x, 37, 200, 72, Ordering::hopper); }},
     {"attention", floats, [](In x) { return attended(x, 9, Ordering::tree); }},
     {"attention_decode", one, [](In x) { return attended(x, 1, Ordering::tree); }},
     {"attention_hopper", {bfloat16}, [](In x) { return attended(x, 3, Ordering::hopper); }},
   }};
 }
 
-Group indexing_cases() {
+CaseGroup indexing_cases() {
   return {"indexing", {
     {"gather_rows", mixed, [](In x) { return x.tame({500, 64})[x.indices({1100}, 500)]; }},
     {"gather_elements", one, [](In x) { return x.tame({50, 61})[{x.indices({999}, 50), x.indices({999}, 61)}] * 3; }},
@@ -83,7 +149,7 @@ Group indexing_cases() {
   }};
 }
 
-Group creation_cases() {
+CaseGroup creation_cases() {
   return {"creation", {
     {"random_bits", {uint8, uint32, uint64}, [](In x) { return random::bits(random::split(key(x), 3), {1001}, {x.dtype}); }},
     {"random_integers", {int8, int64}, [](In x) { return random::integers(key(x), -7, 100, {3001}, {x.dtype}); }},
