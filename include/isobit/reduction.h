@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "isobit/array.h"
+#include "isobit/ordering.h"
 
 // docs/reductions.md defines every result.
 namespace isobit {
@@ -20,12 +21,6 @@ struct ReducedAxes {
   std::optional<Axes> listed;
 };
 inline constexpr std::nullopt_t all_axes = std::nullopt;
-
-enum class Ordering : std::uint8_t {
-  tree,        // neighbours, level by level
-  inner_tree,  // PyTorch's: that tree in blocks of 8,192, which are then folded from the left; for real floats
-  hopper,      // that of NVIDIA Hopper's tensor cores; for matrix products of 16-bit floats
-};
 
 struct ReduceOptions {
   bool keepdims = false;

@@ -2,6 +2,7 @@
 
 #include "isobit/lang.h"
 #include "isobit/layout.h"
+#include "isobit/ordering.h"
 
 // Tiles: small arrays that one program of a grid works on as a whole. Their sizes are powers of two, known when the
 // kernel is recorded. The elementwise functions take them, and broadcast. docs/tiles.md has the rules.
@@ -51,10 +52,10 @@ Value sum(const Value& tile, std::optional<std::int64_t> axis = {}, bool keepdim
 Value max(const Value& tile, std::optional<std::int64_t> axis = {}, bool keepdims = false);
 Value min(const Value& tile, std::optional<std::int64_t> axis = {}, bool keepdims = false);
 
-/// The matrix product: K is cut into runs of 256, each a chain of `fma` from +0, and those are summed.
-Value dot(const Value& a, const Value& b);
-/// Continues one such chain from `sums`, which has the dtype that the operands compute in.
-Value dot(const Value& a, const Value& b, const Value& sums);
+/// The matrix product, with the bits of `matmul` in that ordering.
+Value dot(const Value& a, const Value& b, Ordering ordering = Ordering::tree);
+/// Continues one chain over K from `sums`, which has the dtype that the operands compute in.
+Value dot(const Value& a, const Value& b, const Value& sums, Ordering ordering = Ordering::tree);
 
 Value convert_layout(const Value& tile, const Layout& layout);
 /// Picks registers and moves no data. Refuses, on every device, a slice for which that cannot be done.

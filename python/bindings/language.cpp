@@ -121,8 +121,11 @@ void bind_tiles(nb::module_& module) {
       .def_static("sum", reduction(tile::sum))
       .def_static("max", reduction(tile::max))
       .def_static("min", reduction(tile::min))
-      .def_static("dot", [](In a, In b,
-                            const std::optional<In>& sums) { return sums ? tile::dot(a, b, *sums) : tile::dot(a, b); })
+      .def_static("dot",
+                  [](In a, In b, const std::optional<In>& sums, std::string_view name) {
+                    const Ordering ordering = to_ordering("dot", name, "hopper");
+                    return sums ? tile::dot(a, b, *sums, ordering) : tile::dot(a, b, ordering);
+                  })
       .def_static("convert_layout", [](In x, const tile::Layout& layout) { return tile::convert_layout(x, layout); })
       .def_static("extract_slice",
                   [](In x, const Shape& offsets, const Shape& shape, const MaybeLayout& layout) {

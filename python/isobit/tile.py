@@ -145,12 +145,12 @@ def min(tile: _Tile, /, axis: int | None = None, *, keepdims: bool = False) -> _
     return _Tiles.min(tile, axis, keepdims)
 
 
-def dot(a: _Tile, b: _Tile, sums: _Tile = None) -> _Tile:
-    """The matrix product: K is cut into runs of 256, each a chain of `fma` from +0, and those are summed.
+def dot(a: _Tile, b: _Tile, sums: _Tile = None, *, ordering: str = "tree") -> _Tile:
+    """The matrix product, with the bits of `matmul`. For 16-bit floats, ordering="hopper" gives those of tensor cores.
 
-    With `sums`, it continues one such chain from those.
+    With `sums`, it continues one chain over K from those.
     """
-    return _Tiles.dot(a, b, sums)
+    return _Tiles.dot(a, b, sums, ordering)
 
 
 def convert_layout(tile: _Tile, layout: Layout) -> _Tile:

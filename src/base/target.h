@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include "base/integers.h"
 
 namespace isobit {
 
@@ -33,34 +33,30 @@ struct Target {
   int max_cluster_size = 1;
   /// Whether it computes in float64. Every device can move the bits of one.
   bool has_float64 = true;
-  /// Whether its warps have ir::Opcode::matrix_fma.
-  bool has_matrix_fma = false;
-  /// Whether it has ir::Opcode::tensor_fma and the copies that feed it.
-  bool has_tensor_cores = false;
-  /// The most shared memory of a GPU's group. Past `plain_shared_bytes`, it must be pooled; see ir::Memory.
+  /// A GPU runs each group on one of these.
+  int multiprocessors = 1;
+  /// Its matrix instructions, as an mma::Set. One that reads shared memory comes with ir::Opcode::copy_async.
+  uint64_t instructions = 0;
+  /// The most shared memory of a GPU's group. Past `plain_shared_bytes`, it must be dynamic; see ir::Memory.
   int shared_bytes = plain_shared_bytes;
 
   static constexpr Target cpu(Language language, int vector_bytes) {
     return {.family = Family::cpu, .language = language, .vector_bytes = vector_bytes};
   }
-  static constexpr Target gpu(Language language, int max_group_size = 1024, int warp_size = 32) {
+  static constexpr Target gpu(Language language, int multiprocessors, int max_group_size = 1024, int warp_size = 32) {
     return {.family = Family::gpu,
             .language = language,
             .warp_size = warp_size,
             .max_group_size = max_group_size,
             .has_shuffles = language != Language::opencl,
-            .has_float64 = language != Language::metal};
+            .has_float64 = language != Language::metal,
+            .multiprocessors = multiprocessors};
   }
-  constexpr Target with_matrix_fma(bool has = true) const {
+  /// The same, with matrix instructions and the shared memory that feeds them.
+  constexpr Target with_instructions(uint64_t set, int bytes = plain_shared_bytes) const {
     Target target = *this;
-    target.has_matrix_fma = has;
-    return target;
-  }
-  /// The same, with Hopper's tensor cores and shared memory.
-  constexpr Target with_tensor_cores() const {
-    Target target = *this;
-    target.has_tensor_cores = true;
-    target.shared_bytes = 227 << 10;
+    target.instructions = set;
+    target.shared_bytes = bytes;
     return target;
   }
   /// The same, with groups that can wait for each other.
@@ -70,6 +66,9 @@ struct Target {
     target.max_cluster_size = clusters;
     return target;
   }
+
+  /// How much work gives each multiprocessor about this much. It is a power of two, so that sizes share kernels.
+  constexpr int64_t to_fill(int64_t each) const { return floor_pow2(each * multiprocessors); }
 };
 
 }  // namespace isobit

@@ -5,13 +5,13 @@
 #include "block/fields.h"
 #include "mma/orders.h"
 
-// The orders of a matrix product, for a block of sums in one thread. docs/products.md defines them.
+// The orders of a matmul, for a block of accumulators in one thread. docs/products.md defines them.
 namespace isobit::block {
 
 /// In the tree order, each run of this many values of k is a chain of its own.
-inline constexpr int product_run = 256;
+inline constexpr int matmul_run = 256;
 
-struct ProductOrder {
+struct MatmulOrder {
   /// Of the operands, before they were widened.
   DType dtype;
   /// Null for the tree order.
@@ -21,31 +21,41 @@ struct ProductOrder {
   bool has_runs() const { return unit == nullptr && is_float(dtype); }
 };
 
-/// For one k, the two factors of each sum. Either may be a scalar beside a vector.
-using Factors = std::vector<std::pair<Value, Value>>;
-/// Sum i · right.size() + j takes left[i] and right[j].
-Factors outer(const Fields& left, const Fields& right);
+/// What a dot of tiles adds to each accumulator: one chain over `count` values of k from `first` on.
+struct DotRange {
+  MatmulOrder order;
+  int64_t first;
+  int64_t count;
 
-/// Where a block's factors come from.
+  /// A matrix unit's order adds +0 at the end, which changes nothing for a chain that goes on.
+  Value finish(Value accumulator) const { return order.unit != nullptr ? accumulator + 0 : accumulator; }
+};
+
+/// For one k, the two operands of each accumulator. Either may be a scalar beside a vector.
+using OperandPairs = std::vector<std::pair<Value, Value>>;
+/// Accumulator i · right.size() + j takes left[i] and right[j].
+OperandPairs outer(const Fields& left, const Fields& right);
+
+/// Where a block's operands come from.
 struct Feed {
   /// The values of k that it is best asked for at once. Otherwise it is asked for one.
   int step;
-  std::function<std::vector<Factors>(Value k, int count)> fetch;
+  std::function<std::vector<OperandPairs>(Value k, int count)> fetch;
 };
 
-/// Carries the chains on over k in [first, last). In the `hopper` order, `first` starts a group.
-void extend_chains(ProductOrder order, const FieldsVariable& sums, Value first, Value last, const Feed& feed);
+/// Carries the chains on over k in [first, last). In a matrix unit's order, `first` starts a step.
+void extend_chains(MatmulOrder order, const FieldsVariable& accumulators, Value first, Value last, const Feed& feed);
 
-/// The tree over runs, for many sums that take turns. Like a binary counter, each has a subtree for each set bit of
-/// the number of runs so far.
-class RunTotals {
+/// The tree over runs, for many accumulators that take turns. Like a binary counter, each has a subtree for each set
+/// bit of the number of runs so far.
+class RunPartials {
  public:
-  /// For `width` sums of up to 2^levels runs each. With no levels, the runs are parts of one chain.
-  RunTotals(ir::Builder& builder, DType dtype, int width, int levels, bool is_dynamic = false);
+  /// For `width` accumulators of up to 2^levels runs each. With no levels, the runs are parts of one chain.
+  RunPartials(ir::Builder& builder, DType dtype, int width, int levels, bool is_dynamic = false);
 
   /// What a run's chains start from. Their vectors lie end to end from `place`.
   Fields start(Value run, Value place, const Fields& zeros) const;
-  void push(Value run, Value runs, Value place, const Fields& sums) const;
+  void push(Value run, Value runs, Value place, const Fields& accumulators) const;
   /// Once the last run has been pushed.
   Value total(Value place, int lanes) const;
 
@@ -59,6 +69,6 @@ class RunTotals {
 };
 
 /// The whole sums over `depth` values of k, of which there are up to 2^levels runs.
-Fields sum_products(ProductOrder order, const Fields& zeros, Value depth, int levels, const Feed& feed);
+Fields sum_products(MatmulOrder order, const Fields& zeros, Value depth, int levels, const Feed& feed);
 
 }  // namespace isobit::block

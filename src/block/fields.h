@@ -45,6 +45,7 @@ class FieldsVariable {
     std::ranges::transform(fields_, values.begin(), &ir::Variable::get);
     return values;
   }
+  const std::vector<ir::Variable>& variables() const { return fields_; }
   void set(const Fields& values) const {
     for (int field = 0; field < length(values); ++field) fields_[field].set(values[field]);
   }

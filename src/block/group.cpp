@@ -4,16 +4,15 @@
 
 namespace isobit::block {
 
-ThreadBits Group::combination(const Vectors& threads, DType dtype) const {
-  const Value thread = builder_.thread_id(bits_dtype(dtype));
-  Value sum = thread.like(0);
+ThreadBits combination(Value number, const Vectors& vectors, DType dtype) {
+  Value sum = number.like(0);
   Vector seen = 0;
-  for (int first = 0, last = 1; first < length(threads); first = last++) {
+  for (int first = 0, last = 1; first < length(vectors); first = last++) {
     // Neighbouring bits that stay neighbours move together.
-    const bool is_unit = std::has_single_bit(threads[first]);
-    while (is_unit && last < length(threads) && threads[last] == 2 * threads[last - 1]) ++last;
-    const Vector own = threads[first] * static_cast<Vector>(low_bits(last - first));
-    const Value part = ((thread >> first) & low_bits(last - first)) * threads[first];
+    const bool is_unit = std::has_single_bit(vectors[first]);
+    while (is_unit && last < length(vectors) && vectors[last] == 2 * vectors[last - 1]) ++last;
+    const Vector own = vectors[first] * static_cast<Vector>(low_bits(last - first));
+    const Value part = ((number >> first) & low_bits(last - first)) * vectors[first];
     sum = (seen & own) == 0 ? sum + part : sum ^ part;
     seen |= own;
   }
@@ -42,12 +41,13 @@ Value Group::is_first_holder(const Placement& placement) const {
   return repeating == 0 ? Value() : (builder_.thread_id(int32) & repeating) == 0;
 }
 
-int Group::reserve(int bytes) {
-  invariant(bytes <= shared_bytes, "{} bytes do not fit in shared memory", bytes);
+int Group::reserve(int bytes, bool for_panels) {
+  invariant(for_panels || bytes <= shared_bytes, "{} bytes do not fit in shared memory", bytes);
   if (memory_ < 0) memory_ = builder_.declare({ir::Memory::Space::shared, uint8});
+  if (for_panels) builder_.make_dynamic(memory_);
   // A group that takes little shared memory leaves room for more groups.
   constexpr int modest_bytes = 20480;
-  if (reserved_ > 0 && reserved_ + bytes > modest_bytes) {
+  if (reserved_ > 0 && (for_panels || reserved_ + bytes > modest_bytes)) {
     builder_.barrier();
     reserved_ = 0;
   }

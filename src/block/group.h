@@ -19,6 +19,9 @@ struct ThreadBits {
   Value flipped(Vector bits) const { return (value ^ (bits & support)) + (bits & ~support); }
 };
 
+/// The XOR of the vectors whose bits are set in an unsigned number, as `dtype`.
+ThreadBits combination(Value number, const Vectors& vectors, DType dtype);
+
 /// The threads that hold a GPU's tiles, and the memory that they share.
 class Group {
  public:
@@ -26,22 +29,23 @@ class Group {
   static constexpr int shared_bytes = 32768;
 
   /// Only threads of one warp exchange values. With a `warp_size` of 1, all values go through shared memory.
-  Group(ir::Builder& builder, int warp_size, bool has_matrix_fma = false)
-      : builder_(builder), warp_size_(warp_size), has_matrix_fma_(has_matrix_fma) {}
+  Group(ir::Builder& builder, int warp_size) : builder_(builder), warp_size_(warp_size) {}
 
   ir::Builder& builder() const { return builder_; }
   bool is_lane(int thread_bit) const { return (1 << thread_bit) < warp_size_; }
-  bool has_matrix_fma() const { return has_matrix_fma_; }
 
   /// The XOR of the vectors whose bits are set in this thread's number.
-  ThreadBits combination(const Vectors& threads, DType dtype = int32) const;
+  ThreadBits combination(const Vectors& threads, DType dtype = int32) const {
+    return block::combination(builder_.thread_id(bits_dtype(dtype)), threads, dtype);
+  }
   /// The index along an axis of the element in each register.
   std::vector<Value> indices(const Placement& placement, int axis, DType dtype = int32) const;
   /// Whether no earlier thread holds the same elements. No value if that is true of all.
   Value is_first_holder(const Placement& placement) const;
 
   /// Where `bytes` of shared memory start that no thread is using. Earlier ones may be lost.
-  int reserve(int bytes);
+  /// Panels start at 0 and make the memory dynamic, which aligns it and lets it pass `shared_bytes`.
+  int reserve(int bytes, bool for_panels = false);
   /// For where control flow joins: any shared memory may still be in use.
   void forget_reservations() { reserved_ = shared_bytes; }
   /// Of uint8.
@@ -50,7 +54,6 @@ class Group {
  private:
   ir::Builder& builder_;
   int warp_size_;
-  bool has_matrix_fma_;
   int memory_ = -1;
   int reserved_ = 0;
 };

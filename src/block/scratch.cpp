@@ -91,24 +91,29 @@ Value CarryStack::climb(Value count, Value column, Value (*goes_on)(Value),
   return place.get();
 }
 
-void dot(ir::Builder& builder, const Scratch& a, const Scratch& b, const Scratch& sums, const Product& product,
-         int lanes) {
+void dot(ir::Builder& builder, const Scratch& a, const Scratch& b, const Scratch& accumulators, const Shape& shape,
+         int64_t depth, const DotRange& range, int lanes) {
   // Eight independent chains keep two fma units busy, and fit any processor's registers.
-  const int width = static_cast<int>(std::min<int64_t>(2 * lanes, product.columns));
-  const int height = static_cast<int>(std::min<int64_t>(4, product.rows));
+  const int width = static_cast<int>(std::min<int64_t>(2 * lanes, shape[1]));
+  const int height = static_cast<int>(std::min<int64_t>(4, shape[0]));
   const auto index = [&](int64_t number) { return builder.constant({int64}, number); };
-  builder.for_range(0, index(product.rows), height, [&](Value row) {
-    builder.for_range(0, index(product.columns), width, [&](Value column) {
-      const auto place = [&](int r) { return (row + r) * product.columns + column; };
-      std::vector<ir::Variable> chains;
-      while (length(chains) < height) chains.emplace_back(sums.load(place(length(chains)), width)[0]);
-      builder.for_range(product.first, index(product.first + product.run), 1, [&](Value k) {
-        const Value right = b.load(k * product.columns + column, width)[0];
-        for (int r = 0; r < height; ++r) {
-          chains[r].set(multiply_add(a.load((row + r) * product.depth + k, 1)[0], right, chains[r].get()));
-        }
-      });
-      for (int r = 0; r < height; ++r) sums.store(place(r), {chains[r].get()});
+  const auto read = [](const Scratch& from, Value at, int count) {
+    const Value x = from.load(at, count)[0];
+    return math::cast(x, widened(x.dtype()));
+  };
+  builder.for_range(0, index(shape[0]), height, [&](Value row) {
+    builder.for_range(0, index(shape[1]), width, [&](Value column) {
+      const auto place = [&](int r) { return (row + r) * shape[1] + column; };
+      Fields values(height);
+      for (int r = 0; r < height; ++r) values[r] = read(accumulators, place(r), width);
+      const FieldsVariable chains(values);
+      const auto fetch = [&](Value k, int /*count*/) {
+        for (int r = 0; r < height; ++r) values[r] = read(a, (row + r) * depth + k, 1);
+        return std::vector<OperandPairs>{outer(values, {read(b, k * shape[1] + column, width)})};
+      };
+      extend_chains(range.order, chains, index(range.first), index(range.first + range.count), {1, fetch});
+      values = chains.get();
+      for (int r = 0; r < height; ++r) accumulators.store(place(r), {range.finish(values[r])});
     });
   });
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "block/fields.h"
+#include "block/chains.h"
+#include "isobit/shape.h"
 
 // Tiles on a CPU, which lie in the thread's own memory.
 namespace isobit::block {
@@ -50,19 +51,8 @@ class CarryStack {
   Combine merge_;
 };
 
-/// `sums += a @ b`, each a chain in ascending k. They are row-major: (rows, depth), (depth, columns), (rows, columns).
-/// Only the `run` values of k from `first` on count.
-struct Product {
-  int64_t rows;
-  int64_t columns;
-  int64_t depth;
-  int64_t first;
-  int64_t run;
-};
-void dot(ir::Builder& builder, const Scratch& a, const Scratch& b, const Scratch& sums, const Product& product,
-         int lanes);
-
-/// One link of a dot's chain.
-inline Value multiply_add(Value a, Value b, Value sum) { return is_float(sum.dtype()) ? fma(a, b, sum) : a * b + sum; }
+/// `accumulators += a @ b`. They are row-major: `shape`, (shape[0], depth) and (depth, shape[1]).
+void dot(ir::Builder& builder, const Scratch& a, const Scratch& b, const Scratch& accumulators, const Shape& shape,
+         int64_t depth, const DotRange& range, int lanes);
 
 }  // namespace isobit::block

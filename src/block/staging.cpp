@@ -74,12 +74,11 @@ void Staging::write(const Tile& tile, int page) const {
   }
 }
 
-void Staging::read(Tile& tile, int page, Value guard, Value shift) const {
+void Staging::read(Tile& tile, int page, Value guard) const {
   for (const Run& run : runs(tile.placement, page)) {
-    const Value slot = shift.exists() ? run.slot + shift : run.slot;
     for (int field = 0; field < length(dtypes_); ++field) {
       const Value loaded = group_.builder().load_as({stored_dtype(dtypes_[field]), length(run.registers)},
-                                                    address(field, slot, both(guard, run.is_on_page)));
+                                                    address(field, run.slot, both(guard, run.is_on_page)));
       for (int lane = 0; lane < loaded.lanes(); ++lane) {
         Value& held = tile.registers[run.registers[lane]][field];
         const Value fresh = math::cast(extract(loaded, lane), dtypes_[field]);

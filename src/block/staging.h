@@ -14,9 +14,8 @@ class Staging {
   static int element_bytes(const Fields& model);
 
   void write(const Tile& tile, int page) const;
-  /// Fills those registers whose elements are on the page, in the threads where `guard` holds. A `shift` moves every
-  /// slot on, and must keep runs aligned.
-  void read(Tile& tile, int page, Value guard = {}, Value shift = {}) const;
+  /// Fills those registers whose elements are on the page, in the threads where `guard` holds.
+  void read(Tile& tile, int page, Value guard = {}) const;
 
  private:
   /// Registers that one access moves.

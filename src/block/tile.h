@@ -1,5 +1,6 @@
 #pragma once
 
+#include "block/chains.h"
 #include "block/group.h"
 
 // Tiles on a GPU, which lie in the registers of a group's threads. Every thread must reach each of these ops.
@@ -33,7 +34,7 @@ struct Order {
 /// whichever placement comes cheapest.
 Tile reduce(Group& group, Tile tile, int axis, const Combine& combine, Holders holders, Order order = {});
 
-/// `sums + a @ b`, each a chain over the `run` values of k from `first` on.
-Tile dot(Group& group, const Tile& a, const Tile& b, Tile sums, int64_t first, int64_t run);
+/// `accumulators + a @ b`, with one of the instructions if any fits the accumulators where they lie.
+Tile dot(Group& group, mma::Set instructions, const Tile& a, const Tile& b, Tile accumulators, const DotRange& range);
 
 }  // namespace isobit::block

@@ -69,20 +69,21 @@ Shard product(const Array& a, const Array& b, const ProductOptions& options) {
   // It stays pending, and only checks the operands.
   const DType dtype = [&] {
     const ops::OneCall unlaunched;
-    return ops::matmul_sums(a, b, options).result;
+    return ops::matmul_accumulators(a, b, options).result;
   }();
   const int depth_axis = std::max(b.ndim() - 2, 0);
   return {
       .call = fmt::format("the product of {} and {}, as {}", outline(a, a.ndim() - 1), outline(b, depth_axis), dtype),
       .length = a.dim(-1),
-      .leaf = block::product_run,
+      .leaf = block::matmul_run,
       .sum =
           [=](int64_t start, int64_t stop) {
             std::vector<Index> rows(depth_axis, Slice{});
             rows.emplace_back(Slice{start, stop});
-            return stack(ops::matmul_sums(a[{ellipsis, Slice{start, stop}}], b[rows], options).parts);
+            return stack(ops::matmul_accumulators(a[{ellipsis, Slice{start, stop}}], b[rows], options).parts);
           },
-      .finish = [=](const Array& total, int64_t /*all*/) { return ops::ProductSums{unstack(total), dtype}.finish(); }};
+      .finish = [=](const Array& total,
+                    int64_t /*all*/) { return ops::MatmulAccumulators{unstack(total), dtype}.finish(); }};
 }
 
 }  // namespace

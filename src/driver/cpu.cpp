@@ -44,13 +44,13 @@ InstructionSet choose_instruction_set() {
 }
 
 /// Memory that the calling thread keeps for its kernels, since its stack may be small.
-void* own_pool(int bytes) {
-  thread_local std::shared_ptr<void> pool;
+void* dynamic_memory(int bytes) {
+  thread_local std::shared_ptr<void> memory;
   thread_local int size = 0;
-  if (bytes <= size) return pool.get();
+  if (bytes <= size) return memory.get();
   void* larger = platform::allocate(bytes);
   require<OutOfMemoryError>(larger != nullptr, "out of memory on the host: a kernel needs {} bytes of scratch", bytes);
-  pool = {larger, [bytes](void* done) { platform::release(done, bytes); }};
+  memory = {larger, [bytes](void* done) { platform::release(done, bytes); }};
   size = bytes;
   return larger;
 }
@@ -80,20 +80,20 @@ auto in_scratch_folder(const auto& work) {
 
 class CpuModule final : public Module {
  public:
-  using Function = void (*)(const Memory* buffers, const uint64_t* words, int64_t group, char* pool);
+  using Function = void (*)(const Memory* buffers, const uint64_t* arguments, int64_t group, char* memory);
   CpuModule(const std::filesystem::path& path, const std::string& entry)
       : library_({path}), function_(library_[entry.c_str()]) {}
   ~CpuModule() override { library_.unload(); }
 
   int max_group_size() const override { return 1; }
-  void set_dynamic_bytes(int bytes) override { pool_bytes_ = bytes; }
+  void set_dynamic_bytes(int bytes) override { dynamic_bytes_ = bytes; }
 
   std::unique_ptr<Stopwatch> launch(const Launch& launch) override {
     parallel_for(launch.groups, launch.threads, [&](int64_t first, int64_t last) {
-      auto* pool = static_cast<char*>(own_pool(pool_bytes_));
+      auto* memory = static_cast<char*>(dynamic_memory(dynamic_bytes_));
       for (int64_t group = first; group < last; ++group) {
         interrupts::check();
-        function_(launch.buffers.data(), launch.words.data(), group, pool);
+        function_(launch.buffers.data(), launch.arguments.data(), group, memory);
       }
     });
     return nullptr;
@@ -102,7 +102,7 @@ class CpuModule final : public Module {
  private:
   platform::Library library_;
   Function function_;
-  int pool_bytes_ = 0;
+  int dynamic_bytes_ = 0;
 };
 
 class CpuDriver final : public Driver {

@@ -5,6 +5,7 @@
 #include "base/platform.h"
 #include "driver/nvrtc.h"
 #include "driver/stream_driver.h"
+#include "mma/instructions.h"
 
 namespace isobit::driver {
 namespace {
@@ -143,9 +144,13 @@ int architecture_of(int device) {
 
 Target target_of(int device, const Nvrtc& compiler) {
   const int architecture = architecture_of(device);
-  if (architecture < 90) return Target::gpu(architecture >= 80 ? Language::cuda_sm80 : Language::cuda).with_waiting(1);
-  const Target target = Target::gpu(Language::cuda_sm90).with_waiting(compiler.has_clusters() ? largest_cluster : 1);
-  return architecture == 90 ? target.with_tensor_cores() : target;
+  const Language language = architecture >= 90   ? Language::cuda_sm90
+                            : architecture >= 80 ? Language::cuda_sm80
+                                                 : Language::cuda;
+  const Target target = Target::gpu(language, attribute_of(device, Api::multiprocessor_count))
+                            .with_waiting(architecture >= 90 && compiler.has_clusters() ? largest_cluster : 1);
+  if (architecture != 90) return target;
+  return target.with_instructions(mma::named("wgmma"), attribute_of(device, Api::most_shared_bytes));
 }
 
 /// As in 12040 for 12.4.
@@ -188,11 +193,11 @@ class CudaDriver final : public StreamDriver {
   std::unique_ptr<Sequence> create_sequence() override { return std::make_unique<Graph>(*this); }
 
  protected:
-  void set_up(Handle function, int pool_bytes) override {
+  void set_up(Handle function, int dynamic_bytes) override {
     // Where this is refused, `max_cluster_size` gives a size that does not need it.
     if (info_.target.max_cluster_size > 1) api().set_function_attribute(function, Api::function_large_clusters, 1);
-    if (pool_bytes > 0) {
-      api().check(api().set_function_attribute(function, Api::function_most_dynamic_bytes, pool_bytes),
+    if (dynamic_bytes > 0) {
+      api().check(api().set_function_attribute(function, Api::function_most_dynamic_bytes, dynamic_bytes),
                   "setting a kernel up");
     }
   }
@@ -203,10 +208,10 @@ class CudaDriver final : public StreamDriver {
     int static_bytes = 0;
     api().check(api().common.function_attribute(&static_bytes, Api::function_static_bytes, function),
                 "querying a kernel");
-    const int pool_bytes = attribute_of(device_, Api::most_shared_bytes) - static_bytes;
-    set_up(function, pool_bytes);
+    const int dynamic_bytes = attribute_of(device_, Api::most_shared_bytes) - static_bytes;
+    set_up(function, dynamic_bytes);
     const LaunchShape shape{
-        {largest_cluster, 1, 1}, {static_cast<unsigned>(group_size), 1, 1}, static_cast<unsigned>(pool_bytes)};
+        {largest_cluster, 1, 1}, {static_cast<unsigned>(group_size), 1, 1}, static_cast<unsigned>(dynamic_bytes)};
     int size = 0;
     // A GPU with no clusters may answer with an error.
     return api().potential_cluster_size(&size, function, &shape) == 0 ? std::max(size, 1) : 1;
@@ -229,7 +234,7 @@ class CudaDriver final : public StreamDriver {
       const GraphNode node{call.function,
                            {static_cast<unsigned>(launch.groups), 1, 1},
                            {static_cast<unsigned>(launch.group_size), 1, 1},
-                           call.pool_bytes,
+                           call.dynamic_bytes,
                            call.parameters};
       if (step < length(nodes_))
         return api().check(api().instance_set(instance(), nodes_[step], &node), "updating a graph");

@@ -23,7 +23,7 @@ struct Launch {
   int64_t groups;
   int group_size;
   std::span<const Memory> buffers;
-  std::span<const uint64_t> words;
+  std::span<const uint64_t> arguments;
   /// The most host threads to use.
   int threads;
   /// A host device ignores this.
@@ -66,7 +66,7 @@ class Module {
   virtual int max_group_size() const = 0;
   /// The most groups that the device can place as one cluster, if each needs a multiprocessor to itself.
   virtual int max_cluster_size() { return 1; }
-  /// Gives each group of every later launch a pool; see ir::Memory.
+  /// Gives each group of every later launch its dynamic memory; see ir::Memory.
   virtual void set_dynamic_bytes(int /*bytes*/) {}
   /// Null unless the launch is timed.
   virtual std::unique_ptr<Stopwatch> launch(const Launch& launch) = 0;

@@ -4,6 +4,7 @@
 #include "base/platform.h"
 #include "driver/rtc.h"
 #include "driver/stream_driver.h"
+#include "mma/instructions.h"
 
 namespace isobit::driver {
 namespace {
@@ -22,7 +23,9 @@ struct Properties {
   int max_group_size;
   std::array<int, 3> max_group_shape;
   std::array<int, 3> max_grid_shape;
-  std::array<char, 812> before_architecture;
+  std::array<char, 40> before_multiprocessors;
+  int multiprocessors;
+  std::array<char, 768> before_architecture;
   /// The chip and its modes, as in "gfx942:sramecc+:xnack-".
   std::array<char, 256> architecture;
   std::array<char, 56> rest;
@@ -138,6 +141,7 @@ class HipDriver final : public StreamDriver {
              .serial = std::to_string(device) + std::string(properties.uuid.begin(), properties.uuid.end()),
              .target = hip_target(chip),
              .capacity = static_cast<int64_t>(properties.memory)};
+    info_.target.multiprocessors = properties.multiprocessors;
     info_.target.warp_size = properties.warp_size;
     info_.target.max_group_size = static_cast<int>(floor_pow2(std::min(properties.max_group_size, 1024)));
   }
@@ -169,7 +173,9 @@ std::unique_ptr<Driver> open_device(int index) {
 Target hip_target(std::string_view chip) {
   // On these, float32 and float64 MFMA is a chain of IEEE fma. The 16-bit kinds round in other ways, and are not used.
   const bool has_mfma = chip == "gfx90a" || chip.starts_with("gfx94") || chip.starts_with("gfx95");
-  return Target::gpu(Language::hip, 1024, chip.starts_with("gfx9") ? 64 : 32).with_matrix_fma(has_mfma);
+  constexpr int of_an_mi300x = 304;
+  return Target::gpu(Language::hip, of_an_mi300x, 1024, chip.starts_with("gfx9") ? 64 : 32)
+      .with_instructions(has_mfma ? mma::named("mfma") : 0);
 }
 
 const Backend hip{count_devices, open_device};

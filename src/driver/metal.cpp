@@ -23,8 +23,8 @@ struct Extent {
 
 constexpr Count shared_storage = 0;
 constexpr Count language_3_0 = 3 << 16;
-/// A kernel has 31 buffer slots, and its words take the last.
-constexpr int word_slot = 30;
+/// A kernel has 31 buffer slots, and its arguments take the last.
+constexpr int argument_slot = 30;
 
 /// Never released, like the devices that isobit opens.
 const std::vector<Id>& all_devices() {
@@ -57,15 +57,16 @@ class MetalModule final : public Module {
     static const objc::Selector set_buffer("setBuffer:offset:atIndex:");
     static const objc::Selector set_bytes("setBytes:length:atIndex:");
     static const objc::Selector dispatch("dispatchThreadgroups:threadsPerThreadgroup:");
-    words_.assign(1, 0);
-    words_.insert(words_.end(), launch.words.begin(), launch.words.end());
+    arguments_.assign(1, 0);
+    arguments_.insert(arguments_.end(), launch.arguments.begin(), launch.arguments.end());
     const auto encode = [&](Id encoder) {
       send<void>(encoder, set_pipeline, pipeline_.get());
       for (Count slot = 0; slot < launch.buffers.size(); ++slot)
         send<void>(encoder, set_buffer, launch.buffers[slot], Count{0}, slot);
       launch.in_pieces(UINT32_MAX, [&](Count first, Count count) {
-        words_[0] = first;
-        send<void>(encoder, set_bytes, words_.data(), Count{words_.size() * sizeof(uint64_t)}, Count{word_slot});
+        arguments_[0] = first;
+        send<void>(encoder, set_bytes, arguments_.data(), Count{arguments_.size() * sizeof(uint64_t)},
+                   Count{argument_slot});
         send<void>(encoder, dispatch, Extent{count}, Extent{static_cast<Count>(launch.group_size)});
       });
     };
@@ -75,7 +76,7 @@ class MetalModule final : public Module {
  private:
   Owned pipeline_;
   int max_group_size_;
-  std::vector<uint64_t> words_;
+  std::vector<uint64_t> arguments_;
 };
 
 class MetalDriver final : public Driver {
@@ -86,9 +87,10 @@ class MetalDriver final : public Driver {
     info_ = {.description = objc::read_string(send(device, "name")),
              .version = "macOS " + objc::read_string(send(process, "operatingSystemVersionString")),
              .serial = std::to_string(send<uint64_t>(device, "registryID")),
-             .target = Target::gpu(Language::metal),
+             // Metal does not tell the number of cores. Apple's GPUs have 7 to 80.
+             .target = Target::gpu(Language::metal, 32),
              .capacity = static_cast<int64_t>(send<uint64_t>(device, "recommendedMaxWorkingSetSize")),
-             .most_buffers = word_slot};
+             .most_buffers = argument_slot};
     longest_buffer_ = send<Count>(device, "maxBufferLength");
     options_ = Owned(send(send(objc::find_class("MTLCompileOptions"), "alloc"), "init"));
     send<void>(options_.get(), "setFastMathEnabled:", false);

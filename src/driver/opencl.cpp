@@ -24,6 +24,7 @@ struct Api {
   static constexpr uint64_t read_write = 1;
   static constexpr uint64_t queue_profiling = 1 << 1;
   static constexpr unsigned device_type = 0x1000;
+  static constexpr unsigned device_max_compute_units = 0x1002;
   static constexpr unsigned device_max_group_size = 0x1004;
   static constexpr unsigned device_float_config = 0x101b;
   static constexpr unsigned device_memory_size = 0x101f;
@@ -168,7 +169,7 @@ class OpenclModule final : public Module {
             "passing an argument");
     };
     std::ranges::for_each(launch.buffers, pass);
-    std::ranges::for_each(launch.words, pass);
+    std::ranges::for_each(launch.arguments, pass);
     const Size local = launch.group_size;
     const Size global = local * launch.groups;
     Handle event = nullptr;
@@ -196,7 +197,8 @@ class OpenclDriver final : public Driver {
     info_ = {.description = ask<std::string>(Api::device_name),
              .version = ask<std::string>(Api::device_version) + ", driver " + ask<std::string>(Api::driver_version),
              .serial = std::to_string(index),
-             .target = Target::gpu(Language::opencl, static_cast<int>(floor_pow2(largest_group))),
+             .target = Target::gpu(Language::opencl, ask<int>(Api::device_max_compute_units),
+                                   static_cast<int>(floor_pow2(largest_group))),
              .capacity = ask<int64_t>(Api::device_memory_size),
              // PoCL finishes compiling a kernel after its launch has returned.
              .must_be_idle_at_exit = true};

@@ -107,7 +107,7 @@ class StreamDriver::Kernel final : public Module {
   void set_dynamic_bytes(int bytes) override {
     const Entered scope(driver_);
     driver_.set_up(function_, bytes);
-    pool_bytes_ = bytes;
+    dynamic_bytes_ = bytes;
   }
 
   Call call(const Launch& launch) {
@@ -118,8 +118,8 @@ class StreamDriver::Kernel final : public Module {
     parameters_.clear();
     if (grid.goes_in_pieces) parameters_.push_back(&first_group_);
     for (const Memory& buffer : launch.buffers) parameters_.push_back(static_cast<const void*>(&buffer));
-    for (const uint64_t& word : launch.words) parameters_.push_back(&word);
-    return {function_, pool_bytes_, parameters_.data()};
+    for (const uint64_t& argument : launch.arguments) parameters_.push_back(&argument);
+    return {function_, dynamic_bytes_, parameters_.data()};
   }
 
   std::unique_ptr<Stopwatch> launch(const Launch& launch) override {
@@ -127,9 +127,9 @@ class StreamDriver::Kernel final : public Module {
     const void** parameters = call(launch).parameters;
     const auto dispatch = [&](int64_t first, int64_t count) {
       first_group_ = first;
-      api_.check(
-          api_.launch(function_, count, 1, 1, launch.group_size, 1, 1, pool_bytes_, launch.queue, parameters, nullptr),
-          "launching a kernel");
+      api_.check(api_.launch(function_, count, 1, 1, launch.group_size, 1, 1, dynamic_bytes_, launch.queue, parameters,
+                             nullptr),
+                 "launching a kernel");
     };
 
     const Entered scope(driver_);
@@ -149,7 +149,7 @@ class StreamDriver::Kernel final : public Module {
   StreamApi::Handle module_ = nullptr;
   StreamApi::Handle function_ = nullptr;
   int max_group_size_ = 0;
-  unsigned pool_bytes_ = 0;
+  unsigned dynamic_bytes_ = 0;
   int64_t first_group_ = 0;
   std::vector<const void*> parameters_;
 };

@@ -95,7 +95,7 @@ class StreamDriver : public Driver {
   /// What the API takes to launch a module of this driver's. It holds until that module's next launch.
   struct Call {
     StreamApi::Handle function;
-    unsigned pool_bytes;
+    unsigned dynamic_bytes;
     const void** parameters;
   };
   static Call call_of(Module& module, const Launch& launch);
@@ -103,7 +103,7 @@ class StreamDriver : public Driver {
   /// Another library's graph would keep addresses that the pool gives out again, and would run nothing now.
   void require_no_capture(Queue queue) const;
 
-  virtual void set_up(StreamApi::Handle /*function*/, int /*pool_bytes*/) {}
+  virtual void set_up(StreamApi::Handle /*function*/, int /*dynamic_bytes*/) {}
   virtual int max_cluster_size(StreamApi::Handle /*function*/, int /*group_size*/) { return 1; }
 
  private:

@@ -12,7 +12,8 @@ namespace isobit::emit {
 struct Spelling {
   /// The op and its type, as in "fma.f32x8"; a conversion also names its source, as in "convert.f16.f32".
   std::string_view signature;
-  /// A statement that assigns {0} from the operands {1}, {2} and so on.
+  /// A statement that assigns {0} from the operands {1}, {2} and so on. A matrix instruction's signature is its name,
+  /// and Emitter::spell_mma lists its parts.
   std::string_view statement;
 };
 
@@ -24,18 +25,18 @@ struct Dialect {
   std::string_view entry;
   /// The {cluster} of a kernel that has clusters, from their size.
   std::string_view cluster{};
-  /// What the kernel takes before its buffers and words.
+  /// What the kernel takes before its buffers and arguments.
   std::string_view first_parameters{};
   std::string_view buffer_parameter;
-  /// Empty if the words are among the first parameters.
-  std::string_view word_parameter{};
-  /// The value of a word, from its number.
-  std::string_view word = "w{}";
+  /// Empty if the arguments are among the first parameters.
+  std::string_view argument_parameter{};
+  /// The value of an argument, from its number.
+  std::string_view argument = "a{}";
   std::string_view parameter_separator = ", ";
   /// What declares shared memory.
   std::string_view shared{};
-  /// What declares `pool`, the bytes of the pooled memories, unless the entry does.
-  std::string_view pool{};
+  /// What declares `dynamic_memory`, the bytes of the dynamic memories, unless the entry does.
+  std::string_view dynamic_memory{};
   /// The qualifiers of pointers.
   std::string_view to_global{};
   std::string_view to_shared{};
@@ -45,8 +46,7 @@ struct Dialect {
   std::string_view barrier{};
   /// A condition that is rarely true.
   std::string_view rarely = "__builtin_expect({}, 0)";
-  /// The widest type of GCC's vector extensions. With 0, the prelude defines u32x2, u32x4, the sums of any
-  /// matrix_fma, and their make_ functions.
+  /// The widest type of GCC's vector extensions. With 0, the prelude defines u32x2, u32x4 and their make_ functions.
   int register_bytes = 0;
   /// Whether lanes are `.x` to `.w`, and not subscripts.
   bool names_lanes = false;

@@ -126,9 +126,11 @@ constexpr auto neon = std::to_array<Spelling>({
 
 constexpr Dialect c_with(int register_bytes, std::span<const Spelling> best = {}, std::span<const Spelling> next = {}) {
   return {.prelude = prelude,
-          .entry = "void {name}(void* const* buffers, const u64* words, i64 group, char* pool) {{\n  {parameters};",
+          .entry =
+              "void {name}(void* const* buffers, const u64* arguments, i64 group, char* dynamic_memory) {{\n  "
+              "{parameters};",
           .buffer_parameter = "{type}* const m{memory} = buffers[{slot}]",
-          .word_parameter = "const u64 w{slot} = words[{slot}]",
+          .argument_parameter = "const u64 a{slot} = arguments[{slot}]",
           .parameter_separator = ";\n  ",
           .group_id = "group",
           .thread_id = "0",

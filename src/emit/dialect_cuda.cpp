@@ -42,6 +42,11 @@ constexpr auto since_sm80 = std::to_array<Spelling>({
   {"convert.bf16.f32", R"(asm("cvt.rn.bf16.f32 %0, %1;" : "=h"({0}) : "f"({1}));)"},
 });
 
+// A descriptor counts in 16 bytes. It holds the address, the distance between panels, that between eights of lines,
+// and the kind of swizzle.
+constexpr std::string_view wgmma = R"({{ const auto descriptor = [](const void* panel, bool across) {{ return 1ull << 62 | 64ull << 32 | (u32)(((across ? 512 : 1) << 16) + ((u32)__cvta_generic_to_shared(panel) >> 4 & 0x3fff) + (across ? {k} * 8 : {k} / 8)); }};
+  asm volatile("wgmma.mma_async.sync.aligned.m64n{n}k16.f32.{type}.{type} {places}, 1, 1, 1, {a_across}, {b_across};" : {constraints} : "l"(descriptor(m{memory} + {a}, {a_across})), "l"(descriptor(m{memory} + {b}, {b_across})) : "memory"); }})";
+
 // A thread stores its word into another block's shared memory, where a barrier counts the bytes. That takes no fence,
 // and no block can end before it has been stored to. The blocks set their barriers up and meet before their loads come
 // back. The parts are of memory number {0}, its size {1}, the cluster's size {2} and the word {3}.
@@ -53,16 +58,13 @@ constexpr auto since_sm90 = std::to_array<Spelling>({
   {"share", R"(if (threadIdx.x < {1}) asm volatile("{{ .reg .u32 slot, counter; mapa.shared::cluster.u32 slot, %0, %2; mapa.shared::cluster.u32 counter, %1, %2; st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [counter]; }}" :: "r"((u32)__cvta_generic_to_shared(m{0} + threadIdx.x / {2} * {2} + blockIdx.x % {2})), "r"(counter{0}), "r"(threadIdx.x % {2}), "r"({3}) : "memory");
   for (u32 done = 0; !done;) asm volatile("{{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }}" : "=r"(done) : "r"(counter{0}) : "memory");)"},
 
-  {"copy", R"(asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"((u32)__cvta_generic_to_shared(m{0} + {1})), "l"(m{2} + {3}), "r"({4} ? 16 : 0) : "memory");)"},
+  {"copy_async", R"(asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"((u32)__cvta_generic_to_shared(m{0} + {1})), "l"(m{2} + {3}), "r"({4} ? 16 : 0) : "memory");)"},
   {"commit_copies", R"(asm volatile("cp.async.commit_group;" ::: "memory");)"},
-  {"await_copies", R"(asm volatile("cp.async.wait_group {0}; fence.proxy.async.shared::cta;" ::: "memory");)"},
-  // A descriptor counts in 16 bytes. It holds the address, the distance between panels, that between eights of lines,
-  // and the kind of swizzle. Each instruction takes 16 values of k.
-  {"tensor_fma", R"({{ const auto panels = [](const u16* first, bool across, int step) {{ return 1ull << 62 | 64ull << 32 | (u32)(((across ? 512 : 1) << 16) + ((u32)__cvta_generic_to_shared(first) >> 4 & 0x3fff) + step * (across ? 128 : 2)); }};
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-  _Pragma("unroll") for (int step = 0; step < 4; ++step) asm volatile("wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.{type}.{type} {places}, 1, 1, 1, {left_across}, {right_across};" : {sums} : "l"(panels(m{memory} + {left}, {left_across}, step)), "l"(panels(m{memory} + {right}, {right_across}, step)) : "memory");
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }})"},
-  {"await_tensor_fmas", R"(asm volatile("wgmma.wait_group.sync.aligned {0};" : {1} :: "memory");)"},
+  {"wait_copies", R"(asm volatile("cp.async.wait_group {0}; fence.proxy.async.shared::cta;" ::: "memory");)"},
+  {"wgmma.f16", wgmma}, {"wgmma.bf16", wgmma},
+  {"fence_mmas", R"(asm volatile("wgmma.fence.sync.aligned;" : {1} :: "memory");)"},
+  {"commit_mmas", R"(asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");)"},
+  {"wait_mmas", R"(asm volatile("wgmma.wait_group.sync.aligned {0};" : {1} :: "memory");)"},
 });
 // clang-format on
 
@@ -73,9 +75,9 @@ constexpr Dialect cuda_with(std::span<const Spelling> newer = {}, std::span<cons
           R"(extern "C" __global__ void __launch_bounds__({group_size}{resident}) {cluster}{name}({parameters}) {{)",
       .cluster = "__attribute__((cluster_dims({}, 1, 1))) ",
       .buffer_parameter = "{type}* m{memory}",
-      .word_parameter = "u64 w{slot}",
+      .argument_parameter = "u64 a{slot}",
       .shared = "__shared__ ",
-      .pool = "extern __shared__ __attribute__((aligned(1024))) u8 pool[];",
+      .dynamic_memory = "extern __shared__ __attribute__((aligned(1024))) u8 dynamic_memory[];",
       .group_id = "blockIdx.x",
       .thread_id = "threadIdx.x",
       .barrier = "__syncthreads();",

@@ -13,9 +13,6 @@ typedef f32 f32x4 __attribute__((vector_size(16))); typedef f32 f32x16 __attribu
 typedef f64 f64x4 __attribute__((vector_size(32)));
 #define make_u32x2(...) u32x2{__VA_ARGS__}
 #define make_u32x4(...) u32x4{__VA_ARGS__}
-#define make_f32x4(...) f32x4{__VA_ARGS__}
-#define make_f32x16(...) f32x16{__VA_ARGS__}
-#define make_f64x4(...) f64x4{__VA_ARGS__}
 #define bits_of_f32(x) __builtin_bit_cast(u32, x)
 #define bits_of_f64(x) __builtin_bit_cast(u64, x)
 #define f32_of_bits(x) __builtin_bit_cast(f32, x)
@@ -46,9 +43,9 @@ constexpr auto spellings = std::to_array<Spelling>({
   {"exchange.f64", "{0} = f64_of_bits(EXCHANGE64(bits_of_f64({1}), {2}));"},
   {"exchange.i8", exchange32}, {"exchange.i16", exchange32}, {"exchange.i32", exchange32}, {"exchange.i64", exchange64},
   {"exchange.u8", exchange32}, {"exchange.u16", exchange32}, {"exchange.u32", exchange32}, {"exchange.u64", exchange64},
-  {"matrix_fma.f32x4", "{0} = __builtin_amdgcn_mfma_f32_16x16x4f32({1}, {2}, {3}, 0, 0, 0);"},
-  {"matrix_fma.f32x16", "{0} = __builtin_amdgcn_mfma_f32_32x32x2f32({1}, {2}, {3}, 0, 0, 0);"},
-  {"matrix_fma.f64x4", "{0} = __builtin_amdgcn_mfma_f64_16x16x4f64({1}, {2}, {3}, 0, 0, 0);"},
+  {"mfma.f32.32x32x2", "{{ f32x16 d = {{{c}}}; d = __builtin_amdgcn_mfma_f32_32x32x2f32({a}, {b}, d, 0, 0, 0); {results} }}"},
+  {"mfma.f32.16x16x4", "{{ f32x4 d = {{{c}}}; d = __builtin_amdgcn_mfma_f32_16x16x4f32({a}, {b}, d, 0, 0, 0); {results} }}"},
+  {"mfma.f64.16x16x4", "{{ f64x4 d = {{{c}}}; d = __builtin_amdgcn_mfma_f64_16x16x4f64({a}, {b}, d, 0, 0, 0); {results} }}"},
 });
 // clang-format on
 
@@ -60,7 +57,7 @@ const Dialect hip{.prelude = prelude,
                       "void {name}({parameters}) {{",
                   .first_parameters = "u64 first_group",
                   .buffer_parameter = "{type}* m{memory}",
-                  .word_parameter = "u64 w{slot}",
+                  .argument_parameter = "u64 a{slot}",
                   .shared = "__attribute__((shared)) ",
                   .group_id = "first_group + __builtin_amdgcn_workgroup_id_x()",
                   .thread_id = "__builtin_amdgcn_workitem_id_x()",

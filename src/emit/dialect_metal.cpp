@@ -35,20 +35,20 @@ constexpr auto spellings = std::to_array<Spelling>({
 
 }  // namespace
 
-// The last of the 31 buffer slots holds the number of the dispatch's first group, and then the words.
+// The last of the 31 buffer slots holds the number of the dispatch's first group, and then the arguments.
 const Dialect metal{.prelude = prelude,
                     .entry = "kernel void {name}({parameters}) {{",
                     .first_parameters =
                         "u32 group [[threadgroup_position_in_grid]], "
                         "u32 member [[thread_position_in_threadgroup]], "
-                        "constant u64* words [[buffer(30)]]",
+                        "constant u64* arguments [[buffer(30)]]",
                     .buffer_parameter = "device {type}* m{memory} [[buffer({slot})]]",
-                    .word = "words[1 + {}]",
+                    .argument = "arguments[1 + {}]",
                     .shared = "threadgroup ",
                     .to_global = "device ",
                     .to_shared = "threadgroup ",
                     .to_local = "thread ",
-                    .group_id = "words[0] + group",
+                    .group_id = "arguments[0] + group",
                     .thread_id = "member",
                     .barrier = "threadgroup_barrier(mem_flags::mem_device | mem_flags::mem_threadgroup);",
                     .rarely = "{}",

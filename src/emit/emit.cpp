@@ -64,8 +64,8 @@ class Emitter {
     std::vector<std::string> parameters;
     if (!dialect_.first_parameters.empty()) parameters.emplace_back(dialect_.first_parameters);
     int buffers = 0;
-    int pooled = 0;
-    if (kernel_.dynamic_bytes() > 0 && !dialect_.pool.empty()) line(dialect_.pool);
+    int dynamic_bytes = 0;
+    if (kernel_.dynamic_bytes() > 0 && !dialect_.dynamic_memory.empty()) line(dialect_.dynamic_memory);
     for (int number = 0; number < length(kernel_.memories); ++number) {
       const Memory& memory = kernel_.memories[number];
       const std::string type = (memory.is_mailbox ? "volatile " : "") + c_.type({memory.dtype});
@@ -73,15 +73,15 @@ class Emitter {
         parameters.push_back(fmt::format(fmt::runtime(dialect_.buffer_parameter), fmt::arg("type", type),
                                          fmt::arg("memory", number), fmt::arg("slot", buffers++)));
       } else if (memory.is_dynamic) {
-        line(fmt::format("{0}* const m{1} = ({0}*)(pool + {2});", type, number, pooled));
-        pooled += memory.dynamic_bytes();
+        line(fmt::format("{0}* const m{1} = ({0}*)(dynamic_memory + {2});", type, number, dynamic_bytes));
+        dynamic_bytes += memory.dynamic_bytes();
       } else {
         line(fmt::format("{}{} m{}[{}] __attribute__((aligned(64)));",
                          memory.space == Memory::Space::shared ? dialect_.shared : "", type, number, memory.size));
       }
     }
-    for (int word = 0; word < kernel_.argument_count && !dialect_.word_parameter.empty(); ++word) {
-      parameters.push_back(fmt::format(fmt::runtime(dialect_.word_parameter), fmt::arg("slot", word)));
+    for (int slot = 0; slot < kernel_.argument_count && !dialect_.argument_parameter.empty(); ++slot) {
+      parameters.push_back(fmt::format(fmt::runtime(dialect_.argument_parameter), fmt::arg("slot", slot)));
     }
     return fmt::format(
         fmt::runtime(dialect_.entry), fmt::arg("name", entry_name(kernel_)), fmt::arg("group_size", kernel_.group_size),
@@ -117,11 +117,18 @@ class Emitter {
         if (!std::exchange(cluster_has_met_, true)) line(dialect_.spelling("cluster_wait"));
         line(spell_share("share", instruction));
         break;
-      case Opcode::copy:
+      case Opcode::copy_async:
+        line(fmt::format(fmt::runtime(required(name(op))), instruction.immediate, operand(0),
+                         kernel_.code[instruction.operands[3]].immediate, operand(1), operand(2)));
+        break;
       case Opcode::commit_copies:
-      case Opcode::await_copies:
-      case Opcode::tensor_fma:
-      case Opcode::await_tensor_fmas: line(spell_in_background(instruction)); break;
+      case Opcode::wait_copies:
+      case Opcode::fence_mmas:
+      case Opcode::commit_mmas:
+      case Opcode::wait_mmas:
+        line(fmt::format(fmt::runtime(required(name(op))), instruction.immediate, constraints(instruction)));
+        break;
+      case Opcode::mma: line(spell_mma(instruction)); break;
       case Opcode::if_:
         line("if (" + fmt::format(fmt::runtime(instruction.immediate == 1 ? dialect_.rarely : "{}"), operand(0)) +
              ") {");
@@ -145,31 +152,41 @@ class Emitter {
     return fmt::format(fmt::runtime(spelling), parts[0], parts[1], parts[2], parts[3], parts[4]);
   }
 
+  std::string_view required(std::string_view signature) const {
+    invariant(!dialect_.spelling(signature).empty(), "the dialect has no {}", signature);
+    return dialect_.spelling(signature);
+  }
+
   std::string spell_share(std::string_view part, const Instruction& share) {
-    invariant(!dialect_.spelling(part).empty(), "the dialect has no clusters");
-    return fmt::format(fmt::runtime(dialect_.spelling(part)), share.immediate, kernel_.memories[share.immediate].size,
+    return fmt::format(fmt::runtime(required(part)), share.immediate, kernel_.memories[share.immediate].size,
                        kernel_.cluster_size(), c_.value(share.operands[0]));
   }
 
-  std::string spell_in_background(const Instruction& instruction) {
-    const std::string_view spelling = dialect_.spelling(name(instruction.op));
-    invariant(!spelling.empty(), "the dialect has no {}", name(instruction.op));
-    const auto operand = [&](int position) { return c_.value(instruction.operands[position]); };
-    if (instruction.op == Opcode::copy) {
-      return fmt::format(fmt::runtime(spelling), instruction.immediate, operand(0),
-                         kernel_.code[instruction.operands[3]].immediate, operand(1), operand(2));
-    }
-    const bool multiplies = instruction.op == Opcode::tensor_fma;
-    const auto sums = std::span(instruction.operands).subspan(multiplies ? 2 : 0);
-    const std::string constraints = join(sums, ", ", [&](Id sum) { return fmt::format(R"("+f"({}))", c_.value(sum)); });
-    if (!multiplies) return fmt::format(fmt::runtime(spelling), instruction.immediate, constraints);
-    const std::string places = join(sums, ", ", [next = 0](Id /*sum*/) mutable { return fmt::format("%{}", next++); });
-    return fmt::format(fmt::runtime(spelling), fmt::arg("memory", instruction.immediate),
-                       fmt::arg("type", name(Type{kernel_.memories[instruction.immediate].dtype})),
-                       fmt::arg("left", operand(0)), fmt::arg("right", operand(1)),
-                       fmt::arg("left_across", instruction.picks[0]), fmt::arg("right_across", instruction.picks[1]),
-                       fmt::arg("columns", 2 * sums.size()), fmt::arg("sums", constraints),
-                       fmt::arg("places", fmt::format("{{{}}}, %{}, %{}", places, sums.size(), sums.size() + 1)));
+  /// The accumulators, as the outputs of an `asm`.
+  std::string constraints(const Instruction& instruction) {
+    return join(instruction.accumulators(), ", ", [&](Id id) {
+      return fmt::format(R"("+{}"({}))", kernel_.type_of(id).dtype == float64 ? 'd' : 'f', c_.value(id));
+    });
+  }
+
+  /// {a}, {b} and {c} list the registers of each matrix. For an `asm`, {places} numbers the {constraints} and two
+  /// inputs. For a built-in, {results} assigns the accumulators from a vector `d`.
+  std::string spell_mma(const Instruction& instruction) {
+    const auto& [row, first_k, is_across] = instruction.mma;
+    const std::span<const Id> operands = instruction.operands;
+    const std::span<const Id> c = instruction.accumulators();
+    const auto list = [&](std::span<const Id> ids) { return join(ids, ", ", [&](Id id) { return c_.value(id); }); };
+    const std::string places = join(c, ", ", [i = 0](Id /*id*/) mutable { return fmt::format("%{}", i++); });
+    const std::string results =
+        join(c, " ", [&, i = 0](Id id) mutable { return fmt::format("{} = d[{}];", c_.value(id), i++); });
+    return fmt::format(fmt::runtime(required(row->name)), fmt::arg("a", list(operands.first(row->a.register_count()))),
+                       fmt::arg("b", list(operands.subspan(row->a.register_count(), row->b.register_count()))),
+                       fmt::arg("c", list(c)), fmt::arg("constraints", constraints(instruction)),
+                       fmt::arg("results", results),
+                       fmt::arg("places", fmt::format("{{{}}}, %{}, %{}", places, c.size(), c.size() + 1)),
+                       fmt::arg("type", name(Type{row->dtype})), fmt::arg("n", row->n_with(length(c))),
+                       fmt::arg("memory", instruction.immediate), fmt::arg("k", first_k),
+                       fmt::arg("a_across", int{is_across[0]}), fmt::arg("b_across", int{is_across[1]}));
   }
 
   void define(Id id) {

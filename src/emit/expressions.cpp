@@ -153,9 +153,9 @@ std::string Expressions::expression(const Instruction& instruction) {
   const auto infix = [&](std::string_view symbol) { return fmt::format("{} {} {}", operand(0), symbol, operand(1)); };
   switch (instruction.op) {
     case Opcode::argument: {
-      const std::string word = fmt::format(fmt::runtime(dialect_.word), instruction.immediate);
-      if (own.dtype != float32 && own.dtype != float64) return cast(own, word);
-      return fmt::format("{}_of_bits({})", type(own), cast({bits_dtype(own.dtype)}, word));
+      const std::string argument = fmt::format(fmt::runtime(dialect_.argument), instruction.immediate);
+      if (own.dtype != float32 && own.dtype != float64) return cast(own, argument);
+      return fmt::format("{}_of_bits({})", type(own), cast({bits_dtype(own.dtype)}, argument));
     }
     case Opcode::group_id: return cast(own, std::string(dialect_.group_id));
     case Opcode::thread_id: return cast(own, std::string(dialect_.thread_id));

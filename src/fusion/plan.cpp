@@ -226,7 +226,7 @@ void add_parts(runtime::Plan& plan, Problem problem) {
     add_parts(plan, std::move(problem));
     return add_parts(plan, std::move(rest));
   }
-  Choice choice = multiplies(problem.terms) ? choose_product(problem, target) : choose_reduction(problem, target);
+  Choice choice = multiplies(problem.terms) ? choose_matmul(problem, target) : choose_reduction(problem, target);
   if (choice.segments(problem) == 1) return add_launch(plan, problem, std::move(choice));
   Problem rest = split_off_rest(problem, choice, plan);
   add_launch(plan, problem, std::move(choice));

@@ -26,10 +26,14 @@ std::vector<Value> unify(std::initializer_list<Input> inputs, int lanes = 1) {
   return values;
 }
 
+std::vector<Id> ids_of(std::span<const Value> values, std::span<const Variable> variables = {}) {
+  std::vector<Id> ids(values.size() + variables.size());
+  std::ranges::transform(variables, std::ranges::transform(values, ids.begin(), &Value::id).out, &Variable::id);
+  return ids;
+}
+
 Value make(Opcode op, Type type, std::span<const Value> operands, uint64_t immediate = 0) {
-  Instruction instruction{op, type, std::vector<Id>(operands.size()), immediate};
-  std::ranges::transform(operands, instruction.operands.begin(), &Value::id);
-  return operands[0].builder().append(std::move(instruction));
+  return operands[0].builder().append({op, type, ids_of(operands), immediate});
 }
 
 Value unary(Opcode op, Type type, Value x, uint64_t immediate = 0) { return make(op, type, {&x, 1}, immediate); }
@@ -136,6 +140,27 @@ void Builder::store(const Address& address, Value value) {
           {address.index.id(), address.stride.id(), address.guard.id(), value.id()},
           static_cast<uint64_t>(address.memory),
           address.hints});
+}
+
+void Builder::copy_async(const Address& to, const Address& from) {
+  const std::array operands{to.index, from.index, from.guard, constant({int32}, from.memory)};
+  append({Opcode::copy_async, no_value, ids_of(operands), static_cast<uint64_t>(to.memory)});
+}
+
+void Builder::mma(MmaAttributes attributes, std::span<const Value> operands, std::span<const Variable> accumulators,
+                  int memory) {
+  append({.op = Opcode::mma,
+          .operands = ids_of(operands, accumulators),
+          .immediate = static_cast<uint64_t>(memory),
+          .mma = attributes});
+}
+
+void Builder::fence_mmas(std::span<const Variable> accumulators) {
+  append({Opcode::fence_mmas, no_value, ids_of({}, accumulators)});
+}
+
+void Builder::wait_mmas(uint64_t batches_left, std::span<const Variable> accumulators) {
+  append({Opcode::wait_mmas, no_value, ids_of({}, accumulators), batches_left});
 }
 
 void Builder::if_then(Value condition, const Block& then, const Block& otherwise) {
@@ -247,6 +272,5 @@ Value shuffle(Value a, Value b, std::vector<int> picks) {
 
 Value any(Value flags) { return flags.lanes() == 1 ? flags : unary(Opcode::any, {bool_}, flags); }
 Value exchange(Value x, int thread_mask) { return unary(Opcode::exchange, x.type(), x, thread_mask); }
-Value matrix_fma(Value a, Value b, Value sums) { return make(Opcode::matrix_fma, sums.type(), std::array{a, b, sums}); }
 
 }  // namespace isobit::ir

@@ -111,6 +111,7 @@ class Builder {
 
   int declare(Memory memory);
   void make_mailbox(int memory) { kernel_.memories[memory].is_mailbox = true; }
+  void make_dynamic(int memory) { kernel_.memories[memory].is_dynamic = true; }
   void grow(int memory, int size) { kernel_.memories[memory].size = std::max(kernel_.memories[memory].size, size); }
   Value load(const Address& address, int lanes = 1);
   Value load_as(Type type, const Address& address);
@@ -126,6 +127,16 @@ class Builder {
   }
   void barrier() { append({Opcode::barrier}); }
   void leave_room_for(int groups) { kernel_.resident_groups = groups; }
+
+  /// `from` has a guard, which is a bool.
+  void copy_async(const Address& to, const Address& from);
+  void commit_copies() { append({Opcode::commit_copies}); }
+  void wait_copies(uint64_t batches_left) { append({Opcode::wait_copies, no_value, {}, batches_left}); }
+  void mma(MmaAttributes attributes, std::span<const Value> operands, std::span<const Variable> accumulators,
+           int memory);
+  void fence_mmas(std::span<const Variable> accumulators);
+  void commit_mmas() { append({Opcode::commit_mmas}); }
+  void wait_mmas(uint64_t batches_left, std::span<const Variable> accumulators = {});
 
   void if_then(Value condition, const Block& then, const Block& otherwise = {});
   void if_rarely(Value condition, const Block& then);
@@ -179,6 +190,5 @@ Value extract(Value vector, int lane);
 Value shuffle(Value a, Value b, std::vector<int> picks);
 Value any(Value flags);
 Value exchange(Value x, int thread_mask);
-Value matrix_fma(Value a, Value b, Value sums);
 
 }  // namespace isobit::ir

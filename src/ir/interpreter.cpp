@@ -15,7 +15,6 @@
 #include "base/check.h"
 #include "base/interrupts.h"
 #include "ir/primitives.h"
-#include "ir/tensor_core.h"
 
 namespace isobit::ir {
 namespace {
@@ -70,14 +69,15 @@ struct Interpreter::Crowd {
 
 class Interpreter::Group {
  public:
-  Group(const Interpreter& interpreter, std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words,
-        Crowd* crowd = nullptr)
+  Group(const Interpreter& interpreter, std::span<const std::span<std::byte>> buffers,
+        std::span<const uint64_t> arguments, Crowd* crowd = nullptr)
       : interpreter_(interpreter),
         crowd_(crowd),
         kernel_(interpreter.kernel_),
         registers_(interpreter.registers_.back()),
-        accessors_(kernel_.memories.size()) {
-    invariant(length(words) >= kernel_.argument_count, "kernel {}: too few words", kernel_.name);
+        accessors_(kernel_.memories.size()),
+        is_handed_over_(kernel_.code.size()) {
+    invariant(length(arguments) >= kernel_.argument_count, "kernel {}: too few arguments", kernel_.name);
     std::size_t next_buffer = 0;
     for (const Memory& memory : kernel_.memories) {
       if (memory.space == Memory::Space::global) {
@@ -93,7 +93,8 @@ class Interpreter::Group {
       const Instruction& instruction = kernel_.code[id];
       const DType dtype = instruction.type.dtype;
       if (instruction.op == Opcode::constant) std::ranges::fill(value(id), extend(instruction.immediate, dtype));
-      if (instruction.op == Opcode::argument) std::ranges::fill(value(id), extend(words[instruction.immediate], dtype));
+      if (instruction.op == Opcode::argument)
+        std::ranges::fill(value(id), extend(arguments[instruction.immediate], dtype));
       if (instruction.op == Opcode::thread_id) std::iota(value(id).begin(), value(id).end(), 0);
     }
   }
@@ -106,7 +107,7 @@ class Interpreter::Group {
       if (memory.space == Memory::Space::shared) accessors_[number].assign(memory.size, {});
     }
     copies_.assign(kernel_.group_size, {});
-    tensor_reads_.clear();
+    panel_reads_.assign(1, {});
     Threads threads(kernel_.group_size);
     std::iota(threads.begin(), threads.end(), 0);
     run_region(0, length(kernel_.code), threads);
@@ -120,9 +121,11 @@ class Interpreter::Group {
     int writer = nobody;
     int reader = nobody;
     bool written = false;
+    /// Its last writer ran `wait_copies` before the next barrier, and so an `mma` may read it.
+    bool is_fenced = false;
   };
 
-  /// The shared memory of an access that has not been awaited.
+  /// The shared memory of an access that has not been waited for.
   struct Background {
     Id id;
     std::span<Accessors> elements;
@@ -132,6 +135,8 @@ class Interpreter::Group {
   struct Copies {
     std::vector<Background> pending;
     int64_t batches = 0;
+    /// The thread has stored nothing to shared memory since its last `wait_copies`.
+    bool is_fenced = true;
   };
 
   std::span<uint64_t> value(Id id) {
@@ -193,18 +198,23 @@ class Interpreter::Group {
   void run_other(Id id, const Instruction& instruction, const Threads& threads) {
     const Opcode op = instruction.op;
     if (op == Opcode::constant || op == Opcode::argument || op == Opcode::thread_id || op == Opcode::prefetch) return;
-    if (op == Opcode::barrier || op == Opcode::exchange || op == Opcode::matrix_fma || op == Opcode::tensor_fma) {
+    const bool is_for_matrix_unit = op >= Opcode::mma && op <= Opcode::wait_mmas;
+    if (op == Opcode::barrier || op == Opcode::exchange || is_for_matrix_unit) {
       expect(length(threads) == kernel_.group_size, id, "is reached by only some threads");
     }
     if (op == Opcode::barrier) {
       for (auto& memory : accessors_) {
-        for (Accessors& element : memory) element = {.written = element.written};
+        for (Accessors& element : memory) {
+          if (element.writer >= 0) element.is_fenced = copies_[element.writer].is_fenced;
+          element = {.written = element.written, .is_fenced = element.is_fenced};
+        }
       }
       return;
     }
     if (op == Opcode::share) return share(id, instruction);
-    if (op == Opcode::tensor_fma) return tensor_fma(id);
-    if (op == Opcode::await_tensor_fmas) return await_tensor_fmas(instruction.immediate);
+    if (is_for_matrix_unit) return op == Opcode::mma ? multiply(id) : order_mmas(instruction);
+    if (op == Opcode::read || op == Opcode::write)
+      expect(!is_handed_over_[instruction.operands[0]], id, "touches an accumulator that has not been waited for");
     for (const int thread : threads) run_for_thread(id, instruction, thread);
   }
 
@@ -242,37 +252,19 @@ class Interpreter::Group {
       case Opcode::read: std::ranges::copy(operand(0), out.begin()); break;
       case Opcode::write: std::ranges::copy(operand(1), operand(0).begin()); break;
       case Opcode::exchange: out[0] = value(instruction.operands[0])[thread ^ instruction.immediate]; break;
-      case Opcode::matrix_fma: matrix_fma(id, thread); break;
       case Opcode::load: access(id, thread, id); break;
       case Opcode::store: access(id, thread, instruction.operands[value_operand]); break;
       case Opcode::increase: increase(id, thread); break;
-      case Opcode::copy: copy(id, thread); break;
+      case Opcode::copy_async: copy(id, thread); break;
       case Opcode::commit_copies: ++copies_[thread].batches; break;
-      case Opcode::await_copies:
-        await_copies(copies_[thread], static_cast<int64_t>(instruction.immediate), thread);
+      case Opcode::wait_copies:
+        wait_copies(copies_[thread], static_cast<int64_t>(instruction.immediate), thread);
         break;
       default: expect(false, id, "is out of place");
     }
   }
 
-  void matrix_fma(Id id, int thread) {
-    const Instruction& instruction = kernel_.code[id];
-    const MatrixShape shape{instruction.type};
-    const int own = thread % MatrixShape::warp_size;
-    const std::span<uint64_t> sums = value(id, thread);
-    std::ranges::copy(value(instruction.operands[2], thread), sums.begin());
-    for (int k = 0; k < shape.depth(); ++k) {
-      const int first_giver = thread - own + k * shape.side();
-      const uint64_t* column = &value(instruction.operands[0])[first_giver];
-      const uint64_t* b = &value(instruction.operands[1])[first_giver + own % shape.side()];
-      for (int lane = 0; lane < length(sums); ++lane) {
-        compute_lanes(Opcode::fma, shape.type.dtype, shape.type.dtype, sums.subspan(lane, 1),
-                      column + shape.row(own, lane), b, &sums[lane]);
-      }
-    }
-  }
-
-  /// The bytes move at once, but count as unwritten until they are awaited.
+  /// The bytes move at once, but count as unwritten until they are waited for.
   void copy(Id id, int thread) {
     const Instruction& instruction = kernel_.code[id];
     const auto operand = [&](int position) { return scalar(instruction.operands[position], thread); };
@@ -293,69 +285,82 @@ class Interpreter::Group {
     copies_[thread].pending.push_back({id, elements, copies_[thread].batches});
   }
 
-  void await_copies(Copies& copies, int64_t left, int thread) const {
+  void wait_copies(Copies& copies, int64_t left, int thread) const {
     std::erase_if(copies.pending, [&](const Background& copy) {
       if (copy.batch >= copies.batches - left) return false;
       for (Accessors& element : copy.elements) track(copy.id, thread, element);
       return true;
     });
+    copies.is_fenced = true;
   }
 
-  /// The panels of a factor, as rows along k.
-  std::vector<double> read_panels(Id id, int factor, int thread, int count) {
+  /// A (for `which` = 0) or B of the team that starts at thread `first`, as `lines` rows along k.
+  std::vector<double> mma_operand(Id id, int which, int first, int lines) {
     const Instruction& instruction = kernel_.code[id];
-    const int64_t start = scalar(instruction.operands[factor], thread);
-    const Memory& memory = kernel_.memories[instruction.immediate];
-    std::vector<double> rows(static_cast<std::size_t>(count) * Panels::elements);
-    expect(start >= 0 && start % Panels::elements == 0 && start + length(rows) <= memory.size, id,
-           "is out of bounds, or not aligned");
-    const auto* words = reinterpret_cast<const std::uint16_t*>(memories_[instruction.immediate].data()) + start;
-    for (int i = 0; i < length(rows); ++i) {
-      const int row = i / Panels::side % Panels::side;
-      const int k = i % Panels::side;
-      const int place = instruction.picks[factor] != 0 ? Panels::place(k, row) : Panels::place(row, k);
-      rows[i] = decode_float(words[i / Panels::elements * Panels::elements + place], memory.dtype);
+    const mma::Instruction& row = *instruction.mma.instruction;
+    const mma::Fragment& fragment = which == 0 ? row.a : row.b;
+    const auto registers = std::span(instruction.operands).subspan(which * row.a.register_count());
+    const int depth = row.shape.k;
+    std::vector<double> matrix(lines * depth);
+    for (int i = 0; i < length(matrix); ++i) {
+      if (fragment.is_shared) {
+        const int place =
+            mma::Panel::place(i / depth, instruction.mma.first_k + i % depth, instruction.mma.is_across[which]);
+        matrix[i] = decode_float(read_panel(id, scalar(registers[0], first), place), row.dtype);
+      } else {
+        const mma::Index at = fragment.at(i % row.threads, i / row.threads);
+        matrix[(at.m + at.n) * depth + at.k] =
+            decode_float(value(registers[i / row.threads])[first + i % row.threads], row.dtype);
+      }
     }
-    tensor_reads_.back().push_back({id, std::span(accessors_[instruction.immediate]).subspan(start, rows.size())});
-    track_together(tensor_reads_.back().back());
-    return rows;
+    return matrix;
   }
 
-  void tensor_fma(Id id) {
-    const Instruction& instruction = kernel_.code[id];
-    const std::span<const Id> sums = std::span(instruction.operands).subspan(2);
-    const DType dtype = kernel_.memories[instruction.immediate].dtype;
-    tensor_reads_.emplace_back();
-    for (int first = 0; first < kernel_.group_size; first += Panels::threads) {
-      const std::vector<double> left = read_panels(id, 0, first, 1);
-      const std::vector<double> right = read_panels(id, 1, first, length(sums) * Panels::threads / Panels::elements);
-      for (int i = 0; i < Panels::threads * length(sums); ++i) {
-        const int thread = i / length(sums);
-        const int number = i % length(sums);
-        uint64_t& word = value(sums[number])[first + thread];
-        auto sum = std::bit_cast<float>(static_cast<std::uint32_t>(word));
-        for (int k = 0; k < Panels::side; k += hopper_group) {
-          sum = hopper_fma(HopperGroup(&left[Panels::row(thread, number) * Panels::side + k], hopper_group),
-                           HopperGroup(&right[Panels::column(thread, number) * Panels::side + k], hopper_group), dtype,
-                           sum);
-        }
-        word = std::bit_cast<std::uint32_t>(sum);
+  std::uint16_t read_panel(Id id, int64_t start, int place) {
+    const uint64_t memory = kernel_.code[id].immediate;
+    const int size = itemsize(kernel_.memories[memory].dtype);
+    const int64_t byte = start * size + 2 * place;
+    expect(start >= 0 && start * size % Memory::dynamic_alignment == 0 && byte < std::ssize(memories_[memory]), id,
+           "is out of bounds, or not aligned");
+    track_together(panel_reads_.back().emplace_back(Background{id, {&accessors_[memory][byte / size], 1}}));
+    return *reinterpret_cast<const std::uint16_t*>(&memories_[memory][byte]);
+  }
+
+  void multiply(Id id) {
+    const mma::Instruction& row = *kernel_.code[id].mma.instruction;
+    const std::span<const Id> accumulators = kernel_.code[id].accumulators();
+    const DType dtype = widened(row.dtype);
+    for (int first = 0; first < kernel_.group_size; first += row.threads) {
+      const std::vector<double> a = mma_operand(id, 0, first, row.shape.m);
+      const std::vector<double> b = mma_operand(id, 1, first, row.n_with(length(accumulators)));
+      for (int i = 0; i < row.threads * length(accumulators); ++i) {
+        const Id accumulator = accumulators[i / row.threads];
+        expect(is_handed_over_[accumulator] == row.is_async(), id, "has no fence before it");
+        const mma::Index at = row.c.at(i % row.threads, i / row.threads);
+        uint64_t& bits = value(accumulator)[first + i % row.threads];
+        bits = encode_float(row.multiply_add(&a[at.m * row.shape.k], &b[at.n * row.shape.k], decode_float(bits, dtype)),
+                            dtype);
       }
     }
   }
 
-  /// The panels are read again, as they may be at any time until now.
-  void await_tensor_fmas(std::size_t left) {
-    for (; tensor_reads_.size() > left; tensor_reads_.pop_front()) {
-      for (const Background& read : tensor_reads_.front()) track_together(read);
+  /// A wait reads the panels again, as the hardware may at any time until then.
+  void order_mmas(const Instruction& instruction) {
+    for (const Id accumulator : instruction.operands)
+      is_handed_over_[accumulator] = instruction.op == Opcode::fence_mmas;
+    if (instruction.op == Opcode::commit_mmas) panel_reads_.emplace_back();
+    if (instruction.op != Opcode::wait_mmas) return;
+    invariant(panel_reads_.back().empty(), "kernel {}: waits for an mma that it has not committed", kernel_.name);
+    for (; panel_reads_.size() > instruction.immediate + 1; panel_reads_.pop_front()) {
+      for (const Background& read : panel_reads_.front()) track_together(read);
     }
   }
 
   void track_together(const Background& read) const {
-    for (Accessors& element : read.elements) {
-      expect(element.written && element.writer == Accessors::nobody, read.id, "races with a copy or a store");
-      element.reader = Accessors::several;
-    }
+    Accessors& element = read.elements[0];
+    expect(element.written && element.writer == Accessors::nobody, read.id, "races with a copy or a store");
+    expect(element.is_fenced, read.id, "reads a store that no wait_copies has followed");
+    element.reader = Accessors::several;
   }
 
   void increase(Id id, int thread) {
@@ -424,6 +429,7 @@ class Interpreter::Group {
       }
     });
     if (memory.space != Memory::Space::shared) return;
+    if (is_store) copies_[thread].is_fenced = false;
     for (int lane = 0; lane < count; ++lane) {
       track(id, thread, accessors_[instruction.immediate][(first + lane * step) / itemsize(memory.dtype)]);
     }
@@ -462,7 +468,10 @@ class Interpreter::Group {
   std::vector<std::vector<Accessors>> accessors_;
   /// By thread.
   std::vector<Copies> copies_;
-  std::deque<std::vector<Background>> tensor_reads_;
+  /// By batch of mmas. The last is not committed yet.
+  std::deque<std::vector<Background>> panel_reads_;
+  /// By variable: the matrix unit has it.
+  std::vector<bool> is_handed_over_;
 };
 
 Interpreter::Interpreter(Kernel kernel)
@@ -482,13 +491,13 @@ Interpreter::Interpreter(Kernel kernel)
   }
 }
 
-void Interpreter::run(std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words, int64_t first,
+void Interpreter::run(std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> arguments, int64_t first,
                       int64_t last) const {
-  Group state(*this, buffers, words);
+  Group state(*this, buffers, arguments);
   for (int64_t group = first; group < last; ++group) state.run(group);
 }
 
-void Interpreter::run_together(std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words,
+void Interpreter::run_together(std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> arguments,
                                int64_t groups) const {
   // Each runs one group at a time, and they take the groups in order.
   const int64_t threads = std::min<int64_t>(std::max(kernel_.cluster_size(), 4), groups);
@@ -497,7 +506,7 @@ void Interpreter::run_together(std::span<const std::span<std::byte>> buffers, st
   const auto work = [&, unmasked = interrupts::unmasked()] {
     const interrupts::Mask as_the_caller(unmasked);
     try {
-      Group state(*this, buffers, words, &crowd);
+      Group state(*this, buffers, arguments, &crowd);
       for (int64_t group = next++; group < groups && !crowd.is_abandoned; group = next++) state.run(group);
     } catch (const Abandoned&) {
       return;

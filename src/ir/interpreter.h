@@ -18,11 +18,11 @@ class Interpreter {
   const Kernel& kernel() const { return kernel_; }
 
   /// Runs the groups in [first, last). Threads may call this at once for different groups.
-  void run(std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words, int64_t first,
+  void run(std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> arguments, int64_t first,
            int64_t last) const;
   /// Whether its groups wait for each other. Then `run_together` must run them all, or with no clusters, one `run`.
   bool waits() const { return waits_; }
-  void run_together(std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> words,
+  void run_together(std::span<const std::span<std::byte>> buffers, std::span<const uint64_t> arguments,
                     int64_t groups) const;
 
  private:

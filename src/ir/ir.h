@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/dtypes.h"
+#include "mma/instructions.h"
 
 // A kernel is a list of instructions in SSA form, with structured control flow and mutable variables. It runs once for
 // each thread of each group. A CPU kernel has one thread a group and wide vectors; a GPU kernel has many threads.
@@ -27,7 +27,7 @@ inline constexpr Type no_value{bool_, 0};
 /// 16-bit floats are only moved and converted. Operands share one type unless a comment says otherwise.
 enum class Opcode : std::uint8_t {
   constant,   // the bits in `immediate`, in every lane
-  argument,   // the low bits of the launch's word number `immediate`
+  argument,   // the low bits of the launch's argument number `immediate`
   group_id,   //
   thread_id,  // within the group
 
@@ -86,26 +86,26 @@ enum class Opcode : std::uint8_t {
 
   // Every thread of the group must reach these together.
   exchange,  // the scalar of thread `thread_id ^ immediate`, which is in the same warp
-  // (a, b, sums) A warp of 64 adds a product to a square matrix, each element by a chain of `fma` in ascending k.
-  // The sums are a vector and the factors scalars; see MatrixShape.
-  matrix_fma,
-  barrier,  // orders the group's accesses to memory
+  barrier,   // orders the group's accesses to memory
   // A cluster is n consecutive groups that run at once, with one n for a kernel. Outside loops, thread k·n + i of its
   // group j stores a uint32 to element k·n + j of shared memory `immediate` in its group i, if there is such an
   // element. Then it waits until its own group's memory is full. Nothing else stores to that memory.
   share,  // (value, the constant n)
 
-  // These start work that goes on in the background. Until it is awaited, nothing may touch what it writes, nor write
-  // what it reads.
+  // These start work that goes on in the background. Until it has been waited for, nothing may touch what it writes,
+  // nor write what it reads.
   // (to, from, bool, the constant number of a global memory) 16 aligned bytes into shared memory `immediate`, or zeros
   // if the bool is false.
-  copy,
+  copy_async,
   commit_copies,  // makes the thread's new copies a batch
-  await_copies,   // all but the last `immediate` batches; a later barrier shows them, and stores, to a `tensor_fma`
-  // (left, right, sums...) Adds a product of panels in shared memory `immediate` to float32 variables; see Panels.
-  // `picks` says for each factor whether its lines run across k. Every thread of the group must reach it together.
-  tensor_fma,
-  await_tensor_fmas,  // (sums...) all but the last `immediate`
+  wait_copies,    // all but the last `immediate` batches; a later barrier shows them, and stores, to an `mma`
+  // (A..., B..., accumulators...) Each team of the group runs a matrix instruction, on a thread's registers of each
+  // fragment. Panels are in memory `immediate`. The accumulators are variables. They may get any NaN, and in a matrix
+  // unit's order either zero. Only an instruction that `is_async` runs in the background, and needs the next three ops.
+  mma,
+  fence_mmas,   // (accumulators...) hands them to the matrix unit
+  commit_mmas,  // makes the new mmas a batch
+  wait_mmas,    // (accumulators...) all but the last `immediate` batches; with none left, it hands those back
 
   if_,  // (bool); an `immediate` of 1 is a hint that it is rarely true
   else_,
@@ -126,6 +126,13 @@ struct Hints {
   bool streaming = false;
 };
 
+struct MmaAttributes {
+  const mma::Instruction* instruction = nullptr;
+  /// For operands in panels: the first k that it takes, and whether the lines of A and of B run across k.
+  int first_k = 0;
+  std::array<bool, 2> is_across{};
+};
+
 struct Instruction {
   Opcode op;
   Type type = no_value;
@@ -133,42 +140,18 @@ struct Instruction {
   uint64_t immediate = 0;
   Hints hints{};
   std::vector<int> picks{};
+  MmaAttributes mma{};
+
+  /// The last operands of an `mma`, or all those of its fence or its wait.
+  std::span<const Id> accumulators() const {
+    const int others =
+        op == Opcode::mma ? mma.instruction->a.register_count() + mma.instruction->b.register_count() : 0;
+    return std::span(operands).subspan(others);
+  }
 };
 
 /// Where a load's or a store's operands stand.
 enum AccessOperand : std::uint8_t { index_operand, stride_operand, guard_operand, value_operand };
-
-/// Where the matrices of a `matrix_fma` lie, as AMD's MFMA instructions have them. Thread t of the warp gives
-/// a[t % side][t / side] and b[t / side][t % side], and its sums are of column t % side.
-struct MatrixShape {
-  static constexpr int warp_size = 64;
-
-  /// Of the sums: 4 or 16 lanes of float32, or 4 of float64.
-  Type type;
-
-  bool exists() const { return type == Type{float32, 4} || type == Type{float32, 16} || type == Type{float64, 4}; }
-  int side() const { return type.lanes == 4 ? 16 : 32; }
-  int depth() const { return warp_size / side(); }
-  /// How many of a thread's sums are of consecutive rows.
-  int run() const { return type.dtype == float32 ? 4 : 1; }
-  int row(int thread, int lane) const { return lane % run() + run() * (thread / side() + depth() * (lane / run())); }
-};
-
-/// Where the matrices of a `tensor_fma` lie, as Hopper's `wgmma` has them. Each 128 threads multiply one panel by up to
-/// four consecutive ones, in the `hopper` order. A panel is a square of 16-bit floats, in lines that run along k or
-/// across it.
-struct Panels {
-  static constexpr int threads = 128;
-  static constexpr int side = 64;
-  static constexpr int elements = side * side;
-  /// The elements of a line stay together in pieces of 16 bytes.
-  static constexpr int piece = 8;
-
-  // These take numbers or values.
-  static auto place(auto line, auto along) { return line * side + (along ^ ((line & 7) * piece)); }
-  static auto row(auto thread, int sum) { return (thread >> 5) * 16 + ((thread & 31) >> 2) + (sum & 2) * 4; }
-  static auto column(auto thread, int sum) { return (thread & 3) * 2 + ((sum >> 2) * 8 + (sum & 1)); }
-};
 
 struct Memory {
   enum class Space : std::uint8_t {
@@ -184,7 +167,7 @@ struct Memory {
   /// A global memory of uint64 that other groups store to while this one runs. Each access is atomic and sees the
   /// latest store sooner or later, but orders no other.
   bool is_mailbox = false;
-  /// It comes from a pool that the launch brings, and so may be large: the shared memory of a GPU that has more than
+  /// The launch brings it, and so it may be large: the shared memory of a GPU that has more than
   /// `plain_shared_bytes`, or the local memory of a CPU. It starts at a multiple of `dynamic_alignment` bytes.
   bool is_dynamic = false;
 
@@ -198,7 +181,7 @@ struct Kernel {
   /// An identifier.
   std::string name;
   int group_size = 1;
-  /// How many 64-bit words a launch passes.
+  /// How many 64-bit arguments a launch passes.
   int argument_count = 0;
   /// Global ones take the launch's buffers in order.
   std::vector<Memory> memories{};

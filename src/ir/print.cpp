@@ -18,17 +18,22 @@ std::string print_details(const Instruction& instruction) {
     case Opcode::constant: return " " + print_constant(instruction.immediate, instruction.type.dtype);
     case Opcode::argument:
     case Opcode::extract:
-    case Opcode::await_copies:
-    case Opcode::await_tensor_fmas:
+    case Opcode::wait_copies:
+    case Opcode::wait_mmas:
     case Opcode::exchange: return fmt::format(" #{}", instruction.immediate);
     case Opcode::shuffle:
       return " [" + join(instruction.picks, " ", [](int pick) { return std::to_string(pick); }) + "]";
+    case Opcode::mma: {
+      const auto& [row, first_k, is_across] = instruction.mma;
+      if (!row->is_async()) return fmt::format(" {}", row->name);
+      return fmt::format(" {} m{} k={} across={:d}{:d}", row->name, instruction.immediate, first_k, is_across[0],
+                         is_across[1]);
+    }
     case Opcode::load:
     case Opcode::store:
     case Opcode::increase:
     case Opcode::share:
-    case Opcode::copy:
-    case Opcode::tensor_fma:
+    case Opcode::copy_async:
     case Opcode::prefetch:
       return fmt::format("{}{} m{}", instruction.hints.aligned ? " aligned" : "",
                          instruction.hints.streaming ? " streaming" : "", instruction.immediate);
@@ -39,64 +44,20 @@ std::string print_details(const Instruction& instruction) {
 }  // namespace
 
 std::string_view name(Opcode op) {
-  constexpr auto names = std::to_array<std::string_view>({"constant",
-                                                          "argument",
-                                                          "group_id",
-                                                          "thread_id",
-                                                          "add",
-                                                          "sub",
-                                                          "mul",
-                                                          "div",
-                                                          "rem",
-                                                          "fma",
-                                                          "sqrt",
-                                                          "canonical",
-                                                          "min",
-                                                          "max",
-                                                          "neg",
-                                                          "abs",
-                                                          "mul_halves",
-                                                          "and",
-                                                          "or",
-                                                          "xor",
-                                                          "shl",
-                                                          "shr",
-                                                          "eq",
-                                                          "ne",
-                                                          "lt",
-                                                          "le",
-                                                          "select",
-                                                          "convert",
-                                                          "pair_f16",
-                                                          "pair_bf16",
-                                                          "bitcast",
-                                                          "number_bits",
-                                                          "splat",
-                                                          "pack",
-                                                          "extract",
-                                                          "shuffle",
-                                                          "any",
-                                                          "variable",
-                                                          "read",
-                                                          "write",
-                                                          "load",
-                                                          "store",
-                                                          "increase",
-                                                          "prefetch",
-                                                          "exchange",
-                                                          "matrix_fma",
-                                                          "barrier",
-                                                          "share",
-                                                          "copy",
-                                                          "commit_copies",
-                                                          "await_copies",
-                                                          "tensor_fma",
-                                                          "await_tensor_fmas",
-                                                          "if",
-                                                          "else",
-                                                          "loop",
-                                                          "break_unless",
-                                                          "end"});
+  // clang-format off
+  constexpr auto names = std::to_array<std::string_view>({
+    "constant", "argument", "group_id", "thread_id",
+    "add", "sub", "mul", "div", "rem", "fma", "sqrt", "canonical", "min", "max", "neg", "abs", "mul_halves",
+    "and", "or", "xor", "shl", "shr",
+    "eq", "ne", "lt", "le", "select",
+    "convert", "pair_f16", "pair_bf16", "bitcast", "number_bits",
+    "splat", "pack", "extract", "shuffle", "any",
+    "variable", "read", "write",
+    "load", "store", "increase", "prefetch",
+    "exchange", "barrier", "share",
+    "copy_async", "commit_copies", "wait_copies", "mma", "fence_mmas", "commit_mmas", "wait_mmas",
+    "if", "else", "loop", "break_unless", "end"});
+  // clang-format on
   static_assert(names.size() == static_cast<int>(Opcode::end) + 1);
   return names[static_cast<int>(op)];
 }
@@ -118,7 +79,7 @@ std::string print(const Kernel& kernel, Id id) {
 
 std::string print(const Kernel& kernel) {
   std::string text =
-      fmt::format("kernel {} (group of {}, {} words)\n", kernel.name, kernel.group_size, kernel.argument_count);
+      fmt::format("kernel {} (group of {}, {} arguments)\n", kernel.name, kernel.group_size, kernel.argument_count);
   for (int number = 0; number < length(kernel.memories); ++number) {
     const Memory& memory = kernel.memories[number];
     constexpr std::array spaces{"global", "shared", "local"};

@@ -54,14 +54,15 @@ class Verifier {
   void check_operands() const {
     const Opcode op = current().op;
     const bool is_access = op == Opcode::load || op == Opcode::store;
+    const int accumulators = op >= Opcode::mma && op <= Opcode::wait_mmas ? length(current().accumulators()) : 0;
     for (int position = 0; position < length(current().operands); ++position) {
       const Id used = current().operands[position];
       if (used == none && is_access && (position == stride_operand || position == guard_operand)) continue;
       expect(used >= 0 && used < id_ && visible_[used], "an operand is not defined here");
       const bool wants_variable = (position == 0 && (op == Opcode::read || op == Opcode::write)) ||
-                                  (position > 1 && op == Opcode::tensor_fma) || op == Opcode::await_tensor_fmas;
+                                  position >= length(current().operands) - accumulators;
       expect((kernel_.code[used].op == Opcode::variable) == wants_variable,
-             "variables are named by read and write alone");
+             "variables are named only by read and write, and as accumulators");
     }
     expect(
         has_effect(op) ? current().type == no_value : std::has_single_bit(static_cast<unsigned>(current().type.lanes)),
@@ -115,15 +116,6 @@ class Verifier {
            "they fill a shared memory of uint32, with a thread for each element");
   }
 
-  void check_matrix_fma() const {
-    expect_count(3);
-    const Type sums = operand(2);
-    expect_result(sums);
-    expect(MatrixShape{sums}.exists() && operand(0) == Type{sums.dtype} && operand(1) == operand(0),
-           "the sums make a matrix, and the factors are scalars of their dtype");
-    expect(kernel_.group_size % MatrixShape::warp_size == 0, "it takes whole warps");
-  }
-
   void check_copy() const {
     expect_count(4);
     check_element();
@@ -136,14 +128,22 @@ class Verifier {
            "it goes from global to shared memory of one dtype, if a bool holds");
   }
 
-  void check_tensor_fma() const {
-    const int sums = length(current().operands) - 2;
-    expect((sums == 32 || sums == 64 || sums == 128) && current().picks.size() == 2, "it takes 1, 2 or 4 panels");
-    check_element();
-    const Memory& memory = kernel_.memories[current().immediate];
-    expect(memory.is_dynamic && is_half(memory.dtype) && kernel_.group_size % Panels::threads == 0,
-           "whole teams multiply 16-bit floats in pooled memory");
-    for (int sum = 0; sum < sums; ++sum) expect(operand(2 + sum) == Type{float32}, "the sums are float32 scalars");
+  void check_mma() const {
+    const mma::Instruction& row = *current().mma.instruction;
+    const int n = row.n_with(length(current().accumulators()));
+    expect(n >= row.least_n && n <= row.shape.n && n == floor_pow2(n), "wrong number of accumulators");
+    expect(kernel_.group_size % row.threads == 0, "it takes whole teams");
+    int position = 0;
+    for (const mma::Fragment* fragment : {&row.a, &row.b}) {
+      for (int number = 0; number < fragment->register_count(); ++number)
+        expect(operand(position++) == Type{fragment->is_shared ? int32 : row.dtype}, "an operand has the wrong type");
+    }
+    for (const Id id : current().accumulators())
+      expect(kernel_.type_of(id) == Type{widened(row.dtype)}, "an accumulator has the wrong type");
+    // Only dynamic memory is aligned well enough.
+    const uint64_t memory = current().immediate;
+    expect(!row.is_async() || (memory < kernel_.memories.size() && kernel_.memories[memory].is_dynamic),
+           "panels lie in dynamic memory");
   }
 
   void check_conversion() const {
@@ -172,7 +172,7 @@ class Verifier {
       case Opcode::argument:
         expect_count(0);
         return expect(type.lanes == 1 && instruction.immediate < static_cast<uint64_t>(kernel_.argument_count),
-                      "an argument is one of the launch's words");
+                      "an argument is one that the launch passes");
       case Opcode::group_id:
       case Opcode::thread_id:
         expect_count(0);
@@ -235,10 +235,11 @@ class Verifier {
       case Opcode::increase: return check_increase();
       case Opcode::prefetch: expect_count(1); return check_element();
       case Opcode::share: return check_share();
-      case Opcode::matrix_fma: return check_matrix_fma();
-      case Opcode::copy: return check_copy();
-      case Opcode::tensor_fma: return check_tensor_fma();
-      case Opcode::await_tensor_fmas: return;
+      case Opcode::copy_async: return check_copy();
+      case Opcode::mma: return check_mma();
+      case Opcode::fence_mmas: return;
+      case Opcode::wait_mmas:
+        return expect(instruction.immediate == 0 || instruction.operands.empty(), "the accumulators are still in use");
       case Opcode::exchange:
         expect_arithmetic(1, is_number);
         return expect(type.lanes == 1 && instruction.immediate < static_cast<uint64_t>(kernel_.group_size),
@@ -249,7 +250,8 @@ class Verifier {
         return expect(operand(0) == Type{bool_}, "a condition is a scalar bool");
       case Opcode::barrier:
       case Opcode::commit_copies:
-      case Opcode::await_copies:
+      case Opcode::wait_copies:
+      case Opcode::commit_mmas:
       case Opcode::else_:
       case Opcode::loop:
       case Opcode::end: return expect_count(0);

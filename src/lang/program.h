@@ -51,7 +51,7 @@ enum class Kind : std::uint8_t {
   concat,      // (tiles...) along `axis`
   reduce,      // (tile) by `reduction` over `axis`, which gets size 1
   item,        // (tile) of one element, as a number
-  dot,         // (a, b, sums) over `integers[1]` values of k from `integers[0]` on
+  dot,         // (a, b, accumulators) in `order`, over `integers[1]` values of k from `integers[0]` on
   load_tile,   // (offsets..., mask or none, fill)
   store_tile,  // (offsets..., mask or none, tile)
 };
@@ -66,6 +66,7 @@ struct Statement {
   const math::ElementwiseOp* op = nullptr;
   const math::Reduction* reduction = nullptr;
   Shape integers{};
+  const mma::Order* order = nullptr;
 
   /// With an empty shape for a number. A CPU has no use for the rest, but it decides alike what is refused.
   layout::Placement placement{};

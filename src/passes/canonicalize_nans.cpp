@@ -9,7 +9,7 @@ using namespace ir;
 bool may_make_nan(const Kernel& kernel, const Instruction& instruction) {
   if (!is_float(instruction.type.dtype)) return false;
   if (instruction.op == Opcode::convert) return is_float(kernel.type_of(instruction.operands[0]).dtype);
-  return (instruction.op >= Opcode::add && instruction.op <= Opcode::max) || instruction.op == Opcode::matrix_fma;
+  return instruction.op >= Opcode::add && instruction.op <= Opcode::max;
 }
 
 /// Whether the result shows the bits of the operands, not only their values.

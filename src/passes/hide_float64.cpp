@@ -13,7 +13,7 @@ Kernel hide_float64(const Kernel& kernel) {
   for (Instruction& instruction : hidden.code) {
     const Opcode op = instruction.op;
     const bool keeps_bits = op == Opcode::select || op == Opcode::bitcast || op == Opcode::number_bits;
-    const bool computes = (is_lanewise(op) && !keeps_bits) || op == Opcode::matrix_fma;
+    const bool computes = (is_lanewise(op) && !keeps_bits) || op == Opcode::mma;
     require<TypeError>(
         !computes || (instruction.type.dtype != float64 && std::ranges::none_of(instruction.operands, is_float64)),
         "{}: computes in float64, which the device lacks; use float32, or another device (a Python float that changes "

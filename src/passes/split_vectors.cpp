@@ -77,11 +77,6 @@ class Splitter {
         for (const Value flags : std::span(operand(0)).subspan(1)) found = found | flags;
         return {any(found)};
       }
-      case Opcode::matrix_fma: {
-        const Value sums = matrix_fma(operand(0)[0], operand(1)[0], pack(operand(2)));
-        for (int lane = 0; lane < length(result); ++lane) result[lane] = extract(sums, lane);
-        return result;
-      }
       case Opcode::load:
       case Opcode::store:
         return kernel_.type_of(instruction.operands[index_operand]).lanes > 1 ? split_lanewise_access(instruction)

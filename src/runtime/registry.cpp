@@ -10,33 +10,46 @@
 #include "base/check.h"
 #include "base/platform.h"
 #include "base/text.h"
+#include "mma/instructions.h"
 
 namespace isobit::runtime {
 namespace {
 
+/// The size of the GPUs that are only modelled, where nothing else is said.
+constexpr int h100_multiprocessors = 132;
+
+constexpr Target like_an_h100(Language language, int clusters) {
+  return Target::gpu(language, h100_multiprocessors)
+      .with_waiting(clusters)
+      .with_instructions(mma::named("wgmma"), 227 << 10);
+}
+
 constexpr auto all_kinds = std::to_array<Kind>({
     {.name = "cuda",
      .backend = &driver::cuda,
-     .model = Target::gpu(Language::cuda_sm90).with_waiting(16).with_tensor_cores(),
+     .model = like_an_h100(Language::cuda_sm90, 16),
      .dlpack = {.type = 2, .legacy_stream = 1, .per_thread_stream = 2}},
     // Source for warps of 32 is right on every AMD chip.
     {.name = "hip",
      .backend = &driver::hip,
-     .model = Target::gpu(Language::hip),
+     .model = Target::gpu(Language::hip, h100_multiprocessors),
      .dlpack = {.type = 10, .legacy_stream = 0}},
-    {.name = "metal", .backend = &driver::metal, .model = Target::gpu(Language::metal), .dlpack = {.type = 8}},
+    {.name = "metal", .backend = &driver::metal, .model = Target::gpu(Language::metal, 32), .dlpack = {.type = 8}},
     {.name = "cpu", .backend = &driver::cpu},
-    {.name = "opencl", .backend = &driver::opencl, .model = Target::gpu(Language::opencl), .dlpack = {.type = 4}},
+    {.name = "opencl",
+     .backend = &driver::opencl,
+     .model = Target::gpu(Language::opencl, h100_multiprocessors),
+     .dlpack = {.type = 4}},
     // Long vectors spread the cost of decoding an instruction.
     {.name = "interp", .backend = &driver::cpu, .model = Target::cpu(Language::c, 512), .is_interpreted = true},
     {.name = "interp-warp32",
      .backend = &driver::cpu,
-     .model = Target::gpu(Language::c, 1024, 32).with_waiting(8).with_tensor_cores(),
+     .model = like_an_h100(Language::c, 8),
      .is_interpreted = true,
      .is_listed = false},
     {.name = "interp-warp64",
      .backend = &driver::cpu,
-     .model = Target::gpu(Language::c, 256, 64).with_matrix_fma(),
+     .model = Target::gpu(Language::c, h100_multiprocessors, 256, 64).with_instructions(mma::named("mfma")),
      .is_interpreted = true,
      .is_listed = false},
 });

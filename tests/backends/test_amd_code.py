@@ -95,3 +95,9 @@ def test_dot_uses_mfma_where_there_is_one(chip, dtype, size, instruction, tmp_pa
     code = machine_code(product.source(f"hip:{chip}", x, x, (4, 64), tile.mfma((64, 64), (2, 2), size)), chip, tmp_path)
     uses = (f"v_mfma_{instruction}" in code, bool(re.search(r"v_(pk_|dual_)?fmac?_f", code)))
     assert uses == ((False, True) if chip == "gfx1100" else (True, False))
+
+
+@pytest.mark.parametrize(("dtype", "instruction"), [(np.float32, "v_mfma_f32"), (np.float64, "v_mfma_f64")])
+def test_matmul_uses_mfma(dtype, instruction, tmp_path):
+    x = ib.asarray(np.zeros((2048, 256), dtype))
+    assert instruction in machine_code(ib.explain(x @ x.T).kernels[-1].source("hip:gfx942"), "gfx942", tmp_path)

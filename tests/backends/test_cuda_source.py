@@ -12,6 +12,7 @@ from fuzz_programs.check import lazy_outputs
 from fuzz_programs.generate import generate
 from support import functions
 from support.arrays import COMPLEX, FLOATS, INTEGERS
+from support.tile_matmul import tile_matmul
 
 import isobit as ib
 
@@ -58,6 +59,13 @@ def test_products_compile(nvrtc, rows, ordering):
     x = ib.reshape(ib.astype(ib.arange(4096 * 4096), ib.bfloat16), (4096, 4096))
     source = ib.explain(ib.matmul(x[:rows], x, ordering=ordering)).kernels[-1].source("cuda")
     assert ("wgmma" in source) == (ordering == "hopper")
+    assert compile_errors(nvrtc, source, "sm_90a") is None
+
+
+def test_a_dot_on_tensor_cores_compiles(nvrtc):
+    x = ib.zeros((128, 128), dtype=ib.float16)
+    source = tile_matmul.source("cuda", x, x, (64, 32, 32), 4)
+    assert "wgmma.mma_async.sync.aligned.m64n32k16.f32.f16.f16" in source
     assert compile_errors(nvrtc, source, "sm_90a") is None
 
 

@@ -92,6 +92,10 @@ def test_float64_on_metal_is_a_clear_error(tmp_path):
     check(f"metal_has_no_float64({str(tmp_path)!r})", **mock_gpus(metal="apple"))
 
 
+def test_matmul_uses_matrix_instructions():
+    check("matmul_uses_matrix_instructions()", **mock_gpus(hip="gfx942"))
+
+
 def test_matrix_instructions_are_used_only_if_they_pass_the_self_test(tmp_path):
     (sources := tmp_path / "sources").mkdir()
     gpus = mock_gpus(hip="gfx942,gfx942:backward_mfma")

@@ -64,6 +64,7 @@ HIP = {
         ("warp_size", "warpSize"),
         ("max_group_size", "maxThreadsPerBlock"),
         ("max_grid_shape", "maxGridSize"),
+        ("multiprocessors", "multiProcessorCount"),
         ("architecture", "gcnArchName"),
     ]
 }
@@ -90,7 +91,7 @@ OPENCL = {
         device_float_config=device_single_fp_config device_memory_size=device_global_mem_size device_name
         driver_version device_version device_double_config=device_double_fp_config program_binary_sizes
         program_binaries program_build_log kernel_max_group_size=kernel_work_group_size
-        command_start=profiling_command_start command_end=profiling_command_end
+        device_max_compute_units command_start=profiling_command_start command_end=profiling_command_end
         has_exact_divide_and_sqrt=fp_correctly_rounded_divide_sqrt""".split()  # noqa: SIM905
     )
 }

@@ -57,6 +57,32 @@ TEST(Verifier, NamesTheBrokenRule) {
   });
 }
 
+/// Fills a panel and multiplies it by itself, but leaves out the op `missing`.
+Kernel wgmma_without(Opcode missing) {
+  const mma::Instruction& wgmma = *mma::matching(mma::named("wgmma"), &mma::hopper, float16)[0];
+  Builder b({.name = "test", .group_size = wgmma.threads});
+  const int panel = b.declare({.space = Memory::Space::shared, .dtype = float16, .size = 4096, .is_dynamic = true});
+  const std::vector zeros(4, b.constant({float32}, 0));
+  const std::vector<Variable> accumulators(zeros.begin(), zeros.end());
+  const Value start = b.constant({int32}, 0);
+  b.store({panel, me(b) * 32}, b.constant({float16, 32}, 1));
+  if (missing != Opcode::wait_copies) b.wait_copies(0);
+  if (missing != Opcode::barrier) b.barrier();
+  if (missing != Opcode::fence_mmas) b.fence_mmas(accumulators);
+  b.mma({&wgmma}, std::array{start, start}, accumulators, panel);
+  if (missing != Opcode::commit_mmas) b.commit_mmas();
+  if (missing != Opcode::wait_mmas) b.wait_mmas(0, accumulators);
+  accumulators[0].get();
+  return b.finish();
+}
+
+TEST(Interpreter, ChecksEachFenceAndWaitOfAnMma) {
+  EXPECT_NO_THROW(run(wgmma_without(Opcode::end)));
+  for (const Opcode missing :
+       {Opcode::wait_copies, Opcode::barrier, Opcode::fence_mmas, Opcode::commit_mmas, Opcode::wait_mmas})
+    EXPECT_THROW(run(wgmma_without(missing)), InternalError) << name(missing);
+}
+
 TEST(Interpreter, CatchesWhatHardwareWouldNot) {
   expect_fault("out of bounds", [](Builder& b) { b.store({out, me(b) + 1}, me(b)); });
   expect_fault("out of bounds", [](Builder& b) { b.load({out, me(b) - 1}); });

@@ -14,7 +14,7 @@ namespace {
 
 TEST(OpKernels, CompileForOldAndNewCards) {
   for (const auto& [language, architecture] : {std::pair(Language::cuda, 75), std::pair(Language::cuda_sm90, 90)}) {
-    Plan plan{Target::gpu(language)};
+    Plan plan{Target::gpu(language, 132)};
     const DType dtype = architecture == 90 ? bfloat16 : float64;
     const Tensor table = plan.temporary({9, 64}, dtype);
     const Tensor updates = plan.temporary({2999, 64}, dtype);

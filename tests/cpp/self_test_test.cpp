@@ -14,7 +14,7 @@
 namespace isobit::runtime {
 namespace {
 
-constexpr Target hopper = Target::gpu(Language::cuda_sm90).with_waiting(16).with_tensor_cores();
+constexpr Target hopper = Target::gpu(Language::cuda_sm90, 132).with_waiting(16).with_instructions(mma::named("wgmma"));
 
 /// A Hopper that interprets the self-test's kernels, and gets one of them wrong.
 class FlawedGpu final : public driver::Driver {
@@ -74,14 +74,14 @@ class FlawedGpu final : public driver::Driver {
     Loaded(FlawedGpu& owner, const ir::Kernel& kernel, bool flawed) : gpu(owner), code(kernel), is_flawed(flawed) {}
     int max_group_size() const override { return 1024; }
     int max_cluster_size() override { return gpu.clusters_; }
-    void set_dynamic_bytes(int bytes) override { pool_bytes = bytes; }
+    void set_dynamic_bytes(int bytes) override { dynamic_bytes = bytes; }
 
     std::unique_ptr<driver::Stopwatch> launch(const driver::Launch& launch) override {
-      EXPECT_EQ(pool_bytes, code.kernel().dynamic_bytes());
+      EXPECT_EQ(dynamic_bytes, code.kernel().dynamic_bytes());
       std::vector<std::span<std::byte>> buffers;
       for (const driver::Memory memory : launch.buffers) buffers.emplace_back(gpu.memories_.at(memory));
-      code.kernel().cluster_size() > 1 ? code.run_together(buffers, launch.words, launch.groups)
-                                       : code.run(buffers, launch.words, 0, launch.groups);
+      code.kernel().cluster_size() > 1 ? code.run_together(buffers, launch.arguments, launch.groups)
+                                       : code.run(buffers, launch.arguments, 0, launch.groups);
       if (is_flawed) buffers[1][800] ^= std::byte{1};
       gpu.has_crashed_ = is_flawed && gpu.flaw_ == Flaw::crashes;
       return nullptr;
@@ -90,7 +90,7 @@ class FlawedGpu final : public driver::Driver {
     FlawedGpu& gpu;
     ir::Interpreter code;
     bool is_flawed;
-    int pool_bytes = 0;
+    int dynamic_bytes = 0;
   };
 
   std::string instruction_;
@@ -115,8 +115,7 @@ TEST(SelfTest, TurnsOffOnlyTheFeatureThatFails) {
   const std::vector<std::tuple<std::string, FlawedGpu::Flaw, std::string>> cases{
       {"volatile u64*", wrong_bit, "clusters of 16, tensor cores"},
       {"st.async", wrong_bit, "look-back, tensor cores"},
-      {"f32.f16.f16", does_not_compile, "look-back, clusters of 16"},
-      {"f32.bf16.bf16", wrong_bit, "look-back, clusters of 16"}};
+      {"wgmma", does_not_compile, "look-back, clusters of 16"}};
   for (const auto& [instruction, flaw, others] : cases) {
     FlawedGpu gpu(instruction, flaw);
     for (const Recall recall : {Recall::never, Recall::allowed}) {
@@ -125,6 +124,13 @@ TEST(SelfTest, TurnsOffOnlyTheFeatureThatFails) {
       EXPECT_EQ(verdict.describe_features(), others);
     }
   }
+}
+
+TEST(SelfTest, RemovesOnlyTheInstructionThatFails) {
+  FlawedGpu gpu("f32.bf16.bf16");
+  const Verdict verdict = self_test(gpu, "", Recall::never);
+  EXPECT_TRUE(verdict.feature_faults.starts_with("tensor cores: wgmma.bf16")) << verdict.feature_faults;
+  EXPECT_EQ(verdict.target.instructions, mma::named("wgmma.f16"));
 }
 
 TEST(SelfTest, TakesTheClusterSizeFromTheDriver) {

@@ -1,9 +1,12 @@
-"""`dot` on the interpreter that models AMD's MFMA, against the plain chains of `fma`."""
+"""`dot` and `matmul` on the interpreters that model MFMA and wgmma, against the same orders in software."""
 
 import numpy as np
 import pytest
-from support.arrays import assert_same_bits, random_values
+from oracles import products
+from support.arrays import BFLOAT16, HALVES, assert_same_bits, mixed_magnitudes, random_values
+from support.hopper_operands import HOPPER_CORNERS, hopper_operands
 from support.scripts.on_mock_gpus import product
+from support.tile_matmul import tile_matmul
 
 import isobit as ib
 from isobit import tile
@@ -22,7 +25,7 @@ def uses_them(layout, dtype):
     threads = (2 ** len(layout.warps), 2 ** len(layout.lanes))
     wide, plain = ([ib.asarray(x, device=device) for x in data] for device in ("interp-warp64", "interp"))
     assert_same_bits(product(*wide, threads, layout), product(*plain, threads, layout), layout)
-    return "matrix_fma" in product.source("ir", *wide, threads, layout)
+    return "mma mfma" in product.source("ir", *wide, threads, layout)
 
 
 @pytest.mark.parametrize(
@@ -54,3 +57,75 @@ def test_any_order_of_the_bits_gives_the_same_sums():
         layout = tile.Layout((64, 32), [rest[warps:], lanes, rest[:warps]])
         used += uses_them(layout if rng.random() < 0.5 else transposed(layout), rng.choice(["float32", "float64"]))
     assert used > 20
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
+def test_matmul_uses_mfma_with_the_trees_bits(dtype):
+    rng = np.random.default_rng(0)
+    a, b = (mixed_magnitudes(rng, shape, np.dtype(dtype)) for shape in [(30, 270), (270, 40)])
+    result = ib.asarray(a, device="interp-warp64") @ ib.asarray(b, device="interp-warp64")
+    assert "mma mfma" in ib.explain(result).kernels[0].source("ir")
+    assert_same_bits(result, products.matmul(a, b))
+
+
+def hopper_matmul(a, b):
+    return ib.matmul(ib.asarray(a), ib.asarray(b), dtype=ib.float32, ordering="hopper")
+
+
+@pytest.mark.slow_on_opencl
+@pytest.mark.parametrize("dtype", HALVES, ids=str)
+def test_a_chain_of_dots_has_the_bits_of_matmul(any_device, dtype):
+    rng = np.random.default_rng(0)
+    corners = [
+        (hopper_operands(rng, (5, 40), dtype, left), hopper_operands(rng, (40, 2), dtype, right))
+        for left, right in HOPPER_CORNERS
+    ]
+    a, b = (np.concatenate(parts, axis) for axis, parts in enumerate(zip(*corners, strict=True)))
+    given = (ib.asarray(x, device=any_device) for x in (a, b))
+    assert_same_bits(tile_matmul(*given, (64, 16, 32), 4), hopper_matmul(a, b))
+
+
+@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
+@pytest.mark.parametrize(
+    ("sizes", "warps", "layout", "turned", "uses_wgmma"),
+    [
+        ((64, 64, 64), 4, None, False, True),
+        ((64, 128, 16), 8, None, False, True),
+        ((128, 64, 32), 8, None, True, True),
+        ((128, 8, 128), 4, None, False, True),
+        ((64, 32, 16), 4, tile.mma((64, 32), (2, 2)), True, True),
+        ((32, 32, 16), 4, None, False, False),
+        ((64, 16, 16), 2, None, True, False),
+    ],
+)
+def test_which_tiles_use_wgmma(device, sizes, warps, layout, turned, uses_wgmma):
+    rng = np.random.default_rng(0)
+    a, b = (mixed_magnitudes(rng, shape, BFLOAT16) for shape in [(sizes[0] - 3, 72), (72, sizes[1])])
+    given = [ib.asarray(x.T.copy() if turned else x, device=device) for x in (a, b)]
+    assert_same_bits(tile_matmul(*given, sizes, warps, layout, turned), hopper_matmul(a, b))
+    assert ("wgmma" in tile_matmul.source("cuda", *given, sizes, warps, layout, turned)) == uses_wgmma
+
+
+def test_a_dot_alone_rounds_as_matmul_does_and_lies_as_wgmma_leaves_it(device):
+    @ib.kernel
+    def once(a, b):
+        out = ib.empty((64, 8), dtype=a.dtype)
+        for _ in tile.programs(1):
+            result = tile.dot(tile.load(a, (0, 0), (64, 16)), tile.load(b, (0, 0), (16, 8)), ordering="hopper")
+            assert result.layout == tile.mma((64, 8), (4, 1))
+            tile.store(out, (0, 0), result)
+        return out
+
+    rng = np.random.default_rng(0)
+    a, b = (ib.asarray(mixed_magnitudes(rng, shape, BFLOAT16), device=device) for shape in [(64, 16), (16, 8)])
+    assert_same_bits(once(a, b), ib.matmul(a, b, ordering="hopper"))
+
+
+@pytest.mark.parametrize("warps", [4, 8])
+def test_a_plain_loop_keeps_its_accumulators_in_registers(warps):
+    x = ib.zeros((256, 256), dtype=ib.bfloat16, device="interp-warp32")
+    lines = tile_matmul.source("ir", x, x, (128, 64, 64), warps).splitlines()
+    fence = next(line for line in lines if "fence_mmas" in line)
+    in_loop = [line for line in lines if line.startswith(fence[: fence.index("fence_mmas")])]
+    assert sum("barrier" in line for line in in_loop) == 2

@@ -253,6 +253,10 @@ def test_the_usual_layouts():
     usual(ib.zeros((1, 1), dtype=ib.bfloat16), (4096,), tile.TileMap(4096, 2, 128, 4, warp_major=True).layout())
 
 
+def dot_of(shape, dtype, ordering):
+    return tile.dot(tile.zeros(shape, dtype), tile.zeros((shape[1], 16), dtype), ordering=ordering)
+
+
 @pytest.mark.parametrize(
     ("body", "rule"),
     [
@@ -265,6 +269,11 @@ def test_the_usual_layouts():
         (lambda x: tile.zeros(2, layout=tile.Layout((2,), [[], [(0,)] * 5, [(0,)] * 2])), "hold every element"),
         (lambda x: tile.zeros((4, 8)) @ tile.zeros((4, 8)), "inner size"),
         (lambda x: tile.dot(tile.zeros((1, 512)), tile.zeros((512, 1)), tile.zeros((1, 1))), "at most 256 links"),
+        (lambda x: dot_of((16, 16), ib.float32, "hopper"), "'hopper' takes float16 or bfloat16.*not float32"),
+        (lambda x: dot_of((16, 8), ib.float16, "hopper"), "takes 16 values of k at a time, and K is 8"),
+        (lambda x: dot_of((1024, 16), ib.float16, "hopper"), "past the limit of 512"),
+        (lambda x: dot_of((16, 16), ib.float16, "inner_tree"), "'inner_tree' is for reductions"),
+        (lambda x: dot_of((16, 16), ib.float16, "fast"), "ordering is 'tree' or 'hopper', not 'fast'"),
         (lambda x: tile.concat([tile.arange(4)] * 3), "power of two of tiles"),
         (lambda x: tile.load(x, 0, 4), "needs an index for each"),
         (lambda x: tile.load(x, (0, 0), 4, mask=tile.arange(4)), "a mask is bool"),

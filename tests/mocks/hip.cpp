@@ -205,6 +205,7 @@ Status hipGetDevicePropertiesR0600(char* properties, int index) {
   put(308, device.warp_size());
   put(320, 1024);
   put(336, device.most_groups());
+  put(388, 104);
   std::ranges::copy(device.model.chip + (device.warp_size() == 64 ? ":xnack-" : "") + fault, properties + 1160);
   return success;
 }

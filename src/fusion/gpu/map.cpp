@@ -5,13 +5,10 @@
 namespace isobit::fusion {
 namespace {
 
-/// Below this, a launch cannot fill a GPU even with a thread for each element.
-constexpr int64_t least_for_vectors = 65536;
-
 /// While a thread computes, it has no load in flight. So where there is much to compute for each load, and elements
 /// enough to keep the GPU full, it starts with several.
-int vectors_per_thread(const Problem& problem, int lanes) {
-  constexpr int64_t least_elements = 1 << 22;
+int vectors_per_thread(const Problem& problem, int lanes, const Target& target) {
+  const int64_t least_elements = target.to_fill(32768);
   constexpr int least_cost_per_load = 128;
   constexpr int most_cost = 1400;
   const int64_t loads = std::ranges::count_if(problem.terms, [&](const Term& term) {
@@ -119,12 +116,13 @@ Choice choose_gpu_map(const Problem& problem, const Target& target) {
   const int axis = problem.rank() - 1;
   int vectors = 1;
   Schedule schedule{.axis = axis, .group_size = usual_group_size(target)};
-  if (problem.kept_size() >= least_for_vectors) {
+  // A smaller launch cannot fill the GPU even with a thread for each element.
+  if (problem.kept_size() >= target.to_fill(512)) {
     const int lanes = access_lanes(problem.along_rows(), target);
     schedule.wraps = problem.shape[axis] % lanes != 0 && can_wrap(problem, lanes);
     const bool aligns = schedule.wraps || stores_align(problem, axis, lanes);
     schedule.lanes = aligns ? lanes : 1;
-    vectors = aligns ? vectors_per_thread(problem, lanes) : loads_in_flight(problem.terms, 1, 4);
+    vectors = aligns ? vectors_per_thread(problem, lanes, target) : loads_in_flight(problem.terms, 1, 4);
     // Such threads are slow to finish, and smaller groups give their place up sooner.
     if (aligns && vectors > 1) schedule.group_size = std::min(schedule.group_size, 128);
   }

@@ -178,7 +178,7 @@ Choice choose_gpu_columns(const Problem& problem, const Target& target) {
     return ceil_div(vectors, side_by_side) * ceil_div(row_count, group_size / side_by_side * rows_per_thread);
   };
   // More rounds leave fewer partials to store, so long as there are still groups enough to fill the GPU.
-  constexpr int enough_groups = 2048;
+  const int64_t enough_groups = target.to_fill(16);
   constexpr int most_rounds = 4;
   // In a narrow matrix, they would spread a warp's load over more lines of the cache.
   const bool is_narrow = vectors <= 4;

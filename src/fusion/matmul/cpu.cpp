@@ -3,36 +3,37 @@
 #include "fusion/matmul/matmul.h"
 #include "math/cast.h"
 
-// Sums are vectors along the columns. With few rows, the factors are read once, where they lie. With more, a group
-// packs a run of its columns, and takes each block of rows past them.
+// Accumulators are vectors along the columns. With few rows, the operands are read once, where they lie. With more, a
+// group packs a run of its columns, and takes each block of rows past them.
 namespace isobit::fusion {
 namespace {
 
-using block::Factors;
 using block::Fields;
-using block::product_run;
+using block::matmul_run;
+using block::OperandPairs;
 
 constexpr int line_bytes = 64;
 constexpr int rows_ahead = 8;
 /// Larger squares take too many shuffles.
 constexpr int most_transposed_lanes = 16;
 
-/// Reads a factor as vectors along its side.
+/// Reads an operand as vectors along its side.
 class SideReader {
  public:
-  SideReader(const ProductTile& tile, const Factor& factor, int lanes) : tile_(tile), factor_(factor), lanes_(lanes) {}
+  SideReader(const MatmulTile& tile, const MatmulOperand& operand, int lanes)
+      : tile_(tile), operand_(operand), lanes_(lanes) {}
 
   /// How many values of k it is best asked for.
-  int step() const { return factor_.access.step == LaneStep::unit && lanes_ <= most_transposed_lanes ? lanes_ : 1; }
+  int step() const { return operand_.access.step == LaneStep::unit && lanes_ <= most_transposed_lanes ? lanes_ : 1; }
 
   Fields read(Value side, Value k, int count) const {
     if (count > 1 && count == step()) return transposed(side, k);
-    const bool is_contiguous = factor_.access.step == LaneStep::across;
+    const bool is_contiguous = operand_.is_across();
     Fields vectors(count);
     for (int j = 0; j < count; ++j) {
-      const Value index = factor_.index(side, k + j);
-      vectors[j] = load(
-          {factor_.memory, index, is_contiguous || lanes_ == 1 ? Value() : factor_.side_stride, factor_.extent - side});
+      const Value index = operand_.index(side, k + j);
+      vectors[j] = load({operand_.memory, index, is_contiguous || lanes_ == 1 ? Value() : operand_.side_stride,
+                         operand_.extent - side});
     }
     return vectors;
   }
@@ -43,23 +44,23 @@ class SideReader {
   Fields transposed(Value side, Value k) const {
     Fields rows(lanes_);
     for (int lane = 0; lane < lanes_; ++lane)
-      rows[lane] = load({factor_.memory, factor_.index(factor_.clamped(side + lane), k)});
+      rows[lane] = load({operand_.memory, operand_.index(operand_.clamped(side + lane), k)});
     return block::transpose(rows);
   }
 
-  const ProductTile& tile_;
-  const Factor& factor_;
+  const MatmulTile& tile_;
+  const MatmulOperand& operand_;
   int lanes_;
 };
 
-/// The factors of a few rows with one vector of columns.
-block::Feed thin_feed(const ProductTile& tile, Value column, int lanes, int step) {
-  return {step, [&tile, column, lanes](Value k, int count) {
-            const bool is_pairwise = tile.blocking.is_pairwise;
+/// The operands of a few rows with one vector of columns.
+block::Feed thin_feed(const MatmulTile& tile, int rows, Value column, int lanes, int step) {
+  return {step, [&tile, rows, column, lanes](Value k, int count) {
+            const bool is_pairwise = tile.grid.is_pairwise;
             const SideReader left(tile, tile.left, is_pairwise ? lanes : 1);
             const Fields rights = SideReader(tile, tile.right, lanes).read(column, k, count);
-            std::vector<Factors> steps(count);
-            for (int row = 0; row < tile.blocking.rows; ++row) {
+            std::vector<OperandPairs> steps(count);
+            for (int row = 0; row < rows; ++row) {
               const Fields lefts = left.read(is_pairwise ? column : tile.left.clamped(row), k, count);
               for (int j = 0; j < count; ++j) steps[j].emplace_back(lefts[j], rights[j]);
             }
@@ -69,97 +70,116 @@ block::Feed thin_feed(const ProductTile& tile, Value column, int lanes, int step
 
 /// Goes along k, for a vector of columns at a time.
 struct ThinMatmul {
-  static constexpr std::string_view name = "thin product";
+  static constexpr std::string_view name = "thin matmul";
   TileGrid grid;
+  int rows;
 
   void build(Body& body) const;
 };
 
 void ThinMatmul::build(Body& body) const {
-  const ProductTile tile(body, grid, body.group());
-  const Blocking& block = tile.blocking;
+  const MatmulTile tile(body, grid, body.group());
   const int lanes = body.schedule().result_lanes;
-  const int step = std::max(SideReader(tile, tile.left, block.is_pairwise ? lanes : 1).step(),
+  const int step = std::max(SideReader(tile, tile.left, grid.is_pairwise ? lanes : 1).step(),
                             SideReader(tile, tile.right, lanes).step());
-  const block::Scratch sums(tile.zeros(1, 1), int64_t{block.rows} * lanes);
+  const block::Scratch accumulators(tile.zeros(1, 1), int64_t{rows} * lanes);
   tile.builder.for_range(0, tile.columns, lanes, [&](Value column) {
-    const Fields totals = block::sum_products(tile.order, tile.zeros(block.rows, lanes), tile.depth, block.levels,
-                                              thin_feed(tile, column, lanes, step));
-    // A loop keeps what is fused behind the product to one copy.
-    for (int row = 0; row < block.rows; ++row) sums.store(tile.index(int64_t{row} * lanes), {totals[row]});
+    const Fields sums = block::sum_products(tile.order, tile.zeros(rows, lanes), tile.depth, grid.levels,
+                                            thin_feed(tile, rows, column, lanes, step));
+    // A loop keeps the epilogue to one copy.
+    for (int row = 0; row < rows; ++row) accumulators.store(tile.index(int64_t{row} * lanes), {sums[row]});
     tile.builder.for_range(0, tile.rows, 1,
-                           [&](Value row) { tile.finish(sums.load(row * lanes, lanes)[0], row, column); });
+                           [&](Value row) { tile.epilogue(accumulators.load(row * lanes, lanes)[0], row, column); });
   });
 }
 
 /// Goes along the columns, which are contiguous, for a few values of k at a time.
 struct StreamedMatmul {
-  static constexpr std::string_view name = "streamed product";
+  static constexpr std::string_view name = "streamed matmul";
+  static constexpr int depth = 8;
   TileGrid grid;
+  int rows;
+  /// The most that a tile has.
+  int tile_columns;
 
   void build(Body& body) const;
 };
 
 void StreamedMatmul::build(Body& body) const {
-  const ProductTile tile(body, grid, body.group());
+  const MatmulTile tile(body, grid, body.group());
   ir::Builder& builder = tile.builder;
-  const Blocking& block = tile.blocking;
   const int lanes = body.schedule().result_lanes;
-  const Fields zeros = tile.zeros(block.rows, lanes);
-  const block::Scratch chains(zeros, block.tile_columns);
-  const block::RunTotals totals(builder, tile.dtype, block.rows * block.tile_columns, block.levels, true);
+  const Fields zeros = tile.zeros(rows, lanes);
+  const block::Scratch chains(zeros, tile_columns);
+  const block::RunPartials partials(builder, tile.dtype, rows * tile_columns, grid.levels, true);
   const auto for_each_column = [&](const std::function<void(Value)>& visit) {
     builder.for_range(0, tile.columns, lanes, visit);
   };
 
   const Value runs = tile.runs();
   builder.for_range(0, runs, 1, [&](Value run) {
-    const Value end = min((run + 1) * product_run, tile.depth);
-    for_each_column([&](Value column) { chains.store(column, totals.start(run, column * block.rows, zeros)); });
-    builder.for_range(run * product_run, end, block.depth, [&](Value k) {
+    const Value end = min((run + 1) * matmul_run, tile.depth);
+    for_each_column([&](Value column) { chains.store(column, partials.start(run, column * rows, zeros)); });
+    builder.for_range(run * matmul_run, end, depth, [&](Value k) {
       for_each_column([&](Value column) {
-        const block::FieldsVariable sums(chains.load(column, lanes));
-        block::extend_chains(tile.order, sums, k, min(k + block.depth, end),
-                             thin_feed(tile, column, lanes, block.depth));
-        chains.store(column, sums.get());
+        const block::FieldsVariable accumulators(chains.load(column, lanes));
+        block::extend_chains(tile.order, accumulators, k, min(k + depth, end),
+                             thin_feed(tile, rows, column, lanes, depth));
+        chains.store(column, accumulators.get());
       });
     });
-    for_each_column([&](Value column) { totals.push(run, runs, column * block.rows, chains.load(column, lanes)); });
+    for_each_column([&](Value column) { partials.push(run, runs, column * rows, chains.load(column, lanes)); });
   });
   builder.for_range(0, tile.rows, 1, [&](Value row) {
     for_each_column(
-        [&](Value column) { tile.finish(totals.total(column * block.rows + row * lanes, lanes), row, column); });
+        [&](Value column) { tile.epilogue(partials.total(column * rows + row * lanes, lanes), row, column); });
   });
 }
 
-class PackedProduct {
+struct PackedMatmul {
+  static constexpr std::string_view name = "packed matmul";
+  /// The most rows of a tile, and the values of k in one trip of the inner loop.
+  static constexpr int tile_rows = 240;
+  static constexpr int depth = 2;
+  TileGrid grid;
+  /// The most that a tile has.
+  int tile_columns;
+  /// The block of accumulators that is in registers.
+  int rows;
+  int columns;
+
+  void build(Body& body) const;
+};
+
+class PackedBody {
  public:
-  PackedProduct(Body& body, const TileGrid& grid)
-      : tile_(body, grid, body.group()),
+  PackedBody(Body& body, const PackedMatmul& block)
+      : tile_(body, block.grid, body.group()),
         builder_(body.builder()),
-        block_(tile_.blocking),
+        block_(block),
         lanes_(body.schedule().result_lanes),
-        is_turned_(tile_.left.access.step == LaneStep::across),
-        pitch_(is_turned_ ? static_cast<int>(ceil_pow2(block_.rows)) : product_run + lanes_),
-        left_(pooled(pitch_ * (is_turned_ ? product_run : block_.rows))),
-        right_(pooled(product_run * block_.tile_columns)),
-        totals_(builder_, tile_.dtype, block_.tile_rows * block_.tile_columns, block_.levels, true) {}
+        is_turned_(tile_.left.is_across()),
+        pitch_(is_turned_ ? static_cast<int>(ceil_pow2(block_.rows)) : matmul_run + lanes_),
+        left_(dynamic(pitch_ * (is_turned_ ? matmul_run : block_.rows))),
+        right_(dynamic(matmul_run * block_.tile_columns)),
+        partials_(builder_, tile_.dtype, PackedMatmul::tile_rows * block_.tile_columns, block_.grid.levels, true) {}
 
   void build() const {
     const Value strips = divide_up(tile_.columns, block_.columns);
     const int block_size = block_.rows * block_.columns;
     const Value runs = tile_.runs();
     builder_.for_range(0, runs, 1, [&](Value run) {
-      const Value first = run * product_run;
-      const Value count = min(tile_.depth - first, product_run);
+      const Value first = run * matmul_run;
+      const Value count = min(tile_.depth - first, matmul_run);
       pack_right(first, count, strips);
       builder_.for_range(0, tile_.rows, block_.rows, [&](Value row) {
         pack_left(row, first, count);
         builder_.for_range(0, strips, 1, [&](Value strip) {
           const Value place = row * block_.columns * strips + strip * block_size;
-          const block::FieldsVariable sums(totals_.start(run, place, tile_.zeros(block_size / lanes_, lanes_)));
-          block::extend_chains(tile_.order, sums, tile_.index(0), count, feed(row, strip, first));
-          totals_.push(run, runs, place, sums.get());
+          const block::FieldsVariable accumulators(
+              partials_.start(run, place, tile_.zeros(block_size / lanes_, lanes_)));
+          block::extend_chains(tile_.order, accumulators, tile_.index(0), count, feed(row, strip, first));
+          partials_.push(run, runs, place, accumulators.get());
         });
       });
     });
@@ -169,18 +189,18 @@ class PackedProduct {
       builder_.for_range(0, tile_.columns, lanes_, [&](Value column) {
         const auto [strip, in_strip] = divide(column, block_.columns);
         const Value place = ((row - in_block) * strips + in_block) * block_.columns + strip * block_size + in_strip;
-        tile_.finish(totals_.total(place, lanes_), row, column);
+        tile_.epilogue(partials_.total(place, lanes_), row, column);
       });
     });
   }
 
  private:
-  int pooled(int size) const {
+  int dynamic(int size) const {
     return builder_.declare(
         {.space = ir::Memory::Space::local, .dtype = tile_.dtype, .size = size, .is_dynamic = true});
   }
 
-  Value right_place(Value strip, Value k) const { return (strip * product_run + k) * block_.columns; }
+  Value right_place(Value strip, Value k) const { return (strip * matmul_run + k) * block_.columns; }
 
   /// Strips of a block's width, each with k outermost.
   void pack_right(Value first, Value count, Value strips) const {
@@ -191,7 +211,7 @@ class PackedProduct {
     const auto move = [&](Value column, Value k, int step) {
       const auto [strip, in_strip] = divide(column, block_.columns);
       // The strips are too narrow for the hardware's prefetcher.
-      if (tile_.right.access.step == LaneStep::across)
+      if (tile_.right.is_across())
         builder_.prefetch(tile_.right.memory, tile_.right.index(column, first + k + rows_ahead));
       const Fields vectors = reader.read(column, first + k, step);
       for (int j = 0; j < step; ++j) builder_.store({right_, right_place(strip, k + j) + in_strip}, vectors[j]);
@@ -207,7 +227,7 @@ class PackedProduct {
 
   /// A block's rows, the way round that they lie in memory, at a distance that is known and suits the cache.
   void pack_left(Value row, Value first, Value count) const {
-    const Factor& left = tile_.left;
+    const MatmulOperand& left = tile_.left;
     if (is_turned_) {
       const SideReader reader(tile_, left, pitch_);
       return builder_.for_range(
@@ -224,11 +244,11 @@ class PackedProduct {
   }
 
   block::Feed feed(Value row, Value strip, Value first) const {
-    const int step = block_.depth;
+    const int step = PackedMatmul::depth;
     return {step, [=, this](Value k, int count) {
               if (count == step)
-                prefetch_next_rows(row + block_.rows, first, strip * (product_run / step) + divide(k, step).first);
-              std::vector<Factors> steps(count);
+                prefetch_next_rows(row + block_.rows, first, strip * (matmul_run / step) + divide(k, step).first);
+              std::vector<OperandPairs> steps(count);
               for (int j = 0; j < count; ++j) {
                 Fields lefts(block_.rows);
                 Fields rights(block_.columns / lanes_);
@@ -246,30 +266,25 @@ class PackedProduct {
   /// One line a step, so that the loads never queue up.
   void prefetch_next_rows(Value row, Value first, Value line) const {
     const int per_line = line_bytes / itemsize(tile_.dtype);
-    const auto [r, along] = divide(line, product_run / per_line);
+    const auto [r, along] = divide(line, matmul_run / per_line);
     builder_.prefetch(tile_.left.memory,
-                      is_turned_ ? tile_.left.index(row + block_.rows - 1, first + (line & (product_run - 1)))
+                      is_turned_ ? tile_.left.index(row + block_.rows - 1, first + (line & (matmul_run - 1)))
                                  : tile_.left.index(row + r, first + along * per_line));
   }
 
-  ProductTile tile_;
+  MatmulTile tile_;
   ir::Builder& builder_;
-  const Blocking& block_;
+  const PackedMatmul& block_;
   int lanes_;
   /// The packed rows have k outermost.
   bool is_turned_;
   int pitch_;
   int left_;
   int right_;
-  block::RunTotals totals_;
+  block::RunPartials partials_;
 };
 
-struct PackedMatmul {
-  static constexpr std::string_view name = "packed product";
-  TileGrid grid;
-
-  void build(Body& body) const { PackedProduct(body, grid).build(); }
-};
+void PackedMatmul::build(Body& body) const { PackedBody(body, *this).build(); }
 
 /// Enough to keep every core busy to the end.
 constexpr int64_t many_groups = 64;
@@ -277,57 +292,60 @@ constexpr int64_t many_groups = 64;
 constexpr int64_t least_work = 1 << 16;
 
 /// Cuts k until there are `wanted` groups, as long as each still has much to do.
-int64_t segment_for(const ProductShape& shape, int64_t tile_rows, int64_t tile_columns, int64_t wanted = 8) {
+int64_t segment_for(const MatmulShape& shape, int64_t tile_rows, int64_t tile_columns, int64_t wanted = 8) {
   const int64_t work = shape.batches * shape.row_class() * shape.columns * shape.depth;
   return shape.segment_for(shape.tiles(tile_rows, tile_columns), std::min(wanted, work / least_work));
 }
 
-Choice choose_thin(const ProductShape& shape, int lanes) {
+Choice choose_thin(const MatmulShape& shape, int lanes) {
   lanes = std::min(lanes, most_transposed_lanes);
   const int rows = shape.is_pairwise ? 1 : static_cast<int>(shape.row_class());
   const int64_t tile_columns = round_up(ceil_div(least_work, shape.depth), lanes);
-  return shape.choice<ThinMatmul>({.result_lanes = lanes}, {.rows = rows}, rows, tile_columns,
-                                  segment_for(shape, rows, tile_columns));
+  Choice choice{.schedule = {.result_lanes = lanes}};
+  const Cut cut{.rows = rows, .columns = tile_columns, .segment = segment_for(shape, rows, tile_columns)};
+  choice.strategy = ThinMatmul{.grid = shape.cut(choice, cut), .rows = rows};
+  return choice;
 }
 
-Choice choose_streamed(const ProductShape& shape, int lanes) {
+Choice choose_streamed(const MatmulShape& shape, int lanes) {
   const int rows = static_cast<int>(shape.row_class());
-  const Blocking blocking{.tile_columns = block::page_bytes / itemsize(shape.dtype), .rows = rows, .depth = 8};
+  const int widest = block::page_bytes / itemsize(shape.dtype);
   // Narrow strips stream badly, so k is cut first.
   const int64_t groups = 2 * many_groups;
-  const int64_t segment = segment_for(shape, rows, blocking.tile_columns, groups);
-  const int64_t across = std::max(ceil_div(groups, shape.batches * ceil_div(shape.depth, segment)),
-                                  ceil_div(shape.columns, blocking.tile_columns));
+  const int64_t segment = segment_for(shape, rows, widest, groups);
+  const int64_t across =
+      std::max(ceil_div(groups, shape.batches * ceil_div(shape.depth, segment)), ceil_div(shape.columns, widest));
   const int64_t width = std::max(ceil_div(shape.columns, across), least_work / 2 / std::min(segment, shape.depth));
-  return shape.choice<StreamedMatmul>({.result_lanes = lanes}, blocking, rows,
-                                      std::min<int64_t>(round_up(width, lanes), blocking.tile_columns), segment);
+  Choice choice{.schedule = {.result_lanes = lanes}};
+  const Cut cut{.rows = rows, .columns = std::min<int64_t>(round_up(width, lanes), widest), .segment = segment};
+  choice.strategy = StreamedMatmul{.grid = shape.cut(choice, cut), .rows = rows, .tile_columns = widest};
+  return choice;
 }
 
-Choice choose_packed(const ProductShape& shape, int lanes, const Target& target) {
-  // The sums of a block leave a few registers for the factors. The `hopper` order needs three for each.
+Choice choose_packed(const MatmulShape& shape, int lanes, const Target& target) {
+  // The accumulators of a block leave a few registers for the operands. A matrix unit's order needs three for each.
   const bool has_32_registers = target.vector_bytes == 64;
   const int rows = shape.order.unit != nullptr ? at_most(4, shape.row_class()) : has_32_registers ? 8 : 6;
   const int columns = (has_32_registers && shape.order.unit == nullptr && shape.columns / 2 > lanes ? 3 : 2) * lanes;
-  const Blocking blocking{.tile_rows = 240,
-                          .tile_columns = static_cast<int>(round_up(512 / itemsize(shape.dtype), columns)),
-                          .rows = rows,
-                          .columns = columns,
-                          .depth = 2};
-  const int64_t down = ceil_div(shape.rows, blocking.tile_rows);
-  const int64_t tile_rows = round_up(ceil_div(shape.rows, down), rows);
+  const auto widest = static_cast<int>(round_up(512 / itemsize(shape.dtype), columns));
+  const int64_t down = ceil_div(shape.rows, PackedMatmul::tile_rows);
   const int64_t across = ceil_div(many_groups, shape.batches * down);
-  const int64_t tile_columns =
-      std::min<int64_t>(round_up(ceil_div(shape.columns, across), columns), blocking.tile_columns);
-  return shape.choice<PackedMatmul>({.result_lanes = lanes}, blocking, tile_rows, tile_columns,
-                                    segment_for(shape, blocking.tile_rows, columns));
+  Choice choice{.schedule = {.result_lanes = lanes}};
+  const Cut cut{.rows = round_up(ceil_div(shape.rows, down), rows),
+                .columns = std::min<int64_t>(round_up(ceil_div(shape.columns, across), columns), widest),
+                .segment = segment_for(shape, PackedMatmul::tile_rows, columns),
+                .in_bands = true};
+  choice.strategy =
+      PackedMatmul{.grid = shape.cut(choice, cut), .tile_columns = widest, .rows = rows, .columns = columns};
+  return choice;
 }
 
 }  // namespace
 
-Choice choose_cpu_product(const ProductShape& shape, const Target& target) {
+Choice choose_cpu_matmul(const MatmulShape& shape, const Target& target) {
   constexpr int64_t most_thin_rows = 4;
   const int lanes = at_most(register_lanes(shape.problem.terms, target), ceil_pow2(shape.columns));
-  // The `hopper` order reads each factor twice.
+  // A matrix unit's order reads each operand twice.
   if (!shape.is_pairwise && (shape.rows > most_thin_rows || shape.order.unit != nullptr))
     return choose_packed(shape, lanes, target);
   const bool streams = !shape.is_pairwise && shape.access(1, 1).step == LaneStep::across && shape.columns > lanes;

@@ -189,8 +189,7 @@ class CpuTiles final : public Tiles {
       const Scratch a = in_memory(operands[0]);
       const Scratch b = in_memory(operands[1]);
       fill(result, operands[2]);
-      dot(frame_.builder, a, b, result,
-          {shape[0], shape[1], program_[operands[0]].shape()[1], statement.integers[0], statement.integers[1]},
+      dot(frame_.builder, a, b, result, shape, program_[operands[0]].shape()[1], range_of(program_, statement),
           frame_.variant.lanes);
     }
     return result;

@@ -17,25 +17,22 @@ using layout::Placement;
 class GpuTiles final : public Tiles {
  public:
   GpuTiles(Frame& frame, Arrays& arrays)
-      : frame_(frame),
-        program_(frame.program),
-        arrays_(arrays),
-        group_(frame.builder, frame.variant.warp_size, frame.variant.has_matrix_fma) {}
+      : frame_(frame), program_(frame.program), arrays_(arrays), group_(frame.builder, frame.variant.warp_size) {}
 
   void declare(Id place, Id /*here*/) override {
     const Fields zero = fields_of(filled(frame_.builder, program_[place].dtype, 1));
     std::vector<block::FieldsVariable>& registers = places_[place];
-    while (length(registers) < program_[place].placement.register_count()) registers.emplace_back(zero);
+    while (length(registers) < placement_of(place).register_count()) registers.emplace_back(zero);
   }
 
   void write(Id place, Id tile) override {
-    const Tile value = get_whole(tile, program_[place].placement);
+    const Tile value = get_whole(tile, placement_of(place));
     for (int number = 0; number < length(value.registers); ++number)
       places_[place][number].set(value.registers[number]);
   }
 
   void read(Id place, Id result) override {
-    Tile& value = held_[result] = {program_[place].placement};
+    Tile& value = held_[result] = {placement_of(place)};
     for (const block::FieldsVariable& each : places_[place]) value.registers.push_back(each.get());
   }
 
@@ -67,6 +64,15 @@ class GpuTiles final : public Tiles {
   }
 
  private:
+  /// A variable that takes a matrix unit's results is kept as they lie, so that a loop over k does not convert it.
+  const Placement& placement_of(Id place) const {
+    for (const Statement& each : statements_of(program_, frame_.phase)) {
+      if (each.kind == Kind::write && each.operands[0] == place && program_[each.operands[1]].order != nullptr)
+        return program_[each.operands[1]].placement;
+    }
+    return program_[place].placement;
+  }
+
   Tile get(Id id, const Placement& wanted) {
     const Statement& statement = program_[id];
     if (!statement.is_tile()) return {wanted, std::vector(wanted.register_count(), fields_of(frame_.get(id)))};
@@ -111,7 +117,8 @@ class GpuTiles final : public Tiles {
       case Kind::dot: {
         const Tile a = get_whole(operands[0]);
         const Tile b = get_whole(operands[1]);
-        return dot(group_, a, b, get_whole(operands[2], placement), statement.integers[0], statement.integers[1]);
+        return dot(group_, frame_.variant.instructions, a, b, get_whole(operands[2], placement),
+                   range_of(program_, statement));
       }
       default: return load(id);
     }

@@ -42,7 +42,7 @@ void plan_iterations(Plan& plan, const Program& program, const Phase& phase, int
   const int64_t cost = iteration_cost(program, phase);
   if (target.family == Target::Family::gpu) {
     // One small load a thread cannot keep memory busy, so where there are iterations to spare, a thread takes several.
-    variant.lanes = iterations >= 1 << 18 && cost <= 400 ? 4 : 1;
+    variant.lanes = iterations >= target.to_fill(2048) && cost <= 400 ? 4 : 1;
     variant.group_size = std::min(target.max_group_size, 256);
     plan.chunk = variant.lanes * variant.group_size;
   } else {
@@ -124,7 +124,7 @@ Plan plan(const Call& call, const Phase& phase, const Shape& counts, const Targe
   }
   variant.lanes = is_gpu ? 1 : target.vector_bytes / 4;
   variant.group_size = is_gpu ? threads : 1;
-  variant.has_matrix_fma = target.has_matrix_fma;
+  variant.instructions = target.instructions;
   for (Id id = phase.first; is_gpu && id < phase.last; ++id) {
     if (program[id].accesses() && program[id].is_tile()) variant.notes[id].is_aligned = is_aligned(call, program[id]);
   }

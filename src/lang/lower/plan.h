@@ -23,7 +23,7 @@ struct Variant {
   int lanes = 1;
   int group_size = 1;
   int warp_size = 1;
-  bool has_matrix_fma = false;
+  mma::Set instructions = 0;
   /// A CPU's arrays are larger than its cores' own caches.
   bool prefetches = false;
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "block/chains.h"
 #include "lang/lower/arrays.h"
 
 namespace isobit::lang {
@@ -56,6 +57,10 @@ class Window {
   std::vector<ir::Value> firsts_;
   std::vector<ir::Value> ends_;
 };
+
+inline block::DotRange range_of(const Program& program, const Statement& dot) {
+  return {.order = {program[dot.operands[0]].dtype, dot.order}, .first = dot.integers[0], .count = dot.integers[1]};
+}
 
 inline Fields identity(ir::Builder& builder, const Statement& reduces, int lanes) {
   return fields_of(filled(builder, reduces.dtype, lanes, reduces.reduction->identity(part_dtype(reduces.dtype), 0)));

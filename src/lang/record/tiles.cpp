@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "block/mma.h"
 #include "lang/record/precision.h"
 #include "lang/record/recorder.h"
 #include "layout/view.h"
@@ -97,10 +98,6 @@ using lang::id_of;
 using lang::Kind;
 using lang::Statement;
 
-constexpr int64_t dot_run = 256;
-/// One value of k of both operands must fit in shared memory.
-constexpr int64_t longest_dot_side = 2048;
-
 Statement tile_statement(std::string_view op, const Value& tile) {
   require<TypeError>(!tile.shape().empty(), "{}: takes a tile, not one number", op);
   return lang::statement_of(tile);
@@ -140,23 +137,38 @@ Value reduce(const math::Reduction& reduction, const Value& tile, std::optional<
   return astype(lang::view_of(total, shape, axes), dtype);
 }
 
-/// The dtype of the product.
-DType check_factors(const Value& a, const Value& b) {
+/// The dtype that the operands promote to, and the order.
+block::MatmulOrder check_operands(const Value& a, const Value& b, Ordering ordering) {
   const Shape left = a.shape();
   const Shape right = b.shape();
   require(left.size() == 2 && right.size() == 2, "dot: takes tiles of two axes, not {} and {}", left, right);
   require(left[1] == right[0], "dot: {} and {} differ in the inner size; is one transposed?", left, right);
-  require(std::max(left[0], right[1]) <= longest_dot_side,
-          "dot: {} by {} has a side past the limit of {}; use smaller tiles", left, right, longest_dot_side);
   const DType dtype = math::common_dtype("dot", std::array{a.dtype(), b.dtype()}, {});
   require<TypeError>(dtype != bool_ && !is_complex(dtype),
                      "dot: takes integers and real floats, not {}; cast with astype", dtype);
-  return dtype;
+  const mma::Order* unit = mma::checked_order("dot", ordering, dtype);
+  // One step of both operands must fit in shared memory.
+  const int longest_side = unit != nullptr ? 512 : 2048;
+  require(std::max(left[0], right[1]) <= longest_side,
+          "dot: {} by {} has a side past the limit of {}; use smaller tiles", left, right, longest_side);
+  if (unit != nullptr && left[1] < unit->products)
+    fail("dot: the ordering '{}' takes {} values of k at a time, and K is {}; load more, with clip=True at the end",
+         unit->name, unit->products, left[1]);
+  return {dtype, unit};
 }
 
-Value chain(const Value& a, const Value& b, const Value& sums, int64_t first, int64_t run) {
-  Statement dot = lang::like(sums, Kind::dot, lang::ids_of({astype(a, sums.dtype()), astype(b, sums.dtype()), sums}));
-  dot.integers = {first, run};
+Value chain(const Value& a, const Value& b, const Value& sums, const block::DotRange& range) {
+  const mma::Order* unit = range.order.unit;
+  const DType dtype = unit != nullptr ? range.order.dtype : sums.dtype();
+  Statement dot = lang::like(sums, Kind::dot, lang::ids_of({astype(a, dtype), astype(b, dtype), sums}));
+  dot.integers = {range.first, range.count};
+  dot.order = unit;
+  if (unit == nullptr) return append(std::move(dot));
+  // On every device, the result lies as the order's own instruction leaves it.
+  for (const mma::Instruction* each : mma::matching(mma::named(""), unit, dtype)) {
+    if (const auto native = block::native_placement(*each, dot.shape(), dot.placement.thread_count()))
+      return anchored(dot, *native);
+  }
   return append(std::move(dot));
 }
 
@@ -222,32 +234,35 @@ Value min(const Value& tile, std::optional<int64_t> axis, bool keepdims) {
   return reduce(math::min_reduction, tile, axis, keepdims);
 }
 
-Value dot(const Value& a, const Value& b) {
-  if (const auto result = lang::with_fixed_dtypes({a, b}, [](const auto& x) { return dot(x[0], x[1]); }))
+Value dot(const Value& a, const Value& b, Ordering ordering) {
+  if (const auto result = lang::with_fixed_dtypes({a, b}, [&](const auto& x) { return dot(x[0], x[1], ordering); }))
     return *result;
-  const DType dtype = check_factors(a, b);
+  const block::MatmulOrder order = check_operands(a, b, ordering);
   const int64_t depth = a.shape()[1];
-  const Value zeros = full({a.shape()[0], b.shape()[1]}, 0, widened(dtype));
+  const Value zeros = full({a.shape()[0], b.shape()[1]}, 0, widened(order.dtype));
+  if (order.unit != nullptr) return astype(chain(a, b, zeros, {order, 0, depth}), order.dtype);
   std::vector<Value> runs;
-  for (int64_t first = 0; first < depth; first += dot_run)
-    runs.push_back(chain(a, b, zeros, first, std::min(depth, dot_run)));
+  for (int64_t first = 0; first < depth; first += block::matmul_run)
+    runs.push_back(chain(a, b, zeros, {order, first, std::min<int64_t>(depth, block::matmul_run)}));
   for (std::size_t step = 1; step < runs.size(); step *= 2) {
     for (std::size_t i = 0; i < runs.size(); i += 2 * step) runs[i] = lang::apply("add", {runs[i], runs[i + step]});
   }
-  return astype(lang::apply("add", {runs[0], 0}), dtype);
+  return astype(lang::apply("add", {runs[0], 0}), order.dtype);
 }
 
-Value dot(const Value& a, const Value& b, const Value& sums) {
-  const auto again = [](const std::vector<Value>& x) { return dot(x[0], x[1], x[2]); };
+Value dot(const Value& a, const Value& b, const Value& sums, Ordering ordering) {
+  const auto again = [&](const std::vector<Value>& x) { return dot(x[0], x[1], x[2], ordering); };
   if (const auto result = lang::with_fixed_dtypes({a, b, sums}, again)) return *result;
-  const DType dtype = widened(check_factors(a, b));
+  const block::MatmulOrder order = check_operands(a, b, ordering);
   const Shape shape{a.shape()[0], b.shape()[1]};
+  const int64_t depth = a.shape()[1];
   require(sums.shape() == shape, "dot: the product is {}, and the sums are {}", shape, sums.shape());
-  require<TypeError>(sums.dtype() == dtype, "dot: these operands add up in {}, and the sums are {}; cast with astype",
-                     dtype, sums.dtype());
-  require(a.shape()[1] <= dot_run, "dot: a chain has at most {} links, not {}; leave the sums out, or cut K", dot_run,
-          a.shape()[1]);
-  return chain(a, b, sums, 0, a.shape()[1]);
+  require<TypeError>(sums.dtype() == widened(order.dtype),
+                     "dot: these operands add up in {}, and the sums are {}; cast with astype", widened(order.dtype),
+                     sums.dtype());
+  require(order.unit != nullptr || depth <= block::matmul_run,
+          "dot: a chain has at most {} links, not {}; leave the sums out, or cut K", block::matmul_run, depth);
+  return chain(a, b, sums, {order, 0, depth});
 }
 
 Value convert_layout(const Value& tile, const Layout& layout) {

@@ -4,10 +4,10 @@
 #include "graph/op.h"
 #include "isobit/creation.h"
 #include "isobit/nn.h"
+#include "mma/orders.h"
 #include "ops/arguments.h"
 #include "ops/attention/plan.h"
 #include "ops/indexing/selection.h"
-#include "ops/matmul/ordering.h"
 
 namespace isobit::nn {
 namespace {
@@ -70,7 +70,7 @@ Array attention(const Array& q, const Array& k, const Array& v, const AttentionO
   check_shapes(q, k, v);
   require(options.causal || !options.query_start,
           "attention: query_start places a causal mask; add causal, or leave it out");
-  Attention attention{.order = ops::matrix_unit_order("attention", options.ordering, dtype),
+  Attention attention{.order = mma::checked_order("attention", options.ordering, dtype),
                       .scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(q.dim(-1))))};
   const Shape batch =
       ops::broadcast_together("attention", ops::broadcast_together("attention", batch_of(q), batch_of(k)), batch_of(v));

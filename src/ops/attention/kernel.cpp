@@ -14,9 +14,9 @@ namespace {
 
 using block::divide;
 using block::divide_up;
-using block::Factors;
 using block::Fields;
-using block::product_run;
+using block::matmul_run;
+using block::OperandPairs;
 
 constexpr int fan = AttentionForm::fan;
 
@@ -36,7 +36,7 @@ class AttentionBody {
                                .is_dynamic = !builder.is_gpu()});
     };
     queries_ = scratch(form_.head_size * form_.rows);
-    scores_ = scratch(form_.kept_runs * product_run * pitch_);
+    scores_ = scratch(form_.kept_runs * matmul_run * pitch_);
     partial_ = scratch(fan * form_.rows);
     per_row_ = scratch(form_.rows);
   }
@@ -44,7 +44,7 @@ class AttentionBody {
   void build() {
     builder_.leave_room_for(form_.rows > 8 ? 3 : 2);
     load_queries();
-    const Value runs = divide_up(count_of(number(form_.rows - 1)), product_run);
+    const Value runs = divide_up(count_of(number(form_.rows - 1)), matmul_run);
     const Value lowest = real(-HUGE_VAL, fold_lanes());
     share(number(form_.rows), fold_lanes(), [&](Value row, Value /*turn*/) { put(per_row_, row, lowest); });
     builder_.barrier();
@@ -59,9 +59,9 @@ class AttentionBody {
 
     const int block = form_.value_rows * value_width();
     const int most_blocks = form_.rows * form_.value_size / block;
-    const block::RunTotals sums(builder_, dtype_, turns(form_.rows / fold_lanes()) * fold_lanes(), form_.levels);
-    const block::RunTotals outputs(builder_, dtype_, turns(most_blocks) * block,
-                                   order_.unit != nullptr ? 0 : form_.levels, !builder_.is_gpu());
+    const block::RunPartials sums(builder_, dtype_, turns(form_.rows / fold_lanes()) * fold_lanes(), form_.levels);
+    const block::RunPartials outputs(builder_, dtype_, turns(most_blocks) * block,
+                                     order_.unit != nullptr ? 0 : form_.levels, !builder_.is_gpu());
     builder_.for_range(0, runs, 1, [&](Value run) {
       score(run, run >= form_.kept_runs);
       exponentiate(run);
@@ -163,14 +163,14 @@ class AttentionBody {
   Value query_of(Value row) const { return min(first_row_ + row, query_count_ - 1); }
   /// How many keys a row sees, counted from the first real one.
   Value count_of(Value row) const { return max(min(first_count_ + query_of(row), key_count_), 0); }
-  Value count_in(Value run, Value row) const { return max(min(count_of(row) - run * product_run, product_run), 0); }
+  Value count_in(Value run, Value row) const { return max(min(count_of(row) - run * matmul_run, matmul_run), 0); }
   /// The keys of a run that have scores.
   Value scored(Value run) const { return (count_in(run, number(form_.rows - 1)) + (fan - 1)) & -fan; }
   Value place_of(Value run, Value key, ir::Input row) const {
-    return (min(run, form_.kept_runs - 1) * product_run + key) * pitch_ + row;
+    return (min(run, form_.kept_runs - 1) * matmul_run + key) * pitch_ + row;
   }
   Value is_seen(Value run, Value key, Value first_row, int lanes) const {
-    return run * product_run + key < count_of(first_row + builder_.lane_numbers({int32, lanes}));
+    return run * matmul_run + key < count_of(first_row + builder_.lane_numbers({int32, lanes}));
   }
 
   void load_queries() const {
@@ -187,9 +187,9 @@ class AttentionBody {
     const Value last_key = count_of(number(form_.rows - 1)) - 1;
     share(end, form_.keys, [&](Value key, Value /*turn*/) {
       Fields starts(form_.keys);
-      for (int i = 0; i < form_.keys; ++i) starts[i] = k_.index(min(run * product_run + key + i, last_key), number(0));
+      for (int i = 0; i < form_.keys; ++i) starts[i] = k_.index(min(run * matmul_run + key + i, last_key), number(0));
       const int levels =
-          order_.unit != nullptr || form_.head_size <= product_run ? 0 : floor_log2(form_.head_size / product_run);
+          order_.unit != nullptr || form_.head_size <= matmul_run ? 0 : floor_log2(form_.head_size / matmul_run);
       const Fields sums = block::sum_products(
           order_, Fields(form_.keys * vectors, real(0, form_.lanes)), wide(head_size_), levels,
           {form_.key_step, [&](Value along, int count) { return score_factors(starts, along, count); }});
@@ -202,7 +202,7 @@ class AttentionBody {
     builder_.barrier();
   }
 
-  std::vector<Factors> score_factors(const Fields& starts, Value along, int count) const {
+  std::vector<OperandPairs> score_factors(const Fields& starts, Value along, int count) const {
     const int lanes = std::min(count, 16 / itemsize(order_.dtype));
     std::vector<Fields> loaded;
     for (int j = 0; j < count; j += lanes) {
@@ -213,7 +213,7 @@ class AttentionBody {
       };
       loaded.push_back(block::per_field(load, starts));
     }
-    std::vector<Factors> steps(count);
+    std::vector<OperandPairs> steps(count);
     for (int j = 0; j < count; ++j) {
       Fields queries(form_.rows / form_.lanes);
       for (int i = 0; i < length(queries); ++i)
@@ -268,7 +268,7 @@ class AttentionBody {
 
   /// Adds a run's values. Where only some rows see a key, the others take zeros for what memory holds.
   void weigh(const block::FieldsVariable& sums, Value run, Value row, Value column) const {
-    const Value origin = v_.index(run * product_run, column);
+    const Value origin = v_.index(run * matmul_run, column);
     const Value first_weight = wide(place_of(run, number(0), row));
     const auto factors = [&](Value key, int ahead, bool is_masked) {
       Fields values(form_.value_vectors);
@@ -279,7 +279,7 @@ class AttentionBody {
             builder_.load({v_.memory, index, {}, guard, {.aligned = form_.is_even}}, form_.value_lanes), dtype_);
       }
       const int together = builder_.is_gpu() ? std::min(form_.value_rows, form_.lanes) : 1;
-      Factors pairs;
+      OperandPairs pairs;
       Value weights;
       for (int r = 0; r < form_.value_rows; ++r) {
         if (r % together == 0) weights = get(scores_, first_weight + key * pitch_, together, ahead * pitch_ + r);
@@ -292,7 +292,7 @@ class AttentionBody {
     };
     const auto extend = [&](Value first, Value last, int step, bool is_masked) {
       block::extend_chains(order_, sums, wide(first), wide(last), {step, [&](Value key, int count) {
-                                                                     std::vector<Factors> steps(count);
+                                                                     std::vector<OperandPairs> steps(count);
                                                                      for (int j = 0; j < count; ++j)
                                                                        steps[j] = factors(key, j, is_masked);
                                                                      return steps;
@@ -313,7 +313,7 @@ class AttentionBody {
 
   KernelBuilder& builder_;
   const AttentionForm& form_;
-  block::ProductOrder order_;
+  block::MatmulOrder order_;
   DType dtype_;
   int pitch_;
   Operand q_;

@@ -7,14 +7,14 @@ namespace isobit::ops {
 
 /// How the kernel cuts its work. Sizes are powers of two.
 struct AttentionForm {
-  block::ProductOrder order;
+  block::MatmulOrder order;
   /// Rows of keys and of values are whole, aligned vectors.
   bool is_even;
 
   /// No less than those of the operands.
   int head_size;
   int value_size;
-  /// See block::RunTotals.
+  /// See block::RunPartials.
   int levels;
   /// A group's queries, and how many make a vector.
   int rows;
@@ -31,12 +31,12 @@ struct AttentionForm {
 
   /// A run's keys are folded in two stages, of this many each.
   static constexpr int fan = 16;
-  static_assert(fan * fan == block::product_run);
+  static_assert(fan * fan == block::matmul_run);
 
   /// Padding spreads a GPU's stores over the banks.
   int pitch(bool is_gpu) const { return rows + (is_gpu && rows > lanes ? lanes : 0); }
   int scratch_bytes(bool is_gpu) const {
-    return (kept_runs * block::product_run * pitch(is_gpu) + (head_size + fan + 1) * rows) *
+    return (kept_runs * block::matmul_run * pitch(is_gpu) + (head_size + fan + 1) * rows) *
            itemsize(widened(order.dtype));
   }
 };

@@ -7,7 +7,7 @@
 namespace isobit::ops {
 namespace {
 
-using block::product_run;
+using block::matmul_run;
 
 void block_for_cpu(AttentionForm& form, int64_t queries, int64_t value_size, const Target& target) {
   const int lanes = fusion::at_most(16, target.vector_bytes / itemsize(widened(form.order.dtype)));
@@ -23,14 +23,14 @@ void block_for_cpu(AttentionForm& form, int64_t queries, int64_t value_size, con
   form.key_step = form.value_step = 1;
 }
 
-void block_for_gpu(AttentionForm& form, int64_t queries, int64_t heads, int threads) {
+void block_for_gpu(AttentionForm& form, int64_t queries, int64_t heads, int threads, const Target& target) {
   const int lanes = 16 / itemsize(widened(form.order.dtype));
 
   // Smaller groups are slower, but few large ones would leave multiprocessors idle.
-  form.rows = queries == 1                                 ? 1
-              : queries <= 4 || form.order.unit != nullptr ? 4
-              : heads * ceil_pow2(queries) <= 2048         ? 8
-                                                           : 16;
+  form.rows = queries == 1                                       ? 1
+              : queries <= 4 || form.order.unit != nullptr       ? 4
+              : heads * ceil_pow2(queries) <= target.to_fill(16) ? 8
+                                                                 : 16;
   form.kept_runs = 1;
   for (form.lanes = std::min(lanes, form.rows); form.scratch_bytes(true) > plain_shared_bytes;
        form.lanes = std::min(lanes, form.rows))
@@ -45,7 +45,7 @@ void block_for_gpu(AttentionForm& form, int64_t queries, int64_t heads, int thre
   form.value_step = form.value_rows * form.value_lanes > 4 ? 16 : 64;
 }
 
-AttentionForm choose_form(block::ProductOrder order, std::span<const Tensor> operands, const Target& target,
+AttentionForm choose_form(block::MatmulOrder order, std::span<const Tensor> operands, const Target& target,
                           int threads) {
   const layout::View& q = operands[0].view;
   const layout::View& k = operands[1].view;
@@ -55,9 +55,9 @@ AttentionForm choose_form(block::ProductOrder order, std::span<const Tensor> ope
   form.order = order;
   form.head_size = static_cast<int>(ceil_pow2(q.shape[3]));
   form.value_size = static_cast<int>(ceil_pow2(v.shape[3]));
-  form.levels = static_cast<int>(round_up(std::max(floor_log2(ceil_pow2(k.shape[2]) / product_run), 1), few_levels));
+  form.levels = static_cast<int>(round_up(std::max(floor_log2(ceil_pow2(k.shape[2]) / matmul_run), 1), few_levels));
   const bool is_gpu = target.family == Target::Family::gpu;
-  is_gpu ? block_for_gpu(form, q.shape[2], q.shape[0] * q.shape[1], threads)
+  is_gpu ? block_for_gpu(form, q.shape[2], q.shape[0] * q.shape[1], threads, target)
          : block_for_cpu(form, q.shape[2], v.shape[3], target);
 
   const int unit = is_gpu ? 16 / itemsize(form.order.dtype) : form.value_lanes;

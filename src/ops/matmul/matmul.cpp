@@ -4,9 +4,9 @@
 
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
+#include "mma/orders.h"
 #include "ops/arguments.h"
 #include "ops/array/one_call.h"
-#include "ops/matmul/ordering.h"
 
 namespace isobit {
 namespace {
@@ -18,15 +18,15 @@ class Multiplier {
       : op_(op),
         common_(ops::promoted(op, {a, b})[0].dtype()),
         result_(options.dtype.value_or(common_)),
-        order_(ops::matrix_unit_order(op, options.ordering, common_)) {
+        order_(mma::checked_order(op, options.ordering, common_)) {
     ops::check_cast(op, common_, result_);
     ops::check_dtype(op, result_, a.device().impl());
     // Narrow integers wrap alike in 32 bits, which every device multiplies best.
     const DType own = widened(part_dtype(order_ != nullptr ? common_ : promote(common_, result_).value_or(common_)));
-    sums_ = common_ == bool_ && result_ == bool_ ? int64 : itemsize(own) < 4 ? int32 : own;
+    accumulator_ = common_ == bool_ && result_ == bool_ ? int64 : itemsize(own) < 4 ? int32 : own;
   }
 
-  /// An operand as the product reads it. A float that widens exactly does so there.
+  /// An operand as the matmul reads it. A float that widens exactly does so there.
   Array prepared(const Array& x) const {
     if (common_ == bool_) return x.view(uint8);
     return is_inexact(x.dtype()) ? x : astype(x, common_);
@@ -36,7 +36,8 @@ class Multiplier {
   /// last axis.
   using Arrange = std::function<Array(const Array&)>;
 
-  ops::ProductSums sums(const Array& a, const Arrange& arrange_a, const Array& b, const Arrange& arrange_b) const {
+  ops::MatmulAccumulators accumulators(const Array& a, const Arrange& arrange_a, const Array& b,
+                                       const Arrange& arrange_b) const {
     const auto of = [&](const Array& x, const Array& y) { return multiply(arrange_a(x), arrange_b(y)); };
     if (!is_complex(common_)) return {{of(prepared(a), prepared(b))}, result_};
     const Array x = astype(a, common_);
@@ -49,15 +50,15 @@ class Multiplier {
   Array multiply(const Array& a, const Array& b) const {
     Shape shape = ops::broadcast_together(op_, a.shape(), b.shape());
     if (shape.back() > 0)
-      return Array(graph::matmul(broadcast_to(a, shape).impl(), broadcast_to(b, shape).impl(), sums_, order_));
+      return Array(graph::matmul(broadcast_to(a, shape).impl(), broadcast_to(b, shape).impl(), accumulator_, order_));
     shape.pop_back();
-    return zeros(shape, {sums_, a.device()});
+    return zeros(shape, {accumulator_, a.device()});
   }
 
   std::string_view op_;
   DType common_;
   DType result_;
-  DType sums_;
+  DType accumulator_;
   const mma::Order* order_;
 };
 
@@ -79,7 +80,7 @@ void require_axes(std::string_view op, const Array& a, const Array& b) {
 
 }  // namespace
 
-Array ops::ProductSums::finish() const {
+Array ops::MatmulAccumulators::finish() const {
   if (parts.size() == 1) return astype(parts[0], result);
   const DType dtype = parts[0].dtype() == float32 ? complex64 : complex128;
   return astype(
@@ -89,10 +90,10 @@ Array ops::ProductSums::finish() const {
 
 Array matmul(const Array& a, const Array& b, const ProductOptions& options) {
   const ops::OneCall whole;
-  return whole.finish(ops::matmul_sums(a, b, options).finish());
+  return whole.finish(ops::matmul_accumulators(a, b, options).finish());
 }
 
-ops::ProductSums ops::matmul_sums(const Array& a, const Array& b, const ProductOptions& options) {
+ops::MatmulAccumulators ops::matmul_accumulators(const Array& a, const Array& b, const ProductOptions& options) {
   const Multiplier multiplier("matmul", a, b, options);
   require_axes("matmul", a, b);
   require(a.dim(-1) == b.dim(b.ndim() > 1 ? -2 : -1), "matmul: {} and {} differ in the inner size; is one transposed?",
@@ -104,7 +105,7 @@ ops::ProductSums ops::matmul_sums(const Array& a, const Array& b, const ProductO
   require(std::max(a.ndim(), b.ndim()) < max_rank, "matmul: takes up to {} dimensions; join some with reshape",
           max_rank - 1);
   const bool are_matrices = a.ndim() > 1 && b.ndim() > 1;
-  return multiplier.sums(
+  return multiplier.accumulators(
       a, [&](const Array& x) { return are_matrices ? expand_dims(x, {-2}) : x; }, b,
       [&](const Array& y) {
         const Array columns = y.ndim() > 1 ? matrix_transpose(y) : y;
@@ -118,7 +119,7 @@ Array vecdot(const Array& a, const Array& b, int64_t axis, const ProductOptions&
   const auto arrange = [&](const Array& x) { return moved_last("vecdot", x, {axis}); };
   require(arrange(a).dim(-1) == arrange(b).dim(-1), "vecdot: {} and {} differ along axis {}, which does not broadcast",
           a.shape(), b.shape(), axis);
-  return multiplier.sums(is_complex(a.dtype()) ? conj(a) : a, arrange, b, arrange).finish();
+  return multiplier.accumulators(is_complex(a.dtype()) ? conj(a) : a, arrange, b, arrange).finish();
 }
 
 Array tensordot(const Array& a, const Array& b, const Axes& of_a, const Axes& of_b, const ProductOptions& options) {
@@ -139,7 +140,7 @@ Array tensordot(const Array& a, const Array& b, const Axes& of_a, const Axes& of
   ops::check_shape("tensordot", shape);
   const int64_t depth = layout::element_count(summed);
   return reshape(multiplier
-                     .sums(
+                     .accumulators(
                          reshape(x, {rows, depth}), [](const Array& m) { return expand_dims(m, {1}); },
                          reshape(y, {layout::element_count(columns), depth}), std::identity())
                      .finish(),

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/check.h"
 #include "base/noise.h"
 #include "ir/builder.h"
 
@@ -56,77 +57,98 @@ Probes cluster_probes(const Target& target) {
   return probes;
 }
 
-/// Two panels, copied in the background, are multiplied with their lines along k, and then across it.
-ir::Kernel tensor_kernel(DType dtype, int sum_count) {
-  using ir::Opcode;
-  using ir::Panels;
-  ir::Builder builder({dtype == float16 ? "self_test_tensor_f16" : "self_test_tensor_bf16", Panels::threads});
-  const int inputs = builder.declare({ir::Memory::Space::global, dtype});
-  const int outputs = builder.declare({ir::Memory::Space::global, uint64});
-  const int panels = builder.declare(
-      {.space = ir::Memory::Space::shared, .dtype = dtype, .size = 2 * Panels::elements, .is_dynamic = true});
-  const ir::Value thread = builder.thread_id(int32);
-  for (int start = 0; start < 2 * Panels::elements; start += Panels::threads * Panels::piece) {
-    const ir::Value place = thread * Panels::piece + start;
-    const ir::Value exists = place < 2 * Panels::elements - Panels::piece;
-    builder.append({Opcode::copy,
-                    ir::no_value,
-                    {place.id(), place.id(), exists.id(), place.like(inputs).id()},
-                    static_cast<uint64_t>(panels)});
-  }
-  builder.append({Opcode::commit_copies});
+/// A probe of a matrix instruction chains this many, which take a whole panel.
+constexpr int chained = 4;
 
-  std::vector<ir::Variable> sums;
-  std::vector<ir::Id> operands{thread.like(0).id(), thread.like(Panels::elements).id()};
-  while (length(sums) < sum_count) operands.push_back(sums.emplace_back(builder.constant({float32}, 0)).id());
-  builder.append({Opcode::await_copies});
-  builder.barrier();
-  for (const int across : {0, 1}) {
-    builder.append({.op = Opcode::tensor_fma,
-                    .operands = operands,
-                    .immediate = static_cast<uint64_t>(panels),
-                    .picks = {across, across}});
+/// Each group has `size` elements for A and as many for B. Panels are copied in the background, and are read with their
+/// lines along k and across it by turns.
+ir::Kernel mma_kernel(std::string name, const mma::Instruction& row, int size, int count) {
+  ir::Builder builder({std::move(name), row.threads});
+  const int inputs = builder.declare({ir::Memory::Space::global, row.dtype});
+  const int outputs = builder.declare({ir::Memory::Space::global, uint64});
+  const ir::Value thread = builder.thread_id(int32);
+  const ir::Value group = builder.group_id(int32);
+  const std::vector zeros(count, builder.constant({widened(row.dtype)}, 0));
+  const std::vector<ir::Variable> accumulators(zeros.begin(), zeros.end());
+  int panels = 0;
+  if (row.is_async()) {
+    panels =
+        builder.declare({.space = ir::Memory::Space::shared, .dtype = row.dtype, .size = 2 * size, .is_dynamic = true});
+    builder.for_range(
+        thread * mma::Panel::piece, thread.like(2 * size), row.threads * mma::Panel::piece, [&](ir::Value at) {
+          builder.copy_async({panels, at}, {inputs, group * (2 * size) + at, {}, at < 2 * size - mma::Panel::piece});
+        });
+    builder.commit_copies();
+    builder.wait_copies(0);
+    builder.barrier();
   }
-  builder.append({Opcode::await_tensor_fmas, ir::no_value, {operands.begin() + 2, operands.end()}});
-  for (int sum = 0; sum < sum_count; ++sum)
-    builder.store({outputs, thread + sum * Panels::threads}, convert(bits(sums[sum].get()), uint64));
+  for (int step = 0; step < chained; ++step) {
+    std::vector<ir::Value> operands;
+    for (const auto& [fragment, start] : {std::pair(row.a, 0), std::pair(row.b, size)}) {
+      for (int number = 0; number < fragment.register_count(); ++number) {
+        const ir::Value own = group * (2 * size) + thread + (start + (number * chained + step) * row.threads);
+        operands.push_back(fragment.is_shared ? thread.like(start) : builder.load({inputs, own}));
+      }
+    }
+    if (row.is_async()) builder.fence_mmas(accumulators);
+    builder.mma({&row, step * row.shape.k, {step % 2 == 1, step % 2 == 1}}, operands, accumulators, panels);
+  }
+  if (row.is_async()) {
+    builder.commit_mmas();
+    builder.wait_mmas(0, accumulators);
+  }
+  for (int i = 0; i < count; ++i) {
+    const ir::Value result = row.order != nullptr ? accumulators[i].get() + 0 : canonical(accumulators[i].get());
+    builder.store({outputs, (group * count + i) * row.threads + thread}, convert(bits(result), uint64));
+  }
   return builder.finish();
 }
 
-/// The factors differ enough in size for another order, or another rounding, to show.
-template <DType Factors>
-Probes tensor_probes(const Target& /*target*/) {
-  constexpr int factors_per_word = 4;
-  Probes probes{tensor_kernel(Factors, ir::Panels::elements / ir::Panels::threads), 1};
+/// The operands differ enough in size for another order, or another rounding, to show. In the third group A is around
+/// the subnormals, and in the fourth a few operands are zeros, infinities or NaN.
+Probes mma_probes(int number) {
+  constexpr int groups = 4;
+  const mma::Instruction& row = mma::instructions[number];
+  const int size = row.shape.m * row.shape.k * chained;
+  const int results = row.shape.m * std::min(row.shape.n, mma::Panel::side);
+  Probes probes{mma_kernel(fmt::format("self_test_mma{}", number), row, size, results / row.threads), groups};
+  const int width = bit_width(row.dtype);
+  const std::array specials{0.0, -0.0, HUGE_VAL, -HUGE_VAL, std::nan("")};
   Noise noise(0);
-  probes.operands.resize(2 * ir::Panels::elements / factors_per_word);
-  for (uint64_t& word : probes.operands) {
-    for (int factor = 0; factor < factors_per_word; ++factor) {
-      const int digits = noise.below(4096) - 2048;
-      word = word << 16 | encode_float(std::ldexp(digits, noise.below(12) - 14), Factors);
-    }
+  probes.operands.resize(2 * groups * size * width / 64);
+  for (int i = 0; i < 2 * groups * size; ++i) {
+    const int exponent = noise.below(12) - 3 + (i / size == 4 ? mma::least_normal_exponent(row.dtype) - 6 : 0);
+    double x = std::ldexp(static_cast<double>(static_cast<int64_t>(noise.word())), exponent - 63);
+    if (i / size >= 6 && noise.below(64) == 0) x = specials[noise.below(length(specials))];
+    probes.operands[i * width / 64] |= encode_float(x, row.dtype) << (i * width % 64);
   }
-  probes.results.assign(ir::Panels::elements / probe_items, {"tensor cores", float32, false});
-  probes.least_group_size = ir::Panels::threads;
+  probes.results.assign(groups * results / probe_items,
+                        {fmt::format("{}: {}", row.unit, row.name), widened(row.dtype), false});
+  probes.least_group_size = row.threads;
   return probes;
 }
 
-bool has_tensor_cores(const Target& target) { return target.has_tensor_cores; }
-void drop_tensor_cores(Target& target) { target.has_tensor_cores = false; }
-
-constexpr auto all_features = std::to_array<Feature>({
-    {"matrix instructions", [](const Target& target) { return target.has_matrix_fma; },
-     [](Target& target) { target.has_matrix_fma = false; }, matrix_probes},
-    {"look-back", [](const Target& target) { return target.can_look_back; },
-     [](Target& target) { target.can_look_back = false; }, look_back_probes},
-    {"clusters", [](const Target& target) { return target.max_cluster_size > 1; },
-     [](Target& target) { target.max_cluster_size = 1; }, cluster_probes},
-    {"tensor cores", has_tensor_cores, drop_tensor_cores, tensor_probes<float16>},
-    {"tensor cores", has_tensor_cores, drop_tensor_cores, tensor_probes<bfloat16>},
-});
+std::vector<Feature> all_features() {
+  std::vector<Feature> all{
+      {"look-back", &Target::can_look_back, [](Target& target) { target.can_look_back = false; }, look_back_probes},
+      {"clusters", [](const Target& target) { return target.max_cluster_size > 1; },
+       [](Target& target) { target.max_cluster_size = 1; }, cluster_probes}};
+  for (int number = 0; number < length(mma::instructions); ++number) {
+    const mma::Set own = mma::Set{1} << number;
+    all.push_back({mma::instructions[number].unit,
+                   [own](const Target& target) { return (target.instructions & own) != 0; },
+                   [own](Target& target) { target.instructions &= ~own; },
+                   [number](const Target& /*target*/) { return mma_probes(number); }});
+  }
+  return all;
+}
 
 }  // namespace
 
-std::span<const Feature> features() { return all_features; }
+std::span<const Feature> features() {
+  // It is never destroyed, since a device may be opened while the process exits.
+  static const auto* const all = new std::vector(all_features());
+  return *all;
+}
 
 }  // namespace isobit::runtime

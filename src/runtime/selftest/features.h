@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "runtime/selftest/probes.h"
@@ -8,13 +9,13 @@ namespace isobit::runtime {
 
 /// Something that makes a device faster, and that it can do without. No bit of a result depends on it.
 struct Feature {
-  const char* name;
-  bool (*is_in)(const Target& target);
-  void (*turn_off)(Target& target);
-  Probes (*probes)(const Target& target);
+  std::string_view name;
+  std::function<bool(const Target&)> is_in;
+  std::function<void(Target&)> turn_off;
+  std::function<Probes(const Target&)> probes;
 };
 
-/// A feature may have several rows, and is turned off if any of them fails.
+/// Each matrix instruction is a feature of its own, under the name of its unit.
 std::span<const Feature> features();
 
 }  // namespace isobit::runtime

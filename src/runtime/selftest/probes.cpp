@@ -116,17 +116,6 @@ Value own_writes(const Bench& x) {
   return x.builder.load(at(last), x.a.lanes());
 }
 
-/// Sums that differ by row, so that a wrong layout shows as well as a wrong order.
-template <int Lanes>
-Value matrix_product(const Bench& x) {
-  std::vector<Value> sums(Lanes);
-  for (int lane = 0; lane < Lanes; ++lane) sums[lane] = x.c * (lane + 1);
-  const Value result = matrix_fma(x.a, x.b, pack(sums));
-  Value mixed = bits(extract(result, 0));
-  for (int lane = 1; lane < Lanes; ++lane) mixed = mixed * 3 + bits(extract(result, lane));
-  return mixed;
-}
-
 enum class Scope : std::uint8_t { floats, float32, gpus };
 
 struct Probe {
@@ -157,21 +146,14 @@ constexpr auto basics = std::to_array<Probe>({
   {"barriers", Scope::gpus, ordinary, barriers},
   {"own writes", Scope::float32, ordinary, own_writes},
 });
-
-constexpr auto matrices = std::to_array<Probe>({
-  {"matrix instructions", Scope::floats, ordinary, matrix_product<4>},
-  {"matrix instructions", Scope::floats, underflowing, matrix_product<4>},
-  {"matrix instructions", Scope::floats, subnormal, [](const Bench& x) { return matrix_product<4>({x.builder, x.target, x.a, x.c, x.b, x.scratch}); }},
-  {"matrix instructions", Scope::floats, special, matrix_product<4>},
-  {"matrix instructions", Scope::float32, ordinary, matrix_product<16>},
-  {"matrix instructions", Scope::float32, underflowing, matrix_product<16>},
-});
 // clang-format on
 
-Probes assemble(std::span<const Probe> table, const Target& target) {
+}  // namespace
+
+Probes basic_probes(const Target& target) {
   const bool is_gpu = target.family == Target::Family::gpu;
   std::vector<std::pair<const Probe*, DType>> chosen;
-  for (const Probe& probe : table) {
+  for (const Probe& probe : basics) {
     if (probe.scope != Scope::gpus || is_gpu) chosen.emplace_back(&probe, float32);
     if (probe.scope == Scope::floats && target.has_float64) chosen.emplace_back(&probe, float64);
   }
@@ -204,16 +186,6 @@ Probes assemble(std::span<const Probe> table, const Target& target) {
   }
   all.kernel = builder.finish();
   return all;
-}
-
-}  // namespace
-
-Probes basic_probes(const Target& target) { return assemble(basics, target); }
-
-Probes matrix_probes(const Target& target) {
-  Probes probes = assemble(matrices, target);
-  probes.least_group_size = target.warp_size;
-  return probes;
 }
 
 }  // namespace isobit::runtime

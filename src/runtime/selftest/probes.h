@@ -34,7 +34,5 @@ inline constexpr uint64_t probe_word = 8;
 
 /// What every device must get right.
 Probes basic_probes(const Target& target);
-/// What a target with `has_matrix_fma` can do without.
-Probes matrix_probes(const Target& target);
 
 }  // namespace isobit::runtime

@@ -88,8 +88,6 @@ Finding judge(const Probes& probes, const Words& given, const Words& expected) {
   return finding;
 }
 
-using MakeProbes = Probes (*)(const Target&);
-
 /// Runs probes on one device, unless the cache has what they found.
 class Examiner {
  public:
@@ -104,14 +102,15 @@ class Examiner {
     const Target& target = driver_.info().target;
     const CacheEntry entry = entry_of(basic_probes(target), target);
     if (const auto kept = recall(entry)) return *kept;
-    const Finding finding = run(basic_probes, target);
+    const Finding finding = run(basic_probes, target, true);
     entry.write(finding.to_text());
     return finding;
   }
 
   /// Gives its faults. That it cannot be compiled or launched is one too.
   std::string test(const Feature& feature, const Target& target) const {
-    const CacheEntry entry = entry_of(feature.probes(target), target);
+    const Probes probes = feature.probes(target);
+    const CacheEntry entry = entry_of(probes, target);
     if (const auto kept = recall(entry)) return kept->faults;
     try {
       const Finding finding = run(feature.probes, target);
@@ -119,7 +118,7 @@ class Examiner {
       return finding.faults;
     } catch (const DeviceError& error) {
       const std::string_view reason = error.what();
-      const Finding finding{fmt::format("{} ({})", feature.name, reason.substr(0, reason.find('\n')))};
+      const Finding finding{fmt::format("{} ({})", probes.results[0].name, reason.substr(0, reason.find('\n')))};
       entry.write(finding.to_text());
       require<DeviceError>(still_works(),
                            "it crashed in the self-test of its {}; the next process does without that feature",
@@ -139,7 +138,7 @@ class Examiner {
     return recall_ == Recall::allowed ? Finding::from_text(entry.read().value_or("")) : std::nullopt;
   }
 
-  Finding run(MakeProbes make, Target target) const {
+  Finding run(const std::function<Probes(const Target&)>& make, Target target, bool asks_clusters = false) const {
     for (;;) {
       const Probes probes = make(target);
       const std::unique_ptr<driver::Module> module =
@@ -147,7 +146,7 @@ class Examiner {
       const int limit = module->max_group_size();
       if (limit >= probes.kernel.group_size) {
         Finding finding = judge(probes, execute(probes, driver_, *module), interpret(probes));
-        if (make == basic_probes) finding.max_cluster_size = module->max_cluster_size();
+        if (asks_clusters) finding.max_cluster_size = module->max_cluster_size();
         return finding;
       }
       require<DeviceError>(limit >= probes.least_group_size,

@@ -229,3 +229,11 @@ def wrong_matrix_instructions_are_not_used():
 
     for device in ("hip", "hip:1"):
         assert_same_bits(on(device), on("interp"))
+
+
+def matmul_uses_matrix_instructions():
+    for dtype in (ib.float32, ib.float64):
+        on_gpu, plain = (ib.asarray(DATA[:32], dtype=dtype, device=device) for device in ("hip", "interp"))
+        ib.eval(on_gpu)
+        assert "mma mfma" in ib.explain(on_gpu @ on_gpu.T).kernels[0].source("ir")
+        assert_same_bits(on_gpu @ on_gpu.T, plain @ plain.T)

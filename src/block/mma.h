@@ -1,0 +1,90 @@
+#pragma once
+
+#include <optional>
+
+#include "block/chains.h"
+#include "block/group.h"
+
+// A group multiplies tiles in shared memory into accumulators in its registers, with a matrix instruction if one fits
+// and otherwise thread by thread. The bits are the same either way.
+namespace isobit::block {
+
+/// How an operand lies in shared memory. Its side is the rows of the left operand, or the columns of the right one.
+struct SharedLayout {
+  DType dtype;
+  int side;
+  int depth;
+  /// Its lines run across k, and not along it.
+  bool is_across;
+  /// Unused elements after each line, which put neighbouring lines in different banks.
+  int padding = 0;
+  /// It is made of mma::Panel, and is as deep as one.
+  bool is_panels = false;
+
+  int pitch() const { return (is_across ? side : depth) + padding; }
+  int size() const { return (is_across ? depth : side) * pitch(); }
+  /// Takes numbers or values.
+  auto place(auto i, auto k) const {
+    return is_panels ? mma::Panel::place(i, k, is_across) : is_across ? k * pitch() + i : i * pitch() + k;
+  }
+};
+
+struct SharedTile {
+  SharedLayout layout;
+  int memory;
+  /// An int32 that counts elements of the layout's dtype.
+  Value start;
+
+  ir::Address address(Value place, Value guard = {}) const {
+    const int scale = itemsize(layout.dtype) / itemsize(start.builder().kernel().memories[memory].dtype);
+    return {memory, (start + place) * scale, {}, guard, {.aligned = true}};
+  }
+};
+
+/// How instructions cover the accumulators where they lie. An instruction's rows and columns need not be neighbours in
+/// the tile, since each thread fetches the operands that go with them.
+struct MmaPlan {
+  MatmulOrder order;
+  /// With none, each accumulator is an instruction of its own.
+  const mma::Instruction* instruction = nullptr;
+  /// The tile's axis that the instruction's m runs along.
+  int m_axis = 0;
+  /// The bits of a register's number that count within one instruction, and those that count the instructions.
+  Vectors within{};
+  Vectors repeats{};
+  /// What a thread reads of the left and the right operand, of shape (k, side): a fragment for each instruction.
+  std::array<Placement, 2> operands{};
+
+  bool reads_panels() const { return instruction != nullptr && instruction->is_async(); }
+  int n() const { return instruction->n_with(1 << length(within)); }
+};
+
+/// Takes the first of the instructions that fits, for operands that come `depth` values of k at a time.
+MmaPlan plan_mma(mma::Set instructions, MatmulOrder order, const Placement& accumulators, int depth);
+
+/// The placement in which an instruction covers a tile, with the teams one below another as far as there are rows.
+/// One that reads panels fits no other. Nothing if the tile or the group is too small.
+std::optional<Placement> native_placement(const mma::Instruction& instruction, const Shape& shape, int threads);
+
+/// The accumulators of one chain over k. Every thread of the group must reach each call.
+class Mma {
+ public:
+  /// It starts from a scalar for each register.
+  Mma(const Group& group, MmaPlan plan, const Fields& initial)
+      : group_(group), plan_(std::move(plan)), accumulators_(initial) {}
+
+  /// Adds left @ right, over the first `depth` values of k. Without an instruction, a loop takes `unrolled` at a time.
+  /// If the plan reads panels, this is one batch of mmas, which goes on in the background.
+  void add(const SharedTile& left, const SharedTile& right, int depth, int unrolled) const;
+  /// Waits for the accumulators. In a matrix unit's order, a zero among them may have either sign.
+  Fields result() const;
+
+ private:
+  void add_by_instruction(const std::array<SharedTile, 2>& tiles, int depth) const;
+
+  const Group& group_;
+  MmaPlan plan_;
+  FieldsVariable accumulators_;
+};
+
+}  // namespace isobit::block
