@@ -15,7 +15,7 @@
 
 namespace isobit {
 
-namespace ops {
+namespace lang {
 class Recording;
 }
 
@@ -33,7 +33,7 @@ class KernelCache {
   explicit KernelCache(std::string name, std::vector<std::string> parameters = {});
 
   /// Runs the body if these dtypes and ranks are new.
-  std::shared_ptr<const ops::Recording> find(std::span<const KernelArgument> arguments, const KernelBody& body) const;
+  std::shared_ptr<const lang::Recording> find(std::span<const KernelArgument> arguments, const KernelBody& body) const;
 
  private:
   struct State;
@@ -41,13 +41,14 @@ class KernelCache {
 };
 
 /// `own_copies` is how many copies of each array exist only for this call, the argument itself included.
-std::vector<Array> launch(const ops::Recording& recording, std::span<const KernelArgument> arguments,
+std::vector<Array> launch(const lang::Recording& recording, std::span<const KernelArgument> arguments,
                           int own_copies = 1);
-std::string source(const ops::Recording& recording, std::span<const KernelArgument> arguments, std::string_view target);
-std::string explain(const ops::Recording& recording, std::span<const KernelArgument> arguments);
+std::string source(const lang::Recording& recording, std::span<const KernelArgument> arguments,
+                   std::string_view target);
+std::string explain(const lang::Recording& recording, std::span<const KernelArgument> arguments);
 
 /// Refuses a store to a temporary view that the kernel does not return. An argument that is no temporary is null.
-void require_visible_stores(const ops::Recording& recording, std::span<const Array* const> temporaries);
+void require_visible_stores(const lang::Recording& recording, std::span<const Array* const> temporaries);
 
 }  // namespace detail
 

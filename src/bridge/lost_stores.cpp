@@ -18,13 +18,13 @@ bool bridge::is_view(const Array& x) {
   return node->is_picked || graph::other_holders(node) > 0;
 }
 
-std::vector<bridge::StoredArgument> bridge::stored_arguments(const ops::Recording& recording) {
+std::vector<bridge::StoredArgument> bridge::stored_arguments(const lang::Recording& recording) {
   const lang::Program& program = recording.program;
   std::vector<StoredArgument> stored;
   for (int number = 0; number < length(program.arrays); ++number) {
     const lang::ArrayInfo& info = program.arrays[number];
     if (!info.is_written || info.argument < 0) continue;
-    stored.push_back({info.argument, info.name, std::ranges::count(program.results, number, &lang::Result::array) > 0});
+    stored.push_back({info.argument, info.name, std::ranges::count(program.results, number, &lang::Output::array) > 0});
   }
   return stored;
 }
@@ -40,7 +40,7 @@ void bridge::refuse_lost_store(std::string_view function, std::string_view argum
       function, argument);
 }
 
-void detail::require_visible_stores(const ops::Recording& recording, std::span<const Array* const> temporaries) {
+void detail::require_visible_stores(const lang::Recording& recording, std::span<const Array* const> temporaries) {
   if (std::ranges::all_of(temporaries, [](const Array* x) { return x == nullptr; })) return;
   for (const bridge::StoredArgument& stored : bridge::stored_arguments(recording)) {
     const Array* x = temporaries[stored.position];

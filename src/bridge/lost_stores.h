@@ -15,7 +15,7 @@ struct StoredArgument {
   std::string_view name;
   bool is_returned;
 };
-std::vector<StoredArgument> stored_arguments(const ops::Recording& recording);
+std::vector<StoredArgument> stored_arguments(const lang::Recording& recording);
 
 /// Throws the TypeError for a function that stores to an argument that is a temporary view.
 [[noreturn]] void refuse_lost_store(std::string_view function, std::string_view argument, const Array& view);

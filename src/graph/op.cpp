@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/platform.h"
 #include "fusion/plan.h"
 #include "graph/donation.h"
 #include "graph/evaluate.h"
@@ -127,6 +128,7 @@ std::vector<Ref> run_in_place(const Op& op, std::span<const Ref> operands, runti
 
 void run_ops(std::span<Node* const> targets) {
   const Evaluating undisturbed;
+  const platform::DefaultFloatMode float_mode;
   // The graph of one target is small, and so is what is alive at any time.
   for (Node* target : targets) {
     if (!target->needs_ops) continue;

@@ -13,7 +13,7 @@ using block::number_of;
 using block::store_number;
 using math::Number;
 
-/// From `make(part, its dtype)`.
+/// Builds a number from `make(part, the part's dtype)`, which is called twice for a complex dtype.
 Number from_parts(DType dtype, const auto& make) {
   const ir::Value real = make(0, part_dtype(dtype));
   return {real, is_complex(dtype) ? make(1, part_dtype(dtype)) : ir::Value()};
@@ -23,7 +23,7 @@ inline Number filled(ir::Builder& builder, DType dtype, int lanes, uint64_t bits
   return from_parts(dtype, [&](int /*part*/, DType own) { return builder.constant_bits({own, lanes}, bits); });
 }
 
-/// `a` where the condition holds or is absent.
+/// Gives `a` where the condition holds or is absent, and `b` elsewhere.
 inline Number choose(ir::Value condition, const Number& a, const Number& b) {
   return condition.exists() ? select_number(condition, a, b) : a;
 }

@@ -68,11 +68,11 @@ struct Statement {
   Shape integers{};
   const mma::Order* order = nullptr;
 
-  /// With an empty shape for a number. A CPU has no use for the rest, but it decides alike what is refused.
+  /// A number has an empty shape. A CPU needs only the shape, but the rest decides what every device refuses.
   layout::Placement placement{};
   /// The placement is one that the tile already lies in, and so one that results should keep.
   bool is_anchored = false;
-  /// Not negative for a tile that is computed from indices and numbers alone, anew wherever it is used.
+  /// It is 0 or more for a tile that follows from indices and numbers alone, and is computed anew wherever it is used.
   int generating_cost = -1;
   /// A tile's access leaves out what lies outside the array.
   bool clips = false;
@@ -111,17 +111,17 @@ struct ArrayInfo {
   Id total = none;
 };
 
-/// A value, or else an array.
-struct Result {
+/// One thing that a kernel returns: a value, or else an array.
+struct Output {
   Id value = none;
   int array = -1;
 };
 
-/// What is scheduled as a whole: a parallel loop with its totals, or the code between two.
+/// The unit of scheduling: a parallel loop with its totals, or the code between two such loops.
 struct Phase {
   Id first;
   Id last;
-  /// The values that later phases or the results need. Each lies in a buffer of its own.
+  /// The cells are the values that later phases or the results need. Each lies in a buffer of its own.
   std::vector<Id> cells{};
 };
 
@@ -129,7 +129,7 @@ struct Program {
   std::string name;
   std::vector<Statement> code{};
   std::vector<ArrayInfo> arrays{};
-  std::vector<Result> results{};
+  std::vector<Output> results{};
   /// Weak integers, with a dtype that each has to fit.
   std::vector<std::pair<Id, DType>> must_fit{};
   std::vector<std::string> locations{""};
@@ -143,7 +143,7 @@ struct Program {
   bool has_host_operands(Id id) const {
     return std::ranges::all_of(code[id].operands, [&](Id operand) { return code[operand].is_host; });
   }
-  /// The first `break` of a loop's own, or none.
+  /// The first `break` that leaves this loop, or none.
   Id break_of(Id loop) const;
   /// Whether a statement is a jump, or holds one, to a loop around it.
   bool jumps_out(Id id) const;

@@ -29,6 +29,10 @@ void check_dtype(std::string_view op, DType dtype, const runtime::Device& device
                      is_complex(dtype) ? complex64 : float32);
 }
 
+void check_same_device(std::string_view op, Device a, Device b) {
+  if (a != b) fail<DeviceError>("{}: the operands are on {} and {}; move one with to_device", op, a.name(), b.name());
+}
+
 Shape broadcast_together(std::string_view op, const Shape& a, const Shape& b) {
   std::optional<Shape> shape = layout::broadcast_shapes(a, b);
   if (!shape) fail("{}: the shapes {} and {} do not broadcast; from the right, sizes must be equal or 1", op, a, b);
@@ -47,8 +51,7 @@ std::vector<Array> promoted(std::string_view op, const std::vector<Operand>& ope
       continue;
     }
     if (!device) device = array->device();
-    require<DeviceError>(array->device() == *device, "{}: the operands are on {} and {}; move one with to_device", op,
-                         device->name(), array->device().name());
+    check_same_device(op, *device, array->device());
     dtypes.push_back(array->dtype());
   }
   if (!device) fail("{}: needs at least one array; make one with asarray", op);

@@ -14,7 +14,7 @@ namespace isobit::ops {
 using layout::checked_axis;
 using math::check_cast;
 
-/// A bit for each axis, none of which may be listed twice.
+/// Returns a bit for each axis. No axis may be listed twice.
 std::uint32_t checked_axes(std::string_view op, const Axes& axes, int rank);
 
 /// Refuses negative sizes, and shapes past `max_rank` or `max_elements`.
@@ -22,6 +22,8 @@ void check_shape(std::string_view op, const Shape& shape);
 
 /// Refuses a dtype that the device lacks. Every op that can bring a new dtype to a device does so.
 void check_dtype(std::string_view op, DType dtype, const runtime::Device& device);
+
+void check_same_device(std::string_view op, Device a, Device b);
 
 /// The shape that both broadcast to.
 Shape broadcast_together(std::string_view op, const Shape& a, const Shape& b);

@@ -7,13 +7,13 @@
 #include <functional>
 #include <typeinfo>
 
-#include "base/key.h"
 #include "block/interleaved.h"
 #include "block/loops.h"
-#include "runtime/launch.h"
+#include "graph/op.h"
 
 namespace isobit::ops {
 
+using graph::Tensors;
 using ir::Argument;
 using ir::Value;
 using runtime::Plan;
@@ -31,7 +31,7 @@ class KernelBuilder : public ir::Builder {
   Value thread() { return thread_id(int32); }
   Value group() { return group_id(int64); }
   Value integer(int64_t number, DType dtype = int64) { return constant({dtype}, number); }
-  /// Memory of the group's own.
+  /// Declares memory that belongs to the group, which on a GPU is shared memory.
   int scratch(DType dtype, int size) {
     return declare({is_gpu() ? ir::Memory::Space::shared : ir::Memory::Space::local, dtype, size});
   }
@@ -40,14 +40,14 @@ class KernelBuilder : public ir::Builder {
   void for_each_item(Value count, int cpu_chunk, const std::function<void(Value)>& visit);
   /// Visits 0, 1, ... below `count`, each in one thread of the group.
   void share_out(int count, const std::function<void(Value)>& visit);
-  /// The first position in [first, last) where `holds` does not, given that it holds before and nowhere after.
+  /// A binary search for the first position in [first, last) where `holds` is false. It must be false from there on.
   Value partition_point(Value first, Value last, const std::function<Value(Value)>& holds);
 
   struct Sums {
     Value before;
     Value total;
   };
-  /// Adds up an integer from each thread of a GPU's group, which meets at a barrier.
+  /// Adds up an integer from each thread of a GPU's group. All the threads meet at a barrier in it.
   Sums sum_over_threads(Value own) const;
 };
 
@@ -72,14 +72,13 @@ class LaunchBuilder : public runtime::Launch {
         most_touched(elements),
         plan_(plan) {}
 
-  /// A profile counts no more elements of any buffer.
+  /// A profile counts at most this many elements of each buffer.
   int64_t most_touched;
 
   /// These give the number of the kernel's memory, or -1 for a tensor that does not exist.
   int read(const Tensor& x) { return x.exists() ? use(x.slot, x.dtype, false, std::min(x.size(), most_touched)) : -1; }
   int write(const Tensor& x) { return x.exists() ? use(x.slot, x.dtype, true, std::min(x.size(), most_touched)) : -1; }
 
-  /// Adds the launch to the plan.
   template <class Kernel>
   void finish(const Kernel& kernel) {
     append_key(key, &typeid(Kernel), group_size, kernel);

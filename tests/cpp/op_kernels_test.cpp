@@ -3,9 +3,8 @@
 #include <set>
 
 #include "driver/nvrtc.h"
-#include "ops/attention/plan.h"
-#include "ops/indexing/mask_kernels.h"
-#include "ops/indexing/scatter_kernels.h"
+#include "ops/attention/kernel.h"
+#include "ops/indexing/kernels.h"
 #include "ops/sort/kernels.h"
 #include "runtime/codegen.h"
 
@@ -23,9 +22,9 @@ TEST(OpKernels, CompileForOldAndNewCards) {
       Scatter{dtype, &math::find_op("add"), table.view, updates.view, are_distinct}(
           plan, std::array{table, keys, updates}, std::array{table});
     }
-    Sort{.rows = 9, .row_size = 64, .descending = true}.plan(plan, table, table, keys);
-    Sort{.rows = 1, .row_size = 9999, .descending = true}.plan(plan, updates, updates, keys);
-    plan_search(plan, table, table, true, plan.temporary({9, 64}, int64));
+    Sort{.rows = 9, .row_size = 64, .descending = true}.add_launches(plan, table, table, keys);
+    Sort{.rows = 1, .row_size = 9999, .descending = true}.add_launches(plan, updates, updates, keys);
+    Search{true}(plan, std::array{table, table}, std::array{plan.temporary({9, 64}, int64)});
     const Tensor mask = plan.temporary({9}, bool_);
     const Tensor ends = plan.temporary({1}, int64);
     CountMask{}(plan, std::array{mask}, std::array{ends});

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <span>
-
-#include "lang/analyze/interval.h"
-#include "lang/program.h"
+#include "lang/analyze/ranges.h"
 
 // What is known where a condition is true, or false.
 namespace isobit::lang {
@@ -18,7 +15,7 @@ void for_each_fact(const Program& program, std::span<const Interval> intervals, 
     for_each_fact(program, intervals, part, part_holds, depth - cost, visit);
   };
   const auto is = [&](std::string_view op) { return depth > 0 && statement.is(op); };
-  // `and` and `or` are recorded as a `where`. If one arm is the other truth value, then the other arm was taken.
+  // `and` and `or` are recorded as a `where`. If one arm is a constant unlike the result, the other arm was taken.
   const auto is_taken = [&](int arm) {
     const Interval other = intervals[operands[3 - arm]];
     return other.is_point() && (other.low != 0) != holds;

@@ -11,18 +11,18 @@ namespace {
 /// Elimination can square the number of inequalities in each step.
 constexpr int most_inequalities = 256;
 
-Wide magnitude(Wide x) { return x < 0 ? -x : x; }
+Int128 magnitude(Int128 x) { return x < 0 ? -x : x; }
 
-Wide common_divisor(const Affine::Terms& terms) {
-  Wide divisor = 0;
+Int128 common_divisor(const Affine::Coefficients& terms) {
+  Int128 divisor = 0;
   for (const auto& term : terms) {
-    for (Wide other = magnitude(term.second); other != 0 && divisor != 1;)
+    for (Int128 other = magnitude(term.second); other != 0 && divisor != 1;)
       divisor = std::exchange(other, divisor % other);
   }
   return divisor;
 }
 
-void divide(Affine& row, Wide divisor) {
+void divide(Affine& row, Int128 divisor) {
   if (divisor == 1) return;
   for (auto& term : row.terms) term.second /= divisor;
   row.constant = floor_divide(row.constant, divisor);
@@ -31,16 +31,16 @@ void divide(Affine& row, Wide divisor) {
 /// Replaces an unknown by itself plus `change`.
 void shift(std::vector<Affine>& rows, int unknown, const Affine& change) {
   for (Affine& row : rows) {
-    if (const Wide factor = row.factor_of(unknown); factor != 0)
-      row = combine(1, row, factor, change).value_or(Affine());
+    if (const Int128 coefficient = row.coefficient_of(unknown); coefficient != 0)
+      row = combine(1, row, coefficient, change).value_or(Affine());
   }
 }
 
-/// Rewrites the inequalities without the unknowns that the equations fix. False if those have no solution.
+/// Rewrites the inequalities without the unknowns that the equations fix. Returns false if those have no solution.
 bool solve(std::vector<Affine> equations, std::vector<Affine>& inequalities) {
   while (!equations.empty()) {
     Affine& equation = equations.back();
-    const Wide divisor = common_divisor(equation.terms);
+    const Int128 divisor = common_divisor(equation.terms);
     if (divisor == 0 ? equation.constant != 0 : equation.constant % divisor != 0) return false;
     if (divisor == 0) {
       equations.pop_back();
@@ -49,10 +49,10 @@ bool solve(std::vector<Affine> equations, std::vector<Affine>& inequalities) {
     divide(equation, divisor);
     const auto [unknown, least] =
         *std::ranges::min_element(equation.terms, {}, [](const auto& term) { return magnitude(term.second); });
-    // A factor of 1 lets the unknown go. Otherwise this is a step of Euclid's algorithm on the factors.
+    // A coefficient of 1 eliminates the unknown. Otherwise this is a step of Euclid's algorithm on the coefficients.
     Affine change{-equation.constant / least};
-    for (const auto& [other, factor] : equation.terms) {
-      if (other != unknown || magnitude(least) == 1) change.terms.emplace_back(other, -factor / least);
+    for (const auto& [other, coefficient] : equation.terms) {
+      if (other != unknown || magnitude(least) == 1) change.terms.emplace_back(other, -coefficient / least);
     }
     shift(equations, unknown, change);
     shift(inequalities, unknown, change);
@@ -60,14 +60,14 @@ bool solve(std::vector<Affine> equations, std::vector<Affine>& inequalities) {
   return true;
 }
 
-/// Keeps the tightest of those with equal terms. False if one cannot hold.
+/// Keeps the tightest of the inequalities that have equal terms. Returns false if one cannot hold.
 bool tighten(std::vector<Affine>& inequalities) {
-  std::map<Affine::Terms, Wide> tightest;
+  std::map<Affine::Coefficients, Int128> tightest;
   for (Affine& row : inequalities) {
     if (row.terms.empty() && row.constant < 0) return false;
     if (row.terms.empty()) continue;
     divide(row, common_divisor(row.terms));
-    Wide& known = tightest.try_emplace(std::move(row.terms), row.constant).first->second;
+    Int128& known = tightest.try_emplace(std::move(row.terms), row.constant).first->second;
     known = std::min(known, row.constant);
   }
   inequalities.clear();
@@ -78,20 +78,20 @@ bool tighten(std::vector<Affine>& inequalities) {
   return true;
 }
 
-/// The unknown to eliminate next. Where all its factors on one side are 1, no fractional solution gets in.
+/// Picks the unknown to eliminate next. If all its coefficients on one side are 1, no fractional solution gets in.
 int cheapest_unknown(const std::vector<Affine>& inequalities, int unknowns) {
-  struct Side {
+  struct BoundCount {
     int count = 0;
     bool is_scaled = false;
   };
-  std::vector<std::pair<Side, Side>> bounds(unknowns);
+  std::vector<std::pair<BoundCount, BoundCount>> bounds(unknowns);
   for (const Affine& row : inequalities) {
-    for (const auto& [unknown, factor] : row.terms) {
-      Side& side = factor > 0 ? bounds[unknown].first : bounds[unknown].second;
-      side = {side.count + 1, side.is_scaled || magnitude(factor) > 1};
+    for (const auto& [unknown, coefficient] : row.terms) {
+      BoundCount& side = coefficient > 0 ? bounds[unknown].first : bounds[unknown].second;
+      side = {side.count + 1, side.is_scaled || magnitude(coefficient) > 1};
     }
   }
-  const auto cost = [](const std::pair<Side, Side>& sides) {
+  const auto cost = [](const std::pair<BoundCount, BoundCount>& sides) {
     const auto& [lower, upper] = sides;
     return std::tuple(lower.count + upper.count == 0, lower.is_scaled && upper.is_scaled, lower.count * upper.count);
   };
@@ -103,27 +103,27 @@ void eliminate(std::vector<Affine>& inequalities, int unknown) {
   std::vector<Affine> upper;
   std::vector<Affine> rest;
   for (Affine& row : inequalities) {
-    const Wide factor = row.factor_of(unknown);
-    (factor > 0 ? lower : factor < 0 ? upper : rest).push_back(std::move(row));
+    const Int128 coefficient = row.coefficient_of(unknown);
+    (coefficient > 0 ? lower : coefficient < 0 ? upper : rest).push_back(std::move(row));
   }
   for (const Affine& low : lower) {
     for (const Affine& high : upper)
-      rest.push_back(combine(-high.factor_of(unknown), low, low.factor_of(unknown), high).value_or(Affine()));
+      rest.push_back(combine(-high.coefficient_of(unknown), low, low.coefficient_of(unknown), high).value_or(Affine()));
   }
   inequalities = std::move(rest);
 }
 
 }  // namespace
 
-Wide Affine::factor_of(int unknown) const {
-  const auto found = std::ranges::find(terms, unknown, &Terms::value_type::first);
+Int128 Affine::coefficient_of(int unknown) const {
+  const auto found = std::ranges::find(terms, unknown, &Coefficients::value_type::first);
   return found != terms.end() ? found->second : 0;
 }
 
-std::optional<Affine> combine(Wide a, const Affine& x, Wide b, const Affine& y) {
+std::optional<Affine> combine(Int128 a, const Affine& x, Int128 b, const Affine& y) {
   bool fits = true;
-  const auto sum = [&](Wide from_x, Wide from_y) {
-    const auto size = [](Wide p, Wide q) { return std::abs(static_cast<double>(p) * static_cast<double>(q)); };
+  const auto sum = [&](Int128 from_x, Int128 from_y) {
+    const auto size = [](Int128 p, Int128 q) { return std::abs(static_cast<double>(p) * static_cast<double>(q)); };
     fits = fits && size(a, from_x) + size(b, from_y) < 0x1p120;
     return fits ? a * from_x + b * from_y : 0;
   };
@@ -132,8 +132,8 @@ std::optional<Affine> combine(Wide a, const Affine& x, Wide b, const Affine& y) 
   for (auto p = x.terms.begin(), q = y.terms.begin(); p != x.terms.end() || q != y.terms.end();) {
     const bool takes_x = q == y.terms.end() || (p != x.terms.end() && p->first <= q->first);
     const bool takes_y = p == x.terms.end() || (q != y.terms.end() && q->first <= p->first);
-    const Wide factor = sum(takes_x ? p->second : 0, takes_y ? q->second : 0);
-    if (factor != 0) result.terms.emplace_back(takes_x ? p->first : q->first, factor);
+    const Int128 coefficient = sum(takes_x ? p->second : 0, takes_y ? q->second : 0);
+    if (coefficient != 0) result.terms.emplace_back(takes_x ? p->first : q->first, coefficient);
     if (takes_x) ++p;
     if (takes_y) ++q;
   }
@@ -142,7 +142,7 @@ std::optional<Affine> combine(Wide a, const Affine& x, Wide b, const Affine& y) 
 
 void Constraints::equal(const Affine& a, const Affine& b) { zeros_.push_back(combine(1, a, -1, b).value_or(Affine())); }
 
-void Constraints::at_most(const Affine& a, const Affine& b, Wide gap) {
+void Constraints::at_most(const Affine& a, const Affine& b, Int128 gap) {
   if (std::optional<Affine> slack = combine(-1, a, 1, b)) {
     slack->constant -= gap;
     nonnegatives_.push_back(std::move(*slack));

@@ -4,38 +4,37 @@
 #include <utility>
 #include <vector>
 
-#include "lang/analyze/interval.h"
+#include "lang/analyze/ranges.h"
 
 // Linear constraints on integers, for telling whether two iterations of a loop can touch one element.
 namespace isobit::lang {
 
 /// A constant plus multiples of some unknown integers.
 struct Affine {
-  /// (unknown, factor), in ascending order of the unknowns. No factor is 0.
-  using Terms = std::vector<std::pair<int, Wide>>;
+  /// These are pairs of (unknown, coefficient), in ascending order of the unknowns. No coefficient is 0.
+  using Coefficients = std::vector<std::pair<int, Int128>>;
 
-  Wide constant = 0;
-  Terms terms{};
+  Int128 constant = 0;
+  Coefficients terms{};
 
-  Wide factor_of(int unknown) const;
+  Int128 coefficient_of(int unknown) const;
 };
 
-/// `a · x + b · y`, unless its numbers would grow too large.
-std::optional<Affine> combine(Wide a, const Affine& x, Wide b, const Affine& y);
+/// Gives `a · x + b · y`, or nothing if its numbers would grow too large.
+std::optional<Affine> combine(Int128 a, const Affine& x, Int128 b, const Affine& y);
 
 /// A constraint whose numbers are too large is left out. That only lets more values through, so a proof that there
 /// are none stays sound.
 class Constraints {
  public:
   Affine unknown() { return {0, {{unknowns_++, 1}}}; }
-  int unknowns() const { return unknowns_; }
 
   void equal(const Affine& a, const Affine& b);
-  /// `a + gap <= b`.
-  void at_most(const Affine& a, const Affine& b, Wide gap = 0);
+  /// Adds the constraint `a + gap <= b`.
+  void at_most(const Affine& a, const Affine& b, Int128 gap = 0);
   void within(const Affine& x, Interval bounds);
 
-  /// False only if no integers meet them all.
+  /// Returns false only if no integers meet all the constraints.
   bool may_hold() const;
 
  private:

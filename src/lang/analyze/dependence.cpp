@@ -11,10 +11,10 @@ namespace isobit::lang {
 namespace {
 
 constexpr int most_keys = 64;
-/// Past this many cases of pairs of one array's accesses, a run decides.
+/// After this many cases for the accesses to one array, the solver gives up and leaves the question to a rehearsal.
 constexpr int most_cases = 1 << 13;
 
-/// Whether a value is the loop's index along `axis`, perhaps moved by the host's numbers.
+/// Whether a value is the loop's index along `axis`, perhaps plus or minus numbers that the host knows.
 bool is_shifted_index(const Program& program, Id id, Id loop, int axis) {
   const Statement& statement = program[id];
   if (!statement.is("add") && !statement.is("subtract")) return id == loop + 1 + axis;
@@ -39,9 +39,9 @@ bool keep_to_own_elements(const Program& program, Id loop, std::span<const Id> a
 }
 
 /// Whether the intervals alone keep two accesses apart along some axis.
-bool lie_apart(const Call& call, Id a, Id b) {
+bool lie_apart(const CallFacts& call, Id a, Id b) {
   const auto reach = [&](Id access, int axis) {
-    const Interval first = call.ranges.intervals[call.program[access].operands[axis]];
+    const Interval first = call.ranges->intervals[call.program[access].operands[axis]];
     return first.is_empty() ? first
                             : Interval{first.low, first.high + call.program.extents(call.program[access])[axis] - 1};
   };
@@ -51,7 +51,7 @@ bool lie_apart(const Call& call, Id a, Id b) {
   return false;
 }
 
-/// Leaves out an access that touches no other elements than an earlier one, and changes them only if that does.
+/// Keeps one of each set of accesses that touch the same elements, and prefers one that changes them.
 std::vector<Id> distinct(const Program& program, const std::vector<Id>& accesses) {
   std::map<std::tuple<Id, std::vector<Id>, Id>, Id> kept;
   for (const Id id : accesses) {
@@ -70,7 +70,7 @@ std::vector<Id> distinct(const Program& program, const std::vector<Id>& accesses
 
 /// What the models of two accesses share. A `min`, a `max` or a `where` is one of its two operands, and each set of
 /// such choices is a case of its own.
-struct Case {
+struct SolverCase {
   static constexpr int most_choices = 5;
 
   /// A bit for each choice, in the order that the models meet them.
@@ -108,15 +108,15 @@ struct Case {
 /// within its interval, so the constraints allow at least what can happen.
 class Dependence::Model {
  public:
-  Model(const Dependence& loop, const Call& call, Case& shared, Id access)
+  Model(const Dependence& loop, const CallFacts& call, SolverCase& shared, Id access)
       : loop_(loop),
         program_(call.program),
-        intervals_(call.ranges.intervals),
+        intervals_(call.ranges->intervals),
         case_(shared),
         constraints_(shared.constraints) {
     const Statement& statement = program_[access];
     const int rank = program_.arrays[statement.slot].rank;
-    Place place;
+    TileIndex place;
     for (const int64_t size : statement.shape()) place.push_back(unknown({0, size - 1}));
     for (int axis = 0; axis < rank; ++axis) {
       const int along = axis - (rank - length(place));
@@ -136,7 +136,7 @@ class Dependence::Model {
 
  private:
   /// An element's indices in a tile.
-  using Place = std::vector<Affine>;
+  using TileIndex = std::vector<Affine>;
 
   static constexpr int deepest = 16;
 
@@ -145,8 +145,8 @@ class Dependence::Model {
     constraints_.within(x, bounds);
     return x;
   }
-  Affine sum(const Affine& a, Wide factor, const Affine& b) {
-    std::optional<Affine> total = combine(1, a, factor, b);
+  Affine sum(const Affine& a, Int128 coefficient, const Affine& b) {
+    std::optional<Affine> total = combine(1, a, coefficient, b);
     return total ? std::move(*total) : constraints_.unknown();
   }
   Affine opaque(Id id) {
@@ -154,7 +154,7 @@ class Dependence::Model {
     return unknown(intervals_[id]);
   }
 
-  Affine value(Id id, const Place& place = {}, int depth = deepest) {
+  Affine value(Id id, const TileIndex& place = {}, int depth = deepest) {
     if (intervals_[id].is_point()) return {intervals_[id].low};
     if (program_[id].is_tile()) return derive(id, place, depth);
     std::map<Id, Affine>& known = loop_.changes_[id] == Change::never ? case_.fixed : own_;
@@ -163,15 +163,15 @@ class Dependence::Model {
     return known[original] = derive(id, {}, depth);
   }
 
-  static Place through(const Statement& view, int rank, const Place& place) {
-    Place inner(rank);
+  static TileIndex through(const Statement& view, int rank, const TileIndex& place) {
+    TileIndex inner(rank);
     for (int axis = 0; axis < length(view.integers); ++axis) {
       if (view.integers[axis] >= 0) inner[view.integers[axis]] = place[axis];
     }
     return inner;
   }
 
-  Affine derive(Id id, const Place& place, int depth) {
+  Affine derive(Id id, const TileIndex& place, int depth) {
     const Statement& statement = program_[id];
     if (statement.kind == Kind::index) return index(id, depth);
     if (depth <= 0 || (statement.is_tile() && !statement.is_generated())) return opaque(id);
@@ -191,7 +191,7 @@ class Dependence::Model {
     if (!exact) return opaque(id);
     const Interval whole = Interval::of(statement.dtype);
     if (!whole.within(intervals_[id])) return *exact;
-    // Nothing bounds it, so it may have wrapped around.
+    // Nothing bounds the result, so it may have wrapped around.
     const Affine wrapped = unknown(whole);
     constraints_.equal(wrapped, sum(*exact, whole.high - whole.low + 1, constraints_.unknown()));
     return wrapped;
@@ -211,8 +211,8 @@ class Dependence::Model {
     return at;
   }
 
-  /// The op's result, if integers did not wrap.
-  std::optional<Affine> apply(const Statement& statement, const Place& place, int depth) {
+  /// Gives the op's result as it would be if integers did not wrap around.
+  std::optional<Affine> apply(const Statement& statement, const TileIndex& place, int depth) {
     const std::string_view op = statement.op->name;
     const auto operand = [&](int position) { return value(statement.operands[position], place, depth); };
     if (op == "astype" || op == "positive") return operand(0);
@@ -243,12 +243,12 @@ class Dependence::Model {
     return chosen;
   }
 
-  std::optional<Affine> by_constant(std::string_view op, const Affine& x, Wide constant, int width) {
+  std::optional<Affine> by_constant(std::string_view op, const Affine& x, Int128 constant, int width) {
     if (op == "multiply") return sum({}, constant, x);
     const bool shifts = op == "bitwise_left_shift" || op == "bitwise_right_shift";
     const bool masks = op == "bitwise_and" && (constant & (constant + 1)) == 0;
     if (constant < 0 || (shifts && constant >= width)) return std::nullopt;
-    const Wide divisor = shifts ? Wide{1} << static_cast<int>(constant) : masks ? constant + 1 : constant;
+    const Int128 divisor = shifts ? Int128{1} << static_cast<int>(constant) : masks ? constant + 1 : constant;
     if (op == "bitwise_left_shift") return sum({}, divisor, x);
     if (divisor == 0 || (!shifts && !masks && op != "floor_divide" && op != "remainder")) return std::nullopt;
     const Affine quotient = constraints_.unknown();
@@ -257,7 +257,7 @@ class Dependence::Model {
     return masks || op == "remainder" ? rest : quotient;
   }
 
-  void assume(Id condition, bool is_true, const Place& place, int depth = deepest) {
+  void assume(Id condition, bool is_true, const TileIndex& place, int depth = deepest) {
     constexpr int reach = 8;
     for_each_fact(program_, intervals_, condition, is_true, reach, [&](Id id, bool holds, bool is_compound) {
       const Statement& fact = program_[id];
@@ -269,7 +269,7 @@ class Dependence::Model {
   }
 
   /// Returns whether the constraints now say all that the fact does.
-  bool compare(const Statement& fact, bool holds, const Place& place, int depth) {
+  bool compare(const Statement& fact, bool holds, const TileIndex& place, int depth) {
     if (fact.kind != Kind::apply || fact.operands.size() > 2 || !Interval::is_tracked(program_[fact.operands[0]].dtype))
       return false;
     // A cast to bool compares with 0, which `none` stands for.
@@ -284,7 +284,7 @@ class Dependence::Model {
   const Dependence& loop_;
   const Program& program_;
   const std::vector<Interval>& intervals_;
-  Case& case_;
+  SolverCase& case_;
   Constraints& constraints_;
   std::map<Id, Affine> own_;
 };
@@ -348,7 +348,7 @@ void Dependence::find_inputs(const Program& program) {
   }
 }
 
-std::optional<Conflict> Dependence::search(const Call& call, std::span<const Id> accesses) const {
+std::optional<Conflict> Dependence::search(const CallFacts& call, std::span<const Id> accesses) const {
   const Program& program = call.program;
   std::optional<Conflict> found;
   int cases = 0;
@@ -366,20 +366,20 @@ std::optional<Conflict> Dependence::search(const Call& call, std::span<const Id>
   return found;
 }
 
-/// A store in an inner loop whose places are the same in every iteration, as in a time step. Its conditions would
-/// hardly keep it to one iteration.
+/// Whether a store in an inner loop goes to the same elements in every iteration, as in a time step. Its conditions are
+/// unlikely to limit it to one iteration.
 bool Dependence::is_sweep(const Program& program, Id change) const {
   Change most = Change::never;
   for (const Id index : program.indices(program[change])) most = std::max(most, changes_[index]);
   return most == Change::inner_loops;
 }
 
-Dependence::Meeting Dependence::meet(const Call& call, Id change, Id other, int& cases) const {
+Dependence::Meeting Dependence::meet(const CallFacts& call, Id change, Id other, int& cases) const {
   if (keep_to_own_elements(call.program, loop_, std::array{change, other}) || lie_apart(call, change, other))
     return Meeting::never;
   int most_made = 0;
   for (unsigned choices = 0; choices < 1U << most_made; ++choices, ++cases) {
-    Case each{choices};
+    SolverCase each{choices};
     const Model a(*this, call, each, change);
     const Model b(*this, call, each, other);
     most_made = std::max(most_made, each.made);
@@ -390,7 +390,7 @@ Dependence::Meeting Dependence::meet(const Call& call, Id change, Id other, int&
   return Meeting::never;
 }
 
-std::vector<Conflict> Dependence::conflicts(const Call& call) const {
+std::vector<Conflict> Dependence::conflicts(const CallFacts& call) const {
   if (accesses_.empty()) return {};
   std::vector<int64_t> key;
   key.reserve(inputs_.size() + 4 * accesses_.size());

@@ -22,8 +22,8 @@ class Dependence {
  public:
   Dependence(const Program& program, Id loop);
 
-  /// One for each array whose accesses cannot be shown to stay apart in this call; a plain one where there is any.
-  std::vector<Conflict> conflicts(const Call& call) const;
+  /// Gives a conflict for each array whose accesses may meet in this call. A plain conflict is preferred.
+  std::vector<Conflict> conflicts(const CallFacts& call) const;
 
  private:
   /// What a value may change with, in ascending order.
@@ -33,18 +33,18 @@ class Dependence {
 
   void classify(const Program& program);
   void find_inputs(const Program& program);
-  std::optional<Conflict> search(const Call& call, std::span<const Id> accesses) const;
-  Meeting meet(const Call& call, Id change, Id other, int& cases) const;
+  std::optional<Conflict> search(const CallFacts& call, std::span<const Id> accesses) const;
+  Meeting meet(const CallFacts& call, Id change, Id other, int& cases) const;
   bool is_sweep(const Program& program, Id change) const;
 
   Id loop_;
-  /// By array, unless each iteration is seen to keep to its own elements in every call.
+  /// The accesses to each changed array, unless every iteration plainly keeps to its own elements in every call.
   std::map<int, std::vector<Id>> accesses_;
-  /// By statement.
+  /// What each statement's value may change with.
   std::vector<Change> changes_;
-  /// By statement, the first that is sure to have the same value.
+  /// For each statement, the first one that is sure to have the same value.
   std::vector<Id> originals_;
-  /// The host's integers that the conflicts follow from. Solving takes longer than a small launch, so they are a key.
+  /// The conflicts depend on these integers of the host's. They key a cache, since solving takes longer than a launch.
   std::vector<Id> inputs_;
   mutable std::mutex mutex_;
   mutable std::map<std::vector<int64_t>, std::vector<Conflict>> known_;

@@ -4,12 +4,12 @@ namespace isobit::lang {
 namespace {
 
 constexpr int64_t short_loop = 8;
-/// One thread often guesses a branch wrong.
+/// This is the cost of a branch, which a single thread often mispredicts.
 constexpr int branch = 10;
 
 }  // namespace
 
-Estimate::Estimate(const Call& call)
+Estimate::Estimate(const CallFacts& call)
     : program_(call.program), samples_(sample_intervals(call)), is_from_data_(program_.size(), false) {
   for (Id id = 0; id < program_.size(); ++id) {
     const Statement& statement = program_[id];
@@ -23,8 +23,8 @@ Estimate::Estimate(const Call& call)
 Shape Estimate::counts(Id loop) const {
   Shape all;
   for (const Id count : program_[loop].operands) {
-    const Wide most = is_from_data_[count] ? short_loop : max_elements;
-    all.push_back(static_cast<int64_t>(std::clamp<Wide>(samples_[count].high, 0, most)));
+    const Int128 most = is_from_data_[count] ? short_loop : max_elements;
+    all.push_back(static_cast<int64_t>(std::clamp<Int128>(samples_[count].high, 0, most)));
   }
   return all;
 }
@@ -58,7 +58,7 @@ int cost_of(const Statement& statement) {
   return statement.kind == Kind::update ? 2 * access : statement.accesses() ? access : 0;
 }
 
-std::optional<double> changes_per_iteration(const Call& call, const Phase& phase, int array) {
+std::optional<double> changes_per_iteration(const CallFacts& call, const Phase& phase, int array) {
   const Program& program = call.program;
   double total = 0;
   for (Id id = phase.first; id < phase.last; ++id) {

@@ -9,9 +9,9 @@ namespace isobit::lang {
 /// Guesses how much a call does, from its sizes and numbers. No result depends on a guess.
 class Estimate {
  public:
-  explicit Estimate(const Call& call);
+  explicit Estimate(const CallFacts& call);
 
-  /// Of a loop, by axis. One that the data decides is taken to be short.
+  /// A loop's count along each axis. A count that the data decides is taken to be small.
   Shape counts(Id loop) const;
   double trips(Id loop) const;
   /// How often a statement runs for one run of the statements from `first` on. Every branch is taken.
@@ -25,10 +25,10 @@ class Estimate {
   std::vector<bool> is_from_data_;
 };
 
-/// Roughly, in instructions, for each element of the statement.
+/// Estimates the instructions that a statement takes for each of its elements.
 int cost_of(const Statement& statement);
 
 /// How many times every iteration of a phase's loop changes an array, if the host can tell.
-std::optional<double> changes_per_iteration(const Call& call, const Phase& phase, int array);
+std::optional<double> changes_per_iteration(const CallFacts& call, const Phase& phase, int array);
 
 }  // namespace isobit::lang

@@ -14,7 +14,7 @@ class HostValues {
 
   void set(Id id, PartBits bits) { std::ranges::copy(bits, words_.begin() + 2 * id); }
   PartBits get(Id id) const { return {words_[2 * id], words_[2 * id + 1]}; }
-  /// Of an int64.
+  /// Reads a value whose dtype is int64.
   int64_t integer(Id id) const { return static_cast<int64_t>(words_[2 * id]); }
   std::span<uint64_t> words() { return words_; }
   bool operator==(const HostValues&) const = default;
@@ -28,7 +28,7 @@ class HostCode {
  public:
   explicit HostCode(const Program& program);
 
-  /// With the literals alone.
+  /// Gives values in which only the literals are filled in.
   HostValues start() const { return literals_; }
   /// Fills in the rest, from the arguments and the sizes.
   void run(HostValues& values) const;

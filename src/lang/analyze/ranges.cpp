@@ -6,7 +6,7 @@ namespace isobit::lang {
 namespace {
 
 constexpr Interval nothing{1, 0};
-constexpr Wide far = Wide{1} << 100;
+constexpr Int128 far = Int128{1} << 100;
 constexpr Interval anything{-far, far};
 
 Interval of_op(std::string_view op, Interval a, Interval b) {
@@ -14,11 +14,11 @@ Interval of_op(std::string_view op, Interval a, Interval b) {
   if (op == "add") return {a.low + b.low, a.high + b.high};
   if (op == "subtract") return {a.low - b.high, a.high - b.low};
   if (op == "negative") return {-a.high, -a.low};
-  if (op == "abs") return {std::max({a.low, -a.high, Wide{0}}), std::max(a.high, -a.low)};
+  if (op == "abs") return {std::max({a.low, -a.high, Int128{0}}), std::max(a.high, -a.low)};
   if (op == "multiply") return Interval::spanning({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
   if (op == "minimum") return {std::min(a.low, b.low), std::min(a.high, b.high)};
   if (op == "maximum") return {std::max(a.low, b.low), std::max(a.high, b.high)};
-  if (op == "remainder" && b.low >= 0) return {0, std::max<Wide>(std::min(b.high - 1, a.low >= 0 ? a.high : far), 0)};
+  if (op == "remainder" && b.low >= 0) return {0, std::max<Int128>(std::min(b.high - 1, a.low >= 0 ? a.high : far), 0)};
   if (op == "bitwise_and" && (a.low >= 0 || b.low >= 0))
     return {0, std::min(a.low >= 0 ? a.high : far, b.low >= 0 ? b.high : far)};
   if (op == "bitwise_right_shift" && a.low >= 0) return {0, b.low >= 0 && b.low < 64 ? a.high >> b.low : a.high};
@@ -38,17 +38,19 @@ Interval of_index(Interval start, Interval stop, Interval step) {
 
 class Prover {
  public:
-  Prover(const Program& program, const HostValues& host, std::span<const layout::View> views, bool samples)
-      : program_(program),
-        host_(host),
-        views_(views),
+  Prover(const CallFacts& call, bool samples)
+      : program_(call.program),
+        call_(call),
         samples_(samples),
-        intervals_(program.size(), anything),
-        notes_(program.size()) {}
+        intervals_(program_.size(), anything),
+        notes_(program_.size()) {}
 
-  Ranges run() {
+  std::shared_ptr<Ranges> run() {
     visit(0, program_.size());
-    return {std::move(notes_), std::move(intervals_)};
+    auto ranges = std::make_shared<Ranges>();
+    ranges->notes = std::move(notes_);
+    ranges->intervals = std::move(intervals_);
+    return ranges;
   }
 
  private:
@@ -77,14 +79,14 @@ class Prover {
     const Statement& statement = program_[id];
     const auto operand = [&](int position) { return interval(statement.operands[position], reach); };
     if (statement.is_host) {
-      const Wide value = static_cast<int64_t>(extend(host_.get(id)[0], part_dtype(statement.dtype)));
+      const Int128 value = static_cast<int64_t>(extend(call_.host.get(id)[0], part_dtype(statement.dtype)));
       intervals_[id] = Interval::is_tracked(statement.dtype) ? Interval{value, value} : Interval::of(int64);
     } else {
       intervals_[id] = is_unreachable() ? nothing : compute(statement, reach);
     }
     notes_[id].is_narrow = statement.dtype == int64 && intervals_[id].within(Interval::of(int32));
     if (statement.kind == Kind::check && !is_unreachable()) {
-      notes_[id].is_unproven = !operand(0).within({0, views_[statement.slot].shape[statement.axis] - 1});
+      notes_[id].is_unproven = !operand(0).within({0, call_.views[statement.slot].shape[statement.axis] - 1});
     }
     if (statement.is("remainder") && statement.dtype == int64 && !statement.is_host) {
       const Interval divisor = operand(1);
@@ -118,7 +120,7 @@ class Prover {
     switch (statement.kind) {
       case Kind::index: {
         const Interval all = of_index(operand(0), operand(1), operand(2));
-        const Wide middle = floor_divide(all.low + all.high, 2);
+        const Int128 middle = floor_divide(all.low + all.high, 2);
         return samples_ && !all.is_empty() ? Interval{middle, middle} : all;
       }
       case Kind::iota: return {0, statement.shape()[statement.axis] - 1};
@@ -165,29 +167,23 @@ class Prover {
   }
 
   const Program& program_;
-  const HostValues& host_;
-  std::span<const layout::View> views_;
+  const CallFacts& call_;
   bool samples_;
-  /// Where each value is defined.
+  /// The interval of each value at the place where it is defined.
   std::vector<Interval> intervals_;
-  /// What the conditions around the current statement add. One on a tile holds element by element.
+  /// What the conditions around the current statement add to those. A fact about a tile holds element by element.
   std::vector<std::pair<Id, Interval>> facts_;
   std::vector<Note> notes_;
 };
 
 }  // namespace
 
-Ranges find_ranges(const Call& call) {
-  Ranges ranges = Prover(call.program, call.host, call.views, false).run();
-  ranges.samples = std::make_shared<Ranges::Samples>();
-  return ranges;
-}
+std::shared_ptr<Ranges> find_ranges(const CallFacts& call) { return Prover(call, false).run(); }
 
-const std::vector<Interval>& sample_intervals(const Call& call) {
-  Ranges::Samples& samples = *call.ranges.samples;
-  std::call_once(samples.is_found,
-                 [&] { samples.intervals = Prover(call.program, call.host, call.views, true).run().intervals; });
-  return samples.intervals;
+const std::vector<Interval>& sample_intervals(const CallFacts& call) {
+  const Ranges& ranges = *call.ranges;
+  std::call_once(ranges.are_sampled, [&] { ranges.samples = std::move(Prover(call, true).run()->intervals); });
+  return ranges.samples;
 }
 
 }  // namespace isobit::lang

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
-#include <vector>
+#include "lang/analyze/ranges.h"
 
 namespace isobit::lang {
 
@@ -11,9 +9,9 @@ struct Role {
   /// All but the first are rehearsals, which compute only where the accesses go, and change no array of the call's.
   enum class Pass : std::uint8_t {
     run,
-    /// Each iteration marks the watched elements that it changes as its own. Of several marks, any may last.
+    /// Each iteration marks the watched elements that it changes as its own. If several mark one, any mark may remain.
     claim,
-    /// Sets the gate if an iteration touches an element that has another's mark. If none does, none meet.
+    /// Sets a flag, the gate, if an iteration touches an element with another's mark. If none does, no iterations meet.
     verify,
     /// Counts each iteration's entries in the logs.
     count,
@@ -34,10 +32,22 @@ struct Role {
   bool logs(int array) const { return std::ranges::count(logged, array) > 0; }
   bool watches(int array) const { return std::ranges::count(watched, array) > 0; }
   bool journals(int array) const { return std::ranges::count(journaled, array) > 0; }
-  /// Its iterations run at once, though they may meet.
+  /// Whether the iterations run at once although they may meet.
   bool speculates() const { return pass == Pass::claim || pass == Pass::verify; }
 
   auto operator<=>(const Role&) const = default;
 };
+
+/// Says which parts of its phase a launch needs.
+struct Liveness {
+  /// For each statement, whether the launch computes it.
+  std::vector<bool> is_live;
+  /// For each array, whether the launch uses the values of its elements.
+  std::vector<bool> is_read;
+  /// For each array, whether the launch changes it. A rehearsal changes only what it reads back, and does so in a copy.
+  std::vector<bool> is_changed;
+};
+
+Liveness find_live(const Program& program, const Phase& phase, std::span<const Note> notes, const Role& role);
 
 }  // namespace isobit::lang

@@ -1,19 +1,15 @@
 #include "base/platform.h"
 #include "base/threads.h"
-#include "lang/analyze/expand.h"
+#include "lang/analyze/rewrite.h"
 #include "lang/call/call.h"
 #include "runtime/codegen.h"
 #include "runtime/registry.h"
 
 // What a call of a user's kernel would do, in words or as source.
-namespace isobit {
+namespace isobit::lang {
 namespace {
 
-using lang::Id;
-using lang::Kind;
-using lang::Program;
-
-/// "line 7: for i in range(n):", or nothing where the language has no lines.
+/// Gives "line 7: for i in range(n):", or nothing for a C++ kernel, which has no lines.
 std::string_view line_of(const Program& program, Id id) {
   const std::string_view location = program.locations[program[id].location];
   const std::size_t comma = location.find(", line ");
@@ -40,21 +36,21 @@ std::string names_of(const Program& program, const std::vector<int>& arrays) {
 }
 
 /// Why a loop's iterations cannot all run at once.
-std::string dependence_in(const Program& program, const std::vector<lang::Conflict>& conflicts) {
+std::string dependence_in(const Program& program, const std::vector<Conflict>& conflicts) {
   if (conflicts.empty()) return "it has one iteration, or its length is not known before it runs";
-  const auto plain = std::ranges::find(conflicts, true, &lang::Conflict::is_plain);
-  const lang::Conflict& conflict = plain != conflicts.end() ? *plain : conflicts[0];
+  const auto plain = std::ranges::find(conflicts, true, &Conflict::is_plain);
+  const Conflict& conflict = plain != conflicts.end() ? *plain : conflicts[0];
   return fmt::format("an iteration {} {}{} what another changes in {}{}", conflict.is_plain ? "will" : "may",
                      program[conflict.other].changes_array() ? "change" : "read", at_line(program, conflict.other),
                      short_name(program, conflict.array), at_line(program, conflict.change));
 }
 
-/// Why a loop that is no phase of its own, or no parallel one, keeps its order.
-std::string why_serial(const Program& program, const lang::Phase& phase, Id loop) {
+/// Why a loop keeps its order, if it is serial or is only a part of its phase.
+std::string why_serial(const Program& program, const Phase& phase, Id loop) {
   if (program[loop].operands.empty()) return "it is a while loop";
-  if (const Id jump = program.break_of(loop); jump != lang::none) return "it can break" + at_line(program, jump);
+  if (const Id jump = program.break_of(loop); jump != none) return "it can break" + at_line(program, jump);
   for (Id id = loop; id < program[loop].end; ++id) {
-    const lang::Statement& write = program[id];
+    const Statement& write = program[id];
     if (write.kind == Kind::write && write.operands[0] < loop) {
       return fmt::format("it carries {} from one iteration to the next",
                          program.variable_names[program[write.operands[0]].slot]);
@@ -65,7 +61,7 @@ std::string why_serial(const Program& program, const lang::Phase& phase, Id loop
              : "it lies in code that is quicker on one thread";
 }
 
-std::string how_it_runs(const Program& program, const lang::Phase& phase, const ops::Schedule& schedule) {
+std::string how_it_runs(const Program& program, const Phase& phase, const PhaseSchedule& schedule) {
   const std::string reason = program[phase.first].kind == Kind::parallel ? dependence_in(program, schedule.conflicts)
                                                                          : why_serial(program, phase, phase.first);
   const std::string logs = schedule.logged.empty()
@@ -73,18 +69,17 @@ std::string how_it_runs(const Program& program, const lang::Phase& phase, const 
                                : fmt::format(" Its changes to {} are logged, and made in order after it.",
                                              names_of(program, schedule.logged));
   switch (schedule.order) {
-    case ops::Schedule::Order::parallel:
+    case LoopOrder::parallel:
       if (schedule.logged.empty()) return "parallel: no iteration touches an element that another changes.";
       return fmt::format(
           "parallel, with a log: several iterations may change one element of {}, and none uses its value.{}",
           names_of(program, schedule.logged), logs);
-    case ops::Schedule::Order::checked:
+    case LoopOrder::checked:
       return fmt::format("checked: only a run shows whether iterations meet in {}. {}{}",
                          names_of(program, schedule.watched),
                          "The loop is parallel if a rehearsal finds that none do, and else serial.", logs);
-    case ops::Schedule::Order::serial: {
-      const bool is_plain =
-          schedule.conflicts.empty() || std::ranges::any_of(schedule.conflicts, &lang::Conflict::is_plain);
+    case LoopOrder::serial: {
+      const bool is_plain = schedule.conflicts.empty() || std::ranges::any_of(schedule.conflicts, &Conflict::is_plain);
       return fmt::format("serial: {}{}.{}", reason,
                          is_plain ? "" : ", and one thread is the quickest way to keep the order", logs);
     }
@@ -94,55 +89,59 @@ std::string how_it_runs(const Program& program, const lang::Phase& phase, const 
 
 void describe_loop(std::string& text, const Program& program, Id loop, const std::string& how) {
   std::string indent;
-  for (Id outer = program.loop_of(loop); outer != lang::none; outer = program.loop_of(outer)) indent += "  ";
+  for (Id outer = program.loop_of(loop); outer != none; outer = program.loop_of(outer)) indent += "  ";
   const auto number = std::count_if(program.code.begin(), program.code.begin() + loop + 1,
-                                    [](const lang::Statement& statement) { return statement.is_loop(); });
+                                    [](const Statement& statement) { return statement.is_loop(); });
   const std::string_view line = line_of(program, loop);
   text +=
       fmt::format("{0}{1}\n{0}  {2}\n", indent, line.empty() ? fmt::format("loop {}", number) : std::string(line), how);
 }
 
-}  // namespace
-
-std::string detail::explain(const ops::Recording& recording, std::span<const KernelArgument> arguments) {
-  require_stack();
-  const platform::DefaultFloatMode float_mode;
-  const ops::KernelCall call(recording, arguments);
+std::string describe(const KernelCall& call) {
   std::string text;
-  survey(
-      call.scope, call.machine(),
-      [&](const ops::Scope& scope, const lang::Phase& phase, const Shape& /*counts*/, const ops::Schedule& schedule) {
-        const Program& program = scope.program();
-        const Id region = region_of(program, phase);
-        if (region != lang::none && program[region].is_loop())
-          describe_loop(text, program, region, how_it_runs(program, phase, schedule));
-        for (Id id = phase.first; schedule.order != ops::Schedule::Order::expanded && id < phase.last; ++id) {
-          if (program[id].is_loop() && id != region)
-            describe_loop(text, program, id, fmt::format("serial: {}.", why_serial(program, phase, id)));
-        }
-      });
+  survey(call.scope, call.machine(), [&](const CallScope& scope, const Phase& phase, const PhaseSchedule& schedule) {
+    const Program& program = scope.program;
+    const Id region = region_of(program, phase);
+    if (region != none && program[region].is_loop())
+      describe_loop(text, program, region, how_it_runs(program, phase, schedule));
+    for (Id id = phase.first; schedule.order != LoopOrder::expanded && id < phase.last; ++id) {
+      if (program[id].is_loop() && id != region)
+        describe_loop(text, program, id, fmt::format("serial: {}.", why_serial(program, phase, id)));
+    }
+  });
   return text.empty() ? call.program.name + " has no loop to run.\n" : text;
 }
 
-std::string detail::source(const ops::Recording& recording, std::span<const KernelArgument> arguments,
-                           std::string_view target) {
-  require_stack();
-  const platform::DefaultFloatMode float_mode;
-  ops::KernelCall call(recording, arguments);
+std::string source_of(KernelCall call, std::string_view target) {
   const Target model = target == "ir" ? call.device.target() : runtime::typical_target(target);
   for (int number = 0; number < length(call.arrays); ++number) {
-    layout::View& view = call.scope.call.views[number];
+    layout::View& view = call.scope.views[number];
     if (call.program.arrays[number].is_written) view = layout::View::row_major(view.shape);
   }
   std::vector<ir::Kernel> built;
-  survey(call.scope, target == "ir" ? call.machine() : ops::Machine{model.family, false, true},
-         [&](const ops::Scope& scope, const lang::Phase& phase, const Shape& counts, const ops::Schedule& schedule) {
-           if (schedule.order == ops::Schedule::Order::expanded || layout::element_count(counts) == 0) return;
-           for (const lang::Role& role : schedule.roles(scope.call, phase))
-             built.push_back(
-                 scope.recording.lower(phase, plan(scope.call, phase, counts, model, role).variant).lowered.kernel);
-         });
+  const Machine machine = target == "ir" ? call.machine() : Machine{model.family, false, true};
+  survey(call.scope, machine, [&](const CallScope& scope, const Phase& phase, const PhaseSchedule& schedule) {
+    if (schedule.order == LoopOrder::expanded || layout::element_count(schedule.counts) == 0) return;
+    for (const Role& role : schedule.roles(scope, phase)) {
+      const Variant variant = choose_dispatch(scope, phase, schedule.counts, model, role).variant;
+      built.push_back(scope.recording.lower(phase, variant).kernel);
+    }
+  });
   return runtime::show_source(std::move(built), target == "ir" ? std::nullopt : std::optional(model));
 }
 
-}  // namespace isobit
+}  // namespace
+}  // namespace isobit::lang
+
+std::string isobit::detail::explain(const lang::Recording& recording, std::span<const KernelArgument> arguments) {
+  require_stack();
+  const platform::DefaultFloatMode float_mode;
+  return lang::describe({recording, arguments});
+}
+
+std::string isobit::detail::source(const lang::Recording& recording, std::span<const KernelArgument> arguments,
+                                   std::string_view target) {
+  require_stack();
+  const platform::DefaultFloatMode float_mode;
+  return lang::source_of({recording, arguments}, target);
+}

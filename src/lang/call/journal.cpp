@@ -1,17 +1,16 @@
 #include "lang/call/journal.h"
 
 #include "base/interrupts.h"
-#include "block/interleaved.h"
 #include "bridge/arrays.h"
 #include "graph/evaluate.h"
 #include "isobit/elementwise.h"
 #include "lang/analyze/estimate.h"
 #include "ops/kernel_builder.h"
 
-namespace isobit::ops {
+namespace isobit::lang {
 namespace {
 
-/// Each takes two buffers of a launch, and some devices have few.
+/// Each covered array takes two more buffers of a launch, and some devices allow few.
 constexpr int most_books = 6;
 /// A smaller array is copied in the time of a launch.
 constexpr int64_t least_bytes = 64 << 10;
@@ -26,9 +25,9 @@ struct Restore {
   int positions;
   int values;
   int array;
-  Argument size;
+  ir::Argument size;
 
-  void build(KernelBuilder& builder) const {
+  void build(ops::KernelBuilder& builder) const {
     const ir::Value entries = builder.argument(size);
     builder.for_range(0, select(builder.thread() == 0, entries, 0), 1, [&](ir::Value done) {
       const ir::Value entry = entries - 1 - done;
@@ -49,10 +48,10 @@ double bytes_of(const graph::Ref& array) {
 bool Journal::is_worth(int array) const {
   const double bytes = bytes_of(call_.arrays[array]);
   if (growth_ == 0 || bytes < least_bytes || length(books_) == most_books) return false;
-  const lang::Estimate estimate(call_.scope.call);
+  const Estimate estimate(call_.scope);
   double changes = 0;
-  for (lang::Id id = 0; id < call_.program.size(); ++id) {
-    const lang::Statement& statement = call_.program[id];
+  for (Id id = 0; id < call_.program.size(); ++id) {
+    const Statement& statement = call_.program[id];
     if (statement.changes_array() && statement.slot == array)
       changes += estimate.times(id, 0) * static_cast<double>(layout::element_count(statement.shape()));
   }
@@ -71,8 +70,8 @@ void Journal::reserve(int array, double entries) {
 void Journal::keep(int array, const Page& page) {
   graph::evaluate(std::array{page.positions.node.get(), page.values.node.get()});
   const DType dtype = block::stored_dtype(page.values.node->dtype);
-  const auto restore = [&](Plan& plan) {
-    LaunchBuilder launch(plan, "restore", 1, 1);
+  const auto restore = [&](runtime::Plan& plan) {
+    ops::LaunchBuilder launch(plan, "restore", 1, 1);
     launch.finish(Restore{.dtype = dtype,
                           .positions = launch.read({positions_slot, int64}),
                           .values = launch.read({values_slot, dtype}),
@@ -95,7 +94,7 @@ void Journal::save(int array, const Array& positions) {
   const graph::Ref& ref = call_.arrays[array];
   const Array at = astype(positions, int64);
   keep(array, {graph::packed((at + (in_buffer(ref).offset + 1)).impl()),
-               graph::packed(bridge::take_in_range(flat(Array(ref)), at, 0).impl())});
+               graph::packed(bridge::take_in_range(ops::flat(Array(ref)), at, 0).impl())});
 }
 
 void Journal::undo() {
@@ -113,4 +112,4 @@ void Journal::undo() {
   call_.device.submit();
 }
 
-}  // namespace isobit::ops
+}  // namespace isobit::lang

@@ -3,7 +3,7 @@
 #include "graph/op.h"
 #include "lang/call/call.h"
 
-namespace isobit::ops {
+namespace isobit::lang {
 
 /// A call that fails changes no array. It gets that by working on copies, which is wasteful where it changes few
 /// elements of a large array. Such an array is changed in place, and its old elements are saved here.
@@ -12,12 +12,12 @@ class Journal {
   /// The call must be undone, and made again with a larger `growth`.
   struct Full : std::exception {
     explicit Full(bool of_use) : could_grow(of_use) {}
-    /// If not, a copy would be cheaper.
+    /// It is false if a copy would be cheaper than a larger journal.
     bool could_grow;
   };
 
   struct Page {
-    /// 1 more than each element's position in its buffer, or 0 for an unused entry.
+    /// Each entry is an element's position in its buffer plus 1, or 0 if the entry is unused.
     graph::Ref positions;
     graph::Ref values;
   };
@@ -30,7 +30,7 @@ class Journal {
   void cover(int array);
   bool covers(int array) const { return books_.contains(array); }
 
-  /// For the stores of a launch to fill.
+  /// Adds a page for the stores of one launch to fill.
   Page add_page(int array, double entries);
   /// Saves the elements at some row-major positions.
   void save(int array, const Array& positions);
@@ -42,7 +42,7 @@ class Journal {
   struct Book {
     /// How many more entries are cheaper than a copy.
     double room;
-    /// Each with the compiled launch that restores it, so that `undo` cannot fail.
+    /// Each page comes with the compiled launch that restores it, so that `undo` cannot fail.
     std::vector<std::pair<Page, runtime::Executor>> pages{};
   };
 
@@ -54,4 +54,4 @@ class Journal {
   std::map<int, Book> books_;
 };
 
-}  // namespace isobit::ops
+}  // namespace isobit::lang

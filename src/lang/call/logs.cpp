@@ -7,10 +7,10 @@
 #include "lang/analyze/estimate.h"
 #include "ops/indexing/scatter.h"
 
-namespace isobit::ops {
+namespace isobit::lang {
 namespace {
 
-/// The changes to an array of one element as one change, unless their order shows.
+/// Reduces the changes to an array of one element to a single change, unless their order affects the result.
 Array merged(const Array& values, const math::ElementwiseOp* op) {
   if (op == nullptr) return values[{Slice{.start = -1}}];
   const math::Reduction& reduction = *math::find_reduction(op->name);
@@ -21,17 +21,17 @@ Array merged(const Array& values, const math::ElementwiseOp* op) {
 
 }  // namespace
 
-Logs::Logs(KernelCall& call, const Scope& scope, const lang::Phase& phase, std::span<const int> arrays,
+Logs::Logs(KernelCall& call, const CallScope& scope, const Phase& phase, std::span<const int> arrays,
            int64_t iterations)
     : call_(call) {
-  const lang::Program& program = scope.program();
+  const Program& program = scope.program;
   for (const int array : arrays) {
-    const std::optional<double> known = changes_per_iteration(scope.call, phase, array);
+    const std::optional<double> known = changes_per_iteration(scope, phase, array);
     require(known.value_or(0) * static_cast<double>(iterations) <= max_elements,
             "{}: a loop adds into {} past the limit of 2^56 times", program.name, program.arrays[array].name);
-    const lang::Statement& change = *std::find_if(
-        program.code.begin() + phase.first, program.code.end(),
-        [&](const lang::Statement& statement) { return statement.changes_array() && statement.slot == array; });
+    const Statement& change =
+        *std::find_if(program.code.begin() + phase.first, program.code.end(),
+                      [&](const Statement& statement) { return statement.changes_array() && statement.slot == array; });
     logs_[array] = {change.op, !known};
     const auto each = static_cast<int64_t>(known.value_or(0));
     allocate(array, arange(iterations, {int64, Device(call.device)}) * each, iterations * each);
@@ -42,7 +42,7 @@ void Logs::allocate(int array, const Array& starts, int64_t capacity) {
   const graph::Ref& target = call_.arrays[array];
   Log& log = logs_.at(array);
   log.cursors = graph::packed(starts.impl());
-  log.positions = call_.blank({capacity}, lang::position_dtype(target.view.size()));
+  log.positions = call_.blank({capacity}, position_dtype(target.view.size()));
   log.values = call_.blank({capacity}, target.node->dtype);
   log.capacity = capacity;
 }
@@ -60,10 +60,10 @@ void Logs::make_room() {
   }
 }
 
-graph::Ref& Logs::buffer(const lang::Port& port) {
-  Log& log = logs_.at(port.number);
-  if (port.source == lang::Port::Source::cursors) return log.cursors;
-  return port.source == lang::Port::Source::positions ? log.positions : log.values;
+graph::Ref& Logs::storage_for(const LaunchBuffer& buffer) {
+  Log& log = logs_.at(buffer.number);
+  if (buffer.kind == BufferKind::cursors) return log.cursors;
+  return buffer.kind == BufferKind::positions ? log.positions : log.values;
 }
 
 void Logs::apply(Journal& journal) const {
@@ -74,14 +74,14 @@ void Logs::apply(Journal& journal) const {
     const Array values = target.view.size() == 1 ? merged(Array(log.values), log.op) : Array(log.values);
     const Array positions = Array(log.positions)[{Slice{.stop = values.size()}}];
     if (journal.covers(array)) journal.save(array, positions);
-    const Updates updates{
+    const ops::Updates updates{
         .target = layout::View::row_major({target.view.size()}), .keys = positions, .updates = values, .op = log.op};
     if (call_.is_lazy) {
-      target = scatter(Array(target), updates).impl();
+      target = ops::scatter(Array(target), updates).impl();
     } else {
-      scatter_in_place(Array(target), updates);
+      ops::scatter_in_place(Array(target), updates);
     }
   }
 }
 
-}  // namespace isobit::ops
+}  // namespace isobit::lang

@@ -2,27 +2,23 @@
 
 #include "lang/call/journal.h"
 
-namespace isobit::ops {
+namespace isobit::lang {
 
-/// The changes that the iterations of one loop make to arrays in which they may meet. Each iteration writes its own to
-/// a stretch of a log, which so lies in the order of a serial loop, and is then scattered.
+/// Holds the changes that a loop makes to arrays in which its iterations may meet. Each iteration writes to its own
+/// stretch of a log, so the log has the order of a serial loop. It is scattered into the array afterwards.
 class Logs {
  public:
-  Logs(KernelCall& call, const Scope& scope, const lang::Phase& phase, std::span<const int> arrays, int64_t iterations);
+  Logs(KernelCall& call, const CallScope& scope, const Phase& phase, std::span<const int> arrays, int64_t iterations);
 
-  /// Follows a launch that has counted each iteration's changes.
+  /// Sizes the logs and rewinds their cursors, after a launch has counted each iteration's changes.
   void make_room();
-
-  /// For a port of a log.
-  graph::Ref& buffer(const lang::Port& port);
+  graph::Ref& storage_for(const LaunchBuffer& buffer);
   int64_t capacity(int array) const { return logs_.at(array).capacity; }
-
-  /// Updates the call's arrays.
   void apply(Journal& journal) const;
 
  private:
   struct Log {
-    /// Null for stores.
+    /// It is null if the changes are plain stores.
     const math::ElementwiseOp* op = nullptr;
     /// Only a launch can tell how many changes each iteration makes.
     bool is_counted = false;
@@ -39,4 +35,4 @@ class Logs {
   std::map<int, Log> logs_;
 };
 
-}  // namespace isobit::ops
+}  // namespace isobit::lang

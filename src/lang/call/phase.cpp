@@ -1,5 +1,3 @@
-#include "lang/call/phase.h"
-
 #include <list>
 
 #include "base/check.h"
@@ -8,37 +6,34 @@
 #include "lang/analyze/estimate.h"
 #include "lang/call/logs.h"
 
-namespace isobit::ops {
+namespace isobit::lang {
 namespace {
 
 using graph::Ref;
-using lang::Id;
-using lang::Port;
-using lang::Word;
-using Pass = lang::Role::Pass;
+using Pass = Role::Pass;
 
 /// The Op of one launch of a user's kernel. Its launch is made when the kernel is called, so that the errors come then.
 struct PhaseOp {
-  /// The scope refers to it.
+  /// It keeps alive what `scope`, `phase` and `lowered` refer to.
   std::shared_ptr<const Recording> recording;
-  Scope scope;
-  const lang::Phase& phase;
+  CallScope scope;
+  const Phase& phase;
   Shape counts;
-  lang::Role role;
-  /// What the launch was made for.
+  Role role;
+  /// The target that the launch was made for.
   Target target{};
-  const lang::Lowered* lowered = nullptr;
+  const Lowered* lowered = nullptr;
   int64_t chunk = 0;
   /// Its slots count the operands, and then the results.
   runtime::Launch launch{};
-  /// Where it takes each operand to start in its buffer.
+  /// Where the launch's arguments assume that each operand starts in its buffer.
   SmallVector<int64_t> offsets{};
 
-  /// Roughly, in instructions. Nobody knows how long a serial loop is, so it counts as long.
+  /// Estimates the instructions. A serial loop counts as long, so that a CPU compiles its kernel at once.
   double work() const {
     double each = 0;
-    for (const lang::Statement& statement : statements_of(scope.program(), phase)) {
-      const bool is_unknown = statement.kind == lang::Kind::serial || (statement.is_loop() && counts.empty());
+    for (const Statement& statement : statements_of(scope.program, phase)) {
+      const bool is_unknown = statement.kind == Kind::serial || (statement.is_loop() && counts.empty());
       each += is_unknown ? 1e9 : 4.0 * static_cast<double>(layout::element_count(statement.shape()));
     }
     return each * static_cast<double>(layout::element_count(counts));
@@ -46,16 +41,15 @@ struct PhaseOp {
 
   /// Chooses the kernel and the groups. The launch has no buffers or arguments yet.
   void lower(const Target& on, std::string_view device) {
-    const lang::Plan chosen = lang::plan(scope.call, phase, counts, on, role);
+    const Dispatch chosen = choose_dispatch(scope, phase, counts, on, role);
     require<DeviceError>(chosen.variant.group_size <= on.max_group_size,
-                         "{}: has {} threads a program, and {} allows it {}; use fewer warps", scope.program().name,
+                         "{}: has {} threads a program, and {} allows it {}; use fewer warps", scope.program.name,
                          chosen.variant.group_size, device, on.max_group_size);
-    const Recording::Entry& entry = recording->lower(phase, chosen.variant);
     target = on;
-    lowered = &entry.lowered;
+    lowered = &recording->lower(phase, chosen.variant);
     chunk = chosen.chunk;
-    launch = {.key = entry.key,
-              .build = [&entry](const runtime::Launch& /*launch*/) { return entry.lowered.kernel; },
+    launch = {.key = lowered->key,
+              .build = [own = lowered](const runtime::Launch& /*launch*/) { return own->kernel; },
               .groups = chosen.groups,
               .group_size = chosen.variant.group_size,
               .work = work(),
@@ -77,7 +71,7 @@ struct PhaseOp {
       if (use.slot >= length(operands)) {
         use.slot = results[use.slot - length(operands)].slot;
       } else if (operands[use.slot].view.offset != offsets[use.slot]) {
-        // It was pending, and has taken over the middle of a buffer.
+        // The operand was pending at the call, and has since taken over the middle of a buffer.
         use.slot = fusion::packed(plan, operands[use.slot]).slot;
       }
     }
@@ -87,21 +81,20 @@ struct PhaseOp {
 
 class PhaseRun {
  public:
-  PhaseRun(KernelCall& call, Journal& journal, const Scope& scope, const lang::Phase& phase, const Shape& counts,
-           const Schedule& schedule)
+  PhaseRun(KernelCall& call, Journal& journal, const CallScope& scope, const Phase& phase,
+           const PhaseSchedule& schedule)
       : call_(call),
         journal_(journal),
         scope_(scope),
         phase_(phase),
-        counts_(counts),
         schedule_(schedule),
-        logs_(call, scope, phase, schedule.logged, layout::element_count(counts)) {}
+        logs_(call, scope, phase, schedule.logged, layout::element_count(schedule.counts)) {}
 
   void run() {
     Pass last_pass = Pass::run;
-    for (lang::Role& role : schedule_.roles(scope_.call, phase_)) {
+    for (Role& role : schedule_.roles(scope_, phase_)) {
       if (std::exchange(last_pass, role.pass) == Pass::count && role.pass == Pass::run) logs_.make_room();
-      for (const lang::Statement& statement : statements_of(scope_.program(), phase_)) {
+      for (const Statement& statement : statements_of(scope_.program, phase_)) {
         const int array = statement.slot;
         if (role.pass == Pass::run && statement.changes_array() && journal_.covers(array) && !role.logs(array) &&
             !role.journals(array))
@@ -112,17 +105,17 @@ class PhaseRun {
     logs_.apply(journal_);
   }
 
-  /// Null unless a launch has used it.
-  Ref* find(Port::Source source, int number) {
+  /// Returns null unless a launch has used that buffer.
+  Ref* find(BufferKind kind, int number) {
     const auto found = std::ranges::find_if(
-        buffers_, [&](const auto& each) { return each.first.source == source && each.first.number == number; });
+        buffers_, [&](const auto& each) { return each.first.kind == kind && each.first.number == number; });
     return found != buffers_.end() ? &found->second : nullptr;
   }
 
  private:
-  PhaseOp lowered_for(lang::Role role) const {
-    PhaseOp op{scope_.recording.shared_from_this(), scope_, phase_, counts_, std::move(role)};
-    std::ranges::transform(call_.arrays, op.scope.call.views.begin(), graph::in_buffer);
+  PhaseOp lowered_for(Role role) const {
+    PhaseOp op{scope_.recording.shared_from_this(), scope_, phase_, schedule_.counts, std::move(role)};
+    std::ranges::transform(call_.arrays, op.scope.views.begin(), graph::in_buffer);
     if (call_.device.is_host()) {
       op.lower(call_.device.target(), call_.device.name());
       return op;
@@ -136,84 +129,84 @@ class PhaseRun {
     return op;
   }
 
-  /// A guess. A store takes an entry for each of its lanes, also for those that are off.
+  /// Guesses the size of a journal's page. A store takes an entry for each of its lanes, even for those that are off.
   double entries_needed(const PhaseOp& op, int array) const {
     constexpr double spare = 64;
-    const lang::Program& program = scope_.program();
+    const Program& program = scope_.program;
     const bool is_gpu = op.target.family == Target::Family::gpu;
-    const lang::Estimate estimate(scope_.call);
+    const Estimate estimate(scope_);
     double each = 0;
     for (Id id = phase_.first; id < phase_.last; ++id) {
-      const lang::Statement& store = program[id];
+      const Statement& store = program[id];
       if (!store.changes_array() || store.slot != array) continue;
       const int64_t elements = !store.is_tile() ? 1
                                : is_gpu         ? 2 * store.placement.register_count()
                                                 : layout::element_count(store.shape());
-      each += estimate.times(id, phase_.first + (counts_.empty() ? 0 : 1)) * static_cast<double>(elements);
+      each += estimate.times(id, phase_.first + (schedule_.counts.empty() ? 0 : 1)) * static_cast<double>(elements);
     }
     const int threads = op.launch.group_size;
-    const int64_t iterations = layout::element_count(counts_);
+    const int64_t iterations = layout::element_count(schedule_.counts);
     if (op.role.is_serial) return std::max(each * static_cast<double>(iterations), 1.0) * threads + spare;
     const int64_t own = is_gpu || op.chunk == 1 ? ceil_div(op.chunk, threads) : 2 * std::min(op.chunk, iterations) + 16;
     return std::max(each, 1.0) * static_cast<double>(own * threads * op.launch.groups);
   }
 
-  /// Where the call keeps what a port names. The first launch that needs a buffer of the phase's own makes it.
-  Ref& storage_for(const PhaseOp& op, const Port& port) {
-    if (Ref* own = find(port.source, port.number)) return *own;
-    const auto keep = [&](Port::Source source, Ref buffer) -> Ref& {
-      return buffers_.emplace_back(Port{source, port.number}, std::move(buffer)).second;
+  /// Finds the array behind one of a launch's buffers. The first launch that needs one of the phase's own makes it.
+  Ref& storage_for(const PhaseOp& op, const LaunchBuffer& buffer) {
+    if (Ref* own = find(buffer.kind, buffer.number)) return *own;
+    const auto keep = [&](BufferKind kind, Ref array) -> Ref& {
+      return buffers_.emplace_back(LaunchBuffer{kind, buffer.number}, std::move(array)).second;
     };
-    switch (port.source) {
-      case Port::Source::array: return call_.arrays[port.number];
-      case Port::Source::cell:
-        return keep(port.source,
-                    port.is_written ? call_.blank({}, scope_.program()[port.number].dtype) : call_.cell(port.number));
-      case Port::Source::leaves: {
+    switch (buffer.kind) {
+      case BufferKind::array: return call_.arrays[buffer.number];
+      case BufferKind::cell:
+        return keep(buffer.kind, buffer.is_written ? call_.blank({}, scope_.program[buffer.number].dtype)
+                                                   : call_.cell(buffer.number));
+      case BufferKind::leaves: {
         // If the serial launch runs in the parallel one's place, it stores the first leaf alone.
-        const lang::Statement& total = scope_.program()[port.number];
-        return keep(port.source, schedule_.order == Schedule::Order::checked
+        const Statement& total = scope_.program[buffer.number];
+        return keep(buffer.kind, schedule_.order == LoopOrder::checked
                                      ? call_.filled(op.launch.groups, total.dtype, identity_bits(total))
                                      : call_.blank({op.launch.groups}, total.dtype));
       }
-      case Port::Source::status:
-      case Port::Source::gate: return keep(port.source, call_.filled(1, uint64));
-      case Port::Source::marks:
-        return keep(port.source, call_.filled(call_.arrays[port.number].view.size(), op.lowered->mark_dtype));
-      case Port::Source::saved_positions:
-      case Port::Source::saved_values: {
-        const Journal::Page page = journal_.add_page(port.number, entries_needed(op, port.number));
-        keep(Port::Source::saved_positions, page.positions);
-        keep(Port::Source::saved_values, page.values);
-        return *find(port.source, port.number);
+      case BufferKind::status:
+      case BufferKind::gate: return keep(buffer.kind, call_.filled(1, uint64));
+      case BufferKind::marks:
+        return keep(buffer.kind, call_.filled(call_.arrays[buffer.number].view.size(), op.lowered->mark_dtype));
+      case BufferKind::saved_positions:
+      case BufferKind::saved_values: {
+        const Journal::Page page = journal_.add_page(buffer.number, entries_needed(op, buffer.number));
+        keep(BufferKind::saved_positions, page.positions);
+        keep(BufferKind::saved_values, page.values);
+        return *find(buffer.kind, buffer.number);
       }
-      default: return logs_.buffer(port);
+      default: return logs_.storage_for(buffer);
     }
   }
 
-  uint64_t argument_for(const PhaseOp& op, const Word& word) {
-    const std::vector<layout::View>& views = op.scope.call.views;
-    switch (word.source) {
-      case Word::Source::host: return scope_.call.host.get(word.number)[word.axis];
-      case Word::Source::size: return views[word.number].shape[word.axis];
-      case Word::Source::stride: return views[word.number].strides[word.axis];
-      case Word::Source::offset: return views[word.number].offset;
-      case Word::Source::count: return counts_[word.axis];
-      case Word::Source::chunk: return op.chunk;
-      case Word::Source::capacity: return logs_.capacity(word.number);
-      case Word::Source::threads: return op.launch.groups * op.launch.group_size;
-      case Word::Source::room: return find(Port::Source::saved_positions, word.number)->view.size();
-      case Word::Source::fuel: break;
+  uint64_t argument_for(const PhaseOp& op, const LaunchArgument& argument) {
+    const std::vector<layout::View>& views = op.scope.views;
+    switch (argument.kind) {
+      case ArgumentKind::host: return scope_.host.get(argument.number)[argument.axis];
+      case ArgumentKind::size: return views[argument.number].shape[argument.axis];
+      case ArgumentKind::stride: return views[argument.number].strides[argument.axis];
+      case ArgumentKind::offset: return views[argument.number].offset;
+      case ArgumentKind::count: return schedule_.counts[argument.axis];
+      case ArgumentKind::chunk: return op.chunk;
+      case ArgumentKind::capacity: return logs_.capacity(argument.number);
+      case ArgumentKind::threads: return op.launch.groups * op.launch.group_size;
+      case ArgumentKind::room: return find(BufferKind::saved_positions, argument.number)->view.size();
+      case ArgumentKind::fuel: break;
     }
     const bool interprets = call_.device.only_interprets() || runtime::current_options().jit == Jit::never;
     return call_.device.is_host() && interprets ? 1 << 12 : 1 << 24;
   }
 
   void launch(PhaseOp op) {
-    const std::vector<Port>& ports = op.lowered->ports;
+    const std::vector<LaunchBuffer>& wanted = op.lowered->buffers;
     SmallVector<Ref*> storage;
-    for (const Port& port : ports) storage.push_back(&storage_for(op, port));
-    for (const Word& word : op.lowered->words) op.launch.pass(argument_for(op, word));
+    for (const LaunchBuffer& buffer : wanted) storage.push_back(&storage_for(op, buffer));
+    for (const LaunchArgument& argument : op.lowered->arguments) op.launch.pass(argument_for(op, argument));
 
     const auto operand_count =
         static_cast<int>(std::ranges::count_if(storage, [](const Ref* x) { return !is_blank(*x); }));
@@ -222,27 +215,28 @@ class PhaseRun {
     std::vector<graph::Op::Result> results;
     // Where each result goes, or null if it is dropped.
     SmallVector<Ref*> destinations;
-    for (int i = 0; i < length(ports); ++i) {
+    for (int i = 0; i < length(wanted); ++i) {
       const auto& [node, view] = *storage[i];
       // A rehearsal changes a copy.
-      const bool is_dropped = !ports[i].is_written || node->size == 0 ||
-                              (op.role.pass != Pass::run && ports[i].source == Port::Source::array);
+      const bool is_dropped = !wanted[i].is_written || node->size == 0 ||
+                              (op.role.pass != Pass::run && wanted[i].kind == BufferKind::array);
       const bool is_new = is_blank(*storage[i]);
       op.launch.use(is_new ? operand_count + length(results) : length(operands), node->dtype,
-                    is_new || ports[i].is_written, view.size());
-      if (is_new || ports[i].is_written) {
+                    is_new || wanted[i].is_written, view.size());
+      if (is_new || wanted[i].is_written) {
         results.push_back({{std::max<int64_t>(node->size, 1)}, node->dtype, is_new ? -1 : length(operands)});
         destinations.push_back(is_dropped ? nullptr : storage[i]);
       }
       if (is_new) continue;
       // The kernel has the view among its arguments, so the operand is the whole node.
       const Ref whole{node, layout::View::row_major({node->size})};
-      operands.push_back(is_dropped && ports[i].is_written ? graph::row_major_copy(whole) : whole);
-      op.offsets.push_back(operands.back().node->offset);
+      operands.push_back(is_dropped && wanted[i].is_written ? graph::row_major_copy(whole) : whole);
+      const bool is_array = wanted[i].kind == BufferKind::array;
+      op.offsets.push_back(is_array ? op.scope.views[wanted[i].number].offset - view.offset : 0);
     }
 
     graph::Op described{
-        scope_.program().name, std::move(results),
+        scope_.program.name, std::move(results),
         [op = std::move(op)](runtime::Plan& plan, graph::Tensors in, graph::Tensors out) { op.plan(plan, in, out); }};
     const std::vector<Ref> made = call_.is_lazy
                                       ? record(std::move(described), std::move(operands), call_.device, call_.checks)
@@ -250,47 +244,46 @@ class PhaseRun {
     for (int i = 0; i < length(made); ++i) {
       if (destinations[i] != nullptr) destinations[i]->node = made[i].node;
     }
-    for (int i = 0; i < length(ports); ++i) {
-      if (ports[i].source == Port::Source::cell && ports[i].is_written) call_.cells[ports[i].number] = *storage[i];
-      if (ports[i].source != Port::Source::status) continue;
-      if (const auto code = graph::read<uint64_t>(*storage[i]); code != 0) raise(lang::Fault(code));
+    for (int i = 0; i < length(wanted); ++i) {
+      if (wanted[i].kind == BufferKind::cell && wanted[i].is_written) call_.cells[wanted[i].number] = *storage[i];
+      if (wanted[i].kind != BufferKind::status) continue;
+      if (const auto code = graph::read<uint64_t>(*storage[i]); code != 0) raise(Fault(code));
     }
   }
 
-  [[noreturn]] void raise(const lang::Fault& fault) const {
+  [[noreturn]] void raise(const Fault& fault) const {
     call_.checks.require_passed();
-    const lang::Program& program = scope_.program();
-    const lang::Statement& statement = program[fault.statement];
-    if (statement.kind != lang::Kind::check) throw Journal::Full(true);
+    const Program& program = scope_.program;
+    const Statement& statement = program[fault.statement];
+    if (statement.kind != Kind::check) throw Journal::Full(true);
     fail<IndexError>("{}: index {}{} is out of range for axis {} of {}, which has size {}; no array has changed{}",
-                     program.name, fault.index, std::abs(fault.index) == lang::Fault::furthest ? " or beyond" : "",
+                     program.name, fault.index, std::abs(fault.index) == Fault::furthest ? " or beyond" : "",
                      statement.axis, program.arrays[statement.slot].name,
-                     scope_.call.views[statement.slot].shape[statement.axis],
+                     scope_.views[statement.slot].shape[statement.axis],
                      statement.location > 0 ? "\n  at " + program.locations[statement.location] : "");
   }
 
   KernelCall& call_;
   Journal& journal_;
-  const Scope& scope_;
-  const lang::Phase& phase_;
-  const Shape& counts_;
-  const Schedule& schedule_;
+  const CallScope& scope_;
+  const Phase& phase_;
+  const PhaseSchedule& schedule_;
   Logs logs_;
-  /// What the launches share.
-  std::list<std::pair<Port, Ref>> buffers_;
+  /// The buffers that the phase's launches share. A list keeps references to them valid.
+  std::list<std::pair<LaunchBuffer, Ref>> buffers_;
 };
 
 }  // namespace
 
-void launch_phase(KernelCall& call, Journal& journal, const Scope& scope, const lang::Phase& phase, const Shape& counts,
-                  const Schedule& schedule) {
+void launch_phase(KernelCall& call, Journal& journal, const CallScope& scope, const Phase& phase,
+                  const PhaseSchedule& schedule) {
   std::optional<PhaseRun> run;
-  if (layout::element_count(counts) > 0) run.emplace(call, journal, scope, phase, counts, schedule).run();
+  if (layout::element_count(schedule.counts) > 0) run.emplace(call, journal, scope, phase, schedule).run();
   for (const Id id : phase.cells) {
-    if (scope.program()[id].kind != lang::Kind::total) continue;
-    const Ref* leaves = run ? run->find(Port::Source::leaves, id) : nullptr;
+    if (scope.program[id].kind != Kind::total) continue;
+    const Ref* leaves = run ? run->find(BufferKind::leaves, id) : nullptr;
     call.set_total(id, leaves != nullptr ? *leaves : Ref());
   }
 }
 
-}  // namespace isobit::ops
+}  // namespace isobit::lang

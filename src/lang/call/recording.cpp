@@ -4,27 +4,27 @@
 
 #include "base/platform.h"
 #include "base/threads.h"
-#include "lang/analyze/expand.h"
+#include "lang/analyze/rewrite.h"
 #include "lang/record/precision.h"
 #include "lang/record/recorder.h"
 #include "math/ops.h"
 
-namespace isobit {
+namespace isobit::lang {
 
-ops::Recording::Recording(lang::Program recorded) : program(std::move(recorded)), host_code(program) {
-  for (const lang::Phase& phase : program.phases) {
-    if (program[phase.first].kind == lang::Kind::parallel) dependences_.try_emplace(phase.first, program, phase.first);
+Recording::Recording(Program recorded) : program(std::move(recorded)), host_code(program) {
+  for (const Phase& phase : program.phases) {
+    if (program[phase.first].kind == Kind::parallel) dependences_.try_emplace(phase.first, program, phase.first);
   }
 }
 
-void ops::Recording::analyze(lang::Call& call) const {
+void Recording::analyze(CallFacts& call) const {
   const std::scoped_lock lock(mutex_);
   if (!latest_ || latest_->given.host != call.host || latest_->given.views != call.views) {
-    lang::Call found = call;
+    CallFacts found = call;
     host_code.run(found.host);
-    for (const lang::ArrayInfo& info : std::span(program.arrays).subspan(call.views.size())) {
+    for (const ArrayInfo& info : std::span(program.arrays).subspan(call.views.size())) {
       Shape& shape = found.views.emplace_back().shape;
-      for (const lang::Id size : info.sizes) shape.push_back(found.host.integer(size));
+      for (const Id size : info.sizes) shape.push_back(found.host.integer(size));
     }
     found.ranges = find_ranges(found);
     latest_.emplace(Analysis{call, std::move(found)});
@@ -34,7 +34,12 @@ void ops::Recording::analyze(lang::Call& call) const {
   call.ranges = latest_->found.ranges;
 }
 
-const ops::Recording& ops::Recording::expanded(const lang::Phase& phase) const {
+std::vector<Conflict> Recording::conflicts(const Phase& phase, const CallFacts& call) const {
+  const auto found = dependences_.find(phase.first);
+  return found != dependences_.end() ? found->second.conflicts(call) : std::vector<Conflict>();
+}
+
+const Recording& Recording::expanded(const Phase& phase) const {
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<const Recording>& known = expansions_[phase.first];
   if (known == nullptr) known = std::make_shared<const Recording>(expand(program, phase));
@@ -42,21 +47,39 @@ const ops::Recording& ops::Recording::expanded(const lang::Phase& phase) const {
 }
 
 // A variant's notes end with its phase, so no two phases have equal ones.
-const ops::Recording::Entry& ops::Recording::lower(const lang::Phase& phase, const lang::Variant& variant) const {
-  static std::atomic<uint64_t> lowered = 0;
+const Lowered& Recording::lower(const Phase& phase, const Variant& variant) const {
+  static std::atomic<uint64_t> kernels = 0;
   const std::scoped_lock lock(mutex_);
-  if (const auto found = entries_.find(variant); found != entries_.end()) return found->second;
-  return entries_.emplace(variant, Entry{lang::lower(program, phase, variant), fmt::format("user {}", ++lowered)})
-      .first->second;
+  if (const auto found = lowered_.find(variant); found != lowered_.end()) return found->second;
+  Lowered lowered = lang::lower(program, phase, variant);
+  lowered.key = fmt::format("user {}", ++kernels);
+  return lowered_.emplace(variant, std::move(lowered)).first->second;
 }
+
+CallScope CallScope::expanded(const Phase& phase) const {
+  const Recording& inner = recording.expanded(phase);
+  CallScope scope{{inner.program, host, views}, inner};
+  scope.views.resize(inner.program.arrays.size());
+  return scope;
+}
+
+void CallScope::enter(Id loop, std::span<const int64_t> indices) {
+  for (int axis = 0; axis < length(indices); ++axis) host.set(loop + 1 + axis, {static_cast<uint64_t>(indices[axis])});
+  recording.host_code.run(host);
+  ranges = find_ranges(*this);
+}
+
+}  // namespace isobit::lang
+
+namespace isobit {
 
 struct detail::KernelCache::State {
   std::string name;
   std::vector<std::string> parameters;
   std::mutex mutex{};
-  /// By the dtype and the rank of each argument; a scalar's rank is -1, or -2 if it keeps 64 bits. The default dtype
-  /// comes last.
-  std::map<Shape, std::shared_ptr<const ops::Recording>> recordings{};
+  /// The key is the dtype and the rank of each argument, and then the default dtype. A scalar's rank is -1, or -2 if it
+  /// keeps 64 bits.
+  std::map<Shape, std::shared_ptr<const lang::Recording>> recordings{};
 
   lang::Program record(const Shape& signature, const KernelBody& body, const std::set<int>& ordered_loops = {}) const {
     lang::Recorder recorder(name);
@@ -91,11 +114,11 @@ struct detail::KernelCache::State {
 detail::KernelCache::KernelCache(std::string name, std::vector<std::string> parameters)
     : state_(new State{std::move(name), std::move(parameters)}) {}
 
-std::shared_ptr<const ops::Recording> detail::KernelCache::find(std::span<const KernelArgument> arguments,
-                                                                const KernelBody& body) const {
+std::shared_ptr<const lang::Recording> detail::KernelCache::find(std::span<const KernelArgument> arguments,
+                                                                 const KernelBody& body) const {
   Shape signature;
   for (const KernelArgument& argument : arguments) {
-    const Array* array = ops::array_of(argument);
+    const Array* array = lang::array_of(argument);
     signature.push_back(
         static_cast<int>(array != nullptr ? array->dtype() : math::weak_dtype(std::get<Scalar>(argument))));
     signature.push_back(array != nullptr ? array->ndim() : std::get<Scalar>(argument).keeps_64_bits() ? -2 : -1);
@@ -109,7 +132,7 @@ std::shared_ptr<const ops::Recording> detail::KernelCache::find(std::span<const 
   const platform::DefaultFloatMode float_mode;
   lang::Program program;
   lang::record_in_precision([&] { program = state_->record(signature, body); });
-  const auto recording = std::make_shared<const ops::Recording>(std::move(program));
+  const auto recording = std::make_shared<const lang::Recording>(std::move(program));
   lock.lock();
   return state_->recordings.try_emplace(signature, recording).first->second;
 }

@@ -7,42 +7,37 @@
 #include "lang/analyze/dependence.h"
 #include "lang/lower/lower.h"
 
-namespace isobit::ops {
+namespace isobit::lang {
 
 /// A user's kernel for one signature, or an expansion of one, with all that has been worked out from it.
 class Recording : public std::enable_shared_from_this<Recording> {
  public:
-  explicit Recording(lang::Program recorded);
+  explicit Recording(Program recorded);
 
-  const lang::Program program;
-  const lang::HostCode host_code;
+  const Program program;
+  const HostCode host_code;
 
-  struct Entry {
-    lang::Lowered lowered;
-    /// For the devices' own tables of kernels.
-    std::string key;
-  };
-  const Entry& lower(const lang::Phase& phase, const lang::Variant& variant) const;
+  const Lowered& lower(const Phase& phase, const Variant& variant) const;
 
   /// Completes a call that has its numbers, its sizes and its arguments' views. The arrays that the kernel makes get
   /// views whose sizes have not been checked.
-  void analyze(lang::Call& call) const;
-  /// Of a phase that is a parallel loop.
-  const lang::Dependence& dependence(const lang::Phase& phase) const { return dependences_.at(phase.first); }
-  const Recording& expanded(const lang::Phase& phase) const;
+  void analyze(CallFacts& call) const;
+  /// A phase that is no parallel loop has none.
+  std::vector<Conflict> conflicts(const Phase& phase, const CallFacts& call) const;
+  const Recording& expanded(const Phase& phase) const;
 
  private:
   /// A call before and after its analysis. A loop repeats its calls, and analysing one takes as long as a small launch.
   struct Analysis {
-    lang::Call given;
-    lang::Call found;
+    CallFacts given;
+    CallFacts found;
   };
 
-  std::map<lang::Id, lang::Dependence> dependences_;
+  std::map<Id, Dependence> dependences_;
   mutable std::mutex mutex_;
   mutable std::optional<Analysis> latest_;
-  mutable std::map<lang::Variant, Entry> entries_;
-  mutable std::map<lang::Id, std::shared_ptr<const Recording>> expansions_;
+  mutable std::map<Variant, Lowered> lowered_;
+  mutable std::map<Id, std::shared_ptr<const Recording>> expansions_;
 };
 
 /// The array that an argument is, or null.
@@ -52,4 +47,14 @@ inline const Array* array_of(const detail::KernelArgument& argument) {
   return constant != nullptr ? *constant : nullptr;
 }
 
-}  // namespace isobit::ops
+/// One call of a recording, which is the whole kernel or the expansion of one of its phases.
+struct CallScope : CallFacts {
+  const Recording& recording;
+
+  /// The scope of a phase's expansion. It has no ranges until it is entered.
+  CallScope expanded(const Phase& phase) const;
+  /// Enters an expansion. If that is a loop's, `indices` are those of the iteration.
+  void enter(Id loop = none, std::span<const int64_t> indices = {});
+};
+
+}  // namespace isobit::lang

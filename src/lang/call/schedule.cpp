@@ -4,24 +4,17 @@
 
 #include "base/platform.h"
 #include "lang/analyze/estimate.h"
-#include "lang/analyze/expand.h"
-#include "lang/analyze/liveness.h"
+#include "lang/analyze/rewrite.h"
+#include "lang/analyze/role.h"
 
-namespace isobit::ops {
+namespace isobit::lang {
 namespace {
-
-using lang::Id;
-using lang::Kind;
-using lang::Phase;
-using lang::Program;
-using lang::Role;
-using LoopOrder = Schedule::Order;
 
 /// Each watched array takes a buffer of the launch, and some devices have few.
 constexpr int most_watched = 4;
 constexpr double impossible = std::numeric_limits<double>::infinity();
 
-/// Times, in instructions of one thread.
+/// All of these are times, measured in instructions of one thread.
 struct Costs {
   double launch;
   /// How many iterations run in the time of one, and how many wait for memory at once.
@@ -32,7 +25,7 @@ struct Costs {
   /// A log takes this many launches to sort and scatter, and each entry this long.
   double log_launches;
   double logged_change;
-  /// For one thread to claim and verify an access, and to clear a mark.
+  /// The time for one thread to claim and verify an access, and the time to clear a mark.
   double watched_access;
   double mark;
 
@@ -69,7 +62,7 @@ struct Costs {
 
 std::vector<int> always_logged(const Program& program, const Phase& phase) {
   std::vector<int> arrays;
-  for (const lang::Statement& statement : statements_of(program, phase)) {
+  for (const Statement& statement : statements_of(program, phase)) {
     if (program.is_always_logged(statement) && std::ranges::count(arrays, statement.slot) == 0)
       arrays.push_back(statement.slot);
   }
@@ -78,10 +71,10 @@ std::vector<int> always_logged(const Program& program, const Phase& phase) {
 
 /// A log can stand in for an array that the loop only updates by one op, or only stores to. Stores in an inner loop
 /// are many and seldom meet, so checking them is cheaper.
-bool can_log(const Program& program, const Phase& phase, const lang::Conflict& conflict) {
-  const lang::Statement& model = program[conflict.change];
+bool can_log(const Program& program, const Phase& phase, const Conflict& conflict) {
+  const Statement& model = program[conflict.change];
   for (Id id = phase.first; id < phase.last; ++id) {
-    const lang::Statement& access = program[id];
+    const Statement& access = program[id];
     if (!access.accesses() || access.slot != conflict.array) continue;
     const bool fits = access.kind == Kind::update || (access.kind == Kind::store && program.loop_of(id) == phase.first);
     if (!fits || access.kind != model.kind || (access.kind == Kind::update && access.op != model.op)) return false;
@@ -89,44 +82,48 @@ bool can_log(const Program& program, const Phase& phase, const lang::Conflict& c
   return true;
 }
 
-/// For a phase of a call that is not running.
-Shape guess_counts(const Scope& scope, const Phase& phase, const Machine& machine) {
-  const bool can_learn = machine.may_wait || scope.program().has_host_operands(phase.first);
-  if (scope.program()[phase.first].kind != Kind::parallel || !can_learn) return {};
-  return lang::Estimate(scope.call).counts(phase.first);
+/// Guesses the counts of a phase's loop without running the call.
+Shape guess_counts(const CallScope& scope, const Phase& phase, const Machine& machine) {
+  const bool can_learn = machine.may_wait || scope.program.has_host_operands(phase.first);
+  if (scope.program[phase.first].kind != Kind::parallel || !can_learn) return {};
+  return Estimate(scope).counts(phase.first);
 }
 
-Scope enter_middle(const Scope& scope, const Phase& phase) {
-  const Program& program = scope.program();
+CallScope enter_middle(const CallScope& scope, const Phase& phase) {
+  const Program& program = scope.program;
   const Id region = region_of(program, phase);
   Shape indices;
-  if (region != lang::none && program[region].is_loop()) {
-    const std::vector<lang::Interval>& samples = sample_intervals(scope.call);
+  if (region != none && program[region].is_loop()) {
+    const std::vector<Interval>& samples = sample_intervals(scope);
     for (int axis = 0; axis < length(program[region].operands); ++axis)
       indices.push_back(static_cast<int64_t>(samples[region + 1 + axis].low));
   }
-  Scope inner = scope.expanded(phase);
+  CallScope inner = scope.expanded(phase);
   inner.enter(region, indices);
   return inner;
+}
+
+PhaseSchedule serial_schedule(const CallScope& scope, const Phase& phase, const Shape& counts) {
+  return {.counts = counts, .conflicts = scope.recording.conflicts(phase, scope)};
 }
 
 /// Estimates the time of each schedule that a phase allows, and keeps the quickest.
 class Chooser {
  public:
-  Chooser(const Scope& scope, const Phase& phase, const Shape& counts, const Machine& machine)
-      : scope_(scope),
-        program_(scope.program()),
+  Chooser(const CallScope& scope, const Phase& phase, PhaseSchedule serial, const Machine& machine)
+      : best(std::move(serial)),
+        scope_(scope),
+        program_(scope.program),
         phase_(phase),
         machine_(machine),
         costs_(Costs::of(machine)),
-        estimate_(scope.call),
-        is_parallel_(!counts.empty()) {
-    for (const int64_t count : counts) iterations_ *= static_cast<double>(count);
+        estimate_(scope),
+        is_parallel_(!best.counts.empty()) {
+    for (const int64_t count : best.counts) iterations_ *= static_cast<double>(count);
     const Id loop = phase.first;
     work_ = is_parallel_ ? iterations_ * (1 + estimate_.work(loop + 1, program_[loop].end))
                          : estimate_.work(phase.first, phase.last);
     best.logged = always_logged(program_, phase);
-    if (program_[loop].kind == Kind::parallel) best.conflicts = scope.recording.dependence(phase).conflicts(scope.call);
     // Only the host can take a jump out of the phase.
     time = program_.jumps_out(phase.first) ? impossible : costs_.launch + work_ + misses();
     if (is_parallel_) {
@@ -136,7 +133,7 @@ class Chooser {
     try_expanded();
   }
 
-  Schedule best;
+  PhaseSchedule best;
   double time;
 
  private:
@@ -154,48 +151,48 @@ class Chooser {
     if (length(watched) > most_watched) return false;
     if (program_[phase_.first].slot == 0) return true;
     const Role role{.pass = Role::Pass::verify, .watched = watched};
-    const lang::Liveness needs = find_live(program_, phase_, scope_.call.ranges.notes, role);
+    const Liveness needs = find_live(program_, phase_, scope_.ranges->notes, role);
     return std::ranges::none_of(watched, [&](int array) { return needs.is_changed[array]; });
   }
 
   double misses() const {
     std::vector<int> arrays;
-    for (const lang::Conflict& conflict : best.conflicts) {
-      const int64_t bytes = scope_.call.views[conflict.array].size() * itemsize(program_.arrays[conflict.array].dtype);
+    for (const Conflict& conflict : best.conflicts) {
+      const int64_t bytes = scope_.views[conflict.array].size() * itemsize(program_.arrays[conflict.array].dtype);
       if (!conflict.is_plain && bytes > cache_bytes / 16) arrays.push_back(conflict.array);
     }
     return costs_.miss * accesses_to(arrays);
   }
 
-  /// Unless it `logs_stores`, an array that is only stored to is watched.
+  /// An array that is only stored to is logged if `logs_stores` is set, and is watched otherwise.
   void try_parallel(bool logs_stores) {
-    Schedule plan{.conflicts = best.conflicts, .logged = always_logged(program_, phase_)};
-    for (const lang::Conflict& conflict : plan.conflicts) {
-      if (std::ranges::count(plan.logged, conflict.array) > 0) continue;
+    PhaseSchedule tried{.counts = best.counts, .conflicts = best.conflicts, .logged = always_logged(program_, phase_)};
+    for (const Conflict& conflict : tried.conflicts) {
+      if (std::ranges::count(tried.logged, conflict.array) > 0) continue;
       const bool wants_log = logs_stores || program_[conflict.change].kind == Kind::update;
       if (wants_log && can_log(program_, phase_, conflict) &&
-          (machine_.may_wait || changes_per_iteration(scope_.call, phase_, conflict.array))) {
-        plan.logged.push_back(conflict.array);
+          (machine_.may_wait || changes_per_iteration(scope_, phase_, conflict.array))) {
+        tried.logged.push_back(conflict.array);
       } else if (conflict.is_plain) {
         return;
       } else {
-        plan.watched.push_back(conflict.array);
+        tried.watched.push_back(conflict.array);
       }
     }
-    const bool checks = !plan.watched.empty();
-    if (checks && !can_check(plan.watched)) return;
-    plan.order = checks ? LoopOrder::checked : LoopOrder::parallel;
+    const bool checks = !tried.watched.empty();
+    if (checks && !can_check(tried.watched)) return;
+    tried.order = checks ? LoopOrder::checked : LoopOrder::parallel;
 
-    double shared = (checks ? 3 * misses() : 0) + costs_.watched_access * accesses_to(plan.watched);
-    for (const int array : plan.watched) shared += costs_.mark * static_cast<double>(scope_.call.views[array].size());
-    const double launches = 1 + (checks ? 5 : 0) + (plan.needs_counting(scope_.call, phase_) ? 6 : 0) +
-                            costs_.log_launches * length(plan.logged);
+    double watching = (checks ? 3 * misses() : 0) + costs_.watched_access * accesses_to(tried.watched);
+    for (const int array : tried.watched) watching += costs_.mark * static_cast<double>(scope_.views[array].size());
+    const double launches = 1 + (checks ? 5 : 0) + (tried.needs_counting(scope_, phase_) ? 6 : 0) +
+                            costs_.log_launches * length(tried.logged);
     // A check that fails is followed by the serial loop. A log that is not sorted is scattered by one thread.
     const double risk = checks ? (work_ + misses()) / 16 : misses();
     const double total = costs_.launch * launches + work_ / std::clamp(iterations_, 1.0, costs_.width) +
-                         shared / costs_.threads + costs_.logged_change * accesses_to(plan.logged) + risk;
-    if (total >= time && !plan.conflicts.empty()) return;
-    best = std::move(plan);
+                         watching / costs_.threads + costs_.logged_change * accesses_to(tried.logged) + risk;
+    if (total >= time && !tried.conflicts.empty()) return;
+    best = std::move(tried);
     time = total;
   }
 
@@ -203,35 +200,35 @@ class Chooser {
     const Id region = region_of(program_, phase_);
     if (program_[phase_.first].is_jump()) return expand(0);
     const bool is_of_use = time == impossible || program_.nests_loop(phase_.first, phase_.last);
-    const bool waits = region != lang::none && !program_.has_host_operands(region);
+    const bool waits = region != none && !program_.has_host_operands(region);
     const bool has_tiles = program_[phase_.first].kind == Kind::parallel && program_[phase_.first].slot > 0;
     if (!is_of_use || (waits && !machine_.may_wait) || has_tiles || !always_logged(program_, phase_).empty()) return;
     // Independent iterations stay parallel, in place and with no wait, however few they are.
     if (is_parallel_ && best.conflicts.empty() && iterations_ > 1) return;
 
-    const bool loops = region != lang::none && program_[region].is_loop();
+    const bool loops = region != none && program_[region].is_loop();
     const double trips = std::max(is_parallel_ ? iterations_ : loops ? estimate_.trips(region) : 1, 1.0);
     const double start = costs_.launch * (waits ? 2 : 1);
     if (start + trips * costs_.launch >= time) return;
-    const Scope inner = enter_middle(scope_, phase_);
+    const CallScope inner = enter_middle(scope_, phase_);
     double each = 0;
-    for (const Phase& phase : inner.program().phases)
-      each += Chooser(inner, phase, guess_counts(inner, phase, machine_), machine_).time;
+    for (const Phase& phase : inner.program.phases)
+      each += Chooser(inner, phase, serial_schedule(inner, phase, guess_counts(inner, phase, machine_)), machine_).time;
     if (start + trips * each < time) expand(start + trips * each);
   }
 
   void expand(double total) {
-    best = {.order = LoopOrder::expanded, .conflicts = std::move(best.conflicts)};
+    best = {.counts = std::move(best.counts), .order = LoopOrder::expanded, .conflicts = std::move(best.conflicts)};
     time = total;
   }
 
-  const Scope& scope_;
+  const CallScope& scope_;
   const Program& program_;
   const Phase& phase_;
   const Machine& machine_;
   Costs costs_;
-  lang::Estimate estimate_;
-  /// It is a parallel loop whose counts are known.
+  Estimate estimate_;
+  /// The phase is a parallel loop whose counts are known.
   bool is_parallel_;
   double iterations_ = 1;
   double work_;
@@ -239,19 +236,19 @@ class Chooser {
 
 }  // namespace
 
-bool Schedule::needs_counting(const lang::Call& call, const Phase& phase) const {
+bool PhaseSchedule::needs_counting(const CallFacts& call, const Phase& phase) const {
   return std::ranges::any_of(logged, [&](int array) { return !changes_per_iteration(call, phase, array); });
 }
 
-std::vector<Role> Schedule::roles(const lang::Call& call, const Phase& phase) const {
+std::vector<Role> PhaseSchedule::roles(const CallFacts& call, const Phase& phase) const {
   std::vector<Role> all;
   const auto add = [&](Role::Pass pass) {
-    const bool is_gated = order == Order::checked;
-    if (order != Order::serial) all.push_back({.pass = pass, .is_gated = is_gated, .logged = logged});
-    if (order != Order::parallel)
+    const bool is_gated = order == LoopOrder::checked;
+    if (order != LoopOrder::serial) all.push_back({.pass = pass, .is_gated = is_gated, .logged = logged});
+    if (order != LoopOrder::parallel)
       all.push_back({.pass = pass, .is_serial = true, .is_gated = is_gated, .logged = logged});
   };
-  if (order == Order::checked) {
+  if (order == LoopOrder::checked) {
     for (const Role::Pass pass : {Role::Pass::claim, Role::Pass::verify})
       all.push_back({.pass = pass, .watched = watched});
   }
@@ -260,26 +257,24 @@ std::vector<Role> Schedule::roles(const lang::Call& call, const Phase& phase) co
   return all;
 }
 
-Schedule choose_schedule(const Scope& scope, const Phase& phase, const Shape& counts, const Machine& machine) {
-  const Program& program = scope.program();
+PhaseSchedule choose_schedule(const CallScope& scope, const Phase& phase, const Shape& counts, const Machine& machine) {
+  const Program& program = scope.program;
   // Most phases have one sensible schedule, and are spared the estimates.
   const bool is_simple = !program.nests_loop(phase.first, phase.last) && !program.jumps_out(phase.first);
   if (program[phase.first].kind != Kind::parallel && is_simple) return {};
-  if (!counts.empty() && (is_simple || layout::element_count(counts) != 1) &&
-      scope.recording.dependence(phase).conflicts(scope.call).empty()) {
-    return {.order = LoopOrder::parallel, .logged = always_logged(program, phase)};
-  }
-  return Chooser(scope, phase, counts, machine).best;
+  PhaseSchedule serial = serial_schedule(scope, phase, counts);
+  if (!counts.empty() && (is_simple || layout::element_count(counts) != 1) && serial.conflicts.empty())
+    return {.counts = counts, .order = LoopOrder::parallel, .logged = always_logged(program, phase)};
+  return Chooser(scope, phase, std::move(serial), machine).best;
 }
 
-void survey(const Scope& scope, const Machine& machine, const Survey& visit) {
-  for (const Phase& phase : scope.program().phases) {
-    if (scope.program()[phase.first].is_jump()) continue;
-    const Shape counts = guess_counts(scope, phase, machine);
-    const Schedule schedule = choose_schedule(scope, phase, counts, machine);
-    visit(scope, phase, counts, schedule);
+void survey(const CallScope& scope, const Machine& machine, const Survey& visit) {
+  for (const Phase& phase : scope.program.phases) {
+    if (scope.program[phase.first].is_jump()) continue;
+    const PhaseSchedule schedule = choose_schedule(scope, phase, guess_counts(scope, phase, machine), machine);
+    visit(scope, phase, schedule);
     if (schedule.order == LoopOrder::expanded) survey(enter_middle(scope, phase), machine, visit);
   }
 }
 
-}  // namespace isobit::ops
+}  // namespace isobit::lang

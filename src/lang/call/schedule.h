@@ -1,33 +1,34 @@
 #pragma once
 
-#include "lang/call/scope.h"
+#include "lang/call/recording.h"
 
 // Chooses how each phase of a call runs. Every choice gives the bits of the loops run in order.
-namespace isobit::ops {
+namespace isobit::lang {
 
-struct Schedule {
-  enum class Order : std::uint8_t {
-    parallel,
-    /// Rehearsals show whether iterations meet in the watched arrays. If none do, the loop is parallel, and else
-    /// serial.
-    checked,
-    /// One group runs the phase.
-    serial,
-    /// The host runs the phase's loop or branch, and launches the phases inside it; see lang::expand.
-    expanded,
-  };
+enum class LoopOrder : std::uint8_t {
+  parallel,
+  /// The loop is parallel if rehearsals show that no iterations meet in the watched arrays, and otherwise serial.
+  checked,
+  /// One group runs the phase.
+  serial,
+  /// The host runs the phase's loop or branch, and launches the phases inside it; see `expand`.
+  expanded,
+};
 
-  Order order = Order::serial;
-  std::vector<lang::Conflict> conflicts{};
-  /// See lang::Role.
+struct PhaseSchedule {
+  /// The counts of the phase's parallel loop. They are empty if the host cannot learn them, or if there is none.
+  Shape counts{};
+  LoopOrder order = LoopOrder::serial;
+  std::vector<Conflict> conflicts{};
+  /// Role explains these two.
   std::vector<int> logged{};
   std::vector<int> watched{};
 
-  bool is_one_launch() const { return order != Order::checked && logged.empty(); }
+  bool is_one_launch() const { return order != LoopOrder::checked && logged.empty(); }
   /// Whether a launch must count the entries of a log, and the host wait for that.
-  bool needs_counting(const lang::Call& call, const lang::Phase& phase) const;
-  /// Of the launches of a phase that is not expanded, in their order.
-  std::vector<lang::Role> roles(const lang::Call& call, const lang::Phase& phase) const;
+  bool needs_counting(const CallFacts& call, const Phase& phase) const;
+  /// The roles of the phase's launches, in order. The phase must not be expanded.
+  std::vector<Role> roles(const CallFacts& call, const Phase& phase) const;
 };
 
 /// What a schedule is chosen for.
@@ -39,12 +40,11 @@ struct Machine {
   bool may_wait;
 };
 
-/// `counts` are those of the phase's parallel loop, or empty if the host cannot learn them or there is none.
-Schedule choose_schedule(const Scope& scope, const lang::Phase& phase, const Shape& counts, const Machine& machine);
+PhaseSchedule choose_schedule(const CallScope& scope, const Phase& phase, const Shape& counts, const Machine& machine);
 
 /// Visits the schedules that a call would choose, without running it. It takes each expanded loop at its middle
 /// iteration, and guesses the counts that the data decides.
-using Survey = std::function<void(const Scope&, const lang::Phase&, const Shape& counts, const Schedule&)>;
-void survey(const Scope& scope, const Machine& machine, const Survey& visit);
+using Survey = std::function<void(const CallScope&, const Phase&, const PhaseSchedule&)>;
+void survey(const CallScope& scope, const Machine& machine, const Survey& visit);
 
-}  // namespace isobit::ops
+}  // namespace isobit::lang

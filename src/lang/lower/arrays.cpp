@@ -23,7 +23,7 @@ Arrays::Arrays(Frame& frame) : frame_(frame), role_(frame.variant.role) {
 
 void Arrays::set_iteration(Value number) {
   iteration_ = number;
-  if (fuel_) fuel_->set(frame_.word({Word::Source::fuel}, int64));
+  if (fuel_) fuel_->set(frame_.argument({ArgumentKind::fuel}, int64));
 }
 
 void Arrays::burn_fuel(Id loop) {
@@ -35,11 +35,11 @@ void Arrays::burn_fuel(Id loop) {
 
 Value Arrays::stride(int array, int axis, DType dtype) {
   const bool is_unit = axis == frame_.program.arrays[array].rank - 1 && frame_.variant.has_unit_step[array];
-  return is_unit ? Value() : frame_.word({Word::Source::stride, array, axis}, dtype);
+  return is_unit ? Value() : frame_.argument({ArgumentKind::stride, array, axis}, dtype);
 }
 
 Value Arrays::position(int array, std::span<const Value> indices, DType dtype) {
-  Value sum = frame_.word({Word::Source::offset, array}, dtype);
+  Value sum = frame_.argument({ArgumentKind::offset, array}, dtype);
   for (int axis = 0; axis < length(indices); ++axis) {
     const Value step = stride(array, axis, dtype);
     sum = sum + (step.exists() ? convert(indices[axis], dtype) * step : convert(indices[axis], dtype));
@@ -47,58 +47,63 @@ Value Arrays::position(int array, std::span<const Value> indices, DType dtype) {
   return sum;
 }
 
-void Arrays::visit(Id access, const Reach& reach, bool writes, const std::function<void(const ir::Address&)>& move) {
+void Arrays::visit(Id access, const Footprint& footprint, bool writes,
+                   const std::function<void(const ir::Address&)>& move) {
   const Statement& statement = frame_.program[access];
   const int memory =
-      frame_.memory(Port::Source::array, statement.slot, frame_.program.arrays[statement.slot].dtype, writes);
-  const auto as_run = [&] {
-    ir::Address address{
-        memory, reach.first, reach.lanes > 1 ? reach.stride : Value(), reach.guard, {.aligned = reach.is_aligned}};
+      frame_.memory(BufferKind::array, statement.slot, frame_.program.arrays[statement.slot].dtype, writes);
+  const auto as_ramp = [&] {
+    ir::Address address{memory,
+                        footprint.first,
+                        footprint.lanes > 1 ? footprint.stride : Value(),
+                        footprint.guard,
+                        {.aligned = footprint.is_aligned}};
     if (failed_)
       address.guard = address.is_counted() ? select(is_healthy(), address.guard, 0) : both(address.guard, is_healthy());
-    if (frame_.variant.prefetches && reach.lanes > 1 && !address.stride.exists())
-      block::prefetch_next_page(frame_.builder, address, frame_.program.arrays[statement.slot].dtype, reach.lanes);
+    if (frame_.variant.prefetches && footprint.lanes > 1 && !address.stride.exists())
+      block::prefetch_next_page(frame_.builder, address, frame_.program.arrays[statement.slot].dtype, footprint.lanes);
     move(address);
   };
   const auto scattered = [&] {
-    const auto [positions, mask] = reach.scattered();
+    const auto [positions, mask] = footprint.scattered();
     const Value guard = both(mask, is_healthy());
-    move({memory, splat(positions, reach.lanes), {}, guard.exists() ? splat(guard, reach.lanes) : guard});
+    move({memory, splat(positions, footprint.lanes), {}, guard.exists() ? splat(guard, footprint.lanes) : guard});
   };
-  if (!reach.first.exists()) return scattered();
-  if (!reach.is_run.exists()) return as_run();
-  frame_.builder.if_then(reach.is_run, as_run, scattered);
+  if (!footprint.first.exists()) return scattered();
+  if (!footprint.is_ramp.exists()) return as_ramp();
+  frame_.builder.if_then(footprint.is_ramp, as_ramp, scattered);
 }
 
-Number Arrays::fetch(Id access, const Reach& reach) {
+Number Arrays::fetch(Id access, const Footprint& footprint) {
   const DType dtype = frame_.program.arrays[frame_.program[access].slot].dtype;
   Number loaded;
-  if (!reach.is_run.exists()) {
-    visit(access, reach, false,
-          [&](const ir::Address& from) { loaded = load_number(frame_.builder, from, dtype, reach.lanes); });
+  if (!footprint.is_ramp.exists()) {
+    visit(access, footprint, false,
+          [&](const ir::Address& from) { loaded = load_number(frame_.builder, from, dtype, footprint.lanes); });
     return loaded;
   }
-  const block::FieldsVariable either(fields_of(filled(frame_.builder, dtype, reach.lanes)));
-  visit(access, reach, false,
-        [&](const ir::Address& from) { either.set(fields_of(load_number(frame_.builder, from, dtype, reach.lanes))); });
+  const block::FieldsVariable either(fields_of(filled(frame_.builder, dtype, footprint.lanes)));
+  visit(access, footprint, false, [&](const ir::Address& from) {
+    either.set(fields_of(load_number(frame_.builder, from, dtype, footprint.lanes)));
+  });
   return number_of(either.get());
 }
 
-Number Arrays::load(Id access, const Reach& reach) {
-  if (role_.pass == Role::Pass::verify) watch(access, reach);
-  return fetch(access, reach);
+Number Arrays::load(Id access, const Footprint& footprint) {
+  if (role_.pass == Role::Pass::verify) watch(access, footprint);
+  return fetch(access, footprint);
 }
 
-void Arrays::change(Id access, const Reach& reach, const std::function<Number()>& value) {
+void Arrays::change(Id access, const Footprint& footprint, const std::function<Number()>& value) {
   const Statement& statement = frame_.program[access];
   const DType dtype = frame_.program.arrays[statement.slot].dtype;
-  if (role_.speculates()) watch(access, reach);
+  if (role_.speculates()) watch(access, footprint);
   if (!frame_.liveness.is_changed[statement.slot]) return;
-  if (role_.journals(statement.slot)) save(access, reach);
-  Number stored = splat(math::cast(value(), dtype), reach.lanes);
+  if (role_.journals(statement.slot)) save(access, footprint);
+  Number stored = splat(math::cast(value(), dtype), footprint.lanes);
   if (statement.kind == Kind::update)
-    stored = math::apply(*statement.op, std::array{fetch(access, reach), stored}, dtype);
-  visit(access, reach, true, [&](const ir::Address& to) { store_number(frame_.builder, to, stored); });
+    stored = math::apply(*statement.op, std::array{fetch(access, footprint), stored}, dtype);
+  visit(access, footprint, true, [&](const ir::Address& to) { store_number(frame_.builder, to, stored); });
 }
 
 void Arrays::log(Id access, Value mask) {
@@ -107,7 +112,7 @@ void Arrays::log(Id access, Value mask) {
   const int array = statement.slot;
   const int lanes = iteration_.lanes();
   const Value on = splat(both(both(mask, is_healthy()), builder.constant({bool_}, true)), lanes);
-  const ir::Address cursor{frame_.memory(Port::Source::cursors, array, int64, true), iteration_, {}, on};
+  const ir::Address cursor{frame_.memory(BufferKind::cursors, array, int64, true), iteration_, {}, on};
   const Value slot = builder.load(cursor, lanes);
   builder.store(cursor, slot + 1);
   if (role_.pass == Role::Pass::count) return;
@@ -115,14 +120,14 @@ void Arrays::log(Id access, Value mask) {
   const DType dtype = frame_.variant.logged_dtypes[array];
   std::vector<Value> indices;
   for (const Id index : frame_.program.indices(statement)) indices.push_back(frame_.get(index).real);
-  const Value element = position(array, indices, dtype) - frame_.word({Word::Source::offset, array}, dtype);
-  const Value has_room = on & (slot < frame_.word({Word::Source::capacity, array}, int64));
-  const auto put = [&](Port::Source source, DType own, const Number& value) {
-    store_number(builder, {frame_.memory(source, array, own, true), slot, {}, has_room},
+  const Value element = position(array, indices, dtype) - frame_.argument({ArgumentKind::offset, array}, dtype);
+  const Value has_room = on & (slot < frame_.argument({ArgumentKind::capacity, array}, int64));
+  const auto put = [&](BufferKind kind, DType own, const Number& value) {
+    store_number(builder, {frame_.memory(kind, array, own, true), slot, {}, has_room},
                  splat(math::cast(value, own), lanes));
   };
-  put(Port::Source::positions, dtype, {element});
-  put(Port::Source::values, frame_.program.arrays[array].dtype, frame_.get(statement.operands.back()));
+  put(BufferKind::positions, dtype, {element});
+  put(BufferKind::values, frame_.program.arrays[array].dtype, frame_.get(statement.operands.back()));
 }
 
 void Arrays::check(Id id, Value mask) {
@@ -140,7 +145,7 @@ void Arrays::report(Id id, Value is_faulty, Value index, bool stops) {
     const Value codes =
         select(is_faulty, bits(near + Fault::furthest) | (static_cast<uint64_t>(id + 1) << Fault::index_bits), 0);
     // A fault is one word, so whichever of several threads writes last, the report is true.
-    const int status = frame_.memory(role_.speculates() ? Port::Source::gate : Port::Source::status, 0, uint64, true);
+    const int status = frame_.memory(role_.speculates() ? BufferKind::gate : BufferKind::status, 0, uint64, true);
     const Value zero = builder.constant({int32}, 0);
     Value first = extract(codes, 0);
     for (int lane = 1; lane < codes.lanes(); ++lane) first = select(first != 0, first, extract(codes, lane));
@@ -148,24 +153,26 @@ void Arrays::report(Id id, Value is_faulty, Value index, bool stops) {
   });
 }
 
-Reach::Scattered Arrays::each_lane(const Reach& reach, int lanes) {
+Footprint::Scattered Arrays::each_lane(const Footprint& footprint, int lanes) {
   const auto [positions, mask] =
-      reach.scattered ? reach.scattered()
-                      : Reach::Scattered{reach.first + frame_.builder.lane_numbers({reach.first.dtype(), reach.lanes}),
-                                         reach.guard};
+      footprint.scattered
+          ? footprint.scattered()
+          : Footprint::Scattered{
+                footprint.first + frame_.builder.lane_numbers({footprint.first.dtype(), footprint.lanes}),
+                footprint.guard};
   const Value on = both(mask, is_healthy());
   lanes = std::max({lanes, positions.lanes(), on.lanes()});
   return {splat(positions, lanes), splat(on, lanes)};
 }
 
-void Arrays::watch(Id access, const Reach& reach) {
+void Arrays::watch(Id access, const Footprint& footprint) {
   const Statement& statement = frame_.program[access];
   if (!role_.watches(statement.slot)) return;
   const DType dtype = frame_.variant.index_dtype;
   const bool claims = role_.pass == Role::Pass::claim;
-  const auto [positions, on] = each_lane(reach, iteration_.lanes());
-  const Value elements = positions - frame_.word({Word::Source::offset, statement.slot}, positions.dtype());
-  const ir::Address marks{frame_.memory(Port::Source::marks, statement.slot, dtype, claims), elements, {}, on};
+  const auto [positions, on] = each_lane(footprint, iteration_.lanes());
+  const Value elements = positions - frame_.argument({ArgumentKind::offset, statement.slot}, positions.dtype());
+  const ir::Address marks{frame_.memory(BufferKind::marks, statement.slot, dtype, claims), elements, {}, on};
   const Value own = splat(convert(iteration_, dtype) + 1, elements.lanes());
   if (claims) return frame_.builder.store(marks, own);
   // A store that the claims missed has no mark, and counts as a meeting.
@@ -176,25 +183,72 @@ void Arrays::watch(Id access, const Reach& reach) {
 
 // All threads take their first entry, then all their second, and so on. The threads of a program make their stores in
 // step, so going through the journal backward ends with each element's oldest value.
-void Arrays::save(Id access, const Reach& reach) {
+void Arrays::save(Id access, const Footprint& footprint) {
   ir::Builder& builder = frame_.builder;
   const int array = frame_.program[access].slot;
   const DType dtype = frame_.program.arrays[array].dtype;
-  const auto [positions, mask] = each_lane(reach);
+  const auto [positions, mask] = each_lane(footprint);
   const int lanes = positions.lanes();
-  const Value threads = frame_.word({Word::Source::threads}, int64);
+  const Value threads = frame_.argument({ArgumentKind::threads}, int64);
   const Value used = saved_.at(array).get();
   saved_.at(array).set(used + lanes);
-  report(access, (used + lanes) * threads > frame_.word({Word::Source::room, array}, int64), used);
+  report(access, (used + lanes) * threads > frame_.argument({ArgumentKind::room, array}, int64), used);
 
   const Value on = mask & is_healthy();
   const Value thread = builder.group_id(int64) * frame_.variant.group_size + builder.thread_id(int64);
   const Value entries = (used + builder.lane_numbers({int64, lanes})) * threads + thread;
   const Number old =
-      load_number(builder, {frame_.memory(Port::Source::array, array, dtype, true), positions, {}, on}, dtype, lanes);
-  store_number(builder, {frame_.memory(Port::Source::saved_values, array, dtype, true), entries, {}, on}, old);
-  builder.store({frame_.memory(Port::Source::saved_positions, array, int64, true), entries, {}, on},
+      load_number(builder, {frame_.memory(BufferKind::array, array, dtype, true), positions, {}, on}, dtype, lanes);
+  store_number(builder, {frame_.memory(BufferKind::saved_values, array, dtype, true), entries, {}, on}, old);
+  builder.store({frame_.memory(BufferKind::saved_positions, array, int64, true), entries, {}, on},
                 convert(positions, int64) + 1);
+}
+
+TileWindow::TileWindow(Frame& frame, Arrays& arrays, Id access) {
+  const Statement& statement = frame.program[access];
+  const Shape extents = frame.program.extents(statement);
+  const int rank = length(extents);
+  const int leading = rank - length(statement.shape());
+  mask = statement.operands[rank];
+  operand = statement.operands[rank + 1];
+
+  std::vector<Value> offsets(rank);
+  for (int axis = 0; axis < rank; ++axis) {
+    offsets[axis] = frame.get(statement.operands[axis]).real;
+    if (axis >= leading) strides_.push_back(arrays.stride(statement.slot, axis, arrays.scalar_dtype()));
+    if (!statement.clips && mask == none) continue;
+    // An offset that is further out leaves out no more, and could overflow.
+    const DType dtype = frame.variant.index_dtype == int32 ? offsets[axis].dtype() : int64;
+    const Value size = arrays.size(statement.slot, axis, dtype);
+    const Value offset = min(max(convert(offsets[axis], dtype), -extents[axis]), size);
+    const Value first = convert(max(-offset, 0), int32);
+    const Value end = convert(min(size - offset, extents[axis]), int32);
+    if (axis < leading) {
+      has_row_ = both(has_row_, first < end);
+    } else {
+      firsts_.push_back(first);
+      ends_.push_back(end);
+    }
+  }
+  origin_ = arrays.position(statement.slot, offsets, arrays.scalar_dtype());
+}
+
+Value TileWindow::position(std::span<const Value> at) const {
+  Value sum = origin_;
+  for (int axis = 0; axis < length(at); ++axis) {
+    const Value index = convert(at[axis], origin_.dtype());
+    sum = sum + (strides_[axis].exists() ? index * strides_[axis] : index);
+  }
+  return sum;
+}
+
+Value TileWindow::is_inside(std::span<const Value> at) const {
+  Value inside = has_row_;
+  for (int axis = 0; is_tested() && axis < length(at); ++axis) {
+    const Value index = convert(at[axis], int32);
+    inside = both(inside, bits(index - firsts_[axis]) < bits(ends_[axis] - firsts_[axis]));
+  }
+  return inside;
 }
 
 }  // namespace isobit::lang

@@ -9,21 +9,21 @@
 namespace isobit::lang {
 
 /// The elements that one access of some lanes touches.
-struct Reach {
+struct Footprint {
   struct Scattered {
-    /// One for each lane.
+    /// It has a position for each lane.
     ir::Value positions;
     ir::Value mask{};
   };
 
   int lanes = 1;
-  /// If it exists, the lanes are evenly spaced from here, provided that `is_run` holds or is absent.
+  /// If `first` exists, the lanes are evenly spaced from there, provided that `is_ramp` holds or is absent.
   ir::Value first{};
   ir::Value stride{};
   ir::Value guard{};
-  ir::Value is_run{};
+  ir::Value is_ramp{};
   bool is_aligned = false;
-  /// The same elements, whatever their spacing. Not needed on a GPU for a contiguous run that always holds.
+  /// Gives the same elements lane by lane. A GPU does not need it for lanes that are always contiguous.
   std::function<Scattered()> scattered{};
 };
 
@@ -32,45 +32,72 @@ class Arrays {
  public:
   explicit Arrays(Frame& frame);
 
-  ir::Value size(int array, int axis, DType dtype) { return frame_.word({Word::Source::size, array, axis}, dtype); }
-  /// Absent where it is known to be 1.
+  ir::Value size(int array, int axis, DType dtype) { return frame_.argument({ArgumentKind::size, array, axis}, dtype); }
+  /// The result is absent where the stride is known to be 1.
   ir::Value stride(int array, int axis, DType dtype);
   ir::Value position(int array, std::span<const ir::Value> indices, DType dtype);
-  /// For a position that all lanes share.
+  /// The dtype of a position that all lanes share.
   DType scalar_dtype() const { return frame_.is_gpu() ? frame_.variant.index_dtype : int64; }
 
-  Number load(Id access, const Reach& reach);
+  Number load(Id access, const Footprint& footprint);
   /// Makes a store or an update. `value` is not called where the launch does not change the array.
-  void change(Id access, const Reach& reach, const std::function<Number()>& value);
-  /// Logs one in each iteration where `mask` holds or is absent.
+  void change(Id access, const Footprint& footprint, const std::function<Number()>& value);
+  /// Logs a store or an update, in each iteration where `mask` holds or is absent.
   void log(Id access, ir::Value mask);
   void check(Id id, ir::Value mask);
-  /// Called in each trip of a loop. Elements that an earlier iteration has yet to store could keep it going for ever,
-  /// so a launch that speculates gives up after many.
+  /// It is called in each trip of a loop. A launch that speculates gives up after many trips, because an element that
+  /// an earlier iteration has yet to store could keep the loop going for ever.
   void burn_fuel(Id loop);
 
-  /// Whether no check has failed in this thread. Absent if none can.
+  /// Whether no check has failed in this thread. The result is absent if none can fail.
   ir::Value is_healthy() const { return failed_ ? !failed_->get() : ir::Value(); }
-  /// The iteration's row-major number, in each lane.
+  /// Sets the row-major number of the iteration in each lane.
   void set_iteration(ir::Value number);
 
  private:
-  void visit(Id access, const Reach& reach, bool writes, const std::function<void(const ir::Address&)>& move);
-  Number fetch(Id access, const Reach& reach);
-  /// The positions and the mask, with `lanes` lanes or more, and none on after a failure.
-  Reach::Scattered each_lane(const Reach& reach, int lanes = 1);
-  void watch(Id access, const Reach& reach);
-  void save(Id access, const Reach& reach);
-  /// Unless the thread `stops`, it goes on as the others of its group do.
+  void visit(Id access, const Footprint& footprint, bool writes, const std::function<void(const ir::Address&)>& move);
+  Number fetch(Id access, const Footprint& footprint);
+  /// Gives the positions and the mask with at least `lanes` lanes. After a failure, all lanes are off.
+  Footprint::Scattered each_lane(const Footprint& footprint, int lanes = 1);
+  void watch(Id access, const Footprint& footprint);
+  void save(Id access, const Footprint& footprint);
+  /// Reports a fault. Unless `stops` is set, the thread then goes on like the others of its group.
   void report(Id id, ir::Value is_faulty, ir::Value index, bool stops = true);
 
   Frame& frame_;
   const Role& role_;
   std::optional<ir::Variable> failed_;
   std::optional<ir::Variable> fuel_;
-  /// By array, how many entries of its journal this thread has used.
+  /// For each array, how many entries of its journal this thread has used.
   std::map<int, ir::Variable> saved_;
   ir::Value iteration_;
+};
+
+/// Where a tile's load or store lies in its array.
+class TileWindow {
+ public:
+  TileWindow(Frame& frame, Arrays& arrays, Id access);
+
+  /// `at` has an index for the tile's first axes, or for all. `is_inside` is absent where checks have proved it.
+  ir::Value position(std::span<const ir::Value> at) const;
+  ir::Value is_inside(std::span<const ir::Value> at) const;
+
+  /// Along the last axis, the tile's indices in [first, end) are inside, if they are tested at all.
+  ir::Value first() const { return firsts_.back(); }
+  ir::Value end() const { return ends_.back(); }
+  bool is_tested() const { return !firsts_.empty(); }
+  ir::Value stride() const { return strides_.back(); }
+
+  Id mask;
+  /// The fill of a load, or the tile of a store.
+  Id operand;
+
+ private:
+  ir::Value origin_;
+  ir::Value has_row_;
+  std::vector<ir::Value> strides_;
+  std::vector<ir::Value> firsts_;
+  std::vector<ir::Value> ends_;
 };
 
 }  // namespace isobit::lang

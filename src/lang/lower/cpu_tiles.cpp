@@ -16,13 +16,13 @@ using block::both;
 using block::Scratch;
 using ir::Value;
 
-/// It lies on the stack.
+/// Scratch memory lies on the stack.
 constexpr int64_t most_scratch_bytes = 1 << 20;
 
 /// A vector of a tile's elements.
 struct Spot {
   std::vector<Value> at;
-  /// That the lanes run along, or -1 for one element.
+  /// The axis that the lanes run along, or -1 for one element.
   int axis;
   int lanes;
 };
@@ -93,7 +93,7 @@ class CpuTiles final : public Tiles {
 
   Value index(int64_t number) { return frame_.builder.constant({int64}, number); }
 
-  /// For a tile like `model`, from statement `first` to statement `last`.
+  /// Finds memory for a tile like `model`, which is needed from statement `first` to statement `last`.
   Scratch allocate(Id model, Id first, Id last) {
     const DType dtype = program_[model].dtype;
     const int64_t size = layout::element_count(program_[model].shape());
@@ -120,7 +120,7 @@ class CpuTiles final : public Tiles {
     });
   }
 
-  /// A scalar if all lanes are the same.
+  /// The result is a scalar if all lanes are the same.
   Number element(Id id, const Spot& spot) {
     const Statement& statement = program_[id];
     if (!statement.is_tile()) return frame_.get(id);
@@ -210,7 +210,7 @@ class CpuTiles final : public Tiles {
   }
 
   /// Which lanes the access moves, or nothing for all.
-  Value lanes_on(const Window& window, const Spot& spot) {
+  Value lanes_on(const TileWindow& window, const Spot& spot) {
     const Value mask = window.mask != none ? element(window.mask, spot).real : Value();
     return both(window.is_inside(each_lane(spot)), mask);
   }
@@ -221,34 +221,36 @@ class CpuTiles final : public Tiles {
     return at;
   }
 
-  Reach reach_of(const Window& window, const Spot& spot, Value on) {
-    Reach reach{.lanes = spot.lanes, .first = window.position(spot.at), .stride = window.stride()};
-    reach.scattered = [this, &window, &spot, on] { return Reach::Scattered{window.position(each_lane(spot)), on}; };
-    if (!window.is_tested()) return reach;
+  Footprint footprint_of(const TileWindow& window, const Spot& spot, Value on) {
+    Footprint footprint{.lanes = spot.lanes, .first = window.position(spot.at), .stride = window.stride()};
+    footprint.scattered = [this, &window, &spot, on] {
+      return Footprint::Scattered{window.position(each_lane(spot)), on};
+    };
+    if (!window.is_tested()) return footprint;
     const Value has_row = window.is_inside(std::span(spot.at).first(spot.at.size() - 1));
     const Value count = convert(window.end(), int64) - spot.at.back();
-    reach.guard = has_row.exists() ? select(has_row, count, 0) : count;
-    reach.is_run = convert(window.first(), int64) <= spot.at.back();
-    return reach;
+    footprint.guard = has_row.exists() ? select(has_row, count, 0) : count;
+    footprint.is_ramp = convert(window.first(), int64) <= spot.at.back();
+    return footprint;
   }
 
   void load(Id id, const Scratch& result) {
-    const Window window(frame_, arrays_, id);
+    const TileWindow window(frame_, arrays_, id);
     const Number filler = math::cast(frame_.get(window.operand), program_[id].dtype);
     for_each_spot(program_[id].shape(), [&](const Spot& spot) {
       const Value on = lanes_on(window, spot);
-      const Number loaded = choose(on, arrays_.load(id, reach_of(window, spot, on)), filler);
+      const Number loaded = choose(on, arrays_.load(id, footprint_of(window, spot, on)), filler);
       result.store(flat_index(program_[id].shape(), spot.at), fields_of(loaded));
     });
   }
 
   void store(Id id) {
-    const Window window(frame_, arrays_, id);
+    const TileWindow window(frame_, arrays_, id);
     for_each_spot(program_[id].shape(), [&](const Spot& spot) {
       const Value on = lanes_on(window, spot);
-      Reach reach = reach_of(window, spot, on);
-      if (window.mask != none) reach.is_run = !any(!on);
-      arrays_.change(id, reach, [&] { return element(window.operand, spot); });
+      Footprint footprint = footprint_of(window, spot, on);
+      if (window.mask != none) footprint.is_ramp = !any(!on);
+      arrays_.change(id, footprint, [&] { return element(window.operand, spot); });
     });
   }
 

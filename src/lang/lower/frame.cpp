@@ -12,8 +12,8 @@ using ir::Value;
 
 /// Every GPU takes 1 KiB of parameters.
 constexpr int most_parameters = 128;
-/// Each use of a run that may not hold builds its ops again, so a long chain would take quadratic code.
-constexpr int deepest_run = 3;
+/// Each use of a ramp that has a condition builds its ops again, so a long chain would take quadratic code.
+constexpr int deepest_ramp = 3;
 
 std::string identifier(const std::string& name) {
   std::string kept = name.substr(0, 48);
@@ -39,16 +39,18 @@ Frame::Frame(const Program& of_program, const Phase& of_phase, const Variant& as
       liveness(find_live(program, phase, variant.notes, variant.role)),
       builder({identifier(program.name), variant.group_size}),
       values_(program.size()),
-      runs_(program.size()) {}
+      ramps_(program.size()) {}
 
 Lowered Frame::finish() {
-  // What guards the loop's order and its arrays is no part of what the user wrote.
-  const auto count = std::ranges::count_if(words_, [](Word word) { return word.source <= Word::Source::capacity; }) +
-                     std::ranges::count_if(ports_, [](Port port) { return port.source <= Port::Source::values; });
+  // Gates, marks and journals are no part of what the user wrote, so they do not count.
+  const auto count =
+      std::ranges::count_if(arguments_,
+                            [](LaunchArgument argument) { return argument.kind <= ArgumentKind::capacity; }) +
+      std::ranges::count_if(buffers_, [](LaunchBuffer buffer) { return buffer.kind <= BufferKind::values; });
   require(count <= most_parameters,
           "{}: a loop needs {} arrays, sizes, strides and scalars, past the limit of {}; split it, or stack its arrays",
           program.name, count, most_parameters);
-  return {builder.finish(), std::move(words_), std::move(ports_), variant.index_dtype};
+  return {builder.finish(), std::move(arguments_), std::move(buffers_), variant.index_dtype};
 }
 
 std::vector<Id> Frame::totals() const {
@@ -59,26 +61,26 @@ std::vector<Id> Frame::totals() const {
   return live;
 }
 
-Value Frame::word(Word word, DType dtype) {
-  const auto number = static_cast<int>(std::ranges::find(words_, word) - words_.begin());
-  if (number == length(words_)) words_.push_back(word);
+Value Frame::argument(LaunchArgument argument, DType dtype) {
+  const auto number = static_cast<int>(std::ranges::find(arguments_, argument) - arguments_.begin());
+  if (number == length(arguments_)) arguments_.push_back(argument);
   return builder.argument({number}, dtype);
 }
 
-int Frame::memory(Port::Source source, int number, DType dtype, bool is_written) {
-  const auto is_it = [&](const Port& port) { return port.source == source && port.number == number; };
-  const auto place = std::ranges::find_if(ports_, is_it) - ports_.begin();
-  if (place == length(ports_)) {
-    ports_.push_back({source, number});
-    port_memories_.push_back(builder.declare({ir::Memory::Space::global, part_dtype(block::stored_dtype(dtype))}));
+int Frame::memory(BufferKind kind, int number, DType dtype, bool is_written) {
+  const auto is_it = [&](const LaunchBuffer& buffer) { return buffer.kind == kind && buffer.number == number; };
+  const auto place = std::ranges::find_if(buffers_, is_it) - buffers_.begin();
+  if (place == length(buffers_)) {
+    buffers_.push_back({kind, number});
+    memories_.push_back(builder.declare({ir::Memory::Space::global, part_dtype(block::stored_dtype(dtype))}));
   }
-  ports_[place].is_written = ports_[place].is_written || is_written;
-  return port_memories_[place];
+  buffers_[place].is_written = buffers_[place].is_written || is_written;
+  return memories_[place];
 }
 
-void Frame::store(Port::Source source, Id id, Value element, const Number& value, Value guard) {
+void Frame::store(BufferKind kind, Id id, Value element, const Number& value, Value guard) {
   const DType dtype = program[id].dtype;
-  store_number(builder, {memory(source, id, dtype, true), element, {}, guard}, math::cast(value, dtype));
+  store_number(builder, {memory(kind, id, dtype, true), element, {}, guard}, math::cast(value, dtype));
 }
 
 Number Frame::apply(Id id, std::vector<Number> operands) const {
@@ -105,15 +107,15 @@ Number Frame::from_outside(Id id) {
   }
   if (statement.is_host) {
     return from_parts(held_dtype(id),
-                      [&](int part, DType dtype) { return word({Word::Source::host, id, part}, dtype); });
+                      [&](int part, DType dtype) { return argument({ArgumentKind::host, id, part}, dtype); });
   }
-  const ir::Address cell{memory(Port::Source::cell, id, statement.dtype, false), builder.constant({int32}, 0)};
+  const ir::Address cell{memory(BufferKind::cell, id, statement.dtype, false), builder.constant({int32}, 0)};
   return math::cast(load_number(builder, cell, statement.dtype, 1), held_dtype(id));
 }
 
 Number Frame::get(Id id) {
   if (program[id].is_host || id < phase.first) return from_outside(id);
-  const auto [first, holds, depth] = runs_[id];
+  const auto [first, holds, depth] = ramps_[id];
   if (!first.exists()) return values_[id];
   if (holds.exists()) return apply_to_numbers(id);
   return {convert(first, held_dtype(id)) + builder.lane_numbers({held_dtype(id), variant.lanes})};
@@ -125,13 +127,13 @@ Number Frame::apply_to_numbers(Id id) {
   return apply(id, std::move(operands));
 }
 
-// An index that is clamped or wrapped at an edge is still a run in all vectors but the few that touch the edge.
-Frame::Run Frame::continue_run(Id id) {
+// An index that is clamped or wrapped at an edge is still a ramp, except in the few vectors that touch the edge.
+Frame::Ramp Frame::continue_ramp(Id id) {
   const Statement& statement = program[id];
   if (statement.dtype != int64 || statement.operands.size() != 2) return {};
-  const bool is_second = !runs_[statement.operands[0]].first.exists();
-  const auto [first, holds, depth] = runs_[statement.operands[is_second ? 1 : 0]];
-  if (!first.exists() || depth == deepest_run) return {};
+  const bool is_second = !ramps_[statement.operands[0]].first.exists();
+  const auto [first, holds, depth] = ramps_[statement.operands[is_second ? 1 : 0]];
+  if (!first.exists() || depth == deepest_ramp) return {};
   const int next = depth + (holds.exists() ? 1 : 0);
   const Value narrow = get(statement.operands[is_second ? 0 : 1]).real;
   if (narrow.lanes() > 1) return {};
@@ -152,8 +154,8 @@ Frame::Run Frame::continue_run(Id id) {
 }
 
 void Frame::compute(Id id) {
-  runs_[id] = continue_run(id);
-  if (!runs_[id].first.exists()) values_[id] = apply_to_numbers(id);
+  ramps_[id] = continue_ramp(id);
+  if (!ramps_[id].first.exists()) values_[id] = apply_to_numbers(id);
 }
 
 }  // namespace isobit::lang

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lang/analyze/liveness.h"
+#include "lang/analyze/role.h"
 #include "lang/lower/lower.h"
 #include "lang/numbers.h"
 
@@ -22,48 +22,48 @@ class Frame {
   /// Whether anything that matters depends on a statement of the phase.
   bool is_live(Id id) const { return liveness.is_live[id]; }
 
-  /// Those that the launch computes, of a phase that is a parallel loop.
+  /// The totals that the launch computes. The phase must be a parallel loop.
   std::vector<Id> totals() const;
 
-  /// Each is declared where it is first asked for.
-  ir::Value word(Word word, DType dtype);
-  int memory(Port::Source source, int number, DType dtype, bool is_written);
+  /// An argument or a buffer is added to the kernel when it is first asked for.
+  ir::Value argument(LaunchArgument argument, DType dtype);
+  int memory(BufferKind kind, int number, DType dtype, bool is_written);
 
   /// The dtype that holds a statement's value: int32 for a narrow one.
   DType held_dtype(Id id) const { return variant.notes[id].is_narrow ? int32 : program[id].dtype; }
   /// Builds an `apply` statement, on a number or on some elements of a tile.
   Number apply(Id id, std::vector<Number> operands) const;
 
-  /// Integers that go up by one from lane to lane, if `holds` does or is absent.
-  struct Run {
+  /// Integers that go up by one from lane to lane, provided that `holds` is true or absent.
+  struct Ramp {
     ir::Value first;
     ir::Value holds{};
-    /// The ops since the last one that always holds.
+    /// The number of ops since the last ramp that holds without a condition.
     int depth = 0;
   };
-  const Run& run_of(Id id) const { return runs_[id]; }
-  void set_run(Id id, Run run) { runs_[id] = run; }
+  const Ramp& ramp_of(Id id) const { return ramps_[id]; }
+  void set_ramp(Id id, Ramp ramp) { ramps_[id] = ramp; }
 
-  /// A scalar if it is the same in all lanes. The vector of a run is built only here, where it is needed.
+  /// The result is a scalar if it is the same in all lanes. A ramp's vector is built only here, where it is needed.
   Number get(Id id);
   ir::Value get(Id id, DType dtype) { return convert(get(id).real, dtype); }
   void set(Id id, const Number& value) { values_[id] = value; }
   /// Computes a number's `apply` statement.
   void compute(Id id);
 
-  /// One element of a cell or of leaves.
-  void store(Port::Source source, Id id, ir::Value element, const Number& value, ir::Value guard = {});
+  /// Stores one element of a cell, or one leaf of a total.
+  void store(BufferKind kind, Id id, ir::Value element, const Number& value, ir::Value guard = {});
 
  private:
   Number from_outside(Id id);
-  Run continue_run(Id id);
+  Ramp continue_ramp(Id id);
   Number apply_to_numbers(Id id);
 
-  std::vector<Word> words_;
-  std::vector<Port> ports_;
-  std::vector<int> port_memories_;
+  std::vector<LaunchArgument> arguments_;
+  std::vector<LaunchBuffer> buffers_;
+  std::vector<int> memories_;
   std::vector<Number> values_;
-  std::vector<Run> runs_;
+  std::vector<Ramp> ramps_;
 };
 
 }  // namespace isobit::lang

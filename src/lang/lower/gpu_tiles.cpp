@@ -160,8 +160,8 @@ class GpuTiles final : public Tiles {
   }
 
   /// Calls `visit(first register, reach)` for each access of a thread.
-  void for_each_access(Id id, const Window& window, const Placement& placement,
-                       const std::function<void(int, Reach)>& visit) {
+  void for_each_access(Id id, const TileWindow& window, const Placement& placement,
+                       const std::function<void(int, Footprint)>& visit) {
     before_access(id);
     std::vector<std::vector<Value>> indices;
     while (indices.size() < placement.shape.size()) indices.push_back(group_.indices(placement, length(indices)));
@@ -176,37 +176,38 @@ class GpuTiles final : public Tiles {
   }
 
   Tile load(Id id) {
-    const Window window(frame_, arrays_, id);
+    const TileWindow window(frame_, arrays_, id);
     const Placement& placement = program_[id].placement;
     const Tile mask = window.mask != none ? get(window.mask, placement) : Tile();
     const Number fill = math::cast(frame_.get(window.operand), program_[id].dtype);
     Tile result{placement};
-    for_each_access(id, window, placement, [&](int first, const Reach& reach) {
-      for (const Fields& element : block::lanes_of(fields_of(arrays_.load(id, reach)))) {
+    for_each_access(id, window, placement, [&](int first, const Footprint& footprint) {
+      for (const Fields& element : block::lanes_of(fields_of(arrays_.load(id, footprint)))) {
         const Value is_on = window.mask != none ? mask.registers[first++][0] : Value();
-        result.registers.push_back(fields_of(choose(both(reach.guard, is_on), number_of(element), fill)));
+        result.registers.push_back(fields_of(choose(both(footprint.guard, is_on), number_of(element), fill)));
       }
     });
     return result;
   }
 
   void store(Id id) {
-    const Window window(frame_, arrays_, id);
+    const TileWindow window(frame_, arrays_, id);
     const Tile value = get_whole(window.operand);
     const Tile mask = window.mask != none ? get(window.mask, value.placement) : Tile();
     const Value is_first = group_.is_first_holder(value.placement);
-    for_each_access(id, window, value.placement, [&](int first, Reach reach) {
-      const Value inside = both(reach.guard, is_first);
+    for_each_access(id, window, value.placement, [&](int first, Footprint footprint) {
+      const Value inside = both(footprint.guard, is_first);
       Value all_on;
-      for (int lane = 0; window.mask != none && lane < reach.lanes; ++lane)
+      for (int lane = 0; window.mask != none && lane < footprint.lanes; ++lane)
         all_on = both(all_on, mask.registers[first + lane][0]);
-      reach.guard = both(inside, all_on);
-      arrays_.change(id, reach, [&] {
-        return number_of(block::vector_of(std::span(value.registers).subspan(first, reach.lanes)));
+      footprint.guard = both(inside, all_on);
+      arrays_.change(id, footprint, [&] {
+        return number_of(block::vector_of(std::span(value.registers).subspan(first, footprint.lanes)));
       });
-      if (!all_on.exists() || reach.lanes == 1) return;
-      for (int lane = 0; lane < reach.lanes; ++lane) {
-        arrays_.change(id, {.first = reach.first + lane, .guard = inside & mask.registers[first + lane][0] & !all_on},
+      if (!all_on.exists() || footprint.lanes == 1) return;
+      for (int lane = 0; lane < footprint.lanes; ++lane) {
+        arrays_.change(id,
+                       {.first = footprint.first + lane, .guard = inside & mask.registers[first + lane][0] & !all_on},
                        [&] { return number_of(value.registers[first + lane]); });
       }
     });

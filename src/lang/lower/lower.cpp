@@ -3,7 +3,7 @@
 #include "block/loops.h"
 #include "block/scratch.h"
 #include "block/tile.h"
-#include "lang/lower/body.h"
+#include "lang/lower/control_flow.h"
 
 // Deals a phase's iterations out to groups, threads and lanes. A group leaves one leaf for each total: the subtree over
 // its own iterations.
@@ -14,7 +14,8 @@ using ir::Value;
 
 std::vector<Value> counts_of(Frame& frame, DType dtype) {
   std::vector<Value> counts(frame.program[frame.phase.first].operands.size());
-  for (int axis = 0; axis < length(counts); ++axis) counts[axis] = frame.word({Word::Source::count, 0, axis}, dtype);
+  for (int axis = 0; axis < length(counts); ++axis)
+    counts[axis] = frame.argument({ArgumentKind::count, 0, axis}, dtype);
   return counts;
 }
 
@@ -22,16 +23,16 @@ Id first_total(const Frame& frame) { return frame.program[frame.phase.first].end
 
 void store_leaf(Frame& frame, Id total, const Fields& leaf) {
   const Value guard = frame.is_gpu() ? frame.builder.thread_id(int32) == 0 : Value();
-  frame.store(Port::Source::leaves, total, frame.builder.group_id(int64), number_of(leaf), guard);
+  frame.store(BufferKind::leaves, total, frame.builder.group_id(int64), number_of(leaf), guard);
 }
 
 void lower_serial(Frame& frame, Arrays& arrays) {
-  Body(frame, arrays, nullptr).run_serial_phase();
+  ControlFlow(frame, arrays, nullptr).run_serial_phase();
   for (const Id cell : frame.phase.cells)
-    frame.store(Port::Source::cell, cell, frame.builder.constant({int32}, 0), frame.get(cell));
+    frame.store(BufferKind::cell, cell, frame.builder.constant({int32}, 0), frame.get(cell));
 }
 
-/// Null unless the loop is a grid of programs.
+/// Returns null unless the loop is a grid of programs.
 std::unique_ptr<Tiles> tiles_for(Frame& frame, Arrays& arrays) {
   if (frame.program[frame.phase.first].slot == 0) return nullptr;
   return frame.is_gpu() ? gpu_tiles(frame, arrays) : cpu_tiles(frame, arrays);
@@ -41,7 +42,7 @@ std::unique_ptr<Tiles> tiles_for(Frame& frame, Arrays& arrays) {
 void lower_in_order(Frame& frame, Arrays& arrays) {
   ir::Builder& builder = frame.builder;
   const std::unique_ptr<Tiles> tiles = tiles_for(frame, arrays);
-  Body body(frame, arrays, tiles.get());
+  ControlFlow body(frame, arrays, tiles.get());
   std::vector<block::CarryStack> trees;
   for (const Id total : frame.totals()) {
     const Statement& statement = frame.program[total];
@@ -79,7 +80,8 @@ void lower_programs(Frame& frame, Arrays& arrays) {
   arrays.set_iteration(group);
   Id total = first_total(frame);
   const Iterations one{block::unravel({}, group, counts_of(frame, group.dtype()))};
-  for (const Fields& leaf : Body(frame, arrays, tiles.get()).run_iterations(one)) store_leaf(frame, total++, leaf);
+  for (const Fields& leaf : ControlFlow(frame, arrays, tiles.get()).run_iterations(one))
+    store_leaf(frame, total++, leaf);
 }
 
 void lower_gpu_loop(Frame& frame, Arrays& arrays) {
@@ -95,14 +97,14 @@ void lower_gpu_loop(Frame& frame, Arrays& arrays) {
   const layout::Placement placement =
       layout::Dealer({variant.group_size * variant.lanes}).threads(0, variant.group_size).finish();
   Id total = first_total(frame);
-  for (const Fields& leaf : Body(frame, arrays, nullptr).run_iterations(own)) {
+  for (const Fields& leaf : ControlFlow(frame, arrays, nullptr).run_iterations(own)) {
     const block::Combine combine = frame.program[total].reduction->combine;
     store_leaf(frame, total++,
                reduce(group, {placement, block::lanes_of(leaf)}, 0, combine, block::Holders::first).registers[0]);
   }
 }
 
-/// Where the last index starts. Vectors that start at its multiples of their size split the fewest cache lines.
+/// Gives the last index's start. Vectors split the fewest cache lines if they begin at multiples of their size.
 Value last_start(Frame& frame) {
   const Id index = frame.phase.first + length(frame.program[frame.phase.first].operands);
   return frame.get(frame.program[index].operands[0], int64);
@@ -112,7 +114,7 @@ void lower_cpu_loop(Frame& frame, Arrays& arrays) {
   ir::Builder& builder = frame.builder;
   const int lanes = frame.variant.lanes;
   const std::vector<Value> counts = counts_of(frame, int64);
-  const Value chunk = frame.word({Word::Source::chunk}, int64);
+  const Value chunk = frame.argument({ArgumentKind::chunk}, int64);
   std::vector<block::Scratch> leaves;
   for (const Id total : frame.totals()) {
     const Fields padding = identity(builder, frame.program[total], lanes);
@@ -120,15 +122,15 @@ void lower_cpu_loop(Frame& frame, Arrays& arrays) {
     builder.for_range(0, chunk.like(most_leaves), lanes, [&](Value at) { leaves.back().store(at, padding); });
   }
 
-  // A short body gets a second copy with no guard, for all vectors but a row's last.
+  // A short body gets a second copy with no guard, which runs every vector of a row except the last.
   constexpr int short_body = 120;
-  Body body(frame, arrays, nullptr);
+  ControlFlow body(frame, arrays, nullptr);
   const bool is_short = frame.phase.last - frame.phase.first <= short_body;
   const auto visit = [&](const block::Site& site) {
     Value number = site.at[0];
     for (int axis = 1; axis < length(counts); ++axis) number = number * counts[axis] + site.at[axis];
     arrays.set_iteration(number + builder.lane_numbers({int64, lanes}));
-    const std::vector<Fields> own = body.run_iterations({.at = site.at, .is_run = true, .count = site.guard});
+    const std::vector<Fields> own = body.run_iterations({.at = site.at, .is_ramp = true, .count = site.guard});
     for (int i = 0; i < length(own); ++i) leaves[i].store(number & (chunk - 1), own[i], site.guard);
   };
   block::for_each_vector(counts, chunk, is_short ? lanes : 0, lanes, visit, last_start(frame));
@@ -158,7 +160,7 @@ Lowered lower(const Program& program, const Phase& phase, const Variant& variant
   } else if (role.is_gated || (role.speculates() && first.slot == 0)) {
     // Once iterations have met, speculating is of no more use. A program's threads must stay together, so they go on.
     const Value zero = frame.builder.constant({int32}, 0);
-    const Value gate = frame.builder.load({frame.memory(Port::Source::gate, 0, uint64, false), zero});
+    const Value gate = frame.builder.load({frame.memory(BufferKind::gate, 0, uint64, false), zero});
     frame.builder.if_then(role.is_serial ? gate != 0 : gate == 0, [&] { lower_loop(frame, arrays); });
   } else {
     lower_loop(frame, arrays);

@@ -1,46 +1,93 @@
 #pragma once
 
-#include "lang/lower/plan.h"
+#include "base/target.h"
+#include "lang/analyze/ranges.h"
+#include "lang/analyze/role.h"
 
+// Turns a phase into an IR kernel. No choice that is made here changes a bit of the results.
 namespace isobit::lang {
 
-/// What a launch passes in one of its words.
-struct Word {
-  enum class Source : std::uint8_t {
-    host,    // part `axis` of host value `number`
-    size,    // of `axis` of array `number`
-    stride,  //
-    offset,  //
-    count,   // of the loop's `axis`
-    chunk,
-    capacity,  // of the log of array `number`
-    threads,   // of the whole launch
-    room,      // in the journal of array `number`
-    fuel,      // the most trips of an iteration's loops, while it speculates
-  };
-  Source source;
+/// A kernel's code depends on nothing but its phase and this.
+struct Variant {
+  Target::Family family;
+  /// The notes on the phase's statements, and on those before it.
+  std::vector<Note> notes;
+  Role role;
+  /// For each array, whether its last axis is contiguous.
+  SmallVector<bool> has_unit_step{};
+  /// For each array, its position_dtype.
+  SmallVector<DType> logged_dtypes{};
+  /// The dtype of positions in arrays, and of the numbers of iterations.
+  DType index_dtype = int64;
+  /// The iterations of a plain loop that a thread runs at once, or the lanes of a CPU's loops over tiles.
+  int lanes = 1;
+  int group_size = 1;
+  int warp_size = 1;
+  mma::Set instructions = 0;
+  /// A CPU's arrays are larger than its cores' own caches.
+  bool prefetches = false;
+
+  std::weak_ordering operator<=>(const Variant&) const = default;
+};
+
+/// The dtype of the positions in the log of an array of this size.
+constexpr DType position_dtype(int64_t size) { return size < (int64_t{1} << 31) - 1 ? int32 : int64; }
+
+/// Says which kernel a launch runs, and in how many groups.
+struct Dispatch {
+  Variant variant;
+  int64_t groups = 1;
+  /// The iterations of a CPU's group: a power of two, so that they are a subtree of any reduction.
+  int64_t chunk = 1;
+};
+
+/// The most iterations in a chunk of a loop that reduces.
+inline constexpr int64_t most_leaves = 2048;
+
+/// `counts` are those of the phase's loop, if it has one, and none is 0.
+Dispatch choose_dispatch(const CallFacts& call, const Phase& phase, const Shape& counts, const Target& target,
+                         Role role);
+
+/// Whether the program stores every element of an array before it loads any, so that the old ones do not matter.
+bool overwrites(const Program& program, const HostValues& host, int array, const Shape& shape);
+
+enum class ArgumentKind : std::uint8_t {
+  host,      // part `axis` of host value `number`
+  size,      // the size of `axis` of array `number`
+  stride,    // the stride of that axis
+  offset,    // where array `number` starts in its buffer
+  count,     // the loop's count along `axis`
+  chunk,     // see Dispatch
+  capacity,  // the entries in the log of array `number`
+  threads,   // the threads of the whole launch
+  room,      // the entries in the journal's page for array `number`
+  fuel,      // the most trips of an iteration's loops, while it speculates
+};
+
+struct LaunchArgument {
+  ArgumentKind kind;
   int number = 0;
   int axis = 0;
 
-  bool operator==(const Word&) const = default;
+  bool operator==(const LaunchArgument&) const = default;
 };
 
-/// What it passes in one of its buffers.
-struct Port {
-  enum class Source : std::uint8_t {
-    array,
-    cell,             // for statement `number`
-    leaves,           // of total `number`, one for each group
-    status,           // a uint64 that starts as 0, for a Fault
-    cursors,          // for each iteration, an int64: where its next update goes in the log of array `number`
-    positions,        // of the elements, in that log
-    values,           // likewise
-    gate,             // a uint64 that starts as 0, and takes the status's place while a launch speculates
-    marks,            // for each element of array `number`, 0 or 1 more than the number of an iteration
-    saved_positions,  // in the journal of array `number`: 1 more than an element's position, or 0 for an unused entry
-    saved_values,     // likewise
-  };
-  Source source;
+enum class BufferKind : std::uint8_t {
+  array,            // array `number`
+  cell,             // the value of statement `number`
+  leaves,           // a leaf of total `number` for each group
+  status,           // a uint64 that starts as 0, and takes a Fault
+  cursors,          // for each iteration, an int64 that says where its next change goes in the log of array `number`
+  positions,        // the positions of the changed elements, in that log
+  values,           // their values
+  gate,             // a uint64 that starts as 0, and takes the status's place while a launch speculates
+  marks,            // for each element of array `number`, 0 or the number of an iteration plus 1
+  saved_positions,  // the positions in a Journal::Page for array `number`
+  saved_values,     // the old values in that page
+};
+
+struct LaunchBuffer {
+  BufferKind kind;
   int number = 0;
   bool is_written = false;
 };
@@ -48,7 +95,7 @@ struct Port {
 /// A failed check with its index, or a store that found its journal full.
 struct Fault {
   static constexpr int index_bits = 48;
-  /// An index beyond this is reported as this.
+  /// An index that is further from 0 is reported as this one.
   static constexpr int64_t furthest = (int64_t{1} << (index_bits - 1)) - 1;
 
   explicit Fault(uint64_t status)
@@ -61,12 +108,14 @@ struct Fault {
 
 struct Lowered {
   ir::Kernel kernel;
-  std::vector<Word> words;
-  std::vector<Port> ports;
+  std::vector<LaunchArgument> arguments;
+  std::vector<LaunchBuffer> buffers;
   DType mark_dtype;
+  /// It names the kernel in the devices' tables. The Recording that keeps the kernel sets it.
+  std::string key{};
 };
 
-/// Throws a ValueError if the kernel is past a limit of the family's.
+/// Throws a ValueError if the kernel exceeds a limit of its family of devices.
 Lowered lower(const Program& program, const Phase& phase, const Variant& variant);
 
 }  // namespace isobit::lang

@@ -9,7 +9,7 @@ namespace {
 
 using math::ElementwiseOp;
 
-/// The same number, no longer weak. Bool becomes uint8.
+/// Gives the same number, but no longer weak. A bool becomes a uint8.
 Value as_element(const Value& x) { return astype(x, x.dtype() == bool_ ? uint8 : x.dtype()); }
 
 Value compare_elements(const ElementwiseOp& op, const Value& a, const Value& b) {
@@ -22,7 +22,7 @@ Value compare_elements(const ElementwiseOp& op, const Value& a, const Value& b) 
   return apply_as(op, {apply_as(math::difference_op, {integer, real}, dtype), astype(0, dtype)}, bool_, is_weak);
 }
 
-/// The host finds a value of the dtype of `x` with no other between it and the number. That decides unless it is `x`.
+/// The host finds the number's neighbour in the dtype of `x`. Comparing `x` with that decides, unless they are equal.
 Value compare_with_number(const ElementwiseOp& op, const Value& x, const Value& number) {
   const Value own = as_element(x);
   const Value neighbour = astype(as_element(number), own.dtype());
@@ -37,7 +37,7 @@ Value compare_complex(const ElementwiseOp& op, const Value& integer, const Value
   return apply(join, {apply(op.name, {integer, apply("real", {z})}), apply(op.name, {apply("imag", {z}), 0.0})});
 }
 
-/// `b` is the weak one, if just one is.
+/// If only one operand is weak, it is `b`.
 Value compare_ordered(const ElementwiseOp& op, const Value& a, const Value& b) {
   const Statement second = statement_of(b);
   if (second.is_weak && second.kind == Kind::number && !statement_of(a).is_host) {

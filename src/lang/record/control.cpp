@@ -6,25 +6,27 @@
 namespace isobit::lang {
 namespace {
 
-using State = Recorder::VariableState;
-
-/// Each has a buffer of leaves on a CPU's stack.
+/// Each reduction has a buffer of leaves on a CPU's stack.
 constexpr int most_reductions = 16;
 
-const std::string& name_of(const State& state) { return Recorder::current().program().variable_names[state.number]; }
+const std::string& name_of(const VariableState& state) {
+  return Recorder::current().program().variable_names[state.number];
+}
 
-State& state_of(Handle handle) {
+VariableState& state_of(Handle handle) {
   Recorder& recorder = Recorder::current();
-  State& state = recorder.variables[recorder.number(handle)];
+  VariableState& state = recorder.variables[recorder.number(handle)];
   require(recorder.is_open(state.region), "{} was used after the loop or branch that made it; make it before that",
           name_of(state));
   return state;
 }
 
-bool is_shared(const State& state) { return state.region == none && Recorder::current().parallel_loop() != none; }
+bool is_shared(const VariableState& state) {
+  return state.region == none && Recorder::current().parallel_loop() != none;
+}
 
-/// The current parallel loop passes a variable from one iteration to the next, and does not only reduce into it.
-void carry(const State& state) {
+/// Notes that the current parallel loop carries a variable from one iteration to the next, other than by a reduction.
+void carry(const VariableState& state) {
   Recorder& recorder = Recorder::current();
   require<RaceError>(
       recorder.program()[recorder.parallel_loop()].slot == 0,
@@ -34,21 +36,21 @@ void carry(const State& state) {
   recorder.ordered_loops.insert(recorder.top_loops);
 }
 
-void declare(State& state) {
+void declare(VariableState& state) {
   Statement place = like(value_of(state.value), Kind::variable, {state.value});
   place.slot = state.number;
   state.place = id_of(append(std::move(place)));
 }
-Value read(const State& state) { return append(like(value_of(state.value), Kind::read, {state.place})); }
+Value read(const VariableState& state) { return append(like(value_of(state.value), Kind::read, {state.place})); }
 
 void serial_region(Statement opener, const Block& body) {
   Recorder& recorder = Recorder::current();
   const bool is_top = recorder.innermost() == none;
-  for (State& state : recorder.variables) {
+  for (VariableState& state : recorder.variables) {
     if (is_top && state.region == none) declare(state);
   }
   recorder.region(std::move(opener), body);
-  for (State& state : recorder.variables) {
+  for (VariableState& state : recorder.variables) {
     if (!is_top || state.region != none) continue;
     if (std::exchange(state.is_written, false)) state.value = id_of(read(state));
     state.place = none;
@@ -85,9 +87,9 @@ Trip trip_of(const Range& range) {
   return {bounds, apply("where", {apply("greater", {step, 0}), up, down})};
 }
 
-/// A loop's counts, and its region: the indices, and then the body.
-struct Grid {
-  Grid(const std::vector<Range>& ranges, const std::function<void(const Indices&)>& of_body) : body(of_body) {
+/// Holds a loop's counts. Calling it records the loop's region: the indices, and then the body.
+struct LoopNest {
+  LoopNest(const std::vector<Range>& ranges, const std::function<void(const Indices&)>& of_body) : body(of_body) {
     require(!ranges.empty() && length(ranges) <= 8, "a grid has 1 to 8 axes, not {}", ranges.size());
     for (const Range& range : ranges) counts.push_back(id_of(trips.emplace_back(trip_of(range)).count));
   }
@@ -106,19 +108,19 @@ struct Grid {
 };
 
 void serial_grid(const std::vector<Range>& ranges, const std::function<void(const Indices&)>& body) {
-  const Grid grid(ranges, body);
+  const LoopNest grid(ranges, body);
   serial_region({.kind = Kind::serial, .operands = grid.counts}, grid);
 }
 
 void parallel_region(const std::vector<Range>& ranges, int threads, const std::function<void(const Indices&)>& body) {
   Recorder& recorder = Recorder::current();
-  const Grid grid(ranges, body);
+  const LoopNest grid(ranges, body);
   const Id opened = recorder.region({.kind = Kind::parallel, .operands = grid.counts, .slot = threads}, grid);
   settle_updates(opened);
 
-  std::vector<std::pair<State*, Value>> totals;
+  std::vector<std::pair<VariableState*, Value>> totals;
   for (int number = 0; number < length(recorder.variables); ++number) {
-    State& state = recorder.variables[number];
+    VariableState& state = recorder.variables[number];
     state.is_read = false;
     if (state.reduction == nullptr) continue;
     const DType dtype = math::accumulator_dtype(value_of(state.value).dtype());
@@ -153,12 +155,12 @@ Variable::Variable(const Value& initial, std::string name) {
   const Id region = recorder.innermost();
   handle_ = recorder.handle(length(recorder.variables));
   recorder.program().variable_names.push_back(std::move(name));
-  State& state = recorder.variables.emplace_back(State{handle_.number, region, value});
+  VariableState& state = recorder.variables.emplace_back(VariableState{handle_.number, region, value});
   if (region != none) declare(state);
 }
 
 Variable::operator Value() const {
-  State& state = state_of(handle_);
+  VariableState& state = state_of(handle_);
   if (is_shared(state)) {
     if (state.reduction != nullptr) carry(state);
     state.is_read = true;
@@ -167,7 +169,7 @@ Variable::operator Value() const {
 }
 
 Variable& Variable::operator=(const Value& value) {
-  State& state = state_of(handle_);
+  VariableState& state = state_of(handle_);
   const Id fresh = id_of(next_value(handle_.number, name_of(state), value_of(state.value), value));
   if (is_shared(state)) {
     carry(state);
@@ -181,7 +183,7 @@ Variable& Variable::operator=(const Value& value) {
 }
 
 Variable& Variable::update(std::string_view op, const Value& value) {
-  State& state = state_of(handle_);
+  VariableState& state = state_of(handle_);
   if (!is_shared(state)) return *this = apply(op, {*this, value});
   const math::Reduction* reduction = math::find_reduction(op == "subtract" ? "add" : op);
   if (reduction == nullptr || state.is_read || (state.reduction != nullptr && state.reduction != reduction)) {

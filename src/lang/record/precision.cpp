@@ -36,7 +36,7 @@ class Precision {
   bool is_relied_on = false;
   bool has_64_bit_number = false;
   bool must_start_again = false;
-  /// By a variable's number, the dtype that it takes in place of a provisional one.
+  /// For a variable's number, the dtype that it takes in place of a provisional one.
   std::map<int, DType> fixed;
 
  private:

@@ -13,7 +13,7 @@ namespace isobit::lang {
 
 /// Calls `record`, and again each time that the recording learns something that changes its earlier dtypes.
 void record_in_precision(const std::function<void()>& record);
-/// To be called for each of the kernel's arrays, and for each literal and number argument.
+/// Call these for each of the kernel's arrays, and for each literal and number argument.
 void note_array(DType dtype);
 void note_number(const Scalar& number);
 
@@ -23,23 +23,22 @@ bool is_provisional(const Value& value);
 Value provisional(const Value& value);
 /// The dtype of an array that is filled with `value`.
 DType fill_dtype(const Value& value);
-/// `value`, for a variable that held `old`. Throws TypeError if its type would change.
+/// Gives `value` the type of a variable that held `old`. Throws a TypeError if the variable's type would change.
 Value same_type(std::string_view name, const Value& old, const Value& value);
 
-/// The float in which these values meet, if none of them is a fixed float.
+/// The dtype in which these values meet, if none of them is a fixed float.
 DType default_float(std::span<const Value> values);
 /// Whether it is a float or a complex number that is neither weak nor provisional.
 bool is_fixed_float(const Value& value);
 /// What a provisional value counts as beside a fixed float.
 constexpr DType narrow_dtype(DType provisional) { return provisional == float64 ? float32 : complex64; }
 
-/// `value` in the dtype of `model`, and provisional if that is.
+/// Casts `value` to the dtype of `model`. The result is provisional if `model` is.
 Value cast_like(const Value& value, const Value& model);
-/// Refuses a weak number that would be infinite in `dtype`, a default one: now if it is a literal, or else at each
-/// call.
+/// Refuses a weak number that is infinite in the default `dtype`. A literal is checked now, and others at each call.
 void require_default_holds(std::string_view op, const Value& value, DType dtype);
 
-/// For an op that takes no provisional operands. If there are any, calls `op` with them cast to what they count as.
+/// If any operands are provisional, this calls `op` with them cast to what they count as. Otherwise it gives nothing.
 std::optional<Value> with_fixed_dtypes(const std::vector<Value>& operands,
                                        const std::function<Value(const std::vector<Value>&)>& op);
 
@@ -48,7 +47,7 @@ std::optional<Value> with_fixed_dtypes(const std::vector<Value>& operands,
 Value first_value(int variable, const Value& initial);
 Value next_value(int variable, std::string_view name, const Value& old, const Value& value);
 
-/// A comparison between an integer and a float, which is exact. Nothing for any other op or operands.
+/// Records an exact comparison between an integer and a float. Returns nothing for any other op or operands.
 std::optional<Value> compare_kinds(std::string_view op, const std::vector<Value>& operands);
 
 }  // namespace isobit::lang

@@ -52,14 +52,14 @@ Value normal(const Value& key, const Value& offset, DType dtype) {
 
 Value integers(const Value& key, const Value& offset, const Value& low, const Value& high, DType dtype) {
   const math::ElementwiseOp& op = math::integers_op(dtype);
-  const auto word = [](const Value& bound) {
+  const auto as_uint64 = [](const Value& bound) {
     require<TypeError>(is_integer(bound.dtype()), "integers: low and high are integers, not {}", bound.dtype());
     return astype(astype(bound, bound.dtype()), uint64);
   };
-  const Value first = word(low);
+  const Value first = as_uint64(low);
   if (literal_integer(low) && literal_integer(high))
     math::check_integers_range(*literal_integer(low), *literal_integer(high), dtype);
-  return astype(apply("add", {generate(op, key, offset, uint64, apply("subtract", {word(high), first})), first}),
+  return astype(apply("add", {generate(op, key, offset, uint64, apply("subtract", {as_uint64(high), first})), first}),
                 dtype);
 }
 

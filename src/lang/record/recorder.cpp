@@ -5,7 +5,7 @@
 
 #include "base/threads.h"
 #include "bridge/lang.h"
-#include "lang/record/simplify.h"
+#include "lang/analyze/rewrite.h"
 
 namespace isobit::lang {
 namespace {
@@ -36,10 +36,10 @@ Recorder& Recorder::current() {
 Program Recorder::finish() {
   require(innermost_ == none, "{}: an error was caught inside a loop or a branch of the kernel; let it pass",
           program_.name);
-  remove_unused(program_, 0, program_.size(), {});
+  remove_unused(program_, 0);
   find_updates(program_, 0, program_.size());
   Phase whole{0, program_.size()};
-  for (const Result& result : program_.results) {
+  for (const Output& result : program_.results) {
     if (result.value != none) whole.cells.push_back(result.value);
   }
   program_.phases = split_into_phases(program_, whole, [&](Id id) { return program_[id].kind == Kind::parallel; });

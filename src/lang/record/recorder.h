@@ -10,6 +10,27 @@
 
 namespace isobit::lang {
 
+/// What a Variable stands for. Code at the top level is cut into launches, so a variable there has no lasting place.
+/// It is a plain value, and gets a place for the length of each serial region.
+struct VariableState {
+  int number;
+  Id region;
+  Id value;
+  Id place = none;
+  bool is_written = false;
+  /// These two say how the current parallel loop has used it.
+  bool is_read = false;
+  const math::Reduction* reduction = nullptr;
+};
+
+/// An element's `+=` in the current parallel loop.
+struct ElementUpdate {
+  Id load;
+  Id store;
+  /// It has the array's dtype.
+  Id addend;
+};
+
 /// Collects the statements that the calling thread's kernel body makes, for as long as it lives.
 class Recorder {
  public:
@@ -33,38 +54,19 @@ class Recorder {
   Id id(const Value& value) const;
   bool is_open(Id region) const { return region == none || program_[region].end == none; }
 
-  /// Records a region. Returns what opens it.
+  /// Records a region, and returns the statement that opens it.
   Id region(Statement opener, const Block& body);
   Id innermost() const { return innermost_; }
   /// The parallel loop being recorded, or none.
   Id parallel_loop() const;
 
-  /// What a Variable stands for. One at the top level has no lasting place, since that code is cut into launches: it is
-  /// a value, and gets a place for the length of each serial region.
-  struct VariableState {
-    int number;
-    Id region;
-    Id value;
-    Id place = none;
-    bool is_written = false;
-    /// In the current parallel loop.
-    bool is_read = false;
-    const math::Reduction* reduction = nullptr;
-  };
   std::vector<VariableState> variables;
-  /// An element's `+=` in the current parallel loop.
-  struct Update {
-    Id load;
-    Id store;
-    /// In the array's dtype.
-    Id addend;
-  };
-  std::vector<Update> updates;
+  std::vector<ElementUpdate> updates;
   /// Loops at the top level that carry a variable or break, by their numbers. They are plain serial loops. Only the end
   /// of its body may show that a loop is one, and then the kernel must be recorded again.
   std::set<int> ordered_loops;
   int top_loops = 0;
-  /// Of the current grid of programs.
+  /// The threads of the current grid of programs.
   tile::Threads threads;
   int location = 0;
 
@@ -82,19 +84,19 @@ class Recorder {
 inline Id id_of(const Value& value) { return Recorder::current().id(value); }
 inline Value value_of(Id id) { return Value(Recorder::current().handle(id)); }
 inline Value append(Statement statement) { return Recorder::current().append(std::move(statement)); }
-/// A copy, since appending moves the statements.
+/// Returns a copy, since appending moves the statements.
 inline Statement statement_of(const Value& value) { return Recorder::current().program()[id_of(value)]; }
 std::vector<Id> ids_of(const std::vector<Value>& values);
 
 /// A statement of the same dtype and layout as `model`.
 Statement like(const Value& model, Kind kind, std::vector<Id> operands);
-/// If it is a literal that int64 holds.
+/// Returns the value if it is a literal that fits in int64.
 std::optional<int64_t> literal_integer(const Value& value);
-/// A weak value in the dtype that it has alone; any other unchanged.
+/// Gives a weak value the dtype that it has alone. Any other value is unchanged.
 Value settled(const Value& value);
-/// An integer that is no tile, as int64.
+/// Casts an integer to int64, and refuses anything else, such as a tile.
 Value as_index(std::string_view op, const Value& value);
-/// An op whose operands already have their dtypes. Tiles are broadcast.
+/// Records an op whose operands already have their dtypes. Tiles are broadcast.
 Value apply_as(const math::ElementwiseOp& op, std::vector<Value> operands, DType dtype, bool is_weak = false);
 
 /// The layout that a new tile gets: the one named, after the verifier's checks, or the usual one.
@@ -102,8 +104,6 @@ layout::Placement choose_placement(std::string_view op, const Shape& shape, DTyp
                                    const tile::MaybeLayout& named = {});
 /// See Kind::view.
 Value view_of(const Value& source, const Shape& shape, const Axes& axes);
-/// Records that an index must lie within an axis of an array.
-void check_index(int array, int axis, const Value& index);
 /// Decides which `+=` of a parallel loop that has just ended follow the rules of a scatter.
 void settle_updates(Id loop);
 

@@ -17,7 +17,7 @@ Scalar stand_in(DType weak) {
   return is_float(weak) ? Scalar(0.0) : is_integer(weak) ? Scalar(0) : Scalar(false);
 }
 
-/// Bool, int64, float32 or complex64.
+/// Gives bool, int64, float32 or complex64.
 DType kind_of(const Value& x) { return default_dtype(stand_in(x.dtype()), float32); }
 
 /// Weak values compute as Python's numbers do, but in 64 bits.

@@ -19,7 +19,7 @@ bool is_stored(graph::Node& node) {
   return node.kind == graph::Node::Kind::stored;
 }
 
-/// A new node over the memory of `x`.
+/// Makes an array of a new node that lies over the memory of `x`.
 Array alias(const Array& x, graph::Ref ref) {
   ref.node->checks = x.impl().node->checks;
   return Array(std::move(ref));
@@ -91,7 +91,7 @@ HostView Array::to_host(Order order) const {
   // A glance at a large pending array computes only the part that is looked at.
   constexpr int glance_share = 16;
   const bool is_glance = size() < own.node->size / glance_share && !is_stored(*own.node);
-  // A GPU reads shared memory on the current stream, which is the one that others' writes are ordered with.
+  // A GPU reads memory that other libraries share on the current stream, since their writes are ordered with that.
   const bool needs_copy = is_glance || (!owner.is_host() && is_shared(*this)) ||
                           (!own.view.is_row_major() && (order == Order::row_major || !owner.is_host()));
   const graph::Ref source = needs_copy ? graph::row_major_copy(own) : own;

@@ -44,7 +44,7 @@ Array positions(std::string_view op, int64_t count, const Placement& placement) 
   return Array(graph::positions(count, target));
 }
 
-/// For a range that is defined in float64. A device that has none gets it from the CPU.
+/// Computes a range that is defined in float64. A device that lacks float64 gets the result from the CPU.
 Array real_range(std::string_view op, int64_t count, const Placement& placement,
                  const std::function<Array(const Array& index)>& compute) {
   const Array index = positions(op, count, placement);

@@ -4,8 +4,8 @@
 
 namespace isobit::ops {
 
-/// An op on shared memory is launched at its call, since other code may write that memory next. `Array`'s constructor
-/// calls this for each array that depends on such memory, so no op can forget to.
+/// An op on memory that is shared with other libraries is launched at its call, since they may write that memory next.
+/// `Array`'s constructor calls this for each array that depends on such memory, so no op can forget to.
 void launch_if_shared(const Array& result);
 
 /// Holds those launches back on this thread, so that a function that is made of several ops can fuse them.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "base/interrupts.h"
 #include "bridge/arrays.h"
@@ -22,30 +23,31 @@ using layout::View;
 constexpr int64_t buffer_alignment = 64;
 
 thread_local int open_calls = 0;
+thread_local ops::TracedCopies* running_copies = nullptr;
 
 bool must_launch_now(const Ref& result) { return result.node->needs_shared && !runtime::is_tracing(); }
 
 /// How far the elements lie before and after the one whose indices are all 0.
-struct Reach {
+struct MemorySpan {
   int64_t before = 0;
   int64_t after = 0;
 
-  int64_t span() const { return before + after + 1; }
+  int64_t size() const { return before + after + 1; }
 };
 
-Reach reach_of(std::string_view op, const Shape& shape, const Strides& strides) {
+MemorySpan span_of(std::string_view op, const Shape& shape, const Strides& strides) {
   ops::check_shape(op, shape);
   require(strides.size() == shape.size(), "{}: the strides {} do not fit the shape {}; give one for each axis", op,
           strides, shape);
-  Reach reach;
+  MemorySpan span;
   for (int axis = 0; axis < length(shape); ++axis) {
     if (shape[axis] <= 1) continue;
-    const int64_t longest = (max_elements - reach.span()) / (shape[axis] - 1);
+    const int64_t longest = (max_elements - span.size()) / (shape[axis] - 1);
     require(strides[axis] >= -longest && strides[axis] <= longest,
             "{}: the shape {} with the strides {} spans more than the limit of 2^56 elements", op, shape, strides);
-    (strides[axis] < 0 ? reach.before : reach.after) += std::abs(strides[axis]) * (shape[axis] - 1);
+    (strides[axis] < 0 ? span.before : span.after) += std::abs(strides[axis]) * (shape[axis] - 1);
   }
-  return reach;
+  return span;
 }
 
 /// Other libraries put any number for the stride of an axis of size 1.
@@ -57,7 +59,7 @@ View tidy_view(const Shape& shape, Strides strides, int64_t offset) {
   return {shape, std::move(strides), offset};
 }
 
-/// False only if no two indices can reach one element.
+/// Returns false only if no two indices can reach one element.
 bool may_repeat_elements(const View& view) {
   std::vector<std::pair<int64_t, int64_t>> steps;
   for (int axis = 0; axis < view.rank(); ++axis) {
@@ -128,7 +130,7 @@ bool reads_a_place(const Ref& values, std::span<const graph::Write> writes) {
 }  // namespace
 
 Array wrap(void* data, const Shape& shape, DType dtype, Device device, WrapOptions options) {
-  // Until a buffer takes the deleter over, a way out calls it.
+  // Until a buffer takes the deleter over, any return or exception calls it.
   const std::unique_ptr<WrapOptions, void (*)(WrapOptions*)> unless_taken(&options, [](WrapOptions* left) {
     if (left->deleter) left->deleter();
   });
@@ -138,19 +140,19 @@ Array wrap(void* data, const Shape& shape, DType dtype, Device device, WrapOptio
   ops::check_dtype("wrap", dtype, owner);
   if (layout::element_count(shape) == 0) return Array(graph::empty(shape, dtype, owner));
   const Strides strides = options.strides.value_or(layout::row_major_strides(shape));
-  const Reach reach = reach_of("wrap", shape, strides);
+  const MemorySpan span = span_of("wrap", shape, strides);
   const int64_t item = itemsize(dtype);
   require(data != nullptr && std::bit_cast<int64_t>(data) % item == 0,
           "wrap: {} needs an address that is a multiple of {}, and not {}; copy the elements", dtype, item,
           fmt::ptr(data));
 
-  std::byte* const first = static_cast<std::byte*>(data) - reach.before * item;
+  std::byte* const first = static_cast<std::byte*>(data) - span.before * item;
   const auto skipped = static_cast<int64_t>(std::bit_cast<uint64_t>(first) % buffer_alignment);
   auto buffer = owner.borrow(
-      {first - skipped, skipped + reach.span() * item, options.is_read_only, std::exchange(options.deleter, nullptr)},
+      {first - skipped, skipped + span.size() * item, options.is_read_only, std::exchange(options.deleter, nullptr)},
       *runtime::current_stream(owner));
-  return Array(graph::stored(std::move(buffer), skipped / item, reach.span(), dtype,
-                             tidy_view(shape, strides, reach.before), owner));
+  return Array(graph::stored(std::move(buffer), skipped / item, span.size(), dtype,
+                             tidy_view(shape, strides, span.before), owner));
 }
 
 SharedMemory share(Array& x, bool may_copy) {
@@ -228,9 +230,9 @@ void bridge::copy_each(const std::vector<std::pair<Array, Operand>>& copies) {
 }
 
 Array bridge::strided(const Array& flat, const Shape& shape, const Strides& strides, int64_t offset) {
-  const Reach reach = reach_of("strided", shape, strides);
+  const MemorySpan span = span_of("strided", shape, strides);
   if (layout::element_count(shape) == 0) return Array(graph::empty(shape, flat.dtype(), flat.device().impl()));
-  require<IndexError>(flat.ndim() == 1 && offset >= reach.before && offset < flat.size() - reach.after,
+  require<IndexError>(flat.ndim() == 1 && offset >= span.before && offset < flat.size() - span.after,
                       "strided: the shape {} with the strides {}, from {}, reaches outside an array of shape {}", shape,
                       strides, offset, flat.shape());
   const View& base = flat.impl().view;
@@ -253,6 +255,45 @@ Array ops::OneCall::finish(Array result) const {
 void ops::launch_if_shared(const Array& result) {
   if (ops::TracedCopies* traced = ops::TracedCopies::running()) return traced->note_reader(result);
   if (must_launch_now(result.impl()) && open_calls == 0) graph::evaluate(result.impl());
+}
+
+ops::TracedCopies::TracedCopies(const runtime::Tape& tape) : tape_(tape) { running_copies = this; }
+
+ops::TracedCopies::~TracedCopies() { running_copies = nullptr; }
+
+ops::TracedCopies* ops::TracedCopies::running() {
+  return runtime::Tape::current_serial() != 0 ? running_copies : nullptr;
+}
+
+void ops::TracedCopies::require_own_device(const graph::Node& node) const {
+  require<TypeError>(&node.device == &tape_.device,
+                     "compile: the function runs on {}, and uses shared memory on {}, which a replay would not; do "
+                     "that outside it",
+                     tape_.device.name(), node.device.name());
+}
+
+void ops::TracedCopies::note_reader(const Array& x) {
+  require_own_device(*x.impl().node);
+  readers_.push_back(x.version());
+}
+
+void ops::TracedCopies::add(std::span<const graph::Write> writes) {
+  // What the function has read so far is launched now, so that any later launch on shared memory is a later read.
+  std::vector<graph::Ref> due;
+  for (const Array::Version& reader : std::exchange(readers_, {})) {
+    if (const auto ref = std::static_pointer_cast<const graph::Ref>(reader.lock())) due.push_back(*ref);
+  }
+  const int first = length(copies);
+  for (const auto& [place, values] : writes) {
+    if (place.view.size() == 0) continue;
+    require_own_device(*place.node);
+    due.push_back(values.node->needs_shared ? graph::row_major_copy(values) : values);
+    copies.push_back({{place, due.back()}, 0});
+  }
+  SmallVector<graph::Node*> nodes;
+  for (const graph::Ref& ref : due) nodes.push_back(ref.node.get());
+  graph::evaluate(nodes);
+  for (Copy& copy : std::span(copies).subspan(first)) copy.launches = length(tape_.entries);
 }
 
 }  // namespace isobit

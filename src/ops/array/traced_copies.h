@@ -24,10 +24,10 @@ class TracedCopies {
   TracedCopies(const TracedCopies&) = delete;
   TracedCopies& operator=(const TracedCopies&) = delete;
 
-  /// Null outside a trace.
+  /// Returns null outside a trace.
   static TracedCopies* running();
 
-  /// For each new array that depends on shared memory.
+  /// It is called for each new array that depends on memory that is shared with other libraries.
   void note_reader(const Array& x);
   void add(std::span<const graph::Write> writes);
 

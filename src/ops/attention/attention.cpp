@@ -6,7 +6,7 @@
 #include "isobit/nn.h"
 #include "mma/orders.h"
 #include "ops/arguments.h"
-#include "ops/attention/plan.h"
+#include "ops/attention/kernel.h"
 #include "ops/indexing/selection.h"
 
 namespace isobit::nn {
@@ -33,7 +33,7 @@ void check_shapes(const Array& q, const Array& k, const Array& v) {
   expect(std::max(q.dim(-2), k.dim(-2)) < ops::most_attention_length, "the positions reach the limit of 2^30");
 }
 
-/// As (sequences, heads, positions, size), and contiguous along the last.
+/// Arranges `x` as (sequences, heads, positions, size), contiguous along the last axis.
 Ref arranged(const Array& x, Shape batch) {
   const Shape flat{layout::element_count(batch), heads_of(x), x.dim(-2), x.dim(-1)};
   batch.insert(batch.end(), flat.begin() + 1, flat.end());
@@ -41,7 +41,7 @@ Ref arranged(const Array& x, Shape batch) {
   return reshape(broadcast_to(is_contiguous ? x : Array(graph::row_major_copy(x.impl())), batch), flat).impl();
 }
 
-/// Null for a number.
+/// Checks a bound, and gives its int64 operand. That has no node if the bound is a number.
 Ref bound_array(std::string_view name, const std::optional<KeyPosition>& given, const Shape& batch, const Array& keys) {
   if (!given) return {};
   if (const auto* number = std::get_if<int64_t>(&*given)) {

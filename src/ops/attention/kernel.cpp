@@ -5,10 +5,9 @@
 #include "block/folds.h"
 #include "math/cast.h"
 #include "math/real/functions.h"
-#include "ops/attention/plan.h"
 
-// A group takes some queries of one head past the keys, a run of them at a time, twice: for the maximum, and then for
-// the sums. It keeps the scores of the first runs in between, and computes the others again.
+// A group takes some queries of one head, and goes through the keys twice, a run at a time: first for the maximum, and
+// then for the sums. It keeps the scores of the first runs in between, and computes the others again.
 namespace isobit::ops {
 namespace {
 
@@ -88,8 +87,7 @@ class AttentionBody {
   }
 
  private:
-  /// One head's matrix.
-  struct Operand {
+  struct HeadMatrix {
     int memory = 0;
     Value origin;
     Value stride;
@@ -115,7 +113,8 @@ class AttentionBody {
     first_row_ = convert(tiles - 1 - back, int32) * form_.rows;
     const auto operand = [&, sequence = sequence](const AttentionKernel::Heads& given, Value own_head) {
       const Value origin = number_of(given.offset) + sequence * number_of(given.sequence_stride);
-      return Operand{given.memory, origin + own_head * number_of(given.head_stride), number_of(given.position_stride)};
+      return HeadMatrix{given.memory, origin + own_head * number_of(given.head_stride),
+                        number_of(given.position_stride)};
     };
     const Value key_head = divide(head, number_of(kernel.sizes.heads_per_key)).first;
     q_ = operand(kernel.q, head);
@@ -128,7 +127,7 @@ class AttentionBody {
       return convert(min(max(position, least), key_count), int32);
     };
     const Value start = bound(kernel.key_start, 0);
-    for (Operand* keyed : {&k_, &v_}) keyed->origin = keyed->index(start, number(0));
+    for (HeadMatrix* keyed : {&k_, &v_}) keyed->origin = keyed->index(start, number(0));
     key_count_ = bound(kernel.key_stop, 0) - start;
     first_count_ = bound(kernel.query_start, -convert(query_count_, int64)) - start + 1;
 
@@ -266,7 +265,7 @@ class AttentionBody {
     });
   }
 
-  /// Adds a run's values. Where only some rows see a key, the others take zeros for what memory holds.
+  /// Adds a run's weighted values. A row that does not see a key takes zeros in place of that key's values.
   void weigh(const block::FieldsVariable& sums, Value run, Value row, Value column) const {
     const Value origin = v_.index(run * matmul_run, column);
     const Value first_weight = wide(place_of(run, number(0), row));
@@ -316,23 +315,23 @@ class AttentionBody {
   block::MatmulOrder order_;
   DType dtype_;
   int pitch_;
-  Operand q_;
-  Operand k_;
-  Operand v_;
-  Operand out_;
+  HeadMatrix q_;
+  HeadMatrix k_;
+  HeadMatrix v_;
+  HeadMatrix out_;
   Value query_count_;
   Value head_size_;
   Value value_size_;
   Value scale_;
   Value first_row_;
-  /// The sequence's real keys, and those that the first query's position would let it see.
+  /// The number of real keys in the sequence, and the number that the first query's position lets it see.
   Value key_count_;
   Value first_count_;
-  /// With the queries innermost.
+  /// In these three scratch memories, the queries are the innermost axis.
   int queries_;
   int scores_;
   int partial_;
-  /// The maximum, and at the end the sum.
+  /// It holds each row's maximum, and at the end its sum.
   int per_row_;
 };
 

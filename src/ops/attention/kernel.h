@@ -1,9 +1,32 @@
 #pragma once
 
 #include "block/chains.h"
+#include "mma/orders.h"
 #include "ops/kernel_builder.h"
 
 namespace isobit::ops {
+
+inline constexpr int64_t most_head_size = 1024;
+inline constexpr int64_t most_attention_length = 1 << 30;
+
+struct Attention {
+  /// A position among the keys: a number, or an int64 operand with an element for each sequence.
+  struct Bound {
+    int64_t number = 0;
+    int operand = -1;
+  };
+
+  /// It is null for the tree order.
+  const mma::Order* order;
+  double scale;
+  Bound key_start{};
+  Bound key_stop{};
+  Bound query_start{};
+
+  /// The first operands are the queries, the keys and the values. Each is (sequences, heads, positions, size), and is
+  /// contiguous along the last. The result is (sequences, queries, heads, value size).
+  void operator()(Plan& plan, Tensors operands, Tensors results) const;
+};
 
 /// How the kernel cuts its work. Sizes are powers of two.
 struct AttentionForm {
@@ -11,7 +34,7 @@ struct AttentionForm {
   /// Rows of keys and of values are whole, aligned vectors.
   bool is_even;
 
-  /// No less than those of the operands.
+  /// These are the operands' sizes, rounded up.
   int head_size;
   int value_size;
   /// See block::RunPartials.

@@ -1,8 +1,6 @@
-#include "ops/attention/plan.h"
 
 #include "fusion/schedule.h"
 #include "ops/attention/kernel.h"
-#include "ops/attention/plan.h"
 
 namespace isobit::ops {
 namespace {
@@ -71,7 +69,7 @@ AttentionForm choose_form(block::MatmulOrder order, std::span<const Tensor> oper
 
 }  // namespace
 
-void Attention::operator()(Plan& plan, std::span<const Tensor> operands, std::span<const Tensor> results) const {
+void Attention::operator()(Plan& plan, Tensors operands, Tensors results) const {
   const Tensor& q = operands[0];
   const Tensor& k = operands[1];
   const Tensor& v = operands[2];

@@ -14,7 +14,7 @@ namespace {
 using math::ElementwiseOp;
 
 math::Dtypes choose_dtypes(const ElementwiseOp& op, std::span<const Operand> values) {
-  // Bool is the dtype, and false the number, that promotion leaves out of account.
+  // Unused places hold bool and false, which have no effect on promotion.
   std::array<DType, 3> dtypes{bool_, bool_, bool_};
   std::array<Scalar, 3> scalars{false, false, false};
   for (int i = 0; i < std::min(length(values), length(scalars)); ++i) {
@@ -98,9 +98,7 @@ Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
       first = array;
       shape = array->shape();
     }
-    require<DeviceError>(array->device() == first->device(),
-                         "{}: the operands are on {} and {}; move one with to_device", op.name, first->device().name(),
-                         array->device().name());
+    ops::check_same_device(op.name, first->device(), array->device());
     if (array->shape() != shape) shape = ops::broadcast_together(op.name, shape, array->shape());
   }
   if (first == nullptr) fail<TypeError>("{}: needs at least one array; make one with asarray", op.name);
@@ -169,7 +167,7 @@ Array astype(const Array& x, DType dtype) {
 }
 
 Array clip(const Array& x, const std::optional<Operand>& min, const std::optional<Operand>& max) {
-  // Copies of the ops under this name, so that errors carry it.
+  // The ops are copied under the name of `clip`, so that errors carry it.
   static const auto renamed = [](std::string_view name) {
     ElementwiseOp op = math::find_op(name);
     op.name = "clip";

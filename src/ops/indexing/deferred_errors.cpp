@@ -15,18 +15,18 @@
 namespace isobit::ops {
 namespace {
 
-/// Reading outcomes takes a wait for each array, so this many arrays of one size are stacked into one,
+/// Reading outcomes takes a wait for each array, so this many arrays of one size are stacked into one.
 constexpr int stacked_together = 8;
-/// if they have at most this many elements.
+/// Arrays with more elements than this are not stacked.
 constexpr int largest_stacked = 64;
-/// With this many arrays in its queue, a thread waits for them. So it does for this many queues of ended threads.
+/// A thread waits for the outcomes when its queue has this many arrays, or when this many ended threads left queues.
 constexpr int most_unread = 32;
 /// Past this many errors, one from a line that has an error already is only counted.
 constexpr int most_separate_errors = 16;
 
 thread_local TracedStores* traced_stores = nullptr;
 
-/// The parts have one size. It is one kernel, where a `concat` would take a launch for each part.
+/// Stacks parts of one size. This takes one kernel, where a `concat` would take a launch for each part.
 StoreFaults stack_faults(std::span<const StoreFaults> parts) {
   runtime::Device& device = parts[0].faults.node->device;
   const Shape shape{length(parts), length(parts[0].sites)};
@@ -68,7 +68,7 @@ struct ErrorQueue {
 
   bool is_empty() const { return unread.empty() && failed.empty(); }
 
-  /// Launches what the outcomes need, one by one: together, they would make another kernel for each number.
+  /// Launches the outcomes one by one. Evaluating them together would compile another kernel for each count of them.
   void launch() const {
     const runtime::Tape::Scope paused(nullptr);
     for (const StoreFaults& stores : unread) graph::evaluate(stores.faults);

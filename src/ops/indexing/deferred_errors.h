@@ -12,7 +12,7 @@ namespace isobit::ops {
 
 /// What an error says of its store.
 struct StoreSite {
-  /// A literal.
+  /// It points to a string literal.
   const char* op;
   std::string location;
 };
@@ -26,7 +26,7 @@ struct StoreFaults {
 
 /// Does whatever could fail before more stores join the calling thread's queue. It may wait for the oldest.
 void make_room_for_errors(runtime::Device& device);
-/// Adds them to the calling thread's queue, or to its TracedStores.
+/// Adds the outcomes to the calling thread's queue, or to its TracedStores.
 void defer_errors(StoreFaults stores);
 
 /// Collects the calling thread's stores on a device for as long as it lives, so that each replay can queue them anew.
@@ -37,7 +37,7 @@ class TracedStores {
   TracedStores(const TracedStores&) = delete;
   TracedStores& operator=(const TracedStores&) = delete;
 
-  /// All of them together. There is no node if there are no sites.
+  /// Takes all the outcomes as one array. That has no node if there were no stores.
   StoreFaults take();
   /// The same outcomes, for a replay that waits for them.
   graph::Checks checks() const;

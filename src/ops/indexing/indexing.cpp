@@ -3,18 +3,43 @@
 #include <utility>
 
 #include "bridge/arrays.h"
+#include "graph/evaluate.h"
+#include "graph/op.h"
+#include "isobit/elementwise.h"
 #include "isobit/manipulation.h"
-#include "ops/indexing/masks.h"
+#include "ops/indexing/kernels.h"
 #include "ops/indexing/selection.h"
 
 namespace isobit {
 namespace {
 
+using graph::Ref;
 using layout::View;
+
+/// Keeps the elements where the mask is true. If `elements` is null, it gives their positions.
+Array compact(const Array& mask, const Array* elements) {
+  runtime::Device& device = mask.device().impl();
+  const DType dtype = elements != nullptr ? elements->dtype() : int64;
+  if (mask.size() == 0) return Array(graph::empty({0}, dtype, device));
+  const int64_t tiles = ops::mask_tiles(mask.size(), device.target());
+  const Ref flags = graph::packed(mask.impl());
+  const Ref ends = graph::record_one({"mask", {{{tiles}, int64}}, ops::CountMask{}}, {flags});
+  const auto count = graph::read<int64_t>({ends.node, {{}, {}, tiles - 1}});
+  std::vector operands{flags, ends};
+  if (elements != nullptr) operands.push_back(graph::packed(elements->impl()));
+  return Array(graph::record_one({"mask", {{{count}, dtype}}, ops::MoveMasked{}}, std::move(operands)));
+}
+
+Array masked(const Array& x, const Array& mask) {
+  // A view would have to be copied whole, and might be far larger than what is kept of it.
+  if (x.dtype() == complex128 || !x.impl().view.is_row_major())
+    return ops::take_checked(ops::flat(x), compact(mask, nullptr));
+  return compact(mask, &x);
+}
 
 Array read(const char* op, const Array& x, const std::vector<Index>& indices) {
   if (const auto mask = ops::lone_mask(indices, x.shape(), x.device()); mask && mask->ndim() == x.ndim())
-    return ops::masked(x, *mask);
+    return masked(x, *mask);
   ops::Selection picked(op, x.impl().view, x.device(), indices);
   if (!picked.arrays.has_any()) return Array(graph::picked({x.impl().node, std::move(picked.view)}));
   return ops::gather(x, picked.with_array_axes(), picked.arrays, picked.place);
@@ -25,7 +50,12 @@ void require_integers(const char* op, const Indices& indices) {
   require<IndexError>(array == nullptr || array->dtype() != bool_, "{}: takes integers, not a mask; use x[mask]", op);
 }
 
-Array gather_along(const char* op, const Array& x, ops::IndexArrays arrays, int along) {
+/// `add` gives the indices to an IndexArrays, with the axis and the stride that they follow.
+Array gather_along(const Array& x, int64_t axis, const auto& add) {
+  constexpr const char* op = "take_along_axis";
+  const int along = ops::checked_axis(op, axis, x.ndim());
+  ops::IndexArrays arrays(op, x.device());
+  add(arrays, math::IndexedAxis{along, x.shape()[along]}, x.strides()[along]);
   arrays.finish();
   View source = x.impl().view;
   source.shape[along] = 1;
@@ -41,6 +71,22 @@ Array gather_along(const char* op, const Array& x, ops::IndexArrays arrays, int 
 }
 
 }  // namespace
+
+Array ops::true_positions(const Array& mask) { return compact(mask, nullptr); }
+
+std::vector<Array> ops::unravel(const Array& positions, const Shape& shape) {
+  std::vector<Array> indices(shape.size(), positions);
+  for (int axis = length(shape) - 1; axis > 0; --axis) {
+    indices[axis - 1] = floor_divide(indices[axis], shape[axis]);
+    indices[axis] = indices[axis] - indices[axis - 1] * shape[axis];
+  }
+  return indices;
+}
+
+std::vector<Array> nonzero(const Array& x) {
+  require(x.ndim() > 0, "nonzero: an array of shape () has no axes to give indices for; reshape it to (1,)");
+  return ops::unravel(ops::true_positions(astype(x, bool_)), x.shape());
+}
 
 Array ops::gather(const Array& x, const View& source, const IndexArrays& arrays, int place) {
   const graph::Checks checks = arrays.check();
@@ -80,20 +126,15 @@ Array take(const Array& x, const Indices& indices, std::optional<int64_t> axis) 
 }
 
 Array take_along_axis(const Array& x, const Indices& indices, int64_t axis) {
-  constexpr const char* op = "take_along_axis";
-  const int along = ops::checked_axis(op, axis, x.ndim());
-  require_integers(op, indices);
-  ops::IndexArrays arrays(op, x.device());
-  std::visit([&](const auto& given) { arrays.add(given, {along, x.shape()[along]}, x.strides()[along]); }, indices);
-  return gather_along(op, x, std::move(arrays), along);
+  return gather_along(x, axis, [&](ops::IndexArrays& arrays, math::IndexedAxis along, int64_t stride) {
+    require_integers("take_along_axis", indices);
+    std::visit([&](const auto& given) { arrays.add(given, along, stride); }, indices);
+  });
 }
 
 Array bridge::take_in_range(const Array& x, const Array& indices, int64_t axis) {
-  constexpr const char* op = "take_along_axis";
-  const int along = ops::checked_axis(op, axis, x.ndim());
-  ops::IndexArrays arrays(op, x.device());
-  arrays.add(indices, {along, x.shape()[along]}, x.strides()[along], true);
-  return gather_along(op, x, std::move(arrays), along);
+  return gather_along(x, axis,
+                      [&](auto& arrays, auto along, int64_t stride) { arrays.add(indices, along, stride, true); });
 }
 
 }  // namespace isobit

@@ -1,6 +1,5 @@
-#include "ops/indexing/mask_kernels.h"
-
 #include "fusion/plan.h"
+#include "ops/indexing/kernels.h"
 
 namespace isobit::ops {
 namespace {
@@ -18,7 +17,7 @@ void for_each_part(KernelBuilder& builder, const std::function<void(Value start)
   part == gpu_tile ? visit(start) : builder.for_range(start, start + gpu_tile, part, visit);
 }
 
-/// Calls `visit` with the address of a GPU thread's elements in a part of the mask. Only the last needs a guard.
+/// Calls `visit` with the address of a GPU thread's elements in a part of the mask. Only the last part needs a guard.
 void with_own_run(KernelBuilder& builder, int mask, Value start, Value size,
                   const std::function<void(ir::Address)>& visit) {
   const Value first = start + convert(builder.thread() * per_thread, int64);
@@ -70,7 +69,7 @@ struct MoveKept {
   DType dtype;
   int mask;
   int ends;
-  /// -1 to keep positions.
+  /// It is -1 if the kernel keeps positions in place of elements.
   int elements;
   int kept;
   Argument size;
@@ -87,7 +86,7 @@ struct MoveKept {
   }
   /// The group's elements go to [first, end) of the result.
   void move_on_cpu(KernelBuilder& builder, Value first, Value end) const;
-  /// Those from `start` go from `first` on. Returns where they end.
+  /// Moves the kept elements of the part at `start` to the result, from `first` on. Returns where they end.
   Value move_part(KernelBuilder& builder, Value start, Value first) const;
 };
 
@@ -151,7 +150,7 @@ int64_t mask_tiles(int64_t mask_size, const Target& target) {
   return ceil_div(mask_size, target.family == Target::Family::gpu ? gpu_tile : cpu_tile);
 }
 
-void CountMask::operator()(Plan& plan, std::span<const Tensor> operands, std::span<const Tensor> results) const {
+void CountMask::operator()(Plan& plan, Tensors operands, Tensors results) const {
   const Tensor mask = fusion::packed(plan, operands[0]);
   const Tensor counts = plan.temporary(results[0].view.shape, int64);
   LaunchBuilder launch(plan, "mask_count", counts.size(), mask.size());
@@ -159,7 +158,7 @@ void CountMask::operator()(Plan& plan, std::span<const Tensor> operands, std::sp
   fusion::plan_running_sums(plan, counts, results[0]);
 }
 
-void MoveMasked::operator()(Plan& plan, std::span<const Tensor> operands, std::span<const Tensor> results) const {
+void MoveMasked::operator()(Plan& plan, Tensors operands, Tensors results) const {
   const Tensor mask = fusion::packed(plan, operands[0]);
   const Tensor& ends = operands[1];
   const Tensor elements = operands.size() > 2 ? fusion::packed(plan, operands[2]) : Tensor();

@@ -10,22 +10,19 @@ namespace isobit::ops {
 struct Updates {
   /// Rows of the array, as it would lie in row-major order.
   layout::View target;
-  /// Integers, one for each row of updates. If all equal the number of target rows, nothing is updated.
+  /// An integer for each row of updates says which row it goes to. If all equal the number of rows, nothing changes.
   Array keys;
-  /// In the array's dtype.
+  /// They have the array's dtype.
   Array updates;
   const math::ElementwiseOp* op = nullptr;
   bool are_distinct = false;
-  /// Those of the result, if not those of the operands.
+  /// If set, the result has these checks in place of its operands' checks.
   std::optional<graph::Checks> checks{};
 };
 
-/// `x` with the updates applied: in place, if nothing else holds `x` when the result is computed.
+/// Gives `x` with the updates applied. That is done in place if nothing else holds `x` when the result is computed.
 Array scatter(const Array& x, const Updates& updates);
 /// Applies them to the array's own memory, at once; see graph::run_in_place.
 void scatter_in_place(const Array& x, const Updates& updates);
-
-/// `values`, but never the very node of `x`, which a store must have to itself.
-graph::Ref apart_from(const Array& x, const Array& values);
 
 }  // namespace isobit::ops

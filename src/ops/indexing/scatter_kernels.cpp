@@ -1,11 +1,9 @@
-#include "ops/indexing/scatter_kernels.h"
-
 #include "block/folds.h"
 #include "block/group.h"
-#include "block/interleaved.h"
 #include "block/scratch.h"
 #include "fusion/plan.h"
 #include "math/cast.h"
+#include "ops/indexing/kernels.h"
 #include "ops/sort/kernels.h"
 
 namespace isobit::ops {
@@ -28,15 +26,15 @@ enum class Walk : std::uint8_t {
   by_position,  // its run starts at its own number and ends at its bound, if it is the first with its key
 };
 
-/// What all the kernels that apply updates have.
-struct Form {
+/// The parameters and arguments that all the kernels which apply updates have in common.
+struct ScatterForm {
   /// How one array's rows lie. The first stride is from row to row.
-  struct Rows {
+  struct RowLayout {
     int memory;
     Argument offset;
     ir::ArgumentList strides;
   };
-  /// The keys, and if they are sorted, where each came from and the bounds of their runs.
+  /// The keys. If they are sorted, they come with their permutation and with the bounds of their runs.
   struct Keys {
     int memory;
     int permutation;
@@ -54,11 +52,11 @@ struct Form {
   bool is_ragged;
   bool repeats;
   Keys keys;
-  Rows updates;
+  RowLayout updates;
   /// The memory of the old rows if it is not the target's, and else -1. They lie in the same places.
   int source;
-  Rows target;
-  /// Of a row: its shape, and how many vectors of `lanes` it has.
+  RowLayout target;
+  /// The shape of a row, and how many vectors of `lanes` columns it has.
   ir::ArgumentList sizes;
   Argument pieces;
 };
@@ -68,7 +66,7 @@ Walk walk_of_runs(const Scatter& scatter) {
 }
 
 /// Reads and writes the rows of a scatter.
-class Table {
+class ScatterRows {
  public:
   /// Some neighbouring columns.
   struct Columns {
@@ -77,7 +75,7 @@ class Table {
     Value guard;
   };
 
-  Table(KernelBuilder& builder, const Form& form)
+  ScatterRows(KernelBuilder& builder, const ScatterForm& form)
       : key_count(builder.argument(form.keys.range)),
         count(builder.argument(form.keys.count)),
         pieces(builder.argument(form.pieces)),
@@ -89,7 +87,7 @@ class Table {
 
   Value key_count;
   Value count;
-  /// Of a row, each of `lanes` columns.
+  /// The number of vectors of `lanes` columns in a row.
   Value pieces;
 
   Value key(Value position) const { return convert(builder_.load({form_.keys.memory, position}), int64); }
@@ -116,7 +114,7 @@ class Table {
     block::prefetch(builder_, address(updates_, origin, columns.in_updates, {}), form_.dtype, form_.lanes);
   }
 
-  /// An element as it is held between updates: a 16-bit float is a float32.
+  /// Loads an element in the dtype that holds it between updates, which is float32 for a 16-bit float.
   Number old(Value key, const Columns& columns) const {
     return math::cast(old_bits(key, columns), widened(form_.dtype));
   }
@@ -153,7 +151,7 @@ class Table {
       for (int i = 0; i < in_flight; ++i) origins[i] = origin(min(position + i, end - 1));
       return origins;
     };
-    // The origins are a round ahead, so that each round waits for memory once.
+    // The permutation is read a round ahead, so that each round waits for memory once.
     const block::FieldsVariable origins(origins_from(first));
     builder_.for_range(first, end, in_flight, [&](Value position) {
       if (!builder_.is_gpu()) prefetch(origin(min(position + rows_ahead, count - 1)), columns);
@@ -169,8 +167,8 @@ class Table {
   }
 
  private:
-  struct Side {
-    Side(KernelBuilder& builder, const Form::Rows& rows)
+  struct RowAddresses {
+    RowAddresses(KernelBuilder& builder, const ScatterForm::RowLayout& rows)
         : memory(rows.memory), offset(builder.argument(rows.offset)), strides(builder.arguments(rows.strides)) {}
 
     int memory;
@@ -184,8 +182,8 @@ class Table {
     }
   };
 
-  ir::Address address(const Side& side, Value row, Value start, Value guard) const {
-    return {side.memory, start + convert(row, int64) * side.strides[0], {}, guard, {.aligned = builder_.is_gpu()}};
+  ir::Address address(const RowAddresses& rows, Value row, Value start, Value guard) const {
+    return {rows.memory, start + convert(row, int64) * rows.strides[0], {}, guard, {.aligned = builder_.is_gpu()}};
   }
 
   Number old_bits(Value key, const Columns& columns) const {
@@ -195,57 +193,53 @@ class Table {
   }
 
   KernelBuilder& builder_;
-  const Form& form_;
-  Side target_;
-  Side updates_;
+  const ScatterForm& form_;
+  RowAddresses target_;
+  RowAddresses updates_;
   std::vector<Value> sizes_;
 };
 
 struct ApplyInTurn {
-  Form form;
+  ScatterForm form;
 
-  void build(KernelBuilder& builder) const;
-};
-
-void ApplyInTurn::build(KernelBuilder& builder) const {
-  const Table table(builder, form);
-  builder.for_each_item(table.pieces, 1, [&](Value piece) {
-    const Table::Columns columns = table.columns(piece);
-    builder.for_range(0, table.count, 1, [&](Value position) {
-      const Value key = table.key(position);
-      builder.if_then(key < table.key_count, [&] { table.apply_one(key, position, columns); });
+  void build(KernelBuilder& builder) const {
+    const ScatterRows table(builder, form);
+    builder.for_each_item(table.pieces, 1, [&](Value piece) {
+      const ScatterRows::Columns columns = table.columns(piece);
+      builder.for_range(0, table.count, 1, [&](Value position) {
+        const Value key = table.key(position);
+        builder.if_then(key < table.key_count, [&] { table.apply_one(key, position, columns); });
+      });
     });
-  });
-}
+  }
+};
 
 struct ApplyShortRuns {
-  Form form;
+  ScatterForm form;
 
-  void build(KernelBuilder& builder) const;
+  void build(KernelBuilder& builder) const {
+    const ScatterRows table(builder, form);
+    const Value runs = form.walk == Walk::by_key ? table.key_count : table.count;
+    builder.for_each_item(runs * table.pieces, cpu_chunk, [&](Value item) {
+      const auto [run, piece] = block::divide(item, table.pieces);
+      const ScatterRows::Columns columns = table.columns(piece);
+      const Value key = form.walk == Walk::by_key ? run : table.key(run);
+      if (form.walk == Walk::distinct)
+        return builder.if_then(key < table.key_count, [&, run = run] { table.apply_one(key, run, columns); });
+      const Value first = form.walk == Walk::by_key ? table.bound(run) : run;
+      const Value end = table.bound(form.walk == Walk::by_key ? run + 1 : run);
+      if (form.source >= 0) builder.if_then(first == end, [&] { table.copy(key, columns); });
+      Value is_own = (first < end) & (key < table.key_count);
+      if (form.op != nullptr) is_own = is_own & (((first + (long_run - 1)) & -long_run) + long_run >= end);
+      builder.if_then(is_own, [&] { table.apply_run(key, first, end, columns); });
+    });
+  }
 };
-
-void ApplyShortRuns::build(KernelBuilder& builder) const {
-  const Table table(builder, form);
-  const Value runs = form.walk == Walk::by_key ? table.key_count : table.count;
-  builder.for_each_item(runs * table.pieces, cpu_chunk, [&](Value item) {
-    const auto [run, piece] = block::divide(item, table.pieces);
-    const Table::Columns columns = table.columns(piece);
-    const Value key = form.walk == Walk::by_key ? run : table.key(run);
-    if (form.walk == Walk::distinct)
-      return builder.if_then(key < table.key_count, [&, run = run] { table.apply_one(key, run, columns); });
-    const Value first = form.walk == Walk::by_key ? table.bound(run) : run;
-    const Value end = table.bound(form.walk == Walk::by_key ? run + 1 : run);
-    if (form.source >= 0) builder.if_then(first == end, [&] { table.copy(key, columns); });
-    Value is_own = (first < end) & (key < table.key_count);
-    if (form.op != nullptr) is_own = is_own & (((first + (long_run - 1)) & -long_run) + long_run >= end);
-    builder.if_then(is_own, [&] { table.apply_run(key, first, end, columns); });
-  });
-}
 
 /// A chain of additions cannot be cut, but its loads can. The whole group loads a page of updates while a thread for
 /// each column adds up the page before, so the chain never waits for memory.
-void apply_run_together(KernelBuilder& builder, const Table& table, Value key, Value first, Value end, Value block,
-                        int width, DType dtype) {
+void apply_run_together(KernelBuilder& builder, const ScatterRows& table, Value key, Value first, Value end,
+                        Value block, int width, DType dtype) {
   constexpr int unroll = 32;
   const int loads = 128 / std::max(itemsize(dtype), 4);
   // The warp that adds does nothing else, unless it is a good part of the group.
@@ -256,7 +250,7 @@ void apply_run_together(KernelBuilder& builder, const Table& table, Value key, V
   const int page_rows = rows_at_once * loads;
   const Value column = builder.thread() & (width - 1);
   const Value piece = block * width + convert(column, int64);
-  const Table::Columns columns = table.columns(min(piece, table.pieces - 1));
+  const ScatterRows::Columns columns = table.columns(min(piece, table.pieces - 1));
   const Value own_row = max(loader, 0) >> floor_log2(width);
   const auto load_origins = [&](Value page) {
     const Value start = min(page, end - 1);
@@ -302,49 +296,47 @@ void apply_run_together(KernelBuilder& builder, const Table& table, Value key, V
 
 /// A group takes `width` pieces of the long runs whose first multiple of `long_run` is one of its own.
 struct ApplyLongRuns {
-  Form form;
+  ScatterForm form;
   int width;
   int multiples_per_group;
 
-  void build(KernelBuilder& builder) const;
-};
-
-void ApplyLongRuns::build(KernelBuilder& builder) const {
-  const Table table(builder, form);
-  // A run's blocks should start together: a GPU starts neighbouring groups so, and a CPU's cores take distant ones.
-  auto [stretch, block] = block::divide(builder.group(), block::divide_up(table.pieces, width));
-  if (!builder.is_gpu())
-    std::tie(block, stretch) =
-        block::divide(builder.group(), block::divide_up(table.count, multiples_per_group * long_run));
-  const auto position_of = [&, stretch = stretch](Value multiple) {
-    return (stretch * multiples_per_group + convert(multiple, int64)) * long_run;
-  };
-  const auto key_or_none = [&](Value position) {
-    return select(bits(position) < bits(table.count), table.key(max(min(position, table.count - 1), 0)), -1);
-  };
-  const int firsts = builder.scratch(int32, multiples_per_group);
-  builder.share_out(multiples_per_group, [&](Value multiple) {
-    const Value position = position_of(multiple);
-    const Value key = key_or_none(position);
-    const Value is_first = (key != key_or_none(position - long_run)) & (key == key_or_none(position + long_run));
-    builder.store({firsts, multiple}, select(is_first & (bits(key) < bits(table.key_count)), multiple.like(1), 0));
-  });
-  if (builder.is_gpu()) builder.barrier();
-
-  builder.for_range(0, builder.integer(multiples_per_group, int32), 1, [&, block = block](Value multiple) {
-    builder.if_then(builder.load({firsts, multiple}) != 0, [&] {
+  void build(KernelBuilder& builder) const {
+    const ScatterRows table(builder, form);
+    // A run's blocks should start at the same time. On a GPU neighbouring groups do, and on a CPU distant ones do.
+    auto [stretch, block] = block::divide(builder.group(), block::divide_up(table.pieces, width));
+    if (!builder.is_gpu())
+      std::tie(block, stretch) =
+          block::divide(builder.group(), block::divide_up(table.count, multiples_per_group * long_run));
+    const auto position_of = [&, stretch = stretch](Value multiple) {
+      return (stretch * multiples_per_group + convert(multiple, int64)) * long_run;
+    };
+    const auto key_or_none = [&](Value position) {
+      return select(bits(position) < bits(table.count), table.key(max(min(position, table.count - 1), 0)), -1);
+    };
+    const int firsts = builder.scratch(int32, multiples_per_group);
+    builder.share_out(multiples_per_group, [&](Value multiple) {
       const Value position = position_of(multiple);
-      const Value key = table.key(position);
-      const Value first = form.walk == Walk::by_key
-                              ? table.bound(key)
-                              : builder.partition_point(max(position - long_run, 0), position,
-                                                        [&](Value at) { return table.key(at) < key; });
-      const Value end = table.bound(form.walk == Walk::by_key ? key + 1 : first);
-      if (builder.is_gpu()) return apply_run_together(builder, table, key, first, end, block, width, form.dtype);
-      table.apply_run(key, first, end, table.columns(block));
+      const Value key = key_or_none(position);
+      const Value is_first = (key != key_or_none(position - long_run)) & (key == key_or_none(position + long_run));
+      builder.store({firsts, multiple}, select(is_first & (bits(key) < bits(table.key_count)), multiple.like(1), 0));
     });
-  });
-}
+    if (builder.is_gpu()) builder.barrier();
+
+    builder.for_range(0, builder.integer(multiples_per_group, int32), 1, [&, block = block](Value multiple) {
+      builder.if_then(builder.load({firsts, multiple}) != 0, [&] {
+        const Value position = position_of(multiple);
+        const Value key = table.key(position);
+        const Value first = form.walk == Walk::by_key
+                                ? table.bound(key)
+                                : builder.partition_point(max(position - long_run, 0), position,
+                                                          [&](Value at) { return table.key(at) < key; });
+        const Value end = table.bound(form.walk == Walk::by_key ? key + 1 : first);
+        if (builder.is_gpu()) return apply_run_together(builder, table, key, first, end, block, width, form.dtype);
+        table.apply_run(key, first, end, table.columns(block));
+      });
+    });
+  }
+};
 
 /// Finds where the runs of sorted keys start or end, as a Walk needs them.
 struct FindBounds {
@@ -355,28 +347,26 @@ struct FindBounds {
   Argument key_count;
   Argument bound_count;
 
-  void build(KernelBuilder& builder) const;
+  void build(KernelBuilder& builder) const {
+    const Value count = builder.argument(key_count);
+    const auto key = [&](Value position) { return convert(builder.load({keys, position}), int64); };
+    builder.for_each_item(builder.argument(bound_count), 16 * cpu_chunk, [&](Value item) {
+      Value bound;
+      if (walk == Walk::by_key) {
+        bound = builder.partition_point(count.like(0), count, [&](Value at) { return key(at) < item; });
+      } else {
+        // Most runs have one update, and need no search.
+        const Value own = key(item);
+        const Value is_first = (item == 0) | (key(max(item - 1, 0)) != own);
+        const Value goes_on = is_first & (key(min(item + 1, count - 1)) == own);
+        const Value end = builder.partition_point(item + 1, select(goes_on, count, item + 1),
+                                                  [&](Value at) { return key(at) == own; });
+        bound = select(is_first, end, item);
+      }
+      builder.store({bounds, item}, convert(bound, counting));
+    });
+  }
 };
-
-void FindBounds::build(KernelBuilder& builder) const {
-  const Value count = builder.argument(key_count);
-  const auto key = [&](Value position) { return convert(builder.load({keys, position}), int64); };
-  builder.for_each_item(builder.argument(bound_count), 16 * cpu_chunk, [&](Value item) {
-    Value bound;
-    if (walk == Walk::by_key) {
-      bound = builder.partition_point(count.like(0), count, [&](Value at) { return key(at) < item; });
-    } else {
-      // Most runs have one update, and need no search.
-      const Value own = key(item);
-      const Value is_first = (item == 0) | (key(max(item - 1, 0)) != own);
-      const Value goes_on = is_first & (key(min(item + 1, count - 1)) == own);
-      const Value end =
-          builder.partition_point(item + 1, select(goes_on, count, item + 1), [&](Value at) { return key(at) == own; });
-      bound = select(is_first, end, item);
-    }
-    builder.store({bounds, item}, convert(bound, counting));
-  });
-}
 
 /// A GPU's vectors must be aligned, and a CPU's may be cut short.
 int lanes_of(const Scatter& scatter, int most_bytes, const Target& target) {
@@ -406,7 +396,7 @@ void merge_rows(layout::View& target, layout::View& updates) {
 /// Whether the keys must be sorted. Otherwise they all differ, or it is quicker to apply the updates one by one.
 bool sorts(const Scatter& scatter, const Target& target) {
   if (scatter.are_distinct) return false;
-  // In turn, each update would be rounded.
+  // Applied one by one, each update would be rounded to 16 bits.
   if (is_half(scatter.dtype) && scatter.op != nullptr) return true;
   if (target.family == Target::Family::gpu) return scatter.count() > 32;
   // Sorting a key costs a core as much as a few lines of updates do.
@@ -444,8 +434,8 @@ struct ScatterPlanner {
   Walk sort_keys() {
     const Tensor unsorted = std::exchange(keys, plan.temporary({scatter.count()}, keys.dtype));
     permutation = plan.temporary({scatter.count()}, keys.dtype);
-    Sort{.rows = 1, .row_size = scatter.count(), .bits = bits_below(scatter.key_count())}.plan(plan, unsorted, keys,
-                                                                                               permutation);
+    const Sort sort{.rows = 1, .row_size = scatter.count(), .bits = bits_below(scatter.key_count())};
+    sort.add_launches(plan, unsorted, keys, permutation);
     const Walk walk = walk_of_runs(scatter);
     bounds = plan.temporary({walk == Walk::by_key ? scatter.key_count() + 1 : scatter.count()}, keys.dtype);
     LaunchBuilder launch(plan, "scatter_bounds", groups_for(bounds.size(), 16 * cpu_chunk, plan.target),
@@ -476,11 +466,11 @@ struct ScatterPlanner {
     return scatter.target.size() / shape[0] / shape.back() * ceil_div(shape.back(), lanes);
   }
 
-  Form form(LaunchBuilder& launch, Walk walk, int lanes) const {
+  ScatterForm form(LaunchBuilder& launch, Walk walk, int lanes) const {
     const bool moves_bits = scatter.op == nullptr && scatter.dtype != complex128;
     const auto held = [&](const Tensor& x) { return moves_bits ? x.as_bits() : x; };
     const auto rows = [&](int memory, const layout::View& view) {
-      return Form::Rows{memory, launch.pass(view.offset), launch.pass_each(view.strides)};
+      return ScatterForm::RowLayout{memory, launch.pass(view.offset), launch.pass_each(view.strides)};
     };
     return {.walk = walk,
             .dtype = held(target).dtype,
@@ -507,7 +497,7 @@ bool Scatter::visits_every_row(const Target& device) const {
   return sorts(*this, device) && walk_of_runs(*this) == Walk::by_key;
 }
 
-void Scatter::operator()(Plan& plan, std::span<const Tensor> operands, std::span<const Tensor> results) const {
+void Scatter::operator()(Plan& plan, Tensors operands, Tensors results) const {
   Scatter placed = *this;
   placed.target.offset += results[0].view.offset;
   placed.updates = operands[2].view;

@@ -9,7 +9,6 @@
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
 #include "isobit/manipulation.h"
-#include "ops/indexing/masks.h"
 
 namespace isobit::ops {
 namespace {
@@ -74,9 +73,7 @@ void add_mask(const char* op, IndexArrays& arrays, const Array& mask, const View
 }  // namespace
 
 Array brought_to(std::string_view op, const Array& x, Device device) {
-  require<DeviceError>(x.device() == device || x.device().is_host(),
-                       "{}: the operands are on {} and {}; move one with to_device", op, device.name(),
-                       x.device().name());
+  if (!x.device().is_host()) check_same_device(op, device, x.device());
   return x.to_device(device);
 }
 

@@ -11,7 +11,7 @@ struct IndexArray {
   Array indices;
   math::IndexedAxis axis;
   int64_t stride;
-  /// They are known to be in range.
+  /// The indices are known to be in range.
   bool is_checked;
 };
 
@@ -30,9 +30,9 @@ class IndexArrays {
   int64_t size() const { return layout::element_count(shape_); }
 
   fusion::Offsets known_offsets() const;
-  /// How far each place moves, in steps of `unit` elements. An index out of range does not move.
+  /// The offset that the indices select, in steps of `unit` elements. An index that is out of range adds nothing.
   Array offsets(int64_t unit = 1) const;
-  /// Of those that are not known to be in range.
+  /// Checks the indices that are not known to be in range.
   graph::Checks check() const;
   /// The checks that the indices themselves are subject to.
   graph::Checks inherited() const;
@@ -64,20 +64,25 @@ struct Selection {
   /// No element is picked twice.
   bool is_distinct = false;
 
-  /// The view with the arrays' axes, along which it stands still.
+  /// The view with the arrays' axes added, each with a stride of 0.
   layout::View with_array_axes() const;
 };
 
-/// The one index of an expression, on `device`, if it is a mask over leading axes of `shape`.
+/// Returns the only index of an expression, moved to `device`, if it is a mask over the leading axes of `shape`.
 std::optional<Array> lone_mask(const std::vector<Index>& indices, const Shape& shape, Device device);
 
-/// `x` on `device`. Only an array of the host's moves unasked.
+/// Gives `x` on `device`. Only an array of the host is moved without being asked, and any other is refused.
 Array brought_to(std::string_view op, const Array& x, Device device);
 
-/// The elements of `x` at `source`, each moved on by the arrays, whose axes start at `place`.
+/// Loads `x` through the view `source`, plus the offsets that the arrays select. Their axes start at `place`.
 Array gather(const Array& x, const layout::View& source, const IndexArrays& arrays, int place);
 
 /// `take` along an axis, for indices that are known to be in range.
 Array take_checked(const Array& x, const Array& indices, int axis = 0);
+
+/// The row-major positions of the true elements. This waits for their number.
+Array true_positions(const Array& mask);
+/// The index along each axis of row-major positions.
+std::vector<Array> unravel(const Array& positions, const Shape& shape);
 
 }  // namespace isobit::ops

@@ -44,7 +44,7 @@ Array generate(const ElementwiseOp& op, const Array& keys, const Shape& shape, c
   return Array(graph::apply(op, std::move(operands), dtype));
 }
 
-/// An integer that int64 or uint64 holds.
+/// Reads an integer that fits in int64 or in uint64.
 __int128 exact_integer(std::string_view op, std::string_view what, const Scalar& scalar) {
   require<TypeError>(!is_inexact(default_dtype(scalar)), "{}: {} must be an integer, not a float or a complex number",
                      op, what);
@@ -120,7 +120,7 @@ Array categorical(const Array& key, const Array& logits, int64_t offset) {
   require(offset >= 0 && offset < index_limit / shape.back(),
           "categorical: the offset {} is negative or too large; use a new key", offset);
 
-  // The class whose exponential clock rings first. A short time decides, and there the fraction keeps all 32 bits.
+  // Each class draws an exponential time, and the shortest wins. Short times come from fractions that keep all 32 bits.
   const Array words =
       bits(key, {shape.begin() + key.ndim(), shape.end()}, {uint32, logits.device(), offset * shape.back()});
   const Array fraction = minimum((astype(words, float32) + 0.5) * 0x1p-32, 1 - 0x1p-24);

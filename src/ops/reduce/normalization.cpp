@@ -8,9 +8,9 @@ namespace isobit::nn {
 namespace {
 
 /// One call: the elements in the dtype that it computes in, and reductions that broadcast against them.
-struct Rows {
-  Rows(std::string_view op, const Array& given, const ReducedAxes& axes,
-       std::initializer_list<std::optional<Array>> parameters = {})
+struct Normalizer {
+  Normalizer(std::string_view op, const Array& given, const ReducedAxes& axes,
+             std::initializer_list<std::optional<Array>> parameters = {})
       : dtype(result_dtype(op, given, parameters)),
         x(ops::accumulated(given, dtype)),
         reducer(op, given, axes, {.keepdims = true}, dtype) {}
@@ -23,9 +23,7 @@ struct Rows {
       require(ops::broadcast_together(op, x.shape(), parameter->shape()) == x.shape(),
               "{}: a weight or bias of shape {} does not broadcast to {}; give it the shape of the normalised axes", op,
               parameter->shape(), x.shape());
-      require<DeviceError>(parameter->device() == x.device(),
-                           "{}: the operands are on {} and {}; move one with to_device", op, x.device().name(),
-                           parameter->device().name());
+      ops::check_same_device(op, x.device(), parameter->device());
       dtypes.push_back(parameter->dtype());
     }
     const DType common = math::common_dtype(op, dtypes, {});
@@ -41,7 +39,7 @@ struct Rows {
 
   DType dtype;
   Array x;
-  ops::Reducer reducer;
+  ops::AxisReducer reducer;
 };
 
 void check_eps(std::string_view op, double eps) {
@@ -52,21 +50,21 @@ void check_eps(std::string_view op, double eps) {
 
 Array softmax(const Array& x, const ReducedAxes& axes) {
   const ops::OneCall whole;
-  const Rows rows("softmax", x, axes);
+  const Normalizer rows("softmax", x, axes);
   const Array e = exp(rows.x - rows.max());
   return whole.finish(rows.rounded(e * reciprocal(rows.reducer.sum(e))));
 }
 
 Array log_softmax(const Array& x, const ReducedAxes& axes) {
   const ops::OneCall whole;
-  const Rows rows("log_softmax", x, axes);
+  const Normalizer rows("log_softmax", x, axes);
   const Array shifted = rows.x - rows.max();
   return whole.finish(rows.rounded(shifted - log(rows.reducer.sum(exp(shifted)))));
 }
 
 Array logsumexp(const Array& x, const ReducedAxes& axes, bool keepdims) {
   const ops::OneCall whole;
-  const Rows rows("logsumexp", x, axes);
+  const Normalizer rows("logsumexp", x, axes);
   const Array m = rows.max();
   const Array result = rows.rounded(where(isinf(m), m, m + log(rows.reducer.sum(exp(rows.x - m)))));
   if (keepdims) return whole.finish(result);
@@ -76,7 +74,7 @@ Array logsumexp(const Array& x, const ReducedAxes& axes, bool keepdims) {
 Array rms_norm(const Array& x, const std::optional<Array>& weight, const RmsNormOptions& options) {
   const ops::OneCall whole;
   check_eps("rms_norm", options.eps);
-  const Rows rows("rms_norm", x, options.axes, {weight});
+  const Normalizer rows("rms_norm", x, options.axes, {weight});
   return whole.finish(
       rows.rounded(rows.weighted(rows.x * rsqrt(rows.reducer.mean(square(rows.x)) + options.eps), weight)));
 }
@@ -85,7 +83,7 @@ Array layer_norm(const Array& x, const std::optional<Array>& weight, const std::
                  const LayerNormOptions& options) {
   const ops::OneCall whole;
   check_eps("layer_norm", options.eps);
-  const Rows rows("layer_norm", x, options.axes, {weight, bias});
+  const Normalizer rows("layer_norm", x, options.axes, {weight, bias});
   const Array centred = rows.x - rows.reducer.mean(rows.x);
   const Array y = rows.weighted(centred * rsqrt(rows.reducer.mean(square(centred)) + options.eps), weight);
   return whole.finish(rows.rounded(bias ? y + ops::accumulated(*bias, rows.dtype) : y));

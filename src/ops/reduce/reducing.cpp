@@ -6,14 +6,9 @@
 #include "isobit/elementwise.h"
 
 namespace isobit::ops {
-namespace {
 
-constexpr int64_t inner_tree_block = 8192;
-
-}  // namespace
-
-Reducer::Reducer(std::string_view op, const Array& x, const ReducedAxes& axes, const ReduceOptions& options,
-                 DType elements)
+AxisReducer::AxisReducer(std::string_view op, const Array& x, const ReducedAxes& axes, const ReduceOptions& options,
+                         DType elements)
     : op_(op),
       shape_(x.shape()),
       axes_(axes.listed ? checked_axes(op, *axes.listed, x.ndim()) : static_cast<std::uint32_t>(low_bits(x.ndim()))),
@@ -29,13 +24,13 @@ Reducer::Reducer(std::string_view op, const Array& x, const ReducedAxes& axes, c
   for (int axis = 0; axis < x.ndim(); ++axis) count_ *= (axes_ >> axis & 1) != 0 ? shape_[axis] : 1;
 }
 
-Reducer Reducer::keeping_axes() const {
-  Reducer keeping = *this;
+AxisReducer AxisReducer::keeping_axes() const {
+  AxisReducer keeping = *this;
   keeping.keepdims_ = true;
   return keeping;
 }
 
-Shape Reducer::result_shape() const {
+Shape AxisReducer::result_shape() const {
   Shape shape;
   for (int axis = 0; axis < length(shape_); ++axis) {
     const bool is_reduced = (axes_ >> axis & 1) != 0;
@@ -44,38 +39,39 @@ Shape Reducer::result_shape() const {
   return shape;
 }
 
-Array Reducer::run(Leaves leaves, DType dtype) const {
+Array AxisReducer::run(Leaves leaves, DType dtype) const {
+  constexpr int64_t inner_tree_block = 8192;
   const graph::Extent extent{axes_, ordering_ == Ordering::inner_tree ? inner_tree_block : 0};
   return Array(graph::reduce(leaves.reduction, std::move(leaves.fields), dtype, extent, result_shape()));
 }
 
-Array Reducer::reduce(Leaves leaves, Scalar if_empty) const {
+Array AxisReducer::reduce(Leaves leaves, Scalar if_empty) const {
   const graph::Node& first = *leaves.fields[0].node;
   if (count_ > 0) return run(std::move(leaves), first.dtype);
   return Array(
       graph::constant(result_shape(), first.dtype, {encode(op_, if_empty, part_dtype(first.dtype))}, first.device));
 }
 
-Array Reducer::sum(const Array& x) const {
+Array AxisReducer::sum(const Array& x) const {
   // For rows of just 1, 2, 4 or 8 whole vectors, PyTorch's order adds no zero.
   const bool keeps_sign = ordering_ == Ordering::inner_tree && count_ == floor_pow2(count_) &&
                           count_ >= 16 / itemsize(elements_) && count_ <= 128 / itemsize(elements_);
   return reduce({keeps_sign ? math::signed_sum_reduction : math::sum_reduction, {x.impl()}}, 0);
 }
 
-Array Reducer::mean(const Array& x) const { return divided(sum(x), count_); }
+Array AxisReducer::mean(const Array& x) const { return divided(sum(x), count_); }
 
-void Reducer::require_elements() const {
+void AxisReducer::require_elements() const {
   require(count_ > 0, "{}: an array of shape {} is empty along a reduced axis, and nothing has no extreme", op_,
           shape_);
 }
 
-Array Reducer::extreme(const math::Reduction& reduction, const Array& x) const {
+Array AxisReducer::extreme(const math::Reduction& reduction, const Array& x) const {
   require_elements();
   return run({reduction, {x.impl()}}, x.dtype());
 }
 
-Array Reducer::position_of_extreme(const math::Reduction& reduction, const Array& x) const {
+Array AxisReducer::position_of_extreme(const math::Reduction& reduction, const Array& x) const {
   require_elements();
   const DType dtype = count_ <= std::numeric_limits<std::int32_t>::max() ? int32 : int64;
   graph::Ref positions = graph::positions(count_, x.device().impl(), dtype);
@@ -114,20 +110,6 @@ DType total_dtype(std::string_view op, const Array& x, std::optional<DType> aske
 Array accumulated(const Array& x, DType dtype) {
   const DType wide = math::accumulator_dtype(dtype);
   return x.dtype() == dtype && dtype == wide ? x : Array(graph::cast(graph::cast(x.impl(), dtype), wide));
-}
-
-Leaves factors(const Array& x, int64_t count, Ordering ordering) {
-  const DType dtype = x.dtype();
-  if (is_complex(dtype)) {
-    const DType flag = signed_of_size(itemsize(part_dtype(dtype)));
-    return {math::complex_product_reduction, {x.impl(), graph::constant(x.shape(), flag, {1}, x.device().impl())}};
-  }
-  if (!is_float(dtype) || ordering == Ordering::inner_tree) return {math::product_reduction, {x.impl()}};
-  // No exponent is as large as 2^8 in float32.
-  const DType exponents = dtype == float32 && count <= 1 << 23 ? int32 : int64;
-  return {
-      math::scaled_product_reduction,
-      {graph::apply(math::significand_op, {x.impl()}, dtype), graph::apply(math::exponent_op, {x.impl()}, exponents)}};
 }
 
 }  // namespace isobit::ops

@@ -14,18 +14,18 @@ struct Leaves {
 };
 
 /// The checked axes of one call, and the reductions over them. Each takes and gives an accumulator's dtype.
-class Reducer {
+class AxisReducer {
  public:
   /// `elements` is the dtype that `x` counts as, before any widening.
-  Reducer(std::string_view op, const Array& x, const ReducedAxes& axes, const ReduceOptions& options, DType elements);
+  AxisReducer(std::string_view op, const Array& x, const ReducedAxes& axes, const ReduceOptions& options,
+              DType elements);
 
-  /// How many elements each result has.
+  /// How many elements are reduced into each result.
   int64_t count() const { return count_; }
   /// Gives results with the reduced axes kept, which broadcast against the elements.
-  Reducer keeping_axes() const;
+  AxisReducer keeping_axes() const;
 
   Array sum(const Array& x) const;
-  /// The sum over the count.
   Array mean(const Array& x) const;
   /// Refuses an empty axis.
   Array extreme(const math::Reduction& reduction, const Array& x) const;
@@ -55,7 +55,5 @@ DType inexact_dtype(std::string_view op, const Array& x, std::optional<DType> as
 DType total_dtype(std::string_view op, const Array& x, std::optional<DType> asked);
 /// `x` as `dtype`, and then as the dtype that it accumulates in.
 Array accumulated(const Array& x, DType dtype);
-/// The leaves of a product of up to `count` of the elements.
-Leaves factors(const Array& x, int64_t count, Ordering ordering);
 
 }  // namespace isobit::ops

@@ -10,7 +10,7 @@
 namespace isobit {
 namespace {
 
-using ops::Reducer;
+using ops::AxisReducer;
 
 /// A call whose result is a float, or complex.
 struct Inexact {
@@ -20,7 +20,7 @@ struct Inexact {
         elements(ops::accumulated(x, dtype)) {}
 
   DType dtype;
-  Reducer reducer;
+  AxisReducer reducer;
   Array elements;
 };
 
@@ -33,8 +33,8 @@ Array deviations(const Inexact& call, Ordering ordering) {
   return call.reducer.reduce({math::deviations_reduction, {x.impl(), zeros_like(x).impl(), ones_like(x).impl()}}, 0);
 }
 
-/// Of bool or integers, from sums that are exact. `request` lacks only the number of results.
-Array integer_variance(const Reducer& reducer, const Array& x, ops::VarianceFromSums request) {
+/// Computes the variance of bools or integers from sums that are exact.
+Array integer_variance(const AxisReducer& reducer, const Array& x, ops::VarianceFromSums request) {
   const Array own = is_signed(x.dtype()) ? astype(x, bits_dtype(x.dtype())) ^ sign_bit(x.dtype()) : x;
   const Array word = astype(own, uint64);
   const std::array halves{word & low_bits(32), word >> 32};
@@ -61,7 +61,7 @@ Array variance(std::string_view op, const Array& x, const ReducedAxes& axes, con
   const double divisor = static_cast<double>(count) - options.correction;
   const DType dtype = part_dtype(call.dtype);
   if (!is_inexact(x.dtype()) && count > 0 && divisor > 0 && std::isfinite(divisor)) {
-    const Reducer exact(op, x, axes, {.keepdims = options.keepdims}, uint64);
+    const AxisReducer exact(op, x, axes, {.keepdims = options.keepdims}, uint64);
     return whole.finish(
         astype(integer_variance(exact, x, {bit_width(x.dtype()), count, divisor, dtype, takes_root}), dtype));
   }
@@ -69,7 +69,7 @@ Array variance(std::string_view op, const Array& x, const ReducedAxes& axes, con
   return whole.finish(astype(takes_root ? sqrt(result) : result, dtype));
 }
 
-Array norm(const Reducer& reducer, const Array& x, double ord) {
+Array norm(const AxisReducer& reducer, const Array& x, double ord) {
   if (ord == 2) return sqrt(reducer.sum(squared_size(x)));
   if (ord == 1) return reducer.sum(abs(x));
   if (ord == 0) return reducer.sum(astype(astype(x, bool_), part_dtype(x.dtype())));

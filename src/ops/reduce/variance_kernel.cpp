@@ -137,39 +137,37 @@ struct VarianceKernel {
   Argument divisor_high;
   Argument divisor_exponent;
 
-  void build(KernelBuilder& builder) const;
+  void build(KernelBuilder& builder) const {
+    const DType wide = widened(dtype);
+    const Value results = builder.argument(result_count);
+    const Value count = builder.argument(element_count, uint64);
+    const Value low = builder.argument(divisor_low, uint64);
+    const Value high = builder.argument(divisor_high, uint64);
+    builder.for_each_item(results, variances_per_group, [&](Value item) {
+      LongWords x = variance_numerator(variance_terms(element_bits, term_bits), count,
+                                       [&](int term) { return builder.load({sums, results * term + item}); });
+      Value exponent = 128 - builder.argument(divisor_exponent);
+      const auto shift_if = [&](Value condition, int by) {
+        const LongWords up = shifted_up(x, by);
+        for (int i = 0; i < length(x); ++i) x[i] = select(condition, up[i], x[i]);
+        exponent = select(condition, exponent - by, exponent);
+      };
+      // The leading bit goes to place 253 or 254, whichever leaves an even exponent.
+      shift_if(((x[3] | x[2]) == 0) & ((x[1] >> 62) == 0), 128);
+      shift_if((x[3] == 0) & ((x[2] >> 62) == 0), 64);
+      for (int by = 32; by > 0; by /= 2) shift_if((x[3] >> (62 - by)) == 0, by);
+      shift_if((exponent & 1) != 0, 1);
+
+      // The quotient lies between 1/4 and 2, and rounding needs two bits beyond the result's.
+      const int bit_count = fraction_bits(dtype) + 5;
+      const Value significand = convert(leading_bits(LongDivision(x, low, high), bit_count, takes_root), wide) *
+                                std::ldexp(1.0, 1 - bit_count);
+      const int beyond_range = exponent_bias(wide) + fraction_bits(wide) + 5;
+      const Value power = max(min(takes_root ? exponent >> 1 : exponent, beyond_range), -beyond_range);
+      builder.store({out, item}, math::scale(significand, wide == float32 ? convert(power, int32) : power));
+    });
+  }
 };
-
-void VarianceKernel::build(KernelBuilder& builder) const {
-  const DType wide = widened(dtype);
-  const Value results = builder.argument(result_count);
-  const Value count = builder.argument(element_count, uint64);
-  const Value low = builder.argument(divisor_low, uint64);
-  const Value high = builder.argument(divisor_high, uint64);
-  builder.for_each_item(results, variances_per_group, [&](Value item) {
-    LongWords x = variance_numerator(variance_terms(element_bits, term_bits), count,
-                                     [&](int term) { return builder.load({sums, results * term + item}); });
-    Value exponent = 128 - builder.argument(divisor_exponent);
-    const auto shift_if = [&](Value condition, int by) {
-      const LongWords up = shifted_up(x, by);
-      for (int i = 0; i < length(x); ++i) x[i] = select(condition, up[i], x[i]);
-      exponent = select(condition, exponent - by, exponent);
-    };
-    // The leading bit goes to place 253 or 254, whichever leaves an even exponent.
-    shift_if(((x[3] | x[2]) == 0) & ((x[1] >> 62) == 0), 128);
-    shift_if((x[3] == 0) & ((x[2] >> 62) == 0), 64);
-    for (int by = 32; by > 0; by /= 2) shift_if((x[3] >> (62 - by)) == 0, by);
-    shift_if((exponent & 1) != 0, 1);
-
-    // The quotient lies between 1/4 and 2, and rounding needs two bits beyond the result's.
-    const int bit_count = fraction_bits(dtype) + 5;
-    const Value significand =
-        convert(leading_bits(LongDivision(x, low, high), bit_count, takes_root), wide) * std::ldexp(1.0, 1 - bit_count);
-    const int beyond_range = exponent_bias(wide) + fraction_bits(wide) + 5;
-    const Value power = max(min(takes_root ? exponent >> 1 : exponent, beyond_range), -beyond_range);
-    builder.store({out, item}, math::scale(significand, wide == float32 ? convert(power, int32) : power));
-  });
-}
 
 }  // namespace
 
@@ -186,7 +184,7 @@ std::vector<VarianceTerm> variance_terms(int element_bits, int term_bits) {
   return terms;
 }
 
-void VarianceFromSums::operator()(Plan& plan, std::span<const Tensor> operands, std::span<const Tensor> results) const {
+void VarianceFromSums::operator()(Plan& plan, Tensors operands, Tensors results) const {
   // N·divisor is exactly `scaled` · 2^exponent, with the leading bit of `scaled` at place 126.
   int exponent = 0;
   const auto significand = static_cast<uint64_t>(std::ldexp(std::frexp(divisor, &exponent), 53));

@@ -22,16 +22,16 @@ std::vector<VarianceTerm> variance_terms(int element_bits, int term_bits);
 
 struct VarianceFromSums {
   int element_bits;
-  /// The elements of each result.
+  /// How many elements each variance is taken over.
   int64_t count;
-  /// Positive and finite.
+  /// It is positive and finite.
   double divisor;
-  /// A real float.
+  /// It is a real float.
   DType dtype;
   bool takes_root;
 
   /// Its operand has a row of sums for each term. The results are `widened(dtype)`, ready for a cast to `dtype`.
-  void operator()(Plan& plan, std::span<const Tensor> operands, std::span<const Tensor> results) const;
+  void operator()(Plan& plan, Tensors operands, Tensors results) const;
 };
 
 }  // namespace isobit::ops

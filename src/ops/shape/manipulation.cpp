@@ -1,7 +1,6 @@
 #include "isobit/manipulation.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "ops/arguments.h"
 
@@ -50,15 +49,14 @@ Array permute_dims(const Array& x, const Axes& axes) {
 
 Array matrix_transpose(const Array& x) {
   require(x.ndim() >= 2, "matrix_transpose: the shape {} has fewer than 2 dimensions", x.shape());
-  Axes order(x.ndim());
-  std::iota(order.begin(), order.end(), 0);
+  Axes order = layout::axes_in_order(x.ndim());
   std::swap(order[x.ndim() - 1], order[x.ndim() - 2]);
   return permute_dims(x, order);
 }
 
 Array transpose(const Array& x) {
-  Axes order(x.ndim());
-  std::iota(order.rbegin(), order.rend(), 0);
+  Axes order = layout::axes_in_order(x.ndim());
+  std::ranges::reverse(order);
   return permute_dims(x, order);
 }
 

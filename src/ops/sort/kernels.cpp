@@ -13,7 +13,7 @@ constexpr int cpu_items = 2048;
 constexpr int network_slots = 2048;
 
 /// The keys that a kernel reads.
-struct Keys {
+struct SortKeys {
   int memory;
   DType dtype;
   bool descending;
@@ -25,9 +25,9 @@ struct Keys {
 struct Destination {
   int keys;
   int permutation;
-  /// That of the pass before. With none, each key is still in its first column.
+  /// The permutation from the pass before. If there is none, each key is still in its first column.
   int old_permutation;
-  /// Of the permutations and the counts.
+  /// The dtype of the permutations and of the counts.
   DType counting;
 
   Value origin(Value from, Value row_start) const {
@@ -43,76 +43,74 @@ struct Destination {
 
 /// A bitonic network over whole rows, each padded to a power of two. Comparing columns too makes it stable.
 struct SortingNetwork {
-  Keys keys;
+  SortKeys keys;
   Destination sorted;
   Argument rows;
   Argument size;
-  /// The log of a padded row's size, and the slots that a group fills.
+  /// The base-2 logarithm of a padded row's size, and the number of slots that a group fills.
   Argument padded_bits;
   Argument used_slots;
 
-  void build(KernelBuilder& builder) const;
-};
+  void build(KernelBuilder& builder) const {
+    const Value row_count = builder.argument(rows);
+    const Value row_size = builder.argument(size);
+    const Value row_bits = builder.argument(padded_bits, int32);
+    const Value slots = builder.argument(used_slots, int32);
+    const int codes = builder.scratch(bits_dtype(keys.dtype), network_slots);
+    const int columns = builder.scratch(int32, network_slots);
+    const Value padded = 1 << row_bits;
+    const auto in_parallel = [&](Value count, const std::function<void(Value)>& visit) {
+      builder.for_range(builder.thread(), count, builder.threads(), visit);
+      if (builder.is_gpu()) builder.barrier();
+    };
+    const auto for_each_slot =
+        [&](const std::function<void(Value slot, Value row_start, Value column, Value exists)>& visit) {
+          in_parallel(slots, [&](Value slot) {
+            const Value row = builder.group() * convert(slots >> row_bits, int64) + convert(slot >> row_bits, int64);
+            const Value column = convert(slot & (padded - 1), int64);
+            visit(slot, row * row_size, column, (row < row_count) & (column < row_size));
+          });
+        };
 
-void SortingNetwork::build(KernelBuilder& builder) const {
-  const Value row_count = builder.argument(rows);
-  const Value row_size = builder.argument(size);
-  const Value row_bits = builder.argument(padded_bits, int32);
-  const Value slots = builder.argument(used_slots, int32);
-  const int codes = builder.scratch(bits_dtype(keys.dtype), network_slots);
-  const int columns = builder.scratch(int32, network_slots);
-  const Value padded = 1 << row_bits;
-  const auto in_parallel = [&](Value count, const std::function<void(Value)>& visit) {
-    builder.for_range(builder.thread(), count, builder.threads(), visit);
-    if (builder.is_gpu()) builder.barrier();
-  };
-  const auto for_each_slot =
-      [&](const std::function<void(Value slot, Value row_start, Value column, Value exists)>& visit) {
-        in_parallel(slots, [&](Value slot) {
-          const Value row = builder.group() * convert(slots >> row_bits, int64) + convert(slot >> row_bits, int64);
-          const Value column = convert(slot & (padded - 1), int64);
-          visit(slot, row * row_size, column, (row < row_count) & (column < row_size));
+    for_each_slot([&](Value slot, Value row_start, Value column, Value exists) {
+      const Value code = keys.code_of(builder.load({keys.memory, row_start + column, {}, exists}));
+      builder.store({codes, slot}, select(exists, code, low_bits(bit_width(keys.dtype))));
+      builder.store({columns, slot}, convert(column, int32));
+    });
+    builder.for_range(0, row_bits, 1, [&](Value level) {
+      builder.for_range(0, level + 1, 1, [&](Value round) {
+        // A level's first round compares mirror images, so that every comparison goes the same way.
+        const Value half = 1 << (level - round);
+        const Value flip = select(round == 0, 2 * half - 1, half);
+        in_parallel(slots >> 1, [&](Value pair) {
+          const Value low = pair + (pair & -half);
+          const std::array at{low, low ^ flip};
+          const std::array code{builder.load({codes, at[0]}), builder.load({codes, at[1]})};
+          const std::array column{builder.load({columns, at[0]}), builder.load({columns, at[1]})};
+          const Value swaps = (code[1] < code[0]) | ((code[1] == code[0]) & (column[1] < column[0]));
+          for (int side = 0; side < 2; ++side) {
+            const Value to = at[side] ^ (flip & -select(swaps, flip.like(1), 0));
+            builder.store({codes, to}, code[side]);
+            builder.store({columns, to}, column[side]);
+          }
         });
-      };
-
-  for_each_slot([&](Value slot, Value row_start, Value column, Value exists) {
-    const Value code = keys.code_of(builder.load({keys.memory, row_start + column, {}, exists}));
-    builder.store({codes, slot}, select(exists, code, low_bits(bit_width(keys.dtype))));
-    builder.store({columns, slot}, convert(column, int32));
-  });
-  builder.for_range(0, row_bits, 1, [&](Value level) {
-    builder.for_range(0, level + 1, 1, [&](Value round) {
-      // A level's first round compares mirror images, so that every comparison goes the same way.
-      const Value half = 1 << (level - round);
-      const Value flip = select(round == 0, 2 * half - 1, half);
-      in_parallel(slots >> 1, [&](Value pair) {
-        const Value low = pair + (pair & -half);
-        const std::array at{low, low ^ flip};
-        const std::array code{builder.load({codes, at[0]}), builder.load({codes, at[1]})};
-        const std::array column{builder.load({columns, at[0]}), builder.load({columns, at[1]})};
-        const Value swaps = (code[1] < code[0]) | ((code[1] == code[0]) & (column[1] < column[0]));
-        for (int side = 0; side < 2; ++side) {
-          const Value to = at[side] ^ (flip & -select(swaps, flip.like(1), 0));
-          builder.store({codes, to}, code[side]);
-          builder.store({columns, to}, column[side]);
-        }
       });
     });
-  });
-  for_each_slot([&](Value slot, Value row_start, Value column, Value exists) {
-    const Value from = row_start + convert(builder.load({columns, slot}), int64);
-    sorted.store(row_start + column, builder.load({keys.memory, from, {}, exists}), sorted.origin(from, row_start),
-                 exists);
-  });
-}
+    for_each_slot([&](Value slot, Value row_start, Value column, Value exists) {
+      const Value from = row_start + convert(builder.load({columns, slot}), int64);
+      sorted.store(row_start + column, builder.load({keys.memory, from, {}, exists}), sorted.origin(from, row_start),
+                   exists);
+    });
+  }
+};
 
 /// How a pass cuts the rows into tiles.
 struct KeyTiles {
-  Keys keys;
+  SortKeys keys;
   int per_thread;
   Argument row_size;
   Argument tiles_per_row;
-  /// Of the pass's digit.
+  /// The lowest bit of the pass's digit.
   Argument shift;
 };
 
@@ -148,7 +146,7 @@ struct KeyTile {
   }
 
   KernelBuilder& builder;
-  Keys keys;
+  SortKeys keys;
   Value tiles;
   Value shift;
   Value row_start;
@@ -163,32 +161,30 @@ struct CountDigits {
   int counts;
   DType counting;
 
-  void build(KernelBuilder& builder) const;
-};
-
-void CountDigits::build(KernelBuilder& builder) const {
-  const KeyTile tile(builder, pass);
-  const int per_thread = pass.per_thread;
-  const int tally = builder.scratch(uint32, digits);
-  builder.share_out(digits, [&](Value digit) { builder.store({tally, digit}, builder.integer(0, uint32)); });
-  if (builder.is_gpu()) {
-    const std::vector<Value> own = tile.striped_digits(per_thread);
-    builder.barrier();
-    for (int i = 0; i < per_thread; ++i) {
-      builder.if_then(builder.thread() + i * builder.threads() < tile.size,
-                      [&] { builder.increase(tally, own[i], builder.integer(1, uint32)); });
+  void build(KernelBuilder& builder) const {
+    const KeyTile tile(builder, pass);
+    const int per_thread = pass.per_thread;
+    const int tally = builder.scratch(uint32, digits);
+    builder.share_out(digits, [&](Value digit) { builder.store({tally, digit}, builder.integer(0, uint32)); });
+    if (builder.is_gpu()) {
+      const std::vector<Value> own = tile.striped_digits(per_thread);
+      builder.barrier();
+      for (int i = 0; i < per_thread; ++i) {
+        builder.if_then(builder.thread() + i * builder.threads() < tile.size,
+                        [&] { builder.increase(tally, own[i], builder.integer(1, uint32)); });
+      }
+      builder.barrier();
+    } else {
+      builder.for_range(0, tile.size, 1, [&](Value place) {
+        const ir::Address count{tally, tile.digit(tile.key(place))};
+        builder.store(count, builder.load(count) + 1);
+      });
     }
-    builder.barrier();
-  } else {
-    builder.for_range(0, tile.size, 1, [&](Value place) {
-      const ir::Address count{tally, tile.digit(tile.key(place))};
-      builder.store(count, builder.load(count) + 1);
+    builder.share_out(digits, [&](Value digit) {
+      builder.store({counts, tile.count_position(digit)}, convert(builder.load({tally, digit}), counting));
     });
   }
-  builder.share_out(digits, [&](Value digit) {
-    builder.store({counts, tile.count_position(digit)}, convert(builder.load({tally, digit}), counting));
-  });
-}
+};
 
 struct MoveByDigit {
   KeyTiles pass;
@@ -314,8 +310,8 @@ void MoveByDigit::build_for_gpu(KernelBuilder& builder) const {
   }
 }
 
-struct Search {
-  Keys sorted;
+struct BinarySearch {
+  SortKeys sorted;
   int sought;
   int found;
   bool right;
@@ -351,9 +347,9 @@ void plan_network(Plan& plan, const Sort& sort, const Tensor& keys, const Tensor
 
 }  // namespace
 
-void Sort::plan(Plan& plan, Tensor keys, const Tensor& sorted, const Tensor& permutation) const {
+void Sort::add_launches(Plan& plan, Tensor keys, const Tensor& sorted, const Tensor& permutation) const {
   const bool is_gpu = plan.target.family == Target::Family::gpu;
-  // Rows this short take one launch of a network sooner than the passes of a radix sort.
+  // For rows this short, one launch of a sorting network is quicker than the passes of a radix sort.
   if (row_size <= (is_gpu ? network_slots : 32)) return plan_network(plan, *this, keys, sorted, permutation);
 
   // On a GPU it is odd, so that threads read their own runs of shared memory from different banks.
@@ -396,16 +392,23 @@ void Sort::plan(Plan& plan, Tensor keys, const Tensor& sorted, const Tensor& per
   }
 }
 
-void plan_search(Plan& plan, const Tensor& sorted, const Tensor& sought, bool right, const Tensor& found) {
+void Sort::operator()(Plan& plan, Tensors operands, Tensors results) const {
+  add_launches(plan, fusion::packed(plan, operands[0]), wants_keys ? results.front() : Tensor(),
+               wants_permutation ? results.back() : Tensor());
+}
+
+void Search::operator()(Plan& plan, Tensors operands, Tensors results) const {
+  const Tensor sorted = fusion::packed(plan, operands[0]);
+  const Tensor sought = fusion::packed(plan, operands[1]);
   const int64_t count = sought.size();
   LaunchBuilder launch(plan, "searchsorted", groups_for(count, cpu_items, plan.target),
                        count * (floor_log2(sorted.size()) + 1));
-  launch.finish(Search{.sorted = {launch.read(sorted.as_bits()), sorted.dtype, false},
-                       .sought = launch.read(sought.as_bits()),
-                       .found = launch.write(found),
-                       .right = right,
-                       .sorted_size = launch.pass(sorted.size()),
-                       .count = launch.pass(count)});
+  launch.finish(BinarySearch{.sorted = {launch.read(sorted.as_bits()), sorted.dtype, false},
+                             .sought = launch.read(sought.as_bits()),
+                             .found = launch.write(results[0]),
+                             .right = right,
+                             .sorted_size = launch.pass(sorted.size()),
+                             .count = launch.pass(count)});
 }
 
 }  // namespace isobit::ops

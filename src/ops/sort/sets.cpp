@@ -4,7 +4,6 @@
 #include "isobit/reduction.h"
 #include "isobit/sorting.h"
 #include "ops/array/one_call.h"
-#include "ops/indexing/masks.h"
 #include "ops/indexing/scatter.h"
 #include "ops/indexing/selection.h"
 
@@ -34,7 +33,7 @@ struct Runs {
     return concat({starts[{Slice{.start = 1}}], full_like(starts[{Slice{.stop = 1}}], is_first.size())}) - starts;
   }
 
-  /// From the order that sorted `x`.
+  /// Gives the number of each element's run, from the permutation that sorted `x`.
   Array inverse(const Array& x, const Array& order) const {
     const Array ranks = cumulative_sum(is_first) - 1;
     return reshape(
@@ -49,7 +48,7 @@ struct Runs {
   Array values;
 };
 
-/// For integers among floats, or floats among integers. At least one is an array.
+/// Looks for integers among floats, or for floats among integers. At least one operand is an array.
 Array isin_other_kind(const Operand& elements, const Operand& among) {
   const auto* sought = std::get_if<Array>(&elements);
   const auto* set = std::get_if<Array>(&among);

@@ -1,9 +1,7 @@
 #include "isobit/sorting.h"
 
 #include <cmath>
-#include <numeric>
 
-#include "fusion/plan.h"
 #include "graph/op.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
@@ -12,40 +10,9 @@
 #include "math/comparison.h"
 #include "ops/arguments.h"
 #include "ops/sort/kernels.h"
-#include "ops/sort/sorting.h"
 
 namespace isobit {
 namespace {
-
-using graph::Tensors;
-
-/// Its results are the sorted keys and their permutation, or the one of them that is wanted.
-struct SortOp {
-  ops::Sort sort;
-  bool wants_keys = true;
-  bool wants_permutation = false;
-
-  void operator()(ops::Plan& plan, Tensors operands, Tensors results) const {
-    sort.plan(plan, fusion::packed(plan, operands[0]), wants_keys ? results.front() : ops::Tensor(),
-              wants_permutation ? results.back() : ops::Tensor());
-  }
-
-  std::vector<graph::Ref> record(const char* name, const Array& rows) const {
-    graph::Op op{name, {}, *this};
-    if (wants_keys) op.results.push_back({rows.shape(), rows.dtype()});
-    if (wants_permutation) op.results.push_back({rows.shape(), ops::counting_dtype(rows.size())});
-    return graph::record(std::move(op), {graph::packed(rows.impl())}, rows.device().impl());
-  }
-};
-
-struct SearchOp {
-  Side side;
-
-  void operator()(ops::Plan& plan, Tensors operands, Tensors results) const {
-    const ops::Tensor sorted = fusion::packed(plan, operands[0]);
-    ops::plan_search(plan, sorted, fusion::packed(plan, operands[1]), side == Side::right, results[0]);
-  }
-};
 
 void require_ordered(const char* op, DType dtype) {
   require<TypeError>(!is_complex(dtype), "{}: {} numbers have no order; use their real parts, or abs", op, dtype);
@@ -55,15 +22,18 @@ void require_ordered(const char* op, DType dtype) {
 std::vector<Array> sorted(const char* op, const Array& x, const SortOptions& options, bool wants_keys,
                           bool wants_indices) {
   require_ordered(op, x.dtype());
-  Axes order(x.ndim());
-  std::iota(order.begin(), order.end(), 0);
+  Axes order = layout::axes_in_order(x.ndim());
   const int axis = ops::checked_axis(op, options.axis, x.ndim());
   std::swap(order[axis], order.back());
   const Array rows = permute_dims(x, order);
   const int64_t size = rows.shape().back();
-  const SortOp sort{{x.size() / std::max<int64_t>(size, 1), size, options.descending}, wants_keys, wants_indices};
+  graph::Op sort{
+      op, {}, ops::Sort{x.size() / std::max<int64_t>(size, 1), size, options.descending, wants_keys, wants_indices}};
+  if (wants_keys) sort.results.push_back({rows.shape(), x.dtype()});
+  if (wants_indices) sort.results.push_back({rows.shape(), ops::counting_dtype(x.size())});
   std::vector<Array> results;
-  for (const graph::Ref& result : sort.record(op, rows)) results.push_back(permute_dims(Array(result), order));
+  for (const graph::Ref& result : graph::record(std::move(sort), {graph::packed(rows.impl())}, x.device().impl()))
+    results.push_back(permute_dims(Array(result), order));
   if (wants_indices) results.back() = astype(results.back(), int64);
   return results;
 }
@@ -90,10 +60,6 @@ Array search_other_kind(const Array& sorted, const Operand& values, Side side) {
 
 Array sort(const Array& x, const SortOptions& options) { return sorted("sort", x, options, true, false)[0]; }
 Array argsort(const Array& x, const SortOptions& options) { return sorted("argsort", x, options, false, true)[0]; }
-
-Array ops::sort_low_bits(const char* op, const Array& keys, int bits) {
-  return Array(SortOp{{.rows = 1, .row_size = keys.size(), .bits = bits}}.record(op, keys)[0]);
-}
 
 Topk topk(const Array& x, int64_t k, const TopkOptions& options) {
   const int axis = ops::checked_axis("topk", options.axis, x.ndim());
@@ -124,7 +90,7 @@ Array searchsorted(const Array& sorted, const Operand& values, Side side, const 
     return search_other_kind(keys.dtype() == bool_ ? astype(keys, uint8) : keys, values, side);
   const std::vector<Array> alike = ops::promoted(op, {keys, values});
   if (sorted.size() == 0) return zeros_like(alike[1], {int64});
-  return Array(graph::record_one({op, {{alike[1].shape(), int64}}, SearchOp{side}},
+  return Array(graph::record_one({op, {{alike[1].shape(), int64}}, ops::Search{side == Side::right}},
                                  {graph::packed(alike[0].impl()), graph::packed(alike[1].impl())}));
 }
 

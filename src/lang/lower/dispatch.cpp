@@ -1,8 +1,7 @@
-#include "lang/lower/plan.h"
-
 #include <limits>
 
 #include "lang/analyze/estimate.h"
+#include "lang/lower/lower.h"
 
 namespace isobit::lang {
 namespace {
@@ -20,7 +19,7 @@ int twos(const Program& program, const HostValues& host, Id id, int depth = 8) {
   return keeps ? std::min(of(0), of(1)) : 0;
 }
 
-bool is_aligned(const Call& call, const Statement& access) {
+bool is_aligned(const CallFacts& call, const Statement& access) {
   const layout::View& view = call.views[access.slot];
   const int64_t lanes = 16 / itemsize(access.dtype);
   const auto divides = [&](int64_t number) { return number % lanes == 0; };
@@ -29,7 +28,7 @@ bool is_aligned(const Call& call, const Statement& access) {
          twos(call.program, call.host, access.operands[view.rank() - 1]) >= floor_log2(lanes);
 }
 
-/// Roughly, in instructions, and very large if there is a loop inside.
+/// Estimates the instructions of one iteration. The result is very large if there is a loop inside.
 int64_t iteration_cost(const Program& program, const Phase& phase) {
   int64_t cost = 1;
   for (const Statement& statement : statements_of(program, phase))
@@ -37,28 +36,29 @@ int64_t iteration_cost(const Program& program, const Phase& phase) {
   return cost;
 }
 
-void plan_iterations(Plan& plan, const Program& program, const Phase& phase, int64_t iterations, const Target& target) {
-  Variant& variant = plan.variant;
+void share_out_iterations(Dispatch& dispatch, const Program& program, const Phase& phase, int64_t iterations,
+                          const Target& target) {
+  Variant& variant = dispatch.variant;
   const int64_t cost = iteration_cost(program, phase);
   if (target.family == Target::Family::gpu) {
     // One small load a thread cannot keep memory busy, so where there are iterations to spare, a thread takes several.
     variant.lanes = iterations >= target.to_fill(2048) && cost <= 400 ? 4 : 1;
     variant.group_size = std::min(target.max_group_size, 256);
-    plan.chunk = variant.lanes * variant.group_size;
+    dispatch.chunk = variant.lanes * variant.group_size;
   } else {
     constexpr int64_t work_per_group = 1 << 19;
     constexpr int64_t enough_groups = 1024;
     const bool reduces = program[phase.last - 1].kind == Kind::total;
     variant.lanes = target.vector_bytes / 4;
-    plan.chunk = std::clamp<int64_t>(floor_pow2(std::max(work_per_group / cost, iterations / enough_groups)),
-                                     variant.lanes, reduces ? most_leaves : 16384);
+    dispatch.chunk = std::clamp<int64_t>(floor_pow2(std::max(work_per_group / cost, iterations / enough_groups)),
+                                         variant.lanes, reduces ? most_leaves : 16384);
   }
-  plan.groups = ceil_div(iterations, plan.chunk);
+  dispatch.groups = ceil_div(iterations, dispatch.chunk);
 }
 
-/// The loop axis whose iterations step `offset` from 0 through `size`, by `extent`; or -1.
+/// Finds the loop axis that steps `offset` from 0 through `size` in steps of `extent`. Returns -1 if there is none.
 int covering_axis(const Program& program, const HostValues& host, Id offset, int64_t extent, int64_t size) {
-  __int128 factor = 1;
+  Int128 factor = 1;
   if (const Statement& product = program[offset]; product.is("multiply")) {
     const int known = program[product.operands[0]].is_host ? 0 : 1;
     if (!program[product.operands[known]].is_host) return -1;
@@ -68,7 +68,7 @@ int covering_axis(const Program& program, const HostValues& host, Id offset, int
   const Statement& index = program[offset];
   if (index.kind != Kind::index || factor <= 0) return -1;
   if (!program.has_host_operands(offset)) return -1;
-  const __int128 count = host.integer(program[index.region].operands[index.axis]);
+  const Int128 count = host.integer(program[index.region].operands[index.axis]);
   const bool covers = host.integer(index.operands[0]) == 0 && factor * host.integer(index.operands[2]) == extent &&
                       count * extent >= size;
   return covers ? index.axis : -1;
@@ -94,11 +94,12 @@ bool covers(const Program& program, const HostValues& host, const Statement& sto
 
 }  // namespace
 
-Plan plan(const Call& call, const Phase& phase, const Shape& counts, const Target& target, Role role) {
+Dispatch choose_dispatch(const CallFacts& call, const Phase& phase, const Shape& counts, const Target& target,
+                         Role role) {
   const Program& program = call.program;
   const bool is_gpu = target.family == Target::Family::gpu;
-  const std::vector<Note>& notes = call.ranges.notes;
-  Plan result{{target.family, {notes.begin(), notes.begin() + phase.last}, std::move(role)}};
+  const std::vector<Note>& notes = call.ranges->notes;
+  Dispatch result{{target.family, {notes.begin(), notes.begin() + phase.last}, std::move(role)}};
   Variant& variant = result.variant;
   const int64_t iterations = layout::element_count(counts);
   // Threads past the edge compute positions too, which must not wrap around into range.
@@ -119,7 +120,7 @@ Plan plan(const Call& call, const Phase& phase, const Shape& counts, const Targe
   variant.prefetches = !is_gpu && bytes > cache_bytes / 8;
   variant.warp_size = target.has_shuffles ? target.warp_size : 1;
   if (threads == 0) {
-    plan_iterations(result, program, phase, iterations, target);
+    share_out_iterations(result, program, phase, iterations, target);
     return result;
   }
   variant.lanes = is_gpu ? 1 : target.vector_bytes / 4;

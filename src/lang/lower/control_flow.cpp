@@ -1,9 +1,10 @@
-#include "lang/lower/body.h"
+#include "lang/lower/control_flow.h"
 
 #include <utility>
 
 #include "base/check.h"
 #include "block/group.h"
+#include "lang/analyze/estimate.h"
 #include "math/cast.h"
 
 namespace isobit::lang {
@@ -21,14 +22,14 @@ bool is_worth_skipping(const Program& program, Id branch) {
     const Statement& statement = program[id];
     if (statement.accesses() || statement.kind == Kind::check || statement.is_jump() || statement.end != none)
       return true;
-    if (statement.kind == Kind::apply && !statement.is_host) cost += statement.op->cost_in(statement.dtype);
+    cost += cost_of(statement);
   }
   return cost > cheap;
 }
 
 }  // namespace
 
-Body::Body(Frame& frame, Arrays& arrays, Tiles* tiles)
+ControlFlow::ControlFlow(Frame& frame, Arrays& arrays, Tiles* tiles)
     : frame_(frame),
       program_(frame.program),
       arrays_(arrays),
@@ -38,22 +39,22 @@ Body::Body(Frame& frame, Arrays& arrays, Tiles* tiles)
   if (lanes_ > 1) find_varying();
 }
 
-Tiles& Body::tiles() const {
+Tiles& ControlFlow::tiles() const {
   invariant(tiles_ != nullptr, "tiles exist only in a grid of programs");
   return *tiles_;
 }
 
-/// Whether lanes may part ways in any region from the first outward, short of the last.
-bool Body::diverges(Id first_region, Id last_region) const {
+/// Whether lanes may diverge in `first_region`, or in any region around it that lies inside `last_region`.
+bool ControlFlow::diverges(Id first_region, Id last_region) const {
   for (Id region = first_region; region != last_region; region = program_[region].region) {
     if (varies_[region]) return true;
   }
   return false;
 }
 
-void Body::find_varying() {
+void ControlFlow::find_varying() {
   const Id parallel = frame_.phase.first;
-  // Variables and jumps carry it backward, so repeat until nothing changes.
+  // Variables and jumps also make earlier statements vary, so this repeats until nothing changes.
   for (std::vector<bool> before; before != varies_;) {
     before = varies_;
     for (Id id = parallel + 1; id < program_[parallel].end; ++id) {
@@ -72,23 +73,23 @@ void Body::find_varying() {
   }
 }
 
-Value Body::lanes_on() {
+Value ControlFlow::lanes_on() {
   if (mask_.exists() || !iterations_.count.exists()) return mask_;
   return frame_.builder.lane_numbers({int32, lanes_}) < convert(min(iterations_.count, lanes_), int32);
 }
 
-Value Body::storing_thread() {
+Value ControlFlow::storing_thread() {
   return tiles_ != nullptr && frame_.is_gpu() ? frame_.builder.thread_id(int32) == 0 : Value();
 }
 
-std::vector<Fields> Body::run_iterations(const Iterations& iterations) {
+std::vector<Fields> ControlFlow::run_iterations(const Iterations& iterations) {
   const Id parallel = frame_.phase.first;
   const Id end = program_[parallel].end;
   iterations_ = iterations;
   mask_ = iterations.mask;
   for (const Id total : frame_.totals()) {
     places_.insert_or_assign(total,
-                             Place{block::FieldsVariable(identity(frame_.builder, program_[total], lanes_)), ir::none});
+                             Local{block::FieldsVariable(identity(frame_.builder, program_[total], lanes_)), ir::none});
   }
   const auto body = [&] {
     open_loop(parallel).counters = iterations.at;
@@ -107,7 +108,7 @@ std::vector<Fields> Body::run_iterations(const Iterations& iterations) {
   return leaves;
 }
 
-void Body::block(Id first, Id last) {
+void ControlFlow::block(Id first, Id last) {
   for (Id id = first; id < last; ++id) {
     const Statement& statement = program_[id];
     if (frame_.is_live(id)) run(id);
@@ -123,7 +124,7 @@ void Body::block(Id first, Id last) {
   }
 }
 
-void Body::run(Id id) {
+void ControlFlow::run(Id id) {
   const Statement& statement = program_[id];
   const std::vector<Id>& operands = statement.operands;
   switch (statement.kind) {
@@ -147,7 +148,7 @@ void Body::run(Id id) {
 }
 
 // A region that touches memory runs only if some lane is on, so an access that all lanes share needs no mask.
-void Body::under(Value condition, const std::function<void()>& body, bool may_skip) {
+void ControlFlow::under(Value condition, const std::function<void()>& body, bool may_skip) {
   const Value outer = mask_;
   if (condition.lanes() > 1) condition = mask_ = both(lanes_on(), condition);
   may_skip || condition.lanes() == 1 ? frame_.builder.if_then(any(condition), body) : body();
@@ -155,7 +156,7 @@ void Body::under(Value condition, const std::function<void()>& body, bool may_sk
   if (tiles_ != nullptr) tiles_->join();
 }
 
-void Body::branch(Id id) {
+void ControlFlow::branch(Id id) {
   const Statement& statement = program_[id];
   std::vector<Id> escapes;
   for (Id inner = id; inner < statement.end; ++inner) {
@@ -167,12 +168,12 @@ void Body::branch(Id id) {
   for (const Id escape : escapes) read(escape, escape);
 }
 
-Body::Loop& Body::open_loop(Id id) {
+ControlFlow::Loop& ControlFlow::open_loop(Id id) {
   const Value all = frame_.builder.constant({bool_, lanes_of(id)}, true);
   return loops_.insert_or_assign(id, Loop{{}, ir::Variable(all), ir::Variable(all)}).first->second;
 }
 
-void Body::serial_loop(Id id, int axis) {
+void ControlFlow::serial_loop(Id id, int axis) {
   const Statement& statement = program_[id];
   Loop& loop = loops_.at(id);
   const Value count = statement.operands.empty() ? Value() : frame_.get(statement.operands[axis]).real;
@@ -197,7 +198,7 @@ void Body::serial_loop(Id id, int axis) {
   if (tiles_ != nullptr) tiles_->join();
 }
 
-void Body::jump(Id id) {
+void ControlFlow::jump(Id id) {
   const Id target = program_.loop_of(id);
   const Loop& loop = loops_.at(target);
   const auto leave = [&](const ir::Variable& is_in) {
@@ -207,26 +208,26 @@ void Body::jump(Id id) {
   if (program_[id].kind == Kind::break_) leave(loop.is_in_loop);
 }
 
-void Body::index(Id id) {
+void ControlFlow::index(Id id) {
   const Statement& statement = program_[id];
   const DType dtype = frame_.held_dtype(id);
   const Value start = frame_.get(statement.operands[0], dtype);
   const Value step = frame_.get(statement.operands[2], dtype);
   Value counter = convert(loops_.at(statement.region).counters[statement.axis], dtype);
-  if (iterations_.is_run && statement.region == frame_.phase.first && varies_[id]) {
-    if (step.constant_bits() == 1U) return frame_.set_run(id, {convert(start, int64) + iterations_.at.back()});
+  if (iterations_.is_ramp && statement.region == frame_.phase.first && varies_[id]) {
+    if (step.constant_bits() == 1U) return frame_.set_ramp(id, {convert(start, int64) + iterations_.at.back()});
     counter = counter + frame_.builder.lane_numbers({dtype, lanes_});
   }
   frame_.set(id, {splat(start + counter * step, lanes_of(id))});
 }
 
-void Body::declare(Id place, Id here) {
+void ControlFlow::declare(Id place, Id here) {
   if (program_[place].is_tile()) return tiles().declare(place, here);
   const Number zero = filled(frame_.builder, frame_.held_dtype(place), lanes_of(place));
-  places_.insert_or_assign(place, Place{block::FieldsVariable(fields_of(zero)), mask_.id()});
+  places_.insert_or_assign(place, Local{block::FieldsVariable(fields_of(zero)), mask_.id()});
 }
 
-void Body::write(Id place, Id value) {
+void ControlFlow::write(Id place, Id value) {
   if (program_[place].is_tile()) return tiles().write(place, value);
   const auto& [fields, own_mask] = places_.at(place);
   const bool keeps_lanes = program_[place].kind == Kind::variable && varies_[place] && mask_.id() != own_mask;
@@ -234,12 +235,12 @@ void Body::write(Id place, Id value) {
   fields.set(fields_of(choose(keeps_lanes ? mask_ : Value(), fresh, number_of(fields.get()))));
 }
 
-void Body::read(Id place, Id result) {
+void ControlFlow::read(Id place, Id result) {
   if (program_[place].is_tile()) return tiles().read(place, result);
   frame_.set(result, number_of(places_.at(place).fields.get()));
 }
 
-void Body::accumulate(const Statement& statement) {
+void ControlFlow::accumulate(const Statement& statement) {
   Id total = program_[frame_.phase.first].end;
   while (program_[total].slot != statement.slot) ++total;
   const block::FieldsVariable& leaf = places_.at(total).fields;
@@ -249,40 +250,41 @@ void Body::accumulate(const Statement& statement) {
       fields_of(choose(mask_, number_of(program_[total].reduction->combine(old, fields_of(more))), number_of(old))));
 }
 
-void Body::access(Id id) {
+void ControlFlow::access(Id id) {
   const Statement& statement = program_[id];
   const Value own = statement.changes_array() ? storing_thread() : Value();
   if (frame_.variant.role.logs(statement.slot)) return arrays_.log(id, both(lanes_on(), own));
   const std::span<const Id> indices = program_.indices(statement);
   const auto varying = std::ranges::count_if(indices, [&](Id index) { return varies_[index]; });
-  Reach reach{.lanes = varies_[id] ? lanes_ : 1};
-  reach.scattered = [&] {
+  Footprint footprint{.lanes = varies_[id] ? lanes_ : 1};
+  footprint.scattered = [&] {
     std::vector<Value> at;
     for (const Id index : indices) at.push_back(frame_.get(index).real);
-    return Reach::Scattered{arrays_.position(statement.slot, at, frame_.variant.index_dtype), both(lanes_on(), own)};
+    return Footprint::Scattered{arrays_.position(statement.slot, at, frame_.variant.index_dtype),
+                                both(lanes_on(), own)};
   };
 
-  const auto runs = std::ranges::find_if(indices, [&](Id index) { return frame_.run_of(index).first.exists(); });
-  if (reach.lanes == 1 || (varying == 1 && runs != indices.end())) {
+  const auto ramp = std::ranges::find_if(indices, [&](Id index) { return frame_.ramp_of(index).first.exists(); });
+  if (footprint.lanes == 1 || (varying == 1 && ramp != indices.end())) {
     std::vector<Value> at;
-    for (const Id index : indices) at.push_back(varies_[index] ? frame_.run_of(index).first : frame_.get(index).real);
-    reach.first = arrays_.position(statement.slot, at, arrays_.scalar_dtype());
+    for (const Id index : indices) at.push_back(varies_[index] ? frame_.ramp_of(index).first : frame_.get(index).real);
+    footprint.first = arrays_.position(statement.slot, at, arrays_.scalar_dtype());
   }
-  if (reach.lanes > 1 && reach.first.exists()) {
-    reach.stride = arrays_.stride(statement.slot, static_cast<int>(runs - indices.begin()), arrays_.scalar_dtype());
-    reach.guard = iterations_.count;
-    reach.is_run = frame_.run_of(*runs).holds;
+  if (footprint.lanes > 1 && footprint.first.exists()) {
+    footprint.stride = arrays_.stride(statement.slot, static_cast<int>(ramp - indices.begin()), arrays_.scalar_dtype());
+    footprint.guard = iterations_.count;
+    footprint.is_ramp = frame_.ramp_of(*ramp).holds;
     if (mask_.exists()) {
       const Value mask = std::exchange(mask_, {});
-      reach.is_run = both(reach.is_run, !any(both(lanes_on(), !mask)));
+      footprint.is_ramp = both(footprint.is_ramp, !any(both(lanes_on(), !mask)));
       mask_ = mask;
     }
   }
 
   if (tiles_ != nullptr) tiles_->before_access(id);
-  if (!statement.changes_array()) return frame_.set(id, arrays_.load(id, reach));
-  if (own.exists()) reach.guard = own;
-  arrays_.change(id, reach, [&] { return frame_.get(statement.operands.back()); });
+  if (!statement.changes_array()) return frame_.set(id, arrays_.load(id, footprint));
+  if (own.exists()) footprint.guard = own;
+  arrays_.change(id, footprint, [&] { return frame_.get(statement.operands.back()); });
 }
 
 }  // namespace isobit::lang

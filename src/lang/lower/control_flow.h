@@ -8,20 +8,20 @@ namespace isobit::lang {
 
 /// Some iterations of a parallel loop, one in each lane.
 struct Iterations {
-  /// By axis: a scalar where the lanes agree.
+  /// The counter along each axis. It is a scalar where the lanes agree.
   std::vector<ir::Value> at;
   /// The lanes go up by one from `at.back()`, which is then a scalar.
-  bool is_run = false;
-  /// The first lanes that exist, or which do. At least one does.
+  bool is_ramp = false;
+  /// The lanes that exist are the first `count`, or those in `mask`. There is at least one.
   ir::Value count{};
   ir::Value mask{};
 };
 
-/// Lowers a phase's control flow. Where the lanes may part ways, all go both ways, and a mask says which count.
-class Body {
+/// Lowers a phase's control flow. Where the lanes may diverge, they all take both ways, and a mask says which count.
+class ControlFlow {
  public:
   /// `tiles` is null unless the phase is a grid of programs.
-  Body(Frame& frame, Arrays& arrays, Tiles* tiles);
+  ControlFlow(Frame& frame, Arrays& arrays, Tiles* tiles);
 
   /// Returns the iterations' leaf for each total of the phase.
   std::vector<Fields> run_iterations(const Iterations& iterations);
@@ -34,9 +34,9 @@ class Body {
     ir::Variable is_in_loop;
     ir::Variable is_in_trip;
   };
-  struct Place {
+  struct Local {
     block::FieldsVariable fields;
-    /// The mask where it was made. Under that one, no lane's old value matters.
+    /// The mask under which it was declared. A write under that mask need not keep any lane's old value.
     ir::Id mask;
   };
 
@@ -44,9 +44,9 @@ class Body {
   void find_varying();
   bool diverges(Id first_region, Id last_region) const;
   int lanes_of(Id id) const { return varies_[id] ? lanes_ : 1; }
-  /// Absent if all are on.
+  /// The result is absent if all lanes are on.
   ir::Value lanes_on();
-  /// Of the threads that share a program's numbers, one stores them. Absent if each thread has its own.
+  /// Picks the one thread that stores a program's numbers. The result is absent if each thread has numbers of its own.
   ir::Value storing_thread();
 
   void block(Id first, Id last);
@@ -69,12 +69,12 @@ class Body {
   Arrays& arrays_;
   Tiles* tiles_;
   int lanes_;
-  /// For a value, whether its lanes may differ. For a loop or a branch, whether they may part ways in it.
+  /// For a value, whether its lanes may differ. For a loop or a branch, whether they may diverge in it.
   std::vector<bool> varies_;
   Iterations iterations_;
   ir::Value mask_;
   std::map<Id, Loop> loops_;
-  std::map<Id, Place> places_;
+  std::map<Id, Local> places_;
 };
 
 }  // namespace isobit::lang

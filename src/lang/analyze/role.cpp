@@ -1,4 +1,4 @@
-#include "lang/analyze/liveness.h"
+#include "lang/analyze/role.h"
 
 namespace isobit::lang {
 namespace {
@@ -33,7 +33,7 @@ class Marker {
     }
   }
 
-  /// Whether it acts on something that is live.
+  /// Whether a write, a jump or a store acts on something that is live.
   bool serves(Id id) const {
     const Statement& statement = program_[id];
     if (statement.kind == Kind::write) return found_.is_live[statement.operands[0]];
@@ -52,7 +52,7 @@ class Marker {
   }
 
   void spread(bool whole_tiles) {
-    // Variables, jumps and arrays carry it forward, so repeat until nothing changes.
+    // Variables, jumps and arrays also make later statements live, so this repeats until nothing changes.
     for (Liveness before; before.is_live != found_.is_live || before.is_changed != found_.is_changed;) {
       before = found_;
       for (Id id = phase_.last - 1; id >= phase_.first; --id) visit(id, whole_tiles);
