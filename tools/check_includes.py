@@ -18,9 +18,9 @@ LAYERS = {
     "block": ["mma/software"],
     "lang": ["block"],
     "passes": ["ir"],
-    "emit": ["ir"],
+    "emit": ["passes"],
     "driver": ["mma"],
-    "runtime": ["passes", "emit", "driver"],
+    "runtime": ["emit", "driver"],
     "fusion": ["block", "runtime"],
     "graph": ["fusion"],
     "ops": ["graph"],
@@ -39,7 +39,6 @@ PUBLIC_HEADERS |= {"profile.h": "runtime", "memory.h": "runtime", "sharded.h": "
 # The same for src/bridge/, which declares what the bindings need besides those, and is not installed.
 BRIDGE_HEADERS = {
     "arrays.h": "ops",
-    "command.h": "conformance",
     "files.h": "io",
     "lang.h": "lang",
     "lost_stores.h": "bridge",

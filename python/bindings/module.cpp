@@ -1,5 +1,5 @@
 #include "bindings.h"
-#include "bridge/command.h"
+#include "bridge/runtime.h"
 
 NB_MODULE(_core, module) {
   using namespace isobit::python;

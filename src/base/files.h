@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/immovable.h"
 #include "base/integers.h"
 
 namespace isobit {
@@ -46,7 +47,7 @@ std::string read_file(const std::filesystem::path& path);
 
 /// Writes a temporary file, the draft, and renames it, so that readers see either the old file or the whole new one.
 /// Unless `finish` is called, the old file stays.
-class OutputFile {
+class OutputFile : Immovable {
  public:
   enum class Mode : std::uint8_t {
     /// For a user's file. It follows links, keeps the old file's owner and permissions, and refuses a read-only file. A
@@ -58,8 +59,6 @@ class OutputFile {
 
   explicit OutputFile(std::filesystem::path path, Mode mode = Mode::users);
   ~OutputFile();
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
 
   void write(std::string_view bytes);
   /// The file descriptor, for callers that do not use `write`.

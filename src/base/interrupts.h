@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <exception>
 
+#include "base/immovable.h"
+
 // Long work checks now and then for a request to stop. As after any error, every array must then be unchanged.
 namespace isobit::interrupts {
 
@@ -29,12 +31,10 @@ inline void check() {
 /// The causes that stop this thread. Threads that help it take the same mask.
 Causes unmasked();
 
-class Mask {
+class Mask : Immovable {
  public:
   explicit Mask(Causes causes);
   ~Mask();
-  Mask(const Mask&) = delete;
-  Mask& operator=(const Mask&) = delete;
 
  private:
   Causes outer_;

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/immovable.h"
 #include "base/integers.h"
 #include "base/target.h"
 #include "isobit/error.h"
@@ -55,12 +56,10 @@ void release(void* memory, std::size_t bytes);
 std::shared_ptr<const std::byte> map_file(std::FILE* file, int64_t offset, int64_t bytes);
 
 /// While it lives, this thread rounds to nearest-even and keeps subnormals, whatever mode the caller has set.
-class DefaultFloatMode {
+class DefaultFloatMode : Immovable {
  public:
   DefaultFloatMode();
   ~DefaultFloatMode();
-  DefaultFloatMode(const DefaultFloatMode&) = delete;
-  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
 
  private:
 #ifdef __x86_64__
@@ -128,12 +127,10 @@ void overhear_sigint(void (*notify)());
 inline constexpr std::string_view draft_prefix = ".isobit-draft-";
 
 /// A private folder, removed with its contents on destruction.
-class TemporaryFolder {
+class TemporaryFolder : Immovable {
  public:
   explicit TemporaryFolder(const std::filesystem::path& parent = environment("TMPDIR").value_or("/tmp"));
   ~TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
 
   const std::filesystem::path& path() const { return path_; }
 

@@ -67,6 +67,7 @@ struct Target {
     return target;
   }
 
+  constexpr bool is_gpu() const { return family == Family::gpu; }
   /// How much work gives each multiprocessor about this much. It is a power of two, so that sizes share kernels.
   constexpr int64_t to_fill(int64_t each) const { return floor_pow2(each * multiprocessors); }
 };

@@ -12,7 +12,7 @@ namespace isobit::block {
 inline constexpr int matmul_run = 256;
 
 struct MatmulOrder {
-  /// Of the operands, before they were widened.
+  /// The dtype of the operands, before they were widened.
   DType dtype;
   /// Null for the tree order.
   const mma::Order* unit;
@@ -56,7 +56,7 @@ class RunPartials {
   /// What a run's chains start from. Their vectors lie end to end from `place`.
   Fields start(Value run, Value place, const Fields& zeros) const;
   void push(Value run, Value runs, Value place, const Fields& accumulators) const;
-  /// Once the last run has been pushed.
+  /// The whole sum, once the last run has been pushed.
   Value total(Value place, int lanes) const;
 
  private:
@@ -68,7 +68,7 @@ class RunPartials {
   int memory_;
 };
 
-/// The whole sums over `depth` values of k, of which there are up to 2^levels runs.
+/// The finished accumulators for `depth` values of k, of which there are up to 2^levels runs.
 Fields sum_products(MatmulOrder order, const Fields& zeros, Value depth, int levels, const Feed& feed);
 
 }  // namespace isobit::block

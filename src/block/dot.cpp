@@ -1,5 +1,5 @@
 #include "block/mma.h"
-#include "block/staging.h"
+#include "block/tile.h"
 
 // Both operands go from registers to shared memory, a page of k at a time.
 namespace isobit::block {
@@ -38,7 +38,7 @@ Tile dot(Group& group, mma::Set instructions, const Tile& a, const Tile& b, Tile
   const int bytes = itemsize(range.order.dtype);
   const auto rows = static_cast<int>(std::max<int64_t>(a.placement.shape[0], 16));
   const auto columns = static_cast<int>(std::max<int64_t>(b.placement.shape[1], 16));
-  auto depth = static_cast<int>(std::min(range.count, floor_pow2(Group::shared_bytes / ((rows + columns) * bytes))));
+  auto depth = static_cast<int>(std::min(range.count, floor_pow2(plain_shared_bytes / ((rows + columns) * bytes))));
   const MmaPlan plan = plan_mma(instructions, range.order, accumulators.placement, depth);
   if (plan.reads_panels()) depth = static_cast<int>(std::min<int64_t>(range.count, mma::Panel::side));
   const std::array layouts{layout_for(a, 0, plan, depth), layout_for(b, 1, plan, depth)};

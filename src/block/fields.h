@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "math/number.h"
 #include "math/reductions.h"
 
 // The core of the kernel language: parallel loops, tiles and the tree order, as builders of IR. The library's kernels
@@ -13,9 +14,9 @@ namespace isobit::block {
 using ir::Value;
 using math::choose;
 
-/// One element: a value, the two parts of a complex number, or the totals of several reductions.
+/// One element: a value, the two parts of a complex number, or the partials of several reductions.
 using Fields = std::vector<Value>;
-/// Of a left and a right subtree. Associative but for rounding.
+/// Joins a left and a right subtree. It is associative, apart from rounding.
 using Combine = std::function<Fields(const Fields&, const Fields&)>;
 
 inline Fields fields_of(const math::Number& x) { return x.is_complex() ? Fields{x.real, x.imag} : Fields{x.real}; }
@@ -56,5 +57,14 @@ class FieldsVariable {
 
 /// Memory holds a bool as a uint8.
 constexpr DType stored_dtype(DType dtype) { return dtype == bool_ ? uint8 : dtype; }
+
+// Complex numbers lie in memory as pairs of parts. The addresses here count whole numbers, in a memory of parts.
+
+math::Number load_interleaved(ir::Builder& builder, const ir::Address& address, int lanes);
+void store_interleaved(ir::Builder& builder, const ir::Address& address, const math::Number& value);
+
+/// The address is in elements of `dtype`, which may be bool or complex.
+math::Number load_number(ir::Builder& builder, const ir::Address& address, DType dtype, int lanes = 1);
+void store_number(ir::Builder& builder, const ir::Address& address, const math::Number& value);
 
 }  // namespace isobit::block

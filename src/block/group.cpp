@@ -42,7 +42,7 @@ Value Group::is_first_holder(const Placement& placement) const {
 }
 
 int Group::reserve(int bytes, bool for_panels) {
-  invariant(for_panels || bytes <= shared_bytes, "{} bytes do not fit in shared memory", bytes);
+  invariant(for_panels || bytes <= plain_shared_bytes, "{} bytes do not fit in shared memory", bytes);
   if (memory_ < 0) memory_ = builder_.declare({ir::Memory::Space::shared, uint8});
   if (for_panels) builder_.make_dynamic(memory_);
   // A group that takes little shared memory leaves room for more groups.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/target.h"
 #include "block/fields.h"
 #include "layout/placement.h"
 
@@ -12,7 +13,7 @@ using layout::Vectors;
 /// A number that is a linear function of the thread's own.
 struct ThreadBits {
   Value value;
-  /// Those that are set in any thread.
+  /// The bits of it that any thread has set.
   Vector support;
 
   /// The XOR with a constant. Where that is a sum, compilers fold it into an address.
@@ -25,9 +26,6 @@ ThreadBits combination(Value number, const Vectors& vectors, DType dtype);
 /// The threads that hold a GPU's tiles, and the memory that they share.
 class Group {
  public:
-  /// Every GPU gives a group this much.
-  static constexpr int shared_bytes = 32768;
-
   /// Only threads of one warp exchange values. With a `warp_size` of 1, all values go through shared memory.
   Group(ir::Builder& builder, int warp_size) : builder_(builder), warp_size_(warp_size) {}
 
@@ -44,11 +42,11 @@ class Group {
   Value is_first_holder(const Placement& placement) const;
 
   /// Where `bytes` of shared memory start that no thread is using. Earlier ones may be lost.
-  /// Panels start at 0 and make the memory dynamic, which aligns it and lets it pass `shared_bytes`.
+  /// Panels start at 0 and make the memory dynamic, which aligns it and lets it pass `plain_shared_bytes`.
   int reserve(int bytes, bool for_panels = false);
-  /// For where control flow joins: any shared memory may still be in use.
-  void forget_reservations() { reserved_ = shared_bytes; }
-  /// Of uint8.
+  /// Call it where control flow joins, since any of the shared memory may still be in use there.
+  void forget_reservations() { reserved_ = plain_shared_bytes; }
+  /// The number of that memory, whose dtype is uint8.
   int shared_memory() const { return memory_; }
 
  private:
@@ -58,7 +56,7 @@ class Group {
   int reserved_ = 0;
 };
 
-/// Conditions of which either may be absent, which is as if it held.
+/// Whether both conditions hold. One that is absent counts as true.
 inline Value both(Value a, Value b) { return !a.exists() ? b : !b.exists() ? a : a & b; }
 
 }  // namespace isobit::block

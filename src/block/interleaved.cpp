@@ -1,9 +1,7 @@
-#include "block/interleaved.h"
-
 #include <vector>
 
 #include "block/fields.h"
-#include "math/cast.h"
+#include "math/number.h"
 
 namespace isobit::block {
 namespace {

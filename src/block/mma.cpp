@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "math/cast.h"
+#include "math/number.h"
 
 namespace isobit::block {
 namespace {

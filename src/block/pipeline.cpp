@@ -1,7 +1,7 @@
 #include "block/pipeline.h"
 
 #include "block/loops.h"
-#include "math/cast.h"
+#include "math/number.h"
 
 namespace isobit::block {
 

@@ -1,7 +1,6 @@
 #include <utility>
 
 #include "block/tile.h"
-#include "layout/view.h"
 
 namespace isobit::block {
 namespace {
@@ -15,7 +14,7 @@ int place_of(const Vectors& vectors, Vector vector) {
 /// bit or a warp bit, and is folded there. The tile's axis halves at each level.
 class Reducer {
  public:
-  Reducer(Group& group, Tile tile, int axis, const Combine& combine, Holders holders, Order order)
+  Reducer(Group& group, Tile tile, int axis, const Combine& combine, Holders holders, OrderSensitivity order)
       : group_(group), tile_(std::move(tile)), axis_(axis), combine_(combine), holders_(holders), order_(order) {}
 
   Tile run() {
@@ -105,12 +104,12 @@ class Reducer {
   int axis_;
   const Combine& combine_;
   Holders holders_;
-  Order order_;
+  OrderSensitivity order_;
 };
 
 }  // namespace
 
-Tile reduce(Group& group, Tile tile, int axis, const Combine& combine, Holders holders, Order order) {
+Tile reduce(Group& group, Tile tile, int axis, const Combine& combine, Holders holders, OrderSensitivity order) {
   const Placement given = tile.placement;
   Placement plain = given.without_repeats();
   if (!plain.is_plain()) plain = layout::usual_placement(given.shape, 4, given.thread_count(), 32);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "block/mailbox.h"
+#include "block/messages.h"
 #include "block/scratch.h"
 
 // The tree order's prefixes. At each level, the right half of every block takes in the left half's total, so an element
@@ -18,7 +18,7 @@ class Prefixes {
   static Prefixes joined(std::vector<Prefixes> runs);
 
   const std::vector<Fields>& vectors() const { return vectors_; }
-  /// Of the whole run, with the parts of it that other threads hold.
+  /// The total of the whole run, including the parts that other threads hold.
   const Fields& total() const { return total_; }
 
   /// The run grows over this many neighbouring threads of a warp.
@@ -66,7 +66,7 @@ class LookBack {
 
  private:
   Value segment_;
-  /// By bit of the segment's number.
+  /// The subtree for each bit of the segment's number.
   Scratch siblings_;
 };
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "block/folds.h"
-#include "math/cast.h"
+#include "math/number.h"
 
 namespace isobit::block {
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "base/interrupts.h"
 #include "base/threads.h"
 #include "isobit/device.h"
@@ -26,5 +29,8 @@ std::optional<Device> from_dlpack(int type, int index);
 
 /// Stops the work of all other threads for good, and waits for whatever must not run while the process exits.
 void prepare_for_exit() noexcept;
+
+/// Runs the `isobit` command with the arguments after the program's name, and returns its exit status.
+int run_command(const std::vector<std::string>& arguments);
 
 }  // namespace isobit::bridge

@@ -1,10 +1,9 @@
-#include "bridge/command.h"
-
 #include <algorithm>
 #include <cstdio>
 
 #include "base/check.h"
 #include "base/platform.h"
+#include "bridge/runtime.h"
 #include "conformance/suite.h"
 #include "runtime/profiler.h"
 #include "runtime/registry.h"

@@ -1,7 +1,4 @@
-#include <algorithm>
-#include <array>
 #include <cstring>
-#include <limits>
 
 #include "base/check.h"
 #include "base/files.h"
@@ -88,7 +85,7 @@ class CpuModule final : public Module {
   int max_group_size() const override { return 1; }
   void set_dynamic_bytes(int bytes) override { dynamic_bytes_ = bytes; }
 
-  std::unique_ptr<Stopwatch> launch(const Launch& launch) override {
+  std::unique_ptr<Stopwatch> launch(const LaunchConfig& launch) override {
     parallel_for(launch.groups, launch.threads, [&](int64_t first, int64_t last) {
       auto* memory = static_cast<char*>(dynamic_memory(dynamic_bytes_));
       for (int64_t group = first; group < last; ++group) {

@@ -3,7 +3,7 @@
 
 #include "base/check.h"
 #include "base/platform.h"
-#include "driver/nvrtc.h"
+#include "driver/rtc.h"
 #include "driver/stream_driver.h"
 #include "mma/instructions.h"
 
@@ -13,7 +13,7 @@ namespace {
 using Context = StreamApi::Context;
 using Handle = StreamApi::Handle;
 
-/// The schedules have no use for more.
+/// No schedule uses larger clusters.
 constexpr int largest_cluster = 16;
 
 const char* describe(int status);
@@ -153,7 +153,7 @@ Target target_of(int device, const Nvrtc& compiler) {
   return target.with_instructions(mma::named("wgmma"), attribute_of(device, Api::most_shared_bytes));
 }
 
-/// As in 12040 for 12.4.
+/// It is 12040 for version 12.4.
 int driver_version() {
   int version = 0;
   api().check(api().driver_version(&version), "querying the driver");
@@ -228,9 +228,9 @@ class CudaDriver final : public StreamDriver {
       graph_ = {graph, api().graph_destroy};
     }
 
-    void set(int step, Module& module, const Launch& launch) override {
+    void set(int step, Module& module, const LaunchConfig& launch) override {
       const Entered scope(driver_);
-      const Call call = call_of(module, launch);
+      const KernelParameters call = call_of(module, launch);
       const GraphNode node{call.function,
                            {static_cast<unsigned>(launch.groups), 1, 1},
                            {static_cast<unsigned>(launch.group_size), 1, 1},

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/integers.h"
+#include "base/immovable.h"
 #include "base/target.h"
 
 // A driver moves bytes and runs compiled source. It knows no ops. Failures are DeviceErrors.
@@ -17,9 +17,9 @@ namespace isobit::driver {
 using Memory = void*;
 using Queue = void*;
 
-struct Launch {
+struct LaunchConfig {
   Queue queue;
-  /// Never 0.
+  /// It is never 0.
   int64_t groups;
   int group_size;
   std::span<const Memory> buffers;
@@ -36,8 +36,8 @@ struct Launch {
   }
 };
 
-/// In seconds. The start is on the device's own clock.
-struct Interval {
+/// Both are in seconds. The start is on the device's own clock.
+struct Timing {
   double start;
   double duration;
 };
@@ -47,7 +47,7 @@ class Stopwatch {
  public:
   virtual ~Stopwatch() = default;
   /// Waits for the launch. Reads on one device are never concurrent.
-  virtual Interval read() = 0;
+  virtual Timing read() = 0;
 };
 
 /// A point in a queue. Any thread may ask about it. Work that has failed counts as done.
@@ -69,7 +69,7 @@ class Module {
   /// Gives each group of every later launch its dynamic memory; see ir::Memory.
   virtual void set_dynamic_bytes(int /*bytes*/) {}
   /// Null unless the launch is timed.
-  virtual std::unique_ptr<Stopwatch> launch(const Launch& launch) = 0;
+  virtual std::unique_ptr<Stopwatch> launch(const LaunchConfig& launch) = 0;
 };
 
 /// Launches that run one after another, and are started by one call.
@@ -77,21 +77,21 @@ class Sequence {
  public:
   virtual ~Sequence() = default;
   /// Makes launch number `step` this one, in later runs. That is the next step, or one that differs in its buffers.
-  virtual void set(int step, Module& module, const Launch& launch) = 0;
+  virtual void set(int step, Module& module, const LaunchConfig& launch) = 0;
   /// No step is added after the first run.
   virtual void run(Queue queue) = 0;
 };
 
 struct DeviceInfo {
   std::string description;
-  /// Of the system's driver.
+  /// The version of the system's driver.
   std::string version{};
   /// Bytes that tell it from other devices of its model.
   std::string serial{};
   /// The self-test may find that the device can do less.
   Target target;
   int64_t capacity = 0;
-  /// Of one kernel.
+  /// The most buffers that one kernel may take.
   int most_buffers = INT32_MAX;
   /// Memory is the host's, and work is done when a call returns.
   bool is_host = false;
@@ -150,13 +150,9 @@ struct Backend {
   bool (*is_gpu)(int index) = [](int /*index*/) { return true; };
 };
 
-extern const Backend cpu;
-extern const Backend cuda;
-extern const Backend hip;
-extern const Backend metal;
-extern const Backend opencl;
+extern const Backend cpu, cuda, hip, metal, opencl;
 
-/// For an AMD chip, such as "gfx942".
+/// The target of an AMD chip, such as "gfx942".
 Target hip_target(std::string_view chip);
 
 }  // namespace isobit::driver

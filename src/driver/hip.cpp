@@ -37,7 +37,7 @@ std::vector<std::string> names_of(std::string_view stem) {
   return {platform::library_name(stem, "7"), platform::library_name(stem, "6"), platform::library_name(stem)};
 }
 
-/// From `first` if that is given; then from ROCM_PATH and the loader's path, or that path and the usual place.
+/// Looks in `first`, and then in ROCM_PATH and the loader's path. Without ROCM_PATH, /opt/rocm is tried last.
 platform::Library find_library(std::string_view stem, const std::filesystem::path& first = {}) {
   const std::optional<std::string> chosen = platform::environment("ROCM_PATH");
   const std::vector<std::filesystem::path> folders = chosen ? std::vector{std::filesystem::path(*chosen) / "lib", {}}

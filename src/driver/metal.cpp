@@ -9,13 +9,10 @@
 namespace isobit::driver {
 namespace {
 
-using objc::Count;
-using objc::Id;
-using objc::Owned;
-using objc::send;
+using namespace objc;
 
 /// MTLSize.
-struct Extent {
+struct MetalSize {
   Count width;
   Count height = 1;
   Count depth = 1;
@@ -31,7 +28,7 @@ const std::vector<Id>& all_devices() {
   static const std::vector<Id> devices = [] {
     Id (*const copy_all)() = objc::framework()["MTLCopyAllDevices"];
     Id (*const create_default)() = objc::framework()["MTLCreateSystemDefaultDevice"];
-    const objc::Pool pool;
+    const objc::AutoreleasePool pool;
     Id array = copy_all();
     std::vector<Id> found(array != nullptr ? send<Count>(array, "count") : 0);
     for (Count i = 0; i < found.size(); ++i) found[i] = send(array, "objectAtIndex:", i);
@@ -52,7 +49,7 @@ class MetalModule final : public Module {
 
   int max_group_size() const override { return max_group_size_; }
 
-  std::unique_ptr<Stopwatch> launch(const Launch& launch) override {
+  std::unique_ptr<Stopwatch> launch(const LaunchConfig& launch) override {
     static const objc::Selector set_pipeline("setComputePipelineState:");
     static const objc::Selector set_buffer("setBuffer:offset:atIndex:");
     static const objc::Selector set_bytes("setBytes:length:atIndex:");
@@ -67,7 +64,7 @@ class MetalModule final : public Module {
         arguments_[0] = first;
         send<void>(encoder, set_bytes, arguments_.data(), Count{arguments_.size() * sizeof(uint64_t)},
                    Count{argument_slot});
-        send<void>(encoder, dispatch, Extent{count}, Extent{static_cast<Count>(launch.group_size)});
+        send<void>(encoder, dispatch, MetalSize{count}, MetalSize{static_cast<Count>(launch.group_size)});
       });
     };
     return queue_of(launch.queue).add(encode, launch.is_timed);
@@ -82,7 +79,7 @@ class MetalModule final : public Module {
 class MetalDriver final : public Driver {
  public:
   explicit MetalDriver(Id device) : device_(device) {
-    const objc::Pool pool;
+    const objc::AutoreleasePool pool;
     Id process = send(objc::find_class("NSProcessInfo"), "processInfo");
     info_ = {.description = objc::read_string(send(device, "name")),
              .version = "macOS " + objc::read_string(send(process, "operatingSystemVersionString")),
@@ -99,7 +96,7 @@ class MetalDriver final : public Driver {
 
   Memory allocate(int64_t bytes) override {
     if (std::cmp_greater(bytes, longest_buffer_)) return nullptr;
-    const objc::Pool pool;
+    const objc::AutoreleasePool pool;
     return send(device_, "newBufferWithLength:options:", static_cast<Count>(bytes), shared_storage);
   }
   // A command buffer keeps its own references.
@@ -134,7 +131,7 @@ class MetalDriver final : public Driver {
   std::string compile(const std::string& source) override { return source; }
 
   std::unique_ptr<Module> load(const std::string& source, const std::string& entry) override {
-    const objc::Pool pool;
+    const objc::AutoreleasePool pool;
     Id error = nullptr;
     const auto made = [&](Id object, std::string_view what) {
       if (object == nullptr) fail<DeviceError>("Metal cannot {} {}: {}", what, entry, objc::describe_error(error));
@@ -159,7 +156,7 @@ class MetalDriver final : public Driver {
   /// The host shares the memory, so a copy only has to wait its turn.
   static std::byte* contents_after(Queue queue, Memory buffer) {
     queue_of(queue).synchronize();
-    const objc::Pool pool;
+    const objc::AutoreleasePool pool;
     return send<std::byte*>(buffer, "contents");
   }
 

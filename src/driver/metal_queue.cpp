@@ -5,10 +5,7 @@
 namespace isobit::driver {
 namespace {
 
-using objc::Count;
-using objc::Id;
-using objc::Owned;
-using objc::send;
+using namespace objc;
 
 constexpr int dispatches_per_batch = 32;
 /// A queue blocks when 64 of its command buffers are unfinished.
@@ -32,8 +29,8 @@ class MetalQueue::BatchWatch final : public Stopwatch {
  public:
   explicit BatchWatch(Owned batch) : batch_(std::move(batch)) {}
 
-  Interval read() override {
-    const objc::Pool pool;
+  Timing read() override {
+    const objc::AutoreleasePool pool;
     require_no(finish(batch_.get()));
     const auto start = send<double>(batch_.get(), "GPUStartTime");
     return {start, send<double>(batch_.get(), "GPUEndTime") - start};
@@ -44,14 +41,14 @@ class MetalQueue::BatchWatch final : public Stopwatch {
 };
 
 MetalQueue::MetalQueue(Id device) {
-  const objc::Pool pool;
+  const objc::AutoreleasePool pool;
   queue_ = Owned(send(device, "newCommandQueue"));
   progress_ = Owned(send(device, "newEvent"));
   require<DeviceError>(queue_ && progress_, "Metal cannot make another queue; use fewer streams");
 }
 
 MetalQueue::~MetalQueue() {
-  const objc::Pool pool;
+  const objc::AutoreleasePool pool;
   // An encoder must be ended before it is released.
   end_encoding();
   try {
@@ -96,7 +93,7 @@ void MetalQueue::retire(std::size_t most_left) {
 }
 
 std::unique_ptr<Stopwatch> MetalQueue::add(const std::function<void(Id)>& encode, bool is_timed) {
-  const objc::Pool pool;
+  const objc::AutoreleasePool pool;
   const std::scoped_lock lock(mutex_);
   if (is_timed) commit();
   Id batch = open_batch();
@@ -110,13 +107,13 @@ std::unique_ptr<Stopwatch> MetalQueue::add(const std::function<void(Id)>& encode
 }
 
 void MetalQueue::submit() {
-  const objc::Pool pool;
+  const objc::AutoreleasePool pool;
   const std::scoped_lock lock(mutex_);
   if (batch_ && failure_.empty()) commit();
 }
 
 void MetalQueue::synchronize() {
-  const objc::Pool pool;
+  const objc::AutoreleasePool pool;
   std::unique_lock lock(mutex_);
   commit();
   const std::deque<Owned> awaited = in_flight_;
@@ -130,7 +127,7 @@ void MetalQueue::synchronize() {
 }
 
 void MetalQueue::wait_for(MetalQueue& other) {
-  const objc::Pool pool;
+  const objc::AutoreleasePool pool;
   const std::scoped_lock lock(mutex_, other.mutex_);
   other.commit();
   if (other.in_flight_.empty()) return;

@@ -11,13 +11,11 @@ namespace isobit::driver {
 
 /// A command queue whose work runs in order, in batches of dispatches. Any thread may use it.
 /// Once a batch has failed, every later use throws: its results are lost, and so are all that follow from them.
-class MetalQueue {
+class MetalQueue : Immovable {
  public:
   explicit MetalQueue(objc::Id device);
   /// Lets its work finish.
   ~MetalQueue();
-  MetalQueue(const MetalQueue&) = delete;
-  MetalQueue& operator=(const MetalQueue&) = delete;
 
   /// Gives a compute encoder to `encode`. Metal times whole command buffers, so timed work gets one of its own.
   std::unique_ptr<Stopwatch> add(const std::function<void(objc::Id encoder)>& encode, bool is_timed);

@@ -1,9 +1,8 @@
-#include "driver/nvrtc.h"
-
 #include <algorithm>
 #include <cstring>
 
 #include "base/check.h"
+#include "driver/rtc.h"
 
 namespace isobit::driver {
 namespace {

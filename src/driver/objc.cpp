@@ -39,12 +39,12 @@ Owned Owned::retain(Id object) { return Owned(runtime().retain(object)); }
 
 Owned::~Owned() {
   if (object_ == nullptr) return;
-  const Pool pool;
+  const AutoreleasePool pool;
   runtime().release(object_);
 }
 
-Pool::Pool() : token_(runtime().push_pool()) {}
-Pool::~Pool() { runtime().pop_pool(token_); }
+AutoreleasePool::AutoreleasePool() : token_(runtime().push_pool()) {}
+AutoreleasePool::~AutoreleasePool() { runtime().pop_pool(token_); }
 
 Id make_string(const std::string& text) {
   constexpr Count utf8 = 4;

@@ -55,12 +55,10 @@ class Owned {
 };
 
 /// An autorelease pool. Any message may need one, and the caller's thread may have none.
-class Pool {
+class AutoreleasePool : Immovable {
  public:
-  Pool();
-  ~Pool();
-  Pool(const Pool&) = delete;
-  Pool& operator=(const Pool&) = delete;
+  AutoreleasePool();
+  ~AutoreleasePool();
 
  private:
   void* token_;
@@ -69,7 +67,7 @@ class Pool {
 /// An NSString that belongs to the pool.
 Id make_string(const std::string& text);
 std::string read_string(Id string);
-/// Of an NSError, or of nil.
+/// The description of an NSError, which may be nil.
 std::string describe_error(Id error);
 
 }  // namespace isobit::driver::objc

@@ -140,7 +140,7 @@ class EventWatch final : public Stopwatch {
  public:
   explicit EventWatch(Handle event) : event_(event, api().release_event) {}
 
-  Interval read() override {
+  Timing read() override {
     Handle event = event_.get();
     check(api().await(1, &event), "timing a kernel");
     const auto start = query<int64_t>(api().event_time, event, Api::command_start);
@@ -162,7 +162,7 @@ class OpenclModule final : public Module {
 
   int max_group_size() const override { return max_group_size_; }
 
-  std::unique_ptr<Stopwatch> launch(const Launch& launch) override {
+  std::unique_ptr<Stopwatch> launch(const LaunchConfig& launch) override {
     unsigned slot = 0;
     const auto pass = [&](const auto& argument) {
       check(api().set_argument(kernel_, slot++, sizeof argument, static_cast<const void*>(&argument)),

@@ -37,7 +37,7 @@ class StreamDriver::EventPair final : public Stopwatch {
   void start(Queue queue) const { check(driver_.api_.event_record(start_.get(), queue)); }
   void stop(Queue queue) const { check(driver_.api_.event_record(end_.get(), queue)); }
 
-  Interval read() override {
+  Timing read() override {
     const Entered scope(driver_);
     check(driver_.api_.event_synchronize(end_.get()));
     if (driver_.last_read_) driver_.last_read_time_ += seconds_between(driver_.last_read_, start_);
@@ -110,7 +110,7 @@ class StreamDriver::Kernel final : public Module {
     dynamic_bytes_ = bytes;
   }
 
-  Call call(const Launch& launch) {
+  KernelParameters call(const LaunchConfig& launch) {
     const Grid grid = driver_.grid_;
     require<DeviceError>(grid.goes_in_pieces || launch.groups <= grid.most_groups,
                          "a launch of {} blocks is past {}'s limit; work on slices of the array", launch.groups,
@@ -122,7 +122,7 @@ class StreamDriver::Kernel final : public Module {
     return {function_, dynamic_bytes_, parameters_.data()};
   }
 
-  std::unique_ptr<Stopwatch> launch(const Launch& launch) override {
+  std::unique_ptr<Stopwatch> launch(const LaunchConfig& launch) override {
     const Grid grid = driver_.grid_;
     const void** parameters = call(launch).parameters;
     const auto dispatch = [&](int64_t first, int64_t count) {
@@ -154,7 +154,7 @@ class StreamDriver::Kernel final : public Module {
   std::vector<const void*> parameters_;
 };
 
-StreamDriver::Call StreamDriver::call_of(Module& module, const Launch& launch) {
+StreamDriver::KernelParameters StreamDriver::call_of(Module& module, const LaunchConfig& launch) {
   return static_cast<Kernel&>(module).call(launch);
 }
 

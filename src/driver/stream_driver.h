@@ -53,7 +53,7 @@ struct StreamApi {
   void check(int status, std::string_view doing) const;
 };
 
-/// All of a driver but for its compiler.
+/// Implements everything in a driver except its compiler.
 class StreamDriver : public Driver {
  public:
   bool can_share() const override { return true; }
@@ -80,12 +80,10 @@ class StreamDriver : public Driver {
       : api_(api), context_(context), grid_(grid) {}
 
   /// Makes the device the calling thread's own for a while.
-  class Entered {
+  class Entered : Immovable {
    public:
     explicit Entered(const StreamDriver& driver) : api_(driver.api_), outer_(api_.enter(driver.context_)) {}
     ~Entered() { api_.leave(outer_); }
-    Entered(const Entered&) = delete;
-    Entered& operator=(const Entered&) = delete;
 
    private:
     const StreamApi& api_;
@@ -93,12 +91,12 @@ class StreamDriver : public Driver {
   };
 
   /// What the API takes to launch a module of this driver's. It holds until that module's next launch.
-  struct Call {
+  struct KernelParameters {
     StreamApi::Handle function;
     unsigned dynamic_bytes;
     const void** parameters;
   };
-  static Call call_of(Module& module, const Launch& launch);
+  static KernelParameters call_of(Module& module, const LaunchConfig& launch);
 
   /// Another library's graph would keep addresses that the pool gives out again, and would run nothing now.
   void require_no_capture(Queue queue) const;

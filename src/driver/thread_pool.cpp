@@ -72,7 +72,7 @@ class Job {
 };
 
 /// Never destroyed: its threads sleep until the process ends.
-class Pool {
+class ThreadPool {
  public:
   void run(int64_t count, int threads, const Work& work) {
     threads = std::min(threads, cores_.load());
@@ -128,11 +128,11 @@ class Pool {
   std::atomic<int> helping_ = 0;
 };
 
-Pool& pool() {
-  static Pool* current = [] {
+ThreadPool& pool() {
+  static ThreadPool* current = [] {
     // A child has none of the threads, and perhaps a locked mutex, so it abandons the pool.
-    platform::around_fork(nullptr, nullptr, [] { current = new Pool; });
-    return new Pool;
+    platform::around_fork(nullptr, nullptr, [] { current = new ThreadPool; });
+    return new ThreadPool;
   }();
   return *current;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <string_view>
@@ -11,6 +12,7 @@ namespace isobit::emit {
 /// How a dialect writes one instruction on one type.
 struct Spelling {
   /// The op and its type, as in "fma.f32x8"; a conversion also names its source, as in "convert.f16.f32".
+  /// A bare "exchange" serves each type that has no row of its own.
   std::string_view signature;
   /// A statement that assigns {0} from the operands {1}, {2} and so on. A matrix instruction's signature is its name,
   /// and Emitter::spell_mma lists its parts.
@@ -23,14 +25,14 @@ struct Dialect {
   std::string_view prelude;
   /// Opens the kernel, from {name}, {group_size}, {resident}, {cluster} and {parameters}.
   std::string_view entry;
-  /// The {cluster} of a kernel that has clusters, from their size.
+  /// Gives the {cluster} of a kernel that has clusters. It takes their size.
   std::string_view cluster{};
   /// What the kernel takes before its buffers and arguments.
   std::string_view first_parameters{};
   std::string_view buffer_parameter;
   /// Empty if the arguments are among the first parameters.
   std::string_view argument_parameter{};
-  /// The value of an argument, from its number.
+  /// Gives the value of an argument. It takes the number of that argument.
   std::string_view argument = "a{}";
   std::string_view parameter_separator = ", ";
   /// What declares shared memory.
@@ -44,31 +46,32 @@ struct Dialect {
   std::string_view group_id;
   std::string_view thread_id;
   std::string_view barrier{};
-  /// A condition that is rarely true.
+  /// Marks a condition as rarely true.
   std::string_view rarely = "__builtin_expect({}, 0)";
   /// The widest type of GCC's vector extensions. With 0, the prelude defines u32x2, u32x4 and their make_ functions.
   int register_bytes = 0;
   /// Whether lanes are `.x` to `.w`, and not subscripts.
   bool names_lanes = false;
-  /// Searched in order.
+  /// The first table that has a signature decides.
   std::array<std::span<const Spelling>, 3> spellings{};
 
   bool has_vectors() const { return register_bytes > 0; }
   /// The statement for a signature, or an empty string.
-  std::string_view spelling(std::string_view signature) const;
+  std::string_view spelling(std::string_view signature) const {
+    for (const std::span<const Spelling> table : spellings) {
+      const auto row = std::ranges::find(table, signature, &Spelling::signature);
+      if (row != table.end()) return row->statement;
+    }
+    return {};
+  }
 };
 
-const Dialect& dialect_of(Language language);
+extern const Dialect plain_c, avx2_c, avx512_c, neon_c, cuda, cuda_sm80, cuda_sm90, hip, metal, opencl;
 
-extern const Dialect plain_c;
-extern const Dialect avx2_c;
-extern const Dialect avx512_c;
-extern const Dialect neon_c;
-extern const Dialect cuda;
-extern const Dialect cuda_sm80;
-extern const Dialect cuda_sm90;
-extern const Dialect hip;
-extern const Dialect metal;
-extern const Dialect opencl;
+inline const Dialect& dialect_of(Language language) {
+  // In the order of the enum.
+  constexpr std::array all{&plain_c, &avx2_c, &avx512_c, &neon_c, &cuda, &cuda_sm80, &cuda_sm90, &hip, &metal, &opencl};
+  return *all.at(static_cast<int>(language));
+}
 
 }  // namespace isobit::emit

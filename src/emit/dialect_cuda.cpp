@@ -15,8 +15,6 @@ typedef float f32; typedef double f64; typedef uint2 u32x2; typedef uint4 u32x4;
 #define f64_of_bits(x) __longlong_as_double((i64)(x))
 )";
 
-constexpr std::string_view exchange = "{0} = __shfl_xor_sync(0xffffffff, {1}, {2});";
-
 // clang-format off
 constexpr auto common = std::to_array<Spelling>({
   {"fma.f32", "{0} = __fmaf_rn({1}, {2}, {3});"},
@@ -28,9 +26,7 @@ constexpr auto common = std::to_array<Spelling>({
   {"convert.f32.f16", R"(asm("cvt.f32.f16 %0, %1;" : "=f"({0}) : "h"({1}));)"},
   {"convert.f16.f32", R"(asm("cvt.rn.f16.f32 %0, %1;" : "=h"({0}) : "f"({1}));)"},
   {"increase", "atomicAdd(m{0} + {1}, {2});"},
-  {"exchange.f32", exchange}, {"exchange.f64", exchange},
-  {"exchange.i8", exchange}, {"exchange.i16", exchange}, {"exchange.i32", exchange}, {"exchange.i64", exchange},
-  {"exchange.u8", exchange}, {"exchange.u16", exchange}, {"exchange.u32", exchange}, {"exchange.u64", exchange},
+  {"exchange", "{0} = __shfl_xor_sync(0xffffffff, {1}, {2});"},
 });
 
 constexpr auto since_sm80 = std::to_array<Spelling>({

@@ -24,7 +24,6 @@ typedef f64 f64x4 __attribute__((vector_size(32)));
 #define BARRIER() FENCE(__ATOMIC_RELEASE); __builtin_amdgcn_s_barrier(); FENCE(__ATOMIC_ACQUIRE)
 )";
 
-constexpr std::string_view exchange32 = "{0} = EXCHANGE32({1}, {2});";
 constexpr std::string_view exchange64 = "{0} = EXCHANGE64({1}, {2});";
 
 // clang-format off
@@ -41,8 +40,7 @@ constexpr auto spellings = std::to_array<Spelling>({
   {"increase", "__hip_atomic_fetch_add(m{0} + {1}, {2}, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);"},
   {"exchange.f32", "{0} = f32_of_bits(EXCHANGE32(bits_of_f32({1}), {2}));"},
   {"exchange.f64", "{0} = f64_of_bits(EXCHANGE64(bits_of_f64({1}), {2}));"},
-  {"exchange.i8", exchange32}, {"exchange.i16", exchange32}, {"exchange.i32", exchange32}, {"exchange.i64", exchange64},
-  {"exchange.u8", exchange32}, {"exchange.u16", exchange32}, {"exchange.u32", exchange32}, {"exchange.u64", exchange64},
+  {"exchange", "{0} = EXCHANGE32({1}, {2});"}, {"exchange.i64", exchange64}, {"exchange.u64", exchange64},
   {"mfma.f32.32x32x2", "{{ f32x16 d = {{{c}}}; d = __builtin_amdgcn_mfma_f32_32x32x2f32({a}, {b}, d, 0, 0, 0); {results} }}"},
   {"mfma.f32.16x16x4", "{{ f32x4 d = {{{c}}}; d = __builtin_amdgcn_mfma_f32_16x16x4f32({a}, {b}, d, 0, 0, 0); {results} }}"},
   {"mfma.f64.16x16x4", "{{ f64x4 d = {{{c}}}; d = __builtin_amdgcn_mfma_f64_16x16x4f64({a}, {b}, d, 0, 0, 0); {results} }}"},

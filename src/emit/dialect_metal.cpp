@@ -16,7 +16,6 @@ typedef float f32; typedef uint2 u32x2; typedef uint4 u32x4;
 #define f32_of_bits as_type<f32>
 )";
 
-constexpr std::string_view exchange = "{0} = simd_shuffle_xor({1}, (u16){2});";
 constexpr std::string_view exchange_halves = "{0} = as_type<u64>(simd_shuffle_xor(as_type<u32x2>({1}), (u16){2}));";
 
 // clang-format off
@@ -27,9 +26,8 @@ constexpr auto spellings = std::to_array<Spelling>({
   {"convert.f32.f16", "{0} = (f32)as_type<half>({1});"},
   {"convert.f16.f32", "{0} = as_type<u16>((half){1});"},
   {"increase", "atomic_fetch_add_explicit((threadgroup atomic_uint*)(m{0} + {1}), {2}, memory_order_relaxed);"},
-  {"exchange.f32", exchange},
-  {"exchange.i8", exchange}, {"exchange.i16", exchange}, {"exchange.i32", exchange}, {"exchange.i64", exchange_halves},
-  {"exchange.u8", exchange}, {"exchange.u16", exchange}, {"exchange.u32", exchange}, {"exchange.u64", exchange_halves},
+  {"exchange", "{0} = simd_shuffle_xor({1}, (u16){2});"},
+  {"exchange.i64", exchange_halves}, {"exchange.u64", exchange_halves},
 });
 // clang-format on
 

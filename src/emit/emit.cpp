@@ -6,6 +6,7 @@
 #include "base/check.h"
 #include "base/text.h"
 #include "emit/expressions.h"
+#include "passes/passes.h"
 
 namespace isobit::emit {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 using namespace ir;
 
 /// The parts of a load or a store, as text.
-struct Access {
+struct AccessText {
   bool is_store;
   Type type;
   Hints hints;
@@ -40,6 +41,23 @@ bool is_accumulation(const Kernel& kernel, const Instruction& fma) {
   const Instruction* link = &fma;
   while (link->op == Opcode::fma) link = &kernel.code[link->operands[2]];
   return link->op == Opcode::read;
+}
+
+/// The dialect's own statement for an instruction, or nothing.
+std::string_view spelling(const Dialect& dialect, const Kernel& kernel, const Instruction& instruction) {
+  const Opcode op = instruction.op;
+  if ((op == Opcode::min || op == Opcode::max) && is_bound(kernel.code[instruction.operands[1]])) {
+    const std::string_view simpler = dialect.spelling(fmt::format("{}_bound.{}", name(op), name(instruction.type)));
+    if (!simpler.empty()) return simpler;
+  }
+  if (op == Opcode::fma) {
+    const std::string_view onto = dialect.spelling(fmt::format("fma_onto.{}", name(instruction.type)));
+    if (!onto.empty() && is_accumulation(kernel, instruction)) return onto;
+  }
+  std::string signature = fmt::format("{}.{}", name(op), name(instruction.type));
+  if (op == Opcode::convert) signature += "." + name(kernel.type_of(instruction.operands[0]));
+  const std::string_view own = dialect.spelling(signature);
+  return own.empty() && op == Opcode::exchange ? dialect.spelling("exchange") : own;
 }
 
 class Emitter {
@@ -209,29 +227,29 @@ class Emitter {
     }
   }
 
-  Access describe(Id id) {
+  AccessText describe(Id id) {
     const Instruction& instruction = kernel_.code[id];
     const auto text = [&](Id operand) { return operand == none ? std::string() : c_.value(operand); };
     const bool is_store = instruction.op == Opcode::store;
     const Id moved = is_store ? instruction.operands[value_operand] : id;
     const Id guard = instruction.operands[guard_operand];
     const bool is_counted = guard != none && kernel_.type_of(guard).dtype != bool_;
-    Access access{.is_store = is_store,
-                  .type = kernel_.type_of(moved),
-                  .hints = instruction.hints,
-                  .memory = kernel_.memories[instruction.immediate],
-                  .value = c_.value(moved),
-                  .array = fmt::format("m{}", instruction.immediate),
-                  .index = text(instruction.operands[index_operand]),
-                  .stride = text(instruction.operands[stride_operand]),
-                  .condition = text(is_counted ? none : guard),
-                  .count = text(is_counted ? guard : none)};
+    AccessText access{.is_store = is_store,
+                      .type = kernel_.type_of(moved),
+                      .hints = instruction.hints,
+                      .memory = kernel_.memories[instruction.immediate],
+                      .value = c_.value(moved),
+                      .array = fmt::format("m{}", instruction.immediate),
+                      .index = text(instruction.operands[index_operand]),
+                      .stride = text(instruction.operands[stride_operand]),
+                      .condition = text(is_counted ? none : guard),
+                      .count = text(is_counted ? guard : none)};
     if (is_counted && access.type.lanes == 1) access.condition = std::exchange(access.count, "") + " > 0";
     return access;
   }
 
   void access(Id id) {
-    const Access access = describe(id);
+    const AccessText access = describe(id);
     if (kernel_.type_of(kernel_.code[id].operands[index_operand]).lanes > 1) return lanewise(id, access);
     if (!access.is_store) {
       if (access.condition.empty() && access.count.empty()) return line(c_.type(access.type) + " " + whole(access));
@@ -246,7 +264,7 @@ class Emitter {
     }
   }
 
-  void lanewise(Id id, const Access& access) {
+  void lanewise(Id id, const AccessText& access) {
     const std::string type = c_.type(access.type);
     const std::string index = c_.type(kernel_.type_of(kernel_.code[id].operands[index_operand]));
     const Id guard = kernel_.code[id].operands[guard_operand];
@@ -259,14 +277,14 @@ class Emitter {
                      access.is_store ? "" : fmt::format(" {} = t;", access.value)));
   }
 
-  std::string pointer(const Access& access) {
+  std::string pointer(const AccessText& access) {
     const bool is_c_vector = dialect_.has_vectors() && access.type.lanes > 1;
     return fmt::format("({}{}*)({} + {})", qualifier(access.memory),
                        is_c_vector ? c_.unaligned_type(access.type) : c_.type(access.type), access.array, access.index);
   }
 
   /// Moves every lane.
-  std::string whole(const Access& access) {
+  std::string whole(const AccessText& access) {
     if (access.type == Type{access.memory.dtype}) {
       return access.move(fmt::format("{}[{}]", access.array, access.index), access.value);
     }
@@ -288,7 +306,7 @@ class Emitter {
   }
 
   /// Moves the first `count` lanes, which are some but not all.
-  std::string partial(const Access& access) {
+  std::string partial(const AccessText& access) {
     const int size = itemsize(access.type.dtype);
     const auto masked = [&](std::string_view unit) {
       return dialect_.spelling(fmt::format("{}_{}.{}", access.is_store ? "store" : "load", unit, access.type.bytes()));
@@ -316,24 +334,17 @@ class Emitter {
 
 }  // namespace
 
-std::string source(std::span<const Kernel> kernels, const Dialect& dialect) {
-  return std::string(dialect.prelude) +
-         join(kernels, "", [&](const Kernel& kernel) { return Emitter(kernel, dialect).run(); });
-}
-
-std::string_view spelling(const Dialect& dialect, const Kernel& kernel, const Instruction& instruction) {
-  const Opcode op = instruction.op;
-  if ((op == Opcode::min || op == Opcode::max) && is_bound(kernel.code[instruction.operands[1]])) {
-    const std::string_view simpler = dialect.spelling(fmt::format("{}_bound.{}", name(op), name(instruction.type)));
-    if (!simpler.empty()) return simpler;
-  }
-  if (op == Opcode::fma) {
-    const std::string_view onto = dialect.spelling(fmt::format("fma_onto.{}", name(instruction.type)));
-    if (!onto.empty() && is_accumulation(kernel, instruction)) return onto;
-  }
-  const std::string signature = fmt::format("{}.{}", name(op), name(instruction.type));
-  return dialect.spelling(op == Opcode::convert ? signature + "." + name(kernel.type_of(instruction.operands[0]))
-                                                : signature);
+std::string source(std::vector<Kernel> kernels, const std::optional<Target>& target) {
+  for (int number = 1; number < length(kernels); ++number) kernels[number].name += "_" + std::to_string(number + 1);
+  if (!target) return join(kernels, "\n", [](const Kernel& kernel) { return print(kernel); });
+  const Dialect& dialect = dialect_of(target->language);
+  const auto is_spelled = [&](const Kernel& owner, const Instruction& instruction) {
+    return !spelling(dialect, owner, instruction).empty();
+  };
+  const passes::Abilities abilities{dialect.register_bytes, target->has_float64, is_spelled};
+  return std::string(dialect.prelude) + join(kernels, "", [&](const Kernel& kernel) {
+           return Emitter(passes::lower(kernel, abilities), dialect).run();
+         });
 }
 
 }  // namespace isobit::emit

@@ -1,20 +1,17 @@
 #pragma once
 
-#include <span>
-#include <string>
+#include <optional>
 
-#include "emit/dialect.h"
+#include "base/target.h"
 #include "ir/ir.h"
 
 namespace isobit::emit {
 
-/// One source file for kernels that the passes have lowered for this dialect. Their names differ.
-std::string source(std::span<const ir::Kernel> kernels, const Dialect& dialect);
+/// Runs the passes on the kernels, and writes them as one source file in the target's language, or as IR if there is no
+/// target. Each kernel but the first gets a number after its name.
+std::string source(std::vector<ir::Kernel> kernels, const std::optional<Target>& target);
 
-/// The name of its function, which cannot clash with a word of any dialect.
+/// The name of a kernel's function. Its prefix keeps it apart from the keywords of every dialect.
 inline std::string entry_name(const ir::Kernel& kernel) { return "isobit_" + kernel.name; }
-
-/// The dialect's own statement for an instruction, or nothing.
-std::string_view spelling(const Dialect& dialect, const ir::Kernel& kernel, const ir::Instruction& instruction);
 
 }  // namespace isobit::emit

@@ -1,7 +1,6 @@
 #include "emit/expressions.h"
 
 #include <cmath>
-#include <ranges>
 
 #include "base/check.h"
 #include "base/text.h"

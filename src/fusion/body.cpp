@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "block/interleaved.h"
-#include "math/cast.h"
+#include "block/fields.h"
+#include "math/number.h"
 
 namespace isobit::fusion {
 namespace {
@@ -56,7 +56,7 @@ void Body::find_needs() {
     if (term.reduction != nullptr || (term.kind == Term::Kind::store && term.stage == Stage::element))
       needs_[passes_[id]][id] = true;
     for (std::vector<bool>& needs : needs_) {
-      for (const int operand : std::span(term.operands).first(term.arity()))
+      for (const int operand : term.inputs())
         needs[operand] = needs[operand] || (needs[id] && terms_[operand].stage == Stage::element);
     }
   }
@@ -70,8 +70,7 @@ void Body::begin_pass(int pass) {
     if (term.reduction == nullptr || passes_[id] != pass) continue;
     const int first = combined_.empty() ? 0 : combined_.back().end;
     int end = first;
-    for (const int operand : std::span(term.operands).first(term.arity()))
-      end += is_complex(terms_[operand].dtype) ? 2 : 1;
+    for (const int operand : term.inputs()) end += is_complex(terms_[operand].dtype) ? 2 : 1;
     combined_.push_back({id, first, term.kind == Term::Kind::matmul ? first + 1 : end});
   }
 }
@@ -246,8 +245,7 @@ Partials Body::leaves(TermValues& values, const Site& site) {
   Partials all;
   for (const Combined& combined : combined_) {
     const Term& term = terms_[combined.term];
-    for (const int operand : std::span(term.operands).first(term.arity()))
-      std::ranges::copy(fields_of(values[operand]), std::back_inserter(all));
+    for (const int operand : term.inputs()) std::ranges::copy(fields_of(values[operand]), std::back_inserter(all));
   }
   return block::splat(all, lanes_at(site, Stage::element));
 }
@@ -271,7 +269,7 @@ Partials Body::identity(int lanes) {
   Partials partials;
   for (const Combined& combined : combined_) {
     const Term& term = terms_[combined.term];
-    for (const int operand : std::span(term.operands).first(term.arity())) {
+    for (const int operand : term.inputs()) {
       const DType dtype = part_dtype(terms_[operand].dtype);
       for (int part = is_complex(terms_[operand].dtype) ? 2 : 1; part > 0; --part)
         partials.push_back(
@@ -292,8 +290,8 @@ block::Combine Body::combiner() const {
   };
 }
 
-block::Order Body::order() const {
-  block::Order order{.shows = false};
+block::OrderSensitivity Body::order() const {
+  block::OrderSensitivity order{.shows = false};
   for (const Combined& combined : combined_) {
     order.shows = order.shows || order_shows(terms_[combined.term]);
     order.commutes = order.commutes && terms_[combined.term].reduction->commutes;

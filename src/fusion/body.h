@@ -87,7 +87,7 @@ class Body {
 
   Partials identity(int lanes);
   block::Combine combiner() const;
-  block::Order order() const;
+  block::OrderSensitivity order() const;
   /// Computes the result terms, and stores them if `stores` is absent or holds. The site has the kept indices.
   void finish(const Partials& partials, Site site, Value segment, Value stores = {});
 

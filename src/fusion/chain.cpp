@@ -36,7 +36,7 @@ struct Chain {
 Choice choose_chain(const Problem& problem, const Target& target) {
   // The fold is serial, but a GPU's thread can have the leaves of many blocks on their way.
   constexpr int bytes_in_flight = 256;
-  const bool is_gpu = target.family == Target::Family::gpu;
+  const bool is_gpu = target.is_gpu();
   const int leaves_in_flight =
       is_gpu ? static_cast<int>(floor_pow2(bytes_in_flight / partials_size(problem.terms))) : 1;
   const int group_size = std::min(target.warp_size, target.max_group_size);

@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
-#include <numeric>
 #include <utility>
 
 #include "base/key.h"
 #include "fusion/body.h"
 #include "fusion/matmul/matmul.h"
-#include "fusion/splits.h"
+#include "fusion/schedule.h"
 
 namespace isobit::fusion {
 namespace {
@@ -42,7 +41,7 @@ bool is_transposed(const Problem& problem, const Term& term, int along) {
 }
 
 Choice choose_map(Problem& problem, const Target& target) {
-  const bool is_gpu = target.family == Target::Family::gpu;
+  const bool is_gpu = target.is_gpu();
   const int last = problem.rank() - 1;
   for (int axis = last - 1; axis >= 0 && problem.shape[last] >= least_tile_side; --axis) {
     const auto wants_tiles = [&](const Term& term) { return is_transposed(problem, term, axis); };
@@ -67,7 +66,7 @@ Choice choose_reduction(Problem& problem, const Target& target) {
   constexpr int64_t longest_chained_block = 4;
   const bool by_columns = goes_by_columns(problem);
   if (problem.has_chain() && problem.block <= longest_chained_block) return choose_chain(problem, target);
-  if (target.family == Target::Family::gpu) {
+  if (target.is_gpu()) {
     if (by_columns) return choose_gpu_columns(problem, target);
     const Choice rows = choose_gpu_rows(problem, target);
     // A second segment may be nearly empty. And the inner tree takes one launch until it has a chain.
@@ -82,7 +81,7 @@ Choice choose_reduction(Problem& problem, const Target& target) {
 
 Choice choose_scan(Problem& problem, const Target& target) {
   if (goes_by_columns(problem)) return choose_column_scan(problem, target);
-  return target.family == Target::Family::gpu ? choose_gpu_scan(problem, target) : choose_cpu_scan(problem, target);
+  return target.is_gpu() ? choose_gpu_scan(problem, target) : choose_cpu_scan(problem, target);
 }
 
 std::optional<Choice> choose_whole_rows(Problem& problem, const Target& target) {
@@ -92,8 +91,7 @@ std::optional<Choice> choose_whole_rows(Problem& problem, const Target& target) 
     return term.stage == Stage::element && is_transposed(problem, term, problem.kept_rank - 1);
   };
   if (by_columns || problem.has_chain() || std::ranges::any_of(problem.terms, wants_tiles)) return std::nullopt;
-  return target.family == Target::Family::gpu ? choose_gpu_whole_rows(problem, target)
-                                              : choose_cpu_whole_rows(problem, target);
+  return target.is_gpu() ? choose_gpu_whole_rows(problem, target) : choose_cpu_whole_rows(problem, target);
 }
 
 bool fits_32_bits(const Problem& problem, int64_t segments) {
@@ -143,8 +141,7 @@ SmallVector<LaneAccess> classify_ports(const Problem& problem, const Choice& cho
     } else if (port.strides[axis] == 0 && term.kind != Term::Kind::store) {
       access.step = LaneStep::none;
     }
-    const bool alignment_matters =
-        target.family == Target::Family::gpu || (schedule.streaming && term.kind == Term::Kind::store);
+    const bool alignment_matters = target.is_gpu() || (schedule.streaming && term.kind == Term::Kind::store);
     access.aligned = alignment_matters && schedule.spacing == 1 &&
                      (wraps ? is_aligned_across_runs(problem, port, lanes) : is_aligned(port, axis, lanes));
   }
@@ -168,7 +165,7 @@ int add_zeros(runtime::Plan& plan, int64_t words) {
 /// Uses the problem up.
 void add_launch(runtime::Plan& plan, Problem& problem, Choice choice) {
   Schedule& schedule = choice.schedule;
-  const bool is_gpu = plan.target.family == Target::Family::gpu;
+  const bool is_gpu = plan.target.is_gpu();
   schedule.kept_rank = problem.kept_rank;
   schedule.rank = problem.rank();
   // 64-bit indices cost a CPU nothing.

@@ -1,6 +1,5 @@
 #include "fusion/problem.h"
 
-#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -60,8 +59,7 @@ void Problem::permute(const Axes& order) {
 
 void Problem::move_axis(int from, int to) {
   if (from == to) return;
-  Axes order(shape.size());
-  std::iota(order.begin(), order.end(), 0);
+  Axes order = layout::axes_in_order(rank());
   order.erase(order.begin() + from);
   order.insert(order.begin() + to, from);
   permute(order);
@@ -147,7 +145,7 @@ SmallVector<int> passes_of(const Terms& terms) {
   for (int id = 0; id < length(terms); ++id) {
     const Term& term = terms[id];
     const bool reads_elements = term.stage == Stage::element || term.kind == Term::Kind::reduce;
-    for (const int operand : std::span(term.operands).first(term.arity())) {
+    for (const int operand : term.inputs()) {
       const bool is_spread = reads_elements && terms[operand].stage == Stage::result;
       passes[id] = std::max(passes[id], passes[operand] + (is_spread ? 1 : 0));
     }

@@ -43,6 +43,7 @@ struct Term {
   const mma::Order* order = nullptr;
 
   int arity() const { return static_cast<int>(std::ranges::find(operands, -1) - operands.begin()); }
+  std::span<const int> inputs() const { return std::span(operands).first(arity()); }
   /// Roughly, in instructions.
   int cost() const;
   bool has_port() const { return touches_memory() || kind == Kind::position; }

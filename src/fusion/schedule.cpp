@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "block/words.h"
+#include "block/messages.h"
 
 namespace isobit::fusion {
 namespace {

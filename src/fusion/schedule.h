@@ -141,4 +141,17 @@ int64_t cpu_group_elements_of(const Terms& terms);
 /// The rows that a CPU takes at once when it reduces columns.
 inline constexpr int cpu_column_step = 8;
 
+// Ways to cut a problem into others that run one after another. None changes a bit.
+
+/// Makes `problem` store each segment's partials in place of its results. Returns the problem that reduces those.
+Problem split_off_rest(Problem& problem, const Choice& choice, runtime::Plan& plan);
+
+/// Makes `problem` end with its first pass. Returns the rest, which loads the results so far and reads the rows again.
+Problem split_off_later_passes(Problem& problem, runtime::Plan& plan);
+
+/// Makes a scan load what lies before each segment. Returns the problems that store it.
+///
+/// Those leave a Fenwick tree: entry i is the total of the largest aligned block that ends with segment i.
+std::vector<Problem> split_off_carries(Problem& scan, const Choice& choice, runtime::Plan& plan);
+
 }  // namespace isobit::fusion

@@ -134,7 +134,7 @@ Choice choose_cpu_scan(const Problem& problem, const Target& target) {
 }
 
 Choice choose_column_scan(const Problem& problem, const Target& target) {
-  const bool is_gpu = target.family == Target::Family::gpu;
+  const bool is_gpu = target.is_gpu();
   const int axis = problem.kept_rank - 1;
   int lanes = is_gpu ? std::min(access_lanes(problem.terms, target), 4) : register_lanes(problem.terms, target);
   while (is_gpu && problem.shape[axis] % lanes != 0) lanes /= 2;

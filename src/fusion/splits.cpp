@@ -1,7 +1,6 @@
-#include "fusion/splits.h"
-
 #include <algorithm>
-#include <numeric>
+
+#include "fusion/schedule.h"
 
 namespace isobit::fusion {
 namespace {
@@ -33,8 +32,7 @@ void store_field(Problem& problem, int reduction, int field, Port port) {
 /// With no reduction left, every axis is kept. A map walks them in the order of its store.
 void make_map(Problem& problem) {
   const Strides& strides = problem.ports[std::ranges::find(problem.terms, Kind::store, &Term::kind)->slot].strides;
-  Axes order(problem.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Axes order = layout::axes_in_order(problem.rank());
   std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return strides[axis]; });
   problem.permute(order);
   problem.kept_rank = problem.rank();
@@ -90,7 +88,7 @@ Problem split_off_later_passes(Problem& problem, runtime::Plan& plan) {
     if (pass[id] == 0 && (term.stage == Stage::result || term.kind == Kind::store)) continue;
     const Stage stage = term.kind == Kind::reduce ? Stage::element : term.stage;
     SmallVector<int>& names = renamed[static_cast<int>(stage)];
-    for (const int operand : std::span(term.operands).first(term.arity())) {
+    for (const int operand : term.inputs()) {
       if (names[operand] >= 0) continue;
       const DType dtype = problem.terms[operand].dtype;
       if (buffers[operand] < 0) {

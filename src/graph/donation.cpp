@@ -1,8 +1,7 @@
-#include "graph/donation.h"
-
 #include <algorithm>
 
 #include "graph/evaluate.h"
+#include "graph/fusion.h"
 #include "graph/pinning.h"
 
 namespace isobit::graph {

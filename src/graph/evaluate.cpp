@@ -6,7 +6,7 @@
 #include "base/check.h"
 #include "base/platform.h"
 #include "fusion/plan.h"
-#include "graph/donation.h"
+#include "graph/fusion.h"
 #include "graph/op.h"
 #include "graph/pinning.h"
 

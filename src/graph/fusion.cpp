@@ -7,7 +7,6 @@
 
 #include "base/check.h"
 #include "base/key.h"
-#include "graph/inline.h"
 
 namespace isobit::graph {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <variant>
 #include <vector>
 
 #include "fusion/problem.h"
@@ -62,5 +63,47 @@ struct FusionPlan {
 /// Groups what the pending `targets` need into kernels, in an order that can run. Changes nothing.
 /// The caller holds the device's lock.
 FusionPlan fuse(std::span<Node* const> targets, Keep keep);
+
+/// An output that is written over one of its step's inputs.
+struct Donation {
+  int input;
+  int output;
+  /// Where the output starts in the input's buffer.
+  int64_t offset;
+};
+
+/// Finds outputs that can take over an input's buffer. The ports' offsets count from the start of their buffers.
+SmallVector<Donation> find_donations(const Step& step);
+
+/// Whether a call may update an operand in its own buffer, since nothing else could see that. If so, it is now stored.
+bool can_take_over(Node& call, int operand);
+
+/// One kernel's worth of nodes, as a problem that has no stores yet.
+struct Fused {
+  struct Member {
+    Node* node;
+    int term;
+    /// Where its elements go, over the problem's axes.
+    Strides strides;
+    int64_t offset = 0;
+  };
+
+  fusion::Problem problem;
+  /// The nodes that it loads, by buffer number.
+  SmallVector<Node*> inputs;
+  /// Whose values the problem's scalars are.
+  SmallVector<Node*> constants;
+  /// The nodes that it computes and can store.
+  std::vector<Member> members;
+};
+
+/// The members cannot share a kernel, or a lone member cannot have one until `cut` is stored apart.
+struct Obstacle {
+  Node* cut = nullptr;
+};
+
+/// Computes `members`, given operands first, in one kernel. Their operands are inlined, views and all, down to nodes
+/// that are stored or whose number is marked in `is_boundary`.
+std::variant<Fused, Obstacle> inline_members(std::span<Node* const> members, const SmallVector<bool>& is_boundary);
 
 }  // namespace isobit::graph

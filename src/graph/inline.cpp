@@ -1,10 +1,9 @@
-#include "graph/inline.h"
-
 #include <algorithm>
 #include <optional>
 #include <utility>
 
 #include "base/threads.h"
+#include "graph/fusion.h"
 
 namespace isobit::graph {
 namespace {
@@ -36,14 +35,14 @@ struct Size {
 constexpr int most_fields = 8;
 
 /// The axes that a kernel iterates over, in the order of its members' own.
-struct Space {
+struct IndexSpace {
   Shape shape;
   SmallVector<bool> is_reduced;
   int64_t block = 0;
 
   /// The index space of an op, without axes of size 1.
-  static Space of(const Node& node) {
-    Space space{{}, {}, node.extent.block};
+  static IndexSpace of(const Node& node) {
+    IndexSpace space{{}, {}, node.extent.block};
     const Shape shape = node.is_op() ? node.operands[0].view.shape : Shape{node.size};
     for (int axis = 0; axis < length(shape); ++axis) {
       if (shape[axis] == 1) continue;
@@ -71,7 +70,7 @@ struct Space {
     return positions;
   }
 
-  bool operator==(const Space&) const = default;
+  bool operator==(const IndexSpace&) const = default;
 };
 
 /// One attempt, over one space.
@@ -79,7 +78,7 @@ class Inliner {
  public:
   using Failure = std::variant<Obstacle, layout::Split>;
 
-  Inliner(std::span<Node* const> members, const SmallVector<bool>& is_boundary, const Space& space)
+  Inliner(std::span<Node* const> members, const SmallVector<bool>& is_boundary, const IndexSpace& space)
       : members_(members), is_boundary_(is_boundary), space_(space), elements_(space.view(Stage::element)) {}
 
   std::optional<Failure> run() {
@@ -262,7 +261,7 @@ class Inliner {
 
   std::span<Node* const> members_;
   const SmallVector<bool>& is_boundary_;
-  const Space& space_;
+  const IndexSpace& space_;
   View elements_;
   Fused fused_;
   std::vector<Known> known_;
@@ -277,25 +276,25 @@ const Node* find_scan(std::span<Node* const> members) {
 
 /// The space of the reductions among the members, if they agree; otherwise that of the first member. A scan shares its
 /// kernel with elementwise ops alone, and a matmul with those that follow it.
-std::optional<Space> common_space(std::span<Node* const> members) {
-  std::optional<Space> space;
+std::optional<IndexSpace> common_space(std::span<Node* const> members) {
+  std::optional<IndexSpace> space;
   int fields = 0;
   for (const Node* node : members) {
     if (!node->combines()) continue;
     if (node != members[0] && (node->kind == Node::Kind::matmul || members[0]->kind == Node::Kind::matmul))
       return std::nullopt;
     fields += length(node->operands);
-    if (fields > most_fields || (space && (*space != Space::of(*node) || find_scan(members) != nullptr)))
+    if (fields > most_fields || (space && (*space != IndexSpace::of(*node) || find_scan(members) != nullptr)))
       return std::nullopt;
-    space = Space::of(*node);
+    space = IndexSpace::of(*node);
   }
-  return space ? space : Space::of(*members[0]);
+  return space ? space : IndexSpace::of(*members[0]);
 }
 
 }  // namespace
 
 std::variant<Fused, Obstacle> inline_members(std::span<Node* const> members, const SmallVector<bool>& is_boundary) {
-  std::optional<Space> space = common_space(members);
+  std::optional<IndexSpace> space = common_space(members);
   if (!space) return Obstacle{};
   // An axis that a reshape has joined is split again where an operand does not walk it as one.
   for (;;) {

@@ -60,12 +60,10 @@ struct NodeAttributes {
 
 /// A flat run of elements that is stored, or that can be computed. Views are never nodes: they live on the edges.
 /// Once a node is shared, what is not const in it is used under its device's lock.
-struct Node : NodeAttributes {
+struct Node : NodeAttributes, Immovable {
   Node(Kind of_kind, DType of_dtype, int64_t of_size, runtime::Device& on)
       : NodeAttributes{.kind = of_kind, .dtype = of_dtype, .size = of_size}, device(on) {}
   ~Node();
-  Node(const Node&) = delete;
-  Node& operator=(const Node&) = delete;
 
   runtime::Device& device;
   /// The serial number of the tape that was running when it was made.

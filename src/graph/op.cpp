@@ -5,8 +5,8 @@
 
 #include "base/platform.h"
 #include "fusion/plan.h"
-#include "graph/donation.h"
 #include "graph/evaluate.h"
+#include "graph/fusion.h"
 #include "graph/pinning.h"
 #include "isobit/device.h"
 

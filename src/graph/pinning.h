@@ -21,12 +21,10 @@ void evaluate_old_summaries(runtime::Device& device);
 bool free_pinned_memory(runtime::Device& device);
 
 /// Marks a thread as being in the middle of an evaluation. Meanwhile the two functions above do nothing on it.
-class Evaluating {
+class Evaluating : Immovable {
  public:
   Evaluating();
   ~Evaluating();
-  Evaluating(const Evaluating&) = delete;
-  Evaluating& operator=(const Evaluating&) = delete;
 };
 
 }  // namespace isobit::graph

@@ -1,9 +1,8 @@
-#include "io/elements.h"
-
 #include <algorithm>
 
 #include "base/interrupts.h"
 #include "bridge/files.h"
+#include "io/formats.h"
 #include "isobit/eval.h"
 #include "runtime/replay/tape.h"
 

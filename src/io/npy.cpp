@@ -3,7 +3,6 @@
 #include <cstring>
 #include <set>
 
-#include "io/elements.h"
 #include "io/formats.h"
 #include "isobit/manipulation.h"
 

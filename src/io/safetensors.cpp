@@ -4,7 +4,6 @@
 #include <locale>
 #include <set>
 
-#include "io/elements.h"
 #include "io/formats.h"
 #include "isobit/creation.h"
 

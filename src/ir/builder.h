@@ -1,13 +1,12 @@
 #pragma once
 
 #include <functional>
-#include <initializer_list>
 #include <optional>
 #include <span>
-#include <string>
 #include <type_traits>
 #include <vector>
 
+#include "base/immovable.h"
 #include "ir/ir.h"
 
 namespace isobit::ir {
@@ -85,14 +84,12 @@ struct Address {
   Address from_lane(int lane) const;
 };
 
-class Builder {
+class Builder : Immovable {
  public:
   using Block = std::function<void()>;
 
   /// Continues `kernel`, which is often empty but for its name.
   explicit Builder(Kernel kernel) : kernel_(std::move(kernel)) {}
-  Builder(const Builder&) = delete;
-  Builder& operator=(const Builder&) = delete;
 
   const Kernel& kernel() const { return kernel_; }
   /// Verifies the kernel and gives it up.
@@ -106,7 +103,7 @@ class Builder {
   std::vector<Value> arguments(ArgumentList list, DType dtype = int64);
   Value group_id(DType dtype) { return append({Opcode::group_id, {dtype}}); }
   Value thread_id(DType dtype) { return append({Opcode::thread_id, {dtype}}); }
-  /// 0, 1, 2, ...
+  /// The vector 0, 1, 2, ...
   Value lane_numbers(Type type);
 
   int declare(Memory memory);

@@ -6,7 +6,6 @@
 #include <deque>
 #include <future>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <numeric>
 #include <thread>
@@ -14,7 +13,6 @@
 
 #include "base/check.h"
 #include "base/interrupts.h"
-#include "ir/primitives.h"
 
 namespace isobit::ir {
 namespace {

@@ -35,13 +35,13 @@ enum class Opcode : std::uint8_t {
   sub,
   mul,
   div,  // integers truncate; the divisor is not 0 and the quotient fits
-  rem,  // integers, likewise
+  rem,  // of integers, under the same conditions
   fma,
   sqrt,
   canonical,  // the same float, of 16 bits too, but the canonical NaN for any NaN
   min,        // NaN wins, and -0 < +0
   max,
-  neg,  // floats: the sign bit alone
+  neg,  // of floats; it changes only the sign bit
   abs,
   mul_halves,  // uint64: the whole product of the operands' low 32 bits
 
@@ -61,7 +61,7 @@ enum class Opcode : std::uint8_t {
   // only to and from float32.
   convert,
   pair_f16,     // two float32 converted to float16, as the low and high halves of a uint32
-  pair_bf16,    // likewise
+  pair_bf16,    // the same for bfloat16
   bitcast,      //
   number_bits,  // a bitcast from float that may give the bits of any NaN for a NaN, and so needs no canonical one
 
@@ -87,9 +87,10 @@ enum class Opcode : std::uint8_t {
   // Every thread of the group must reach these together.
   exchange,  // the scalar of thread `thread_id ^ immediate`, which is in the same warp
   barrier,   // orders the group's accesses to memory
-  // A cluster is n consecutive groups that run at once, with one n for a kernel. Outside loops, thread k·n + i of its
-  // group j stores a uint32 to element k·n + j of shared memory `immediate` in its group i, if there is such an
-  // element. Then it waits until its own group's memory is full. Nothing else stores to that memory.
+  // Exchanges uint32s within a cluster, which is n consecutive groups that run at once. Thread k·n + i of group j
+  // stores to element k·n + j of group i's shared memory `immediate`, if that exists. It then waits until its own
+  // group's memory is full. Nothing else may store to that memory, it may not be in a loop, and a kernel has just one
+  // n.
   share,  // (value, the constant n)
 
   // These start work that goes on in the background. Until it has been waited for, nothing may touch what it writes,
@@ -162,13 +163,13 @@ struct Memory {
   Space space;
   /// Never bool: booleans are stored as uint8.
   DType dtype;
-  /// Elements, unless global.
+  /// The number of elements. A global memory has none here.
   int size = 0;
   /// A global memory of uint64 that other groups store to while this one runs. Each access is atomic and sees the
   /// latest store sooner or later, but orders no other.
   bool is_mailbox = false;
-  /// The launch brings it, and so it may be large: the shared memory of a GPU that has more than
-  /// `plain_shared_bytes`, or the local memory of a CPU. It starts at a multiple of `dynamic_alignment` bytes.
+  /// The launch provides it, so it may be larger than `plain_shared_bytes` of a GPU's shared memory, or than a CPU's
+  /// stack allows. It starts at a multiple of `dynamic_alignment` bytes.
   bool is_dynamic = false;
 
   static constexpr int dynamic_alignment = 1024;
@@ -178,7 +179,7 @@ struct Memory {
 };
 
 struct Kernel {
-  /// An identifier.
+  /// It is a valid identifier in C.
   std::string name;
   int group_size = 1;
   /// How many 64-bit arguments a launch passes.

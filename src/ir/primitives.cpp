@@ -1,11 +1,10 @@
-#include "ir/primitives.h"
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <type_traits>
 
 #include "base/check.h"
+#include "ir/interpreter.h"
 
 namespace isobit::ir {
 namespace {

@@ -1,8 +1,6 @@
 #pragma once
 
 #include "block/fields.h"
-#include "block/interleaved.h"
-#include "math/number.h"
 
 namespace isobit::lang {
 

@@ -1,4 +1,4 @@
-#include "math/cast.h"
+#include "math/number.h"
 
 namespace isobit::math {
 namespace {

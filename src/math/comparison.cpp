@@ -1,9 +1,8 @@
-#include "math/comparison.h"
-
 #include <cmath>
 
 #include "base/platform.h"
-#include "math/cast.h"
+#include "math/number.h"
+#include "math/ops.h"
 
 namespace isobit::math {
 namespace {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "ir/builder.h"
 
 namespace isobit::math {
@@ -28,5 +30,13 @@ inline Number select_number(Value condition, const Number& a, const Number& b) {
 inline Number splat(const Number& x, int lanes) {
   return per_part([&](Value part) { return splat(part, lanes); }, x);
 }
+
+/// The least power of two that is past an integer dtype's range.
+inline double past_range(DType dtype) { return std::ldexp(1.0, bit_width(dtype) - (is_signed(dtype) ? 1 : 0)); }
+
+/// Does `astype` between any two real dtypes.
+Value cast(Value x, DType to);
+/// The only real dtype that a complex number can take is bool.
+Number cast(const Number& x, DType to);
 
 }  // namespace isobit::math

@@ -4,9 +4,8 @@
 #include <array>
 
 #include "base/check.h"
-#include "math/cast.h"
-#include "math/comparison.h"
 #include "math/complex/functions.h"
+#include "math/number.h"
 
 namespace isobit::math {
 namespace {

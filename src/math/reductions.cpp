@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "math/cast.h"
 #include "math/complex/functions.h"
 #include "math/floats.h"
+#include "math/number.h"
 
 namespace isobit::math {
 namespace {

@@ -7,7 +7,7 @@
 #include <functional>
 #include <typeinfo>
 
-#include "block/interleaved.h"
+#include "block/fields.h"
 #include "block/loops.h"
 #include "graph/op.h"
 
@@ -26,7 +26,7 @@ class KernelBuilder : public ir::Builder {
 
   const Target target;
 
-  bool is_gpu() const { return target.family == Target::Family::gpu; }
+  bool is_gpu() const { return target.is_gpu(); }
   int threads() const { return kernel().group_size; }
   Value thread() { return thread_id(int32); }
   Value group() { return group_id(int64); }
@@ -54,7 +54,7 @@ class KernelBuilder : public ir::Builder {
 inline int usual_threads(const Target& target) { return std::min(target.max_group_size, 256); }
 
 inline int64_t groups_for(int64_t items, int cpu_chunk, const Target& target) {
-  return ceil_div(items, target.family == Target::Family::gpu ? usual_threads(target) : cpu_chunk);
+  return ceil_div(items, target.is_gpu() ? usual_threads(target) : cpu_chunk);
 }
 
 /// The narrowest dtype that kernels count up to `size` in.

@@ -1,5 +1,4 @@
 #include "passes/passes.h"
-#include "passes/rewrite.h"
 
 namespace isobit::passes {
 namespace {

@@ -1,7 +1,6 @@
 #include <map>
 
 #include "passes/passes.h"
-#include "passes/rewrite.h"
 
 namespace isobit::passes {
 namespace {
@@ -90,7 +89,7 @@ Kernel expand_optional(const Kernel& kernel, const Abilities& abilities) {
       return exchange_through(mailboxes[dtype], x, instruction.immediate);
     }
     if (op == Opcode::canonical) {
-      // to_bfloat16 has seen to it.
+      // to_bfloat16 already gives the canonical NaN.
       const Instruction& source = kernel.code[kernel.code[id].operands[0]];
       return dtype == bfloat16 && source.op == Opcode::convert && !abilities.has(kernel, source) ? x : replace_nan(x);
     }

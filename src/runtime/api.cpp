@@ -63,13 +63,13 @@ Stream bridge::current_stream(Device device) { return Stream(runtime::current_st
 bridge::DlpackDevice bridge::to_dlpack(Device device) {
   const std::string& name = device.name();
   const std::size_t colon = name.find(':');
-  DlpackDevice found = std::ranges::find(runtime::kinds(), name.substr(0, colon), &runtime::Kind::name)->dlpack;
+  DlpackDevice found = std::ranges::find(runtime::kinds(), name.substr(0, colon), &runtime::DeviceKind::name)->dlpack;
   if (colon != std::string::npos) found.index = std::stoi(name.substr(colon + 1));
   return found;
 }
 
 std::optional<Device> bridge::from_dlpack(int type, int index) {
-  for (const runtime::Kind& kind : runtime::kinds()) {
+  for (const runtime::DeviceKind& kind : runtime::kinds()) {
     if (kind.dlpack.type != type) continue;
     if (type == DlpackDevice::host) return Device(kind.name);
     if (kind.dlpack.legacy_stream) return Device(kind.name_of(index));

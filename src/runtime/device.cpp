@@ -11,7 +11,6 @@
 #include "base/weak_lists.h"
 #include "emit/emit.h"
 #include "runtime/cache/disk.h"
-#include "runtime/codegen.h"
 #include "runtime/profiler.h"
 #include "runtime/replay/tape.h"
 
@@ -257,7 +256,7 @@ std::unique_ptr<driver::Module> Device::compile(const ir::Kernel& kernel) {
                        buffers, name_, driver_->info().most_buffers);
 
   const double start = profiler::now();
-  const std::string source = generate_source({kernel}, target_);
+  const std::string source = emit::source({kernel}, target_);
   const CacheEntry entry("kernels", compiler_identity(), source);
   std::optional<std::string> binary = entry.read();
   if (binary) {

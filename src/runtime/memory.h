@@ -40,12 +40,10 @@ class MemoryPool {
   int64_t release_idle();
 
   /// While it lives, the pool lends a little past its limit, for small results that free memory or tell of an error.
-  class Overdraft {
+  class Overdraft : Immovable {
    public:
     explicit Overdraft(MemoryPool& pool);
     ~Overdraft();
-    Overdraft(const Overdraft&) = delete;
-    Overdraft& operator=(const Overdraft&) = delete;
 
    private:
     MemoryPool& pool_;
@@ -108,13 +106,11 @@ struct Loan {
 };
 
 /// Device memory that holds an array. Its marks are used under the device's lock.
-class Buffer : public std::enable_shared_from_this<Buffer> {
+class Buffer : public std::enable_shared_from_this<Buffer>, Immovable {
  public:
   Buffer(MemoryPool& pool, int64_t bytes, const Stream& stream);
   Buffer(MemoryPool& pool, Loan loan);
   ~Buffer();
-  Buffer(const Buffer&) = delete;
-  Buffer& operator=(const Buffer&) = delete;
 
   driver::Memory memory() const { return block_.memory; }
   int64_t bytes() const { return bytes_; }

@@ -46,7 +46,7 @@ struct Activity {
   int64_t groups = 0;
   int group_size = 0;
   /// A GPU's launch is timed on the GPU's clock, and everything else on the host's.
-  std::optional<driver::Interval> time{};
+  std::optional<driver::Timing> time{};
 };
 
 /// Seconds on the host's clock.

@@ -24,7 +24,7 @@ constexpr Target like_an_h100(Language language, int clusters) {
       .with_instructions(mma::named("wgmma"), 227 << 10);
 }
 
-constexpr auto all_kinds = std::to_array<Kind>({
+constexpr auto all_kinds = std::to_array<DeviceKind>({
     {.name = "cuda",
      .backend = &driver::cuda,
      .model = like_an_h100(Language::cuda_sm90, 16),
@@ -56,7 +56,7 @@ constexpr auto all_kinds = std::to_array<Kind>({
 
 class Registry {
  public:
-  Census count(const Kind& kind) {
+  Census count(const DeviceKind& kind) {
     // Loading a vendor's library takes much stack.
     require_stack();
     const std::scoped_lock one_at_a_time(opening_);
@@ -75,7 +75,7 @@ class Registry {
     }
   }
 
-  Device& open(const Kind& kind, int index) {
+  Device& open(const DeviceKind& kind, int index) {
     const std::string name = kind.name_of(index);
     if (Device* device = find(name)) return *device;
     const Census census = count(kind);
@@ -156,38 +156,38 @@ struct FinishAtExit {
   return &on_the_main_thread;
 }();
 
-std::string kind_names(bool (*wanted)(const Kind&)) {
-  std::vector<Kind> chosen;
+std::string kind_names(bool (*wanted)(const DeviceKind&)) {
+  std::vector<DeviceKind> chosen;
   std::ranges::copy_if(all_kinds, std::back_inserter(chosen), wanted);
-  return join(chosen, ", ", &Kind::name);
+  return join(chosen, ", ", &DeviceKind::name);
 }
 
-const Kind* find_kind(std::string_view name) {
-  const auto* found = std::ranges::find(all_kinds, name, &Kind::name);
+const DeviceKind* find_kind(std::string_view name) {
+  const auto* found = std::ranges::find(all_kinds, name, &DeviceKind::name);
   return found != all_kinds.end() ? found : nullptr;
 }
 
 }  // namespace
 
-std::string Kind::name_of(int index) const {
+std::string DeviceKind::name_of(int index) const {
   return index == 0 ? std::string(name) : fmt::format("{}:{}", name, index);
 }
 
-std::span<const Kind> kinds() { return all_kinds; }
-Census count_devices(const Kind& kind) { return registry().count(kind); }
-Device& open_device(const Kind& kind, int index) { return registry().open(kind, index); }
+std::span<const DeviceKind> kinds() { return all_kinds; }
+Census count_devices(const DeviceKind& kind) { return registry().count(kind); }
+Device& open_device(const DeviceKind& kind, int index) { return registry().open(kind, index); }
 std::vector<Device*> opened_devices() { return registry().opened(); }
 
 Device& open_device(std::string_view name) {
   const std::size_t colon = name.find(':');
-  const Kind* kind = find_kind(name.substr(0, colon));
+  const DeviceKind* kind = find_kind(name.substr(0, colon));
   const std::string_view number = colon == std::string_view::npos ? "0" : name.substr(colon + 1);
   const char* last = std::to_address(number.end());
   int index = 0;
   const auto [end, error] = std::from_chars(std::to_address(number.begin()), last, index);
   if (kind == nullptr || error != std::errc() || end != last || index < 0) {
     fail<DeviceError>("unknown device '{}'; the kinds are {}, each with an optional number, as in 'cuda:1'", name,
-                      kind_names([](const Kind& each) { return each.is_listed; }));
+                      kind_names([](const DeviceKind& each) { return each.is_listed; }));
   }
   try {
     return open_device(*kind, index);
@@ -200,10 +200,10 @@ Device& open_device(std::string_view name) {
 Target typical_target(std::string_view backend) {
   if (constexpr std::string_view amd_chip = "hip:gfx"; backend.starts_with(amd_chip))
     return driver::hip_target(backend.substr(backend.find(':') + 1));
-  const Kind* kind = find_kind(backend);
+  const DeviceKind* kind = find_kind(backend);
   if (kind == nullptr || kind->is_interpreted) {
     fail("source: unknown target '{}'; the targets are {}, an AMD chip as in hip:gfx942, and ir", backend,
-         kind_names([](const Kind& each) { return !each.is_interpreted; }));
+         kind_names([](const DeviceKind& each) { return !each.is_interpreted; }));
   }
   return kind->model ? *kind->model : open_device(*kind, 0).target();
 }

@@ -10,7 +10,7 @@
 // The one place that knows the back ends by name, and the owner of every open device.
 namespace isobit::runtime {
 
-struct Kind {
+struct DeviceKind {
   std::string_view name;
   const driver::Backend* backend;
   /// The target that the interpreter plays, or that stands for the kind's devices in `explain`.
@@ -23,7 +23,7 @@ struct Kind {
 };
 
 /// The kinds of device, in order of preference.
-std::span<const Kind> kinds();
+std::span<const DeviceKind> kinds();
 
 struct Census {
   int count = 0;
@@ -32,10 +32,10 @@ struct Census {
   /// Whether a driver is installed but fails.
   bool is_broken = false;
 };
-Census count_devices(const Kind& kind);
+Census count_devices(const DeviceKind& kind);
 
 /// Opens a device even if it fails the self-test. A DeviceError gives the reason, but not the device's name.
-Device& open_device(const Kind& kind, int index);
+Device& open_device(const DeviceKind& kind, int index);
 /// Does the same for a name such as "hip:1", and puts that name in the error.
 Device& open_device(std::string_view name);
 std::vector<Device*> opened_devices();

@@ -10,7 +10,7 @@
 namespace isobit {
 namespace {
 
-using runtime::Kind;
+using runtime::DeviceKind;
 using runtime::Status;
 using State = Status::State;
 
@@ -29,7 +29,7 @@ Status status_of(runtime::Device& device) {
 }
 
 /// Visits the status of each device that is wanted, or of the back end if it has none, until `visit` returns true.
-bool find_status(const Kind& kind, bool gpus_only, const std::function<bool(Status)>& visit) {
+bool find_status(const DeviceKind& kind, bool gpus_only, const std::function<bool(Status)>& visit) {
   const runtime::Census census = runtime::count_devices(kind);
   if (census.count == 0)
     return visit({kind.name_of(0), census.is_broken ? State::unusable : State::absent, census.reason});
@@ -57,7 +57,7 @@ runtime::Device& choose_default() {
       passed_over.push_back(fmt::format("{}: {}, so it must be chosen by name", status.name, status.reason));
     return gpu != nullptr;
   };
-  for (const Kind& kind : runtime::kinds()) {
+  for (const DeviceKind& kind : runtime::kinds()) {
     if (kind.backend != &driver::cpu && find_status(kind, true, take)) break;
   }
   runtime::Device& chosen = gpu != nullptr ? *gpu : runtime::open_device("cpu");
@@ -92,7 +92,7 @@ std::vector<Status> runtime::survey() {
     all.push_back(std::move(status));
     return false;
   };
-  for (const Kind& kind : kinds()) {
+  for (const DeviceKind& kind : kinds()) {
     if (kind.is_listed) find_status(kind, false, keep);
   }
   return all;

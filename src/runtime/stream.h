@@ -20,15 +20,13 @@ struct Mark {
 };
 
 /// A driver's queue that numbers its work. Except for waiting and copying, it is used under the device's lock.
-class Stream : public std::enable_shared_from_this<Stream> {
+class Stream : public std::enable_shared_from_this<Stream>, Immovable {
  public:
   Stream(Device& device, driver::Driver& driver) : device_(device), driver_(driver), queue_(driver.create_queue()) {}
   /// Wraps a queue that the caller owns.
   Stream(Device& device, driver::Driver& driver, driver::Queue borrowed)
       : device_(device), driver_(driver), queue_(borrowed), is_borrowed_(true) {}
   ~Stream();
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
 
   Device& device() const { return device_; }
   driver::Queue queue() const { return queue_; }

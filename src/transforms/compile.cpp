@@ -37,7 +37,7 @@ bool is_from_outside(const std::shared_ptr<const graph::Ref>& value) {
 
 /// The Array objects from outside that a C++ function uses while it is traced. They report when they are assigned to or
 /// destroyed, so a call has only one flag to check.
-class ops::Captures {
+class ops::Captures : Immovable {
  public:
   Captures() = default;
   ~Captures() {
@@ -45,11 +45,9 @@ class ops::Captures {
     const std::scoped_lock held(captors().mutex);
     while (!arrays_.empty()) remove(arrays_.begin()->first);
   }
-  Captures(const Captures&) = delete;
-  Captures& operator=(const Captures&) = delete;
 
   /// While it lives, each array that the calling thread uses is noted if its value is older than the running tape.
-  class Scope {
+  class Scope : Immovable {
    public:
     explicit Scope(Captures& captures) {
       noting_captures = &captures;
@@ -59,8 +57,6 @@ class ops::Captures {
       --Array::running_traces;
       noting_captures = nullptr;
     }
-    Scope(const Scope&) = delete;
-    Scope& operator=(const Scope&) = delete;
   };
 
   /// Call it once the function's own arrays are gone, since those that remain are the captured ones. If the function

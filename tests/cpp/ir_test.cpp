@@ -117,7 +117,7 @@ TEST(Printer, ShowsStructure) {
     const Value thread = me(b);
     b.if_then(thread < 2, [&] { b.store({out, thread}, thread); });
   });
-  EXPECT_EQ(print(kernel), R"(kernel test (group of 4, 0 words)
+  EXPECT_EQ(print(kernel), R"(kernel test (group of 4, 0 arguments)
   m0: global i32[]
   m1: shared i32[4]
   v0: i32 = thread_id

@@ -5,11 +5,10 @@
 #include <cstring>
 #include <map>
 
-#include "driver/nvrtc.h"
+#include "driver/rtc.h"
 #include "emit/emit.h"
 #include "ir/interpreter.h"
-#include "runtime/codegen.h"
-#include "runtime/selftest/features.h"
+#include "runtime/selftest/probes.h"
 
 namespace isobit::runtime {
 namespace {
@@ -76,7 +75,7 @@ class FlawedGpu final : public driver::Driver {
     int max_cluster_size() override { return gpu.clusters_; }
     void set_dynamic_bytes(int bytes) override { dynamic_bytes = bytes; }
 
-    std::unique_ptr<driver::Stopwatch> launch(const driver::Launch& launch) override {
+    std::unique_ptr<driver::Stopwatch> launch(const driver::LaunchConfig& launch) override {
       EXPECT_EQ(dynamic_bytes, code.kernel().dynamic_bytes());
       std::vector<std::span<std::byte>> buffers;
       for (const driver::Memory memory : launch.buffers) buffers.emplace_back(gpu.memories_.at(memory));
@@ -153,7 +152,7 @@ TEST(SelfTest, TheFeaturesProbesCompileForHopper) {
   const driver::Nvrtc compiler(13, 90);
   for (const Feature& feature : features()) {
     if (!feature.is_in(hopper)) continue;
-    EXPECT_FALSE(compiler.compile(generate_source({feature.probes(hopper).kernel}, hopper)).empty()) << feature.name;
+    EXPECT_FALSE(compiler.compile(emit::source({feature.probes(hopper).kernel}, hopper)).empty()) << feature.name;
   }
 }
 #endif

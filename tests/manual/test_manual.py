@@ -21,6 +21,7 @@ from support.sources import compiled, examples_in
         "docs/sharing.md",
         "docs/limits.md",
         "docs/files.md",
+        "docs/architecture.md",
     ],
 )
 def test_the_examples_run(page, capsys):

@@ -48,7 +48,7 @@ std::vector<char*> c_strings(const std::vector<std::string>& texts) {
 }
 
 /// A program in a process group of its own: a Ctrl-C at the terminal misses it, and its helpers can be killed with it.
-class ChildProcess {
+class ChildProcess : Immovable {
  public:
   ChildProcess(const std::vector<std::string>& command, const std::vector<std::string>& settings) {
     const auto refuse = [&](int error) {
@@ -81,8 +81,6 @@ class ChildProcess {
     kill(-id_, SIGKILL);
     wait();
   }
-  ChildProcess(const ChildProcess&) = delete;
-  ChildProcess& operator=(const ChildProcess&) = delete;
 
   std::string read_all() const {
     constexpr int milliseconds_between_checks = 20;

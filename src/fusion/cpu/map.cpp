@@ -71,7 +71,7 @@ block::Scratch stage_transposed(Body& body, const Term& term, const Window& wind
 }
 
 /// Each group takes one tile, so that every operand is read along its own contiguous axis.
-struct CpuTiles {
+struct CpuTiledMap {
   static constexpr std::string_view name = "tiles";
 
   static void build(Body& body) {
@@ -140,7 +140,7 @@ Choice choose_cpu_tiles(const Problem& problem, const Target& target) {
                    .tiled = true,
                    .streaming = exceeds_caches(problem)},
       .groups = problem.kept_size() / (rows * columns) * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns),
-      .strategy = CpuTiles{}};
+      .strategy = CpuTiledMap{}};
 }
 
 }  // namespace isobit::fusion

@@ -85,7 +85,7 @@ std::vector<Site> sites_along(Body& body, const block::Group& group, int axis) {
 
 /// A transposed operand is loaded along its own axis. Squares then turn in registers, and single elements in shared
 /// memory.
-struct GpuTiles {
+struct GpuTiledMap {
   static constexpr std::string_view name = "tiles";
 
   static void build(Body& body) {
@@ -153,7 +153,7 @@ Choice choose_gpu_tiles(const Problem& problem, const Target& target) {
   const Shape shape = tile_along(schedule, 1).shape;
   return {.schedule = schedule,
           .groups = problem.kept_size() / (rows * columns) * ceil_div(rows, shape[0]) * ceil_div(columns, shape[1]),
-          .strategy = GpuTiles{},
+          .strategy = GpuTiledMap{},
           .is_unrolled = is_unrolled};
 }
 

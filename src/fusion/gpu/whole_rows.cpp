@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "block/cluster.h"
+#include "block/messages.h"
 #include "fusion/gpu/loads.h"
 
 // A team of threads holds a whole row in its registers, through every pass. The team of a very long row

@@ -1,7 +1,7 @@
 #include "block/folds.h"
 #include "block/scratch.h"
 #include "fusion/matmul/matmul.h"
-#include "math/cast.h"
+#include "math/number.h"
 
 // Accumulators are vectors along the columns. With few rows, the operands are read once, where they lie. With more, a
 // group packs a run of its columns, and takes each block of rows past them.
@@ -74,24 +74,22 @@ struct ThinMatmul {
   TileGrid grid;
   int rows;
 
-  void build(Body& body) const;
+  void build(Body& body) const {
+    const MatmulTile tile(body, grid, body.group());
+    const int lanes = body.schedule().result_lanes;
+    const int step = std::max(SideReader(tile, tile.left, grid.is_pairwise ? lanes : 1).step(),
+                              SideReader(tile, tile.right, lanes).step());
+    const block::Scratch accumulators(tile.zeros(1, 1), int64_t{rows} * lanes);
+    tile.builder.for_range(0, tile.columns, lanes, [&](Value column) {
+      const Fields sums = block::sum_products(tile.order, tile.zeros(rows, lanes), tile.depth, grid.levels,
+                                              thin_feed(tile, rows, column, lanes, step));
+      // A loop keeps the epilogue to one copy.
+      for (int row = 0; row < rows; ++row) accumulators.store(tile.index(int64_t{row} * lanes), {sums[row]});
+      tile.builder.for_range(0, tile.rows, 1,
+                             [&](Value row) { tile.epilogue(accumulators.load(row * lanes, lanes)[0], row, column); });
+    });
+  }
 };
-
-void ThinMatmul::build(Body& body) const {
-  const MatmulTile tile(body, grid, body.group());
-  const int lanes = body.schedule().result_lanes;
-  const int step = std::max(SideReader(tile, tile.left, grid.is_pairwise ? lanes : 1).step(),
-                            SideReader(tile, tile.right, lanes).step());
-  const block::Scratch accumulators(tile.zeros(1, 1), int64_t{rows} * lanes);
-  tile.builder.for_range(0, tile.columns, lanes, [&](Value column) {
-    const Fields sums = block::sum_products(tile.order, tile.zeros(rows, lanes), tile.depth, grid.levels,
-                                            thin_feed(tile, rows, column, lanes, step));
-    // A loop keeps the epilogue to one copy.
-    for (int row = 0; row < rows; ++row) accumulators.store(tile.index(int64_t{row} * lanes), {sums[row]});
-    tile.builder.for_range(0, tile.rows, 1,
-                           [&](Value row) { tile.epilogue(accumulators.load(row * lanes, lanes)[0], row, column); });
-  });
-}
 
 /// Goes along the columns, which are contiguous, for a few values of k at a time.
 struct StreamedMatmul {
@@ -102,39 +100,37 @@ struct StreamedMatmul {
   /// The most that a tile has.
   int tile_columns;
 
-  void build(Body& body) const;
-};
+  void build(Body& body) const {
+    const MatmulTile tile(body, grid, body.group());
+    ir::Builder& builder = tile.builder;
+    const int lanes = body.schedule().result_lanes;
+    const Fields zeros = tile.zeros(rows, lanes);
+    const block::Scratch chains(zeros, tile_columns);
+    const block::RunPartials partials(builder, tile.dtype, rows * tile_columns, grid.levels, true);
+    const auto for_each_column = [&](const std::function<void(Value)>& visit) {
+      builder.for_range(0, tile.columns, lanes, visit);
+    };
 
-void StreamedMatmul::build(Body& body) const {
-  const MatmulTile tile(body, grid, body.group());
-  ir::Builder& builder = tile.builder;
-  const int lanes = body.schedule().result_lanes;
-  const Fields zeros = tile.zeros(rows, lanes);
-  const block::Scratch chains(zeros, tile_columns);
-  const block::RunPartials partials(builder, tile.dtype, rows * tile_columns, grid.levels, true);
-  const auto for_each_column = [&](const std::function<void(Value)>& visit) {
-    builder.for_range(0, tile.columns, lanes, visit);
-  };
-
-  const Value runs = tile.runs();
-  builder.for_range(0, runs, 1, [&](Value run) {
-    const Value end = min((run + 1) * matmul_run, tile.depth);
-    for_each_column([&](Value column) { chains.store(column, partials.start(run, column * rows, zeros)); });
-    builder.for_range(run * matmul_run, end, depth, [&](Value k) {
-      for_each_column([&](Value column) {
-        const block::FieldsVariable accumulators(chains.load(column, lanes));
-        block::extend_chains(tile.order, accumulators, k, min(k + depth, end),
-                             thin_feed(tile, rows, column, lanes, depth));
-        chains.store(column, accumulators.get());
+    const Value runs = tile.runs();
+    builder.for_range(0, runs, 1, [&](Value run) {
+      const Value end = min((run + 1) * matmul_run, tile.depth);
+      for_each_column([&](Value column) { chains.store(column, partials.start(run, column * rows, zeros)); });
+      builder.for_range(run * matmul_run, end, depth, [&](Value k) {
+        for_each_column([&](Value column) {
+          const block::FieldsVariable accumulators(chains.load(column, lanes));
+          block::extend_chains(tile.order, accumulators, k, min(k + depth, end),
+                               thin_feed(tile, rows, column, lanes, depth));
+          chains.store(column, accumulators.get());
+        });
       });
+      for_each_column([&](Value column) { partials.push(run, runs, column * rows, chains.load(column, lanes)); });
     });
-    for_each_column([&](Value column) { partials.push(run, runs, column * rows, chains.load(column, lanes)); });
-  });
-  builder.for_range(0, tile.rows, 1, [&](Value row) {
-    for_each_column(
-        [&](Value column) { tile.epilogue(partials.total(column * rows + row * lanes, lanes), row, column); });
-  });
-}
+    builder.for_range(0, tile.rows, 1, [&](Value row) {
+      for_each_column(
+          [&](Value column) { tile.epilogue(partials.total(column * rows + row * lanes, lanes), row, column); });
+    });
+  }
+};
 
 struct PackedMatmul {
   static constexpr std::string_view name = "packed matmul";

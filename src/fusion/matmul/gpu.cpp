@@ -2,7 +2,7 @@
 
 #include "block/folds.h"
 #include "fusion/matmul/matmul.h"
-#include "math/cast.h"
+#include "math/number.h"
 
 // A group takes a tile through shared memory, a few values of k at a time, and loads the next into registers while it
 // multiplies. Where no operand is used twice, a thread takes one accumulator and reads for itself.
@@ -27,7 +27,7 @@ struct Tiling {
   /// The values of k in a stage.
   int depth;
 
-  /// In one slice.
+  /// The threads of one slice.
   int threads() const { return tile_rows / rows * tile_columns / columns; }
   int shared_bytes(DType dtype, int slices = 1) const {
     const int staged = 2 * depth * (tile_rows + tile_columns + block_lanes(rows, dtype) + block_lanes(columns, dtype));
@@ -191,7 +191,7 @@ struct Candidate {
   /// The share of a multiprocessor's multiplications that it reaches.
   double efficiency;
 
-  /// In cycles.
+  /// Estimates the cycles that the launch takes.
   double time(const MatmulShape& shape, int64_t segment, const Target& target) const {
     constexpr double lanes = 128;
     constexpr double load_latency = 600;

@@ -52,7 +52,7 @@ void arrange(Problem& problem) {
 Choice choose_matmul(Problem& problem, const Target& target) {
   arrange(problem);
   const MatmulShape shape(problem);
-  return target.family == Target::Family::cpu ? choose_cpu_matmul(shape, target) : choose_gpu_matmul(shape, target);
+  return !target.is_gpu() ? choose_cpu_matmul(shape, target) : choose_gpu_matmul(shape, target);
 }
 
 MatmulShape::MatmulShape(const Problem& of)

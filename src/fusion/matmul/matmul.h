@@ -49,7 +49,7 @@ struct MatmulShape {
 
   /// How an operand lies. It is aligned if `lanes` of its contiguous axis always start at a multiple, and are whole.
   LaneAccess access(int operand, int lanes) const;
-  /// What choices go by, so that one kernel serves all row counts up to a power of two.
+  /// Choices use this in place of the rows, so that one kernel serves all row counts up to a power of two.
   int64_t row_class() const { return ceil_pow2(rows); }
   int64_t tiles(int64_t tile_rows, int64_t tile_columns) const {
     return batches * ceil_div(row_class(), tile_rows) * ceil_div(columns, tile_columns);
@@ -57,7 +57,7 @@ struct MatmulShape {
   /// The longest and the shortest segment of k that a launch may take.
   int64_t longest_segment() const;
   int64_t shortest_segment() const { return order.unit != nullptr ? longest_segment() : block::matmul_run; }
-  /// The longest that makes `wanted` pieces of work out of `pieces`.
+  /// The longest segment that cuts `pieces` of work into at least `wanted`.
   int64_t segment_for(int64_t pieces, int64_t wanted) const;
 
   /// Completes a choice whose schedule has its lanes and its group size.
@@ -98,7 +98,7 @@ class MatmulTile {
   /// This thread's slice, and its place there.
   Value slice;
   Value member;
-  /// Of that slice, which may lie past the end; and of the first.
+  /// The depth of that slice, which may lie past the end, and the depth of the first slice.
   Value depth;
   Value longest;
   MatmulOperand left;

@@ -15,52 +15,52 @@ struct TensorMatmul {
   int tile_columns;
   int stages;
 
-  void build(Body& body) const;
-};
+  void build(Body& body) const {
+    const MatmulTile tile(body, grid, body.group());
+    ir::Builder& builder = tile.builder;
+    const Schedule& schedule = body.schedule();
+    const block::Group group(builder, 1);
+    const block::Placement placement =
+        *block::native_placement(*instruction, {tile_rows, tile_columns}, schedule.group_size);
+    const auto loader = [&](const MatmulOperand& operand, int side) {
+      return tile.loader(operand, Panel::piece,
+                         {.dtype = tile.order.dtype,
+                          .side = side,
+                          .depth = Panel::side,
+                          .is_across = operand.is_across(),
+                          .is_panels = true});
+    };
+    const block::Pipeline pipeline(builder, {loader(tile.left, tile_rows), loader(tile.right, tile_columns)},
+                                   {.stages = stages, .is_dynamic = true, .index_dtype = schedule.index_dtype});
+    const block::Mma chain(group, plan_mma(mma::named(instruction->name), tile.order, placement, Panel::side),
+                           tile.zeros(placement.register_count(), 1));
+    pipeline.for_each_step(tile.index(0), tile.depth,
+                           [&](auto tiles) { chain.add(tiles[0], tiles[1], Panel::side, 1); });
+    const int memory = pipeline.drain();
+    const block::Fields accumulators = chain.result();
 
-void TensorMatmul::build(Body& body) const {
-  const MatmulTile tile(body, grid, body.group());
-  ir::Builder& builder = tile.builder;
-  const Schedule& schedule = body.schedule();
-  const block::Group group(builder, 1);
-  const block::Placement placement =
-      *block::native_placement(*instruction, {tile_rows, tile_columns}, schedule.group_size);
-  const auto loader = [&](const MatmulOperand& operand, int side) {
-    return tile.loader(operand, Panel::piece,
-                       {.dtype = tile.order.dtype,
-                        .side = side,
-                        .depth = Panel::side,
-                        .is_across = operand.is_across(),
-                        .is_panels = true});
-  };
-  const block::Pipeline pipeline(builder, {loader(tile.left, tile_rows), loader(tile.right, tile_columns)},
-                                 {.stages = stages, .is_dynamic = true, .index_dtype = schedule.index_dtype});
-  const block::Mma chain(group, plan_mma(mma::named(instruction->name), tile.order, placement, Panel::side),
-                         tile.zeros(placement.register_count(), 1));
-  pipeline.for_each_step(tile.index(0), tile.depth, [&](auto tiles) { chain.add(tiles[0], tiles[1], Panel::side, 1); });
-  const int memory = pipeline.drain();
-  const block::Fields accumulators = chain.result();
-
-  // The accumulators cross shared memory as float32, so that each thread runs the epilogue on whole vectors, in a loop.
-  const auto place = [&](auto row, auto column) { return (row * (tile_columns + Panel::piece) + column) * 2; };
-  const auto at = [&](Value index) {
-    return ir::Address{.memory = memory, .index = index, .hints = {.aligned = true}};
-  };
-  const Value own_row = group.indices(placement, 0)[0];
-  const Value own = place(own_row, group.indices(placement, 1)[0]);
-  builder.barrier();
-  for (int i = 0; i < length(accumulators); i += 2) {
-    const block::Vector step = layout::combination(placement.registers, i);
-    builder.store(at(own + place(step / tile_columns, step % tile_columns)),
-                  pack(std::span(accumulators).subspan(i, 2)));
+    // The accumulators cross shared memory as float32, so that each thread runs the epilogue on whole vectors, in a
+    // loop.
+    const auto place = [&](auto row, auto column) { return (row * (tile_columns + Panel::piece) + column) * 2; };
+    const auto at = [&](Value index) {
+      return ir::Address{.memory = memory, .index = index, .hints = {.aligned = true}};
+    };
+    const Value own_row = group.indices(placement, 0)[0];
+    const Value own = place(own_row, group.indices(placement, 1)[0]);
+    builder.barrier();
+    for (int i = 0; i < length(accumulators); i += 2) {
+      const block::Vector step = layout::combination(placement.registers, i);
+      builder.store(at(own + place(step / tile_columns, step % tile_columns)),
+                    pack(std::span(accumulators).subspan(i, 2)));
+    }
+    builder.barrier();
+    const int lanes = schedule.result_lanes;
+    builder.for_range(tile.member * lanes, tile.rows * tile_columns, schedule.group_size * lanes, [&](Value element) {
+      const auto [row, column] = divide(element, tile_columns);
+      tile.epilogue(builder.load_as({float32, lanes}, at(place(row, column))), row, column);
+    });
   }
-  builder.barrier();
-  const int lanes = schedule.result_lanes;
-  builder.for_range(tile.member * lanes, tile.rows * tile_columns, schedule.group_size * lanes, [&](Value element) {
-    const auto [row, column] = divide(element, tile_columns);
-    tile.epilogue(builder.load_as({float32, lanes}, at(place(row, column))), row, column);
-  });
-}
+};
 
 }  // namespace
 

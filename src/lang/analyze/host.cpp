@@ -1,7 +1,7 @@
 #include "lang/analyze/host.h"
 
 #include "lang/numbers.h"
-#include "math/cast.h"
+#include "math/number.h"
 
 namespace isobit::lang {
 namespace {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "ir/interpreter.h"
 #include "lang/program.h"
 

@@ -1,8 +1,8 @@
 #include "base/platform.h"
 #include "base/threads.h"
+#include "emit/emit.h"
 #include "lang/analyze/rewrite.h"
 #include "lang/call/call.h"
-#include "runtime/codegen.h"
 #include "runtime/registry.h"
 
 // What a call of a user's kernel would do, in words or as source.
@@ -127,7 +127,7 @@ std::string source_of(KernelCall call, std::string_view target) {
       built.push_back(scope.recording.lower(phase, variant).kernel);
     }
   });
-  return runtime::show_source(std::move(built), target == "ir" ? std::nullopt : std::optional(model));
+  return emit::source(std::move(built), target == "ir" ? std::nullopt : std::optional(model));
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include "isobit/elementwise.h"
 #include "isobit/reduction.h"
 #include "lang/analyze/estimate.h"
-#include "ops/indexing/scatter.h"
+#include "ops/indexing/selection.h"
 
 namespace isobit::lang {
 namespace {

@@ -133,7 +133,7 @@ class PhaseRun {
   double entries_needed(const PhaseOp& op, int array) const {
     constexpr double spare = 64;
     const Program& program = scope_.program;
-    const bool is_gpu = op.target.family == Target::Family::gpu;
+    const bool is_gpu = op.target.is_gpu();
     const Estimate estimate(scope_);
     double each = 0;
     for (Id id = phase_.first; id < phase_.last; ++id) {

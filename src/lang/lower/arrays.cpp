@@ -4,7 +4,7 @@
 
 #include "block/group.h"
 #include "block/loops.h"
-#include "math/cast.h"
+#include "math/number.h"
 
 namespace isobit::lang {
 

@@ -5,7 +5,7 @@
 #include "base/check.h"
 #include "block/group.h"
 #include "lang/analyze/estimate.h"
-#include "math/cast.h"
+#include "math/number.h"
 
 namespace isobit::lang {
 

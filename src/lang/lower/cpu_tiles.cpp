@@ -5,7 +5,7 @@
 #include "block/scratch.h"
 #include "lang/lower/tiles.h"
 #include "layout/view.h"
-#include "math/cast.h"
+#include "math/number.h"
 
 // A tile is row-major scratch memory that a vector loop fills. Views, and elementwise results with one user, are
 // instead computed inside that user's loop.

@@ -40,7 +40,7 @@ void share_out_iterations(Dispatch& dispatch, const Program& program, const Phas
                           const Target& target) {
   Variant& variant = dispatch.variant;
   const int64_t cost = iteration_cost(program, phase);
-  if (target.family == Target::Family::gpu) {
+  if (target.is_gpu()) {
     // One small load a thread cannot keep memory busy, so where there are iterations to spare, a thread takes several.
     variant.lanes = iterations >= target.to_fill(2048) && cost <= 400 ? 4 : 1;
     variant.group_size = std::min(target.max_group_size, 256);
@@ -97,7 +97,7 @@ bool covers(const Program& program, const HostValues& host, const Statement& sto
 Dispatch choose_dispatch(const CallFacts& call, const Phase& phase, const Shape& counts, const Target& target,
                          Role role) {
   const Program& program = call.program;
-  const bool is_gpu = target.family == Target::Family::gpu;
+  const bool is_gpu = target.is_gpu();
   const std::vector<Note>& notes = call.ranges->notes;
   Dispatch result{{target.family, {notes.begin(), notes.begin() + phase.last}, std::move(role)}};
   Variant& variant = result.variant;

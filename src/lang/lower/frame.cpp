@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/check.h"
-#include "math/cast.h"
+#include "math/number.h"
 
 namespace isobit::lang {
 namespace {

@@ -3,7 +3,7 @@
 #include "block/folds.h"
 #include "block/tile.h"
 #include "lang/lower/tiles.h"
-#include "math/cast.h"
+#include "math/number.h"
 
 // A tile lies in registers. Views, and tiles that are generated, are built in whatever layout their user wants.
 namespace isobit::lang {

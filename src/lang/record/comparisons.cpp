@@ -1,6 +1,6 @@
 #include "lang/record/precision.h"
 #include "lang/record/recorder.h"
-#include "math/comparison.h"
+#include "math/ops.h"
 
 // Comparisons between integers and floats. What the host can work out it does, so that a Python float beside integers
 // needs no float64 on the device.

@@ -13,12 +13,10 @@ const math::ElementwiseOp provisional_op{
     "provisional", {}, math::Domain::all, [](ir::Value x) { return x; }, [](math::Number z) { return z; }, 0};
 
 /// What one kernel's attempts at recording have learnt.
-class Precision {
+class Precision : Immovable {
  public:
   Precision() : outer_(std::exchange(innermost, this)) {}
   ~Precision() { innermost = outer_; }
-  Precision(const Precision&) = delete;
-  Precision& operator=(const Precision&) = delete;
 
   static Precision& current() {
     Recorder::current();

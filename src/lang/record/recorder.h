@@ -32,12 +32,10 @@ struct ElementUpdate {
 };
 
 /// Collects the statements that the calling thread's kernel body makes, for as long as it lives.
-class Recorder {
+class Recorder : Immovable {
  public:
   explicit Recorder(std::string name);
   ~Recorder();
-  Recorder(const Recorder&) = delete;
-  Recorder& operator=(const Recorder&) = delete;
 
   /// Throws if no kernel is being recorded.
   static Recorder& current();

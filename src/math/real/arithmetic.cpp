@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "math/cast.h"
+#include "math/number.h"
 #include "math/real/functions.h"
 
 namespace isobit::math {

@@ -6,11 +6,11 @@
 
 #include "base/platform.h"
 #include "base/text.h"
+#include "emit/emit.h"
 #include "fusion/plan.h"
 #include "graph/evaluate.h"
 #include "graph/op.h"
 #include "ops/arguments.h"
-#include "runtime/codegen.h"
 #include "runtime/registry.h"
 
 namespace isobit {
@@ -44,7 +44,7 @@ KernelInfo with_launches(KernelInfo info, const runtime::Planner& planner, const
     for (const runtime::Launch& launch : other->launches) {
       if (seen.insert(launch.key).second) built.push_back(launch.build(launch));
     }
-    return runtime::show_source(std::move(built), name == "ir" ? std::nullopt : std::optional(other->target));
+    return emit::source(std::move(built), name == "ir" ? std::nullopt : std::optional(other->target));
   };
   return info;
 }

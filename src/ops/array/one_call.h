@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/immovable.h"
 #include "isobit/array.h"
 
 namespace isobit::ops {
@@ -9,12 +10,10 @@ namespace isobit::ops {
 void launch_if_shared(const Array& result);
 
 /// Holds those launches back on this thread, so that a function that is made of several ops can fuse them.
-class OneCall {
+class OneCall : Immovable {
  public:
   OneCall();
   ~OneCall();
-  OneCall(const OneCall&) = delete;
-  OneCall& operator=(const OneCall&) = delete;
 
   /// Whether `finish` could launch anything.
   bool must_launch(const Array& result) const;

@@ -4,7 +4,6 @@
 #include <bit>
 #include <utility>
 
-#include "base/interrupts.h"
 #include "bridge/arrays.h"
 #include "bridge/runtime.h"
 #include "graph/evaluate.h"

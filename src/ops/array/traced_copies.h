@@ -10,7 +10,7 @@ namespace isobit::ops {
 
 /// The calls of `copy_to` in a function that is being traced on this thread. They write nothing: each replay makes them
 /// after its launches.
-class TracedCopies {
+class TracedCopies : Immovable {
  public:
   struct Copy {
     /// Its values are stored.
@@ -21,8 +21,6 @@ class TracedCopies {
 
   explicit TracedCopies(const runtime::Tape& tape);
   ~TracedCopies();
-  TracedCopies(const TracedCopies&) = delete;
-  TracedCopies& operator=(const TracedCopies&) = delete;
 
   /// Returns null outside a trace.
   static TracedCopies* running();

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "block/folds.h"
-#include "math/cast.h"
+#include "math/number.h"
 #include "math/real/functions.h"
 
 // A group takes some queries of one head, and goes through the keys twice, a run at a time: first for the maximum, and

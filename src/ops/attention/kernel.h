@@ -1,7 +1,6 @@
 #pragma once
 
 #include "block/chains.h"
-#include "mma/orders.h"
 #include "ops/kernel_builder.h"
 
 namespace isobit::ops {

@@ -1,4 +1,3 @@
-
 #include "fusion/schedule.h"
 #include "ops/attention/kernel.h"
 
@@ -9,7 +8,7 @@ using block::matmul_run;
 
 void block_for_cpu(AttentionForm& form, int64_t queries, int64_t value_size, const Target& target) {
   const int lanes = fusion::at_most(16, target.vector_bytes / itemsize(widened(form.order.dtype)));
-  // Half the registers hold sums, and a sum in the `hopper` order takes four.
+  // Half the registers hold accumulators, and in a matrix unit's order each takes four.
   const int sums = (target.vector_bytes >= 64 ? 16 : 8) / (form.order.unit != nullptr ? 2 : 1);
   form.rows = queries == 1 ? 1 : queries <= lanes ? lanes : 2 * lanes;
   form.lanes = std::min(lanes, form.rows);
@@ -23,7 +22,6 @@ void block_for_cpu(AttentionForm& form, int64_t queries, int64_t value_size, con
 
 void block_for_gpu(AttentionForm& form, int64_t queries, int64_t heads, int threads, const Target& target) {
   const int lanes = 16 / itemsize(widened(form.order.dtype));
-
   // Smaller groups are slower, but few large ones would leave multiprocessors idle.
   form.rows = queries == 1                                       ? 1
               : queries <= 4 || form.order.unit != nullptr       ? 4
@@ -54,7 +52,7 @@ AttentionForm choose_form(block::MatmulOrder order, std::span<const Tensor> oper
   form.head_size = static_cast<int>(ceil_pow2(q.shape[3]));
   form.value_size = static_cast<int>(ceil_pow2(v.shape[3]));
   form.levels = static_cast<int>(round_up(std::max(floor_log2(ceil_pow2(k.shape[2]) / matmul_run), 1), few_levels));
-  const bool is_gpu = target.family == Target::Family::gpu;
+  const bool is_gpu = target.is_gpu();
   is_gpu ? block_for_gpu(form, q.shape[2], q.shape[0] * q.shape[1], threads, target)
          : block_for_cpu(form, q.shape[2], v.shape[3], target);
 

@@ -4,7 +4,6 @@
 #include <span>
 
 #include "bridge/arrays.h"
-#include "math/comparison.h"
 #include "math/ops.h"
 #include "ops/arguments.h"
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <list>
-#include <optional>
 #include <utility>
 
 #include "base/check.h"

@@ -30,12 +30,10 @@ void make_room_for_errors(runtime::Device& device);
 void defer_errors(StoreFaults stores);
 
 /// Collects the calling thread's stores on a device for as long as it lives, so that each replay can queue them anew.
-class TracedStores {
+class TracedStores : Immovable {
  public:
   explicit TracedStores(runtime::Device& device);
   ~TracedStores();
-  TracedStores(const TracedStores&) = delete;
-  TracedStores& operator=(const TracedStores&) = delete;
 
   /// Takes all the outcomes as one array. That has no node if there were no stores.
   StoreFaults take();

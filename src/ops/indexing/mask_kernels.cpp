@@ -7,7 +7,6 @@ namespace {
 constexpr int cpu_tile = 1 << 15;
 /// A GPU thread's share of the mask is one access.
 constexpr int per_thread = 16;
-
 constexpr int gpu_tile = 256 * per_thread;
 
 /// Visits the start of each part of the group's tile that its threads take at once. Most GPUs have just one.
@@ -39,31 +38,28 @@ struct CountKept {
   Argument size;
 
   void build(KernelBuilder& builder) const { builder.is_gpu() ? build_for_gpu(builder) : build_for_cpu(builder); }
-  void build_for_cpu(KernelBuilder& builder) const;
-  void build_for_gpu(KernelBuilder& builder) const;
+
+  void build_for_cpu(KernelBuilder& builder) const {
+    constexpr int lanes = 32;
+    const Value start = builder.group() * cpu_tile;
+    const Value end = min(start + cpu_tile, builder.argument(size));
+    const ir::Variable sums(builder.constant({uint16, lanes}, 0));
+    builder.for_range(start, end, lanes, [&](Value at) {
+      sums.set(sums.get() + convert(builder.load({mask, at, {}, end - at}, lanes), uint16));
+    });
+    builder.store({counts, builder.group()}, convert(count_true(sums.get()), int64));
+  }
+
+  void build_for_gpu(KernelBuilder& builder) const {
+    const ir::Variable own(builder.integer(0, int32));
+    for_each_part(builder, [&](Value start) {
+      with_own_run(builder, mask, start, builder.argument(size),
+                   [&](const ir::Address& flags) { own.set(own.get() + count_true(builder.load(flags, per_thread))); });
+    });
+    const Value total = builder.sum_over_threads(own.get()).total;
+    builder.store({counts, builder.group(), {}, builder.thread() == 0}, convert(total, int64));
+  }
 };
-
-void CountKept::build_for_gpu(KernelBuilder& builder) const {
-  const ir::Variable own(builder.integer(0, int32));
-  for_each_part(builder, [&](Value start) {
-    with_own_run(builder, mask, start, builder.argument(size),
-                 [&](const ir::Address& flags) { own.set(own.get() + count_true(builder.load(flags, per_thread))); });
-  });
-  const Value total = builder.sum_over_threads(own.get()).total;
-  builder.store({counts, builder.group(), {}, builder.thread() == 0}, convert(total, int64));
-}
-
-void CountKept::build_for_cpu(KernelBuilder& builder) const {
-  constexpr int lanes = 32;
-
-  const Value start = builder.group() * cpu_tile;
-  const Value end = min(start + cpu_tile, builder.argument(size));
-  const ir::Variable sums(builder.constant({uint16, lanes}, 0));
-  builder.for_range(start, end, lanes, [&](Value at) {
-    sums.set(sums.get() + convert(builder.load({mask, at, {}, end - at}, lanes), uint16));
-  });
-  builder.store({counts, builder.group()}, convert(count_true(sums.get()), int64));
-}
 
 struct MoveKept {
   DType dtype;
@@ -76,7 +72,6 @@ struct MoveKept {
 
   void build(KernelBuilder& builder) const {
     const Value first = builder.load({ends, builder.group() - 1, {}, builder.group() > 0});
-
     if (!builder.is_gpu()) return move_on_cpu(builder, first, builder.load({ends, builder.group()}));
     const ir::Variable next(first);
     for_each_part(builder, [&](Value start) {
@@ -84,70 +79,67 @@ struct MoveKept {
       if (builder.threads() * per_thread < gpu_tile) builder.barrier();
     });
   }
+
   /// The group's elements go to [first, end) of the result.
-  void move_on_cpu(KernelBuilder& builder, Value first, Value end) const;
+  /// Stores every element, and moves on past those that are kept: no branch depends on the mask.
+  void move_on_cpu(KernelBuilder& builder, Value first, Value end) const {
+    constexpr int unroll = 8;
+    const ir::Variable from(builder.group() * cpu_tile);
+    const ir::Variable to(first);
+    for (const int steps : {unroll, 1}) {
+      builder.while_loop([&] { return to.get() + steps <= end; },
+                         [&] {
+                           for (int step = 0; step < steps; ++step) {
+                             const Value at = from.get() + step;
+                             builder.store({kept, to.get()}, elements >= 0 ? builder.load({elements, at}) : at);
+                             to.set(to.get() + convert(builder.load({mask, at}), int64));
+                           }
+                           from.set(from.get() + steps);
+                         });
+    }
+  }
+
   /// Moves the kept elements of the part at `start` to the result, from `first` on. Returns where they end.
-  Value move_part(KernelBuilder& builder, Value start, Value first) const;
-};
-
-/// Gathers the kept elements in shared memory, so that neighbouring threads store neighbouring ones.
-Value MoveKept::move_part(KernelBuilder& builder, Value start, Value first) const {
-  // Wide elements would not fit, so their places in the tile stand in for them.
-  const bool stages_places = itemsize(dtype) > 4;
-  const int staging = builder.scratch(stages_places ? int32 : dtype, builder.threads() * per_thread);
-  const ir::Variable flags(builder.constant({uint8, per_thread}, 0));
-  const ir::Variable own(stages_places ? builder.lane_numbers({int32, per_thread}) + builder.thread() * per_thread
-                                       : builder.constant({dtype, per_thread}, 0));
-  with_own_run(builder, mask, start, builder.argument(size), [&](ir::Address run) {
-    flags.set(builder.load(run, per_thread));
-    run.memory = elements;
-    if (!stages_places) own.set(builder.load(run, per_thread));
-  });
-
-  const KernelBuilder::Sums counts = builder.sum_over_threads(count_true(flags.get()));
-  Value slot = counts.before;
-  for (int lane = 0; lane < per_thread; ++lane) {
-    const Value flag = convert(extract(flags.get(), lane), int32);
-    builder.store({staging, slot, {}, flag != 0}, extract(own.get(), lane));
-    slot = slot + flag;
-  }
-  builder.barrier();
-  // Each warp's stores start on a line of memory.
-  const Value lead = convert(first & 31, int32);
-  builder.for_range(builder.thread() - lead, counts.total, builder.threads(), [&](Value at) {
-    builder.if_then(at >= 0, [&] {
-      Value element = builder.load({staging, at});
-      if (stages_places) element = start + convert(element, int64);
-      if (stages_places && elements >= 0) element = builder.load({elements, element});
-      builder.store({kept, first + convert(at, int64)}, element);
+  /// Gathers the kept elements in shared memory, so that neighbouring threads store neighbouring ones.
+  Value move_part(KernelBuilder& builder, Value start, Value first) const {
+    // Wide elements would not fit, so their places in the tile stand in for them.
+    const bool stages_places = itemsize(dtype) > 4;
+    const int staging = builder.scratch(stages_places ? int32 : dtype, builder.threads() * per_thread);
+    const ir::Variable flags(builder.constant({uint8, per_thread}, 0));
+    const ir::Variable own(stages_places ? builder.lane_numbers({int32, per_thread}) + builder.thread() * per_thread
+                                         : builder.constant({dtype, per_thread}, 0));
+    with_own_run(builder, mask, start, builder.argument(size), [&](ir::Address run) {
+      flags.set(builder.load(run, per_thread));
+      run.memory = elements;
+      if (!stages_places) own.set(builder.load(run, per_thread));
     });
-  });
-  return first + convert(counts.total, int64);
-}
 
-/// Stores every element, and moves on past those that are kept: no branch depends on the mask.
-void MoveKept::move_on_cpu(KernelBuilder& builder, Value first, Value end) const {
-  constexpr int unroll = 8;
-
-  const ir::Variable from(builder.group() * cpu_tile);
-  const ir::Variable to(first);
-  for (const int steps : {unroll, 1}) {
-    builder.while_loop([&] { return to.get() + steps <= end; },
-                       [&] {
-                         for (int step = 0; step < steps; ++step) {
-                           const Value at = from.get() + step;
-                           builder.store({kept, to.get()}, elements >= 0 ? builder.load({elements, at}) : at);
-                           to.set(to.get() + convert(builder.load({mask, at}), int64));
-                         }
-                         from.set(from.get() + steps);
-                       });
+    const KernelBuilder::Sums counts = builder.sum_over_threads(count_true(flags.get()));
+    Value slot = counts.before;
+    for (int lane = 0; lane < per_thread; ++lane) {
+      const Value flag = convert(extract(flags.get(), lane), int32);
+      builder.store({staging, slot, {}, flag != 0}, extract(own.get(), lane));
+      slot = slot + flag;
+    }
+    builder.barrier();
+    // Each warp's stores start on a line of memory.
+    const Value lead = convert(first & 31, int32);
+    builder.for_range(builder.thread() - lead, counts.total, builder.threads(), [&](Value at) {
+      builder.if_then(at >= 0, [&] {
+        Value element = builder.load({staging, at});
+        if (stages_places) element = start + convert(element, int64);
+        if (stages_places && elements >= 0) element = builder.load({elements, element});
+        builder.store({kept, first + convert(at, int64)}, element);
+      });
+    });
+    return first + convert(counts.total, int64);
   }
-}
+};
 
 }  // namespace
 
 int64_t mask_tiles(int64_t mask_size, const Target& target) {
-  return ceil_div(mask_size, target.family == Target::Family::gpu ? gpu_tile : cpu_tile);
+  return ceil_div(mask_size, target.is_gpu() ? gpu_tile : cpu_tile);
 }
 
 void CountMask::operator()(Plan& plan, Tensors operands, Tensors results) const {

@@ -1,5 +1,3 @@
-#include "ops/indexing/scatter.h"
-
 #include "graph/evaluate.h"
 #include "graph/op.h"
 #include "isobit/creation.h"
@@ -194,7 +192,7 @@ Array bincount(const Array& x, const std::optional<Array>& weights, int64_t minl
     bins = std::max(bins, static_cast<int64_t>(greatest) + 1);
   }
   ops::check_shape("bincount", {bins});
-  if (!weights && x.size() > 0 && x.device().impl().target().family == Target::Family::gpu)
+  if (!weights && x.size() > 0 && x.device().impl().target().is_gpu())
     return count_by_sorting(astype(x, ops::counting_dtype(bins + 1)), bins);
   return ops::scatter(
       zeros({bins}, {addends.dtype(), x.device()}),

@@ -2,7 +2,7 @@
 #include "block/group.h"
 #include "block/scratch.h"
 #include "fusion/plan.h"
-#include "math/cast.h"
+#include "math/number.h"
 #include "ops/indexing/kernels.h"
 #include "ops/sort/kernels.h"
 
@@ -374,7 +374,7 @@ int lanes_of(const Scatter& scatter, int most_bytes, const Target& target) {
   const int64_t step = scatter.updates.strides.back();
   if (scatter.target.strides.back() != 1 || (step != 0 && step != 1)) return 1;
   const int most = std::clamp(most_bytes / itemsize(scatter.dtype), 1, 128);
-  if (target.family == Target::Family::cpu) return static_cast<int>(std::min<int64_t>(most, ceil_pow2(width)));
+  if (!target.is_gpu()) return static_cast<int>(std::min<int64_t>(most, ceil_pow2(width)));
   int64_t spacings = most | width;
   for (const layout::View* view : {&scatter.target, &scatter.updates}) {
     spacings |= view->offset;
@@ -398,7 +398,7 @@ bool sorts(const Scatter& scatter, const Target& target) {
   if (scatter.are_distinct) return false;
   // Applied one by one, each update would be rounded to 16 bits.
   if (is_half(scatter.dtype) && scatter.op != nullptr) return true;
-  if (target.family == Target::Family::gpu) return scatter.count() > 32;
+  if (target.is_gpu()) return scatter.count() > 32;
   // Sorting a key costs a core as much as a few lines of updates do.
   const int64_t row_bytes = scatter.updates.size() / scatter.count() * itemsize(scatter.dtype);
   return row_bytes > 64 && scatter.count() > 256;
@@ -416,7 +416,7 @@ struct ScatterPlanner {
   Tensor bounds{};
 
   void add_launches() {
-    const bool is_gpu = plan.target.family == Target::Family::gpu;
+    const bool is_gpu = plan.target.is_gpu();
     const int lanes = lanes_of(scatter, plan.target.vector_bytes * (is_gpu ? 1 : 8), plan.target);
     const Walk walk = sorts(scatter, plan.target) ? sort_keys() : scatter.are_distinct ? Walk::distinct : Walk::in_turn;
     if (walk == Walk::in_turn) {
@@ -453,7 +453,7 @@ struct ScatterPlanner {
     const auto width = static_cast<int>(std::min<int64_t>({ceil_pow2(pieces(lanes)), 16, usual_threads(plan.target)}));
     const int64_t blocks = ceil_div(pieces(lanes), width);
     // Wide rows fill a GPU anyway, and each of its groups costs time even if it finds no long run.
-    const int multiples_per_group = plan.target.family == Target::Family::gpu && blocks >= 8 ? 64 : 16;
+    const int multiples_per_group = plan.target.is_gpu() && blocks >= 8 ? 64 : 16;
     const int64_t groups = ceil_div(scatter.count(), int64_t{multiples_per_group} * long_run) * blocks;
     LaunchBuilder launch(plan, "scatter_long", groups, updates.size());
     // Only the data says how much it touches.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "math/indices.h"
 #include "ops/arguments.h"
 
@@ -84,5 +86,24 @@ Array take_checked(const Array& x, const Array& indices, int axis = 0);
 Array true_positions(const Array& mask);
 /// The index along each axis of row-major positions.
 std::vector<Array> unravel(const Array& positions, const Shape& shape);
+
+/// Updates to apply in order; see Scatter.
+struct Updates {
+  /// Rows of the array, as it would lie in row-major order.
+  layout::View target;
+  /// An integer for each row of updates says which row it goes to. If all equal the number of rows, nothing changes.
+  Array keys;
+  /// They have the array's dtype.
+  Array updates;
+  const math::ElementwiseOp* op = nullptr;
+  bool are_distinct = false;
+  /// If set, the result has these checks in place of its operands' checks.
+  std::optional<graph::Checks> checks{};
+};
+
+/// Gives `x` with the updates applied. That is done in place if nothing else holds `x` when the result is computed.
+Array scatter(const Array& x, const Updates& updates);
+/// Applies them to the array's own memory, at once; see graph::run_in_place.
+void scatter_in_place(const Array& x, const Updates& updates);
 
 }  // namespace isobit::ops

@@ -1,7 +1,5 @@
 #include "ops/matmul/matmul.h"
 
-#include <numeric>
-
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
 #include "mma/orders.h"
@@ -151,11 +149,8 @@ Array tensordot(const Array& a, const Array& b, int64_t count, const ProductOpti
   require(count >= 0 && count <= std::min(a.ndim(), b.ndim()),
           "tensordot: cannot sum over {} axes of the shapes {} and {}; give 0 to {}", count, a.shape(), b.shape(),
           std::min(a.ndim(), b.ndim()));
-  Axes of_a(count);
-  Axes of_b(count);
-  std::iota(of_a.begin(), of_a.end(), a.ndim() - count);
-  std::iota(of_b.begin(), of_b.end(), 0);
-  return tensordot(a, b, of_a, of_b, options);
+  const Axes all = layout::axes_in_order(a.ndim());
+  return tensordot(a, b, {all.end() - count, all.end()}, {all.begin(), all.begin() + count}, options);
 }
 
 }  // namespace isobit

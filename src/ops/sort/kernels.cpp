@@ -348,7 +348,7 @@ void plan_network(Plan& plan, const Sort& sort, const Tensor& keys, const Tensor
 }  // namespace
 
 void Sort::add_launches(Plan& plan, Tensor keys, const Tensor& sorted, const Tensor& permutation) const {
-  const bool is_gpu = plan.target.family == Target::Family::gpu;
+  const bool is_gpu = plan.target.is_gpu();
   // For rows this short, one launch of a sorting network is quicker than the passes of a radix sort.
   if (row_size <= (is_gpu ? network_slots : 32)) return plan_network(plan, *this, keys, sorted, permutation);
 

@@ -4,7 +4,6 @@
 #include "isobit/reduction.h"
 #include "isobit/sorting.h"
 #include "ops/array/one_call.h"
-#include "ops/indexing/scatter.h"
 #include "ops/indexing/selection.h"
 
 namespace isobit {

@@ -7,7 +7,7 @@
 #include "isobit/elementwise.h"
 #include "isobit/indexing.h"
 #include "isobit/manipulation.h"
-#include "math/comparison.h"
+#include "math/ops.h"
 #include "ops/arguments.h"
 #include "ops/sort/kernels.h"
 

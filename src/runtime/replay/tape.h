@@ -27,12 +27,10 @@ class Tape {
   explicit Tape(Device& of_device);
 
   /// While it lives, this tape is the thread's running one. A null tape pauses the recording.
-  class Scope {
+  class Scope : Immovable {
    public:
     explicit Scope(Tape* tape);
     ~Scope();
-    Scope(const Scope&) = delete;
-    Scope& operator=(const Scope&) = delete;
 
    private:
     Tape* outer_;

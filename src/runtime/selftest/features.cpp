@@ -1,11 +1,10 @@
-#include "runtime/selftest/features.h"
-
 #include <array>
 #include <cmath>
 
 #include "base/check.h"
 #include "base/noise.h"
 #include "ir/builder.h"
+#include "runtime/selftest/probes.h"
 
 namespace isobit::runtime {
 namespace {

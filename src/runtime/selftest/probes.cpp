@@ -151,7 +151,7 @@ constexpr auto basics = std::to_array<Probe>({
 }  // namespace
 
 Probes basic_probes(const Target& target) {
-  const bool is_gpu = target.family == Target::Family::gpu;
+  const bool is_gpu = target.is_gpu();
   std::vector<std::pair<const Probe*, DType>> chosen;
   for (const Probe& probe : basics) {
     if (probe.scope != Scope::gpus || is_gpu) chosen.emplace_back(&probe, float32);

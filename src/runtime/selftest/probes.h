@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,7 +26,7 @@ struct Probes {
     /// A device that flushes subnormals gives zeros or subnormals here, and is right everywhere else.
     bool needs_subnormals;
   };
-  /// Of the second buffer. After them come `probe_word` rows of scratch memory.
+  /// The rows of the second buffer. After them come `probe_word` rows of scratch memory.
   std::vector<Row> results{};
   /// The probes can be built again for smaller groups, down to this size.
   int least_group_size = 2;
@@ -34,5 +35,16 @@ inline constexpr uint64_t probe_word = 8;
 
 /// What every device must get right.
 Probes basic_probes(const Target& target);
+
+/// Something that makes a device faster, and that it can do without. No bit of a result depends on it.
+struct Feature {
+  std::string_view name;
+  std::function<bool(const Target&)> is_in;
+  std::function<void(Target&)> turn_off;
+  std::function<Probes(const Target&)> probes;
+};
+
+/// Each matrix instruction is a feature of its own, under the name of its unit.
+std::span<const Feature> features();
 
 }  // namespace isobit::runtime

@@ -10,8 +10,7 @@
 #include "emit/emit.h"
 #include "ir/interpreter.h"
 #include "runtime/cache/disk.h"
-#include "runtime/codegen.h"
-#include "runtime/selftest/features.h"
+#include "runtime/selftest/probes.h"
 
 namespace isobit::runtime {
 namespace {
@@ -130,8 +129,8 @@ class Examiner {
  private:
   CacheEntry entry_of(const Probes& probes, const Target& target) const {
     return {"self-tests", identity_,
-            generate_source({probes.kernel}, target) + hash({reinterpret_cast<const char*>(probes.operands.data()),
-                                                             probes.operands.size() * sizeof(uint64_t)})};
+            emit::source({probes.kernel}, target) + hash({reinterpret_cast<const char*>(probes.operands.data()),
+                                                          probes.operands.size() * sizeof(uint64_t)})};
   }
 
   std::optional<Finding> recall(const CacheEntry& entry) const {
@@ -142,7 +141,7 @@ class Examiner {
     for (;;) {
       const Probes probes = make(target);
       const std::unique_ptr<driver::Module> module =
-          driver_.load(driver_.compile(generate_source({probes.kernel}, target)), emit::entry_name(probes.kernel));
+          driver_.load(driver_.compile(emit::source({probes.kernel}, target)), emit::entry_name(probes.kernel));
       const int limit = module->max_group_size();
       if (limit >= probes.kernel.group_size) {
         Finding finding = judge(probes, execute(probes, driver_, *module), interpret(probes));

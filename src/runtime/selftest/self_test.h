@@ -21,12 +21,12 @@ struct Finding {
 };
 
 struct Verdict {
-  /// Of the probes that every device must pass.
+  /// The faults in the probes that every device must pass.
   std::string faults{};
   bool flushes_subnormals = false;
-  /// Of the features that the device does without, such as its matrix instructions.
+  /// The faults in features that the device can do without, such as its matrix instructions.
   std::string feature_faults{};
-  /// The driver's, without those features, and with no larger clusters than the device can place.
+  /// The driver's target without those features, and with no larger clusters than the device can place.
   Target target{};
 
   bool is_sound() const { return faults.empty() && !flushes_subnormals; }

@@ -1,4 +1,4 @@
-#include "block/mailbox.h"
+#include "block/messages.h"
 
 namespace isobit::block {
 namespace {
@@ -38,6 +38,19 @@ Fields Mailbox::await(Value first_word, Value guard, const Fields& otherwise) co
   builder_.while_loop(is_pending, [] {});
   const Fields parts = per_field([](Value word) { return convert(word, uint32); }, received.get());
   return choose(guard, from_words(parts, otherwise), otherwise);
+}
+
+ClusterStaging::ClusterStaging(const Fields& element, int size, int slots) : model_(element) {
+  for (const Value word : to_words(element)) {
+    memories_.push_back(word.builder().declare({ir::Memory::Space::shared, uint32, slots}));
+    word.builder().share(memories_.back(), word, size);
+  }
+}
+
+Fields ClusterStaging::at(Value slot) const {
+  Fields words;
+  for (const int memory : memories_) words.push_back(slot.builder().load({memory, slot}));
+  return from_words(words, model_);
 }
 
 }  // namespace isobit::block
