@@ -1,7 +1,4 @@
-#include <vector>
-
 #include "block/fields.h"
-#include "math/number.h"
 
 namespace isobit::block {
 namespace {

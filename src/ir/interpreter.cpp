@@ -464,11 +464,10 @@ class Interpreter::Group {
   /// A local memory's span is that of thread 0; the other threads' copies follow it.
   std::vector<std::span<std::byte>> memories_;
   std::vector<std::vector<Accessors>> accessors_;
-  /// By thread.
   std::vector<Copies> copies_;
-  /// By batch of mmas. The last is not committed yet.
+  /// What each batch of mmas reads. The last batch is not committed yet.
   std::deque<std::vector<Background>> panel_reads_;
-  /// By variable: the matrix unit has it.
+  /// For each variable, whether the matrix unit has it.
   std::vector<bool> is_handed_over_;
 };
 

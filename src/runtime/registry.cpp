@@ -47,9 +47,10 @@ constexpr auto all_kinds = std::to_array<DeviceKind>({
      .model = like_an_h100(Language::c, 8),
      .is_interpreted = true,
      .is_listed = false},
+    // It is tiny, so that small tests reach the choices for large problems.
     {.name = "interp-warp64",
      .backend = &driver::cpu,
-     .model = Target::gpu(Language::c, h100_multiprocessors, 256, 64).with_instructions(mma::named("mfma")),
+     .model = Target::gpu(Language::c, 2, 256, 64).with_instructions(mma::named("mfma")),
      .is_interpreted = true,
      .is_listed = false},
 });

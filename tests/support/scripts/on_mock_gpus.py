@@ -233,7 +233,7 @@ def wrong_matrix_instructions_are_not_used():
 
 def matmul_uses_matrix_instructions():
     for dtype in (ib.float32, ib.float64):
-        on_gpu, plain = (ib.asarray(DATA[:32], dtype=dtype, device=device) for device in ("hip", "interp"))
+        on_gpu, plain = (ib.asarray(np.resize(DATA, (1024, 20)), dtype=dtype, device=d) for d in ("hip", "cpu"))
         ib.eval(on_gpu)
         assert "mma mfma" in ib.explain(on_gpu @ on_gpu.T).kernels[0].source("ir")
         assert_same_bits(on_gpu @ on_gpu.T, plain @ plain.T)
