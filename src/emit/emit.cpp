@@ -335,7 +335,7 @@ class Emitter {
 }  // namespace
 
 std::string source(std::vector<Kernel> kernels, const std::optional<Target>& target) {
-  for (int number = 1; number < length(kernels); ++number) kernels[number].name += "_" + std::to_string(number + 1);
+  for (int number = 1; number < length(kernels); ++number) kernels[number].name += fmt::format("_{}", number + 1);
   if (!target) return join(kernels, "\n", [](const Kernel& kernel) { return print(kernel); });
   const Dialect& dialect = dialect_of(target->language);
   const auto is_spelled = [&](const Kernel& owner, const Instruction& instruction) {

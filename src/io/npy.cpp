@@ -8,7 +8,6 @@
 
 // A .npy header has a magic string, two version bytes, a length, and a Python dict that is padded with spaces.
 namespace isobit {
-namespace {
 
 struct NpyHeader {
   DType dtype = float32;
@@ -19,6 +18,8 @@ struct NpyHeader {
   /// The size of all the elements.
   int64_t bytes() const { return layout::element_count(shape) * itemsize(dtype); }
 };
+
+namespace {
 
 // After these two errors, an archive's other members can still be read.
 struct NotNpy : ValueError {

@@ -109,8 +109,8 @@ std::optional<Choice> choose_cpu_whole_rows(const Problem& problem, const Target
                            : row_size <= longest_keeping_row ? longest_keeping_row
                                                              : longest_row;
   const int64_t share = ceil_div(cpu_group_elements_of(problem.terms), row_size);
-  Choice choice{.schedule = {.axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)},
-                .groups = ceil_div(problem.kept_size(), share)};
+  const Schedule schedule{.axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)};
+  Choice choice{.schedule = schedule, .groups = ceil_div(problem.kept_size(), share)};
   choice.strategy =
       CpuWholeRows{.capacity = capacity, .vectors_per_chunk = vectors, .rows_per_group = choice.launch.pass(share)};
   return choice;

@@ -208,13 +208,13 @@ std::optional<Choice> choose_gpu_whole_rows(const Problem& problem, const Target
 
   const int least_group = members > 1 ? 1 : std::min(target.max_group_size, 64);
   const int group_size = std::max(static_cast<int>(team_size), least_group);
-  const int64_t groups = ceil_div(problem.kept_size(), group_size / team_size) * members;
-  return Choice{.schedule = {.axis = axis,
-                             .lanes = lanes,
-                             .spacing = is_spaced ? at_most(target.warp_size, team_size) : 1,
-                             .ragged = is_spaced || row_size % lanes != 0,
-                             .group_size = group_size},
-                .groups = groups,
+  const Schedule schedule{.axis = axis,
+                          .lanes = lanes,
+                          .spacing = is_spaced ? at_most(target.warp_size, team_size) : 1,
+                          .ragged = is_spaced || row_size % lanes != 0,
+                          .group_size = group_size};
+  return Choice{.schedule = schedule,
+                .groups = ceil_div(problem.kept_size(), group_size / team_size) * members,
                 .strategy = GpuWholeRows{.warp_size = std::min(target.warp_size, group_size),
                                          .team_size = static_cast<int>(team_size),
                                          .cluster_size = static_cast<int>(members),

@@ -68,6 +68,8 @@ std::vector<Id> distinct(const Program& program, const std::vector<Id>& accesses
   return ids;
 }
 
+}  // namespace
+
 /// What the models of two accesses share. A `min`, a `max` or a `where` is one of its two operands, and each set of
 /// such choices is a case of its own.
 struct SolverCase {
@@ -101,8 +103,6 @@ struct SolverCase {
     return false;
   }
 };
-
-}  // namespace
 
 /// States as constraints what is known where one iteration makes one access. Whatever is not affine is an unknown
 /// within its interval, so the constraints allow at least what can happen.
