@@ -102,15 +102,16 @@ inline constexpr auto dtype_table = [] {
 
 constexpr const DTypeRow& row_of(DType dtype) { return dtype_table[static_cast<std::size_t>(dtype)]; }
 
-/// For the two kinds of integer, the dtype that has 1, 2, 4 and 8 bytes, at those places.
-template <DTypeKind kind>
-inline constexpr auto integers_by_size = [] {
+/// For one kind of integer, the dtypes that have 1, 2, 4 and 8 bytes, at those places.
+constexpr std::array<DType, 9> integers_of(DTypeKind kind) {
   std::array<DType, 9> by_size{};
   for (std::size_t i = 0; i < dtype_table.size(); ++i) {
     if (dtype_table[i].kind == kind) by_size[static_cast<std::size_t>(dtype_table[i].size)] = static_cast<DType>(i);
   }
   return by_size;
-}();
+}
+inline constexpr auto signed_by_size = integers_of(DTypeKind::signed_integer);
+inline constexpr auto unsigned_by_size = integers_of(DTypeKind::unsigned_integer);
 
 }  // namespace detail
 
@@ -169,8 +170,7 @@ constexpr DType dtype_of() {
   } else if constexpr (std::is_floating_point_v<T>) {
     return sizeof(T) == 4 ? float32 : float64;
   } else {
-    using enum detail::DTypeKind;
-    return detail::integers_by_size<(std::is_signed_v<T> ? signed_integer : unsigned_integer)>[sizeof(T)];
+    return (std::is_signed_v<T> ? detail::signed_by_size : detail::unsigned_by_size)[sizeof(T)];
   }
 }
 template <std::same_as<std::complex<float>>>

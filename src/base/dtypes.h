@@ -25,8 +25,8 @@ constexpr bool is_complex(DType dtype) { return row_of(dtype).kind == DTypeKind:
 constexpr bool is_inexact(DType dtype) { return is_float(dtype) || is_complex(dtype); }
 constexpr int bit_width(DType dtype) { return 8 * itemsize(dtype); }
 
-constexpr DType signed_of_size(int bytes) { return detail::integers_by_size<DTypeKind::signed_integer>[bytes]; }
-constexpr DType unsigned_of_size(int bytes) { return detail::integers_by_size<DTypeKind::unsigned_integer>[bytes]; }
+constexpr DType signed_of_size(int bytes) { return detail::signed_by_size[bytes]; }
+constexpr DType unsigned_of_size(int bytes) { return detail::unsigned_by_size[bytes]; }
 /// The unsigned dtype that holds the bits of a real `dtype`.
 constexpr DType bits_dtype(DType dtype) { return unsigned_of_size(itemsize(dtype)); }
 /// The dtype that arithmetic on `dtype` is done in.

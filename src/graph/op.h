@@ -75,7 +75,7 @@ std::vector<Ref> run_in_place(const Op& op, std::span<const Ref> operands, runti
 void run_ops(std::span<Node* const> targets);
 
 /// Plans the launches of a pending call, as they would be now. It keeps no array alive.
-runtime::Planner planner_of(const Node& call);
+runtime::Planner planner_of(const Node& node);
 
 struct Write {
   /// Some elements of a stored node, which no values may depend on.

@@ -9,7 +9,7 @@
 // A .npy header has a magic string, two version bytes, a length, and a Python dict that is padded with spaces.
 namespace isobit {
 
-struct NpyHeader {
+struct NpyHeader {  // NOLINT(misc-use-internal-linkage): NpzReader holds some
   DType dtype = float32;
   Shape shape{};
   bool is_big_endian = false;

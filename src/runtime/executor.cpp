@@ -64,7 +64,7 @@ void Runnable::start(Stream& stream, const Launch& launch, std::span<Buffer* con
 Executor::Executor(Device& device, const Planner& planner) : plan_(planner(device.target())) {
   while (kernels_.size() < plan_->launches.size()) {
     const Launch& launch = plan_->launches[kernels_.size()];
-    driver::Module* const module = kernels_.emplace_back(device.prepare(launch)).module;
+    const driver::Module* const module = kernels_.emplace_back(device.prepare(launch)).module;
     if (module == nullptr || module->max_group_size() >= launch.group_size) continue;
     require<DeviceError>(module->max_group_size() > 1, "{} allows a kernel only 1 thread a group", device.name());
     Target smaller = device.target();

@@ -72,7 +72,7 @@ std::vector<Id> distinct(const Program& program, const std::vector<Id>& accesses
 
 /// What the models of two accesses share. A `min`, a `max` or a `where` is one of its two operands, and each set of
 /// such choices is a case of its own.
-struct SolverCase {
+struct SolverCase {  // NOLINT(misc-use-internal-linkage): Dependence::Model holds one
   static constexpr int most_choices = 5;
 
   /// A bit for each choice, in the order that the models meet them.

@@ -116,10 +116,9 @@ class PhaseRun {
   PhaseOp lowered_for(Role role) const {
     PhaseOp op{scope_.recording.shared_from_this(), scope_, phase_, schedule_.counts, std::move(role)};
     std::ranges::transform(call_.arrays, op.scope.views.begin(), graph::in_buffer);
-    if (call_.device.is_host()) {
-      op.lower(call_.device.target(), call_.device.name());
+    op.lower(call_.device.target(), call_.device.name());
+    if (call_.device.is_host() || call_.device.prepare(op.launch).module->max_group_size() >= op.launch.group_size)
       return op;
-    }
     // The sizes of some buffers follow from that of the groups, which only the compiled kernel settles.
     const auto add_launch = [&](runtime::Plan& plan) {
       op.lower(plan.target, call_.device.name());
@@ -208,8 +207,7 @@ class PhaseRun {
     for (const LaunchBuffer& buffer : wanted) storage.push_back(&storage_for(op, buffer));
     for (const LaunchArgument& argument : op.lowered->arguments) op.launch.pass(argument_for(op, argument));
 
-    const auto operand_count =
-        static_cast<int>(std::ranges::count_if(storage, [](const Ref* x) { return !is_blank(*x); }));
+    const int operand_count = std::ranges::count_if(storage, [](const Ref* x) { return !is_blank(*x); });
     std::vector<Ref> operands;
     operands.reserve(operand_count);
     std::vector<graph::Op::Result> results;
@@ -217,9 +215,9 @@ class PhaseRun {
     SmallVector<Ref*> destinations;
     for (int i = 0; i < length(wanted); ++i) {
       const auto& [node, view] = *storage[i];
+      const bool is_array = wanted[i].kind == BufferKind::array;
       // A rehearsal changes a copy.
-      const bool is_dropped = !wanted[i].is_written || node->size == 0 ||
-                              (op.role.pass != Pass::run && wanted[i].kind == BufferKind::array);
+      const bool is_dropped = !wanted[i].is_written || node->size == 0 || (op.role.pass != Pass::run && is_array);
       const bool is_new = is_blank(*storage[i]);
       op.launch.use(is_new ? operand_count + length(results) : length(operands), node->dtype,
                     is_new || wanted[i].is_written, view.size());
@@ -231,7 +229,6 @@ class PhaseRun {
       // The kernel has the view among its arguments, so the operand is the whole node.
       const Ref whole{node, layout::View::row_major({node->size})};
       operands.push_back(is_dropped && wanted[i].is_written ? graph::row_major_copy(whole) : whole);
-      const bool is_array = wanted[i].kind == BufferKind::array;
       op.offsets.push_back(is_array ? op.scope.views[wanted[i].number].offset - view.offset : 0);
     }
 
@@ -244,14 +241,15 @@ class PhaseRun {
     for (int i = 0; i < length(made); ++i) {
       if (destinations[i] != nullptr) destinations[i]->node = made[i].node;
     }
-    for (int i = 0; i < length(wanted); ++i) {
-      if (wanted[i].kind == BufferKind::cell && wanted[i].is_written) call_.cells[wanted[i].number] = *storage[i];
-      if (wanted[i].kind != BufferKind::status) continue;
-      if (const auto code = graph::read<uint64_t>(*storage[i]); code != 0) raise(Fault(code));
-    }
+    for (int i = 0; i < length(wanted); ++i) collect(wanted[i], *storage[i]);
   }
 
-  [[noreturn]] void raise(const Fault& fault) const {
+  /// Keeps a cell that the launch has written, and raises the fault that it has reported.
+  void collect(const LaunchBuffer& buffer, const Ref& array) const {
+    if (buffer.kind == BufferKind::cell && buffer.is_written) call_.cells[buffer.number] = array;
+    const uint64_t status = buffer.kind == BufferKind::status ? graph::read<uint64_t>(array) : 0;
+    if (status == 0) return;
+    const Fault fault(status);
     call_.checks.require_passed();
     const Program& program = scope_.program;
     const Statement& statement = program[fault.statement];
