@@ -11,12 +11,19 @@ namespace isobit {
 struct ProductOptions {
   /// The result's dtype. If it is wider than the usual accumulators, the products are added up in it.
   std::optional<DType> dtype{};
-  /// It is `tree`, or for 16-bit floats it may be `hopper`.
+  /// It is `tree`, or for 16-bit floats it may be `hopper` or `ampere`.
   Ordering ordering = Ordering::tree;
 };
 
 /// The matrix product over the last two axes. The others broadcast, and an operand of one axis is a vector.
 Array matmul(const Array& a, const Array& b, const ProductOptions& options = {});
+
+/// A matmul for each group of a stretch of rows, as in a mixture of experts. `offsets` has an integer for each group,
+/// which says where it ends. It is checked on the device, as indices are.
+///
+/// With `a` of (rows, k) and `b` of (groups, k, n), each group of rows is multiplied by its own matrix, which gives
+/// (rows, n). With `a` of (m, rows) and `b` of (rows, n), each group is summed apart, which gives (groups, m, n).
+Array grouped_matmul(const Array& a, const Array& b, const Array& offsets, const ProductOptions& options = {});
 
 /// The sums of conj(a) · b along an axis, which counts in each operand. The others broadcast.
 Array vecdot(const Array& a, const Array& b, std::int64_t axis = -1, const ProductOptions& options = {});

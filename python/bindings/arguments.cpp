@@ -36,11 +36,24 @@ DTypeLike::operator DType() const {
   throw TypeError(std::string(nb::repr(object).c_str()) + " is not an isobit dtype; use one such as isobit.float32");
 }
 
-Ordering to_ordering(const char* op, std::string_view name, const char* other) {
+namespace {
+
+Ordering named_ordering(const char* op, std::string_view name, const char* choices) {
   if (name == "tree") return Ordering::tree;
   if (name == "inner_tree") return Ordering::inner_tree;
   if (name == "hopper") return Ordering::hopper;
-  throw ValueError(std::string(op) + ": ordering is 'tree' or '" + other + "', not '" + std::string(name) + "'");
+  if (name == "ampere") return Ordering::ampere;
+  throw ValueError(std::string(op) + ": ordering is " + choices + ", not '" + std::string(name) + "'");
+}
+
+}  // namespace
+
+Ordering to_ordering(const char* op, std::string_view name) {
+  return named_ordering(op, name, "'tree' or 'inner_tree'");
+}
+
+Ordering to_matmul_ordering(const char* op, std::string_view name) {
+  return named_ordering(op, name, "'tree', 'hopper' or 'ampere'");
 }
 
 Array apply_op(const char* op, std::initializer_list<Operand> operands) {

@@ -82,7 +82,8 @@ bool is_temporary(nb::handle object);
 std::function<void()> release_later(std::function<void()> release);
 
 /// If the name is unknown, the error suggests "tree" and `other`.
-Ordering to_ordering(const char* op, std::string_view name, const char* other = "inner_tree");
+Ordering to_ordering(const char* op, std::string_view name);
+Ordering to_matmul_ordering(const char* op, std::string_view name);
 
 /// Applies an elementwise op through `launched`.
 Array apply_op(const char* op, std::initializer_list<Operand> operands);

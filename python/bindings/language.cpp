@@ -123,7 +123,7 @@ void bind_tiles(nb::module_& module) {
       .def_static("min", reduction(tile::min))
       .def_static("dot",
                   [](In a, In b, const std::optional<In>& sums, std::string_view name) {
-                    const Ordering ordering = to_ordering("dot", name, "hopper");
+                    const Ordering ordering = to_matmul_ordering("dot", name);
                     return sums ? tile::dot(a, b, *sums, ordering) : tile::dot(a, b, ordering);
                   })
       .def_static("convert_layout", [](In x, const tile::Layout& layout) { return tile::convert_layout(x, layout); })

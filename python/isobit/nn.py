@@ -76,7 +76,7 @@ def attention(
     key_start: _Positions = None,
     key_stop: _Positions = None,
     query_start: _Positions = None,
-    ordering: Literal["tree", "hopper"] = "tree",
+    ordering: Literal["tree", "hopper", "ampere"] = "tree",
 ) -> Array:
     """(e @ v) / sum(e), where e = exp(x - max(x)) and x = (q @ k.mT) * scale. Each is (..., heads, positions, size).
 

@@ -146,9 +146,10 @@ def min(tile: _Tile, /, axis: int | None = None, *, keepdims: bool = False) -> _
 
 
 def dot(a: _Tile, b: _Tile, sums: _Tile = None, *, ordering: str = "tree") -> _Tile:
-    """The matrix product, with the bits of `matmul`. For 16-bit floats, ordering="hopper" gives those of tensor cores.
+    """The matrix product, with the bits of `matmul`.
 
-    With `sums`, it continues one chain over K from those.
+    With `sums`, it continues one chain over K from those. For 16-bit floats, `ordering` may be "hopper" or "ampere",
+    which are those of tensor cores.
     """
     return _Tiles.dot(a, b, sums, ordering)
 

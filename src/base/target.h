@@ -35,7 +35,12 @@ struct Target {
   bool has_float64 = true;
   /// A GPU runs each group on one of these.
   int multiprocessors = 1;
-  /// Its matrix instructions, as an mma::Set. One that reads shared memory comes with ir::Opcode::copy_async.
+  /// Whether it has ir::Opcode::copy_async, and whether it has `copy_box` with its mbarriers.
+  bool has_async_copies = false;
+  bool has_bulk_copies = false;
+  /// See ir::Kernel::starts_early.
+  bool can_start_early = false;
+  /// Its matrix instructions, as an mma::Set. NVIDIA's come with `copy_async` and `load_matrices`.
   uint64_t instructions = 0;
   /// The most shared memory of a GPU's group. Past `plain_shared_bytes`, it must be dynamic; see ir::Memory.
   int shared_bytes = plain_shared_bytes;
@@ -51,20 +56,6 @@ struct Target {
             .has_shuffles = language != Language::opencl,
             .has_float64 = language != Language::metal,
             .multiprocessors = multiprocessors};
-  }
-  /// The same, with matrix instructions and the shared memory that feeds them.
-  constexpr Target with_instructions(uint64_t set, int bytes = plain_shared_bytes) const {
-    Target target = *this;
-    target.instructions = set;
-    target.shared_bytes = bytes;
-    return target;
-  }
-  /// The same, with groups that can wait for each other.
-  constexpr Target with_waiting(int clusters) const {
-    Target target = *this;
-    target.can_look_back = true;
-    target.max_cluster_size = clusters;
-    return target;
   }
 
   constexpr bool is_gpu() const { return family == Family::gpu; }

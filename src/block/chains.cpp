@@ -123,7 +123,7 @@ Fields sum_products(MatmulOrder order, const Fields& zeros, Value depth, int lev
 
   const int lanes = zeros[0].lanes();
   const RunPartials partials(depth.builder(), zeros[0].dtype(), length(zeros) * lanes, levels);
-  const Value runs = divide_up(depth, matmul_run);
+  const Value runs = max(divide_up(depth, matmul_run), 1);
   depth.builder().for_range(0, runs, 1, [&](Value run) {
     const Value first = run * matmul_run;
     partials.push(run, runs, origin, chains(first, min(first + matmul_run, depth)));

@@ -6,19 +6,15 @@ namespace isobit::block {
 namespace {
 
 /// `side` is the tile's axis that is not k.
-SharedLayout layout_for(const Tile& tile, int side, const MmaPlan& plan, int depth) {
+SharedLayout layout_for(const Tile& tile, int side, const MmaPlan& plan, int depth, bool uses_panels) {
   const Placement& placement = tile.placement;
-  SharedLayout layout{tile.registers[0][0].dtype(), static_cast<int>(placement.shape[side]), depth, true};
-  if (plan.reads_panels()) {
-    // Lines run the way that a thread's registers do, so that its stores are wide. Those across k take whole panels.
-    const Vector first = placement.registers.empty() ? 0 : placement.registers[0];
-    layout.is_across = (first & layout::axis_bits(placement.shape, side)) != 0 && plan.n() >= mma::Panel::side;
-    layout.depth = mma::Panel::side;
-    layout.is_panels = true;
-  } else if (side == 0 && plan.instruction == nullptr) {
-    layout.is_across = false;
-  }
-  return layout;
+  const DType dtype = tile.registers[0][0].dtype();
+  const auto size = static_cast<int>(placement.shape[side]);
+  if (!uses_panels) return {dtype, size, depth, side == 1 || plan.instruction != nullptr};
+  // Lines run the way that a thread's registers do, so that its stores are wide. Those across k take whole panels.
+  const Vector first = placement.registers.empty() ? 0 : placement.registers[0];
+  const int span = plan.reads_panels() ? plan.n() : size;
+  return panel_layout(dtype, size, (first & layout::axis_bits(placement.shape, side)) != 0 && span >= mma::Panel::side);
 }
 
 SharedTile stage(const Group& group, const Tile& tile, int side, const SharedLayout& layout, int page, int start) {
@@ -40,8 +36,10 @@ Tile dot(Group& group, mma::Set instructions, const Tile& a, const Tile& b, Tile
   const auto columns = static_cast<int>(std::max<int64_t>(b.placement.shape[1], 16));
   auto depth = static_cast<int>(std::min(range.count, floor_pow2(plain_shared_bytes / ((rows + columns) * bytes))));
   const MmaPlan plan = plan_mma(instructions, range.order, accumulators.placement, depth);
-  if (plan.reads_panels()) depth = static_cast<int>(std::min<int64_t>(range.count, mma::Panel::side));
-  const std::array layouts{layout_for(a, 0, plan, depth), layout_for(b, 1, plan, depth)};
+  const bool uses_panels = plan.reads_panels() || (plan.instruction != nullptr && plan.instruction->is_packed() &&
+                                                   (rows + columns) * mma::Panel::side * bytes <= plain_shared_bytes);
+  if (uses_panels) depth = static_cast<int>(std::min<int64_t>(range.count, mma::Panel::side));
+  const std::array layouts{layout_for(a, 0, plan, depth, uses_panels), layout_for(b, 1, plan, depth, uses_panels)};
   const int line_bytes = layouts[0].depth * bytes;
 
   Fields values(accumulators.registers.size());
@@ -50,7 +48,7 @@ Tile dot(Group& group, mma::Set instructions, const Tile& a, const Tile& b, Tile
     const int start = group.reserve((rows + columns) * line_bytes, plan.reads_panels());
     const SharedTile left = stage(group, a, 0, layouts[0], page, start);
     const SharedTile right = stage(group, b, 1, layouts[1], page, start + rows * line_bytes);
-    if (plan.reads_panels()) group.builder().wait_copies(0);
+    if (plan.reads_panels()) group.builder().fence_stores();
     group.builder().barrier();
     const Mma chain(group, plan, values);
     chain.add(left, right, depth, std::min(depth, 16 / bytes));

@@ -27,14 +27,17 @@ ThreadBits combination(Value number, const Vectors& vectors, DType dtype);
 class Group {
  public:
   /// Only threads of one warp exchange values. With a `warp_size` of 1, all values go through shared memory.
-  Group(ir::Builder& builder, int warp_size) : builder_(builder), warp_size_(warp_size) {}
+  /// `thread` stands in for the thread's number, if it is given.
+  Group(ir::Builder& builder, int warp_size, Value thread = {})
+      : builder_(builder), warp_size_(warp_size), thread_(thread) {}
 
   ir::Builder& builder() const { return builder_; }
   bool is_lane(int thread_bit) const { return (1 << thread_bit) < warp_size_; }
 
   /// The XOR of the vectors whose bits are set in this thread's number.
   ThreadBits combination(const Vectors& threads, DType dtype = int32) const {
-    return block::combination(builder_.thread_id(bits_dtype(dtype)), threads, dtype);
+    return block::combination(
+        thread_.exists() ? convert(thread_, bits_dtype(dtype)) : builder_.thread_id(bits_dtype(dtype)), threads, dtype);
   }
   /// The index along an axis of the element in each register.
   std::vector<Value> indices(const Placement& placement, int axis, DType dtype = int32) const;
@@ -52,6 +55,7 @@ class Group {
  private:
   ir::Builder& builder_;
   int warp_size_;
+  Value thread_;
   int memory_ = -1;
   int reserved_ = 0;
 };

@@ -79,4 +79,17 @@ std::vector<Value> thread_iterations(ir::Builder& builder, int count, DType dtyp
   return iterations;
 }
 
+Value partition_point(Value first, Value last, const std::function<Value(Value)>& holds) {
+  const ir::Variable low(first);
+  const ir::Variable high(last);
+  first.builder().while_loop([&] { return low.get() < high.get(); },
+                             [&] {
+                               const Value middle = (low.get() + high.get()) >> 1;
+                               const Value is_before = holds(middle);
+                               low.set(select(is_before, middle + 1, low.get()));
+                               high.set(select(is_before, high.get(), middle));
+                             });
+  return low.get();
+}
+
 }  // namespace isobit::block

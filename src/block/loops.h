@@ -31,6 +31,9 @@ std::vector<Value> unravel(std::vector<Value> at, Value position, std::span<cons
 void for_each_vector(std::span<const Value> sizes, Value chunk, int lanes, int rest_lanes,
                      const std::function<void(const Site&)>& visit, Value shift = {});
 
+/// A binary search for the first position in [first, last) where `holds` is false. It must be false from there on.
+Value partition_point(Value first, Value last, const std::function<Value(Value)>& holds);
+
 /// Asks for a run of elements, or for one that lies some bytes further on.
 void prefetch(ir::Builder& builder, const ir::Address& run, DType dtype, int lanes, int bytes_ahead = 0);
 inline constexpr int page_bytes = 4096;

@@ -12,16 +12,16 @@ class Reader {
  public:
   /// It serves `count` values of k from `first_k` on, which is a multiple of `count`.
   Reader(const Group& group, const SharedTile& tile, const Placement& wanted, Value first_k, int count)
-      : tile_(tile),
+      : group_(group),
+        tile_(tile),
         wanted_(wanted),
-        side_(tile.layout.side),
+        side_(static_cast<int>(wanted.shape[1])),
         neighbour_(tile.layout.is_across ? 1 : side_),
-        first_k_(first_k),
-        own_i_(group.combination(wanted.seen_as({side_}, {1}).threads)),
-        own_k_(group.combination(wanted.seen_as({wanted.shape[0]}, {0}).threads)) {
+        first_k_(first_k) {
     const Vector own = (layout::support(wanted.registers) | (count - 1) * side_) & ~layout::support(wanted.threads);
     const int pitch = tile.layout.pitch();
-    lanes_ = std::min({1 << std::countr_one(own / neighbour_), 16 / itemsize(tile.layout.dtype), pitch & -pitch});
+    lanes_ = std::min({1 << std::countr_one(own / neighbour_), 16 / itemsize(tile.layout.dtype), pitch & -pitch,
+                       pitch - tile.layout.padding});
   }
 
   /// A value of `dtype` for each register, `k` steps on.
@@ -35,22 +35,84 @@ class Reader {
     return values;
   }
 
-  /// Where the panel of each register starts.
-  Fields panels() const {
-    Fields starts(wanted_.register_count());
-    for (int number = 0; number < length(starts); ++number)
-      starts[number] =
-          tile_.address(own_i_.flipped(layout::combination(wanted_.registers, number)) * mma::Panel::side).index;
-    return starts;
+  /// The operands of an instruction, for each time that it is repeated.
+  Fields fragments(const mma::Instruction& instruction, const mma::Fragment& fragment, int k) {
+    if (fragment.is_shared) return panels();
+    if (!instruction.is_packed()) return read(k, instruction.dtype);
+    Fields words(wanted_.register_count() / 2);
+    const Fields halves = is_in_matrices() ? Fields() : read(k, instruction.dtype);
+    for (int number = 0; number < length(words); ++number) {
+      const Vector position = layout::combination(wanted_.registers, 2 * number) + k * side_;
+      const auto half = [&](int which) { return convert(bits(halves[2 * number + which]), uint32) << (16 * which); };
+      if (halves.empty() && !loaded_.contains(position)) load_matrices(position);
+      words[number] = halves.empty() ? loaded_.at(position) : half(0) | half(1);
+    }
+    return words;
   }
 
  private:
+  /// The XOR of `part(step)` over the steps of the bits that are set in the thread's number.
+  ThreadBits own(Vectors steps, const std::function<int(int)>& part) {
+    std::ranges::transform(steps, steps.begin(), part);
+    if (!own_.contains(steps)) own_[steps] = group_.combination(steps);
+    return own_[steps];
+  }
+
+  /// The address of a position in `wanted_`, after each thread has moved it by its own steps.
+  ir::Address address_of(const Vectors& steps, int position) {
+    const SharedLayout& layout = tile_.layout;
+    const auto split = [&](const std::function<int(int)>& part) {
+      const auto [value, support] = own(steps, part);
+      return std::pair(value ^ (part(position) & support), static_cast<int>(part(position) & ~support));
+    };
+    if (layout.is_panels) {
+      const auto [place, offset] = split([&](int at) { return layout.place(at % side_, at / side_); });
+      return tile_.address(place, offset);
+    }
+    const auto [i, further_i] = split([&](int at) { return at % side_; });
+    const auto [k, further_k] = split([&](int at) { return at / side_; });
+    return tile_.address(layout.place(i, first_k_ + k), layout.place(further_i, further_k));
+  }
+
+  /// Where the panel of each register starts.
+  Fields panels() {
+    const ThreadBits first = own(wanted_.threads, [&](int at) { return at % side_; });
+    Fields starts(wanted_.register_count());
+    for (int number = 0; number < length(starts); ++number) {
+      const Value i = first.flipped(layout::combination(wanted_.registers, number));
+      starts[number] = convert(tile_.address(i * mma::Panel::side).index, int32);
+    }
+    return starts;
+  }
+
+  /// Whether each warp wants 8 × 8 matrices, just as ir::Opcode::load_matrices deals them out.
+  bool is_in_matrices() const {
+    const auto side = static_cast<Vector>(side_);
+    return itemsize(tile_.layout.dtype) == 2 && tile_.layout.pitch() % 8 == 0 && wanted_.registers[0] == side &&
+           std::ranges::equal(std::span(wanted_.threads).first(5), std::array<Vector, 5>{2 * side, 4 * side, 1, 2, 4});
+  }
+
+  /// Loads the matrix at a position, and the next ones that the thread wants.
+  void load_matrices(Vector position) {
+    Vectors steps = layout::independent({wanted_.registers.begin() + 1, wanted_.registers.end()});
+    steps.resize(std::min(length(steps), 2));
+    const Vector first = position & ~layout::support(steps);
+    const auto line = static_cast<Vector>(tile_.layout.is_across ? side_ : 1);
+    Vectors rows = wanted_.threads;
+    std::ranges::copy(std::array{line, 2 * line, 4 * line, steps[0], length(steps) > 1 ? steps[1] : 0}, rows.begin());
+    const Value words =
+        group_.builder().load_matrices(address_of(rows, first), 1 << length(steps), tile_.layout.is_across);
+    for (int lane = 0; lane < words.lanes(); ++lane)
+      loaded_[first + layout::combination(steps, lane)] = extract(words, lane);
+  }
+
   void load(Vector first, DType dtype) {
-    const Value place = tile_.layout.place(own_i_.flipped(first % side_), first_k_ + own_k_.flipped(first / side_));
-    const Value vector = math::cast(place.builder().load_as({tile_.layout.dtype, lanes_}, tile_.address(place)), dtype);
+    const Value vector =
+        math::cast(group_.builder().load_as({tile_.layout.dtype, lanes_}, address_of(wanted_.threads, first)), dtype);
     for (int lane = 0; lane < lanes_; ++lane) loaded_[first + lane * neighbour_] = extract(vector, lane);
   }
 
+  const Group& group_;
   const SharedTile& tile_;
   const Placement& wanted_;
   int side_;
@@ -58,15 +120,19 @@ class Reader {
   int neighbour_;
   int lanes_;
   Value first_k_;
-  ThreadBits own_i_;
-  ThreadBits own_k_;
+  /// The thread's part of an address, for each list of steps that has been asked for.
+  std::map<Vectors, ThreadBits> own_;
   std::map<Vector, Value> loaded_;
 };
 
 }  // namespace
 
-void Mma::add(const SharedTile& left, const SharedTile& right, int depth, int unrolled) const {
-  if (plan_.instruction != nullptr) return add_by_instruction({left, right}, depth);
+void Mma::add(const SharedTile& left, const SharedTile& right, int depth, int unrolled,
+              const std::function<void()>& meanwhile) const {
+  const bool loads_fragments = plan_.instruction != nullptr && !plan_.reads_panels();
+  if (meanwhile && !loads_fragments) meanwhile();
+  if (plan_.instruction != nullptr)
+    return add_by_instruction({left, right}, depth, loads_fragments ? meanwhile : nullptr);
   const auto fetch = [&](Value k, int count) {
     Reader lefts(group_, left, plan_.operands[0], k, count);
     Reader rights(group_, right, plan_.operands[1], k, count);
@@ -81,7 +147,8 @@ void Mma::add(const SharedTile& left, const SharedTile& right, int depth, int un
   extend_chains(plan_.order, accumulators_, left.start.like(0), left.start.like(depth), {unrolled, fetch});
 }
 
-void Mma::add_by_instruction(const std::array<SharedTile, 2>& tiles, int depth) const {
+void Mma::add_by_instruction(const std::array<SharedTile, 2>& tiles, int depth,
+                             const std::function<void()>& meanwhile) const {
   ir::Builder& builder = group_.builder();
   const mma::Instruction& instruction = *plan_.instruction;
   const std::vector<ir::Variable>& all = accumulators_.variables();
@@ -93,17 +160,18 @@ void Mma::add_by_instruction(const std::array<SharedTile, 2>& tiles, int depth) 
 
   if (instruction.is_async()) builder.fence_mmas(all);
   for (int k = 0; k < depth; k += instruction.shape.k) {
-    const std::array fragments{instruction.a.is_shared ? of_a.panels() : of_a.read(k, instruction.dtype),
-                               instruction.b.is_shared ? of_b.panels() : of_b.read(k, instruction.dtype)};
+    const std::array fragments{of_a.fragments(instruction, instruction.a, k),
+                               of_b.fragments(instruction, instruction.b, k)};
+    if (k == 0 && meanwhile) meanwhile();
     for (int repeat = 0; repeat < repeats; ++repeat) {
       Fields operands;
       for (const Fields& each : fragments)
         std::copy_n(each.begin() + repeat * length(each) / repeats, length(each) / repeats,
                     std::back_inserter(operands));
       std::vector<ir::Variable> own;
-      while (length(own) < 1 << length(plan_.within))
+      while (length(own) < length(all) / repeats)
         own.push_back(all[layout::combination(plan_.repeats, repeat) | layout::combination(plan_.within, own.size())]);
-      builder.mma({&instruction, k, {a.layout.is_across, b.layout.is_across}}, operands, own, a.memory);
+      builder.mma({&instruction, k, {a.layout.is_across, b.layout.is_across}, a.layout.side}, operands, own, a.memory);
     }
   }
   if (instruction.is_async()) builder.commit_mmas();

@@ -23,11 +23,18 @@ struct SharedLayout {
 
   int pitch() const { return (is_across ? side : depth) + padding; }
   int size() const { return (is_across ? depth : side) * pitch(); }
+  int bytes() const { return size() * itemsize(dtype); }
   /// Takes numbers or values.
   auto place(auto i, auto k) const {
     return is_panels ? mma::Panel::place(i, k, is_across) : is_across ? k * pitch() + i : i * pitch() + k;
   }
 };
+
+/// The layout in which a matrix instruction reads 16-bit operands with no conflict between banks.
+inline SharedLayout panel_layout(DType dtype, int side, bool is_across) {
+  const bool is_whole = !is_across || side % mma::Panel::side == 0;
+  return {dtype, side, mma::Panel::side, is_across, is_whole ? 0 : mma::Panel::piece, is_whole};
+}
 
 struct SharedTile {
   SharedLayout layout;
@@ -35,9 +42,10 @@ struct SharedTile {
   /// An int32 that counts elements of the layout's dtype.
   Value start;
 
-  ir::Address address(Value place, Value guard = {}) const {
+  /// The address of `place` + `offset`. The constant is added in 64 bits, where compilers fold it into the access.
+  ir::Address address(Value place, int offset = 0, Value guard = {}) const {
     const int scale = itemsize(layout.dtype) / itemsize(start.builder().kernel().memories[memory].dtype);
-    return {memory, (start + place) * scale, {}, guard, {.aligned = true}};
+    return {memory, convert((start + place) * scale, int64) + offset * scale, {}, guard, {.aligned = true}};
   }
 };
 
@@ -62,25 +70,32 @@ struct MmaPlan {
 /// Takes the first of the instructions that fits, for operands that come `depth` values of k at a time.
 MmaPlan plan_mma(mma::Set instructions, MatmulOrder order, const Placement& accumulators, int depth);
 
-/// The placement in which an instruction covers a tile, with the teams one below another as far as there are rows.
-/// One that reads panels fits no other. Nothing if the tile or the group is too small.
+/// The placement in which an instruction covers a tile. Nothing if the tile or the group is too small. Teams that read
+/// panels stand one below another as far as there are rows, and fit no other placement. Others each get a share that is
+/// about square, since that takes the fewest loads.
 std::optional<Placement> native_placement(const mma::Instruction& instruction, const Shape& shape, int threads);
 
 /// The accumulators of one chain over k. Every thread of the group must reach each call.
 class Mma {
  public:
-  /// It starts from a scalar for each register.
+  /// It starts from a scalar for each register. With one instruction for each team, the last columns may be left out.
   Mma(const Group& group, MmaPlan plan, const Fields& initial)
-      : group_(group), plan_(std::move(plan)), accumulators_(initial) {}
+      : group_(group), plan_(std::move(plan)), accumulators_(initial) {
+    // Otherwise a compiler may set them only where a loop is skipped, and would then wait after every instruction.
+    if (plan_.reads_panels()) group.builder().fence_mmas(accumulators_.variables());
+  }
 
   /// Adds left @ right, over the first `depth` values of k. Without an instruction, a loop takes `unrolled` at a time.
   /// If the plan reads panels, this is one batch of mmas, which goes on in the background.
-  void add(const SharedTile& left, const SharedTile& right, int depth, int unrolled) const;
+  /// `meanwhile` adds other work where the first operands of an instruction are on their way, or else at the start.
+  void add(const SharedTile& left, const SharedTile& right, int depth, int unrolled,
+           const std::function<void()>& meanwhile = {}) const;
   /// Waits for the accumulators. In a matrix unit's order, a zero among them may have either sign.
   Fields result() const;
 
  private:
-  void add_by_instruction(const std::array<SharedTile, 2>& tiles, int depth) const;
+  void add_by_instruction(const std::array<SharedTile, 2>& tiles, int depth,
+                          const std::function<void()>& meanwhile) const;
 
   const Group& group_;
   MmaPlan plan_;

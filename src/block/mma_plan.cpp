@@ -73,7 +73,12 @@ MmaPlan plan_mma(mma::Set instructions, MatmulOrder order, const Placement& accu
 
 std::optional<Placement> native_placement(const mma::Instruction& instruction, const Shape& shape, int threads) {
   const int64_t teams = threads / instruction.threads;
-  const int64_t height = std::min(teams * instruction.shape.m, shape[0]);
+  int64_t height = std::min(teams * instruction.shape.m, shape[0]);
+  // Halving the height doubles each team's rows, and halves its columns.
+  const auto is_wide = [&] {
+    return shape[1] * height / (teams * instruction.shape.m) >= 2 * shape[0] * instruction.shape.m / height;
+  };
+  while (!instruction.is_async() && height > instruction.shape.m && is_wide()) height /= 2;
   const int64_t width = shape[1] * height / std::max<int64_t>(teams * instruction.shape.m, 1);
   if (height < instruction.shape.m || width < instruction.least_n) return std::nullopt;
   Placement placement{shape};

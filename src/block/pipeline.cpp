@@ -1,30 +1,37 @@
 #include "block/pipeline.h"
 
+#include <map>
+#include <utility>
+
 #include "block/loops.h"
 #include "math/number.h"
 
 namespace isobit::block {
 
 Pipeline::Pipeline(ir::Builder& builder, std::vector<Loader> loaders, PipelineOptions options)
-    : builder_(builder), loaders_(std::move(loaders)), options_(options), depth_(loaders_[0].layout.depth) {
+    : builder_(builder),
+      loaders_(std::move(loaders)),
+      options_(options),
+      depth_(options.parts * loaders_[0].layout.depth),
+      has_copies_(std::ranges::any_of(loaders_, &Loader::is_async)) {
   Value member = builder.thread_id(options.index_dtype);
   const Value zero = slice_ = member.like(0);
   if (options.slices > 1) std::tie(slice_, member) = divide(member, builder.kernel().group_size / options.slices);
-  int stage_size = 0;
+  std::map<DType, int> memories;
   for (int loader = 0; loader < length(loaders_); ++loader) {
-    stage_size += loaders_[loader].layout.size();
+    const SharedLayout& layout = loaders_[loader].layout;
+    if (!memories.contains(layout.dtype))
+      memories[layout.dtype] = builder.declare(
+          {.space = ir::Memory::Space::shared, .dtype = layout.dtype, .is_dynamic = options.is_dynamic});
+    const int memory = memories[layout.dtype];
+    const int start = builder.kernel().memories[memory].size;
+    homes_.emplace_back(memory, start);
+    builder.grow(memory, start + options.slices * options.stages * options.parts * layout.size());
     add_pieces(loader, member);
   }
-  memory_ = builder.declare({.space = ir::Memory::Space::shared,
-                             .dtype = loaders_[0].layout.dtype,
-                             .size = options.slices * options.stages * stage_size,
-                             .is_dynamic = options.is_dynamic});
-  if (options.stages > 2) {
-    builder.for_range(0, zero.like((options.stages - 2) * depth_), depth_, [&](Value first) { copy(first); });
-  } else {
-    next_.emplace(load(zero));
-    advance(zero);
-  }
+  next_.emplace(load(zero));
+  if (ahead() == 1) fill(zero);
+  if (ahead() > 1) builder.for_range(0, zero.like(ahead() * depth_), depth_, [&](Value first) { fill(first); });
 }
 
 // Neighbouring threads take neighbouring loads. Those of all threads make whole lines, or a line is a whole number of
@@ -33,28 +40,36 @@ void Pipeline::add_pieces(int loader, Value member) {
   const Loader& from = loaders_[loader];
   const SharedLayout& layout = from.layout;
   const int together = builder_.kernel().group_size / options_.slices * from.lanes;
-  const int elements = layout.side * depth_;
-  const int width = from.is_across && !layout.is_panels ? layout.side : depth_;
+  const int elements = layout.side * layout.depth;
+  const int width = from.is_across && !layout.is_panels ? layout.side : layout.depth;
   const auto [line, along] = divide(member * from.lanes, width);
-  const Value own_i = from.is_across ? along : line;
-  const Value own_k = from.is_across ? line : along;
+  Value own_i = from.is_across ? along : line;
+  Value own_k = from.is_across ? line : along;
+  // The loads of a large group reach into the next panel.
+  if (from.is_across && together > width * layout.depth) {
+    const auto [panel, k] = divide(line, layout.depth);
+    own_i = own_i + panel * width;
+    own_k = k;
+  }
   const Value own_place = convert(layout.place(own_i, own_k), int32);
   const Value exists = elements < together ? member < elements / from.lanes : Value();
   for (int first = 0; first < elements; first += together) {
-    const int i = from.is_across ? first / (width * depth_) * width + first % width : first / width;
-    const int k = from.is_across ? first / width % depth_ : first % width;
-    pieces_.push_back({loader, own_i + i, own_k + k, own_place + layout.place(i, k), exists});
+    const int i = from.is_across ? first / (width * layout.depth) * width + first % width : first / width;
+    const int k = from.is_across ? first / width % layout.depth : first % width;
+    for (int part = 0; part < options_.parts; ++part)
+      pieces_.push_back({loader, own_i + i, own_k + (k + part * layout.depth), own_place,
+                         layout.place(i, k) + part * layout.size(), exists});
   }
 }
 
-std::vector<SharedTile> Pipeline::stage_of(Value first) const {
+std::vector<SharedTile> Pipeline::tiles_of(Value first, int part) const {
   const Value turn = bitcast(bits(first) / depth_ % options_.stages, first.dtype());
   const Value stage = convert(slice_ * options_.stages + turn, int32);
   std::vector<SharedTile> tiles;
-  int start = 0;
   for (const Loader& loader : loaders_) {
-    tiles.push_back({loader.layout, memory_, stage * loader.layout.size() + start});
-    start += options_.slices * options_.stages * loader.layout.size();
+    const auto [memory, start] = homes_[tiles.size()];
+    const int size = loader.layout.size();
+    tiles.push_back({loader.layout, memory, stage * (options_.parts * size) + (start + part * size)});
   }
   return tiles;
 }
@@ -68,62 +83,67 @@ ir::Address Pipeline::locate(const Piece& piece, Value first) const {
 
 void Pipeline::store(const Piece& piece, const SharedTile& tile, Value loaded) const {
   const Value values = math::cast(loaded, tile.layout.dtype);
-  ir::Address to = tile.address(piece.place, piece.exists);
-  if (loaders_[piece.loader].is_across == tile.layout.is_across) return builder_.store(to, values);
-  to.stride = to.index.like(tile.layout.pitch());
-  to.hints.aligned = false;
-  builder_.store(to, values);
+  if (loaders_[piece.loader].is_across != tile.layout.is_across) {
+    ir::Address to = tile.address(piece.place, piece.offset, piece.exists);
+    to.stride = to.index.like(tile.layout.pitch());
+    to.hints.aligned = false;
+    return builder_.store(to, values);
+  }
+  // A cast may have made them wider than one access.
+  Fields part(std::min(values.lanes(), 16 / itemsize(values.dtype())));
+  for (int first = 0; first < values.lanes(); first += length(part)) {
+    for (int lane = 0; lane < length(part); ++lane) part[lane] = extract(values, first + lane);
+    builder_.store(tile.address(piece.place, piece.offset + first, piece.exists), pack(part));
+  }
 }
 
 Fields Pipeline::load(Value first) const {
   Fields loaded;
-  for (const Piece& piece : pieces_)
-    loaded.push_back(builder_.load(locate(piece, first), loaders_[piece.loader].lanes));
+  for (const Piece& piece : pieces_) {
+    const Loader& loader = loaders_[piece.loader];
+    if (!loader.is_async) loaded.push_back(builder_.load(locate(piece, first), loader.lanes));
+  }
   return loaded;
 }
 
-// A compiler would put a load off until shortly before its use, but it moves none past a barrier.
-void Pipeline::advance(Value first) const {
-  const std::vector<SharedTile> tiles = stage_of(first);
+// A compiler would put a load off until shortly before its use, but it moves none past the barrier that follows this.
+void Pipeline::fill(Value first) const {
+  const std::vector<SharedTile> tiles = tiles_of(first, 0);
   const Fields loaded = next_->get();
-  for (int i = 0; i < length(pieces_); ++i) store(pieces_[i], tiles[pieces_[i].loader], loaded[i]);
-  next_->set(load(first + depth_));
-  builder_.barrier();
-}
-
-void Pipeline::copy(Value first) const {
-  const std::vector<SharedTile> tiles = stage_of(first);
+  auto waiting = loaded.begin();
   for (const Piece& piece : pieces_) {
-    const ir::Address from = locate(piece, first);
-    if (from.hints.aligned && !from.is_counted() && !piece.exists.exists()) {
-      builder_.copy_async(tiles[piece.loader].address(piece.place), from);
-    } else {
-      store(piece, tiles[piece.loader], builder_.load(from, loaders_[piece.loader].lanes));
-    }
+    if (!loaders_[piece.loader].is_async) store(piece, tiles[piece.loader], *waiting++);
   }
-  builder_.commit_copies();
+  // Loads come back in order, so these go ahead of the copies.
+  next_->set(load(first + depth_));
+  for (const Piece& piece : pieces_) {
+    const auto copy = [&] {
+      builder_.copy_async(tiles[piece.loader].address(piece.place, piece.offset), locate(piece, first));
+    };
+    if (loaders_[piece.loader].is_async) piece.exists.exists() ? builder_.if_then(piece.exists, copy) : copy();
+  }
+  if (has_copies_) builder_.commit_copies();
 }
 
-void Pipeline::for_each_step(Value first, Value last,
-                             const std::function<void(std::span<const SharedTile>)>& use) const {
-  const int ahead = options_.stages - 2;
+void Pipeline::for_each_step(Value first, Value last, const std::function<void(const Step&)>& use) const {
   builder_.for_range(first, last, depth_, [&](Value k) {
-    if (next_) {
-      use(stage_of(k));
-      return advance(k + depth_);
-    }
-    builder_.wait_copies(ahead - 1);
+    if (has_copies_) builder_.wait_copies(ahead() - 1);
+    if (options_.feeds_async_mmas) builder_.fence_stores();
     builder_.barrier();
-    use(stage_of(k));
-    // The step before may still be in use. The one before that was waited for ahead of the barrier.
-    copy(k + ahead * depth_);
-    if (loaders_[0].layout.is_panels) builder_.wait_mmas(1);
+    // Every thread has now finished with the stage that is filled next.
+    bool is_filled = false;
+    const auto refill = [&] {
+      if (!std::exchange(is_filled, true)) fill(k + ahead() * depth_);
+    };
+    for (int part = 0; part < options_.parts; ++part) use({tiles_of(k, part), refill});
+    refill();
+    if (options_.feeds_async_mmas) builder_.wait_mmas(1);
   });
 }
 
 int Pipeline::drain() const {
-  if (!next_) builder_.wait_copies(0);
-  return memory_;
+  if (has_copies_) builder_.wait_copies(0);
+  return homes_[0].first;
 }
 
 }  // namespace isobit::block

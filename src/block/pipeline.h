@@ -14,12 +14,18 @@ struct Loader {
   /// The address of the load that starts at `i` along the side and at `first` + `k`. What its guard leaves out becomes
   /// zero. Only `first` changes from step to step, and it goes past the last step.
   std::function<ir::Address(Value i, Value k, Value first)> locate;
+  /// It takes 16 aligned bytes as they lie, so background copies can do its work. Otherwise its next step waits in
+  /// registers, and may be cast and transposed on its way.
+  bool is_async = false;
 };
 
 struct PipelineOptions {
-  /// With two, the next step waits in registers. It may be cast and transposed on its way.
-  /// With more, all but two are being filled by background copies, for loaders that take 16 bytes as they lie.
+  /// One stage is in use, and the others are being filled.
   int stages = 2;
+  /// A stage holds this many tiles of each operand, which follow each other along k and share one barrier.
+  int parts = 1;
+  /// Each step leaves mmas running, so the stage before it is still in use too.
+  bool feeds_async_mmas = false;
   /// The group's threads are cut into this many parts, each with stages of its own.
   int slices = 1;
   bool is_dynamic = false;
@@ -28,13 +34,19 @@ struct PipelineOptions {
 
 class Pipeline {
  public:
-  /// Starts loading from k = 0. The layouts share one dtype and one depth.
+  /// Starts loading from k = 0. The layouts share one depth, and those of one dtype share a memory.
   Pipeline(ir::Builder& builder, std::vector<Loader> loaders, PipelineOptions options);
 
-  /// Calls `use` with each loader's tile, for the steps in [first, last). The next call must go on from there.
-  /// With more than two stages, `use` may leave one batch of mmas running.
-  void for_each_step(Value first, Value last, const std::function<void(std::span<const SharedTile>)>& use) const;
-  /// Waits for the copies. After the mmas and a barrier, the memory that it returns is free for other uses.
+  struct Step {
+    /// A tile for each loader.
+    std::vector<SharedTile> tiles;
+    /// Starts filling the stage that has become free. Otherwise that happens at the end of the step.
+    std::function<void()> refill;
+  };
+
+  /// Calls `use` for each part of the stages in [first, last). The next call must go on from there.
+  void for_each_step(Value first, Value last, const std::function<void(const Step&)>& use) const;
+  /// Waits for the copies. After the mmas and a barrier, the first loader's memory, which it returns, is free.
   int drain() const;
 
  private:
@@ -44,26 +56,30 @@ class Pipeline {
     Value i;
     Value k;
     Value place;
+    int offset;
     /// Absent if every thread has such a piece.
     Value exists;
   };
 
   void add_pieces(int loader, Value member);
-  std::vector<SharedTile> stage_of(Value first) const;
+  std::vector<SharedTile> tiles_of(Value first, int part) const;
   ir::Address locate(const Piece& piece, Value first) const;
   void store(const Piece& piece, const SharedTile& tile, Value loaded) const;
   Fields load(Value first) const;
-  void advance(Value first) const;
-  void copy(Value first) const;
+  void fill(Value first) const;
+  int ahead() const { return options_.stages - (options_.feeds_async_mmas ? 2 : 1); }
 
   ir::Builder& builder_;
   std::vector<Loader> loaders_;
   PipelineOptions options_;
+  /// The values of k in a stage.
   int depth_;
-  int memory_;
+  bool has_copies_;
   Value slice_;
+  /// For each loader, its memory and where its stages start in that.
+  std::vector<std::pair<int, int>> homes_;
   std::vector<Piece> pieces_;
-  /// The step that waits in registers, if there are two stages.
+  /// The pieces of the next step that wait in registers.
   std::optional<FieldsVariable> next_;
 };
 

@@ -29,6 +29,11 @@ Array multiplied(In x, std::int64_t rows, std::int64_t depth, std::int64_t colum
   return matmul(x.tame({rows, depth}), x.tame({depth, columns}, 1), {widened(x.dtype), ordering});
 }
 
+Array grouped(In x, const Array& a, const Array& b) {
+  return grouped_matmul(a, b, sort(x.indices({4}, 150)),
+                        {.ordering = x.dtype == float32 ? Ordering::tree : Ordering::hopper});
+}
+
 Array attended(In x, std::int64_t queries, Ordering ordering) {
   return nn::attention(x.tame({2, 2, queries, 16}), x.tame({2, 1, 300, 16}, 1), x.tame({2, 1, 300, 24}, 2),
                        {.causal = true, .key_start = x.indices({2}, 30), .ordering = ordering});
@@ -124,9 +129,13 @@ CaseGroup matmul_cases() {
     {"matmul_row", one, [](In x) { return multiplied(x, 1, 2100, 200); }},
     {"vecdot", {int64, float32}, [](In x) { return vecdot(x.tame({21, 1300}), x.tame({21, 1300}, 1)); }},
     {"hopper", {float16, bfloat16}, [](In x) { return multiplied(x, 37, 200, 72, Ordering::hopper); }},
+    {"ampere", {float16, bfloat16}, [](In x) { return multiplied(x, 37, 200, 72, Ordering::ampere); }},
+    {"grouped_matmul", {bfloat16, float32}, [](In x) { return grouped(x, x.tame({150, 40}), x.tame({4, 40, 24}, 1)); }},
+    {"grouped_gradient", {bfloat16, float32}, [](In x) { return grouped(x, transpose(x.tame({150, 16})), x.tame({150, 24}, 1)); }},
     {"attention", floats, [](In x) { return attended(x, 9, Ordering::tree); }},
     {"attention_decode", one, [](In x) { return attended(x, 1, Ordering::tree); }},
     {"attention_hopper", {bfloat16}, [](In x) { return attended(x, 3, Ordering::hopper); }},
+    {"attention_ampere", {bfloat16}, [](In x) { return attended(x, 3, Ordering::ampere); }},
   }};
 }
 

@@ -148,9 +148,13 @@ matmul_turned	.	.	.	.	.	.	.	.	.	.	.	f7dd0ef7	.	.	.
 matmul_row	.	.	.	.	.	.	.	.	.	.	.	bed8b782	.	.	.
 vecdot	.	.	.	.	3a58bc69	.	.	.	.	.	.	74f83d63	.	.	.
 hopper	.	.	.	.	.	.	.	.	.	9a3c46fc	8459030d	.	.	.	.
+ampere	.	.	.	.	.	.	.	.	.	fe66eef1	ebc0d66c	.	.	.	.
+grouped_matmul	.	.	.	.	.	.	.	.	.	.	3c64b5cb	f79b878f	.	.	.
+grouped_gradient	.	.	.	.	.	.	.	.	.	.	af20c57a	55fef644	.	.	.
 attention	.	.	.	.	.	.	.	.	.	.	fddc04fe	4e0f35e9	80d11f0b	.	.
 attention_decode	.	.	.	.	.	.	.	.	.	.	.	8b1fc9bb	.	.	.
 attention_hopper	.	.	.	.	.	.	.	.	.	.	d1ebc537	.	.	.	.
+attention_ampere	.	.	.	.	.	.	.	.	.	.	d1ebc537	.	.	.	.
 gather_rows	.	14228d56	.	.	6c09e342	.	.	.	.	66ec1d60	.	ac521af5	.	.	f0d52910
 gather_elements	.	.	.	.	.	.	.	.	.	.	.	3c23e07f	.	.	.
 mask	.	2b9253c3	.	.	8ebf60ee	.	.	.	.	b2e85d45	.	93fe4dee	.	.	16ddbc6a

@@ -83,7 +83,7 @@ class CpuModule final : public Module {
   ~CpuModule() override { library_.unload(); }
 
   int max_group_size() const override { return 1; }
-  void set_dynamic_bytes(int bytes) override { dynamic_bytes_ = bytes; }
+  void configure(const KernelNeeds& needs) override { dynamic_bytes_ = needs.dynamic_bytes; }
 
   std::unique_ptr<Stopwatch> launch(const LaunchConfig& launch) override {
     parallel_for(launch.groups, launch.threads, [&](int64_t first, int64_t last) {

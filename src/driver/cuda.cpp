@@ -40,6 +40,12 @@ struct LaunchShape {
   unsigned attribute_count = 0;
 };
 
+/// CUlaunchAttribute, for one whose value is an int.
+struct LaunchAttribute {
+  int id;
+  alignas(8) std::array<int, 16> value;
+};
+
 /// The part of the CUDA driver API in use.
 struct Api {
   static constexpr int function_static_bytes = 1;
@@ -49,6 +55,10 @@ struct Api {
   static constexpr int capability_minor = 76;
   static constexpr int most_shared_bytes = 97;
   static constexpr int function_large_clusters = 14;
+  static constexpr int launch_may_overlap = 6;
+  static constexpr int map_of_uint16 = 1;
+  static constexpr int map_swizzle_128 = 3;
+  static constexpr int map_promotion_256 = 3;
   /// What a toolkit installs to link against.
   static constexpr int stub_library = 34;
 
@@ -68,6 +78,9 @@ struct Api {
   int (*context_pop)(Context*) = library["cuCtxPopCurrent_v2"];
   int (*set_function_attribute)(Handle, int, int) = library["cuFuncSetAttribute"];
   int (*potential_cluster_size)(int*, Handle, const LaunchShape*) = library["cuOccupancyMaxPotentialClusterSize"];
+  int (*encode_tensor_map)(void*, int, unsigned, Memory, const uint64_t*, const uint64_t*, const unsigned*,
+                           const unsigned*, int, int, int, int) = library["cuTensorMapEncodeTiled"];
+  int (*launch_with)(const LaunchShape*, Handle, const void**, void**) = library["cuLaunchKernelEx"];
   int (*graph_create)(Handle*, unsigned) = library["cuGraphCreate"];
   int (*graph_destroy)(Handle) = library["cuGraphDestroy"];
   int (*graph_add)(Handle*, Handle, const Handle*, std::size_t, const GraphNode*) = library["cuGraphAddKernelNode_v2"];
@@ -143,14 +156,11 @@ int architecture_of(int device) {
 }
 
 Target target_of(int device, const Nvrtc& compiler) {
-  const int architecture = architecture_of(device);
-  const Language language = architecture >= 90   ? Language::cuda_sm90
-                            : architecture >= 80 ? Language::cuda_sm80
-                                                 : Language::cuda;
-  const Target target = Target::gpu(language, attribute_of(device, Api::multiprocessor_count))
-                            .with_waiting(architecture >= 90 && compiler.has_clusters() ? largest_cluster : 1);
-  if (architecture != 90) return target;
-  return target.with_instructions(mma::named("wgmma"), attribute_of(device, Api::most_shared_bytes));
+  Target target = cuda_target(architecture_of(device));
+  target.multiprocessors = attribute_of(device, Api::multiprocessor_count);
+  target.shared_bytes = attribute_of(device, Api::most_shared_bytes);
+  if (!compiler.has_clusters()) target.max_cluster_size = 1;
+  return target;
 }
 
 /// It is 12040 for version 12.4.
@@ -193,6 +203,33 @@ class CudaDriver final : public StreamDriver {
   std::unique_ptr<Sequence> create_sequence() override { return std::make_unique<Graph>(*this); }
 
  protected:
+  void encode(const mma::TensorMap& map, const LaunchConfig& launch, EncodedMap& to) const override {
+    constexpr int element_bytes = 2;
+    std::array<uint64_t, mma::TensorMap::most_rank> strides{};
+    std::ranges::transform(map.strides(launch.arguments).subspan(1), strides.begin(),
+                           [](uint64_t stride) { return stride * element_bytes; });
+    const std::array<unsigned, mma::TensorMap::most_rank> box{mma::Panel::side, static_cast<unsigned>(map.lines), 1, 1,
+                                                              1};
+    const std::array<unsigned, mma::TensorMap::most_rank> steps{1, 1, 1, 1, 1};
+    std::byte* start =
+        static_cast<std::byte*>(launch.buffers[map.memory]) + map.offset(launch.arguments) * element_bytes;
+    api().check(api().encode_tensor_map(&to, Api::map_of_uint16, map.rank, start, map.sizes(launch.arguments).data(),
+                                        strides.data(), box.data(), steps.data(), 0, Api::map_swizzle_128,
+                                        Api::map_promotion_256, 0),
+                "describing an operand");
+  }
+
+  void launch_early(const KernelParameters& call, const LaunchConfig& launch) const override {
+    LaunchAttribute overlap{Api::launch_may_overlap, {1}};
+    const LaunchShape shape{{static_cast<unsigned>(launch.groups), 1, 1},
+                            {static_cast<unsigned>(launch.group_size), 1, 1},
+                            call.dynamic_bytes,
+                            launch.queue,
+                            &overlap,
+                            1};
+    api().check(api().launch_with(&shape, call.function, call.parameters, nullptr), "launching a kernel");
+  }
+
   void set_up(Handle function, int dynamic_bytes) override {
     // Where this is refused, `max_cluster_size` gives a size that does not need it.
     if (info_.target.max_cluster_size > 1) api().set_function_attribute(function, Api::function_large_clusters, 1);
@@ -285,6 +322,40 @@ std::unique_ptr<Driver> open_device(int index) {
 }
 
 }  // namespace
+
+Target cuda_target(int architecture) {
+  struct Card {
+    int architecture;
+    int multiprocessors;
+    int shared_kibibytes;
+    mma::Set instructions;
+  };
+  // The T4, A100, RTX 3090, RTX 4090, H100, B200 and RTX 5090. The float64 units of RTX cards are no faster than fma.
+  constexpr auto cards = std::to_array<Card>({
+      {75, 40, 64, 0},
+      {80, 108, 163, mma::named("mma.ampere") | mma::named("mma.f64.8x8x4")},
+      {86, 82, 99, mma::named("mma.ampere")},
+      {89, 128, 99, mma::named("mma.ampere")},
+      {90, 132, 227, mma::named("wgmma") | mma::named("mma.hopper") | mma::named("mma.f64.16x8x8")},
+      {100, 148, 227, mma::named("mma.hopper") | mma::named("mma.f64.16x8x8")},
+      {120, 170, 99, mma::named("mma.hopper")},
+  });
+  Card card = cards[0];
+  for (const Card& each : cards) card = each.architecture <= architecture ? each : card;
+  Target target = Target::gpu(architecture >= 90   ? Language::cuda_sm90
+                              : architecture >= 80 ? Language::cuda_sm80
+                                                   : Language::cuda,
+                              card.multiprocessors);
+  target.can_look_back = true;
+  target.max_cluster_size = architecture >= 90 ? largest_cluster : 1;
+  target.can_start_early = architecture >= 90;
+  target.has_async_copies = architecture >= 80;
+  // Later cards have them too, but only `wgmma` is fed by them.
+  target.has_bulk_copies = architecture == 90;
+  target.instructions = card.instructions;
+  target.shared_bytes = card.shared_kibibytes << 10;
+  return target;
+}
 
 const Backend cuda{count_devices, open_device};
 

@@ -9,6 +9,7 @@
 
 #include "base/immovable.h"
 #include "base/target.h"
+#include "mma/tensor_map.h"
 
 // A driver moves bytes and runs compiled source. It knows no ops. Failures are DeviceErrors.
 namespace isobit::driver {
@@ -58,6 +59,13 @@ class Event {
   virtual void wait() noexcept = 0;
 };
 
+/// What every launch of a kernel must be given besides its buffers and arguments; see ir::Kernel.
+struct KernelNeeds {
+  int dynamic_bytes;
+  std::span<const mma::TensorMap> tensor_maps;
+  bool starts_early;
+};
+
 /// A loaded kernel. Launches of one module are never concurrent, and none is in flight when it is destroyed.
 class Module {
  public:
@@ -66,8 +74,8 @@ class Module {
   virtual int max_group_size() const = 0;
   /// The most groups that the device can place as one cluster, if each needs a multiprocessor to itself.
   virtual int max_cluster_size() { return 1; }
-  /// Gives each group of every later launch its dynamic memory; see ir::Memory.
-  virtual void set_dynamic_bytes(int /*bytes*/) {}
+  /// It is called once, before the first launch.
+  virtual void configure(const KernelNeeds& /*needs*/) {}
   /// Null unless the launch is timed.
   virtual std::unique_ptr<Stopwatch> launch(const LaunchConfig& launch) = 0;
 };
@@ -152,6 +160,8 @@ struct Backend {
 
 extern const Backend cpu, cuda, hip, metal, opencl;
 
+/// The target of a typical NVIDIA card with this compute capability, as in 90.
+Target cuda_target(int architecture);
 /// The target of an AMD chip, such as "gfx942".
 Target hip_target(std::string_view chip);
 

@@ -174,8 +174,9 @@ Target hip_target(std::string_view chip) {
   // On these, float32 and float64 MFMA is a chain of IEEE fma. The 16-bit kinds round in other ways, and are not used.
   const bool has_mfma = chip == "gfx90a" || chip.starts_with("gfx94") || chip.starts_with("gfx95");
   constexpr int of_an_mi300x = 304;
-  return Target::gpu(Language::hip, of_an_mi300x, 1024, chip.starts_with("gfx9") ? 64 : 32)
-      .with_instructions(has_mfma ? mma::named("mfma") : 0);
+  Target target = Target::gpu(Language::hip, of_an_mi300x, 1024, chip.starts_with("gfx9") ? 64 : 32);
+  target.instructions = has_mfma ? mma::named("mfma") : 0;
+  return target;
 }
 
 const Backend hip{count_devices, open_device};

@@ -104,10 +104,12 @@ class StreamDriver::Kernel final : public Module {
     return driver_.max_cluster_size(function_, max_group_size_);
   }
 
-  void set_dynamic_bytes(int bytes) override {
+  void configure(const KernelNeeds& needs) override {
     const Entered scope(driver_);
-    driver_.set_up(function_, bytes);
-    dynamic_bytes_ = bytes;
+    if (needs.dynamic_bytes > 0) driver_.set_up(function_, needs.dynamic_bytes);
+    dynamic_bytes_ = needs.dynamic_bytes;
+    for (const mma::TensorMap& map : needs.tensor_maps) maps_.emplace_back(map, EncodedMap{});
+    starts_early_ = needs.starts_early;
   }
 
   KernelParameters call(const LaunchConfig& launch) {
@@ -119,20 +121,25 @@ class StreamDriver::Kernel final : public Module {
     if (grid.goes_in_pieces) parameters_.push_back(&first_group_);
     for (const Memory& buffer : launch.buffers) parameters_.push_back(static_cast<const void*>(&buffer));
     for (const uint64_t& argument : launch.arguments) parameters_.push_back(&argument);
+    for (auto& [map, encoded] : maps_) {
+      driver_.encode(map, launch, encoded);
+      parameters_.push_back(&encoded);
+    }
     return {function_, dynamic_bytes_, parameters_.data()};
   }
 
   std::unique_ptr<Stopwatch> launch(const LaunchConfig& launch) override {
+    const Entered scope(driver_);
     const Grid grid = driver_.grid_;
     const void** parameters = call(launch).parameters;
     const auto dispatch = [&](int64_t first, int64_t count) {
       first_group_ = first;
+      if (starts_early_) return driver_.launch_early({function_, dynamic_bytes_, parameters}, launch);
       api_.check(api_.launch(function_, count, 1, 1, launch.group_size, 1, 1, dynamic_bytes_, launch.queue, parameters,
                              nullptr),
                  "launching a kernel");
     };
 
-    const Entered scope(driver_);
     driver_.require_no_capture(launch.queue);
     auto stopwatch = launch.is_timed ? std::make_unique<EventPair>(driver_) : nullptr;
     if (stopwatch) stopwatch->start(launch.queue);
@@ -150,7 +157,9 @@ class StreamDriver::Kernel final : public Module {
   StreamApi::Handle function_ = nullptr;
   int max_group_size_ = 0;
   unsigned dynamic_bytes_ = 0;
+  bool starts_early_ = false;
   int64_t first_group_ = 0;
+  std::vector<std::pair<mma::TensorMap, EncodedMap>> maps_;
   std::vector<const void*> parameters_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "driver/driver.h"
@@ -101,6 +102,13 @@ class StreamDriver : public Driver {
   /// Another library's graph would keep addresses that the pool gives out again, and would run nothing now.
   void require_no_capture(Queue queue) const;
 
+  // Only kernels for CUDA have tensor maps, or start early.
+  /// CUtensorMap.
+  struct alignas(64) EncodedMap {
+    std::array<uint64_t, 16> opaque;
+  };
+  virtual void encode(const mma::TensorMap& /*map*/, const LaunchConfig& /*launch*/, EncodedMap& /*to*/) const {}
+  virtual void launch_early(const KernelParameters& /*call*/, const LaunchConfig& /*launch*/) const {}
   virtual void set_up(StreamApi::Handle /*function*/, int /*dynamic_bytes*/) {}
   virtual int max_cluster_size(StreamApi::Handle /*function*/, int /*group_size*/) { return 1; }
 

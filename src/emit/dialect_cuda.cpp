@@ -13,6 +13,8 @@ typedef float f32; typedef double f64; typedef uint2 u32x2; typedef uint4 u32x4;
 #define f32_of_bits __uint_as_float
 #define bits_of_f64(x) (u64)__double_as_longlong(x)
 #define f64_of_bits(x) __longlong_as_double((i64)(x))
+#define SHARED(address) (u32)__cvta_generic_to_shared(address)
+struct __attribute__((aligned(64))) TensorMap { u64 opaque[16]; };
 )";
 
 // clang-format off
@@ -25,9 +27,13 @@ constexpr auto common = std::to_array<Spelling>({
   {"abs.f64", "{0} = fabs({1});"},
   {"convert.f32.f16", R"(asm("cvt.f32.f16 %0, %1;" : "=f"({0}) : "h"({1}));)"},
   {"convert.f16.f32", R"(asm("cvt.rn.f16.f32 %0, %1;" : "=h"({0}) : "f"({1}));)"},
+  {"prefetch", R"(asm volatile("prefetch.global.L1 [%0];" :: "l"(m{0} + {1}));)"},
   {"increase", "atomicAdd(m{0} + {1}, {2});"},
   {"exchange", "{0} = __shfl_xor_sync(0xffffffff, {1}, {2});"},
 });
+
+constexpr std::string_view mma_sync = R"(asm volatile("mma.sync.aligned.m{m}n{n}k{k}.row.col.f32.{type}.{type}.f32 {c_places}, {a_places}, {b_places}, {c_places};" : {outputs} : {inputs});)";
+constexpr std::string_view mma_f64 = R"(asm volatile("mma.sync.aligned.m{m}n{n}k{k}.row.col.f64.f64.f64.f64 {c_places}, {a_places}, {b_places}, {c_places};" : {outputs} : {inputs});)";
 
 constexpr auto since_sm80 = std::to_array<Spelling>({
   {"min.f32", R"(asm("min.NaN.f32 %0, %1, %2;" : "=f"({0}) : "f"({1}), "f"({2}));)"},
@@ -36,12 +42,19 @@ constexpr auto since_sm80 = std::to_array<Spelling>({
   {"pair_f16.u32", R"(asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"({0}) : "f"({1}), "f"({2})); {0} = __vmins2({0}, 0x7e007e00);)"},
   {"pair_bf16.u32", R"(asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"({0}) : "f"({1}), "f"({2})); {0} = __vmins2({0}, 0x7fc07fc0);)"},
   {"convert.bf16.f32", R"(asm("cvt.rn.bf16.f32 %0, %1;" : "=h"({0}) : "f"({1}));)"},
+
+  {"copy_async", R"(asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" :: "r"(SHARED(m{0} + {1})), "l"(m{2} + {3}), "r"({4} ? 16 : 0) : "memory");)"},
+  {"commit_copies", R"(asm volatile("cp.async.commit_group;" ::: "memory");)"},
+  {"wait_copies", R"(asm volatile("cp.async.wait_group {0};" ::: "memory");)"},
+  {"load_matrices.2", R"(u32x2 {0}; asm volatile("ldmatrix.sync.aligned.m8n8.x2{3}.shared.b16 {{%0, %1}}, [%2];" : "=r"({0}.x), "=r"({0}.y) : "r"(SHARED(m{1} + {2})) : "memory");)"},
+  {"load_matrices.4", R"(u32x4 {0}; asm volatile("ldmatrix.sync.aligned.m8n8.x4{3}.shared.b16 {{%0, %1, %2, %3}}, [%4];" : "=r"({0}.x), "=r"({0}.y), "=r"({0}.z), "=r"({0}.w) : "r"(SHARED(m{1} + {2})) : "memory");)"},
+  {"mma.ampere.f16", mma_sync}, {"mma.ampere.bf16", mma_sync}, {"mma.f64.8x8x4", mma_f64},
 });
 
 // A descriptor counts in 16 bytes. It holds the address, the distance between panels, that between eights of lines,
 // and the kind of swizzle.
-constexpr std::string_view wgmma = R"({{ const auto descriptor = [](const void* panel, bool across) {{ return 1ull << 62 | 64ull << 32 | (u32)(((across ? 512 : 1) << 16) + ((u32)__cvta_generic_to_shared(panel) >> 4 & 0x3fff) + (across ? {k} * 8 : {k} / 8)); }};
-  asm volatile("wgmma.mma_async.sync.aligned.m64n{n}k16.f32.{type}.{type} {places}, 1, 1, 1, {a_across}, {b_across};" : {constraints} : "l"(descriptor(m{memory} + {a}, {a_across})), "l"(descriptor(m{memory} + {b}, {b_across})) : "memory"); }})";
+constexpr std::string_view wgmma = R"({{ const auto descriptor = [](const void* panel, bool across) {{ return 1ull << 62 | 64ull << 32 | (u32)(((across ? 512 : 1) << 16) + (SHARED(panel) >> 4 & 0x3fff) + (across ? {first_k} * 8 : {first_k} / 8)); }};
+  asm volatile("wgmma.mma_async.sync.aligned.m64n{n}k16.f32.{type}.{type} {c_places}, {places}, 1, 1, 1, {a_across}, {b_across};" : {outputs} : "l"(descriptor(m{memory} + {a}, {a_across})), "l"(descriptor(m{memory} + {b}, {b_across})) : "memory"); }})";
 
 // A thread stores its word into another block's shared memory, where a barrier counts the bytes. That takes no fence,
 // and no block can end before it has been stored to. The blocks set their barriers up and meet before their loads come
@@ -51,12 +64,22 @@ constexpr auto since_sm90 = std::to_array<Spelling>({
   if (threadIdx.x == 0) asm volatile("mbarrier.init.shared.b64 [%0], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%0], 4 * {1};" :: "r"(counter{0}) : "memory");)"},
   {"cluster_arrive", R"(asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");)"},
   {"cluster_wait", R"(asm volatile("barrier.cluster.wait;" ::: "memory");)"},
-  {"share", R"(if (threadIdx.x < {1}) asm volatile("{{ .reg .u32 slot, counter; mapa.shared::cluster.u32 slot, %0, %2; mapa.shared::cluster.u32 counter, %1, %2; st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [counter]; }}" :: "r"((u32)__cvta_generic_to_shared(m{0} + threadIdx.x / {2} * {2} + blockIdx.x % {2})), "r"(counter{0}), "r"(threadIdx.x % {2}), "r"({3}) : "memory");
+  {"share", R"(if (threadIdx.x < {1}) asm volatile("{{ .reg .u32 slot, counter; mapa.shared::cluster.u32 slot, %0, %2; mapa.shared::cluster.u32 counter, %1, %2; st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [slot], %3, [counter]; }}" :: "r"(SHARED(m{0} + threadIdx.x / {2} * {2} + blockIdx.x % {2})), "r"(counter{0}), "r"(threadIdx.x % {2}), "r"({3}) : "memory");
   for (u32 done = 0; !done;) asm volatile("{{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }}" : "=r"(done) : "r"(counter{0}) : "memory");)"},
 
-  {"copy_async", R"(asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"((u32)__cvta_generic_to_shared(m{0} + {1})), "l"(m{2} + {3}), "r"({4} ? 16 : 0) : "memory");)"},
-  {"commit_copies", R"(asm volatile("cp.async.commit_group;" ::: "memory");)"},
-  {"wait_copies", R"(asm volatile("cp.async.wait_group {0}; fence.proxy.async.shared::cta;" ::: "memory");)"},
+  {"fence_stores", R"(asm volatile("fence.proxy.async.shared::cta;" ::: "memory");)"},
+  {"start_early", R"(asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");)"},
+  {"warp_id.i32", "{0} = __shfl_sync(0xffffffff, threadIdx.x / 32, 0);"},
+  {"tensor_map", "const __attribute__((grid_constant)) TensorMap t{}"},
+  {"tensor_map_setup", R"(if (threadIdx.x == 0) asm volatile("prefetch.tensormap [%0];" :: "l"(&t{}) : "memory");)"},
+  {"mbarrier_setup", R"(if (threadIdx.x < {1}) asm volatile("mbarrier.init.shared.b64 [%0], {2}; fence.proxy.async.shared::cta;" :: "r"(SHARED(m{0} + threadIdx.x)) : "memory");)"},
+  {"arrive", R"(if ({2}) asm volatile("mbarrier.arrive.shared.b64 _, [%0];" :: "r"(SHARED(m{0} + {1})) : "memory");)"},
+  {"arrive_with_bytes", R"(if ({2}) asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], {3};" :: "r"(SHARED(m{0} + {1})) : "memory");)"},
+  {"arrive_in", R"(if ({2}) asm volatile("{{ .reg .u32 far; mapa.shared::cluster.u32 far, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [far]; }}" :: "r"(SHARED(m{0} + {1})), "r"({3}) : "memory");)"},
+  {"await", R"(asm volatile("{{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again; }}" :: "r"(SHARED(m{0} + {1})), "r"({2}) : "memory");)"},
+  {"copy_box", R"(asm volatile("cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {places}], [%2];" :: "r"(SHARED({to})), "l"(&t{map}), "r"(SHARED({mbarrier})), {coordinates} : "memory");)"},
+  {"multicast_box", R"(asm volatile("{{ .reg .b16 members; mov.b16 members, {members}; cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1, {places}], [%2], members; }}" :: "r"(SHARED({to})), "l"(&t{map}), "r"(SHARED({mbarrier})), {coordinates} : "memory");)"},
+  {"mma.hopper.f16", mma_sync}, {"mma.hopper.bf16", mma_sync}, {"mma.f64.16x8x8", mma_f64},
   {"wgmma.f16", wgmma}, {"wgmma.bf16", wgmma},
   {"fence_mmas", R"(asm volatile("wgmma.fence.sync.aligned;" : {1} :: "memory");)"},
   {"commit_mmas", R"(asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");)"},

@@ -69,7 +69,17 @@ class Emitter {
     for (const Instruction& instruction : kernel_.code) {
       if (instruction.op == Opcode::share) line(spell_share("share_setup", instruction));
     }
-    if (kernel_.cluster_size() > 1) line(dialect_.spelling("cluster_arrive"));
+    for (int map = 0; map < length(kernel_.tensor_maps); ++map) line(filled("tensor_map_setup", map));
+    for (int number = 0; number < length(kernel_.memories); ++number) {
+      const Memory& memory = kernel_.memories[number];
+      if (memory.arrivals > 0) line(filled("mbarrier_setup", number, memory.size, memory.arrivals));
+    }
+    if (kernel_.cluster_size > 1) line(required("cluster_arrive"));
+    if (std::ranges::any_of(kernel_.memories, &Memory::arrivals)) {
+      line(kernel_.cluster_size > 1 ? required("cluster_wait") : dialect_.barrier);
+      cluster_has_met_ = true;
+    }
+    if (kernel_.starts_early) line(required("start_early"));
     for (Id id = 0; id < length(kernel_.code); ++id) statement(id);
     if (streams_) line(dialect_.spelling("stream_fence"));
     return fmt::format("{}\n{}\n{}}}\n", c_.typedefs(), entry, body_);
@@ -101,11 +111,12 @@ class Emitter {
     for (int slot = 0; slot < kernel_.argument_count && !dialect_.argument_parameter.empty(); ++slot) {
       parameters.push_back(fmt::format(fmt::runtime(dialect_.argument_parameter), fmt::arg("slot", slot)));
     }
+    for (int map = 0; map < length(kernel_.tensor_maps); ++map) parameters.push_back(filled("tensor_map", map));
     return fmt::format(
         fmt::runtime(dialect_.entry), fmt::arg("name", entry_name(kernel_)), fmt::arg("group_size", kernel_.group_size),
         fmt::arg("resident", kernel_.resident_groups > 0 ? fmt::format(", {}", kernel_.resident_groups) : ""),
         fmt::arg("cluster",
-                 kernel_.cluster_size() > 1 ? fmt::format(fmt::runtime(dialect_.cluster), kernel_.cluster_size()) : ""),
+                 kernel_.cluster_size > 1 ? fmt::format(fmt::runtime(dialect_.cluster), kernel_.cluster_size) : ""),
         fmt::arg("parameters", join(parameters, dialect_.parameter_separator)));
   }
 
@@ -124,31 +135,41 @@ class Emitter {
       case Opcode::load:
       case Opcode::store: access(id); break;
       case Opcode::write: line(fmt::format("{} = {};", operand(0), operand(1))); break;
-      case Opcode::prefetch:
-        line(fmt::format(fmt::runtime(dialect_.spelling("prefetch")), instruction.immediate, operand(0)));
-        break;
-      case Opcode::increase:
-        line(fmt::format(fmt::runtime(dialect_.spelling("increase")), instruction.immediate, operand(0), operand(1)));
-        break;
+      case Opcode::prefetch: line(filled("prefetch", instruction.immediate, operand(0))); break;
+      case Opcode::increase: line(filled("increase", instruction.immediate, operand(0), operand(1))); break;
       case Opcode::barrier: line(dialect_.barrier); break;
       case Opcode::share:
         if (!std::exchange(cluster_has_met_, true)) line(dialect_.spelling("cluster_wait"));
         line(spell_share("share", instruction));
         break;
       case Opcode::copy_async:
-        line(fmt::format(fmt::runtime(required(name(op))), instruction.immediate, operand(0),
-                         kernel_.code[instruction.operands[3]].immediate, operand(1), operand(2)));
+        line(filled(name(op), instruction.immediate, operand(0), kernel_.code[instruction.operands[3]].immediate,
+                    operand(1), operand(2)));
         break;
+      case Opcode::arrive:
+        line(instruction.operands.size() > 3
+                 ? filled("arrive_in", instruction.immediate, operand(0), operand(1), operand(3))
+                 : filled(operand(2) == "0" ? "arrive" : "arrive_with_bytes", instruction.immediate, operand(0),
+                          operand(1), operand(2)));
+        break;
+      case Opcode::await: line(filled(name(op), instruction.immediate, operand(0), operand(1))); break;
+      case Opcode::copy_box: line(spell_box(instruction)); break;
+      case Opcode::load_matrices:
+        line(filled(fmt::format("load_matrices.{}", instruction.type.lanes), c_.value(id), instruction.immediate,
+                    operand(0), operand(1) == "1" ? ".trans" : ""));
+        break;
+      case Opcode::fence_stores:
       case Opcode::commit_copies:
       case Opcode::wait_copies:
       case Opcode::fence_mmas:
       case Opcode::commit_mmas:
       case Opcode::wait_mmas:
-        line(fmt::format(fmt::runtime(required(name(op))), instruction.immediate, constraints(instruction)));
+        line(filled(name(op), instruction.immediate, constraints(instruction.accumulators(), "+")));
         break;
       case Opcode::mma: line(spell_mma(instruction)); break;
       case Opcode::if_:
-        line("if (" + fmt::format(fmt::runtime(instruction.immediate == 1 ? dialect_.rarely : "{}"), operand(0)) +
+        line("if (" +
+             fmt::format(fmt::runtime(instruction.immediate == rare_branch ? dialect_.rarely : "{}"), operand(0)) +
              ") {");
         break;
       case Opcode::else_: line("} else {"); break;
@@ -175,36 +196,62 @@ class Emitter {
     return dialect_.spelling(signature);
   }
 
-  std::string spell_share(std::string_view part, const Instruction& share) {
-    return fmt::format(fmt::runtime(required(part)), share.immediate, kernel_.memories[share.immediate].size,
-                       kernel_.cluster_size(), c_.value(share.operands[0]));
+  template <class... Parts>
+  std::string filled(std::string_view signature, const Parts&... parts) const {
+    return fmt::format(fmt::runtime(required(signature)), parts...);
   }
 
-  /// The accumulators, as the outputs of an `asm`.
-  std::string constraints(const Instruction& instruction) {
-    return join(instruction.accumulators(), ", ", [&](Id id) {
-      return fmt::format(R"("+{}"({}))", kernel_.type_of(id).dtype == float64 ? 'd' : 'f', c_.value(id));
+  std::string spell_share(std::string_view part, const Instruction& share) {
+    return filled(part, share.immediate, kernel_.memories[share.immediate].size, kernel_.cluster_size,
+                  c_.value(share.operands[0]));
+  }
+
+  /// {places} numbers the {coordinates} as the inputs of an `asm`, from 3 on.
+  std::string spell_box(const Instruction& copy) {
+    const auto coordinates = std::span(copy.operands).subspan(2);
+    return filled(copy.box.is_multicast ? "multicast_box" : "copy_box", fmt::arg("rank", coordinates.size()),
+                  fmt::arg("to", fmt::format("m{} + {}", copy.box.memory, c_.value(copy.operands[1]))),
+                  fmt::arg("map", copy.box.map), fmt::arg("members", low_bits(kernel_.cluster_size)),
+                  fmt::arg("mbarrier", fmt::format("m{} + {}", copy.immediate, c_.value(copy.operands[0]))),
+                  fmt::arg("places", places(3, length(coordinates))),
+                  fmt::arg("coordinates", constraints(coordinates, "")));
+  }
+
+  static std::string places(int first, int count) {
+    std::string text = "{";
+    for (int i = 0; i < count; ++i) text += fmt::format("%{}{}", first + i, i + 1 < count ? ", " : "}");
+    return text;
+  }
+
+  /// Lists values as the operands of an `asm`.
+  std::string constraints(std::span<const Id> values, std::string_view mode) {
+    return join(values, ", ", [&](Id id) {
+      const DType dtype = kernel_.type_of(id).dtype;
+      return fmt::format(R"("{}{}"({}))", mode, dtype == float64 ? 'd' : dtype == float32 ? 'f' : 'r', c_.value(id));
     });
   }
 
-  /// {a}, {b} and {c} list the registers of each matrix. For an `asm`, {places} numbers the {constraints} and two
+  /// {a}, {b} and {c} list the registers of each matrix. For an `asm`, {outputs} and {inputs} list them with their
+  /// constraints, and {c_places}, {a_places} and {b_places} number those. Where there are panels, {places} numbers two
   /// inputs. For a built-in, {results} assigns the accumulators from a vector `d`.
   std::string spell_mma(const Instruction& instruction) {
-    const auto& [row, first_k, is_across] = instruction.mma;
-    const std::span<const Id> operands = instruction.operands;
+    const auto& [row, first_k, is_across, rows] = instruction.mma;
     const std::span<const Id> c = instruction.accumulators();
+    const auto inputs = std::span(instruction.operands).first(instruction.operands.size() - c.size());
+    const auto a = inputs.first(row->operand_count(row->a));
+    const auto b = inputs.subspan(a.size());
     const auto list = [&](std::span<const Id> ids) { return join(ids, ", ", [&](Id id) { return c_.value(id); }); };
-    const std::string places = join(c, ", ", [i = 0](Id /*id*/) mutable { return fmt::format("%{}", i++); });
     const std::string results =
         join(c, " ", [&, i = 0](Id id) mutable { return fmt::format("{} = d[{}];", c_.value(id), i++); });
-    return fmt::format(fmt::runtime(required(row->name)), fmt::arg("a", list(operands.first(row->a.register_count()))),
-                       fmt::arg("b", list(operands.subspan(row->a.register_count(), row->b.register_count()))),
-                       fmt::arg("c", list(c)), fmt::arg("constraints", constraints(instruction)),
-                       fmt::arg("results", results),
-                       fmt::arg("places", fmt::format("{{{}}}, %{}, %{}", places, c.size(), c.size() + 1)),
-                       fmt::arg("type", name(Type{row->dtype})), fmt::arg("n", row->n_with(length(c))),
-                       fmt::arg("memory", instruction.immediate), fmt::arg("k", first_k),
-                       fmt::arg("a_across", int{is_across[0]}), fmt::arg("b_across", int{is_across[1]}));
+    return filled(row->name, fmt::arg("a", list(a)), fmt::arg("b", list(b)), fmt::arg("c", list(c)),
+                  fmt::arg("outputs", constraints(c, "+")), fmt::arg("inputs", constraints(inputs, "")),
+                  fmt::arg("c_places", places(0, length(c))), fmt::arg("a_places", places(length(c), length(a))),
+                  fmt::arg("b_places", places(length(c) + length(a), length(b))),
+                  fmt::arg("places", fmt::format("%{}, %{}", c.size(), c.size() + 1)), fmt::arg("results", results),
+                  fmt::arg("type", name(Type{row->dtype})), fmt::arg("m", row->shape.m),
+                  fmt::arg("n", row->n_with(length(c))), fmt::arg("k", row->shape.k),
+                  fmt::arg("memory", instruction.immediate), fmt::arg("first_k", first_k),
+                  fmt::arg("a_across", int{is_across[0]}), fmt::arg("b_across", int{is_across[1]}));
   }
 
   void define(Id id) {

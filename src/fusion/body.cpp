@@ -320,6 +320,38 @@ void Body::finish(const Partials& partials, Site site, Value segment, Value stor
   if (pass_ + 1 < pass_count()) known_ = std::move(values);
 }
 
+Value Body::finish_up_to(int id, const Partials& partials, Site site) {
+  site.at.resize(schedule_.rank, index(0));
+  TermValues values = known_;
+  values[combined_[0].term] = terms_[combined_[0].term].reduction->project(partials);
+  for (int earlier = combined_[0].term + 1; earlier <= id; ++earlier) {
+    if (terms_[earlier].kind != Term::Kind::store) evaluate(values, earlier, site);
+  }
+  return values[id].real;
+}
+
+void Body::prefetch_up_to(int id, Site site) {
+  site.at.resize(schedule_.rank, index(0));
+  for (const Term& term : std::span(terms_).first(id)) {
+    if (term.kind != Term::Kind::load || term.stage == Stage::element) continue;
+    builder_.prefetch(port(term).memory,
+                      address(term, site, axis_of(term.stage), schedule_.access[term.slot].step).index);
+  }
+}
+
+void Body::finish_from(int id, std::span<const Value> values, std::vector<Site> sites) {
+  std::vector<TermValues> all(sites.size(), known_);
+  for (const bool only_loads : {true, false}) {
+    for (int i = 0; i < length(sites); ++i) {
+      sites[i].at.resize(schedule_.rank, index(0));
+      all[i][id] = {values[i]};
+      for (int later = combined_[0].term + 1; later < length(terms_); ++later) {
+        if (!only_loads || terms_[later].kind == Term::Kind::load) evaluate(all[i], later, sites[i]);
+      }
+    }
+  }
+}
+
 void Body::finish_scan(TermValues& values, const Partials& prefixes, const Site& site) {
   values[combined_[0].term] = terms_[combined_[0].term].reduction->project(prefixes);
   leaves(values, site);

@@ -91,6 +91,12 @@ class Body {
   /// Computes the result terms, and stores them if `stores` is absent or holds. The site has the kept indices.
   void finish(const Partials& partials, Site site, Value segment, Value stores = {});
 
+  /// These do the same in two steps, which different threads may take. Every later use of the reductions goes through
+  /// term `id`. The first step stores nothing, and the second starts the loads of all its sites before it computes.
+  Value finish_up_to(int id, const Partials& partials, Site site);
+  void prefetch_up_to(int id, Site site);
+  void finish_from(int id, std::span<const Value> values, std::vector<Site> sites);
+
   /// Computes and stores what follows a scan, from the partials of the prefixes at a site.
   void finish_scan(TermValues& values, const Partials& prefixes, const Site& site);
   bool has_carries() const;

@@ -207,7 +207,7 @@ void add_launch(runtime::Plan& plan, Problem& problem, Choice choice) {
 /// Cuts a problem until each part is one launch.
 void add_parts(runtime::Plan& plan, Problem problem) {
   const Target& target = plan.target;
-  problem.merge_axes();
+  if (problem.grouping.axis == Grouping::Axis::none) problem.merge_axes();
   if (!reduces(problem.terms)) return add_launch(plan, problem, choose_map(problem, target));
   if (scans(problem.terms)) {
     Choice choice = choose_scan(problem, target);
@@ -222,6 +222,9 @@ void add_parts(runtime::Plan& plan, Problem problem) {
     Problem rest = split_off_later_passes(problem, plan);
     add_parts(plan, std::move(problem));
     return add_parts(plan, std::move(rest));
+  }
+  if (multiplies(problem.terms)) {
+    for (Problem& copy : prepare_matmul(problem, plan)) add_parts(plan, std::move(copy));
   }
   Choice choice = multiplies(problem.terms) ? choose_matmul(problem, target) : choose_reduction(problem, target);
   if (choice.segments(problem) == 1) return add_launch(plan, problem, std::move(choice));

@@ -69,6 +69,18 @@ struct Port {
   Offsets offsets{};
 };
 
+/// Cuts one axis of a matmul into groups, where offsets on the device say. Its axes are (group, row, column, k).
+struct Grouping {
+  /// Each group of rows has a right operand of its own, and the first axis then has size 1. Each group along k has
+  /// a result of its own.
+  enum class Axis : std::uint8_t { none, rows, depth };
+
+  Axis axis = Axis::none;
+  /// The buffer of int64 that says where each group ends, and their number. Any offsets are safe.
+  int buffer = -1;
+  int64_t count = 0;
+};
+
 /// A fused computation over an index space.
 struct Problem {
   Terms terms{};
@@ -80,6 +92,7 @@ struct Problem {
   std::vector<Port> ports{};
   SmallVector<uint64_t> scalars{};
   int buffer_count = 0;
+  Grouping grouping{};
 
   int rank() const { return length(shape); }
   /// The number of results, or of elements if nothing is reduced.

@@ -147,6 +147,38 @@ void Builder::copy_async(const Address& to, const Address& from) {
   append({Opcode::copy_async, no_value, ids_of(operands), static_cast<uint64_t>(to.memory)});
 }
 
+Value Builder::load_matrices(const Address& rows, int count, bool transposes) {
+  return make(Opcode::load_matrices, {uint32, count}, std::array{rows.index, constant({bool_}, transposes)},
+              rows.memory);
+}
+
+void Builder::arrive(const Address& mbarrier, int bytes, Value in_group) {
+  std::vector operands{mbarrier.index, mbarrier.guard.exists() ? mbarrier.guard : constant({bool_}, true),
+                       constant({int32}, bytes)};
+  if (in_group.exists()) operands.push_back(in_group);
+  make(Opcode::arrive, no_value, operands, mbarrier.memory);
+}
+
+void Builder::await(const Address& mbarrier, Value parity) {
+  make(Opcode::await, no_value, std::array{mbarrier.index, parity}, mbarrier.memory);
+}
+
+int Builder::declare_map(mma::TensorMap map) {
+  kernel_.tensor_maps.push_back(map);
+  kernel_.argument_count = std::max(kernel_.argument_count, map.first_argument + 1 + 2 * map.rank);
+  return length(kernel_.tensor_maps) - 1;
+}
+
+void Builder::copy_box(const Address& to, int map, std::span<const Value> coordinates, const Address& mbarrier,
+                       bool is_multicast) {
+  std::vector operands{mbarrier.index, convert(to.index, int32)};
+  for (const Value coordinate : coordinates) operands.push_back(convert(coordinate, int32));
+  append({.op = Opcode::copy_box,
+          .operands = ids_of(operands),
+          .immediate = static_cast<uint64_t>(mbarrier.memory),
+          .box = {map, to.memory, is_multicast}});
+}
+
 void Builder::mma(MmaAttributes attributes, std::span<const Value> operands, std::span<const Variable> accumulators,
                   int memory) {
   append({.op = Opcode::mma,
@@ -163,19 +195,13 @@ void Builder::wait_mmas(uint64_t batches_left, std::span<const Variable> accumul
   append({Opcode::wait_mmas, no_value, ids_of({}, accumulators), batches_left});
 }
 
-void Builder::if_then(Value condition, const Block& then, const Block& otherwise) {
-  unary(Opcode::if_, no_value, condition);
+void Builder::if_then(Value condition, const Block& then, const Block& otherwise, Branch kind) {
+  unary(Opcode::if_, no_value, condition, kind);
   then();
   if (otherwise) {
     append({Opcode::else_});
     otherwise();
   }
-  append({Opcode::end});
-}
-
-void Builder::if_rarely(Value condition, const Block& then) {
-  unary(Opcode::if_, no_value, condition, 1);
-  then();
   append({Opcode::end});
 }
 

@@ -103,6 +103,7 @@ class Builder : Immovable {
   std::vector<Value> arguments(ArgumentList list, DType dtype = int64);
   Value group_id(DType dtype) { return append({Opcode::group_id, {dtype}}); }
   Value thread_id(DType dtype) { return append({Opcode::thread_id, {dtype}}); }
+  Value warp_id() { return append({Opcode::warp_id, {int32}}); }
   /// The vector 0, 1, 2, ...
   Value lane_numbers(Type type);
 
@@ -112,6 +113,7 @@ class Builder : Immovable {
   void grow(int memory, int size) { kernel_.memories[memory].size = std::max(kernel_.memories[memory].size, size); }
   Value load(const Address& address, int lanes = 1);
   Value load_as(Type type, const Address& address);
+  Value load_matrices(const Address& rows, int count, bool transposes);
   void store(const Address& address, Value value);
   void increase(int memory, Value index, Value by) {
     append({Opcode::increase, no_value, {index.id(), by.id()}, static_cast<uint64_t>(memory)});
@@ -120,8 +122,11 @@ class Builder : Immovable {
     append({Opcode::prefetch, no_value, {index.id()}, static_cast<uint64_t>(memory)});
   }
   void share(int memory, Value word, int cluster_size) {
-    append({Opcode::share, no_value, {word.id(), word.like(cluster_size).id()}, static_cast<uint64_t>(memory)});
+    form_clusters(cluster_size);
+    append({Opcode::share, no_value, {word.id()}, static_cast<uint64_t>(memory)});
   }
+  void start_early() { kernel_.starts_early = true; }
+  void form_clusters(int size) { kernel_.cluster_size = size; }
   void barrier() { append({Opcode::barrier}); }
   void leave_room_for(int groups) { kernel_.resident_groups = groups; }
 
@@ -129,14 +134,21 @@ class Builder : Immovable {
   void copy_async(const Address& to, const Address& from);
   void commit_copies() { append({Opcode::commit_copies}); }
   void wait_copies(uint64_t batches_left) { append({Opcode::wait_copies, no_value, {}, batches_left}); }
+  void fence_stores() { append({Opcode::fence_stores}); }
+  /// An mbarrier's address may have a guard, which says which threads arrive.
+  void arrive(const Address& mbarrier, int bytes = 0, Value in_group = {});
+  void await(const Address& mbarrier, Value parity);
+  int declare_map(mma::TensorMap map);
+  void copy_box(const Address& to, int map, std::span<const Value> coordinates, const Address& mbarrier,
+                bool is_multicast);
   void mma(MmaAttributes attributes, std::span<const Value> operands, std::span<const Variable> accumulators,
            int memory);
   void fence_mmas(std::span<const Variable> accumulators);
   void commit_mmas() { append({Opcode::commit_mmas}); }
   void wait_mmas(uint64_t batches_left, std::span<const Variable> accumulators = {});
 
-  void if_then(Value condition, const Block& then, const Block& otherwise = {});
-  void if_rarely(Value condition, const Block& then);
+  void if_then(Value condition, const Block& then, const Block& otherwise = {}, Branch kind = plain_branch);
+  void if_rarely(Value condition, const Block& then) { if_then(condition, then, {}, rare_branch); }
   void while_loop(const std::function<Value()>& condition, const Block& body);
   /// Visits begin, begin + step, ... below `end`.
   void for_range(Input begin, Value end, Input step, const std::function<void(Value)>& body);

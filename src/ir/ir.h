@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "mma/instructions.h"
+#include "mma/tensor_map.h"
 
 // A kernel is a list of instructions in SSA form, with structured control flow and mutable variables. It runs once for
 // each thread of each group. A CPU kernel has one thread a group and wide vectors; a GPU kernel has many threads.
@@ -30,6 +31,7 @@ enum class Opcode : std::uint8_t {
   argument,   // the low bits of the launch's argument number `immediate`
   group_id,   //
   thread_id,  // within the group
+  warp_id,    // thread_id / 32, in a form that a compiler knows to be the same throughout a warp
 
   add,
   sub,
@@ -84,14 +86,17 @@ enum class Opcode : std::uint8_t {
   increase,  // (index, value) adds to a uint32 of shared memory, atomically: threads may do so to one element at once
   prefetch,  // (index) a hint that this element will be loaded soon; it may lie outside the memory
 
-  // Every thread of the group must reach these together.
+  // Every thread of the group must reach these together. Within a role, every thread of a warp must.
+  // (index, a constant bool) Each warp loads 8 × 8 matrices of 16-bit elements from shared memory `immediate`, one for
+  // each uint32 lane. Thread 8j + r gives the start of matrix j's row r, and thread 4r + c gets elements 2c and 2c + 1
+  // of row r. If the bool is true, each matrix is transposed first.
+  load_matrices,
   exchange,  // the scalar of thread `thread_id ^ immediate`, which is in the same warp
   barrier,   // orders the group's accesses to memory
-  // Exchanges uint32s within a cluster, which is n consecutive groups that run at once. Thread k·n + i of group j
-  // stores to element k·n + j of group i's shared memory `immediate`, if that exists. It then waits until its own
-  // group's memory is full. Nothing else may store to that memory, it may not be in a loop, and a kernel has just one
-  // n.
-  share,  // (value, the constant n)
+  // Exchanges uint32s within a cluster of n groups. Thread k·n + i of group j stores to element k·n + j of group i's
+  // shared memory `immediate`, if that exists. It then waits until its own group's memory is full. Nothing else may
+  // store to that memory, and the op may not be in a loop.
+  share,  // (value)
 
   // These start work that goes on in the background. Until it has been waited for, nothing may touch what it writes,
   // nor write what it reads.
@@ -99,7 +104,16 @@ enum class Opcode : std::uint8_t {
   // if the bool is false.
   copy_async,
   commit_copies,  // makes the thread's new copies a batch
-  wait_copies,    // all but the last `immediate` batches; a later barrier shows them, and stores, to an `mma`
+  wait_copies,    // all but the last `immediate` batches
+  fence_stores,   // lets an `mma` read what the thread has stored or copied to shared memory, after a barrier
+  // These three are for mbarrier `index` of memory `immediate`; see Memory::arrivals.
+  // (index, bool, bytes, group) If the bool is true, the thread arrives, in that group of its cluster. Without a group
+  // it arrives in its own, and the phase also waits for that many bytes of boxes.
+  arrive,
+  await,  // (index, parity) waits for the end of the latest phase that has this parity; phase -1 has ended
+  // (index, to, coordinates...) Copies a box into a panel, with zeros where it lies outside the array. The mbarrier
+  // counts its bytes. See BoxAttributes.
+  copy_box,
   // (A..., B..., accumulators...) Each team of the group runs a matrix instruction, on a thread's registers of each
   // fragment. Panels are in memory `immediate`. The accumulators are variables. They may get any NaN, and in a matrix
   // unit's order either zero. Only an instruction that `is_async` runs in the background, and needs the next three ops.
@@ -108,11 +122,19 @@ enum class Opcode : std::uint8_t {
   commit_mmas,  // makes the new mmas a batch
   wait_mmas,    // (accumulators...) all but the last `immediate` batches; with none left, it hands those back
 
-  if_,  // (bool); an `immediate` of 1 is a hint that it is rarely true
+  if_,  // (bool); `immediate` is a Branch
   else_,
   loop,
   break_unless,  // (bool)
   end,
+};
+
+enum Branch : std::uint8_t {
+  plain_branch,
+  /// A hint that the condition is rarely true.
+  rare_branch,
+  /// Whole warps take each side, and the two sides run at the same time. Each is a role, and may wait for the other.
+  role_branch,
 };
 
 /// An instruction's place in its kernel, which also names its value.
@@ -132,6 +154,16 @@ struct MmaAttributes {
   /// For operands in panels: the first k that it takes, and whether the lines of A and of B run across k.
   int first_k = 0;
   std::array<bool, 2> is_across{};
+  /// Only this many rows of A's panel need hold anything. The accumulators of the other rows get any values.
+  int rows = mma::Panel::side;
+};
+
+struct BoxAttributes {
+  /// The number of the kernel's tensor map, and that of the shared memory that the box goes to.
+  int map = 0;
+  int memory = 0;
+  /// Every group of the cluster gets the box, at the same place and on the same mbarrier.
+  bool is_multicast = false;
 };
 
 struct Instruction {
@@ -142,12 +174,12 @@ struct Instruction {
   Hints hints{};
   std::vector<int> picks{};
   MmaAttributes mma{};
+  BoxAttributes box{};
 
   /// The last operands of an `mma`, or all those of its fence or its wait.
   std::span<const Id> accumulators() const {
-    const int others =
-        op == Opcode::mma ? mma.instruction->a.register_count() + mma.instruction->b.register_count() : 0;
-    return std::span(operands).subspan(others);
+    const mma::Instruction* row = mma.instruction;
+    return std::span(operands).subspan(op == Opcode::mma ? row->operand_count(row->a) + row->operand_count(row->b) : 0);
   }
 };
 
@@ -171,6 +203,9 @@ struct Memory {
   /// The launch provides it, so it may be larger than `plain_shared_bytes` of a GPU's shared memory, or than a CPU's
   /// stack allows. It starts at a multiple of `dynamic_alignment` bytes.
   bool is_dynamic = false;
+  /// If not 0, each uint64 of this shared memory is an mbarrier. That goes through phases, each of which ends when this
+  /// many threads have arrived and their bytes have landed. Whoever awaits the end sees what those threads did before.
+  int arrivals = 0;
 
   static constexpr int dynamic_alignment = 1024;
   int dynamic_bytes() const {
@@ -190,17 +225,27 @@ struct Kernel {
   /// If not 0, a hint to leave registers for this many groups on a multiprocessor. Left alone, a compiler leaves them
   /// for more, by putting each load off until it is used.
   int resident_groups = 0;
+  /// This many consecutive groups run at once, and can reach each other's shared memory.
+  int cluster_size = 1;
+  std::vector<mma::TensorMap> tensor_maps{};
+  /// A hint that its groups may start and set up while the launch before it ends. They wait before their first op.
+  bool starts_early = false;
 
   int dynamic_bytes() const {
     int bytes = 0;
     for (const Memory& memory : memories) bytes += memory.dynamic_bytes();
     return bytes;
   }
-  Type type_of(Id id) const { return code[id].type; }
-  int cluster_size() const {
-    const auto found = std::ranges::find(code, Opcode::share, &Instruction::op);
-    return found != code.end() ? static_cast<int>(code[found->operands[1]].immediate) : 1;
+  /// The static memory comes first, and the dynamic memory follows at its own alignment.
+  int64_t shared_bytes() const {
+    int64_t bytes = 0;
+    for (const Memory& memory : memories) {
+      if (memory.space == Memory::Space::shared && !memory.is_dynamic)
+        bytes += round_up(memory.size * itemsize(memory.dtype), 64);
+    }
+    return round_up(bytes, Memory::dynamic_alignment) + dynamic_bytes();
   }
+  Type type_of(Id id) const { return code[id].type; }
 };
 
 std::string_view name(Opcode op);

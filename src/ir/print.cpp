@@ -23,11 +23,17 @@ std::string print_details(const Instruction& instruction) {
     case Opcode::shuffle:
       return " [" + join(instruction.picks, " ", [](int pick) { return std::to_string(pick); }) + "]";
     case Opcode::mma: {
-      const auto& [row, first_k, is_across] = instruction.mma;
+      const auto& [row, first_k, is_across, rows] = instruction.mma;
       if (!row->is_async()) return fmt::format(" {}", row->name);
       return fmt::format(" {} m{} k={} across={:d}{:d}", row->name, instruction.immediate, first_k, is_across[0],
                          is_across[1]);
     }
+    case Opcode::copy_box:
+      return fmt::format("{} m{} t{} m{}", instruction.box.is_multicast ? " multicast" : "", instruction.immediate,
+                         instruction.box.map, instruction.box.memory);
+    case Opcode::arrive:
+    case Opcode::await:
+    case Opcode::load_matrices:
     case Opcode::load:
     case Opcode::store:
     case Opcode::increase:
@@ -45,7 +51,7 @@ std::string print_details(const Instruction& instruction) {
 std::string_view name(Opcode op) {
   // clang-format off
   constexpr auto names = std::to_array<std::string_view>({
-    "constant", "argument", "group_id", "thread_id",
+    "constant", "argument", "group_id", "thread_id", "warp_id",
     "add", "sub", "mul", "div", "rem", "fma", "sqrt", "canonical", "min", "max", "neg", "abs", "mul_halves",
     "and", "or", "xor", "shl", "shr",
     "eq", "ne", "lt", "le", "select",
@@ -53,8 +59,9 @@ std::string_view name(Opcode op) {
     "splat", "pack", "extract", "shuffle", "any",
     "variable", "read", "write",
     "load", "store", "increase", "prefetch",
-    "exchange", "barrier", "share",
-    "copy_async", "commit_copies", "wait_copies", "mma", "fence_mmas", "commit_mmas", "wait_mmas",
+    "load_matrices", "exchange", "barrier", "share",
+    "copy_async", "commit_copies", "wait_copies", "fence_stores", "arrive", "await", "copy_box",
+    "mma", "fence_mmas", "commit_mmas", "wait_mmas",
     "if", "else", "loop", "break_unless", "end"});
   // clang-format on
   static_assert(names.size() == static_cast<int>(Opcode::end) + 1);

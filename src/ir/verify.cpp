@@ -104,15 +104,13 @@ class Verifier {
   }
 
   void check_share() const {
-    expect_alike(2, [](DType dtype) { return dtype == uint32; });
-    const Instruction& size = kernel_.code[current().operands[1]];
-    expect(operand(0).lanes == 1 && regions_.empty() && size.op == Opcode::constant && size.immediate > 1 &&
-               static_cast<int>(size.immediate) == kernel_.cluster_size(),
-           "groups share scalars at the top level, in clusters of one size");
+    expect_count(1);
+    expect(operand(0) == Type{uint32} && regions_.empty() && kernel_.cluster_size > 1,
+           "the groups of a cluster share a uint32 at the top level");
     expect(current().immediate < kernel_.memories.size(), "no such memory");
     const Memory& memory = kernel_.memories[current().immediate];
     expect(memory.space == Memory::Space::shared && memory.dtype == uint32 && memory.size <= kernel_.group_size &&
-               memory.size % kernel_.cluster_size() == 0,
+               memory.size % kernel_.cluster_size == 0,
            "they fill a shared memory of uint32, with a thread for each element");
   }
 
@@ -128,15 +126,42 @@ class Verifier {
            "it goes from global to shared memory of one dtype, if a bool holds");
   }
 
+  void check_mbarrier(int least_operands, int most_operands) const {
+    const int count = length(current().operands);
+    expect(count >= least_operands && count <= most_operands, "wrong number of operands");
+    check_element();
+    expect(kernel_.memories[current().immediate].arrivals > 0, "the memory holds no mbarriers");
+    for (int position = 1; position < count; ++position) {
+      const bool is_guard = current().op == Opcode::arrive && position == 1;
+      expect(operand(position) == Type{is_guard ? bool_ : int32}, "an operand has the wrong type");
+    }
+  }
+
+  void check_box() const {
+    const BoxAttributes& box = current().box;
+    expect(box.map < length(kernel_.tensor_maps) && box.memory < length(kernel_.memories) &&
+               kernel_.memories[box.memory].is_dynamic && itemsize(kernel_.memories[box.memory].dtype) == 2,
+           "a box goes from a tensor map to dynamic memory of 16-bit elements");
+    check_mbarrier(2 + kernel_.tensor_maps[box.map].rank, 2 + kernel_.tensor_maps[box.map].rank);
+  }
+
+  void check_matrices() const {
+    expect_count(2);
+    check_element();
+    const Type type = current().type;
+    expect(kernel_.memories[current().immediate].space == Memory::Space::shared && type.dtype == uint32 &&
+               (type.lanes == 2 || type.lanes == 4) && kernel_.code[current().operands[1]].op == Opcode::constant,
+           "it loads two or four matrices from shared memory");
+  }
+
   void check_mma() const {
     const mma::Instruction& row = *current().mma.instruction;
     const int n = row.n_with(length(current().accumulators()));
-    expect(n >= row.least_n && n <= row.shape.n && n == floor_pow2(n), "wrong number of accumulators");
-    expect(kernel_.group_size % row.threads == 0, "it takes whole teams");
+    expect(n > 0 && n <= row.shape.n && n % row.least_n == 0, "wrong number of accumulators");
     int position = 0;
     for (const mma::Fragment* fragment : {&row.a, &row.b}) {
-      for (int number = 0; number < fragment->register_count(); ++number)
-        expect(operand(position++) == Type{fragment->is_shared ? int32 : row.dtype}, "an operand has the wrong type");
+      for (int number = 0; number < row.operand_count(*fragment); ++number)
+        expect(operand(position++) == Type{row.operand_dtype(*fragment)}, "an operand has the wrong type");
     }
     for (const Id id : current().accumulators())
       expect(kernel_.type_of(id) == Type{widened(row.dtype)}, "an accumulator has the wrong type");
@@ -175,6 +200,7 @@ class Verifier {
                       "an argument is one that the launch passes");
       case Opcode::group_id:
       case Opcode::thread_id:
+      case Opcode::warp_id:
         expect_count(0);
         return expect(type.lanes == 1 && is_integer(type.dtype), "an id is an integer");
       case Opcode::add:
@@ -236,6 +262,10 @@ class Verifier {
       case Opcode::prefetch: expect_count(1); return check_element();
       case Opcode::share: return check_share();
       case Opcode::copy_async: return check_copy();
+      case Opcode::load_matrices: return check_matrices();
+      case Opcode::arrive: return check_mbarrier(3, 4);
+      case Opcode::await: return check_mbarrier(2, 2);
+      case Opcode::copy_box: return check_box();
       case Opcode::mma: return check_mma();
       case Opcode::fence_mmas: return;
       case Opcode::wait_mmas:
@@ -251,6 +281,7 @@ class Verifier {
       case Opcode::barrier:
       case Opcode::commit_copies:
       case Opcode::wait_copies:
+      case Opcode::fence_stores:
       case Opcode::commit_mmas:
       case Opcode::else_:
       case Opcode::loop:

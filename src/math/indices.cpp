@@ -22,6 +22,7 @@ Number check(Number index, Number axis) {
   return {bitcast(select(is_inside, 0, axis.real), float64), bitcast(index.real, float64)};
 }
 
+Number fault_of(Number axis, Number index) { return {bitcast(axis.real, float64), bitcast(index.real, float64)}; }
 Value is_fault(Value first_word) { return bits(first_word) != 0; }
 
 Fields first_fault(const Fields& left, const Fields& right) { return choose(is_fault(left[0]), left, right); }
@@ -32,15 +33,20 @@ Number unless_fault(Number a, Number b) { return {select(is_fault(b.real), 0, a.
 }  // namespace
 
 uint64_t IndexedAxis::word() const {
+  if (is_offset) return unsigned_mark | size;
   return axis_mark | (is_unsigned ? unsigned_mark : 0) | static_cast<uint64_t>(axis) << size_bits | size;
 }
 
 IndexedAxis IndexedAxis::from_word(uint64_t word) {
   return {static_cast<int>(word >> size_bits & low_bits(axis_bits)), static_cast<int64_t>(word & low_bits(size_bits)),
-          (word & unsigned_mark) != 0};
+          (word & unsigned_mark) != 0, (word & axis_mark) == 0};
 }
 
 void IndexedAxis::refuse(std::string_view op, uint64_t index, std::string_view consequence) const {
+  require<IndexError>(
+      !is_offset,
+      "{}: the offset {} is below the one before it, or outside 0 to {}; give the end of each group, in order{}", op,
+      static_cast<int64_t>(index), size, consequence);
   fail<IndexError>("{}: {} is out of range for axis {} of size {}{}", op,
                    is_unsigned ? std::to_string(index) : std::to_string(static_cast<int64_t>(index)), axis, size,
                    consequence);
@@ -48,6 +54,7 @@ void IndexedAxis::refuse(std::string_view op, uint64_t index, std::string_view c
 
 const ElementwiseOp offset_op{"index", {}, Domain::all, index_offset, {}, 6};
 const ElementwiseOp check_op{"check", {}, Domain::all, {}, check, 2};
+const ElementwiseOp fault_op{"check", {}, Domain::all, {}, fault_of, 1};
 const ElementwiseOp first_fault_op{"check", {}, Domain::all, {}, first_of_two_faults, 1};
 const ElementwiseOp is_fault_op{"check", {}, Domain::all, {}, [](Number a) { return Number{is_fault(a.real)}; }, 1};
 const ElementwiseOp unless_fault_op{"check", {}, Domain::all, {}, unless_fault, 1};

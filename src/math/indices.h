@@ -14,6 +14,8 @@ struct IndexedAxis {
   int64_t size;
   /// The index was a uint64, so it is never negative.
   bool is_unsigned = false;
+  /// The index is where a group ends, in a list that must not go down.
+  bool is_offset = false;
 
   /// Packs the fields into one word, which is never 0.
   uint64_t word() const;
@@ -29,6 +31,8 @@ struct IndexedAxis {
 inline constexpr DType fault_dtype = complex128;
 /// Takes an index and its packed axis, and gives a fault or none.
 extern const ElementwiseOp check_op;
+/// Makes a fault of its two words.
+extern const ElementwiseOp fault_op;
 /// These give the first real fault among two, and among many.
 extern const ElementwiseOp first_fault_op;
 extern const Reduction first_fault_reduction;

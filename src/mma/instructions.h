@@ -68,7 +68,7 @@ struct Instruction {
   /// The dtype of A and B. C has the one that this is computed in.
   DType dtype;
   Index shape;
-  /// If it has narrower forms, n may be any power of two down to this. They use the first registers of C.
+  /// If it has narrower forms, n may be any multiple of this. They use the first registers of C.
   int least_n = shape.n;
   int threads;
   Fragment a;
@@ -77,6 +77,11 @@ struct Instruction {
 
   /// One that reads shared memory runs in the background, and must be waited for.
   bool is_async() const { return a.is_shared || b.is_shared; }
+  /// Two 16-bit operands share each register, the earlier in its low half.
+  bool is_packed() const { return is_half(dtype) && !is_async(); }
+  /// How many operands of the IR's op stand for A or B, and their dtype.
+  int operand_count(const Fragment& of) const { return of.register_count() / (is_packed() ? 2 : 1); }
+  DType operand_dtype(const Fragment& of) const { return of.is_shared ? int32 : is_packed() ? uint32 : dtype; }
   /// The n of the form that gives each thread this many accumulators.
   int n_with(int accumulators) const { return accumulators * threads / shape.m; }
   /// Defines what it does to one accumulator, from a row of A and a column of B.
@@ -100,10 +105,33 @@ constexpr Instruction wgmma(std::string_view name, DType dtype) {
                 .registers = {n(1), m(8), n(8), n(16), n(32), n(64), n(128)}}};
 }
 
+/// NVIDIA's `mma.sync`. It is spelled alike on every card, but adds in that card's order.
+constexpr Instruction mma_sync(std::string_view name, const Order& order, DType dtype) {
+  return {.name = name, .unit = "tensor cores", .order = &order, .dtype = dtype,
+          .shape = {.m = 16, .n = 8, .k = 16}, .threads = 32,
+          .a = {.threads = {k(2), k(4), m(1), m(2), m(4)}, .registers = {k(1), m(8), k(8)}},
+          .b = {.threads = {k(2), k(4), n(1), n(2), n(4)}, .registers = {k(1), k(8)}},
+          .c = {.threads = {n(2), n(4), m(1), m(2), m(4)}, .registers = {n(1), m(8)}}};
+}
+
 /// Where several fit, the first is used.
 inline constexpr auto instructions = std::to_array<Instruction>({
   wgmma("wgmma.f16", float16),
   wgmma("wgmma.bf16", bfloat16),
+  mma_sync("mma.hopper.f16", hopper, float16),
+  mma_sync("mma.hopper.bf16", hopper, bfloat16),
+  mma_sync("mma.ampere.f16", ampere, float16),
+  mma_sync("mma.ampere.bf16", ampere, bfloat16),
+  {.name = "mma.f64.16x8x8", .unit = "float64 tensor cores", .dtype = float64,
+   .shape = {.m = 16, .n = 8, .k = 8}, .threads = 32,
+   .a = {.threads = {k(1), k(2), m(1), m(2), m(4)}, .registers = {m(8), k(4)}},
+   .b = {.threads = {k(1), k(2), n(1), n(2), n(4)}, .registers = {k(4)}},
+   .c = {.threads = {n(2), n(4), m(1), m(2), m(4)}, .registers = {n(1), m(8)}}},
+  {.name = "mma.f64.8x8x4", .unit = "float64 tensor cores", .dtype = float64,
+   .shape = {.m = 8, .n = 8, .k = 4}, .threads = 32,
+   .a = {.threads = {k(1), k(2), m(1), m(2), m(4)}},
+   .b = {.threads = {k(1), k(2), n(1), n(2), n(4)}},
+   .c = {.threads = {n(2), n(4), m(1), m(2), m(4)}, .registers = {n(1)}}},
   {.name = "mfma.f32.32x32x2", .unit = "matrix instructions", .dtype = float32,
    .shape = {.m = 32, .n = 32, .k = 2}, .threads = 64,
    .a = {.threads = {m(1), m(2), m(4), m(8), m(16), k(1)}},

@@ -1,6 +1,5 @@
 #include "mma/orders.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "base/check.h"
@@ -31,14 +30,15 @@ double Order::step(const double* a, const double* b, DType dtype, double accumul
 
 const Order* checked_order(std::string_view op, Ordering ordering, DType dtype) {
   if (ordering == Ordering::tree) return nullptr;
-  const auto* found = std::ranges::find(orders, ordering, &Order::ordering);
-  require(found != orders.end(), "{}: the ordering 'inner_tree' is for reductions; use 'tree' or '{}'", op,
+  const Order* found = find_order(ordering);
+  require(found != nullptr, "{}: the ordering 'inner_tree' is for reductions; use 'tree', '{}'", op,
           join(orders, "' or '", &Order::name));
-  require<TypeError>(is_half(dtype),
-                     "{}: the ordering '{}' takes float16 or bfloat16 operands, all alike, not {}; cast them with "
-                     "astype, or leave ordering out",
-                     op, (*found)->name, dtype);
-  return *found;
+  require<TypeError>(
+      is_half(dtype),
+      "{}: the ordering '{}' takes float16 or bfloat16 operands, all alike, and these promote to {}; cast them with "
+      "astype, or leave ordering out",
+      op, found->name, dtype);
+  return found;
 }
 
 }  // namespace isobit::mma

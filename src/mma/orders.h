@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "base/dtypes.h"
 #include "isobit/ordering.h"
 
@@ -23,7 +25,15 @@ struct Order {
 
 inline constexpr Order hopper{
     .ordering = Ordering::hopper, .name = "hopper", .products = 16, .fraction_bits = 25, .least_exponent = -133};
-inline constexpr std::array orders{&hopper};
+inline constexpr Order ampere{
+    .ordering = Ordering::ampere, .name = "ampere", .products = 8, .fraction_bits = 24, .least_exponent = -132};
+inline constexpr std::array orders{&hopper, &ampere};
+
+/// Null unless the ordering is that of a matrix unit.
+constexpr const Order* find_order(Ordering ordering) {
+  const auto* found = std::ranges::find(orders, ordering, &Order::ordering);
+  return found != orders.end() ? *found : nullptr;
+}
 
 /// The order that a user has asked of a matmul of `dtype`. Refuses one that it cannot have.
 const Order* checked_order(std::string_view op, Ordering ordering, DType dtype);

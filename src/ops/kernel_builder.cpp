@@ -18,19 +18,6 @@ void KernelBuilder::share_out(int count, const std::function<void(Value)>& visit
   for_range(thread(), integer(count, int32), threads(), visit);
 }
 
-Value KernelBuilder::partition_point(Value first, Value last, const std::function<Value(Value)>& holds) {
-  const ir::Variable low(first);
-  const ir::Variable high(last);
-  while_loop([&] { return low.get() < high.get(); },
-             [&] {
-               const Value middle = (low.get() + high.get()) >> 1;
-               const Value is_before = holds(middle);
-               low.set(select(is_before, middle + 1, low.get()));
-               high.set(select(is_before, high.get(), middle));
-             });
-  return low.get();
-}
-
 KernelBuilder::Sums KernelBuilder::sum_over_threads(Value own) const {
   // With no shuffles, each step within a warp takes two barriers, and so more is left to the one between warps.
   const int width = std::min(target.has_shuffles ? target.warp_size : 4, threads());

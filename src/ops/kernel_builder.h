@@ -40,8 +40,6 @@ class KernelBuilder : public ir::Builder {
   void for_each_item(Value count, int cpu_chunk, const std::function<void(Value)>& visit);
   /// Visits 0, 1, ... below `count`, each in one thread of the group.
   void share_out(int count, const std::function<void(Value)>& visit);
-  /// A binary search for the first position in [first, last) where `holds` is false. It must be false from there on.
-  Value partition_point(Value first, Value last, const std::function<Value(Value)>& holds);
 
   struct Sums {
     Value before;

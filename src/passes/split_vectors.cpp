@@ -174,6 +174,12 @@ class Splitter {
         for (const Value flags : std::span(operand(0)).subspan(1)) found = found | flags;
         return {any(found)};
       }
+      case Opcode::load_matrices: {
+        const Value whole = builder_.append(
+            {instruction.op, instruction.type, {operand(0)[0].id(), operand(1)[0].id()}, instruction.immediate});
+        for (int lane = 0; lane < length(result); ++lane) result[lane] = extract(whole, lane);
+        return result;
+      }
       case Opcode::load:
       case Opcode::store:
         return kernel_.type_of(instruction.operands[index_operand]).lanes > 1 ? split_lanewise_access(instruction)
@@ -251,7 +257,9 @@ Kernel split_vectors(const Kernel& kernel, const Abilities& abilities) {
   int widest_element = 1;
   for (const Instruction& instruction : kernel.code) {
     most_lanes = std::max(most_lanes, instruction.type.lanes);
-    if (instruction.type.lanes > 1) widest_element = std::max(widest_element, itemsize(instruction.type.dtype));
+    const Type type = instruction.type;
+    if (type.lanes > 1 && type.lanes * itemsize(type.dtype) > abilities.register_bytes)
+      widest_element = std::max(widest_element, itemsize(type.dtype));
   }
   const int width = abilities.register_bytes / widest_element;
   return most_lanes <= width ? kernel : Splitter(kernel, abilities, std::max(width, 1)).run();

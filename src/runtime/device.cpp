@@ -217,7 +217,11 @@ Runnable Device::prepare(const Launch& launch) {
       synchronize();
       kernels_.make_room();
     }
-    kernel = kernels_.add(launch.key, launch.build(launch));
+    ir::Kernel built = launch.build(launch);
+    invariant(!target_.is_gpu() || built.dynamic_bytes() == 0 || built.shared_bytes() <= target_.shared_bytes,
+              "kernel {} needs {} bytes of shared memory, which {} does not have", built.name, built.shared_bytes(),
+              name_);
+    kernel = kernels_.add(launch.key, std::move(built));
   }
   const std::optional<Jit> jit = current_options().jit;
   const bool interprets = is_host() && jit == Jit::never;
@@ -279,7 +283,7 @@ std::unique_ptr<driver::Module> Device::compile(const ir::Kernel& kernel) {
     if (pool_.release_idle() == 0) throw;
     module = driver_->load(*binary, emit::entry_name(kernel));
   }
-  if (kernel.dynamic_bytes() > 0) module->set_dynamic_bytes(kernel.dynamic_bytes());
+  module->configure({kernel.dynamic_bytes(), kernel.tensor_maps, kernel.starts_early});
   if (profiler::is_on()) profiler::record({.device = this, .name = kernel.name, .is_compile = true, .called = start});
   return module;
 }

@@ -1,7 +1,6 @@
 #include "runtime/registry.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <memory>
 #include <set>
@@ -10,7 +9,6 @@
 #include "base/check.h"
 #include "base/platform.h"
 #include "base/text.h"
-#include "mma/instructions.h"
 
 namespace isobit::runtime {
 namespace {
@@ -18,42 +16,51 @@ namespace {
 /// The size of the GPUs that are only modelled, where nothing else is said.
 constexpr int h100_multiprocessors = 132;
 
-constexpr Target like_an_h100(Language language, int clusters) {
-  return Target::gpu(language, h100_multiprocessors)
-      .with_waiting(clusters)
-      .with_instructions(mma::named("wgmma"), 227 << 10);
+DeviceKind interpreter(std::string_view name, const Target& model, bool is_listed = false) {
+  return {.name = name, .backend = &driver::cpu, .model = model, .is_interpreted = true, .is_listed = is_listed};
 }
 
-constexpr auto all_kinds = std::to_array<DeviceKind>({
-    {.name = "cuda",
-     .backend = &driver::cuda,
-     .model = like_an_h100(Language::cuda_sm90, 16),
-     .dlpack = {.type = 2, .legacy_stream = 1, .per_thread_stream = 2}},
-    // Source for warps of 32 is right on every AMD chip.
-    {.name = "hip",
-     .backend = &driver::hip,
-     .model = Target::gpu(Language::hip, h100_multiprocessors),
-     .dlpack = {.type = 10, .legacy_stream = 0}},
-    {.name = "metal", .backend = &driver::metal, .model = Target::gpu(Language::metal, 32), .dlpack = {.type = 8}},
-    {.name = "cpu", .backend = &driver::cpu},
-    {.name = "opencl",
-     .backend = &driver::opencl,
-     .model = Target::gpu(Language::opencl, h100_multiprocessors),
-     .dlpack = {.type = 4}},
-    // Long vectors spread the cost of decoding an instruction.
-    {.name = "interp", .backend = &driver::cpu, .model = Target::cpu(Language::c, 512), .is_interpreted = true},
-    {.name = "interp-warp32",
-     .backend = &driver::cpu,
-     .model = like_an_h100(Language::c, 8),
-     .is_interpreted = true,
-     .is_listed = false},
-    // It is tiny, so that small tests reach the choices for large problems.
-    {.name = "interp-warp64",
-     .backend = &driver::cpu,
-     .model = Target::gpu(Language::c, 2, 256, 64).with_instructions(mma::named("mfma")),
-     .is_interpreted = true,
-     .is_listed = false},
-});
+/// A GPU that has only a few multiprocessors lets small tests reach the choices for large problems.
+Target shrunk(Target target, int multiprocessors) {
+  target.language = Language::c;
+  target.multiprocessors = multiprocessors;
+  target.max_cluster_size = std::min(target.max_cluster_size, 8);
+  return target;
+}
+
+std::vector<DeviceKind> list_kinds() {
+  constexpr int few = 4;
+  Target wide_warps = shrunk(driver::hip_target("gfx942"), 2);
+  wide_warps.max_group_size = 256;
+  return {
+      {.name = "cuda",
+       .backend = &driver::cuda,
+       .model = driver::cuda_target(90),
+       .dlpack = {.type = 2, .legacy_stream = 1, .per_thread_stream = 2}},
+      // Source for warps of 32 is right on every AMD chip.
+      {.name = "hip",
+       .backend = &driver::hip,
+       .model = Target::gpu(Language::hip, h100_multiprocessors),
+       .dlpack = {.type = 10, .legacy_stream = 0}},
+      {.name = "metal", .backend = &driver::metal, .model = Target::gpu(Language::metal, 32), .dlpack = {.type = 8}},
+      {.name = "cpu", .backend = &driver::cpu},
+      {.name = "opencl",
+       .backend = &driver::opencl,
+       .model = Target::gpu(Language::opencl, h100_multiprocessors),
+       .dlpack = {.type = 4}},
+      // Long vectors spread the cost of decoding an instruction.
+      interpreter("interp", Target::cpu(Language::c, 512), true),
+      interpreter("interp-warp32", shrunk(driver::cuda_target(90), h100_multiprocessors)),
+      interpreter("interp-warp64", wide_warps),
+      interpreter("interp-sm75", shrunk(driver::cuda_target(75), few)),
+      interpreter("interp-sm80", shrunk(driver::cuda_target(80), few)),
+      interpreter("interp-sm86", shrunk(driver::cuda_target(86), few)),
+      interpreter("interp-sm89", shrunk(driver::cuda_target(89), few)),
+      interpreter("interp-sm90", shrunk(driver::cuda_target(90), few)),
+      interpreter("interp-sm100", shrunk(driver::cuda_target(100), few)),
+      interpreter("interp-sm120", shrunk(driver::cuda_target(120), few)),
+  };
+}
 
 class Registry {
  public:
@@ -159,13 +166,14 @@ struct FinishAtExit {
 
 std::string kind_names(bool (*wanted)(const DeviceKind&)) {
   std::vector<DeviceKind> chosen;
-  std::ranges::copy_if(all_kinds, std::back_inserter(chosen), wanted);
+  std::ranges::copy_if(kinds(), std::back_inserter(chosen), wanted);
   return join(chosen, ", ", &DeviceKind::name);
 }
 
 const DeviceKind* find_kind(std::string_view name) {
-  const auto* found = std::ranges::find(all_kinds, name, &DeviceKind::name);
-  return found != all_kinds.end() ? found : nullptr;
+  const std::span<const DeviceKind> all = kinds();
+  const auto found = std::ranges::find(all, name, &DeviceKind::name);
+  return found != all.end() ? &*found : nullptr;
 }
 
 }  // namespace
@@ -174,7 +182,12 @@ std::string DeviceKind::name_of(int index) const {
   return index == 0 ? std::string(name) : fmt::format("{}:{}", name, index);
 }
 
-std::span<const DeviceKind> kinds() { return all_kinds; }
+std::span<const DeviceKind> kinds() {
+  // It is never destroyed, since a device may be opened while the process exits.
+  static const auto* const all = new std::vector(list_kinds());
+  return *all;
+}
+
 Census count_devices(const DeviceKind& kind) { return registry().count(kind); }
 Device& open_device(const DeviceKind& kind, int index) { return registry().open(kind, index); }
 std::vector<Device*> opened_devices() { return registry().opened(); }
@@ -201,9 +214,15 @@ Device& open_device(std::string_view name) {
 Target typical_target(std::string_view backend) {
   if (constexpr std::string_view amd_chip = "hip:gfx"; backend.starts_with(amd_chip))
     return driver::hip_target(backend.substr(backend.find(':') + 1));
+  if (constexpr std::string_view nvidia_card = "cuda:sm_"; backend.starts_with(nvidia_card)) {
+    int architecture = 0;
+    const char* last = std::to_address(backend.end());
+    if (std::from_chars(backend.data() + nvidia_card.size(), last, architecture).ptr == last && architecture > 0)
+      return driver::cuda_target(architecture);
+  }
   const DeviceKind* kind = find_kind(backend);
   if (kind == nullptr || kind->is_interpreted) {
-    fail("source: unknown target '{}'; the targets are {}, an AMD chip as in hip:gfx942, and ir", backend,
+    fail("source: unknown target '{}'; the targets are {}, a chip as in cuda:sm_80 or hip:gfx942, and ir", backend,
          kind_names([](const DeviceKind& each) { return !each.is_interpreted; }));
   }
   return kind->model ? *kind->model : open_device(*kind, 0).target();

@@ -25,7 +25,8 @@ Status status_of(runtime::Device& device) {
   if (device.is_lost()) return {device.name(), State::absent, "it was opened before this process was forked", &device};
   const runtime::Verdict& verdict = device.verdict();
   const State state = verdict.is_sound() ? State::ready : verdict.faults.empty() ? State::by_name : State::unusable;
-  return {device.name(), state, "it " + verdict.describe(), &device};
+  const std::string orders = state == State::ready ? "; native orderings: " + verdict.describe_orders() : "";
+  return {device.name(), state, "it " + verdict.describe() + orders, &device};
 }
 
 /// Visits the status of each device that is wanted, or of the back end if it has none, until `visit` returns true.

@@ -13,6 +13,7 @@ from fuzz_programs.generate import generate
 from support import functions
 from support.arrays import COMPLEX, FLOATS, INTEGERS
 from support.tile_matmul import tile_matmul
+from tile_matmul import linear
 
 import isobit as ib
 
@@ -34,7 +35,8 @@ def compile_errors(nvrtc, source, architecture="sm_90"):
     log = ctypes.create_string_buffer(size.value)
     nvrtc.nvrtcGetProgramLog(program, log)
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
-    return log.value.decode() if status else None
+    # The assembler warns of a loss of speed where it makes each wgmma wait for the one before.
+    return log.value.decode() if status or b"Performance Loss" in log.value else None
 
 
 @pytest.mark.slow
@@ -53,13 +55,37 @@ def test_groups_that_wait_for_each_other_compile(nvrtc, length):
         assert compile_errors(nvrtc, ib.explain(result).kernels[0].source("cuda")) is None
 
 
-@pytest.mark.parametrize("rows", [1, 4096])
-@pytest.mark.parametrize("ordering", ["tree", "hopper"])
-def test_products_compile(nvrtc, rows, ordering):
+CARDS = {"75": "", "80": "ampere", "86": "ampere", "89": "ampere", "90a": "hopper", "100": "hopper", "120": "hopper"}
+
+
+def source_for(card, result):
+    """That of the product, which is far longer than the others."""
+    explanation = ib.explain(result)
+    parts = [*explanation.ops, *explanation.kernels]
+    return max((part.source(f"cuda:sm_{card.rstrip('a')}") for part in parts), key=len)
+
+
+@pytest.mark.parametrize("ordering", ["tree", "hopper", "ampere"])
+@pytest.mark.parametrize("card", [pytest.param(card, marks=[pytest.mark.slow] * (card != "90a")) for card in CARDS])
+def test_products_compile_for_each_card(nvrtc, card, ordering):
     x = ib.reshape(ib.astype(ib.arange(4096 * 4096), ib.bfloat16), (4096, 4096))
-    source = ib.explain(ib.matmul(x[:rows], x, ordering=ordering)).kernels[-1].source("cuda")
-    assert ("wgmma" in source) == (ordering == "hopper")
-    assert compile_errors(nvrtc, source, "sm_90a") is None
+    for result in (
+        ib.matmul(x[:1], x.T, ordering=ordering),
+        ib.matmul(x, x, ordering=ordering),
+        ib.grouped_matmul(x, ib.reshape(x, (4, 4096, 1024)), ib.arange(4), ordering=ordering),
+    ):
+        source = source_for(card, result)
+        assert (("wgmma" if card == "90a" else "mma.sync") in source) == (ordering == CARDS[card])
+        assert compile_errors(nvrtc, source, f"sm_{card}") is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("card", CARDS)
+def test_float64_products_and_loops_of_dots_compile_for_each_card(nvrtc, card):
+    x = ib.reshape(ib.arange(1024.0 * 1024, dtype=ib.float64), (1024, 1024))
+    half = ib.astype(x, ib.bfloat16)
+    for result in (x @ x, linear(half, half, CARDS[card] or "tree", (64, 128, 64), 4)):
+        assert compile_errors(nvrtc, source_for(card, result), f"sm_{card}") is None
 
 
 def test_a_dot_on_tensor_cores_compiles(nvrtc):

@@ -80,7 +80,9 @@ def test_the_self_test_leaves_the_cards_features_on():
     report = run_command("verify", "cuda", "--only", "float32", "add").stdout
     assert "self-test: it passes the self-test\nfeatures:  look-back" in report
     if re.search(r"device: .*H[12]00(?!.*MIG)", report):
-        assert re.search("features:  look-back, clusters of (8|16), tensor cores", report)
+        assert re.search(
+            "features:  look-back, clusters of (8|16), bulk copies, tensor cores, float64 tensor cores", report
+        )
 
 
 def test_stream_0_is_refused():

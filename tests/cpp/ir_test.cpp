@@ -66,7 +66,7 @@ Kernel wgmma_without(Opcode missing) {
   const std::vector<Variable> accumulators(zeros.begin(), zeros.end());
   const Value start = b.constant({int32}, 0);
   b.store({panel, me(b) * 32}, b.constant({float16, 32}, 1));
-  if (missing != Opcode::wait_copies) b.wait_copies(0);
+  if (missing != Opcode::fence_stores) b.fence_stores();
   if (missing != Opcode::barrier) b.barrier();
   if (missing != Opcode::fence_mmas) b.fence_mmas(accumulators);
   b.mma({&wgmma}, std::array{start, start}, accumulators, panel);
@@ -79,8 +79,34 @@ Kernel wgmma_without(Opcode missing) {
 TEST(Interpreter, ChecksEachFenceAndWaitOfAnMma) {
   EXPECT_NO_THROW(run(wgmma_without(Opcode::end)));
   for (const Opcode missing :
-       {Opcode::wait_copies, Opcode::barrier, Opcode::fence_mmas, Opcode::commit_mmas, Opcode::wait_mmas})
+       {Opcode::fence_stores, Opcode::barrier, Opcode::fence_mmas, Opcode::commit_mmas, Opcode::wait_mmas})
     EXPECT_THROW(run(wgmma_without(missing)), InternalError) << name(missing);
+}
+
+/// One warp stores a word for each thread of another, which waits for it, but the op `missing` is left out.
+Kernel handover_without(Opcode missing) {
+  Builder b({.name = "test", .group_size = 64});
+  b.declare({Memory::Space::global, int32});
+  b.declare({Memory::Space::shared, int32, 32});
+  const Value zero = b.constant({int32}, 0);
+  const Address ready{b.declare({.space = Memory::Space::shared, .dtype = uint64, .size = 1, .arrivals = 32}), zero};
+  const auto take = [&] {
+    if (missing != Opcode::await) b.await(ready, zero);
+    b.store({.memory = out, .index = me(b), .guard = me(b) < 4}, b.load({staging, me(b)}));
+  };
+  const auto give = [&] {
+    b.store({staging, me(b) - 32}, me(b));
+    if (missing != Opcode::arrive) b.arrive(ready);
+  };
+  b.if_then(b.warp_id() == 0, take, give, role_branch);
+  return b.finish();
+}
+
+TEST(Interpreter, RolesMeetOnlyThroughMbarriers) {
+  EXPECT_EQ(run(handover_without(Opcode::end)), (Words{32, 33, 34, 35}));
+  // One would read too early, and the other would wait for ever.
+  for (const Opcode missing : {Opcode::await, Opcode::arrive})
+    EXPECT_THROW(run(handover_without(missing)), InternalError) << name(missing);
 }
 
 TEST(Interpreter, CatchesWhatHardwareWouldNot) {

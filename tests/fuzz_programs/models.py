@@ -328,12 +328,25 @@ def matmul(a, b, dtype=None, ordering="tree"):
     chains = math.prod(np.broadcast_shapes(a.shape[:-2], b.shape[:-2])) * min(a.shape[-1], products.RUN)
     # The model takes a dozen NumPy calls for each link of a chain, and a call of libm for each in float64.
     is_slow = chains > 24 or a.size * right.shape[-1] > 2000
-    if is_slow or not (a.size and b.size) or (ordering == "hopper" and not all(np.isfinite(x).all() for x in both)):
+    if is_slow or not (a.size and b.size) or (ordering != "tree" and not all(np.isfinite(x).all() for x in both)):
         return None
     result = products.batched(partial(products.matmul, ordering=ordering, dtype=dtype), left, right)
     return result.squeeze((-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1))
 
 
+@model
+def grouped_matmul(a, b, offsets, **keywords):
+    bounds = list(zip([0, *offsets[:-1]], offsets, strict=True))
+    is_valid = all(0 <= start < end <= a.shape[b.ndim == 2] for start, end in bounds)
+    if not is_valid or (b.ndim == 3 and offsets[-1] < len(a)):
+        return None
+    parts = [
+        matmul(a[:, start:end], b[start:end], **keywords) if b.ndim == 2 else matmul(a[start:end], b[i], **keywords)
+        for i, (start, end) in enumerate(bounds)
+    ]
+    return None if any(part is None for part in parts) else (np.stack if b.ndim == 2 else np.concatenate)(parts)
+
+
 MODELS["__matmul__"] = matmul
 # The other models give None for all that their op refuses, so a refusal of what they can compute is a fault.
-LAX = {"argsort", "sort", "topk", "searchsorted", "bincount", "isin"}
+LAX = {"argsort", "sort", "topk", "searchsorted", "bincount", "isin", "grouped_matmul"}

@@ -430,7 +430,7 @@ def row_op(d, x):
 
 def product_keywords(d, a, b):
     keywords = d.some(0.2, dtype=d.pick([d.dtype(), np.dtype("float32")]))
-    return keywords | (d.some(0.5, ordering="hopper") if d[a].dtype == d[b].dtype in HALVES else {})
+    return keywords | (d.some(0.6, ordering=d.pick(["hopper", "ampere"])) if d[a].dtype == d[b].dtype in HALVES else {})
 
 
 def other_side(d, x, depth):
@@ -453,6 +453,17 @@ def matmul(d, x):
     else:
         keeps_shape = is_left and d[b].ndim > 1 and side == depth
         d.call("__imatmul__" if keeps_shape and d.chance(0.7) else "__matmul__", a, b)
+
+
+@move("products")
+def grouped_matmul(d, x):
+    require(d[x].ndim == 2)
+    rows, depth = d[x].shape
+    groups, by_rows = d.between(1, 4), d.chance(0.6)
+    side = max(other_side(d, x, depth) // groups, 1)
+    other = d.exactly((groups, depth, side) if by_rows else (depth, side), d.near(d[x].dtype))
+    offsets = d.given(np.sort(d.integers((groups,), 0, (rows if by_rows else depth) + 1)))
+    d.call("grouped_matmul", x, other, offsets, **product_keywords(d, x, other))
 
 
 @move("products")
@@ -496,7 +507,7 @@ def attention(d, x):
     for name, place in places.items():
         keywords[name] = place if d.chance(0.5) else d.given(d.integers(tuple(batch), -2, keys + 3))
     if d[x].dtype in HALVES:
-        keywords |= d.some(0.4, ordering="hopper")
+        keywords |= d.some(0.5, ordering=d.pick(["hopper", "ampere"]))
     d.call("nn.attention", x, k, v, **keywords)
 
 

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from oracles import products
 from support.arrays import BFLOAT16, HALVES, assert_same_bits, mixed_magnitudes, random_values
-from support.hopper_operands import HOPPER_CORNERS, hopper_operands
+from support.devices import HAS_CUDA
+from support.matrices import operands
 from support.scripts.on_mock_gpus import product
 from support.tile_matmul import tile_matmul
+from support.unit_operands import UNIT_CORNERS, unit_operands
 
 import isobit as ib
 from isobit import tile
@@ -77,8 +79,8 @@ def hopper_matmul(a, b):
 def test_a_chain_of_dots_has_the_bits_of_matmul(any_device, dtype):
     rng = np.random.default_rng(0)
     corners = [
-        (hopper_operands(rng, (5, 40), dtype, left), hopper_operands(rng, (40, 2), dtype, right))
-        for left, right in HOPPER_CORNERS
+        (unit_operands(rng, (5, 40), dtype, left), unit_operands(rng, (40, 2), dtype, right))
+        for left, right in UNIT_CORNERS
     ]
     a, b = (np.concatenate(parts, axis) for axis, parts in enumerate(zip(*corners, strict=True)))
     given = (ib.asarray(x, device=any_device) for x in (a, b))
@@ -122,10 +124,53 @@ def test_a_dot_alone_rounds_as_matmul_does_and_lies_as_wgmma_leaves_it(device):
     assert_same_bits(once(a, b), ib.matmul(a, b, ordering="hopper"))
 
 
-@pytest.mark.parametrize("warps", [4, 8])
-def test_a_plain_loop_keeps_its_accumulators_in_registers(warps):
-    x = ib.zeros((256, 256), dtype=ib.bfloat16, device="interp-warp32")
-    lines = tile_matmul.source("ir", x, x, (128, 64, 64), warps).splitlines()
-    fence = next(line for line in lines if "fence_mmas" in line)
-    in_loop = [line for line in lines if line.startswith(fence[: fence.index("fence_mmas")])]
-    assert sum("barrier" in line for line in in_loop) == 2
+CARDS_WITH_UNITS = [("interp-sm86", "ampere"), ("interp-sm90", "hopper"), ("interp-sm120", "hopper")]
+CARDS_WITH_UNITS += [("cuda", "hopper")] * HAS_CUDA
+
+
+@pytest.mark.parametrize(("card", "ordering"), CARDS_WITH_UNITS)
+@pytest.mark.parametrize(
+    ("sizes", "warps", "turned", "depth"),
+    [((64, 64, 32), 4, False, 296), ((128, 16, 128), 8, True, 136), ((64, 64, 16), 4, False, 21)],
+)
+def test_a_plain_loop_is_pipelined_if_its_operands_are_aligned(card, ordering, sizes, warps, turned, depth):
+    rng = np.random.default_rng(0)
+    a, b = (mixed_magnitudes(rng, shape, BFLOAT16) for shape in [(56, depth), (depth, 24)])
+    given = [ib.asarray(x.T.copy() if turned else x, device=card) for x in (a, b)]
+    source = tile_matmul.source("ir", *given, sizes, warps, None, turned, ordering)
+    assert " mma " in source
+    assert ("copy_async" in source) == (depth % 8 == 0)
+    assert_same_bits(tile_matmul(*given, sizes, warps, None, turned, ordering), products.sums(a, b, ordering))
+
+
+@pytest.mark.parametrize(("card", "ordering"), CARDS_WITH_UNITS)
+def test_a_pipelined_loop_with_two_products_inside_another_loop(card, ordering):
+    @ib.kernel
+    def gated(x, w, trips, ordering):
+        out = ib.empty((2, 64, 16), dtype=ib.float32)
+        for _ in tile.programs(1):
+            for part in range(2):
+                gate, up = tile.full((64, 16), -0.0, ib.float32), tile.zeros((64, 16), ib.float32)
+                for trip in range(trips * part):
+                    k = (trips - 1 - trip) * 32
+                    rows = tile.load(x, (0, k), (64, 32), clip=True)
+                    gate = tile.dot(rows, tile.load(w, (0, 0, k), (16, 32), clip=True).T, gate, ordering=ordering)
+                    up = tile.dot(rows, tile.load(w, (1, 0, k), (16, 32), clip=True).T, up, ordering=ordering)
+                tile.store(out, (part, 0, 0), gate * up, clip=True)
+        return out
+
+    rng = np.random.default_rng(0)
+    arrays = [mixed_magnitudes(rng, shape, BFLOAT16) for shape in [(64, 160), (2, 16, 160)]]
+    on_card, plain = ([ib.asarray(x, device=device) for x in arrays] for device in (card, "interp"))
+    assert "copy_async" in gated.source("ir", *on_card, 3, ordering)
+    assert_same_bits(gated(*on_card, 3, ordering), gated(*plain, 3, ordering))
+
+
+@pytest.mark.parametrize("turned", [False, True])
+@pytest.mark.parametrize("warps", [2, 16, 32])
+@pytest.mark.parametrize("device", ["interp-sm100", *["cuda"] * HAS_CUDA])
+def test_a_pipelined_loop_with_any_number_of_threads(device, warps, turned):
+    a, b = (ib.asarray(x, device=device) for x in operands(128, 72, 128, BFLOAT16))
+    given = [ib.asarray(np.ascontiguousarray(np.asarray(x).T), device=device) for x in (a, b)] if turned else (a, b)
+    expected = ib.matmul(a.to_device("cpu"), b.to_device("cpu"), dtype=ib.float32, ordering="hopper")
+    assert ib.digest(tile_matmul(*given, (128, 128, 64), warps, turned=turned)) == ib.digest(expected)

@@ -4,6 +4,7 @@ import sys
 import demo
 import numpy as np
 import pytest
+import tile_matmul
 from support.paths import ROOT
 
 import isobit as ib
@@ -50,6 +51,15 @@ def test_the_demo_names_what_is_wrong_with_a_file(tmp_path):
 def test_a_simulation_has_one_digest(compiled_device, name, result):
     process = run_example(name, compiled_device.name)
     assert process.stdout.rstrip().endswith(result), process.stdout + process.stderr
+
+
+@pytest.mark.exhaustive_on_opencl
+@pytest.mark.parametrize("ordering", ["hopper", "ampere"])
+def test_the_matmul_in_tiles_has_the_bits_of_matmul(compiled_device, ordering):
+    x, w = (
+        ib.astype(ib.random.normal(ib.random.key(i, device=compiled_device), (140, 72)), ib.bfloat16) for i in range(2)
+    )
+    assert ib.digest(tile_matmul.linear(x, w, ordering)) == ib.digest(ib.matmul(x, w.T, ordering=ordering))
 
 
 def test_the_reaction_paints_one_picture(compiled_device, tmp_path):

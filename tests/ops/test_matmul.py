@@ -3,38 +3,14 @@
 import numpy as np
 import pytest
 from oracles import products
-from support.arrays import BFLOAT16, DTYPES, HALVES, assert_same_bits, ib_dtype, mixed_magnitudes, random_values
-from support.hopper_operands import HOPPER_CORNERS, hopper_operands
+from support.arrays import BFLOAT16, DTYPES, HALVES, assert_same_bits, mixed_magnitudes, random_values
+from support.matrices import FLOAT32, check, operands
+from support.unit_operands import UNIT_CORNERS, unit_operands
 
 import isobit as ib
 
-FLOAT32 = np.dtype("float32")
 slow_on_opencl = pytest.mark.slow_on_opencl
 exhaustive_on_opencl = pytest.mark.exhaustive_on_opencl
-
-
-def operands(rows, depth, columns, dtype=FLOAT32):
-    rng = np.random.default_rng([rows, depth, columns])
-    return mixed_magnitudes(rng, (rows, depth), dtype), mixed_magnitudes(rng, (depth, columns), dtype)
-
-
-def laid_out(x, device, layout):
-    """The same values on the device, lying some way. Around them is NaN, where there is such a thing."""
-    if layout == "rows":
-        return ib.asarray(x, device=device)
-    if layout == "columns":
-        return ib.asarray(x.T.copy(), device=device).T
-    where = {"inset": np.s_[1:, 1 : 1 + x.shape[1]], "backwards": np.s_[:0:-1, 2 * x.shape[1] : 0 : -2]}[layout]
-    around = np.full((len(x) + 1, 2 * x.shape[1] + 1), np.nan, x.dtype)
-    around[where] = x
-    return ib.asarray(around, device=device)[where]
-
-
-def check(a, b, device, layouts=("rows", "rows"), ordering="tree"):
-    given = (laid_out(x, device, layout) for x, layout in zip((a, b), layouts, strict=True))
-    dtype = FLOAT32 if ordering == "hopper" else a.dtype
-    actual = ib.matmul(*given, ordering=ordering, dtype=ib_dtype(dtype))
-    assert_same_bits(actual, products.matmul(a, b, ordering, dtype), f"{a.shape} @ {b.shape}, {layouts}")
 
 
 @pytest.mark.parametrize("shape", [(1, 777, 530), (37, 531, 70)], ids=str)
@@ -97,15 +73,16 @@ def test_a_row_is_the_same_in_any_batch(compiled_device, dtype, ordering):
 
 
 @slow_on_opencl
+@pytest.mark.parametrize("ordering", products.UNITS)
 @pytest.mark.parametrize("dtype", HALVES, ids=str)
-def test_the_corners_of_the_hopper_order(any_device, dtype):
+def test_the_corners_of_the_units_orders(any_device, dtype, ordering):
     rng = np.random.default_rng(0)
-    for left, right in HOPPER_CORNERS:
+    for left, right in UNIT_CORNERS:
         a, b = (
-            hopper_operands(rng, (13, 40), dtype, left),
-            hopper_operands(rng, (40, 24), dtype, right),
+            unit_operands(rng, (13, 40), dtype, left),
+            unit_operands(rng, (40, 24), dtype, right),
         )
-        check(a, b, any_device, ordering="hopper")
+        check(a, b, any_device, ordering=ordering)
 
 
 @pytest.mark.slow
@@ -226,10 +203,11 @@ X = ib.zeros((2, 3), device="interp")
         (lambda: ib.stack([X] * 2) @ ib.stack([X.T] * 3), ValueError, "do not broadcast before their last two axes"),
         (lambda: X @ np.zeros(3), TypeError, "matmul: cannot mix"),
         (lambda: X @ ib.zeros(3), ib.DeviceError, "matmul: the operands are on interp and cpu"),
-        (lambda: ib.matmul(X, X.T, ordering="hopper"), TypeError, "'hopper' takes float16 or bfloat16.*not float32"),
+        (lambda: ib.matmul(X, X.T, ordering="hopper"), TypeError, "'hopper' takes float16 or bfloat16.*to float32"),
         (lambda: ib.matmul(X, X.T, ordering="inner_tree"), ValueError, "matmul: the ordering 'inner_tree' is for"),
-        (lambda: ib.matmul(X, X.T, ordering="fast"), ValueError, "ordering is 'tree' or 'hopper', not 'fast'"),
+        (lambda: ib.matmul(X, X.T, ordering="fast"), ValueError, "is 'tree', 'hopper' or 'ampere', not 'fast'"),
         (lambda: ib.sum(X, ordering="hopper"), ValueError, "sum: the ordering 'hopper' is for matrix products"),
+        (lambda: ib.sum(X, ordering="ampere"), ValueError, "sum: the ordering 'ampere' is for matrix products"),
         (lambda: ib.vecdot(X, X[:, :1]), ValueError, "vecdot: .* differ along axis -1"),
         (lambda: ib.tensordot(X, X, axes=1), ValueError, "tensordot: axes .* differ in size"),
         (lambda: ib.tensordot(X, X, axes=3), ValueError, "tensordot: cannot sum over 3 axes"),

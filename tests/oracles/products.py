@@ -9,6 +9,8 @@ from support.arrays import BFLOAT16, COMPLEX, FLOATS, from_parts
 import isobit as ib
 
 RUN = 256
+# For each matrix unit: the products in a step, the fraction bits that it keeps, and its least exponent.
+UNITS = {"hopper": (16, 25, -133), "ampere": (8, 24, -132)}
 
 
 def tree(x):
@@ -39,8 +41,9 @@ def tree_sums(a, b):
     return tree(sums) + a.dtype.type(0)
 
 
-def hopper_sums(a, b):
+def unit_sums(a, b, ordering):
     """Of 16-bit floats, in float32."""
+    step, fraction_bits, least_exponent = UNITS[ordering]
 
     def exponent(x, least):
         return np.where(x == 0, -9999, np.maximum(np.frexp(x)[1] - 1, least))
@@ -48,10 +51,10 @@ def hopper_sums(a, b):
     least = -126 if a.dtype == BFLOAT16 else -14
     a, b = a.astype(np.float64), b.astype(np.float64)
     sums = np.zeros((len(a), b.shape[1]))
-    for start in range(0, len(b), 16):
-        x, y = a[:, start : start + 16, None], b[None, start : start + 16]
+    for start in range(0, len(b), step):
+        x, y = a[:, start : start + step, None], b[None, start : start + step]
         top = np.maximum((exponent(x, least) + exponent(y, least)).max(1), exponent(sums, -126))
-        unit = np.ldexp(1.0, top.clip(-133) - 25)
+        unit = np.ldexp(1.0, top.clip(least_exponent) - fraction_bits)
         total = (np.trunc(x * y / unit[:, None]).sum(1) + np.trunc(sums / unit)) * unit
         last_place = np.ldexp(1.0, exponent(total, -126).clip(-126) - 23)
         sums = (np.trunc(total / last_place) * last_place).astype(np.float32).astype(np.float64)
@@ -59,7 +62,7 @@ def hopper_sums(a, b):
 
 
 def sums(a, b, ordering="tree"):
-    return hopper_sums(a, b) if ordering == "hopper" else tree_sums(widened(a), widened(b))
+    return unit_sums(a, b, ordering) if ordering in UNITS else tree_sums(widened(a), widened(b))
 
 
 @quiet
@@ -69,6 +72,16 @@ def matmul(a, b, ordering="tree", dtype=None):
         real, imag = sums(a.real, b.real) - sums(a.imag, b.imag), sums(a.real, b.imag) + sums(a.imag, b.real)
         return rounded(from_parts(real, imag), a.dtype)
     return rounded(sums(a, b, ordering), dtype or a.dtype) if a.dtype in FLOATS else a @ b
+
+
+def grouped_matmul(a, b, offsets, ordering="tree", dtype=None):
+    bounds = list(zip([0, *offsets[:-1]], offsets, strict=True))
+    if b.ndim == 2:
+        return np.array([matmul(a[:, start:end], b[start:end], ordering, dtype) for start, end in bounds])
+    result = np.zeros((len(a), b.shape[2]), dtype or a.dtype)
+    for (start, end), matrix in zip(bounds, b, strict=True):
+        result[start:end] = matmul(a[start:end], matrix, ordering, dtype)
+    return result
 
 
 def batched(model, a, b):
@@ -88,6 +101,6 @@ def attention(q, k, v, counts, scale, ordering="tree"):
             x = scores[i : i + 1, :count]
             with ib.options(jit="never"):
                 e = np.asarray(ib.exp(ib.asarray(x - x.max(), device="interp")))
-            weights = e.astype(v.dtype) if ordering == "hopper" else e
+            weights = e.astype(v.dtype) if ordering in UNITS else e
             rows[i] = sums(weights, v[:count], ordering) / tree(e)
     return rounded(rows, q.dtype)

@@ -105,7 +105,7 @@ def test_each_fault_is_found_and_listed():
         },
         "metal:8": "by name .*flushes subnormals",
         "metal:9": "unusable .*SIMD-groups of 16",
-        "metal:10": "ready .*passes the self-test$",
+        "metal:10": "ready .*passes the self-test; native orderings: tree$",
         "cpu": "ready .*passes the self-test",
         "opencl": "",
         "interp": "ready",
@@ -128,6 +128,18 @@ def test_a_verdict_is_remembered_for_each_device_and_driver_version(gpus, tmp_pa
         outcomes.append(default_and_warnings(**environment, ISOBIT_MOCK_VERSION=version))
         assert len(list(sources.iterdir())) == compiled
     assert outcomes == outcomes[:1] * 4
+
+
+def test_a_gpu_can_be_told_to_do_without_a_feature():
+    def report(without):
+        process = run_command("verify", "hip", "--only", "dot", ISOBIT_WITHOUT=without, **mock_gpus(hip="gfx942"))
+        return process.stdout + process.stderr
+
+    assert "matrix instructions" in report("")
+    without = report("clusters, mfma")
+    assert "matrix instructions" not in without
+    assert without.split()[-1] == "PASSED"
+    assert "ISOBIT_WITHOUT names 'speed', which is no feature" in report("speed")
 
 
 def test_verify_reports_on_a_device_that_is_refused():

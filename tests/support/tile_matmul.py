@@ -1,11 +1,11 @@
-"""A user's plain matmul loop, in the `hopper` order."""
+"""A user's plain matmul loop, in a matrix unit's order."""
 
 import isobit as ib
 from isobit import tile
 
 
 @ib.kernel
-def tile_matmul(a, b, sizes, warps: ib.Static, layout=None, turned: ib.Static = False):
+def tile_matmul(a, b, sizes, warps: ib.Static, layout=None, turned: ib.Static = False, ordering="hopper"):
     """With `turned`, both operands are given transposed."""
     rows, columns, step = sizes
     out = ib.empty((a.shape[1], len(b)) if turned else (len(a), b.shape[1]), dtype=ib.float32)
@@ -18,6 +18,6 @@ def tile_matmul(a, b, sizes, warps: ib.Static, layout=None, turned: ib.Static = 
             else:
                 left = tile.load(a, (i, k), (rows, step), clip=True)
                 right = tile.load(b, (k, j), (step, columns), clip=True)
-            sums = tile.dot(left, right, sums, ordering="hopper")
+            sums = tile.dot(left, right, sums, ordering=ordering)
         tile.store(out, (i, j), sums, clip=True)
     return out

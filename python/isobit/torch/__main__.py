@@ -18,7 +18,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "python -m isobit.torch", description="Runs an unchanged PyTorch script on isobit."
     )
-    parser.add_argument("--ordering", help="tree (the default), hopper or inner_tree")
+    parser.add_argument("--ordering", help="tree (the default), hopper, ampere or inner_tree")
     parser.add_argument("--allow", action="append", default=[], metavar="OP", help="let PyTorch run this op")
     parser.add_argument("--audit", action="store_true", help="list the ops that would be refused, and refuse none")
     parser.add_argument("--record", metavar="LOG", help="write a log of the main thread's ops, for isobit diff")

@@ -22,8 +22,8 @@ def mode(*, ordering: str | None = None, allow: Iterable[Any] = ()) -> Iterator[
 
     That includes what `torch.compile` compiles, and the backward pass of what the block computed, even after the block.
     An op outside the guarantee raises `UnsupportedOpError`, unless it is in `allow`, as in ["aten.convolution"]; then
-    PyTorch runs it. `ordering` is "tree" by default, "hopper" for products of 16-bit floats, or "inner_tree" for sums
-    of floats.
+    PyTorch runs it. `ordering` is "tree" by default, "hopper" or "ampere" for products of 16-bit floats, or
+    "inner_tree" for sums of floats.
     """
     with Block(Settings.checked(ordering, allow)):
         yield

@@ -21,8 +21,8 @@ class Settings:
 
     @staticmethod
     def checked(ordering: str | None = None, allow: Iterable[Any] = ()) -> "Settings":
-        if ordering not in (None, "tree", "hopper", "inner_tree"):
-            raise ValueError(f"isobit.torch: ordering is 'tree', 'hopper' or 'inner_tree', not {ordering!r}")
+        if ordering not in (None, "tree", "hopper", "ampere", "inner_tree"):
+            raise ValueError(f"isobit.torch: ordering is 'tree', 'hopper', 'ampere' or 'inner_tree', not {ordering!r}")
         return Settings(ordering, frozenset(map(_checked_name, [allow] if isinstance(allow, str) else allow)))
 
     @property

@@ -330,7 +330,7 @@ Choice choose_packed(const MatmulShape& shape, int lanes, const Target& target) 
   const Cut cut{.rows = round_up(ceil_div(shape.rows, down), rows),
                 .columns = std::min<int64_t>(round_up(ceil_div(shape.columns, across), columns), widest),
                 .segment = segment_for(shape, PackedMatmul::tile_rows, columns),
-                .in_bands = true};
+                .band = usual_band};
   choice.strategy =
       PackedMatmul{.grid = shape.cut(choice, cut), .tile_columns = widest, .rows = rows, .columns = columns};
   return choice;

@@ -8,18 +8,9 @@ namespace {
 /// A thread has room for one of these numbers of levels, so that few kernels serve every depth.
 constexpr int few_levels = 4;
 constexpr int most_levels = 9;
-/// The rows of tiles in a band; see Cut.
-constexpr int band = 8;
 
-const Term& matmul_of(const Terms& terms) { return terms[2]; }
-const Term& operand_of(const Terms& terms, int number) { return terms[matmul_of(terms).operands[number]]; }
 const Port& port_of(const Problem& problem, int operand) {
   return problem.ports[operand_of(problem.terms, operand).slot];
-}
-
-block::MatmulOrder order_of(const Terms& terms) {
-  const mma::Order* unit = matmul_of(terms).order;
-  return {unit != nullptr ? terms[0].dtype : matmul_of(terms).dtype, unit};
 }
 
 void swap_operands(Problem& problem) { std::swap(problem.terms[2].operands[0], problem.terms[2].operands[1]); }
@@ -47,12 +38,50 @@ void arrange(Problem& problem) {
   }
 }
 
+/// Makes the problem read an operand from a temporary whose lines are aligned. Returns the problem that fills that.
+Problem copy_to_aligned(Problem& problem, int operand, runtime::Plan& plan) {
+  const Term& load = operand_of(problem.terms, operand);
+  Port& port = problem.ports[load.slot];
+  const int side = problem.kept_rank - 2 + operand;
+  const int inner = port.strides[side] == 1 && problem.shape[side] > 1 ? side : problem.kept_rank;
+  Problem copy{.shape = problem.shape, .kept_rank = problem.rank()};
+  Strides strides(problem.rank(), 0);
+  strides[inner] = 1;
+  int64_t size = round_up(problem.shape[inner], mma::Panel::side);
+  for (int axis = problem.rank() - 1; axis >= 0; --axis) {
+    if (axis == inner) continue;
+    if (port.strides[axis] == 0 && axis != side && axis != problem.kept_rank) copy.shape[axis] = 1;
+    if (copy.shape[axis] > 1) strides[axis] = std::exchange(size, size * copy.shape[axis]);
+  }
+  const Port aligned{plan.temporary({size}, load.dtype).slot, 0, strides};
+  const int value = copy.add({.kind = Term::Kind::load, .dtype = load.dtype}, std::exchange(port, aligned));
+  copy.add({.kind = Term::Kind::store, .dtype = load.dtype, .operands = {value, -1, -1}}, aligned);
+  copy.move_axis(inner, copy.rank() - 1);
+  return copy;
+}
+
 }  // namespace
 
-Choice choose_matmul(Problem& problem, const Target& target) {
+std::vector<Problem> prepare_matmul(Problem& problem, runtime::Plan& plan) {
+  if (problem.grouping.axis != Grouping::Axis::none) return {};
   arrange(problem);
   const MatmulShape shape(problem);
-  return !target.is_gpu() ? choose_cpu_matmul(shape, target) : choose_gpu_matmul(shape, target);
+  // The copy is cheap beside a matmul that uses each element this often, and bulk copies can then feed it.
+  constexpr int64_t many_uses = 256;
+  std::vector<Problem> copies;
+  if (!plan.target.has_bulk_copies || shape.order.unit == nullptr || shape.is_pairwise ||
+      mma::matching(plan.target.instructions, shape.order.unit, shape.order.dtype).empty())
+    return copies;
+  for (const int operand : {0, 1}) {
+    if (!can_copy_in_bulk(shape, operand) && (operand == 0 ? shape.columns : shape.row_class()) >= many_uses)
+      copies.push_back(copy_to_aligned(problem, operand, plan));
+  }
+  return copies;
+}
+
+Choice choose_matmul(const Problem& problem, const Target& target) {
+  const MatmulShape shape(problem);
+  return target.is_gpu() ? choose_gpu_matmul(shape, target) : choose_cpu_matmul(shape, target);
 }
 
 MatmulShape::MatmulShape(const Problem& of)
@@ -64,7 +93,13 @@ MatmulShape::MatmulShape(const Problem& of)
       order(order_of(of.terms)),
       is_pairwise(port_of(of, 0).strides[of.kept_rank - 1] != 0) {
   batches = of.kept_size() / (rows * columns);
+  if (of.grouping.axis != Grouping::Axis::rows) return;
+  batches = std::min(of.grouping.count, rows);
+  rows = ceil_div(rows, batches);
 }
+
+const Port& MatmulShape::port(int operand) const { return port_of(problem, operand); }
+DType MatmulShape::stored_dtype(int operand) const { return operand_of(problem.terms, operand).dtype; }
 
 LaneAccess MatmulShape::access(int operand, int lanes) const {
   const Port& port = port_of(problem, operand);
@@ -72,13 +107,21 @@ LaneAccess MatmulShape::access(int operand, int lanes) const {
   const bool is_along = port.strides.back() == 1;
   const int axis = is_along ? problem.kept_rank : side;
   if (port.strides[axis] != 1) return {};
+  // A group may start anywhere.
+  const bool is_cut = is_along ? problem.grouping.axis == Grouping::Axis::depth
+                               : operand == 0 && problem.grouping.axis == Grouping::Axis::rows;
   return {is_along ? LaneStep::unit : LaneStep::across,
-          lanes > 1 && is_aligned(port, axis, lanes) && problem.shape[axis] % lanes == 0};
+          lanes > 1 && !is_cut && is_aligned(port, axis, lanes) && problem.shape[axis] % lanes == 0};
 }
 
 int64_t MatmulShape::longest_segment() const {
   const int64_t whole = std::max<int64_t>(ceil_pow2(depth), block::matmul_run);
   return order.has_runs() ? std::min<int64_t>(whole, block::matmul_run << most_levels) : whole;
+}
+
+int64_t MatmulShape::shortest_segment() const {
+  return order.unit != nullptr || problem.grouping.axis == Grouping::Axis::depth ? longest_segment()
+                                                                                 : block::matmul_run;
 }
 
 int64_t MatmulShape::segment_for(int64_t pieces, int64_t wanted) const {
@@ -95,85 +138,25 @@ TileGrid MatmulShape::cut(Choice& choice, Cut how) const {
   for (const int operand : {0, 1})
     schedule.access[operand_of(problem.terms, operand).slot] = access(operand, schedule.lanes);
   choice.segment_size = how.segment;
-  choice.groups = batches * ceil_div(rows, how.rows) * ceil_div(columns, how.columns) * ceil_div(depth, how.segment);
+  const Grouping& grouping = problem.grouping;
+  const int64_t height = how.rows * how.cluster[0];
+  const int64_t down = grouping.axis == Grouping::Axis::rows ? problem.shape[1] / height + grouping.count + 1
+                                                             : batches * ceil_div(rows, height);
+  choice.groups = down * ceil_div(columns, how.columns * how.cluster[1]) * ceil_div(depth, how.segment);
   const int levels = how.segment / how.slices <= block::matmul_run << few_levels ? few_levels : most_levels;
-  return {.segment_size = choice.launch.pass(how.slices > 1 ? how.segment : std::min(how.segment, depth)),
-          .tile_rows = choice.launch.pass(how.rows),
-          .tile_columns = choice.launch.pass(how.columns),
-          .in_bands = how.in_bands,
-          .slices = how.slices,
-          .levels = order.has_runs() ? levels : 0,
-          .is_pairwise = is_pairwise};
-}
-
-MatmulTile::MatmulTile(Body& body, const TileGrid& of_grid, Value number)
-    : builder(body.builder()),
-      grid(of_grid),
-      dtype(matmul_of(body.terms()).dtype),
-      order(order_of(body.terms())),
-      body_(body) {
-  const int row_axis = body.schedule().kept_rank - 2;
-  const Value segment_size = body.index(grid.segment_size);
-  const Value tile_rows = body.index(grid.tile_rows);
-  const Value tile_columns = body.index(grid.tile_columns);
-  const Value down = divide_up(body.size(row_axis), tile_rows);
-  const Value across = divide_up(body.size(row_axis + 1), tile_columns);
-
-  const auto [matrix, tile] = divide(number, down * across);
-  const auto [batch, segment] = divide(matrix, divide_up(body.size(row_axis + 2), segment_size));
-  const int band_rows = grid.in_bands ? band : 1;
-  const auto [band_number, in_band] = divide(tile, across * min(down, band_rows));
-  const auto [column, row] = divide(in_band, min(down - band_number * band_rows, band_rows));
-  if (row_axis > 0) at_ = body.unravel({}, batch, row_axis);
-  at_.insert(at_.end(), {(band_number * band_rows + row) * tile_rows, column * tile_columns, segment * segment_size});
-  segment_ = segment;
-
-  rows = min(body.size(row_axis) - at_[row_axis], tile_rows);
-  columns = min(body.size(row_axis + 1) - at_[row_axis + 1], tile_columns);
-  const Value thread = builder.thread_id(number.dtype());
-  std::tie(slice, member) =
-      grid.slices > 1 ? divide(thread, body.schedule().group_size / grid.slices) : std::pair(index(0), thread);
-  const Value piece = divide(segment_size, grid.slices).first;
-  longest = min(body.size(row_axis + 2) - at_.back(), piece);
-  at_.back() = at_.back() + slice * piece;
-  depth = grid.slices > 1 ? min(body.size(row_axis + 2) - at_.back(), piece) : longest;
-  left = operand(0, grid.is_pairwise);
-  right = operand(1, true);
-}
-
-MatmulOperand MatmulTile::operand(int number, bool has_columns) const {
-  const Term& term = operand_of(body_.terms(), number);
-  const Body::PortValues& port = body_.port(term);
-  const LaneAccess access = body_.schedule().access[term.slot];
-  const int side = body_.schedule().kept_rank - (has_columns ? 1 : 2);
-  Value origin = port.offset;
-  for (int axis = 0; axis < length(at_); ++axis) origin = origin + at_[axis] * port.strides[axis];
-  return {port.memory,
-          access,
-          origin,
-          access.step == LaneStep::across ? index(1) : port.strides[side],
-          access.step == LaneStep::unit ? index(1) : port.strides.back(),
-          body_.size(side) - at_[side]};
-}
-
-block::Loader MatmulTile::loader(const MatmulOperand& operand, int lanes, const block::SharedLayout& layout) const {
-  const auto locate = [this, &operand, lanes](Value i, Value k, Value first) -> ir::Address {
-    const bool is_whole = operand.access.aligned || lanes == 1;
-    if (is_whole || !operand.is_across()) i = operand.clamped(i, operand.is_across() ? lanes : 1);
-    const Value from = operand.index(i, k) + first * operand.depth_stride;
-    const Value remaining = depth - first;
-    if (is_whole) return {.memory = operand.memory, .index = from, .guard = k < remaining, .hints = {.aligned = true}};
-    return {operand.memory, from, operand.access.step == LaneStep::strided ? operand.depth_stride : Value(),
-            operand.is_across() ? select(k < remaining, operand.extent - i, 0) : remaining - k};
-  };
-  return {.layout = layout, .lanes = lanes, .is_across = operand.is_across(), .locate = locate};
-}
-
-void MatmulTile::epilogue(Value accumulators, Value row, Value column) const {
-  std::vector<Value> at(at_.begin(), at_.end() - 1);
-  at[at.size() - 2] = at[at.size() - 2] + row;
-  at.back() = at.back() + column;
-  body_.finish({accumulators}, {std::move(at), body_.guard(row < rows, columns - column)}, segment_);
+  TileGrid grid{.segment_size = choice.launch.pass(how.slices > 1 ? how.segment : std::min(how.segment, depth)),
+                .tile_rows = choice.launch.pass(how.rows),
+                .tile_columns = choice.launch.pass(how.columns),
+                .band = how.band,
+                .slices = how.slices,
+                .cluster = how.cluster,
+                .levels = order.has_runs() ? levels : 0,
+                .is_pairwise = is_pairwise,
+                .grouped = grouping.axis};
+  if (grouping.axis == Grouping::Axis::none) return grid;
+  grid.offsets = choice.launch.use(grouping.buffer, int64, false, grouping.count);
+  grid.group_count = choice.launch.pass(grouping.count);
+  return grid;
 }
 
 }  // namespace isobit::fusion

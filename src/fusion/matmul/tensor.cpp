@@ -1,7 +1,7 @@
 #include "fusion/matmul/matmul.h"
 
-// For an instruction that reads panels. They pass through a ring of stages in shared memory: while one is multiplied,
-// the one before it may still be, and the others are being filled.
+// A group multiplies one tile on tensor cores. Its own threads fill a ring of stages in shared memory, so it takes
+// operands that lie in any way, and needs no more than `copy_async`.
 namespace isobit::fusion {
 namespace {
 
@@ -14,6 +14,8 @@ struct TensorMatmul {
   int tile_rows;
   int tile_columns;
   int stages;
+  int panels;
+  bool starts_early;
 
   void build(Body& body) const {
     const MatmulTile tile(body, grid, body.group());
@@ -23,65 +25,88 @@ struct TensorMatmul {
     const block::Placement placement =
         *block::native_placement(*instruction, {tile_rows, tile_columns}, schedule.group_size);
     const auto loader = [&](const MatmulOperand& operand, int side) {
-      return tile.loader(operand, Panel::piece,
-                         {.dtype = tile.order.dtype,
-                          .side = side,
-                          .depth = Panel::side,
-                          .is_across = operand.is_across(),
-                          .is_panels = true});
+      return tile.loader(operand, Panel::piece, block::panel_layout(tile.order.dtype, side, operand.is_across()), true);
     };
     const block::Pipeline pipeline(builder, {loader(tile.left, tile_rows), loader(tile.right, tile_columns)},
-                                   {.stages = stages, .is_dynamic = true, .index_dtype = schedule.index_dtype});
+                                   {.stages = stages,
+                                    .parts = panels,
+                                    .feeds_async_mmas = instruction->is_async(),
+                                    .is_dynamic = true,
+                                    .index_dtype = schedule.index_dtype});
+    // Left alone, a compiler saves registers by loading each fragment just before its use.
+    if (!instruction->is_async()) builder.leave_room_for(1);
+    if (starts_early) builder.start_early();
     const block::Mma chain(group, plan_mma(mma::named(instruction->name), tile.order, placement, Panel::side),
                            tile.zeros(placement.register_count(), 1));
-    pipeline.for_each_step(tile.index(0), tile.depth,
-                           [&](auto tiles) { chain.add(tiles[0], tiles[1], Panel::side, 1); });
-    const int memory = pipeline.drain();
-    const block::Fields accumulators = chain.result();
-
-    // The accumulators cross shared memory as float32, so that each thread runs the epilogue on whole vectors, in a
-    // loop.
-    const auto place = [&](auto row, auto column) { return (row * (tile_columns + Panel::piece) + column) * 2; };
-    const auto at = [&](Value index) {
-      return ir::Address{.memory = memory, .index = index, .hints = {.aligned = true}};
-    };
-    const Value own_row = group.indices(placement, 0)[0];
-    const Value own = place(own_row, group.indices(placement, 1)[0]);
-    builder.barrier();
-    for (int i = 0; i < length(accumulators); i += 2) {
-      const block::Vector step = layout::combination(placement.registers, i);
-      builder.store(at(own + place(step / tile_columns, step % tile_columns)),
-                    pack(std::span(accumulators).subspan(i, 2)));
-    }
-    builder.barrier();
-    const int lanes = schedule.result_lanes;
-    builder.for_range(tile.member * lanes, tile.rows * tile_columns, schedule.group_size * lanes, [&](Value element) {
-      const auto [row, column] = divide(element, tile_columns);
-      tile.epilogue(builder.load_as({float32, lanes}, at(place(row, column))), row, column);
+    pipeline.for_each_step(tile.index(0), tile.depth, [&](const block::Pipeline::Step& step) {
+      if (instruction->is_async()) step.refill();
+      chain.add(step.tiles[0], step.tiles[1], Panel::side, 1);
     });
+    const StagedEpilogue epilogue(body, pipeline.drain(), tile_rows, tile_columns);
+    const block::Fields accumulators = chain.result();
+    builder.barrier();
+    epilogue.stage(tile, placement, accumulators);
+    builder.barrier();
+    epilogue.finish(tile, tile.member, schedule.group_size);
   }
 };
+
+struct TensorTiling {
+  int rows;
+  int columns;
+  int threads;
+  int stages;
+  /// How many panels deep a stage is.
+  int panels = 1;
+};
+
+/// These take the largest tile that leaves few multiprocessors idle.
+bool fills(const MatmulShape& shape, int rows, int columns, const Target& target) {
+  return shape.tiles(rows, columns) >= target.multiprocessors * 8 / 11;
+}
+
+TensorTiling tile_for_warpgroups(const MatmulShape& shape, const mma::Instruction& instruction, const Target& target) {
+  int rows = shape.rows > instruction.shape.m ? 2 * instruction.shape.m : instruction.shape.m;
+  int columns = instruction.shape.n;
+  while (columns > Panel::side && (!fills(shape, rows, columns, target) || columns >= 2 * shape.columns)) columns /= 2;
+  if (!fills(shape, rows, columns, target)) rows = instruction.shape.m;
+  return {rows, columns, rows / instruction.shape.m * instruction.threads, columns > 2 * Panel::side ? 4 : 6};
+}
+
+/// Four warps share at most the 99 KiB that every card has, so larger cards run two groups on each multiprocessor.
+TensorTiling tile_for_warps(const MatmulShape& shape, const mma::Instruction& instruction, const Target& target) {
+  constexpr int most_bytes = 99 << 10;
+  constexpr int warps = 4;
+  int rows = static_cast<int>(std::clamp<int64_t>(shape.row_class(), instruction.shape.m, 128));
+  int columns = static_cast<int>(std::clamp<int64_t>(ceil_pow2(shape.columns), warps * instruction.shape.n, 128));
+  while (!fills(shape, rows, columns, target) && std::max(rows, columns) > warps * instruction.shape.n)
+    (columns >= rows ? columns : rows) /= 2;
+  const auto bytes = [&](int operand, int side) {
+    return block::panel_layout(shape.order.dtype, side, shape.access(operand, 1).step == LaneStep::across).bytes();
+  };
+  const int room = most_bytes / (bytes(0, rows) + bytes(1, columns));
+  // Small tiles spread the cost of a barrier over more of k.
+  const int panels = std::clamp(room / 4, 1, 4);
+  return {rows, columns, warps * instruction.threads, std::min(room / panels, 8), panels};
+}
 
 }  // namespace
 
 Choice choose_tensor_matmul(const MatmulShape& shape, const mma::Instruction& instruction, const Target& target) {
-  // The largest tile that leaves few multiprocessors idle.
-  const int enough_tiles = target.multiprocessors * 8 / 11;
-  int rows = shape.rows > instruction.shape.m ? 2 * instruction.shape.m : instruction.shape.m;
-  int columns = instruction.shape.n;
-  while (columns > Panel::side && (shape.tiles(rows, columns) < enough_tiles || columns >= 2 * shape.columns))
-    columns /= 2;
-  if (shape.tiles(rows, columns) < enough_tiles) rows = instruction.shape.m;
+  const TensorTiling tiling =
+      (instruction.is_async() ? tile_for_warpgroups : tile_for_warps)(shape, instruction, target);
   Choice choice{.schedule = {.lanes = Panel::piece,
-                             .result_lanes = 4,
-                             .group_size = rows / instruction.shape.m * instruction.threads}};
-  choice.strategy = TensorMatmul{
-      .grid =
-          shape.cut(choice, {.rows = rows, .columns = columns, .segment = shape.longest_segment(), .in_bands = true}),
-      .instruction = &instruction,
-      .tile_rows = rows,
-      .tile_columns = columns,
-      .stages = columns > 2 * Panel::side ? 4 : 6};
+                             .result_lanes = StagedEpilogue::result_lanes(shape.problem),
+                             .group_size = tiling.threads}};
+  const Cut cut{
+      .rows = tiling.rows, .columns = tiling.columns, .segment = shape.longest_segment(), .band = 2 * usual_band};
+  choice.strategy = TensorMatmul{.grid = shape.cut(choice, cut),
+                                 .instruction = &instruction,
+                                 .tile_rows = tiling.rows,
+                                 .tile_columns = tiling.columns,
+                                 .stages = tiling.stages,
+                                 .panels = tiling.panels,
+                                 .starts_early = target.can_start_early};
   return choice;
 }
 

@@ -128,7 +128,10 @@ void ControlFlow::run(Id id) {
   const Statement& statement = program_[id];
   const std::vector<Id>& operands = statement.operands;
   switch (statement.kind) {
-    case Kind::serial: open_loop(id); return serial_loop(id, 0);
+    case Kind::serial:
+      if (tiles_ != nullptr && tiles_->run_loop(id)) return;
+      open_loop(id);
+      return serial_loop(id, 0);
     case Kind::branch: return branch(id);
     case Kind::break_:
     case Kind::continue_: return jump(id);

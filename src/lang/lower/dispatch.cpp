@@ -126,6 +126,7 @@ Dispatch choose_dispatch(const CallFacts& call, const Phase& phase, const Shape&
   variant.lanes = is_gpu ? 1 : target.vector_bytes / 4;
   variant.group_size = is_gpu ? threads : 1;
   variant.instructions = target.instructions;
+  variant.async_shared_bytes = target.has_async_copies ? target.shared_bytes : 0;
   for (Id id = phase.first; is_gpu && id < phase.last; ++id) {
     if (program[id].accesses() && program[id].is_tile()) variant.notes[id].is_aligned = is_aligned(call, program[id]);
   }

@@ -2,6 +2,7 @@
 
 #include "block/folds.h"
 #include "block/tile.h"
+#include "lang/lower/dot_loop.h"
 #include "lang/lower/tiles.h"
 #include "math/number.h"
 
@@ -17,7 +18,11 @@ using layout::Placement;
 class GpuTiles final : public Tiles {
  public:
   GpuTiles(Frame& frame, Arrays& arrays)
-      : frame_(frame), program_(frame.program), arrays_(arrays), group_(frame.builder, frame.variant.warp_size) {}
+      : frame_(frame),
+        program_(frame.program),
+        arrays_(arrays),
+        group_(frame.builder, frame.variant.warp_size),
+        dot_loops_(frame, arrays) {}
 
   void declare(Id place, Id /*here*/) override {
     const Fields zero = fields_of(filled(frame_.builder, program_[place].dtype, 1));
@@ -43,6 +48,8 @@ class GpuTiles final : public Tiles {
   }
 
   Number item(Id tile) override { return number_of(get(tile, program_[tile].placement).registers[0]); }
+
+  bool run_loop(Id loop) override { return dot_loops_.run(loop, group_, places_); }
 
   void join() override { group_.forget_reservations(); }
 
@@ -217,6 +224,7 @@ class GpuTiles final : public Tiles {
   const Program& program_;
   Arrays& arrays_;
   block::Group group_;
+  DotLoops dot_loops_;
   std::map<Id, Tile> held_;
   std::map<Id, std::vector<block::FieldsVariable>> places_;
 };

@@ -24,6 +24,8 @@ struct Variant {
   int group_size = 1;
   int warp_size = 1;
   mma::Set instructions = 0;
+  /// The shared memory of a GPU that can copy into it in the background, and otherwise 0.
+  int async_shared_bytes = 0;
   /// A CPU's arrays are larger than its cores' own caches.
   bool prefetches = false;
 

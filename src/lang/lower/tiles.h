@@ -20,6 +20,8 @@ class Tiles {
   /// Lowers any other statement that gives or stores a tile.
   virtual void run(Id id) = 0;
   virtual Number item(Id tile) = 0;
+  /// Lowers a whole serial loop, if it has a better way than statement by statement.
+  virtual bool run_loop(Id /*loop*/) { return false; }
 
   /// These are called where control flow joins, and before any access to an array.
   virtual void join() {}

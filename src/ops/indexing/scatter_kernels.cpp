@@ -328,8 +328,8 @@ struct ApplyLongRuns {
         const Value key = table.key(position);
         const Value first = form.walk == Walk::by_key
                                 ? table.bound(key)
-                                : builder.partition_point(max(position - long_run, 0), position,
-                                                          [&](Value at) { return table.key(at) < key; });
+                                : block::partition_point(max(position - long_run, 0), position,
+                                                         [&](Value at) { return table.key(at) < key; });
         const Value end = table.bound(form.walk == Walk::by_key ? key + 1 : first);
         if (builder.is_gpu()) return apply_run_together(builder, table, key, first, end, block, width, form.dtype);
         table.apply_run(key, first, end, table.columns(block));
@@ -353,14 +353,14 @@ struct FindBounds {
     builder.for_each_item(builder.argument(bound_count), 16 * cpu_chunk, [&](Value item) {
       Value bound;
       if (walk == Walk::by_key) {
-        bound = builder.partition_point(count.like(0), count, [&](Value at) { return key(at) < item; });
+        bound = block::partition_point(count.like(0), count, [&](Value at) { return key(at) < item; });
       } else {
         // Most runs have one update, and need no search.
         const Value own = key(item);
         const Value is_first = (item == 0) | (key(max(item - 1, 0)) != own);
         const Value goes_on = is_first & (key(min(item + 1, count - 1)) == own);
-        const Value end = builder.partition_point(item + 1, select(goes_on, count, item + 1),
-                                                  [&](Value at) { return key(at) == own; });
+        const Value end = block::partition_point(item + 1, select(goes_on, count, item + 1),
+                                                 [&](Value at) { return key(at) == own; });
         bound = select(is_first, end, item);
       }
       builder.store({bounds, item}, convert(bound, counting));

@@ -2,63 +2,11 @@
 
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
-#include "mma/orders.h"
 #include "ops/arguments.h"
 #include "ops/array/one_call.h"
 
 namespace isobit {
 namespace {
-
-/// One call's dtypes and order.
-class Multiplier {
- public:
-  Multiplier(std::string_view op, const Array& a, const Array& b, const ProductOptions& options)
-      : op_(op),
-        common_(ops::promoted(op, {a, b})[0].dtype()),
-        result_(options.dtype.value_or(common_)),
-        order_(mma::checked_order(op, options.ordering, common_)) {
-    ops::check_cast(op, common_, result_);
-    ops::check_dtype(op, result_, a.device().impl());
-    // Narrow integers wrap alike in 32 bits, which every device multiplies best.
-    const DType own = widened(part_dtype(order_ != nullptr ? common_ : promote(common_, result_).value_or(common_)));
-    accumulator_ = common_ == bool_ && result_ == bool_ ? int64 : itemsize(own) < 4 ? int32 : own;
-  }
-
-  /// An operand as the matmul reads it. A float that widens exactly does so there.
-  Array prepared(const Array& x) const {
-    if (common_ == bool_) return x.view(uint8);
-    return is_inexact(x.dtype()) ? x : astype(x, common_);
-  }
-
-  /// Takes an operand's real part, or its imaginary part, to the shape that both broadcast to. The sums are over its
-  /// last axis.
-  using Arrange = std::function<Array(const Array&)>;
-
-  ops::MatmulAccumulators accumulators(const Array& a, const Arrange& arrange_a, const Array& b,
-                                       const Arrange& arrange_b) const {
-    const auto of = [&](const Array& x, const Array& y) { return multiply(arrange_a(x), arrange_b(y)); };
-    if (!is_complex(common_)) return {{of(prepared(a), prepared(b))}, result_};
-    const Array x = astype(a, common_);
-    const Array y = astype(b, common_);
-    const std::array parts{real(x), imag(x), real(y), imag(y)};
-    return {{of(parts[0], parts[2]), of(parts[1], parts[3]), of(parts[0], parts[3]), of(parts[1], parts[2])}, result_};
-  }
-
- private:
-  Array multiply(const Array& a, const Array& b) const {
-    Shape shape = ops::broadcast_together(op_, a.shape(), b.shape());
-    if (shape.back() > 0)
-      return Array(graph::matmul(broadcast_to(a, shape).impl(), broadcast_to(b, shape).impl(), accumulator_, order_));
-    shape.pop_back();
-    return zeros(shape, {accumulator_, a.device()});
-  }
-
-  std::string_view op_;
-  DType common_;
-  DType result_;
-  DType accumulator_;
-  const mma::Order* order_;
-};
 
 /// Puts these axes last, as they are listed.
 Array moved_last(std::string_view op, const Array& x, const Axes& axes) {
@@ -77,6 +25,41 @@ void require_axes(std::string_view op, const Array& a, const Array& b) {
 }
 
 }  // namespace
+
+ops::Multiplier::Multiplier(std::string_view of_op, const Array& a, const Array& b, const ProductOptions& options)
+    : op(of_op),
+      common(promoted(op, {a, b})[0].dtype()),
+      result(options.dtype.value_or(common)),
+      order(mma::checked_order(op, options.ordering, common)) {
+  check_cast(op, common, result);
+  check_dtype(op, result, a.device().impl());
+  // Narrow integers wrap alike in 32 bits, which every device multiplies best.
+  const DType own = widened(part_dtype(order != nullptr ? common : promote(common, result).value_or(common)));
+  accumulator = common == bool_ && result == bool_ ? int64 : itemsize(own) < 4 ? int32 : own;
+}
+
+ops::MatmulAccumulators ops::Multiplier::accumulators(
+    const Array& a, const Array& b, const std::function<Array(const Array&, const Array&)>& multiply) const {
+  // A float that widens exactly does so in the kernel.
+  const auto prepared = [&](const Array& x) {
+    return common == bool_ ? x.view(uint8) : is_inexact(x.dtype()) ? x : astype(x, common);
+  };
+  if (!is_complex(common)) return {{multiply(prepared(a), prepared(b))}, result};
+  const Array x = astype(a, common);
+  const Array y = astype(b, common);
+  const std::array parts{real(x), imag(x), real(y), imag(y)};
+  return {{multiply(parts[0], parts[2]), multiply(parts[1], parts[3]), multiply(parts[0], parts[3]),
+           multiply(parts[1], parts[2])},
+          result};
+}
+
+Array ops::Multiplier::contract(const Array& a, const Array& b) const {
+  Shape shape = broadcast_together(op, a.shape(), b.shape());
+  if (shape.back() > 0)
+    return Array(graph::matmul(broadcast_to(a, shape).impl(), broadcast_to(b, shape).impl(), accumulator, order));
+  shape.pop_back();
+  return zeros(shape, {accumulator, a.device()});
+}
 
 Array ops::MatmulAccumulators::finish() const {
   if (parts.size() == 1) return astype(parts[0], result);
@@ -103,25 +86,25 @@ ops::MatmulAccumulators ops::matmul_accumulators(const Array& a, const Array& b,
   require(std::max(a.ndim(), b.ndim()) < max_rank, "matmul: takes up to {} dimensions; join some with reshape",
           max_rank - 1);
   const bool are_matrices = a.ndim() > 1 && b.ndim() > 1;
-  return multiplier.accumulators(
-      a, [&](const Array& x) { return are_matrices ? expand_dims(x, {-2}) : x; }, b,
-      [&](const Array& y) {
-        const Array columns = y.ndim() > 1 ? matrix_transpose(y) : y;
-        return are_matrices ? expand_dims(columns, {-3}) : columns;
-      });
+  return multiplier.accumulators(a, b, [&](const Array& x, const Array& y) {
+    const Array columns = y.ndim() > 1 ? matrix_transpose(y) : y;
+    return are_matrices ? multiplier.contract(expand_dims(x, {-2}), expand_dims(columns, {-3}))
+                        : multiplier.contract(x, columns);
+  });
 }
 
 Array vecdot(const Array& a, const Array& b, int64_t axis, const ProductOptions& options) {
-  const Multiplier multiplier("vecdot", a, b, options);
+  const ops::Multiplier multiplier("vecdot", a, b, options);
   require_axes("vecdot", a, b);
   const auto arrange = [&](const Array& x) { return moved_last("vecdot", x, {axis}); };
   require(arrange(a).dim(-1) == arrange(b).dim(-1), "vecdot: {} and {} differ along axis {}, which does not broadcast",
           a.shape(), b.shape(), axis);
-  return multiplier.accumulators(is_complex(a.dtype()) ? conj(a) : a, arrange, b, arrange).finish();
+  const auto multiply = [&](const Array& x, const Array& y) { return multiplier.contract(arrange(x), arrange(y)); };
+  return multiplier.accumulators(is_complex(a.dtype()) ? conj(a) : a, b, multiply).finish();
 }
 
 Array tensordot(const Array& a, const Array& b, const Axes& of_a, const Axes& of_b, const ProductOptions& options) {
-  const Multiplier multiplier("tensordot", a, b, options);
+  const ops::Multiplier multiplier("tensordot", a, b, options);
   require(of_a.size() == of_b.size(), "tensordot: the axes {} and {} differ in number; list them in pairs", of_a, of_b);
   const Array x = moved_last("tensordot", a, of_a);
   const Array y = moved_last("tensordot", b, of_b);
@@ -137,12 +120,13 @@ Array tensordot(const Array& a, const Array& b, const Axes& of_a, const Axes& of
   shape.insert(shape.end(), columns.begin(), columns.end());
   ops::check_shape("tensordot", shape);
   const int64_t depth = layout::element_count(summed);
-  return reshape(multiplier
-                     .accumulators(
-                         reshape(x, {rows, depth}), [](const Array& m) { return expand_dims(m, {1}); },
-                         reshape(y, {layout::element_count(columns), depth}), std::identity())
-                     .finish(),
-                 shape);
+  const auto multiply = [&](const Array& left, const Array& right) {
+    return multiplier.contract(expand_dims(left, {1}), right);
+  };
+  return reshape(
+      multiplier.accumulators(reshape(x, {rows, depth}), reshape(y, {layout::element_count(columns), depth}), multiply)
+          .finish(),
+      shape);
 }
 
 Array tensordot(const Array& a, const Array& b, int64_t count, const ProductOptions& options) {

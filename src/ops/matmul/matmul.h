@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "isobit/products.h"
+#include "mma/orders.h"
 
 namespace isobit::ops {
 
@@ -16,5 +18,22 @@ struct MatmulAccumulators {
 };
 
 MatmulAccumulators matmul_accumulators(const Array& a, const Array& b, const ProductOptions& options);
+
+/// The checked dtypes and order of one call.
+struct Multiplier {
+  Multiplier(std::string_view of_op, const Array& a, const Array& b, const ProductOptions& options);
+
+  /// Calls `multiply` with the operands as a matmul reads them, or with each pair of their real and imaginary parts.
+  MatmulAccumulators accumulators(const Array& a, const Array& b,
+                                  const std::function<Array(const Array&, const Array&)>& multiply) const;
+  /// Records the sums over the last axis of two real operands, which broadcast together.
+  Array contract(const Array& a, const Array& b) const;
+
+  std::string_view op;
+  DType common;
+  DType result;
+  DType accumulator;
+  const mma::Order* order;
+};
 
 }  // namespace isobit::ops

@@ -15,8 +15,8 @@ AxisReducer::AxisReducer(std::string_view op, const Array& x, const ReducedAxes&
       keepdims_(options.keepdims),
       ordering_(options.ordering),
       elements_(elements) {
-  require(ordering_ != Ordering::hopper, "{}: the ordering 'hopper' is for matrix products; use 'tree' or 'inner_tree'",
-          op);
+  if (const mma::Order* unit = mma::find_order(ordering_))
+    fail("{}: the ordering '{}' is for matrix products; use 'tree' or 'inner_tree'", op, unit->name);
   require<TypeError>(ordering_ == Ordering::tree || is_float(elements),
                      "{}: the ordering 'inner_tree' is for real floats, not {}; cast to one, or leave ordering out", op,
                      elements);

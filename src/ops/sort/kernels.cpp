@@ -326,7 +326,7 @@ struct BinarySearch {
         const Value other = sorted.code_of(builder.load({sorted.memory, at}));
         return right ? other <= code : other < code;
       };
-      builder.store({found, item}, builder.partition_point(size.like(0), size, is_before));
+      builder.store({found, item}, block::partition_point(size.like(0), size, is_before));
     });
   }
 };

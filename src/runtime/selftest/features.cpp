@@ -79,14 +79,17 @@ ir::Kernel mma_kernel(std::string name, const mma::Instruction& row, int size, i
         });
     builder.commit_copies();
     builder.wait_copies(0);
+    builder.fence_stores();
     builder.barrier();
   }
   for (int step = 0; step < chained; ++step) {
     std::vector<ir::Value> operands;
     for (const auto& [fragment, start] : {std::pair(row.a, 0), std::pair(row.b, size)}) {
-      for (int number = 0; number < fragment.register_count(); ++number) {
-        const ir::Value own = group * (2 * size) + thread + (start + (number * chained + step) * row.threads);
-        operands.push_back(fragment.is_shared ? thread.like(start) : builder.load({inputs, own}));
+      for (int number = 0; number < row.operand_count(fragment); ++number) {
+        const ir::Value own =
+            group * (2 * size) + start + (thread + (number * chained + step) * row.threads) * (row.is_packed() ? 2 : 1);
+        operands.push_back(fragment.is_shared ? thread.like(start)
+                                              : builder.load_as({row.operand_dtype(fragment)}, {inputs, own}));
       }
     }
     if (row.is_async()) builder.fence_mmas(accumulators);
@@ -103,22 +106,22 @@ ir::Kernel mma_kernel(std::string name, const mma::Instruction& row, int size, i
   return builder.finish();
 }
 
-/// The operands differ enough in size for another order, or another rounding, to show. In the third group A is around
-/// the subnormals, and in the fourth a few operands are zeros, infinities or NaN.
+/// The operands differ enough in size for another order, or another rounding, to show. In the third of every four
+/// groups A is around the subnormals, and in the fourth a few operands are zeros, infinities or NaN.
 Probes mma_probes(int number) {
-  constexpr int groups = 4;
   const mma::Instruction& row = mma::instructions[number];
   const int size = row.shape.m * row.shape.k * chained;
   const int results = row.shape.m * std::min(row.shape.n, mma::Panel::side);
+  const int groups = std::max(4, probe_items / results);
   Probes probes{mma_kernel(fmt::format("self_test_mma{}", number), row, size, results / row.threads), groups};
   const int width = bit_width(row.dtype);
   const std::array specials{0.0, -0.0, HUGE_VAL, -HUGE_VAL, std::nan("")};
   Noise noise(0);
   probes.operands.resize(2 * groups * size * width / 64);
   for (int i = 0; i < 2 * groups * size; ++i) {
-    const int exponent = noise.below(12) - 3 + (i / size == 4 ? mma::least_normal_exponent(row.dtype) - 6 : 0);
+    const int exponent = noise.below(12) - 3 + (i / size % 8 == 4 ? mma::least_normal_exponent(row.dtype) - 6 : 0);
     double x = std::ldexp(static_cast<double>(static_cast<int64_t>(noise.word())), exponent - 63);
-    if (i / size >= 6 && noise.below(64) == 0) x = specials[noise.below(length(specials))];
+    if (i / size % 8 >= 6 && noise.below(64) == 0) x = specials[noise.below(length(specials))];
     probes.operands[i * width / 64] |= encode_float(x, row.dtype) << (i * width % 64);
   }
   probes.results.assign(groups * results / probe_items,
@@ -127,17 +130,50 @@ Probes mma_probes(int number) {
   return probes;
 }
 
+/// One box hangs over two edges of a matrix. Each thread gives back 64 bits of the panel.
+Probes bulk_copy_probes(const Target& /*target*/) {
+  constexpr int lines = mma::Panel::side;
+  constexpr int pitch = 72;
+  ir::Builder builder({"self_test_bulk_copies", probe_items / 8});
+  const int inputs = builder.declare({ir::Memory::Space::global, uint16});
+  const int outputs = builder.declare({ir::Memory::Space::global, uint64});
+  const int panel =
+      builder.declare({.space = ir::Memory::Space::shared, .dtype = uint16, .size = lines * lines, .is_dynamic = true});
+  const ir::Value thread = builder.thread_id(int32);
+  const ir::Value zero = thread.like(0);
+  const ir::Address landed{
+      builder.declare({.space = ir::Memory::Space::shared, .dtype = uint64, .size = 1, .arrivals = 1}), zero};
+  const int map = builder.declare_map({.memory = inputs, .rank = 2, .lines = lines, .first_argument = 0});
+  builder.if_then(thread == 0, [&] {
+    builder.arrive(landed, 2 * lines * lines);
+    builder.copy_box({panel, zero}, map, std::array{thread.like(16), thread.like(3)}, landed, false);
+  });
+  builder.await(landed, zero);
+  builder.for_range(thread, thread.like(probe_items), builder.kernel().group_size, [&](ir::Value item) {
+    builder.store({outputs, item}, builder.load_as({uint64}, {panel, item * 4}));
+  });
+
+  Probes probes{builder.finish(), 1, std::vector<uint64_t>(lines * pitch / 4)};
+  std::ranges::generate(probes.operands, [noise = Noise(0)]() mutable { return noise.word(); });
+  probes.arguments = {mma::Panel::piece, pitch - 3, lines - 1, 1, pitch};
+  probes.results = {{"bulk copies", uint64, false}};
+  probes.least_group_size = probes.kernel.group_size;
+  return probes;
+}
+
 std::vector<Feature> all_features() {
   std::vector<Feature> all{
       {"look-back", &Target::can_look_back, [](Target& target) { target.can_look_back = false; }, look_back_probes},
       {"clusters", [](const Target& target) { return target.max_cluster_size > 1; },
-       [](Target& target) { target.max_cluster_size = 1; }, cluster_probes}};
+       [](Target& target) { target.max_cluster_size = 1; }, cluster_probes},
+      {"bulk copies", &Target::has_bulk_copies, [](Target& target) { target.has_bulk_copies = false; },
+       bulk_copy_probes}};
   for (int number = 0; number < length(mma::instructions); ++number) {
     const mma::Set own = mma::Set{1} << number;
     all.push_back({mma::instructions[number].unit,
                    [own](const Target& target) { return (target.instructions & own) != 0; },
                    [own](Target& target) { target.instructions &= ~own; },
-                   [number](const Target& /*target*/) { return mma_probes(number); }});
+                   [number](const Target& /*target*/) { return mma_probes(number); }, mma::instructions[number].name});
   }
   return all;
 }

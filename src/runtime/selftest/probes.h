@@ -13,12 +13,14 @@ namespace isobit::runtime {
 
 /// The results that each probe gives.
 inline constexpr int probe_items = 1024;
+inline constexpr uint64_t probe_word = 8;
 
 struct Probes {
-  /// It takes the two buffers below, then a zeroed mailbox with a word for each group if it has one, and `probe_word`.
+  /// It takes the two buffers below, then a zeroed mailbox with a word for each group if it has one.
   ir::Kernel kernel;
   int64_t groups;
   std::vector<uint64_t> operands{};
+  std::vector<uint64_t> arguments{probe_word};
 
   struct Row {
     std::string name;
@@ -31,7 +33,6 @@ struct Probes {
   /// The probes can be built again for smaller groups, down to this size.
   int least_group_size = 2;
 };
-inline constexpr uint64_t probe_word = 8;
 
 /// What every device must get right.
 Probes basic_probes(const Target& target);
@@ -42,6 +43,8 @@ struct Feature {
   std::function<bool(const Target&)> is_in;
   std::function<void(Target&)> turn_off;
   std::function<Probes(const Target&)> probes;
+  /// The matrix instruction that it is, if it is one.
+  std::string_view instruction{};
 };
 
 /// Each matrix instruction is a feature of its own, under the name of its unit.

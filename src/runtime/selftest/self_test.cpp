@@ -1,7 +1,7 @@
 #include "runtime/selftest/self_test.h"
 
 #include <algorithm>
-#include <array>
+#include <sstream>
 
 #include "base/check.h"
 #include "base/hash.h"
@@ -37,10 +37,10 @@ Words interpret(const Probes& probes) {
   std::vector<std::span<std::byte>> spans(buffers.size());
   std::ranges::transform(buffers, spans.begin(), bytes_in);
   const ir::Interpreter interpreter(probes.kernel);
-  if (probes.kernel.cluster_size() > 1) {
-    interpreter.run_together(spans, std::array{probe_word}, probes.groups);
+  if (probes.kernel.cluster_size > 1) {
+    interpreter.run_together(spans, probes.arguments, probes.groups);
   } else {
-    interpreter.run(spans, std::array{probe_word}, 0, probes.groups);
+    interpreter.run(spans, probes.arguments, 0, probes.groups);
   }
   return buffers[1];
 }
@@ -61,9 +61,9 @@ Words execute(const Probes& probes, driver::Driver& driver, driver::Module& modu
     owners.emplace_back(memory, [&driver, size](driver::Memory done) { driver.release(done, size); });
     driver.upload(queue.get(), memory, bytes_in(words));
   }
-  if (probes.kernel.dynamic_bytes() > 0) module.set_dynamic_bytes(probes.kernel.dynamic_bytes());
+  module.configure({probes.kernel.dynamic_bytes(), probes.kernel.tensor_maps, probes.kernel.starts_early});
   module.launch({queue.get(), probes.groups, probes.kernel.group_size, memories,
-                 std::span(&probe_word, probes.kernel.argument_count), 1});
+                 std::span(probes.arguments).first(probes.kernel.argument_count), 1});
   driver.download(queue.get(), bytes_in(buffers[1]), memories[1], 0);
   return buffers[1];
 }
@@ -167,6 +167,20 @@ class Examiner {
   std::string identity_;
 };
 
+/// ISOBIT_WITHOUT lists features, or the starts of instructions' names. It lets a GPU run what older ones would.
+void turn_off_unwanted(Target& target) {
+  std::istringstream list(platform::environment("ISOBIT_WITHOUT").value_or(""));
+  for (std::string name; std::getline(list >> std::ws, name, ',');) {
+    const auto is_named = [&](const Feature& each) { return each.name == name || each.instruction.starts_with(name); };
+    require<DeviceError>(
+        !name.empty() && std::ranges::any_of(features(), is_named),
+        "ISOBIT_WITHOUT names '{}', which is no feature; give some such as 'clusters,bulk copies,wgmma'", name);
+    for (const Feature& feature : features()) {
+      if (is_named(feature)) feature.turn_off(target);
+    }
+  }
+}
+
 }  // namespace
 
 // On disk: 0 or 1 for flushing, the cluster size in two digits, and the faults.
@@ -188,6 +202,15 @@ std::string Verdict::describe() const {
   return feature_faults.empty() ? basics : basics + ", and does without its " + feature_faults;
 }
 
+std::string Verdict::describe_orders() const {
+  std::vector<std::string_view> names{"tree"};
+  for (const mma::Order* order : mma::orders) {
+    const auto has_unit = [&](DType dtype) { return !mma::matching(target.instructions, order, dtype).empty(); };
+    if (has_unit(float16) && has_unit(bfloat16)) names.push_back(order->name);
+  }
+  return join(names, ", ");
+}
+
 std::string Verdict::describe_features() const {
   std::vector<std::string> names;
   for (const Feature& feature : features()) {
@@ -203,6 +226,7 @@ Verdict self_test(driver::Driver& driver, std::string_view compiler_identity, Re
   const Finding basics = examiner.test_basics();
   Target target = driver.info().target;
   target.max_cluster_size = std::min(target.max_cluster_size, static_cast<int>(floor_pow2(basics.max_cluster_size)));
+  if (target.is_gpu()) turn_off_unwanted(target);
   std::vector<std::string> feature_faults;
   for (const Feature& feature : features()) {
     std::string faults = feature.is_in(target) ? examiner.test(feature, target) : "";

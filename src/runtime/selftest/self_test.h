@@ -32,6 +32,8 @@ struct Verdict {
   bool is_sound() const { return faults.empty() && !flushes_subnormals; }
   /// What it says of a device, such as "passes the self-test".
   std::string describe() const;
+  /// The orders of a matmul that the device computes at its full speed, such as "tree, hopper".
+  std::string describe_orders() const;
   /// The features that it leaves on, such as "look-back, clusters of 16"; empty if there are none.
   std::string describe_features() const;
 };

@@ -188,7 +188,7 @@ def _masked(q: Array, k: Array, v: Array, mask: Array, scale: float, ordering: s
         scores = scores + ib.astype(mask, sums)
     scores = ib.where(is_seen, scores, -ib.inf)
     e = ib.where(is_seen, ib.exp(scores - ib.max(scores, -1, keepdims=True)), 0)
-    factors = ib.astype(e, v.dtype) if ordering == "hopper" else e
+    factors = ib.astype(e, v.dtype) if ordering != "tree" else e
     mixed = ib.matmul(factors, ib.where(is_real.mT, v, 0), dtype=sums, ordering=ordering)
     total = ib.sum(e, -1, keepdims=True)
     return ib.where(total == 0, 0, mixed / total)

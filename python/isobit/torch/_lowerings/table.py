@@ -106,7 +106,7 @@ class Call:
         return "inner_tree" if self.ordering == "inner_tree" and is_float(dtype) else "tree"
 
     def product_ordering(self, dtype: DType) -> Any:
-        return "hopper" if self.ordering == "hopper" and dtype in HALVES else "tree"
+        return self.ordering if self.ordering in ("hopper", "ampere") and dtype in HALVES else "tree"
 
 
 def with_an_axis(x: Array) -> Array:

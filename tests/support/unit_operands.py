@@ -1,10 +1,10 @@
-"""Operands that are hard for the `hopper` order of a matmul."""
+"""Operands that are hard for the orders of matrix units."""
 
 import ml_dtypes
 import numpy as np
 
 
-def hopper_operands(rng: np.random.Generator, shape: tuple[int, int], dtype: np.dtype, kind: str) -> np.ndarray:
+def unit_operands(rng: np.random.Generator, shape: tuple[int, int], dtype: np.dtype, kind: str) -> np.ndarray:
     """Values that reach one corner of the tensor cores' arithmetic."""
     fraction_bits, top = (7, 254) if dtype == ml_dtypes.bfloat16 else (10, 30)
     middle = top // 2
@@ -32,5 +32,5 @@ def hopper_operands(rng: np.random.Generator, shape: tuple[int, int], dtype: np.
     return values
 
 
-HOPPER_CORNERS = [(kind, kind) for kind in ("ordinary", "wide", "any", "underflow", "overflow", "special", "full")]
-HOPPER_CORNERS += [("subnormal", "ordinary"), ("subnormal", "overflow"), ("subnormal", "subnormal"), ("special", "any")]
+UNIT_CORNERS = [(kind, kind) for kind in ("ordinary", "wide", "any", "underflow", "overflow", "special", "full")]
+UNIT_CORNERS += [("subnormal", "ordinary"), ("subnormal", "overflow"), ("subnormal", "subnormal"), ("special", "any")]
