@@ -91,29 +91,64 @@ Value CarryStack::climb(Value count, Value column, Value (*goes_on)(Value),
   return place.get();
 }
 
-void dot(ir::Builder& builder, const Scratch& a, const Scratch& b, const Scratch& accumulators, const Shape& shape,
-         int64_t depth, const DotRange& range, int lanes) {
-  // Eight independent chains keep two fma units busy, and fit any processor's registers.
-  const int width = static_cast<int>(std::min<int64_t>(2 * lanes, shape[1]));
-  const int height = static_cast<int>(std::min<int64_t>(4, shape[0]));
-  const auto index = [&](int64_t number) { return builder.constant({int64}, number); };
-  const auto read = [](const Scratch& from, Value at, int count) {
-    const Value x = from.load(at, count)[0];
-    return math::cast(x, widened(x.dtype()));
+ScratchDot::ScratchDot(ir::Builder& builder, DType dtype, int lanes)
+    : builder_(builder),
+      dtype_(dtype),
+      lanes_(lanes),
+      rows_({builder.constant({dtype}, 0)}, most_rows * most_depth),
+      strip_({builder.constant({dtype}, 0)}, 2 * lanes * most_depth) {}
+
+Value ScratchDot::widen(Value x, int lanes) const { return math::splat({math::cast(x, dtype_)}, lanes).real; }
+
+void ScratchDot::pack_strip(const Operands& operands, Value first, int depth, Value column, int width) const {
+  const int side = std::min({lanes_, width, operands.is_b_transposed ? depth : width});
+  builder_.for_range(0, index(width), side, [&](Value j) {
+    builder_.for_range(0, index(depth), operands.is_b_transposed ? side : 1, [&](Value k) {
+      if (!operands.is_b_transposed)
+        return strip_.store(k * width + j, {widen(operands.b(first + k, column + j, 1, side), side)});
+      Fields square(side);
+      for (int i = 0; i < side; ++i) square[i] = widen(operands.b(first + k, column + j + i, 0, side), side);
+      square = transpose(square);
+      for (int i = 0; i < side; ++i) strip_.store((k + i) * width + j, {square[i]});
+    });
+  });
+}
+
+void ScratchDot::add(const Operands& operands, const Scratch& accumulators, const Shape& shape,
+                     const DotRange& range) const {
+  // A block takes half of the registers, of which there are 32 where they have 16 lanes. A matrix unit's order needs
+  // three for each accumulator.
+  const bool is_tall = lanes_ >= 16 && range.order.unit == nullptr && itemsize(dtype_) <= 4;
+  const auto height = static_cast<int>(std::min<int64_t>(is_tall ? most_rows : most_rows / 2, shape[0]));
+  const auto width = static_cast<int>(std::min<int64_t>(2 * lanes_, shape[1]));
+  const auto depth = static_cast<int>(std::min<int64_t>(most_depth, range.count));
+  const int lanes = std::min(lanes_, width);
+  const int along = std::min(lanes_, depth);
+
+  const auto add_block = [&](Value first, Value row, Value column) {
+    builder_.for_range(0, index(depth), along, [&](Value k) {
+      for (int r = 0; r < height; ++r)
+        rows_.store(k + r * most_depth, {widen(operands.a(row + r, first + k, 1, along), along)});
+    });
+    const auto place = [&](int i) { return (row + i * lanes / width) * shape[1] + column + i * lanes % width; };
+    Fields values(height * width / lanes);
+    for (int i = 0; i < length(values); ++i) values[i] = accumulators.load(place(i), lanes)[0];
+    const FieldsVariable chains(values);
+    const auto fetch = [&](Value k, int /*count*/) {
+      Fields lefts(height);
+      Fields rights(width / lanes);
+      for (int r = 0; r < height; ++r) lefts[r] = rows_.load(k + r * most_depth, 1)[0];
+      for (int j = 0; j < length(rights); ++j) rights[j] = strip_.load(k * width + j * lanes, lanes)[0];
+      return std::vector<OperandPairs>{outer(lefts, rights)};
+    };
+    extend_chains(range.order, chains, index(0), index(depth), {1, fetch});
+    values = chains.get();
+    for (int i = 0; i < length(values); ++i) accumulators.store(place(i), {range.finish(values[i])});
   };
-  builder.for_range(0, index(shape[0]), height, [&](Value row) {
-    builder.for_range(0, index(shape[1]), width, [&](Value column) {
-      const auto place = [&](int r) { return (row + r) * shape[1] + column; };
-      Fields values(height);
-      for (int r = 0; r < height; ++r) values[r] = read(accumulators, place(r), width);
-      const FieldsVariable chains(values);
-      const auto fetch = [&](Value k, int /*count*/) {
-        for (int r = 0; r < height; ++r) values[r] = read(a, (row + r) * depth + k, 1);
-        return std::vector<OperandPairs>{outer(values, {read(b, k * shape[1] + column, width)})};
-      };
-      extend_chains(range.order, chains, index(range.first), index(range.first + range.count), {1, fetch});
-      values = chains.get();
-      for (int r = 0; r < height; ++r) accumulators.store(place(r), {range.finish(values[r])});
+  builder_.for_range(range.first, index(range.first + range.count), depth, [&](Value first) {
+    builder_.for_range(0, index(shape[1]), width, [&](Value column) {
+      pack_strip(operands, first, depth, column, width);
+      builder_.for_range(0, index(shape[0]), height, [&](Value row) { add_block(first, row, column); });
     });
   });
 }

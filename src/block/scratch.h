@@ -51,8 +51,37 @@ class CarryStack {
   Combine merge_;
 };
 
-/// `accumulators += a @ b`. They are row-major: `shape`, (shape[0], depth) and (depth, shape[1]).
-void dot(ir::Builder& builder, const Scratch& a, const Scratch& b, const Scratch& accumulators, const Shape& shape,
-         int64_t depth, const DotRange& range, int lanes);
+/// `accumulators += a @ b`, in blocks that fit the registers. It packs a strip of b and a few rows of a at a time.
+class ScratchDot {
+ public:
+  /// Gives `lanes` neighbours along `axis`, from a row and a column. A scalar stands for equal lanes.
+  using Reader = std::function<Value(Value row, Value column, int axis, int lanes)>;
+  struct Operands {
+    Reader a;
+    Reader b;
+    /// The neighbours in b's memory run along k.
+    bool is_b_transposed;
+  };
+
+  /// Its memory serves any number of dots with accumulators of `dtype`. A register has `lanes` lanes of 32 bits.
+  ScratchDot(ir::Builder& builder, DType dtype, int lanes);
+
+  /// The accumulators are row-major, of `shape`.
+  void add(const Operands& operands, const Scratch& accumulators, const Shape& shape, const DotRange& range) const;
+
+ private:
+  static constexpr int most_rows = 8;
+  static constexpr int most_depth = 128;
+
+  Value index(int64_t number) const { return builder_.constant({int64}, number); }
+  Value widen(Value x, int lanes) const;
+  void pack_strip(const Operands& operands, Value first, int depth, Value column, int width) const;
+
+  ir::Builder& builder_;
+  DType dtype_;
+  int lanes_;
+  Scratch rows_;
+  Scratch strip_;
+};
 
 }  // namespace isobit::block

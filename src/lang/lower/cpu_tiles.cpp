@@ -109,14 +109,15 @@ class CpuTiles final : public Tiles {
         .scratch;
   }
 
-  void for_each_spot(const Shape& shape, const std::function<void(const Spot&)>& visit, std::vector<Value> at = {}) {
+  void for_each_spot(const Shape& shape, int most_lanes, const std::function<void(const Spot&)>& visit,
+                     std::vector<Value> at = {}) {
     const int axis = length(at);
-    const auto lanes = static_cast<int>(std::min<int64_t>(frame_.variant.lanes, shape.back()));
+    const auto lanes = static_cast<int>(std::min<int64_t>(most_lanes, shape.back()));
     if (axis == length(shape)) return visit({at, lanes > 1 ? axis - 1 : -1, lanes});
     at.emplace_back();
     frame_.builder.for_range(0, index(shape[axis]), axis == length(shape) - 1 ? lanes : 1, [&](Value along) {
       at.back() = along;
-      for_each_spot(shape, visit, at);
+      for_each_spot(shape, most_lanes, visit, at);
     });
   }
 
@@ -158,7 +159,7 @@ class CpuTiles final : public Tiles {
 
   /// Puts a tile into a larger one of shape `whole`, from the flat index `start`.
   void fill(const Scratch& scratch, Id tile, const Shape& whole, int64_t start) {
-    for_each_spot(program_[tile].shape(), [&](const Spot& spot) {
+    for_each_spot(program_[tile].shape(), frame_.variant.lanes, [&](const Spot& spot) {
       const Number value = splat(math::cast(element(tile, spot), program_[tile].dtype), spot.lanes);
       scratch.store(flat_index(whole, spot.at) + start, fields_of(value));
     });
@@ -185,14 +186,35 @@ class CpuTiles final : public Tiles {
       const int64_t step = layout::row_major_strides(shape)[statement.axis] * shape[statement.axis] / length(operands);
       for (int part = 0; part < length(operands); ++part) fill(result, operands[part], shape, part * step);
     } else {
-      const auto in_memory = [&](Id tile) { return held_.contains(tile) ? held_.at(tile) : copy(tile, id, id); };
-      const Scratch a = in_memory(operands[0]);
-      const Scratch b = in_memory(operands[1]);
-      fill(result, operands[2]);
-      dot(frame_.builder, a, b, result, shape, program_[operands[0]].shape()[1], range_of(program_, statement),
-          frame_.variant.lanes);
+      dot(id, result);
     }
     return result;
+  }
+
+  /// Whether a matrix is read, through views and casts, from memory whose neighbours run down its columns.
+  bool is_transposed(Id id) const {
+    const Statement& statement = program_[id];
+    if (held_.contains(id) || statement.operands.size() != 1 || !statement.is_tile()) return false;
+    return is_transposed(statement.operands[0]) != (statement.kind == Kind::view && statement.integers == Shape{1, 0});
+  }
+
+  void dot(Id id, const Scratch& result) {
+    const Statement& statement = program_[id];
+    const Id a = statement.operands[0];
+    const Id b = statement.operands[1];
+    // The left operand is read once for each strip of the right one.
+    const Scratch left = held_.contains(a) ? held_.at(a) : copy(a, id, id);
+    const auto read_a = [&](Value row, Value k, int /*axis*/, int lanes) {
+      return left.load(row * program_[a].shape()[1] + k, lanes)[0];
+    };
+    const auto read_b = [&](Value k, Value column, int axis, int lanes) {
+      return math::cast(element(b, {{k, column}, lanes > 1 ? axis : -1, lanes}), program_[b].dtype).real;
+    };
+    fill(result, statement.operands[2]);
+    const DType dtype = widened(statement.dtype);
+    dots_.try_emplace(dtype, frame_.builder, dtype, frame_.variant.lanes)
+        .first->second.add({read_a, read_b, is_transposed(b)}, result, statement.shape(),
+                           range_of(program_, statement));
   }
 
   void reduce(Id id, const Scratch& result) {
@@ -203,7 +225,7 @@ class CpuTiles final : public Tiles {
     const block::Combine combine = statement.reduction->combine;
     const Scratch leaves = copy(source, id, id);
     leaves.reduce(combine, size / inner, program_[source].shape()[statement.axis], inner, frame_.variant.lanes);
-    for_each_spot({size}, [&](const Spot& spot) {
+    for_each_spot({size}, frame_.variant.lanes, [&](const Spot& spot) {
       result.store(spot.at[0],
                    combine(leaves.load(spot.at[0], spot.lanes), identity(frame_.builder, statement, spot.lanes)));
     });
@@ -226,7 +248,7 @@ class CpuTiles final : public Tiles {
     footprint.scattered = [this, &window, &spot, on] {
       return Footprint::Scattered{window.position(each_lane(spot)), on};
     };
-    if (!window.is_tested()) return footprint;
+    if (!on.exists()) return footprint;
     const Value has_row = window.is_inside(std::span(spot.at).first(spot.at.size() - 1));
     const Value count = convert(window.end(), int64) - spot.at.back();
     footprint.guard = has_row.exists() ? select(has_row, count, 0) : count;
@@ -234,19 +256,33 @@ class CpuTiles final : public Tiles {
     return footprint;
   }
 
+  /// A tested access has a 64-bit position for each lane. Were those wider than a register, every vector of the kernel
+  /// would be cut in two.
+  int lanes_for(const TileWindow& window) const {
+    return std::max(frame_.variant.lanes / (window.is_tested() ? 2 : 1), 1);
+  }
+
   void load(Id id, const Scratch& result) {
     const TileWindow window(frame_, arrays_, id);
+    const Shape& shape = program_[id].shape();
     const Number filler = math::cast(frame_.get(window.operand), program_[id].dtype);
-    for_each_spot(program_[id].shape(), [&](const Spot& spot) {
-      const Value on = lanes_on(window, spot);
-      const Number loaded = choose(on, arrays_.load(id, footprint_of(window, spot, on)), filler);
-      result.store(flat_index(program_[id].shape(), spot.at), fields_of(loaded));
-    });
+    const auto move = [&](bool is_whole) {
+      for_each_spot(shape, is_whole ? frame_.variant.lanes : lanes_for(window), [&](const Spot& spot) {
+        const Value on = is_whole ? Value() : lanes_on(window, spot);
+        const Number loaded = choose(on, arrays_.load(id, footprint_of(window, spot, on)), filler);
+        result.store(flat_index(shape, spot.at), fields_of(loaded));
+      });
+    };
+    if (!window.is_tested() || window.mask != none) return move(false);
+    std::vector<Value> last;
+    for (const int64_t size : shape) last.push_back(index(size - 1));
+    const Value is_whole = window.is_inside(std::vector(shape.size(), index(0))) & window.is_inside(last);
+    frame_.builder.if_then(is_whole, [&] { move(true); }, [&] { move(false); });
   }
 
   void store(Id id) {
     const TileWindow window(frame_, arrays_, id);
-    for_each_spot(program_[id].shape(), [&](const Spot& spot) {
+    for_each_spot(program_[id].shape(), lanes_for(window), [&](const Spot& spot) {
       const Value on = lanes_on(window, spot);
       Footprint footprint = footprint_of(window, spot, on);
       if (window.mask != none) footprint.is_ramp = !any(!on);
@@ -262,6 +298,7 @@ class CpuTiles final : public Tiles {
   std::vector<Id> needed_until_;
   std::map<Id, Scratch> held_;
   std::vector<Slot> slots_;
+  std::map<DType, block::ScratchDot> dots_;
   int64_t bytes_ = 0;
 };
 
