@@ -1,6 +1,11 @@
-"""Compares the `hopper` order on one device with another's, on 10^8 results."""
+"""Compares the `hopper` order by wgmma, by mma.sync and in software, on 10^8 results with edge values.
 
-import argparse
+It needs a Hopper GPU. A device's features are fixed when it opens, so each way runs in a process of its own.
+"""
+
+import itertools
+import multiprocessing
+import os
 import sys
 from pathlib import Path
 
@@ -10,33 +15,32 @@ import numpy as np
 import isobit as ib
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from support.hopper_operands import HOPPER_CORNERS, hopper_operands
+from support.unit_operands import UNIT_CORNERS, unit_operands
 
 SIDE = 1280
+CASES = list(itertools.product((np.float16, ml_dtypes.bfloat16), UNIT_CORNERS, (16, 43, 136)))
+# The device, what it goes without, and what its kernels must then contain.
+WAYS = {"wgmma": ("cuda", "", "wgmma"), "mma.sync": ("cuda", "wgmma", "mma.sync"), "software": ("cpu", "", "")}
+
+
+def digests(device: str, without: str, instruction: str) -> list[str]:
+    os.environ["ISOBIT_WITHOUT"] = without
+    rng, made = np.random.default_rng(0), []
+    for dtype, (left, right), depth in CASES:
+        a = ib.asarray(unit_operands(rng, (SIDE, depth), np.dtype(dtype), left), device=device)
+        b = ib.asarray(unit_operands(rng, (depth, SIDE), np.dtype(dtype), right), device=device)
+        product = ib.matmul(a, b, ordering="hopper", dtype=ib.float32)
+        assert instruction in ib.explain(product).kernels[0].source("cuda"), f"the device does not use {instruction}"
+        made.append(ib.digest(product))
+    return made
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("devices", nargs=2)
-    devices = parser.parse_args().devices
-    rng, results, differences = np.random.default_rng(0), 0, 0
-    for dtype in (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)):
-        for left, right in HOPPER_CORNERS:
-            for depth in (16, 43, 136):
-                a, b = (
-                    hopper_operands(rng, (SIDE, depth), dtype, left),
-                    hopper_operands(rng, (depth, SIDE), dtype, right),
-                )
-                first, second = (
-                    np.asarray(
-                        ib.matmul(ib.asarray(a, device=d), ib.asarray(b, device=d), ordering="hopper", dtype=ib.float32)
-                    )
-                    for d in devices
-                )
-                results += first.size
-                differences += int(np.count_nonzero(first.view(np.uint32) != second.view(np.uint32)))
-    print(f"{differences:,} of {results:,} results differ between {' and '.join(devices)}")
-    raise SystemExit(differences > 0)
+    with multiprocessing.get_context("spawn").Pool(len(WAYS), maxtasksperchild=1) as pool:
+        found = pool.starmap(digests, WAYS.values(), chunksize=1)
+    differing = sum(len(set(case)) > 1 for case in zip(*found, strict=True))
+    print(f"{', '.join(WAYS)}: {differing} of {len(CASES)} products differ ({len(CASES) * SIDE**2:,} results)")
+    raise SystemExit(differing > 0)
 
 
 if __name__ == "__main__":

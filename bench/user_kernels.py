@@ -1,17 +1,23 @@
-"""Times a loop-kernel stencil and a tile-kernel softmax beside the same kernels in Triton, Numba and Taichi."""
+"""Times a stencil, a softmax and a matmul, written as kernels, beside the same kernels in Triton, Numba and Taichi."""
 
 import argparse
 import contextlib
 import functools
+import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from libraries import Library, isobit_library
 from timing import median_seconds
 
 import isobit as ib
 from isobit import tile
+
+sys.path.append(str(Path(__file__).parents[1] / "examples"))
+from tile_matmul import linear
 
 # A library, and its kernel over an input and an output.
 Contender = tuple[Library, Callable[[Any, Any], Any]]
@@ -82,6 +88,25 @@ def report(name: str, shape: tuple[int, int], contenders: list[Contender], calls
     print(f"{name} {shape}: isobit {1e6 * own:.0f} µs, {2e-9 * data.nbytes / own:.0f} GB/s{peers}", flush=True)
 
 
+def report_matmul(device: str, side: int, ordering: str, calls: int) -> None:
+    """The example's kernel as it stands, beside `matmul` and the fastest settings of the same kernel in Triton."""
+    own = isobit_library(device)
+    timed: list[tuple[str, Library, Callable[[Any, Any], Any]]] = [
+        ("tiles", own, lambda x, w: ib.eval(linear(x, w, ordering))),
+        ("matmul", own, lambda x, w: ib.eval(ib.matmul(x, w.T, ordering=ordering))),
+    ]
+    if device == "cuda":
+        from peer_kernels import triton_kernels
+
+        timed += [("Triton", triton_kernels.LIBRARY, each) for each in triton_kernels.linears()]
+    data = np.random.default_rng(0).standard_normal((2, side, side), np.float32).astype(ml_dtypes.bfloat16)
+    contenders = [(functools.partial(kernel, *map(each.put, data)), each) for _, each, kernel in timed]
+    best: dict[str, float] = {}
+    for (name, _, _), seconds in zip(timed, median_seconds(contenders, calls, rounds=7), strict=True):
+        best[name] = min(best.get(name, seconds), seconds)
+    print(f"matmul {side}³, {ordering}: " + "; ".join(f"{name} {1e6 * each:.0f} µs" for name, each in best.items()))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
@@ -92,6 +117,8 @@ def main() -> None:
         report("stencil", (side, side), list(stencils(device)), calls * 8192 // side)
     for columns, width in ((1000, 1024), (4096, 4096)):
         report("softmax", (2**26 // width, columns), list(softmaxes(device, width)), calls)
+    for side, ordering in ((4096, "hopper"),) if device == "cuda" else ((1024, "hopper"), (2048, "tree")):
+        report_matmul(device, side, ordering, calls)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,13 @@
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import torch
 import triton
 import triton.language as tl
-from libraries import Library
+from libraries import Library, torch_libraries
 
-LIBRARY = Library("Triton", lambda x: torch.from_numpy(x).cuda(), lambda run: run, lambda _: torch.cuda.synchronize())
+LIBRARY = dataclasses.replace(torch_libraries("cuda")[0], name="Triton")
 
 
 @triton.jit
@@ -29,6 +29,42 @@ def softmax(x: tl.tensor, out: tl.tensor, columns: tl.tensor, width: tl.constexp
     values = tl.load(x + at, j < columns, float("-inf"))
     e = tl.exp(values - tl.max(values))
     tl.store(out + at, e * (1 / tl.sum(e)), j < columns)
+
+
+@triton.jit
+def linear(
+    x: tl.tensor,
+    w: tl.tensor,
+    out: tl.tensor,
+    rows: tl.tensor,
+    columns: tl.tensor,
+    depth: tl.tensor,
+    height: tl.constexpr,
+    width: tl.constexpr,
+    step: tl.constexpr,
+) -> None:
+    i = (tl.program_id(2) * tl.num_programs(0) + tl.program_id(0)) * height + tl.arange(0, height)[:, None]
+    j = tl.program_id(1) * width + tl.arange(0, width)[None, :]
+    k = tl.arange(0, step)
+    sums = tl.zeros((height, width), tl.float32)
+    for first in range(0, depth, step):
+        left = tl.load(x + i * depth + first + k[None, :], (i < rows) & (first + k[None, :] < depth), 0.0)
+        right = tl.load(w + j * depth + first + k[:, None], (j < columns) & (first + k[:, None] < depth), 0.0)
+        sums = tl.dot(left, right, sums)
+    tl.store(out + i * columns + j, sums.to(tl.bfloat16), (i < rows) & (j < columns))
+
+
+def linears() -> Iterator[Callable[[Any, Any], Any]]:
+    """The kernel of examples/tile_matmul.py, with several tiles and depths of its pipeline."""
+
+    def launch(height: int, width: int, stages: int, x: Any, w: Any) -> Any:
+        out = x.new_empty(len(x), len(w))
+        grid = 8, triton.cdiv(len(w), width), triton.cdiv(len(x), 8 * height)
+        linear[grid](x, w, out, *out.shape, x.shape[1], height, width, 64, num_warps=8, num_stages=stages)
+        return out
+
+    for settings in ((128, 256, 3), (128, 256, 4), (128, 128, 3)):
+        yield functools.partial(launch, *settings)
 
 
 def stencils() -> Iterator[tuple[Library, Callable[[Any, Any], Any]]]:
