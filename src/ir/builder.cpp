@@ -160,7 +160,7 @@ void Builder::arrive(const Address& mbarrier, int bytes, Value in_group) {
 }
 
 void Builder::await(const Address& mbarrier, Value parity) {
-  make(Opcode::await, no_value, std::array{mbarrier.index, parity}, mbarrier.memory);
+  append({Opcode::await, no_value, {mbarrier.index.id(), parity.id()}, static_cast<uint64_t>(mbarrier.memory)});
 }
 
 int Builder::declare_map(mma::TensorMap map) {

@@ -342,10 +342,12 @@ Choice choose_bulk_matmul(const MatmulShape& shape, const mma::Instruction& inst
   Choice choice{.schedule = {.lanes = Panel::piece,
                              .result_lanes = StagedEpilogue::result_lanes(shape.problem),
                              .group_size = tiling.teams() * instruction.threads + warp_size + finishing_threads}};
+  // Neighbouring groups share the most through the cache, so in a narrow product they take one row of tiles.
+  const bool is_narrow = shape.rows > shape.columns && shape.columns <= int64_t{usual_band} * tiling.columns;
   const TileGrid grid = shape.cut(choice, {.rows = tiling.rows,
                                            .columns = tiling.columns,
                                            .segment = shape.longest_segment(),
-                                           .band = usual_band / tiling.cluster[0],
+                                           .band = is_narrow ? 1 : usual_band / tiling.cluster[0],
                                            .cluster = tiling.cluster});
   runtime::Launch& launch = choice.launch;
   const auto pass_map = [&](int operand) {

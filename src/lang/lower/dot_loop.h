@@ -17,8 +17,8 @@ class DotLoops {
 
   DotLoops(Frame& frame, Arrays& arrays) : frame_(frame), program_(frame.program), arrays_(arrays) {}
 
-  /// Returns false, and builds nothing, unless the loop is of that kind and its stages fit.
-  bool run(Id loop, const block::Group& group, const Places& places);
+  /// Returns false, and builds nothing, unless the loop `id` is of that kind and its stages fit.
+  bool run(Id id, const block::Group& group, const Places& places);
 
  private:
   struct Operand {
