@@ -18,19 +18,21 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.unit_operands import UNIT_CORNERS, unit_operands
 
 SIDE = 1280
-CASES = list(itertools.product((np.float16, ml_dtypes.bfloat16), UNIT_CORNERS, (16, 43, 136)))
-# The device, what it goes without, and what its kernels must then contain.
-WAYS = {"wgmma": ("cuda", "", "wgmma"), "mma.sync": ("cuda", "wgmma", "mma.sync"), "software": ("cpu", "", "")}
+CASES = list(itertools.product((np.float16, ml_dtypes.bfloat16), UNIT_CORNERS, (16, 40, 136)))
+# The device, what it goes without, and the strategy that it must then choose.
+WAYS = {"wgmma": ("cuda", "", "bulk"), "mma.sync": ("cuda", "wgmma", "tensor"), "software": ("cpu", "", "packed")}
 
 
-def digests(device: str, without: str, instruction: str) -> list[str]:
+def digests(device: str, without: str, strategy: str) -> list[str]:
     os.environ["ISOBIT_WITHOUT"] = without
     rng, made = np.random.default_rng(0), []
     for dtype, (left, right), depth in CASES:
         a = ib.asarray(unit_operands(rng, (SIDE, depth), np.dtype(dtype), left), device=device)
         b = ib.asarray(unit_operands(rng, (depth, SIDE), np.dtype(dtype), right), device=device)
         product = ib.matmul(a, b, ordering="hopper", dtype=ib.float32)
-        assert instruction in ib.explain(product).kernels[0].source("cuda"), f"the device does not use {instruction}"
+        assert strategy in str(ib.explain(product).kernels[-1].launches), (
+            f"the device does not use the {strategy} matmul"
+        )
         made.append(ib.digest(product))
     return made
 

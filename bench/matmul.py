@@ -37,7 +37,9 @@ class Product:
         return lambda: launch(a, b), library
 
 
-def products(side: int) -> list[Product]:
+def products(on_cpu: bool) -> list[Product]:
+    """linear_layers.py times a GPU's 16-bit products."""
+    side = 2048 if on_cpu else 4096
     return [
         Product(side, side, side),
         Product(side, side, side, is_transposed=True),
@@ -47,9 +49,7 @@ def products(side: int) -> list[Product]:
         Product(1, 4096, 4096, is_transposed=True),
         Product(1, 16384, 16384),
         Product(1, 16384, 16384, is_transposed=True),
-        Product(side, side, side, "hopper"),
-        Product(side, side, side, "hopper", is_transposed=True),
-        Product(1024, 768, 3072, "hopper"),
+        *[Product(side, side, side, "hopper")] * on_cpu,
     ]
 
 
@@ -69,7 +69,7 @@ def main() -> None:
     bandwidth = 8 * (1 << 26) / copy
     print(f"{ib.Device(options.device).description}; {peer.name} copies at {bandwidth / 1e9:.0f} GB/s\n")
     print(f"| rows × depth × columns | isobit µs | isobit | {peer.name} | vs. {peer.name} |\n|---|---|---|---|---|")
-    for product in products(2048 if on_cpu else 4096):
+    for product in products(on_cpu):
         times = median_seconds([product.contender(own), product.contender(peer)], calls, options.rounds, pause)
         size = product.rows * product.depth * product.columns
         speeds = (
