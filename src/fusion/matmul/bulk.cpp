@@ -221,7 +221,7 @@ void BulkMatmul::build(Body& body) const { BulkBody(body, *this).build(); }
 
 /// An operand's axes in the order of a tensor map.
 struct MapAxes {
-  MapAxes(const MatmulShape& shape, int operand) : is_across(shape.access(operand, 1).step == LaneStep::across) {
+  MapAxes(const MatmulShape& shape, int operand) : is_across(shape.is_across(operand)) {
     const Problem& problem = shape.problem;
     const Port& port = shape.port(operand);
     const int side = problem.kept_rank - 2 + operand;
@@ -248,8 +248,8 @@ struct MapAxes {
 
 class TilingChooser {
  public:
-  TilingChooser(const MatmulShape& shape, const Target& target, std::array<bool, 2> is_across)
-      : shape_(shape), target_(target), is_across_(is_across) {}
+  TilingChooser(const MatmulShape& shape, const Target& target)
+      : shape_(shape), target_(target), is_across_{shape.is_across(0), shape.is_across(1)} {}
 
   BulkTiling choose() const {
     BulkTiling best{};
@@ -338,7 +338,7 @@ bool can_copy_in_bulk(const MatmulShape& shape, int operand) {
 
 Choice choose_bulk_matmul(const MatmulShape& shape, const mma::Instruction& instruction, const Target& target) {
   const std::array axes{MapAxes(shape, 0), MapAxes(shape, 1)};
-  const BulkTiling tiling = TilingChooser(shape, target, {axes[0].is_across, axes[1].is_across}).choose();
+  const BulkTiling tiling = TilingChooser(shape, target).choose();
   Choice choice{.schedule = {.lanes = Panel::piece,
                              .result_lanes = StagedEpilogue::result_lanes(shape.problem),
                              .group_size = tiling.teams() * instruction.threads + warp_size + finishing_threads}};

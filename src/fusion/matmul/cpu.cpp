@@ -344,7 +344,7 @@ Choice choose_cpu_matmul(const MatmulShape& shape, const Target& target) {
   // A matrix unit's order reads each operand twice.
   if (!shape.is_pairwise && (shape.rows > most_thin_rows || shape.order.unit != nullptr))
     return choose_packed(shape, lanes, target);
-  const bool streams = !shape.is_pairwise && shape.access(1, 1).step == LaneStep::across && shape.columns > lanes;
+  const bool streams = !shape.is_pairwise && shape.is_across(1) && shape.columns > lanes;
   return streams ? choose_streamed(shape, lanes) : choose_thin(shape, lanes);
 }
 

@@ -71,6 +71,7 @@ struct MatmulShape {
   int operand_lanes() const { return 16 / std::max(itemsize(stored_dtype(1)), 2); }
   /// How an operand lies. It is aligned if `lanes` of its contiguous axis always start at a multiple, and are whole.
   LaneAccess access(int operand, int lanes) const;
+  bool is_across(int operand) const { return access(operand, 1).step == LaneStep::across; }
   /// Choices use this in place of the rows, so that one kernel serves all row counts up to a power of two.
   int64_t row_class() const { return ceil_pow2(rows); }
   int64_t tiles(int64_t tile_rows, int64_t tile_columns) const {

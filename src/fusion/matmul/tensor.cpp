@@ -7,14 +7,20 @@ namespace {
 
 using mma::Panel;
 
+struct TensorTiling {
+  int rows;
+  int columns;
+  int threads;
+  int stages;
+  /// How many panels deep a stage is.
+  int panels = 1;
+};
+
 struct TensorMatmul {
   static constexpr std::string_view name = "tensor matmul";
   TileGrid grid;
   const mma::Instruction* instruction;
-  int tile_rows;
-  int tile_columns;
-  int stages;
-  int panels;
+  TensorTiling tiling;
   bool starts_early;
 
   void build(Body& body) const {
@@ -23,13 +29,13 @@ struct TensorMatmul {
     const Schedule& schedule = body.schedule();
     const block::Group group(builder, 1);
     const block::Placement placement =
-        *block::native_placement(*instruction, {tile_rows, tile_columns}, schedule.group_size);
+        *block::native_placement(*instruction, {tiling.rows, tiling.columns}, schedule.group_size);
     const auto loader = [&](const MatmulOperand& operand, int side) {
       return tile.loader(operand, Panel::piece, block::panel_layout(tile.order.dtype, side, operand.is_across()), true);
     };
-    const block::Pipeline pipeline(builder, {loader(tile.left, tile_rows), loader(tile.right, tile_columns)},
-                                   {.stages = stages,
-                                    .parts = panels,
+    const block::Pipeline pipeline(builder, {loader(tile.left, tiling.rows), loader(tile.right, tiling.columns)},
+                                   {.stages = tiling.stages,
+                                    .parts = tiling.panels,
                                     .feeds_async_mmas = instruction->is_async(),
                                     .is_dynamic = true,
                                     .index_dtype = schedule.index_dtype});
@@ -42,22 +48,13 @@ struct TensorMatmul {
       if (instruction->is_async()) step.refill();
       chain.add(step.tiles[0], step.tiles[1], Panel::side, 1);
     });
-    const StagedEpilogue epilogue(body, pipeline.drain(), tile_rows, tile_columns);
+    const StagedEpilogue epilogue(body, pipeline.drain(), tiling.rows, tiling.columns);
     const block::Fields accumulators = chain.result();
     builder.barrier();
     epilogue.stage(tile, placement, accumulators);
     builder.barrier();
     epilogue.finish(tile, tile.member, schedule.group_size);
   }
-};
-
-struct TensorTiling {
-  int rows;
-  int columns;
-  int threads;
-  int stages;
-  /// How many panels deep a stage is.
-  int panels = 1;
 };
 
 /// These take the largest tile that leaves few multiprocessors idle.
@@ -82,7 +79,7 @@ TensorTiling tile_for_warps(const MatmulShape& shape, const mma::Instruction& in
   while (!fills(shape, rows, columns, target) && std::max(rows, columns) > warps * instruction.shape.n)
     (columns >= rows ? columns : rows) /= 2;
   const auto bytes = [&](int operand, int side) {
-    return block::panel_layout(shape.order.dtype, side, shape.access(operand, 1).step == LaneStep::across).bytes();
+    return block::panel_layout(shape.order.dtype, side, shape.is_across(operand)).bytes();
   };
   const int room = most_bytes / (bytes(0, rows) + bytes(1, columns));
   // Small tiles spread the cost of a barrier over more of k.
@@ -102,10 +99,7 @@ Choice choose_tensor_matmul(const MatmulShape& shape, const mma::Instruction& in
       .rows = tiling.rows, .columns = tiling.columns, .segment = shape.longest_segment(), .band = 2 * usual_band};
   choice.strategy = TensorMatmul{.grid = shape.cut(choice, cut),
                                  .instruction = &instruction,
-                                 .tile_rows = tiling.rows,
-                                 .tile_columns = tiling.columns,
-                                 .stages = tiling.stages,
-                                 .panels = tiling.panels,
+                                 .tiling = tiling,
                                  .starts_early = target.can_start_early};
   return choice;
 }

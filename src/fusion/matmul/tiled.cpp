@@ -187,15 +187,13 @@ void TiledMatmul::build(Body& body) const {
   });
 }
 
-bool is_across(const MatmulShape& shape, int operand) { return shape.access(operand, 1).step == LaneStep::across; }
-
 /// The operand is widened, with its lines across k, so that one load gives a thread several of its rows or columns.
 block::SharedLayout widened_layout(const MatmulShape& shape, int operand, const Tiling& tiling) {
   const int side = operand == 0 ? tiling.tile_rows : tiling.tile_columns;
   if (side == 1) return {shape.dtype, side, tiling.depth, false};
   // Threads that store along k then meet different banks.
   const int padding =
-      is_across(shape, operand) ? 0 : block_lanes(operand == 0 ? tiling.rows : tiling.columns, shape.dtype);
+      shape.is_across(operand) ? 0 : block_lanes(operand == 0 ? tiling.rows : tiling.columns, shape.dtype);
   return {shape.dtype, side, tiling.depth, true, padding};
 }
 
@@ -240,7 +238,7 @@ std::optional<Choice> choose_for_few_rows(const MatmulShape& shape, const Target
       !shape.access(1, lanes).aligned || lanes * itemsize(stored) != access_bytes)
     return std::nullopt;
   const auto rows = static_cast<int>(shape.row_class());
-  const bool across = is_across(shape, 1);
+  const bool across = shape.is_across(1);
   // A warp's loads take at least 128 bytes in a row.
   const int columns = std::max(rows > 8 ? 4 : rows > 4 ? 2 : 1, across ? lanes / 4 : 1);
   const Tiling tiling{.tile_rows = rows,
@@ -283,8 +281,8 @@ std::optional<Choice> choose_for_instruction(const MatmulShape& shape, const Tar
   constexpr int padding = 4;
   const TiledMatmul strategy{.dtype = shape.dtype,
                              .tiling = tiling,
-                             .left = {shape.dtype, tiling.tile_rows, tiling.depth, is_across(shape, 0), padding},
-                             .right = {shape.dtype, tiling.tile_columns, tiling.depth, is_across(shape, 1), padding},
+                             .left = {shape.dtype, tiling.tile_rows, tiling.depth, shape.is_across(0), padding},
+                             .right = {shape.dtype, tiling.tile_columns, tiling.depth, shape.is_across(1), padding},
                              .instructions = target.instructions,
                              .native = found[0],
                              .may_copy = true,
