@@ -86,6 +86,13 @@ Fields RunPartials::start(Value run, Value place, const Fields& zeros) const {
   return levels_ > 0 ? zeros : load(place, zeros, run > 0);
 }
 
+void RunPartials::clear(int lanes) const {
+  const ir::Memory memory = builder_.kernel().memories[memory_];
+  builder_.for_range(0, builder_.constant({int32}, memory.size), lanes, [&](Value place) {
+    builder_.store(aligned(memory_, place), builder_.constant({memory.dtype, lanes}, 0));
+  });
+}
+
 void RunPartials::push(Value run, Value runs, Value place, const Fields& accumulators) const {
   Fields subtree = accumulators;
   if (levels_ > 0) {

@@ -55,6 +55,8 @@ class RunPartials {
 
   /// What a run's chains start from. Their vectors lie end to end from `place`.
   Fields start(Value run, Value place, const Fields& zeros) const;
+  /// Lets the first run have any number, as if all before it were zeros.
+  void clear(int lanes) const;
   void push(Value run, Value runs, Value place, const Fields& accumulators) const;
   /// The whole sum, once the last run has been pushed.
   Value total(Value place, int lanes) const;

@@ -36,7 +36,7 @@ Tile dot(Group& group, mma::Set instructions, const Tile& a, const Tile& b, Tile
   const auto columns = static_cast<int>(std::max<int64_t>(b.placement.shape[1], 16));
   auto depth = static_cast<int>(std::min(range.count, floor_pow2(plain_shared_bytes / ((rows + columns) * bytes))));
   const MmaPlan plan = plan_mma(instructions, range.order, accumulators.placement, depth);
-  const bool uses_panels = plan.reads_panels() || (plan.instruction != nullptr && plan.instruction->is_packed() &&
+  const bool uses_panels = plan.reads_panels() || (plan.instruction != nullptr && is_half(plan.instruction->dtype) &&
                                                    (rows + columns) * mma::Panel::side * bytes <= plain_shared_bytes);
   if (uses_panels) depth = static_cast<int>(std::min<int64_t>(range.count, mma::Panel::side));
   const std::array layouts{layout_for(a, 0, plan, depth, uses_panels), layout_for(b, 1, plan, depth, uses_panels)};

@@ -38,9 +38,13 @@ class Reader {
   /// The operands of an instruction, for each time that it is repeated.
   Fields fragments(const mma::Instruction& instruction, const mma::Fragment& fragment, int k) {
     if (fragment.is_shared) return panels();
-    if (!instruction.is_packed()) return read(k, instruction.dtype);
+    return instruction.is_packed(fragment) ? words(k) : read(k, instruction.dtype);
+  }
+
+  /// A word for each two registers of 16 bits.
+  Fields words(int k) {
     Fields words(wanted_.register_count() / 2);
-    const Fields halves = is_in_matrices() ? Fields() : read(k, instruction.dtype);
+    const Fields halves = is_in_matrices() ? Fields() : read(k, tile_.layout.dtype);
     for (int number = 0; number < length(words); ++number) {
       const Vector position = layout::combination(wanted_.registers, 2 * number) + k * side_;
       const auto half = [&](int which) { return convert(bits(halves[2 * number + which]), uint32) << (16 * which); };
@@ -127,12 +131,37 @@ class Reader {
 
 }  // namespace
 
+RegisterTile RegisterTile::rounded(Placement placement, const Fields& values, DType dtype) {
+  RegisterTile tile{std::move(placement)};
+  for (int i = 0; i < length(values); i += 2) tile.words.push_back(number_pair(values[i], values[i + 1], dtype));
+  return tile;
+}
+
+RegisterTile RegisterTile::loaded(const Group& group, Placement placement, const SharedTile& tile) {
+  Placement wanted = placement.seen_as({placement.shape[1], placement.shape[0]}, {1, 0});
+  for (Vectors* steps : {&wanted.threads, &wanted.registers}) {
+    for (Vector& step : *steps) step &= ~static_cast<Vector>(placement.shape[0] - tile.layout.side);
+  }
+  return {std::move(placement), Reader(group, tile, wanted, tile.start.like(0), tile.layout.depth).words(0)};
+}
+
 void Mma::add(const SharedTile& left, const SharedTile& right, int depth, int unrolled,
               const std::function<void()>& meanwhile) const {
   const bool loads_fragments = plan_.instruction != nullptr && !plan_.reads_panels();
   if (meanwhile && !loads_fragments) meanwhile();
-  if (plan_.instruction != nullptr)
-    return add_by_instruction({left, right}, depth, loads_fragments ? meanwhile : nullptr);
+  if (const mma::Instruction* instruction = plan_.instruction) {
+    const SharedTile& a = plan_.m_axis == 0 ? left : right;
+    const SharedTile& b = plan_.m_axis == 0 ? right : left;
+    Reader of_a(group_, a, plan_.operands[plan_.m_axis], a.start.like(0), depth);
+    Reader of_b(group_, b, plan_.operands[1 - plan_.m_axis], a.start.like(0), depth);
+    return issue({instruction, 0, {a.layout.is_across, b.layout.is_across}, a.layout.side}, a.memory, depth,
+                 [&](int k) {
+                   std::array fragments{of_a.fragments(*instruction, instruction->a, k),
+                                        of_b.fragments(*instruction, instruction->b, k)};
+                   if (k == 0 && meanwhile && loads_fragments) meanwhile();
+                   return fragments;
+                 });
+  }
   const auto fetch = [&](Value k, int count) {
     Reader lefts(group_, left, plan_.operands[0], k, count);
     Reader rights(group_, right, plan_.operands[1], k, count);
@@ -147,22 +176,30 @@ void Mma::add(const SharedTile& left, const SharedTile& right, int depth, int un
   extend_chains(plan_.order, accumulators_, left.start.like(0), left.start.like(depth), {unrolled, fetch});
 }
 
-void Mma::add_by_instruction(const std::array<SharedTile, 2>& tiles, int depth,
-                             const std::function<void()>& meanwhile) const {
+void Mma::add(const RegisterTile& left, const SharedTile& right, int depth) const {
+  const mma::Instruction& instruction = *plan_.instruction;
+  const Placement wanted = plan_.operands[0].seen_as(left.placement.shape, {1, 0});
+  const layout::Span held(left.placement.registers);
+  Reader of_b(group_, right, plan_.operands[1], right.start.like(0), depth);
+  issue({&instruction, 0, {false, right.layout.is_across}}, right.memory, depth, [&](int k) {
+    Fields words(wanted.register_count() / 2);
+    for (int word = 0; word < length(words); ++word)
+      words[word] = left.words[*held.solve(layout::combination(wanted.registers, 2 * word) + k) / 2];
+    return std::array{words, of_b.fragments(instruction, instruction.b, k)};
+  });
+}
+
+void Mma::issue(ir::MmaAttributes attributes, int memory, int depth,
+                const std::function<std::array<Fields, 2>(int k)>& fetch) const {
   ir::Builder& builder = group_.builder();
   const mma::Instruction& instruction = *plan_.instruction;
   const std::vector<ir::Variable>& all = accumulators_.variables();
-  const SharedTile& a = tiles[plan_.m_axis];
-  const SharedTile& b = tiles[1 - plan_.m_axis];
-  Reader of_a(group_, a, plan_.operands[plan_.m_axis], a.start.like(0), depth);
-  Reader of_b(group_, b, plan_.operands[1 - plan_.m_axis], a.start.like(0), depth);
   const int repeats = 1 << length(plan_.repeats);
 
   if (instruction.is_async()) builder.fence_mmas(all);
-  for (int k = 0; k < depth; k += instruction.shape.k) {
-    const std::array fragments{of_a.fragments(instruction, instruction.a, k),
-                               of_b.fragments(instruction, instruction.b, k)};
-    if (k == 0 && meanwhile) meanwhile();
+  for (; attributes.first_k < depth; attributes.first_k += instruction.shape.k) {
+    attributes.starts_from_zero = std::exchange(is_zero_, false);
+    const std::array<Fields, 2> fragments = fetch(attributes.first_k);
     for (int repeat = 0; repeat < repeats; ++repeat) {
       Fields operands;
       for (const Fields& each : fragments)
@@ -171,14 +208,18 @@ void Mma::add_by_instruction(const std::array<SharedTile, 2>& tiles, int depth,
       std::vector<ir::Variable> own;
       while (length(own) < length(all) / repeats)
         own.push_back(all[layout::combination(plan_.repeats, repeat) | layout::combination(plan_.within, own.size())]);
-      builder.mma({&instruction, k, {a.layout.is_across, b.layout.is_across}, a.layout.side}, operands, own, a.memory);
+      builder.mma(attributes, operands, own, memory);
     }
   }
   if (instruction.is_async()) builder.commit_mmas();
 }
 
-Fields Mma::result() const {
+void Mma::wait() const {
   if (plan_.reads_panels()) group_.builder().wait_mmas(0, accumulators_.variables());
+}
+
+Fields Mma::result() const {
+  wait();
   return plan_.instruction != nullptr ? per_field(ir::canonical, accumulators_.get()) : accumulators_.get();
 }
 

@@ -68,12 +68,27 @@ struct MmaPlan {
 };
 
 /// Takes the first of the instructions that fits, for operands that come `depth` values of k at a time.
-MmaPlan plan_mma(mma::Set instructions, MatmulOrder order, const Placement& accumulators, int depth);
+MmaPlan plan_mma(mma::Set instructions, MatmulOrder order, const Placement& accumulators, int depth,
+                 mma::Left left = mma::Left::shared);
 
 /// The placement in which an instruction covers a tile. Nothing if the tile or the group is too small. Teams that read
 /// panels stand one below another as far as there are rows, and fit no other placement. Others each get a share that is
 /// about square, since that takes the fewest loads.
 std::optional<Placement> native_placement(const mma::Instruction& instruction, const Shape& shape, int threads);
+
+/// The placement in which each team has whole rows. One product's result can then be the next one's left operand.
+Placement row_placement(const mma::Instruction& instruction, const Shape& shape, int threads);
+
+/// A left operand of 16-bit floats in a `row_placement`. Each word has two registers of that.
+struct RegisterTile {
+  Placement placement;
+  Fields words{};
+
+  /// Rounds a float32 for each register.
+  static RegisterTile rounded(Placement placement, const Fields& values, DType dtype);
+  /// If the shared tile has fewer rows, it is repeated.
+  static RegisterTile loaded(const Group& group, Placement placement, const SharedTile& tile);
+};
 
 /// The accumulators of one chain over k. Every thread of the group must reach each call.
 class Mma {
@@ -85,21 +100,30 @@ class Mma {
     if (plan_.reads_panels()) group.builder().fence_mmas(accumulators_.variables());
   }
 
+  /// Says that the accumulators are zeros, and that the next `add` is not in a loop of its own.
+  void expect_zeros() { is_zero_ = true; }
   /// Adds left @ right, over the first `depth` values of k. Without an instruction, a loop takes `unrolled` at a time.
   /// If the plan reads panels, this is one batch of mmas, which goes on in the background.
   /// `meanwhile` adds other work where the first operands of an instruction are on their way, or else at the start.
   void add(const SharedTile& left, const SharedTile& right, int depth, int unrolled,
            const std::function<void()>& meanwhile = {}) const;
+  /// The same, for a plan that was made for `mma::Left::registers`.
+  void add(const RegisterTile& left, const SharedTile& right, int depth) const;
   /// Waits for the accumulators. In a matrix unit's order, a zero among them may have either sign.
   Fields result() const;
+  /// After a wait, the accumulators may be read and changed. They may hold any NaN.
+  void wait() const;
+  const FieldsVariable& accumulators() const { return accumulators_; }
 
  private:
-  void add_by_instruction(const std::array<SharedTile, 2>& tiles, int depth,
-                          const std::function<void()>& meanwhile) const;
+  /// Runs the instructions, on the fragments of A and of B that `fetch` gives for each of their steps along k.
+  void issue(ir::MmaAttributes attributes, int memory, int depth,
+             const std::function<std::array<Fields, 2>(int k)>& fetch) const;
 
   const Group& group_;
   MmaPlan plan_;
   FieldsVariable accumulators_;
+  mutable bool is_zero_ = false;
 };
 
 }  // namespace isobit::block

@@ -56,12 +56,27 @@ std::optional<MmaPlan> fit(MmaPlan plan, const mma::Instruction& instruction, in
   return plan;
 }
 
+/// The teams together cover `height` rows at a time, and each has `width` columns.
+Placement placement_of_teams(const mma::Instruction& instruction, const Shape& shape, int64_t height, int64_t width) {
+  Placement placement{shape};
+  const auto take = [&](Vectors& vectors, mma::Index step) {
+    if (step != mma::Index{} && step.n < instruction.least_n) vectors.push_back(step.m * shape[1] + step.n);
+  };
+  for (const mma::Index step : instruction.c.threads) take(placement.threads, step);
+  for (const mma::Index step : instruction.c.registers) take(placement.registers, step);
+  for (int64_t n = instruction.least_n; n < shape[1]; n *= 2)
+    (n < width ? placement.registers : placement.threads).push_back(n);
+  for (int64_t m = instruction.shape.m; m < shape[0]; m *= 2)
+    (m < height ? placement.threads : placement.registers).push_back(m * shape[1]);
+  return placement;
+}
+
 }  // namespace
 
-MmaPlan plan_mma(mma::Set instructions, MatmulOrder order, const Placement& accumulators, int depth) {
+MmaPlan plan_mma(mma::Set instructions, MatmulOrder order, const Placement& accumulators, int depth, mma::Left left) {
   MmaPlan by_threads = plan_by_threads(order, accumulators, depth);
   const int threads = accumulators.thread_count();
-  for (const mma::Instruction* each : mma::matching(instructions, order.unit, order.dtype)) {
+  for (const mma::Instruction* each : mma::matching(instructions, order.unit, order.dtype, left)) {
     if (threads < each->threads || depth < each->shape.k) continue;
     if (each->is_async() && native_placement(*each, accumulators.shape, threads) != accumulators) continue;
     for (const int m_axis : {0, 1}) {
@@ -81,17 +96,11 @@ std::optional<Placement> native_placement(const mma::Instruction& instruction, c
   while (!instruction.is_async() && height > instruction.shape.m && is_wide()) height /= 2;
   const int64_t width = shape[1] * height / std::max<int64_t>(teams * instruction.shape.m, 1);
   if (height < instruction.shape.m || width < instruction.least_n) return std::nullopt;
-  Placement placement{shape};
-  const auto take = [&](Vectors& vectors, mma::Index step) {
-    if (step != mma::Index{} && step.n < instruction.least_n) vectors.push_back(step.m * shape[1] + step.n);
-  };
-  for (const mma::Index step : instruction.c.threads) take(placement.threads, step);
-  for (const mma::Index step : instruction.c.registers) take(placement.registers, step);
-  for (int64_t n = instruction.least_n; n < shape[1]; n *= 2)
-    (n < width ? placement.registers : placement.threads).push_back(n);
-  for (int64_t m = instruction.shape.m; m < shape[0]; m *= 2)
-    (m < height ? placement.threads : placement.registers).push_back(m * shape[1]);
-  return placement;
+  return placement_of_teams(instruction, shape, height, width);
+}
+
+Placement row_placement(const mma::Instruction& instruction, const Shape& shape, int threads) {
+  return placement_of_teams(instruction, shape, threads / instruction.threads * instruction.shape.m, shape[1]);
 }
 
 }  // namespace isobit::block

@@ -18,6 +18,7 @@ Pipeline::Pipeline(ir::Builder& builder, std::vector<Loader> loaders, PipelineOp
   const Value zero = slice_ = member.like(0);
   if (options.slices > 1) std::tie(slice_, member) = divide(member, builder.kernel().group_size / options.slices);
   std::map<DType, int> memories;
+  if (options.memory >= 0) memories[loaders_[0].layout.dtype] = options.memory;
   for (int loader = 0; loader < length(loaders_); ++loader) {
     const SharedLayout& layout = loaders_[loader].layout;
     if (!memories.contains(layout.dtype))
@@ -27,7 +28,7 @@ Pipeline::Pipeline(ir::Builder& builder, std::vector<Loader> loaders, PipelineOp
     const int start = builder.kernel().memories[memory].size;
     homes_.emplace_back(memory, start);
     builder.grow(memory, start + options.slices * options.stages * options.parts * layout.size());
-    add_pieces(loader, member);
+    if (!loaders_[loader].copy_boxes) add_pieces(loader, member);
   }
   next_.emplace(load(zero));
   if (ahead() == 1) fill(zero);
@@ -62,9 +63,29 @@ void Pipeline::add_pieces(int loader, Value member) {
   }
 }
 
+Value Pipeline::turn_of(Value first) const { return bitcast(bits(first) / depth_ % options_.stages, first.dtype()); }
+
+void Pipeline::start_boxes(Value first, const std::vector<SharedTile>& tiles) const {
+  const ir::Address landed{options_.landings->mbarriers, turn_of(first)};
+  int bytes = 0;
+  for (const Loader& loader : loaders_) bytes += loader.copy_boxes ? loader.layout.bytes() : 0;
+  builder_.if_then((builder_.thread_id(int32) == 0) & (first < options_.end), [&] {
+    builder_.arrive(landed, bytes);
+    for (int loader = 0; loader < length(loaders_); ++loader) {
+      if (loaders_[loader].copy_boxes) loaders_[loader].copy_boxes(tiles[loader], first, landed);
+    }
+  });
+}
+
+void Pipeline::await_boxes(Value first) const {
+  const auto& [mbarriers, phases] = *options_.landings;
+  const Value turn = turn_of(first);
+  builder_.await({mbarriers, turn}, (phases.get() >> turn) & 1);
+  phases.set(phases.get() ^ (turn.like(1) << turn));
+}
+
 std::vector<SharedTile> Pipeline::tiles_of(Value first, int part) const {
-  const Value turn = bitcast(bits(first) / depth_ % options_.stages, first.dtype());
-  const Value stage = convert(slice_ * options_.stages + turn, int32);
+  const Value stage = convert(slice_ * options_.stages + turn_of(first), int32);
   std::vector<SharedTile> tiles;
   for (const Loader& loader : loaders_) {
     const auto [memory, start] = homes_[tiles.size()];
@@ -109,6 +130,7 @@ Fields Pipeline::load(Value first) const {
 // A compiler would put a load off until shortly before its use, but it moves none past the barrier that follows this.
 void Pipeline::fill(Value first) const {
   const std::vector<SharedTile> tiles = tiles_of(first, 0);
+  if (options_.landings != nullptr) start_boxes(first, tiles);
   const Fields loaded = next_->get();
   auto waiting = loaded.begin();
   for (const Piece& piece : pieces_) {
@@ -127,17 +149,22 @@ void Pipeline::fill(Value first) const {
 
 void Pipeline::for_each_step(Value first, Value last, const std::function<void(const Step&)>& use) const {
   builder_.for_range(first, last, depth_, [&](Value k) {
-    if (has_copies_) builder_.wait_copies(ahead() - 1);
-    if (options_.feeds_async_mmas) builder_.fence_stores();
+    bool is_filled = ahead() == 0;
+    if (is_filled) {
+      builder_.barrier();
+      fill(k);
+    }
+    if (has_copies_) builder_.wait_copies(std::max(ahead() - 1, 0));
+    if (options_.feeds_async_mmas && options_.landings == nullptr) builder_.fence_stores();
     builder_.barrier();
+    if (options_.landings != nullptr) await_boxes(k);
     // Every thread has now finished with the stage that is filled next.
-    bool is_filled = false;
     const auto refill = [&] {
       if (!std::exchange(is_filled, true)) fill(k + ahead() * depth_);
     };
-    for (int part = 0; part < options_.parts; ++part) use({tiles_of(k, part), refill});
+    for (int part = 0; part < options_.parts; ++part) use({k, tiles_of(k, part), refill});
     refill();
-    if (options_.feeds_async_mmas) builder_.wait_mmas(1);
+    if (options_.leaves_mmas_running) builder_.wait_mmas(1);
   });
 }
 

@@ -41,6 +41,8 @@ constexpr auto since_sm80 = std::to_array<Spelling>({
   // These conversions give 0x7fff for every NaN, which is the greatest 16-bit integer.
   {"pair_f16.u32", R"(asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"({0}) : "f"({1}), "f"({2})); {0} = __vmins2({0}, 0x7e007e00);)"},
   {"pair_bf16.u32", R"(asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"({0}) : "f"({1}), "f"({2})); {0} = __vmins2({0}, 0x7fc07fc0);)"},
+  {"number_pair_f16.u32", R"(asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"({0}) : "f"({1}), "f"({2}));)"},
+  {"number_pair_bf16.u32", R"(asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"({0}) : "f"({1}), "f"({2}));)"},
   {"convert.bf16.f32", R"(asm("cvt.rn.bf16.f32 %0, %1;" : "=h"({0}) : "f"({1}));)"},
 
   {"copy_async", R"(asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" :: "r"(SHARED(m{0} + {1})), "l"(m{2} + {3}), "r"({4} ? 16 : 0) : "memory");)"},
@@ -53,8 +55,12 @@ constexpr auto since_sm80 = std::to_array<Spelling>({
 
 // A descriptor counts in 16 bytes. It holds the address, the distance between panels, that between eights of lines,
 // and the kind of swizzle.
-constexpr std::string_view wgmma = R"({{ const auto descriptor = [](const void* panel, bool across) {{ return 1ull << 62 | 64ull << 32 | (u32)(((across ? 512 : 1) << 16) + (SHARED(panel) >> 4 & 0x3fff) + (across ? {first_k} * 8 : {first_k} / 8)); }};
-  asm volatile("wgmma.mma_async.sync.aligned.m64n{n}k16.f32.{type}.{type} {c_places}, {places}, 1, 1, 1, {a_across}, {b_across};" : {outputs} : "l"(descriptor(m{memory} + {a}, {a_across})), "l"(descriptor(m{memory} + {b}, {b_across})) : "memory"); }})";
+#define ISOBIT_DESCRIPTOR R"(const auto descriptor = [&](u32 panel, bool across) {{ u64 both; asm("mov.b64 %0, {{%1, 0x40000040}};" : "=l"(both) : "r"((SHARED(m{memory}) >> 4 & 0x3fff) + panel / (16 / (u32)sizeof *m{memory}) + (across ? (512 << 16) + {first_k} * 8 : (1 << 16) + {first_k} / 8))); return both; }};)"
+constexpr std::string_view wgmma = "{{ " ISOBIT_DESCRIPTOR R"(
+  asm volatile("wgmma.mma_async.sync.aligned.m64n{n}k16.f32.{type}.{type} {c_places}, {places}, {adds}, 1, 1, {a_across}, {b_across};" : {outputs} : "l"(descriptor({a}, {a_across})), "l"(descriptor({b}, {b_across})) : "memory"); }})";
+constexpr std::string_view wgmma_registers = "{{ " ISOBIT_DESCRIPTOR R"(
+  asm volatile("wgmma.mma_async.sync.aligned.m64n{n}k16.f32.{type}.{type} {c_places}, {a_places}, {b_place}, {adds}, 1, 1, {b_across};" : {outputs} : {a_inputs}, "l"(descriptor({b}, {b_across})) : "memory"); }})";
+#undef ISOBIT_DESCRIPTOR
 
 // A thread stores its word into another block's shared memory, where a barrier counts the bytes. That takes no fence,
 // and no block can end before it has been stored to. The blocks set their barriers up and meet before their loads come
@@ -70,6 +76,7 @@ constexpr auto since_sm90 = std::to_array<Spelling>({
   {"fence_stores", R"(asm volatile("fence.proxy.async.shared::cta;" ::: "memory");)"},
   {"start_early", R"(asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");)"},
   {"warp_id.i32", "{0} = __shfl_sync(0xffffffff, threadIdx.x / 32, 0);"},
+  {"uniform.i32", "{0} = __shfl_sync(0xffffffff, {1}, 0);"},
   {"tensor_map", "const __attribute__((grid_constant)) TensorMap t{}"},
   {"tensor_map_setup", R"(if (threadIdx.x == 0) asm volatile("prefetch.tensormap [%0];" :: "l"(&t{}) : "memory");)"},
   {"mbarrier_setup", R"(if (threadIdx.x < {1}) asm volatile("mbarrier.init.shared.b64 [%0], {2}; fence.proxy.async.shared::cta;" :: "r"(SHARED(m{0} + threadIdx.x)) : "memory");)"},
@@ -81,6 +88,7 @@ constexpr auto since_sm90 = std::to_array<Spelling>({
   {"multicast_box", R"(asm volatile("{{ .reg .b16 members; mov.b16 members, {members}; cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1, {places}], [%2], members; }}" :: "r"(SHARED({to})), "l"(&t{map}), "r"(SHARED({mbarrier})), {coordinates} : "memory");)"},
   {"mma.hopper.f16", mma_sync}, {"mma.hopper.bf16", mma_sync}, {"mma.f64.16x8x8", mma_f64},
   {"wgmma.f16", wgmma}, {"wgmma.bf16", wgmma},
+  {"wgmma.registers.f16", wgmma_registers}, {"wgmma.registers.bf16", wgmma_registers},
   {"fence_mmas", R"(asm volatile("wgmma.fence.sync.aligned;" : {1} :: "memory");)"},
   {"commit_mmas", R"(asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");)"},
   {"wait_mmas", R"(asm volatile("wgmma.wait_group.sync.aligned {0};" : {1} :: "memory");)"},

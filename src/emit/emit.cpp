@@ -55,6 +55,7 @@ std::string_view spelling(const Dialect& dialect, const Kernel& kernel, const In
     if (!onto.empty() && is_accumulation(kernel, instruction)) return onto;
   }
   std::string signature = fmt::format("{}.{}", name(op), name(instruction.type));
+  if ((op == Opcode::pair_f16 || op == Opcode::pair_bf16) && instruction.immediate != 0) signature.insert(0, "number_");
   if (op == Opcode::convert) signature += "." + name(kernel.type_of(instruction.operands[0]));
   const std::string_view own = dialect.spelling(signature);
   return own.empty() && op == Opcode::exchange ? dialect.spelling("exchange") : own;
@@ -233,9 +234,10 @@ class Emitter {
 
   /// {a}, {b} and {c} list the registers of each matrix. For an `asm`, {outputs} and {inputs} list them with their
   /// constraints, and {c_places}, {a_places} and {b_places} number those. Where there are panels, {places} numbers two
-  /// inputs. For a built-in, {results} assigns the accumulators from a vector `d`.
+  /// inputs, or {b_place} the one after {a_inputs}. For a built-in, {results} assigns the accumulators from a vector
+  /// `d`.
   std::string spell_mma(const Instruction& instruction) {
-    const auto& [row, first_k, is_across, rows] = instruction.mma;
+    const auto& [row, first_k, is_across, rows, starts_from_zero] = instruction.mma;
     const std::span<const Id> c = instruction.accumulators();
     const auto inputs = std::span(instruction.operands).first(instruction.operands.size() - c.size());
     const auto a = inputs.first(row->operand_count(row->a));
@@ -243,15 +245,17 @@ class Emitter {
     const auto list = [&](std::span<const Id> ids) { return join(ids, ", ", [&](Id id) { return c_.value(id); }); };
     const std::string results =
         join(c, " ", [&, i = 0](Id id) mutable { return fmt::format("{} = d[{}];", c_.value(id), i++); });
-    return filled(row->name, fmt::arg("a", list(a)), fmt::arg("b", list(b)), fmt::arg("c", list(c)),
-                  fmt::arg("outputs", constraints(c, "+")), fmt::arg("inputs", constraints(inputs, "")),
-                  fmt::arg("c_places", places(0, length(c))), fmt::arg("a_places", places(length(c), length(a))),
-                  fmt::arg("b_places", places(length(c) + length(a), length(b))),
-                  fmt::arg("places", fmt::format("%{}, %{}", c.size(), c.size() + 1)), fmt::arg("results", results),
-                  fmt::arg("type", name(Type{row->dtype})), fmt::arg("m", row->shape.m),
-                  fmt::arg("n", row->n_with(length(c))), fmt::arg("k", row->shape.k),
-                  fmt::arg("memory", instruction.immediate), fmt::arg("first_k", first_k),
-                  fmt::arg("a_across", int{is_across[0]}), fmt::arg("b_across", int{is_across[1]}));
+    return filled(
+        row->name, fmt::arg("a", list(a)), fmt::arg("b", list(b)), fmt::arg("c", list(c)),
+        fmt::arg("outputs", constraints(c, "+")), fmt::arg("inputs", constraints(inputs, "")),
+        fmt::arg("c_places", places(0, length(c))), fmt::arg("a_places", places(length(c), length(a))),
+        fmt::arg("b_places", places(length(c) + length(a), length(b))), fmt::arg("a_inputs", constraints(a, "")),
+        fmt::arg("b_place", fmt::format("%{}", c.size() + a.size())),
+        fmt::arg("places", fmt::format("%{}, %{}", c.size(), c.size() + 1)), fmt::arg("results", results),
+        fmt::arg("type", name(Type{row->dtype})), fmt::arg("m", row->shape.m), fmt::arg("n", row->n_with(length(c))),
+        fmt::arg("k", row->shape.k), fmt::arg("memory", instruction.immediate), fmt::arg("first_k", first_k),
+        fmt::arg("adds", int{!starts_from_zero}), fmt::arg("a_across", int{is_across[0]}),
+        fmt::arg("b_across", int{is_across[1]}));
   }
 
   void define(Id id) {

@@ -143,7 +143,8 @@ void Builder::store(const Address& address, Value value) {
 }
 
 void Builder::copy_async(const Address& to, const Address& from) {
-  const std::array operands{to.index, from.index, from.guard, constant({int32}, from.memory)};
+  const std::array operands{to.index, from.index, from.guard.exists() ? from.guard : constant({bool_}, true),
+                            constant({int32}, from.memory)};
   append({Opcode::copy_async, no_value, ids_of(operands), static_cast<uint64_t>(to.memory)});
 }
 
@@ -249,6 +250,7 @@ Value operator!(Value x) { return x ^ x.like(true); }
 Value fma(Input a, Input b, Input c) { return arithmetic(Opcode::fma, {a, b, c}); }
 Value sqrt(Value x) { return unary(Opcode::sqrt, x.type(), x); }
 Value canonical(Value x) { return unary(Opcode::canonical, x.type(), x); }
+Value uniform(Value x) { return unary(Opcode::uniform, x.type(), x); }
 Value mul_halves(Input a, Input b) { return arithmetic(Opcode::mul_halves, {a, b}); }
 Value min(Input a, Input b) { return arithmetic(Opcode::min, {a, b}); }
 Value max(Input a, Input b) { return arithmetic(Opcode::max, {a, b}); }
@@ -275,6 +277,10 @@ Value bitcast(Value x, DType dtype) {
 
 Value bits(Value x) { return bitcast(x, bits_dtype(x.dtype())); }
 Value number_bits(Value x, DType dtype) { return unary(Opcode::number_bits, x.type().with(dtype), x); }
+
+Value number_pair(Value low, Value high, DType dtype) {
+  return make(dtype == float16 ? Opcode::pair_f16 : Opcode::pair_bf16, {uint32}, std::array{low, high}, 1);
+}
 
 Value splat(Value x, int lanes) {
   if (x.lanes() == lanes) return x;

@@ -130,7 +130,7 @@ class Builder : Immovable {
   void barrier() { append({Opcode::barrier}); }
   void leave_room_for(int groups) { kernel_.resident_groups = groups; }
 
-  /// `from` has a guard, which is a bool.
+  /// If `from` has a guard, that is a bool.
   void copy_async(const Address& to, const Address& from);
   void commit_copies() { append({Opcode::commit_copies}); }
   void wait_copies(uint64_t batches_left) { append({Opcode::wait_copies, no_value, {}, batches_left}); }
@@ -180,6 +180,7 @@ Value operator!(Value x);
 Value fma(Input a, Input b, Input c);
 Value sqrt(Value x);
 Value canonical(Value x);
+Value uniform(Value x);
 Value mul_halves(Input a, Input b);
 Value min(Input a, Input b);
 Value max(Input a, Input b);
@@ -192,6 +193,8 @@ Value bitcast(Value x, DType dtype);
 /// The bits of `x`, as an unsigned integer.
 Value bits(Value x);
 Value number_bits(Value x, DType dtype);
+/// Rounds two float32 to a 16-bit `dtype`, as an operand of a matrix instruction.
+Value number_pair(Value low, Value high, DType dtype);
 
 Value splat(Value x, int lanes);
 Value pack(std::span<const Value> scalars);

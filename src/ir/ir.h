@@ -46,6 +46,7 @@ enum class Opcode : std::uint8_t {
   neg,  // of floats; it changes only the sign bit
   abs,
   mul_halves,  // uint64: the whole product of the operands' low 32 bits
+  uniform,     // the same int32, with a promise that every thread of the warp is here and has that value
 
   bit_and,  // integers and bool
   bit_or,
@@ -62,8 +63,9 @@ enum class Opcode : std::uint8_t {
   // Rounds to nearest-even, or truncates a float to an integer, which may be any if it does not fit. 16-bit floats go
   // only to and from float32.
   convert,
-  pair_f16,     // two float32 converted to float16, as the low and high halves of a uint32
-  pair_bf16,    // the same for bfloat16
+  // These convert two float32 to the low and high halves of a uint32. If `immediate` is 1, a NaN may give any NaN.
+  pair_f16,
+  pair_bf16,
   bitcast,      //
   number_bits,  // a bitcast from float that may give the bits of any NaN for a NaN, and so needs no canonical one
 
@@ -156,6 +158,8 @@ struct MmaAttributes {
   std::array<bool, 2> is_across{};
   /// Only this many rows of A's panel need hold anything. The accumulators of the other rows get any values.
   int rows = mma::Panel::side;
+  /// A promise that the accumulators are zeros, so that they need not be set.
+  bool starts_from_zero = false;
 };
 
 struct BoxAttributes {

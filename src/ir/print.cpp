@@ -23,7 +23,7 @@ std::string print_details(const Instruction& instruction) {
     case Opcode::shuffle:
       return " [" + join(instruction.picks, " ", [](int pick) { return std::to_string(pick); }) + "]";
     case Opcode::mma: {
-      const auto& [row, first_k, is_across, rows] = instruction.mma;
+      const auto& [row, first_k, is_across, rows, starts_from_zero] = instruction.mma;
       if (!row->is_async()) return fmt::format(" {}", row->name);
       return fmt::format(" {} m{} k={} across={:d}{:d}", row->name, instruction.immediate, first_k, is_across[0],
                          is_across[1]);
@@ -52,7 +52,7 @@ std::string_view name(Opcode op) {
   // clang-format off
   constexpr auto names = std::to_array<std::string_view>({
     "constant", "argument", "group_id", "thread_id", "warp_id",
-    "add", "sub", "mul", "div", "rem", "fma", "sqrt", "canonical", "min", "max", "neg", "abs", "mul_halves",
+    "add", "sub", "mul", "div", "rem", "fma", "sqrt", "canonical", "min", "max", "neg", "abs", "mul_halves", "uniform",
     "and", "or", "xor", "shl", "shr",
     "eq", "ne", "lt", "le", "select",
     "convert", "pair_f16", "pair_bf16", "bitcast", "number_bits",

@@ -214,6 +214,7 @@ class Verifier {
       case Opcode::shr: return expect_arithmetic(2, is_integer);
       case Opcode::fma: return expect_arithmetic(3, is_computed_float);
       case Opcode::mul_halves: return expect_arithmetic(2, [](DType dtype) { return dtype == uint64; });
+      case Opcode::uniform: return expect_arithmetic(1, [](DType dtype) { return dtype == int32; });
       case Opcode::canonical: return expect_arithmetic(1, is_float);
       case Opcode::pair_f16:
       case Opcode::pair_bf16:

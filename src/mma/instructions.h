@@ -78,10 +78,10 @@ struct Instruction {
   /// One that reads shared memory runs in the background, and must be waited for.
   bool is_async() const { return a.is_shared || b.is_shared; }
   /// Two 16-bit operands share each register, the earlier in its low half.
-  bool is_packed() const { return is_half(dtype) && !is_async(); }
+  bool is_packed(const Fragment& of) const { return is_half(dtype) && !of.is_shared; }
   /// How many operands of the IR's op stand for A or B, and their dtype.
-  int operand_count(const Fragment& of) const { return of.register_count() / (is_packed() ? 2 : 1); }
-  DType operand_dtype(const Fragment& of) const { return of.is_shared ? int32 : is_packed() ? uint32 : dtype; }
+  int operand_count(const Fragment& of) const { return of.register_count() / (is_packed(of) ? 2 : 1); }
+  DType operand_dtype(const Fragment& of) const { return of.is_shared ? int32 : is_packed(of) ? uint32 : dtype; }
   /// The n of the form that gives each thread this many accumulators.
   int n_with(int accumulators) const { return accumulators * threads / shape.m; }
   /// Defines what it does to one accumulator, from a row of A and a column of B.
@@ -96,10 +96,13 @@ struct Instruction {
 };
 
 // clang-format off
-constexpr Instruction wgmma(std::string_view name, DType dtype) {
+inline constexpr Fragment wgmma_registers{.threads = {k(2), k(4), m(1), m(2), m(4), m(16), m(32)},
+                                          .registers = {k(1), m(8), k(8)}};
+
+constexpr Instruction wgmma(std::string_view name, DType dtype, Fragment a = {.is_shared = true}) {
   return {.name = name, .unit = "tensor cores", .order = &hopper, .dtype = dtype,
           .shape = {.m = 64, .n = 256, .k = 16}, .least_n = 8, .threads = 128,
-          .a = {.is_shared = true},
+          .a = a,
           .b = {.is_shared = true},
           .c = {.threads = {n(2), n(4), m(1), m(2), m(4), m(16), m(32)},
                 .registers = {n(1), m(8), n(8), n(16), n(32), n(64), n(128)}}};
@@ -118,6 +121,8 @@ constexpr Instruction mma_sync(std::string_view name, const Order& order, DType 
 inline constexpr auto instructions = std::to_array<Instruction>({
   wgmma("wgmma.f16", float16),
   wgmma("wgmma.bf16", bfloat16),
+  wgmma("wgmma.registers.f16", float16, wgmma_registers),
+  wgmma("wgmma.registers.bf16", bfloat16, wgmma_registers),
   mma_sync("mma.hopper.f16", hopper, float16),
   mma_sync("mma.hopper.bf16", hopper, bfloat16),
   mma_sync("mma.ampere.f16", ampere, float16),
@@ -160,12 +165,16 @@ constexpr Set named(std::string_view prefix) {
   return set;
 }
 
+/// Where a kernel has the left operand of a product. The right one is in shared memory.
+enum class Left : std::uint8_t { shared, registers };
+
 /// Those of a set that multiply operands of `dtype` in an order.
-inline std::vector<const Instruction*> matching(Set set, const Order* order, DType dtype) {
+inline std::vector<const Instruction*> matching(Set set, const Order* order, DType dtype, Left left = Left::shared) {
   std::vector<const Instruction*> found;
   for (int row = 0; row < length(instructions); ++row) {
     const Instruction& each = instructions[row];
-    if ((set >> row & 1) != 0 && each.order == order && each.dtype == dtype) found.push_back(&each);
+    const bool suits = each.a.is_shared == (each.is_async() && left == Left::shared);
+    if ((set >> row & 1) != 0 && each.order == order && each.dtype == dtype && suits) found.push_back(&each);
   }
   return found;
 }

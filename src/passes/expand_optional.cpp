@@ -77,12 +77,14 @@ Kernel expand_optional(const Kernel& kernel, const Abilities& abilities) {
   std::map<DType, int> mailboxes;
   return rewrite(kernel, [&](Builder& builder, Id id, const Instruction& instruction) {
     const Opcode op = instruction.op;
-    const bool is_optional = op == Opcode::canonical || op == Opcode::min || op == Opcode::max ||
-                             op == Opcode::mul_halves || op == Opcode::convert || op == Opcode::exchange;
+    const bool is_optional = op == Opcode::uniform || op == Opcode::canonical || op == Opcode::min ||
+                             op == Opcode::max || op == Opcode::mul_halves || op == Opcode::convert ||
+                             op == Opcode::exchange;
     if (!is_optional || abilities.has(builder.kernel(), instruction)) return builder.append(instruction);
 
     const Value x(&builder, instruction.operands[0]);
     const DType dtype = instruction.type.dtype;
+    if (op == Opcode::uniform) return x;
     if (op == Opcode::exchange) {
       if (!mailboxes.contains(dtype))
         mailboxes[dtype] = builder.declare({Memory::Space::shared, dtype, kernel.group_size});

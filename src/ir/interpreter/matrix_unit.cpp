@@ -43,9 +43,9 @@ std::vector<double> Group::mma_operand(Id id, int which, int first, int lines) {
     }
     const int number = i / row.threads;
     const mma::Index at = fragment.at(i % row.threads, number);
-    const uint64_t word = value(registers[row.is_packed() ? number / 2 : number])[first + i % row.threads];
+    const uint64_t word = value(registers[row.is_packed(fragment) ? number / 2 : number])[first + i % row.threads];
     matrix[(at.m + at.n) * depth + at.k] =
-        decode_float(row.is_packed() ? word >> (number % 2 * 16) & 0xffff : word, row.dtype);
+        decode_float(row.is_packed(fragment) ? word >> (number % 2 * 16) & 0xffff : word, row.dtype);
   }
   return matrix;
 }
@@ -79,6 +79,7 @@ void Group::multiply(Id id, int first) {
     for (int thread = 0; thread < row.threads; ++thread) {
       const auto [m, n, k] = row.c.at(thread, number);
       uint64_t& bits = value(accumulators[number])[first + thread];
+      expect(!attributes.starts_from_zero || bits == 0, id, "does not start from zero");
       bits = m >= rows
                  ? nan_bits(dtype)
                  : encode_float(row.multiply_add(&a[m * row.shape.k], &b[n * row.shape.k], decode_float(bits, dtype)),

@@ -118,6 +118,7 @@ void compute_unwrapped(Opcode op, DType source, DType result, const Lanes& lanes
   switch (op) {
     case Opcode::neg: return lanes.each<Word>([=](Word x) { return x ^ sign; });
     case Opcode::abs: return lanes.each<Word>([=](Word x) { return x & ~sign; });
+    case Opcode::uniform: return lanes.each<Word>([](Word x) { return x; });
     case Opcode::canonical:
       return lanes.each<Word>([=](Word x) { return (x & ~sign) > infinity_bits(source) ? nan_bits(source) : x; });
     case Opcode::pair_f16:

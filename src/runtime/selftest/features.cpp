@@ -86,8 +86,8 @@ ir::Kernel mma_kernel(std::string name, const mma::Instruction& row, int size, i
     std::vector<ir::Value> operands;
     for (const auto& [fragment, start] : {std::pair(row.a, 0), std::pair(row.b, size)}) {
       for (int number = 0; number < row.operand_count(fragment); ++number) {
-        const ir::Value own =
-            group * (2 * size) + start + (thread + (number * chained + step) * row.threads) * (row.is_packed() ? 2 : 1);
+        const ir::Value own = group * (2 * size) + start +
+                              (thread + (number * chained + step) * row.threads) * (row.is_packed(fragment) ? 2 : 1);
         operands.push_back(fragment.is_shared ? thread.like(start)
                                               : builder.load_as({row.operand_dtype(fragment)}, {inputs, own}));
       }
