@@ -33,20 +33,25 @@ Number unless_fault(Number a, Number b) { return {select(is_fault(b.real), 0, a.
 }  // namespace
 
 uint64_t IndexedAxis::word() const {
-  if (is_offset) return unsigned_mark | size;
+  if (kind != Kind::element) return static_cast<uint64_t>(kind) << size_bits | size;
   return axis_mark | (is_unsigned ? unsigned_mark : 0) | static_cast<uint64_t>(axis) << size_bits | size;
 }
 
 IndexedAxis IndexedAxis::from_word(uint64_t word) {
-  return {static_cast<int>(word >> size_bits & low_bits(axis_bits)), static_cast<int64_t>(word & low_bits(size_bits)),
-          (word & unsigned_mark) != 0, (word & axis_mark) == 0};
+  const auto axis = static_cast<int>(word >> size_bits & low_bits(axis_bits));
+  return {axis, static_cast<int64_t>(word & low_bits(size_bits)), (word & unsigned_mark) != 0,
+          (word & axis_mark) != 0 ? Kind::element : static_cast<Kind>(axis)};
 }
 
 void IndexedAxis::refuse(std::string_view op, uint64_t index, std::string_view consequence) const {
   require<IndexError>(
-      !is_offset,
+      kind != Kind::offset,
       "{}: the offset {} is below the one before it, or outside 0 to {}; give the end of each group, in order{}", op,
       static_cast<int64_t>(index), size, consequence);
+  require<IndexError>(kind != Kind::page,
+                      "{}: the block table names the page {}, and the cache has {}; give a page from 0 to below that "
+                      "for each key that a query sees{}",
+                      op, static_cast<int64_t>(index), size, consequence);
   fail<IndexError>("{}: {} is out of range for axis {} of size {}{}", op,
                    is_unsigned ? std::to_string(index) : std::to_string(static_cast<int64_t>(index)), axis, size,
                    consequence);

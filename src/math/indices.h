@@ -14,9 +14,8 @@ struct IndexedAxis {
   int64_t size;
   /// The index was a uint64, so it is never negative.
   bool is_unsigned = false;
-  /// The index is where a group ends, in a list that must not go down.
-  bool is_offset = false;
-
+  /// An offset is where a group ends, in a list that must not go down. A page is an entry of a block table.
+  enum class Kind : std::uint8_t { element, offset, page } kind = Kind::element;
   /// Packs the fields into one word, which is never 0.
   uint64_t word() const;
   static IndexedAxis from_word(uint64_t word);

@@ -1,12 +1,11 @@
 #include "fusion/plan.h"
-#include "graph/evaluate.h"
 #include "graph/op.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
 #include "isobit/manipulation.h"
-#include "math/indices.h"
 #include "ops/arguments.h"
 #include "ops/array/one_call.h"
+#include "ops/indexing/device_checks.h"
 #include "ops/matmul/matmul.h"
 
 namespace isobit {
@@ -58,19 +57,6 @@ struct GroupedMatmul {
   }
 };
 
-/// Finds, on the device, the first offset that is below the one before it, or past `size`.
-graph::Checks check_offsets(const Array& offsets, int64_t size) {
-  const Array before = concat({zeros({1}, {int64, offsets.device()}), offsets[{Slice{.stop = -1}}]}, 0);
-  const Array is_bad = less(offsets, before) | greater(offsets, size);
-  const Array word = astype(is_bad, uint64) * math::IndexedAxis{.axis = 0, .size = size, .is_offset = true}.word();
-  const graph::Ref faults = graph::apply(math::fault_op, {word.impl(), offsets.impl()}, math::fault_dtype);
-  const graph::Ref first = graph::reduce(math::first_fault_reduction, {faults}, math::fault_dtype, {1}, {});
-  graph::Checks checks("grouped_matmul", first);
-  const runtime::Tape* tape = runtime::Tape::running_on(offsets.device().impl());
-  if (tape != nullptr && tape->keeps_checks_apart) graph::evaluate(first);
-  return checks;
-}
-
 }  // namespace
 
 Array grouped_matmul(const Array& a, const Array& b, const Array& offsets, const ProductOptions& options) {
@@ -97,7 +83,7 @@ Array grouped_matmul(const Array& a, const Array& b, const Array& offsets, const
 
   const Array ends = astype(offsets, int64);
   graph::Checks checks = graph::checks_of(std::array{a.impl(), b.impl(), ends.impl()});
-  checks.add(check_offsets(ends, a.dim(by_rows ? 0 : 1)));
+  checks.add(ops::check_offsets(op, ends, a.dim(by_rows ? 0 : 1)));
   if (layout::element_count(shape) == 0) {
     // An array of no elements carries no checks.
     checks.require_passed();
