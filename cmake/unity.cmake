@@ -11,7 +11,8 @@ function(isobit_unite target)
       "(driver/|emit/dialect_)metal[.]|lang/record/|lang/call/recording|conformance/"
       "(driver/|emit/dialect_)cuda[.]|fusion/(matmul/)?cpu|math/|mma/|block/"
       "(driver/|emit/dialect_)hip[.]|fusion/(matmul/)?gpu|graph/|runtime/"
-      "(driver/|emit/dialect_)opencl[.]|fusion/|lang/(analyze|lower|program)|ops/(.*kernel|attention/plan)"
+      "(driver/|emit/dialect_)opencl[.]|fusion/|lang/(analyze|lower|program)|ops/([^a].*kernel|kernel)"
+      "ops/attention/"
       "ops/|lang/call/|transforms/|distributed/|bridge/")
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)

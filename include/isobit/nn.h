@@ -46,8 +46,10 @@ Array layer_norm(const Array& x, const std::optional<Array>& weight = {}, const 
                  const LayerNormOptions& options = {});
 
 /// A position along the keys, for all sequences or for each: integers that broadcast to the axes before the heads.
+/// With `offsets` they have one more axis, for the packed sequences, and count from each one's first key.
 using KeyPosition = std::variant<std::int64_t, Array>;
 
+/// docs/attention.md has the rules.
 struct AttentionOptions {
   /// A query sees no key past its own position.
   bool causal = false;
@@ -56,12 +58,51 @@ struct AttentionOptions {
   /// The real keys are those in [key_start, key_stop); by default, all.
   std::optional<KeyPosition> key_start{};
   std::optional<KeyPosition> key_stop{};
-  /// The first query's position, if `causal`. By default the last query stands at the last key.
+  /// The first query's position, for `causal` or a window. By default the last query stands at the last key.
   std::optional<KeyPosition> query_start{};
   Ordering ordering = Ordering::tree;
+  /// A query sees only the keys that are fewer than this many positions away.
+  std::optional<std::int64_t> window{};
+  /// How many of the sequence's keys came before `key_start`, and are no longer in the cache.
+  std::optional<KeyPosition> evicted{};
+  /// For sequences that are packed end to end: where each one's queries end, and its keys if they end elsewhere.
+  std::optional<Array> offsets{};
+  std::optional<Array> key_offsets{};
+  /// Each sequence's pages. The keys and the values are then (pages, heads, slots of a page, size).
+  std::optional<Array> block_table{};
+  /// It broadcasts to (..., heads, queries, keys). A bool is true where a key is seen. A float is added to the score,
+  /// and hides the key if it is -inf or its dtype's least finite value.
+  std::optional<Array> mask{};
+  /// A score x becomes softcap · tanh(x / softcap), before the mask is added.
+  std::optional<double> softcap{};
+  /// For each query head, the score of one more key, whose value is zero.
+  std::optional<Array> sinks{};
+  /// The probability that a weight is dropped, and a random key for all sequences or for each.
+  double dropout = 0;
+  std::optional<Array> dropout_key{};
 };
-/// (e @ v) / sum(e), where e = exp(x - max(x)) and x = (q @ kᵀ) · scale. Each operand is (..., heads, positions, size),
-/// and consecutive query heads may share a head of keys and values. docs/products.md has the rules.
+/// softmax((q @ kᵀ) · scale) @ v. Each operand is (..., heads, positions, size), and consecutive query heads may share
+/// a head of keys and values.
 Array attention(const Array& q, const Array& k, const Array& v, const AttentionOptions& options = {});
+
+struct Attended {
+  Array result;
+  /// The log-sum-exp of each query's scores: (..., heads, queries), in float32 or float64.
+  Array lse;
+};
+Attended attention_with_lse(const Array& q, const Array& k, const Array& v, const AttentionOptions& options = {});
+
+struct AttentionGradients {
+  Array q;
+  Array k;
+  Array v;
+  std::optional<Array> mask{};
+  std::optional<Array> sinks{};
+};
+/// From the gradient of the result, and what the forward pass took and gave. That of the mask needs memory for every
+/// score, so it is computed only if it is wanted.
+AttentionGradients attention_backward(const Array& gradient, const Array& q, const Array& k, const Array& v,
+                                      const Attended& forward, const AttentionOptions& options = {},
+                                      bool wants_mask = false);
 
 }  // namespace isobit::nn

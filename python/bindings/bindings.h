@@ -27,6 +27,7 @@ void bind_creation(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_reductions(nb::module_& module);
 void bind_products(nb::module_& module);
+void bind_attention(nb::module_& module);
 void bind_compile(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_sharing(nb::module_& module);

@@ -19,6 +19,7 @@ NB_MODULE(_core, module) {
   bind_functions(module);
   bind_reductions(module);
   bind_products(module);
+  bind_attention(module);
   bind_compile(module);
   bind_files(module);
   bind_sharing(module);

@@ -40,25 +40,6 @@ void bind_products(nb::module_& module) {
         });
       },
       "axes"_a = 2);
-
-  // An array converts to an integer, by waiting for it, so it is tried first.
-  using Position = std::optional<std::variant<Array, std::int64_t>>;
-  module.def(
-      "_attention",
-      [](const Array& q, const Array& k, const Array& v, bool causal, std::optional<double> scale,
-         const Position& key_start, const Position& key_stop, const Position& query_start, std::string_view ordering) {
-        const auto own = [](const Position& given) -> std::optional<nn::KeyPosition> {
-          if (!given) return std::nullopt;
-          return std::visit([](const auto& position) { return nn::KeyPosition(position); }, *given);
-        };
-        return launched([&] {
-          return nn::attention(q, k, v,
-                               {causal, scale, own(key_start), own(key_stop), own(query_start),
-                                to_matmul_ordering("attention", ordering)});
-        });
-      },
-      "q"_a, "k"_a, "v"_a, "causal"_a, "scale"_a.none(), "key_start"_a.none(), "key_stop"_a.none(),
-      "query_start"_a.none(), "ordering"_a);
 }
 
 }  // namespace isobit::python

@@ -4,13 +4,24 @@ from collections.abc import Sequence
 from typing import Literal
 
 from . import _core
+from ._attention import AttentionGradients, attention, attention_backward
 from ._core import Array
-from ._host import asarray, require_array
+from ._host import require_array
 
-__all__ = ["attention", "gelu", "layer_norm", "log_softmax", "logsumexp", "rms_norm", "silu", "softmax"]
+__all__ = [
+    "AttentionGradients",
+    "attention",
+    "attention_backward",
+    "gelu",
+    "layer_norm",
+    "log_softmax",
+    "logsumexp",
+    "rms_norm",
+    "silu",
+    "softmax",
+]
 
 _Axes = int | Sequence[int] | None
-_Positions = int | Sequence[int] | Array | None
 
 
 def _by_tanh(approximate: str) -> bool:
@@ -59,31 +70,3 @@ def layer_norm(
     """((x - mean(x)) * rsqrt(var(x) + eps)) * weight + bias."""
     weight, bias = _optional_array("layer_norm", weight), _optional_array("layer_norm", bias)
     return _core._layer_norm(require_array("layer_norm", x), weight, bias, eps, axis)
-
-
-def _positions(given: _Positions, keys: Array) -> Array | int | None:
-    return given if given is None or isinstance(given, int | Array) else asarray(given, device=keys.device)
-
-
-def attention(
-    q: Array,
-    k: Array,
-    v: Array,
-    /,
-    *,
-    causal: bool = False,
-    scale: float | None = None,
-    key_start: _Positions = None,
-    key_stop: _Positions = None,
-    query_start: _Positions = None,
-    ordering: Literal["tree", "hopper", "ampere"] = "tree",
-) -> Array:
-    """(e @ v) / sum(e), where e = exp(x - max(x)) and x = (q @ k.mT) * scale. Each is (..., heads, positions, size).
-
-    Consecutive query heads may share a head of keys and values. A sequence's real keys are [key_start, key_stop); the
-    others may hold anything. If `causal`, query i stands at key query_start + i and sees none after it; by default
-    the last query stands at the last key. Each position is one integer, or one for each sequence.
-    """
-    q, k, v = (require_array("attention", x) for x in (q, k, v))
-    start, stop, first = (_positions(given, k) for given in (key_start, key_stop, query_start))
-    return _core._attention(q, k, v, causal, scale, start, stop, first, ordering)

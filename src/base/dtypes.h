@@ -71,6 +71,7 @@ void check_default_holds(std::string_view op, const Scalar& scalar, DType dtype)
 /// Rounds to nearest-even in integer arithmetic, so the thread's floating-point mode has no say.
 uint64_t encode_float(double value, DType dtype);
 double decode_float(uint64_t bits, DType dtype);
+inline double least_finite(DType dtype) { return decode_float(lowest_bits(dtype) - 1, dtype); }
 
 /// The bits of `scalar` as a real `dtype`. A number that does not fit is an error that names `op`.
 uint64_t encode(std::string_view op, const Scalar& scalar, DType dtype);

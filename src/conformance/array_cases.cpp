@@ -41,6 +41,39 @@ Array attended(In x, std::int64_t queries, Ordering ordering) {
 
 Array key(In x) { return random::key(2026, x.device); }
 
+Ordering usual_ordering(DType dtype) {
+  return dtype == float32 ? Ordering::tree : dtype == bfloat16 ? Ordering::hopper : Ordering::ampere;
+}
+
+/// The results and the gradients of one call, end to end.
+Array attended_both_ways(In x, const nn::AttentionOptions& options) {
+  const Array q = x.tame({2, 70, 8}) / 4;
+  const Array k = x.tame({1, 70, 8}, 1);
+  const Array v = x.tame({1, 70, 8}, 2);
+  const nn::Attended forward = nn::attention_with_lse(q, k, v, options);
+  const nn::AttentionGradients gradients = nn::attention_backward(x.tame({2, 70, 8}, 3), q, k, v, forward, options);
+  return concat({forward.result, forward.lse, gradients.q, gradients.k, gradients.v}, {});
+}
+
+Array attended_in_a_window(In x) {
+  return attended_both_ways(x, {.causal = true, .ordering = usual_ordering(x.dtype), .window = 20, .evicted = 1000});
+}
+
+Array attended_with_extras(In x) {
+  return attended_both_ways(x, {.ordering = usual_ordering(x.dtype),
+                                .offsets = sort(x.indices({3}, 70)),
+                                .mask = x.tame({70, 70}, 4),
+                                .softcap = 2,
+                                .sinks = x.tame({2}, 5),
+                                .dropout = 0.25,
+                                .dropout_key = key(x)});
+}
+
+Array attended_by_pages(In x) {
+  return nn::attention(x.tame({2, 1, 8}), x.tame({9, 1, 16, 8}, 1), x.tame({9, 1, 16, 8}, 2),
+                       {.ordering = usual_ordering(x.dtype), .block_table = x.indices({70}, 9)});
+}
+
 }  // namespace
 
 CaseGroup elementwise_cases() {
@@ -136,6 +169,9 @@ CaseGroup matmul_cases() {
     {"attention_decode", one, [](In x) { return attended(x, 1, Ordering::tree); }},
     {"attention_hopper", {bfloat16}, [](In x) { return attended(x, 3, Ordering::hopper); }},
     {"attention_ampere", {bfloat16}, [](In x) { return attended(x, 3, Ordering::ampere); }},
+    {"attention_window", {float16, bfloat16, float32}, attended_in_a_window},
+    {"attention_extras", {bfloat16, float32}, attended_with_extras},
+    {"attention_paged", {bfloat16, float32}, attended_by_pages},
   }};
 }
 

@@ -153,8 +153,11 @@ grouped_matmul	.	.	.	.	.	.	.	.	.	.	3c64b5cb	f79b878f	.	.	.
 grouped_gradient	.	.	.	.	.	.	.	.	.	.	af20c57a	55fef644	.	.	.
 attention	.	.	.	.	.	.	.	.	.	.	fddc04fe	4e0f35e9	80d11f0b	.	.
 attention_decode	.	.	.	.	.	.	.	.	.	.	.	8b1fc9bb	.	.	.
-attention_hopper	.	.	.	.	.	.	.	.	.	.	d1ebc537	.	.	.	.
-attention_ampere	.	.	.	.	.	.	.	.	.	.	d1ebc537	.	.	.	.
+attention_hopper	.	.	.	.	.	.	.	.	.	.	f50973a2	.	.	.	.
+attention_ampere	.	.	.	.	.	.	.	.	.	.	f50973a2	.	.	.	.
+attention_window	.	.	.	.	.	.	.	.	.	db4c7cd8	418adfc7	6aebb9e4	.	.	.
+attention_extras	.	.	.	.	.	.	.	.	.	.	42f51d53	d2d8a920	.	.	.
+attention_paged	.	.	.	.	.	.	.	.	.	.	2d709308	8956876a	.	.	.
 gather_rows	.	14228d56	.	.	6c09e342	.	.	.	.	66ec1d60	.	ac521af5	.	.	f0d52910
 gather_elements	.	.	.	.	.	.	.	.	.	.	.	3c23e07f	.	.	.
 mask	.	2b9253c3	.	.	8ebf60ee	.	.	.	.	b2e85d45	.	93fe4dee	.	.	16ddbc6a

@@ -9,7 +9,6 @@
 #include "isobit/elementwise.h"
 #include "isobit/eval.h"
 #include "isobit/manipulation.h"
-#include "ops/attention/kernel.h"
 #include "ops/indexing/kernels.h"
 #include "ops/sort/kernels.h"
 
@@ -77,8 +76,6 @@ TEST(OpKernels, CompileForOldAndNewCards) {
     const Tensor ends = plan.temporary({1}, int64);
     CountMask{}(plan, std::array{mask}, std::array{ends});
     MoveMasked{}(plan, std::array{mask, ends, table}, std::array{table});
-    const Tensor heads = plan.temporary({1, 2, 300, 64}, dtype);
-    Attention{architecture == 90 ? &mma::hopper : nullptr, 1}(plan, std::array{heads, heads, heads}, std::array{heads});
 
     const driver::Nvrtc compiler(13, architecture);
     std::set<std::string> keys_seen;

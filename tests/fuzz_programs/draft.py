@@ -80,7 +80,8 @@ class Draft:
             return ref
         if not call.value:
             raise RefusedError("no results")
-        places = self.random.sample(range(len(call.value)), min(len(call.value), self.between(1, 3)))
+        present = [place for place, each in enumerate(call.value) if each is not None]
+        places = self.random.sample(present, min(len(present), self.between(1, 3)))
         return [self.call("part", ref, place) for place in places][-1]
 
     def recent(self):

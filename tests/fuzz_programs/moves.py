@@ -499,16 +499,42 @@ def attention(d, x):
     shared = d.pick([count for count in (1, 2, heads) if heads % count == 0])
     keys = d.pick([min(queries, 64), d.size(min(8 * d.most_elements // d[x].size, 600))])
     k, v = (d.exactly((*batch, shared, keys, each), d[x].dtype) for each in (size, d.pick([size, d.size(size)])))
-    keywords = d.some(causal=True) | d.some(0.3, scale=d.pick([1.0, 0.01, -0.7]))
+    keywords = d.some(causal=True) | d.some(0.3, scale=d.pick([1.0, 0.01, -0.7]), window=d.between(1, keys + 1))
     low, high = sorted([d.between(0, keys), d.between(0, keys)])
-    places = d.some(0.3, key_start=low, key_stop=high)
+    places = d.some(0.3, key_start=low, key_stop=high, evicted=d.between(0, 3000))
     if "causal" in keywords:
         places |= d.some(query_start=low)
+    sequences = tuple(batch)
+    if d.chance(0.2):
+        sequences = (*batch, d.between(1, 4))
+        keywords["offsets"] = d.given(np.sort(d.integers(sequences, 0, queries + 1)))
+    if keys and d.chance(0.15):
+        page = d.pick([each for each in (1, 2, 16, keys) if keys % each == 0])
+        k, v = (d.exactly((3, shared, page, d[each].shape[-1]), d[x].dtype) for each in (k, v))
+        keywords["block_table"] = d.given(d.integers((*sequences, keys // page), 0, 3))
+    elif "offsets" in keywords:
+        keywords["key_offsets"] = d.given(np.sort(d.integers(sequences, 0, keys + 1)))
     for name, place in places.items():
-        keywords[name] = place if d.chance(0.5) else d.given(d.integers(tuple(batch), -2, keys + 3))
+        keywords[name] = place if d.chance(0.5) else d.given(d.integers(sequences, -2, keys + 3))
+    if "block_table" not in keywords and d.chance(0.3):
+        shape = tuple(each if d.chance(0.7) else 1 for each in (*batch, heads, queries, keys))
+        keywords["mask"] = d.mask(shape) if d.chance(0.5) else d.input(shape, d[x].dtype)
+    if d.chance(0.15):
+        keywords["sinks"] = d.input((heads,), d[x].dtype)
+    if d.chance(0.15):
+        keywords |= {"dropout": d.pick([0.1, 0.9]), "dropout_key": d.given(np.array(d.between(0, 99), np.uint64))}
+    keywords |= d.some(0.15, softcap=d.pick([0.5, 30.0]))
     if d[x].dtype in HALVES:
-        keywords |= d.some(0.5, ordering=d.pick(["hopper", "ampere"]))
-    d.call("nn.attention", x, k, v, **keywords)
+        keywords |= d.some(0.7, ordering=d.pick(["hopper", "ampere"]))
+    if d.chance(0.6):
+        d.call("nn.attention", x, k, v, **keywords, **d.some(return_lse=True))
+        return
+    # The backward pass has one result for any values in the place of the forward pass's.
+    gradient, result = (d.exactly((*batch, heads, queries, d[v].shape[-1]), d[x].dtype) for _ in range(2))
+    lse = d.exactly((*batch, heads, queries), np.promote_types(d[x].dtype, np.float32))
+    if "mask" in keywords and d[keywords["mask"]].dtype in FLOATS:
+        keywords |= d.some(0.6, mask_gradient=True)
+    d.call("nn.attention_backward", gradient, x, k, v, result, lse, **keywords)
 
 
 @move("sorting", 4)

@@ -52,7 +52,7 @@ def value_of(call, steps, most_elements):
 
 def on_host(value, most_elements):
     if isinstance(value, tuple | list):
-        return tuple(on_host(part, most_elements) for part in value)
+        return tuple(None if part is None else on_host(part, most_elements) for part in value)
     if value.size > most_elements:
         raise RefusedError("too large")
     return np.asarray(value)

@@ -1,12 +1,10 @@
-"""NumPy models of matrix products and attention, on plain matrices."""
+"""NumPy models of matrix products, on plain matrices."""
 
 import numpy as np
 from oracles import reference
 from oracles.orders import rounded, widened
 from oracles.reference import quiet
 from support.arrays import BFLOAT16, COMPLEX, FLOATS, from_parts
-
-import isobit as ib
 
 RUN = 256
 # For each matrix unit: the products in a step, the fraction bits that it keeps, and its least exponent.
@@ -41,8 +39,8 @@ def tree_sums(a, b):
     return tree(sums) + a.dtype.type(0)
 
 
-def unit_sums(a, b, ordering):
-    """Of 16-bit floats, in float32."""
+def unit_sums(a, b, ordering, before=0.0):
+    """Of 16-bit floats, in float32. The chains go on from `before`."""
     step, fraction_bits, least_exponent = UNITS[ordering]
 
     def exponent(x, least):
@@ -50,7 +48,7 @@ def unit_sums(a, b, ordering):
 
     least = -126 if a.dtype == BFLOAT16 else -14
     a, b = a.astype(np.float64), b.astype(np.float64)
-    sums = np.zeros((len(a), b.shape[1]))
+    sums = np.zeros((len(a), b.shape[1])) + before
     for start in range(0, len(b), step):
         x, y = a[:, start : start + step, None], b[None, start : start + step]
         top = np.maximum((exponent(x, least) + exponent(y, least)).max(1), exponent(sums, -126))
@@ -88,19 +86,3 @@ def batched(model, a, b):
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
     return np.array([model(a[at], b[at]) for at in np.ndindex(batch)]).reshape(*batch, a.shape[-2], b.shape[-1])
-
-
-@quiet
-def attention(q, k, v, counts, scale, ordering="tree"):
-    """Query i sees the first counts[i] keys."""
-    scores = sums(q, k.T, ordering)
-    scores *= scores.dtype.type(scale)
-    rows = np.zeros((len(q), v.shape[1]), scores.dtype)
-    for i, count in enumerate(counts):
-        if count > 0:
-            x = scores[i : i + 1, :count]
-            with ib.options(jit="never"):
-                e = np.asarray(ib.exp(ib.asarray(x - x.max(), device="interp")))
-            weights = e.astype(v.dtype) if ordering in UNITS else e
-            rows[i] = sums(weights, v[:count], ordering) / tree(e)
-    return rounded(rows, q.dtype)

@@ -12,6 +12,8 @@ namespace {
 using std::numbers::ln2;
 using std::numbers::log2e;
 
+constexpr double tanh_series_limit = 0.625;
+
 /// The integer k nearest to x·factor, with its bits ready to be those of 2^(k + offset).
 Integer nearest_exponent(Value x, double factor, int offset = 0) {
   return nearest_integer(x, factor, exponent_bias(x.dtype()) + offset);
@@ -141,7 +143,11 @@ Value tanh(Value x) {
   const Value twice = a + a;
   const Integer k = nearest_exponent(twice, log2e);
   const Value elsewhere = 1 - 2 / fma(exp_near_zero(minus_multiple_of_ln2(twice, k.as_float)), power_of(k), 1);
-  return with_sign_of(select(a < 0.625, odd_polynomial(a, coefficients::tanh), elsewhere), x);
+  return with_sign_of(select(a < tanh_series_limit, odd_polynomial(a, coefficients::tanh), elsewhere), x);
+}
+
+Value tanh_of_mostly_small(Value x) {
+  return unless_rare(odd_polynomial(x, coefficients::tanh), !(abs(x) < tanh_series_limit), [&] { return tanh(x); });
 }
 
 }  // namespace isobit::math

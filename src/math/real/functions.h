@@ -43,6 +43,8 @@ Value erf(Value x);
 Value sinh(Value x);
 Value cosh(Value x);
 Value tanh(Value x);
+/// The same, but for the sign of a zero. It is quicker where every lane is small, and otherwise slower.
+Value tanh_of_mostly_small(Value x);
 
 /// Past this size of x, exp(x) is 0 or infinity.
 double exp_limit(DType dtype);

@@ -1,112 +1,184 @@
-#include "fusion/schedule.h"
-#include "ops/attention/kernel.h"
+#include "ops/attention/work.h"
 
-namespace isobit::ops {
+namespace isobit::ops::attention {
 namespace {
 
-using block::matmul_run;
-
-void block_for_cpu(AttentionForm& form, int64_t queries, int64_t value_size, const Target& target) {
-  const int lanes = fusion::at_most(16, target.vector_bytes / itemsize(widened(form.order.dtype)));
-  // Half the registers hold accumulators, and in a matrix unit's order each takes four.
-  const int sums = (target.vector_bytes >= 64 ? 16 : 8) / (form.order.unit != nullptr ? 2 : 1);
-  form.rows = queries == 1 ? 1 : queries <= lanes ? lanes : 2 * lanes;
-  form.lanes = std::min(lanes, form.rows);
-  form.kept_runs = 16;
-  form.keys = std::min(sums * form.lanes / form.rows, 8);
-  form.value_rows = std::min(form.rows, 4);
-  form.value_lanes = std::min(lanes, form.value_size);
-  form.value_vectors = std::max(fusion::at_most(sums / 4, (value_size & -value_size) / lanes), 1);
-  form.key_step = form.value_step = 1;
+Strided strided(LaunchBuilder& launch, const Tensor& x, bool writes = false) {
+  if (!x.exists()) return {};
+  const int memory = writes ? launch.write(x) : launch.read(x);
+  const int first = launch.pass(x.view.offset).position;
+  return {memory, {first, 1 + launch.pass_each(x.view.strides).count}};
 }
 
-void block_for_gpu(AttentionForm& form, int64_t queries, int64_t heads, int threads, const Target& target) {
-  const int lanes = 16 / itemsize(widened(form.order.dtype));
-  // Smaller groups are slower, but few large ones would leave multiprocessors idle.
-  form.rows = queries == 1                                       ? 1
-              : queries <= 4 || form.order.unit != nullptr       ? 4
-              : heads * ceil_pow2(queries) <= target.to_fill(16) ? 8
-                                                                 : 16;
-  form.kept_runs = 1;
-  for (form.lanes = std::min(lanes, form.rows); form.scratch_bytes(true) > plain_shared_bytes;
-       form.lanes = std::min(lanes, form.rows))
-    form.rows /= 2;
-  if (form.rows == 1) form.kept_runs = 4;
-  form.keys = form.order.unit != nullptr ? 1 : 2;
-  form.key_step = std::min(form.head_size, form.rows > 4 ? 8 : 64);
-  const int64_t per_thread = ceil_div(int64_t{form.rows} * form.value_size, threads);
-  form.value_lanes = fusion::at_most(std::min(lanes, form.value_size), per_thread);
-  form.value_rows = fusion::at_most(std::min(form.rows, 4), per_thread / form.value_lanes);
-  form.value_vectors = 1;
-  form.value_step = form.value_rows * form.value_lanes > 4 ? 16 : 64;
+/// Gives a result as (sequences, heads, positions, size).
+Tensor by_heads(const Settings& settings, Tensor x) {
+  if (!settings.has_heads_together) return x;
+  std::swap(x.view.shape[1], x.view.shape[2]);
+  std::swap(x.view.strides[1], x.view.strides[2]);
+  return x;
 }
 
-AttentionForm choose_form(block::MatmulOrder order, std::span<const Tensor> operands, const Target& target,
-                          int threads) {
-  const layout::View& q = operands[0].view;
-  const layout::View& k = operands[1].view;
-  const layout::View& v = operands[2].view;
-  constexpr int few_levels = 4;
-  AttentionForm form{};
-  form.order = order;
-  form.head_size = static_cast<int>(ceil_pow2(q.shape[3]));
-  form.value_size = static_cast<int>(ceil_pow2(v.shape[3]));
-  form.levels = static_cast<int>(round_up(std::max(floor_log2(ceil_pow2(k.shape[2]) / matmul_run), 1), few_levels));
-  const bool is_gpu = target.is_gpu();
-  is_gpu ? block_for_gpu(form, q.shape[2], q.shape[0] * q.shape[1], threads, target)
-         : block_for_cpu(form, q.shape[2], v.shape[3], target);
+/// How many groups share a tile's sequences. One would take them in a row, which only many tiles can hide.
+int64_t turns_for(const Work& work, int rows, int64_t parts) {
+  const int64_t most =
+      std::min<int64_t>(rows, work.rows) / (work.geometry.is_by_keys ? 1 : work.geometry.heads_per_key);
+  return work.settings.is_packed
+             ? std::clamp<int64_t>(work.busy(4) / (work.tile_class(rows) * parts), 1, std::max<int64_t>(most, 1))
+             : 1;
+}
 
-  const int unit = is_gpu ? 16 / itemsize(form.order.dtype) : form.value_lanes;
-  const auto is_even = [&](const layout::View& view) {
-    return view.offset % unit == 0 && view.shape[3] % unit == 0 &&
-           std::ranges::all_of(std::span(view.strides).first(3), [&](int64_t stride) { return stride % unit == 0; });
+/// One launch of a pass.
+class PassLaunch : public LaunchBuilder {
+ public:
+  PassLaunch(Plan& plan, const Work& work, std::string_view name, int rows, int threads, int64_t parts,
+             const std::array<Tensor, 2>& results)
+      : LaunchBuilder(plan, name, 0,
+                      std::max({work.operands.q.size(), work.operands.k.size(), work.operands.v.size()})) {
+    // That is about a large GPU's cache. A CPU's threads each keep to one matrix.
+    const int64_t band_bytes = work.target.is_gpu() ? 64 << 20 : 0;
+    const int64_t matrix_bytes =
+        work.columns * (work.geometry.sizes[0] + work.geometry.sizes[1]) * itemsize(work.order.dtype);
+    const int64_t bands = ceil_div(work.matrices, std::max<int64_t>(band_bytes / matrix_bytes, 1));
+    const int64_t tiles = ceil_div(work.rows, rows);
+    const int64_t turns = work.geometry.spans_vary ? turns_for(work, rows, parts) : 1;
+    groups = work.matrices * tiles * turns * parts;
+    group_size = threads;
+    Launch::work = static_cast<double>(work.matrices * matrix_bytes) * static_cast<double>(tiles * rows);
+    const auto bound = [&](const Bound& given) {
+      return given.operand >= 0 ? strided(*this, work.given[given.operand])
+                                : Strided{-1, {pass(given.number).position, 1}};
+    };
+    arguments = {.formula = FormulaArguments::pass(*this, work.settings, work.order.dtype),
+                 .geometry = work.geometry,
+                 .grid = {.heads = pass(work.heads),
+                          .matrices = pass(work.matrices),
+                          .band = pass(ceil_div(work.matrices, bands)),
+                          .tiles = pass(tiles),
+                          .turns = pass(turns),
+                          .parts = pass(parts),
+                          .rows = pass(work.rows),
+                          .columns = pass(work.columns),
+                          .granule_bits = pass(granule_bits(work.columns))},
+                 .operands = work.operands.converted([&](const Tensor& x) { return strided(*this, x); }),
+                 .spans = work.spans.converted(bound),
+                 .results = {strided(*this, results[0], true), strided(*this, results[1], true)}};
+  }
+
+  /// Lets bulk copies bring the columns' operands, if they can.
+  TensorForm with_maps(const Work& work, TensorForm form) {
+    const Operands<Tensor>& all = work.operands;
+    const std::array streamed =
+        work.geometry.is_by_keys ? std::array{&all.q, &all.gradient} : std::array{&all.k, &all.v};
+    const auto suits = [](const Tensor* x) {
+      return std::ranges::min(x->view.strides) >= 0 && (x->view.strides[2] > 0 || x->view.shape[2] == 1);
+    };
+    if (!work.target.has_bulk_copies || !work.geometry.is_even || all.block_table.exists() ||
+        !std::ranges::all_of(streamed, suits))
+      return form;
+    for (const int which : {0, 1}) {
+      const layout::View& view = streamed[which]->view;
+      Shape sizes{view.shape[3]};
+      Strides strides{1};
+      for (const int axis : {2, 1, 0}) {
+        sizes.push_back(view.strides[axis] > 0 ? view.shape[axis] : 1);
+        strides.push_back(sizes.back() > 1 ? view.strides[axis] : sizes[0]);
+      }
+      form.maps[which] = pass(view.offset).position;
+      pass_each(sizes);
+      pass_each(strides);
+    }
+    return form;
+  }
+
+  PassArguments arguments;
+};
+
+void plan_portable(Plan& plan, const Work& work, std::string_view name, PortableForm form, int64_t parts,
+                   const std::array<Tensor, 2>& results) {
+  using Phase = PortableForward::Phase;
+  const auto launch_of = [&](std::string_view own) {
+    return PassLaunch(plan, work, own, form.rows, form.threads, parts, results);
   };
-  form.is_even = is_even(v) && (!is_gpu || is_even(k));
-  return form;
+  if (!work.is_forward()) {
+    PassLaunch launch = launch_of(name);
+    return launch.finish(PortableBackward{launch.arguments, form});
+  }
+  form.levels = work.tree_levels();
+  if (work.order.unit != nullptr || !work.geometry.is_split) {
+    PassLaunch launch = launch_of(name);
+    return launch.finish(PortableForward{launch.arguments, form});
+  }
+  form.kept_blocks = 1;
+  PassLaunch first = launch_of("attention_scores");
+  const int64_t shares = work.matrices * ceil_div(work.rows, form.rows) * parts;
+  const Tensor scores = plan.temporary({shares, block::matmul_run, form.rows}, widened(work.order.dtype));
+  const Tensor tops = plan.temporary({shares, form.rows}, scores.dtype);
+  first.finish(PortableForward{first.arguments, form, Phase::scores, first.write(scores), first.write(tops)});
+  PassLaunch second = launch_of(name);
+  second.finish(PortableForward{second.arguments, form, Phase::sums, second.read(scores), second.read(tops)});
+}
+
+void plan_join(Plan& plan, const Work& work, const std::array<Tensor, 2>& sources,
+               const std::array<Tensor, 2>& results) {
+  const Shape& shape = sources[0].view.shape;
+  const int size = work.geometry.sizes[1];
+  const int lanes = plan.target.is_gpu() ? 1 : std::min(size & -size, 8);
+  const int64_t items = results[0].size() / lanes;
+  LaunchBuilder launch(plan, "attention_join", groups_for(items, JoinKernel::cpu_chunk, plan.target),
+                       sources[0].size());
+  launch.finish(JoinKernel{.formula = FormulaArguments::pass(launch, work.settings, work.order.dtype),
+                           .size = size,
+                           .lanes = lanes,
+                           .levels = work.tree_levels(),
+                           .heads = launch.pass(shape[1]),
+                           .queries = launch.pass(shape[2]),
+                           .items = launch.pass(items),
+                           .parts = launch.pass(shape[3]),
+                           .sinks = strided(launch, work.operands.sinks),
+                           .sources = {strided(launch, sources[0]), strided(launch, sources[1])},
+                           .results = {strided(launch, results[0], true), strided(launch, results[1], true)}});
+}
+
+void plan_pass(Plan& plan, Work work, std::string_view name, const std::array<Tensor, 2>& results) {
+  const std::optional<TensorForm> tensor = tensor_form(work);
+  const PortableForm portable = tensor ? PortableForm{} : portable_form(work);
+  work.geometry.is_split = work.wants_split(tensor ? tensor->rows : portable.rows);
+  std::array<Tensor, 2> stored = results;
+  int64_t parts = 1;
+  if (work.geometry.is_split) {
+    const Shape& shape = results[0].view.shape;
+    parts = work.runs;
+    const auto of_parts = [&](int64_t size) {
+      return plan.temporary({shape[0], shape[1], shape[2], parts, size}, widened(work.order.dtype));
+    };
+    stored = {of_parts(shape[3]), of_parts(3)};
+  }
+  if (!tensor) {
+    plan_portable(plan, work, name, portable, parts, stored);
+  } else if (work.is_forward()) {
+    PassLaunch launch(plan, work, name, tensor->rows, tensor->threads, parts, stored);
+    launch.finish(TensorForward{launch.arguments, launch.with_maps(work, *tensor), launch.pass(0)});
+  } else {
+    if (work.direction == Direction::to_keys)
+      parts = ceil_div(std::ranges::max(work.geometry.sizes), TensorForm::slice);
+    PassLaunch launch(plan, work, name, tensor->rows, tensor->threads, parts, stored);
+    launch.finish(TensorBackward{launch.arguments, launch.with_maps(work, *tensor)});
+  }
+  if (work.geometry.is_split) plan_join(plan, work, stored, results);
 }
 
 }  // namespace
 
-void Attention::operator()(Plan& plan, Tensors operands, Tensors results) const {
-  const Tensor& q = operands[0];
-  const Tensor& k = operands[1];
-  const Tensor& v = operands[2];
-  const int threads = std::min(plan.target.max_group_size, 128);
-  const AttentionForm form = choose_form({q.dtype, order}, operands, plan.target, threads);
-  const Shape& shape = q.view.shape;
-  const int64_t matrices = shape[0] * shape[1];
-  LaunchBuilder launch(plan, "attention", matrices * ceil_div(shape[2], form.rows),
-                       std::max({q.size(), k.size(), v.size()}));
-  launch.group_size = threads;
-  launch.work *= static_cast<double>(round_up(shape[2], form.rows));
-  const auto heads = [&](const Tensor& x) {
-    return AttentionKernel::Heads{.memory = launch.read(x),
-                                  .offset = launch.pass(x.view.offset),
-                                  .sequence_stride = launch.pass(x.view.strides[0]),
-                                  .head_stride = launch.pass(x.view.strides[1]),
-                                  .position_stride = launch.pass(x.view.strides[2])};
-  };
-  const auto bound = [&](const Bound& given) -> AttentionKernel::Bound {
-    if (given.operand < 0) return {.offset = launch.pass(given.number)};
-    const Tensor& x = operands[given.operand];
-    return {.memory = launch.read(x), .offset = launch.pass(x.view.offset), .stride = launch.pass(x.view.strides[0])};
-  };
-  launch.finish(AttentionKernel{.form = form,
-                                .sizes = {.heads = launch.pass(shape[1]),
-                                          .heads_per_key = launch.pass(shape[1] / k.view.shape[1]),
-                                          .matrices = launch.pass(matrices),
-                                          .queries = launch.pass(shape[2]),
-                                          .keys = launch.pass(k.view.shape[2]),
-                                          .head_size = launch.pass(shape[3]),
-                                          .value_size = launch.pass(v.view.shape[3])},
-                                .scale = launch.pass(encode_float(scale, widened(q.dtype))),
-                                .q = heads(q),
-                                .k = heads(k),
-                                .v = heads(v),
-                                .key_start = bound(key_start),
-                                .key_stop = bound(key_stop),
-                                .query_start = bound(query_start),
-                                .out = launch.write(results[0])});
+void Forward::operator()(Plan& plan, Tensors given, Tensors results) const {
+  plan_pass(plan, {plan.target, Direction::forward, settings, operands, spans, given}, "attention",
+            {by_heads(settings, results[0]), results.size() > 1 ? results[1] : Tensor()});
 }
 
-}  // namespace isobit::ops
+void Backward::operator()(Plan& plan, Tensors given, Tensors results) const {
+  plan_pass(plan, {plan.target, Direction::to_queries, settings, operands, of_queries, given}, "attention_to_queries",
+            {by_heads(settings, results[0]), results.size() > 3 ? results[3] : Tensor()});
+  plan_pass(plan, {plan.target, Direction::to_keys, settings, operands, of_keys, given}, "attention_to_keys",
+            {by_heads(settings, results[1]), by_heads(settings, results[2])});
+}
+
+}  // namespace isobit::ops::attention

@@ -41,10 +41,10 @@ def keywords_of(function):
 def public_ops():
     """Each with its keywords."""
     functions = {name: getattr(ib, name) for name in dir(ib) if name[0] != "_"}
-    functions = {name: each for name, each in functions.items() if callable(each) and not isinstance(each, type)}
     functions |= {
         f"{name}.{op}": getattr(getattr(ib, name), op) for name in ("nn", "random") for op in getattr(ib, name).__all__
     }
+    functions = {name: each for name, each in functions.items() if callable(each) and not isinstance(each, type)}
     ops = {name: keywords_of(each) for name, each in functions.items() if name not in ("Static", *NO_OPS)}
     members = [name for name, each in vars(ib.Array).items() if isinstance(each, property) or signature(each)]
     members += [f"at.{name}" for name in dir(ib.zeros(1).at[0]) if name[0] != "_"]
