@@ -6,7 +6,7 @@ if importlib.util.find_spec("torch") is None:
     raise ModuleNotFoundError("isobit.torch needs PyTorch; run pip install torch", name="torch")
 
 # The modules that are imported for no name fill the tables of lowerings, or patch PyTorch.
-from . import _backward, _lowerings  # noqa: F401
+from . import _backward, _lowerings, _transformers  # noqa: F401
 from ._audit import Audit, audit
 from ._compiling import dynamo, tracing  # noqa: F401
 from ._compiling.backend import backend

@@ -1,7 +1,11 @@
 """Ways to hook into PyTorch. Outside the mode, a patched function does what it did before."""
 
 import functools
+import importlib.abc
+import sys
 from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any, TypeVar
 
 from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
@@ -29,6 +33,28 @@ def patches(owner: Any, name: str) -> Callable[[_Function], _Function]:
         return replacement
 
     return patch
+
+
+def when_imported(name: str, patch: Callable[[ModuleType], None]) -> None:
+    """Calls `patch` with a module of another library, now or as soon as that is imported. It does not import it."""
+    if name in sys.modules:
+        return patch(sys.modules[name])
+
+    class Finder(importlib.abc.MetaPathFinder):
+        def find_spec(self, wanted: str, path: Any, target: Any = None) -> ModuleSpec | None:
+            if wanted != name:
+                return None
+            others = (each.find_spec(wanted, path, target) for each in sys.meta_path if each is not self)
+            if (spec := next(filter(None, others), None)) is not None:
+
+                @patches(spec.loader, "exec_module")
+                def run(run_module: Callable[[ModuleType], None], module: ModuleType) -> None:
+                    run_module(module)
+                    patch(module)
+
+            return spec
+
+    return sys.meta_path.insert(0, Finder())
 
 
 def untraced(function: _Function) -> _Function:

@@ -5,7 +5,7 @@ _REFUSED = """
 _segment_reduce.lengths _segment_reduce.offsets _upsample_bilinear2d_aa angle cdist chalf cholesky cholesky_inverse
 cholesky_solve cummax cummin digamma erfc fft.fft fft.fft2 fft.fftn fft.hfft fft.hfft2 fft.hfftn fft.ifft fft.ifft2
 fft.ifftn fft.ihfft fft.ihfft2 fft.ihfftn fft.irfft fft.irfft2 fft.irfftn fft.rfft fft.rfft2 fft.rfftn frexp gcd geqrf
-grid_sampler_2d grid_sampler_3d hash_tensor histc histogram histogramdd i0 igamma igammac istft kthvalue lcm lgamma
+grid_sampler_2d grid_sampler_3d hash_tensor histogram histogramdd i0 igamma igammac istft kthvalue lcm lgamma
 linalg.cholesky linalg.cholesky_ex linalg.cond linalg.det linalg.eig linalg.eigh linalg.eigvals linalg.eigvalsh
 linalg.householder_product linalg.inv linalg.inv_ex linalg.ldl_factor linalg.ldl_factor_ex linalg.ldl_solve linalg.lstsq
 linalg.lstsq.grad_oriented linalg.lu linalg.lu_factor linalg.lu_factor_ex linalg.lu_solve linalg.matrix_norm

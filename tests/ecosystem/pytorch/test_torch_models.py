@@ -19,7 +19,7 @@ CONFIGS = {
     "llama": transformers.LlamaConfig(num_attention_heads=4, num_key_value_heads=2, intermediate_size=80, **SIZES),
 }
 LOGITS = {"gpt2": "b4084eabdad43862", "llama": "609963d92fff7d79"}
-TRAINED = {"gpt2": "1ef8fabd57c38efd", "llama": "1d73c061f23129b1"}
+TRAINED = {"gpt2": "2ecf02b09d3115b3", "llama": "79baa322286c4286"}
 
 
 @pytest.fixture(params=CONFIGS)

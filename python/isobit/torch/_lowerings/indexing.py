@@ -9,7 +9,7 @@ import isobit as ib
 from ..._core import Array, _take_in_range
 from .._settings import UnsupportedOpError
 from .pointwise import scaled
-from .table import Call, Number, Operand, along, lowers, widened, with_an_axis
+from .table import Call, Number, Operand, along, is_float, lowers, widened, with_an_axis
 
 _Indices = Sequence[Array | None]
 
@@ -290,6 +290,22 @@ def _bincount(call: Call, x: Array, weights: Array | None = None, minlength: int
     if weights is not None and weights.dtype != ib.float32:
         weights = ib.astype(weights, ib.float64)
     return ib.bincount(x, weights, minlength)
+
+
+@lowers("histc")
+def _histc(call: Call, x: Array, bins: int = 100, min: float = 0, max: float = 0) -> Array:
+    call.require(bins > 0 and min <= max, f"it takes 1 bin or more, and min up to max, and has {bins}, {min} and {max}")
+    x = ib.astype(ib.reshape(x, -1), widened(x.dtype) if is_float(x.dtype) else ib.int64)
+    low, high = (
+        (ib.min(x), ib.max(x)) if min == max and x.size else (call.as_array(each, x.dtype) for each in (min, max))
+    )
+    call.require_all(ib.isfinite(low) & ib.isfinite(high), high - low, "the range is {} wide; it must be finite")
+    low, high = ib.where(low == high, low - 1, low), ib.where(low == high, high + 1, high)
+    places = (
+        ib.astype((x - low) * bins / (high - low), ib.int64) if is_float(x.dtype) else (x - low) * bins // (high - low)
+    )
+    counts = ib.zeros(bins, dtype=ib.int64, device=call.device)
+    return counts.at[ib.clip(places, 0, bins - 1)].add(ib.astype((x >= low) & (x <= high), ib.int64))
 
 
 @lowers("_unique2")

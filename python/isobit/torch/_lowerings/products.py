@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import torch
+
 import isobit as ib
 
 from ..._core import Array
 from .pointwise import scaled
-from .table import Call, Number, lowers, widened
+from .table import LIBRARY, Call, Number, decomposes, lowers, widened
 
 
 def _sums(call: Call, a: Array, b: Array, dtype: ib.DType) -> Array:
@@ -45,3 +47,33 @@ def _sum_of_products(call: Call, x: Array, a: Array, b: Array, beta: Number = 1,
 def _activated(call: Call, x: Array, a: Array, b: Array, use_gelu: bool = False, **factors: Number) -> Array:
     y = _product_and_sum(call, x, a, b, **factors)
     return ib.nn.gelu(y) if use_gelu else ib.maximum(y, 0)
+
+
+# PyTorch's meta kernel takes only bfloat16, though its real ones take other floats too.
+LIBRARY.define("grouped_mm(Tensor a, Tensor b, Tensor offsets) -> Tensor")
+
+
+@decomposes("_grouped_mm")
+def _grouped_mm(a: Any, b: Any, offs: Any = None, bias: Any = None, out_dtype: Any = None) -> Any:
+    if bias is not None or out_dtype not in (None, a.dtype):
+        raise RuntimeError("_grouped_mm: takes no bias, and no out_dtype but that of its operands")
+    if not {a.ndim, b.ndim} <= {2, 3} or (offs is None) != (a.ndim == b.ndim == 3):
+        raise RuntimeError(f"_grouped_mm: takes offs if an operand has two axes, and these are {a.shape} and {b.shape}")
+    if offs is None:
+        return torch.bmm(a, b)
+    return (
+        torch.ops.isobit.grouped_mm(b.mT, a.mT, offs).mT.contiguous()
+        if a.ndim == 3
+        else torch.ops.isobit.grouped_mm(a, b, offs)
+    )
+
+
+@torch.library.register_fake("isobit::grouped_mm", lib=LIBRARY)  # type: ignore[untyped-decorator]
+def _grouped_result(a: torch.Tensor, b: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
+    return a.new_empty(*(offsets.shape if b.ndim == 2 else ()), a.shape[0], b.shape[-1])
+
+
+@lowers("isobit.grouped_mm")
+def _grouped_product(call: Call, a: Array, b: Array, offsets: Array) -> Array:
+    call.require(a.dtype == b.dtype, f"a matrix product takes operands of one dtype, not {a.dtype} and {b.dtype}")
+    return ib.grouped_matmul(a, b, offsets, ordering=call.product_ordering(a.dtype))

@@ -23,6 +23,8 @@ Operand = Array | Number
 Lowering = Callable[..., Any]
 _Function = TypeVar("_Function", bound=Lowering)
 
+# For the few ops of isobit's own.
+LIBRARY = torch.library.Library("isobit", "DEF")
 HALVES = (ib.float16, ib.bfloat16)
 LOWERINGS: dict[str, Lowering] = {}
 PRECONDITIONS: dict[str, Lowering] = {}

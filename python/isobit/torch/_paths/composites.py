@@ -14,9 +14,9 @@ from torch._decomp.decompositions import upsample_compute_output_size
 from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
-from .._lowerings.attention import scaled_dot_product_attention
 from .._tensors import is_half
 from . import recurrent
+from .attention import scaled_dot_product_attention
 
 aten = torch.ops.aten
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
