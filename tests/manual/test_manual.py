@@ -13,6 +13,7 @@ from support.sources import compiled, examples_in
         "docs/indexing.md",
         "docs/reductions.md",
         "docs/products.md",
+        "docs/attention.md",
         "docs/compile.md",
         "docs/random.md",
         "docs/kernels.md",
