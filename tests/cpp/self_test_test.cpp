@@ -113,7 +113,7 @@ TEST(SelfTest, LeavesWorkingFeaturesOnAndRemembersIt) {
     EXPECT_EQ(verdict.describe_features(),
               "look-back, clusters of 16, bulk copies, tensor cores, float64 tensor cores");
     EXPECT_EQ(verdict.describe_orders(), "tree, hopper");
-    EXPECT_EQ(gpu.compiles, 9);
+    EXPECT_EQ(gpu.compiles, 11);
   }
 }
 
@@ -138,8 +138,8 @@ TEST(SelfTest, RemovesOnlyTheInstructionThatFails) {
   FlawedGpu gpu("f32.bf16.bf16");
   const Verdict verdict = self_test(gpu, "", Recall::never);
   EXPECT_TRUE(verdict.feature_faults.starts_with("tensor cores: wgmma.bf16")) << verdict.feature_faults;
-  EXPECT_EQ(verdict.target.instructions,
-            hopper.instructions & ~mma::named("wgmma.bf16") & ~mma::named("mma.hopper.bf16"));
+  EXPECT_EQ(verdict.target.instructions, hopper.instructions & ~mma::named("wgmma.bf16") &
+                                             ~mma::named("wgmma.registers.bf16") & ~mma::named("mma.hopper.bf16"));
 }
 
 TEST(SelfTest, AUnitWithAnotherOrderIsNotUsed) {

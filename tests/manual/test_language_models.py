@@ -13,7 +13,7 @@ from support.seeded_gpt2 import WAYS, prompt_logits, seeded_weights
 import isobit as ib
 
 PROMPT = [3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5]
-DIGESTS = {"tree": "cebf1f03189999b5", "hopper": "d840cb28d09e8d5f"}
+DIGESTS = {"tree": "cebf1f03189999b5", "hopper": "e10738678b2e3626"}
 
 
 def small_gpt2(device, ordering="tree"):
