@@ -61,6 +61,9 @@ Value to_float16(Value x) {
   return bitcast(convert(select(size < 0x1p16, finite, beyond) | ((word >> 16) & 0x8000), uint16), float16);
 }
 
+Value to_half(Value x, DType dtype) { return dtype == float16 ? to_float16(x) : to_bfloat16(x); }
+Value from_half(Value x) { return x.dtype() == float16 ? from_float16(x) : from_bfloat16(x); }
+
 Value exchange_through(int mailbox, Value x, uint64_t thread_mask) {
   Builder& builder = x.builder();
   const Value thread = builder.thread_id(int32);
@@ -97,8 +100,8 @@ Kernel expand_optional(const Kernel& kernel, const Abilities& abilities) {
     }
     if (op == Opcode::mul_halves) return (x & low_bits(32)) * (Value(&builder, instruction.operands[1]) & low_bits(32));
     if (op != Opcode::convert) return extreme(op, x, {&builder, instruction.operands[1]});
-    if (is_half(dtype)) return dtype == float16 ? to_float16(x) : to_bfloat16(x);
-    if (is_half(x.dtype())) return x.dtype() == float16 ? from_float16(x) : from_bfloat16(x);
+    if (is_half(dtype)) return to_half(x, dtype);
+    if (is_half(x.dtype())) return from_half(x);
     return builder.append(instruction);
   });
 }
