@@ -16,6 +16,7 @@ Value replace_nan(Value x) {
 }
 
 Value extreme(Opcode op, Value a, Value b) {
+  if (a.id() == b.id()) return a;  // Compilers warn of a value that is compared with itself.
   const auto beats = [&](Value x, Value y) { return op == Opcode::max ? x > y : x < y; };
   const DType dtype = a.dtype();
   if (!is_float(dtype) || is_bound(b.builder().kernel().code[b.id()])) return select(beats(b, a), b, a);
