@@ -64,7 +64,8 @@ def textbook(q, k, v, gradient, dtype=FLOAT64):
 )
 def test_the_error_is_about_flash_attentions(dtype, ordering, spread):
     rng = np.random.default_rng(0)
-    shapes = [(64, spread), (32768, 1), (32768, 1), (64, 1)]
+    # A few peaked rows make most of the error, so with fewer queries the ratio is mostly chance.
+    shapes = [(512, spread), (32768, 1), (32768, 1), (512, 1)]
     arrays = [(rng.standard_normal((1, 1, rows, 32)) * size).astype(dtype) for rows, size in shapes]
     own = run("cpu", *arrays, ordering=ordering)
     for actual, exact, peers in zip((own.result, *own[2:5]), textbook(*arrays), textbook(*arrays, dtype), strict=True):
