@@ -42,6 +42,7 @@ BRIDGE_HEADERS = {
     "files.h": "io",
     "lang.h": "lang",
     "lost_stores.h": "bridge",
+    "program.h": "transforms",
     "runtime.h": "runtime",
     "sharded.h": "distributed",
     "trace.h": "transforms",

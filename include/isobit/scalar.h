@@ -7,6 +7,11 @@
 
 namespace isobit {
 
+namespace detail {
+/// Tells the running trace that it holds only for the present value of one of its numbers.
+void note_number_read(int number);
+}  // namespace detail
+
 /// A number with no dtype of its own, like a Python scalar: it takes the dtype of the array it meets.
 class Scalar {
  public:
@@ -29,7 +34,10 @@ class Scalar {
   Scalar(std::complex<T> value) : value_(std::complex<double>(value)) {}
   Scalar(BigInteger value) : value_(value) {}
 
-  const Value& value() const { return value_; }
+  const Value& value() const {
+    if (varying_ >= 0) detail::note_number_read(varying_);
+    return value_;
+  }
 
   /// The same number as a NumPy float64 or complex128 scalar: alone, or beside integers or bool, it has 64 bits
   /// whatever the default dtype is.
@@ -40,9 +48,18 @@ class Scalar {
   }
   bool keeps_64_bits() const { return keeps_64_bits_; }
 
+  /// For the library's own use. A trace counts the numbers that may differ in each replay from 0, and -1 is none.
+  int varying() const { return varying_; }
+  Scalar varying_as(int number) const {
+    Scalar same = *this;
+    same.varying_ = number;
+    return same;
+  }
+
  private:
   Value value_;
   bool keeps_64_bits_ = false;
+  int varying_ = -1;
 };
 
 }  // namespace isobit

@@ -29,6 +29,7 @@ void bind_reductions(nb::module_& module);
 void bind_products(nb::module_& module);
 void bind_attention(nb::module_& module);
 void bind_compile(nb::module_& module);
+void bind_torch_programs(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_sharing(nb::module_& module);
 void bind_dlpack(nb::module_& module);
@@ -41,7 +42,12 @@ void bind_layouts(nb::module_& module);
 void bind_language(nb::module_& module);
 void bind_kernel(nb::module_& module);
 
-/// Converts a Python or NumPy number, and gives nothing for any other object.
+/// The base of the Python class that stands for a number which may differ in each replay of a trace.
+struct VaryingNumber {
+  Scalar scalar;
+};
+
+/// Converts a Python or NumPy number, or a VaryingNumber, and gives nothing for any other object.
 std::optional<Scalar> to_scalar(nb::handle object);
 bool is_numpy_scalar(nb::handle object);
 nb::object from_scalar(const Scalar& scalar);

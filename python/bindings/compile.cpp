@@ -90,23 +90,25 @@ void before_update(Array& x) {
 
 void bind_compile(nb::module_& module) {
   bind_guards(module);
+  nb::class_<VaryingNumber>(module, "_VaryingNumber")
+      .def(
+          "__init__",
+          [](VaryingNumber* self, const Scalar& value, int number) {
+            new (self) VaryingNumber{value.varying_as(number)};
+          },
+          "value"_a, "number"_a)
+      .def("_stop_varying", [](VaryingNumber& self) { self.scalar = self.scalar.varying_as(-1); });
   nb::class_<bridge::Trace>(module, "_Trace")
       .def(
           "__init__",
-          [](bridge::Trace* self, const nb::callable& function, const std::vector<Array>& arguments, bool checks_first,
-             std::vector<Array> inputs) {
-            new (self) bridge::Trace(from_python(function), arguments, {checks_first, std::move(inputs)});
-          },
-          "function"_a, "arguments"_a, "checks_first"_a = false, "inputs"_a = nb::tuple())
+          [](bridge::Trace* self, const nb::callable& function, const std::vector<Array>& arguments,
+             const std::vector<Array>& inputs) { new (self) bridge::Trace(from_python(function), arguments, inputs); },
+          "function"_a, "arguments"_a, "inputs"_a = nb::tuple())
       .def_prop_ro("updated", &bridge::Trace::updated)
       .def("uses_input", &bridge::Trace::uses_input)
       .def("has_read_input", &bridge::Trace::has_read_input)
       .def_static("make_input", &make_input)
       .def("replay", &replay)
-      .def("replay_into",
-           [](const bridge::Trace& self, std::vector<Array> arguments, const std::vector<Array>& destinations) {
-             without_gil([&] { self.replay_into(arguments, destinations); });
-           })
       .def_static("is_running", &bridge::Trace::is_running)
       .def_static("signature", [](const std::vector<Array>& arguments) {
         const std::string key = bridge::signature(arguments);

@@ -21,6 +21,7 @@ NB_MODULE(_core, module) {
   bind_products(module);
   bind_attention(module);
   bind_compile(module);
+  bind_torch_programs(module);
   bind_files(module);
   bind_sharing(module);
   bind_dlpack(module);

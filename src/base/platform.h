@@ -141,6 +141,7 @@ class TemporaryFolder : Immovable {
 /// Creates a file for writing, with at most these permissions. Returns null and sets `errno` if the system refuses.
 std::FILE* create_file(const std::filesystem::path& path, std::filesystem::perms permissions);
 int descriptor_of(std::FILE* file);
+bool is_terminal(std::FILE* file);
 /// Returns why this process may not write the file, or no error if it may.
 std::error_code check_writable(const std::filesystem::path& path);
 /// Gives the file the model's permissions, and as far as this process may, its owner and group.

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <set>
+#include <span>
+
 #include "isobit/compile.h"
 
 // Traces and their replays. `compile` is built on them, in C++ and in Python alike.
@@ -8,14 +11,6 @@ namespace isobit::bridge {
 /// A key that is equal for all the arguments that one trace serves.
 std::string signature(const std::vector<Array>& arguments);
 
-struct TraceOptions {
-  /// If set, a replay first runs its index checks and waits for them, so it throws at once, while its other launches
-  /// overlap with the caller's next work. The function sees no argument as shared memory. `replay_into` needs this.
-  bool checks_first = false;
-  /// Captured arrays, each from `as_input`, whose values may differ in each replay. A replay takes them last.
-  std::vector<Array> inputs{};
-};
-
 /// Returns the same values in a buffer that no other array uses.
 Array as_input(const Array& x);
 /// Whether a trace is running, and the elements of `x` were made before it began.
@@ -23,14 +18,17 @@ bool predates_trace(const Array& x);
 
 class Trace {
  public:
-  /// Runs the function on copies of the arguments, so nothing changes before a replay.
-  Trace(const ArrayFunction& function, const std::vector<Array>& arguments, const TraceOptions& options = {});
+  /// Runs the function on copies of the arguments, so nothing changes before a replay. The `inputs` are captured
+  /// arrays, each from `as_input`, whose values may differ in each replay. A replay takes them last.
+  Trace(const ArrayFunction& function, const std::vector<Array>& arguments, const std::vector<Array>& inputs = {});
 
   /// Whether this thread is tracing a function. A compiled function is then simply called.
   static bool is_running();
 
   /// The positions of the arguments that get new values.
   const std::vector<int>& updated() const;
+  /// The varying numbers for whose present values alone it holds; see Scalar::varying.
+  const std::set<int>& numbers_read() const;
   /// Whether anything depends on an input's elements.
   bool uses_input(int input) const;
   /// Whether the function read an input's elements on the host. The trace is then only valid for those values.
@@ -40,9 +38,8 @@ class Trace {
   bool accepts(const std::vector<Array>& arguments) const;
   /// It may reuse an argument's memory if only `own_copies` copies of the argument hold it. If the function would read
   /// shared memory that it has written, this does nothing and returns nothing, and the caller must call the function.
-  std::optional<std::vector<Array>> replay(std::vector<Array>& arguments, int own_copies) const;
-  /// Leaves the results in shared memory that no argument overlaps, and waits for any index checks.
-  void replay_into(std::vector<Array>& arguments, const std::vector<Array>& destinations) const;
+  std::optional<std::vector<Array>> replay(std::vector<Array>& arguments, int own_copies,
+                                           std::span<const Scalar> numbers = {}) const;
 
  private:
   struct State;

@@ -157,7 +157,7 @@ void add_store(Problem& problem, int id, const runtime::Tensor& to) {
 int add_zeros(runtime::Plan& plan, int64_t words) {
   const runtime::Tensor zeros = plan.temporary({words}, uint64);
   Problem fill{.shape = {words}, .kept_rank = 1};
-  add_store(fill, fill.add({.kind = Term::Kind::scalar, .dtype = uint64}, uint64_t{0}), zeros);
+  add_store(fill, fill.add({.kind = Term::Kind::scalar, .dtype = uint64}, Constant()), zeros);
   plan_problem(plan, std::move(fill));
   return zeros.slot;
 }
@@ -185,7 +185,11 @@ void add_launch(runtime::Plan& plan, Problem& problem, Choice choice) {
   FusedKernel kernel{std::move(problem.terms), std::move(schedule), launch.pass_each(problem.shape)};
   for (const Term& term : kernel.terms) {
     FusedKernel::TermArguments& own = kernel.by_term.emplace_back();
-    if (term.kind == Term::Kind::scalar) own.offset = launch.pass(problem.scalars[term.slot]);
+    if (term.kind == Term::Kind::scalar) {
+      const auto [bits, varying] = problem.scalars[term.slot];
+      if (varying >= 0) launch.varying.push_back({length(launch.arguments), varying, term.dtype});
+      own.offset = launch.pass(bits);
+    }
     if (!term.has_port()) continue;
     const Port& port = problem.ports[term.slot];
     own = {.offset = launch.pass(port.offset), .strides = launch.pass_each(port.strides)};

@@ -46,7 +46,7 @@ int Problem::add(Term term, Port port) {
   return add(term);
 }
 
-int Problem::add(Term term, uint64_t scalar) {
+int Problem::add(Term term, Constant scalar) {
   term.slot = length(scalars);
   scalars.push_back(scalar);
   return add(term);

@@ -81,6 +81,13 @@ struct Grouping {
   int64_t count = 0;
 };
 
+/// The value of a scalar term.
+struct Constant {
+  uint64_t bits = 0;
+  /// See Scalar::varying.
+  int varying = -1;
+};
+
 /// A fused computation over an index space.
 struct Problem {
   Terms terms{};
@@ -90,7 +97,7 @@ struct Problem {
   /// If not 0, the tree stops at blocks of this many reduced elements, and those are folded from the left.
   int64_t block = 0;
   std::vector<Port> ports{};
-  SmallVector<uint64_t> scalars{};
+  SmallVector<Constant> scalars{};
   int buffer_count = 0;
   Grouping grouping{};
 
@@ -109,7 +116,7 @@ struct Problem {
 
   /// Appends a term with a port, or a scalar, and returns its number.
   int add(Term term, Port port);
-  int add(Term term, uint64_t scalar);
+  int add(Term term, Constant scalar);
   int add(Term term);
   /// Appends a term of another problem, whose operands are here under the `renamed` numbers.
   int copy_term(const Problem& source, int id, const SmallVector<int>& renamed);

@@ -1,6 +1,7 @@
 #include "graph/checks.h"
 
 #include <array>
+#include <utility>
 
 #include "base/check.h"
 #include "base/threads.h"
@@ -21,16 +22,27 @@ namespace {
 /// Past this, they are merged on the device, so a loop that never reads holds no more.
 constexpr int most_checks = 8;
 
+thread_local std::vector<Ref>* collected = nullptr;
+
 }  // namespace
 
+Checks::Collector::Collector(std::vector<Ref>& faults) : outer_(std::exchange(collected, &faults)) {}
+
+Checks::Collector::~Collector() { collected = outer_; }
+
 Checks::Checks(const char* op, Ref fault) {
+  if (collected != nullptr) collected->push_back(fault);
+  list_ = list_of(op, std::move(fault));
+}
+
+std::shared_ptr<const Checks::List> Checks::list_of(const char* op, Ref fault) {
   // It would have those of its indices, which the array that it is for has too.
   const auto held = fault.node->device.lock();
   fault.node->checks = {};
   auto check = std::make_shared<Check>();
   check->op = op;
   check->fault = std::move(fault);
-  list_ = std::make_shared<const List>(List{std::move(check)});
+  return std::make_shared<const List>(List{std::move(check)});
 }
 
 void Checks::join(const Checks& later) {
@@ -46,7 +58,7 @@ void Checks::join(const Checks& later) {
   }
   const int count = length(all);
   list_ = count > 0 ? std::make_shared<const List>(std::move(all)) : nullptr;
-  if (count > most_checks) list_ = Checks("index", first_fault()).list_;
+  if (count > most_checks) list_ = list_of("index", first_fault());
 }
 
 Ref Checks::first_fault() const {
@@ -58,8 +70,9 @@ Ref Checks::first_fault() const {
 
 Checks Checks::unless_failed(const Checks& other) const {
   if (empty() || other.empty()) return *this;
-  Checks left(list_->front()->op,
-              apply(math::unless_fault_op, {first_fault(), other.first_fault()}, math::fault_dtype));
+  Checks left;
+  left.list_ = list_of(list_->front()->op,
+                       apply(math::unless_fault_op, {first_fault(), other.first_fault()}, math::fault_dtype));
   left.storers_ = storers_;
   return left;
 }

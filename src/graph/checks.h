@@ -22,6 +22,16 @@ class Checks {
   /// From a 0-d array of math::fault_dtype. The error names `op`, which is a literal.
   Checks(const char* op, Ref fault);
 
+  /// While it lives, it gets the fault of each check that the calling thread records, in order.
+  class Collector : Immovable {
+   public:
+    explicit Collector(std::vector<Ref>& faults);
+    ~Collector();
+
+   private:
+    std::vector<Ref>* outer_;
+  };
+
   bool empty() const { return list_ == nullptr; }
   auto operator<=>(const Checks&) const = default;
   void add(const Checks& later) {
@@ -48,6 +58,7 @@ class Checks {
  private:
   using List = std::vector<std::shared_ptr<Check>>;
 
+  static std::shared_ptr<const List> list_of(const char* op, Ref fault);
   void join(const Checks& later);
 
   std::shared_ptr<const List> list_;

@@ -24,6 +24,12 @@ const Port* only_port(const Problem& problem, int buffer) {
   return is_only ? &*first : nullptr;
 }
 
+/// A dry tape's temporaries share memory by their lifetimes, and its results must have buffers of their own.
+bool may_inherit(const Node& heir, runtime::Buffer& buffer) {
+  runtime::Tape* const dry = runtime::Tape::dry_on(heir.device);
+  return !heir.destination && (dry == nullptr || dry->slot_of(buffer) == heir.replaced_slot);
+}
+
 bool is_free(const Step::Input& input, const runtime::Stream& stream) {
   const auto& buffer = input.node->buffer;
   return input.is_last_use && runtime::can_overwrite(buffer, stream.device()) && !buffer->is_busy_elsewhere(stream);
@@ -43,8 +49,8 @@ SmallVector<Donation> find_donations(const Step& step) {
       const Node& heir = *step.outputs[output];
       const Port* written = only_port(step.problem, length(step.inputs) + output);
       // With equal strides, each thread writes just the elements that it has read.
-      if (!heir.destination && itemsize(heir.dtype) == itemsize(donor.dtype) && read->strides == written->strides &&
-          is_large_enough(heir, *donor.buffer) &&
+      if (may_inherit(heir, *donor.buffer) && itemsize(heir.dtype) == itemsize(donor.dtype) &&
+          read->strides == written->strides && is_large_enough(heir, *donor.buffer) &&
           std::ranges::find(donations, output, &Donation::output) == donations.end()) {
         donations.push_back({input, output, read->offset});
         break;

@@ -14,7 +14,11 @@ namespace isobit::graph {
 namespace {
 
 std::shared_ptr<const runtime::Plan> plan_for(const Step& step, const runtime::Device& device, const Target& target) {
-  SmallVector<uint64_t> varying = step.problem.scalars;
+  SmallVector<uint64_t> varying;
+  for (const auto [bits, number] : step.problem.scalars) {
+    varying.push_back(bits);
+    varying.push_back(number);
+  }
   for (const fusion::Port& port : step.problem.ports) varying.push_back(port.offset);
   LatestPlan& latest = *step.latest;
   if (latest.device != &device || latest.offsets_and_scalars != varying ||
@@ -98,7 +102,8 @@ SmallVector<Node*> pending_among(std::span<Node* const> targets) {
   SmallVector<Node*> pending;
   for (Node* node : targets) {
     if (node->kind != Node::Kind::stored) pending.push_back(node);
-    node->checks.list_pending(pending);
+    // Whoever runs a dry tape collects the checks, and chooses when to make them.
+    if (runtime::Tape::dry_on(node->device) == nullptr) node->checks.list_pending(pending);
   }
   return pending;
 }

@@ -169,7 +169,7 @@ class PlanPattern {
     FusionPlan plan = plan_;
     const int* number = numbers_.begin();
     for_each_node_in(plan, [&](Node*& node) { node = graph.nodes()[*number++]; });
-    for (Step& step : plan.steps) std::ranges::transform(step.constants, step.problem.scalars.begin(), &Node::bits);
+    for (Step& step : plan.steps) std::ranges::transform(step.constants, step.problem.scalars.begin(), &Node::value);
     return plan;
   }
 

@@ -151,7 +151,7 @@ class Inliner {
     if (node.kind == Node::Kind::constant) {
       ++size_.scalars;
       fused_.constants.push_back(&node);
-      return fused_.problem.add({.kind = Term::Kind::scalar, .dtype = node.dtype, .stage = stage}, node.bits);
+      return fused_.problem.add({.kind = Term::Kind::scalar, .dtype = node.dtype, .stage = stage}, node.value);
     }
     if (const auto member = std::ranges::find(fused_.members, &node, &Fused::Member::node);
         member != fused_.members.end()) {

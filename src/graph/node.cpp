@@ -22,21 +22,33 @@ Node::~Node() {
   waiting = nullptr;
 }
 
+// It has a stack of its own, since a dry tape keeps a whole program pending.
 Subgraph::Subgraph(std::span<Node* const> roots) {
   require_stack();
-  for (Node* root : roots) visit(*root, 0);
-  for (const Node* root : roots) outside_references_[root->number] = 1;
-}
-
-void Subgraph::visit(Node& node, long references) {
-  if (contains(node)) return;
-  for (const Ref& operand : node.operands) {
-    visit(*operand.node, operand.node.use_count());
-    --outside_references_[operand.node->number];
+  struct Visit {
+    Node* node;
+    long references;
+    int next_operand = 0;
+  };
+  SmallVector<Visit, 32> path;
+  for (Node* root : roots) {
+    if (!contains(*root)) path.push_back({root, 0});
+    while (!path.empty()) {
+      Visit& last = path.back();
+      if (last.next_operand == length(last.node->operands)) {
+        last.node->number = size();
+        nodes_.push_back(last.node);
+        outside_references_.push_back(last.references);
+        path.pop_back();
+      } else if (const auto& operand = last.node->operands[last.next_operand].node; contains(*operand)) {
+        --outside_references_[operand->number];
+        ++last.next_operand;
+      } else {
+        path.push_back({operand.get(), operand.use_count()});
+      }
+    }
   }
-  node.number = size();
-  nodes_.push_back(&node);
-  outside_references_.push_back(references);
+  for (const Node* root : roots) outside_references_[root->number] = 1;
 }
 
 }  // namespace isobit::graph

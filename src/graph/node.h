@@ -37,7 +37,7 @@ struct Extent {
 struct NodeAttributes {
   enum class Kind : std::uint8_t {
     stored,    // in `buffer`, from `offset`
-    constant,  // `bits` in every element
+    constant,  // `value` in every element
     position,  // each element is its own position
     apply,     // `op`, on operands that all have one shape; its results lie in row-major order
     gather,    // the second operand, with each element read at the int64 offset that the first gives
@@ -51,6 +51,8 @@ struct NodeAttributes {
   const DType dtype;
   /// It has been computed inside a kernel, but not kept.
   bool was_inlined = false;
+  /// It is stored whenever it is computed, which keeps a chain of elementwise ops short.
+  bool ends_chain = false;
   const int64_t size;
   const math::ElementwiseOp* op = nullptr;
   const math::Reduction* reduction = nullptr;
@@ -68,10 +70,15 @@ struct Node : NodeAttributes, Immovable {
   runtime::Device& device;
   /// The serial number of the tape that was running when it was made.
   const uint64_t tape = runtime::Tape::current_serial();
+  /// How many nodes its thread had made before it.
+  const uint64_t serial = nodes_made++;
+  static inline thread_local uint64_t nodes_made = 0;
 
+  /// Under a dry tape, the slot of the input that it is the new value of, or -1. It may take over no other buffer.
+  int replaced_slot = -1;
   /// It stands for a view of another node; see `picked`. It never changes once an array holds the node.
   bool is_picked = false;
-  uint64_t bits = 0;
+  fusion::Constant value;
   std::shared_ptr<const Call> call;
   std::vector<Ref> operands;
   /// If set, the results go there and the node is of no use afterwards.
@@ -86,7 +93,8 @@ struct Node : NodeAttributes, Immovable {
   int64_t offset = 0;
 
   // The atomic fields may be read without the lock.
-  /// Upper bounds on the number of pending ops that it needs, and on the stored bytes that those hold.
+  /// Upper bounds on the number of pending ops that it needs, and on the stored bytes that those hold. Under a
+  /// dry tape, the first is the length of the chain of elementwise ops that it ends.
   std::atomic<int> pending_ops = 0;
   std::atomic<int64_t> needed_bytes = 0;
   /// False if no pending Op is among them.
@@ -143,8 +151,6 @@ class Subgraph {
   bool is_held(const Node& node) const { return outside_references_[node.number] > 0; }
 
  private:
-  void visit(Node& node, long references);
-
   SmallVector<Node*> nodes_;
   SmallVector<long> outside_references_;
 };

@@ -1,6 +1,7 @@
 #include "graph/op.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "base/platform.h"
@@ -52,13 +53,6 @@ Ref place_in(const Ref& result, const layout::View& place) {
   return {result.node, {place.shape, place.strides, place.offset + result.view.offset}};
 }
 
-/// A node that computes a write's values into their place.
-Ref writer_of(const Write& write) {
-  Ref copy = row_major_copy(write.values);
-  copy.node->destination = std::make_unique<Ref>(write.place);
-  return copy;
-}
-
 /// Fills in the results that have no node yet. The others are operands, of which `overwritten` cannot be made again.
 void execute(const Op& op, std::span<const Ref> operands, std::vector<Ref>& results, std::span<const int> overwritten,
              runtime::Device& device) {
@@ -103,7 +97,7 @@ void run(Node& node) {
     if (updated < 0) continue;
     Ref& old = operands[updated];
     if (old.node->kind == Node::Kind::constant) {
-      old = constant(old.view.shape, old.node->dtype, {old.node->bits}, node.device);
+      old = constant(old.view.shape, old.node->dtype, {old.node->value.bits}, node.device, old.node->value.varying);
     } else if (std::ranges::count(overwritten, updated) == 0) {
       if (op.can_update_apart && old.view.is_row_major() && old.view.offset == 0) continue;
       old = row_major_copy(old);
@@ -152,6 +146,36 @@ void run_ops(std::span<Node* const> targets) {
   }
 }
 
+void evaluate_in_order(std::span<Node* const> targets) {
+  const Evaluating undisturbed;
+  const platform::DefaultFloatMode float_mode;
+  SmallVector<Node*> waiting(targets.begin(), targets.end());
+  std::ranges::sort(waiting, std::greater(), &Node::serial);
+  // A call may free others on its way, and holding them would keep them from being updated in place.
+  std::map<uint64_t, std::weak_ptr<Node>> calls;
+  const Subgraph whole(targets);
+  for (const Node* node : whole.nodes()) {
+    if (node->call != nullptr) calls.emplace(node->serial, node->call->first());
+  }
+  for (const auto& [serial, call] : calls) {
+    const std::shared_ptr<Node> node = call.lock();
+    if (node == nullptr || node->call == nullptr) continue;
+    SmallVector<Node*> due;
+    for (; !waiting.empty() && waiting.back()->serial < serial; waiting.pop_back()) due.push_back(waiting.back());
+    // The call itself deals with the operands that it updates or places.
+    const Op& op = node->call->op;
+    for (int i = 0; i < length(node->operands) - length(op.places); ++i) {
+      if (std::ranges::count(op.results, i, &Op::Result::updates) == 0) due.push_back(node->operands[i].node.get());
+    }
+    std::ranges::sort(due, {}, &Node::serial);
+    evaluate(due);
+    mark_ops_done(node->operands);
+    run(*node);
+  }
+  std::ranges::reverse(waiting);
+  evaluate(waiting);
+}
+
 runtime::Planner planner_of(const Node& node) {
   const Op& op = node.call->op;
   const Ref result = stored(nullptr, 0, node.size, node.dtype, {}, node.device);
@@ -166,6 +190,12 @@ runtime::Planner planner_of(const Node& node) {
                             for (const fusion::Problem& problem : writes) fusion::plan_problem(plan, problem);
                             add_launches(plan, call->op, tensors);
                           });
+}
+
+Ref writer_of(const Write& write) {
+  Ref copy = row_major_copy(write.values);
+  copy.node->destination = std::make_unique<Ref>(write.place);
+  return copy;
 }
 
 void write(std::span<const Write> writes) {

@@ -3,6 +3,7 @@
 // Some work, such as a sort, is no fusion of terms and takes launches of its own. An Op describes it. Its results are
 // pending like any others, so by the time that they are needed, an array that it updates may have no other holder.
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <span>
@@ -57,6 +58,9 @@ struct Op {
 struct Call {
   Op op;
   std::vector<std::weak_ptr<Node>> results{};
+
+  /// The node that holds this.
+  std::weak_ptr<Node> first() const { return *std::ranges::find(results, false, &std::weak_ptr<Node>::expired); }
 };
 
 /// Makes the op's pending results. Unless they are given checks, they have those of the operands.
@@ -74,6 +78,10 @@ std::vector<Ref> run_in_place(const Op& op, std::span<const Ref> operands, runti
 /// Runs the Ops that the nodes need, and what those need.
 void run_ops(std::span<Node* const> targets);
 
+/// Evaluates the results of a whole program, which one thread has recorded. Each result shares kernels with the work
+/// that was recorded beside it, between two Ops, and so frees its operands as early as the program would.
+void evaluate_in_order(std::span<Node* const> targets);
+
 /// Plans the launches of a pending call, as they would be now. It keeps no array alive.
 runtime::Planner planner_of(const Node& node);
 
@@ -83,6 +91,8 @@ struct Write {
   Ref values;
 };
 
+/// A node that computes the values into their place when it is evaluated.
+Ref writer_of(const Write& write);
 /// Computes the values straight into their places, which are on one device.
 void write(std::span<const Write> writes);
 inline void write(const Ref& place, const Ref& values) { write(std::array{Write{place, values}}); }

@@ -34,6 +34,15 @@ bool hoards_memory(const Subgraph& graph, int64_t budget) {
   return inputs > usual_inputs && bytes > budget;
 }
 
+/// A dry tape's nodes take no memory, and they fuse best once the whole program is known.
+void bound_chain(Node& node) {
+  int chain = 0;
+  for (const Ref& operand : node.operands) chain = std::max<int>(chain, operand.node->pending_ops);
+  const bool is_elementwise = node.kind == Node::Kind::apply || node.kind == Node::Kind::gather;
+  node.ends_chain = is_elementwise && chain >= most_pending_ops;
+  node.pending_ops = is_elementwise && !node.ends_chain ? chain + 1 : 1;
+}
+
 /// Works out what the node needs, and evaluates its operands if that is too much.
 void bound_needs(Node& node) {
   const int64_t byte_budget = node.device.capacity() / hoarded_share;
@@ -85,7 +94,7 @@ Ref connect(std::shared_ptr<Node> node, std::vector<Ref> operands, layout::View 
     if (operand.node->needs_ops) node->needs_ops = true;
     if (operand.node->needs_shared) node->needs_shared = true;
   }
-  bound_needs(*node);
+  runtime::Tape::dry_on(node->device) != nullptr ? bound_chain(*node) : bound_needs(*node);
   // Such a thread may evaluate it at once, and so drop its operands.
   std::vector<std::shared_ptr<Node>> read(node->operands.size());
   std::ranges::transform(node->operands, read.begin(), &Ref::node);
@@ -160,7 +169,7 @@ Ref empty(const Shape& shape, DType dtype, runtime::Device& device) {
   return stored(nullptr, 0, 0, dtype, layout::View::row_major(shape), device);
 }
 
-Ref constant(const Shape& shape, DType dtype, PartBits bits, runtime::Device& device) {
+Ref constant(const Shape& shape, DType dtype, PartBits bits, runtime::Device& device, int varying) {
   const int64_t size = layout::element_count(shape);
   if (size == 0) return empty(shape, dtype, device);
   if (is_complex(dtype)) {
@@ -168,8 +177,14 @@ Ref constant(const Shape& shape, DType dtype, PartBits bits, runtime::Device& de
     return apply(math::complex_op, {part(bits[0]), part(bits[1])}, dtype);
   }
   auto node = pending(Node::Kind::constant, dtype, size, device);
-  node->bits = bits[0];
+  node->value = {bits[0], varying};
   return {std::move(node), layout::View::row_major(shape)};
+}
+
+Ref constant(std::string_view op, const Shape& shape, DType dtype, const Scalar& number, runtime::Device& device) {
+  if (is_complex(dtype) || runtime::Tape::running_on(device) == nullptr)
+    return constant(shape, dtype, encode_parts(op, number, dtype), device);
+  return constant(shape, dtype, encode_parts(op, number.varying_as(-1), dtype), device, number.varying());
 }
 
 Ref positions(int64_t count, runtime::Device& device, DType dtype) {

@@ -17,7 +17,10 @@ Ref stored(std::shared_ptr<runtime::Buffer> buffer, int64_t offset, int64_t size
 /// Row-major, and not yet written. It has a buffer even if it has no elements.
 Ref allocate(const Shape& shape, DType dtype, runtime::Device& device);
 Ref empty(const Shape& shape, DType dtype, runtime::Device& device);
-Ref constant(const Shape& shape, DType dtype, PartBits bits, runtime::Device& device);
+/// For `varying`, see Scalar::varying. Such a constant is not complex.
+Ref constant(const Shape& shape, DType dtype, PartBits bits, runtime::Device& device, int varying = -1);
+/// The constant follows a number that varies. Errors name `op`.
+Ref constant(std::string_view op, const Shape& shape, DType dtype, const Scalar& number, runtime::Device& device);
 /// 0, 1, 2, ...
 Ref positions(int64_t count, runtime::Device& device, DType dtype = int64);
 

@@ -60,10 +60,8 @@ std::vector<Array> promoted(std::string_view op, const std::vector<Operand>& ope
   arrays.reserve(operands.size());
   for (const Operand& operand : operands) {
     const auto* array = std::get_if<Array>(&operand);
-    arrays.emplace_back(
-        array != nullptr
-            ? graph::cast(array->impl(), dtype)
-            : graph::constant({}, dtype, encode_parts(op, std::get<Scalar>(operand), dtype), device->impl()));
+    arrays.emplace_back(array != nullptr ? graph::cast(array->impl(), dtype)
+                                         : graph::constant(op, {}, dtype, std::get<Scalar>(operand), device->impl()));
   }
   return arrays;
 }

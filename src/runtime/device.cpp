@@ -7,25 +7,10 @@
 
 #include "base/check.h"
 #include "base/interrupts.h"
-#include "base/threads.h"
 #include "base/weak_lists.h"
-#include "emit/emit.h"
-#include "runtime/cache/disk.h"
-#include "runtime/profiler.h"
 #include "runtime/replay/tape.h"
 
 namespace isobit::runtime {
-namespace {
-
-/// The CPU compiles a kernel once interpreting it would have cost this much in all: a few milliseconds.
-constexpr double work_worth_compiling = 2e6;
-/// What a launch costs the interpreter for each instruction, however few elements there are.
-constexpr double work_per_instruction = 32;
-/// A compiler's failure may pass, as on a full disk. So it gets another try after some seconds of interpreting.
-constexpr double work_between_retries = 2e9;
-constexpr int64_t compiler_stack_bytes = 4 << 20;
-
-}  // namespace
 
 Device::Device(std::string name, std::unique_ptr<driver::Driver> driver, std::optional<Target> interpreted)
     : name_(std::move(name)),
@@ -143,7 +128,7 @@ bool Device::drop_replay_buffers() {
   bool has_dropped = false;
   for (const std::weak_ptr<ReplayBuffers>& weak : replay_buffers_) {
     const std::shared_ptr<ReplayBuffers> each = weak.lock();
-    if (each == nullptr || each->are_in_use || each->buffers.empty()) continue;
+    if (each == nullptr || each->buffers.empty()) continue;
     each->buffers.clear();
     has_dropped = true;
   }
@@ -161,6 +146,7 @@ bool Device::make_room() {
 
 std::shared_ptr<Buffer> Device::allocate(int64_t bytes, const Stream& stream) {
   require_usable();
+  if (Tape* dry = Tape::dry_on(*this)) return dry->placeholder(bytes);
   std::shared_ptr<Buffer> buffer;
   while (buffer == nullptr) {
     try {
@@ -197,95 +183,6 @@ void Device::download(std::span<std::byte> to, const Buffer& from, int64_t offse
   require_readable(from);
   from.last_write().stream->download(to, from.memory(), offset);
   pool_.return_finished_loans();
-}
-
-bool Device::should_compile(CachedKernel& kernel, double work) {
-  if (!can_compile_) return false;
-  work += work_per_instruction * length(kernel.interpreter.kernel().code);
-  kernel.interpreted_work += work;
-  work_before_retry_ -= work;
-  return work_before_retry_ <= 0 &&
-         (kernel.interpreted_work >= work_worth_compiling || Tape::running_on(*this) != nullptr);
-}
-
-Runnable Device::prepare(const Launch& launch) {
-  require_usable();
-  require_stack();
-  std::shared_ptr<CachedKernel> kernel = kernels_.find(launch.key);
-  if (kernel == nullptr) {
-    if (kernels_.is_full()) {
-      synchronize();
-      kernels_.make_room();
-    }
-    ir::Kernel built = launch.build(launch);
-    invariant(!target_.is_gpu() || built.dynamic_bytes() == 0 || built.shared_bytes() <= target_.shared_bytes,
-              "kernel {} needs {} bytes of shared memory, which {} does not have", built.name, built.shared_bytes(),
-              name_);
-    kernel = kernels_.add(launch.key, std::move(built));
-  }
-  const std::optional<Jit> jit = current_options().jit;
-  const bool interprets = is_host() && jit == Jit::never;
-  if (!interprets && !kernel->module) {
-    if (!is_host() || (can_compile_ && jit == Jit::always)) {
-      kernel->module = compile(kernel->interpreter.kernel());
-    } else if (should_compile(*kernel, launch.work)) {
-      compile_or_warn(*kernel);
-    }
-  }
-  const ir::Interpreter* const interpreter = &kernel->interpreter;
-  driver::Module* const module = interprets ? nullptr : kernel->module.get();
-  Runnable runnable{{std::move(kernel), interpreter}, module};
-  if (is_host()) require_stack(runnable.stack_bytes());
-  return runnable;
-}
-
-void Device::compile_or_warn(CachedKernel& kernel) try {
-  kernel.module = compile(kernel.interpreter.kernel());
-} catch (const InternalError&) {
-  throw;
-} catch (const Error& error) {
-  work_before_retry_ = work_between_retries;
-  if (!std::exchange(compiler_failed_, true))
-    warn_once(fmt::format("CPU kernels will be interpreted, slowly but with the same bits: {}", error.what()));
-}
-
-std::unique_ptr<driver::Module> Device::compile(const ir::Kernel& kernel) {
-  interrupts::check();
-  if (!verdict_) verdict_ = take_self_test(Recall::allowed);
-  require<DeviceError>(!is_host() || verdict_->is_sound(),
-                       "the C compiler's code {}; set ISOBIT_CC to another compiler", verdict_->describe());
-  const auto buffers = std::ranges::count(kernel.memories, ir::Memory::Space::global, &ir::Memory::space);
-  require<DeviceError>(buffers <= driver_->info().most_buffers,
-                       "{}: needs {} buffers, and {} allows a kernel {}; split it, or stack its arrays", kernel.name,
-                       buffers, name_, driver_->info().most_buffers);
-
-  const double start = profiler::now();
-  const std::string source = emit::source({kernel}, target_);
-  const CacheEntry entry("kernels", compiler_identity(), source);
-  std::optional<std::string> binary = entry.read();
-  if (binary) {
-    ++counters.cache_hits;
-  } else {
-    // A GPU's compiler runs in this process, and its recursion needs as much stack as a main thread has.
-    const bool needs_thread = !is_host() && platform::stack_left() < compiler_stack_bytes;
-    binary = std::async(needs_thread ? std::launch::async : std::launch::deferred, [&] {
-               return driver_->compile(source);
-             }).get();
-    ++counters.compiles;
-    entry.write(*binary);
-  }
-  std::unique_ptr<driver::Module> module;
-  try {
-    module = driver_->load(*binary, emit::entry_name(kernel));
-  } catch (const OutOfMemoryError&) {
-    // A module takes device memory too.
-    drop_replay_buffers();
-    if (pool_.release_idle() == 0) throw;
-    module = driver_->load(*binary, emit::entry_name(kernel));
-  }
-  module->configure({kernel.dynamic_bytes(), kernel.tensor_maps, kernel.starts_early});
-  if (profiler::is_on()) profiler::record({.device = this, .name = kernel.name, .is_compile = true, .called = start});
-  return module;
 }
 
 }  // namespace isobit::runtime

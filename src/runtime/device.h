@@ -44,7 +44,6 @@ class PendingResults {
 /// Buffers that a replay keeps between runs, and allocates again if they are dropped. The device's lock guards them.
 struct ReplayBuffers {
   std::vector<std::shared_ptr<Buffer>> buffers;
-  bool are_in_use = false;
 };
 
 /// A driver with its memory pool, streams and kernels. Devices live until the process ends.
@@ -91,6 +90,8 @@ class Device {
   bool can_share() const { return driver_->can_share(); }
   std::shared_ptr<Stream> borrow_stream(driver::Queue queue);
   std::unique_ptr<driver::Sequence> create_sequence() { return driver_->create_sequence(); }
+  /// See driver::Driver::record.
+  std::unique_ptr<driver::Event> record(const Stream& stream) { return driver_->record(stream.queue()); }
   /// Starts the work that has been launched, on a driver that batches launches.
   void submit() {
     if (!is_lost_) driver_->submit();
@@ -115,7 +116,7 @@ class Device {
 
   /// The caller holds the lock.
   std::shared_ptr<ReplayBuffers> create_replay_buffers();
-  /// Frees the replays' buffers that are not in use, and returns whether there were any.
+  /// Frees the replays' buffers, and returns whether there were any.
   bool drop_replay_buffers();
 
   /// When memory is short, it drops replays' buffers and computes pending results, so it may evaluate other arrays.
@@ -127,14 +128,20 @@ class Device {
 
   /// Finds or builds a launch's kernel, and compiles it if that is worth the time. The caller holds the lock.
   Runnable prepare(const Launch& launch);
+  /// The same, for a kernel that has been found. `work` is as in a Launch.
+  Runnable prepare(std::shared_ptr<CachedKernel> kernel, double work);
+  /// Compiles those of the kernels that have no module yet, on all cores. The caller holds the lock.
+  void compile_together(std::vector<CachedKernel*> kernels);
 
  private:
   std::shared_ptr<Stream> enlist(std::shared_ptr<Stream> stream);
   bool make_room();
   void report_deferred_errors();
   bool should_compile(CachedKernel& kernel, double work);
-  void compile_or_warn(CachedKernel& kernel);
-  std::unique_ptr<driver::Module> compile(const ir::Kernel& kernel);
+  void compile_or_warn(std::span<CachedKernel* const> kernels);
+  void compile(std::span<CachedKernel* const> kernels);
+  std::string binary_of(const ir::Kernel& kernel) const;
+  std::unique_ptr<driver::Module> load(const ir::Kernel& kernel, const std::string& binary);
 
   std::string name_;
   std::unique_ptr<driver::Driver> driver_;

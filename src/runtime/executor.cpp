@@ -18,7 +18,7 @@ int64_t Runnable::stack_bytes() const {
   // For the registers that a compiler spills, and for the interpreter's recursion.
   int64_t bytes = 128 << 10;
   if (module == nullptr) return bytes;
-  for (const ir::Memory& memory : interpreter->kernel().memories) {
+  for (const ir::Memory& memory : cached->interpreter.kernel().memories) {
     if (!memory.is_dynamic) bytes += int64_t{memory.size} * itemsize(memory.dtype);
   }
   return bytes;
@@ -28,36 +28,44 @@ void Runnable::start(Stream& stream, const Launch& launch, std::span<Buffer* con
   if (launch.groups == 0) return;
   interrupts::check();
   if (Tape* tape = Tape::running_on(stream.device())) tape->note(*this, launch, slots);
-  for (const BufferUse& use : launch.buffers) slots[use.slot]->before_access(stream, use.writes);
+  if (Tape::dry_on(stream.device()) != nullptr) return;
+  SmallVector<Region> regions;
+  for (const BufferUse& use : launch.buffers) {
+    slots[use.slot]->before_access(stream, use.writes);
+    regions.push_back({slots[use.slot]->memory(), slots[use.slot]->bytes()});
+  }
+  dispatch(stream, launch, regions);
+  const Mark mark = stream.mark();
+  for (const BufferUse& use : launch.buffers) slots[use.slot]->after_access(mark, use.writes);
+}
+
+void Runnable::dispatch(Stream& stream, const Launch& launch, std::span<const Region> regions) const {
+  const ir::Interpreter& interpreter = cached->interpreter;
   const int threads = current_options().threads.value_or(std::numeric_limits<int>::max());
   const bool is_timed = profiler::is_on();
   const double called = is_timed ? profiler::now() : 0;
   std::unique_ptr<driver::Stopwatch> stopwatch;
   if (module != nullptr) {
     SmallVector<driver::Memory> memories;
-    for (const BufferUse& use : launch.buffers) memories.push_back(slots[use.slot]->memory());
+    for (const Region& region : regions) memories.push_back(region.memory);
     stopwatch = module->launch(
         {stream.queue(), launch.groups, launch.group_size, memories, launch.arguments, threads, is_timed});
   } else {
     SmallVector<std::span<std::byte>> spans;
-    for (const BufferUse& use : launch.buffers)
-      spans.push_back(std::span(static_cast<std::byte*>(slots[use.slot]->memory()), slots[use.slot]->bytes()));
-    if (interpreter->waits()) {
-      interpreter->run_together(spans, launch.arguments, launch.groups);
+    for (const auto [memory, bytes] : regions) spans.push_back(std::span(static_cast<std::byte*>(memory), bytes));
+    if (interpreter.waits()) {
+      interpreter.run_together(spans, launch.arguments, launch.groups);
     } else {
-      driver::parallel_for(launch.groups, threads, [&](int64_t first, int64_t last) {
-        interpreter->run(spans, launch.arguments, first, last);
-      });
+      driver::parallel_for(launch.groups, threads,
+                           [&](int64_t first, int64_t last) { interpreter.run(spans, launch.arguments, first, last); });
     }
   }
   ++counters.launches;
-  const Mark mark = stream.mark();
-  for (const BufferUse& use : launch.buffers) slots[use.slot]->after_access(mark, use.writes);
   if (!is_timed) return;
   int64_t bytes = 0;
   for (const BufferUse& use : launch.buffers) bytes += use.bytes;
   profiler::record(
-      {&stream.device(), interpreter->kernel().name, false, called, &stream, bytes, launch.groups, launch.group_size},
+      {&stream.device(), interpreter.kernel().name, false, called, &stream, bytes, launch.groups, launch.group_size},
       std::move(stopwatch));
 }
 

@@ -4,16 +4,22 @@
 #include <span>
 #include <vector>
 
-#include "ir/interpreter.h"
+#include "runtime/cache/kernel_table.h"
 #include "runtime/launch.h"
 #include "runtime/memory.h"
 
 namespace isobit::runtime {
 
+/// The memory of one of a launch's buffers.
+struct Region {
+  driver::Memory memory = nullptr;
+  int64_t bytes = 0;
+};
+
 /// A kernel that is ready to launch, either compiled or on the interpreter.
 struct Runnable {
   /// Holding it keeps the module loaded too.
-  std::shared_ptr<const ir::Interpreter> interpreter;
+  std::shared_ptr<CachedKernel> cached;
   /// Null to interpret.
   driver::Module* module;
 
@@ -21,6 +27,8 @@ struct Runnable {
   int64_t stack_bytes() const;
   /// Runs after whatever conflicts with it on other streams. `slots` has the buffer for each of the launch's slots.
   void start(Stream& stream, const Launch& launch, std::span<Buffer* const> slots) const;
+  /// Runs on memory whose order of use is the caller's concern. `regions` are in the order of the launch's buffers.
+  void dispatch(Stream& stream, const Launch& launch, std::span<const Region> regions) const;
 };
 
 /// Runs a plan. Whatever can fail happens before its first launch. All calls are under the device's lock.

@@ -36,6 +36,13 @@ struct BufferUse {
   int64_t bytes;
 };
 
+/// An argument that each replay makes anew, from one of its numbers; see Scalar::varying.
+struct VaryingArgument {
+  int argument;
+  int number;
+  DType dtype;
+};
+
 /// One launch of a kernel. Whoever makes it keeps what `pass` and `use` return under a name, and gives that to the
 /// code that builds the kernel. So the two cannot disagree on the order.
 struct Launch {
@@ -48,6 +55,7 @@ struct Launch {
   double work = 0;
   SmallVector<BufferUse> buffers{};
   SmallVector<uint64_t, 24> arguments{};
+  std::vector<VaryingArgument> varying{};
   /// What `explain` shows. The last two are for a fused kernel.
   std::string_view strategy{};
   int lanes = 0;

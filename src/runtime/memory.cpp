@@ -162,6 +162,7 @@ Buffer::~Buffer() {
     if (loan_->on_return) pool_.return_loan(block_.uses, loan_->on_return);
     return;
   }
+  if (block_.memory == nullptr) return;
   // Another library may have work in flight on it, on streams that no mark names.
   if (is_shared_) pool_.wait_for_all();
   counters.live_bytes -= bytes_;

@@ -110,6 +110,8 @@ class Buffer : public std::enable_shared_from_this<Buffer>, Immovable {
  public:
   Buffer(MemoryPool& pool, int64_t bytes, const Stream& stream);
   Buffer(MemoryPool& pool, Loan loan);
+  /// It has no memory; see Tape::placeholder.
+  Buffer(MemoryPool& pool, int64_t bytes) : pool_(pool), bytes_(bytes) {}
   ~Buffer();
 
   driver::Memory memory() const { return block_.memory; }

@@ -92,7 +92,7 @@ bool profiler::is_on() { return has_logs.load(std::memory_order_relaxed); }
 
 void profiler::record(Activity activity, std::unique_ptr<driver::Stopwatch> stopwatch) {
   thread_local const char this_thread{};
-  if (!stopwatch) activity.time = {activity.called, now() - activity.called};
+  if (!stopwatch && !activity.time) activity.time = {activity.called, now() - activity.called};
   if (!stopwatch) activity.lane = &this_thread;
   const auto shared = std::make_shared<Activity>(std::move(activity));
   const std::scoped_lock lock(collector().mutex);

@@ -52,7 +52,7 @@ struct Activity {
 /// Seconds on the host's clock.
 double now();
 bool is_on();
-/// With no stopwatch, the activity has lasted from its call until now.
+/// With no stopwatch and no time, the activity has lasted from its call until now.
 void record(Activity activity, std::unique_ptr<driver::Stopwatch> stopwatch = nullptr);
 
 }  // namespace profiler

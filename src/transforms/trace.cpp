@@ -114,15 +114,14 @@ struct bridge::Trace::State {
   /// The number of the result that has a fault for each store with indices on the device.
   int store_fault = -1;
   std::vector<std::shared_ptr<const ops::StoreSite>> store_sites{};
-  /// If a replay waits for its checks, this result holds the first of all faults, and no other result holds any.
-  int urgent_fault = -1;
+  std::set<int> numbers_read{};
   std::optional<runtime::Replay> replay{};
 
   /// The number of the result that is the destination of a `copy_to`. The next result holds its values.
   int destination_of(int copy) const { return returned + length(changed) + 2 * copy; }
 
   /// Adds the faults, and evaluates everything.
-  void finish(const std::vector<Ref>& refs, ops::TracedStores& stores, bool checks_first) {
+  void finish(const std::vector<Ref>& refs, ops::TracedStores& stores) {
     const auto add_fault = [&](const graph::Checks& checks) {
       if (checks.empty()) return -1;
       Ref fault = checks.first_fault();
@@ -130,22 +129,16 @@ struct bridge::Trace::State {
       return length(results) - 1;
     };
     for (const Ref& ref : refs) results.push_back({ref});
-    if (checks_first) {
-      graph::Checks all = stores.checks();
-      all.add(graph::checks_of(refs));
-      urgent_fault = add_fault(all);
-    } else {
-      std::map<graph::Checks, int> faults;
-      for (int i = 0; i < length(refs); ++i) {
-        const auto [found, is_new] = faults.try_emplace(refs[i].node->checks);
-        if (is_new) found->second = add_fault(found->first);
-        results[i].fault = found->second;
-      }
-      if (ops::StoreFaults of_stores = stores.take(); !of_stores.sites.empty()) {
-        store_fault = length(results);
-        results.push_back({std::move(of_stores.faults)});
-        store_sites = std::move(of_stores.sites);
-      }
+    std::map<graph::Checks, int> faults;
+    for (int i = 0; i < length(refs); ++i) {
+      const auto [found, is_new] = faults.try_emplace(refs[i].node->checks);
+      if (is_new) found->second = add_fault(found->first);
+      results[i].fault = found->second;
+    }
+    if (ops::StoreFaults of_stores = stores.take(); !of_stores.sites.empty()) {
+      store_fault = length(results);
+      results.push_back({std::move(of_stores.faults)});
+      store_sites = std::move(of_stores.sites);
     }
 
     SmallVector<graph::Node*> nodes;
@@ -213,17 +206,6 @@ struct bridge::Trace::State {
     }
   }
 
-  /// Whether the destination's whole buffer is laid out as the result's is.
-  bool fits(const Output& result, const Array& destination) const {
-    const Ref& place = destination.impl();
-    const Ref& model = result.model;
-    const int64_t bytes = destination.size() * itemsize(destination.dtype());
-    return is_shared(destination) && !place.node->buffer->is_read_only() && &place.node->device == &device &&
-           place.node->buffer->bytes() == bytes && replay->bytes(outer_slots[result.outer]) == bytes &&
-           place.node->dtype == model.node->dtype && place.view.shape == model.view.shape && place.view.is_dense() &&
-           !place.view.is_broadcast() && layout::same_steps(place.view.shape, place.view.strides, model.view.strides);
-  }
-
   /// The result that is the new value of an argument, if it has the old one's dtype and layout.
   const Output* successor(int argument) const {
     const auto found = std::ranges::lower_bound(changed, argument);
@@ -283,9 +265,8 @@ struct bridge::Trace::State {
     device.submit();
   }
 
-  /// Makes the launches, and returns all the results except the faults. A result is computed straight into its
-  /// destination if it has one that fits.
-  std::vector<Array> run(const std::vector<Array>& arguments, int own_copies, const std::vector<Array>& destinations,
+  /// Makes the launches, and returns all the results except the faults.
+  std::vector<Array> run(const std::vector<Array>& arguments, int own_copies, std::span<const Scalar> numbers,
                          const std::map<int, Ref>& views) {
     const platform::DefaultFloatMode float_mode;
     const auto held = device.lock();
@@ -309,11 +290,6 @@ struct bridge::Trace::State {
         overwritten.push_back(i);
     }
     outer.resize(outer_slots.size());
-    for (int i = 0; i < length(destinations); ++i) {
-      const Output& result = results[i];
-      if (result.outer >= 0 && outer[result.outer] == nullptr && fits(result, destinations[i]))
-        outer[result.outer] = destinations[i].impl().node->buffer;
-    }
     for (int i = 0; i < length(outer); ++i) {
       if (outer[i] == nullptr) outer[i] = device.allocate(replay->bytes(outer_slots[i]), stream);
     }
@@ -326,10 +302,8 @@ struct bridge::Trace::State {
       return graph::stored(result.outer >= 0 ? outer[result.outer] : node.buffer, node.offset, node.size, node.dtype,
                            result.model.view, device);
     };
-    const auto whole = interrupts::hold_off(!overwritten.empty() || !destinations.empty());
-    replay->run(stream, outer, [&] {
-      if (urgent_fault >= 0) graph::Checks("compile", make(results[urgent_fault])).require_passed();
-    });
+    const auto whole = interrupts::hold_off(!overwritten.empty());
+    replay->run(stream, outer, numbers);
     device.submit();
     // Another thread may have taken the old array since its memory was found free. It then sees the new value.
     for (const int i : overwritten) {
@@ -380,24 +354,24 @@ Array bridge::as_input(const Array& x) {
   return is_at_start && is_alone && ref.view.is_dense() ? x : over_trace_buffer(copy_for_trace(x), x);
 }
 
-bridge::Trace::Trace(const ArrayFunction& function, const std::vector<Array>& arguments, const TraceOptions& options)
+bridge::Trace::Trace(const ArrayFunction& function, const std::vector<Array>& arguments,
+                     const std::vector<Array>& inputs)
     : state_(new State{device_of(arguments)}) {
   State& state = *state_;
   Tape tape(state.device);
-  tape.keeps_checks_apart = options.checks_first;
   state.argument_count = length(arguments);
   std::vector<std::shared_ptr<Buffer>> copies;
   copies.reserve(arguments.size());
   for (const Array& x : arguments) {
-    State::Parameter& parameter = state.parameters.emplace_back(
-        State::Parameter{x.dtype(), view_in_trace(x), !options.checks_first && is_shared(x)});
+    State::Parameter& parameter =
+        state.parameters.emplace_back(State::Parameter{x.dtype(), view_in_trace(x), is_shared(x)});
     copies.push_back(x.size() > 0 ? copy_for_trace(x) : nullptr);
     if (copies.back() == nullptr) continue;
     if (parameter.is_shared) copies.back()->become_shared();
     tape.adopt(*copies.back());
     parameter.slot = tape.slot_of(*copies.back());
   }
-  for (const Array& x : options.inputs) {
+  for (const Array& x : inputs) {
     const int slot = x.size() > 0 ? tape.add_input(*x.impl().node->buffer) : -1;
     state.parameters.push_back({x.dtype(), view_in_trace(x), false, slot});
   }
@@ -427,15 +401,17 @@ bridge::Trace::Trace(const ArrayFunction& function, const std::vector<Array>& ar
       refs.push_back(copy.write.place);
       refs.push_back(copy.write.values);
     }
-    state.finish(refs, stores, options.checks_first);
+    state.finish(refs, stores);
   }
   const auto held = state.device.lock();
   state.find_outer(tape);
-  const int urgent = state.urgent_fault >= 0 ? state.results[state.urgent_fault].outer : -1;
-  state.replay.emplace(std::move(tape), state.outer_slots, urgent >= 0 ? state.outer_slots[urgent] : -1);
+  state.numbers_read = tape.numbers_read;
+  state.replay.emplace(std::move(tape), state.outer_slots);
 }
 
 const std::vector<int>& bridge::Trace::updated() const { return state_->changed; }
+
+const std::set<int>& bridge::Trace::numbers_read() const { return state_->numbers_read; }
 
 bool bridge::Trace::uses_input(int input) const {
   return state_->parameters.at(state_->argument_count + input).slot >= 0;
@@ -452,7 +428,8 @@ bool bridge::Trace::accepts(const std::vector<Array>& arguments) const {
   });
 }
 
-std::optional<std::vector<Array>> bridge::Trace::replay(std::vector<Array>& arguments, int own_copies) const {
+std::optional<std::vector<Array>> bridge::Trace::replay(std::vector<Array>& arguments, int own_copies,
+                                                        std::span<const Scalar> numbers) const {
   State& state = *state_;
   const std::optional<std::map<int, Ref>> views = state.shared_views(arguments);
   if (!views) return std::nullopt;
@@ -462,26 +439,11 @@ std::optional<std::vector<Array>> bridge::Trace::replay(std::vector<Array>& argu
     for (const Array& x : arguments) storers |= x.impl().node->checks.storers();
     state.device.raise_deferred_errors(storers);
   }
-  std::vector<Array> results = state.run(arguments, own_copies, {}, *views);
+  std::vector<Array> results = state.run(arguments, own_copies, numbers, *views);
   if (!state.copies.empty()) state.make_copies(results);
   for (int i = 0; i < length(state.changed); ++i) arguments[state.changed[i]] = std::move(results[state.returned + i]);
   results.erase(results.begin() + state.returned, results.end());
   return results;
-}
-
-void bridge::Trace::replay_into(std::vector<Array>& arguments, const std::vector<Array>& destinations) const {
-  require(length(destinations) == state_->returned, "compile: {} results cannot go to {} places", state_->returned,
-          destinations.size());
-  const std::vector<Array> results = state_->run(arguments, 0, destinations, {});
-  const interrupts::Mask nothing(0);
-  state_->device.raise_deferred_errors();
-  std::vector<std::pair<Array, Operand>> copies;
-  for (int i = 0; i < length(destinations); ++i) {
-    const Ref& result = results[i].impl();
-    result.node->checks.require_passed();
-    if (result.node->buffer != destinations[i].impl().node->buffer) copies.emplace_back(destinations[i], results[i]);
-  }
-  copy_each(copies);
 }
 
 bool bridge::Trace::is_running() { return runtime::is_tracing(); }

@@ -9,6 +9,7 @@ from torch._functorch import eager_transforms
 from torch.utils import _pytree as pytree
 from torch.utils import checkpoint
 
+from ._execution.errors import await_checks
 from ._marks import settings_behind
 from ._mode import Block, Reach, current_mode, follow, is_active, outside_the_mode
 from ._patching import patches
@@ -21,7 +22,11 @@ def _run_backward(run: Callable[..., Any], roots: Sequence[Any], *args: Any, **k
     if not is_active():
         settings = settings_behind(root.grad_fn if isinstance(root, torch.Tensor) else root.node for root in roots)
         if settings is None:
-            return run(roots, *args, **kwargs)
+            try:
+                return run(roots, *args, **kwargs)
+            finally:
+                # The nodes of a compiled call enter the mode by themselves, in no block.
+                await_checks()
         block = _after_the_block(settings)
     # PyTorch gives each GPU a thread, which numbers new nodes on its own, and those numbers order sums of gradients.
     # Autocast is for the forward pass: `torch.compile` cannot know if it will be on when `backward` is called.

@@ -7,46 +7,51 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
+from torch._C import _len_torch_dispatch_stack
 from torch.utils._python_dispatch import _pop_mode, _push_mode
 
 from ._execution.eager import Eager
+from ._execution.errors import after_emptying_caches, await_checks, raise_for_pytorch
+from ._execution.ops import device_of, op_runner
 from ._execution.recorder import only_views
 from ._marks import Followed
+from ._nested import tensors_in
 from ._patching import ThreadMode, untraced
 from ._paths import composites
 from ._settings import Settings, UnsupportedOpError, name_of
-from ._tensors import has_own_dispatch, with_index
+from ._tensors import has_own_dispatch
 
 aten = torch.ops.aten
 _Keywords = dict[str, Any]
 
 # These only describe, move or compare elements, which is exact on every device.
-_LEFT_TO_PYTORCH = {
-    aten._assert_async,
+_DESCRIBE = {
     aten._assert_scalar,
     aten._assert_tensor_metadata,
     aten._cudnn_rnn_flatten_weight,
     aten._has_same_storage_numel,
-    aten._local_scalar_dense,
     aten._new_zeros_with_same_feature_meta,
-    aten._pack_padded_sequence,
-    aten._pin_memory,
-    aten.equal,
     aten.is_pinned,
     aten.is_same_size,
     aten.is_set_to,
     aten.record_stream,
     aten.set_,
 }
+_READ = {aten._assert_async, aten._local_scalar_dense, aten._pack_padded_sequence, aten._pin_memory, aten.equal}
 
 
 class _Kind(enum.Enum):
-    LEFT_TO_PYTORCH = enum.auto()
+    # PyTorch runs the first two.
+    DESCRIBING = enum.auto()
+    READING = enum.auto()
     RESIZE = enum.auto()
     HIGHER_ORDER = enum.auto()
     COMPOSITE = enum.auto()
     COMPUTED = enum.auto()
+
+
+# Looking a member up in its enum takes as long as a call.
+_DESCRIBING, _COMPUTED = _Kind.DESCRIBING, _Kind.COMPUTED
 
 
 class Nest:
@@ -68,12 +73,13 @@ class Mode(ThreadMode):
         self.nest = nest or Nest()
         self.nest.modes.append(self)
         self._yields_to_subclass = False
+        self._run_program = op_runner(settings.ordering)
 
     @untraced
     def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: _Keywords | None = None) -> Any:
-        if torch._C._len_torch_dispatch_stack():
+        if _len_torch_dispatch_stack():
             return self._under_a_tracer(op, types, args, kwargs or {})
-        if not any(map(has_own_dispatch, types)):
+        if not types or not any(map(has_own_dispatch, types)):
             results = self._results(op, args, kwargs or {})
         elif self._yields_to_subclass:
             self._yields_to_subclass = False
@@ -101,25 +107,39 @@ class Mode(ThreadMode):
 
     def _results(self, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
         kind = _kind_of(op)
-        if kind is _Kind.LEFT_TO_PYTORCH:
-            return op(*args, **kwargs)
+        if kind is _COMPUTED:
+            try:
+                results = self._run_program(op, args, kwargs)
+                return self._without_a_program(op, args, kwargs) if results is NotImplemented else results
+            except IndexError as error:
+                raise_for_pytorch(error)
+            except UnsupportedOpError as gap:
+                self._refuse_unless_allowed(op, str(gap))
+                return op(*args, **kwargs)
+            except MemoryError:
+                pass
+            return after_emptying_caches(lambda: self._without_a_program(op, args, kwargs))
+        if kind is _DESCRIBING:
+            return op._op(*args, **kwargs)
         if kind is _Kind.RESIZE:
             return _resized(op, args, kwargs)
-        if kind is _Kind.HIGHER_ORDER:
-            self._refuse_unless_allowed(op, "isobit has no op that takes a function")
-            return op(*args, **kwargs)
         if kind is _Kind.COMPOSITE:
             with self:
                 return composites.expand(op, args, kwargs)
-        tensors = [leaf for leaf in pytree.tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
-        device = _device_of(tensors, kwargs)
+        if kind is _Kind.HIGHER_ORDER:
+            self._refuse_unless_allowed(op, "isobit has no op that takes a function")
+        await_checks()
+        return op(*args, **kwargs)
+
+    def _without_a_program(self, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
+        tensors = list(tensors_in([*args, *kwargs.values()]))
+        device = device_of(tensors, kwargs)
         if device.type == "meta":
             return op(*args, **kwargs)
-        try:
-            return Eager(self, self.settings.ordering).run(op, args, kwargs, tensors, device)
-        except UnsupportedOpError as gap:
-            self._refuse_unless_allowed(op, str(gap))
-        return op(*args, **kwargs)
+        # What is wrong after a failed check must not leave the GPU, or change a tensor.
+        if not all(tensor.is_cpu for tensor in tensors):
+            await_checks()
+        return Eager(self, self.settings.ordering).run(op, args, kwargs, tensors, device)
 
     def _refuse_unless_allowed(self, op: Any, reason: str) -> None:
         if self.settings.allows(op):
@@ -136,15 +156,17 @@ class Mode(ThreadMode):
 def _kind_of(op: Any) -> _Kind:
     if isinstance(op, torch._ops.HigherOrderOperator):
         return _Kind.HIGHER_ORDER
-    if op.namespace in ("prim", "profiler") or op.overloadpacket in _LEFT_TO_PYTORCH:
-        return _Kind.LEFT_TO_PYTORCH
+    if op.overloadpacket in _READ:
+        return _Kind.READING
+    if op.namespace in ("prim", "profiler") or op.overloadpacket in _DESCRIBE:
+        return _Kind.DESCRIBING
     if op in (aten.resize_.default, aten.resize_as_.default):
         return _Kind.RESIZE
     if composites.is_composite(op):
         return _Kind.COMPOSITE
     # Libraries also register plain queries as ops, such as their version, and call them as they are imported.
     has_tensors = any("Tensor" in str(each.type) for each in (*op._schema.arguments, *op._schema.returns))
-    return _Kind.COMPUTED if has_tensors and not only_views(op) else _Kind.LEFT_TO_PYTORCH
+    return _Kind.COMPUTED if has_tensors and not only_views(op) else _Kind.DESCRIBING
 
 
 def _resized(op: Any, args: Sequence[Any], kwargs: _Keywords) -> torch.Tensor:
@@ -155,9 +177,3 @@ def _resized(op: Any, args: Sequence[Any], kwargs: _Keywords) -> torch.Tensor:
     if storage.nbytes() > before:
         torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)[before:].zero_()
     return result
-
-
-def _device_of(tensors: list[torch.Tensor], kwargs: _Keywords) -> torch.device:
-    if kwargs.get("device") is not None:
-        return with_index(torch.device(kwargs["device"]))
-    return next((tensor.device for tensor in tensors if not tensor.is_cpu), torch.device("cpu"))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
+from torch._C import _any_requires_grad, _is_fwd_grad_enabled, is_grad_enabled
 
 from ._nested import tensors_in
 from ._patching import untraced
@@ -14,6 +15,7 @@ from ._settings import Settings
 _MARKS: "weakref.WeakSet[_Mark]" = weakref.WeakSet()
 # For each block that is open, in any thread, the settings that its nodes will be marked with.
 UNMARKED: "dict[Followed, Settings]" = {}
+_LEAST_PRUNED = 1024
 
 
 class _Mark:
@@ -31,33 +33,39 @@ class Followed:
     """
 
     def __init__(self) -> None:
-        self._tensors: weakref.WeakValueDictionary[int, torch.Tensor] = weakref.WeakValueDictionary()
+        self._references: list[weakref.ref[torch.Tensor]] = []
+        self._pruned_at = _LEAST_PRUNED
 
     def add(self, args: Sequence[Any], results: Any) -> None:
-        if _may_get_a_node(args):
-            # An op on a list of tensors may update them, and return nothing.
-            for tensor in tensors_in([args[0] if results is None and args else results]):
-                for each in (tensor, tensor._base):
-                    if each is not None and not isinstance(each, torch.nn.Parameter):
-                        self._tensors[id(each)] = each
+        """It runs for every op, so it is written for speed."""
+        if is_grad_enabled():
+            if not _any_requires_grad(*args):
+                return
+        # The forward pass of an `autograd.Function` runs with both kinds of derivative turned off.
+        elif _is_fwd_grad_enabled() or torch.is_inference_mode_enabled():
+            return
+        # An op on a list of tensors may update them, and return nothing.
+        given = args[0] if results is None and args else results
+        for tensor in (given,) if type(given) is torch.Tensor else tensors_in([given]):
+            for each in (tensor, tensor._base):
+                if each is not None and (type(each) is torch.Tensor or not isinstance(each, torch.nn.Parameter)):
+                    self._references.append(weakref.ref(each))
+        if len(self._references) > self._pruned_at:
+            self._references = list({id(each): weakref.ref(each) for each in self._alive()}.values())
+            self._pruned_at = _LEAST_PRUNED + 2 * len(self._references)
 
     def adopt(self, other: "Followed") -> None:
-        self._tensors.update(other._tensors)
+        self._references += map(weakref.ref, other._alive())
+
+    def _alive(self) -> list[torch.Tensor]:
+        return [tensor for reference in self._references if (tensor := reference()) is not None]
 
     def nodes(self) -> list[Any]:
-        alive = (tensor for reference in self._tensors.valuerefs() if (tensor := reference()) is not None)
-        return [node for node in map(_node_of, alive) if node is not None]
+        return [node for node in map(_node_of, self._alive()) if node is not None]
 
     def mark(self, settings: Settings) -> None:
         for node in self.nodes():
             node.metadata.setdefault("isobit", _Mark(settings))
-
-
-def _may_get_a_node(args: Sequence[Any]) -> bool:
-    if torch.is_grad_enabled():
-        return any(tensor.requires_grad for tensor in tensors_in(args))
-    # The forward pass of an `autograd.Function` runs with both kinds of derivative turned off.
-    return not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
 
 
 def _node_of(tensor: torch.Tensor) -> Any:

@@ -10,6 +10,7 @@ import torch
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack, _pop_mode, _push_mode
 
 from ._dispatch import Mode
+from ._execution.errors import await_checks
 from ._marks import UNMARKED, Followed, nodes_behind
 from ._patching import untraced
 from ._paths.interception import KEY
@@ -97,6 +98,9 @@ class Block:
         if not nest.modes:
             nest.undo.close()
         self._undo.close()
+        # From here on, PyTorch could read a result without isobit's knowing.
+        if not nest.modes:
+            await_checks()
 
 
 def _hook_nodes(settings: Settings, roots: Iterable[Any], oldest: int) -> None:
@@ -129,6 +133,7 @@ def _enter_for_a_node(settings: Settings, gradients: Any) -> None:
 
 @contextlib.contextmanager
 def outside_the_mode() -> Iterator[None]:
+    await_checks()
     mode, was_active = current_mode(), is_active()
     _set_mode(None)
     torch._C._dispatch_tls_set_dispatch_key_included(KEY, False)

@@ -27,14 +27,25 @@ def named_tensors_in(name: str, value: Any) -> Iterator[tuple[str, torch.Tensor]
             yield from named_tensors_in(f"{name}[{index}]", item)
 
 
+def map_leaves(function: Callable[[Any], Any], x: Any) -> Any:
+    """The same lists and tuples, with `function(leaf)` in place of all else."""
+    if isinstance(x, list | tuple):
+        mapped = [map_leaves(function, each) for each in x]
+        return mapped if isinstance(x, list) else tuple(mapped)
+    return function(x)
+
+
 def map_tensors(
     function: Callable[[torch.Tensor], Any], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The same arguments, with `function(tensor)` in place of each tensor."""
+    return tuple([_mapped(function, x) for x in args]), {key: _mapped(function, x) for key, x in kwargs.items()}
 
-    def mapped(x: Any) -> Any:
-        if isinstance(x, list | tuple):
-            return [mapped(each) for each in x] if isinstance(x, list) else tuple(map(mapped, x))
-        return function(x) if isinstance(x, torch.Tensor) else x
 
-    return tuple(map(mapped, args)), {key: mapped(each) for key, each in kwargs.items()}
+def _mapped(function: Callable[[torch.Tensor], Any], x: Any) -> Any:
+    if isinstance(x, torch.Tensor):
+        return function(x)
+    if isinstance(x, list | tuple):
+        mapped = [_mapped(function, each) for each in x]
+        return mapped if isinstance(x, list) else tuple(mapped)
+    return x

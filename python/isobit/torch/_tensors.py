@@ -88,6 +88,15 @@ class Geometry(NamedTuple):
         shape, offset = tuple(tensor.shape), tensor.storage_offset()
         return Geometry(shape, tensor.stride(), offset, tensor.dtype, tensor.is_conj(), tensor.is_neg())
 
+    @staticmethod
+    def of_input(tensor: torch.Tensor, keeps_offset: bool) -> "Geometry":
+        """Only `as_strided` can see what lies before a tensor in its storage."""
+        geometry = Geometry.of(tensor)
+        return geometry._replace(offset=0) if geometry.offset and not keeps_offset else geometry
+
+    def has_flags(self) -> bool:
+        return self.is_conj or self.is_neg
+
     def end(self) -> int:
         """How many elements its storage must have."""
         if 0 in self.shape:
@@ -104,7 +113,7 @@ class Geometry(NamedTuple):
         return self.over(torch.UntypedStorage(self.end() * self.dtype.itemsize, device=device))
 
     def _flagged(self, tensor: torch.Tensor) -> torch.Tensor:
-        if self.is_conj or self.is_neg:
+        if self.has_flags():
             torch._C._set_conj(tensor, self.is_conj)
             torch._C._set_neg(tensor, self.is_neg)
         return tensor
@@ -115,29 +124,24 @@ def is_misaligned(tensor: torch.Tensor) -> bool:
     return bool(tensor.data_ptr() % tensor.dtype.itemsize)
 
 
-def shared(tensor: torch.Tensor) -> Array:
-    """The tensor's memory, which the caller keeps alive."""
-    return _core._wrap(
-        tensor.data_ptr(), tensor.shape, tensor.stride(), to_dtype(tensor.dtype), to_device(tensor.device)
-    )
-
-
 class Span(NamedTuple):
-    """The storage that a tensor would have with some geometry, as one axis."""
+    """The part of a tensor's storage that a recording can see, as one axis."""
 
     lead_bytes: int
     size: int
     dtype: DType
-    device: Device
 
     @staticmethod
-    def of(geometry: Geometry, device: Device) -> "Span":
-        return Span(geometry.offset * geometry.dtype.itemsize, geometry.end(), to_dtype(geometry.dtype), device)
+    def around(tensor: torch.Tensor, is_whole: bool) -> "Span":
+        geometry = Geometry.of_input(tensor, is_whole)
+        size = tensor.untyped_storage().nbytes() // tensor.itemsize if is_whole else geometry.end()
+        return Span(geometry.offset * tensor.itemsize, size, to_dtype(tensor.dtype))
 
     def shared(self, tensor: torch.Tensor) -> Array:
         """That of a misaligned tensor is copied."""
+        device = to_device(tensor.device)
         start = tensor.data_ptr() - self.lead_bytes
         if is_misaligned(tensor):
-            raw = _core._wrap(start, [self.size * tensor.dtype.itemsize], [1], DType.uint8, self.device)
-            return _core._from_bytes(np.asarray(raw), (self.size,), self.dtype, None, self.device)
-        return _core._wrap(start, [self.size], [1], self.dtype, self.device)
+            raw = _core._wrap(start, [self.size * tensor.dtype.itemsize], [1], DType.uint8, device)
+            return _core._from_bytes(np.asarray(raw), (self.size,), self.dtype, None, device)
+        return _core._wrap(start, [self.size], [1], self.dtype, device)

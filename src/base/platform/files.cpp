@@ -69,6 +69,8 @@ std::FILE* create_file(const std::filesystem::path& path, std::filesystem::perms
 
 int descriptor_of(std::FILE* file) { return fileno(file); }
 
+bool is_terminal(std::FILE* file) { return isatty(fileno(file)) == 1; }
+
 std::error_code check_writable(const std::filesystem::path& path) {
   if (faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0) return {};
   return {errno, std::generic_category()};

@@ -17,7 +17,7 @@ Array filled(std::string_view op, const Shape& shape, const Scalar& value, DType
   ops::check_shape(op, shape);
   runtime::Device& target = ops::device_or_default(device);
   ops::check_dtype(op, dtype, target);
-  return Array(graph::constant(shape, dtype, encode_parts(op, value, dtype), target));
+  return Array(graph::constant(op, shape, dtype, value, target));
 }
 
 Array filled(std::string_view op, const Shape& shape, const Array& value, const Placement& placement) {

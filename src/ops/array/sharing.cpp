@@ -105,8 +105,7 @@ graph::Write checked_write(const Array& destination, const Operand& values) {
           destination.strides());
   const DType dtype = destination.dtype();
   if (const auto* scalar = std::get_if<Scalar>(&values))
-    return {place,
-            graph::constant(place.view.shape, dtype, encode_parts("copy_to", *scalar, dtype), place.node->device)};
+    return {place, graph::constant("copy_to", place.view.shape, dtype, *scalar, place.node->device)};
   const auto& array = std::get<Array>(values);
   ops::check_cast("copy_to", array.dtype(), dtype);
   require(layout::broadcast_shapes(array.shape(), place.view.shape) == place.view.shape,

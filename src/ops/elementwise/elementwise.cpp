@@ -68,7 +68,8 @@ std::optional<graph::Ref> power_by_products(const std::vector<graph::Ref>& ready
   }
   if (!is_complex(dtype)) {
     const graph::Node& rounded = *ready[1].node;
-    return rounded.bits == encode("pow", 2, rounded.dtype) ? std::optional(square()) : std::nullopt;
+    if (rounded.value.varying >= 0) detail::note_number_read(rounded.value.varying);
+    return rounded.value.bits == encode("pow", 2, rounded.dtype) ? std::optional(square()) : std::nullopt;
   }
   const std::optional<Scalar> whole = math::whole_exponent(std::get<Scalar>(exponent), dtype);
   if (!whole) return std::nullopt;
@@ -82,7 +83,7 @@ graph::Ref constant_operand(const ElementwiseOp& op, const Scalar& number, const
   if (is_integer(dtypes.common) && !is_condition) encode(op.name, number, dtypes.common);
   const DType dtype = is_condition ? bool_ : dtypes.scalar;
   if (dtypes.is_by_default) check_default_holds(op.name, number, dtype);
-  return graph::constant({}, dtype, encode_parts(op.name, number, dtype), device);
+  return graph::constant(op.name, {}, dtype, number, device);
 }
 
 Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {

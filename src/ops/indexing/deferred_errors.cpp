@@ -225,10 +225,4 @@ StoreFaults TracedStores::take() {
   return stores.empty() ? StoreFaults() : stores.size() == 1 ? stores[0] : stack_faults(stores);
 }
 
-graph::Checks TracedStores::checks() const {
-  graph::Checks all;
-  for (const StoreFaults& store : stores_) all.add({store.sites[0]->op, store.faults});
-  return all;
-}
-
 }  // namespace isobit::ops

@@ -37,8 +37,6 @@ class TracedStores : Immovable {
 
   /// Takes all the outcomes as one array. That has no node if there were no stores.
   StoreFaults take();
-  /// The same outcomes, for a replay that waits for them.
-  graph::Checks checks() const;
 
  private:
   friend void defer_errors(StoreFaults stores);

@@ -1,6 +1,5 @@
 #include "ops/indexing/device_checks.h"
 
-#include "graph/evaluate.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
 #include "ops/indexing/selection.h"
@@ -12,10 +11,7 @@ graph::Checks check_values(const char* op, const Array& values, const Array& is_
   const graph::Ref faults = graph::apply(math::fault_op, {word.impl(), values.impl()}, math::fault_dtype);
   const graph::Ref first = graph::reduce(math::first_fault_reduction, {faults}, math::fault_dtype,
                                          {static_cast<std::uint32_t>(low_bits(values.ndim()))}, {});
-  graph::Checks checks(op, first);
-  const runtime::Tape* tape = runtime::Tape::running_on(values.device().impl());
-  if (tape != nullptr && tape->keeps_checks_apart) graph::evaluate(first);
-  return checks;
+  return {op, first};
 }
 
 graph::Checks check_offsets(const char* op, const Array& offsets, int64_t size) {

@@ -149,10 +149,7 @@ graph::Checks IndexArrays::check() const {
   const Ref first = faults->size() == 1
                         ? reshape(*faults, {}).impl()
                         : graph::reduce(math::first_fault_reduction, {faults->impl()}, math::fault_dtype, all, {});
-  graph::Checks checks(op_, first);
-  const runtime::Tape* tape = runtime::Tape::running_on(device_.impl());
-  if (tape != nullptr && tape->keeps_checks_apart) graph::evaluate(first);
-  return checks;
+  return {op_, first};
 }
 
 graph::Checks IndexArrays::inherited() const {

@@ -4,23 +4,35 @@
 #include <utility>
 
 #include "base/check.h"
+#include "runtime/device.h"
 
 namespace isobit::runtime {
 namespace {
 
 thread_local Tape* running = nullptr;
+/// It stays while the running tape is paused.
+thread_local Tape* reading = nullptr;
 std::atomic<uint64_t> last_serial = 0;
 
 }  // namespace
 
-Tape::Tape(Device& of_device) : device(of_device), serial_(++last_serial) {}
+Tape::Tape(Device& of_device, bool is_dry) : device(of_device), serial_(++last_serial), is_dry_(is_dry) {}
 
-Tape::Scope::Scope(Tape* tape) : outer_(std::exchange(running, tape)) {}
+Tape::Scope::Scope(Tape* tape)
+    : outer_(std::exchange(running, tape)), outer_reading_(std::exchange(reading, tape != nullptr ? tape : reading)) {}
 
-Tape::Scope::~Scope() { running = outer_; }
+Tape::Scope::~Scope() {
+  running = outer_;
+  reading = outer_reading_;
+}
 
 Tape* Tape::running_on(const Device& device) {
   return running != nullptr && &running->device == &device ? running : nullptr;
+}
+
+Tape* Tape::dry_on(const Device& device) {
+  Tape* const tape = running_on(device);
+  return tape != nullptr && tape->is_dry_ ? tape : nullptr;
 }
 
 uint64_t Tape::current_serial() { return running != nullptr ? running->serial_ : 0; }
@@ -29,6 +41,18 @@ void Tape::adopt(Buffer& buffer) {
   buffer.tape_ = serial_;
   buffer.slot_ = length(slots);
   slots.push_back({buffer.bytes()});
+}
+
+std::shared_ptr<Buffer> Tape::placeholder(int64_t bytes) {
+  slots.push_back({bytes});
+  return placeholder_of(length(slots) - 1);
+}
+
+std::shared_ptr<Buffer> Tape::placeholder_of(int slot) {
+  auto buffer = std::make_shared<Buffer>(device.pool(), slots[slot].bytes);
+  buffer->tape_ = serial_;
+  buffer->slot_ = slot;
+  return buffer;
 }
 
 int Tape::add_input(const Buffer& buffer) {
@@ -50,6 +74,7 @@ void Tape::note(const Runnable& kernel, Launch launch, std::span<Buffer* const> 
     use.slot = slot_of(*buffers[use.slot]);
   }
   launch.build = nullptr;
+  launch.key = std::string();
   entries.push_back({kernel, std::move(launch)});
 }
 
@@ -69,3 +94,7 @@ void require_readable(const Buffer& buffer) {
 }
 
 }  // namespace isobit::runtime
+
+void isobit::detail::note_number_read(int number) {
+  if (runtime::reading != nullptr) runtime::reading->numbers_read.insert(number);
+}

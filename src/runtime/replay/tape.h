@@ -11,6 +11,8 @@ namespace isobit::runtime {
 
 /// Records the launches that the calling thread makes on one device, while they run as usual. Each buffer gets a slot.
 /// The tape owns those that are allocated meanwhile. All others are constants, which it holds and keeps unchanged.
+///
+/// Under a *dry* tape nothing is compiled or run, and the tape's own buffers have no memory.
 class Tape {
  public:
   /// The launch names its buffers by the tape's slots.
@@ -24,7 +26,7 @@ class Tape {
     std::shared_ptr<Buffer> constant{};
   };
 
-  explicit Tape(Device& of_device);
+  explicit Tape(Device& of_device, bool is_dry = false);
 
   /// While it lives, this tape is the thread's running one. A null tape pauses the recording.
   class Scope : Immovable {
@@ -34,14 +36,20 @@ class Tape {
 
    private:
     Tape* outer_;
+    Tape* outer_reading_;
   };
 
   /// The running tape if it is for this device, or null.
   static Tape* running_on(const Device& device);
+  /// The same, if that is dry.
+  static Tape* dry_on(const Device& device);
   /// The running tape's serial number, or 0 if none is running.
   static uint64_t current_serial();
 
   void adopt(Buffer& buffer);
+  /// Makes a buffer with no memory for a new slot, or another one for a slot that it has.
+  std::shared_ptr<Buffer> placeholder(int64_t bytes);
+  std::shared_ptr<Buffer> placeholder_of(int slot);
   /// Gives a slot to a buffer from before the tape, which the caller keeps alive. It is only read, like a constant, but
   /// a replay has another in its place.
   int add_input(const Buffer& buffer);
@@ -54,13 +62,14 @@ class Tape {
   std::vector<Entry> entries;
   /// The slots of the constants and inputs that the host has read.
   std::set<int> read_by_host;
-  /// If set, each check of indices gets launches of its own, so that a replay can run them first.
-  bool keeps_checks_apart = false;
+  /// The varying numbers whose values have been looked at; see Scalar::varying.
+  std::set<int> numbers_read;
 
  private:
   friend void require_readable(const Buffer& buffer);
 
   uint64_t serial_;
+  bool is_dry_;
   std::map<const Buffer*, int> constants_;
 };
 

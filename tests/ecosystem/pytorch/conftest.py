@@ -23,9 +23,12 @@ def torch_device(request):
 @pytest.fixture(params=[*TORCH_DEVICES, "interp-warp32"])
 def any_torch_device(request, monkeypatch):
     """Also tensors on the CPU that the interpreter computes, with a GPU's kernels."""
+    from isobit.torch._execution.ops import op_runner
     from isobit.torch._tensors import DEVICE_NAMES
 
     if request.param.startswith("interp"):
         monkeypatch.setitem(DEVICE_NAMES, "cpu", request.param)
+        op_runner.cache_clear()
+        request.addfinalizer(op_runner.cache_clear)
         return "cpu"
     return request.param

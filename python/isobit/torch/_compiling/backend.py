@@ -51,6 +51,8 @@ class _Compiled:
             fw_compiler=self._compile_for_training,
             bw_compiler=self._gradients.compile_backward,
             partition_fn=_partition,
+            # The graph then updates an input, such as a cache, in its own memory.
+            keep_inference_input_mutations=not torch.is_grad_enabled(),
         )
         with self._gradients.counting_terms(graph):
             self._fused: Callable[..., Any] = compile_graphs(graph, example_inputs)

@@ -1,28 +1,21 @@
 """Runs an ATen graph: it is recorded whole, so that its ops fuse, and its launches are replayed."""
 
 import functools
-import threading
-from collections.abc import Hashable
 from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
-from torch.utils._python_dispatch import _disable_current_modes
+from torch.fx.node import map_arg
 
-import isobit as ib
-
-from ... import _core
-from ..._core import Array
-from .._execution.contents import contents_of, meta_tensor
-from .._execution.program import Results, draw_seeds, input_geometry, input_reader, input_signature
+from ..._core import _ProgramTable
+from .._execution.errors import after_emptying_caches, raise_for_pytorch
+from .._execution.programs import Recorded, Recording
 from .._execution.recorder import Recorder
-from .._lowerings.checks import explaining_checks
 from .._mode import current_settings
-from .._settings import UnsupportedOpError
-from .._tensors import on_current_stream, to_device, with_index
+from .._tensors import with_index
 
-# Each trace keeps its temporaries, and a graph with dynamic shapes needs one for each shape.
-_MOST_TRACES = 16
+# A graph with dynamic shapes has a program for each shape. None holds memory on the device but its list of launches.
+_MOST_PROGRAMS = 128
 
 
 def is_draw(node: Node) -> bool:
@@ -36,36 +29,55 @@ class Graph:
         self._boxed_call = True
         self.module = graph
         nodes = graph.graph.nodes
-        ops = [node.target for node in nodes if isinstance(node.target, torch._ops.OpOverload)]
-        self.most_seeds = sum(map(is_draw, nodes))
+        ops = {node.target for node in nodes if isinstance(node.target, torch._ops.OpOverload)}
         self.keeps_offsets = any("as_strided" in op.name() for op in ops)
-        self.constants = {node.target: getattr(graph, node.target) for node in nodes if node.op == "get_attr"}
-        self.device = _only_device(graph)
-        self._traces: dict[Hashable, _Replay | None] = {}
-        self._lock = threading.Lock()
+        self._constants = {node.target: getattr(graph, node.target) for node in nodes if node.op == "get_attr"}
+        # A program has no graph inside it, and gives no input another shape or storage.
+        is_plain = all(isinstance(each, torch.Tensor) for each in self._constants.values())
+        is_plain &= not any(torch.Tag.inplace_view in op.tags for op in ops)
+        self._device = _only_device(graph) if is_plain else None
+        self._programs = _ProgramTable(_MOST_PROGRAMS)
 
     def __call__(self, arguments: list[Any]) -> Any:
-        ordering = current_settings().ordering
+        results = NotImplemented
+        if self._device is not None:
+            places = [(x.storage_offset(), x.untyped_storage().nbytes()) for x in self._placed(arguments)]
+            call = arguments, list(self._constants.values()), current_settings().ordering, places
+            run = functools.partial(self._programs.run, self._record, None, call, None)
+            try:
+                results = run()
+            except IndexError as error:
+                raise_for_pytorch(error)
+            except MemoryError:
+                results = after_emptying_caches(run)
+        if results is not NotImplemented:
+            return results
         with torch.no_grad(), torch._C._DisableAutocast():
-            if self.device is not None:
-                with _disable_current_modes(), on_current_stream(self.device), explaining_checks():
-                    if replay := self._replay_for(arguments, ordering):
-                        return replay.run(arguments)
             return self.module(*arguments)
 
-    def _replay_for(self, arguments: list[Any], ordering: str) -> "_Replay | None":
-        signatures = (input_signature(x, self.keeps_offsets) if isinstance(x, torch.Tensor) else x for x in arguments)
-        key = (ordering, *signatures)
-        with self._lock:
-            if key not in self._traces:
-                try:
-                    self._traces[key] = _Replay(self, arguments, ordering)
-                except (UnsupportedOpError, TypeError):
-                    # It waits for a value, or has an op for PyTorch. Op by op, that works or raises a clear error.
-                    self._traces[key] = None
-                for oldest in list(self._traces)[:-_MOST_TRACES]:
-                    del self._traces[oldest]
-            return self._traces[key]
+    def _placed(self, arguments: list[Any]) -> list[torch.Tensor]:
+        """The tensors whose places in their storages matter."""
+        return [x for x in arguments if isinstance(x, torch.Tensor)] if self.keeps_offsets else []
+
+    def _record(self, _: None, call: Any, __: None, tensors: list[torch.Tensor], numbers: list[Any]) -> Recorded:
+        recording = Recording(tensors, numbers, self._device, call[2], self.keeps_offsets)
+        return recording.bind(self._interpret, call[:2], {}, "compiled graph", is_long=True)
+
+    def _interpret(self, recorder: Recorder, call: Any, _: Any) -> Any:
+        arguments, constants = iter(call[0]), dict(zip(self._constants, call[1], strict=True))
+        values: dict[Node, Any] = {}
+        for node in self.module.graph.nodes:
+            if node.op in ("placeholder", "get_attr"):
+                values[node] = next(arguments) if node.op == "placeholder" else constants[node.target]
+                continue
+            args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
+            if node.op == "output":
+                return args[0]
+            if isinstance(node.target, torch._ops.OpOverload):
+                values[node] = recorder.record(node.target, args, kwargs)
+            else:
+                values[node] = recorder.call(node.target, *args, **kwargs)
+        return None
 
 
 def _only_device(graph: GraphModule) -> torch.device | None:
@@ -77,73 +89,3 @@ def _only_device(graph: GraphModule) -> torch.device | None:
             if isinstance(each, torch.Tensor) and (node.op == "call_function" or each.ndim > 0):
                 devices.add(with_index(each.device))
     return devices.pop() if len(devices) == 1 else None
-
-
-class _OnMetaTensors(torch.fx.Interpreter):  # type: ignore[misc]
-    def __init__(self, module: GraphModule, constants: dict[str, torch.Tensor]) -> None:
-        super().__init__(module)
-        self.extra_traceback = False
-        self._constants = constants
-
-    def get_attr(self, target: str, args: Any, kwargs: Any) -> torch.Tensor:
-        return self._constants[target]
-
-
-class _Replay:
-    """A graph's launches, for arguments of one geometry."""
-
-    _results: Results
-
-    def __init__(self, graph: Graph, arguments: list[Any], ordering: str) -> None:
-        if not all(isinstance(each, torch.Tensor) for each in graph.constants.values()):
-            raise UnsupportedOpError("isobit traces no graph with others inside it")
-        self._graph = graph
-        self._device = to_device(graph.device)
-        self._seed_count = 0
-        tensors = self._tensors(arguments)
-        self._geometries = [input_geometry(tensor, graph.keeps_offsets) for tensor in tensors]
-        self._readers = [input_reader(tensor, self._device, graph.keeps_offsets) for tensor in tensors]
-        seeds = ib.asarray([0] * graph.most_seeds, dtype=ib.uint64, device=self._device)
-        record = functools.partial(self._record, arguments, ordering)
-        self._trace = _core._Trace(record, [*self._arrays(tensors), seeds], checks_first=True)
-
-    def run(self, arguments: list[Any]) -> Any:
-        tensors = self._tensors(arguments)
-        arrays = self._arrays(tensors)
-        allocated, places = self._results.allocate(self._graph.device)
-        # Copying them to a GPU waits for it, so that comes last.
-        seeds = draw_seeds(self._seed_count, None, self._device)
-        if self._seed_count < self._graph.most_seeds:
-            seeds = ib.concat(
-                [seeds, ib.zeros(self._graph.most_seeds - seeds.size, dtype=ib.uint64, device=seeds.device)]
-            )
-        self._trace.replay_into([*arrays, seeds], places)
-        return self._results.as_tensors(tensors, allocated)
-
-    def _tensors(self, arguments: list[Any]) -> list[torch.Tensor]:
-        return [*(x for x in arguments if isinstance(x, torch.Tensor)), *self._graph.constants.values()]
-
-    def _arrays(self, tensors: list[torch.Tensor]) -> list[Array]:
-        return [read(tensor) for read, tensor in zip(self._readers, tensors, strict=True)]
-
-    def _record(self, arguments: list[Any], ordering: str, arrays: list[Array]) -> list[Array]:
-        *spans, seeds = arrays
-
-        def draw_key(generator: torch.Generator | None) -> Array:
-            if generator is not None or self._seed_count == seeds.size:
-                raise UnsupportedOpError("a replay draws only from the default generator")
-            self._seed_count += 1
-            return seeds[self._seed_count - 1]
-
-        meta_tensors = list(map(meta_tensor, self._geometries, spans))
-        unused = iter(meta_tensors)
-        meta_arguments = [next(unused) if isinstance(x, torch.Tensor) else x for x in arguments]
-        with Recorder(self._device, ordering, draw_key):
-            given = _OnMetaTensors(self._graph.module, dict(zip(self._graph.constants, unused, strict=True))).run(
-                *meta_arguments
-            )
-        if any(contents_of(each).is_written for each in meta_tensors):
-            raise UnsupportedOpError("a replay writes no input")
-        self._results = Results(given, meta_tensors)
-        computed, self._results.arrays = self._results.arrays, []
-        return computed

@@ -20,7 +20,7 @@ class Contents:
         self._latest: tuple[Geometry, Array] | None = None
 
     def read(self, geometry: Geometry) -> Array:
-        if self._latest is not None and self._latest[0] == geometry:
+        if self._latest is not None and self._latest[0] == geometry and _lies_so(self._latest[1], geometry):
             return self._latest[1]
         return _with_signs(geometry, _view(self.flat(geometry.dtype), geometry))
 
@@ -46,6 +46,12 @@ class Contents:
             self._flat = ib.zeros(count, dtype=values.dtype, device=values.device)
         places = _view(ib.arange(count, device=values.device), geometry)
         return _as_dtype(self._flat, geometry.dtype).at[places].set(values)
+
+
+def _lies_so(values: Array, geometry: Geometry) -> bool:
+    """Otherwise readers go through the storage, so that the values are not stored in a second layout."""
+    steps = [step for size, step in zip(geometry.shape, geometry.strides, strict=True) if size != 1]
+    return steps == sorted(steps, reverse=True) or values.size != geometry.end()
 
 
 def _as_dtype(flat: Array, dtype: torch.dtype) -> Array:
@@ -79,6 +85,15 @@ def contents_of(tensor: torch.Tensor) -> Contents:
 
 def read(tensor: torch.Tensor) -> Array:
     return contents_of(tensor).read(Geometry.of(tensor))
+
+
+def new_values(tensor: torch.Tensor) -> tuple[tuple[int, ...], int, Array]:
+    """What the memory of an input is to get, with the strides and the offset of its place."""
+    stored = Geometry.of(tensor)._replace(is_conj=False, is_neg=False)
+    if 0 in stored.strides:  # Only a fill may write a broadcast tensor, and once is enough.
+        once = tuple(slice(None if step else 1) for step in stored.strides)
+        return stored.strides, stored.offset, contents_of(tensor).read(stored)[once]
+    return stored.strides, stored.offset, contents_of(tensor).read(stored)
 
 
 def write(tensor: torch.Tensor, values: Array) -> None:

@@ -1,6 +1,5 @@
-"""Runs one op on real tensors: it is recorded, and launched into tensors that PyTorch allocates."""
+"""Runs an op that has no program: it is recorded at each call, and launched into tensors that PyTorch allocates."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,16 +7,18 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+import isobit as ib
+
 from ... import _core
-from .._lowerings.checks import explaining_checks
+from ..._core import Array, Device
 from .._nested import map_tensors
-from .._tensors import Geometry, is_misaligned, on_current_stream, shared, to_device
+from .._tensors import Geometry, Span, is_misaligned, on_current_stream, to_device, to_dtype
 from . import overlap
-from .contents import contents_of, meta_tensor
+from .contents import contents_of, meta_tensor, new_values
 from .outputs import run_into
-from .program import Results, draw_seeds, input_geometry, input_reader
-from .recorder import Recorder
-from .schemas import outs_of, written_by
+from .recorder import Recorder, draw_seed
+from .results import Results, built
+from .schemas import counts_its_own_writes, outs_of, written_by
 
 aten = torch.ops.aten
 _Arguments = Sequence[Any]
@@ -27,13 +28,6 @@ _TAKE_HOST_FACTORS = {
     each.Tensor
     for each in (aten._foreach_addcmul, aten._foreach_addcmul_, aten._foreach_addcdiv, aten._foreach_addcdiv_)
 }
-
-
-@functools.cache
-def _counts_its_own_writes(op: Any) -> bool:
-    """The dispatcher raises `_version` for most ops, and leaves that to the kernel where lists are written."""
-    is_counted = torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "ADInplaceOrView")
-    return op.overloadpacket.__name__.endswith("_") and not is_counted
 
 
 class Eager:
@@ -64,9 +58,9 @@ class Eager:
             is_host_helper = tensor.is_cpu and (tensor.ndim == 0 or op.overloadpacket in _TAKE_HOST_INDICES)
             if tensor.device != device and not is_host_helper and "device" not in kwargs:
                 raise RuntimeError(f"{op}: expected all tensors to be on {device}, but one is on {tensor.device}")
-        with on_current_stream(device), explaining_checks():
+        with on_current_stream(device):
             result = _core._in_one_call(lambda: self._launch(op, args, kwargs, tensors, device))
-        if written and _counts_its_own_writes(op):
+        if written and counts_its_own_writes(op):
             torch.autograd.graph.increment_version(written)
         return result.pin_memory() if kwargs.get("pin_memory") else result
 
@@ -91,33 +85,35 @@ class Eager:
         place, keeps_offset = to_device(device), "as_strided" in op.name()
         inputs = list({id(tensor): tensor for tensor in tensors}.values())
         meta_tensors = {
-            id(tensor): meta_tensor(
-                input_geometry(tensor, keeps_offset), input_reader(tensor, place, keeps_offset)(tensor)
-            )
-            for tensor in inputs
+            id(x): meta_tensor(Geometry.of_input(x, keeps_offset), _storage(x, place, keeps_offset)) for x in inputs
         }
-        recorder = Recorder(place, self._ordering, lambda generator: draw_seeds(1, generator, place)[0])
+        recorder = Recorder(
+            place, self._ordering, lambda generator: ib.full((), draw_seed(generator), dtype=ib.uint64, device=place)
+        )
         given = recorder.record(op, *map_tensors(lambda each: meta_tensors[id(each)], args, kwargs))
 
-        results = Results(given, list(meta_tensors.values()))
-        allocated, places = results.allocate(device)
-        copies = list(zip(places, results.arrays, strict=True))
+        results = Results.of(given, list(meta_tensors.values()))
+        allocated = [geometry.allocate(device) for geometry in results.allocations]
+        copies = [(_storage(x, place, False), values) for x, values in zip(allocated, results.arrays, strict=True)]
         staged = []
         for tensor, own in zip(inputs, meta_tensors.values(), strict=True):
-            if contents_of(own).is_written:
-                stored = Geometry.of(own)._replace(is_conj=False, is_neg=False)
-                target = tensor
-                if is_misaligned(tensor):
-                    target = torch.empty_like(tensor)
-                    staged.append(
-                        (stored._replace(offset=tensor.storage_offset()).over(tensor.untyped_storage()), target)
-                    )
-                values = contents_of(own).read(stored)
-                if 0 in stored.strides:  # Only a fill may write a broadcast tensor, and once is enough.
-                    once = tuple(slice(None if step else 1) for step in target.stride())
-                    target, values = target[once], values[once]
-                copies.append((shared(target), values))
+            if not contents_of(own).is_written:
+                continue
+            strides, _, values = new_values(own)
+            target = tensor
+            if is_misaligned(tensor):
+                geometry = Geometry(values.shape, strides, tensor.storage_offset(), tensor.dtype)
+                target = geometry._replace(offset=0).allocate(tensor.device)
+                staged.append((geometry.over(tensor.untyped_storage()), target))
+            memory = _core._wrap(target.data_ptr(), values.shape, strides, values.dtype, to_device(target.device))
+            copies.append((memory, values))
         _core._copy_each(copies)
         for tensor, source in staged:
             tensor.copy_(source)
-        return results.as_tensors(inputs, allocated)
+        return built(results.build, [*inputs, *allocated])
+
+
+def _storage(tensor: torch.Tensor, device: Device, is_whole: bool) -> Array:
+    if tensor.is_meta:  # It only lends its shape, as in `empty_like(x, device="cpu")`.
+        return ib.zeros(Geometry.of_input(tensor, is_whole).end(), dtype=to_dtype(tensor.dtype), device=device)
+    return Span.around(tensor, is_whole).shared(tensor).to_device(device)

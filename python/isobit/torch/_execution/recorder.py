@@ -11,9 +11,10 @@ from torch.utils import _pytree as pytree
 import isobit as ib
 
 from ..._core import Array, Device
+from ..._numbers import is_varying, peeked, plain
 from .._lowerings.checks import checked
 from .._lowerings.table import DECOMPOSITIONS, LOWERINGS, PRECONDITIONS, Call
-from .._nested import map_tensors
+from .._nested import map_leaves, map_tensors
 from .._patching import ThreadMode, untraced
 from .._paths import composites
 from .._settings import UnsupportedOpError
@@ -41,6 +42,13 @@ def only_views(op: Any) -> bool:
     return bool(op.is_view or torch.Tag.inplace_view in op.tags or op is aten._unsafe_view.default)
 
 
+def draw_seed(generator: torch.Generator | None) -> int:
+    if generator is not None and generator.device.type != "cpu":
+        raise UnsupportedOpError("only a CPU generator draws the same on every device; pass one, or none")
+    with torch._C._DisableTorchDispatch():
+        return int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator))
+
+
 @functools.cache
 def _names_of(op: Any) -> tuple[str, str]:
     return str(op).removeprefix("aten."), str(op.overloadpacket).removeprefix("aten.")
@@ -57,6 +65,20 @@ def _needs_widening(op: Any) -> bool:
     return not name.endswith("_copy") and name not in _ROUND_ONCE_ALREADY.split()
 
 
+@functools.cache
+def _takes_varying_numbers(op: Any) -> bool:
+    """Whether its numbers reach a lowering without going through PyTorch, and leave its results' shapes alone."""
+    name = op.overloadpacket.__name__
+    if composites.is_composite(op) or only_views(op) or name == "arange":
+        return False
+    is_passed_on = name.startswith("_foreach_") or (op._schema.is_mutable and name.endswith("_"))
+    return is_passed_on or (_entry(LOWERINGS, op) is not None and _entry(DECOMPOSITIONS, op) is None)
+
+
+def _with_numbers(number: Callable[[Any], Any], args: _Arguments, kwargs: _Keywords) -> tuple[_Arguments, _Keywords]:
+    return map_leaves(number, args), {key: map_leaves(number, each) for key, each in kwargs.items()}
+
+
 class Recorder(ThreadMode):
     def __init__(self, device: Device, ordering: str, draw_key: Callable[[torch.Generator | None], Array]) -> None:
         super().__init__()
@@ -70,7 +92,10 @@ class Recorder(ThreadMode):
         return self.record(op, *map_tensors(self._as_meta_tensor, args, kwargs or {}))
 
     def record(self, op: Any, args: _Arguments, kwargs: _Keywords) -> Any:
+        """The tensors are meta tensors, and the numbers may be `Varying`."""
         name = op.overloadpacket.__name__
+        if not _takes_varying_numbers(op):
+            args, kwargs = _with_numbers(plain, args, kwargs)
         if "device" in kwargs or takes_a_device(op):
             kwargs = {**kwargs, "device": _META}
             kwargs.pop("pin_memory", None)
@@ -102,6 +127,16 @@ class Recorder(ThreadMode):
             return self._decomposed_by_pytorch(op, decomposition, args, kwargs)
         raise UnsupportedOpError(f"isobit has no {op}")
 
+    def call(self, op: Any, *args: Any, **kwargs: Any) -> Any:
+        """As if `op` were called under this mode, which PyTorch would refuse for a `Varying` number."""
+        if not any(map(is_varying, (*args, *kwargs.values()))):
+            with self:
+                return op(*args, **kwargs)
+        if isinstance(op, torch._ops.OpOverloadPacket):
+            plain_args, plain_kwargs = _with_numbers(peeked, args, kwargs)
+            op = getattr(op, torch._C._jit_resolve_packet(op._qualified_op_name, *plain_args, **plain_kwargs))
+        return self.record(op, args, kwargs)
+
     def _as_meta_tensor(self, tensor: torch.Tensor) -> torch.Tensor:
         """A decomposition may make small constants on the CPU."""
         if tensor.is_meta:
@@ -115,6 +150,7 @@ class Recorder(ThreadMode):
 
     def _call(self, op: Any, args: _Arguments, kwargs: _Keywords) -> tuple[Call, Any]:
         """Also the geometries of the results, unless they depend on values."""
+        args, kwargs = _with_numbers(peeked, args, kwargs)
         geometries = None if _has_unknown_shape(op, args) else _result_geometries(op, args, kwargs)
         first = geometries if geometries is None or isinstance(geometries, Geometry) else next(iter(geometries), None)
         return Call(tuple(args), first, self._device, self._ordering, self._draw_key, _names_of(op)[1]), geometries
@@ -183,8 +219,7 @@ class Recorder(ThreadMode):
             raise UnsupportedOpError(f"isobit has no {op}")
         if op is aten.bernoulli_.float and len(args) == 1:
             args = (*args, 0.5)
-        with self:
-            results = functional(*args, **kwargs)
+        results = self.call(functional, *args, **kwargs)
         results = [results] if isinstance(results, torch.Tensor) else pytree.tree_leaves(results)
         # `rrelu_with_noise` has written its noise itself.
         for target, result in zip(
@@ -199,29 +234,28 @@ class Recorder(ThreadMode):
         return args[0] if op._schema.returns else None
 
     def _for_each(self, name: str, args: _Arguments, kwargs: _Keywords) -> list[torch.Tensor] | None:
-        plain = name.removesuffix("_")
-        if plain in ("addcmul", "addcdiv") and len(args) > 3:
+        functional = name.removesuffix("_")
+        if functional in ("addcmul", "addcdiv") and len(args) > 3:
             factors = read(args[3]).tolist() if isinstance(args[3], torch.Tensor) else args[3]
             args, kwargs = args[:3], {"value": factors}
-        if plain == "norm" and len(args) > 2:
+        if functional == "norm" and len(args) > 2:
             args, kwargs = args[:2], {"dtype": args[2]}
         count, *others = lengths = [len(x) for x in (*args, *kwargs.values()) if isinstance(x, list | tuple)]
         if count == 0 or any(other != count for other in others):
             raise RuntimeError(f"_foreach_{name}: the lists must have one length, above 0, and they have {lengths}")
         own_names = {"norm": "linalg_vector_norm", "maximum": "clamp_min", "minimum": "clamp_max"}
-        if not hasattr(aten, own_names.get(plain, plain)):
+        if not hasattr(aten, own_names.get(functional, functional)):
             raise UnsupportedOpError(f"isobit has no aten._foreach_{name}")
-        single = getattr(aten, own_names.get(plain, plain) + name.removeprefix(plain))
+        single = getattr(aten, own_names.get(functional, functional) + name.removeprefix(functional))
 
         def one(given: Any, i: int) -> Any:
             return given[i] if isinstance(given, list | tuple) else given
 
-        with self:
-            results = [
-                single(*(one(each, i) for each in args), **{key: one(each, i) for key, each in kwargs.items()})
-                for i in range(count)
-            ]
-        return results if plain == name else None
+        results = [
+            self.call(single, *(one(x, i) for x in args), **{key: one(x, i) for key, x in kwargs.items()})
+            for i in range(count)
+        ]
+        return results if functional == name else None
 
 
 def _has_unknown_shape(op: Any, args: _Arguments) -> bool:

@@ -60,3 +60,18 @@ def is_pointwise(name: str) -> bool:
     """PyTorch tags only some overloads of an op."""
     packet = getattr(aten, name, None)
     return packet is not None and any(torch.Tag.pointwise in getattr(packet, each).tags for each in packet.overloads())
+
+
+@functools.cache
+def counts_its_own_writes(op: Any) -> bool:
+    """The dispatcher raises `_version` for most ops, and leaves that to the kernel where lists are written."""
+    is_counted = torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "ADInplaceOrView")
+    return op.overloadpacket.__name__.endswith("_") and not is_counted
+
+
+@functools.cache
+def number_arguments(op: Any) -> frozenset[int | str]:
+    """The positions and names of the arguments whose numbers are values to compute with, and not sizes or axes."""
+    kinds = {"number", "Optional[number]", "List[number]", "Tensor"}
+    arguments = enumerate(op._schema.arguments)
+    return frozenset(key for i, each in arguments if str(each.type) in kinds for key in (i, each.name))

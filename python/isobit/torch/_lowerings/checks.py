@@ -8,7 +8,7 @@ import contextlib
 import re
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from torch.utils import _pytree as pytree
@@ -51,22 +51,16 @@ def _drop_failed_stores() -> None:
             return
 
 
-@contextlib.contextmanager
-def explaining_checks() -> Iterator[None]:
+def explained(error: IndexError) -> Exception:
     """Gives a failed check its own error, and a negative index its sign."""
-    try:
-        yield
-    except IndexError as error:
-        _drop_failed_stores()
-        found = _INDEX.search(str(error))
-        if found is None:
-            raise
-        index = int(found[1])
-        if index >> 32 in _MESSAGES:
-            kind, message, layout = _MESSAGES[index >> 32]
-            (value,) = struct.unpack(layout, (index % 2**32).to_bytes(4, "little"))
-            raise kind(message.replace("{}", f"{value:.7g}" if layout == "<f" else str(value))) from None
-        if index >= 2**63:
-            fault = found[0].replace(found[1], str(index - 2**64), 1)
-            raise IndexError(f"the index {fault}; this op does not count from the end, so add the size") from None
-        raise
+    _drop_failed_stores()
+    found = _INDEX.search(str(error))
+    index = int(found[1]) if found else 0
+    if index >> 32 in _MESSAGES:
+        kind, message, layout = _MESSAGES[index >> 32]
+        (value,) = struct.unpack(layout, (index % 2**32).to_bytes(4, "little"))
+        return kind(message.replace("{}", f"{value:.7g}" if layout == "<f" else str(value)))
+    if found and index >= 2**63:
+        fault = str(error).replace(found[1], f"the index {index - 2**64}", 1)
+        return IndexError(f"{fault}; this op does not count from the end, so add the size")
+    return error

@@ -97,7 +97,8 @@ class Call:
             return ib.full((), bool(operand), device=self.device)
         if ib.isdtype(dtype, "integral") and not isinstance(operand, complex):
             # It wraps.
-            return cast(ib.full((), int(operand), device=self.device), dtype)
+            whole = operand if isinstance(operand, int) else int(operand)
+            return cast(ib.full((), whole, dtype=ib.int64 if whole < 2**63 else ib.uint64, device=self.device), dtype)
         return ib.full((), operand, dtype=dtype, device=self.device)
 
     def wide(self, operand: Operand) -> Array:
