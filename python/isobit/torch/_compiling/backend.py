@@ -9,18 +9,18 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import default_partition
 from torch.autograd import forward_ad
 from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
-from torch.utils.checkpoint import CheckpointPolicy
 
 from .._execution.overlap import may_meet
+from .._lowerings.log_softmax import split_log_softmax
 from .._mode import follow, is_active
 from .._settings import UnsupportedOpError
 from .gradients import Gradients
-from .replay import Graph, is_draw
+from .partition import partition
+from .replay import Graph
 
 
 def backend(graph: GraphModule, example_inputs: Sequence[Any], *, options: Any = None, mode: Any = None) -> Any:
@@ -50,7 +50,8 @@ class _Compiled:
             inference_compiler=self._compile_forward,
             fw_compiler=self._compile_for_training,
             bw_compiler=self._gradients.compile_backward,
-            partition_fn=_partition,
+            partition_fn=partition,
+            decompositions={torch.ops.aten._log_softmax.default: split_log_softmax},
         )
         with self._gradients.counting_terms(graph):
             self._fused: Callable[..., Any] = compile_graphs(graph, example_inputs)
@@ -75,29 +76,6 @@ class _Compiled:
         forward = self._compile_forward(module, example_inputs)
         self._is_faithful &= self._gradients.plan(self._written)
         return forward
-
-
-def _partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
-    """Keeps each draw in its own pass, and never repeats one for a checkpoint, since it would take a new key."""
-    for node in filter(is_draw, joint.graph.nodes):
-        if node.meta.get("partitioner_tag") != "is_forward":
-            node.meta["partitioner_tag"] = "must_be_in_backward"
-            continue
-        for each in (node, *(node.users if isinstance(node.meta["val"], tuple | list) else ())):
-            each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-    forward, backward = default_partition(joint, inputs, **options)
-    _drop_forward_draws(backward)
-    return forward, backward
-
-
-def _drop_forward_draws(backward: GraphModule) -> None:
-    """The partitioner copies to the backward graph each draw whose arguments are there, though nothing uses it."""
-
-    def must_stay(node: Node) -> bool:
-        return bool(node.meta.get("partitioner_tag") == "must_be_in_backward" or node.is_impure(impure_random=False))
-
-    backward.graph.eliminate_dead_code(must_stay)
-    backward.recompile()
 
 
 def _sets_its_dtype_by_out(node: Node) -> bool:

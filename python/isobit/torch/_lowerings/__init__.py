@@ -5,6 +5,7 @@ from . import (  # noqa: F401
     creation,
     decompositions,
     indexing,
+    log_softmax,
     loss_scaling,
     margin_losses,
     pointwise,
