@@ -18,7 +18,7 @@ struct Inlined {
   int cost = 0;
   int64_t largest_input = 0;
   bool repeats_work = false;
-  /// It is a reduction, or a function of one that is no larger.
+  /// It is a reduction, or a function of all of one that is no larger.
   bool follows_reduction = false;
 
   bool is_heavy() const { return reads > most_reads || cost > most_cost; }
@@ -97,7 +97,8 @@ SmallVector<Inlined> survey(const Subgraph& graph) {
       const bool is_spread = operand.node->size < node->size;
       own.largest_input = std::max(own.largest_input, below.largest_input);
       own.repeats_work = own.repeats_work || below.repeats_work;
-      own.follows_reduction = own.follows_reduction || (below.follows_reduction && !is_spread);
+      // A slice cannot share the reduction's kernel, so storing it would take a launch of its own.
+      own.follows_reduction = own.follows_reduction || (below.follows_reduction && operand.node->size == node->size);
       if (is_spread || (i > 0 && operand.node == node->operands[i - 1].node)) continue;
       own.reads = std::min(own.reads + below.reads, Inlined::most_reads + 1);
       own.cost = std::min(own.cost + below.cost, Inlined::most_cost + 1);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 
 #include "graph/evaluate.h"
 #include "graph/op.h"
@@ -8,6 +9,7 @@
 #include "isobit/reduction.h"
 #include "isobit/sharing.h"
 #include "isobit/sorting.h"
+#include "ops/array/one_call.h"
 #include "ops/indexing/selection.h"
 
 namespace isobit {
@@ -22,6 +24,49 @@ Array sliced(const Array& x, int axis, const Slice& slice) {
   std::vector<Index> indices(axis, Slice{});
   indices.emplace_back(slice);
   return x[indices];
+}
+
+/// Takes the cost of computing a node's elements from `budget`, and stops once that is spent. The caller holds the
+/// device's lock.
+void charge_for(const graph::Node& node, int& budget) {
+  // Neighbours may each need a load of their own.
+  constexpr int gather_cost = 20;
+  if (node.kind == graph::Node::Kind::gather) budget -= gather_cost;
+  if (node.kind != graph::Node::Kind::apply) return;
+  budget -= std::max(node.op->cost_in(node.dtype), 1);
+  for (const Ref& operand : node.operands) {
+    if (budget >= 0 && operand.node->size >= node.size) charge_for(*operand.node, budget);
+  }
+}
+
+/// Choosing between two parts fuses with what follows, but computes and reads both for each element. That pays if they
+/// are cheap, and alternate in runs of whole vectors that are still in the cache for their second read.
+bool is_worth_choosing(const std::vector<Ref>& parts, int axis) {
+  constexpr int64_t vector_elements = 8;
+  constexpr int64_t longest_run_bytes = 1024;
+  constexpr int most_cost = 64;
+  const Shape& shape = parts[0].view.shape;
+  if (parts.size() != 2 || parts[1].view.shape != shape || length(shape) == max_rank) return false;
+  const int64_t run = layout::element_count({shape.begin() + axis, shape.end()});
+  if (run * itemsize(parts[0].node->dtype) > longest_run_bytes) return false;
+  const auto is_strided = [](const Ref& part) { return std::abs(part.view.strides.back()) > 1; };
+  if (shape.back() % vector_elements != 0 || std::ranges::any_of(parts, is_strided)) return false;
+  const auto held = parts[0].node->device.lock();
+  // If nothing were to follow, two plain copies would be quicker.
+  if (std::ranges::all_of(parts, [](const Ref& part) { return part.node->kind == graph::Node::Kind::stored; }))
+    return false;
+  int budget = most_cost;
+  for (const Ref& part : parts) charge_for(*part.node, budget);
+  return budget >= 0;
+}
+
+/// Joins two parts of one shape with an elementwise op, along a new axis of size 2.
+Array join_by_choosing(const Array& first, const Array& second, int axis, const Shape& shape) {
+  const ops::OneCall whole;
+  Shape sides(length(shape) + 1 - axis, 1);
+  sides[0] = 2;
+  const Array is_first = reshape(Array(graph::positions(2, first.device().impl(), int32)), sides) == 0;
+  return whole.finish(reshape(where(is_first, expand_dims(first, {axis}), expand_dims(second, {axis})), shape));
 }
 
 Array join(const char* op, const std::vector<Array>& arrays, int64_t given_axis) {
@@ -41,6 +86,7 @@ Array join(const char* op, const std::vector<Array>& arrays, int64_t given_axis)
   }
   if (operands.size() <= 1)
     return operands.empty() ? zeros(shape, {parts[0].dtype(), parts[0].device()}) : snapshot(Array(operands[0]));
+  if (is_worth_choosing(operands, axis)) return join_by_choosing(Array(operands[0]), Array(operands[1]), axis, shape);
 
   graph::Op concat{op, {{shape, parts[0].dtype()}}};
   const Strides strides = layout::row_major_strides(shape);
