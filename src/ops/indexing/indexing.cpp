@@ -9,6 +9,7 @@
 #include "isobit/manipulation.h"
 #include "ops/indexing/kernels.h"
 #include "ops/indexing/selection.h"
+#include "ops/indexing/sparse_gather.h"
 
 namespace isobit {
 namespace {
@@ -67,6 +68,7 @@ Array gather_along(const Array& x, int64_t axis, const auto& add) {
         op, arrays.shape(), x.shape(), along);
   }
   ops::check_shape(op, *shape);
+  if (std::optional<Array> few = ops::gather_from_operands(x, along, *shape, arrays)) return std::move(*few);
   return ops::gather(x, layout::broadcast(source, *shape), arrays, 0);
 }
 

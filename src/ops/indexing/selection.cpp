@@ -113,6 +113,12 @@ void IndexArrays::finish() {
   first.axis.refuse(op_, first.index);
 }
 
+IndexArrays IndexArrays::with_stride(int64_t stride) const {
+  IndexArrays moved = *this;
+  for (IndexArray& array : moved.arrays_) array.stride = array.axis.size > 1 ? stride : 0;
+  return moved;
+}
+
 fusion::Offsets IndexArrays::known_offsets() const {
   fusion::Offsets known;
   for (const IndexArray& array : arrays_) {

@@ -31,6 +31,9 @@ class IndexArrays {
   const Shape& shape() const { return shape_; }
   int64_t size() const { return layout::element_count(shape_); }
 
+  /// The same indices, for a view that has another stride along their one axis.
+  IndexArrays with_stride(int64_t stride) const;
+
   fusion::Offsets known_offsets() const;
   /// The offset that the indices select, in steps of `unit` elements. An index that is out of range adds nothing.
   Array offsets(int64_t unit = 1) const;
