@@ -6,7 +6,7 @@ from typing import Any
 
 import isobit as ib
 
-from ..._core import Array, _take_in_range
+from ..._core import Array, _max_rank, _take_in_range
 from .._settings import UnsupportedOpError
 from .pointwise import scaled
 from .table import Call, Number, Operand, along, is_float, lowers, widened, with_an_axis
@@ -65,7 +65,16 @@ def _pad(call: Call, x: Array, pad: Sequence[int], value: Operand = 0) -> Array:
 def _slice_scatter(
     call: Call, x: Array, values: Array, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Array:
-    return x.at[along(dim, x.ndim, slice(start, end, step))].set(values)
+    place = slice(start, end, step)
+    size = x.shape[dim]
+    half = size // 2
+    # Two halves that are joined can fuse with what follows, which a store cannot.
+    if step == 1 and size == 2 * half and place.indices(size)[:2] in ((0, half), (half, size)):
+        is_first = place.indices(size)[0] == 0
+        kept = x[along(dim, x.ndim, slice(half, None) if is_first else slice(half))]
+        if (values.shape, values.dtype) == (kept.shape, kept.dtype):
+            return ib.concat([values, kept] if is_first else [kept, values], dim)
+    return x.at[along(dim, x.ndim, place)].set(values)
 
 
 @lowers("select_scatter")
@@ -157,9 +166,25 @@ def _scatter(
         raise UnsupportedOpError(f"isobit has no scatter with reduce={reduce!r}")
     x, index = with_an_axis(x), with_an_axis(index)
     values = _corner(with_an_axis(values), index) if isinstance(values, Array) else call.as_array(values, x.dtype)
+    axis = dim % x.ndim
+    has_one_for_each_row = index.shape == (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    # One number that is spread out would have to be written in full before anything is stored to it.
+    if reduce is None and has_one_for_each_row and not any(x.strides) and x.ndim < _max_rank:
+        return _set_one_in_each_row(x, axis, index, call.as_array(values, x.dtype))
     grid = list(ib.meshgrid(*(ib.arange(size, device=x.device) for size in index.shape), indexing="ij"))
     grid[dim] = _from_the_start(index)
     return _combined(call, x, tuple(grid), values, reduce, include_self)
+
+
+def _set_one_in_each_row(x: Array, axis: int, index: Array, values: Array) -> Array:
+    """A scatter as an elementwise op, so that the gradient of a loss over many classes needs no matrix of zeros."""
+    size = x.shape[axis]
+    # A store of no elements checks its indices all the same.
+    nothing = ib.zeros((*[1] * axis, size, 0), dtype=x.dtype, device=x.device)
+    nothing.at[along(axis, nothing.ndim, _from_the_start(index))].set(False)
+    counting = ib.int32 if size < 2**31 else ib.int64
+    positions = ib.reshape(ib.arange(size, dtype=counting, device=x.device), (size, *[1] * (x.ndim - 1 - axis)))
+    return ib.where(positions == ib.astype(index, counting), values, x)
 
 
 def _combined(call: Call, x: Array, places: Any, values: Array, reduce: str | None, include_self: bool) -> Array:
