@@ -62,6 +62,40 @@ def test_topk(device):
     assert ib.topk(x, 0).values.shape == (2, 0)
 
 
+def check_topk(device, x, k, axis=-1, largest=True):
+    order = np.take(stable_order(x, axis, largest), range(k), axis)
+    values, indices = ib.topk(ib.asarray(x, device=device), k, axis=axis, largest=largest)
+    assert_same_bits(indices, order)
+    assert_same_bits(values, np.take_along_axis(x, order, axis))
+
+
+@pytest.mark.parametrize("dtype", REAL_DTYPES, ids=str)
+def test_topk_of_long_rows_is_the_start_of_the_sort(device, dtype):
+    x = random_values(np.random.default_rng(5), (2, 2307), dtype, 0.02)
+    check_topk(device, x, 20)
+    check_topk(device, x.T, 7, axis=0, largest=False)
+
+
+@pytest.mark.parametrize(("size", "k"), [(2049, 1), (8192, 256), (17_001, 530), (40_003, 50)])
+def test_topk_breaks_ties_across_blocks(device, size, k):
+    rng = np.random.default_rng(6)
+    zeros = rng.choice(np.float32([0.0, -0.0, -1, np.nan]), size)
+    nearly_all_nan = np.where(rng.random(size) < k / size / 2, zeros, np.float32(np.nan))
+    rising = np.arange(size, dtype=np.float32) // 3
+    check_topk(device, np.stack([zeros, nearly_all_nan, rising]), k)
+
+
+def test_topk_of_a_vocabulary_takes_few_launches_and_no_wait():
+    x = np.random.default_rng(7).standard_normal((1, 151_936), np.float32)
+    own = ib.asarray(x, device="interp-warp32")
+    best = ib.compile(lambda scores: tuple(ib.topk(ib.abs(scores), 50)))
+    best(own)
+    before = ib.stats().launches
+    _, indices = best(own)
+    assert ib.stats().launches - before <= 9
+    assert_same_bits(indices, stable_order(abs(x), descending=True)[:, :50])
+
+
 @pytest.mark.parametrize("dtype", [FLOAT32, np.dtype("int8")], ids=str)
 @pytest.mark.exhaustive_on_opencl
 def test_searchsorted(device, dtype):

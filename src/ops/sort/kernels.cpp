@@ -10,7 +10,6 @@ namespace {
 constexpr int digit_bits = 8;
 constexpr int digits = 1 << digit_bits;
 constexpr int cpu_items = 2048;
-constexpr int network_slots = 2048;
 
 /// The keys that a kernel reads.
 struct SortKeys {

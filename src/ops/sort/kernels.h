@@ -6,6 +6,9 @@
 
 namespace isobit::ops {
 
+/// A GPU sorts rows of up to this many keys in one launch.
+inline constexpr int network_slots = 2048;
+
 struct Sort {
   int64_t rows;
   int64_t row_size;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "bridge/arrays.h"
 #include "graph/op.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
@@ -9,7 +10,9 @@
 #include "isobit/manipulation.h"
 #include "math/ops.h"
 #include "ops/arguments.h"
+#include "ops/array/one_call.h"
 #include "ops/sort/kernels.h"
+#include "ops/sort/selecting.h"
 
 namespace isobit {
 namespace {
@@ -65,6 +68,13 @@ Topk topk(const Array& x, int64_t k, const TopkOptions& options) {
   const int axis = ops::checked_axis("topk", options.axis, x.ndim());
   require(k >= 0 && k <= x.shape()[axis], "topk: k is {}, but must lie between 0 and {}, the size of axis {}", k,
           x.shape()[axis], axis);
+  require_ordered("topk", x.dtype());
+  if (ops::is_worth_selecting(x, axis, k)) {
+    const ops::OneCall whole;
+    const Array columns = ops::select_first(moveaxis(x, {axis}, {-1}), k, options.largest);
+    const Array indices(graph::packed(moveaxis(columns, {-1}, {axis}).impl()));
+    return {whole.finish(bridge::take_in_range(x, indices, axis)), whole.finish(indices)};
+  }
   std::vector<Index> first(axis + 1, Slice{});
   first.back() = Slice{.stop = k};
   const std::vector<Array> all = sorted("topk", x, {axis, options.largest}, true, true);
