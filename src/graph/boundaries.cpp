@@ -21,6 +21,11 @@ struct Inlined {
   /// It is a reduction, or a function of all of one that is no larger.
   bool follows_reduction = false;
 
+  void become_stored() {
+    reads = 1;
+    cost = 0;
+  }
+
   bool is_heavy() const { return reads > most_reads || cost > most_cost; }
 
   /// Whether computing its `size` elements `uses` times in all would waste more than a launch of its own costs.
@@ -71,7 +76,25 @@ int cost_of_gather(const layout::View& offsets) {
   return offsets.rank() > 0 && offsets.strides.back() != 0 ? Inlined::least_cost : 0;
 }
 
-SmallVector<Inlined> survey(const Subgraph& graph) {
+/// Its readers do better to read its operand, which is smaller.
+bool only_widens(const Node& node, const Inlined& inlined) {
+  return node.op == &math::astype_op && inlined.reads <= 1 && inlined.cost < Inlined::least_cost &&
+         itemsize(node.dtype) > itemsize(node.operands[0].node->dtype);
+}
+
+/// The nodes that are stored whatever else is chosen.
+SmallVector<bool> find_stored(const Subgraph& graph, std::span<Node* const> targets) {
+  SmallVector<bool> is_stored(graph.size(), false);
+  for (const Node* target : targets) is_stored[target->number] = true;
+  for (const Node* node : graph.nodes()) {
+    for (int i = 0; i < length(node->operands); ++i)
+      is_stored[node->operands[i].node->number] |= needs_storing(*node, i);
+  }
+  return is_stored;
+}
+
+SmallVector<Inlined> survey(const Subgraph& graph, std::span<Node* const> targets) {
+  const SmallVector<bool> is_stored = find_stored(graph, targets);
   SmallVector<Inlined> all(graph.size());
   for (const Node* node : graph.nodes()) {
     Inlined& own = all[node->number];
@@ -93,7 +116,8 @@ SmallVector<Inlined> survey(const Subgraph& graph) {
     }
     for (int i = 0; i < (gathers ? 1 : length(node->operands)); ++i) {
       const Ref& operand = node->operands[i];
-      const Inlined& below = all[operand.node->number];
+      Inlined below = all[operand.node->number];
+      if (is_stored[operand.node->number]) below.become_stored();
       const bool is_spread = operand.node->size < node->size;
       own.largest_input = std::max(own.largest_input, below.largest_input);
       own.repeats_work = own.repeats_work || below.repeats_work;
@@ -111,7 +135,7 @@ SmallVector<Inlined> survey(const Subgraph& graph) {
 
 Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targets, Keep keep) {
   const bool fuses = runtime::current_options().fusion.value_or(true);
-  const SmallVector<Inlined> inlined = survey(graph);
+  const SmallVector<Inlined> inlined = survey(graph, targets);
   SmallVector<bool> is_wanted(graph.size(), false);
   for (const Node* target : targets) is_wanted[target->number] = true;
   SmallVector<bool> is_boundary = is_wanted;
@@ -124,7 +148,8 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
     const bool can_store = is_affordable(node, own);
     const bool saves_work = keep == Keep::all_held || (keep == Keep::reused && own.repeats_work);
     const bool is_worth_keeping = own.follows_reduction || node.combines() || (can_store && saves_work);
-    const bool is_worth_sharing = can_store && owners[number].count > (own.is_heavy() ? 1 : 2);
+    const bool is_worth_sharing =
+        can_store && !only_widens(node, own) && owners[number].count > (own.is_heavy() ? 1 : 2);
     if (!fuses || node.ends_chain || (graph.is_held(node) && is_worth_keeping)) is_wanted[number] = true;
     if (is_wanted[number] || node.combines() || node.kind == Node::Kind::result || is_worth_sharing)
       is_boundary[number] = true;

@@ -9,6 +9,7 @@
 #include "runtime/replay/launch_list.h"
 #include "transforms/program/open_checks.h"
 #include "transforms/program/recording.h"
+#include "transforms/program/repeats.h"
 #include "transforms/program/workspace.h"
 
 namespace isobit {
@@ -20,19 +21,11 @@ struct bridge::Program::State {
       : device(tape.device),
         options(std::move(given)),
         recorded(std::move(of_tape)),
-        workspace(transforms::plan_workspace(tape, outer_slots())),
+        workspace(transforms::plan_workspace(tape, recorded.outer_slots())),
         slots(std::move(tape.slots)),
         numbers_read(std::move(tape.numbers_read)),
         early(list_of(std::span(tape.entries).first(recorded.early_launches))),
         rest(list_of(std::span(tape.entries).subspan(recorded.early_launches))) {}
-
-  std::vector<int> outer_slots() const {
-    std::vector<int> outer = recorded.slots;
-    for (const int slot : {recorded.early_fault, recorded.late_fault}) {
-      if (slot >= 0) outer.push_back(slot);
-    }
-    return outer;
-  }
 
   runtime::LaunchList list_of(std::span<runtime::Tape::Entry> entries) const {
     return {device, Entries(std::make_move_iterator(entries.begin()), std::make_move_iterator(entries.end())),
@@ -89,6 +82,7 @@ struct bridge::Program::State {
 bridge::Program::Program(const Function& function, const std::vector<Input>& inputs, Device device, Options options) {
   runtime::Tape tape(device.impl(), true);
   transforms::RecordedProgram recorded = transforms::record_program(tape, function, inputs);
+  transforms::drop_repeated_launches(tape, recorded.early_launches, recorded.outer_slots());
   const auto held = device.impl().lock();
   state_ = std::make_shared<State>(std::move(tape), std::move(recorded), std::move(options));
 }

@@ -83,7 +83,13 @@ class ProgramRecorder {
     const ops::TracedStores stores(tape_.device);
     const graph::Checks::Collector collector(faults_);
     const Program::Effects effects = function(std::vector<Array>(held_.begin(), held_.end()));
-    for (const Array& result : effects.results) results_.push_back(as_whole_node(result.impl()));
+    std::set<const Node*> seen;
+    for (const Array& result : effects.results) {
+      // A copy that is known now can share a kernel.
+      const Ref& ref = result.impl();
+      const bool is_new = seen.insert(ref.node.get()).second && ref.node->buffer == nullptr;
+      results_.push_back(is_new ? as_whole_node(ref) : graph::row_major_copy(ref));
+    }
     for (const auto& [input, strides, offset, values] : effects.writes) {
       if (values.size() == 0) continue;
       Axes order = layout::axes_in_order(values.ndim());

@@ -15,6 +15,15 @@ struct RecordedProgram {
   /// How many launches the early checks take. None of those writes an input.
   int early_launches = 0;
   bool writes = false;
+
+  /// All the slots whose memory is not the workspace's.
+  std::vector<int> outer_slots() const {
+    std::vector<int> outer = slots;
+    for (const int slot : {early_fault, late_fault}) {
+      if (slot >= 0) outer.push_back(slot);
+    }
+    return outer;
+  }
 };
 
 /// Puts a function's launches on a dry tape.

@@ -8,7 +8,7 @@ from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
 from ..._core import _ProgramTable
-from .._execution.errors import after_emptying_caches, raise_for_pytorch
+from .._execution.errors import translating_errors
 from .._execution.programs import Recorded, Recording
 from .._execution.recorder import Recorder
 from .._mode import current_settings
@@ -43,13 +43,7 @@ class Graph:
         if self._device is not None:
             places = [(x.storage_offset(), x.untyped_storage().nbytes()) for x in self._placed(arguments)]
             call = arguments, list(self._constants.values()), current_settings().ordering, places
-            run = functools.partial(self._programs.run, self._record, None, call, None)
-            try:
-                results = run()
-            except IndexError as error:
-                raise_for_pytorch(error)
-            except MemoryError:
-                results = after_emptying_caches(run)
+            results = translating_errors(functools.partial(self._programs.run, self._record, None, call, None))
         if results is not NotImplemented:
             return results
         with torch.no_grad(), torch._C._DisableAutocast():

@@ -30,3 +30,13 @@ def after_emptying_caches(again: Callable[[], Any]) -> Any:
         raise_for_pytorch(error)
     except MemoryError as error:
         raise torch.OutOfMemoryError(str(error)) from None
+
+
+def translating_errors(call: Callable[[], Any]) -> Any:
+    try:
+        return call()
+    except IndexError as error:
+        raise_for_pytorch(error)
+    except MemoryError:
+        pass
+    return after_emptying_caches(call)

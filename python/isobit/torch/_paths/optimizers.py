@@ -1,20 +1,22 @@
 """One formula for each optimizer: its loop over the parameters, whatever `foreach`, `fused` or `capturable` say."""
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from .._mode import is_active
 from .._patching import patches
+from . import adam
 
 # AdamW calls Adam's functions.
 _MODULES = "_adafactor adadelta adagrad adam adamax asgd nadam radam rmsprop rprop sgd"
+_ADAMS_LOOP = importlib.import_module("torch.optim.adam")._single_tensor_adam
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _loop(loop: Callable[..., None], params: Any, grads: Sequence[torch.Tensor], *args: Any, **options: Any) -> None:
+def _loop(loop: Callable[..., None], params: Any, grads: list[torch.Tensor], *args: Any, **options: Any) -> None:
     """It is never compiled, since the loops have other formulas for `torch.compile`."""
     if "capturable" in options:
         options["capturable"] = False
@@ -27,7 +29,8 @@ def _loop(loop: Callable[..., None], params: Any, grads: Sequence[torch.Tensor],
         if options["found_inf"].item():
             return
         options |= {"grad_scale": None, "found_inf": None}
-    loop(params, grads, *args, **options)
+    if loop is not _ADAMS_LOOP or not adam.step(params, grads, *args, **options):
+        loop(params, grads, *args, **options)
 
 
 def _always_loop(module: Any, name: str) -> None:
