@@ -76,7 +76,10 @@ bool is_numpy_scalar(nb::handle object) {
 }
 
 std::optional<Scalar> to_scalar(nb::handle object) {
-  if (nb::isinstance<VaryingNumber>(object)) return nb::cast<const VaryingNumber&>(object).scalar;
+  if (nb::isinstance<VaryingNumber>(object)) {
+    const nb::object usable = object.attr("_for_arrays")();
+    return usable.is(object) ? nb::cast<const VaryingNumber&>(object).scalar : to_builtin_scalar(usable);
+  }
   // Of NumPy's scalars, only float64 and complex128 derive from Python's numbers.
   if (const auto scalar = to_builtin_scalar(object)) return is_numpy_scalar(object) ? scalar->with_64_bits() : *scalar;
   if (!is_numpy_scalar(object)) return std::nullopt;

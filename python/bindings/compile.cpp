@@ -1,3 +1,5 @@
+#include <nanobind/stl/set.h>
+
 #include <algorithm>
 #include <map>
 
@@ -58,8 +60,9 @@ ArrayFunction from_python(const nb::callable& function) {
   };
 }
 
-/// Returns the results, False if the arrays have other layouts than were traced, or None if the function must run.
-nb::any replay(const bridge::Trace& trace, const Objects& objects) {
+/// Returns the results, False if the trace does not accept the arrays or the numbers, or None if the function must run.
+nb::any replay(const bridge::Trace& trace, const Objects& objects, const std::vector<Scalar>& numbers) {
+  if (!trace.accepts_numbers(numbers)) return nb::borrow<nb::any>(Py_False);
   UpdateLock::Arrays all;
   for (const nb::handle object : objects) all.push_back(&array_in(object));
   UpdateLock::Arrays written;
@@ -70,7 +73,7 @@ nb::any replay(const bridge::Trace& trace, const Objects& objects) {
   arguments.reserve(all.size());
   for (const Array* x : all) arguments.push_back(*x);
   if (!trace.accepts(arguments)) return nb::borrow<nb::any>(Py_False);
-  std::optional<std::vector<Array>> results = without_gil([&] { return trace.replay(arguments, 2); });
+  std::optional<std::vector<Array>> results = without_gil([&] { return trace.replay(arguments, 2, numbers); });
   if (!results) return nb::borrow<nb::any>(Py_None);
   for (const int i : trace.updated()) array_in(objects[i]) = std::move(arguments[i]);
   return nb::borrow<nb::any>(nb::cast(*std::move(results)));
@@ -96,8 +99,7 @@ void bind_compile(nb::module_& module) {
           [](VaryingNumber* self, const Scalar& value, int number) {
             new (self) VaryingNumber{value.varying_as(number)};
           },
-          "value"_a, "number"_a)
-      .def("_stop_varying", [](VaryingNumber& self) { self.scalar = self.scalar.varying_as(-1); });
+          "value"_a, "number"_a);
   nb::class_<bridge::Trace>(module, "_Trace")
       .def(
           "__init__",
@@ -105,6 +107,7 @@ void bind_compile(nb::module_& module) {
              const std::vector<Array>& inputs) { new (self) bridge::Trace(from_python(function), arguments, inputs); },
           "function"_a, "arguments"_a, "inputs"_a = nb::tuple())
       .def_prop_ro("updated", &bridge::Trace::updated)
+      .def_prop_ro("numbers_read", &bridge::Trace::numbers_read)
       .def("uses_input", &bridge::Trace::uses_input)
       .def("has_read_input", &bridge::Trace::has_read_input)
       .def_static("make_input", &make_input)

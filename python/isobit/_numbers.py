@@ -5,12 +5,43 @@ launch. Arithmetic on it is noted, and each replay repeats it. A comparison is n
 while the answer stays. Any other look at its value *fixes* the number: the trace holds for that value alone.
 """
 
+import contextlib
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import CodeType
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ._bytecode import steps
+from ._captures.usage import usage_of
 from ._core import Array, _VaryingNumber
+
+# These treat a stand-in unlike a number, and never ask it. From Python 3.12 on, `sum` adds true floats more exactly.
+_TELLING: dict[str, object] = {"type": type, "id": id}
+if sys.version_info >= (3, 12):
+    _TELLING |= {"sum": sum, "sumprod": math.sumprod}
+# A function that is written in C may refuse a stand-in, and the code may catch that.
+_CATCHES_REFUSAL = {"TypeError", "Exception", "BaseException"}
+_MATCHES_EXCEPTION = {"CHECK_EXC_MATCH", "JUMP_IF_NOT_EXC_MATCH"}
+
+
+def could_tell_stand_ins(code: Mapping[CodeType, Mapping[str, Any]]) -> bool:
+    """Whether some code, each with its globals, could act otherwise for a `Varying`, with no error and no read."""
+    for each, names in code.items():
+        used = usage_of(each).globals
+        values = [names.get(name, _TELLING.get(name)) for name in used]
+        if any(value is telling for value in values for telling in _TELLING.values()):
+            return True
+        if "type" in each.co_names or "sumprod" in each.co_names:
+            return True
+        if used & _CATCHES_REFUSAL and any(step.operation in _MATCHES_EXCEPTION for step in steps(each)):
+            return True
+    return False
 
 
 def can_vary(value: object) -> bool:
@@ -36,6 +67,8 @@ class Numbers:
         self._steps: list[_Step] = []
         self._fetches: list[tuple[int, Callable[[Sequence[Any]], Any]]] = []
         self._read: set[int] = set()
+        self._stand_ins: list[weakref.ref[Varying]] = []
+        self._thread: int | None = threading.get_ident()
 
     def given(self, position: int) -> Any:
         return _varying(self, position)
@@ -52,6 +85,25 @@ class Numbers:
         assert not any(position in read for position, _ in self._fetches)
         return {source for position in read for source in self._sources[position]}
 
+    def compared(self) -> set[int]:
+        """The positions of the given numbers on which the traced code's way may depend."""
+        answers = (step.result for step in self._steps if type(self._values[step.result]) is bool)
+        return {source for position in answers for source in self._sources[position]}
+
+    def close(self) -> None:
+        """Ends the trace. From then on, a stand-in acts as the plain number."""
+        self._thread = None
+
+    @property
+    def is_tracing(self) -> bool:
+        """Whether the calling thread is the one that traces. No other's launches are noted."""
+        return self._thread == threading.get_ident()
+
+    def stand_ins(self) -> "list[Varying]":
+        """Those that something still holds."""
+        self._stand_ins = [each for each in self._stand_ins if each() is not None]
+        return [x for each in self._stand_ins if (x := each()) is not None]
+
     @property
     def are_all_given(self) -> bool:
         return len(self._values) == self._given_count
@@ -62,7 +114,7 @@ class Numbers:
         for function, operands, position in self._steps:
             try:
                 result = function(*map(values.__getitem__, operands))
-            except ArithmeticError:
+            except (ArithmeticError, ValueError):
                 return None
             traced = values[position]
             if type(result) is not type(traced) or not (result is traced if type(traced) is bool else can_vary(result)):
@@ -82,8 +134,11 @@ class Numbers:
 
     def apply(self, function: Callable[..., Any], *operands: Any) -> Any:
         """Each operand is a plain number, or a `Varying` of these."""
-        result = function(*map(peeked, operands))
-        if type(result) is not bool and not can_vary(result):
+        result = None
+        # An error is raised again below, where it fixes the operands: the traced code may catch it.
+        with contextlib.suppress(Exception):
+            result = function(*map(peeked, operands))
+        if not self.is_tracing or (type(result) is not bool and not can_vary(result)):
             return function(*map(plain, operands))
         positions = tuple(x.position if is_varying(x) else self._add(x, frozenset()) for x in operands)
         position = self._add(result, frozenset().union(*(self._sources[each] for each in positions)))
@@ -99,13 +154,32 @@ class Numbers:
 class Varying(_VaryingNumber):
     """Stands for a float."""
 
-    # NumPy's operators then defer to these.
-    __array_priority__ = 1
-
     def __init__(self, numbers: Numbers, position: int) -> None:
         super().__init__(numbers.peek(position), position)
         self.numbers = numbers
         self.position = position
+        numbers._stand_ins.append(weakref.ref(self))
+
+    def _for_arrays(self) -> Any:
+        """What the bindings convert in its place."""
+        return self if self.numbers.is_tracing else plain(self)
+
+    # NumPy must get the number itself, which takes the dtype of the array that it meets.
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(plain(self), dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if (
+            ufunc is np.power
+            and self.numbers.is_tracing
+            and any(isinstance(x, np.ndarray | np.generic) for x in inputs)
+        ):
+            raise TypeError("NumPy's ** and its power may round differently, and a stand-in cannot tell which this is")
+        return getattr(ufunc, method)(*plain_within(inputs), **plain_within(options))
+
+    def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        return function._implementation(*plain_within(args), **plain_within(kwargs))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # type: ignore[override]
@@ -141,6 +215,17 @@ def plain(x: Any) -> Any:
     return x.numbers.read(x.position) if is_varying(x) else x
 
 
+def plain_within(x: Any) -> Any:
+    """Like `plain`, but also inside tuples, lists and dicts."""
+    kind = type(x)
+    if kind is dict:
+        return {key: plain_within(part) for key, part in x.items()}
+    if kind is not list and not issubclass(kind, tuple):
+        return plain(x)
+    parts = [plain_within(part) for part in x]
+    return x if all(map(operator.is_, parts, x)) else getattr(kind, "_make", kind)(parts)
+
+
 def _binary(function: Callable[[Any, Any], Any], is_reflected: bool) -> Callable[[Varying, Any], Any]:
     def method(x: Varying, other: Any) -> Any:
         if type(other) is Array:
@@ -171,6 +256,7 @@ def _define_methods() -> None:
         setattr(Varying, f"__{function.__name__}__", _unary(function))
     for reader in (float, int, complex, hash, repr, str, format, round, divmod, math.trunc, math.floor, math.ceil):
         setattr(Varying, f"__{reader.__name__}__", _on_the_value(reader))
+    Varying.__rdivmod__ = _on_the_value(lambda x, other: divmod(other, x))  # type: ignore[attr-defined]
     Varying.__reduce_ex__ = lambda x, _: (type(peeked(x)), (plain(x),))  # type: ignore[method-assign, assignment]
 
 

@@ -100,10 +100,12 @@ void set_default_dtype(DType dtype) {
 }
 
 DType default_dtype(const Scalar& scalar, DType default_float) {
-  if (std::holds_alternative<bool>(scalar.value())) return bool_;
+  // Only the kind counts, and that is the same in each replay of a trace.
+  const Scalar::Value value = scalar.varying_as(-1).value();
+  if (std::holds_alternative<bool>(value)) return bool_;
   const DType part = scalar.keeps_64_bits() ? float64 : default_float;
-  if (std::holds_alternative<std::complex<double>>(scalar.value())) return complex_dtype(part);
-  return std::holds_alternative<double>(scalar.value()) ? part : int64;
+  if (std::holds_alternative<std::complex<double>>(value)) return complex_dtype(part);
+  return std::holds_alternative<double>(value) ? part : int64;
 }
 
 DType promote(DType dtype, std::span<const Scalar> scalars, DType default_float) {

@@ -36,6 +36,8 @@ class Trace {
 
   /// Whether the arguments and inputs have the dtypes and layouts that were traced.
   bool accepts(const std::vector<Array>& arguments) const;
+  /// Whether the varying numbers fit the dtypes that they meet. If not, the function would raise.
+  bool accepts_numbers(std::span<const Scalar> numbers) const;
   /// It may reuse an argument's memory if only `own_copies` copies of the argument hold it. If the function would read
   /// shared memory that it has written, this does nothing and returns nothing, and the caller must call the function.
   std::optional<std::vector<Array>> replay(std::vector<Array>& arguments, int own_copies,

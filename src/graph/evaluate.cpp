@@ -71,6 +71,8 @@ void evaluate_earlier(std::span<Node* const> targets) {
   const Subgraph graph(targets);
   for (const Node* node : graph.nodes()) {
     for (const Ref& operand : node->operands) {
+      // A constant may outlive its tape, whose numbers are not this one's.
+      if (operand.node->kind == Node::Kind::constant && operand.node->tape != tape) operand.node->value.varying = -1;
       if (node->tape == tape && operand.node->tape != tape && operand.node->is_op())
         earlier.push_back(operand.node.get());
     }

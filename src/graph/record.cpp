@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "graph/evaluate.h"
+#include "graph/number_limits.h"
 #include "graph/op.h"
 #include "graph/pinning.h"
 
@@ -184,6 +185,7 @@ Ref constant(const Shape& shape, DType dtype, PartBits bits, runtime::Device& de
 Ref constant(std::string_view op, const Shape& shape, DType dtype, const Scalar& number, runtime::Device& device) {
   if (is_complex(dtype) || runtime::Tape::running_on(device) == nullptr)
     return constant(shape, dtype, encode_parts(op, number, dtype), device);
+  if (is_integer(dtype) && NumberLimits::are_collected()) NumberLimits::require_fit(op, number, dtype);
   return constant(shape, dtype, encode_parts(op, number.varying_as(-1), dtype), device, number.varying());
 }
 

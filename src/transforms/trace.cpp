@@ -10,6 +10,7 @@
 #include "base/platform.h"
 #include "bridge/arrays.h"
 #include "graph/evaluate.h"
+#include "graph/number_limits.h"
 #include "ops/arguments.h"
 #include "ops/array/traced_copies.h"
 #include "ops/indexing/deferred_errors.h"
@@ -115,6 +116,7 @@ struct bridge::Trace::State {
   int store_fault = -1;
   std::vector<std::shared_ptr<const ops::StoreSite>> store_sites{};
   std::set<int> numbers_read{};
+  graph::NumberLimits number_limits{};
   std::optional<runtime::Replay> replay{};
 
   /// The number of the result that is the destination of a `copy_to`. The next result holds its values.
@@ -377,6 +379,7 @@ bridge::Trace::Trace(const ArrayFunction& function, const std::vector<Array>& ar
   }
   {
     const Tape::Scope running(&tape);
+    const graph::NumberLimits::Scope limited(state.number_limits);
     ops::TracedStores stores(state.device);
     ops::TracedCopies traced(tape);  // NOLINT(misc-const-correctness): `copy_to` adds to it
     std::vector<Array> own;
@@ -426,6 +429,10 @@ bool bridge::Trace::accepts(const std::vector<Array>& arguments) const {
     return x.dtype() == traced.dtype && &x.impl().node->device == &state_->device && is_shared(x) == traced.is_shared &&
            same_layout(view_in_trace(x), traced.view);
   });
+}
+
+bool bridge::Trace::accepts_numbers(std::span<const Scalar> numbers) const {
+  return state_->number_limits.allow(numbers);
 }
 
 std::optional<std::vector<Array>> bridge::Trace::replay(std::vector<Array>& arguments, int own_copies,

@@ -112,6 +112,11 @@ class Captures:
             return None
         return self._guards(walk, lambda x: (_Expect.constant, self._before.version(x)))
 
+    def are_unchanged(self) -> bool:
+        """Whether the run has left all that it reads as it was, so that a second run would do the same."""
+        guards = self._guards(self._final_walk(), lambda x: (_Expect.constant, self._before.version(x)))
+        return guards is not None and guards.check(None, []) is not None
+
     def _note_frame(self, frame: FrameType) -> bool:
         """Notes a frame that starts, and tells whether to ignore the calls that it makes, as for an import."""
         module = str(frame.f_globals.get("__name__"))

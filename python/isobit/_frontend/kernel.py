@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 from .._captures.watching import Captures, Code
 from .._core import Array, _Buffer, _Guards, _KernelCache, _Language, _Value
 from .._lost_stores.temporaries import OF_OBJECT
+from .._numbers import plain_within
 from .constants import fingerprint
 from .intrinsics import Number
 from .source import Source
@@ -88,7 +89,7 @@ class Kernel:
             if not is_static and isinstance(value, _RunTime):
                 passed[name] = value
             elif isinstance(value, Hashable):
-                constants[name] = value
+                constants[name] = plain_within(value)
             else:
                 raise TypeError(
                     f"{self._kernel_function.__name__}: {name} cannot be a {type(value).__name__}; "

@@ -5,6 +5,7 @@
 
 #include "base/platform.h"
 #include "bridge/arrays.h"
+#include "graph/number_limits.h"
 #include "isobit/elementwise.h"
 #include "isobit/manipulation.h"
 #include "ops/arguments.h"
@@ -33,7 +34,7 @@ Array filled(std::string_view op, const Shape& shape, const Array& value, const 
 DType dtype_for(std::string_view op, std::span<const Scalar> numbers, DType least, const Placement& placement) {
   if (placement.dtype) return *placement.dtype;
   const DType dtype = promote(least, numbers);
-  for (const Scalar& number : numbers) check_default_holds(op, number, dtype);
+  for (const Scalar& number : numbers) graph::NumberLimits::require_default_holds(op, number, dtype);
   return dtype;
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "bridge/arrays.h"
+#include "graph/number_limits.h"
 #include "math/ops.h"
 #include "ops/arguments.h"
 
@@ -80,9 +81,9 @@ std::optional<graph::Ref> power_by_products(const std::vector<graph::Ref>& ready
 
 graph::Ref constant_operand(const ElementwiseOp& op, const Scalar& number, const math::Dtypes& dtypes,
                             bool is_condition, runtime::Device& device) {
-  if (is_integer(dtypes.common) && !is_condition) encode(op.name, number, dtypes.common);
+  if (is_integer(dtypes.common) && !is_condition) graph::NumberLimits::require_fit(op.name, number, dtypes.common);
   const DType dtype = is_condition ? bool_ : dtypes.scalar;
-  if (dtypes.is_by_default) check_default_holds(op.name, number, dtype);
+  if (dtypes.is_by_default) graph::NumberLimits::require_default_holds(op.name, number, dtype);
   return graph::constant(op.name, {}, dtype, number, device);
 }
 

@@ -80,10 +80,8 @@ class Store {
  private:
   Array cast(const Operand& values) const {
     const auto* array = std::get_if<Array>(&values);
-    if (array == nullptr) {
-      return Array(graph::constant({}, x_.dtype(), encode_parts(name_, std::get<Scalar>(values), x_.dtype()),
-                                   x_.device().impl()));
-    }
+    if (array == nullptr)
+      return Array(graph::constant(name_, {}, x_.dtype(), std::get<Scalar>(values), x_.device().impl()));
     ops::check_cast(name_, array->dtype(), x_.dtype());
     return astype(ops::brought_to(name_, *array, x_.device()), x_.dtype());
   }
