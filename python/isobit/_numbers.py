@@ -182,7 +182,7 @@ class Varying(_VaryingNumber):
         return function._implementation(*plain_within(args), **plain_within(kwargs))
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         """It makes `isinstance` answer as for the number."""
         return type(peeked(self))
 
@@ -257,7 +257,7 @@ def _define_methods() -> None:
     for reader in (float, int, complex, hash, repr, str, format, round, divmod, math.trunc, math.floor, math.ceil):
         setattr(Varying, f"__{reader.__name__}__", _on_the_value(reader))
     Varying.__rdivmod__ = _on_the_value(lambda x, other: divmod(other, x))  # type: ignore[attr-defined]
-    Varying.__reduce_ex__ = lambda x, _: (type(peeked(x)), (plain(x),))  # type: ignore[method-assign, assignment]
+    Varying.__reduce_ex__ = lambda x, _: (type(peeked(x)), (plain(x),))  # type: ignore[method-assign]
 
 
 _define_methods()

@@ -39,8 +39,11 @@ class Contents:
             if position == len(self.arrays):
                 self.arrays.append(node)
             return kind, position
+        if kind is tuple or kind is list:
+            return kind, tuple(map(self.outline, node))
         if kind is dict or kind is SomeArrays:
-            return dict, tuple((key, _kind_of_key(key), self.outline(part)) for key, part in node.items())
+            parts = [(key, _kind_of_key(key), self.outline(part)) for key, part in node.items()] if node else ()
+            return dict, tuple(parts)
         if kind is float or (kind is int and -(2**63) <= node < 2**63):
             self.numbers.append(node)
             self.marks.append(node if kind is int else _bytes_of_float(node))
