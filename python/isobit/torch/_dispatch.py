@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._C import _len_torch_dispatch_stack
+from torch._C import _any_requires_grad, _is_fwd_grad_enabled, _len_torch_dispatch_stack, is_grad_enabled
 from torch.utils._python_dispatch import _pop_mode, _push_mode
 
 from ._execution.eager import Eager
@@ -52,6 +52,8 @@ class _Kind(enum.Enum):
 
 # Looking a member up in its enum takes as long as a call.
 _DESCRIBING, _COMPUTED = _Kind.DESCRIBING, _Kind.COMPUTED
+# By id, since an op's hash is a function in Python.
+_KINDS: dict[int, _Kind] = {}
 
 
 class Nest:
@@ -73,23 +75,32 @@ class Mode(ThreadMode):
         self.nest = nest or Nest()
         self.nest.modes.append(self)
         self._yields_to_subclass = False
-        self._run_program = op_runner(settings.ordering)
+        self.run_program = op_runner(settings.ordering)
 
     @untraced
     def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: _Keywords | None = None) -> Any:
+        """It runs for every op, so the usual cases take few calls."""
+        kwargs = kwargs or {}
         if _len_torch_dispatch_stack():
-            return self._under_a_tracer(op, types, args, kwargs or {})
-        if not types or not any(map(has_own_dispatch, types)):
-            results = self._results(op, args, kwargs or {})
-        elif self._yields_to_subclass:
-            self._yields_to_subclass = False
-            return NotImplemented
-        else:
+            return self._under_a_tracer(op, types, args, kwargs)
+        kind = _KINDS.get(id(op)) or _kind_of(op)
+        if types and any(map(has_own_dispatch, types)):
             # A tensor subclass turns the op into plain ones. By yielding on a second visit, the mode sees its results.
-            self._yields_to_subclass = True
+            self._yields_to_subclass = not self._yields_to_subclass
+            if not self._yields_to_subclass:
+                return NotImplemented
             with self:
-                results = op(*args, **kwargs or {})
-        if self.followed is not None:
+                results = op(*args, **kwargs)
+        elif kind is _DESCRIBING:
+            results = op._op(*args, **kwargs)
+        elif kind is _COMPUTED:
+            results = self._computed(op, args, kwargs)
+        else:
+            results = self._results(kind, op, args, kwargs)
+        # The forward pass of an `autograd.Function` runs with both kinds of derivative turned off.
+        if self.followed is not None and (
+            _any_requires_grad(*args) if is_grad_enabled() else not _is_fwd_grad_enabled()
+        ):
             self.followed.add(args, results)
         return results
 
@@ -105,22 +116,20 @@ class Mode(ThreadMode):
         finally:
             _push_mode(tracer)
 
-    def _results(self, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
-        kind = _kind_of(op)
-        if kind is _COMPUTED:
-            try:
-                results = self._run_program(op, args, kwargs)
-                return self._without_a_program(op, args, kwargs) if results is NotImplemented else results
-            except IndexError as error:
-                raise_for_pytorch(error)
-            except UnsupportedOpError as gap:
-                self._refuse_unless_allowed(op, str(gap))
-                return op(*args, **kwargs)
-            except MemoryError:
-                pass
-            return after_emptying_caches(lambda: self._without_a_program(op, args, kwargs))
-        if kind is _DESCRIBING:
-            return op._op(*args, **kwargs)
+    def _computed(self, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
+        try:
+            results = self.run_program(op, args, kwargs)
+            return self._without_a_program(op, args, kwargs) if results is NotImplemented else results
+        except IndexError as error:
+            raise_for_pytorch(error)
+        except UnsupportedOpError as gap:
+            self._refuse_unless_allowed(op, str(gap))
+            return op(*args, **kwargs)
+        except MemoryError:
+            pass
+        return after_emptying_caches(lambda: self._without_a_program(op, args, kwargs))
+
+    def _results(self, kind: _Kind, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
         if kind is _Kind.RESIZE:
             return _resized(op, args, kwargs)
         if kind is _Kind.COMPOSITE:
@@ -154,6 +163,11 @@ class Mode(ThreadMode):
 
 @functools.cache
 def _kind_of(op: Any) -> _Kind:
+    """The cache keeps the op alive, and so its id."""
+    return _KINDS.setdefault(id(op), _classified(op))
+
+
+def _classified(op: Any) -> _Kind:
     if isinstance(op, torch._ops.HigherOrderOperator):
         return _Kind.HIGHER_ORDER
     if op.overloadpacket in _READ:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch._C import _any_requires_grad, _is_fwd_grad_enabled, is_grad_enabled
 
 from ._nested import tensors_in
 from ._patching import untraced
@@ -37,12 +36,8 @@ class Followed:
         self._pruned_at = _LEAST_PRUNED
 
     def add(self, args: Sequence[Any], results: Any) -> None:
-        """It runs for every op, so it is written for speed."""
-        if is_grad_enabled():
-            if not _any_requires_grad(*args):
-                return
-        # The forward pass of an `autograd.Function` runs with both kinds of derivative turned off.
-        elif _is_fwd_grad_enabled() or torch.is_inference_mode_enabled():
+        """For an op whose results may get a node."""
+        if torch.is_inference_mode_enabled():
             return
         # An op on a list of tensors may update them, and return nothing.
         given = args[0] if results is None and args else results

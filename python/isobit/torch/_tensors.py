@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,7 +102,7 @@ class Geometry(NamedTuple):
         """How many elements its storage must have."""
         if 0 in self.shape:
             return 0
-        return self.offset + 1 + sum((size - 1) * step for size, step in zip(self.shape, self.strides, strict=True))
+        return self.offset + 1 + sum(map(operator.mul, self.shape, self.strides)) - sum(self.strides)
 
     def over(self, storage: torch.UntypedStorage) -> torch.Tensor:
         tensor = torch.empty(0, dtype=self.dtype, device=storage.device)

@@ -1,13 +1,15 @@
 """Runs an ATen graph: it is recorded whole, so that its ops fuse, and its launches are replayed."""
 
 import functools
+import operator
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
-from torch.fx.node import map_arg
 
 from ..._core import _ProgramTable
+from .._execution.contents import as_tensors, as_values
 from .._execution.errors import translating_errors
 from .._execution.programs import Recorded, Recording
 from .._execution.recorder import Recorder
@@ -64,14 +66,23 @@ class Graph:
             if node.op in ("placeholder", "get_attr"):
                 values[node] = next(arguments) if node.op == "placeholder" else constants[node.target]
                 continue
-            args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
+            args = _looked_up(node.args, values)
+            kwargs = dict(zip(node.kwargs, _looked_up(node.kwargs.values(), values), strict=True))
             if node.op == "output":
                 return args[0]
             if isinstance(node.target, torch._ops.OpOverload):
-                values[node] = recorder.record(node.target, args, kwargs)
+                values[node] = recorder.record_values(node.target, args, kwargs)
+            elif node.target is operator.getitem:
+                values[node] = args[0][args[1]]
             else:
-                values[node] = recorder.call(node.target, *args, **kwargs)
+                values[node] = as_values(recorder.call(node.target, *as_tensors(args, {}), **kwargs))
         return None
+
+
+def _looked_up(arguments: Iterable[Any], values: dict[Node, Any]) -> list[Any]:
+    return [
+        values[x] if type(x) is Node else _looked_up(x, values) if isinstance(x, list | tuple) else x for x in arguments
+    ]
 
 
 def _only_device(graph: GraphModule) -> torch.device | None:

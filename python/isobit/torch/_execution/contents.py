@@ -1,4 +1,7 @@
-"""Gives values to meta tensors. PyTorch keeps track of shapes and views, and each storage holds lazy arrays."""
+"""What stands for tensors in a recording. PyTorch works out shapes and views, and each storage holds lazy arrays."""
+
+import math
+from typing import Any
 
 import torch
 
@@ -6,6 +9,7 @@ import isobit as ib
 
 from ... import _core
 from ..._core import Array
+from .._nested import map_leaves
 from .._settings import UnsupportedOpError
 from .._tensors import Geometry, to_dtype
 
@@ -15,7 +19,7 @@ class Contents:
 
     def __init__(self, byte_count: int, flat: Array | None = None) -> None:
         self.is_written = False
-        self._byte_count = byte_count
+        self.byte_count = byte_count
         self._flat = flat
         self._latest: tuple[Geometry, Array] | None = None
 
@@ -38,7 +42,7 @@ class Contents:
 
     def _merged(self, geometry: Geometry, values: Array) -> Array:
         values = _with_signs(geometry, values)
-        count = self._byte_count // geometry.dtype.itemsize
+        count = self.byte_count // geometry.dtype.itemsize
         if values.size == count == geometry.end():
             outermost_first = sorted(range(values.ndim), key=lambda axis: -geometry.strides[axis])
             return ib.reshape(ib.permute_dims(values, outermost_first), count)
@@ -50,6 +54,8 @@ class Contents:
 
 def _lies_so(values: Array, geometry: Geometry) -> bool:
     """Otherwise readers go through the storage, so that the values are not stored in a second layout."""
+    if len(geometry.shape) < 2:
+        return True
     steps = [step for size, step in zip(geometry.shape, geometry.strides, strict=True) if size != 1]
     return steps == sorted(steps, reverse=True) or values.size != geometry.end()
 
@@ -68,12 +74,62 @@ def _with_signs(geometry: Geometry, x: Array) -> Array:
     return -x if geometry.is_neg else x
 
 
-def meta_tensor(geometry: Geometry, flat: Array | None = None) -> torch.Tensor:
-    """A meta tensor with a storage of its own."""
-    tensor = geometry.allocate("meta")
-    storage = tensor.untyped_storage()
-    storage.isobit_contents = Contents(storage.nbytes(), flat)
-    return tensor
+class Value:
+    """Stands for a tensor, as a meta tensor does, and is far quicker to make and to ask."""
+
+    __slots__ = ("contents", "geometry")
+
+    def __init__(self, geometry: Geometry, contents: Contents | None = None, flat: Array | None = None) -> None:
+        """With no contents, it gets a storage of its own."""
+        self.geometry = geometry
+        self.contents = contents or Contents(geometry.end() * geometry.dtype.itemsize, flat)
+
+    @staticmethod
+    def of(tensor: torch.Tensor) -> "Value":
+        return Value(Geometry.of(tensor), contents_of(tensor))
+
+    def as_tensor(self) -> torch.Tensor:
+        geometry = self.geometry
+        if geometry.end() * geometry.dtype.itemsize == self.contents.byte_count:
+            tensor = geometry.allocate("meta")
+        else:
+            tensor = geometry.over(torch.UntypedStorage(self.contents.byte_count, device="meta"))
+        tensor.untyped_storage().isobit_contents = self.contents
+        return tensor
+
+    def read(self) -> Array:
+        return self.contents.read(self.geometry)
+
+    def write(self, values: Array) -> None:
+        """The values are cast. They are reshaped if they are as many as the tensor's, and else broadcast."""
+        shape = self.geometry.shape
+        values = cast(values, to_dtype(self.geometry.dtype))
+        if values.shape != shape:
+            values = (ib.reshape if values.size == math.prod(shape) else ib.broadcast_to)(values, shape)
+        self.contents.write(self.geometry, values)
+
+    def new_values(self) -> tuple[tuple[int, ...], int, Array]:
+        """What the memory of an input is to get, with the strides and the offset of its place."""
+        stored = self.geometry._replace(is_conj=False, is_neg=False)
+        values = self.contents.read(stored)
+        if 0 in stored.strides:  # Only a fill may write a broadcast tensor, and once is enough.
+            values = values[tuple(slice(None if step else 1) for step in stored.strides)]
+        return stored.strides, stored.offset, values
+
+
+def as_values(x: Any) -> Any:
+    return map_leaves(lambda leaf: Value.of(leaf) if isinstance(leaf, torch.Tensor) else leaf, x)
+
+
+def as_tensors(x: Any, made: dict[Value, torch.Tensor]) -> Any:
+    """A value that comes twice becomes one tensor, which is kept in `made`."""
+
+    def tensor(leaf: Any) -> Any:
+        if type(leaf) is Value and leaf not in made:
+            made[leaf] = leaf.as_tensor()
+        return made[leaf] if type(leaf) is Value else leaf
+
+    return map_leaves(tensor, x)
 
 
 def contents_of(tensor: torch.Tensor) -> Contents:
@@ -84,25 +140,11 @@ def contents_of(tensor: torch.Tensor) -> Contents:
 
 
 def read(tensor: torch.Tensor) -> Array:
-    return contents_of(tensor).read(Geometry.of(tensor))
-
-
-def new_values(tensor: torch.Tensor) -> tuple[tuple[int, ...], int, Array]:
-    """What the memory of an input is to get, with the strides and the offset of its place."""
-    stored = Geometry.of(tensor)._replace(is_conj=False, is_neg=False)
-    if 0 in stored.strides:  # Only a fill may write a broadcast tensor, and once is enough.
-        once = tuple(slice(None if step else 1) for step in stored.strides)
-        return stored.strides, stored.offset, contents_of(tensor).read(stored)[once]
-    return stored.strides, stored.offset, contents_of(tensor).read(stored)
+    return Value.of(tensor).read()
 
 
 def write(tensor: torch.Tensor, values: Array) -> None:
-    """The values are cast. They are reshaped if they are as many as the tensor's, and else broadcast."""
-    geometry = Geometry.of(tensor)
-    values = cast(values, to_dtype(geometry.dtype))
-    if values.shape != geometry.shape:
-        values = (ib.reshape if values.size == tensor.numel() else ib.broadcast_to)(values, geometry.shape)
-    contents_of(tensor).write(geometry, values)
+    Value.of(tensor).write(values)
 
 
 def cast(x: Array, dtype: ib.DType) -> Array:

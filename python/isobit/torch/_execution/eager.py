@@ -14,7 +14,7 @@ from ..._core import Array, Device
 from .._nested import map_tensors
 from .._tensors import Geometry, Span, is_misaligned, on_current_stream, to_device, to_dtype
 from . import overlap
-from .contents import contents_of, meta_tensor, new_values
+from .contents import Value
 from .outputs import run_into
 from .recorder import Recorder, draw_seed
 from .results import Results, built
@@ -84,22 +84,22 @@ class Eager:
     ) -> Any:
         place, keeps_offset = to_device(device), "as_strided" in op.name()
         inputs = list({id(tensor): tensor for tensor in tensors}.values())
-        meta_tensors = {
-            id(x): meta_tensor(Geometry.of_input(x, keeps_offset), _storage(x, place, keeps_offset)) for x in inputs
+        stand_ins = {
+            id(x): Value(Geometry.of_input(x, keeps_offset), flat=_storage(x, place, keeps_offset)) for x in inputs
         }
         recorder = Recorder(
             place, self._ordering, lambda generator: ib.full((), draw_seed(generator), dtype=ib.uint64, device=place)
         )
-        given = recorder.record(op, *map_tensors(lambda each: meta_tensors[id(each)], args, kwargs))
+        given = recorder.record_values(op, *map_tensors(lambda each: stand_ins[id(each)], args, kwargs))
 
-        results = Results.of(given, list(meta_tensors.values()))
+        results = Results.of(given, list(stand_ins.values()))
         allocated = [geometry.allocate(device) for geometry in results.allocations]
         copies = [(_storage(x, place, False), values) for x, values in zip(allocated, results.arrays, strict=True)]
         staged = []
-        for tensor, own in zip(inputs, meta_tensors.values(), strict=True):
-            if not contents_of(own).is_written:
+        for tensor, own in zip(inputs, stand_ins.values(), strict=True):
+            if not own.contents.is_written:
                 continue
-            strides, _, values = new_values(own)
+            strides, _, values = own.new_values()
             target = tensor
             if is_misaligned(tensor):
                 geometry = Geometry(values.shape, strides, tensor.storage_offset(), tensor.dtype)

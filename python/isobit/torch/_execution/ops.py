@@ -41,7 +41,7 @@ def _record(
     if not _can_have_a_program(op, args, kwargs):
         return None, set()
     return Recording(tensors, numbers, device_of(tensors, kwargs), ordering).bind(
-        lambda recorder, *arguments: recorder.record(op, *arguments),
+        lambda recorder, *arguments: recorder.record_values(op, *arguments),
         args,
         kwargs,
         op.overloadpacket.__name__,

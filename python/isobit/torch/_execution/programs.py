@@ -16,13 +16,13 @@ from ..._numbers import Numbers
 from .._nested import map_leaves
 from .._settings import UnsupportedOpError
 from .._tensors import Geometry, Span, is_misaligned, on_current_stream, to_device, to_dtype
-from .contents import contents_of, meta_tensor, new_values
+from .contents import Value
 from .recorder import Recorder, draw_seed
 from .results import Results, built
 
 # A program or None, and the positions of the numbers for whose values alone that answer holds.
 Recorded = tuple[_BoundProgram | None, set[int]]
-# Takes a recorder, and the call's arguments and keyword arguments with meta tensors.
+# Takes a recorder, and the call's arguments and keyword arguments with a Value for each tensor.
 Function = Callable[[Recorder, Any, dict[str, Any]], Any]
 
 _KEYS = torch.DispatchKey
@@ -97,13 +97,13 @@ class Recording:
     ) -> tuple[list[Array], list[Any]]:
         self._numbers = Numbers([*self._given, *self._tensors])
         storages = {i: _storage(x, span) for i, x, span in zip(self._inputs, buffers, self._spans, strict=True)}
-        meta_tensors = [
-            meta_tensor(Geometry.of_input(tensor, self._keeps_offsets), storages[i])
+        values = [
+            Value(Geometry.of_input(tensor, self._keeps_offsets), flat=storages[i])
             if i in storages
             else self._host_number(i)
             for i, tensor in enumerate(self._tensors)
         ]
-        by_id, positions = dict(zip(map(id, self._tensors), meta_tensors, strict=True)), iter(range(len(self._given)))
+        by_id, positions = dict(zip(map(id, self._tensors), values, strict=True)), iter(range(len(self._given)))
 
         def stand_in(argument: int | str, x: Any) -> Any:
             if type(x) not in (int, float, torch.Generator):
@@ -118,21 +118,21 @@ class Recording:
         own_kwargs = {key: map_leaves(functools.partial(stand_in, key), x) for key, x in kwargs.items()}
         given = function(Recorder(self._place, self._ordering, self._draw_key), own_args, own_kwargs)
 
-        arrays, self._allocations, self._build = Results.of(given, meta_tensors)
-        self._written = {i for i, each in enumerate(meta_tensors) if contents_of(each).is_written}
+        arrays, self._allocations, self._build = Results.of(given, values)
+        self._written = {i for i, each in enumerate(values) if each.contents.is_written}
         if any(i not in storages or is_misaligned(self._tensors[i]) for i in self._written):
             raise UnsupportedOpError("a program writes only aligned tensors on its own device")
-        writes = [(self._inputs.index(i), *new_values(meta_tensors[i])) for i in sorted(self._written)]
+        writes = [(at, *values[i].new_values()) for at, i in enumerate(self._inputs) if i in self._written]
         return arrays, writes
 
-    def _host_number(self, i: int) -> torch.Tensor:
+    def _host_number(self, i: int) -> Value:
         """PyTorch lets a tensor with no axes stay on the CPU, and passes it to a GPU's kernel as a number."""
         tensor, position = self._tensors[i], len(self._given) + i
         if not tensor.is_cpu or tensor.ndim > 0 or tensor.is_complex():
             raise UnsupportedOpError("a program's tensors are on one device")
         number = self._numbers.fetched(lambda given: _item(given[position]), 0)
         values = ib.full(1, number, dtype=to_dtype(tensor.dtype), device=self._place)
-        return meta_tensor(Geometry((), (), 0, tensor.dtype), values)
+        return Value(Geometry((), (), 0, tensor.dtype), flat=values)
 
     def _draw_key(self, generator: torch.Generator | None) -> Array:
         positions = [i for i, each in enumerate(self._given) if type(each) is torch.Generator]

@@ -1,7 +1,7 @@
 """Records ATen ops on meta tensors as lazy isobit ops. The mode gives it one op at a time, and the back end a graph."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -19,7 +19,8 @@ from .._patching import ThreadMode, untraced
 from .._paths import composites
 from .._settings import UnsupportedOpError
 from .._tensors import Geometry, from_dtype, is_half, to_dtype
-from .contents import contents_of, meta_tensor, read, write
+from .contents import Contents, Value, as_tensors, as_values, contents_of, read, write
+from .geometries import has_unknown_shape, result_geometries
 from .schemas import functional_form, takes_a_device, written_by
 
 aten = torch.ops.aten
@@ -32,7 +33,7 @@ _ROUND_ONCE_ALREADY = (
     "_upsample_nearest_exact3d aminmax block_diag bucketize channel_shuffle count_nonzero "
     "diag_embed diagonal_backward diagonal_scatter heaviside im2col lift max_unpool2d max_unpool3d nan_to_num "
     "nansum norm pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d "
-    "replication_pad1d replication_pad2d replication_pad3d resize_as rot90 select_backward slice_backward stack "
+    "replication_pad1d replication_pad2d replication_pad3d resize_as rot90 select_backward stack "
     "take trace unsafe_split unsafe_split_with_sizes upsample_nearest1d upsample_nearest2d upsample_nearest3d vdot"
 )
 
@@ -66,13 +67,36 @@ def _needs_widening(op: Any) -> bool:
 
 
 @functools.cache
+def _direct_lowering(op: Any) -> Callable[..., Any] | None:
+    """The op's lowering, unless something else has the first say."""
+    is_special = composites.is_composite(op) or only_views(op) or op._schema.is_mutable or op.namespace == "prims"
+    return None if is_special or _entry(DECOMPOSITIONS, op) else _entry(LOWERINGS, op)
+
+
+@functools.cache
+def _is_plain_view(op: Any) -> bool:
+    """Whether its results' geometries follow from its argument's, whatever else its storage holds."""
+    return only_views(op) and not (op._schema.is_mutable or composites.is_composite(op) or "as_strided" in op.name())
+
+
+@functools.cache
 def _takes_varying_numbers(op: Any) -> bool:
     """Whether its numbers reach a lowering without going through PyTorch, and leave its results' shapes alone."""
     name = op.overloadpacket.__name__
-    if composites.is_composite(op) or only_views(op) or name == "arange":
-        return False
+    if _direct_lowering(op):
+        return bool(name != "arange")
     is_passed_on = name.startswith("_foreach_") or (op._schema.is_mutable and name.endswith("_"))
-    return is_passed_on or (_entry(LOWERINGS, op) is not None and _entry(DECOMPOSITIONS, op) is None)
+    return is_passed_on and not (composites.is_composite(op) or only_views(op))
+
+
+def _on_meta(op: Any, kwargs: _Keywords) -> _Keywords:
+    if "device" not in kwargs and not takes_a_device(op):
+        return kwargs
+    return {name: each for name, each in kwargs.items() if name != "pin_memory"} | {"device": _META}
+
+
+def _as_values(args: _Arguments, kwargs: _Keywords) -> tuple[_Arguments, _Keywords]:
+    return as_values(args), {name: as_values(each) for name, each in kwargs.items()}
 
 
 def _with_numbers(number: Callable[[Any], Any], args: _Arguments, kwargs: _Keywords) -> tuple[_Arguments, _Keywords]:
@@ -91,14 +115,21 @@ class Recorder(ThreadMode):
     def __torch_dispatch__(self, op: Any, types: Any, args: _Arguments = (), kwargs: _Keywords | None = None) -> Any:
         return self.record(op, *map_tensors(self._as_meta_tensor, args, kwargs or {}))
 
+    def record_values(self, op: Any, args: _Arguments, kwargs: _Keywords) -> Any:
+        """Like `record`, with a Value for each tensor. Most ops then need no meta tensor."""
+        if (lowering := _direct_lowering(op)) and _takes_varying_numbers(op):
+            return self._lowered(op, lowering, args, _on_meta(op, kwargs))
+        if _is_plain_view(op):
+            return _views(result_geometries(op, args, kwargs, are_views=True), args[0].contents)
+        made: dict[Value, torch.Tensor] = {}
+        results = self.record(op, as_tensors(args, made), {name: as_tensors(x, made) for name, x in kwargs.items()})
+        return as_values(results)
+
     def record(self, op: Any, args: _Arguments, kwargs: _Keywords) -> Any:
         """The tensors are meta tensors, and the numbers may be `Varying`."""
-        name = op.overloadpacket.__name__
+        name, kwargs = op.overloadpacket.__name__, _on_meta(op, kwargs)
         if not _takes_varying_numbers(op):
             args, kwargs = _with_numbers(plain, args, kwargs)
-        if "device" in kwargs or takes_a_device(op):
-            kwargs = {**kwargs, "device": _META}
-            kwargs.pop("pin_memory", None)
         if op.namespace == "prims" and hasattr(op, "impl_aten") and self._may_use(op, op.impl_aten):
             return self._decomposed(op, op.impl_aten, args, kwargs)
         if composites.is_composite(op):
@@ -120,7 +151,7 @@ class Recorder(ThreadMode):
         if (own := _entry(DECOMPOSITIONS, op)) and self._may_use(op, own):
             return self._decomposed(op, own, args, kwargs)
         if lowering := _entry(LOWERINGS, op):
-            return self._lowered(op, lowering, args, kwargs)
+            return as_tensors(self._lowered(op, lowering, *_as_values(args, kwargs)), {})
         decomposition = decomposition_table.get(op)
         # Each of PyTorch's own attention ops is for one kind of device.
         if decomposition and self._may_use(op, decomposition) and not name.startswith("_scaled_dot_product"):
@@ -141,30 +172,20 @@ class Recorder(ThreadMode):
         """A decomposition may make small constants on the CPU."""
         if tensor.is_meta:
             return tensor
-        return self._holding(ib.asarray(tensor.tolist(), dtype=to_dtype(tensor.dtype), device=self._device))
-
-    def _holding(self, values: Array) -> torch.Tensor:
-        result = meta_tensor(Geometry.of(torch.empty(values.shape, dtype=from_dtype(values.dtype), device=_META)))
-        write(result, values)
-        return result
+        return _holding(ib.asarray(tensor.tolist(), dtype=to_dtype(tensor.dtype), device=self._device)).as_tensor()
 
     def _call(self, op: Any, args: _Arguments, kwargs: _Keywords) -> tuple[Call, Any]:
-        """Also the geometries of the results, unless they depend on values."""
-        args, kwargs = _with_numbers(peeked, args, kwargs)
-        geometries = None if _has_unknown_shape(op, args) else _result_geometries(op, args, kwargs)
-        first = geometries if geometries is None or isinstance(geometries, Geometry) else next(iter(geometries), None)
-        return Call(tuple(args), first, self._device, self._ordering, self._draw_key, _names_of(op)[1]), geometries
-
-    def _results(self, call: Call, geometries: Any, values: Any) -> Any:
-        values = checked(values, call.checks)
-        return pytree.tree_map(self._holding, values) if geometries is None else _placed(geometries, values)
+        """Takes values. It also gives the geometries of the results, unless they depend on elements."""
+        geometries = None if has_unknown_shape(op, args) else result_geometries(op, args, kwargs)
+        first = geometries if geometries is None or type(geometries) is Geometry else next(iter(geometries), None)
+        return Call(args, first, self._device, self._ordering, self._draw_key, _names_of(op)[1]), geometries
 
     def _lowered(self, op: Any, lowering: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
         call, geometries = self._call(op, args, kwargs)
-        arrays, named_arrays = map_tensors(read, args, kwargs)
+        arrays, named_arrays = _arrays(args), dict(zip(kwargs, _arrays(kwargs.values()), strict=True))
         if precondition := _entry(PRECONDITIONS, op):
             precondition(call, *arrays, **named_arrays)
-        return self._results(call, geometries, lowering(call, *arrays, **named_arrays))
+        return _results(call, geometries, lowering(call, *arrays, **named_arrays))
 
     def _may_use(self, op: Any, decomposition: Callable[..., Any]) -> bool:
         """Some decompositions come round to the op itself."""
@@ -182,7 +203,7 @@ class Recorder(ThreadMode):
         self, op: Any, decomposition: Callable[..., Any], args: _Arguments, kwargs: _Keywords
     ) -> Any:
         """The results of PyTorch's decomposition may be views, or have other strides than the op's own."""
-        call, geometries = self._call(op, args, kwargs)
+        call, geometries = self._call(op, *_as_values(args, kwargs))
         if precondition := _entry(PRECONDITIONS, op):
             arrays, named_arrays = map_tensors(read, args, kwargs)
             precondition(call, *arrays, **named_arrays)
@@ -192,7 +213,7 @@ class Recorder(ThreadMode):
             raise UnsupportedOpError(f"isobit has no {op} with these arguments")
         if not any(isinstance(each, torch.Tensor) for each in pytree.tree_leaves(results)):
             return results
-        return self._results(call, geometries, pytree.tree_map_only(torch.Tensor, read, results))
+        return as_tensors(_results(call, geometries, pytree.tree_map_only(torch.Tensor, read, results)), {})
 
     def _in_float32(self, op: Any, decomposition: Callable[..., Any], args: _Arguments, kwargs: _Keywords) -> Any:
         """A decomposition would round 16-bit floats at each of its steps."""
@@ -201,7 +222,7 @@ class Recorder(ThreadMode):
         def widened(x: Any) -> Any:
             if not isinstance(x, torch.Tensor) or not is_half(x):
                 return x
-            wide = self._holding(ib.astype(read(x), ib.float32))
+            wide = _holding(ib.astype(read(x), ib.float32)).as_tensor()
             contents_of(wide).is_written = False
             pairs.append((x, wide))
             return wide
@@ -258,44 +279,32 @@ class Recorder(ThreadMode):
         return results if functional == name else None
 
 
-def _has_unknown_shape(op: Any, args: _Arguments) -> bool:
-    if op is aten.index.Tensor:
-        return any(index is not None and index.dtype in (torch.bool, torch.uint8) for index in args[1])
-    return torch.Tag.dynamic_output_shape in op.tags or op is aten._unique.default
+def _arrays(arguments: Iterable[Any]) -> list[Any]:
+    return [x.read() if type(x) is Value else _arrays(x) if isinstance(x, list | tuple) else x for x in arguments]
+
+
+def _holding(values: Array) -> Value:
+    result = Value(Geometry.of(torch.empty(values.shape, dtype=from_dtype(values.dtype), device=_META)))
+    result.write(values)
+    return result
+
+
+def _views(geometries: Any, contents: Contents) -> Any:
+    if type(geometries) is Geometry:
+        return Value(geometries, contents)
+    return [Value(each, contents) for each in geometries]
 
 
 def _placed(geometries: Any, values: Any) -> Any:
     if geometries is None or values is None:
         return None
-    if not isinstance(geometries, Geometry):
+    if type(geometries) is not Geometry:
         return type(geometries)(map(_placed, geometries, values))
-    result = meta_tensor(geometries)
-    write(result, values)
+    result = Value(geometries)
+    result.write(values)
     return result
 
 
-def _result_geometries(op: Any, args: _Arguments, kwargs: _Keywords) -> Any:
-    """PyTorch's meta kernel checks the arguments too."""
-    leaves, structure = pytree.tree_flatten((args, {key: each for key, each in kwargs.items() if key != "generator"}))
-    described = (Geometry.of(leaf)._replace(offset=0) if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves)
-    return _ask_meta_kernel(op, structure, torch.get_default_dtype(), *described)
-
-
-@functools.lru_cache(maxsize=4096, typed=True)
-def _ask_meta_kernel(op: Any, structure: Any, default_dtype: torch.dtype, *leaves: Any) -> Any:
-    tensors = [leaf.allocate("meta") if isinstance(leaf, Geometry) else leaf for leaf in leaves]
-    args, kwargs = pytree.tree_unflatten(tensors, structure)
-    if any(each.name == "generator" and not each.has_default_value() for each in op._schema.arguments):
-        kwargs["generator"] = None
-
-    def describe(result: Any) -> Any:
-        if isinstance(result, torch.Tensor):
-            return Geometry.of(result)
-        if not isinstance(result, list | tuple):
-            return None
-        return (list if isinstance(result, list) else tuple)(map(describe, result))
-
-    try:
-        return describe(op(*args, **kwargs))
-    except AssertionError as error:  # The real kernels raise RuntimeError.
-        raise RuntimeError(f"{op}: {error}") from None
+def _results(call: Call, geometries: Any, values: Any) -> Any:
+    values = checked(values, call.checks)
+    return map_leaves(_holding, values) if geometries is None else _placed(geometries, values)

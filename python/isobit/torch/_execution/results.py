@@ -8,7 +8,7 @@ from torch._C._dynamo.guards import _reinterpret_tensor
 
 from ..._core import Array
 from .._tensors import Geometry
-from .contents import Contents, contents_of
+from .contents import Contents, Value
 
 # Takes the inputs and then the allocated tensors.
 _Builder = Callable[[Sequence[torch.Tensor]], Any]
@@ -24,21 +24,20 @@ class Results(NamedTuple):
     build: _Builder | int
 
     @staticmethod
-    def of(given: Any, inputs: Sequence[torch.Tensor]) -> "Results":
-        """`given` is made of meta tensors, and so are the inputs."""
+    def of(given: Any, inputs: Sequence[Value]) -> "Results":
         arrays: list[Array] = []
         allocations: list[Geometry] = []
         bases: dict[Contents, tuple[int, Geometry]] = {
-            contents_of(each): (i, Geometry.of(each)) for i, each in enumerate(inputs)
+            each.contents: (i, each.geometry) for i, each in enumerate(inputs)
         }
 
-        def placed(tensor: torch.Tensor) -> _Builder | int:
-            contents, geometry = contents_of(tensor), Geometry.of(tensor)
+        def placed(value: Value) -> _Builder | int:
+            contents, geometry = value.contents, value.geometry
             if contents not in bases:
-                flat = contents.flat(tensor.dtype)
-                whole = Geometry(geometry.shape, geometry.strides, 0, tensor.dtype)
+                flat = contents.flat(geometry.dtype)
+                whole = Geometry(geometry.shape, geometry.strides, 0, geometry.dtype)
                 if whole != geometry or whole.end() != flat.size:
-                    whole = Geometry((flat.size,), (1,), 0, tensor.dtype)
+                    whole = Geometry((flat.size,), (1,), 0, geometry.dtype)
                 bases[contents] = len(inputs) + len(arrays), whole
                 arrays.append(flat)
                 allocations.append(whole)
@@ -52,8 +51,8 @@ def built(build: _Builder | int, tensors: Sequence[torch.Tensor]) -> Any:
     return tensors[build] if isinstance(build, int) else build(tensors)
 
 
-def _builder(given: Any, placed: Callable[[torch.Tensor], _Builder | int]) -> _Builder | int:
-    if isinstance(given, torch.Tensor):
+def _builder(given: Any, placed: Callable[[Value], _Builder | int]) -> _Builder | int:
+    if type(given) is Value:
         return placed(given)
     if not isinstance(given, list | tuple):
         return lambda _: given

@@ -77,6 +77,11 @@ def _slice_scatter(
     return x.at[along(dim, x.ndim, place)].set(values)
 
 
+@lowers("slice_backward")
+def _slice_backward(call: Call, gradient: Array, sizes: Sequence[int], *place: Any) -> Array:
+    return _slice_scatter(call, ib.broadcast_to(call.as_array(0, call.dtype), call.shape), gradient, *place)
+
+
 @lowers("select_scatter")
 def _select_scatter(call: Call, x: Array, values: Array, dim: int, index: int) -> Array:
     return x.at[along(dim, x.ndim, index)].set(values)

@@ -3,12 +3,9 @@
 import math
 from collections.abc import Callable
 
-import torch
-
 import isobit as ib
 
 from ..._core import Array
-from .._tensors import to_dtype
 from .table import Call, Number, Operand, is_float, lowers
 
 _SAME_NAMES = (
@@ -57,7 +54,7 @@ def _unwidened(name: str) -> Callable[..., Array]:
 
 def _comparison(function: Callable[..., Array]) -> Callable[..., Array]:
     def compare(call: Call, a: Array, b: Operand) -> Array:
-        common = to_dtype(torch.result_type(*call.arguments))
+        common = call.common_dtype()
         return function(call.as_array(a, common), call.as_array(b, common))
 
     return compare

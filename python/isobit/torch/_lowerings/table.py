@@ -5,7 +5,7 @@ what PyTorch's meta kernel says. A precondition takes the same, and raises where
 decomposition takes the op's own arguments, and calls other ops on them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -14,7 +14,8 @@ import torch
 import isobit as ib
 
 from ..._core import Array, Device, DType
-from .._execution.contents import cast
+from ..._numbers import peeked
+from .._execution.contents import as_tensors, cast
 from .._tensors import Geometry, to_dtype
 from .checks import check
 
@@ -61,8 +62,8 @@ def is_float(dtype: DType) -> bool:
 
 @dataclass
 class Call:
-    # With meta tensors.
-    arguments: tuple[Any, ...]
+    # With a `Value` for each tensor.
+    arguments: Sequence[Any]
     # The first, unless its shape depends on values.
     result: Geometry | None
     device: Device
@@ -100,6 +101,10 @@ class Call:
             whole = operand if isinstance(operand, int) else int(operand)
             return cast(ib.full((), whole, dtype=ib.int64 if whole < 2**63 else ib.uint64, device=self.device), dtype)
         return ib.full((), operand, dtype=dtype, device=self.device)
+
+    def common_dtype(self) -> DType:
+        """The dtype that PyTorch promotes the two arguments to."""
+        return to_dtype(torch.result_type(*map(peeked, as_tensors(self.arguments, {}))))
 
     def wide(self, operand: Operand) -> Array:
         """In the dtype that the result is computed in, before it is rounded once."""

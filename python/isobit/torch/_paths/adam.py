@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..._core import _ProgramTable
+from .._execution.contents import as_tensors
 from .._execution.errors import translating_errors
 from .._execution.programs import Recorded, Recording
 from .._execution.recorder import Recorder
@@ -70,7 +71,9 @@ def _record(_: None, call: Any, __: None, tensors: list[Tensor], numbers: list[A
 
 
 def _update_all(recorder: Recorder, arguments: Any, _: Any) -> None:
-    (params, grads, averages, squares, greatest_squares), factors, (corrections, step_sizes), given = arguments
+    (params, grads, averages, squares, greatest_squares), factors, (corrections, step_sizes), given = as_tensors(
+        arguments, {}
+    )
     shrinking, decay, new_share, old_square_share, new_square_share, eps = factors
     choices, call = _Choices(*given), recorder.call
     for i, param in enumerate(params):

@@ -10,6 +10,7 @@ from torch.autograd import forward_ad
 
 from .._lowerings.attention import Details
 from .._tensors import wide
+from .shortcut import is_unobserved
 
 # For q, k, v, the mask and the sinks, and for the tensors of `Details`: how many axes follow the batch's.
 _OPERAND_RANKS, _DETAIL_RANKS = (3, 3, 3, 3, 1), (0, 0, 0, 1, 0)
@@ -62,6 +63,8 @@ def attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, sinks: Tensor |
         batch = torch.broadcast_shapes(q.shape[:-3], k.shape[:-3], v.shape[:-3])
         details = details._replace(dropout_key=torch.randint(2**63 - 1, batch, device=q.device))
     operands = (q, k, v, mask, sinks)
+    if is_unobserved(operands):
+        return torch.ops.isobit.attention.default(*operands, False, *details)[0]
     if forward_ad._current_level < 0:
         return _Attention.apply(*operands, torch.is_grad_enabled(), *details)[0]
     # A Function's own forward derivative would count as a constant in a second one.
