@@ -194,7 +194,8 @@ class CudaDriver final : public StreamDriver {
              // A process may be given only some of a GPU's multiprocessors, and then smaller clusters fit.
              .serial = uuid + std::to_string(attribute_of(device, Api::multiprocessor_count)),
              .target = target_of(device, compiler_),
-             .capacity = static_cast<int64_t>(capacity)};
+             .capacity = static_cast<int64_t>(capacity),
+             .takes_members = true};
   }
 
   std::string compiler_identity() override { return compiler_.identity(); }

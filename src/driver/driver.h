@@ -64,6 +64,8 @@ struct KernelNeeds {
   int dynamic_bytes;
   std::span<const mma::TensorMap> tensor_maps;
   bool starts_early;
+  /// It takes all its buffers as one parameter, and all its arguments as another.
+  bool has_members = false;
 };
 
 /// A loaded kernel. Launches of one module are never concurrent, and none is in flight when it is destroyed.
@@ -101,6 +103,8 @@ struct DeviceInfo {
   int64_t capacity = 0;
   /// The most buffers that one kernel may take.
   int most_buffers = INT32_MAX;
+  /// It can launch a kernel that has members; see ir::Kernel.
+  bool takes_members = false;
   /// Memory is the host's, and work is done when a call returns.
   bool is_host = false;
   /// Its threads crash if the process exits under them.

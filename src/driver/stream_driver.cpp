@@ -110,6 +110,7 @@ class StreamDriver::Kernel final : public Module {
     dynamic_bytes_ = needs.dynamic_bytes;
     for (const mma::TensorMap& map : needs.tensor_maps) maps_.emplace_back(map, EncodedMap{});
     starts_early_ = needs.starts_early;
+    has_members_ = needs.has_members;
   }
 
   KernelParameters call(const LaunchConfig& launch) {
@@ -118,6 +119,10 @@ class StreamDriver::Kernel final : public Module {
                          "a launch of {} blocks is past {}'s limit; work on slices of the array", launch.groups,
                          api_.name);
     parameters_.clear();
+    if (has_members_) {
+      parameters_ = {static_cast<const void*>(launch.buffers.data()), launch.arguments.data()};
+      return {function_, dynamic_bytes_, parameters_.data()};
+    }
     if (grid.goes_in_pieces) parameters_.push_back(&first_group_);
     for (const Memory& buffer : launch.buffers) parameters_.push_back(static_cast<const void*>(&buffer));
     for (const uint64_t& argument : launch.arguments) parameters_.push_back(&argument);
@@ -158,6 +163,7 @@ class StreamDriver::Kernel final : public Module {
   int max_group_size_ = 0;
   unsigned dynamic_bytes_ = 0;
   bool starts_early_ = false;
+  bool has_members_ = false;
   int64_t first_group_ = 0;
   std::vector<std::pair<mma::TensorMap, EncodedMap>> maps_;
   std::vector<const void*> parameters_;

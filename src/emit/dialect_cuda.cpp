@@ -19,6 +19,10 @@ struct __attribute__((aligned(64))) TensorMap { u64 opaque[16]; };
 
 // clang-format off
 constexpr auto common = std::to_array<Spelling>({
+  // Their parts are the numbers of members, of each one's buffers, and of its arguments with its first group.
+  {"member_types", "struct Buffers {{ void* of[{0}][{1}]; }};\nstruct Arguments {{ u64 of[{0}][{2}]; }};\n"},
+  {"member_parameters", "const __attribute__((grid_constant)) Buffers buffers, const __attribute__((grid_constant)) Arguments arguments"},
+  {"member_setup", "int member = 0; _Pragma(\"unroll\") for (int i = 1; i < {0}; ++i) member += blockIdx.x >= (u32)arguments.of[i][{2} - 1]; const u32 group = blockIdx.x - (u32)arguments.of[member][{2} - 1];"},
   {"fma.f32", "{0} = __fmaf_rn({1}, {2}, {3});"},
   {"fma.f64", "{0} = __fma_rn({1}, {2}, {3});"},
   {"sqrt.f32", "{0} = __fsqrt_rn({1});"},

@@ -94,11 +94,17 @@ class Emitter {
     if (!dialect_.first_parameters.empty()) parameters.emplace_back(dialect_.first_parameters);
     int buffers = 0;
     int dynamic_bytes = 0;
+    const auto for_members = [&](std::string_view part) {
+      return filled(part, kernel_.members, kernel_.buffer_count(), kernel_.argument_count + 1);
+    };
+    if (kernel_.members > 0) line(for_members("member_setup"));
     if (kernel_.dynamic_bytes() > 0 && !dialect_.dynamic_memory.empty()) line(dialect_.dynamic_memory);
     for (int number = 0; number < length(kernel_.memories); ++number) {
       const Memory& memory = kernel_.memories[number];
       const std::string type = (memory.is_mailbox ? "volatile " : "") + c_.type({memory.dtype});
-      if (memory.space == Memory::Space::global) {
+      if (memory.space == Memory::Space::global && kernel_.members > 0) {
+        line(fmt::format("{0}* const m{1} = ({0}*)buffers.of[member][{2}];", type, number, buffers++));
+      } else if (memory.space == Memory::Space::global) {
         parameters.push_back(fmt::format(fmt::runtime(dialect_.buffer_parameter), fmt::arg("type", type),
                                          fmt::arg("memory", number), fmt::arg("slot", buffers++)));
       } else if (memory.is_dynamic) {
@@ -111,14 +117,19 @@ class Emitter {
     }
     for (int slot = 0; slot < kernel_.argument_count && !dialect_.argument_parameter.empty(); ++slot) {
       parameters.push_back(fmt::format(fmt::runtime(dialect_.argument_parameter), fmt::arg("slot", slot)));
+      if (kernel_.members > 0) line(fmt::format("const {} = arguments.of[member][{}];", parameters.back(), slot));
     }
+    if (kernel_.members > 0) parameters = {for_members("member_parameters")};
     for (int map = 0; map < length(kernel_.tensor_maps); ++map) parameters.push_back(filled("tensor_map", map));
-    return fmt::format(
-        fmt::runtime(dialect_.entry), fmt::arg("name", entry_name(kernel_)), fmt::arg("group_size", kernel_.group_size),
-        fmt::arg("resident", kernel_.resident_groups > 0 ? fmt::format(", {}", kernel_.resident_groups) : ""),
-        fmt::arg("cluster",
-                 kernel_.cluster_size > 1 ? fmt::format(fmt::runtime(dialect_.cluster), kernel_.cluster_size) : ""),
-        fmt::arg("parameters", join(parameters, dialect_.parameter_separator)));
+    return (kernel_.members > 0 ? for_members("member_types") : "") +
+           fmt::format(
+               fmt::runtime(dialect_.entry), fmt::arg("name", entry_name(kernel_)),
+               fmt::arg("group_size", kernel_.group_size),
+               fmt::arg("resident", kernel_.resident_groups > 0 ? fmt::format(", {}", kernel_.resident_groups) : ""),
+               fmt::arg("cluster", kernel_.cluster_size > 1
+                                       ? fmt::format(fmt::runtime(dialect_.cluster), kernel_.cluster_size)
+                                       : ""),
+               fmt::arg("parameters", join(parameters, dialect_.parameter_separator)));
   }
 
   std::string_view qualifier(const Memory& memory) const {

@@ -156,7 +156,7 @@ std::string Expressions::expression(const Instruction& instruction) {
       if (own.dtype != float32 && own.dtype != float64) return cast(own, argument);
       return fmt::format("{}_of_bits({})", type(own), cast({bits_dtype(own.dtype)}, argument));
     }
-    case Opcode::group_id: return cast(own, std::string(dialect_.group_id));
+    case Opcode::group_id: return cast(own, kernel_.members > 0 ? "group" : std::string(dialect_.group_id));
     case Opcode::thread_id: return cast(own, std::string(dialect_.thread_id));
     case Opcode::add: return wrapping(instruction, "+");
     case Opcode::sub: return wrapping(instruction, "-");

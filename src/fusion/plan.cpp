@@ -231,6 +231,12 @@ void add_parts(runtime::Plan& plan, Problem problem) {
     for (Problem& copy : prepare_matmul(problem, plan)) add_parts(plan, std::move(copy));
   }
   Choice choice = multiplies(problem.terms) ? choose_matmul(problem, target) : choose_reduction(problem, target);
+  if (choice.strategy.name == "bulk matmul" && problem.grouping.axis == Grouping::Axis::none) {
+    if (std::optional<Problem> epilogue = split_off_epilogue(problem, plan)) {
+      add_parts(plan, std::move(problem));
+      return add_parts(plan, *std::move(epilogue));
+    }
+  }
   if (choice.segments(problem) == 1) return add_launch(plan, problem, std::move(choice));
   Problem rest = split_off_rest(problem, choice, plan);
   add_launch(plan, problem, std::move(choice));

@@ -234,7 +234,13 @@ struct Kernel {
   std::vector<mma::TensorMap> tensor_maps{};
   /// A hint that its groups may start and set up while the launch before it ends. They wait before their first op.
   bool starts_early = false;
+  /// If not 0, one launch does the work of this many, which are its *members*. It takes the buffers of each member in
+  /// turn. Each member's arguments are followed by the number of its first group, and those numbers never go down.
+  int members = 0;
 
+  int buffer_count() const {
+    return static_cast<int>(std::ranges::count(memories, Memory::Space::global, &Memory::space));
+  }
   int dynamic_bytes() const {
     int bytes = 0;
     for (const Memory& memory : memories) bytes += memory.dynamic_bytes();

@@ -39,7 +39,7 @@ ir::Kernel remove_dead_code(const ir::Kernel& kernel);
 /// A kernel with the same name, arguments and memories, and no code.
 inline ir::Kernel outline_of(const ir::Kernel& kernel) {
   return {kernel.name,         kernel.group_size,  kernel.argument_count, kernel.memories, {}, kernel.resident_groups,
-          kernel.cluster_size, kernel.tensor_maps, kernel.starts_early};
+          kernel.cluster_size, kernel.tensor_maps, kernel.starts_early,   kernel.members};
 }
 
 /// Rebuilds a kernel in order. `replace(builder, old id, instruction)` gets each instruction with its operands already

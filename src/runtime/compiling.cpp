@@ -127,7 +127,7 @@ void Device::compile(std::span<CachedKernel* const> kernels) {
 }
 
 std::string Device::binary_of(const ir::Kernel& kernel) const {
-  const auto buffers = std::ranges::count(kernel.memories, ir::Memory::Space::global, &ir::Memory::space);
+  const int buffers = kernel.buffer_count();
   require<DeviceError>(buffers <= driver_->info().most_buffers,
                        "{}: needs {} buffers, and {} allows a kernel {}; split it, or stack its arrays", kernel.name,
                        buffers, name_, driver_->info().most_buffers);
@@ -157,7 +157,7 @@ std::unique_ptr<driver::Module> Device::load(const ir::Kernel& kernel, const std
     if (pool_.release_idle() == 0) throw;
     module = driver_->load(binary, emit::entry_name(kernel));
   }
-  module->configure({kernel.dynamic_bytes(), kernel.tensor_maps, kernel.starts_early});
+  module->configure({kernel.dynamic_bytes(), kernel.tensor_maps, kernel.starts_early, kernel.members > 0});
   return module;
 }
 

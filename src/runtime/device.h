@@ -65,6 +65,8 @@ class Device {
   /// Used under the lock.
   KernelTable& kernels() { return kernels_; }
   bool only_interprets() const { return !can_compile_; }
+  /// Whether it can launch a kernel that has members; see ir::Kernel.
+  bool takes_members() const { return only_interprets() ? target_.is_gpu() : driver_->info().takes_members; }
   bool has_dtype(DType dtype) const { return target_.has_float64 || part_dtype(dtype) != float64; }
   bool is_host() const { return driver_->info().is_host; }
 

@@ -83,6 +83,10 @@ TEST(OpKernels, CompileForOldAndNewCards) {
       if (launch.lanes > 0 || !keys_seen.insert(launch.key).second) continue;
       EXPECT_FALSE(compiler.compile(emit::source({launch.build(launch)}, plan.target)).empty());
     }
+    fusion::packed(plan, {table.slot, dtype, {{64, 9}, {1, 0}}});
+    ir::Kernel batched = plan.launches.back().build(plan.launches.back());
+    batched.members = 3;
+    EXPECT_FALSE(compiler.compile(emit::source({batched}, plan.target)).empty());
   }
 }
 

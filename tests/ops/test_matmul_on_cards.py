@@ -149,3 +149,21 @@ def test_few_rows_in_the_tree_order(card, rows, dtype, layouts):
     a, b = operands(*shape, dtype)
     given = (laid_out(x, card, layout) for x, layout in zip((a, b), layouts, strict=True))
     assert_same_bits(ib.matmul(*given), ib.asarray(a) @ ib.asarray(b))
+
+
+@pytest.mark.parametrize("keeps_product", [False, True])
+@pytest.mark.parametrize("device", HOPPERS)
+def test_a_costly_epilogue_of_short_sums_gets_its_own_launch(device, keeps_product):
+    side = 2048 if device == "cuda" else 256
+    a, b = (ib.asarray(x, device=device) for x in operands(side, 16, side, BFLOAT16))
+
+    def results():
+        y = ib.matmul(a, b, ordering="hopper")
+        return [ib.nn.silu(y) * b[0], *[y] * keeps_product]
+
+    fused = results()
+    assert [each.split()[0].strip(",:") for each in ib.explain(*fused).kernels[-1].launches][-2:] == ["bulk", "map"]
+    ib.eval(*fused)
+    with ib.options(fusion=False):
+        for ours, expected in zip(fused, results(), strict=True):
+            assert_same_bits(ours, expected)

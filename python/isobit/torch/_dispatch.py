@@ -11,7 +11,7 @@ from torch._C import _any_requires_grad, _is_fwd_grad_enabled, _len_torch_dispat
 from torch.utils._python_dispatch import _pop_mode, _push_mode
 
 from ._execution.eager import Eager
-from ._execution.errors import after_emptying_caches, await_checks, raise_for_pytorch
+from ._execution.errors import SHORT_OF_MEMORY, await_checks, make_room, raise_for_pytorch
 from ._execution.ops import device_of, op_runner
 from ._execution.recorder import only_views
 from ._marks import Followed
@@ -116,7 +116,7 @@ class Mode(ThreadMode):
         finally:
             _push_mode(tracer)
 
-    def _computed(self, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
+    def _computed(self, op: Any, args: Sequence[Any], kwargs: _Keywords, is_first_try: bool = True) -> Any:
         try:
             results = self.run_program(op, args, kwargs)
             return self._without_a_program(op, args, kwargs) if results is NotImplemented else results
@@ -124,10 +124,13 @@ class Mode(ThreadMode):
             raise_for_pytorch(error)
         except UnsupportedOpError as gap:
             self._refuse_unless_allowed(op, str(gap))
+            await_checks()
             return op(*args, **kwargs)
-        except MemoryError:
-            pass
-        return after_emptying_caches(lambda: self._without_a_program(op, args, kwargs))
+        except SHORT_OF_MEMORY as error:
+            # An op on lists may have written some of them.
+            is_repeatable = torch.Tag.nondeterministic_seeded not in op.tags and not op._schema.is_mutable
+            make_room(error, is_first_try and is_repeatable)
+        return self._computed(op, args, kwargs, False)
 
     def _results(self, kind: _Kind, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
         if kind is _Kind.RESIZE:

@@ -28,6 +28,43 @@ int staged_term(const Terms& terms) {
 
 }  // namespace
 
+std::optional<Problem> split_off_epilogue(Problem& problem, runtime::Plan& plan) {
+  // A few warps run an epilogue, beside the products of the next tile. Each of its instructions takes them as long as
+  // this many steps along k take the tensor cores, after the time of a launch of its own is taken off.
+  constexpr int depth_per_instruction = 36;
+  constexpr int least_cost = 32;
+  const int staged = staged_term(problem.terms);
+  const int count = length(problem.terms);
+  int cost = 0;
+  for (const Term& term : std::span(problem.terms).subspan(staged + 1)) cost += term.cost();
+  if (cost < least_cost || cost * depth_per_instruction <= problem.shape.back() ||
+      problem.kept_size() < plan.target.to_fill(16384))
+    return std::nullopt;
+
+  // The rest reads the staged values where they are stored anyway, or else from a temporary.
+  const auto stores_them = [&](const Term& term) {
+    return term.kind == Term::Kind::store && term.operands[0] == staged;
+  };
+  const auto kept = static_cast<int>(std::ranges::find_if(problem.terms, stores_them) - problem.terms.begin());
+  const DType dtype = problem.terms[staged].dtype;
+  const Shape shape(problem.shape.begin(), problem.shape.end() - 1);
+  if (kept == count) {
+    const runtime::Tensor between = plan.temporary(shape, dtype);
+    Port port{between.slot, 0, between.view.strides};
+    port.strides.push_back(0);
+    problem.add({.kind = Term::Kind::store, .dtype = dtype, .stage = Stage::result, .operands = {staged, -1, -1}},
+                port);
+  }
+  Problem rest = problem;
+  rest.terms[staged] = {.kind = Term::Kind::load, .dtype = dtype, .slot = problem.terms[kept].slot};
+  rest.keep_stores([&](int id) { return id != kept; });
+  rest.shape = shape;
+  for (Port& port : rest.ports) port.strides.pop_back();
+  for (Term& term : rest.terms) term.stage = Stage::element;
+  problem.keep_stores([&](int id) { return id == kept; });
+  return rest;
+}
+
 int StagedEpilogue::bytes(const Terms& terms, int tile_rows, int tile_columns) {
   return tile_rows * (tile_columns + padding) * itemsize(terms[staged_term(terms)].dtype);
 }

@@ -48,6 +48,8 @@ struct TileGrid {
 /// Rearranges a problem whose axes are merged, so that it has rows and columns. If an operand is worth copying to where
 /// it is aligned, it returns the problems that do so first.
 std::vector<Problem> prepare_matmul(Problem& problem, runtime::Plan& plan);
+/// For the bulk strategy. If the epilogue would hold the products up, this takes it off and returns it as a map.
+std::optional<Problem> split_off_epilogue(Problem& problem, runtime::Plan& plan);
 Choice choose_matmul(const Problem& problem, const Target& target);
 
 /// A matmul that has been arranged.

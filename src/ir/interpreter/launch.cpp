@@ -27,10 +27,22 @@ void Interpreter::run(std::span<const std::span<std::byte>> buffers, std::span<c
                       int64_t last) const {
   invariant(kernel_.cluster_size == 1, "kernel {}: the groups of a cluster must run together", kernel_.name);
   Turns turns;
-  Group state(*this, buffers, arguments, turns);
-  for (int64_t group = first; group < last; ++group) {
-    state.start(group);
-    state.run();
+  const auto run_groups = [&](Group&& state, int64_t from, int64_t to) {
+    for (int64_t group = from; group < to; ++group) {
+      state.start(group);
+      state.run();
+    }
+  };
+  if (kernel_.members == 0) return run_groups(Group(*this, buffers, arguments, turns), first, last);
+  const int buffer_count = kernel_.buffer_count();
+  const int words = kernel_.argument_count + 1;
+  for (int member = kernel_.members - 1; member >= 0 && first < last; --member) {
+    const std::span<const uint64_t> own = arguments.subspan(member * words, words);
+    const auto start = static_cast<int64_t>(own.back());
+    if (start >= last) continue;
+    run_groups(Group(*this, buffers.subspan(member * buffer_count, buffer_count), own, turns),
+               std::max(first, start) - start, last - start);
+    last = start;
   }
 }
 

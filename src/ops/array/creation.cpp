@@ -72,6 +72,8 @@ Array integer_range(const Scalar& start, const Scalar& stop, const Scalar& step,
   const Array index = positions("arange", static_cast<int64_t>(count), placement);
   if (count > 0)
     require_fit(start, last < 0 ? Scalar(static_cast<int64_t>(last)) : Scalar(static_cast<uint64_t>(last)), dtype);
+  if (first == 0 && stride == 1 && (dtype == int32 || dtype == int64))
+    return Array(graph::positions(index.size(), index.device().impl(), dtype));
   // The arithmetic wraps, so it is right for uint64 too.
   const Array values = index * static_cast<int64_t>(stride) + static_cast<int64_t>(first);
   return astype(std::min(first, last) >= 0 && is_inexact(dtype) ? astype(values, uint64) : values, dtype);

@@ -24,7 +24,9 @@ SmallVector<uint64_t> varying_part(const Launch& launch, std::span<const Region>
 LaunchList::LaunchList(Device& device, std::vector<Tape::Entry> entries, bool wants_sequence)
     : device_(device),
       entries_(std::move(entries)),
-      sequence_(wants_sequence && entries_.size() > 1 ? device.create_sequence() : nullptr) {}
+      sequence_(wants_sequence && entries_.size() > 1 ? device.create_sequence() : nullptr) {
+  for (Tape::Entry& entry : entries_) std::string().swap(entry.launch.key);
+}
 
 void LaunchList::prepare(std::span<const Scalar> numbers) {
   device_.require_usable();

@@ -74,7 +74,6 @@ void Tape::note(const Runnable& kernel, Launch launch, std::span<Buffer* const> 
     use.slot = slot_of(*buffers[use.slot]);
   }
   launch.build = nullptr;
-  launch.key = std::string();
   entries.push_back({kernel, std::move(launch)});
 }
 

@@ -7,6 +7,7 @@
 #include "base/platform.h"
 #include "math/indices.h"
 #include "runtime/replay/launch_list.h"
+#include "transforms/program/batches.h"
 #include "transforms/program/open_checks.h"
 #include "transforms/program/recording.h"
 #include "transforms/program/repeats.h"
@@ -81,9 +82,11 @@ struct bridge::Program::State {
 
 bridge::Program::Program(const Function& function, const std::vector<Input>& inputs, Device device, Options options) {
   runtime::Tape tape(device.impl(), true);
+  const runtime::Tape::Scope running(&tape);
   transforms::RecordedProgram recorded = transforms::record_program(tape, function, inputs);
   transforms::drop_repeated_launches(tape, recorded.early_launches, recorded.outer_slots());
   const auto held = device.impl().lock();
+  transforms::batch_launches(tape, recorded.early_launches, recorded.outer_slots());
   state_ = std::make_shared<State>(std::move(tape), std::move(recorded), std::move(options));
 }
 

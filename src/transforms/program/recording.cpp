@@ -212,7 +212,6 @@ class ProgramRecorder {
 
 RecordedProgram record_program(runtime::Tape& tape, const Program::Function& function,
                                const std::vector<Program::Input>& inputs) {
-  const runtime::Tape::Scope running(&tape);
   return ProgramRecorder(tape, inputs).record(function);
 }
 

@@ -26,7 +26,7 @@ struct RecordedProgram {
   }
 };
 
-/// Puts a function's launches on a dry tape.
+/// Puts a function's launches on a dry tape, which is running.
 RecordedProgram record_program(runtime::Tape& tape, const bridge::Program::Function& function,
                                const std::vector<bridge::Program::Input>& inputs);
 

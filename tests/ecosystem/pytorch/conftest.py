@@ -28,6 +28,7 @@ def any_torch_device(request, monkeypatch):
 
     if request.param.startswith("interp"):
         monkeypatch.setitem(DEVICE_NAMES, "cpu", request.param)
+        monkeypatch.setattr("isobit.torch._paths.adam._PROGRAMS", ib._core._ProgramTable(64))
         op_runner.cache_clear()
         request.addfinalizer(op_runner.cache_clear)
         return "cpu"

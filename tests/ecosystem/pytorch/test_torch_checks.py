@@ -62,7 +62,8 @@ def test_values_are_checked(name, is_compiled, torch_device):
     with ib.torch.mode():
         function(torch.tensor(good, device=torch_device))
         with pytest.raises((RuntimeError, IndexError), match=words):
-            function(torch.tensor(bad, device=torch_device))
+            # A GPU raises by the time that a value is read.
+            function(torch.tensor(bad, device=torch_device)).cpu()
         # No error is left over for a later op.
         assert function(torch.tensor(good, device=torch_device)).isfinite().all()
 

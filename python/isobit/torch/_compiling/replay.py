@@ -38,6 +38,7 @@ class Graph:
         is_plain = all(isinstance(each, torch.Tensor) for each in self._constants.values())
         is_plain &= not any(torch.Tag.inplace_view in op.tags for op in ops)
         self._device = _only_device(graph) if is_plain else None
+        self._draws = any(map(is_draw, nodes))
         self._programs = _ProgramTable(_MOST_PROGRAMS)
 
     def __call__(self, arguments: list[Any]) -> Any:
@@ -45,7 +46,8 @@ class Graph:
         if self._device is not None:
             places = [(x.storage_offset(), x.untyped_storage().nbytes()) for x in self._placed(arguments)]
             call = arguments, list(self._constants.values()), current_settings().ordering, places
-            results = translating_errors(functools.partial(self._programs.run, self._record, None, call, None))
+            run = functools.partial(self._programs.run, self._record, None, call, None)
+            results = translating_errors(run, can_repeat=not self._draws)
         if results is not NotImplemented:
             return results
         with torch.no_grad(), torch._C._DisableAutocast():

@@ -40,7 +40,11 @@ def _require_fit(call: Call, value: Operand) -> None:
     else:
         limits = ib.iinfo(call.dtype)
         fits = (-limits.max if limits.min == 0 and isinstance(value, int) else limits.min) <= value <= limits.max
-    call.require(fits, f"{value} cannot be converted to {call.dtype.name} without overflow; pass a value that it holds")
+    # Making the message would fix the number.
+    if not fits:
+        call.require(
+            False, f"{value} cannot be converted to {call.dtype.name} without overflow; pass one that it holds"
+        )
 
 
 @precedes("fill.Scalar", "full", "full_like", "new_full", "masked_fill.Scalar")

@@ -57,7 +57,7 @@ def step(
     corrections = [(1 - beta2**each) ** 0.5 for each in steps], [-(lr / (1 - beta1**each)) for each in steps]
     choices = _Choices(options["amsgrad"], options["maximize"], decay != 0, options["decoupled_weight_decay"])
     call = tensors, factors, corrections, tuple(map(bool, choices)), current_settings().ordering
-    if translating_errors(functools.partial(_PROGRAMS.run, _record, None, call, None)) is NotImplemented:
+    if translating_errors(functools.partial(_PROGRAMS.run, _record, None, call, None), True) is NotImplemented:
         return False
     with torch._C._DisableTorchDispatch():
         torch._foreach_add_(counts, 1)

@@ -31,4 +31,4 @@ def run_whole(op: Any, *tensors: Tensor | None) -> Any:
     if not is_unobserved(tensors):
         return NotImplemented
     run = getattr(torch._C._get_dispatch_stack_at(0), "run_program", None)
-    return NotImplemented if run is None else translating_errors(lambda: run(op, tensors, None))
+    return NotImplemented if run is None else translating_errors(lambda: run(op, tensors, None), True)
