@@ -17,11 +17,11 @@ namespace {
 constexpr int most_transposed_operands = 4;
 constexpr int64_t least_tile_side = 8;
 
-/// How many of the element terms' accesses are contiguous along an axis.
-int contiguous_accesses(const Problem& problem, int axis) {
+/// How many of the element terms' accesses are contiguous along an axis, and move along `other` too.
+int contiguous_accesses(const Problem& problem, int axis, int other) {
   return static_cast<int>(std::ranges::count_if(problem.terms, [&](const Term& term) {
     return term.touches_memory() && term.stage == Stage::element &&
-           std::abs(problem.ports[term.slot].strides[axis]) == 1;
+           std::abs(problem.ports[term.slot].strides[axis]) == 1 && problem.ports[term.slot].strides[other] != 0;
   }));
 }
 
@@ -29,7 +29,7 @@ int contiguous_accesses(const Problem& problem, int axis) {
 int most_contiguous_axis(const Problem& problem, int first, int last) {
   int best = last - 1;
   for (int axis = last - 2; axis >= first; --axis) {
-    if (contiguous_accesses(problem, axis) > contiguous_accesses(problem, best)) best = axis;
+    if (contiguous_accesses(problem, axis, axis) > contiguous_accesses(problem, best, best)) best = axis;
   }
   return best;
 }
@@ -59,7 +59,9 @@ bool goes_by_columns(Problem& problem) {
   problem.move_axis(most_contiguous_axis(problem, 0, kept + 1), kept);
   if (std::ranges::none_of(problem.terms, order_shows))
     problem.move_axis(most_contiguous_axis(problem, kept + 1, reduced + 1), reduced);
-  return contiguous_accesses(problem, kept) > contiguous_accesses(problem, reduced);
+  // What is the same all along a row or a column stays in the caches, whichever way the lanes run.
+  if (problem.shape[reduced] == 1) return contiguous_accesses(problem, kept, kept) > 0;
+  return contiguous_accesses(problem, kept, reduced) > contiguous_accesses(problem, reduced, kept);
 }
 
 Choice choose_reduction(Problem& problem, const Target& target) {

@@ -89,7 +89,6 @@ void Problem::gather_as_bits() {
 }
 
 Terms Problem::along_rows() const {
-  if (!gathers(terms)) return terms;
   Terms varying;
   SmallVector<bool> varies;
   for (const Term& term : terms) {

@@ -127,7 +127,7 @@ struct Problem {
   void merge_axes();
   /// Where a gather is only stored, makes both move unsigned integers, so that one kernel serves each element size.
   void gather_as_bits();
-  /// The terms that vary along a gathered row, which its index does not. They decide a vector's lanes.
+  /// The terms that vary along the last axis, as the index of a gathered row does not. They decide a vector's lanes.
   Terms along_rows() const;
   /// Drops the other stores, and whatever only they depend on.
   void keep_stores(const std::function<bool(int)>& is_kept);

@@ -88,7 +88,7 @@ struct GpuColumns {
 
 /// Half an access that is aligned does better than a whole one that must be taken element by element.
 int row_lanes(const Problem& problem, const Target& target) {
-  const int lanes = access_lanes(problem.terms, target);
+  const int lanes = access_lanes(problem.along_rows(), target);
   return lanes >= 8 && problem.shape.back() % lanes == lanes / 2 ? lanes / 2 : lanes;
 }
 

@@ -179,7 +179,7 @@ int64_t cluster_size(int64_t threads, int most) {
 std::optional<Choice> choose_gpu_whole_rows(const Problem& problem, const Target& target) {
   const int64_t row_size = problem.reduced_size();
   const int axis = problem.rank() - 1;
-  const int widest = lanes_within_run(problem, access_lanes(problem.terms, target));
+  const int widest = lanes_within_run(problem, access_lanes(problem.along_rows(), target));
   int lanes = widest;
   while (lanes > 1 && !stores_align(problem, axis, lanes)) lanes /= 2;
   // Where vectors would be misaligned, neighbouring threads take neighbouring elements, and lanes are a warp apart.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import isobit as ib
 
 from ..._core import Array
-from .table import Call, Number, Operand, is_float, lowers
+from .table import Call, Number, Operand, is_float, lowers, widened
 
 _SAME_NAMES = (
     "acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor "
@@ -118,6 +118,9 @@ _POWERS: dict[Number, Callable[[Array], Array]] = {
 def _pow(call: Call, base: Operand, exponent: Operand) -> Array:
     if not isinstance(exponent, Array) and exponent in _POWERS:
         return _POWERS[exponent](call.wide(base))
+    # The derivative of a square has it. `pow` gives just these bits for every float32, at far more cost.
+    if not isinstance(exponent, Array) and exponent == 1 and widened(call.dtype) == ib.float32:
+        return call.wide(base) * call.wide(1)
     return call.wide(base) ** call.wide(exponent)
 
 
