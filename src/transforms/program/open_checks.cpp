@@ -3,6 +3,7 @@
 #include <array>
 #include <deque>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "base/platform.h"
@@ -33,8 +34,12 @@ void require_no_fault(const OpenCheck& check, runtime::Stream& reader, std::stri
 }
 
 void await_oldest_check() try {
-  const OpenCheck& check = open_checks.front();
-  check.device->require_usable();
+  OpenCheck& check = open_checks.front();
+  if (check.device->is_lost()) {
+    // The check is the parent process's, and a forked child must not call the driver, even to destroy an event.
+    std::ignore = check.done.release();
+    return open_checks.pop_front();
+  }
   const double deadline = runtime::profiler::now() + seconds_of_spinning;
   while (!check.done->is_done() && runtime::profiler::now() < deadline) platform::relax();
   check.done->wait();
