@@ -9,6 +9,7 @@ import argparse
 import contextlib
 import functools
 import gc
+import itertools
 import os
 import statistics
 import tempfile
@@ -166,10 +167,7 @@ class Rows:
             report(f"{self._name(trains)}, in the mode", self._eager_step(trains), own)
 
     def generate(self) -> None:
-        prompts = self._tokens(PROMPTS, PROMPT_LENGTH)
-        lengths = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS}
-        padding = {"attention_mask": torch.ones_like(prompts), "pad_token_id": 0}
-        plain = functools.partial(self.model.generate, prompts, do_sample=True, **lengths, **padding)
+        plain = functools.partial(self._generate, self._tokens(PROMPTS, PROMPT_LENGTH))
         # On a GPU, transformers compiles the steps for a static cache unasked.
         compiling = transformers.CompileConfig()
         compiling._compile_all_devices = True
@@ -178,6 +176,14 @@ class Rows:
         for cache, job in {"dynamic": plain, "static": static}.items():
             name = f"`generate`, {PROMPTS} prompts, {NEW_TOKENS} sampled tokens, {cache} cache, in the mode"
             report(name, eager, measure(in_mode(job), self.device))
+
+        def at_new_lengths() -> Job:
+            """No call has a cache of a length that an earlier one had."""
+            lengths = itertools.count(PROMPT_LENGTH + NEW_TOKENS, NEW_TOKENS)
+            return lambda: self._generate(self._tokens(PROMPTS, next(lengths)))
+
+        own = measure(in_mode(at_new_lengths()), self.device)
+        report("the same with a dynamic cache, at lengths not seen before", measure(at_new_lengths(), self.device), own)
 
     def adamw(self) -> None:
         weights = list(self.model.parameters())
@@ -208,6 +214,11 @@ class Rows:
 
     def _tokens(self, batch: int, length: int) -> torch.Tensor:
         return torch.randint(self.model.config.vocab_size, (batch, length), device=self.device)
+
+    def _generate(self, prompts: torch.Tensor, **options: Any) -> None:
+        lengths = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS}
+        padding = {"attention_mask": torch.ones_like(prompts), "pad_token_id": 0}
+        self.model.generate(prompts, do_sample=True, **lengths, **padding, **options)
 
     def _name(self, trains: bool) -> str:
         return f"{'loss and gradients' if trains else 'prefill'}, {BATCH} × {self.length:,}"

@@ -17,6 +17,12 @@ namespace {
 
 using bridge::Program;
 
+nb::list list_of(std::span<PyObject* const> objects) {
+  nb::list all;
+  for (const nb::handle object : objects) all.append(object);
+  return all;
+}
+
 /// A Program, with how to run it on PyTorch's tensors.
 struct BoundProgram {
   /// A tensor that is one of the program's inputs. Its buffer starts `lead_bytes` before its first element.
@@ -95,8 +101,7 @@ nb::object BoundProgram::run(const TorchCall& call, std::span<PyObject* const> n
 
   if (int position = 0; nb::try_cast(result, position, false))
     return position < length(call.tensors) ? nb::borrow(call.tensors[position]) : made[position - length(call.tensors)];
-  nb::list all;
-  for (PyObject* const tensor : call.tensors) all.append(nb::handle(tensor));
+  nb::list all = list_of(call.tensors);
   for (const nb::object& tensor : made) all.append(tensor);
   return result(all);
 }
@@ -126,12 +131,6 @@ class RecentlyUsed {
   Map recent_;
   Map older_;
 };
-
-nb::list list_of(std::span<PyObject* const> objects) {
-  nb::list all;
-  for (PyObject* const object : objects) all.append(nb::handle(object));
-  return all;
-}
 
 /// The programs of recent calls. It is used with the GIL, which any call of Python's may give up.
 class ProgramTable {
@@ -164,7 +163,7 @@ class ProgramTable {
       variants->insert(variants->begin(), bound);
       if (length(*variants) > most_variants) variants->pop_back();
     }
-    nb::object results = try_running(bound.get(), call);
+    const nb::object results = try_running(bound.get(), call);
     return results.is_valid() ? results : nb::not_implemented();
   }
 

@@ -13,6 +13,8 @@ from .._core import Array, Device, DType, Stream
 from ._settings import UnsupportedOpError
 
 _DTYPES = {getattr(torch, dtype.name): dtype for dtype in DType}
+# Its functions make tensors without the dispatcher, as Inductor's code does.
+DIRECT: Any = torch._C._dynamo.guards
 # PyTorch for AMD GPUs calls them cuda too.
 DEVICE_NAMES = {"cpu": "cpu", "cuda": "hip" if torch.version.hip else "cuda"}
 

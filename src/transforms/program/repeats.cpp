@@ -18,6 +18,15 @@ using runtime::Tape;
 /// A temporary that is used again lives longer, which costs too much memory if it is large.
 constexpr int64_t largest_kept_bytes = 1 << 20;
 
+/// Launches with equal keys make the same values, so long as what they read has not changed between them.
+std::string key_of(const Tape& tape, const Tape::Entry& entry) {
+  const runtime::Launch& launch = entry.launch;
+  std::string key;
+  append_key(key, entry.kernel.cached.get(), launch.groups, launch.arguments, launch.varying);
+  for (const BufferUse& use : launch.buffers) append_key(key, use.writes ? tape.slots[use.slot].bytes : use.slot);
+  return key;
+}
+
 }  // namespace
 
 void drop_repeated_launches(Tape& tape, int first, std::span<const int> outer_slots) {
@@ -45,10 +54,7 @@ void drop_repeated_launches(Tape& tape, int first, std::span<const int> outer_sl
       return writes[use.slot] == 1 && tape.slots[use.slot].bytes <= largest_kept_bytes;
     };
     if (std::ranges::all_of(launch.buffers, never_changes)) {
-      std::string key;
-      append_key(key, tape.entries[step].kernel.cached.get(), launch.groups, launch.arguments, launch.varying);
-      for (const BufferUse& use : launch.buffers) append_key(key, use.writes ? -tape.slots[use.slot].bytes : use.slot);
-      if (const auto [found, is_new] = earlier.try_emplace(std::move(key), kept); !is_new) {
+      if (const auto [found, is_new] = earlier.try_emplace(key_of(tape, tape.entries[step]), kept); !is_new) {
         for (int i = 0; i < length(launch.buffers); ++i)
           renamed[launch.buffers[i].slot] = tape.entries[found->second].launch.buffers[i].slot;
         continue;

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._C._dynamo import guards
 from torch.utils._python_dispatch import _disable_current_modes
 
 import isobit as ib
@@ -15,7 +14,7 @@ from ..._core import Array, _BoundProgram, _Program
 from ..._numbers import Numbers
 from .._nested import map_leaves
 from .._settings import UnsupportedOpError
-from .._tensors import Geometry, Span, is_misaligned, on_current_stream, to_device, to_dtype
+from .._tensors import DIRECT, Geometry, Span, is_misaligned, on_current_stream, to_device, to_dtype
 from .contents import Value
 from .recorder import Recorder, draw_seed
 from .results import Results, built
@@ -159,7 +158,7 @@ class Recording:
             program,
             self._place,
             inputs,
-            _gpu_allocator(self._device.index) if is_gpu else guards._empty_strided_cpu,
+            _gpu_allocator(self._device.index) if is_gpu else DIRECT._empty_strided_cpu,
             allocations,
             functools.partial(torch._C._cuda_getCurrentRawStream, self._device.index) if is_gpu else None,
             None if numbers.are_all_given else lambda given, tensors: numbers.evaluate(given + tensors),
@@ -194,10 +193,10 @@ def _after_writes(written: list[int], build: Any, tensors: list[torch.Tensor]) -
 def _gpu_allocator(index: int) -> Callable[..., torch.Tensor]:
     """Like the CPU's, it skips the dispatcher. PyTorch's own allocates on the current GPU."""
     if torch.cuda.device_count() == 1:
-        return guards._empty_strided_cuda  # type: ignore[no-any-return]
+        return DIRECT._empty_strided_cuda  # type: ignore[no-any-return]
 
     def allocate(*geometry: Any) -> torch.Tensor:
         with torch.cuda._DeviceGuard(index):
-            return guards._empty_strided_cuda(*geometry)
+            return DIRECT._empty_strided_cuda(*geometry)
 
     return allocate

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch._C._dynamo.guards import _reinterpret_tensor
 
 from ..._core import Array
-from .._tensors import Geometry
+from .._tensors import DIRECT, Geometry
 from .contents import Contents, Value
 
 # Takes the inputs and then the allocated tensors.
@@ -64,7 +63,7 @@ def _view(position: int, seen_as: Geometry, geometry: Geometry) -> _Builder:
     """`seen_as` is the geometry that the recording had for the tensor at that position."""
     if geometry.dtype == seen_as.dtype and not (geometry.has_flags() or seen_as.has_flags()):
         place = geometry.shape, geometry.strides, geometry.offset - seen_as.offset
-        return lambda tensors: _reinterpret_tensor(tensors[position], *place)
+        return lambda tensors: DIRECT._reinterpret_tensor(tensors[position], *place)
 
     def view(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
         base = tensors[position]
