@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._bytecode import steps
+from ._bytecode import handlers, step_at, steps
 from ._captures.usage import usage_of
 from ._core import Array, _VaryingNumber
 
@@ -25,6 +25,8 @@ from ._core import Array, _VaryingNumber
 _TELLING: dict[str, object] = {"type": type, "id": id}
 if sys.version_info >= (3, 12):
     _TELLING |= {"sum": sum, "sumprod": math.sumprod}
+# The same, as attributes. Serialisers such as `json.dumps` look at the true type, and may then fall back to text.
+_TELLING_NAMES = {"type", "sumprod", "dump", "dumps"}
 # A function that is written in C may refuse a stand-in, and the code may catch that.
 _CATCHES_REFUSAL = {"TypeError", "Exception", "BaseException"}
 _MATCHES_EXCEPTION = {"CHECK_EXC_MATCH", "JUMP_IF_NOT_EXC_MATCH"}
@@ -37,11 +39,29 @@ def could_tell_stand_ins(code: Mapping[CodeType, Mapping[str, Any]]) -> bool:
         values = [names.get(name, _TELLING.get(name)) for name in used]
         if any(value is telling for value in values for telling in _TELLING.values()):
             return True
-        if "type" in each.co_names or "sumprod" in each.co_names:
-            return True
-        if used & _CATCHES_REFUSAL and any(step.operation in _MATCHES_EXCEPTION for step in steps(each)):
+        if not _TELLING_NAMES.isdisjoint(each.co_names) or _catches_refusal(each) or _asks_for_own_attribute(each):
             return True
     return False
+
+
+def _catches_refusal(code: CodeType) -> bool:
+    all_steps = steps(code)
+    for _, offset in handlers(code):
+        first = step_at(code, offset)
+        # A bare `except` starts by dropping the exception.
+        if all_steps[first + (all_steps[first].operation == "PUSH_EXC_INFO")].operation == "POP_TOP":
+            return True
+    if not usage_of(code).globals & _CATCHES_REFUSAL:
+        return False
+    return "suppress" in code.co_names or any(step.operation in _MATCHES_EXCEPTION for step in all_steps)
+
+
+def _asks_for_own_attribute(code: CodeType) -> bool:
+    """As `hasattr(x, "__array__")` does."""
+    if {"hasattr", "getattr"}.isdisjoint(code.co_names):
+        return False
+    names = (each for each in code.co_consts if type(each) is str)
+    return any(hasattr(VaryingInt, name) and not (hasattr(0, name) and hasattr(0.0, name)) for name in names)
 
 
 def can_vary(value: object) -> bool:

@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import contextlib
 import dataclasses
 import json
 import math
@@ -75,6 +76,19 @@ def as_json(x, rate):
         return x
 
 
+def with_a_bare_except(x, rate):
+    try:
+        return x * len(float.hex(rate))
+    except:  # noqa: E722
+        return x
+
+
+def with_suppress(x, rate):
+    with contextlib.suppress(TypeError):
+        return x * len(float.hex(rate))
+    return x
+
+
 @pytest.mark.parametrize("device", ["cpu", "interp-warp32"])
 @pytest.mark.parametrize(
     ("function", "numbers"),
@@ -115,6 +129,10 @@ def test_a_changing_number_costs_one_more_trace(function, numbers, device):
         (lambda x, rate: x * rate, [np.float64(1), np.float64(2), np.float64(3), True, False]),
         (lambda x, n: x * n, [2**70, 2**71, 2**63, -(2**64)]),
         (as_json, [0.5, 0.25, 0.125]),
+        (with_a_bare_except, POSITIVE),
+        (with_suppress, POSITIVE),
+        (lambda x, rate: x * len(json.dumps(rate, default=str)), POSITIVE),
+        (lambda x, rate: x if hasattr(rate, "__array__") else x * rate, POSITIVE),
     ],
 )
 def test_a_fixed_number_is_traced_once_for_each_value(function, numbers):

@@ -13,7 +13,7 @@ from ._dispatch import Mode
 from ._execution.errors import await_checks
 from ._marks import UNMARKED, Followed, nodes_behind
 from ._patching import untraced
-from ._paths.interception import KEY, intercept_for_autocast
+from ._paths.interception import KEY
 from ._settings import Settings
 
 
@@ -163,8 +163,6 @@ def _is_pytorchs_own(position: int) -> bool:
 
 @contextlib.contextmanager
 def _one_path_on_each_device() -> Iterator[None]:
-    if torch._C._is_any_autocast_enabled():
-        intercept_for_autocast()
     autocast_dtype = torch.get_autocast_dtype("cuda")
     torch.set_autocast_dtype("cuda", autocast_dtype if torch.is_autocast_enabled("cuda") else torch.bfloat16)
     try:

@@ -262,6 +262,29 @@ def test_adam_has_the_bits_of_its_loop(settings, dtype, any_torch_device, record
     assert count <= len(shapes)
 
 
+@pytest.mark.filterwarnings("ignore:optimizer contains a parameter group with duplicate")
+def test_adam_steps_twice_for_a_parameter_that_is_listed_twice(torch_device):
+    def train():
+        param = normal(5).to(torch_device).requires_grad_()
+        optimizer = torch.optim.Adam([param, param])
+        for _ in range(3):
+            param.grad = param.detach().sin()
+            optimizer.step()
+        return param, list(optimizer.state[param].values())
+
+    with ib.torch.mode(), pytest.MonkeyPatch.context() as patch:
+        results = train()
+        patch.setattr(isobit.torch._paths.adam, "step", lambda *_, **__: False)
+        assert_same(results, train())
+
+
+def test_adam_refuses_a_parameter_whose_elements_share_memory(torch_device):
+    param = torch.nn.Parameter(torch.ones(1, device=torch_device).expand(4))
+    param.grad = torch.arange(4.0, device=torch_device)
+    with ib.torch.mode(), pytest.raises(RuntimeError, match="share a memory location"):
+        torch.optim.AdamW([param]).step()
+
+
 def test_one_launch_updates_many_parameters(any_torch_device):
     params = [normal(i).to(any_torch_device).requires_grad_() for i in range(2, 42)]
     for param in params:

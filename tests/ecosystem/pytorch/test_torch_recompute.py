@@ -118,6 +118,32 @@ def test_the_caller_may_write_to_what_the_mode_does_not_save(torch_device, layou
     both(program, function)
 
 
+def test_the_operand_of_a_draw_is_not_saved(torch_device):
+    def program(each):
+        inputs = leaves(torch_device)
+        dropped, product = each(*inputs)
+        product.relu_()
+        return with_gradients(dropped + product, inputs)
+
+    both(program, lambda x, w: (F.dropout(product := x @ w.T), product))
+
+
+@pytest.mark.parametrize("is_input", [True, False])
+def test_a_checkpoint_that_reads_what_is_updated_later(torch_device, is_input):
+    def function(x, state):
+        scale = state if is_input else state + 1
+        y = checkpoint(lambda x: (x + scale).sin(), x, use_reentrant=False)
+        scale.mul_(2)
+        return y
+
+    results = []
+    for each in (function, torch.compile(function, backend="isobit")):
+        x, state = leaves(torch_device)
+        with mode():
+            results.append((torch.autograd.grad(each(x, state.detach()).sum(), x), state))
+    assert_same(*results)
+
+
 @pytest.mark.parametrize("pair", [False, True])
 def test_an_input_that_the_graph_updates(torch_device, pair):
     def function(x, state):

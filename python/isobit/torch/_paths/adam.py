@@ -12,6 +12,7 @@ from torch import Tensor
 from ..._core import _ProgramTable
 from .._execution.contents import as_tensors
 from .._execution.errors import translating_errors
+from .._execution.overlap import may_meet
 from .._execution.programs import Recorded, Recording
 from .._execution.recorder import Recorder
 from .._mode import current_settings
@@ -50,6 +51,9 @@ def step(
         return False
     if len({(count.device, count.dtype, count.shape) for count in counts}) > 1 or counts[0].ndim:
         return False
+    # A parameter that is listed twice takes two steps, each with its own count.
+    if len({count.data_ptr() for count in counts}) < len(counts):
+        return False
     # Adding 1 gives the same bits on every device, so PyTorch may count the steps.
     with torch._C._DisableTorchDispatch():
         steps = (torch.stack(counts) + 1).tolist()
@@ -64,8 +68,10 @@ def step(
     return True
 
 
-def _record(_: None, call: Any, __: None, tensors: list[Tensor], numbers: list[Any]) -> Recorded:
-    # A tensor that comes twice is updated twice, which the recorder follows.
+def _record(_op: None, call: Any, _kwargs: None, tensors: list[Tensor], numbers: list[Any]) -> Recorded:
+    params, _, *states = call[0]
+    if may_meet([x for part in (params, *states) for x in part], tensors):
+        return None, set()
     recording = Recording(tensors, numbers, tensors[0].device, call[-1])
     return recording.bind(_update_all, call[:-1], {}, "Adam", may_vary=lambda _: True, is_long=True, counts_writes=True)
 

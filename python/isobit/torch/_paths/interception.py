@@ -4,14 +4,13 @@ The kernels here belong to a dispatch key that no tensor has. Only a thread in t
 never calls them.
 """
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from .._patching import patches, untraced
+from .._patching import untraced
 from . import autocast
 from .composites import COMPOSITE_DEFINITIONS
 from .shortcut import run_whole
@@ -33,11 +32,9 @@ def _kernel(op: Any) -> Callable[..., Any]:
 
     @untraced
     def kernel(keys: torch.DispatchKeySet, *args: Any, **kwargs: Any) -> Any:
-        if policy is not None and torch._C._is_any_autocast_enabled():
-            intercept_for_autocast()
-            if (cast := autocast.cast_arguments(policy, args, kwargs)) is not None:
-                with torch._C._DisableAutocast():
-                    return op(*cast[0], **cast[1])
+        if policy is not None and (cast := autocast.cast_arguments(policy, args, kwargs)) is not None:
+            with torch._C._DisableAutocast():
+                return op(*cast[0], **cast[1])
         if definition is not None and torch._C._is_tracing():
             # `torch.jit.trace` must note the op itself. The definition applies when the trace is run.
             with _disable_current_modes(), torch._C._ExcludeDispatchKeyGuard(_ONLY_KEY):
@@ -51,31 +48,10 @@ def _kernel(op: Any) -> Callable[..., Any]:
     return kernel
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-@untraced
-def intercept_for_autocast() -> None:
-    """A kernel in Python doubles an op's cost, so those that only cast wait until autocast is first turned on."""
-    if _ONLY_CAST:
-        with _REGISTERING:
-            for op in _ONLY_CAST:
-                _ATEN.impl(op, _kernel(op), _KEY_NAME, with_keyset=True)
-            _ONLY_CAST.clear()
-
-
-def _set_autocast(set_enabled: Callable[..., None], *args: Any, **kwargs: Any) -> None:
-    if any(each is True for each in (*args, *kwargs.values())):
-        intercept_for_autocast()
-    set_enabled(*args, **kwargs)
-
-
-_REGISTERING = threading.Lock()
-_ONLY_CAST = [op for op in autocast.POLICIES if op not in COMPOSITE_DEFINITIONS]
 _ANY_OP.fallback(torch.library.fallthrough_kernel, _KEY_NAME)
 # Higher-order ops are dispatched in Python, by lists of their own.
 torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(KEY)
 for _op in torch._ops._higher_order_ops.values():
     _op.fallthrough(KEY)
-for _op in COMPOSITE_DEFINITIONS:
+for _op in {*autocast.POLICIES, *COMPOSITE_DEFINITIONS}:
     _ATEN.impl(_op, _kernel(_op), _KEY_NAME, with_keyset=True)
-for _name in ("set_autocast_enabled", "set_autocast_cpu_enabled"):
-    patches(torch, _name)(_set_autocast)
