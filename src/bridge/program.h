@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/integers.h"
 #include "isobit/array.h"
 #include "isobit/device.h"
 
