@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.exc import SkipFrame
 from torch.autograd import forward_ad
 from torch.fx import GraphModule, Node
 from torch.utils import _pytree as pytree
@@ -21,6 +22,7 @@ from .._settings import UnsupportedOpError
 from .gradients import Gradients
 from .partition import partition
 from .replay import Graph
+from .tracing import is_outdated_checkpoint
 
 
 def backend(graph: GraphModule, example_inputs: Sequence[Any], *, options: Any = None, mode: Any = None) -> Any:
@@ -33,6 +35,8 @@ def backend(graph: GraphModule, example_inputs: Sequence[Any], *, options: Any =
             "isobit's back end was reached through another, so PyTorch would run whatever is outside the graph; "
             "pass backend='isobit' to torch.compile, or call the model inside isobit.torch.mode()"
         )
+    if any(map(is_outdated_checkpoint, graph.graph.nodes)):
+        raise SkipFrame("the graph updates a tensor that one of its checkpoints has read")
     if any(map(_sets_its_dtype_by_out, graph.graph.nodes)):
         return graph
     return _Compiled(graph, example_inputs)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+import torch
 from torch._functorch.partitioners import default_partition
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, GraphModule
 from torch.utils.checkpoint import CheckpointPolicy
 
 from .recomputing import recompute_cheap_ops
@@ -14,9 +15,8 @@ def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphMod
     """PyTorch's plain partitioner saves each forward value that the backward ops read, so those change first."""
     _pin_draws(joint)
     recompute_cheap_ops(joint.graph, options["num_fwd_outputs"])
-    forward, backward = default_partition(joint, inputs, **options)
-    _drop_forward_draws(backward)
-    return forward, backward
+    _keep_draws_out_of_backward(joint.graph)
+    return default_partition(joint, inputs, **options)  # type: ignore[no-any-return]
 
 
 def _pin_draws(joint: GraphModule) -> None:
@@ -29,11 +29,13 @@ def _pin_draws(joint: GraphModule) -> None:
             each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
 
 
-def _drop_forward_draws(backward: GraphModule) -> None:
-    """The partitioner copies to the backward graph each draw whose arguments are there, though nothing uses it."""
-
-    def must_stay(node: Node) -> bool:
-        return bool(node.meta.get("partitioner_tag") == "must_be_in_backward" or node.is_impure(impure_random=False))
-
-    backward.graph.eliminate_dead_code(must_stay)
-    backward.recompile()
+def _keep_draws_out_of_backward(joint: Graph) -> None:
+    """The partitioner would copy each forward draw to the backward graph, and save its operands for that."""
+    forward = [node for node in joint.nodes if node.meta.get("partitioner_tag") == "is_forward"]
+    # The forward pass ends with the last node that has that tag.
+    if forward and is_draw(last := forward[-1]):
+        with joint.inserting_after(last):
+            end = joint.call_function(torch.ops.aten.empty.memory_format, ([0],))
+        end.meta = {"partitioner_tag": "is_forward", "tensor_meta": None}
+    for node in filter(is_draw, forward):
+        node.meta["partitioner_tag"] = "must_be_in_forward"

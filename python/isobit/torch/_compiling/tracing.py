@@ -1,6 +1,7 @@
 """Keeps PyTorch from rewriting, splitting or folding ops as it traces, so that a graph has those that the mode sees."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ from torch._dynamo.variables.higher_order_ops import CheckpointHigherOrderVariab
 from torch._dynamo.variables.tensor import TensorVariable
 from torch._inductor import config as inductor_config
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx import Node
 from torch.fx.experimental import proxy_tensor
 
 from .._mode import is_active
@@ -63,7 +65,23 @@ def _trace_checkpoint(trace: Callable[..., Any], variable: Any, tracer: Any, arg
         )
     # The mode updates a buffer again as it recomputes, and a graph would not.
     variable.supports_input_mutation = not is_active()
-    return trace(variable, tracer, args, kwargs)
+    nodes = tracer.output.graph.nodes
+    last = next(iter(reversed(nodes)), None)
+    result = trace(variable, tracer, args, kwargs)
+    for node in itertools.takewhile(lambda each: each is not last, reversed(nodes)):
+        if node.target is torch.ops.higher_order.tag_activation_checkpoint:
+            node.meta["isobit_versions"] = _operand_versions(node)
+    return result
+
+
+def _operand_versions(node: Node) -> list[int]:
+    values = (each.meta.get("example_value") for each in node.all_input_nodes)
+    return [each._version for each in values if isinstance(each, torch.Tensor) and not each.is_inference()]
+
+
+def is_outdated_checkpoint(node: Node) -> bool:
+    """Whether the graph later updates what a checkpoint reads. The mode would recompute from the new values."""
+    return "isobit_versions" in node.meta and node.meta["isobit_versions"] != _operand_versions(node)
 
 
 @patches(TensorVariable, "var_getattr")
