@@ -2,6 +2,7 @@
 
 #include "isobit/array.h"
 #include "isobit/compile.h"
+#include "isobit/conv.h"
 #include "isobit/creation.h"
 #include "isobit/device.h"
 #include "isobit/dtype.h"

@@ -5,6 +5,7 @@ from typing import Literal
 
 from . import _core
 from ._attention import AttentionGradients, attention, attention_backward
+from ._conv import conv, conv_input_gradient, conv_weight_gradient
 from ._core import Array
 from ._host import require_array
 
@@ -12,6 +13,9 @@ __all__ = [
     "AttentionGradients",
     "attention",
     "attention_backward",
+    "conv",
+    "conv_input_gradient",
+    "conv_weight_gradient",
     "gelu",
     "layer_norm",
     "log_softmax",

@@ -213,7 +213,7 @@ void add_launch(runtime::Plan& plan, Problem& problem, Choice choice) {
 /// Cuts a problem until each part is one launch.
 void add_parts(runtime::Plan& plan, Problem problem) {
   const Target& target = plan.target;
-  if (problem.grouping.axis == Grouping::Axis::none) problem.merge_axes();
+  if (problem.grouping.axis == Grouping::Axis::none && problem.windows == nullptr) problem.merge_axes();
   if (!reduces(problem.terms)) return add_launch(plan, problem, choose_map(problem, target));
   if (scans(problem.terms)) {
     Choice choice = choose_scan(problem, target);
@@ -231,6 +231,12 @@ void add_parts(runtime::Plan& plan, Problem problem) {
   }
   if (multiplies(problem.terms)) {
     for (Problem& copy : prepare_matmul(problem, plan)) add_parts(plan, std::move(copy));
+  }
+  if (problem.longest_chain > 0 && problem.reduced_size() > problem.longest_chain) {
+    // This cut comes before the choice, since a tensor strategy makes room for what its kernel stores.
+    Problem rest = split_off_rest(problem, {.schedule = {}, .segment_size = problem.longest_chain}, plan);
+    add_launch(plan, problem, choose_matmul(problem, target));
+    return add_parts(plan, std::move(rest));
   }
   Choice choice = multiplies(problem.terms) ? choose_matmul(problem, target) : choose_reduction(problem, target);
   if (choice.strategy.name == "bulk matmul" && problem.grouping.axis == Grouping::Axis::none) {

@@ -26,6 +26,7 @@ int64_t Problem::reduced_size() const {
 }
 
 int64_t Problem::elements_touched(const Term& term) const {
+  if (windows != nullptr && term.slot == 0) return windows->furthest();
   int64_t count = 1;
   for (int axis = 0; axis < (term.stage == Stage::result ? kept_rank : rank()); ++axis) {
     if (term.kind == Term::Kind::gather || ports[term.slot].strides[axis] != 0) count *= shape[axis];
@@ -114,7 +115,12 @@ void Problem::keep_stores(const std::function<bool(int)>& is_kept) {
       if (live[id] && operand >= 0) live[operand] = true;
     }
   }
-  Problem pruned{.shape = shape, .kept_rank = kept_rank, .block = block, .buffer_count = buffer_count};
+  Problem pruned{.shape = shape,
+                 .kept_rank = kept_rank,
+                 .block = block,
+                 .buffer_count = buffer_count,
+                 .windows = windows,
+                 .longest_chain = longest_chain};
   SmallVector<int> renamed(terms.size());
   for (int id = 0; id < length(terms); ++id) {
     if (live[id]) renamed[id] = pruned.copy_term(*this, id, renamed);

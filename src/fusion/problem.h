@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "fusion/windows.h"
 #include "layout/view.h"
 #include "math/reductions.h"
 #include "mma/orders.h"
@@ -100,6 +102,10 @@ struct Problem {
   SmallVector<Constant> scalars{};
   int buffer_count = 0;
   Grouping grouping{};
+  /// Null unless the matmul is a convolution.
+  std::shared_ptr<const Windows> windows{};
+  /// If not 0, a matrix unit's chains end after this power of two along k, and the tree joins them.
+  int64_t longest_chain = 0;
 
   int rank() const { return length(shape); }
   /// The number of results, or of elements if nothing is reduced.

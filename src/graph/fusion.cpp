@@ -142,7 +142,8 @@ void write_structure(std::string& key, const Subgraph& graph, std::span<Node* co
   for (const Node* node : graph.nodes()) {
     append_key(key, static_cast<const NodeAttributes&>(*node));
     append_key(key, graph.is_held(*node), node->stream.get(), node->call != nullptr, node->destination != nullptr,
-               length(node->operands));
+               node->windows != nullptr, length(node->operands));
+    if (node->windows) append_key(key, *node->windows);
     if (node->destination) append_key(key, in_buffer(*node->destination));
     for (const Ref& operand : node->operands) append_key(key, operand.node->number, operand.view);
   }

@@ -40,12 +40,12 @@ struct IndexSpace {
   SmallVector<bool> is_reduced;
   int64_t block = 0;
 
-  /// The index space of an op, without axes of size 1.
+  /// The index space of an op, without axes of size 1. A convolution keeps those, since it knows its axes by place.
   static IndexSpace of(const Node& node) {
     IndexSpace space{{}, {}, node.extent.block};
     const Shape shape = node.is_op() ? node.operands[0].view.shape : Shape{node.size};
     for (int axis = 0; axis < length(shape); ++axis) {
-      if (shape[axis] == 1) continue;
+      if (shape[axis] == 1 && node.windows == nullptr) continue;
       space.shape.push_back(shape[axis]);
       space.is_reduced.push_back((node.extent.axes >> axis & 1) != 0);
     }
@@ -87,7 +87,7 @@ class Inliner {
     for (Node* node : members_) {
       // Where each result has one element, sizes cannot tell the stages apart, so all after a reduction are results.
       has_reduced = has_reduced || node->reduces();
-      const bool is_result = node->size != elements_.size() || (has_reduced && results == elements_);
+      const bool is_result = node->size != elements_.size() || (has_reduced && results.last_position() + 1 == node->size);
       const View& view = is_result ? results : elements_;
       if (node->size != view.last_position() + 1 || (is_result && !has_reduced)) return Obstacle{};
       if (!is_result && members_[0]->kind == Node::Kind::matmul) return Obstacle{};
@@ -212,6 +212,13 @@ class Inliner {
       const std::optional<View> seen = through(elements_, node.operands[i].view, node);
       if (!seen) return -1;
       term.operands[i] = load(*node.operands[i].node, *seen, Stage::element);
+    }
+    fused_.problem.longest_chain = node.extent.longest_chain;
+    fused_.problem.windows = node.windows;
+    if (node.windows != nullptr) {
+      constexpr int arguments_for_an_axis = 12;
+      size_.scalars += arguments_for_an_axis * length(node.windows->axes);
+      fused_.problem.ports[0].offsets.furthest = node.windows->furthest();
     }
     return fused_.problem.add(term);
   }

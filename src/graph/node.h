@@ -31,6 +31,8 @@ struct Extent {
   int64_t block = 0;
   /// A matmul's order, which is null for the tree.
   const mma::Order* order = nullptr;
+  /// See fusion::Problem::longest_chain.
+  int64_t longest_chain = 0;
 };
 
 /// All that fusion looks at in a node, apart from its edges. It goes whole into the key of a remembered plan.
@@ -80,6 +82,8 @@ struct Node : NodeAttributes, Immovable {
   bool is_picked = false;
   fusion::Constant value;
   std::shared_ptr<const Call> call;
+  /// For a matmul that is a convolution.
+  std::shared_ptr<const fusion::Windows> windows;
   std::vector<Ref> operands;
   /// If set, the results go there and the node is of no use afterwards.
   std::unique_ptr<Ref> destination;

@@ -115,13 +115,14 @@ Ref apply_as(const math::ElementwiseOp& op, std::vector<Ref> operands, DType dty
 }
 
 Ref combine(Node::Kind kind, const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Extent extent,
-            const Shape& shape) {
+            const Shape& shape, std::shared_ptr<const fusion::Windows> windows = {}) {
   runtime::Device& device = fields[0].node->device;
   const int64_t size = layout::element_count(shape);
   if (size == 0) return empty(shape, dtype, device);
   auto node = pending(kind, dtype, size, device);
   node->reduction = &reduction;
   node->extent = extent;
+  node->windows = std::move(windows);
   Checks checks = checks_of(fields);
   return connect(std::move(node), std::move(fields), layout::View::row_major(shape), std::move(checks));
 }
@@ -278,10 +279,11 @@ Ref reduce(const math::Reduction& reduction, std::vector<Ref> fields, DType dtyp
   return combine(Node::Kind::reduce, reduction, std::move(fields), dtype, extent, shape);
 }
 
-Ref matmul(Ref a, Ref b, DType dtype, const mma::Order* order) {
+Ref matmul(Ref a, Ref b, DType dtype, Extent extent, std::shared_ptr<const fusion::Windows> windows) {
   const Shape shape(a.view.shape.begin(), a.view.shape.end() - 1);
-  return combine(Node::Kind::matmul, math::sum_reduction, {std::move(a), std::move(b)}, dtype,
-                 {.axes = 1U << shape.size(), .order = order}, shape);
+  extent.axes = 1U << shape.size();
+  return combine(Node::Kind::matmul, math::sum_reduction, {std::move(a), std::move(b)}, dtype, extent, shape,
+                 std::move(windows));
 }
 
 Ref scan(const math::Reduction& reduction, std::vector<Ref> fields, int axis) {

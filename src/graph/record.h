@@ -44,7 +44,8 @@ Ref gather(Ref offsets, Ref source, fusion::Offsets known, const Checks& checks)
 /// No reduced axis is empty, and `shape` is that of the kept axes, perhaps with others of size 1.
 Ref reduce(const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Extent extent, const Shape& shape);
 /// The operands have one shape, of up to `max_rank` axes, whose last is not empty. They are widened to `dtype`.
-Ref matmul(Ref a, Ref b, DType dtype, const mma::Order* order);
+/// The extent's axes are filled in here.
+Ref matmul(Ref a, Ref b, DType dtype, Extent extent, std::shared_ptr<const fusion::Windows> windows = {});
 /// The results have the dtype of the first field.
 Ref scan(const math::Reduction& reduction, std::vector<Ref> fields, int axis);
 

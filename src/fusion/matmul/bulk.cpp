@@ -123,6 +123,7 @@ class BulkBody {
   /// Starts this group's part of the boxes for one panel's depth of an operand.
   void copy_boxes(int number, const MatmulOperand& operand, Value k, const block::SharedTile& to,
                   const ir::Address& full) const {
+    k = operand.first_k + k;
     const int sharers = tiling_.sharers(number);
     const Value first_line = (sharers > 1 ? divide(body_.group(), sharers).second : k.like(0)) * box_lines(number);
     for (int i = 0; i < to.layout.side; i += to.layout.is_across ? Panel::side : to.layout.side) {
@@ -295,7 +296,7 @@ class TilingChooser {
   }
 
   int64_t waves(const BulkTiling& tiling) const {
-    return ceil_div(shape_.tiles(tiling.rows * tiling.cluster[0], tiling.columns * tiling.cluster[1]),
+    return ceil_div(shape_.pieces(tiling.rows * tiling.cluster[0], tiling.columns * tiling.cluster[1]),
                     std::max(target_.multiprocessors / tiling.cluster_size(), 1));
   }
 
@@ -311,7 +312,8 @@ class TilingChooser {
     const int from_cache =
         tiling.side(0, is_across_[0]) / tiling.sharers(0) + tiling.side(1, is_across_[1]) / tiling.sharers(1);
     const double step = std::max({multiplying, moving, least_per_panel}) + per_line_from_cache * from_cache;
-    const auto steps = static_cast<double>(round_up(ceil_div(shape_.depth, Panel::side), tiling.panels));
+    const int64_t depth = std::min(shape_.depth, shape_.longest_segment());
+    const auto steps = static_cast<double>(round_up(ceil_div(depth, Panel::side), tiling.panels));
     return static_cast<double>(waves(tiling)) * (steps * step + per_tile + multiplying / 2.0);
   }
 
@@ -323,6 +325,7 @@ class TilingChooser {
 }  // namespace
 
 bool can_copy_in_bulk(const MatmulShape& shape, int operand) {
+  if (operand == 0 && shape.problem.windows != nullptr) return false;
   const MapAxes axes(shape, operand);
   const auto is_aligned = [](int64_t stride) {
     return stride > 0 && stride % Panel::piece == 0 && stride < int64_t{1} << 39;

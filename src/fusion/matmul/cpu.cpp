@@ -224,6 +224,7 @@ class PackedBody {
   /// A block's rows, the way round that they lie in memory, at a distance that is known and suits the cache.
   void pack_left(Value row, Value first, Value count) const {
     const MatmulOperand& left = tile_.left;
+    if (left.windows) return is_turned_ ? pack_taps(row, first, count) : pack_positions(row, first, count);
     if (is_turned_) {
       const SideReader reader(tile_, left, pitch_);
       return builder_.for_range(
@@ -239,10 +240,54 @@ class PackedBody {
     });
   }
 
+  Value load_channels(ir::Address from, Value count, int lanes) const {
+    from.guard = select(from.guard, count, 0);
+    return math::cast(builder_.load(from, lanes), tile_.dtype);
+  }
+
+  /// The rows are positions, and k goes from tap to tap. A tap's last vector runs on into the place of the next.
+  void pack_positions(Value row, Value first, Value count) const {
+    const WindowReader& windows = *tile_.left.windows;
+    std::vector<WindowReader::Part> positions(block_.rows);
+    for (int r = 0; r < block_.rows; ++r) positions[r] = windows.row(tile_.left.clamped(row + r));
+    const ir::Variable next(count.like(0));
+    const auto pack_tap = [&] {
+      const Value k = next.get();
+      const WindowReader::Part tap = windows.along(first + k);
+      const Value channels = min(tap.channels_left, count - k);
+      for (int r = 0; r < block_.rows; ++r) {
+        const ir::Address start = windows.address(positions[r], tap);
+        builder_.for_range(0, channels, lanes_, [&](Value channel) {
+          ir::Address from = start;
+          from.index = from.index + channel;
+          builder_.store({left_, k + channel + r * pitch_}, load_channels(from, channels - channel, lanes_));
+        });
+      }
+      next.set(k + channels);
+    };
+    builder_.while_loop([&] { return next.get() < count; }, pack_tap);
+  }
+
+  /// The rows are channels, mostly of one tap, and k goes from position to position.
+  void pack_taps(Value row, Value first, Value count) const {
+    const WindowReader& windows = *tile_.left.windows;
+    const auto pack = [&](const WindowReader::Part& taps) {
+      builder_.for_range(0, count, 1, [&](Value k) {
+        const ir::Address from = windows.address(taps, windows.along(first + k));
+        builder_.store({left_, k * pitch_}, from.is_lanewise() ? math::cast(builder_.load(from, pitch_), tile_.dtype)
+                                                               : load_channels(from, taps.channels_left, pitch_));
+      });
+    };
+    const WindowReader::Part tap = windows.row(row);
+    builder_.if_then(
+        tap.channels_left >= min(tile_.rows - row, block_.rows), [&] { pack(tap); },
+        [&] { pack(windows.row(tile_.left.clamped(row + builder_.lane_numbers({row.dtype(), pitch_})))); });
+  }
+
   block::Feed feed(Value row, Value strip, Value first) const {
     const int step = PackedMatmul::depth;
     return {step, [=, this](Value k, int count) {
-              if (count == step)
+              if (count == step && !tile_.left.windows)
                 prefetch_next_rows(row + block_.rows, first, strip * (matmul_run / step) + divide(k, step).first);
               std::vector<OperandPairs> steps(count);
               for (int j = 0; j < count; ++j) {
@@ -322,7 +367,9 @@ Choice choose_packed(const MatmulShape& shape, int lanes, const Target& target) 
   // The accumulators of a block leave a few registers for the operands. A matrix unit's order needs three for each.
   const bool has_32_registers = target.vector_bytes == 64;
   const int rows = shape.order.unit != nullptr ? at_most(4, shape.row_class()) : has_32_registers ? 8 : 6;
-  const int columns = (has_32_registers && shape.order.unit == nullptr && shape.columns / 2 > lanes ? 3 : 2) * lanes;
+  // The wider block is a little faster, unless much of its last strip would be empty.
+  const bool fills_three = 10 * round_up(shape.columns, 3 * lanes) <= 11 * round_up(shape.columns, 2 * lanes);
+  const int columns = (has_32_registers && shape.order.unit == nullptr && fills_three ? 3 : 2) * lanes;
   const auto widest = static_cast<int>(round_up(512 / itemsize(shape.dtype), columns));
   const int64_t down = ceil_div(shape.rows, PackedMatmul::tile_rows);
   const int64_t across = ceil_div(many_groups, shape.batches * down);
@@ -342,7 +389,7 @@ Choice choose_cpu_matmul(const MatmulShape& shape, const Target& target) {
   constexpr int64_t most_thin_rows = 4;
   const int lanes = at_most(register_lanes(shape.problem.terms, target), ceil_pow2(shape.columns));
   // A matrix unit's order reads each operand twice.
-  if (!shape.is_pairwise && (shape.rows > most_thin_rows || shape.order.unit != nullptr))
+  if (!shape.is_pairwise && (shape.rows > most_thin_rows || shape.order.unit != nullptr || shape.problem.windows != nullptr))
     return choose_packed(shape, lanes, target);
   const bool streams = !shape.is_pairwise && shape.is_across(1) && shape.columns > lanes;
   return streams ? choose_streamed(shape, lanes) : choose_thin(shape, lanes);

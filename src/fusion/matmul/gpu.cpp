@@ -49,6 +49,7 @@ void DirectMatmul::build(Body& body) const {
 }
 
 Choice choose_direct(const MatmulShape& shape, const Target& target) {
+  if (shape.problem.windows != nullptr) return choose_depthwise_matmul(shape, target);
   Choice choice{.schedule = {.lanes = shape.operand_lanes(), .group_size = at_most(128, target.max_group_size)}};
   const int64_t segment = shape.segment_for(shape.tiles(1, 1), 1024 * target.multiprocessors);
   const TileGrid grid = shape.cut(choice, {.rows = 1, .columns = 1, .segment = segment});

@@ -38,6 +38,29 @@ void arrange(Problem& problem) {
   }
 }
 
+/// Takes (rows, batch..., groups, columns, k). Where each group has very few columns, the groups become the columns.
+void arrange_windows(Problem& problem) {
+  constexpr int64_t few_columns = 2;
+  const int last = problem.kept_rank - 1;
+  if (problem.shape[last] <= few_columns && problem.shape[last - 1] > problem.shape[last])
+    problem.move_axis(last, last - 1);
+  problem.move_axis(0, last - 1);
+  SmallVector<Strides*> strides;
+  for (Port& port : problem.ports) strides.push_back(&port.strides);
+  problem.kept_rank = layout::merge_axes(problem.shape, strides, 0, last - 1) + 2;
+}
+
+LaneAccess access_to_windows(const Windows& windows, const Port& port, bool is_pairwise, int lanes) {
+  const auto is_whole = [&](int64_t elements) { return elements % lanes == 0; };
+  const bool strides_align = lanes > 1 && is_whole(port.offset) && is_whole(windows.sample_stride) &&
+                             std::ranges::all_of(windows.axes, is_whole, &WindowAxis::stride);
+  const int columns = length(port.strides) - 2;
+  if (is_pairwise && port.strides[columns] != 1) return {};
+  if (is_pairwise) return {LaneStep::across, strides_align && is_aligned(port, columns, lanes)};
+  return {windows.rows == Windows::Rows::taps ? LaneStep::across : LaneStep::unit,
+          strides_align && is_whole(windows.channels) && std::ranges::all_of(port.strides, is_whole)};
+}
+
 /// Makes the problem read an operand from a temporary whose lines are aligned. Returns the problem that fills that.
 Problem copy_to_aligned(Problem& problem, int operand, runtime::Plan& plan) {
   const Term& load = operand_of(problem.terms, operand);
@@ -64,6 +87,10 @@ Problem copy_to_aligned(Problem& problem, int operand, runtime::Plan& plan) {
 
 std::vector<Problem> prepare_matmul(Problem& problem, runtime::Plan& plan) {
   if (problem.grouping.axis != Grouping::Axis::none) return {};
+  if (problem.windows != nullptr) {
+    arrange_windows(problem);
+    return {};
+  }
   arrange(problem);
   const MatmulShape shape(problem);
   // The copy is cheap beside a matmul that uses each element this often, and bulk copies can then feed it.
@@ -81,6 +108,7 @@ std::vector<Problem> prepare_matmul(Problem& problem, runtime::Plan& plan) {
 
 Choice choose_matmul(const Problem& problem, const Target& target) {
   const MatmulShape shape(problem);
+  if (problem.windows != nullptr && shape.is_pairwise) return choose_depthwise_matmul(shape, target);
   return target.is_gpu() ? choose_gpu_matmul(shape, target) : choose_cpu_matmul(shape, target);
 }
 
@@ -103,6 +131,7 @@ DType MatmulShape::stored_dtype(int operand) const { return operand_of(problem.t
 
 LaneAccess MatmulShape::access(int operand, int lanes) const {
   const Port& port = port_of(problem, operand);
+  if (operand == 0 && problem.windows != nullptr) return access_to_windows(*problem.windows, port, is_pairwise, lanes);
   const int side = problem.kept_rank - (operand == 1 || is_pairwise ? 1 : 2);
   const bool is_along = port.strides.back() == 1;
   const int axis = is_along ? problem.kept_rank : side;
@@ -116,6 +145,7 @@ LaneAccess MatmulShape::access(int operand, int lanes) const {
 
 int64_t MatmulShape::longest_segment() const {
   const int64_t whole = std::max<int64_t>(ceil_pow2(depth), block::matmul_run);
+  if (problem.longest_chain > 0) return std::min(whole, problem.longest_chain);
   return order.has_runs() ? std::min<int64_t>(whole, block::matmul_run << most_levels) : whole;
 }
 
@@ -153,6 +183,7 @@ TileGrid MatmulShape::cut(Choice& choice, Cut how) const {
                 .levels = order.has_runs() ? levels : 0,
                 .is_pairwise = is_pairwise,
                 .grouped = grouping.axis};
+  if (problem.windows != nullptr) grid.windows = pass_windows(choice.launch, *problem.windows);
   if (grouping.axis == Grouping::Axis::none) return grid;
   grid.offsets = choice.launch.use(grouping.buffer, int64, false, grouping.count);
   grid.group_count = choice.launch.pass(grouping.count);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "block/pipeline.h"
-#include "fusion/body.h"
+#include "fusion/matmul/window_reader.h"
 
 // What matmul's strategies share. Its rows and columns are the last two kept axes, and the left operand has no columns.
 namespace isobit::fusion {
@@ -43,6 +43,7 @@ struct TileGrid {
   Grouping::Axis grouped = Grouping::Axis::none;
   int offsets = -1;
   ir::Argument group_count{};
+  WindowArguments windows{};
 };
 
 /// Rearranges a problem whose axes are merged, so that it has rows and columns. If an operand is worth copying to where
@@ -79,6 +80,10 @@ struct MatmulShape {
   int64_t tiles(int64_t tile_rows, int64_t tile_columns) const {
     return batches * ceil_div(row_class(), tile_rows) * ceil_div(columns, tile_columns);
   }
+  /// Like `tiles`, but each of the longest segments counts.
+  int64_t pieces(int64_t tile_rows, int64_t tile_columns) const {
+    return tiles(tile_rows, tile_columns) * ceil_div(depth, longest_segment());
+  }
   /// The longest and the shortest segment of k that a launch may take.
   int64_t longest_segment() const;
   int64_t shortest_segment() const;
@@ -91,6 +96,8 @@ struct MatmulShape {
 
 Choice choose_cpu_matmul(const MatmulShape& shape, const Target& target);
 Choice choose_gpu_matmul(const MatmulShape& shape, const Target& target);
+/// This one needs windows.
+Choice choose_depthwise_matmul(const MatmulShape& shape, const Target& target);
 /// Nothing if the target's groups are too small.
 std::optional<Choice> choose_tiled_matmul(const MatmulShape& shape, const Target& target);
 Choice choose_tensor_matmul(const MatmulShape& shape, const mma::Instruction& instruction, const Target& target);
@@ -110,6 +117,10 @@ struct MatmulOperand {
   /// Where the tile starts along the side, and along each of the axes before the rows.
   Value start;
   std::vector<Value> batch;
+  /// Where the segment starts along k.
+  Value first_k;
+  /// If it is there, it takes the place of `index`.
+  std::optional<WindowReader> windows{};
 
   bool is_across() const { return access.step == LaneStep::across; }
   Value index(ir::Input side, ir::Input k) const { return origin + side * side_stride + k * depth_stride; }

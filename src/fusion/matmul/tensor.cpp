@@ -59,7 +59,7 @@ struct TensorMatmul {
 
 /// These take the largest tile that leaves few multiprocessors idle.
 bool fills(const MatmulShape& shape, int rows, int columns, const Target& target) {
-  return shape.tiles(rows, columns) >= target.multiprocessors * 8 / 11;
+  return shape.pieces(rows, columns) >= target.multiprocessors * 8 / 11;
 }
 
 TensorTiling tile_for_warpgroups(const MatmulShape& shape, const mma::Instruction& instruction, const Target& target) {
@@ -67,7 +67,10 @@ TensorTiling tile_for_warpgroups(const MatmulShape& shape, const mma::Instructio
   int columns = instruction.shape.n;
   while (columns > Panel::side && (!fills(shape, rows, columns, target) || columns >= 2 * shape.columns)) columns /= 2;
   if (!fills(shape, rows, columns, target)) rows = instruction.shape.m;
-  return {rows, columns, rows / instruction.shape.m * instruction.threads, columns > 2 * Panel::side ? 4 : 6};
+  // With a short k, a second group on the multiprocessor hides the start and the end of the first.
+  const bool leaves_room = columns == Panel::side && shape.depth <= 32 * Panel::side;
+  return {rows, columns, rows / instruction.shape.m * instruction.threads,
+          columns > 2 * Panel::side || leaves_room ? 4 : 6};
 }
 
 /// Four warps share at most the 99 KiB that every card has, so larger cards run two groups on each multiprocessor.

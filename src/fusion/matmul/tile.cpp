@@ -62,6 +62,8 @@ MatmulTile::MatmulTile(Body& body, const TileGrid& of_grid, Value number)
   depth = grid.slices > 1 ? min(depth_end - at_.back(), piece) : longest;
   left = operand(0, grid.is_pairwise, {});
   right = operand(1, true, group);
+  if (grid.windows.exists)
+    left.windows.emplace(body, grid.windows, left.memory, left.origin, at_[row_axis], at_.back());
   // Rows of the next group would be loaded in vain.
   if (has_row_groups) left.extent = max(row_end - at_[row_axis], 1);
 }
@@ -102,13 +104,23 @@ MatmulOperand MatmulTile::operand(int number, bool has_columns, Value group) con
           .depth_stride = access.step == LaneStep::unit ? index(1) : port.strides.back(),
           .extent = body_.size(side) - at[side],
           .start = at[side],
-          .batch = {at.begin(), at.end() - 3}};
+          .batch = {at.begin(), at.end() - 3},
+          .first_k = at.back()};
 }
 
 block::Loader MatmulTile::loader(const MatmulOperand& operand, int lanes, const block::SharedLayout& layout,
                                  bool may_copy) const {
   const auto locate = [this, &operand, lanes](Value i, Value k, Value first) -> ir::Address {
     const bool is_whole = operand.access.aligned || lanes == 1;
+    if (operand.windows) {
+      // Lanes that may belong to several taps each find their own element.
+      Value& moving = operand.is_across() ? i : k;
+      if (!is_whole) moving = moving + builder.lane_numbers({moving.dtype(), lanes});
+      const WindowReader::Part row = operand.windows->row(operand.clamped(i, operand.is_across() && is_whole ? lanes : 1));
+      ir::Address from = operand.windows->address(row, operand.windows->along(first + k), k < depth - first);
+      from.hints.aligned = is_whole;
+      return from;
+    }
     if (is_whole || !operand.is_across()) i = operand.clamped(i, operand.is_across() ? lanes : 1);
     const Value from = operand.index(i, k) + first * operand.depth_stride;
     const Value remaining = depth - first;

@@ -56,7 +56,7 @@ ops::MatmulAccumulators ops::Multiplier::accumulators(
 Array ops::Multiplier::contract(const Array& a, const Array& b) const {
   Shape shape = broadcast_together(op, a.shape(), b.shape());
   if (shape.back() > 0)
-    return Array(graph::matmul(broadcast_to(a, shape).impl(), broadcast_to(b, shape).impl(), accumulator, order));
+    return Array(graph::matmul(broadcast_to(a, shape).impl(), broadcast_to(b, shape).impl(), accumulator, {.order = order}));
   shape.pop_back();
   return zeros(shape, {accumulator, a.device()});
 }

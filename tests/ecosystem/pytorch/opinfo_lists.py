@@ -16,8 +16,8 @@ lu_unpack masked.median matrix_exp max_pool2d_with_indices_backward median mode 
 mvlgamma.mvlgamma_p_3 mvlgamma.mvlgamma_p_5 nanmedian nn.functional.adaptive_avg_pool1d
 nn.functional.adaptive_avg_pool2d nn.functional.adaptive_avg_pool3d nn.functional.adaptive_max_pool1d
 nn.functional.adaptive_max_pool2d nn.functional.adaptive_max_pool3d nn.functional.avg_pool1d nn.functional.avg_pool2d
-nn.functional.avg_pool3d nn.functional.bilinear nn.functional.conv1d nn.functional.conv2d nn.functional.conv3d
-nn.functional.conv_transpose1d nn.functional.conv_transpose2d nn.functional.conv_transpose3d nn.functional.ctc_loss
+nn.functional.avg_pool3d nn.functional.bilinear
+nn.functional.ctc_loss
 nn.functional.embedding_bag nn.functional.fractional_max_pool2d nn.functional.fractional_max_pool3d
 nn.functional.grid_sample nn.functional.interpolate.area nn.functional.local_response_norm nn.functional.max_pool1d
 nn.functional.max_pool2d nn.functional.max_pool3d nn.functional.pad.replicate nn.functional.pad.replicate_negative

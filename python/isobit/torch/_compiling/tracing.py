@@ -1,6 +1,7 @@
 """Keeps PyTorch from rewriting, splitting or folding ops as it traces, so that a graph has those that the mode sees."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,10 +13,12 @@ from torch._dynamo.exc import unimplemented
 from torch._dynamo.variables.higher_order_ops import CheckpointHigherOrderVariable
 from torch._dynamo.variables.tensor import TensorVariable
 from torch._inductor import config as inductor_config
+from torch._subclasses.fake_impls import op_implementations_dict
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx import Node
 from torch.fx.experimental import proxy_tensor
 
+from .._execution.geometries import OWN_META_KERNELS
 from .._mode import is_active
 from .._patching import patches
 from .._paths.composites import INTERPOLATIONS
@@ -118,3 +121,15 @@ def _install(kernels: _Kernels) -> None:
     for op, by_key in kernels.items():
         op.py_kernels = by_key
         op._dispatch_cache.clear()
+
+
+def _fake_results(pytorchs: Callable[..., Any], fake_mode: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
+    """PyTorch would ask the device's library for the strides."""
+    if not is_active():
+        return pytorchs(fake_mode, op, *args, **kwargs)
+    with fake_mode:
+        return OWN_META_KERNELS[op](*args, **kwargs)
+
+
+for _op in (aten.convolution.default, aten.convolution_backward.default):
+    op_implementations_dict[_op] = functools.partial(_fake_results, op_implementations_dict[_op])

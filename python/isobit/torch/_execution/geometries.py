@@ -1,7 +1,7 @@
 """The geometries of an op's results. PyTorch's meta kernels give them, and check the arguments too."""
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
@@ -15,6 +15,8 @@ aten = torch.ops.aten
 # A model's layers ask the same questions, and a meta kernel in Python takes a hundred times as long as a lookup.
 _ANSWERS: dict[Hashable, Any] = {}
 _MOST_ANSWERS = 4096
+# These take the place of PyTorch's meta kernels, in traces too.
+OWN_META_KERNELS: dict[Any, Callable[..., Any]] = {}
 
 
 def has_unknown_shape(op: Any, args: Sequence[Any]) -> bool:
@@ -61,8 +63,9 @@ def _ask_meta_kernel(op: Any, args: Sequence[Any], kwargs: dict[str, Any], are_v
             return None if type(x) is torch.Generator else peeked(x)
         return (x.geometry if are_views else x.geometry._replace(offset=0)).allocate("meta")
 
+    kernel = OWN_META_KERNELS.get(op, op)
     try:
-        results = op(*map_leaves(stand_in, args), **{name: map_leaves(stand_in, x) for name, x in kwargs.items()})
+        results = kernel(*map_leaves(stand_in, args), **{name: map_leaves(stand_in, x) for name, x in kwargs.items()})
     except AssertionError as error:  # The real kernels raise RuntimeError.
         raise RuntimeError(f"{op}: {error}") from None
     return map_leaves(lambda x: Geometry.of(x) if isinstance(x, torch.Tensor) else None, results)
