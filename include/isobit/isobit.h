@@ -21,6 +21,7 @@
 #include "isobit/random.h"
 #include "isobit/reduction.h"
 #include "isobit/scalar.h"
+#include "isobit/sequences.h"
 #include "isobit/shape.h"
 #include "isobit/sharing.h"
 #include "isobit/sorting.h"

@@ -79,5 +79,8 @@ struct ScanOptions {
 Array cumulative_sum(const Array& x, std::optional<std::int64_t> axis = {}, const ScanOptions& options = {});
 /// Element i is the `prod` of the first i + 1, bit for bit.
 Array cumulative_prod(const Array& x, std::optional<std::int64_t> axis = {}, const ScanOptions& options = {});
+/// Element i is the `max`, or the `min`, of the first i + 1.
+Array cumulative_max(const Array& x, std::optional<std::int64_t> axis = {});
+Array cumulative_min(const Array& x, std::optional<std::int64_t> axis = {});
 
 }  // namespace isobit

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "isobit/array.h"
+#include "isobit/reduction.h"
 
 // Every sort is stable and compares by value: -0 equals +0, and NaN comes last in either direction.
 namespace isobit {
@@ -27,6 +28,16 @@ struct Topk {
 };
 /// The first `k` of a sort, which is a descending one if `largest`.
 Topk topk(const Array& x, std::int64_t k, const TopkOptions& options = {});
+
+struct MedianOptions {
+  bool keepdims = false;
+  /// Of two middle elements it takes the lower, as PyTorch does, and not their mean. The dtype then stays.
+  bool lower = false;
+};
+/// The middle of the sorted elements. It is NaN if any is, or if there are none.
+Array median(const Array& x, const ReducedAxes& axes = all_axes, const MedianOptions& options = {});
+/// The median of the elements that are not NaN.
+Array nanmedian(const Array& x, const ReducedAxes& axes = all_axes, const MedianOptions& options = {});
 
 enum class Side : std::uint8_t { left, right };
 /// Where each value would go in `sorted`, or in `sorted[sorter]`: before its equals, or on the right after them.

@@ -37,6 +37,7 @@ void bind_sharded(nb::module_& module);
 void bind_dtypes(nb::module_& module);
 void bind_indexing(nb::module_& module);
 void bind_sorting(nb::module_& module);
+void bind_sequences(nb::module_& module);
 void bind_random(nb::module_& module);
 void bind_layouts(nb::module_& module);
 void bind_language(nb::module_& module);

@@ -28,6 +28,7 @@ NB_MODULE(_core, module) {
   bind_sharded(module);
   bind_indexing(module);
   bind_sorting(module);
+  bind_sequences(module);
   bind_random(module);
   bind_layouts(module);
   bind_language(module);

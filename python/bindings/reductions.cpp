@@ -44,6 +44,12 @@ void bind_scan(nb::module_& module, const char* op, decltype(&cumulative_sum) sc
       "ordering"_a = "tree", summary);
 }
 
+void bind_running_extreme(nb::module_& module, const char* op, decltype(&cumulative_max) scan, const char* summary) {
+  module.def(
+      op, [=](const Array& x, std::optional<std::int64_t> axis) { return launched([&] { return scan(x, axis); }); },
+      "x"_a, "axis"_a = nb::none(), summary);
+}
+
 void bind_row_ops(nb::module_& module) {
   const auto axis = "axis"_a.none();
   module.def(
@@ -92,6 +98,8 @@ void bind_reductions(nb::module_& module) {
   bind<NormOptions>(module, "vector_norm", vector_norm, "ord"_a = 2.0, "sum(abs(x)**ord) ** (1 / ord), or its limit.");
   bind_scan(module, "cumulative_sum", cumulative_sum, "Element i is sum(x[:i + 1]), bit for bit.");
   bind_scan(module, "cumulative_prod", cumulative_prod, "Element i is prod(x[:i + 1]), bit for bit.");
+  bind_running_extreme(module, "cumulative_max", cumulative_max, "Element i is max(x[:i + 1]).");
+  bind_running_extreme(module, "cumulative_min", cumulative_min, "Element i is min(x[:i + 1]).");
   bind_row_ops(module);
 }
 

@@ -23,6 +23,15 @@ void bind_unique(nb::module_& module) {
   });
 }
 
+void bind_median(nb::module_& module, const char* op, decltype(&median) function, const char* summary) {
+  module.def(
+      op,
+      [=](const Array& x, const MaybeAxes& axis, bool keepdims, bool lower) {
+        return launched([&] { return function(x, to_axes(axis), {keepdims, lower}); });
+      },
+      "x"_a, "axis"_a = nb::none(), nb::kw_only(), "keepdims"_a = false, "lower"_a = false, summary);
+}
+
 }  // namespace
 
 void bind_sorting(nb::module_& module) {
@@ -50,6 +59,8 @@ void bind_sorting(nb::module_& module) {
       "Where each of x2 would go in the sorted x1: before its equals, or with side='right' after them.");
   module.def("isin", &isin, "x1"_a, "x2"_a, nb::kw_only(), "invert"_a = false,
              "Whether each element of x1 equals any of x2.");
+  bind_median(module, "median", median, "The middle element. Of two it gives the mean, or with `lower` the lower.");
+  bind_median(module, "nanmedian", nanmedian, "The median of the elements that are not NaN.");
   bind_unique(module);
 }
 

@@ -7,15 +7,35 @@ from . import _core
 from ._attention import AttentionGradients, attention, attention_backward
 from ._core import Array
 from ._host import require_array
+from ._sequences import (
+    RecurrentWeights,
+    as_strided_scatter,
+    cond,
+    ctc_loss,
+    ctc_loss_backward,
+    embedding_bag,
+    gru,
+    logcumsumexp,
+    lstm,
+)
 
 __all__ = [
     "AttentionGradients",
+    "RecurrentWeights",
+    "as_strided_scatter",
     "attention",
     "attention_backward",
+    "cond",
+    "ctc_loss",
+    "ctc_loss_backward",
+    "embedding_bag",
     "gelu",
+    "gru",
     "layer_norm",
     "log_softmax",
+    "logcumsumexp",
     "logsumexp",
+    "lstm",
     "rms_norm",
     "silu",
     "softmax",

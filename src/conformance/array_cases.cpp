@@ -122,6 +122,9 @@ CaseGroup row_cases() {
   add_plain("cumulative_sum", &cumulative_sum);
   add_plain("cumulative_prod", &cumulative_prod);
   add_plain("logsumexp", &nn::logsumexp);
+  add("cumulative_max", [](const Array& x) { return cumulative_max(x, -1); });
+  add("cumulative_min", [](const Array& x) { return cumulative_min(x, -1); });
+  add("logcumsumexp", [](const Array& x) { return nn::logcumsumexp(x); });
   constexpr double infinity = std::numeric_limits<double>::infinity();
   for (const double order : {0.0, 1.0, 3.0, infinity, -infinity})
     add(fmt::format("vector_norm_{}", order), [order](const Array& x) { return vector_norm(x, -1, {.ord = order}); });

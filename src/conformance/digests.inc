@@ -118,6 +118,9 @@ count_nonzero	fb0b9967	a10dad35	5286d93a	5286d93a	5286d93a	c321ef4e	5c513d97	5c5
 cumulative_sum	7462f091	5b9ce82d	db719005	9264c761	5fe20ebe	5ffd0028	84eb1819	f3de7956	02752f59	093a952f	29e27983	31af7c2e	516eddc8	404c9799	29f154a6
 cumulative_prod	ff8816b1	3174b18e	37832288	37832288	37832288	e049ce0f	ee4258c8	476cfaf5	7af754c8	1e546697	82213ce1	51f4e084	4f99f907	a534b2f1	d3680f31
 logsumexp	2d93901a	062c3a23	d15aa342	f088b8b9	67735273	de5ff09e	6473cc59	508020a9	bddee0fa	9afd1af5	8960a2e4	fb78fa85	8a3815c7	-	-
+cumulative_max	533a342b	2197908a	0d926b92	ca2b6363	0cc4a5fe	c081d03d	d337ce8f	4d867f00	cfbe7521	fa2316a9	849df185	42fd02ec	6f1e71f0	-	-
+cumulative_min	44a82041	c1e4a511	b9e47bfd	59d20020	91c8f851	cc802f5c	e2a571ca	c9419761	c0182094	ebf952b7	8794b5a2	6daf0d99	983a8e1c	-	-
+logcumsumexp	a122023c	bb47c56a	f85783ec	0416b257	4db45ee6	22e7fa78	920841d9	53f3d9bb	5cd2defe	55617397	3eaaf25a	b127f343	76890381	-	-
 vector_norm_0	3fec4689	2c78fb0f	243db74e	243db74e	243db74e	f5e95b13	7bae8775	7bae8775	7bae8775	67fcc66a	f04868a9	0da71642	70e4a28e	a085a7cc	cb8d5479
 vector_norm_1	3fec4689	910981d9	afc4f7bf	3857ec34	a711a8c2	d95cb6df	1fb32d3f	0448507b	49cb53f3	692f24b1	90b868a5	25b18088	6a6e4d42	b49106fb	37a65068
 vector_norm_3	ebce6955	513a7dc3	abe0b470	cda151b5	0e989119	4e578149	8e1a5c1f	bb925408	18632db1	0a119cf6	e4a65544	dee91347	da70d9fd	7d20e372	d00c438f
@@ -172,6 +175,14 @@ radix_sort	.	1e505c5f	.	.	35052e78	.	.	.	.	.	eccbfa13	006e260c	0029da0e	.	.
 radix_argsort	.	.	.	.	f06f4b94	.	a0ed45b6	.	.	.	.	629c3970	.	.	.
 searchsorted	.	.	.	.	.	.	.	.	.	.	.	eac98e9e	.	.	.
 unique	.	.	7a18ac08	.	.	.	.	.	.	.	.	.	.	.	.
+bag_sums	.	.	.	.	.	.	.	.	.	.	d1bd1e06	a7eaaf7f	13042d19	.	.
+bag_means	.	.	.	.	.	.	.	.	.	.	d25a0150	8db67b42	.	.	.
+bag_maxima	.	.	.	.	.	.	.	.	.	.	129bb01d	83084f45	.	.	.
+ctc_loss	.	.	.	.	.	.	.	.	.	.	f7408ef7	86cfd403	bcba6b30	.	.
+lstm	.	.	.	.	.	.	.	.	.	.	4c1edb51	fa7980f1	.	.	.
+gru	.	.	.	.	.	.	.	.	.	.	a0fbcd72	650b1f8c	.	.	.
+median	.	.	52033785	.	.	.	.	.	.	.	3b783bd0	13d8b720	.	.	.
+long_logcumsumexp	.	.	.	.	.	.	.	.	.	.	.	386dd4e5	.	.	.
 random_bits	.	.	.	.	.	22cf3749	.	97ce3b33	0b133fa7	.	.	.	.	.	.
 random_integers	.	83f01e9d	.	.	64036ba9	.	.	.	.	.	.	.	.	.	.
 random_uniform	.	.	.	.	.	.	.	.	.	.	017d3769	74a5881b	461ab329	.	.

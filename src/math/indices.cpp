@@ -52,6 +52,9 @@ void IndexedAxis::refuse(std::string_view op, uint64_t index, std::string_view c
                       "{}: the block table names the page {}, and the cache has {}; give a page from 0 to below that "
                       "for each key that a query sees{}",
                       op, static_cast<int64_t>(index), size, consequence);
+  require<IndexError>(kind != Kind::length,
+                      "{}: the length {} is outside 0 to {}; give how many of its places each sequence fills{}", op,
+                      static_cast<int64_t>(index), size, consequence);
   fail<IndexError>("{}: {} is out of range for axis {} of size {}{}", op,
                    is_unsigned ? std::to_string(index) : std::to_string(static_cast<int64_t>(index)), axis, size,
                    consequence);

@@ -15,7 +15,8 @@ struct IndexedAxis {
   /// The index was a uint64, so it is never negative.
   bool is_unsigned = false;
   /// An offset is where a group ends, in a list that must not go down. A page is an entry of a block table.
-  enum class Kind : std::uint8_t { element, offset, page } kind = Kind::element;
+  /// A length counts the elements of a sequence.
+  enum class Kind : std::uint8_t { element, offset, page, length } kind = Kind::element;
   /// Packs the fields into one word, which is never 0.
   uint64_t word() const;
   static IndexedAxis from_word(uint64_t word);

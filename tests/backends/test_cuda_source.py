@@ -95,6 +95,13 @@ def test_a_dot_on_tensor_cores_compiles(nvrtc):
     assert compile_errors(nvrtc, source, "sm_90a") is None
 
 
+def test_bags_and_the_ctc_loss_compile(nvrtc):
+    x, indices = ib.ones((9, 2, 4), dtype=ib.bfloat16), ib.ones((2, 3), dtype=ib.int32)
+    bags = [ib.nn.embedding_bag(x[:, 0], indices, mode=mode) for mode in ("mean", "max")]
+    ops = ib.explain(*bags, ib.nn.ctc_loss(x, indices)).ops
+    assert [compile_errors(nvrtc, op.source("cuda")) for op in ops] == [None] * 3
+
+
 @pytest.mark.parametrize("with_tiles", [False, True])
 @pytest.mark.slow
 def test_random_kernels_compile(nvrtc, with_tiles):

@@ -5,7 +5,7 @@ import re
 import pytest
 from support.processes import mock_gpus, run_command, run_python
 
-FAMILIES = ["schedules", "products", "indexing", "creation", "kernels"]
+FAMILIES = ["schedules", "products", "indexing", "sequences", "creation", "kernels"]
 
 
 def check(call, **environment):
@@ -27,6 +27,8 @@ def test_a_sample_of_the_golden_suite(device):
         "column_scans",
         "mask",
         "short_sorts",
+        "bag_maxima",
+        "ctc_loss",
         "dot",
         "loop_walks",
     ]

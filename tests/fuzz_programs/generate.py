@@ -2,6 +2,7 @@
 
 import contextlib
 
+from . import sequence_moves  # noqa: F401 - it adds to FAMILIES
 from .draft import Draft
 from .moves import FAMILIES
 from .oracle import RefusedError

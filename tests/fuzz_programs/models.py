@@ -5,7 +5,7 @@ from functools import partial, reduce
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
-from oracles import orders, products, reference
+from oracles import orders, products, reference, sequences
 from oracles.orders import rounded, widened
 from oracles.reference import astype
 from support.arrays import BOOL, COMPLEX, FLOATS, HALVES, INTEGERS
@@ -317,6 +317,15 @@ MODELS["cumulative_sum"] = partial(scan, orders.cumulative_sum, 0)
 MODELS["cumulative_prod"] = partial(scan, orders.cumulative_prod, 1)
 for name in ("softmax", "log_softmax", "rms_norm", "layer_norm"):
     MODELS[f"nn.{name}"] = partial(row_op, getattr(orders, name))
+
+
+def running_extreme(greatest, x, axis):
+    return None if x.dtype in COMPLEX else sequences.cumulative_extreme(x, axis, greatest)
+
+
+MODELS["cumulative_max"], MODELS["cumulative_min"] = partial(running_extreme, True), partial(running_extreme, False)
+MODELS["nn.logcumsumexp"] = partial(row_op, sequences.logcumsumexp)
+MODELS["nn.embedding_bag"] = sequences.embedding_bag
 
 
 @model

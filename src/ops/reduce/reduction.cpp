@@ -95,6 +95,14 @@ Array scan(std::string_view op, bool multiplies, const Array& x, std::optional<i
   return whole.finish(options.include_initial ? with_initial(op, prefixes, axis, multiplies ? 1 : 0) : prefixes);
 }
 
+Array running_extreme(std::string_view op, const math::Reduction& reduction, const Array& x,
+                      std::optional<int64_t> given_axis) {
+  const ops::OneCall whole;
+  require_order(op, x.dtype());
+  const int axis = checked_scan_axis(op, x, given_axis, {});
+  return whole.finish(astype(Array(graph::scan(reduction, {accumulated(x, x.dtype()).impl()}, axis)), x.dtype()));
+}
+
 }  // namespace
 
 Array sum(const Array& x, const ReducedAxes& axes, const ReduceOptions& options) {
@@ -150,6 +158,14 @@ Array cumulative_sum(const Array& x, std::optional<int64_t> axis, const ScanOpti
 
 Array cumulative_prod(const Array& x, std::optional<int64_t> axis, const ScanOptions& options) {
   return scan("cumulative_prod", true, x, axis, options);
+}
+
+Array cumulative_max(const Array& x, std::optional<int64_t> axis) {
+  return running_extreme("cumulative_max", math::max_reduction, x, axis);
+}
+
+Array cumulative_min(const Array& x, std::optional<int64_t> axis) {
+  return running_extreme("cumulative_min", math::min_reduction, x, axis);
 }
 
 }  // namespace isobit

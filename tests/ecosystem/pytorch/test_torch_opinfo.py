@@ -8,10 +8,10 @@ import random
 
 import pytest
 import torch
+from opinfo_coverage import MANUAL, SHARE, updated_manual
 from opinfo_lists import DEVIATIONS, IN_BFLOAT16, REFUSED
 from opinfo_samples import CASES, MOST_SAMPLES, OPS, copied, error_inputs_of, outcome, samples_of, tensors_in
 from support.devices import HAS_CUDA
-from support.paths import ROOT
 from torch.testing._internal import common_methods_invocations
 from torch.utils import _pytree as pytree
 
@@ -20,6 +20,8 @@ from isobit.torch import UnsupportedOpError, mode
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 ERRORS = (RuntimeError, IndexError, ValueError, TypeError, AttributeError)
+# Of the ops outside FFTs, linear algebra and sparse tensors.
+LEAST_SHARE = 0.85
 
 
 @pytest.fixture(autouse=True)
@@ -171,10 +173,14 @@ def test_a_listed_op_is_refused(name):
                 in_mode(OPS[name].op, copied(sample))
 
 
-def test_the_manual_has_the_count():
+def test_the_manual_lists_the_refused_ops():
     assert REFUSED | DEVIATIONS.keys() | IN_BFLOAT16.keys() <= OPS.keys()
-    manual = " ".join((ROOT / "docs/pytorch.md").read_text().split())
-    assert f"{len(OPS) - len(REFUSED)} of the {len(OPS)}" in manual
+    is_current = MANUAL.read_text() == updated_manual()
+    assert is_current, "docs/pytorch.md is out of date; run python tests/ecosystem/pytorch/opinfo_coverage.py"
+
+
+def test_the_share_that_is_covered():
+    assert SHARE >= LEAST_SHARE
 
 
 COVERED = [(name, dtype) for name, dtype in CASES if name not in REFUSED]

@@ -316,8 +316,8 @@ def test_torchscript_is_not_fused_behind_the_mode(x):
 
 
 def test_a_higher_order_op_is_refused(x):
-    with pytest.raises(UnsupportedOpError, match="cond"), mode():
-        torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
+    with pytest.raises(UnsupportedOpError, match="while_loop"), mode():
+        torch.while_loop(lambda y: y.sum() > 1e9, lambda y: (y / 2,), (x,))
 
 
 def test_export_and_fake_tensors_work_inside_the_mode():

@@ -28,6 +28,8 @@ NO_OPS = """
 NO_OPS += ["__rmatmul__"]
 # It gives the rows that __getitem__ gives.
 NO_OPS += ["__reversed__"]
+# It takes functions, and is `where` of their results.
+NO_OPS += ["nn.cond"]
 
 
 def keywords_of(function):

@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 from .._execution.overlap import may_meet
 from .._lowerings.log_softmax import split_log_softmax
 from .._mode import follow, is_active
+from .._paths.cond import has_cond
 from .._settings import UnsupportedOpError
 from .gradients import Gradients
 from .partition import partition
@@ -33,7 +34,7 @@ def backend(graph: GraphModule, example_inputs: Sequence[Any], *, options: Any =
             "isobit's back end was reached through another, so PyTorch would run whatever is outside the graph; "
             "pass backend='isobit' to torch.compile, or call the model inside isobit.torch.mode()"
         )
-    if any(map(_sets_its_dtype_by_out, graph.graph.nodes)):
+    if any(map(_sets_its_dtype_by_out, graph.graph.nodes)) or has_cond(graph):
         return graph
     return _Compiled(graph, example_inputs)
 

@@ -15,6 +15,13 @@ aten = torch.ops.aten
 # A model's layers ask the same questions, and a meta kernel in Python takes a hundred times as long as a lookup.
 _ANSWERS: dict[Hashable, Any] = {}
 _MOST_ANSWERS = 4096
+_WITHOUT_META_KERNELS = {
+    aten._histogramdd_bin_edges,
+    aten._histogramdd_from_bin_cts,
+    aten._histogramdd_from_bin_tensors,
+    aten._unique,
+    aten.histogram,
+}
 
 
 def has_unknown_shape(op: Any, args: Sequence[Any]) -> bool:
@@ -25,7 +32,7 @@ def has_unknown_shape(op: Any, args: Sequence[Any]) -> bool:
 
 @functools.cache
 def _always_has_unknown_shape(op: Any) -> bool:
-    return torch.Tag.dynamic_output_shape in op.tags or op is aten._unique.default
+    return torch.Tag.dynamic_output_shape in op.tags or op.overloadpacket in _WITHOUT_META_KERNELS
 
 
 def result_geometries(op: Any, args: Sequence[Any], kwargs: dict[str, Any], are_views: bool = False) -> Any:

@@ -19,7 +19,7 @@ _CAST_THEIR_INPUT = {"_chunk_cat", "cat", "logsumexp", "stack", "std", "var"}
 _CAST_THEIR_RESULT = {"addr", "floor_divide", "max.unary_out", "min.unary_out", "normal"}
 _TRUTHS = (torch.bool, torch.uint8)
 _ELEMENTWISE_WITH_NO_CAST = (
-    "abs ceil conj_physical floor frac gelu hardshrink heaviside isneginf isposinf lerp.Tensor_out max min "
+    "abs ceil conj_physical floor frac frexp gelu hardshrink heaviside isneginf isposinf lerp.Tensor_out max min "
     "nan_to_num neg round sgn sign signbit softplus softshrink trunc where"
 )
 

@@ -11,8 +11,8 @@ from .schemas import is_pointwise
 
 # These read elements in another order than they write them, so they cannot even work in place.
 _NEED_OWN_MEMORY = (
-    "cat gather index index_add index_copy index_put _index_put_impl index_reduce index_select linalg_cross "
-    "masked_select put scatter scatter_add scatter_reduce stack take"
+    "cat gather index index_add index_copy index_put _index_put_impl index_reduce index_select kthvalue "
+    "linalg_cross masked_select put scatter scatter_add scatter_reduce stack take"
 )
 # The `out` of these may be the tensor that they start from.
 _UPDATES = (

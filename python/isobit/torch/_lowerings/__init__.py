@@ -2,12 +2,18 @@
 
 from . import (  # noqa: F401
     attention,
+    bins,
     creation,
+    ctc_loss,
     decompositions,
+    distances,
+    embedding_bag,
     indexing,
     log_softmax,
     loss_scaling,
     margin_losses,
+    number_parts,
+    order_statistics,
     pointwise,
     preconditions,
     products,

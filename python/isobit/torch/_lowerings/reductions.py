@@ -6,6 +6,7 @@ from typing import Any
 import isobit as ib
 
 from ..._core import Array, _take_in_range
+from .._settings import UnsupportedOpError
 from .table import Call, is_float, lowers, with_an_axis
 
 _Dims = int | Sequence[int] | None
@@ -84,6 +85,14 @@ def _norm(call: Call, x: Array, ord: float = 2, dim: _Dims = None, keepdim: bool
 @lowers("logsumexp")
 def _logsumexp(call: Call, x: Array, dim: _Dims, keepdim: bool = False) -> Array:
     return ib.nn.logsumexp(call.wide(x), _axes(x, dim))
+
+
+@lowers("logcumsumexp", "_logcumsumexp")
+def _logcumsumexp(call: Call, x: Array, dim: int) -> Array:
+    if ib.isdtype(x.dtype, "complex floating"):
+        raise UnsupportedOpError("isobit has no logcumsumexp of complex numbers")
+    call.require(is_float(x.dtype), f"it takes floats, and not {x.dtype.name}; cast the tensor")
+    return ib.nn.logcumsumexp(with_an_axis(x), dim)
 
 
 @lowers("native_layer_norm")

@@ -17,6 +17,7 @@ from torch.autograd import forward_ad
 from .._tensors import is_half
 from . import recurrent
 from .attention import scaled_dot_product_attention
+from .ctc_loss import ctc_loss
 
 aten = torch.ops.aten
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -109,6 +110,12 @@ def _cross_entropy(
     return aten.cross_entropy_loss.default(x.float(), target, weight, reduction, ignored, smoothing).to(x.dtype)
 
 
+def _cdist(a: Tensor, b: Tensor, p: float = 2, compute_mode: int | None = None) -> Any:
+    """Unless it is told, PyTorch turns to a matrix product past 25 rows, so a distance would depend on the batch."""
+    from_differences = 2
+    return NotImplemented if compute_mode else aten.cdist.default(a, b, p, from_differences)
+
+
 def _row_op(op: Any, x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Any:
     """CUDA has another op, with another derivative, for a softmax that widens float16."""
     return NotImplemented if dtype in (None, x.dtype) else op(x.to(dtype), dim)
@@ -141,12 +148,12 @@ INTERPOLATIONS = [
     ),
     *(aten.upsample_linear1d, aten.upsample_bilinear2d, aten.upsample_trilinear3d, aten.upsample_bicubic2d),
 ]
-_ASK_FOR_A_LIBRARY = [
-    op for each in (aten._use_cudnn_ctc_loss, aten._use_miopen_ctc_loss) for op in (each.default, each.Tensor)
-]
 COMPOSITE_DEFINITIONS: dict[Any, Callable[..., Any]] = {
     aten.batch_norm.default: _batch_norm,
+    aten.cdist.default: _cdist,
     aten.cross_entropy_loss.default: _cross_entropy,
+    aten.ctc_loss.IntList: ctc_loss,
+    aten.ctc_loss.Tensor: ctc_loss,
     aten.dropout.default: _dropout,
     aten.einsum.default: _einsum,
     aten.grid_sampler.default: _grid_sampler,
@@ -161,7 +168,6 @@ COMPOSITE_DEFINITIONS: dict[Any, Callable[..., Any]] = {
     aten.rms_norm.default: _rms_norm,
     aten.scaled_dot_product_attention.default: scaled_dot_product_attention,
     aten.softmax.int: functools.partial(_row_op, aten.softmax.int),
-    **dict.fromkeys(_ASK_FOR_A_LIBRARY, lambda *_: False),
     **{each.vec: functools.partial(_interpolate, each.default) for each in INTERPOLATIONS},
     **recurrent.COMPOSITE_DEFINITIONS,
 }

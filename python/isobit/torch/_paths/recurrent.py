@@ -46,8 +46,8 @@ def _lstm_step(of_input: Tensor, of_hidden: Tensor, state: _State) -> _State:
     return leaving.sigmoid() * cell.tanh(), cell
 
 
-def _advance(step: _Step, of_input: Tensor, state: _State, weights: _Weights) -> _State:
-    hidden, *rest = step(of_input, linear(state[0], weights.of_hidden, weights.hidden_bias), state)
+def _advance(step: _Step, of_input: Tensor, hidden: Tensor, state: _State, weights: _Weights) -> _State:
+    hidden, *rest = step(of_input, linear(hidden, weights.of_hidden, weights.hidden_bias), state)
     return hidden if weights.projection is None else linear(hidden, weights.projection), *rest
 
 
@@ -60,8 +60,14 @@ def _cell(step: _Step, x: Tensor, given: Tensor | Sequence[Tensor], *parameters:
     wanted = (x.shape[0], weights.of_hidden.shape[1])
     if any(each.shape != wanted for each in state):
         raise RuntimeError(f"a recurrent cell needs a state of the shape {wanted}, not {[x.shape for x in state]}")
-    state = _advance(step, linear(x, weights.of_input, weights.input_bias), state, weights)
+    state = _advance(step, linear(x, weights.of_input, weights.input_bias), state[0], state, weights)
     return state[0] if isinstance(given, Tensor) else state
+
+
+def _resized(rows: Tensor, first: Tensor, size: int) -> Tensor:
+    """Leaves out the sequences that have ended, or brings in those that start."""
+    held = rows.shape[0]
+    return rows if size == held else rows[:size] if size < held else torch.cat([rows, first[held:size]])
 
 
 def _pass(
@@ -73,16 +79,18 @@ def _pass(
     """
     steps = linear(x, weights.of_input, weights.input_bias).split(list(sizes))
     state, outputs = first, []
+    ended: list[_State] = []
     for of_input in reversed(steps) if is_reversed else steps:
         size = of_input.shape[0]
-        if size == state[0].shape[0]:
-            state = _advance(step, of_input, state, weights)
-            outputs.append(state[0])
-        else:
-            advanced = _advance(step, of_input, tuple(each[:size] for each in state), weights)
-            state = tuple(torch.cat([new, old[size:]]) for new, old in zip(advanced, state, strict=True))
-            outputs.append(advanced[0])
-    return torch.cat(outputs[::-1] if is_reversed else outputs), state
+        # Each use of the hidden values resizes them anew, so that their gradients add up as for a sequence alone.
+        hidden = _resized(state[0], first[0], size)
+        if size < state[0].shape[0] and not is_reversed:
+            ended.append(tuple(each[size:] for each in state))
+        state = tuple(_resized(each, start, size) for each, start in zip(state, first, strict=True))
+        state = _advance(step, of_input, hidden, state, weights)
+        outputs.append(state[0])
+    last = tuple(map(torch.cat, zip(state, *reversed(ended), strict=True))) if ended else state
+    return torch.cat(outputs[::-1] if is_reversed else outputs), last
 
 
 def _layers(
