@@ -39,6 +39,7 @@ PUBLIC_HEADERS |= {"profile.h": "runtime", "memory.h": "runtime", "sharded.h": "
 # The same for src/bridge/, which declares what the bindings need besides those, and is not installed.
 BRIDGE_HEADERS = {
     "arrays.h": "ops",
+    "bags.h": "ops",
     "files.h": "io",
     "lang.h": "lang",
     "lost_stores.h": "bridge",

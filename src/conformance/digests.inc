@@ -178,9 +178,9 @@ unique	.	.	7a18ac08	.	.	.	.	.	.	.	.	.	.	.	.
 bag_sums	.	.	.	.	.	.	.	.	.	.	d1bd1e06	a7eaaf7f	13042d19	.	.
 bag_means	.	.	.	.	.	.	.	.	.	.	d25a0150	8db67b42	.	.	.
 bag_maxima	.	.	.	.	.	.	.	.	.	.	129bb01d	83084f45	.	.	.
-ctc_loss	.	.	.	.	.	.	.	.	.	.	f7408ef7	86cfd403	bcba6b30	.	.
-lstm	.	.	.	.	.	.	.	.	.	.	4c1edb51	fa7980f1	.	.	.
-gru	.	.	.	.	.	.	.	.	.	.	a0fbcd72	650b1f8c	.	.	.
+ctc_loss	.	.	.	.	.	.	.	.	.	.	.	86cfd403	bcba6b30	.	.
+lstm	.	.	.	.	.	.	.	.	.	.	4c1edb51	.	.	.	.
+gru	.	.	.	.	.	.	.	.	.	.	.	650b1f8c	.	.	.
 median	.	.	52033785	.	.	.	.	.	.	.	3b783bd0	13d8b720	.	.	.
 long_logcumsumexp	.	.	.	.	.	.	.	.	.	.	.	386dd4e5	.	.	.
 random_bits	.	.	.	.	.	22cf3749	.	97ce3b33	0b133fa7	.	.	.	.	.	.

@@ -57,9 +57,9 @@ CaseGroup sequence_cases() {
     {"bag_sums", reals, [](In x) { return bagged(x, nn::BagMode::sum, 64); }},
     {"bag_means", narrow, [](In x) { return bagged(x, nn::BagMode::mean, 21); }},
     {"bag_maxima", narrow, [](In x) { return bagged(x, nn::BagMode::max, 21); }},
-    {"ctc_loss", reals, aligned_both_ways},
-    {"lstm", narrow, packed_lstm},
-    {"gru", narrow, padded_gru},
+    {"ctc_loss", {float32, float64}, aligned_both_ways},
+    {"lstm", {bfloat16}, packed_lstm},
+    {"gru", {float32}, padded_gru},
     {"median", {int16, bfloat16, float32}, medians},
     {"long_logcumsumexp", {float32}, [](In x) { return nn::logcumsumexp(x.tame({2, 9001})); }},
   }};

@@ -46,7 +46,9 @@ def embedding_bag(d, x):
         keywords["offsets"] = d.given(np.sort(d.integers((d.between(1, 5),), 0, shape[0] + 1)))
     if keywords.get("mode", "sum") == "sum" and d.chance(0.5):
         keywords["per_sample_weights"] = d.exactly(shape, d[x].dtype)
-    d.call("nn.embedding_bag", x, d.given(d.integers(shape, 0, len(d[x]))), **keywords)
+    # A result of no elements carries no error, so it is checked at the call.
+    waits = shape[0] == 0 and "offsets" not in keywords
+    d.call("nn.embedding_bag", x, d.given(d.integers(shape, 0, len(d[x]))), waits=waits, **keywords)
 
 
 @move("products")

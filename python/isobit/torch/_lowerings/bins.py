@@ -21,7 +21,7 @@ def _as_points(call: Call, x: Array, bin_counts: Sequence[int]) -> Array:
     call.require(is_float(x.dtype), f"it takes floats, and not {x.dtype.name}; cast the tensor")
     call.require(
         x.ndim >= 2 and x.shape[-1] == len(bin_counts) > 0,
-        f"there are bins for {len(bin_counts)} coordinates; give the points as (..., {len(bin_counts)}), not {list(x.shape)}",
+        f"the points have the shape {list(x.shape)}; give them as (..., {len(bin_counts)}), to match the bins",
     )
     call.require(min(bin_counts) > 0, f"the numbers of bins are {list(bin_counts)}; each must be 1 or more")
     return ib.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
@@ -125,7 +125,7 @@ _REDUCTIONS = {
 
 
 class _Segments:
-    """Sees the data as (lists, elements, width). Each list is cut into segments, and has one more for what is in none."""
+    """Sees the data as (lists, elements, width). Each list has its segments, and one more for what is in none."""
 
     def __init__(self, call: Call, data: Array, lengths: Array | None, offsets: Array | None, axis: int) -> None:
         given = lengths if offsets is None else offsets

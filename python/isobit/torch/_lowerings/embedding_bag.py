@@ -31,7 +31,7 @@ def _bags(
     call.require(0 <= mode < len(_MODES), f"the mode is {mode}; it must be 0, 1 or 2")
     call.require(
         (weight.ndim, indices.ndim, offsets.ndim) == (2, 1, 1),
-        f"the weight, the indices and the offsets must have 2, 1 and 1 axes, and their shapes are {list(weight.shape)}, "
+        f"the weight, the indices and the offsets need 2, 1 and 1 axes, and have the shapes {list(weight.shape)}, "
         f"{list(indices.shape)} and {list(offsets.shape)}",
     )
     if factors is not None and factors.dtype != weight.dtype:

@@ -1,13 +1,13 @@
 """`ctc_loss`, for which PyTorch would choose between cuDNN and kernels of its own."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
 _MEAN, _SUM = 1, 2
-_Lengths = Tensor | Sequence[int]
+_Lengths: TypeAlias = Tensor | Sequence[int]
 
 
 class _Loss(torch.autograd.Function):  # type: ignore[misc]
@@ -47,7 +47,8 @@ def _as_tensor(role: str, lengths: _Lengths, log_probs: Tensor) -> Tensor:
     made = lengths if isinstance(lengths, Tensor) else torch.tensor(lengths, dtype=torch.int64, device="cpu")
     if made.is_floating_point() or made.numel() != log_probs.shape[1]:
         raise RuntimeError(
-            f"ctc_loss: {role} is {made.dtype} {list(made.shape)}; give an integer for each of {log_probs.shape[1]} samples"
+            f"ctc_loss: {role} is {made.dtype} {list(made.shape)}; give an integer for each of "
+            f"{log_probs.shape[1]} samples"
         )
     return made.reshape(-1).to(log_probs.device)
 
