@@ -19,7 +19,7 @@ Array elements_at(const Array& x, const std::vector<Array>& indices) {
   return ops::gather(x, {arrays.shape(), Strides(arrays.shape().size(), 0), x.impl().view.offset}, arrays, 0);
 }
 
-const Array& checked_log_probs(const char* op, const Array& log_probs, const Array& targets, int64_t blank) {
+Array checked_log_probs(const char* op, const Array& log_probs, const Array& targets, int64_t blank) {
   require<TypeError>(is_float(log_probs.dtype()), "{}: log_probs is {}; give real floats", op, log_probs.dtype());
   require(log_probs.ndim() == 3 && targets.ndim() == 2 && targets.dim(0) == log_probs.dim(1),
           "{}: log_probs has the shape {} and the targets {}; give (steps, batch, classes) and (batch, labels)", op,
