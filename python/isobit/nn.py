@@ -8,18 +8,38 @@ from ._attention import AttentionGradients, attention, attention_backward
 from ._conv import conv, conv_input_gradient, conv_weight_gradient
 from ._core import Array
 from ._host import require_array
+from ._sequences import (
+    RecurrentWeights,
+    as_strided_scatter,
+    cond,
+    ctc_loss,
+    ctc_loss_backward,
+    embedding_bag,
+    gru,
+    logcumsumexp,
+    lstm,
+)
 
 __all__ = [
     "AttentionGradients",
+    "RecurrentWeights",
+    "as_strided_scatter",
     "attention",
     "attention_backward",
     "conv",
     "conv_input_gradient",
     "conv_weight_gradient",
+    "cond",
+    "ctc_loss",
+    "ctc_loss_backward",
+    "embedding_bag",
     "gelu",
+    "gru",
     "layer_norm",
     "log_softmax",
+    "logcumsumexp",
     "logsumexp",
+    "lstm",
     "rms_norm",
     "silu",
     "softmax",

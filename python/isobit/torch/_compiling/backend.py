@@ -18,6 +18,7 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 from .._execution.overlap import may_meet
 from .._lowerings.log_softmax import split_log_softmax
 from .._mode import follow, is_active
+from .._paths.cond import has_cond
 from .._settings import UnsupportedOpError
 from .gradients import Gradients
 from .partition import partition
@@ -37,7 +38,7 @@ def backend(graph: GraphModule, example_inputs: Sequence[Any], *, options: Any =
         )
     if any(map(is_outdated_checkpoint, graph.graph.nodes)):
         raise SkipFrame("the graph updates a tensor that one of its checkpoints has read")
-    if any(map(_sets_its_dtype_by_out, graph.graph.nodes)):
+    if any(map(_sets_its_dtype_by_out, graph.graph.nodes)) or has_cond(graph):
         return graph
     return _Compiled(graph, example_inputs)
 
