@@ -47,11 +47,13 @@ def all_inputs(device: str) -> Iterator[ib.Array]:
         yield ib.arange(first, first + CHUNK, dtype=ib.uint32, device=device).view(ib.float32)
 
 
-def errors(function: Function, x: ib.Array) -> ib.Array:
+def errors(name: str, x: ib.Array) -> ib.Array:
     """Infinite for a wrong sign, or a NaN out of place."""
+    function = getattr(ib, name)
     results = (ib.astype(function(each), ib.float64) for each in (x, ib.astype(x, ib.float64)))
     ours, true = (ib.clip(each, -(2.0**128), 2.0**128) for each in results)
-    binade = (ib.clip(ib.abs(true), 2.0**-126, 2.0**127).view(ib.int64) >> 52 << 52).view(ib.float64)
+    size = ib.maximum(ib.abs(true), ib.astype(exact.least_size(name, x), ib.float64))
+    binade = (ib.clip(size, 2.0**-126, 2.0**127).view(ib.int64) >> 52 << 52).view(ib.float64)
     is_alike = (ib.signbit(ours) == ib.signbit(true)) & (ib.isnan(ours) == ib.isnan(true))
     return ib.where(is_alike, ib.where(ib.isnan(true), 0, ib.abs(ours - true) / binade * 2**23), ib.inf)
 
@@ -86,7 +88,7 @@ def main() -> None:
         function = UNMODELLED.get(name) or getattr(ib, name)
         worst = ""
         if name in BOUNDS:
-            error = max(float(ib.max(errors(function, x))) for x in all_inputs(options.devices[0]))
+            error = max(float(ib.max(errors(name, x))) for x in all_inputs(options.devices[0]))
             worst = f"{error:.3f}"
             if error > BOUNDS[name]:
                 failures.append(f"{name} is past its bound of {BOUNDS[name]} ULP")

@@ -44,4 +44,22 @@ Array integers(const Array& key, const Scalar& low, const Scalar& high, const Sh
 /// rows.
 Array categorical(const Array& key, const Array& logits, std::int64_t offset = 0);
 
+// The parameters of the draws below broadcast to the result. Without a `shape`, their first axes are the keys', and the
+// others give the shape. A number that is negative or NaN is an error, and such an element of an array gives NaN.
+
+/// Positive floats of the gamma distribution with scale 1. By default they have the dtype of a float `concentration`.
+Array gamma(const Array& key, const Operand& concentration, const std::optional<Shape>& shape = {},
+            const Draw& draw = {});
+
+/// Floats in (0, 1) of the beta distribution, whose mean is a / (a + b).
+Array beta(const Array& key, const Operand& a, const Operand& b, const std::optional<Shape>& shape = {},
+           const Draw& draw = {});
+
+/// Floats in (0, 1) of the Dirichlet distribution. They add up to 1 along the last axis.
+Array dirichlet(const Array& key, const Array& concentration, const std::optional<Shape>& shape = {},
+                const Draw& draw = {});
+
+/// Counts of the Poisson distribution, as signed integers or floats; int64 by default. Integers have -1 for NaN.
+Array poisson(const Array& key, const Operand& rate, const std::optional<Shape>& shape = {}, const Draw& draw = {});
+
 }  // namespace isobit::random

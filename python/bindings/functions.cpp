@@ -32,6 +32,11 @@ void bind_elementwise(nb::module_& module) {
     return nn::gelu(x, by_tanh ? nn::Approximate::tanh : nn::Approximate::none);
   });
   module.def("_silu", [](const Array& x) { return nn::silu(x); });
+  using Name = const std::string&;
+  using X = const Array&;
+  module.def("_special", [](Name op, X x) { return apply_op(op.c_str(), {x}); });
+  module.def("_special", [](Name op, X a, X b) { return apply_op(op.c_str(), {a, b}); });
+  module.def("_special", [](Name op, X a, X b, X c) { return apply_op(op.c_str(), {a, b, c}); });
   module.def(
       "astype",
       [](nb::pointer_and_handle<Array> x, DTypeLike dtype, bool copy, const MaybeDevice& device) {

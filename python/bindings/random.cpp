@@ -20,6 +20,25 @@ void bind_draw(nb::class_<Random>& holder, const char* name, const char* summary
                     "offset"_a = 0);
 }
 
+using MaybeShape = std::optional<Sizes>;
+
+std::optional<Shape> to_maybe_shape(const MaybeShape& shape) {
+  return shape ? std::optional(to_shape(*shape)) : std::nullopt;
+}
+
+/// Binds a draw that takes one parameter.
+template <class Parameter>
+void bind_parametric(nb::class_<Random>& holder, const char* name, const char* parameter, const char* summary,
+                     Array (*draw)(const Array&, const Parameter&, const std::optional<Shape>&, const random::Draw&)) {
+  bind_draw(
+      holder, name, summary,
+      [=](Key key, const Parameter& given, const MaybeShape& shape, MaybeDType dtype, const MaybeDevice& device,
+          std::int64_t offset) {
+        return draw(to_key(name, key), given, to_maybe_shape(shape), {dtype, to_device(device), offset});
+      },
+      nb::arg(parameter), "shape"_a = nb::none(), nb::kw_only());
+}
+
 }  // namespace
 
 void bind_random(nb::module_& module) {
@@ -72,6 +91,20 @@ void bind_random(nb::module_& module) {
                                 {dtype, to_device(device), offset});
       },
       "low"_a, "high"_a, "shape"_a = nb::tuple(), nb::kw_only());
+
+  bind_parametric(holder, "gamma", "concentration", "Positive floats of the gamma distribution with scale 1.",
+                  random::gamma);
+  bind_parametric(holder, "dirichlet", "concentration",
+                  "Floats in (0, 1) of the Dirichlet distribution. They add up to 1 along the last axis.",
+                  random::dirichlet);
+  bind_parametric(holder, "poisson", "rate", "Counts of the Poisson distribution; int64 by default.", random::poisson);
+  bind_draw(
+      holder, "beta", "Floats in (0, 1) of the beta distribution, whose mean is a / (a + b).",
+      [](Key key, const Operand& a, const Operand& b, const MaybeShape& shape, MaybeDType dtype,
+         const MaybeDevice& device, Offset offset) {
+        return random::beta(to_key("beta", key), a, b, to_maybe_shape(shape), {dtype, to_device(device), offset});
+      },
+      "a"_a, "b"_a, "shape"_a = nb::none(), nb::kw_only());
 }
 
 }  // namespace isobit::python

@@ -5,7 +5,7 @@ A key is a uint64 array. An array of keys gives one draw for each, along the lea
 
 from ._core import _Random
 
-__all__ = ["bits", "categorical", "integers", "key", "normal", "split", "uniform"]
+__all__ = ["beta", "bits", "categorical", "dirichlet", "gamma", "integers", "key", "normal", "poisson", "split", "uniform"]
 
 key = _Random.key
 split = _Random.split
@@ -14,3 +14,7 @@ uniform = _Random.uniform
 normal = _Random.normal
 integers = _Random.integers
 categorical = _Random.categorical
+gamma = _Random.gamma
+beta = _Random.beta
+dirichlet = _Random.dirichlet
+poisson = _Random.poisson

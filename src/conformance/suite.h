@@ -61,6 +61,8 @@ CaseGroup matmul_cases();
 CaseGroup indexing_cases();
 CaseGroup creation_cases();
 CaseGroup kernel_cases();
+/// The functions and draws that iterate, or that only `isobit.torch` calls.
+CaseGroup special_cases();
 
 /// Selects the cases and dtypes that the filters name. If they name no case, or no dtype, it keeps all of those.
 std::vector<CaseGroup> choose_groups(std::span<const std::string> filters);

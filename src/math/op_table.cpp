@@ -6,6 +6,7 @@
 #include "math/complex/functions.h"
 #include "math/ops.h"
 #include "math/real/functions.h"
+#include "math/special/functions.h"
 
 namespace isobit::math {
 namespace {
@@ -115,6 +116,10 @@ constexpr auto table = std::to_array<ElementwiseOp>({
   {"sigmoid",       to_float,   all,      sigmoid,                               {},                  28, "1 / (1 + exp(-x))."},
   {"erf",           to_float,   all,      erf,                                   {},                  26, "The error function."},
   {"erfinv",        to_float,   all,      erfinv,                                {},                  65, "The inverse of erf: infinite at -1 and 1, and NaN beyond them."},
+  {"erfc",          to_float,   all,      erfc,                                  {},                 110, "1 - erf(x), accurate where it is small."},
+  {"lgamma",        to_float,   all,      lgamma,                                {},                 200, "The logarithm of the absolute value of the gamma function."},
+  {"digamma",       to_float,   all,      digamma,                               {},                 200, "The derivative of lgamma."},
+  {"i0",            to_float,   all,      i0,                                    {},                 130, "The modified Bessel function of the first kind, of order 0."},
   {"silu",          to_float,   all,      silu,                                  {},                  30},
   {"gelu",          to_float,   all,      gelu,                                  {},                  30},
   {"gelu_tanh",     to_float,   all,      gelu_by_tanh,                          {},                  44},
@@ -143,6 +148,7 @@ const ElementwiseOp& find_op(std::string_view name) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, const ElementwiseOp*> rows;
     for (const ElementwiseOp& op : table) rows.emplace(op.name, &op);
+    for (const ElementwiseOp& op : special_ops()) rows.emplace(op.name, &op);
     return rows;
   }();
   const auto row = by_name.find(name);

@@ -10,14 +10,9 @@
 namespace isobit::math {
 namespace {
 
-/// The counter's third word, which keeps a key's children apart from its values.
-enum class Use : std::uint8_t { values, keys };
-
 PhiloxBlock block_of(Value key, Value number, Use use = Use::values) {
   return philox(key, {number, number >> 32, number.like(static_cast<int>(use)), number.like(0)});
 }
-
-Value joined(Value low, Value high) { return (low & low_bits(32)) | (high << 32); }
 
 /// The even and the odd one of the two neighbours among which this index falls, as uint32 or uint64.
 std::pair<Value, Value> pair_at(Value key, Value index, DType dtype) {
@@ -48,15 +43,12 @@ Value random_fraction(Value key, Value index, DType dtype) {
   return never_nan(signed_to_float(word >> (bit_width(dtype) - digits), dtype) * std::ldexp(1.0, -digits));
 }
 
-// Box and Muller's transform: a pair of words gives a radius and an angle, and so a pair of values.
+// A pair of words gives a radius and an angle, and so a pair of values.
 Value random_normal(Value key, Value index, DType dtype) {
-  const int width = bit_width(dtype);
-  const double unit = std::ldexp(1.0, -width);
   const auto [for_radius, for_angle] = pair_at(key, index, bits_dtype(dtype));
-  const Value radius = sqrt(-2 * log_of_normal(fma(signed_to_float(for_radius >> 1, dtype), 2 * unit, unit)));
   // A quarter of a turn makes the sine a cosine.
-  const Value turn = select((index & 1) == 0, for_angle + (uint64_t{1} << (width - 2)), for_angle);
-  return never_nan(radius * sin_of_small(signed_to_float(turn, dtype) * (2 * std::numbers::pi * unit)));
+  const Value turn = select((index & 1) == 0, for_angle + (uint64_t{1} << (bit_width(dtype) - 2)), for_angle);
+  return box_muller(for_radius, turn, dtype);
 }
 
 // The whole block is a fraction of 128 bits, so no value is likelier than another by more than a part in 2^64.
@@ -101,6 +93,19 @@ PhiloxBlock philox(Value key, PhiloxBlock counter) {
     key_high = key_high + 0xBB67AE85U;
   }
   return counter;
+}
+
+Value joined(Value low, Value high) { return (low & low_bits(32)) | (high << 32); }
+
+Value open_fraction(Value word, DType dtype) {
+  const double unit = std::ldexp(1.0, -bit_width(dtype));
+  return fma(signed_to_float(word >> 1, dtype), 2 * unit, unit);
+}
+
+Value box_muller(Value for_radius, Value for_angle, DType dtype) {
+  const double unit = std::ldexp(1.0, -bit_width(dtype));
+  const Value radius = sqrt(-2 * log_of_normal(open_fraction(for_radius, dtype)));
+  return never_nan(radius * sin_of_small(signed_to_float(for_angle, dtype) * (2 * std::numbers::pi * unit)));
 }
 
 const ElementwiseOp split_op = generator<derived_key>("split");

@@ -10,6 +10,16 @@ namespace isobit::math {
 /// Philox4x32-10. Each 32-bit word lies in the low half of a uint64, whose high half means nothing.
 using PhiloxBlock = std::array<Value, 4>;
 PhiloxBlock philox(Value key, PhiloxBlock counter);
+/// The counter's third word, which keeps apart what one key gives.
+enum class Use : std::uint8_t { values, keys, gamma, second_gamma, counts };
+/// Makes a uint64 of two words of a block.
+Value joined(Value low, Value high);
+
+// These take unsigned words as wide as the dtype.
+/// Gives a float in (0, 1], from all but the last bit.
+Value open_fraction(Value word, DType dtype);
+/// Gives a normal value.
+Value box_muller(Value for_radius, Value for_angle, DType dtype);
 
 // Ops on a key and an int64 index. Those that take the dtype of a draw refuse one that they cannot give.
 extern const ElementwiseOp split_op;

@@ -5,7 +5,7 @@ import re
 import pytest
 from support.processes import mock_gpus, run_command, run_python
 
-FAMILIES = ["schedules", "products", "indexing", "creation", "kernels"]
+FAMILIES = ["schedules", "products", "indexing", "creation", "kernels", "special"]
 
 
 def check(call, **environment):

@@ -1,5 +1,6 @@
 """Accuracy, and special values. test_golden.py shows that every device has the same bits."""
 
+import functools
 import math
 import subprocess
 import sys
@@ -23,7 +24,23 @@ ANNEX_F = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "erf": np.vectorize(math.erf, [np.longdouble]),
     "erfinv": np.vectorize(lambda x: wide_erfinv(float(x)), [np.longdouble]),
+    "erfc": lambda x: by_mpmath("erfc", x, {math.inf: 0, -math.inf: 2}),
+    "lgamma": lambda x: by_mpmath("lgamma", x, {math.inf: math.inf, -math.inf: math.inf}),
+    "digamma": lambda x: np.where(x == 0, -1 / x, by_mpmath("digamma", x, {math.inf: math.inf})),
+    "i0": lambda x: by_mpmath("i0", x, {math.inf: math.inf, -math.inf: math.inf}),
 }
+
+
+def by_mpmath(name, x, limits):
+    @functools.cache
+    def at(number):
+        if not math.isfinite(number):
+            return limits.get(number, math.nan)
+        with mp.workprec(100):
+            value = exact.REAL[name](mp.mpf(number))
+            return math.nan if value.imag else np.longdouble(str(value))
+
+    return np.array([at(float(each)) for each in x], np.longdouble)
 
 
 def wide_erfinv(x):
@@ -70,7 +87,7 @@ def test_special_values(device, dtype):
             is_special |= ~np.isfinite(x) | ((x == 0) & (name != "logaddexp"))
         assert_same_bits(actual[is_special], rounded[is_special], name)
         assert_same_bits(np.signbit(actual), np.signbit(rounded), name)
-        size = np.clip(abs(rounded), name == "logaddexp", np.nextafter(np.finfo(dtype).max, 0))
+        size = np.clip(abs(rounded), exact.least_size(name, operands[0]), np.nextafter(np.finfo(dtype).max, 0))
         assert np.all(is_special | (abs(actual - true) / np.spacing(size) <= exact.bound(name, dtype))), name
 
 
@@ -142,7 +159,7 @@ def test_a_rare_neighbour_changes_nothing(device, dtype):
     mixed[::5] = np.resize([1e30, np.nan, 1e-42, -np.inf], len(mixed[::5]))
     kept = mixed == data
     results = [
-        [ib.sin(x), ib.tan(x), ib.exp(x), ib.log(x), ib.erfinv(x / 64)]
+        [ib.sin(x), ib.tan(x), ib.exp(x), ib.log(x), ib.erfinv(x / 64), ib.lgamma(x), ib.digamma(x), ib.i0(x / 8)]
         for x in (ib.asarray(each, device=device) for each in (data, mixed))
     ]
     for each in results:

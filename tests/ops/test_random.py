@@ -6,24 +6,14 @@ import re
 import numpy as np
 import pytest
 from oracles import reference
+from oracles.draws import LOW_WORD, philox
 from support.arrays import FLOATS, INTEGERS, assert_all_same_bits, assert_same_bits, ib_dtype
 
 import isobit as ib
 
 SEED = 0x0123456789ABCDEF
-LOW_WORD = 2**32 - 1
 # Enough for vectors on a GPU, and odd.
 SIZE = 66_001
-
-
-def philox(key, counter):
-    """Four arrays of 32-bit words, held in uint64."""
-    a, b, c, d = (np.asarray(word, np.uint64) for word in np.broadcast_arrays(*counter))
-    for step in range(10):
-        first, second = a * 0xD2511F53, c * 0xCD9E8D57
-        low, high = (key + step * 0x9E3779B9) & LOW_WORD, ((key >> 32) + step * 0xBB67AE85) & LOW_WORD
-        a, b, c, d = (second >> 32) ^ b ^ low, second & LOW_WORD, (first >> 32) ^ d ^ high, first & LOW_WORD
-    return np.stack([a, b, c, d], axis=-1).astype(np.uint32)
 
 
 def blocks(first, count, use=0):

@@ -1,5 +1,6 @@
 """The math functions in mpmath, arguments that are hard for them, and errors in ULP."""
 
+import functools
 import math
 import re
 from collections.abc import Callable
@@ -28,6 +29,18 @@ _BOTH: dict[str, Callable[..., Any]] = {
     "rsqrt": lambda x: 1 / mp.sqrt(x),
     "reciprocal": lambda x: 1 / x,
 }
+
+
+def is_pole(x: Any) -> bool:
+    """Of the gamma function."""
+    return bool(x <= 0 and x == mp.floor(x))
+
+
+def _digamma(x: Any) -> Any:
+    """mpmath would take a step for each whole number between a negative x and 0."""
+    return mp.digamma(x) if x > 0 else mp.digamma(1 - x) - mp.pi * mp.cospi(x) / mp.sinpi(x)
+
+
 REAL: dict[str, Callable[..., Any]] = {
     **_NAMESAKES,
     **_BOTH,
@@ -36,6 +49,10 @@ REAL: dict[str, Callable[..., Any]] = {
     "erf": lambda x: mp.erf(max(min(x, 50), -50)),
     # A model that is not real asks for NaN.
     "erfinv": lambda x: mp.erfinv(x) if abs(x) <= 1 else mp.j,
+    "erfc": lambda x: mp.erfc(max(min(x, 50), -50)),
+    "lgamma": lambda x: mp.inf if is_pole(x) else mp.loggamma(x).real,
+    "digamma": lambda x: mp.j if is_pole(x) else _digamma(x),
+    "i0": lambda x: mp.besseli(0, min(abs(x), 800)),
     "pow": mp.power,
     "logaddexp": lambda a, b: max(a, b) + mp.log1p(mp.exp(-abs(a - b))),
 }
@@ -63,6 +80,37 @@ COMPLEX: dict[str, Callable[..., Any]] = {
 def bound(name: str, dtype: np.dtype[Any]) -> float:
     """In ULP."""
     return 4 if dtype.kind == "c" else {"sqrt": 0.5, "reciprocal": 0.5, "exp": 1, "log": 1, "sigmoid": 4}.get(name, 2)
+
+
+def least_size(name: str, x: Any) -> Any:
+    """Where terms cancel at a zero, the error is counted in ULP of 1, unless the result is larger."""
+    return ((x < 0) & (name in ("lgamma", "digamma"))) | (name == "logaddexp")
+
+
+@functools.cache
+def gamma_zeros(name: str) -> list[float]:
+    """The positive zeros of lgamma or digamma, and the first negative ones."""
+    if name == "digamma":
+        brackets = [(1, 2), *((0.01 - n, 0.99 - n) for n in range(1, 13))]
+    else:
+        brackets = [(0.9, 1.1), (1.9, 2.1)]
+        brackets += [(0.5 - n, end - n) for n in range(3, 9) for end in (1e-7, 1 - 1e-7)]
+    return [float(mp.findroot(REAL[name], each, solver="bisect", verify=False)) for each in brackets]
+
+
+def special_arguments(name: str, rng: np.random.Generator, dtype: np.dtype[Any], count: int) -> Numbers:
+    """Around the zeros, the poles, the ends of each branch, and where the result leaves the range."""
+    info = np.finfo(dtype)
+    if name == "erfc":
+        places = [4, math.sqrt(-info.minexp * math.log(2)), math.sqrt((info.nmant - info.minexp) * math.log(2))]
+    elif name == "i0":
+        places = [8, -8, math.log(info.max) + math.log(2 * math.pi * math.log(info.max)) / 2]
+    else:
+        top = float(info.max) / (math.log(info.max) - math.log(math.log(info.max)) - 1)
+        ends = [top, 2.0**-64, 2.0 ** int(-1.25 * (info.nmant + 1)), -(2.0 ** int(-1.25 * (info.nmant + 1)))]
+        places = [*gamma_zeros(name), *gamma_zeros(name)[:2] * 6, *(n / 2 for n in range(-10, 10) if n), *ends]
+    nearly_one = 1 + rng.uniform(-1, 1, count) * 2.0 ** -rng.integers(1, info.nmant + 2, count)
+    return np.where(rng.random(count) < 0.7, rng.choice(places, count) * nearly_one, rng.uniform(-6, 28, count))
 
 
 def nearest_to_quarter_turns(dtype: np.dtype[Any]) -> list[float]:
@@ -118,6 +166,8 @@ def arguments(name: str, dtype: np.dtype[Any], count: int, seed: int = 0) -> lis
         # Most arguments outside the domain move into it, at every distance from its ends.
         inside = np.copysign(1 - 2 ** -rng.uniform(0, info.nmant + 1, count), x)
         x = np.where((abs(x) > 1) & (rng.random(count) < 0.9), inside, x).astype(dtype)
+    if name in ("erfc", "lgamma", "digamma", "i0"):
+        x = np.where(rng.random(count) < 0.5, special_arguments(name, rng, dtype, count), x).astype(dtype)
     if name == "pow":
         # Half of the exponents aim at results all over the range, and some are whole, for negative bases.
         aimed = rng.uniform(info.minexp - info.nmant, info.maxexp, count) / np.log2(abs(x))
@@ -144,7 +194,8 @@ def error(name: str, dtype: np.dtype[Any], operands: list[Any], result: Any) -> 
         def clamped(x: Any) -> Any:
             return mp.mpc(*(min(max(part, -ceiling), ceiling) for part in (x.real, x.imag)))
 
-        size = max(min(abs(exact), info.max.item()), 1 if name == "logaddexp" else info.smallest_normal.item())
+        least = 1 if least_size(name, operands[0].real) else info.smallest_normal.item()
+        size = max(min(abs(exact), info.max.item()), least)
         distance = float(
             abs(clamped(mp.mpmathify(result)) - clamped(exact)) / mp.ldexp(1, mp.frexp(size)[1] - 1 - info.nmant)
         )

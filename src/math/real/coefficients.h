@@ -157,6 +157,109 @@ inline constexpr Coefficients erfinv_tail{
      0x1.35e6ec72140fep-46, -0x1.b604e677b96e9p-51},
 };
 
+/// lgamma(2 + t) = (1 - γ)·t + t²·P(t), to a relative error of
+///   7.8e-10 on [-0.5, 0.5] in float32
+///   1.9e-18 on [-0.5, 0.5] in float64
+inline constexpr Coefficients lgamma{
+    {0x1.4a34ccp-2, -0x1.13e002p-4, 0x1.5132b8p-6, -0x1.e4079ep-8, 0x1.7abcdep-9, -0x1.37afb0p-10, 0x1.0babc0p-11,
+     -0x1.03699ap-12, 0x1.cbfd4ep-14},
+    {0x1.4a34cc4a60fa6p-2, -0x1.13e001a55760ap-4, 0x1.51322ac7d8542p-6, -0x1.e404fc218c46dp-8, 0x1.7add6eadd993fp-9,
+     -0x1.38ac5c2eceea5p-10, 0x1.0b36af61eb345p-11, -0x1.d3fd4a2604aeap-13, 0x1.a127cb8c90c12p-14,
+     -0x1.78dede4fb1a46p-15, 0x1.5808cb32cf0f4p-16, -0x1.3cabca0495f68p-17, 0x1.2620a92f9ab86p-18,
+     -0x1.12feb26d4b669p-19, 0x1.f024666d9f37fp-21, -0x1.c47ff69cdb57bp-22, 0x1.274eda25a010bp-22,
+     -0x1.31e315502f535p-23},
+};
+
+/// lgamma(x) = (x - ½)·log(x) - x + ½·log(2π) + r·P(r²), where r = 1 / x, to a weighted error of
+///   4.9e-10 on [0, 0.25] in float32
+///   2.3e-18 on [0, 0.25] in float64
+inline constexpr Coefficients stirling{
+    {0x1.555552p-4, -0x1.6bdd62p-9, 0x1.81b462p-11},
+    {0x1.5555555555549p-4, -0x1.6c16c16bb5c9cp-9, 0x1.a019ffe13f6b3p-11, -0x1.381295cf984ccp-11,
+     0x1.b90dd92afbf57p-11, -0x1.f0c15555e45fbp-10, 0x1.7a88527464a62p-8, -0x1.25a23c9f186bdp-6,
+     0x1.1b5e59fa98345p-5},
+};
+
+/// sin(πr) / (πr·(1 - r²)) = 1 + r²·P(r²), to a relative error of
+///   6.4e-10 on [0, 0.5] in float32
+///   3.9e-18 on [0, 0.5] in float64
+inline constexpr Coefficients sinc{
+    {-0x1.4a34cap-1, 0x1.559e6ep-3, -0x1.87e6eap-6, 0x1.141c0ep-9},
+    {-0x1.4a34cc4a60f9bp-1, 0x1.559f9ee16c173p-3, -0x1.884a2c83d8530p-6, 0x1.20eec9ba348d3p-9,
+     -0x1.2929b3524b726p-13, 0x1.c371d385b7d5cp-18, -0x1.0091ae2a89fe8p-22},
+};
+
+/// digamma(x) / (x - root) = slope + t·P(t), where t = x - 1.5, to a relative error of
+///   1.0e-09 on [-0.5, 0.5] in float32
+///   6.9e-19 on [-0.5, 0.5] in float64
+inline constexpr Coefficients digamma{
+    {-0x1.b1cb62p-2, 0x1.eca18ep-3, -0x1.2fef52p-3, 0x1.850eecp-4, -0x1.fb248cp-5, 0x1.4ea5a8p-5, -0x1.bc81dap-6,
+     0x1.1832e2p-6, -0x1.69b636p-7, 0x1.665f6ap-7, -0x1.fa4224p-8},
+    {-0x1.b1cb63005ee96p-2, 0x1.eca189b8e6f6bp-3, -0x1.2feeeb98a7f0cp-3, 0x1.8512e590393a3p-4,
+     -0x1.fb44202988b02p-5, 0x1.4de9aa1761625p-5, -0x1.b9f8b154923bfp-6, 0x1.2564717dbb757p-6,
+     -0x1.8635585a8405ap-7, 0x1.03c0ad1721f9dp-7, -0x1.5a081b7032434p-8, 0x1.cd202611987cep-9,
+     -0x1.334f790e7053bp-9, 0x1.99d31e8bcbee0p-10, -0x1.114ff527edd5cp-10, 0x1.6a4347e138f8ep-11,
+     -0x1.e0e5548796c8bp-12, 0x1.53a6eb9376f50p-12, -0x1.cfed83b3748a4p-13, 0x1.94c9960e3c008p-14,
+     -0x1.d8c32707e3748p-15, 0x1.f2b0802da8bb2p-14, -0x1.62a01f3d994a6p-14},
+};
+
+/// log(x) - digamma(x) = r/2 + r²·P(r²), where r = 1 / x, to a weighted error of
+///   4.6e-10 on [0, 0.25] in float32
+///   4.3e-18 on [0, 0.25] in float64
+inline constexpr Coefficients digamma_tail{
+    {0x1.55552ep-4, -0x1.1094cap-7, 0x1.cf6b82p-9},
+    {0x1.55555555552c1p-4, -0x1.1111110db2283p-7, 0x1.04103aeb85f08p-8, -0x1.110e570046695p-8, 0x1.efc8ae0f1d9a1p-8,
+     -0x1.526c8ff48adefp-6, 0x1.25dffdbce7dbbp-4, -0x1.e614258223301p-3, 0x1.dcb2fc7b1b2d9p-2},
+};
+
+/// πr·cot(πr) / (1 - 4r²) = 1 + r²·P(r²), to a relative error of
+///   1.1e-09 on [0, 0.5] in float32
+///   7.3e-19 on [0, 0.5] in float64
+inline constexpr Coefficients cotangent{
+    {0x1.6b9672p-1, 0x1.5a08cep-1, 0x1.5703ccp-1, 0x1.4c8914p-1, 0x1.a0de22p-1, 0x1.3a5028p-6, 0x1.002d7ep+1},
+    {0x1.6b96676b3e0bcp-1, 0x1.5a0d12fb013fbp-1, 0x1.5671eabc5ed73p-1, 0x1.559ad00e89810p-1, 0x1.55668ddbb1ec9p-1,
+     0x1.5558f80bab0b0p-1, 0x1.5562cd7015becp-1, 0x1.54acd4b2701c7p-1, 0x1.5bcf69ebd1e24p-1, 0x1.27117003f457dp-1,
+     0x1.224fb1f916567p+0, -0x1.0d337b9bca12cp+0, 0x1.3eb3fc304aeafp+2, -0x1.8871d31f55930p+2, 0x1.887f1bcda68c7p+2},
+};
+
+/// (1 + 2x)·exp(x²)·erfc(x) = 1 + s·P(s - ½), where s = x / (x + 4), to a weighted error of
+///   3.6e-09 on [-0.5, 0.5] in float32
+///   8.4e-18 on [-0.5, 0.5] in float64
+inline constexpr Coefficients erfc{
+    {0x1.dd2c8cp-2, -0x1.7d8f1cp+0, 0x1.8d4ec6p+1, -0x1.4793a6p+2, 0x1.c03982p+2, -0x1.003ffap+3, 0x1.e1ad7cp+2,
+     -0x1.62c0d8p+2, 0x1.63c212p+1, -0x1.70c37cp-2, -0x1.7b6cfap-1, 0x1.e3e00cp-2},
+    {0x1.dd2c8b74febf6p-2, -0x1.7d8f1c4524741p+0, 0x1.8d4ecb405c608p+1, -0x1.47938f4c73209p+2, 0x1.c0398cb6f1c1ap+2,
+     -0x1.00428c8fe438fp+3, 0x1.e1a95642f2b8fp+2, -0x1.625ed09b162ffp+2, 0x1.63f2605d6db06p+1,
+     -0x1.a2bed8a75bf2cp-2, -0x1.77d65d78bcdccp-1, 0x1.4dcd6326f2ee7p-1, -0x1.1ed14ae810687p-4,
+     -0x1.09eb503ef45a4p-2, 0x1.369fe299ff0b7p-3, 0x1.216648eff1322p-4, -0x1.a5f9e7a907fdfp-4,
+     -0x1.2eef9b657abeep-7, 0x1.e37fc98b0b580p-5, -0x1.a517dc9f39c52p-8, -0x1.ebb7ac4f9a7d2p-6,
+     0x1.086d93a98da79p-7, 0x1.4853911f7f605p-7, -0x1.1a49f3ef0fb52p-8},
+};
+
+/// i0(x) = 1 + q·P(q), where q = x²/4, to a relative error of
+///   4.9e-10 on [0, 16] in float32
+///   1.2e-18 on [0, 16] in float64
+inline constexpr Coefficients i0{
+    {0x1.000000p+0, 0x1.000000p-2, 0x1.c71c6ap-6, 0x1.c71d32p-10, 0x1.233e50p-14, 0x1.032ce2p-19, 0x1.4f386ap-25,
+     0x1.65429ep-31, 0x1.877cf6p-38, 0x1.3556b4p-43},
+    {0x1.000000p+0, 0x1.ffffffffffffcp-3, 0x1.c71c71c71c7bdp-6, 0x1.c71c71c71b3f4p-10, 0x1.23456789bf09ap-14,
+     0x1.02e85c0723080p-19, 0x1.522a441b66467p-25, 0x1.522a417195a10p-31, 0x1.0b315165cecb1p-37,
+     0x1.55ff6bc95273fp-44, 0x1.69e51fab1980dp-51, 0x1.40ab9799b5bbap-58, 0x1.f278b265b888dp-66,
+     0x1.10e4e6bd79f34p-73, 0x1.1c5e9e098881ap-80},
+};
+
+/// √x·exp(-x)·i0(x) = limit + r·P(r - 1/16), where r = 1 / x, to a weighted error of
+///   9.5e-09 on [-0.0625, 0.0625] in float32
+///   2.5e-17 on [-0.0625, 0.0625] in float64
+inline constexpr Coefficients i0_tail{
+    {0x1.a7ead8p-5, 0x1.08eb32p-5, 0x1.49d18ep-5, 0x1.58bfd6p-4, 0x1.8211e4p-2},
+    {0x1.a7eab7f09aa14p-5, 0x1.08eb1caf90dc5p-5, 0x1.4bf56063dbb08p-5, 0x1.4f84708a26611p-4, 0x1.f6665e43fcde9p-3,
+     0x1.1059b1326b1dbp+0, 0x1.b2cccae80fa7ap+2, 0x1.e1b3f86db13dep+5, 0x1.035a8d59d8fd8p+9, -0x1.477f77cc35856p+3,
+     -0x1.d6868e1f19011p+16, -0x1.be498edf1802fp+20, 0x1.96796bdbd2cf3p+22, 0x1.94b99deb37235p+28,
+     0x1.578a92ee89effp+29, -0x1.054e308d3f2f0p+36, -0x1.8895fa30a785ep+37, 0x1.fda844942c53fp+42,
+     0x1.4574b1396d699p+44, -0x1.45936fe9bb396p+49, -0x1.ba6b5f21a36f7p+49, 0x1.8a66ab8a89bc3p+54},
+};
+
 // Constants, as sums of floats.
 
 inline constexpr Coefficients ln2{
@@ -187,6 +290,31 @@ inline constexpr Coefficients twelfth{
 inline constexpr Coefficients erfinv_slope_less_one{
     {-0x1.d203b8p-4},
     {-0x1.d203b725884abp-4},
+};
+
+inline constexpr Coefficients lgamma_slope{
+    {0x1.b0ee60p-2, 0x1.c824f4p-28},
+    {0x1.b0ee6072093cep-2, 0x1.6cb90701fbfabp-58},
+};
+
+inline constexpr Coefficients stirling_offset{
+    {0x1.acfe3ap-2, -0x1.e6d052p-27},
+    {0x1.acfe390c97d69p-2, 0x1.3494bc9001442p-56},
+};
+
+inline constexpr Coefficients digamma_slope{
+    {0x1.e6f0ccp-1, -0x1.1e327ap-27},
+    {0x1.e6f0cbb873616p-1, 0x1.8f70c7a125e6ap-55},
+};
+
+inline constexpr Coefficients digamma_root_gap{
+    {0x1.3a4f3ap-5, -0x1.5af8fep-30},
+    {0x1.3a4f395283812p-5, 0x1.e563779a1f5b1p-60},
+};
+
+inline constexpr Coefficients i0_limit{
+    {0x1.988454p-2, -0x1.857936p-27},
+    {0x1.9884533d43651p-2, -0x1.cbc0d30ebfd15p-56},
 };
 
 /// The first part is short enough that its product with any exponent is exact.

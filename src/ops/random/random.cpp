@@ -1,7 +1,5 @@
 #include "isobit/random.h"
 
-#include <utility>
-
 #include "base/platform.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
@@ -10,39 +8,12 @@
 #include "isobit/reduction.h"
 #include "math/random.h"
 #include "ops/arguments.h"
+#include "ops/random/generate.h"
 
 namespace isobit::random {
 namespace {
 
 using math::ElementwiseOp;
-
-constexpr int64_t index_limit = int64_t{1} << 62;
-
-/// Applies a generator to each key and each index of the draw, and to `count` if it takes one.
-Array generate(const ElementwiseOp& op, const Array& keys, const Shape& shape, const Draw& draw, DType dtype,
-               uint64_t count = 0) {
-  require<TypeError>(keys.dtype() == uint64, "{}: a key is uint64, not {}; make one with random.key", op.name,
-                     keys.dtype());
-  Shape whole = keys.shape();
-  whole.insert(whole.end(), shape.begin(), shape.end());
-  ops::check_shape(op.name, whole);
-  const int64_t size = layout::element_count(shape);
-  require(draw.offset >= 0 && draw.offset <= index_limit - size,
-          "{}: {} values from offset {} do not lie within indices 0 to 2^62; use another offset, or a new key", op.name,
-          size, draw.offset);
-
-  const Device device = draw.device.value_or(keys.device());
-  ops::check_dtype(op.name, dtype, device.impl());
-  if (layout::element_count(whole) == 0) return zeros(whole, {dtype, device});
-  Shape key_shape = keys.shape();
-  key_shape.resize(whole.size(), 1);
-  graph::Ref indices = graph::positions(draw.offset + size, device.impl());
-  indices.view = {shape, layout::row_major_strides(shape), draw.offset};
-  std::vector operands{reshape(keys.to_device(device), key_shape).impl(), std::move(indices)};
-  if (op.arity() == 3) operands.push_back(graph::constant({}, uint64, {count}, device.impl()));
-  for (graph::Ref& operand : operands) operand.view = layout::broadcast(operand.view, whole);
-  return Array(graph::apply(op, std::move(operands), dtype));
-}
 
 /// Reads an integer that fits in int64 or in uint64.
 __int128 exact_integer(std::string_view op, std::string_view what, const Scalar& scalar) {
@@ -102,7 +73,9 @@ Array integers(const Array& key, const Scalar& low, const Scalar& high, const Sh
   const __int128 first = exact_integer("integers", "low", low);
   const __int128 end = exact_integer("integers", "high", high);
   math::check_integers_range(first, end, dtype);
-  const Array above_low = generate(op, key, shape, draw, uint64, static_cast<uint64_t>(end - first));
+  const Array count(
+      graph::constant({}, uint64, {static_cast<uint64_t>(end - first)}, draw.device.value_or(key.device()).impl()));
+  const Array above_low = generate(op, key, shape, draw, uint64, count);
   return astype(above_low + static_cast<uint64_t>(first), dtype);
 }
 

@@ -240,7 +240,8 @@ class Recorder(ThreadMode):
             raise UnsupportedOpError(f"isobit has no {op}")
         if op is aten.bernoulli_.float and len(args) == 1:
             args = (*args, 0.5)
-        results = self.call(functional, *args, **kwargs)
+        # `polygamma` takes its order first, and `polygamma_` its tensor.
+        results = self.call(functional, *(args[::-1] if op is aten.polygamma_.default else args), **kwargs)
         results = [results] if isinstance(results, torch.Tensor) else pytree.tree_leaves(results)
         # `rrelu_with_noise` has written its noise itself.
         for target, result in zip(

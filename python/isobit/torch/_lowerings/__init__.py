@@ -4,6 +4,7 @@ from . import (  # noqa: F401
     attention,
     creation,
     decompositions,
+    distributions,
     indexing,
     log_softmax,
     loss_scaling,
@@ -14,4 +15,5 @@ from . import (  # noqa: F401
     random,
     reductions,
     resampling,
+    special,
 )
