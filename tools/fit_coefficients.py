@@ -112,14 +112,6 @@ FITS = [
         weight=lambda t: (t + 3) / erfinv_over_x(t + 3)),
     Fit("erfinv_tail", "erfinv(x) = s + P(s - 4), where s² = -log(1 - x²)", lambda t: erfinv_at((t + 4) ** 2),
         lambda t: t + 4, 0, 1, (6, 26), (-1.503, 0), (-1.503, 2.004)),
-    Fit("erfc", "(1 + 2x)·exp(x²)·erfc(x) = 1 + s·P(s - ½), where s = x / (x + 4)",
-        lambda t: (erfc_factor(t + 0.5) - 1) / (t + 0.5), lambda _: 0, 0, 1, (12, 24), (-0.5, 0.5),
-        weight=lambda t: (t + 0.5) / erfc_factor(t + 0.5)),
-    Fit("i0", "i0(x) = 1 + q·P(q), where q = x²/4", lambda q: mp.besseli(0, 2 * mp.sqrt(q)), lambda _: 1, 1, 1,
-        (10, 15), (0, 16)),
-    Fit("i0_tail", "√x·exp(-x)·i0(x) = limit + r·P(r - 1/16), where r = 1 / x",
-        lambda t: (i0_factor(t + 0.0625) - I0_LIMIT) / (t + 0.0625), lambda _: 0, 0, 1, (5, 22), (-0.0625, 0.0625),
-        weight=lambda t: (t + 0.0625) / I0_LIMIT),
     Fit("lgamma", "lgamma(2 + t) = (1 - γ)·t + t²·P(t)", lambda t: mp.loggamma(2 + t), lambda t: (1 - mp.euler) * t,
         2, 1, (9, 18), (-0.5, 0.5)),
     Fit("stirling", "lgamma(x) = (x - ½)·log(x) - x + ½·log(2π) + r·P(r²), where r = 1 / x", stirling_rest,
@@ -132,6 +124,14 @@ FITS = [
         lambda r: -mp.log(r) - mp.digamma(1 / r), lambda r: r / 2, 2, 2, (3, 9), (0, 0.25), weight=lambda _: 1),
     Fit("cotangent", "πr·cot(πr) / (1 - 4r²) = 1 + r²·P(r²)", lambda r: mp.cospi(r) / mp.sincpi(r) / (1 - 4 * r * r),
         lambda _: 1, 2, 2, (7, 15), (0, 0.5)),
+    Fit("erfc", "(1 + 2x)·exp(x²)·erfc(x) = 1 + s·P(s - ½), where s = x / (x + 4)",
+        lambda t: (erfc_factor(t + 0.5) - 1) / (t + 0.5), lambda _: 0, 0, 1, (12, 24), (-0.5, 0.5),
+        weight=lambda t: (t + 0.5) / erfc_factor(t + 0.5)),
+    Fit("i0", "i0(x) = 1 + q·P(q), where q = x²/4", lambda q: mp.besseli(0, 2 * mp.sqrt(q)), lambda _: 1, 1, 1,
+        (10, 15), (0, 16)),
+    Fit("i0_tail", "√x·exp(-x)·i0(x) = limit + r·P(r - 1/16), where r = 1 / x",
+        lambda t: (i0_factor(t + 0.0625) - I0_LIMIT) / (t + 0.0625), lambda _: 0, 0, 1, (5, 22), (-0.0625, 0.0625),
+        weight=lambda t: (t + 0.0625) / I0_LIMIT),
 ]
 # fmt: on
 
@@ -142,11 +142,11 @@ CONSTANTS = {
     "half_pi": (mp.pi / 2, 3),
     "twelfth": (1 / mp.mpf(12), 2),
     "erfinv_slope_less_one": (ERFINV_SLOPE - 1, 1),
-    "i0_limit": (I0_LIMIT, 2),
     "lgamma_slope": (1 - mp.euler, 2),
     "stirling_offset": ((mp.log(2 * mp.pi) - 1) / 2, 2),
     "digamma_slope": (digamma_slope(0), 2),
     "digamma_root_gap": (1.5 - DIGAMMA_ROOT, 2),
+    "i0_limit": (I0_LIMIT, 2),
 }
 
 

@@ -5,7 +5,19 @@ A key is a uint64 array. An array of keys gives one draw for each, along the lea
 
 from ._core import _Random
 
-__all__ = ["beta", "bits", "categorical", "dirichlet", "gamma", "integers", "key", "normal", "poisson", "split", "uniform"]
+__all__ = [
+    "beta",
+    "bits",
+    "categorical",
+    "dirichlet",
+    "gamma",
+    "integers",
+    "key",
+    "normal",
+    "poisson",
+    "split",
+    "uniform",
+]
 
 key = _Random.key
 split = _Random.split

@@ -104,6 +104,17 @@ def test_random_kernels_compile(nvrtc, with_tiles):
 
 
 @pytest.mark.slow
+def test_functions_and_draws_that_iterate_compile(nvrtc):
+    x, key = ib.linspace(0.5, 50, 70_000, dtype=ib.float64), ib.random.key(0)
+    results = [ib.random.beta(key, x, 2), ib.random.poisson(key, ib.astype(x, ib.float32))]
+    results += [ib._core._special(name, x) for name in ("ndtri", "airy_ai")]
+    results += [ib._core._special(name, x, x) for name in ("zeta", "igamma", "chebyshev_u", "legendre")]
+    results += [ib._core._special(name, x, x, x) for name in ("beta_quantile_slope", "binomial")]
+    for kernel in ib.explain(*results).kernels:
+        assert compile_errors(nvrtc, kernel.source("cuda"), "compute_90") is None
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [INTEGERS[0], INTEGERS[7], *FLOATS, *COMPLEX], ids=str)
 def test_every_function_compiles_for_old_and_new_cards(nvrtc, dtype):
     for kernel in ib.explain(*functions.record_all(dtype, "interp", repeats=17)).kernels:

@@ -136,7 +136,9 @@ def test_a_16_bit_draw_is_the_float32_one_rounded_inside_its_range(dtype):
     for name, most in [("gamma", math.inf), ("beta", 1 - limits.eps / 2)]:
         parameters = [a] * (1 + (name == "beta"))
         wide = getattr(ib.random, name)(key, *parameters, dtype=ib.float32)
-        assert_same_bits(getattr(ib.random, name)(key, *parameters), reference.astype(np.clip(wide, least, most), dtype))
+        assert_same_bits(
+            getattr(ib.random, name)(key, *parameters), reference.astype(np.clip(wide, least, most), dtype)
+        )
 
 
 @pytest.mark.parametrize(

@@ -123,6 +123,27 @@ def test_erfinv_at_the_ends_of_its_branches(device, dtype):
         assert exact.error("erfinv", dtype, [operand], result) <= exact.bound("erfinv", dtype), operand
 
 
+@pytest.mark.parametrize("dtype", WIDE_FLOATS, ids=str)
+def test_the_gamma_functions_next_to_their_zeros_and_poles(dtype):
+    for name in ("lgamma", "digamma"):
+        places = np.array([*exact.gamma_zeros(name), -1, -2, -17], dtype)[:, None]
+        x = (places + np.arange(-3, 4, dtype=dtype) * np.spacing(places)).ravel()
+        for operand, result in zip(x.tolist(), getattr(ib, name)(ib.asarray(x, device="interp")).tolist(), strict=True):
+            assert exact.error(name, dtype, [operand], result) <= exact.bound(name, dtype), (name, operand)
+
+
+def test_a_kernel_has_the_special_functions():
+    @ib.kernel
+    def summed(x):
+        out = ib.empty_like(x)
+        for i in range(len(x)):
+            out[i] = math.erfc(x[i]) + math.lgamma(x[i]) + ib.digamma(x[i]) + ib.i0(x[i])
+        return out
+
+    x = ib.linspace(-9.9, 12, 301, device="interp")
+    assert_same_bits(summed(x), ib.erfc(x) + ib.lgamma(x) + ib.digamma(x) + ib.i0(x))
+
+
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_a_square_is_one_product_however_it_is_written(dtype):
     x = ib.asarray(functions.operand(0, dtype))

@@ -25,7 +25,7 @@ Wide even_fit(Value r, const Coefficients& coefficients) {
 }
 
 /// Stirling's product can overflow where the result does not, so it is taken at this share of its size.
-constexpr double stirling_share = 0x1p-8;
+constexpr double stirling_share = 0x1p-10;
 
 /// For a positive and finite x. The low part means nothing where the high one overflows.
 Wide wide_lgamma(Value x) {

@@ -139,23 +139,13 @@ DISTRIBUTIONS = {
     "Weibull": lambda p: D.Weibull(p, p + 1),
     "Wishart": lambda p: D.Wishart(p.detach()[0] + 4, scale_tril=p.detach().diag()),
 }
-# They need special functions such as lgamma, gamma or Poisson draws, or linear algebra.
+# They need linear algebra.
 REFUSED = {
-    **dict.fromkeys(
-        ["Beta", "Chi2", "Dirichlet", "Gamma", "InverseGamma", "LowRankMultivariateNormal", "Wishart"],
-        "sample rsample log_prob entropy kl",
-    ),
-    **dict.fromkeys(["LKJCholesky", "NegativeBinomial", "Poisson"], "sample log_prob"),
-    "Binomial": "sample log_prob entropy",
-    "FisherSnedecor": "sample rsample log_prob",
-    "Gumbel": "kl",
-    "Kumaraswamy": "entropy",
-    "Multinomial": "log_prob entropy",
+    "LowRankMultivariateNormal": "sample rsample log_prob entropy kl",
     "MultivariateNormal": "log_prob kl",
-    "RelaxedOneHotCategorical": "log_prob",
-    "StudentT": "sample rsample log_prob entropy",
+    "Wishart": "sample rsample log_prob kl",
 }
-LATER = r"has no aten\.(lgamma|digamma|_standard_gamma|_sample_dirichlet|poisson|binomial|linalg_|cholesky)"
+LATER = r"has no aten\.(linalg_|cholesky)"
 USES = {
     "sample": lambda make, p, value: make(p).sample((4000,)),
     "rsample": lambda make, p, value: make(p).rsample((4000,)),
