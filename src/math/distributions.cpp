@@ -139,14 +139,14 @@ Value poisson_excess(Value key, Value index, Value rate) {
   });
 }
 
-template <Use use>
-constexpr GammaOps gamma_ops_for{{"gamma", {}, Domain::all, gamma_body<use>, {}, 400},
-                                 {"gamma_decay", {}, Domain::all, gamma_decay<use>, {}, 130}};
+constexpr GammaOps gamma_ops_of(Builders<Value> body, Builders<Value> decay) {
+  return {{"gamma", {}, Domain::all, body, {}, 400}, {"gamma_decay", {}, Domain::all, decay, {}, 130}};
+}
 
 }  // namespace
 
-const GammaOps gamma_ops = gamma_ops_for<Use::gamma>;
-const GammaOps second_gamma_ops = gamma_ops_for<Use::second_gamma>;
+const GammaOps gamma_ops = gamma_ops_of(gamma_body<Use::gamma>, gamma_decay<Use::gamma>);
+const GammaOps second_gamma_ops = gamma_ops_of(gamma_body<Use::second_gamma>, gamma_decay<Use::second_gamma>);
 const ElementwiseOp poisson_excess_op{"poisson", {}, Domain::all, poisson_excess, {}, 600};
 
 Value binomial_draw(Value seed, Value count, Value probability) {

@@ -379,14 +379,15 @@ def draw(d, x):
         d.call(f"random.{name}", key, *ends, shape=shape, **keywords)
 
 
-@move("creation", 1)
+@move("creation", 3)
 def draw_with_parameters(d, x):
     name, shape = d.pick(["gamma", "beta", "dirichlet", "poisson"]), d[x].shape
     count = d.between(0, len(shape)) * d.chance(0.3)
+    require(name != "dirichlet" or (count < len(shape) and shape[-1] > 0))
     key = d.exactly(shape[:count], np.dtype("uint64"))
     parameters = [d.call("abs", x), *[d.pick([0.01, 2.5, 1e9, x])] * (name == "beta")]
     dtype = d.dtype([*FLOATS, *INTEGERS[:4]] if name == "poisson" else FLOATS)
-    keywords = d.some(dtype=dtype, shape=shape[count:], offset=d.pick([1, 2**32 - 3])) | d.some(0.1, device=DEVICE)
+    keywords = d.some(dtype=dtype, shape=shape[count:], offset=d.pick([1, 2**32 - 3]), device=DEVICE)
     d.call(f"random.{name}", key, *parameters, **keywords)
 
 

@@ -35,7 +35,7 @@ Wide wide_lgamma(Value x) {
   const Value t = x - n;
   const Value is_tiny = x < 0x1p-64;
   const Value first = select(is_large | (n < 2), select(is_tiny, x * 0x1p64, x), select(n == 2, 1, x - 1));
-  const Wide second = select(n == 0, ordered_sum(x.like(1), x), {select(!is_large & (n == 4), x - 2, 1)});
+  const Wide second = select(n == 0, ordered_sum(x.like(1), x), {select((x < asymptotic_from) & (n == 4), x - 2, 1)});
   const Wide logarithm = wide_log(Wide{first} * second, select(is_tiny, x.like(-64), 0));
 
   const Wide slope =
@@ -116,7 +116,7 @@ Value lgamma(Value x) {
 Value digamma(Value x) {
   const Value a = abs(x);
   const Wide of_size = wide_digamma(a);
-  return unless_rare(of_size.high, !((x > 0) & (x < HUGE_VAL)) | is_at_pole(a), [&] {
+  return unless_rare(of_size.high, is_at_pole(a) | !((x > 0) & (x < HUGE_VAL)), [&] {
     // ψ(-a) = ψ(a) + 1/a + π·cot(πa).
     const Wide one{a.like(1)};
     const Value r = a - round(a);
