@@ -11,7 +11,7 @@ from .table import Call, is_float, lowers
 
 def _like_the_operands(*arguments: object, generator: torch.Generator | None = None) -> torch.Tensor:
     tensors = [x for x in arguments if isinstance(x, torch.Tensor)]
-    return tensors[0].new_empty(torch.broadcast_shapes(*(x.shape for x in tensors)))  # type: ignore[no-untyped-call]
+    return tensors[0].new_empty(torch.broadcast_shapes(*(x.shape for x in tensors)))
 
 
 # PyTorch lacks some of the meta kernels that tell the recorder a result's shape.
