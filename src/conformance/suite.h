@@ -62,6 +62,8 @@ CaseGroup indexing_cases();
 CaseGroup sequence_cases();
 CaseGroup creation_cases();
 CaseGroup kernel_cases();
+/// The functions and draws that iterate, or that only `isobit.torch` calls.
+CaseGroup special_cases();
 
 /// Selects the cases and dtypes that the filters name. If they name no case, or no dtype, it keeps all of those.
 std::vector<CaseGroup> choose_groups(std::span<const std::string> filters);

@@ -9,6 +9,7 @@ from . import (  # noqa: F401
     decompositions,
     distances,
     embedding_bag,
+    distributions,
     indexing,
     log_softmax,
     loss_scaling,
@@ -21,4 +22,5 @@ from . import (  # noqa: F401
     random,
     reductions,
     resampling,
+    special,
 )
