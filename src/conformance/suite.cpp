@@ -30,7 +30,7 @@ std::string pinned(const Case& of, DType dtype) {
 }
 
 std::vector<CaseGroup> all_groups() {
-  return {elementwise_cases(), row_cases(),      schedule_cases(), matmul_cases(),
+  return {elementwise_cases(), row_cases(),      schedule_cases(), matmul_cases(), conv_cases(),
           indexing_cases(),    sequence_cases(), creation_cases(), kernel_cases(), special_cases()};
 }
 

@@ -58,6 +58,7 @@ CaseGroup row_cases();
 /// Together, these reach every family of kernels.
 CaseGroup schedule_cases();
 CaseGroup matmul_cases();
+CaseGroup conv_cases();
 CaseGroup indexing_cases();
 CaseGroup sequence_cases();
 CaseGroup creation_cases();

@@ -5,7 +5,7 @@ import re
 import pytest
 from support.processes import mock_gpus, run_command, run_python
 
-FAMILIES = ["schedules", "products", "indexing", "sequences", "creation", "kernels", "special"]
+FAMILIES = ["schedules", "products", "convolution", "indexing", "sequences", "creation", "kernels", "special"]
 
 
 def check(call, **environment):

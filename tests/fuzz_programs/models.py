@@ -5,6 +5,7 @@ from functools import partial, reduce
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from oracles import conv as convolutions
 from oracles import orders, products, reference, sequences
 from oracles.orders import rounded, widened
 from oracles.reference import astype
@@ -354,6 +355,28 @@ def grouped_matmul(a, b, offsets, **keywords):
         for i, (start, end) in enumerate(bounds)
     ]
     return None if any(part is None for part in parts) else (np.stack if b.ndim == 2 else np.concatenate)(parts)
+
+
+def can_convolve(a, b, how):
+    is_defined = "ordering" not in how or (np.isfinite(a).all() and np.isfinite(b).all())
+    return is_defined and a.dtype in (*HALVES, np.float32)
+
+
+@model
+def conv(x, weight, bias=None, **how):
+    each = zip(x.shape[2:], weight.shape[2:], how["stride"], how["padding"], how["dilation"], strict=True)
+    positions = [(size + 2 * p - (taps - 1) * d - 1) // s + 1 for size, taps, s, p, d in each]
+    return convolutions.features(x, weight, positions, bias=bias, **how) if can_convolve(x, weight, how) else None
+
+
+@model
+def conv_input_gradient(gradient, weight, shape, **how):
+    return convolutions.image(gradient, weight, shape[2:], **how) if can_convolve(gradient, weight, how) else None
+
+
+@model
+def conv_weight_gradient(gradient, x, shape, **how):
+    return convolutions.weight(x, gradient, shape[2:], **how) if can_convolve(gradient, x, how) else None
 
 
 MODELS["__matmul__"] = matmul

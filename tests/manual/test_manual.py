@@ -14,6 +14,7 @@ from support.sources import compiled, examples_in
         "docs/reductions.md",
         "docs/products.md",
         "docs/attention.md",
+        "docs/convolution.md",
         "docs/sequences.md",
         "docs/compile.md",
         "docs/random.md",
