@@ -28,6 +28,7 @@ void bind_functions(nb::module_& module);
 void bind_reductions(nb::module_& module);
 void bind_products(nb::module_& module);
 void bind_attention(nb::module_& module);
+void bind_pooling(nb::module_& module);
 void bind_compile(nb::module_& module);
 void bind_torch_programs(nb::module_& module);
 void bind_files(nb::module_& module);

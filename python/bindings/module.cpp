@@ -20,6 +20,7 @@ NB_MODULE(_core, module) {
   bind_reductions(module);
   bind_products(module);
   bind_attention(module);
+  bind_pooling(module);
   bind_compile(module);
   bind_torch_programs(module);
   bind_files(module);

@@ -7,18 +7,62 @@ from . import _core
 from ._attention import AttentionGradients, attention, attention_backward
 from ._core import Array
 from ._host import require_array
+from ._pooling import (
+    adaptive_avg_pool,
+    adaptive_avg_pool_backward,
+    adaptive_max_pool,
+    adaptive_max_pool_backward,
+    avg_pool,
+    avg_pool_backward,
+    fold,
+    fractional_max_pool,
+    fractional_max_pool_backward,
+    max_pool,
+    max_pool_backward,
+    unfold,
+)
+from ._resampling import (
+    affine_grid,
+    affine_grid_backward,
+    grid_sample,
+    grid_sample_backward,
+    interpolate,
+    interpolate_backward,
+    pad,
+    pad_backward,
+)
 
 __all__ = [
     "AttentionGradients",
+    "adaptive_avg_pool",
+    "adaptive_avg_pool_backward",
+    "adaptive_max_pool",
+    "adaptive_max_pool_backward",
+    "affine_grid",
+    "affine_grid_backward",
     "attention",
     "attention_backward",
+    "avg_pool",
+    "avg_pool_backward",
+    "fold",
+    "fractional_max_pool",
+    "fractional_max_pool_backward",
     "gelu",
+    "grid_sample",
+    "grid_sample_backward",
+    "interpolate",
+    "interpolate_backward",
     "layer_norm",
     "log_softmax",
     "logsumexp",
+    "max_pool",
+    "max_pool_backward",
+    "pad",
+    "pad_backward",
     "rms_norm",
     "silu",
     "softmax",
+    "unfold",
 ]
 
 _Axes = int | Sequence[int] | None

@@ -59,6 +59,7 @@ CaseGroup row_cases();
 CaseGroup schedule_cases();
 CaseGroup matmul_cases();
 CaseGroup indexing_cases();
+CaseGroup pooling_cases();
 CaseGroup creation_cases();
 CaseGroup kernel_cases();
 

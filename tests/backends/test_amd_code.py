@@ -33,7 +33,7 @@ def test_what_the_driver_compiles_for_every_family(chips, tmp_path):
     (sources := tmp_path / "sources").mkdir()
     environment = mock_gpus(hip=chips[0]) | {"ISOBIT_MOCK_SOURCES": sources, "ISOBIT_CACHE_DIR": tmp_path}
     for words in [
-        ["float32", "elementwise", "schedules", "products", "indexing", "creation", "kernels"],
+        ["float32", "elementwise", "schedules", "products", "indexing", "pooling", "creation", "kernels"],
         ["int8", "float16", "float64", "add", "sin", "argmax", "cumulative_prod", "dot"],
     ]:
         assert run_command("verify", "hip", "--only", *words, **environment).returncode == 0

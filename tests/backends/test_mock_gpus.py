@@ -5,7 +5,7 @@ import re
 import pytest
 from support.processes import mock_gpus, run_command, run_python
 
-FAMILIES = ["schedules", "products", "indexing", "creation", "kernels"]
+FAMILIES = ["schedules", "products", "indexing", "pooling", "creation", "kernels"]
 
 
 def check(call, **environment):
@@ -27,6 +27,7 @@ def test_a_sample_of_the_golden_suite(device):
         "column_scans",
         "mask",
         "short_sorts",
+        "max_pool",
         "dot",
         "loop_walks",
     ]

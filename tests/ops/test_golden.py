@@ -48,7 +48,7 @@ def test_reductions_scans_and_row_ops(verify, device):
 
 @pytest.mark.slow
 @pytest.mark.exhaustive_on_opencl
-@pytest.mark.parametrize("group", ["schedules", "products", "indexing", "creation", "kernels"])
+@pytest.mark.parametrize("group", ["schedules", "products", "indexing", "pooling", "creation", "kernels"])
 def test_every_family_of_kernel(verify, any_device, group):
     verify(any_device, group)
 

@@ -2,25 +2,21 @@
 
 # At least one sample of each raises UnsupportedOpError.
 _REFUSED = """
-_segment_reduce.lengths _segment_reduce.offsets _upsample_bilinear2d_aa angle cdist chalf cholesky cholesky_inverse
+_segment_reduce.lengths _segment_reduce.offsets angle cdist chalf cholesky cholesky_inverse
 cholesky_solve cummax cummin digamma erfc fft.fft fft.fft2 fft.fftn fft.hfft fft.hfft2 fft.hfftn fft.ifft fft.ifft2
 fft.ifftn fft.ihfft fft.ihfft2 fft.ihfftn fft.irfft fft.irfft2 fft.irfftn fft.rfft fft.rfft2 fft.rfftn frexp gcd geqrf
-grid_sampler_2d grid_sampler_3d hash_tensor histogram histogramdd i0 igamma igammac istft kthvalue lcm lgamma
+hash_tensor histogram histogramdd i0 igamma igammac istft kthvalue lcm lgamma
 linalg.cholesky linalg.cholesky_ex linalg.cond linalg.det linalg.eig linalg.eigh linalg.eigvals linalg.eigvalsh
 linalg.householder_product linalg.inv linalg.inv_ex linalg.ldl_factor linalg.ldl_factor_ex linalg.ldl_solve linalg.lstsq
 linalg.lstsq.grad_oriented linalg.lu linalg.lu_factor linalg.lu_factor_ex linalg.lu_solve linalg.matrix_norm
 linalg.matrix_power linalg.matrix_rank linalg.matrix_rank.hermitian linalg.norm linalg.norm.subgradients_at_zero
 linalg.pinv linalg.pinv.hermitian linalg.pinv.singular linalg.qr linalg.slogdet linalg.solve linalg.solve_ex
 linalg.solve_triangular linalg.svd linalg.svdvals linalg.tensorinv linalg.tensorsolve logcumsumexp logdet lu lu_solve
-lu_unpack masked.median matrix_exp max_pool2d_with_indices_backward median mode mvlgamma.mvlgamma_p_1
-mvlgamma.mvlgamma_p_3 mvlgamma.mvlgamma_p_5 nanmedian nn.functional.adaptive_avg_pool1d
-nn.functional.adaptive_avg_pool2d nn.functional.adaptive_avg_pool3d nn.functional.adaptive_max_pool1d
-nn.functional.adaptive_max_pool2d nn.functional.adaptive_max_pool3d nn.functional.avg_pool1d nn.functional.avg_pool2d
-nn.functional.avg_pool3d nn.functional.bilinear nn.functional.conv1d nn.functional.conv2d nn.functional.conv3d
+lu_unpack masked.median matrix_exp median mode mvlgamma.mvlgamma_p_1
+mvlgamma.mvlgamma_p_3 mvlgamma.mvlgamma_p_5 nanmedian
+nn.functional.bilinear nn.functional.conv1d nn.functional.conv2d nn.functional.conv3d
 nn.functional.conv_transpose1d nn.functional.conv_transpose2d nn.functional.conv_transpose3d nn.functional.ctc_loss
-nn.functional.embedding_bag nn.functional.fractional_max_pool2d nn.functional.fractional_max_pool3d
-nn.functional.grid_sample nn.functional.interpolate.area nn.functional.local_response_norm nn.functional.max_pool1d
-nn.functional.max_pool2d nn.functional.max_pool3d nn.functional.pad.replicate nn.functional.pad.replicate_negative
+nn.functional.embedding_bag
 nn.functional.pdist nonzero_static norm.nuc ormqr pca_lowrank pinverse polygamma.polygamma_n_0 polygamma.polygamma_n_1
 polygamma.polygamma_n_2 polygamma.polygamma_n_3 polygamma.polygamma_n_4 qr signal.windows.kaiser sparse.mm.reduce
 sparse.sampled_addmm special.airy_ai special.bessel_j0 special.bessel_j1 special.bessel_y0 special.bessel_y1

@@ -29,12 +29,10 @@ _Arguments = Sequence[Any]
 _Keywords = dict[str, Any]
 # The decompositions of these, and of the copies of views, only move or choose elements, or are one op that rounds once.
 _ROUND_ONCE_ALREADY = (
-    "_chunk_cat _safe_softmax _unsafe_masked_index _upsample_nearest_exact1d _upsample_nearest_exact2d "
-    "_upsample_nearest_exact3d aminmax block_diag bucketize channel_shuffle count_nonzero "
-    "diag_embed diagonal_backward diagonal_scatter heaviside im2col lift max_unpool2d max_unpool3d nan_to_num "
-    "nansum norm pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d "
-    "replication_pad1d replication_pad2d replication_pad3d resize_as rot90 select_backward stack "
-    "take trace unsafe_split unsafe_split_with_sizes upsample_nearest1d upsample_nearest2d upsample_nearest3d vdot"
+    "_chunk_cat _safe_softmax _unsafe_masked_index aminmax block_diag bucketize channel_shuffle count_nonzero "
+    "diag_embed diagonal_backward diagonal_scatter heaviside lift max_unpool2d max_unpool3d nan_to_num "
+    "nansum norm pixel_shuffle pixel_unshuffle resize_as rot90 select_backward stack "
+    "take trace unsafe_split unsafe_split_with_sizes vdot"
 )
 
 

@@ -9,6 +9,7 @@ from . import (  # noqa: F401
     loss_scaling,
     margin_losses,
     pointwise,
+    pooling,
     preconditions,
     products,
     random,

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._decomp.decompositions import upsample_compute_output_size
+from torch._prims_common import suggest_memory_format
 from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
@@ -94,6 +95,14 @@ def _grid_sampler(x: Tensor, grid: Tensor, *how: int) -> Tensor:
     return (torch.grid_sampler_2d if x.ndim == 4 else torch.grid_sampler_3d)(x, grid, *how)
 
 
+def _adaptive_avg_pool(axes: int, x: Tensor, sizes: Sequence[int]) -> Any:
+    """PyTorch restrides the means of a channels-last tensor in place, which would keep a graph from being fused."""
+    is_global = x.ndim == axes + 2 and len(sizes) == axes and all(size == 1 for size in sizes)
+    if not is_global or x.numel() == 0 or suggest_memory_format(x) == torch.contiguous_format:
+        return NotImplemented
+    return x.movedim(1, -1).mean(list(range(1, axes + 1)), keepdim=True).movedim(-1, 1)
+
+
 def _cross_entropy(
     x: Tensor,
     target: Tensor,
@@ -140,11 +149,14 @@ INTERPOLATIONS = [
         for axes in (1, 2, 3)
     ),
     *(aten.upsample_linear1d, aten.upsample_bilinear2d, aten.upsample_trilinear3d, aten.upsample_bicubic2d),
+    *(aten._upsample_bilinear2d_aa, aten._upsample_bicubic2d_aa),
 ]
 _ASK_FOR_A_LIBRARY = [
     op for each in (aten._use_cudnn_ctc_loss, aten._use_miopen_ctc_loss) for op in (each.default, each.Tensor)
 ]
 COMPOSITE_DEFINITIONS: dict[Any, Callable[..., Any]] = {
+    aten.adaptive_avg_pool2d.default: functools.partial(_adaptive_avg_pool, 2),
+    aten.adaptive_avg_pool3d.default: functools.partial(_adaptive_avg_pool, 3),
     aten.batch_norm.default: _batch_norm,
     aten.cross_entropy_loss.default: _cross_entropy,
     aten.dropout.default: _dropout,
@@ -154,6 +166,8 @@ COMPOSITE_DEFINITIONS: dict[Any, Callable[..., Any]] = {
     aten.layer_norm.default: functools.partial(_norm, aten.layer_norm.default),
     aten.linear.default: _linear,
     aten.log_softmax.int: functools.partial(_row_op, aten.log_softmax.int),
+    # The CPU has a kernel of its own for this.
+    aten.max_pool1d.default: lambda *args, **kwargs: aten.max_pool1d_with_indices.default(*args, **kwargs)[0],
     aten.nanquantile.default: _quantile,
     aten.quantile.default: _quantile,
     aten.renorm.default: _renorm,
