@@ -71,6 +71,12 @@ def test_interpolate(device, options, shape, scales, layout, dtype):
     assert_same_bits(actual, resampling.interpolate_backward(gradient, shape, scales, **options))
 
 
+@pytest.mark.parametrize("dtype", ["bool", "complex64", "complex128"])
+def test_nearest_interpolation_moves_any_dtype(device, dtype):
+    x = values((2, 3, 5), np.dtype(dtype))
+    assert_same_bits(nn.interpolate(ib.asarray(x, device=device), 10), x.repeat(2, -1))
+
+
 @pytest.mark.parametrize(
     ("shape", "layout", "dtype", "mode", "padding_mode", "align_corners"),
     [

@@ -4,18 +4,19 @@
 
 #include "isobit/elementwise.h"
 
-// Keys's cubic filter, whose parameter is `a`.
+// Keys's cubic filter, whose parameter is `a`. The weights serve arrays and a kernel's values alike.
 namespace isobit::ops::pooling {
 
 /// The weight at a distance of up to 1.
-inline Array near_cubic(const Array& d, double a) { return ((a + 2) * d - (a + 3)) * d * d + 1; }
+auto near_cubic(const auto& d, double a) { return ((a + 2) * d - (a + 3)) * d * d + 1; }
 /// The weight at a distance from 1 to 2.
-inline Array far_cubic(const Array& d, double a) { return ((a * d - 5 * a) * d + 8 * a) * d - 4 * a; }
+auto far_cubic(const auto& d, double a) { return ((a * d - 5 * a) * d + 8 * a) * d - 4 * a; }
 
 inline constexpr double usual_cubic = -0.75;
 
 /// The weights of four neighbours, for a place that lies `t` past the second.
-inline std::array<Array, 4> cubic_weights(const Array& t) {
+template <class Number>
+std::array<Number, 4> cubic_weights(const Number& t) {
   return {far_cubic(t + 1, usual_cubic), near_cubic(t, usual_cubic), near_cubic(1 - t, usual_cubic),
           far_cubic(2 - t, usual_cubic)};
 }

@@ -10,12 +10,6 @@ namespace {
 
 namespace pooling = ops::pooling;
 
-/// An old element, and its weight, for each new one.
-struct WeightedTap {
-  Array index;
-  Array weight;
-};
-
 /// How one axis is resampled.
 class AxisResampler {
  public:
@@ -36,44 +30,36 @@ class AxisResampler {
     return options_.mode == Interpolation::nearest || options_.mode == Interpolation::nearest_exact;
   }
 
-  Array nearest() const {
-    const auto old = static_cast<double>(old_);
-    const double step = old / (scale_ > 0 ? old * scale_ : static_cast<double>(numbers_.size()));
-    const Array places = (astype(numbers_, float32) + (options_.mode == Interpolation::nearest ? 0 : 0.5)) * step;
-    return minimum(astype(places, int64), old_ - 1);
-  }
-
-  std::vector<WeightedTap> taps() const {
+  pooling::Neighbours neighbours() const {
+    if (is_nearest()) {
+      const auto old = static_cast<double>(old_);
+      const double distance = old / (scale_ > 0 ? old * scale_ : static_cast<double>(numbers_.size()));
+      const Array places = (astype(numbers_, float32) + (options_.mode == Interpolation::nearest ? 0 : 0.5)) * distance;
+      return {1, minimum(astype(places, int64), old_ - 1)};
+    }
     const Array steps = astype(numbers_, dtype_);
     const Array places = options_.align_corners ? steps * step() : (steps + 0.5) * step() - 0.5;
-    if (options_.mode == Interpolation::linear) {
-      const Array inside = maximum(places, 0);
-      const Array below = minimum(astype(inside, int64), old_ - 1);
-      const Array share = minimum(inside - astype(below, dtype_), 1);
-      return {{below, 1 - share}, {minimum(below + 1, old_ - 1), share}};
-    }
-    const Array below = floor(places);
-    std::vector<WeightedTap> all;
-    for (const Array& weight : pooling::cubic_weights(clip(places - below, 0, 1)))
-      all.push_back({clip(minimum(astype(below, int64), old_) + (length(all) - 1), 0, old_ - 1), weight});
-    return all;
+    if (options_.mode == Interpolation::cubic)
+      return {4, minimum(astype(floor(places), int64), old_) - 1, places - floor(places)};
+    const Array inside = maximum(places, 0);
+    const Array below = minimum(astype(inside, int64), old_ - 1);
+    return {2, below, minimum(inside - astype(below, dtype_), 1)};
   }
 
   pooling::Band band() const {
-    if (is_nearest()) {
-      const Array sources = nearest();
-      return {sources, sources, {}, old_};
-    }
     if (options_.antialias) return antialiased();
-    // At an end, several taps are one element, whose weight is their sum.
-    const std::vector<WeightedTap> all = taps();
-    const Array columns = as_column(all[0].index) + pooling::indices_below(length(all), numbers_);
-    std::optional<Array> weights;
-    for (const auto& [index, weight] : all) {
-      const Array own = where(as_column(index) == columns, as_column(weight), 0);
-      weights = weights ? *weights + own : own;
-    }
-    return {all.front().index, all.back().index, weights, old_};
+    const pooling::Neighbours all = neighbours();
+    if (!all.share) return {all.first, all.first, {}, old_};
+    const auto index = [&](int i) { return clip(all.first + i, 0, old_ - 1); };
+    const std::array cubic = pooling::cubic_weights(*all.share);
+    const std::vector<Array> own =
+        all.count == 2 ? std::vector{1 - *all.share, *all.share} : std::vector(cubic.begin(), cubic.end());
+    // At an end, several neighbours are one element, whose weight is their sum.
+    const Array columns = as_column(index(0)) + pooling::indices_below(all.count, numbers_);
+    const auto placed = [&](int i) { return where(as_column(index(i)) == columns, as_column(own[i]), 0); };
+    Array weights = placed(0);
+    for (int i = 1; i < all.count; ++i) weights = weights + placed(i);
+    return {index(0), index(all.count - 1), weights, old_};
   }
 
  private:
@@ -123,61 +109,43 @@ void check_interpolation(std::string_view op, const Shape& input, const Interpol
     require(scale >= 0 && std::isfinite(scale), "{}: a scale is {}; give a finite number above 0", op, scale);
 }
 
-/// The spatial axes of an array whose axes have been put in the order of its memory.
-struct Resampling {
-  Resampling(const Array& x, const Shape& input, const Shape& result, const InterpolateOptions& options)
-      : order(pooling::memory_order(x.ndim(), pooling::is_channels_last(x))), first(order[1] == 1 ? 2 : 1) {
-    for (int axis = 2; axis < x.ndim(); ++axis)
-      axes.emplace_back(x, input[axis], result[axis], options.scales.empty() ? 0 : options.scales[axis - 2], options);
-  }
-
-  Axes order;
-  int first;
+std::vector<AxisResampler> axis_resamplers(const Array& x, const Shape& input, const Shape& result,
+                                           const InterpolateOptions& options) {
   std::vector<AxisResampler> axes;
-};
-
-/// Mixes two or four taps. `x` may be narrower than the weights.
-Array mixed_along(const Array& x, int axis, const std::vector<WeightedTap>& taps) {
-  Shape spread(x.ndim() - axis, 1);
-  spread[0] = taps[0].index.size();
-  const auto element = [&](int tap) {
-    return astype(pooling::take_each(x, axis, {taps[tap].index}), widened(x.dtype()));
-  };
-  const auto weight = [&](int tap) { return reshape(taps[tap].weight, spread); };
-  if (taps.size() == 4)
-    return element(0) * weight(0) + element(1) * weight(1) + element(2) * weight(2) + element(3) * weight(3);
-  const Array low = element(0);
-  const Array high = element(1);
-  const Array step = high - low;
-  // The step from an infinity would turn it into NaN.
-  return where(isfinite(step), low + step * weight(1), low * weight(0) + high * weight(1));
+  for (int axis = 2; axis < x.ndim(); ++axis)
+    axes.emplace_back(x, input[axis], result[axis], options.scales.empty() ? 0 : options.scales[axis - 2], options);
+  return axes;
 }
 
 /// Multiplies each axis that changes by its band, from the first on, and rounds at the end.
-Array through_bands(Array x, const Resampling& all, bool transposes) {
-  const DType dtype = x.dtype();
-  auto left = std::ranges::count(all.axes, false, &AxisResampler::keeps_the_axis);
-  for (int axis = 0; axis < length(all.axes); ++axis) {
-    if (all.axes[axis].keeps_the_axis()) continue;
-    x = pooling::band_product(x, all.first + axis, all.axes[axis].band(), transposes,
-                              --left == 0 ? dtype : widened(dtype));
+Array through_bands(const Array& x, const std::vector<AxisResampler>& axes, bool transposes) {
+  const bool is_channels_last = pooling::is_channels_last(x);
+  const Axes order = pooling::memory_order(x.ndim(), is_channels_last);
+  Array y = permute_dims(x, order);
+  auto left = std::ranges::count(axes, false, &AxisResampler::keeps_the_axis);
+  for (int axis = 0; axis < length(axes); ++axis) {
+    if (axes[axis].keeps_the_axis()) continue;
+    y = pooling::band_product(y, axis + (is_channels_last ? 1 : 2), axes[axis].band(), transposes,
+                              --left == 0 ? x.dtype() : widened(x.dtype()));
   }
-  return x;
+  return permute_dims(y, pooling::undone(order));
 }
 
-Array resampled(Array x, const Resampling& all, bool antialias) {
-  if (antialias) return through_bands(x, all, false);
-  if (all.axes[0].is_nearest()) {
-    std::vector<Array> sources;
-    sources.reserve(all.axes.size());
-    for (const AxisResampler& axis : all.axes) sources.push_back(axis.nearest());
-    return pooling::take_each(x, all.first, sources);
+Array through_neighbours(const Array& x, const std::vector<AxisResampler>& axes, bool is_cubic) {
+  if (x.dtype() == complex128) {
+    const auto part = [&](const Array& each) { return through_neighbours(each, axes, is_cubic).impl(); };
+    return Array(graph::apply(math::complex_op, {part(real(x)), part(imag(x))}, complex128));
   }
-  const DType dtype = x.dtype();
-  for (int axis = length(all.axes) - 1; axis >= 0; --axis) {
-    if (!all.axes[axis].keeps_the_axis()) x = mixed_along(x, all.first + axis, all.axes[axis].taps());
+  Array y = x;
+  std::vector<std::optional<pooling::Neighbours>> together(axes.size());
+  for (int axis = length(axes) - 1; axis >= 0; --axis) {
+    if (!axes[axis].keeps_the_axis()) together[axis] = axes[axis].neighbours();
+    // With four neighbours along each axis, a pass for each takes fewer loads.
+    if (axis > 0 && !is_cubic) continue;
+    y = pooling::mix_neighbours(y, together, axis == 0 ? x.dtype() : widened(x.dtype()));
+    together[axis].reset();
   }
-  return astype(x, dtype);
+  return y;
 }
 
 }  // namespace
@@ -191,9 +159,9 @@ Array interpolate(const Array& x, const Shape& size, const InterpolateOptions& o
   const bool only_moves = options.mode == Interpolation::nearest || options.mode == Interpolation::nearest_exact;
   const Array elements = only_moves ? x : astype(x, pooling::float_dtype(op, x.dtype()));
   if (options.mode == Interpolation::area) return call.finish(adaptive_avg_pool(elements, size));
-  const Resampling all(elements, x.shape(), shape, options);
-  const Array result = resampled(permute_dims(elements, all.order), all, options.antialias);
-  return call.finish(permute_dims(result, pooling::undone(all.order)));
+  const std::vector<AxisResampler> axes = axis_resamplers(elements, x.shape(), shape, options);
+  return call.finish(options.antialias ? through_bands(elements, axes, false)
+                                       : through_neighbours(elements, axes, options.mode == Interpolation::cubic));
 }
 
 Array interpolate_backward(const Array& gradient, const Shape& input_shape, const InterpolateOptions& options) {
@@ -204,9 +172,7 @@ Array interpolate_backward(const Array& gradient, const Shape& input_shape, cons
   pooling::check_gradient(op, gradient, pooling::with_sizes(input_shape, sizes));
   if (options.mode == Interpolation::area) return adaptive_avg_pool_backward(gradient, input_shape);
   const ops::OneCall call;
-  const Resampling all(gradient, input_shape, gradient.shape(), options);
-  return call.finish(
-      permute_dims(through_bands(permute_dims(gradient, all.order), all, true), pooling::undone(all.order)));
+  return call.finish(through_bands(gradient, axis_resamplers(gradient, input_shape, gradient.shape(), options), true));
 }
 
 }  // namespace isobit::nn

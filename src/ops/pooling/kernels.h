@@ -25,6 +25,17 @@ Array window_averages_backward(const Array& gradient, const std::vector<Window>&
 /// Adds up overlapping windows, which are (batch, channels, window's indices..., indices within it...).
 Array overlap_added(const Array& windows_first, const std::vector<Window>& windows, const Shape& shape);
 
+/// The consecutive old elements that each new one is made of, along an axis. One past an end stands for the end.
+struct Neighbours {
+  /// It is 1 for a copy, 2 for linear and 4 for cubic interpolation.
+  int count;
+  Array first;
+  /// How far the new element lies from one of the middle two toward the other.
+  std::optional<Array> share{};
+};
+/// Interpolates the spatial axes that have neighbours, from the last to the first. The result is rounded to `dtype`.
+Array mix_neighbours(const Array& x, const std::vector<std::optional<Neighbours>>& axes, DType dtype);
+
 /// A matrix in which each row is zero outside one run of columns. Neither end of the run goes down from row to row.
 struct Band {
   /// For each row, the first and the last column of its run, as int64.

@@ -1,8 +1,10 @@
 #include <algorithm>
 
+#include "graph/op.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
 #include "isobit/resampling.h"
+#include "ops/indexing/selection.h"
 #include "ops/pooling/windows.h"
 #include "ops/reduce/reducing.h"
 
@@ -21,6 +23,7 @@ struct PaddedAxis {
   int64_t kept_begin() const { return std::clamp<int64_t>(begin, 0, size); }
   int64_t kept_end() const { return std::clamp(end, kept_begin(), size); }
   int64_t kept() const { return kept_end() - kept_begin(); }
+  bool adds() const { return begin < 0 || end > size; }
 };
 
 void check_padded_axis(std::string_view op, const PaddedAxis& axis, PadMode mode) {
@@ -54,14 +57,6 @@ std::vector<PaddedAxis> padded_axes(std::string_view op, const Shape& shape, boo
   return axes;
 }
 
-/// The input's place that each of the result's takes its element from.
-Array padding_sources(const PaddedAxis& axis, PadMode mode, const Array& x) {
-  const Array places = pooling::indices_below(axis.end - axis.begin, x) + axis.begin;
-  if (mode == PadMode::replicate) return clip(places, 0, axis.size - 1);
-  if (mode == PadMode::reflect) return axis.size - 1 - abs(axis.size - 1 - abs(places));
-  return where(places < 0, places + axis.kept(), where(places >= axis.size, places - axis.kept(), places));
-}
-
 /// A box of the result that lies before, within or after the input along each axis, and the box that it comes from.
 struct PaddedPart {
   std::vector<Index> of_result{};
@@ -91,6 +86,34 @@ PaddedPart padded_part(const std::vector<PaddedAxis>& axes, const Shape& sides, 
   return part;
 }
 
+/// The parts that have elements, in row-major order.
+std::vector<PaddedPart> padded_parts(const std::vector<PaddedAxis>& axes, PadMode mode) {
+  Shape counts;
+  for (const PaddedAxis& axis : axes) {
+    if (axis.begin == axis.end) return {};
+    counts.push_back(axis.adds() ? 3 : 1);
+  }
+  std::vector<PaddedPart> parts;
+  for (int64_t number = 0; number < layout::element_count(counts); ++number) {
+    Shape sides = layout::unravel(number, counts);
+    for (int axis = 0; axis < length(sides); ++axis) sides[axis] += counts[axis] == 1 ? 1 : 0;
+    if (PaddedPart part = padded_part(axes, sides, mode); !part.is_empty) parts.push_back(std::move(part));
+  }
+  return parts;
+}
+
+/// Computes each part straight into its place, from a view of `x`.
+Array joined_parts(const Array& x, const Shape& shape, const std::vector<PaddedPart>& parts, PadMode mode) {
+  graph::Op op{"pad", {{shape, x.dtype()}}};
+  std::vector<graph::Ref> operands;
+  for (const PaddedPart& part : parts) {
+    op.places.push_back(ops::Selection("pad", layout::View::row_major(shape), x.device(), part.of_result).view);
+    const Array source = mode == PadMode::reflect ? flip(x[part.of_input], part.outside) : x[part.of_input];
+    operands.push_back(broadcast_to(source, op.places.back().shape).impl());
+  }
+  return Array(graph::record_one(std::move(op), std::move(operands)));
+}
+
 /// An array of `shape` that has the values in a box, and `rest` elsewhere.
 Array set_in_box(const Shape& shape, const Array& rest, const std::vector<Index>& box, const Array& values) {
   if (values.shape() == shape) return values;
@@ -101,6 +124,7 @@ Array set_in_box(const Shape& shape, const Array& rest, const std::vector<Index>
 template <class Each>
 std::vector<Each> in_order(const std::vector<Each>& list, const Axes& order) {
   std::vector<Each> result;
+  result.reserve(order.size());
   for (const int64_t axis : order) result.push_back(list[axis]);
   return result;
 }
@@ -115,46 +139,32 @@ Array pad(const Array& x, const PadWidths& widths, PadMode mode, Scalar value) {
   ops::check_shape("pad", shape);
   const ops::OneCall call;
   const Array stored = permute_dims(x, order);
-  const auto changes = [](const PaddedAxis& axis) { return axis.begin != 0 || axis.end != axis.size; };
-  const auto first = std::ranges::find_if(axes, changes);
-  if (first == axes.end()) return x;
-  if (mode == PadMode::constant || layout::element_count(shape) == 0) {
-    const PaddedPart kept = padded_part(axes, Shape(axes.size(), 1), mode);
-    const Array rest = full({}, value, {x.dtype(), x.device()});
-    return call.finish(
-        permute_dims(set_in_box(shape, rest, kept.of_result, stored[kept.of_input]), pooling::undone(order)));
-  }
-  std::vector<Array> sources;
-  for (auto axis = first; std::any_of(axis, axes.end(), changes); ++axis)
-    sources.push_back(padding_sources(*axis, mode, x));
-  const Array padded = pooling::take_each(stored, static_cast<int>(first - axes.begin()), sources);
+  const bool adds = std::ranges::any_of(axes, &PaddedAxis::adds);
+  const PaddedPart kept = padded_part(axes, Shape(axes.size(), 1), mode);
+  const Array padded =
+      mode != PadMode::constant && adds && layout::element_count(shape) > 0
+          ? joined_parts(stored, shape, padded_parts(axes, mode), mode)
+          : set_in_box(shape, full({}, value, {x.dtype(), x.device()}), kept.of_result, stored[kept.of_input]);
   return call.finish(permute_dims(padded, pooling::undone(order)));
 }
 
 Array pad_backward(const Array& gradient, const PadWidths& widths, PadMode mode) {
   const std::vector<PaddedAxis> axes = padded_axes("pad_backward", gradient.shape(), true, widths, mode);
   Shape shape;
-  Shape side_counts;
-  for (const PaddedAxis& axis : axes) {
-    shape.push_back(axis.size);
-    side_counts.push_back(mode != PadMode::constant && (axis.begin < 0 || axis.end > axis.size) ? 3 : 1);
-  }
+  for (const PaddedAxis& axis : axes) shape.push_back(axis.size);
   ops::check_shape("pad_backward", shape);
   require<TypeError>(is_inexact(gradient.dtype()), "pad_backward: a gradient of {} is no float; cast it with astype",
                      gradient.dtype());
   const ops::OneCall call;
   const Axes order = pooling::memory_order(gradient.ndim(), pooling::is_channels_last(gradient));
-  const int64_t parts = gradient.size() > 0 ? layout::element_count(side_counts) : 0;
-  const Array wide = parts > 1 ? ops::accumulated(gradient, gradient.dtype()) : gradient;
+  const bool adds = mode != PadMode::constant && std::ranges::any_of(axes, &PaddedAxis::adds);
+  const Array wide = adds ? ops::accumulated(gradient, gradient.dtype()) : gradient;
   const PaddedPart kept = padded_part(axes, Shape(axes.size(), 1), mode);
   const Array inner = permute_dims(wide[kept.of_result], order);
   Array sums = set_in_box(layout::permuted(shape, order), zeros({}, {wide.dtype(), wide.device()}),
-                          in_order(kept.of_input, order), parts > 1 ? 0 + inner : inner);
-  for (int64_t number = 0; number < parts; ++number) {
-    Shape sides = layout::unravel(number, side_counts);
-    for (int axis = 0; axis < length(sides); ++axis) sides[axis] += side_counts[axis] == 1 ? 1 : 0;
-    const PaddedPart part = padded_part(axes, sides, mode);
-    if (part.is_empty || part.outside.empty()) continue;
+                          in_order(kept.of_input, order), adds ? 0 + inner : inner);
+  for (const PaddedPart& part : adds ? padded_parts(axes, mode) : std::vector<PaddedPart>()) {
+    if (part.outside.empty()) continue;
     Array terms = wide[part.of_result];
     if (mode == PadMode::reflect) terms = flip(terms, part.outside);
     if (mode == PadMode::replicate) terms = sum(terms, part.outside, {.keepdims = true});

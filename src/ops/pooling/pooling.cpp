@@ -4,6 +4,7 @@
 
 #include "bridge/arrays.h"
 #include "isobit/elementwise.h"
+#include "ops/indexing/selection.h"
 #include "ops/pooling/kernels.h"
 #include "ops/reduce/reducing.h"
 
@@ -104,16 +105,20 @@ bool overlap_evenly(const Shape& input, const pooling::Windowing& over) {
 
 /// Gathers such windows, and takes the `mean` of each.
 Array means_of_windows(const Array& x, const Shape& result) {
-  std::vector<Array> indices;
-  Shape split{x.dim(0), x.dim(1)};
+  ops::IndexArrays arrays("adaptive_avg_pool", x.device());
+  layout::View source{{x.dim(0), x.dim(1)}, {x.strides()[0], x.strides()[1]}, x.impl().view.offset};
   for (int axis = 2; axis < x.ndim(); ++axis) {
-    const int64_t width = ceil_div(x.dim(axis), result[axis]);
-    const Array starts = floor_divide(pooling::indices_below(result[axis], x) * x.dim(axis), result[axis]);
-    indices.push_back(ops::flat(expand_dims(starts, {1}) + pooling::indices_below(width, x)));
-    split.push_back(result[axis]);
-    split.push_back(width);
+    Shape spread(2 * (x.ndim() - axis), 1);
+    spread[0] = result[axis];
+    spread[1] = ceil_div(x.dim(axis), result[axis]);
+    const Array starts = floor_divide(pooling::indices_below(spread[0], x) * x.dim(axis), spread[0]);
+    const Array indices = expand_dims(starts, {1}) + pooling::indices_below(spread[1], x);
+    arrays.add(reshape(indices, spread), {axis, x.dim(axis)}, x.strides()[axis], true);
+    source.shape.insert(source.shape.end(), spread.begin(), spread.begin() + 2);
   }
-  return mean(reshape(pooling::take_each(x, 2, indices), split), axes_from(3, length(split), 2));
+  arrays.finish();
+  source.strides.resize(source.shape.size(), 0);
+  return mean(ops::gather(x, source, arrays, 2), axes_from(3, source.rank(), 2));
 }
 
 Array pooled_averages(std::string_view op, const Array& given, const pooling::Windowing& over,

@@ -74,11 +74,22 @@ struct WalkJob {
   /// The second source and the second result, if there are any, hold positions.
   std::vector<Tensor> sources;
   std::vector<Tensor> results;
-  bool may_unroll = true;
+  bool may_unroll = false;
 };
 
 /// Chooses the schedule, and gives the launch its size and its arguments.
 Walk plan_walk(LaunchBuilder& launch, const Target& target, WalkJob job);
+
+/// The results of an Op, which are row-major in the order of memory, as a job takes them.
+std::vector<Tensor> channels_second(Tensors results, bool is_channels_last);
+
+/// Records an Op that has a result of `shape` for each dtype. With no elements to read, those are zeros.
+std::vector<Array> record_walk(graph::Op op, bool is_channels_last, const std::vector<Array>& operands,
+                               const Shape& shape, const std::vector<DType>& dtypes);
+std::vector<Array> record_walk(const auto& op, const std::vector<Array>& operands, const Shape& shape,
+                               const std::vector<DType>& dtypes) {
+  return record_walk({op.name(), {}, op}, op.is_channels_last, operands, shape, dtypes);
+}
 
 struct Tap {
   /// With lanes along columns, the last index is a vector, and `first_column` is its first lane.
@@ -91,9 +102,9 @@ struct Tap {
 /// What a walk computes. Each function is also given the place of the result.
 struct Fold {
   std::function<Fields(const Point&)> start;
-  /// In an unrolled walk, several results share a tap, and none is given.
-  std::function<Fields(const Tap&, const Point&)> read;
-  std::function<Fields(const Fields& so_far, const Fields& read, const Tap&, const Point&)> join;
+  /// In an unrolled walk, several results share a tap, and none is given. If it is empty, `start` gives the results.
+  std::function<Fields(const Tap&, const Point&)> read{};
+  std::function<Fields(const Fields& so_far, const Fields& read, const Tap&, const Point&)> join{};
   /// Gives a value for each result. Without it, they are the fields.
   std::function<Fields(const Fields&, const Point&)> finish{};
   /// The taps along an axis, in place of those that the windows give.
@@ -137,6 +148,9 @@ class Walker {
   Value sample_;
   Value channel_;
 };
+
+/// Adds up what `term` gives for each tap, from +0. So the +0 of a tap outside the array changes nothing.
+Fold summing(const Walker& walker, DType dtype, const std::function<Value(const Tap&, const Point&)>& term);
 
 /// How many results of a cell lie along an axis.
 inline int64_t cell_width(const Window& window, bool is_backward) { return is_backward ? window.stride : 1; }

@@ -73,6 +73,13 @@ Run windows_of(const Window& window, Value at, Value size, Value windows) {
   return {first, block::divide_up(max(end - first, 0), step), step};
 }
 
+Fold summing(const Walker& walker, DType dtype, const std::function<Value(const Tap&, const Point&)>& term) {
+  return {
+      .start = [&walker, dtype](const Point&) { return Fields{walker.vector(widened(dtype), 0)}; },
+      .read = [term](const Tap& tap, const Point& result) { return Fields{term(tap, result)}; },
+      .join = [](const Fields& sum, const Fields& read, const Tap&, const Point&) { return Fields{sum[0] + read[0]}; }};
+}
+
 Walker::Walker(KernelBuilder& builder, const Walk& walk)
     : source_sizes(builder.arguments(walk.source_sizes, walk.schedule.index_dtype)),
       result_sizes(builder.arguments(walk.result_sizes, walk.schedule.index_dtype)),
@@ -107,6 +114,8 @@ Run Walker::run_along(int axis, Value at) const {
 }
 
 void Walker::loop(const Fold& fold, const Point& result) {
+  const Shape alone(result.size(), 1);
+  if (!fold.read) return store_cell(result, alone, {fold.start(result)});
   std::vector<Run> runs(result.size());
   for (int axis = 0; axis < length(runs); ++axis)
     runs[axis] = fold.run ? fold.run(axis, result[axis]) : run_along(axis, result[axis]);
@@ -120,7 +129,7 @@ void Walker::loop(const Fold& fold, const Point& result) {
     });
   };
   nest(0);
-  store_cell(result, Shape(result.size(), 1), {fold.finish ? fold.finish(state.get(), result) : state.get()});
+  store_cell(result, alone, {fold.finish ? fold.finish(state.get(), result) : state.get()});
 }
 
 /// A CPU branches round a tap unless `is_open`. A GPU guards its loads instead, so that they are all in flight at once.

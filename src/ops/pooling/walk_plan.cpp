@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "isobit/creation.h"
 #include "ops/pooling/walk.h"
 
 namespace isobit::ops::pooling {
@@ -80,8 +81,10 @@ WalkSchedule choose_walk_schedule(const WalkJob& job, const Target& target) {
     schedule.lanes = lanes;
     return schedule;
   }
+  // Each lane of outer channels is a stream through memory, and more would evict each other from the cache.
+  const int usual = is_inner ? lanes : std::min(lanes, 4);
   const bool takes_two_registers = is_inner && channels % (2 * lanes) == 0;
-  schedule.lanes = takes_two_registers ? 2 * lanes : channels >= lanes ? lanes : static_cast<int>(channels & -channels);
+  schedule.lanes = takes_two_registers ? 2 * lanes : channels >= usual ? usual : static_cast<int>(channels & -channels);
   schedule.is_ragged = channels % schedule.lanes != 0;
   return schedule;
 }
@@ -151,6 +154,34 @@ Walk plan_walk(LaunchBuilder& launch, const Target& target, WalkJob job) {
   walk.source_sizes = launch.pass_each(spatial_sizes(job.sources[0].view.shape));
   walk.result_sizes = launch.pass_each(spatial_sizes(job.results[0].view.shape));
   return walk;
+}
+
+std::vector<Tensor> channels_second(Tensors results, bool is_channels_last) {
+  std::vector<Tensor> permuted;
+  for (const auto& [slot, dtype, view] : results) {
+    const Axes back = undone(memory_order(view.rank(), is_channels_last));
+    permuted.push_back({slot, dtype, {layout::permuted(view.shape, back), layout::permuted(view.strides, back)}});
+  }
+  return permuted;
+}
+
+std::vector<Array> record_walk(graph::Op op, bool is_channels_last, const std::vector<Array>& operands,
+                               const Shape& shape, const std::vector<DType>& dtypes) {
+  const Device device = operands[0].device();
+  std::vector<Array> results;
+  results.reserve(dtypes.size());
+  if (layout::element_count(shape) == 0 || operands[0].size() == 0) {
+    for (const DType dtype : dtypes) results.push_back(zeros(shape, {dtype, device}));
+    return results;
+  }
+  const Axes order = memory_order(length(shape), is_channels_last);
+  for (const DType dtype : dtypes) op.results.push_back({layout::permuted(shape, order), dtype});
+  std::vector<graph::Ref> refs;
+  refs.reserve(operands.size());
+  for (const Array& operand : operands) refs.push_back(operand.impl());
+  for (graph::Ref& result : graph::record(std::move(op), std::move(refs), device.impl()))
+    results.push_back(permute_dims(Array(std::move(result)), undone(order)));
+  return results;
 }
 
 }  // namespace isobit::ops::pooling

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "isobit/creation.h"
-#include "ops/indexing/selection.h"
 
 namespace isobit::ops::pooling {
 namespace {
@@ -104,21 +103,6 @@ Axes undone(const Axes& order) {
   Axes back = order;
   for (int axis = 0; axis < length(order); ++axis) back[order[axis]] = axis;
   return back;
-}
-
-Array take_each(const Array& x, int first, const std::vector<Array>& indices) {
-  IndexArrays arrays("take", x.device());
-  layout::View source = x.impl().view;
-  for (int i = 0; i < length(indices); ++i) {
-    const int axis = first + i;
-    Shape alone(indices.size(), 1);
-    alone[i] = indices[i].size();
-    arrays.add(reshape(indices[i], alone), {axis, x.shape()[axis]}, x.strides()[axis], true);
-    source.shape[axis] = indices[i].size();
-    source.strides[axis] = 0;
-  }
-  arrays.finish();
-  return gather(x, source, arrays, first);
 }
 
 }  // namespace isobit::ops::pooling

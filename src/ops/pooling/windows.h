@@ -51,7 +51,4 @@ Axes memory_order(int rank, bool is_channels_last);
 /// The permutation that undoes another.
 Axes undone(const Axes& order);
 
-/// Takes these indices along consecutive axes, from `first` on, in every combination. They must be in range.
-Array take_each(const Array& x, int first, const std::vector<Array>& indices);
-
 }  // namespace isobit::ops::pooling

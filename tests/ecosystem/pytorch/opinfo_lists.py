@@ -47,7 +47,10 @@ DEVIATIONS = {
     },
     "addbmm": {"in place": "PyTorch resizes an input that is broadcast, and isobit raises, as for `addmm_`."},
     "as_strided.partial_views": {"in place": "It reads outside its input, where a copy of the input has other values."},
-    "narrow_copy": {"out, with gaps": "PyTorch's kernel ignores the strides of `out`."},
+    **{
+        name: {"out, with gaps": "PyTorch's kernel ignores the strides of `out`."}
+        for name in ["narrow_copy", "nn.functional.avg_pool3d"]
+    },
     "nn.functional.dropout": {"in place": "It is another op in place, which makes another mask of the same draw."},
     "normal": {"out, resized": _EMPTY_OUT},
     "normal.number_mean": {"out, resized": _EMPTY_OUT},

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+
 import isobit as ib
 
 from ..._core import Array
@@ -107,6 +109,11 @@ def _fractional_max_pool(
     # With two axes, PyTorch has the last one's sample first. It ignores samples past the batch.
     samples = samples[: x.shape[0], :, :: -1 if axes == 2 else 1]
     return ib.nn.fractional_max_pool(x, samples, kernel_size, sizes)
+
+
+# PyTorch has no meta kernel for it.
+_ATEN = torch.library.Library("aten", "IMPL")
+_ATEN.impl("fractional_max_pool3d_backward", lambda _, x, *rest: x.new_empty(x.shape), "Meta")
 
 
 @_lowers_each("fractional_max_pool{}d_backward")
