@@ -9,7 +9,7 @@ namespace {
 using nn::Interpolation;
 
 /// An array of that shape, whose channels are innermost in memory.
-Array channels_last(In x, Shape shape, int number = 0) {
+Array interleaved_image(In x, Shape shape, int number = 0) {
   std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
   return moveaxis(x.tame(shape, number), {-1}, {1});
 }
@@ -74,17 +74,17 @@ CaseGroup pooling_cases() {
   const std::vector single{float32};
   const std::vector real_floats{bfloat16, float32, float64};
   return {"pooling", {
-    {"max_pool", real_floats, [](In x) { return max_pooled(x, channels_last(x, {2, 16, 9, 8}), {{3}, {2}, {1}}); }},
+    {"max_pool", real_floats, [](In x) { return max_pooled(x, interleaved_image(x, {2, 16, 9, 8}), {{3}, {2}, {1}}); }},
     {"max_pool_rows", {float16, float32}, [](In x) { return max_pooled(x, x.tame({2, 2, 6, 37}), {{3}, {2}, {1}}); }},
     {"max_pool_dilated", single, [](In x) { return max_pooled(x, x.tame({1, 9, 9, 8, 13}), {{4}, {3}, {2}, {2}, true}); }},
-    {"avg_pool", real_floats, [](In x) { return avg_pooled(channels_last(x, {2, 12, 9, 8}), {{3}, {2}, {1}, {1}, true}, true); }},
+    {"avg_pool", real_floats, [](In x) { return avg_pooled(interleaved_image(x, {2, 12, 9, 8}), {{3}, {2}, {1}, {1}, true}, true); }},
     {"avg_pool_rows", single, [](In x) { return avg_pooled(x.tame({2, 3, 50}), {{5}, {3}, {2}}, false); }},
     {"adaptive_pool", {bfloat16, float32}, adaptively_pooled},
     {"fractional_pool", single, fractionally_pooled},
     {"fold", {int32, bfloat16, float32}, folded},
     {"pad_backward", {bfloat16, float32}, padded_and_back},
     {"resize_nearest", single, [](In x) { return interpolated(x.tame({2, 3, 12, 7}), {Interpolation::nearest_exact}); }},
-    {"resize_linear", real_floats, [](In x) { return interpolated(channels_last(x, {2, 8, 12, 7}), {Interpolation::linear}); }},
+    {"resize_linear", real_floats, [](In x) { return interpolated(interleaved_image(x, {2, 8, 12, 7}), {Interpolation::linear}); }},
     {"resize_cubic", single, [](In x) { return interpolated(x.tame({2, 3, 12, 7}), {Interpolation::cubic, true}); }},
     {"resize_antialias", single, [](In x) { return interpolated(x.tame({2, 3, 23, 7}), {Interpolation::cubic, false, true}); }},
     {"grid_sample", {bfloat16, float32}, [](In x) { return grid_sampled(x, {}); }},

@@ -55,6 +55,16 @@ def test_groups_that_wait_for_each_other_compile(nvrtc, length):
         assert compile_errors(nvrtc, ib.explain(result).kernels[0].source("cuda")) is None
 
 
+def test_pooling_compiles_with_wide_loads(nvrtc):
+    x = ib.moveaxis(ib.reshape(ib.astype(ib.arange(2 * 12 * 12 * 64), ib.bfloat16), (2, 12, 12, 64)), -1, 1)
+    y, indices = ib.nn.max_pool(x, 3, 2, 1, return_indices=True)
+    ops = ib.explain(ib.nn.max_pool_backward(y, indices, x.shape, 3, 2, 1), ib.nn.interpolate(x, 7, mode="linear")).ops
+    assert len(ops) == 3
+    for source in (op.source("cuda") for op in ops):
+        assert "*(u32x4*)(m0 + " in source
+        assert compile_errors(nvrtc, source) is None
+
+
 CARDS = {"75": "", "80": "ampere", "86": "ampere", "89": "ampere", "90a": "hopper", "100": "hopper", "120": "hopper"}
 
 

@@ -633,7 +633,9 @@ def grid_sample(d, x):
     grid = d.call("nn.affine_grid", theta, tuple(d.between(1, 3) for _ in range(axes)), **corners)
     modes = {"mode": d.pick(["nearest", "cubic"][: 1 + (axes < 3)]), "padding_mode": d.pick(["border", "reflection"])}
     keywords = corners | d.some(0.6, **modes)
-    d.call("nn.grid_sample_backward", gradient_of(d, d.call("nn.grid_sample", x, grid, **keywords)), x, grid, **keywords)
+    d.call(
+        "nn.grid_sample_backward", gradient_of(d, d.call("nn.grid_sample", x, grid, **keywords)), x, grid, **keywords
+    )
     d.call("nn.affine_grid_backward", gradient_of(d, grid), **corners)
 
 

@@ -14,6 +14,7 @@ from support.sources import compiled, examples_in
         "docs/reductions.md",
         "docs/products.md",
         "docs/attention.md",
+        "docs/pooling.md",
         "docs/compile.md",
         "docs/random.md",
         "docs/kernels.md",

@@ -80,6 +80,12 @@ def test_every_small_window(device):
         check_max_pool(device, x, "row-major", size, stride, padding, dilation, ceil_mode=bool(rng.integers(2)))
 
 
+@pytest.mark.slow_on_opencl
+def test_windows_that_need_64_bit_indices(device):
+    check_max_pool(device, values((1, 4, 3, 12), FLOAT32), "row-major", (2, 3), (2**30, 2), 1)
+
+
+@pytest.mark.slow_on_opencl
 def test_the_last_nan_wins_and_else_the_first_maximum(device):
     for length in (4, 300):
         x = np.full((1, 3, length), -np.inf, np.float32)
@@ -89,6 +95,7 @@ def test_the_last_nan_wins_and_else_the_first_maximum(device):
         assert indices.tolist() == [[[2], [1], [0]]]
 
 
+@pytest.mark.slow_on_opencl
 def test_integers_keep_their_dtype_in_max_pool_and_become_floats_in_avg_pool(device):
     x = values((2, 3, 4, 12), np.dtype("int8"))
     axes = pooling.sliding(x.shape, 2, 1, 1)
@@ -96,6 +103,7 @@ def test_integers_keep_their_dtype_in_max_pool_and_become_floats_in_avg_pool(dev
     assert nn.avg_pool(ib.asarray(x, device=device), 2).dtype == ib.float32
 
 
+@pytest.mark.slow_on_opencl
 def test_an_index_outside_its_window_is_ignored(device):
     indices = ib.asarray([[[3, 2**32 + 2, -1, 7, 8]]], device=device)
     actual = nn.max_pool_backward(ib.ones((1, 1, 5), device=device), indices, (1, 1, 10), 2)
@@ -132,7 +140,9 @@ def test_a_global_average_is_one_fused_mean():
 @pytest.mark.slow_on_opencl
 def test_fractional_max_pool(device):
     x, samples = values((2, 3, 9, 8), FLOAT32), np.random.default_rng(0).random((2, 3, 2), np.float32)
-    result, indices = nn.fractional_max_pool(*(ib.asarray(each, device=device) for each in (x, samples)), (3, 2), (6, 4))
+    result, indices = nn.fractional_max_pool(
+        *(ib.asarray(each, device=device) for each in (x, samples)), (3, 2), (6, 4)
+    )
     expected = pooling.fractional_maxima(x, samples, (3, 2), (6, 4))
     assert_same_bits(result, expected[0])
     assert_same_bits(indices, expected[1])
@@ -166,7 +176,9 @@ def test_results_follow_the_memory_format(layout):
 def test_an_empty_batch():
     x = ib.zeros((0, 3, 6, 6))
     y, indices = nn.max_pool(x, 2, return_indices=True)
-    assert y.shape == nn.avg_pool(x, 2).shape == nn.interpolate(x, 3, mode="cubic", antialias=True).shape == (0, 3, 3, 3)
+    assert (
+        y.shape == nn.avg_pool(x, 2).shape == nn.interpolate(x, 3, mode="cubic", antialias=True).shape == (0, 3, 3, 3)
+    )
     assert nn.max_pool_backward(y, indices, x.shape, 2).shape == nn.fold(nn.unfold(x, 2), (6, 6), 2).shape == x.shape
     assert nn.grid_sample_backward(y, x, ib.zeros((0, 3, 3, 2)))[0].shape == x.shape
 

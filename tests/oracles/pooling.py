@@ -55,7 +55,10 @@ def maxima(x, axes):
         for point in points:
             value = wide[(..., *point)]
             wins = (value > best[at]) | np.isnan(value)
-            best[at], indices[at] = np.where(wins, value, best[at]), np.where(wins, position(point, x.shape), indices[at])
+            best[at], indices[at] = (
+                np.where(wins, value, best[at]),
+                np.where(wins, position(point, x.shape), indices[at]),
+            )
     return best if x.dtype.kind in "iu" else rounded(best, x.dtype), indices
 
 

@@ -154,7 +154,9 @@ def grid_sample_backward(gradient, x, grid, **options):
             sums[axis] += np.where(inside, values * multiplied([slope, *weights[:axis], *weights[axis + 1 :]]), 0)
     of_grid = [tree_sum(each * wide, -1, keepdims=True) * scale for each, scale in zip(sums, scales, strict=True)]
     of_grid = np.concatenate(of_grid[::-1], -1).reshape(grid.shape)
-    return rounded(of_x, x.dtype), rounded(np.zeros_like(of_grid) if options.get("mode") == "nearest" else of_grid, x.dtype)
+    return rounded(of_x, x.dtype), rounded(
+        np.zeros_like(of_grid) if options.get("mode") == "nearest" else of_grid, x.dtype
+    )
 
 
 def regular_grid(size, align_corners, real):

@@ -64,7 +64,9 @@ def _bicubic(x: torch.Tensor, *settings: Any) -> Any:
 
 
 def _sampling(call: Call, x: Array, grid: Array, mode: int, padding: int, align_corners: bool) -> dict[str, Any]:
-    call.require(x.dtype == grid.dtype and is_float(x.dtype), f"it takes one float dtype, not {x.dtype} and {grid.dtype}")
+    call.require(
+        x.dtype == grid.dtype and is_float(x.dtype), f"it takes one float dtype, not {x.dtype} and {grid.dtype}"
+    )
     call.require(mode in range(3) and padding in range(3), f"there is no mode {mode} with the padding {padding}")
     return {"mode": _GRID_MODES[mode], "padding_mode": _GRID_PADDINGS[padding], "align_corners": align_corners}
 
