@@ -49,7 +49,9 @@ def time_layers(options: argparse.Namespace, dtype: torch.dtype, memory_format: 
         how = [stride] * 2, [taps // 2] * 2, [1, 1], False, [0, 0], groups
         forward = functools.partial(torch.convolution, x, weight, None, *how)
         backward = functools.partial(torch.ops.aten.convolution_backward, forward(), x, weight, None, *how)
-        cells = [f"{channels} to {filters}, side {side}, {taps} × {taps}, stride {stride}" + ", depthwise" * (groups > 1)]
+        cells = [
+            f"{channels} to {filters}, side {side}, {taps} × {taps}, stride {stride}" + ", depthwise" * (groups > 1)
+        ]
         for job in (forward, *(functools.partial(backward, [i == 0, i == 1, False]) for i in (0, 1))):
             calls = functools.partial(repeat, job)
             eager, own = (milliseconds(each, options.device) / CALLS for each in (calls, in_mode(calls)))

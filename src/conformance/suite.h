@@ -61,6 +61,7 @@ CaseGroup matmul_cases();
 CaseGroup conv_cases();
 CaseGroup indexing_cases();
 CaseGroup sequence_cases();
+CaseGroup pooling_cases();
 CaseGroup creation_cases();
 CaseGroup kernel_cases();
 /// The functions and draws that iterate, or that only `isobit.torch` calls.

@@ -87,7 +87,8 @@ class Inliner {
     for (Node* node : members_) {
       // Where each result has one element, sizes cannot tell the stages apart, so all after a reduction are results.
       has_reduced = has_reduced || node->reduces();
-      const bool is_result = node->size != elements_.size() || (has_reduced && results.last_position() + 1 == node->size);
+      const bool is_result =
+          node->size != elements_.size() || (has_reduced && results.last_position() + 1 == node->size);
       const View& view = is_result ? results : elements_;
       if (node->size != view.last_position() + 1 || (is_result && !has_reduced)) return Obstacle{};
       if (!is_result && members_[0]->kind == Node::Kind::matmul) return Obstacle{};

@@ -5,7 +5,17 @@ import re
 import pytest
 from support.processes import mock_gpus, run_command, run_python
 
-FAMILIES = ["schedules", "products", "convolution", "indexing", "sequences", "creation", "kernels", "special"]
+FAMILIES = [
+    "schedules",
+    "products",
+    "convolution",
+    "indexing",
+    "pooling",
+    "sequences",
+    "creation",
+    "kernels",
+    "special",
+]
 
 
 def check(call, **environment):
@@ -29,6 +39,7 @@ def test_a_sample_of_the_golden_suite(device):
         "short_sorts",
         "bag_maxima",
         "ctc_loss",
+        "max_pool",
         "dot",
         "loop_walks",
     ]

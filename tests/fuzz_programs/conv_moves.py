@@ -10,7 +10,9 @@ from .moves import move
 @move("products", 3)
 def conv(d, x):
     if not (3 <= d[x].ndim <= 5 and 0 < d[x].size <= 400):
-        x = d.input((d.between(1, 2), d.pick([1, 3, 8]), *(d.between(1, 5) for _ in range(d.between(1, 2)))), d.dtype(FLOATS))
+        x = d.input(
+            (d.between(1, 2), d.pick([1, 3, 8]), *(d.between(1, 5) for _ in range(d.between(1, 2)))), d.dtype(FLOATS)
+        )
     (batch, channels, *sizes), dtype = d[x].shape, d[x].dtype
     groups = d.pick([1, 1, channels, math.gcd(channels, 2)])
     taps, stride, dilation = ([d.between(1, most) for _ in sizes] for most in (3, 3, 2))

@@ -362,23 +362,21 @@ def can_convolve(a, b, how):
     return is_defined and a.dtype in (*HALVES, np.float32)
 
 
-@model
 def conv(x, weight, bias=None, **how):
     each = zip(x.shape[2:], weight.shape[2:], how["stride"], how["padding"], how["dilation"], strict=True)
     positions = [(size + 2 * p - (taps - 1) * d - 1) // s + 1 for size, taps, s, p, d in each]
     return convolutions.features(x, weight, positions, bias=bias, **how) if can_convolve(x, weight, how) else None
 
 
-@model
 def conv_input_gradient(gradient, weight, shape, **how):
     return convolutions.image(gradient, weight, shape[2:], **how) if can_convolve(gradient, weight, how) else None
 
 
-@model
 def conv_weight_gradient(gradient, x, shape, **how):
     return convolutions.weight(x, gradient, shape[2:], **how) if can_convolve(gradient, x, how) else None
 
 
+MODELS |= {f"nn.{each.__name__}": each for each in (conv, conv_input_gradient, conv_weight_gradient)}
 MODELS["__matmul__"] = matmul
 # The other models give None for all that their op refuses, so a refusal of what they can compute is a fault.
 LAX = {"argsort", "sort", "topk", "searchsorted", "bincount", "isin", "grouped_matmul"}

@@ -16,6 +16,7 @@ from support.sources import compiled, examples_in
         "docs/attention.md",
         "docs/convolution.md",
         "docs/sequences.md",
+        "docs/pooling.md",
         "docs/compile.md",
         "docs/random.md",
         "docs/kernels.md",

@@ -162,7 +162,9 @@ def test_a_transposed_convolution_swaps_the_roles():
     how = case.how | {"transposed": True, "output_padding": (1, 2)}
     assert_same_bits(ib.nn.conv(y, w, **how), ib.nn.conv_input_gradient(y, w, x.shape, **case.how))
     assert_same_bits(ib.nn.conv_input_gradient(x, w, y.shape, **how), ib.nn.conv(x, w, **case.how))
-    assert_same_bits(ib.nn.conv_weight_gradient(x, y, w.shape, **how), ib.nn.conv_weight_gradient(y, x, w.shape, **case.how))
+    assert_same_bits(
+        ib.nn.conv_weight_gradient(x, y, w.shape, **how), ib.nn.conv_weight_gradient(y, x, w.shape, **case.how)
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float16, np.complex64], ids=str)
@@ -184,7 +186,10 @@ def test_padding_is_zeros_and_skipped_taps_are_nothing(device):
 def test_views_and_constants():
     x, w, _, _ = operands(ALIGNED, FLOAT32)
     wide = on("interp-warp32", np.concatenate([x, x], 1), True)
-    for own, expected in [(wide[::-1, 3:19, ::-1], np.roll(x, -3, 1)[::-1, :, ::-1]), (ib.ones_like(wide)[:, :16], x * 0 + 1)]:
+    for own, expected in [
+        (wide[::-1, 3:19, ::-1], np.roll(x, -3, 1)[::-1, :, ::-1]),
+        (ib.ones_like(wide)[:, :16], x * 0 + 1),
+    ]:
         result = ib.nn.conv(own, ib.asarray(w, device=wide.device), **ALIGNED.how)
         assert_same_bits(result, model.features(expected, w, ALIGNED.positions, **ALIGNED.how))
 

@@ -61,7 +61,9 @@ def image(y, weight, sizes, stride, padding, dilation, groups, ordering="tree", 
             coordinates.append((np.arange(first, size, s)[:, None] + p - taps * d) // s)
             own = own.take(taps, axis + 2)
         parts = [
-            _sums(windows(part, coordinates), np.moveaxis(filters, (0, 1), (-2, -1)).reshape(-1, own.shape[1]), ordering)
+            _sums(
+                windows(part, coordinates), np.moveaxis(filters, (0, 1), (-2, -1)).reshape(-1, own.shape[1]), ordering
+            )
             for part, filters in zip(np.split(y, groups, 1), np.split(own, groups), strict=True)
         ]
         place = sums[(slice(None), *(slice(first, None, s) for first, s in zip(phase, stride, strict=True)))]

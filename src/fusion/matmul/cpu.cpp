@@ -389,7 +389,8 @@ Choice choose_cpu_matmul(const MatmulShape& shape, const Target& target) {
   constexpr int64_t most_thin_rows = 4;
   const int lanes = at_most(register_lanes(shape.problem.terms, target), ceil_pow2(shape.columns));
   // A matrix unit's order reads each operand twice.
-  if (!shape.is_pairwise && (shape.rows > most_thin_rows || shape.order.unit != nullptr || shape.problem.windows != nullptr))
+  if (!shape.is_pairwise &&
+      (shape.rows > most_thin_rows || shape.order.unit != nullptr || shape.problem.windows != nullptr))
     return choose_packed(shape, lanes, target);
   const bool streams = !shape.is_pairwise && shape.is_across(1) && shape.columns > lanes;
   return streams ? choose_streamed(shape, lanes) : choose_thin(shape, lanes);

@@ -74,7 +74,8 @@ Choice choose_depthwise_matmul(const MatmulShape& shape, const Target& target) {
   if (!is_gpu) {
     constexpr int64_t group_products = 1 << 17;
     cut.columns = round_up(std::min<int64_t>(shape.columns, shape.depth > block::matmul_run ? 64 : 1024), lanes);
-    cut.rows = round_up(ceil_div(group_products, cut.columns * std::min<int64_t>(shape.depth, block::matmul_run)), rows);
+    cut.rows =
+        round_up(ceil_div(group_products, cut.columns * std::min<int64_t>(shape.depth, block::matmul_run)), rows);
   }
   cut.segment = shape.segment_for(shape.tiles(cut.rows, cut.columns), is_gpu ? 1024 * target.multiprocessors : 64);
   Choice choice{.schedule = {.lanes = lanes,

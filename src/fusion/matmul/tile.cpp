@@ -116,7 +116,8 @@ block::Loader MatmulTile::loader(const MatmulOperand& operand, int lanes, const 
       // Lanes that may belong to several taps each find their own element.
       Value& moving = operand.is_across() ? i : k;
       if (!is_whole) moving = moving + builder.lane_numbers({moving.dtype(), lanes});
-      const WindowReader::Part row = operand.windows->row(operand.clamped(i, operand.is_across() && is_whole ? lanes : 1));
+      const WindowReader::Part row =
+          operand.windows->row(operand.clamped(i, operand.is_across() && is_whole ? lanes : 1));
       ir::Address from = operand.windows->address(row, operand.windows->along(first + k), k < depth - first);
       from.hints.aligned = is_whole;
       return from;

@@ -51,9 +51,10 @@ class Convolver {
       filters.shape.push_back(stored.shape[axis < weight.ndim() ? axis : 1]);
       filters.strides.push_back(stored.strides[axis < weight.ndim() ? axis : 1]);
     }
-    const Array sums = layout::element_count(shape) == 0 || geometry_.channels == 0
-                           ? of_nothing(shape)
-                           : product(channels_last(image), image_windows(), as_matrices(ops::with_view(weight, filters)));
+    const Array sums =
+        layout::element_count(shape) == 0 || geometry_.channels == 0
+            ? of_nothing(shape)
+            : product(channels_last(image), image_windows(), as_matrices(ops::with_view(weight, filters)));
     return moveaxis(reshape(sums, shape), {-1}, {1});
   }
 
@@ -179,8 +180,9 @@ class Convolver {
 
   /// Multiplies the windows of `x` by matrices of (..., groups, columns, k). It gives (rows, ..., groups · columns).
   Array product(const Array& x, const Windows& windows, const Array& matrices) const {
-    ops::MatmulAccumulators sums = multiplier_.accumulators(
-        x, matrices, [&](const Array& a, const Array& b) { return contract(channels_last(moveaxis(a, {-1}, {1})), windows, b); });
+    ops::MatmulAccumulators sums = multiplier_.accumulators(x, matrices, [&](const Array& a, const Array& b) {
+      return contract(channels_last(moveaxis(a, {-1}, {1})), windows, b);
+    });
     for (Array& part : sums.parts) {
       Shape shape(part.shape().begin(), part.shape().end() - 1);
       shape.back() *= part.dim(-1);

@@ -45,8 +45,7 @@ bool is_countable(int64_t count, const SmallVector<ConvAxis>& axes, int64_t Conv
 
 }  // namespace
 
-ConvGeometry::ConvGeometry(std::string_view op, const Shape& input, const Shape& weight,
-                           const nn::ConvOptions& options)
+ConvGeometry::ConvGeometry(std::string_view op, const Shape& input, const Shape& weight, const nn::ConvOptions& options)
     : groups(options.groups) {
   check_channels(op, input, weight, options);
   samples = input[0];

@@ -2,22 +2,16 @@
 
 # At least one sample of each raises UnsupportedOpError.
 _REFUSED = """
-_upsample_bilinear2d_aa chalf cholesky cholesky_inverse cholesky_solve fft.fft fft.fft2 fft.fftn fft.hfft fft.hfft2
-fft.hfftn fft.ifft fft.ifft2 fft.ifftn fft.ihfft fft.ihfft2 fft.ihfftn fft.irfft fft.irfft2 fft.irfftn fft.rfft
-fft.rfft2 fft.rfftn geqrf grid_sampler_2d grid_sampler_3d istft linalg.cholesky linalg.cholesky_ex linalg.cond
-linalg.det linalg.eig linalg.eigh linalg.eigvals linalg.eigvalsh linalg.householder_product linalg.inv linalg.inv_ex
-linalg.ldl_factor linalg.ldl_factor_ex linalg.ldl_solve linalg.lstsq linalg.lstsq.grad_oriented linalg.lu
-linalg.lu_factor linalg.lu_factor_ex linalg.lu_solve linalg.matrix_norm linalg.matrix_power linalg.matrix_rank
-linalg.matrix_rank.hermitian linalg.norm linalg.norm.subgradients_at_zero linalg.pinv linalg.pinv.hermitian
-linalg.pinv.singular linalg.qr linalg.slogdet linalg.solve linalg.solve_ex linalg.solve_triangular linalg.svd
-linalg.svdvals linalg.tensorinv linalg.tensorsolve logdet lu lu_solve lu_unpack matrix_exp
-max_pool2d_with_indices_backward nn.functional.adaptive_avg_pool1d nn.functional.adaptive_avg_pool2d
-nn.functional.adaptive_avg_pool3d nn.functional.adaptive_max_pool1d nn.functional.adaptive_max_pool2d
-nn.functional.adaptive_max_pool3d nn.functional.avg_pool1d nn.functional.avg_pool2d nn.functional.avg_pool3d
-nn.functional.fractional_max_pool2d nn.functional.fractional_max_pool3d nn.functional.grid_sample
-nn.functional.interpolate.area nn.functional.local_response_norm nn.functional.max_pool1d nn.functional.max_pool2d
-nn.functional.max_pool3d nn.functional.pad.replicate nn.functional.pad.replicate_negative norm.nuc ormqr pca_lowrank
-pinverse qr sparse.mm.reduce sparse.sampled_addmm stft svd svd_lowrank to_sparse triangular_solve
+chalf cholesky cholesky_inverse cholesky_solve fft.fft fft.fft2 fft.fftn fft.hfft fft.hfft2 fft.hfftn fft.ifft fft.ifft2
+fft.ifftn fft.ihfft fft.ihfft2 fft.ihfftn fft.irfft fft.irfft2 fft.irfftn fft.rfft fft.rfft2 fft.rfftn geqrf istft
+linalg.cholesky linalg.cholesky_ex linalg.cond linalg.det linalg.eig linalg.eigh linalg.eigvals linalg.eigvalsh
+linalg.householder_product linalg.inv linalg.inv_ex linalg.ldl_factor linalg.ldl_factor_ex linalg.ldl_solve linalg.lstsq
+linalg.lstsq.grad_oriented linalg.lu linalg.lu_factor linalg.lu_factor_ex linalg.lu_solve linalg.matrix_norm
+linalg.matrix_power linalg.matrix_rank linalg.matrix_rank.hermitian linalg.norm linalg.norm.subgradients_at_zero
+linalg.pinv linalg.pinv.hermitian linalg.pinv.singular linalg.qr linalg.slogdet linalg.solve linalg.solve_ex
+linalg.solve_triangular linalg.svd linalg.svdvals linalg.tensorinv linalg.tensorsolve logdet lu lu_solve lu_unpack
+matrix_exp norm.nuc ormqr pca_lowrank pinverse qr sparse.mm.reduce sparse.sampled_addmm stft svd svd_lowrank to_sparse
+triangular_solve
 """
 REFUSED = set(_REFUSED.split())
 
@@ -37,7 +31,10 @@ DEVIATIONS = {
     },
     "addbmm": {"in place": "PyTorch resizes an input that is broadcast, and isobit raises, as for `addmm_`."},
     "as_strided.partial_views": {"in place": "It reads outside its input, where a copy of the input has other values."},
-    "narrow_copy": {"out, with gaps": "PyTorch's kernel ignores the strides of `out`."},
+    **{
+        name: {"out, with gaps": "PyTorch's kernel ignores the strides of `out`."}
+        for name in ["narrow_copy", "nn.functional.avg_pool3d"]
+    },
     "nn.functional.dropout": {"in place": "It is another op in place, which makes another mask of the same draw."},
     "normal": {"out, resized": _EMPTY_OUT},
     "normal.number_mean": {"out, resized": _EMPTY_OUT},

@@ -21,7 +21,7 @@ from isobit.torch import UnsupportedOpError, mode
 pytestmark = pytest.mark.filterwarnings("ignore")
 ERRORS = (RuntimeError, IndexError, ValueError, TypeError, AttributeError)
 # Of the ops outside FFTs, linear algebra and sparse tensors.
-LEAST_SHARE = 0.85
+LEAST_SHARE = 0.95
 
 
 @pytest.fixture(autouse=True)
