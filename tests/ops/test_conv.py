@@ -116,13 +116,14 @@ def test_many_tiles_and_chains(compiled_device, case, dtype, ordering):
     check(case, compiled_device, dtype, ordering)
 
 
-def test_a_bulk_matmul_ends_its_chains():
-    case = Case((1, 16, 4200), (8, 16, 1), (1,), (0,), (1,))
+@pytest.mark.parametrize(("taps", "strategy"), [(1, "bulk matmul"), (2, "tensor matmul")])
+def test_tensor_cores_end_their_chains(taps, strategy):
+    case = Case((1, 16, 4200), (8, 16, taps), (1,), (0,), (1,))
     x, w, dy, _ = operands(case, BFLOAT16)
     how = case.how | {"ordering": "hopper"}
     result = ib.nn.conv_weight_gradient(on("interp-sm90", dy, True), on("interp-sm90", x, True), w.shape, **how)
-    assert "bulk matmul" in str(ib.explain(result))
-    assert_same_bits(result, model.weight(x, dy, (1,), **how))
+    assert strategy in str(ib.explain(result))
+    assert_same_bits(result, model.weight(x, dy, (taps,), **how))
 
 
 def random_case(rng):
@@ -140,7 +141,7 @@ def test_random_geometries_are_adjoint_and_have_the_models_bits():
     rng = np.random.default_rng(0)
     for _ in range(25):
         case = random_case(rng)
-        x, w, dy, bias = arrays = [rng.integers(-9, 10, each.shape) for each in operands(case, FLOAT32)]
+        x, w, dy, _ = arrays = [rng.integers(-9, 10, each.shape) for each in operands(case, FLOAT32)]
         check(case, "interp", is_channels_last=rng.integers(2), arrays=arrays)
         expected = np.sum(model.features(x, w, case.positions, **case.how) * dy)
         assert np.sum(model.image(dy, w, x.shape[2:], **case.how) * x) == expected

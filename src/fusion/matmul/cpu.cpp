@@ -158,7 +158,13 @@ class PackedBody {
         pitch_(is_turned_ ? static_cast<int>(ceil_pow2(block_.rows)) : matmul_run + lanes_),
         left_(dynamic(pitch_ * (is_turned_ ? matmul_run : block_.rows))),
         right_(dynamic(matmul_run * block_.tile_columns)),
-        partials_(builder_, tile_.dtype, PackedMatmul::tile_rows * block_.tile_columns, block_.grid.levels, true) {}
+        partials_(builder_, tile_.dtype, PackedMatmul::tile_rows * block_.tile_columns, block_.grid.levels, true) {
+    if (!tile_.left.windows || !is_turned_) return;
+    positions_.emplace(Fields(block_.grid.windows.axes.size() + 1, tile_.index(0)), matmul_run);
+    // The rows past the tile's edge are never packed, but are multiplied.
+    builder_.for_range(0, tile_.index(pitch_ * matmul_run), pitch_,
+                       [&](Value place) { builder_.store({left_, place}, tile_.zeros(1, pitch_)[0]); });
+  }
 
   void build() const {
     const Value strips = divide_up(tile_.columns, block_.columns);
@@ -168,6 +174,7 @@ class PackedBody {
       const Value first = run * matmul_run;
       const Value count = min(tile_.depth - first, matmul_run);
       pack_right(first, count, strips);
+      if (positions_) find_positions(first, count);
       builder_.for_range(0, tile_.rows, block_.rows, [&](Value row) {
         pack_left(row, first, count);
         builder_.for_range(0, strips, 1, [&](Value strip) {
@@ -224,7 +231,7 @@ class PackedBody {
   /// A block's rows, the way round that they lie in memory, at a distance that is known and suits the cache.
   void pack_left(Value row, Value first, Value count) const {
     const MatmulOperand& left = tile_.left;
-    if (left.windows) return is_turned_ ? pack_taps(row, first, count) : pack_positions(row, first, count);
+    if (left.windows) return is_turned_ ? pack_taps(row, count) : pack_positions(row, first, count);
     if (is_turned_) {
       const SideReader reader(tile_, left, pitch_);
       return builder_.for_range(
@@ -268,20 +275,35 @@ class PackedBody {
     builder_.while_loop([&] { return next.get() < count; }, pack_tap);
   }
 
-  /// The rows are channels, mostly of one tap, and k goes from position to position.
-  void pack_taps(Value row, Value first, Value count) const {
+  /// Notes where the windows of a run lie, for all of the tile's rows.
+  void find_positions(Value first, Value count) const {
+    builder_.for_range(0, count, 1, [&](Value k) {
+      WindowReader::Part position = tile_.left.windows->along(first + k);
+      position.coordinates.push_back(position.offset);
+      positions_->store(k, position.coordinates);
+    });
+  }
+
+  /// The rows go from tap to tap, though mostly they are channels of one, and k goes through the positions.
+  void pack_taps(Value row, Value count) const {
     const WindowReader& windows = *tile_.left.windows;
-    const auto pack = [&](const WindowReader::Part& taps) {
-      builder_.for_range(0, count, 1, [&](Value k) {
-        const ir::Address from = windows.address(taps, windows.along(first + k));
-        builder_.store({left_, k * pitch_}, from.is_lanewise() ? math::cast(builder_.load(from, pitch_), tile_.dtype)
-                                                               : load_channels(from, taps.channels_left, pitch_));
-      });
+    const ir::Variable next(row.like(0));
+    const auto pack_tap = [&] {
+      const Value r = next.get();
+      const WindowReader::Part tap = windows.row(row + r);
+      const auto pack = [&](Value stored_lanes) {
+        builder_.for_range(0, count, 1, [&](Value k) {
+          const Fields noted = positions_->load(k, 1);
+          const ir::Address from = windows.address(tap, {noted.back(), noted});
+          builder_.store({left_, k * pitch_ + r, {}, stored_lanes},
+                         stored_lanes.exists() ? load_channels(from, tap.channels_left, pitch_)
+                                               : math::cast(builder_.load(from, pitch_), tile_.dtype));
+        });
+      };
+      builder_.if_then((r == 0) & (tap.channels_left >= pitch_), [&] { pack({}); }, [&] { pack(pitch_ - r); });
+      next.set(r + tap.channels_left);
     };
-    const WindowReader::Part tap = windows.row(row);
-    builder_.if_then(
-        tap.channels_left >= min(tile_.rows - row, block_.rows), [&] { pack(tap); },
-        [&] { pack(windows.row(tile_.left.clamped(row + builder_.lane_numbers({row.dtype(), pitch_})))); });
+    builder_.while_loop([&] { return next.get() < min(tile_.rows - row, block_.rows); }, pack_tap);
   }
 
   block::Feed feed(Value row, Value strip, Value first) const {
@@ -323,6 +345,8 @@ class PackedBody {
   int left_;
   int right_;
   block::RunPartials partials_;
+  /// For windows whose k counts positions: the coordinates of each in a run, and then its offset.
+  std::optional<block::Scratch> positions_;
 };
 
 void PackedMatmul::build(Body& body) const { PackedBody(body, *this).build(); }

@@ -182,7 +182,8 @@ TileGrid MatmulShape::cut(Choice& choice, Cut how) const {
                 .cluster = how.cluster,
                 .levels = order.has_runs() ? levels : 0,
                 .is_pairwise = is_pairwise,
-                .grouped = grouping.axis};
+                .grouped = grouping.axis,
+                .has_short_chains = problem.longest_chain > 0};
   if (problem.windows != nullptr) grid.windows = pass_windows(choice.launch, *problem.windows);
   if (grouping.axis == Grouping::Axis::none) return grid;
   grid.offsets = choice.launch.use(grouping.buffer, int64, false, grouping.count);

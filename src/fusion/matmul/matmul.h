@@ -44,6 +44,8 @@ struct TileGrid {
   int offsets = -1;
   ir::Argument group_count{};
   WindowArguments windows{};
+  /// A matrix unit's order has several segments only then; see Problem::longest_chain.
+  bool has_short_chains = false;
 };
 
 /// Rearranges a problem whose axes are merged, so that it has rows and columns. If an operand is worth copying to where

@@ -142,6 +142,7 @@ Site MatmulTile::site(Value row, Value column) const {
   std::vector<Value> at(at_.begin(), at_.end() - 1);
   at[at.size() - 2] = at[at.size() - 2] + row;
   at.back() = at.back() + column;
+  if (grid.has_short_chains) at.push_back(segment_);
   return {std::move(at), body_.guard(row < rows, columns - column)};
 }
 
