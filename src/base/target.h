@@ -35,6 +35,8 @@ struct Target {
   bool has_float64 = true;
   /// A GPU runs each group on one of these.
   int multiprocessors = 1;
+  /// A CPU runs each on one of these.
+  int cores = 16;
   /// Whether it has ir::Opcode::copy_async, and whether it has `copy_box` with its mbarriers.
   bool has_async_copies = false;
   bool has_bulk_copies = false;

@@ -110,6 +110,7 @@ class CpuDriver final : public Driver {
              .target = chosen.target,
              .capacity = platform::memory_capacity(),
              .is_host = true};
+    info_.target.cores = platform::allowed_cores();
     flags_.insert(flags_.end(), chosen.flags.begin(), chosen.flags.end());
   }
 

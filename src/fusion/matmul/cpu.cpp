@@ -134,15 +134,16 @@ struct StreamedMatmul {
 
 struct PackedMatmul {
   static constexpr std::string_view name = "packed matmul";
-  /// The most rows of a tile, and the values of k in one trip of the inner loop.
+  /// The most rows of a tile.
   static constexpr int tile_rows = 240;
-  static constexpr int depth = 2;
   TileGrid grid;
   /// The most that a tile has.
   int tile_columns;
   /// The block of accumulators that is in registers.
   int rows;
   int columns;
+  /// The values of k in one trip of the inner loop. With 16 registers, two would have the compiler move them about.
+  int depth;
 
   void build(Body& body) const;
 };
@@ -307,7 +308,7 @@ class PackedBody {
   }
 
   block::Feed feed(Value row, Value strip, Value first) const {
-    const int step = PackedMatmul::depth;
+    const int step = block_.depth;
     return {step, [=, this](Value k, int count) {
               if (count == step && !tile_.left.windows)
                 prefetch_next_rows(row + block_.rows, first, strip * (matmul_run / step) + divide(k, step).first);
@@ -396,14 +397,15 @@ Choice choose_packed(const MatmulShape& shape, int lanes, const Target& target) 
   const int columns = (has_32_registers && shape.order.unit == nullptr && fills_three ? 3 : 2) * lanes;
   const auto widest = static_cast<int>(round_up(512 / itemsize(shape.dtype), columns));
   const int64_t down = ceil_div(shape.rows, PackedMatmul::tile_rows);
-  const int64_t across = ceil_div(many_groups, shape.batches * down);
+  // Each group packs its rows again, so there are no more than the cores need.
+  const int64_t across = ceil_div(std::min<int64_t>(many_groups, 4 * target.cores), shape.batches * down);
   Choice choice{.schedule = {.result_lanes = lanes}};
   const Cut cut{.rows = round_up(ceil_div(shape.rows, down), rows),
                 .columns = std::min<int64_t>(round_up(ceil_div(shape.columns, across), columns), widest),
                 .segment = segment_for(shape, PackedMatmul::tile_rows, columns),
                 .band = usual_band};
   choice.strategy =
-      PackedMatmul{.grid = shape.cut(choice, cut), .tile_columns = widest, .rows = rows, .columns = columns};
+      PackedMatmul{.grid = shape.cut(choice, cut), .tile_columns = widest, .rows = rows, .columns = columns, .depth = has_32_registers ? 2 : 1};
   return choice;
 }
 
