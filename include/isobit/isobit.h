@@ -1,6 +1,7 @@
 #pragma once
 
 #include "isobit/array.h"
+#include "isobit/channel_norms.h"
 #include "isobit/compile.h"
 #include "isobit/creation.h"
 #include "isobit/device.h"

@@ -26,6 +26,7 @@ void bind_array(nb::module_& module);
 void bind_creation(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_reductions(nb::module_& module);
+void bind_channel_norms(nb::module_& module);
 void bind_products(nb::module_& module);
 void bind_attention(nb::module_& module);
 void bind_compile(nb::module_& module);

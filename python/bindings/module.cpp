@@ -18,6 +18,7 @@ NB_MODULE(_core, module) {
   bind_creation(module);
   bind_functions(module);
   bind_reductions(module);
+  bind_channel_norms(module);
   bind_products(module);
   bind_attention(module);
   bind_compile(module);

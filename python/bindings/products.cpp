@@ -1,6 +1,7 @@
 #include <nanobind/stl/pair.h>
 
 #include "bindings.h"
+#include "bridge/nn.h"
 
 namespace isobit::python {
 
@@ -20,6 +21,13 @@ void bind_products(nb::module_& module) {
       [](const Array& a, const Array& b, const Array& offsets, MaybeDType dtype, std::string_view ordering) {
         return launched(
             [&] { return grouped_matmul(a, b, offsets, {dtype, to_matmul_ordering("grouped_matmul", ordering)}); });
+      },
+      "offsets"_a);
+  def(
+      "_grouped_matmul_in_range", "Does not check the offsets.",
+      [](const Array& a, const Array& b, const Array& offsets, MaybeDType dtype, std::string_view ordering) {
+        const ProductOptions options{dtype, to_matmul_ordering("grouped_matmul", ordering)};
+        return launched([&] { return bridge::grouped_matmul_in_range(a, b, offsets, options); });
       },
       "offsets"_a);
   def(

@@ -151,6 +151,10 @@ def require_array(op: str, x: object) -> Array:
     return x
 
 
+def optional_array(op: str, x: object) -> Array | None:
+    return None if x is None else require_array(op, x)
+
+
 def digest(x: Array, /) -> str:
     """The SHA-256, in hex, of the row-major bytes. It is the same on every device."""
     return hashlib.sha256(require_array("digest", x)._row_major_words()).hexdigest()

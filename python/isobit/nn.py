@@ -5,14 +5,19 @@ from typing import Literal
 
 from . import _core
 from ._attention import AttentionGradients, attention, attention_backward
+from ._channel_norms import Statistics, batch_norm, batch_statistics, group_norm
 from ._core import Array
-from ._host import require_array
+from ._host import optional_array, require_array
 
 __all__ = [
     "AttentionGradients",
+    "Statistics",
     "attention",
     "attention_backward",
+    "batch_norm",
+    "batch_statistics",
     "gelu",
+    "group_norm",
     "layer_norm",
     "log_softmax",
     "logsumexp",
@@ -55,18 +60,14 @@ def logsumexp(x: Array, /, axis: _Axes = None, *, keepdims: bool = False) -> Arr
     return _core._logsumexp(require_array("logsumexp", x), axis, keepdims)
 
 
-def _optional_array(op: str, x: Array | None) -> Array | None:
-    return None if x is None else require_array(op, x)
-
-
 def rms_norm(x: Array, /, weight: Array | None = None, *, eps: float = 1e-6, axis: _Axes = -1) -> Array:
     """(x * rsqrt(mean(x * x) + eps)) * weight."""
-    return _core._rms_norm(require_array("rms_norm", x), _optional_array("rms_norm", weight), eps, axis)
+    return _core._rms_norm(require_array("rms_norm", x), optional_array("rms_norm", weight), eps, axis)
 
 
 def layer_norm(
     x: Array, /, weight: Array | None = None, bias: Array | None = None, *, eps: float = 1e-5, axis: _Axes = -1
 ) -> Array:
     """((x - mean(x)) * rsqrt(var(x) + eps)) * weight + bias."""
-    weight, bias = _optional_array("layer_norm", weight), _optional_array("layer_norm", bias)
+    weight, bias = optional_array("layer_norm", weight), optional_array("layer_norm", bias)
     return _core._layer_norm(require_array("layer_norm", x), weight, bias, eps, axis)

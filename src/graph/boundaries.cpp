@@ -77,9 +77,8 @@ int cost_of_gather(const layout::View& offsets) {
 }
 
 /// Its readers do better to read its operand, which is smaller.
-bool only_widens(const Node& node, const Inlined& inlined) {
-  return node.op == &math::astype_op && inlined.reads <= 1 && inlined.cost < Inlined::least_cost &&
-         itemsize(node.dtype) > itemsize(node.operands[0].node->dtype);
+bool only_widens(const Node& node) {
+  return node.op == &math::astype_op && itemsize(node.dtype) > itemsize(node.operands[0].node->dtype);
 }
 
 /// The nodes that are stored whatever else is chosen.
@@ -149,7 +148,7 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
     const bool saves_work = keep == Keep::all_held || (keep == Keep::reused && own.repeats_work);
     const bool is_worth_keeping = own.follows_reduction || node.combines() || (can_store && saves_work);
     const bool is_worth_sharing =
-        can_store && !only_widens(node, own) && owners[number].count > (own.is_heavy() ? 1 : 2);
+        can_store && !only_widens(node) && owners[number].count > (own.is_heavy() ? 1 : 2);
     if (!fuses || node.ends_chain || (graph.is_held(node) && is_worth_keeping)) is_wanted[number] = true;
     if (is_wanted[number] || node.combines() || node.kind == Node::Kind::result || is_worth_sharing)
       is_boundary[number] = true;

@@ -319,6 +319,15 @@ for name in ("softmax", "log_softmax", "rms_norm", "layer_norm"):
     MODELS[f"nn.{name}"] = partial(row_op, getattr(orders, name))
 
 
+def channel_norm(function, x, *args, **keywords):
+    others = [keywords.get("weight", x), keywords.get("bias", x), *keywords.get("statistics", ())]
+    return function(x, *args, **keywords) if all(each.dtype == x.dtype in FLOATS for each in others) else None
+
+
+for name in ("batch_statistics", "batch_norm", "group_norm"):
+    MODELS[f"nn.{name}"] = partial(channel_norm, getattr(orders, name))
+
+
 @model
 def matmul(a, b, dtype=None, ordering="tree"):
     both = promoted(a, b)

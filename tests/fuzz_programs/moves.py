@@ -428,6 +428,23 @@ def row_op(d, x):
     d.call(f"nn.{name}", x, **keywords)
 
 
+@move("reductions", 2)
+def channel_norm(d, x):
+    require(d[x].ndim > 1 and d[x].size > 0)
+    channels, dtype = d[x].shape[1], d[x].dtype
+    name = d.pick(["batch_norm", "batch_norm", "group_norm", "group_norm", "batch_statistics"])
+    if name == "batch_statistics":
+        return d.call("nn.batch_statistics", x)
+    keywords = {key: d.exactly((channels,), dtype) for key in d.some(0.7, weight=None, bias=None)}
+    keywords |= d.some(0.2, eps=d.pick([0.0, 0.1]))
+    if name == "group_norm":
+        groups = d.pick([count for count in (1, 2, 3, 4, channels) if channels % count == 0])
+        return d.call("nn.group_norm", x, groups, **keywords)
+    if d.chance(0.4):
+        keywords["statistics"] = d.exactly((channels,), dtype), d.exactly((channels,), dtype)
+    return d.call("nn.batch_norm", x, **keywords)
+
+
 def product_keywords(d, a, b):
     keywords = d.some(0.2, dtype=d.pick([d.dtype(), np.dtype("float32")]))
     return keywords | (d.some(0.6, ordering=d.pick(["hopper", "ampere"])) if d[a].dtype == d[b].dtype in HALVES else {})

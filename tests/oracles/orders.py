@@ -205,3 +205,33 @@ def rms_norm(x, axis, weight):
 def layer_norm(x, axis, weight, bias):
     scale = 1 / np.sqrt(variance(x, axis) + x.dtype.type(1e-5))
     return ((x - average(x, axis)) * scale) * weight.astype(x.dtype) + bias.astype(x.dtype)
+
+
+def _by_channel(values, x):
+    return values.astype(x.dtype).reshape(-1, *[1] * (x.ndim - 2))
+
+
+def _normalized(x, mean, variance, weight, bias, eps):
+    y = (x - mean) * (1 / np.sqrt(variance + x.dtype.type(eps)))
+    y = y if weight is None else y * _by_channel(weight, x)
+    return y if bias is None else y + _by_channel(bias, x)
+
+
+@quiet
+def batch_statistics(x):
+    rows = np.moveaxis(widened(x), 1, 0).reshape(x.shape[1], -1)
+    return tuple(rounded(each(rows, 1)[:, 0], rows.dtype) for each in (average, variance))
+
+
+@quiet
+def batch_norm(x, weight=None, bias=None, statistics=None, eps=1e-5):
+    wide = widened(x)
+    spread = [_by_channel(each, wide) for each in statistics or batch_statistics(x)]
+    return rounded(_normalized(wide, *spread, weight, bias, eps), x.dtype)
+
+
+@quiet
+def group_norm(x, groups, weight=None, bias=None, eps=1e-5):
+    rows = widened(x).reshape(len(x), groups, -1)
+    spread = [np.broadcast_to(each(rows, 2), rows.shape).reshape(x.shape) for each in (average, variance)]
+    return rounded(_normalized(widened(x), *spread, weight, bias, eps), x.dtype)

@@ -1,3 +1,4 @@
+#include "bridge/nn.h"
 #include "fusion/plan.h"
 #include "graph/op.h"
 #include "isobit/creation.h"
@@ -57,9 +58,8 @@ struct GroupedMatmul {
   }
 };
 
-}  // namespace
-
-Array grouped_matmul(const Array& a, const Array& b, const Array& offsets, const ProductOptions& options) {
+Array multiply_groups(const Array& a, const Array& b, const Array& offsets, const ProductOptions& options,
+                      bool checks_offsets) {
   constexpr const char* op = "grouped_matmul";
   const ops::OneCall whole;
   const ops::Multiplier multiplier(op, a, b, options);
@@ -83,7 +83,7 @@ Array grouped_matmul(const Array& a, const Array& b, const Array& offsets, const
 
   const Array ends = astype(offsets, int64);
   graph::Checks checks = graph::checks_of(std::array{a.impl(), b.impl(), ends.impl()});
-  checks.add(ops::check_offsets(op, ends, a.dim(by_rows ? 0 : 1)));
+  if (checks_offsets) checks.add(ops::check_offsets(op, ends, a.dim(by_rows ? 0 : 1)));
   if (layout::element_count(shape) == 0) {
     // An array of no elements carries no checks.
     checks.require_passed();
@@ -102,6 +102,17 @@ Array grouped_matmul(const Array& a, const Array& b, const Array& offsets, const
     return nothing;
   };
   return whole.finish(multiplier.accumulators(a, b, multiply).finish());
+}
+
+}  // namespace
+
+Array grouped_matmul(const Array& a, const Array& b, const Array& offsets, const ProductOptions& options) {
+  return multiply_groups(a, b, offsets, options, true);
+}
+
+Array bridge::grouped_matmul_in_range(const Array& a, const Array& b, const Array& offsets,
+                                      const ProductOptions& options) {
+  return multiply_groups(a, b, offsets, options, false);
 }
 
 }  // namespace isobit

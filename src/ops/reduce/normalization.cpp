@@ -1,8 +1,30 @@
+#include "ops/reduce/normalization.h"
+
 #include <cmath>
 
 #include "isobit/manipulation.h"
 #include "isobit/nn.h"
 #include "ops/reduce/reducing.h"
+
+namespace isobit::ops {
+
+DType norm_dtype(std::string_view op, const Array& x, std::initializer_list<std::optional<Array>> parameters) {
+  SmallVector<DType> dtypes{x.dtype()};
+  for (const std::optional<Array>& parameter : parameters) {
+    if (!parameter) continue;
+    check_same_device(op, x.device(), parameter->device());
+    dtypes.push_back(parameter->dtype());
+  }
+  const DType common = math::common_dtype(op, dtypes, {});
+  require<TypeError>(!is_complex(common), "{}: does not take {}; take abs or real first", op, common);
+  return is_float(common) ? common : default_dtype();
+}
+
+void check_eps(std::string_view op, double eps) {
+  require(eps >= 0, "{}: eps is {}; it must be 0 or a small positive number, such as 1e-5", op, eps);
+}
+
+}  // namespace isobit::ops
 
 namespace isobit::nn {
 namespace {
@@ -17,18 +39,13 @@ struct Normalizer {
 
   static DType result_dtype(std::string_view op, const Array& x,
                             std::initializer_list<std::optional<Array>> parameters) {
-    SmallVector<DType> dtypes{x.dtype()};
     for (const std::optional<Array>& parameter : parameters) {
       if (!parameter) continue;
       require(ops::broadcast_together(op, x.shape(), parameter->shape()) == x.shape(),
               "{}: a weight or bias of shape {} does not broadcast to {}; give it the shape of the normalised axes", op,
               parameter->shape(), x.shape());
-      ops::check_same_device(op, x.device(), parameter->device());
-      dtypes.push_back(parameter->dtype());
     }
-    const DType common = math::common_dtype(op, dtypes, {});
-    require<TypeError>(!is_complex(common), "{}: does not take {}; take abs or real first", op, common);
-    return is_float(common) ? common : default_dtype();
+    return ops::norm_dtype(op, x, parameters);
   }
 
   Array max() const { return reducer.reduce({math::max_reduction, {x.impl()}}, -HUGE_VAL); }
@@ -41,10 +58,6 @@ struct Normalizer {
   Array x;
   ops::AxisReducer reducer;
 };
-
-void check_eps(std::string_view op, double eps) {
-  require(eps >= 0, "{}: eps is {}; it must be 0 or a small positive number, such as 1e-5", op, eps);
-}
 
 }  // namespace
 
@@ -73,7 +86,7 @@ Array logsumexp(const Array& x, const ReducedAxes& axes, bool keepdims) {
 
 Array rms_norm(const Array& x, const std::optional<Array>& weight, const RmsNormOptions& options) {
   const ops::OneCall whole;
-  check_eps("rms_norm", options.eps);
+  ops::check_eps("rms_norm", options.eps);
   const Normalizer rows("rms_norm", x, options.axes, {weight});
   return whole.finish(
       rows.rounded(rows.weighted(rows.x * rsqrt(rows.reducer.mean(square(rows.x)) + options.eps), weight)));
@@ -82,7 +95,7 @@ Array rms_norm(const Array& x, const std::optional<Array>& weight, const RmsNorm
 Array layer_norm(const Array& x, const std::optional<Array>& weight, const std::optional<Array>& bias,
                  const LayerNormOptions& options) {
   const ops::OneCall whole;
-  check_eps("layer_norm", options.eps);
+  ops::check_eps("layer_norm", options.eps);
   const Normalizer rows("layer_norm", x, options.axes, {weight, bias});
   const Array centred = rows.x - rows.reducer.mean(rows.x);
   const Array y = rows.weighted(centred * rsqrt(rows.reducer.mean(square(centred)) + options.eps), weight);

@@ -15,6 +15,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from .._execution.overlap import may_meet
+from .._lowerings.channel_norms import SPLIT_NORMS
 from .._lowerings.log_softmax import split_log_softmax
 from .._mode import follow, is_active
 from .._settings import UnsupportedOpError
@@ -51,7 +52,7 @@ class _Compiled:
             fw_compiler=self._compile_for_training,
             bw_compiler=self._gradients.compile_backward,
             partition_fn=partition,
-            decompositions={torch.ops.aten._log_softmax.default: split_log_softmax},
+            decompositions={torch.ops.aten._log_softmax.default: split_log_softmax, **SPLIT_NORMS},
             # The graph then updates an input, such as a cache, in its own memory.
             keep_inference_input_mutations=not torch.is_grad_enabled(),
         )

@@ -33,6 +33,7 @@ _ALSO_CHEAP = {
 }
 # These read their operands from memory.
 _PRODUCTS = {"aten.addmm", "aten.baddbmm", "aten.bmm", "aten.mm", "isobit.attention", "isobit.attention_backward"}
+_PRODUCTS |= {"aten._grouped_mm", "isobit.experts_mm"}
 # In ops, without views.
 _LONGEST_CHAIN = 8
 # A value that is broadcast further would be computed again for each copy.

@@ -2,8 +2,10 @@
 
 from . import (  # noqa: F401
     attention,
+    channel_norms,
     creation,
     decompositions,
+    experts,
     indexing,
     log_softmax,
     loss_scaling,

@@ -62,13 +62,6 @@ def _smooth_l1_loss_backward(gradient: Tensor, x: Tensor, target: Tensor, *setti
     return result.masked_fill((x - target).isnan(), math.nan)
 
 
-@decomposes("native_group_norm")
-def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *sizes: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """The statistics of 16-bit floats stay in float32 for the backward pass, as those of the other norms do."""
-    y, mean, scale = aten.native_group_norm.default(wide(x), _wide_or_none(weight), _wide_or_none(bias), *sizes)
-    return y.to(x.dtype), mean, scale
-
-
 def _all_but(x: Tensor, dim: int) -> list[int]:
     return [axis + 1 for axis in range(-1, x.ndim) if axis != dim % x.ndim]
 

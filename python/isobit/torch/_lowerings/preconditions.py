@@ -194,11 +194,10 @@ def _require_parameters(call: Call, x: Array, *parameters: Any) -> None:
             _require_one_dtype(call, x, each)
 
 
-precedes("native_layer_norm", "native_group_norm")(_require_parameters)
+precedes("native_layer_norm")(_require_parameters)
 
 
-@precedes("native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_functional")
-@precedes("_native_batch_norm_legit_no_training", "_batch_norm_with_update")
+@precedes("_batch_norm_with_update")
 def _batch_norm(call: Call, x: Array, *parameters: Any) -> None:
     _require_parameters(call, x, *parameters)
     for each in parameters:

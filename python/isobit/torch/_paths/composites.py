@@ -17,6 +17,7 @@ from torch.autograd import forward_ad
 from .._tensors import is_half
 from . import recurrent
 from .attention import scaled_dot_product_attention
+from .group_norm import group_norm
 
 aten = torch.ops.aten
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -85,6 +86,10 @@ def _norm(op: Any, x: Tensor, size: Any, weight: Tensor | None = None, bias: Ten
     return op(x.float(), size, *(None if y is None else y.float() for y in (weight, bias)), *rest).to(x.dtype)
 
 
+def _group_norm(x: Tensor, *args: Any) -> Any:
+    return _norm(aten.group_norm.default, x, *args) if _gets_a_wide_tangent(x) else group_norm(x, *args)
+
+
 def _gets_a_wide_tangent(x: Tensor) -> bool:
     """The norms keep their statistics in float32, so forward-mode autograd needs a cast to round its result."""
     return bool(forward_ad._current_level >= 0 and is_half(x))
@@ -150,7 +155,7 @@ COMPOSITE_DEFINITIONS: dict[Any, Callable[..., Any]] = {
     aten.dropout.default: _dropout,
     aten.einsum.default: _einsum,
     aten.grid_sampler.default: _grid_sampler,
-    aten.group_norm.default: functools.partial(_norm, aten.group_norm.default),
+    aten.group_norm.default: _group_norm,
     aten.layer_norm.default: functools.partial(_norm, aten.layer_norm.default),
     aten.linear.default: _linear,
     aten.log_softmax.int: functools.partial(_row_op, aten.log_softmax.int),

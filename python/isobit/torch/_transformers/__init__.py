@@ -1,11 +1,12 @@
-"""Takes over the attention of the transformers library inside the mode, through that library's interfaces.
+"""Takes over the attention and the experts of the transformers library inside the mode, through that library's interfaces.
 
 A mask alone cannot say how many keys a cache has dropped, and it grows with the square of the length. So the masks that
 a model makes carry the positions that they stand for, and its attention function reads those.
 """
 
 from .._patching import when_imported
-from . import attention, masks
+from . import attention, experts, masks
 
 when_imported("transformers.masking_utils", masks.patch)
 when_imported("transformers.modeling_utils", attention.patch)
+when_imported("transformers.integrations.moe", experts.patch)
