@@ -17,11 +17,12 @@ namespace {
 constexpr int most_transposed_operands = 4;
 constexpr int64_t least_tile_side = 8;
 
-/// How many of the element terms' accesses are contiguous along an axis, and move along `other` too.
+/// How many of the element terms' accesses are contiguous along an axis, and move along `other` too. A gather may
+/// do so by its offsets.
 int contiguous_accesses(const Problem& problem, int axis, int other) {
   return static_cast<int>(std::ranges::count_if(problem.terms, [&](const Term& term) {
     return term.touches_memory() && term.stage == Stage::element &&
-           std::abs(problem.ports[term.slot].strides[axis]) == 1 && problem.ports[term.slot].strides[other] != 0;
+           std::abs(problem.ports[term.slot].strides[axis]) == 1 && (problem.ports[term.slot].strides[other] != 0 || term.kind == Term::Kind::gather);
   }));
 }
 

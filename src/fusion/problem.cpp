@@ -88,11 +88,11 @@ void Problem::gather_as_bits() {
   }
 }
 
-Terms Problem::along_rows() const {
+Terms Problem::along(int axis) const {
   Terms varying;
   SmallVector<bool> varies;
   for (const Term& term : terms) {
-    varies.push_back(term.kind == Term::Kind::store || (term.has_port() && ports[term.slot].strides.back() != 0) ||
+    varies.push_back(term.kind == Term::Kind::store || (term.has_port() && ports[term.slot].strides[axis] != 0) ||
                      std::ranges::any_of(term.operands, [&](int id) { return id >= 0 && varies[id]; }));
     if (varies.back()) varying.push_back(term);
   }

@@ -127,8 +127,9 @@ struct Problem {
   void merge_axes();
   /// Where a gather is only stored, makes both move unsigned integers, so that one kernel serves each element size.
   void gather_as_bits();
-  /// The terms that vary along the last axis, as the index of a gathered row does not. They decide a vector's lanes.
-  Terms along_rows() const;
+  /// The terms that vary along an axis, as the index of a gathered row does not. They decide a vector's lanes.
+  Terms along(int axis) const;
+  Terms along_rows() const { return along(rank() - 1); }
   /// Drops the other stores, and whatever only they depend on.
   void keep_stores(const std::function<bool(int)>& is_kept);
 };

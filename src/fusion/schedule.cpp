@@ -35,6 +35,15 @@ int access_lanes(const Terms& terms, const Target& target) {
   return target.vector_bytes / widest;
 }
 
+int access_lanes(const Problem& problem, int axis, const Target& target) {
+  Terms streamed;
+  const Terms varying = problem.along(axis);
+  std::ranges::copy_if(varying, std::back_inserter(streamed), [&](const Term& term) {
+    return term.kind != Term::Kind::load || problem.elements_touched(term) == layout::element_count(problem.shape);
+  });
+  return std::min(access_lanes(streamed, target), 2 * access_lanes(varying, target));
+}
+
 int lanes_within_run(const Problem& problem, int lanes) {
   const int64_t run = problem.shape.back();
   return static_cast<int>(

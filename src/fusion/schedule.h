@@ -112,6 +112,8 @@ inline int at_most(int64_t limit, int64_t value) { return static_cast<int>(std::
 int register_lanes(const Terms& terms, const Target& target);
 /// Lanes that fill a GPU's widest access with the widest element that the terms load or store.
 int access_lanes(const Terms& terms, const Target& target);
+/// The same for vectors along `axis`. A load that is broadcast comes from the cache, and may take two accesses.
+int access_lanes(const Problem& problem, int axis, const Target& target);
 /// Limits the lanes of a vector along the last reduced axis, so that none straddles two runs of that axis.
 int lanes_within_run(const Problem& problem, int lanes);
 /// Bytes per lane of all the reductions' partials.

@@ -38,6 +38,8 @@ _DESCRIBE = {
     aten.set_,
 }
 _READ = {aten._assert_async, aten._local_scalar_dense, aten._pack_padded_sequence, aten._pin_memory, aten.equal}
+# These count as composite, though PyTorch has kernels for them. As one program, their parts fuse.
+_FUSED = {aten.mish_backward, aten.silu_backward}
 
 
 class _Kind(enum.Enum):
@@ -179,7 +181,7 @@ def _classified(op: Any) -> _Kind:
         return _Kind.DESCRIBING
     if op in (aten.resize_.default, aten.resize_as_.default):
         return _Kind.RESIZE
-    if composites.is_composite(op):
+    if composites.is_composite(op) and op.overloadpacket not in _FUSED:
         return _Kind.COMPOSITE
     # Libraries also register plain queries as ops, such as their version, and call them as they are imported.
     has_tensors = any("Tensor" in str(each.type) for each in (*op._schema.arguments, *op._schema.returns))

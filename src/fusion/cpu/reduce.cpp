@@ -179,7 +179,7 @@ Choice choose_cpu_rows(const Problem& problem, const Target& target) {
 Choice choose_cpu_columns(const Problem& problem, const Target& target) {
   constexpr int64_t enough_items = 256;
   constexpr int64_t least_segment = 64;
-  const int lanes = register_lanes(problem.terms, target);
+  const int lanes = register_lanes(problem.along(problem.kept_rank - 1), target);
   const int64_t width = problem.shape[problem.kept_rank - 1];
   int64_t strip = widest_strip(problem.terms);
   int64_t segment = cpu_column_step * most_steps;

@@ -118,7 +118,7 @@ Choice choose_gpu_map(const Problem& problem, const Target& target) {
   Schedule schedule{.axis = axis, .group_size = usual_group_size(target)};
   // A smaller launch cannot fill the GPU even with a thread for each element.
   if (problem.kept_size() >= target.to_fill(512)) {
-    const int lanes = access_lanes(problem.along_rows(), target);
+    const int lanes = access_lanes(problem, axis, target);
     schedule.wraps = problem.shape[axis] % lanes != 0 && can_wrap(problem, lanes);
     const bool aligns = schedule.wraps || stores_align(problem, axis, lanes);
     schedule.lanes = aligns ? lanes : 1;

@@ -163,7 +163,7 @@ Choice choose_gpu_columns(const Problem& problem, const Target& target) {
   constexpr int shared_bytes_per_thread = 64;
   const int axis = problem.kept_rank - 1;
   const int64_t row_count = problem.reduced_size();
-  int lanes = at_most(access_lanes(problem.terms, target),
+  int lanes = at_most(access_lanes(problem, axis, target),
                       floor_pow2(std::max(shared_bytes_per_thread / partials_size(problem.terms), 1)));
   // Rows of another width are misaligned, and neighbouring threads read those better than neighbouring lanes do.
   while (problem.shape[axis] % lanes != 0) lanes /= 2;
