@@ -1,4 +1,4 @@
-"""`group_norm` of a tensor whose channels lie last. On CUDA, PyTorch would copy it to the other format in each pass."""
+"""`group_norm` in the input's memory format. On CUDA, PyTorch would copy channels that lie last, in each pass."""
 
 import math
 from typing import Any
@@ -13,19 +13,19 @@ def group_norm(
     x: Tensor, groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5, *_: bool
 ) -> Any:
     is_transformed = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
-    if is_transformed or x.layout != torch.strided or x.is_nested or suggest_memory_format(x) == torch.contiguous_format:
+    if is_transformed or x.layout != torch.strided or x.is_nested or x.ndim < 2:
         return NotImplemented
     # PyTorch's own definition has the errors.
-    if groups <= 0 or x.shape[1] % groups or any(y is not None and y.shape != x.shape[1:2] for y in (weight, bias)):
+    if x.numel() == 0 or groups <= 0 or x.shape[1] % groups or any(y is not None and y.shape != x.shape[1:2] for y in (weight, bias)):
         return NotImplemented
-    return _ChannelsLast.apply(x, weight, bias, groups, eps)
+    return _GroupNorm.apply(x.contiguous(memory_format=suggest_memory_format(x)), weight, bias, groups, eps)
 
 
 def _sizes(x: Tensor, groups: int) -> tuple[int, int, int, int]:
     return x.shape[0], x.shape[1], math.prod(x.shape[2:]), groups
 
 
-class _ChannelsLast(torch.autograd.Function):  # type: ignore[misc]
+class _GroupNorm(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor | None, bias: Tensor | None, groups: int, eps: float) -> Tensor:
         y, mean, scale = torch.native_group_norm(x, weight, bias, *_sizes(x, groups), eps)
