@@ -12,13 +12,19 @@ from architectures import ARCHITECTURES, VOCABULARY
 from support.devices import TORCH_DEVICES
 from tensors import assert_same
 
+import isobit as ib
 from isobit.torch import digest, mode
-
-pytestmark = pytest.mark.usefixtures("afresh")
 
 # The dtype and the ordering. In bfloat16, images have their channels last.
 WAYS = {"float32": (torch.float32, "tree"), "hopper": (torch.bfloat16, "hopper"), "bfloat16": (torch.bfloat16, "tree")}
 WITH_A_CACHE = ["whisper", "mamba", "mixtral", "qwen3_moe", "deepseek_v3", "gpt_oss"]
+
+
+@pytest.fixture(autouse=True)
+def interpreted(request, afresh):
+    """Compiling so many kernels for the CPU takes far longer than interpreting them. The exhaustive cases do it."""
+    with ib.options(jit="auto" if request.node.get_closest_marker("exhaustive") else "never"):
+        yield
 
 
 def cases(names, usual_ways):
