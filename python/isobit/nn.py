@@ -8,22 +8,66 @@ from ._attention import AttentionGradients, attention, attention_backward
 from ._channel_norms import Statistics, batch_norm, batch_statistics, group_norm
 from ._core import Array
 from ._host import optional_array, require_array
+from ._pooling import (
+    adaptive_avg_pool,
+    adaptive_avg_pool_backward,
+    adaptive_max_pool,
+    adaptive_max_pool_backward,
+    avg_pool,
+    avg_pool_backward,
+    fold,
+    fractional_max_pool,
+    fractional_max_pool_backward,
+    max_pool,
+    max_pool_backward,
+    unfold,
+)
+from ._resampling import (
+    affine_grid,
+    affine_grid_backward,
+    grid_sample,
+    grid_sample_backward,
+    interpolate,
+    interpolate_backward,
+    pad,
+    pad_backward,
+)
 
 __all__ = [
     "AttentionGradients",
     "Statistics",
+    "adaptive_avg_pool",
+    "adaptive_avg_pool_backward",
+    "adaptive_max_pool",
+    "adaptive_max_pool_backward",
+    "affine_grid",
+    "affine_grid_backward",
     "attention",
     "attention_backward",
+    "avg_pool",
+    "avg_pool_backward",
     "batch_norm",
     "batch_statistics",
+    "fold",
+    "fractional_max_pool",
+    "fractional_max_pool_backward",
     "gelu",
+    "grid_sample",
+    "grid_sample_backward",
     "group_norm",
+    "interpolate",
+    "interpolate_backward",
     "layer_norm",
     "log_softmax",
     "logsumexp",
+    "max_pool",
+    "max_pool_backward",
+    "pad",
+    "pad_backward",
     "rms_norm",
     "silu",
     "softmax",
+    "unfold",
 ]
 
 _Axes = int | Sequence[int] | None
