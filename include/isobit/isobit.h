@@ -24,6 +24,7 @@
 #include "isobit/reduction.h"
 #include "isobit/resampling.h"
 #include "isobit/scalar.h"
+#include "isobit/sequences.h"
 #include "isobit/shape.h"
 #include "isobit/sharing.h"
 #include "isobit/sorting.h"

@@ -60,6 +60,7 @@ CaseGroup schedule_cases();
 CaseGroup matmul_cases();
 CaseGroup indexing_cases();
 CaseGroup pooling_cases();
+CaseGroup sequence_cases();
 CaseGroup creation_cases();
 CaseGroup kernel_cases();
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from support.processes import mock_gpus, run_command, run_python
 
-FAMILIES = ["schedules", "products", "indexing", "pooling", "creation", "kernels"]
+FAMILIES = ["schedules", "products", "indexing", "pooling", "sequences", "creation", "kernels"]
 
 
 def check(call, **environment):
@@ -28,6 +28,8 @@ def test_a_sample_of_the_golden_suite(device):
         "mask",
         "short_sorts",
         "max_pool",
+        "bag_maxima",
+        "ctc_loss",
         "dot",
         "loop_walks",
     ]

@@ -5,7 +5,7 @@ from functools import partial, reduce
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
-from oracles import orders, products, reference
+from oracles import orders, products, reference, sequences
 from oracles.orders import rounded, widened
 from oracles.reference import astype
 from support.arrays import BOOL, COMPLEX, FLOATS, HALVES, INTEGERS
@@ -326,6 +326,15 @@ def channel_norm(function, x, *args, **keywords):
 
 for name in ("batch_statistics", "batch_norm", "group_norm"):
     MODELS[f"nn.{name}"] = partial(channel_norm, getattr(orders, name))
+
+
+def running_extreme(greatest, x, axis):
+    return None if x.dtype in COMPLEX else sequences.cumulative_extreme(x, axis, greatest)
+
+
+MODELS["cumulative_max"], MODELS["cumulative_min"] = partial(running_extreme, True), partial(running_extreme, False)
+MODELS["nn.logcumsumexp"] = partial(row_op, sequences.logcumsumexp)
+MODELS["nn.embedding_bag"] = sequences.embedding_bag
 
 
 @model
