@@ -24,6 +24,7 @@ def test_a_sample_of_the_golden_suite(device):
         "to_float16",
         "row_sums",
         "held_softmax",
+        "group_norm_channels_last",
         "column_scans",
         "mask",
         "short_sorts",

@@ -61,6 +61,14 @@ TEST_P(OnEveryDevice, ReductionsScansAndRowOps) {
   EXPECT_EQ(nn::rms_norm(x, {}, {.eps = 0})[1].to_vector<float>(), (Floats{1, 1, 1}));
 }
 
+TEST_P(OnEveryDevice, NormsOfChannels) {
+  const Array x = asarray(Floats{1, 5, 3, 1}, {2, 2});
+  const nn::Statistics statistics = nn::batch_statistics(x);
+  EXPECT_EQ(statistics.variance.to_vector<float>(), (Floats{1, 4}));
+  EXPECT_EQ(nn::batch_norm(x, {}, {}, {.eps = 0, .statistics = statistics}).to_vector<float>(), (Floats{-1, 1, 1, -1}));
+  EXPECT_EQ(nn::group_norm(x, 1, x[0], {}, {.eps = 0}).to_vector<float>(), (Floats{-1, 5, 1, -5}));
+}
+
 TEST_P(OnEveryDevice, IndexingGivesViews) {
   const Array x = reshape(arange(12), {3, 4});
   EXPECT_EQ(x[0].to_vector<std::int64_t>(), (Integers{0, 1, 2, 3}));
