@@ -3,6 +3,7 @@
 #include "isobit/array.h"
 #include "isobit/channel_norms.h"
 #include "isobit/compile.h"
+#include "isobit/conv.h"
 #include "isobit/creation.h"
 #include "isobit/device.h"
 #include "isobit/dtype.h"

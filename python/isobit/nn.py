@@ -6,6 +6,7 @@ from typing import Literal
 from . import _core
 from ._attention import AttentionGradients, attention, attention_backward
 from ._channel_norms import Statistics, batch_norm, batch_statistics, group_norm
+from ._conv import conv, conv_input_gradient, conv_weight_gradient
 from ._core import Array
 from ._host import optional_array, require_array
 from ._pooling import (
@@ -62,6 +63,9 @@ __all__ = [
     "batch_norm",
     "batch_statistics",
     "cond",
+    "conv",
+    "conv_input_gradient",
+    "conv_weight_gradient",
     "ctc_loss",
     "ctc_loss_backward",
     "embedding_bag",

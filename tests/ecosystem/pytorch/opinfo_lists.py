@@ -14,8 +14,6 @@ linalg.pinv linalg.pinv.hermitian linalg.pinv.singular linalg.qr linalg.slogdet 
 linalg.solve_triangular linalg.svd linalg.svdvals linalg.tensorinv linalg.tensorsolve logdet lu lu_solve
 lu_unpack matrix_exp mvlgamma.mvlgamma_p_1
 mvlgamma.mvlgamma_p_3 mvlgamma.mvlgamma_p_5
-nn.functional.conv1d nn.functional.conv2d nn.functional.conv3d
-nn.functional.conv_transpose1d nn.functional.conv_transpose2d nn.functional.conv_transpose3d
 norm.nuc ormqr pca_lowrank pinverse polygamma.polygamma_n_0 polygamma.polygamma_n_1
 polygamma.polygamma_n_2 polygamma.polygamma_n_3 polygamma.polygamma_n_4 qr signal.windows.kaiser sparse.mm.reduce
 sparse.sampled_addmm special.airy_ai special.bessel_j0 special.bessel_j1 special.bessel_y0 special.bessel_y1
