@@ -9,6 +9,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from .recomputing import recompute_cheap_ops
 from .replay import is_draw
+from .saved_layouts import free_saved_layouts
 
 
 def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
@@ -16,7 +17,9 @@ def partition(joint: GraphModule, inputs: Any, **options: Any) -> tuple[GraphMod
     _pin_draws(joint)
     recompute_cheap_ops(joint.graph, options["num_fwd_outputs"])
     _keep_draws_out_of_backward(joint.graph)
-    return default_partition(joint, inputs, **options)  # type: ignore[no-any-return]
+    forward, backward = default_partition(joint, inputs, **options)
+    free_saved_layouts(forward, backward, options["num_fwd_outputs"])
+    return forward, backward
 
 
 def _pin_draws(joint: GraphModule) -> None:

@@ -32,8 +32,10 @@ _ALSO_CHEAP = {
     *(aten.hardswish, aten.leaky_relu),
 }
 # These read their operands from memory.
-_PRODUCTS = {"aten.addmm", "aten.baddbmm", "aten.bmm", "aten.mm", "isobit.attention", "isobit.attention_backward"}
-_PRODUCTS |= {"aten._grouped_mm", "isobit.experts_mm"}
+_PRODUCTS = {
+    *("aten.addmm", "aten.baddbmm", "aten.bmm", "aten.mm", "aten._grouped_mm", "isobit.experts_mm"),
+    *("aten.convolution", "aten.convolution_backward", "isobit.attention", "isobit.attention_backward"),
+}
 # In ops, without views.
 _LONGEST_CHAIN = 8
 # A value that is broadcast further would be computed again for each copy.

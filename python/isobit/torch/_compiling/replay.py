@@ -15,6 +15,7 @@ from .._execution.programs import Recorded, Recording
 from .._execution.recorder import Recorder
 from .._mode import current_settings
 from .._tensors import with_index
+from .saved_layouts import as_they_lie
 
 # A graph with dynamic shapes has a program for each shape. None holds memory on the device but its list of launches.
 _MOST_PROGRAMS = 128
@@ -71,7 +72,7 @@ class Graph:
             args = _looked_up(node.args, values)
             kwargs = dict(zip(node.kwargs, _looked_up(node.kwargs.values(), values), strict=True))
             if node.op == "output":
-                return args[0]
+                return as_they_lie(node, values, args[0])
             if isinstance(node.target, torch._ops.OpOverload):
                 values[node] = recorder.record_values(node.target, args, kwargs)
             elif node.target is operator.getitem:
