@@ -5,9 +5,10 @@ from typing import Literal
 
 from . import _core
 from ._attention import AttentionGradients, attention, attention_backward
+from ._channel_norms import Statistics, batch_norm, batch_statistics, group_norm
 from ._conv import conv, conv_input_gradient, conv_weight_gradient
 from ._core import Array
-from ._host import require_array
+from ._host import optional_array, require_array
 from ._pooling import (
     adaptive_avg_pool,
     adaptive_avg_pool_backward,
@@ -47,6 +48,7 @@ from ._sequences import (
 __all__ = [
     "AttentionGradients",
     "RecurrentWeights",
+    "Statistics",
     "adaptive_avg_pool",
     "adaptive_avg_pool_backward",
     "adaptive_max_pool",
@@ -58,6 +60,8 @@ __all__ = [
     "attention_backward",
     "avg_pool",
     "avg_pool_backward",
+    "batch_norm",
+    "batch_statistics",
     "cond",
     "conv",
     "conv_input_gradient",
@@ -71,6 +75,7 @@ __all__ = [
     "gelu",
     "grid_sample",
     "grid_sample_backward",
+    "group_norm",
     "gru",
     "interpolate",
     "interpolate_backward",
@@ -123,18 +128,14 @@ def logsumexp(x: Array, /, axis: _Axes = None, *, keepdims: bool = False) -> Arr
     return _core._logsumexp(require_array("logsumexp", x), axis, keepdims)
 
 
-def _optional_array(op: str, x: Array | None) -> Array | None:
-    return None if x is None else require_array(op, x)
-
-
 def rms_norm(x: Array, /, weight: Array | None = None, *, eps: float = 1e-6, axis: _Axes = -1) -> Array:
     """(x * rsqrt(mean(x * x) + eps)) * weight."""
-    return _core._rms_norm(require_array("rms_norm", x), _optional_array("rms_norm", weight), eps, axis)
+    return _core._rms_norm(require_array("rms_norm", x), optional_array("rms_norm", weight), eps, axis)
 
 
 def layer_norm(
     x: Array, /, weight: Array | None = None, bias: Array | None = None, *, eps: float = 1e-5, axis: _Axes = -1
 ) -> Array:
     """((x - mean(x)) * rsqrt(var(x) + eps)) * weight + bias."""
-    weight, bias = _optional_array("layer_norm", weight), _optional_array("layer_norm", bias)
+    weight, bias = optional_array("layer_norm", weight), optional_array("layer_norm", bias)
     return _core._layer_norm(require_array("layer_norm", x), weight, bias, eps, axis)

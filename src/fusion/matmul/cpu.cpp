@@ -404,8 +404,11 @@ Choice choose_packed(const MatmulShape& shape, int lanes, const Target& target) 
                 .columns = std::min<int64_t>(round_up(ceil_div(shape.columns, across), columns), widest),
                 .segment = segment_for(shape, PackedMatmul::tile_rows, columns),
                 .band = usual_band};
-  choice.strategy =
-      PackedMatmul{.grid = shape.cut(choice, cut), .tile_columns = widest, .rows = rows, .columns = columns, .depth = has_32_registers ? 2 : 1};
+  choice.strategy = PackedMatmul{.grid = shape.cut(choice, cut),
+                                 .tile_columns = widest,
+                                 .rows = rows,
+                                 .columns = columns,
+                                 .depth = has_32_registers ? 2 : 1};
   return choice;
 }
 

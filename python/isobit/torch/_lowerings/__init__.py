@@ -3,6 +3,7 @@
 from . import (  # noqa: F401
     attention,
     bins,
+    channel_norms,
     conv,
     creation,
     ctc_loss,
@@ -10,6 +11,7 @@ from . import (  # noqa: F401
     distances,
     distributions,
     embedding_bag,
+    experts,
     indexing,
     log_softmax,
     loss_scaling,
