@@ -1,3 +1,4 @@
+#include "block/scratch.h"
 #include "fusion/matmul/matmul.h"
 #include "math/number.h"
 
