@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 import transformers
-from bfloat16_models import ORDERING, in_mode, measure, print_row, report
+from bfloat16_models import ORDERING, Job, in_mode, measure, print_row, report
 from transformers.models.qwen3_moe.modeling_qwen3_moe import Qwen3MoeSparseMoeBlock
 
 import isobit as ib
@@ -58,7 +58,8 @@ def main(options: argparse.Namespace) -> None:
     for name, given in {"forward": None, "training": gradient}.items():
         plain, fused = (functools.partial(step, each, tokens, given) for each in (layer, compiled))
         eager = measure(plain, options.device)
-        for way, job in {"in the mode": in_mode(plain), "compiled": fused}.items():
+        jobs: dict[str, Job] = {"in the mode": in_mode(plain), "compiled": fused}
+        for way, job in jobs.items():
             report(f"{name}, {way}", eager, measure(job, options.device))
             if options.kernels:
                 with ib.profile() as launched:

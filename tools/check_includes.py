@@ -43,6 +43,7 @@ BRIDGE_HEADERS = {
     "files.h": "io",
     "lang.h": "lang",
     "lost_stores.h": "bridge",
+    "nn.h": "ops",
     "program.h": "transforms",
     "runtime.h": "runtime",
     "sharded.h": "distributed",

@@ -143,6 +143,10 @@ held_softmax	.	.	.	.	.	.	.	.	.	.	3a797807	f346db48	ba1e90c4	.	.
 long_softmax	.	.	.	.	.	.	.	.	.	.	.	45e5d9c8	.	.	.
 column_softmax	.	.	.	.	.	.	.	.	.	.	.	2ac44f10	.	.	.
 held_layer_norm	.	.	.	.	.	.	.	.	.	.	d4f9efec	453a3622	c4a16ae3	.	.
+batch_norm	.	.	.	.	.	.	.	.	.	.	0b4f0ac2	db02130f	fc602f83	.	.
+batch_norm_channels_last	.	.	.	.	.	.	.	.	.	.	.	52762d43	.	.	.
+group_norm	.	.	.	.	.	.	.	.	.	.	535d0420	fb18e168	a3fcab9b	.	.
+group_norm_channels_last	.	.	.	.	.	.	.	.	.	.	.	d1c3d29f	.	.	.
 row_scans	.	55856c4b	.	.	55856c4b	.	.	.	.	e58831b4	.	d8cb16dd	.	.	5167ba36
 long_scan	.	d1c865f1	.	.	d1c865f1	.	.	.	.	217b3be0	.	2cf38cbc	.	.	f97c7b8c
 column_scans	.	.	.	.	.	.	.	.	.	.	.	c97261e9	.	.	.

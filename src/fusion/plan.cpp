@@ -22,7 +22,8 @@ constexpr int64_t least_tile_side = 8;
 int contiguous_accesses(const Problem& problem, int axis, int other) {
   return static_cast<int>(std::ranges::count_if(problem.terms, [&](const Term& term) {
     return term.touches_memory() && term.stage == Stage::element &&
-           std::abs(problem.ports[term.slot].strides[axis]) == 1 && (problem.ports[term.slot].strides[other] != 0 || term.kind == Term::Kind::gather);
+           std::abs(problem.ports[term.slot].strides[axis]) == 1 &&
+           (problem.ports[term.slot].strides[other] != 0 || term.kind == Term::Kind::gather);
   }));
 }
 

@@ -147,8 +147,7 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
     const bool can_store = is_affordable(node, own);
     const bool saves_work = keep == Keep::all_held || (keep == Keep::reused && own.repeats_work);
     const bool is_worth_keeping = own.follows_reduction || node.combines() || (can_store && saves_work);
-    const bool is_worth_sharing =
-        can_store && !only_widens(node) && owners[number].count > (own.is_heavy() ? 1 : 2);
+    const bool is_worth_sharing = can_store && !only_widens(node) && owners[number].count > (own.is_heavy() ? 1 : 2);
     if (!fuses || node.ends_chain || (graph.is_held(node) && is_worth_keeping)) is_wanted[number] = true;
     if (is_wanted[number] || node.combines() || node.kind == Node::Kind::result || is_worth_sharing)
       is_boundary[number] = true;

@@ -26,7 +26,10 @@ def check(device, shape, layout, dtype=np.float32):
         {
             **dict(zip(nn.Statistics._fields, statistics, strict=True)),
             "training": (nn.batch_norm(x, w, b), orders.batch_norm(data, weight, bias)),
-            "given": (nn.batch_norm(x, w, statistics=running, eps=0.1), orders.batch_norm(data, weight, None, given, 0.1)),
+            "given": (
+                nn.batch_norm(x, w, statistics=running, eps=0.1),
+                orders.batch_norm(data, weight, None, given, 0.1),
+            ),
             "groups": (nn.group_norm(x, 2, w, b), orders.group_norm(data, 2, weight, bias)),
         }
     )
@@ -61,6 +64,13 @@ def test_what_follows_fuses():
     x = ib.asarray(np.ones((8, 16, 8, 8), np.float32))
     (kernel,) = ib.explain(ib.maximum(nn.batch_norm(x) + x, 0)).kernels
     assert len(kernel.launches) == 1
+
+
+def test_float32_statistics_do_not_narrow_a_gpus_vectors():
+    data = mixed_magnitudes(np.random.default_rng(0), (4, 32, 16, 16), FLOATS[0])
+    y = nn.batch_norm(channels_last(data, "interp-warp32"))
+    assert data.itemsize == 2 and str(ib.explain(y)).count("8 lanes") == 3
+    assert_same_bits(y, orders.batch_norm(data))
 
 
 def test_dtypes_and_no_elements():

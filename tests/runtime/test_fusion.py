@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from oracles.reference import tree_sum
@@ -197,3 +199,11 @@ def test_a_repeated_graph_follows_its_operands_alignment(device):
         x = ib.asarray(data, device=device)[first:][: 2**17] + 1
         ib.eval(x)
         assert_same_bits(x * 2, (data[first:][: 2**17] + 1) * 2)
+
+
+def test_a_sum_of_gathered_rows_reads_them_as_vectors():
+    table = ib.asarray(np.arange(640, dtype=np.float32).reshape(10, 64), device="interp-warp32")
+    indices = np.arange(24).reshape(6, 4) % 10
+    sums = ib.sum(table[ib.asarray(indices, device=table.device)], axis=1)
+    assert re.search(r"columns: .* 4 lanes", str(ib.explain(sums)))
+    assert sums.tolist() == np.asarray(table)[indices].sum(1).tolist()

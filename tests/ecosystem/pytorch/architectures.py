@@ -162,7 +162,9 @@ ARCHITECTURES = {
         lambda: {"input_ids": tokens().index_fill(1, torch.tensor(5), 2), **pixels(8)},
         lambda output: torch.cat([output.image_embeds, output.text_embeds, output.logits_per_text.diag()[:, None]], 1),
     ),
-    "whisper": Architecture(whisper, lambda: {"input_features": torch.randn(BATCH, 8, 16), "decoder_input_ids": tokens()}),
+    "whisper": Architecture(
+        whisper, lambda: {"input_features": torch.randn(BATCH, 8, 16), "decoder_input_ids": tokens()}
+    ),
     "mamba": language_model("mamba", hidden_size=16, state_size=4, num_hidden_layers=1),
     "mixtral": experts("mixtral", num_local_experts=4),
     "qwen3_moe": experts("qwen3_moe", num_experts=8, moe_intermediate_size=16, norm_topk_prob=True),

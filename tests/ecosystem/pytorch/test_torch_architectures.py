@@ -22,8 +22,8 @@ WITH_A_CACHE = ["whisper", "mamba", "mixtral", "qwen3_moe", "deepseek_v3", "gpt_
 
 @pytest.fixture(autouse=True)
 def interpreted(request, afresh):
-    """Compiling so many kernels for the CPU takes far longer than interpreting them. The exhaustive cases do it."""
-    with ib.options(jit="auto" if request.node.get_closest_marker("exhaustive") else "never"):
+    """Compiling so many kernels for the CPU takes far longer than interpreting them. One exhaustive way does it."""
+    with ib.options(jit="auto" if request.node.callspec.params.get("way") == "bfloat16" else "never"):
         yield
 
 
@@ -80,7 +80,7 @@ def trained_on_the_cpu(name, way):
     return Case(name, way).trained()
 
 
-@pytest.mark.parametrize(("name", "way"), cases(ARCHITECTURES, ["hopper"]))
+@pytest.mark.parametrize(("name", "way"), cases(ARCHITECTURES, ["float32", "hopper"]))
 def test_compiled_training_has_the_modes_bits(name, way, torch_device):
     assert Case(name, way, torch_device).trained(compiles=True) == trained_on_the_cpu(name, way)
 
@@ -128,7 +128,9 @@ def test_generation_through_a_cache_has_the_logits_of_a_prefill(name, way, torch
     case.model.eval()
     case.inputs[key] = case.inputs[key][:, :4]
     settings = {"max_new_tokens": 3, "use_cache": True, "output_logits": True, "return_dict_in_generate": True}
-    config = transformers.GenerationConfig(decoder_start_token_id=1, eos_token_id=VOCABULARY, pad_token_id=0, **settings)
+    config = transformers.GenerationConfig(
+        decoder_start_token_id=1, eos_token_id=VOCABULARY, pad_token_id=0, **settings
+    )
     with torch.no_grad(), mode(ordering=case.ordering):
         with case.autocast():
             # Whisper's own method takes only whole recordings.

@@ -84,3 +84,21 @@ def test_a_compiled_step_takes_few_passes_and_saves_no_float32(name, layout):
     assert y.stride() == gradients[0].stride() == expected[0].stride() == expected[1][0].stride() == x.stride()
     assert max(each.nbytes for each in saved) == x.nbytes
     assert sum(row.gigabytes_per_second * 1e9 * row.total for row in launched.kernels) < (most_passes + 0.9) * x.nbytes
+
+
+def test_a_compiled_model_saves_its_activations_as_convolutions_leave_them():
+    layers = torch.nn.Conv2d(4, 8, 3), torch.nn.BatchNorm2d(8), torch.nn.ReLU(), torch.nn.Conv2d(8, 8, 1)
+    model, saved = torch.nn.Sequential(*layers, torch.nn.GroupNorm(2, 8), torch.nn.Flatten(), torch.nn.Tanh()), []
+
+    def step(forward, x):
+        with torch.autograd.graph.saved_tensors_hooks(lambda each: saved.append(each) or each, lambda each: each):
+            y = forward(x)
+        return y, torch.autograd.grad(y, list(model.parameters()), y.detach())
+
+    compiled = torch.compile(model, backend="isobit", fullgraph=True, dynamic=True)
+    for x in normal(2, 4, 7, 7), normal(3, 4, 9, 9):
+        with mode(), ib.options(jit="never"):
+            expected = step(model, x)
+            saved.clear()
+            assert_same(step(compiled, x), expected)
+        assert {each.stride(1) for each in saved if each.shape[:2] == (len(x), 8) and each.ndim == 4} == {1}

@@ -3,6 +3,7 @@
 import pytest
 import torch
 import transformers
+from architectures import ARCHITECTURES
 from tensors import assert_same, normal
 from transformers.integrations import moe
 from transformers.models.gpt_oss.modeling_gpt_oss import GptOssExperts
@@ -97,6 +98,22 @@ def test_autocast_takes_the_products_in_its_dtype():
         with torch.autocast("cpu"):
             y = layer(*inputs)
         assert_same(y, halves(*inputs))
+
+
+def test_the_loss_that_balances_the_experts(torch_device):
+    model, ids = ARCHITECTURES["qwen3_moe"].build(), ARCHITECTURES["qwen3_moe"].inputs()["input_ids"]
+
+    def loss(device):
+        balance = model.to(device)(ids.to(device), output_router_logits=True).aux_loss
+        return [each.cpu() for each in (balance, *torch.autograd.grad(balance, model.model.layers[0].mlp.gate.weight))]
+
+    expected = loss("cpu")
+    with mode():
+        own = loss("cpu")
+        assert_same(loss(torch_device), own)
+        # transformers counts integers on CUDA, and floats on the CPU.
+        assert_same(torch.histc(ids.int(), 40, 0, 39).float(), torch.histc(ids.float(), 40, 0, 39))
+    torch.testing.assert_close(own, expected)
 
 
 def test_a_function_that_reads_more_of_its_module_is_left_alone():

@@ -35,7 +35,7 @@ def test_resnet_18_has_pytorchs_top_five(torch_device):
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="espeak-ng makes the speech")
 def test_whisper_tiny_has_pytorchs_transcript(torch_device, tmp_path):
     speech = tmp_path / "speech.wav"
-    subprocess.run(["espeak-ng", "-s", "140", "-w", speech, "Good morning. The weather is very nice today."], check=True)
+    subprocess.run(["espeak-ng", "-s", "140", "-w", speech, "The weather is very nice today."], check=True)
     rate, samples = wavfile.read(speech)
     processor = transformers.WhisperProcessor.from_pretrained("openai/whisper-tiny")
     model = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")

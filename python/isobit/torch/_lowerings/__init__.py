@@ -2,9 +2,9 @@
 
 from . import (  # noqa: F401
     attention,
-    conv,
     bins,
     channel_norms,
+    conv,
     creation,
     ctc_loss,
     decompositions,

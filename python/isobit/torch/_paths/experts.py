@@ -104,7 +104,9 @@ class _Product(_Step):
             of_a = _Product.call(gradient, b.mT, offsets) if b.ndim == 3 else _Product.call(b, gradient.mT, offsets).mT
         if ctx.needs_input_grad[1]:
             # A weight's gradient lies as the weight does, or autograd would copy it.
-            of_b = _Product.call(gradient.mT, a, offsets).mT if ctx.is_turned else _Product.call(a.mT, gradient, offsets)
+            of_b = (
+                _Product.call(gradient.mT, a, offsets).mT if ctx.is_turned else _Product.call(a.mT, gradient, offsets)
+            )
         return of_a, of_b, None
 
 

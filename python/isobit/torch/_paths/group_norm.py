@@ -16,7 +16,12 @@ def group_norm(
     if is_transformed or x.layout != torch.strided or x.is_nested or x.ndim < 2:
         return NotImplemented
     # PyTorch's own definition has the errors.
-    if x.numel() == 0 or groups <= 0 or x.shape[1] % groups or any(y is not None and y.shape != x.shape[1:2] for y in (weight, bias)):
+    if (
+        x.numel() == 0
+        or groups <= 0
+        or x.shape[1] % groups
+        or any(y is not None and y.shape != x.shape[1:2] for y in (weight, bias))
+    ):
         return NotImplemented
     return _GroupNorm.apply(x.contiguous(memory_format=suggest_memory_format(x)), weight, bias, groups, eps)
 
@@ -38,7 +43,11 @@ class _GroupNorm(torch.autograd.Function):  # type: ignore[misc]
         x, weight, bias, mean, scale = ctx.saved_tensors
         sizes, wanted = _sizes(x, ctx.groups), ctx.needs_input_grad[:3]
         if not torch.is_grad_enabled():
-            return *torch.ops.aten.native_group_norm_backward(gradient, x, mean, scale, weight, *sizes, wanted), None, None
+            return (
+                *torch.ops.aten.native_group_norm_backward(gradient, x, mean, scale, weight, *sizes, wanted),
+                None,
+                None,
+            )
         # For a second derivative, PyTorch has another formula.
         y = torch.native_group_norm(x, weight, bias, *sizes, ctx.eps)[0]
         inputs = [each for each, is_wanted in zip((x, weight, bias), wanted, strict=True) if is_wanted]

@@ -1,4 +1,4 @@
-"""Takes over the attention and the experts of the transformers library inside the mode, through that library's interfaces.
+"""Takes over parts of the transformers library inside the mode, through that library's interfaces where it has them.
 
 A mask alone cannot say how many keys a cache has dropped, and it grows with the square of the length. So the masks that
 a model makes carry the positions that they stand for, and its attention function reads those.
