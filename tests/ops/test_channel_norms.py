@@ -67,9 +67,9 @@ def test_what_follows_fuses():
 
 
 def test_float32_statistics_do_not_narrow_a_gpus_vectors():
-    data = mixed_magnitudes(np.random.default_rng(0), (4, 32, 16, 16), FLOATS[0])
+    data = mixed_magnitudes(np.random.default_rng(0), (3, 96, 16, 16), np.float16)
     y = nn.batch_norm(channels_last(data, "interp-warp32"))
-    assert data.itemsize == 2 and str(ib.explain(y)).count("8 lanes") == 3
+    assert str(ib.explain(y)).count("8 lanes") == 3
     assert_same_bits(y, orders.batch_norm(data))
 
 
