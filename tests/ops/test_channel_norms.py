@@ -66,6 +66,13 @@ def test_what_follows_fuses():
     assert len(kernel.launches) == 1
 
 
+def test_float32_statistics_do_not_narrow_a_gpus_vectors():
+    data = mixed_magnitudes(np.random.default_rng(0), (3, 96, 16, 16), np.float16)
+    y = nn.batch_norm(channels_last(data, "interp-warp32"))
+    assert str(ib.explain(y)).count("8 lanes") == 3
+    assert_same_bits(y, orders.batch_norm(data))
+
+
 def test_dtypes_and_no_elements():
     halves = ib.ones((2, 4), dtype=ib.bfloat16)
     assert nn.batch_statistics(halves).variance.dtype == nn.group_norm(halves, 2, ib.ones(4)).dtype == ib.float32

@@ -22,8 +22,8 @@ WITH_A_CACHE = ["whisper", "mamba", "mixtral", "qwen3_moe", "deepseek_v3", "gpt_
 
 @pytest.fixture(autouse=True)
 def interpreted(request, afresh):
-    """Compiling so many kernels for the CPU takes far longer than interpreting them. The exhaustive cases do it."""
-    with ib.options(jit="auto" if request.node.get_closest_marker("exhaustive") else "never"):
+    """Compiling so many kernels for the CPU takes far longer than interpreting them. One exhaustive way does it."""
+    with ib.options(jit="auto" if request.node.callspec.params.get("way") == "bfloat16" else "never"):
         yield
 
 
@@ -80,7 +80,7 @@ def trained_on_the_cpu(name, way):
     return Case(name, way).trained()
 
 
-@pytest.mark.parametrize(("name", "way"), cases(ARCHITECTURES, ["hopper"]))
+@pytest.mark.parametrize(("name", "way"), cases(ARCHITECTURES, ["float32", "hopper"]))
 def test_compiled_training_has_the_modes_bits(name, way, torch_device):
     assert Case(name, way, torch_device).trained(compiles=True) == trained_on_the_cpu(name, way)
 
