@@ -110,16 +110,17 @@ class Convolver {
     return windows;
   }
 
-  /// Takes (..., groups, columns, taps..., channels), and joins the last of those into k. It copies what has no such
-  /// view, with the columns innermost, since a CPU packs that fastest and a depthwise product needs it.
+  /// Takes (..., groups, columns, taps..., channels), and joins the last of those into k. If that needs a copy, the
+  /// columns go innermost where that is the quicker copy. A depthwise product always wants them there.
   Array as_matrices(const Array& weights) const {
     const int kept = weights.ndim() - rank() - 1;
     Shape shape(weights.shape().begin(), weights.shape().begin() + kept);
     shape.push_back(weights.size() / layout::element_count(shape));
-    const auto seen = layout::compose(layout::View::row_major(shape), weights.impl().view);
+    const bool is_view =
+        std::holds_alternative<layout::View>(compose(layout::View::row_major(shape), weights.impl().view));
     const bool is_depthwise = geometry_.groups > 1 && shape[kept - 1] == 1;
-    if (const auto* view = std::get_if<layout::View>(&seen); view != nullptr && !is_depthwise)
-      return ops::with_view(weights, *view);
+    if (!is_depthwise && (is_view || weights.strides()[kept - 1] >= weights.strides().back()))
+      return reshape(weights, shape);
     std::rotate(shape.end() - 3, shape.end() - 1, shape.end());
     return moveaxis(reshape(moveaxis(weights, {kept - 2, kept - 1}, {-2, -1}), shape, true), {-3}, {-1});
   }
