@@ -246,3 +246,14 @@ def test_these_graphs_are_still_fused():
     with ib.profile() as launched:
         compiled(x, w, logs[1])
     assert any("tanh" in row.name and "multiply" in row.name for row in launched.kernels)
+
+
+def test_autocast_that_is_turned_on_without_its_block(torch_device):
+    """The CPU's own list would leave `exp` in 16 bits."""
+    x = torch.ones(2, dtype=torch.bfloat16, device=torch_device)
+    with mode():
+        torch._C.set_autocast_enabled(torch_device, True)
+        try:
+            assert x.exp().dtype == torch.float32
+        finally:
+            torch._C.set_autocast_enabled(torch_device, False)

@@ -1,8 +1,11 @@
 """Pooling and resampling in PyTorch's programs. test_torch_opinfo.py compares each op's values with PyTorch's."""
 
+import functools
+
 import pytest
 import torch
 import torch.nn.functional as F
+from tensors import normal
 
 import isobit as ib
 import isobit.torch
@@ -71,3 +74,12 @@ def test_a_compiled_graph_is_one_program_with_the_modes_bits(torch_device):
     with ib.torch.mode():
         plain, fused = (result_and_gradient(lambda x, f=f: f(x, steps), x) for f in (model, compiled))
     assert [each.tolist() for each in plain] == [each.tolist() for each in fused]
+
+
+@pytest.mark.parametrize("size", [(13, 11), (5, 6), (8, 3)])
+def test_bytes_are_clipped_between_the_axes_of_an_antialiased_resize(torch_device, size):
+    image = (normal(1, 3, 8, 8) > 0).byte() * 255
+    resize = functools.partial(F.interpolate, size=size, mode="bicubic", antialias=True)
+    with ib.torch.mode():
+        ours = resize(image.to(torch_device)).cpu()
+    torch.testing.assert_close(ours, resize(image), rtol=0, atol=1)

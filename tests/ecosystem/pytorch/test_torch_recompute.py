@@ -118,6 +118,20 @@ def test_the_caller_may_write_to_what_the_mode_does_not_save(torch_device, layou
     both(program, function)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, w: x.view(x.size(0), -1) @ w,
+        lambda x, w: torch.arange(len(x), device=x.device).float().sin()[:, None] * w[0],
+        lambda x, w: (x / x.shape[0]).sin() * w[0],
+    ],
+)
+def test_a_recomputed_op_may_read_a_size(torch_device, function):
+    (w,) = leaves(torch_device, 1, (WIDTH, WIDTH), torch.float32)
+    batches = [normal(rows, 1, WIDTH).to(torch_device) for rows in (4, 3, 5)]
+    both(lambda each: [with_gradients(each(x, w), [w]) for x in batches], function)
+
+
 def test_the_operand_of_a_draw_is_not_saved(torch_device):
     def program(each):
         inputs = leaves(torch_device)

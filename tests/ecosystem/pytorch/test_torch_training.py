@@ -145,7 +145,7 @@ REFUSED = {
     "MultivariateNormal": "log_prob kl",
     "Wishart": "sample rsample log_prob kl",
 }
-LATER = r"has no aten\.(linalg_|cholesky)"
+LATER = r"has no aten\.(_?linalg_|cholesky)"
 USES = {
     "sample": lambda make, p, value: make(p).sample((4000,)),
     "rsample": lambda make, p, value: make(p).rsample((4000,)),

@@ -101,7 +101,8 @@ class _Choice:
         read, read_by_checkpoints = _operands(backward), _operands(checkpointed)
         inputs = [node for node in forward if node.op == "placeholder"]
         # The caller may write to these before the backward pass, since the mode would not save them.
-        self.exposed = _bases([*inputs, *results]) - _bases(read | read_by_checkpoints) | written
+        tensors = (node for node in (*inputs, *results) if not _is_number(node))
+        self.exposed = _bases(tensors) - _bases(read | read_by_checkpoints) | written
         # The products need these in memory in both passes, so computing one again would cost a pass over it.
         stored = _bases(_operands(filter(_is_product, forward))) & _bases(_operands(filter(_is_product, backward)))
         self._saved = set(filter(self._can_be_saved, stored | read_by_checkpoints))

@@ -33,6 +33,12 @@ def _result(x: Tensor, weight: Tensor, _: Any, *how: Any) -> Tensor:
             f"convolution: the input is {list(x.shape)}, the weight {list(weight.shape)}, the stride {stride} and "
             f"groups {groups}; give two shapes of 3 to 5 axes, and positive numbers"
         )
+    channels = weight.shape[0] if transposed else weight.shape[1] * groups
+    if x.shape[1] != channels:
+        raise RuntimeError(
+            f"convolution: the input {list(x.shape)} has {x.shape[1]} channels, but the weight {list(weight.shape)} in "
+            f"{groups} groups takes {channels}"
+        )
     extra = extra if transposed else None
     return _allocate(
         calc_conv_nd_return_shape(x, weight, stride, padding, dilation, transposed, groups, extra), x, weight

@@ -42,7 +42,13 @@ def _interpolate(name: str, call: Call, x: Array, sizes: Sequence[int], *rest: A
     options = _interpolating(name, x.shape[2:], sizes, rest)
     if is_float(x.dtype) or "nearest" in name:
         return ib.nn.interpolate(x, sizes, **options)
-    return ib.round(ib.nn.interpolate(ib.astype(x, ib.float32), sizes, **options))
+    y = ib.astype(x, ib.float32)
+    if x.dtype == ib.uint8 and options.get("antialias"):
+        # As in PyTorch and Pillow, the rows are resized first, and are bytes again before the columns are.
+        down, across = options.pop("scale_factor")
+        rows = ib.nn.interpolate(y, (x.shape[2], sizes[1]), scale_factor=[0, across], **options)
+        y, options["scale_factor"] = ib.clip(ib.round(rows), 0, 255), [down, 0]
+    return ib.round(ib.nn.interpolate(y, sizes, **options))
 
 
 def _interpolate_backward(
