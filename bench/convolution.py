@@ -30,9 +30,13 @@ LAYERS = [
     (144, 144, 56, 3, 1, 144),
 ]
 CALLS = 5
+CPU_WARM_UPS = 10
 
 
 def milliseconds(job: Job, device: str) -> float:
+    # A CPU interprets its small kernels at first, and the heap takes some calls to stop growing.
+    for _ in range(CPU_WARM_UPS * (device == "cpu")):
+        job()
     return measure(job, device).seconds * 1e3
 
 
