@@ -44,10 +44,10 @@ IndexedAxis IndexedAxis::from_word(uint64_t word) {
 }
 
 void IndexedAxis::refuse(std::string_view op, uint64_t index, std::string_view consequence) const {
-  require<IndexError>(
-      kind != Kind::offset,
-      "{}: the offset {} is below the one before it, or outside 0 to {}; give the bounds between the groups, in order{}", op,
-      static_cast<int64_t>(index), size, consequence);
+  require<IndexError>(kind != Kind::offset,
+                      "{}: the offset {} is below the one before it, or outside 0 to {}; give the bounds between the "
+                      "groups, in order{}",
+                      op, static_cast<int64_t>(index), size, consequence);
   require<IndexError>(kind != Kind::page,
                       "{}: the block table names the page {}, and the cache has {}; give a page from 0 to below that "
                       "for each key that a query sees{}",

@@ -24,12 +24,17 @@ def conv(d, x):
     filters = groups * d.pick([1, 2, 8] if groups < 3 else [1, 2])
     weight_shape = (filters, channels // groups, *taps)
     positions = [(size + 2 * p - far) // s + 1 for size, p, far, s in zip(sizes, padding, reach, stride, strict=True)]
+    result_shape = (batch, filters, *positions)
+    if d.chance(0.3):
+        each = zip(sizes, padding, reach, stride, strict=True)
+        how |= {"transposed": True, "output_padding": tuple((size + 2 * p - far) % s for size, p, far, s in each)}
+        x, result_shape = d.exactly(result_shape, dtype), d[x].shape
     if d.chance(0.5):
-        bias = {"bias": d.exactly((filters,), dtype)} if d.chance(0.5) else {}
+        bias = {"bias": d.exactly(result_shape[1:2], dtype)} if d.chance(0.5) else {}
         d.call("nn.conv", x, d.exactly(weight_shape, dtype), **bias, **how)
-        return
-    gradient = d.exactly((batch, filters, *positions), dtype)
-    if d.chance(0.5):
-        d.call("nn.conv_input_gradient", gradient, d.exactly(weight_shape, dtype), d[x].shape, **how)
+    elif d.chance(0.5):
+        d.call(
+            "nn.conv_input_gradient", d.exactly(result_shape, dtype), d.exactly(weight_shape, dtype), d[x].shape, **how
+        )
     else:
-        d.call("nn.conv_weight_gradient", gradient, x, weight_shape, **how)
+        d.call("nn.conv_weight_gradient", d.exactly(result_shape, dtype), x, weight_shape, **how)

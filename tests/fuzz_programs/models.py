@@ -371,18 +371,25 @@ def can_convolve(a, b, how):
     return is_defined and a.dtype in (*HALVES, np.float32)
 
 
-def conv(x, weight, bias=None, **how):
-    each = zip(x.shape[2:], weight.shape[2:], how["stride"], how["padding"], how["dilation"], strict=True)
+def conv(x, weight, bias=None, transposed=False, output_padding=None, **how):
+    if not can_convolve(x, weight, how):
+        return None
+    each = list(zip(x.shape[2:], weight.shape[2:], how["stride"], how["padding"], how["dilation"], strict=True))
+    if transposed:
+        sizes = [(size - 1) * s - 2 * p + (taps - 1) * d + 1 for size, taps, s, p, d in each]
+        return convolutions.image(x, weight, np.add(sizes, output_padding), bias=bias, **how)
     positions = [(size + 2 * p - (taps - 1) * d - 1) // s + 1 for size, taps, s, p, d in each]
-    return convolutions.features(x, weight, positions, bias=bias, **how) if can_convolve(x, weight, how) else None
+    return convolutions.features(x, weight, positions, bias=bias, **how)
 
 
-def conv_input_gradient(gradient, weight, shape, **how):
-    return convolutions.image(gradient, weight, shape[2:], **how) if can_convolve(gradient, weight, how) else None
+def conv_input_gradient(gradient, weight, shape, transposed=False, output_padding=None, **how):
+    spread = convolutions.features if transposed else convolutions.image
+    return spread(gradient, weight, shape[2:], **how) if can_convolve(gradient, weight, how) else None
 
 
-def conv_weight_gradient(gradient, x, shape, **how):
-    return convolutions.weight(x, gradient, shape[2:], **how) if can_convolve(gradient, x, how) else None
+def conv_weight_gradient(gradient, x, shape, transposed=False, output_padding=None, **how):
+    image, features = (gradient, x) if transposed else (x, gradient)
+    return convolutions.weight(image, features, shape[2:], **how) if can_convolve(gradient, x, how) else None
 
 
 MODELS |= {f"nn.{each.__name__}": each for each in (conv, conv_input_gradient, conv_weight_gradient)}

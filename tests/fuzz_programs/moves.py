@@ -591,7 +591,13 @@ def maxima_and_back(d, name, arguments, keywords, backward):
     """`backward` has the arguments of the backward function that follow the shape, and its keywords."""
     results = d.call(f"nn.{name}", *arguments, **keywords)
     both = d.steps[results.number].arguments[0]
-    indices = d.call("part", both, 1)
+    # Taking the part twice would give one Python object two names.
+    taken = (
+        ref
+        for ref in d.arrays
+        if getattr(step := d.steps[ref.number], "name", "") == "part" and step.arguments == (both, 1)
+    )
+    indices = next(taken, None) or d.call("part", both, 1)
     gradient = d.exactly(d[indices].shape, d[arguments[0]].dtype)
     d.call(f"nn.{name}_backward", gradient, indices, d[arguments[0]].shape, *backward[0], **backward[1])
 
