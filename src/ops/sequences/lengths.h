@@ -26,7 +26,7 @@ inline Array subject_to(const Array& x, const graph::Checks& checks) {
 inline Array checked_lengths(const char* op, const char* role, const std::optional<Array>& given, const Array& x,
                              int64_t most) {
   if (!given) return full({x.dim(1)}, most, {int64, x.device()});
-  const Array lengths = integers_beside(op, role, *given, x);
+  Array lengths = integers_beside(op, role, *given, x);
   require(lengths.shape() == Shape{x.dim(1)}, "{}: the {} have the shape {}; give one for each of the {} samples", op,
           role, lengths.shape(), x.dim(1));
   if (lengths.size() == 0) return lengths;

@@ -1,7 +1,7 @@
 """Pooling, `unfold` and `fold`. PyTorch's ops also take a sample alone, with no batch axis."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -9,17 +9,17 @@ import torch
 import isobit as ib
 
 from ..._core import Array
-from .table import Call, is_float, lowers
+from .table import Call, Lowering, is_float, lowers
 
 
 def _batched(x: Array, axes: int) -> Array:
     return x[None] if x.ndim == axes + 1 else x
 
 
-def _lowers_each(name: str) -> Any:
+def _lowers_each(name: str) -> Callable[[Lowering], Lowering]:
     """The function serves two and three spatial axes, and takes their number first."""
 
-    def enter(function: Any) -> Any:
+    def enter(function: Lowering) -> Lowering:
         for axes in (2, 3):
             lowers(name.format(axes))(functools.partial(function, axes))
         return function
