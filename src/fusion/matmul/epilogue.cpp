@@ -59,7 +59,6 @@ std::optional<Problem> split_off_epilogue(Problem& problem, runtime::Plan& plan)
   rest.terms[staged] = {.kind = Term::Kind::load, .dtype = dtype, .slot = problem.terms[kept].slot};
   rest.keep_stores([&](int id) { return id != kept; });
   rest.shape = shape;
-  rest.longest_chain = 0;
   for (Port& port : rest.ports) port.strides.pop_back();
   for (Term& term : rest.terms) term.stage = Stage::element;
   problem.keep_stores([&](int id) { return id == kept; });

@@ -77,6 +77,7 @@ class Convolver {
     for (const SmallVector<PhaseRun>& part : parts) {
       values.push_back(phases(source, weight, part).impl());
       // A matmul cannot store in these places, so it had better store its rounded results than its accumulators.
+      const auto held = device_.impl().lock();
       if (graph::Node& node = *values.back().node; has_taps(part) && node.kind == graph::Node::Kind::apply)
         node.ends_chain = true;
       join.places.push_back(place_of(part, shape));
