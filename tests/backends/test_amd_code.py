@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from support.devices import FAMILIES, FAMILIES_ON_WARPS
 from support.processes import mock_gpus, run_command
 from support.scripts.on_mock_gpus import product
 
@@ -28,24 +29,14 @@ def machine_code(source, chip, folder, options=("-O3",)):
     return text
 
 
-@pytest.mark.parametrize("chips", [CHIPS[:2], CHIPS[2:]], ids="-".join)
-def test_what_the_driver_compiles_for_every_family(chips, tmp_path):
+@pytest.mark.parametrize(
+    ("chips", "families"), [(CHIPS[:2], FAMILIES), (CHIPS[2:], FAMILIES_ON_WARPS)], ids=["64", "32"]
+)
+def test_what_the_driver_compiles_for_every_family(chips, families, tmp_path):
     (sources := tmp_path / "sources").mkdir()
     environment = mock_gpus(hip=chips[0]) | {"ISOBIT_MOCK_SOURCES": sources, "ISOBIT_CACHE_DIR": tmp_path}
     for words in [
-        [
-            "float32",
-            "elementwise",
-            "schedules",
-            "products",
-            "convolution",
-            "indexing",
-            "pooling",
-            "sequences",
-            "creation",
-            "kernels",
-            "special",
-        ],
+        ["float32", "elementwise", *families],
         ["int8", "float16", "float64", "add", "sin", "argmax", "cumulative_prod", "dot"],
     ]:
         assert run_command("verify", "hip", "--only", *words, **environment).returncode == 0

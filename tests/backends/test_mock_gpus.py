@@ -3,19 +3,8 @@
 import re
 
 import pytest
+from support.devices import FAMILIES, FAMILIES_ON_WARPS
 from support.processes import mock_gpus, run_command, run_python
-
-FAMILIES = [
-    "schedules",
-    "products",
-    "convolution",
-    "indexing",
-    "pooling",
-    "sequences",
-    "creation",
-    "kernels",
-    "special",
-]
 
 
 def check(call, **environment):
@@ -56,7 +45,7 @@ def test_the_golden_suite(device, groups):
 
 @pytest.mark.slow
 def test_the_golden_families_on_warps_of_32():
-    verify("hip", *FAMILIES, **mock_gpus(hip="gfx1100"))
+    verify("hip", *FAMILIES_ON_WARPS, **mock_gpus(hip="gfx1100"))
 
 
 @pytest.mark.slow

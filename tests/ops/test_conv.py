@@ -73,7 +73,9 @@ def check(case, device, dtype=FLOAT32, ordering="tree", is_channels_last=True, a
 
 @pytest.mark.slow_on_opencl
 @pytest.mark.parametrize("case", [ALIGNED, STRIDED, DEPTHWISE], ids=["aligned", "strided", "depthwise"])
-@pytest.mark.parametrize(("dtype", "ordering"), ORDERS, ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "ordering"), [ORDERS[0], pytest.param(*ORDERS[1], marks=pytest.mark.exhaustive_on_opencl)], ids=str
+)
 @pytest.mark.parametrize("device", [*DEVICES, "interp-sm90"])
 def test_each_strategy(device, dtype, ordering, case):
     check(case, device, dtype, ordering)

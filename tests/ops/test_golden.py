@@ -7,6 +7,7 @@ import pytest
 from oracles import exact
 from support import functions
 from support.arrays import COMPLEX, DTYPES, FLOATS, HALVES
+from support.devices import FAMILIES
 from support.paths import ROOT
 
 import isobit as ib
@@ -48,10 +49,7 @@ def test_reductions_scans_and_row_ops(verify, device):
 
 @pytest.mark.slow
 @pytest.mark.exhaustive_on_opencl
-@pytest.mark.parametrize(
-    "group",
-    ["schedules", "products", "convolution", "indexing", "pooling", "sequences", "creation", "kernels", "special"],
-)
+@pytest.mark.parametrize("group", FAMILIES)
 def test_every_family_of_kernel(verify, any_device, group):
     verify(any_device, group)
 

@@ -76,6 +76,7 @@ def test_topk_of_long_rows_is_the_start_of_the_sort(device, dtype):
     check_topk(device, x.T, 7, axis=0, largest=False)
 
 
+@pytest.mark.exhaustive_on_opencl
 @pytest.mark.parametrize(("size", "k"), [(2049, 1), (8192, 256), (17_001, 530), (40_003, 50)])
 def test_topk_breaks_ties_across_blocks(device, size, k):
     rng = np.random.default_rng(6)
