@@ -5,6 +5,6 @@ import os
 DEVICES = os.environ.get("ISOBIT_TEST_DEVICES", "interp,interp-warp32,cpu,opencl").split(",")
 HAS_CUDA = "cuda" in DEVICES
 TORCH_DEVICES = ["cpu", *["cuda"] * HAS_CUDA]
-# The groups of the golden suite that reach every family of kernels. The bits of the first could depend on a warp's size.
+# The groups of the golden suite that reach every family of kernels. The first ones share work within a warp.
 FAMILIES_ON_WARPS = ["schedules", "products", "convolution", "indexing", "creation", "kernels"]
 FAMILIES = [*FAMILIES_ON_WARPS, "pooling", "sequences", "special"]
