@@ -53,7 +53,8 @@ build-aarch64:
 	cmake --build build/aarch64 --parallel $(JOBS) --target isobit_command
 
 test-aarch64: build-aarch64
-	printf '%s\n' elementwise 'rows float32 bfloat16 int64' 'schedules products indexing sequences creation kernels' | \
+	printf '%s\n' elementwise 'rows float32 bfloat16 int64' 'schedules products indexing sequences creation kernels' \
+		'convolution pooling special float32' | \
 		ISOBIT_CC=aarch64-linux-gnu-gcc ISOBIT_CACHE_DIR=build/aarch64/kernel-cache xargs -L 1 -P $(JOBS) \
 		qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/isobit verify cpu --only
 
