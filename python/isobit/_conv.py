@@ -1,23 +1,19 @@
 """Convolution and its gradients. docs/convolution.md defines every result."""
 
-import operator
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from . import _core
 from ._core import Array
-from ._host import require_array
+from ._host import optional_array, require_array
+from ._pooling import Sizes, whole_numbers
 
-_Sizes = int | Sequence[int]
 _Padding = int | Sequence[int | tuple[int, int]] | Literal["same"]
 _Ordering = Literal["tree", "hopper", "ampere"]
 
 
-def _integers(op: str, name: str, given: object) -> list[int]:
-    try:
-        numbers = [operator.index(each) for each in (given if isinstance(given, Sequence) else [given])]  # type: ignore[arg-type]
-    except TypeError:
-        raise TypeError(f"{op}: {name} is {given!r}; give an integer, or one for each spatial axis") from None
+def _integers(op: str, name: str, given: Any) -> list[int]:
+    numbers = whole_numbers(op, name, given)
     if any(abs(each) >= 2**63 for each in numbers):
         raise ValueError(f"{op}: {name} is {given!r}, which is too large")
     return numbers
@@ -26,12 +22,12 @@ def _integers(op: str, name: str, given: object) -> list[int]:
 def _options(
     op: str,
     weight_shape: Sequence[int],
-    stride: _Sizes,
+    stride: Sizes,
     padding: _Padding,
-    dilation: _Sizes,
+    dilation: Sizes,
     groups: int,
     transposed: bool,
-    output_padding: _Sizes,
+    output_padding: Sizes,
     ordering: str,
 ) -> _core._ConvOptions:
     strides, dilations = _integers(op, "stride", stride), _integers(op, "dilation", dilation)
@@ -55,12 +51,12 @@ def conv(
     /,
     bias: Array | None = None,
     *,
-    stride: _Sizes = 1,
+    stride: Sizes = 1,
     padding: _Padding = 0,
-    dilation: _Sizes = 1,
+    dilation: Sizes = 1,
     groups: int = 1,
     transposed: bool = False,
-    output_padding: _Sizes = 0,
+    output_padding: Sizes = 0,
     ordering: _Ordering = "tree",
 ) -> Array:
     """Slides filters over `x`, which is (batch, channels, spatial...) with 1 to 3 spatial axes.
@@ -70,7 +66,7 @@ def conv(
     """
     x, weight = require_array("conv", x), require_array("conv", weight)
     options = _options("conv", weight.shape, stride, padding, dilation, groups, transposed, output_padding, ordering)
-    return _core._conv(x, weight, None if bias is None else require_array("conv", bias), options)
+    return _core._conv(x, weight, optional_array("conv", bias), options)
 
 
 def conv_input_gradient(
@@ -79,12 +75,12 @@ def conv_input_gradient(
     /,
     input_shape: Sequence[int],
     *,
-    stride: _Sizes = 1,
+    stride: Sizes = 1,
     padding: _Padding = 0,
-    dilation: _Sizes = 1,
+    dilation: Sizes = 1,
     groups: int = 1,
     transposed: bool = False,
-    output_padding: _Sizes = 0,
+    output_padding: Sizes = 0,
     ordering: _Ordering = "tree",
 ) -> Array:
     """The gradient of a convolution's input, from that of its result. The options are those of the forward pass."""
@@ -100,12 +96,12 @@ def conv_weight_gradient(
     /,
     weight_shape: Sequence[int],
     *,
-    stride: _Sizes = 1,
+    stride: Sizes = 1,
     padding: _Padding = 0,
-    dilation: _Sizes = 1,
+    dilation: Sizes = 1,
     groups: int = 1,
     transposed: bool = False,
-    output_padding: _Sizes = 0,
+    output_padding: Sizes = 0,
     ordering: _Ordering = "tree",
 ) -> Array:
     """The gradient of a convolution's weight, from that of its result. The options are those of the forward pass."""
