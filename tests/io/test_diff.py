@@ -1,5 +1,6 @@
 """`isobit diff`, on logs that are written here, without PyTorch."""
 
+import gc
 import json
 import tracemalloc
 
@@ -129,9 +130,11 @@ def test_a_difference_before_the_cut_is_still_reported(diff):
 
 def test_memory_does_not_grow_with_logs_that_agree(tmp_path):
     peaks = []
-    for repeats in (10, 100):
+    for repeats in (100, 1000):
         path = tmp_path / "a.log"
         path.write_text(text_of(chain(NAMES * repeats)))
+        # Python's lists of free objects count in the peak. Each run starts with none, and fills them.
+        gc.collect()
         tracemalloc.start()
         assert command.run([str(path)] * 2) == 0
         peaks.append(tracemalloc.get_traced_memory()[1])
