@@ -9,6 +9,7 @@ struct OwnErrors {
   nb::handle axis;
   nb::handle device;
   nb::handle race;
+  nb::handle linalg;
 };
 
 nb::handle define_error(nb::module_& module, const std::string& name, const char* summary, nb::handle second_base) {
@@ -33,6 +34,8 @@ void translate(const std::exception_ptr& thrown, void* payload) {
     raise(own.device, error);
   } catch (const RaceError& error) {
     raise(own.race, error);
+  } catch (const linalg::LinAlgError& error) {
+    raise(own.linalg, error);
   } catch (const ValueError& error) {
     raise(PyExc_ValueError, error);
   } catch (const TypeError& error) {
@@ -59,6 +62,10 @@ void bind_errors(nb::module_& module) {
                             PyExc_RuntimeError);
   own.race =
       define_error(module, "RaceError", "A kernel's tile programs pass a variable to each other.", PyExc_RuntimeError);
+  own.linalg = PyErr_NewExceptionWithDoc("isobit.linalg.LinAlgError",
+                                         "A matrix is singular, is not positive definite, or has the wrong shape.",
+                                         PyExc_ValueError, nullptr);
+  module.attr("_LinAlgError") = own.linalg;
   nb::register_exception_translator(translate, &own);
 }
 
