@@ -15,7 +15,44 @@ struct LinAlgError : ValueError {
   using ValueError::ValueError;
 };
 
-// Triangular factors, and the solvers that use them.
+// Triangular factors, and the solvers that use them. A right-hand side `b` is a vector if it has one axis, and
+// otherwise matrices, whose batch broadcasts with that of the other operand. LinAlgError is thrown when the result is
+// read.
+
+/// The lower triangular L with L Lᴴ = x, from the lower triangle of `x`. With `upper`, it is Lᴴ, from the upper one.
+Array cholesky(const Array& x, bool upper = false);
+/// Solves x r = b for r, where `factor` is `cholesky(x, upper)`.
+Array cholesky_solve(const Array& factor, const Array& b, bool upper = false);
+
+struct LuFactors {
+  /// U, and below it L without its diagonal of ones.
+  Array lu;
+  /// Row i was exchanged with row `pivots[i]`, for each i in turn. They are int32, and count from 0.
+  Array pivots;
+};
+/// Gaussian elimination with row exchanges, of matrices of any shape. A singular one is no error here.
+LuFactors lu_factor(const Array& x);
+/// Solves x r = b for r, or with `adjoint` xᴴ r = b, where `factors` is `lu_factor(x)`.
+Array lu_solve(const LuFactors& factors, const Array& b, bool adjoint = false);
+
+/// The part of a matrix that is read.
+struct Triangle {
+  bool upper = false;
+  /// The diagonal is not read, and counts as ones.
+  bool unit_diagonal = false;
+};
+Array solve_triangular(const Array& a, const Array& b, Triangle triangle);
+
+Array solve(const Array& a, const Array& b);
+Array inv(const Array& x);
+Array det(const Array& x);
+
+struct SignAndLog {
+  /// It has magnitude 1, or is 0 for a singular matrix.
+  Array sign;
+  Array logabsdet;
+};
+SignAndLog slogdet(const Array& x);
 
 // Orthogonal factors.
 

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/immovable.h"
 #include "base/target.h"
 #include "ir/builder.h"
 #include "layout/view.h"
@@ -89,11 +90,26 @@ struct Plan {
   std::vector<Launch> launches{};
   /// The size of each temporary, in bytes.
   SmallVector<int64_t> temporaries{};
+  /// The first so many are in use. The others are left from a Scope.
+  int in_use = 0;
 
   Tensor temporary(const Shape& shape, DType dtype) {
-    temporaries.push_back(layout::element_count(shape) * itemsize(dtype));
-    return {given_slots + length(temporaries) - 1, dtype, layout::View::row_major(shape)};
+    if (in_use == length(temporaries)) temporaries.push_back(0);
+    temporaries[in_use] = std::max(temporaries[in_use], layout::element_count(shape) * itemsize(dtype));
+    return {given_slots + in_use++, dtype, layout::View::row_major(shape)};
   }
+
+  /// The temporaries that are made while it lives serve only the launches of that time, and later ones take their
+  /// memory. So a plan of many steps needs no more than its largest step.
+  class Scope : Immovable {
+   public:
+    explicit Scope(Plan& plan) : plan_(plan), in_use_(plan.in_use) {}
+    ~Scope() { plan_.in_use = in_use_; }
+
+   private:
+    Plan& plan_;
+    int in_use_;
+  };
 };
 
 /// Makes a plan for any target. It has no effects, so `explain` can ask for devices that this machine lacks.
