@@ -56,7 +56,49 @@ SignAndLog slogdet(const Array& x);
 
 // Orthogonal factors.
 
-// Eigenvalues and singular values.
+// Eigenvalues and singular values. A matrix that is not finite gives NaN.
+
+struct Eigh {
+  /// They are real, in ascending order.
+  Array eigenvalues;
+  /// The columns. In each, the first element of greatest magnitude is real and positive.
+  Array eigenvectors;
+};
+/// Of Hermitian matrices, of which only the lower triangle is read, or else the upper one.
+Eigh eigh(const Array& x, bool upper = false);
+Array eigvalsh(const Array& x, bool upper = false);
+
+struct Svd {
+  Array u;
+  /// They are real, in descending order.
+  Array s;
+  Array vh;
+};
+/// x = U diag(s) Vᴴ. U and V are square, or without `full_matrices` have a column for each singular value.
+Svd svd(const Array& x, bool full_matrices = true);
+Array svdvals(const Array& x);
+
+/// A singular value counts as zero unless it is above `atol`, and above `rtol` times the greatest. Both broadcast with
+/// the batch.
+struct RankOptions {
+  /// By default, it is the dtype's epsilon times the longer side, or 0 where `atol` is positive.
+  std::optional<Operand> rtol{};
+  std::optional<Operand> atol{};
+  /// Only the lower triangle is read, and `eigh` does the work.
+  bool hermitian = false;
+};
+Array matrix_rank(const Array& x, const RankOptions& options = {});
+Array pinv(const Array& x, const RankOptions& options = {});
+
+struct Lstsq {
+  Array solution;
+  /// For each right-hand side, the sum of |b - a · solution|².
+  Array residuals;
+  Array rank;
+  Array singular_values;
+};
+/// Of the solutions with the least residual, the one of least norm. `b` is as for `solve`, and `rtol` as above.
+Lstsq lstsq(const Array& a, const Array& b, const std::optional<Operand>& rtol = {});
 
 // Norms, powers and parts of matrices.
 
