@@ -31,6 +31,7 @@ void bind_products(nb::module_& module);
 void bind_attention(nb::module_& module);
 void bind_conv(nb::module_& module);
 void bind_pooling(nb::module_& module);
+void bind_fft(nb::module_& module);
 void bind_compile(nb::module_& module);
 void bind_torch_programs(nb::module_& module);
 void bind_files(nb::module_& module);

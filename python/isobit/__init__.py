@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from . import fft as fft
 from . import linalg as linalg
 from . import nn as nn
 from . import random as random

@@ -1,0 +1,149 @@
+#include "ops/fft/pass.h"
+
+namespace isobit::fft {
+namespace {
+
+Port port_of(ops::LaunchBuilder& launch, const Lines& lines, bool writes, int64_t line_count) {
+  const bool is_contiguous = lines.form == Lines::Form::real || lines.to_imag == 1;
+  return {.memory = launch.use(lines.slot, lines.dtype, writes, line_count * lines.stored / 2 * lines.parts()),
+          .form = lines.form,
+          .size = lines.size,
+          .runs_along = lines.runs_along(),
+          .is_dense = is_contiguous && lines.step == lines.parts(),
+          .is_dense_across = is_contiguous && lines.strides.back() == lines.parts(),
+          .is_padded = lines.stored < 2 * lines.size,
+          .offset = launch.pass(lines.offset),
+          .strides = launch.pass_each(lines.strides),
+          .step = launch.pass(lines.step),
+          .to_imag = launch.pass(lines.to_imag),
+          .stored = launch.pass(lines.stored)};
+}
+
+/// Both guards, of which the second is a bool.
+Value both(Value guard, Value condition) {
+  if (!guard.exists() || !condition.exists()) return guard.exists() ? guard : condition;
+  return guard.dtype() == bool_ ? guard & condition : select(condition, guard, 0);
+}
+
+/// Applies a pass's maps, and has no steps.
+struct MapsKernel {
+  PassKernel pass;
+  /// Where the lines' own axis goes among their others, so that neighbouring threads write neighbouring elements.
+  int place;
+
+  static constexpr int cpu_chunk = 4096;
+
+  void build(ops::KernelBuilder& builder) const {
+    std::vector<Value> sizes = builder.arguments(pass.sizes, pass.index);
+    sizes.insert(sizes.begin() + place, builder.integer(pass.out.size, pass.index));
+    const Arithmetic arithmetic = pass.arithmetic(builder);
+    const auto visit = [&](std::vector<Value> indices) {
+      const Position at{indices[place]};
+      indices.erase(indices.begin() + place);
+      const Line source(builder, pass.in, indices, {});
+      const Reader read = arithmetic.through(pass.last_maps, [&](const Position& from) { return source.load(from); });
+      Line(builder, pass.out, indices, {}).store(at, read(at));
+    };
+    if (!builder.is_gpu()) {
+      return block::for_each_vector(sizes, builder.integer(cpu_chunk, pass.index), 0, 1,
+                                    [&](const block::Site& site) { visit(site.at); });
+    }
+    const std::vector<Value> indices = block::unravel({}, block::thread_iterations(builder, 1, pass.index)[0], sizes);
+    builder.if_then(indices[0] < sizes[0], [&] { visit(indices); });
+  }
+};
+
+}  // namespace
+
+int knob(const char* name, int usual) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::atoi(text) : usual;
+}
+
+int64_t Pass::longest() const {
+  int64_t most = std::max(in.size, out.size);
+  for (const Step& step : steps) most = std::max(most, step.size);
+  return most;
+}
+
+Line::Line(ir::Builder& builder, const Port& port, std::span<const Value> indices, Value guard, int lanes)
+    : builder_(builder), port_(port), start_(builder.argument(port.offset)), guard_(guard), lanes_(lanes) {
+  const std::vector<Value> strides = builder.arguments(port.strides);
+  for (int axis = 0; axis < length(strides); ++axis) start_ = start_ + convert(indices[axis], int64) * strides[axis];
+}
+
+bool Line::moves_both_parts() const {
+  return port_.form == Lines::Form::aligned && (lanes_ == 1 || port_.is_dense_across);
+}
+
+ir::Address Line::address_of(const Position& at, int part, Value guard) const {
+  const Value step = port_.is_dense ? start_.like(port_.parts()) : builder_.argument(port_.step);
+  ir::Address address{port_.memory, start_ + convert(at.base, int64) * step + step * at.shift};
+  if (part == 1) address.index = address.index + builder_.argument(port_.to_imag);
+  if (lanes_ > 1 && (!port_.is_dense_across || port_.form == Lines::Form::apart))
+    address.stride = builder_.arguments(port_.strides).back();
+  address.guard = both(guard_, guard);
+  if (port_.is_padded)
+    address.guard = both(address.guard, 2 * at.value() + part < builder_.argument(port_.stored, at.base.dtype()));
+  // The helpers for interleaved numbers count whole numbers.
+  if (moves_both_parts() && lanes_ > 1) address.index = address.index >> 1;
+  address.hints = {.aligned = moves_both_parts() && lanes_ == 1, .streaming = knob("FFT_STREAM", 0) != 0};
+  return address;
+}
+
+Number Line::load(const Position& at) const {
+  if (!moves_both_parts()) {
+    const Value real = builder_.load(address_of(at, 0, {}), lanes_);
+    return {real, port_.form == Lines::Form::real ? real.like(0) : builder_.load(address_of(at, 1, {}), lanes_)};
+  }
+  if (lanes_ > 1) return block::load_interleaved(builder_, address_of(at, 0, {}), lanes_);
+  const Value parts = builder_.load(address_of(at, 0, {}), 2);
+  return {extract(parts, 0), extract(parts, 1)};
+}
+
+void Line::store(const Position& at, const Number& value, Value guard) const {
+  // Otherwise every step before a copy would make its NaNs canonical.
+  const Number result = math::per_part(ir::canonical, value);
+  ir::Address address = address_of(at, 0, guard);
+  address.hints.streaming = false;
+  if (!moves_both_parts()) {
+    builder_.store(address, result.real);
+    if (port_.form != Lines::Form::real) builder_.store(address_of(at, 1, guard), result.imag);
+  } else if (lanes_ > 1) {
+    block::store_interleaved(builder_, address, result);
+  } else {
+    builder_.store(address, pack(std::array{result.real, result.imag}));
+  }
+}
+
+void Line::prefetch(const Position& at) const {
+  const Value first = start_ + at.value() * builder_.argument(port_.step);
+  block::prefetch(builder_, {port_.memory, first}, builder_.kernel().memories[port_.memory].dtype,
+                  lanes_ * port_.parts());
+}
+
+PassKernel kernel_of(ops::LaunchBuilder& launch, const Pass& pass) {
+  append_key(launch.key, knob("FFT_STREAM", 0));
+  const int64_t largest = 4 * std::max(pass.line_count() * pass.longest(), pass.table.size());
+  return {.in = port_of(launch, pass.in, false, pass.line_count()),
+          .out = port_of(launch, pass.out, true, pass.line_count()),
+          .sizes = launch.pass_each(pass.sizes),
+          .index = ops::counting_dtype(largest),
+          .span = pass.span,
+          .frequency_axis = pass.frequency_axis,
+          .steps = pass.steps,
+          .last_maps = pass.last_maps,
+          .table = launch.read(pass.table),
+          .part = part_dtype(pass.table.dtype),
+          .scale = launch.pass(pass.scale)};
+}
+
+void plan_maps(ops::Plan& plan, const Pass& pass) {
+  const int64_t elements = pass.line_count() * pass.out.size;
+  ops::LaunchBuilder launch(plan, "fft_map", ops::groups_for(elements, MapsKernel::cpu_chunk, plan.target), elements);
+  const auto is_outer = [&](int64_t stride) { return stride == 0 || stride >= pass.out.step; };
+  launch.finish(
+      MapsKernel{kernel_of(launch, pass), static_cast<int>(std::ranges::count_if(pass.out.strides, is_outer))});
+}
+
+}  // namespace isobit::fft
