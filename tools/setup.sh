@@ -74,7 +74,7 @@ case $task in
   ecosystem)
     install_system_packages git libopenmpi-dev openmpi-bin
     install_brew_packages open-mpi
-    install_python_packages torch==2.11.0 transformers accelerate expecttest scipy scikit-learn mpi4py build
+    install_python_packages torch==2.11.0 transformers accelerate trl expecttest scipy scikit-learn mpi4py build
     ;;
   cross)
     # Compilers for AMD GPUs and for Arm.

@@ -15,6 +15,7 @@ from ._enable import enable
 from ._mode import mode
 from ._observing.observer import record
 from ._paths import device_cases, optimizers  # noqa: F401
+from ._sampling import sequence_seeds
 from ._settings import UnsupportedOpError
 
-__all__ = ["Audit", "UnsupportedOpError", "audit", "backend", "digest", "enable", "mode", "record"]
+__all__ = ["Audit", "UnsupportedOpError", "audit", "backend", "digest", "enable", "mode", "record", "sequence_seeds"]

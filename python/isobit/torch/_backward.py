@@ -10,6 +10,7 @@ from torch.utils import _pytree as pytree
 from torch.utils import checkpoint
 
 from ._execution.errors import await_checks
+from ._execution.seeds import current_seeds, drawing_from
 from ._marks import settings_behind
 from ._mode import Block, Reach, current_mode, follow, is_active, outside_the_mode
 from ._patching import patches
@@ -46,13 +47,14 @@ def _after_the_block(settings: Settings) -> Iterator[None]:
 
 def _where_it_runs_now(function: Callable[..., Any]) -> Callable[..., Any]:
     """A checkpoint must recompute what its forward pass computed, with the same draws, wherever `backward` runs."""
-    settings = mode.settings if (mode := current_mode()) else None
+    settings, seeds = mode.settings if (mode := current_mode()) else None, current_seeds()
 
     def recompute(*args: Any, **kwargs: Any) -> Any:
-        if settings == (mode.settings if (mode := current_mode()) else None):
-            return function(*args, **kwargs)
-        with outside_the_mode() if settings is None else Block(settings, Reach.NOTHING):
-            return function(*args, **kwargs)
+        with drawing_from(seeds):
+            if settings == (mode.settings if (mode := current_mode()) else None):
+                return function(*args, **kwargs)
+            with outside_the_mode() if settings is None else Block(settings, Reach.NOTHING):
+                return function(*args, **kwargs)
 
     return recompute
 
@@ -64,8 +66,9 @@ def _start_checkpoint(start: Callable[..., Any], function: Callable[..., Any], /
 
 @patches(checkpoint.CheckpointFunction, "forward")
 def _start_reentrant_checkpoint(start: Callable[..., Any], ctx: Any, function: Callable[..., Any], *args: Any) -> Any:
+    recompute = _where_it_runs_now(function)
     results = start(ctx, function, *args)
-    ctx.run_function = _where_it_runs_now(function)
+    ctx.run_function = recompute
     return results
 
 

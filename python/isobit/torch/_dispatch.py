@@ -14,6 +14,7 @@ from ._execution.eager import Eager
 from ._execution.errors import SHORT_OF_MEMORY, await_checks, make_room, raise_for_pytorch
 from ._execution.ops import device_of, op_runner
 from ._execution.recorder import only_views
+from ._execution.seeds import current_seeds, next_draw
 from ._marks import Followed
 from ._nested import tensors_in
 from ._patching import ThreadMode, untraced
@@ -49,6 +50,7 @@ class _Kind(enum.Enum):
     RESIZE = enum.auto()
     HIGHER_ORDER = enum.auto()
     COMPOSITE = enum.auto()
+    SAMPLING = enum.auto()
     COMPUTED = enum.auto()
 
 
@@ -140,10 +142,19 @@ class Mode(ThreadMode):
         if kind is _Kind.COMPOSITE:
             with self:
                 return composites.expand(op, args, kwargs)
+        if kind is _Kind.SAMPLING:
+            return self._sampled(op, args, kwargs)
         if kind is _Kind.HIGHER_ORDER:
             self._refuse_unless_allowed(op, "isobit has no op that takes a function")
         await_checks()
         return op(*args, **kwargs)
+
+    def _sampled(self, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
+        if current_seeds() is None or kwargs.get("generator") is not None or args[0].is_meta:
+            return self._computed(op, args, kwargs)
+        weights, count, replacement = (*args, False)[:3]
+        seeded = (*next_draw(weights.device), weights, count, replacement)
+        return self._computed(torch.ops.isobit.seeded_multinomial.default, seeded, {})
 
     def _without_a_program(self, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
         tensors = list(tensors_in([*args, *kwargs.values()]))
@@ -181,6 +192,8 @@ def _classified(op: Any) -> _Kind:
         return _Kind.DESCRIBING
     if op in (aten.resize_.default, aten.resize_as_.default):
         return _Kind.RESIZE
+    if op is aten.multinomial.default:
+        return _Kind.SAMPLING
     if composites.is_composite(op) and op.overloadpacket not in _FUSED:
         return _Kind.COMPOSITE
     # Libraries also register plain queries as ops, such as their version, and call them as they are imported.

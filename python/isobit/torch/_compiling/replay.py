@@ -1,5 +1,6 @@
 """Runs an ATen graph: it is recorded whole, so that its ops fuse, and its launches are replayed."""
 
+import copy
 import functools
 import operator
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ from .._execution.contents import as_tensors, as_values
 from .._execution.errors import translating_errors
 from .._execution.programs import Recorded, Recording
 from .._execution.recorder import Recorder
+from .._execution.seeds import current_seeds, next_draw
 from .._mode import current_settings
 from .._tensors import with_index
 from .saved_layouts import as_they_lie
@@ -23,6 +25,22 @@ _MOST_PROGRAMS = 128
 
 def is_draw(node: Node) -> bool:
     return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+
+
+def _is_sampling(node: Node) -> bool:
+    return node.target is torch.ops.aten.multinomial.default and node.kwargs.get("generator") is None
+
+
+def _with_seeds(module: GraphModule) -> GraphModule:
+    """The graph as it runs inside `sequence_seeds`. Its first inputs are those of `next_draw`, for each draw."""
+    graph = copy.deepcopy(module.graph)
+    first = next(iter(graph.nodes))
+    for node in list(filter(_is_sampling, graph.nodes)):
+        with graph.inserting_before(first):
+            seeds = [graph.placeholder(f"{node.name}_{name}") for name in ("table", "draws")]
+        node.target = torch.ops.isobit.seeded_multinomial.default
+        node.args, node.kwargs = (*seeds, *(*node.args, False)[:3]), {}
+    return GraphModule(module, graph)
 
 
 class Graph:
@@ -40,9 +58,12 @@ class Graph:
         is_plain &= not any(torch.Tag.inplace_view in op.tags for op in ops)
         self._device = _only_device(graph) if is_plain else None
         self._draws = any(map(is_draw, nodes))
+        self._sampling_devices = [with_index(node.meta["val"].device) for node in nodes if _is_sampling(node)]
         self._programs = _ProgramTable(_MOST_PROGRAMS)
 
     def __call__(self, arguments: list[Any]) -> Any:
+        if self._sampling_devices and current_seeds() is not None:
+            return self._seeded([*(x for device in self._sampling_devices for x in next_draw(device)), *arguments])
         results = NotImplemented
         if self._device is not None:
             places = [(x.storage_offset(), x.untyped_storage().nbytes()) for x in self._placed(arguments)]
@@ -53,6 +74,10 @@ class Graph:
             return results
         with torch.no_grad(), torch._C._DisableAutocast():
             return self.module(*arguments)
+
+    @functools.cached_property
+    def _seeded(self) -> "Graph":
+        return Graph(_with_seeds(self.module))
 
     def _placed(self, arguments: list[Any]) -> list[torch.Tensor]:
         """The tensors whose places in their storages matter."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch._decomp import meta_table
 from torch._dynamo import config as dynamo_config
 from torch._dynamo import convert_frame
 from torch._dynamo.exc import unimplemented
@@ -27,12 +28,16 @@ aten = torch.ops.aten
 _META = torch.DispatchKey.Meta
 _OTHERS = aten.hardshrink, aten.softshrink, aten.multi_margin_loss, aten.multilabel_margin_loss_forward
 _SPLIT = [each.default for each in (*INTERPOLATIONS, *_OTHERS)]
-# PyTorch's meta kernels for these gradients are missing, or take no dynamic shapes.
+_INTO_DTYPE = {op: OWN_META_KERNELS[op] for op in (aten.addmm.dtype, aten.baddbmm.dtype)}
+# Fake tensors would otherwise take PyTorch's decompositions of these, which always raise.
+meta_table.update(_INTO_DTYPE)
+# PyTorch's meta kernels for these are missing or wrong, or take no dynamic shapes.
 _SHAPES = {
     **{
         getattr(aten, f"{op.__name__}_backward").default: lambda y, _, shape, *rest: y.new_empty(shape)
         for op in INTERPOLATIONS
     },
+    **_INTO_DTYPE,
     aten.multi_margin_loss_backward.default: lambda _, x, *rest: x.new_empty(x.shape),
     aten.multilabel_margin_loss_backward.default: lambda _, x, *rest: x.new_empty(x.shape),
 }

@@ -22,6 +22,7 @@ from .._tensors import Geometry, from_dtype, is_half, to_dtype
 from .contents import Contents, Value, as_tensors, as_values, contents_of, read, write
 from .geometries import has_unknown_shape, result_geometries
 from .schemas import functional_form, takes_a_device, written_by
+from .seeds import current_seeds
 
 aten = torch.ops.aten
 _META = torch.device("meta")
@@ -44,6 +45,11 @@ def only_views(op: Any) -> bool:
 def draw_seed(generator: torch.Generator | None) -> int:
     if generator is not None and generator.device.type != "cpu":
         raise UnsupportedOpError("only a CPU generator draws the same on every device; pass one, or none")
+    if generator is None and current_seeds() is not None:
+        raise RuntimeError(
+            "inside sequence_seeds, only multinomial has a seed for each row, and this draw would depend on the batch; "
+            "sample with torch.multinomial, turn dropout off with model.eval(), or pass the draw a generator"
+        )
     with torch._C._DisableTorchDispatch():
         return int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator))
 

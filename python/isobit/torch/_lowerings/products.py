@@ -7,6 +7,7 @@ import torch
 import isobit as ib
 
 from ..._core import Array
+from .._execution.geometries import OWN_META_KERNELS
 from .pointwise import scaled
 from .table import LIBRARY, Call, Number, decomposes, lowers, widened
 
@@ -33,6 +34,17 @@ def _product_and_sum(call: Call, x: Array, a: Array, b: Array, beta: Number = 1,
 @lowers("addmm.dtype", "baddbmm.dtype")
 def _into_dtype(call: Call, x: Array, a: Array, b: Array, out_dtype: Any, beta: Number = 1, alpha: Number = 1) -> Array:
     return _product_and_sum(call, x, a, b, beta, alpha)
+
+
+def _shape_into_dtype(x: torch.Tensor, a: torch.Tensor, b: torch.Tensor, dtype: torch.dtype, **_: Any) -> torch.Tensor:
+    """PyTorch has no meta kernel for `baddbmm` with this argument, and that of `addmm` takes it for `beta`."""
+    product = (torch.mm if a.ndim == 2 else torch.bmm)(a, b, dtype)
+    if x.dtype not in (a.dtype, dtype):
+        raise RuntimeError(f"a product of {a.dtype} into {dtype} is added to either dtype, and not to {x.dtype}")
+    return product.new_empty(x.expand_as(product).shape)
+
+
+OWN_META_KERNELS[torch.ops.aten.addmm.dtype] = OWN_META_KERNELS[torch.ops.aten.baddbmm.dtype] = _shape_into_dtype
 
 
 @lowers("addbmm")

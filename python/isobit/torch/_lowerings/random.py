@@ -10,7 +10,7 @@ import isobit as ib
 from ..._core import Array
 from .._settings import UnsupportedOpError
 from .indexing import count_before
-from .table import Call, Operand, is_float, lowers, widened
+from .table import LIBRARY, Call, Operand, is_float, lowers, widened
 
 _Generator: TypeAlias = torch.Generator | None
 
@@ -179,7 +179,7 @@ def _with_replacement(key: Array, weights: Array, greatest: Array, shape: tuple[
     half = ib.floor(power / 2)
     runs = ib.astype(weights * ib.exp2(half) * ib.exp2(power - half), ib.uint64)
     ends = ib.cumulative_sum(runs, -1)
-    drawn = _high_product(ib.random.bits(key, shape, dtype=ib.uint64), ends[..., -1:])
+    drawn = _high_product(ib.random.bits(key, shape[key.ndim :], dtype=ib.uint64), ends[..., -1:])
     if ends.size == ends.shape[-1]:
         # The library's search takes one row, and compiles far sooner.
         return ib.searchsorted(ib.reshape(ends, -1)[:-1], drawn, side="right")
@@ -190,11 +190,39 @@ def _with_replacement(key: Array, weights: Array, greatest: Array, shape: tuple[
 def _multinomial(
     call: Call, weights: Array, count: int, replacement: bool = False, generator: _Generator = None
 ) -> Array:
+    return _sample(call, call.draw_key(generator), weights, count, replacement)
+
+
+LIBRARY.define("seeded_multinomial(Tensor table, Tensor draws, Tensor weights, SymInt count, bool replace) -> Tensor")
+
+
+@torch.library.register_fake("isobit::seeded_multinomial", lib=LIBRARY)  # type: ignore[untyped-decorator]
+def _samples(table: torch.Tensor, _: torch.Tensor, weights: torch.Tensor, *how: Any) -> torch.Tensor:
+    return torch.multinomial(weights, *how)
+
+
+@lowers("isobit.seeded_multinomial")
+def _seeded_multinomial(call: Call, table: Array, draws: Array, weights: Array, count: int, replace: bool) -> Array:
+    """`multinomial` inside `sequence_seeds`. The first two operands are those of `next_draw`."""
+    call.name, rows, seeds = "multinomial", math.prod(weights.shape[:-1]), table.shape[1]
+    call.require(
+        rows % seeds == 0,
+        f"sequence_seeds has {seeds} seeds, and the weights have {rows} rows; give a seed for each sequence",
+    )
+    words = table.view(ib.uint64)
+    # Philox makes unrelated values of keys that are neighbours, so a sequence's keys can count up.
+    first_keys = ib.random.bits(words[0], rows // seeds, dtype=ib.uint64) + words[1, :, None]
+    keys = ib.reshape(first_keys + ib.astype(draws, ib.uint64), weights.shape[:-1])
+    return _sample(call, keys, weights, count, replace)
+
+
+def _sample(call: Call, key: Array, weights: Array, count: int, replacement: bool) -> Array:
+    """There is one key, or one for each row."""
     call.require(is_float(weights.dtype), f"the weights must be floats, and not {weights.dtype.name}")
     classes = weights.shape[-1]
     call.require(count > 0 and classes > 0, f"it takes at least one draw and one class, and has {count} and {classes}")
     call.require(replacement or count <= classes, f"{count} draws from {classes} classes need replacement=True")
-    key, weights = call.draw_key(generator), ib.astype(weights, widened(weights.dtype))
+    weights = ib.astype(weights, widened(weights.dtype))
     greatest = ib.max(weights, -1, keepdims=True)
     call.require_all(
         ib.isfinite(weights) & (weights >= 0), weights, "a weight is {}; each must be finite and 0 or more"
@@ -205,5 +233,5 @@ def _multinomial(
     if replacement:
         return _with_replacement(key, weights, greatest, call.shape)
     # The first to finish, of races whose times are exponential at these rates. A quotient could overflow, and tie.
-    times = -ib.log1p(-_open_unit(key, weights.shape, weights.dtype))
+    times = -ib.log1p(-_open_unit(key, weights.shape[key.ndim :], weights.dtype))
     return ib.topk(ib.log(weights) - ib.log(times), count).indices

@@ -1,0 +1,136 @@
+"""Reinforcement learning: the example's gap between sampler and trainer, and TRL's GRPOTrainer."""
+
+import re
+import string
+from types import SimpleNamespace
+
+import grpo
+import pytest
+import tokenizers
+import torch
+import transformers
+from accelerate.state import AcceleratorState
+from support.arrays import assert_same_bits
+from support.sources import examples_in
+from tensors import as_array, normal
+
+import isobit as ib
+import isobit.torch
+
+pytestmark = pytest.mark.usefixtures("afresh")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A tiny random Llama, whose tokens are words and letters."""
+    path = tmp_path_factory.mktemp("llama")
+    words = ["<pad>", "<end>", *sorted({*" ".join(grpo.QUESTIONS).split(), *string.ascii_lowercase[:8]})]
+    splitter = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: i for i, word in enumerate(words)}, "<pad>"))
+    splitter.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=splitter, pad_token="<pad>", eos_token="<end>", chat_template="{{ messages[0].content }}"
+    ).save_pretrained(path)
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4, "num_key_value_heads": 2}
+    config = transformers.LlamaConfig(
+        vocab_size=len(words), num_hidden_layers=1, pad_token_id=0, eos_token_id=1, initializer_range=0.2, **sizes
+    )
+    with isobit.torch.mode():
+        torch.manual_seed(0)
+        transformers.LlamaForCausalLM(config).save_pretrained(path)
+    return str(path)
+
+
+def test_the_gap_is_zero_at_each_step(folder, torch_device, capsys):
+    def printed(device, *more):
+        grpo.main([folder, "--device", device, "--tokens", "4", "--prompts", "2", "--learning-rate", "3e-3", *more])
+        return capsys.readouterr().out
+
+    own = printed(torch_device, "--only", "isobit")
+    assert re.findall(r"gap (\S+)", own) == ["0"] * 20
+    rewards = [float(each) for each in re.findall(r"reward (\S+)", own)]
+    assert sum(rewards[-4:]) > sum(rewards[:4])
+    assert "gap" in printed(torch_device, "--only", "pytorch", "--steps", "1")
+    if torch_device != "cpu":
+        assert printed("cpu", "--only", "isobit") == own
+
+
+def trained_by_trl(folder, output, device):
+    trl, datasets = pytest.importorskip("trl"), pytest.importorskip("datasets")
+    # It remembers the device of the last run.
+    AcceleratorState._reset_state(reset_partial_state=True)
+    arguments = trl.GRPOConfig(
+        output,
+        max_steps=2,
+        per_device_train_batch_size=4,
+        gradient_accumulation_steps=2,
+        num_generations=4,
+        max_completion_length=4,
+        learning_rate=1e-2,
+        beta=0.04,
+        use_cpu=device == "cpu",
+        disable_tqdm=True,
+        report_to="none",
+    )
+    with isobit.torch.mode(ordering="hopper"):
+        trainer = trl.GRPOTrainer(
+            folder,
+            reward_funcs=lambda completions, **_: [grpo.reward(text) for text in completions],
+            args=arguments,
+            train_dataset=datasets.Dataset.from_dict({"prompt": grpo.QUESTIONS}),
+        )
+        before = isobit.torch.digest(trainer.model)
+        trainer.train()
+    assert isobit.torch.digest(trainer.model) != before
+    return isobit.torch.digest(trainer.model)
+
+
+def test_trl_gives_the_same_weights_twice(folder, tmp_path, torch_device):
+    assert trained_by_trl(folder, tmp_path, torch_device) == trained_by_trl(folder, tmp_path, "cpu")
+
+
+def test_trl_takes_no_path_of_a_gpu_in_the_mode():
+    utils, chunked = (pytest.importorskip(f"trl.{name}") for name in ("trainer.utils", "kernels.chunked_logprob"))
+    logits = SimpleNamespace(device=torch.device("cuda"), dtype=torch.float32, ndim=1, shape=[5], stride=lambda _: 1)
+    assert utils._supports_trl_loss_kernel(logits) and "cpu" not in chunked._MM_OUT_DTYPE_DEVICES
+    with isobit.torch.mode():
+        assert not utils._supports_trl_loss_kernel(logits) and "cpu" in chunked._MM_OUT_DTYPE_DEVICES
+        assert not utils._use_triton(logits.device) and not chunked._use_triton(logits.device)
+
+
+@pytest.mark.parametrize(("function", "batch"), [(torch.addmm, ()), (torch.baddbmm, (2,))])
+def test_a_product_of_16_bits_is_added_to_float32(function, batch, torch_device):
+    """That is how TRL sums the gradient of a large vocabulary."""
+
+    def added(total, a, b, **out):
+        return function(total, a, b, out_dtype=torch.float32, alpha=2, **out)
+
+    total, a = normal(*batch, 3, 3).to(torch_device), normal(*batch, 3, 40).to(torch_device, torch.bfloat16)
+    sums = ib.matmul(as_array(a), as_array(a).mT, dtype=ib.float32, ordering="hopper")
+    expected = sums * 2 + as_array(total)
+    with isobit.torch.mode(ordering="hopper"):
+        results = added(total, a, a.mT), torch.compile(added, fullgraph=True)(total, a, a.mT)
+        added(total, a, a.mT, out=total)
+    for result in (*results, total):
+        assert_same_bits(as_array(result), expected)
+
+
+def test_the_examples_of_the_manual(capsys):
+    for example in examples_in("docs/rl.md"):
+        if "print(" in example:
+            exec(example, {})
+            assert capsys.readouterr().out == example.rpartition("  # ")[2]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("autocasts", [False, True])
+def test_a_compiled_trainer_has_no_gap_to_a_sampler_on_another_device(folder, torch_device, autocasts):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, padding_side="left")
+    prompts = tokenizer(grpo.QUESTIONS, padding=True, return_tensors="pt")
+    with isobit.torch.mode(ordering="hopper"):
+        dtype = torch.float32 if autocasts else torch.bfloat16
+        model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
+        with torch.autocast("cpu", enabled=autocasts):
+            rollouts = [grpo.Rollout(*(x.to(torch_device) for x in each)) for each in grpo.sample(model, prompts, 2, 4)]
+        with torch.autocast(torch_device, enabled=autocasts):
+            trained = grpo.score(torch.compile(model.to(torch_device)), rollouts)
+    assert torch.equal(trained, torch.cat([each.log_probabilities for each in rollouts]))
