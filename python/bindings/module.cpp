@@ -31,6 +31,7 @@ NB_MODULE(_core, module) {
   bind_dlpack(module);
   bind_sharded(module);
   bind_indexing(module);
+  bind_triangular(module);
   bind_sorting(module);
   bind_sequences(module);
   bind_random(module);

@@ -52,7 +52,7 @@ class Checks {
   /// Adds the calling thread to them.
   void note_store();
 
-  /// Waits for each that is not known to have passed, and throws IndexError for the first that fails.
+  /// Waits for each that is not known to have passed, and throws the error of the first that fails.
   void require_passed() const;
 
  private:

@@ -1,6 +1,7 @@
 #include "math/indices.h"
 
 #include "base/check.h"
+#include "isobit/linalg.h"
 
 namespace isobit::math {
 namespace {
@@ -30,6 +31,18 @@ Number as_fault(const Fields& words) { return {words[0], words[1]}; }
 Number first_of_two_faults(Number a, Number b) { return as_fault(first_fault({a.real, a.imag}, {b.real, b.imag})); }
 Number unless_fault(Number a, Number b) { return {select(is_fault(b.real), 0, a.real), a.imag}; }
 
+[[noreturn]] void refuse_matrix(const IndexedAxis& batch, std::string_view op, uint64_t number,
+                                std::string_view consequence) {
+  const std::string which =
+      batch.size == 0 ? "the matrix" : fmt::format("matrix {} of the {} in the batch", number, batch.size);
+  // Checks that have been merged have lost their ops' names.
+  fail<linalg::LinAlgError>("{}: {} is {}{}", op == "index" ? "linalg" : op, which,
+                            batch.kind == IndexedAxis::Kind::singular
+                                ? "singular; lstsq and pinv take such matrices"
+                                : "not positive definite; if rounding is the cause, add a little to its diagonal",
+                            consequence);
+}
+
 }  // namespace
 
 uint64_t IndexedAxis::word() const {
@@ -44,6 +57,10 @@ IndexedAxis IndexedAxis::from_word(uint64_t word) {
 }
 
 void IndexedAxis::refuse(std::string_view op, uint64_t index, std::string_view consequence) const {
+  if (kind == Kind::singular || kind == Kind::indefinite) refuse_matrix(*this, op, index, consequence);
+  require<IndexError>(kind != Kind::pivot,
+                      "{}: the pivot {} names none of the {} rows; give the pivots from lu_factor{}", op,
+                      static_cast<int64_t>(index), size, consequence);
   require<IndexError>(kind != Kind::offset,
                       "{}: the offset {} is below the one before it, or outside 0 to {}; give the bounds between the "
                       "groups, in order{}",

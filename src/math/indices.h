@@ -15,14 +15,15 @@ struct IndexedAxis {
   /// The index was a uint64, so it is never negative.
   bool is_unsigned = false;
   /// An offset is where a group ends, in a list that must not go down. A page is an entry of a block table.
-  /// A length counts the elements of a sequence.
-  enum class Kind : std::uint8_t { element, offset, page, length } kind = Kind::element;
+  /// A length counts the elements of a sequence. A pivot names a row of a matrix. For the last two kinds, the index is
+  /// the number of a matrix that is so, and the size is that of its batch, or 0 if it has none.
+  enum class Kind : std::uint8_t { element, offset, page, length, pivot, singular, indefinite } kind = Kind::element;
   /// Packs the fields into one word, which is never 0.
   uint64_t word() const;
   static IndexedAxis from_word(uint64_t word);
 
   bool holds(int64_t index) const { return index < size && index >= (is_unsigned ? 0 : -size); }
-  /// Throws the IndexError for an index that it does not hold.
+  /// Throws the IndexError for an index that it does not hold, or the LinAlgError for a matrix.
   [[noreturn]] void refuse(std::string_view op, uint64_t index, std::string_view consequence = "") const;
 };
 

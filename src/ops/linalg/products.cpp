@@ -43,10 +43,10 @@ class RealProduct {
     sum.op = &math::find_op(sign > 0 ? "add" : "subtract");
     return problem_.add(sum);
   }
-  /// Adds `sign * value` to `c`. With a sign of 0, the value replaces it.
-  void finish(runtime::Plan& plan, const Tensor& c, int sign, int value) {
+  /// Stores `c + sign * value`, or with a sign of 0 the value alone.
+  void finish(runtime::Plan& plan, const Tensor& to, const Tensor& c, int sign, int value) {
     const int result = sign == 0 ? value : add(load(c), sign, value);
-    problem_.add(term(Term::Kind::store, result), port(c));
+    problem_.add(term(Term::Kind::store, result), port(to));
     fusion::plan_problem(plan, std::move(problem_));
   }
 
@@ -62,26 +62,27 @@ class RealProduct {
   DType dtype_;
 };
 
-void plan_signed_product(runtime::Plan& plan, const Tensor& c, int sign, const Multiplicand& a, const Multiplicand& b) {
+void plan_signed_product(runtime::Plan& plan, const Tensor& to, const Tensor& c, int sign, const Multiplicand& a,
+                         const Multiplicand& b) {
   constexpr int sums = RealProduct::sums;
   if (c.size() == 0) return;
   const runtime::Plan::Scope scope(plan);
   if (a.matrices.size() == 0) return sign == 0 ? plan_zeros(plan, c) : void();
-  if (!is_complex(c.dtype)) return RealProduct(c, a.matrices, b.matrices).finish(plan, c, sign, sums);
+  if (!is_complex(c.dtype)) return RealProduct(c, a.matrices, b.matrices).finish(plan, to, c, sign, sums);
 
   const Tensor first = plan.temporary(c.view.shape, part_dtype(c.dtype));
   const auto of_parts = [&](int of_a, int of_b) {
     return RealProduct(c, part_of_each(a.matrices, of_a), part_of_each(b.matrices, of_b));
   };
-  of_parts(0, 0).finish(plan, first, 0, sums);
+  of_parts(0, 0).finish(plan, first, first, 0, sums);
   RealProduct real = of_parts(1, 1);
-  real.finish(plan, part_of_each(c, 0), sign,
+  real.finish(plan, part_of_each(to, 0), part_of_each(c, 0), sign,
               real.add(real.load(first), a.is_conjugated == b.is_conjugated ? -1 : 1, sums));
-  of_parts(0, 1).finish(plan, first, 0, sums);
+  of_parts(0, 1).finish(plan, first, first, 0, sums);
   RealProduct imag = of_parts(1, 0);
   const int loaded = imag.load(first);
   const int earlier = b.is_conjugated ? imag.add(imag.zero(), -1, loaded) : loaded;
-  imag.finish(plan, part_of_each(c, 1), sign, imag.add(earlier, a.is_conjugated ? -1 : 1, sums));
+  imag.finish(plan, part_of_each(to, 1), part_of_each(c, 1), sign, imag.add(earlier, a.is_conjugated ? -1 : 1, sums));
 }
 
 void plan_store(runtime::Plan& plan, fusion::Problem problem, const Tensor& to) {
@@ -111,15 +112,20 @@ Tensor transposed(const Tensor& x) {
 }
 
 void plan_product(runtime::Plan& plan, const Tensor& c, const Multiplicand& a, const Multiplicand& b) {
-  plan_signed_product(plan, c, 0, a, b);
+  plan_signed_product(plan, c, c, 0, a, b);
 }
 
 void plan_add_product(runtime::Plan& plan, const Tensor& c, const Multiplicand& a, const Multiplicand& b) {
-  plan_signed_product(plan, c, 1, a, b);
+  plan_signed_product(plan, c, c, 1, a, b);
 }
 
 void plan_subtract_product(runtime::Plan& plan, const Tensor& c, const Multiplicand& a, const Multiplicand& b) {
-  plan_signed_product(plan, c, -1, a, b);
+  plan_signed_product(plan, c, c, -1, a, b);
+}
+
+void plan_difference(runtime::Plan& plan, const Tensor& to, const Tensor& c, const Multiplicand& a,
+                     const Multiplicand& b) {
+  a.matrices.size() == 0 ? plan_copy(plan, to, c) : plan_signed_product(plan, to, c, -1, a, b);
 }
 
 void plan_copy(runtime::Plan& plan, const Tensor& to, const Multiplicand& from) {

@@ -33,6 +33,9 @@ inline Multiplicand adjoint(const runtime::Tensor& x) { return {transposed(x), t
 void plan_product(runtime::Plan& plan, const runtime::Tensor& c, const Multiplicand& a, const Multiplicand& b);
 void plan_add_product(runtime::Plan& plan, const runtime::Tensor& c, const Multiplicand& a, const Multiplicand& b);
 void plan_subtract_product(runtime::Plan& plan, const runtime::Tensor& c, const Multiplicand& a, const Multiplicand& b);
+/// Leaves `c` as it is, and stores `c - a @ b` in `to`.
+void plan_difference(runtime::Plan& plan, const runtime::Tensor& to, const runtime::Tensor& c, const Multiplicand& a,
+                     const Multiplicand& b);
 
 // These take tensors of any rank.
 void plan_copy(runtime::Plan& plan, const runtime::Tensor& to, const Multiplicand& from);

@@ -1,0 +1,241 @@
+#include "ops/linalg/triangular/elements.h"
+#include "ops/linalg/triangular/plans.h"
+
+namespace isobit::ops::triangular {
+namespace {
+
+/// A lower triangle of one block, and its right-hand sides. Each group takes a strip of those.
+struct BlockSystem {
+  Stack lower;
+  Stack sides;
+  Stack solutions;
+  Argument size;
+  Argument columns;
+  Argument strips;
+  Diagonal diagonal;
+  bool is_conjugated;
+};
+
+/// One group's part of it.
+struct SystemStrip {
+  SystemStrip(KernelBuilder& builder, const BlockSystem& of, int width)
+      : system(of),
+        place(block::divide(builder.group(), builder.argument(of.strips))),
+        lower(Matrix::in_stack(builder, of.lower, place.first)),
+        sides(Matrix::in_stack(builder, of.sides, place.first)),
+        solutions(Matrix::in_stack(builder, of.solutions, place.first)),
+        size(builder.argument(of.size, counter_dtype(builder))),
+        first(place.second * width),
+        end(min(first + width, builder.argument(of.columns))) {}
+
+  Number coefficient(Value row, Value k, Value guard = {}) const {
+    const Number stored = lower.load(row, k, guard);
+    return system.is_conjugated ? conjugate(stored) : stored;
+  }
+  Number finished(const Number& x, const Number& diagonal) const {
+    if (system.diagonal == Diagonal::scales) return scaled(x, 1 / diagonal.real);
+    return system.diagonal == Diagonal::divides ? Divisor(diagonal).divide(x) : x;
+  }
+
+  const BlockSystem& system;
+  std::pair<Value, Value> place;
+  Matrix lower;
+  Matrix sides;
+  Matrix solutions;
+  Value size;
+  Value first;
+  Value end;
+};
+
+/// A few rows of the strip stay in registers while they take the updates of all rows before them.
+struct CpuSubstitution {
+  static constexpr int rows = 4;
+  BlockSystem system;
+  int lanes;
+  int vectors;
+  bool is_contiguous;
+
+  void build(KernelBuilder& builder) const {
+    const SystemStrip strip(builder, system, lanes * vectors);
+    const Matrix packed = Matrix::scratch(builder, system.sides.dtype, block_side, lanes * vectors);
+    const auto place = [&](const Matrix& x, Value row, Value column) {
+      ir::Address address = x.at(row, strip.first + column, strip.end - strip.first - column);
+      if (!is_contiguous && lanes > 1) address.stride = x.column_stride;
+      return address;
+    };
+    const auto for_each_vector = [&](Value height, const std::function<void(Value row, Value column)>& visit) {
+      builder.for_range(0, builder.integer(int64_t{lanes} * vectors), lanes,
+                        [&](Value column) { builder.for_range(0, height, 1, [&](Value row) { visit(row, column); }); });
+    };
+    // Rows past the end repeat the last one.
+    for_each_vector((strip.size + (rows - 1)) & -rows, [&](Value row, Value column) {
+      const Number side = strip.sides.load(place(strip.sides, min(row, strip.size - 1), column), lanes);
+      packed.store(row, column, side);
+    });
+    builder.for_range(0, strip.size, rows, [&](Value row) { solve_rows(builder, strip, packed, row); });
+    for_each_vector(strip.size, [&](Value row, Value column) {
+      strip.solutions.store(place(strip.solutions, row, column), packed.load(packed.at(row, column), lanes));
+    });
+  }
+
+  void solve_rows(KernelBuilder& builder, const SystemStrip& strip, const Matrix& packed, Value first) const {
+    const auto load_row = [&](Value row) {
+      std::vector<Number> all(vectors);
+      for (int v = 0; v < vectors; ++v) all[v] = packed.load(packed.at(row, v * lanes), lanes);
+      return all;
+    };
+    std::array<Value, rows> numbers;
+    std::array<std::vector<NumberVariable>, rows> sums;
+    for (int r = 0; r < rows; ++r) {
+      numbers[r] = min(first + r, strip.size - 1);
+      for (const Number& x : load_row(first + r)) sums[r].emplace_back(x);
+    }
+    const auto update = [&](int from, Value k, const std::vector<Number>& solved) {
+      for (int r = from; r < rows; ++r) {
+        const Number coefficient = math::splat(strip.coefficient(numbers[r], k), lanes);
+        for (int v = 0; v < vectors; ++v) sums[r][v].set(less_product(sums[r][v].get(), coefficient, solved[v]));
+      }
+    };
+    builder.for_range(0, first, 1, [&](Value k) { update(0, k, load_row(k)); });
+    for (int r = 0; r < rows; ++r) {
+      const Number diagonal = strip.coefficient(numbers[r], numbers[r]);
+      std::vector<Number> solved(vectors);
+      for (int v = 0; v < vectors; ++v) {
+        solved[v] = strip.finished(sums[r][v].get(), diagonal);
+        packed.store(first + r, v * lanes, solved[v]);
+      }
+      update(r + 1, numbers[r], solved);
+    }
+  }
+};
+
+/// The threads stand `down` by `across`. Each has every `down`-th row of one column in its registers. A finished row
+/// goes round through shared memory, where the triangle's columns wait, `down` at a time.
+struct GpuSubstitution {
+  BlockSystem system;
+  int registers;
+  int down;
+  int across;
+
+  void build(KernelBuilder& builder) const {
+    start_early_if_possible(builder);
+    const SystemStrip strip(builder, system, across);
+    const DType dtype = system.sides.dtype;
+    const Matrix staged = Matrix::scratch(builder, dtype, registers * down, down + 1);
+    const Matrix finished = Matrix::scratch(builder, dtype, 2, across);
+    const Value row = builder.thread() / across;
+    const Value member = builder.thread() % across;
+    const Value column = strip.first + convert(member, int64);
+    const auto exists = [&](int r) { return (row + r * down < strip.size) & (column < strip.end); };
+    std::vector<NumberVariable> x;
+    x.reserve(registers);
+    for (int r = 0; r < registers; ++r) x.emplace_back(strip.sides.load(row + r * down, column, exists(r)));
+
+    std::vector<Fetched> next = fetch(strip, row, member, 0);
+    for (int phase = 0; phase < registers; ++phase) {
+      builder.barrier();
+      for (const auto& [i, k, coefficient] : next) staged.store(i, k, coefficient, k < down);
+      builder.barrier();
+      next = fetch(strip, row, member, phase + 1);
+      builder.for_range(0, min(strip.size - phase * down, down), 1, [&](Value k) {
+        const Number own = staged.load(row + phase * down, k);
+        builder.if_then(row == k, [&] {
+          x[phase].set(strip.finished(x[phase].get(), own));
+          finished.store(k & 1, member, x[phase].get());
+        });
+        builder.barrier();
+        const Number solved = finished.load(k & 1, member);
+        x[phase].set(math::select_number(row > k, less_product(x[phase].get(), own, solved), x[phase].get()));
+        for (int r = phase + 1; r < registers; ++r)
+          x[r].set(less_product(x[r].get(), staged.load(row + r * down, k), solved));
+      });
+      strip.solutions.store(row + phase * down, column, x[phase].get(), exists(phase));
+    }
+  }
+
+  struct Fetched {
+    Value row;
+    Value k;
+    Number coefficient;
+  };
+  /// A thread's share of the columns of one phase.
+  std::vector<Fetched> fetch(const SystemStrip& strip, Value row, Value member, int phase) const {
+    std::vector<Fetched> share;
+    for (int r = phase; r < registers; ++r) {
+      for (int first = 0; first < down; first += across) {
+        const Value i = row + r * down;
+        const Value k = member + first;
+        const Value whole_k = k + phase * down;
+        share.push_back({i, k, strip.coefficient(i, whole_k, (i < strip.size) & (whole_k <= i))});
+      }
+    }
+    return share;
+  }
+};
+
+/// The same rows from the last to the first, and likewise the columns if `with_columns`.
+Tensor turned_over(Tensor x, bool with_columns) {
+  for (int axis = 1; axis <= (with_columns ? 2 : 1); ++axis) {
+    x.view.offset += (x.view.shape[axis] - 1) * x.view.strides[axis];
+    x.view.strides[axis] *= -1;
+  }
+  return x;
+}
+
+}  // namespace
+
+void plan_block_substitution(Plan& plan, const Multiplicand& lower, Diagonal diagonal, const Tensor& sides,
+                             const Tensor& x) {
+  if (x.size() == 0) return;
+  const Target& target = plan.target;
+  const int64_t size = x.view.shape[1];
+  const int64_t columns = x.view.shape[2];
+  LaunchBuilder launch(plan, "substitute", 0, x.size() * ceil_div(size, 8));
+  const auto pass_system = [&](int width) {
+    launch.groups = x.view.shape[0] * ceil_div(columns, width);
+    return BlockSystem{.lower = read_stack(launch, lower.matrices),
+                       .sides = read_stack(launch, sides),
+                       .solutions = write_stack(launch, x),
+                       .size = launch.pass(size),
+                       .columns = launch.pass(columns),
+                       .strips = launch.pass(ceil_div(columns, width)),
+                       .diagonal = diagonal,
+                       .is_conjugated = lower.is_conjugated && is_complex(x.dtype)};
+  };
+  if (!target.is_gpu()) {
+    const int lanes = columns == 1 ? 1 : cpu_lanes(x.dtype, block_side, target);
+    const int most_vectors = (target.vector_bytes < 64 ? 2 : 4) / (is_complex(x.dtype) ? 2 : 1);
+    const int vectors = columns > 2 * lanes ? most_vectors : 1;
+    return launch.finish(CpuSubstitution{pass_system(lanes * vectors), lanes, vectors,
+                                         lanes == 1 || (sides.view.strides[2] == 1 && x.view.strides[2] == 1)});
+  }
+  const int side = size > 32 ? block_side : static_cast<int>(std::max<int64_t>(ceil_pow2(size), 8));
+  // The staged columns must fit in the shared memory that every GPU has.
+  const int down = std::min({side, x.dtype == complex128 ? 8 : 16, target.max_group_size});
+  const int wanted = side == block_side || columns > 4 ? 16 : 4;
+  const int across = std::min(wanted, target.max_group_size / down);
+  launch.group_size = down * across;
+  launch.finish(GpuSubstitution{pass_system(across), side / down, down, across});
+}
+
+void plan_substitution(Plan& plan, const Multiplicand& triangle, linalg::Triangle which, const Tensor& x) {
+  const int64_t size = x.view.shape[1];
+  const Span columns{0, x.view.shape[2]};
+  const int64_t blocks = ceil_div(size, block_side);
+  for (int64_t step = 0; step < blocks; ++step) {
+    const int64_t first = (which.upper ? blocks - 1 - step : step) * block_side;
+    const Span rows{first, std::min(first + block_side, size)};
+    const Span solved = which.upper ? Span{rows.end, size} : Span{0, rows.first};
+    Tensor own = submatrix(x, rows, columns);
+    plan_subtract_product(plan, own, {submatrix(triangle.matrices, rows, solved), triangle.is_conjugated},
+                          submatrix(x, solved, columns));
+    Multiplicand lower{submatrix(triangle.matrices, rows, rows), triangle.is_conjugated};
+    if (which.upper) {
+      lower.matrices = turned_over(lower.matrices, true);
+      own = turned_over(own, false);
+    }
+    plan_block_substitution(plan, lower, which.unit_diagonal ? Diagonal::ones : Diagonal::divides, own, own);
+  }
+}
+
+}  // namespace isobit::ops::triangular
