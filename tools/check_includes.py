@@ -48,6 +48,7 @@ BRIDGE_HEADERS = {
     "runtime.h": "runtime",
     "sharded.h": "distributed",
     "trace.h": "transforms",
+    "triangular.h": "ops",
 }
 # The only folders of headers that code outside src/ may include.
 OUTSIDE = {"include": ["isobit"], "examples": ["isobit"], "python": ["isobit", "bridge"], "tools": ["isobit", "bridge"]}

@@ -4,5 +4,19 @@ A matrix has the same bits on every device, alone or in any batch.
 """
 
 from .._core import _LinAlgError
+from ._triangular import cholesky, cholesky_solve, det, inv, lu_factor, lu_solve, slogdet, solve, solve_triangular
 
 LinAlgError = _LinAlgError
+
+__all__ = [
+    "LinAlgError",
+    "cholesky",
+    "cholesky_solve",
+    "det",
+    "inv",
+    "lu_factor",
+    "lu_solve",
+    "slogdet",
+    "solve",
+    "solve_triangular",
+]

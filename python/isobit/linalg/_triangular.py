@@ -68,7 +68,7 @@ def solve_triangular(a: Array, b: Array, /, *, upper: bool, unit_diagonal: bool 
 
 
 def solve(x1: Array, x2: Array, /) -> Array:
-    """Solves `x1 @ result == x2`, with the bits of `lu_solve(lu_factor(x1), x2)`. A singular matrix raises LinAlgError."""
+    """Solves `x1 @ result == x2`, as `lu_solve(lu_factor(x1), x2)` does. A singular matrix raises LinAlgError."""
     return _core._solve(require_array("solve", x1), require_array("solve", x2))
 
 
