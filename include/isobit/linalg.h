@@ -54,7 +54,38 @@ struct SignAndLog {
 };
 SignAndLog slogdet(const Array& x);
 
-// Orthogonal factors.
+// Orthogonal factors, and the eigenvalues of general matrices.
+
+struct QrFactors {
+  Array q;
+  Array r;
+};
+/// x = q r, where q has orthonormal columns and r is upper triangular. With `complete`, q is square.
+QrFactors qr(const Array& x, bool complete = false);
+/// The r of `qr(x)`, in half the time.
+Array qr_triangle(const Array& x);
+
+/// A product Q of Householder reflectors I - tau v vᴴ, as LAPACK stores it.
+struct PackedReflectors {
+  /// Column j has the elements of v that follow its leading 1, below the diagonal.
+  Array packed;
+  Array taus;
+};
+/// The reflectors of `qr(x)`, with r on and above the diagonal.
+PackedReflectors packed_qr(const Array& x);
+/// As many columns of Q as `packed` has.
+Array householder_product(const PackedReflectors& reflectors);
+/// Q c, or with `is_adjoint` Qᴴ c.
+Array apply_reflectors(const PackedReflectors& reflectors, const Array& c, bool is_adjoint = false);
+
+struct Eigenpairs {
+  Array eigenvalues;
+  /// Each column has a norm of 1, and its largest element is real and positive.
+  Array eigenvectors;
+};
+/// The results are complex. The eigenvalues ascend by their real parts, and then by the size of their imaginary parts.
+Eigenpairs eig(const Array& x);
+Array eigvals(const Array& x);
 
 // Eigenvalues and singular values. A matrix that is not finite gives NaN.
 

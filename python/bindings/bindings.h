@@ -32,6 +32,7 @@ void bind_attention(nb::module_& module);
 void bind_conv(nb::module_& module);
 void bind_pooling(nb::module_& module);
 void bind_fft(nb::module_& module);
+void bind_orthogonal(nb::module_& module);
 void bind_compile(nb::module_& module);
 void bind_torch_programs(nb::module_& module);
 void bind_files(nb::module_& module);

@@ -24,6 +24,7 @@ NB_MODULE(_core, module) {
   bind_conv(module);
   bind_pooling(module);
   bind_fft(module);
+  bind_orthogonal(module);
   bind_compile(module);
   bind_torch_programs(module);
   bind_files(module);

@@ -29,11 +29,12 @@ inline Fields from_words(const Fields& words, const Fields& model) {
 }
 
 /// Passes elements between the groups of one launch, through a buffer that starts as zeros. Each word carries 32 bits
-/// and a mark that it has arrived, so no fence is needed. A group may wait for earlier ones alone.
+/// and a mark that it has arrived, so no fence is needed. A group may wait only for earlier ones, and for those of
+/// its cluster.
 class Mailbox {
  public:
-  /// `memory` is that buffer, of uint64.
-  Mailbox(ir::Builder& builder, int memory);
+  /// `memory` is that buffer, of uint64. The words of an element lie `spacing` apart.
+  Mailbox(ir::Builder& builder, int memory, int spacing = 1);
 
   /// The words that an element takes.
   static int words(const Fields& element);
@@ -43,9 +44,17 @@ class Mailbox {
   /// Waits for an element. Where the guard fails, it gives `otherwise` at once.
   Fields await(Value first_word, Value guard, const Fields& otherwise) const;
 
+  struct Expected {
+    Value first_word;
+    Value guard;
+  };
+  /// The same for several elements, whose loads are in flight together.
+  std::vector<Fields> await_all(std::span<const Expected> elements, const Fields& otherwise) const;
+
  private:
   ir::Builder& builder_;
   int memory_;
+  int spacing_;
 };
 
 /// Elements that the groups of a cluster have given each other, in shared memory. See ir::Opcode::share.

@@ -4,6 +4,7 @@ A matrix has the same bits on every device, alone or in any batch.
 """
 
 from .._core import _LinAlgError
+from ._orthogonal import qr
 from ._triangular import cholesky, cholesky_solve, det, inv, lu_factor, lu_solve, slogdet, solve, solve_triangular
 
 LinAlgError = _LinAlgError
@@ -16,6 +17,7 @@ __all__ = [
     "inv",
     "lu_factor",
     "lu_solve",
+    "qr",
     "slogdet",
     "solve",
     "solve_triangular",

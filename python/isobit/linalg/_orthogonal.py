@@ -1,0 +1,27 @@
+"""QR factors, and the eigenvalues of general matrices. docs/linalg.md defines every result."""
+
+from typing import Literal, NamedTuple, overload
+
+from .. import _core
+from .._core import Array
+from .._host import require_array
+
+
+class QRResult(NamedTuple):
+    Q: Array
+    R: Array
+
+
+@overload
+def qr(x: Array, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRResult: ...
+@overload
+def qr(x: Array, /, *, mode: Literal["r"]) -> Array: ...
+def qr(x: Array, /, *, mode: str = "reduced") -> QRResult | Array:
+    """Factors each matrix as Q @ R, where Q has orthonormal columns and R is upper triangular. The signs are LAPACK's.
+
+    Q has min(rows, columns) columns, or with `mode="complete"` is square. `mode="r"` gives R alone, in half the time.
+    """
+    require_array("qr", x)
+    if mode not in ("reduced", "complete", "r"):
+        raise ValueError(f"qr: mode is {mode!r}; give 'reduced', 'complete' or 'r'")
+    return _core._qr_triangle(x) if mode == "r" else QRResult(*_core._qr(x, mode == "complete"))
