@@ -16,6 +16,20 @@ from ._mode import mode
 from ._observing.observer import record
 from ._paths import device_cases, optimizers  # noqa: F401
 from ._sampling import sequence_seeds
+from ._ranks.accumulation import accumulate
 from ._settings import UnsupportedOpError
+from ._transformers.trainer import AccumulateCallback
 
-__all__ = ["Audit", "UnsupportedOpError", "audit", "backend", "digest", "enable", "mode", "record", "sequence_seeds"]
+__all__ = [
+    "AccumulateCallback",
+    "Audit",
+    "UnsupportedOpError",
+    "accumulate",
+    "audit",
+    "backend",
+    "digest",
+    "enable",
+    "mode",
+    "record",
+    "sequence_seeds",
+]

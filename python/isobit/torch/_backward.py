@@ -78,3 +78,12 @@ def _unwrap_results(unwrap: Callable[..., Any], results: Any, level: int | None 
     if not torch.compiler.is_compiling():
         follow(pytree.tree_leaves(results))
     return unwrap(results, level)
+
+
+def _add_callback(add: Callable[..., Any], future: Any, callback: Callable[..., Any]) -> Any:
+    """A future calls back in the thread that completes it. That is how DDP's communication hooks go on."""
+    return add(future, callback if current_mode() is None else _where_it_runs_now(callback))
+
+
+for _name in ("then", "add_done_callback"):
+    patches(torch._C.Future, _name)(_add_callback)

@@ -19,6 +19,7 @@ from ._marks import Followed
 from ._nested import tensors_in
 from ._patching import ThreadMode, untraced
 from ._paths import composites
+from ._ranks import collectives, sharded_ops
 from ._settings import Settings, UnsupportedOpError, name_of
 from ._tensors import has_own_dispatch
 
@@ -49,6 +50,7 @@ class _Kind(enum.Enum):
     READING = enum.auto()
     RESIZE = enum.auto()
     HIGHER_ORDER = enum.auto()
+    COLLECTIVE = enum.auto()
     COMPOSITE = enum.auto()
     SAMPLING = enum.auto()
     COMPUTED = enum.auto()
@@ -89,12 +91,10 @@ class Mode(ThreadMode):
             return self._under_a_tracer(op, types, args, kwargs)
         kind = _KINDS.get(id(op)) or _kind_of(op)
         if types and any(map(has_own_dispatch, types)):
-            # A tensor subclass turns the op into plain ones. By yielding on a second visit, the mode sees its results.
-            self._yields_to_subclass = not self._yields_to_subclass
-            if not self._yields_to_subclass:
+            if self._yields_to_subclass:
+                self._yields_to_subclass = False
                 return NotImplemented
-            with self:
-                results = op(*args, **kwargs)
+            results = self._on_a_subclass(op, args, kwargs)
         elif kind is _DESCRIBING:
             results = op._op(*args, **kwargs)
         elif kind is _COMPUTED:
@@ -107,6 +107,15 @@ class Mode(ThreadMode):
         ):
             self.followed.add(args, results)
         return results
+
+    def _on_a_subclass(self, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
+        """A tensor subclass turns the op into plain ones. By yielding on a second visit, the mode sees its results."""
+        with self:
+            if (rule := sharded_ops.rule_for(op, args, kwargs, self.settings.ordering)) is not None:
+                with torch.no_grad():
+                    return rule()
+            self._yields_to_subclass = True
+            return op(*args, **kwargs)
 
     def _under_a_tracer(self, op: Any, types: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
         """PyTorch's modes for tracing come after all others, but must see the op before this one computes it."""
@@ -144,6 +153,11 @@ class Mode(ThreadMode):
                 return composites.expand(op, args, kwargs)
         if kind is _Kind.SAMPLING:
             return self._sampled(op, args, kwargs)
+        if kind is _Kind.COLLECTIVE:
+            try:
+                return collectives.run(self, op, args, kwargs)
+            except UnsupportedOpError as gap:
+                self._refuse_unless_allowed(op, str(gap))
         if kind is _Kind.HIGHER_ORDER:
             self._refuse_unless_allowed(op, "isobit has no op that takes a function")
         await_checks()
@@ -196,6 +210,8 @@ def _classified(op: Any) -> _Kind:
         return _Kind.SAMPLING
     if composites.is_composite(op) and op.overloadpacket not in _FUSED:
         return _Kind.COMPOSITE
+    if collectives.is_collective(op):
+        return _Kind.COLLECTIVE
     # Libraries also register plain queries as ops, such as their version, and call them as they are imported.
     has_tensors = any("Tensor" in str(each.type) for each in (*op._schema.arguments, *op._schema.returns))
     return _Kind.COMPUTED if has_tensors and not only_views(op) else _Kind.DESCRIBING

@@ -33,3 +33,24 @@ def any_torch_device(request, monkeypatch):
         request.addfinalizer(op_runner.cache_clear)
         return "cpu"
     return request.param
+
+
+@pytest.fixture(scope="session")
+def rank_pools():
+    from rank_pool import RankPool
+
+    pools = {device: RankPool(device) for device in TORCH_DEVICES}
+    yield pools
+    for pool in pools.values():
+        pool.close()
+
+
+@pytest.fixture
+def pool(rank_pools, torch_device):
+    """Its ranks share one device."""
+    return rank_pools[torch_device]
+
+
+@pytest.fixture
+def cpu_pool(rank_pools):
+    return rank_pools["cpu"]

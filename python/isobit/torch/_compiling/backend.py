@@ -20,6 +20,7 @@ from .._lowerings.channel_norms import SPLIT_NORMS
 from .._lowerings.log_softmax import split_log_softmax
 from .._mode import follow, is_active
 from .._paths.cond import has_cond
+from .._ranks.sharded_ops import is_distributed
 from .._settings import UnsupportedOpError
 from .gradients import Gradients
 from .partition import partition
@@ -39,7 +40,7 @@ def backend(graph: GraphModule, example_inputs: Sequence[Any], *, options: Any =
         )
     if any(map(is_outdated_checkpoint, graph.graph.nodes)):
         raise SkipFrame("the graph updates a tensor that one of its checkpoints has read")
-    if any(map(_sets_its_dtype_by_out, graph.graph.nodes)) or has_cond(graph):
+    if any(_sets_its_dtype_by_out(node) or _has_a_dtensor(node) for node in graph.graph.nodes) or has_cond(graph):
         return graph
     return _Compiled(graph, example_inputs)
 
@@ -90,6 +91,11 @@ def _sets_its_dtype_by_out(node: Node) -> bool:
     """AOTAutograd would compute in the operands' dtype, and cast afterwards."""
     values = pytree.tree_leaves([each.meta.get("example_value") for each in node.all_input_nodes])
     return "out" in node.kwargs and len({each.dtype for each in values if isinstance(each, torch.Tensor)}) > 1
+
+
+def _has_a_dtensor(node: Node) -> bool:
+    """AOTAutograd would take DTensor's own reductions and draws, which depend on the sharding."""
+    return is_distributed(node.meta.get("example_value"))
 
 
 def _is_watched() -> bool:

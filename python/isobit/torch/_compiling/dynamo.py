@@ -20,6 +20,7 @@ from .._mode import Block, Reach, current_mode, current_settings, is_active
 from .._patching import patches
 from .._settings import Settings, UnsupportedOpError
 from .backend import backend
+from .splitting import is_splitting, splitting_like
 
 _USE_THE_MODE = "compile and call it inside isobit.torch.mode()"
 _RUNS_LATER = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -48,7 +49,10 @@ def _block_for(options: Settings) -> contextlib.AbstractContextManager[None]:
             f"isobit.torch: this call was compiled with the ordering {options.ordering!r}, and the mode has "
             f"{outer.ordering!r}; leave it out of the options, and the call takes the mode's"
         )
-    return Block(outer.with_choices_of(options), Reach.OWN_NODES)
+    # DDP and FSDP2 sum gradients in hooks, which belong to no node of the call.
+    return Block(
+        outer.with_choices_of(options), Reach.WHOLE_PASS if torch.distributed.is_initialized() else Reach.OWN_NODES
+    )
 
 
 @patches(eval_frame, "get_compiler_fn")
@@ -97,7 +101,9 @@ def _compile_graph(compile_graph: Callable[..., Any], output: Any, graph: GraphM
     was_active, chosen = is_active(), output.compiler_fn
     if output.export or torch.compiler.is_exporting():
         return compile_graph(output, graph, inputs)
-    if was_active and _options_of(chosen) is None:
+    if was_active and is_splitting(chosen):
+        output.compiler_fn = splitting_like(chosen)
+    elif was_active and _options_of(chosen) is None:
         output.compiler_fn = backend
     try:
         compiled = compile_graph(output, graph, inputs)

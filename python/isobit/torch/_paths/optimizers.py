@@ -8,6 +8,7 @@ import torch
 
 from .._mode import is_active
 from .._patching import patches
+from .._ranks.sharded_ops import local_parts
 from . import adam
 
 # AdamW calls Adam's functions.
@@ -29,8 +30,14 @@ def _loop(loop: Callable[..., None], params: Any, grads: list[torch.Tensor], *ar
         if options["found_inf"].item():
             return
         options |= {"grad_scale": None, "found_inf": None}
-    if loop is not _ADAMS_LOOP or not adam.step(params, grads, *args, **options):
+    if loop is not _ADAMS_LOOP or not _adam_in_one_program([params, grads, *args], options):
         loop(params, grads, *args, **options)
+
+
+def _adam_in_one_program(lists: list[list[torch.Tensor]], options: dict[str, Any]) -> bool:
+    """The last list has the counts of steps, which FSDP2 does not shard."""
+    shards = local_parts(lists[:-1])
+    return shards is not None and adam.step(*shards, lists[-1], **options)
 
 
 def _always_loop(module: Any, name: str) -> None:

@@ -5,11 +5,12 @@ a model makes carry the positions that they stand for, and its attention functio
 """
 
 from .._patching import when_imported
-from . import attention, experts, mamba, masks, trl
+from . import attention, experts, mamba, masks, trainer, trl
 
 when_imported("transformers.masking_utils", masks.patch)
 when_imported("transformers.modeling_utils", attention.patch)
 when_imported("transformers.integrations.moe", experts.patch)
+when_imported("transformers.trainer", trainer.patch)
 for _family in mamba.FAMILIES:
     when_imported(f"transformers.models.{_family}.modeling_{_family}", mamba.patch)
 for _module in trl.MODULES:
