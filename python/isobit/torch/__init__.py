@@ -15,8 +15,8 @@ from ._enable import enable
 from ._mode import mode
 from ._observing.observer import record
 from ._paths import device_cases, optimizers  # noqa: F401
-from ._sampling import sequence_seeds
 from ._ranks.accumulation import accumulate
+from ._sampling import sequence_seeds
 from ._settings import UnsupportedOpError
 from ._transformers.trainer import AccumulateCallback
 

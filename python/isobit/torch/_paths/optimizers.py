@@ -37,7 +37,7 @@ def _loop(loop: Callable[..., None], params: Any, grads: list[torch.Tensor], *ar
 def _adam_in_one_program(lists: list[list[torch.Tensor]], options: dict[str, Any]) -> bool:
     """The last list has the counts of steps, which FSDP2 does not shard."""
     shards = local_parts(lists[:-1])
-    return shards is not None and adam.step(*shards, lists[-1], **options)
+    return shards is not None and adam.step(*[*shards, lists[-1]], **options)
 
 
 def _always_loop(module: Any, name: str) -> None:

@@ -44,6 +44,7 @@ class FullySharded:
             )
         if any(each._all_reduce_hook for each in trained):
             raise ValueError("isobit.torch.accumulate sums the gradients itself, so it would skip the all-reduce hook")
+        self.group: Any
         self.group, shards = _ranks_of(next(iter(trained)).mesh_info) if trained else (None, [0])
         self._parts = [(group, members, _bucket(members, group.device, shards)) for group, members in trained.items()]
         self._roots = {group for group, is_root in groups.items() if is_root}
