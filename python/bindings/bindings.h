@@ -43,6 +43,7 @@ void bind_dtypes(nb::module_& module);
 void bind_indexing(nb::module_& module);
 void bind_triangular(nb::module_& module);
 void bind_sorting(nb::module_& module);
+void bind_spectral(nb::module_& module);
 void bind_sequences(nb::module_& module);
 void bind_random(nb::module_& module);
 void bind_layouts(nb::module_& module);

@@ -34,6 +34,7 @@ NB_MODULE(_core, module) {
   bind_indexing(module);
   bind_triangular(module);
   bind_sorting(module);
+  bind_spectral(module);
   bind_sequences(module);
   bind_random(module);
   bind_layouts(module);

@@ -5,6 +5,7 @@ A matrix has the same bits on every device, alone or in any batch.
 
 from .._core import _LinAlgError
 from ._orthogonal import qr
+from ._spectral import eigh, eigvalsh, lstsq, matrix_rank, pinv, svd, svdvals
 from ._triangular import cholesky, cholesky_solve, det, inv, lu_factor, lu_solve, slogdet, solve, solve_triangular
 
 LinAlgError = _LinAlgError
@@ -14,11 +15,18 @@ __all__ = [
     "cholesky",
     "cholesky_solve",
     "det",
+    "eigh",
+    "eigvalsh",
     "inv",
+    "lstsq",
     "lu_factor",
     "lu_solve",
+    "matrix_rank",
+    "pinv",
     "qr",
     "slogdet",
     "solve",
     "solve_triangular",
+    "svd",
+    "svdvals",
 ]

@@ -24,12 +24,11 @@ class RealProduct {
   static constexpr int sums = 2;
 
   RealProduct(const Tensor& c, const Tensor& a, const Tensor& b)
-      : problem_{.shape = {c.view.shape[0], c.view.shape[1], c.view.shape[2], a.view.shape[2]}, .kept_rank = 3},
-        dtype_(a.dtype) {
-    const auto between = [](const Tensor& x) { return x.view.shape[0] > 1 ? x.view.strides[0] : 0; };
+      : problem_{.shape = c.view.shape, .kept_rank = c.view.rank()}, dtype_(a.dtype) {
+    problem_.shape.push_back(a.view.shape.back());
     const Term load{.kind = Term::Kind::load, .dtype = dtype_};
-    problem_.add(load, {a.slot, a.view.offset, {between(a), a.view.strides[1], 0, a.view.strides[2]}});
-    problem_.add(load, {b.slot, b.view.offset, {between(b), 0, b.view.strides[2], b.view.strides[1]}});
+    problem_.add(load, operand_port(a, 1));
+    problem_.add(load, operand_port(transposed(b), 2));
     Term product = term(Term::Kind::matmul, 0, 1);
     product.reduction = &math::sum_reduction;
     problem_.add(product);
@@ -55,7 +54,16 @@ class RealProduct {
     return {.kind = kind, .dtype = dtype_, .stage = fusion::Stage::result, .operands = {first, second, -1}};
   }
   static fusion::Port port(const Tensor& x) {
-    return {x.slot, x.view.offset, {x.view.strides[0], x.view.strides[1], x.view.strides[2], 0}};
+    Strides strides = x.view.strides;
+    strides.push_back(0);
+    return {x.slot, x.view.offset, strides};
+  }
+  /// The operand's last axis is k. The one of the result's axes that it lacks goes before its last `after`.
+  static fusion::Port operand_port(const Tensor& x, int after) {
+    Strides strides = x.view.strides;
+    if (x.view.shape[0] == 1) strides[0] = 0;
+    strides.insert(strides.end() - after, 0);
+    return {x.slot, x.view.offset, strides};
   }
 
   fusion::Problem problem_;
@@ -107,8 +115,9 @@ Tensor submatrix(const Tensor& x, Span rows, Span columns) {
 }
 
 Tensor transposed(const Tensor& x) {
-  const auto& [shape, strides, offset] = x.view;
-  return {x.slot, x.dtype, {layout::permuted(shape, {0, 2, 1}), layout::permuted(strides, {0, 2, 1}), offset}};
+  Tensor result = x;
+  for (auto* list : {&result.view.shape, &result.view.strides}) std::swap(list->end()[-2], list->back());
+  return result;
 }
 
 void plan_product(runtime::Plan& plan, const Tensor& c, const Multiplicand& a, const Multiplicand& b) {

@@ -30,6 +30,7 @@ inline Multiplicand adjoint(const runtime::Tensor& x) { return {transposed(x), t
 
 // These have the bits of `a @ b`, `c + a @ b` and `c - a @ b`. All three stacks have one dtype, and `a` or `b` may have
 // one matrix for all. A real product is fastest if the columns of `c` are contiguous. A complex one is four real ones.
+// A stack may have more axes before its matrices.
 void plan_product(runtime::Plan& plan, const runtime::Tensor& c, const Multiplicand& a, const Multiplicand& b);
 void plan_add_product(runtime::Plan& plan, const runtime::Tensor& c, const Multiplicand& a, const Multiplicand& b);
 void plan_subtract_product(runtime::Plan& plan, const runtime::Tensor& c, const Multiplicand& a, const Multiplicand& b);
