@@ -33,7 +33,7 @@ LAYERS = {
 }
 # The layer that implements each public header. Any other belongs to ops.
 PUBLIC_HEADERS = dict.fromkeys(["dtype.h", "error.h", "scalar.h", "shape.h", "small_vector.h", "traced.h"], "base")
-PUBLIC_HEADERS |= {"ordering.h": "mma"}
+PUBLIC_HEADERS |= {"ordering.h": "mma", "linalg_error.h": "base"}
 PUBLIC_HEADERS |= {"layout.h": "layout", "lang.h": "lang", "tile.h": "lang", "device.h": "runtime"}
 PUBLIC_HEADERS |= {"profile.h": "runtime", "memory.h": "runtime", "sharded.h": "distributed"}
 # The same for src/bridge/, which declares what the bindings need besides those, and is not installed.

@@ -4,16 +4,11 @@
 #include <optional>
 
 #include "isobit/array.h"
-#include "isobit/error.h"
+#include "isobit/linalg_error.h"
 
 // Linear algebra on the last two axes. The axes before them are a batch, in which each matrix has the bits that it has
 // alone. docs/linalg.md defines every result.
 namespace isobit::linalg {
-
-/// A matrix is singular, or is not positive definite.
-struct LinAlgError : ValueError {
-  using ValueError::ValueError;
-};
 
 // Triangular factors, and the solvers that use them. A right-hand side `b` is a vector if it has one axis, and
 // otherwise matrices, whose batch broadcasts with that of the other operand. LinAlgError is thrown when the result is

@@ -1,7 +1,7 @@
 #include "math/indices.h"
 
 #include "base/check.h"
-#include "isobit/linalg.h"
+#include "isobit/linalg_error.h"
 
 namespace isobit::math {
 namespace {

@@ -39,7 +39,14 @@ _DESCRIBE = {
     aten.record_stream,
     aten.set_,
 }
-_READ = {aten._assert_async, aten._local_scalar_dense, aten._pack_padded_sequence, aten._pin_memory, aten.equal}
+_READ = {
+    aten._assert_async,
+    aten._linalg_check_errors,
+    aten._local_scalar_dense,
+    aten._pack_padded_sequence,
+    aten._pin_memory,
+    aten.equal,
+}
 # These count as composite, though PyTorch has kernels for them. As one program, their parts fuse.
 _FUSED = {aten.mish_backward, aten.silu_backward}
 

@@ -3,7 +3,6 @@
 import contextlib
 import inspect
 import math
-import re
 
 import pytest
 import torch
@@ -12,7 +11,6 @@ from torch.nn import init
 
 import isobit as ib
 import isobit.torch
-from isobit.torch import UnsupportedOpError
 
 
 @pytest.fixture(autouse=True)
@@ -139,13 +137,6 @@ DISTRIBUTIONS = {
     "Weibull": lambda p: D.Weibull(p, p + 1),
     "Wishart": lambda p: D.Wishart(p.detach()[0] + 4, scale_tril=p.detach().diag()),
 }
-# They need linear algebra.
-REFUSED = {
-    "LowRankMultivariateNormal": "sample rsample log_prob entropy kl",
-    "MultivariateNormal": "log_prob kl",
-    "Wishart": "sample rsample log_prob kl",
-}
-LATER = r"has no aten\.(_?linalg_|cholesky)"
 USES = {
     "sample": lambda make, p, value: make(p).sample((4000,)),
     "rsample": lambda make, p, value: make(p).rsample((4000,)),
@@ -162,8 +153,8 @@ def test_every_distribution_is_tried():
 
 @pytest.mark.filterwarnings("ignore:Singular sample")
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
-def test_a_distribution_is_pytorchs_or_refused(name, torch_device):
-    make, refused = DISTRIBUTIONS[name], []
+def test_a_distribution_is_pytorchs(name, torch_device):
+    make = DISTRIBUTIONS[name]
     value = make(torch.tensor([0.2, 0.4, 0.7])).sample((5,))
 
     def outcome(use, device):
@@ -178,13 +169,8 @@ def test_a_distribution_is_pytorchs_or_refused(name, torch_device):
             theirs = outcome(use, "cpu")
         except NotImplementedError:
             continue
-        try:
-            with ib.torch.mode():
-                ours, on_the_cpu = outcome(use, torch_device), outcome(use, "cpu")
-        except UnsupportedOpError as refusal:
-            assert re.search(LATER, str(refusal))
-            refused.append(use)
-            continue
+        with ib.torch.mode():
+            ours, on_the_cpu = outcome(use, torch_device), outcome(use, "cpu")
         torch.testing.assert_close(ours, on_the_cpu, rtol=0, atol=0)
         if "sample" in use:
             for quartile in theirs[0].float().quantile(torch.tensor([0.25, 0.5, 0.75]), 0):
@@ -193,4 +179,3 @@ def test_a_distribution_is_pytorchs_or_refused(name, torch_device):
             assert all(x.isfinite().all() for x in ours)
         else:
             torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
-    assert " ".join(refused) == REFUSED.get(name, "")

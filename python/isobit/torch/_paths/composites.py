@@ -16,7 +16,7 @@ from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
 from .._tensors import is_half
-from . import recurrent
+from . import recurrent, triangular
 from .attention import scaled_dot_product_attention
 from .ctc_loss import ctc_loss
 from .group_norm import group_norm
@@ -189,6 +189,7 @@ COMPOSITE_DEFINITIONS: dict[Any, Callable[..., Any]] = {
     aten.softmax.int: functools.partial(_row_op, aten.softmax.int),
     **{each.vec: functools.partial(_interpolate, each.default) for each in INTERPOLATIONS},
     **recurrent.COMPOSITE_DEFINITIONS,
+    **triangular.COMPOSITE_DEFINITIONS,
 }
 
 
