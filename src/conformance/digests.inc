@@ -175,6 +175,12 @@ conv_depthwise	.	.	.	.	.	.	.	.	.	.	.	575f9b4e	.	.	.
 conv_hopper	.	.	.	.	.	.	.	.	.	.	00044d5b	.	.	.	.
 conv_ampere	.	.	.	.	.	.	.	.	.	2ba5050d	.	.	.	.	.
 conv_chains	.	.	.	.	.	.	.	.	.	.	c0ea8392	.	.	.	.
+cholesky	.	.	.	.	.	.	.	.	.	.	.	.	bee86389	8465b65f	.
+lu_solve	.	.	.	.	.	.	.	.	.	.	.	.	0e60b394	7d00b735	.
+cholesky_in_blocks	.	.	.	.	.	.	.	.	.	.	.	0e4879b4	.	.	.
+solve_in_blocks	.	.	.	.	.	.	.	.	.	.	.	e0736f9e	.	.	.
+inv_of_tiny	.	.	.	.	.	.	.	.	.	.	.	120c5595	.	.	74866108
+det	.	.	.	.	.	.	.	.	.	.	.	0453c0bb	.	.	ac1c6981
 gather_rows	.	14228d56	.	.	6c09e342	.	.	.	.	66ec1d60	.	ac521af5	.	.	f0d52910
 gather_elements	.	.	.	.	.	.	.	.	.	.	.	3c23e07f	.	.	.
 mask	.	2b9253c3	.	.	8ebf60ee	.	.	.	.	b2e85d45	.	93fe4dee	.	.	16ddbc6a

@@ -61,6 +61,9 @@ CaseGroup matmul_cases();
 CaseGroup conv_cases();
 CaseGroup indexing_cases();
 CaseGroup sequence_cases();
+/// It joins the cases of the families that follow it.
+CaseGroup linalg_cases();
+std::vector<Case> triangular_cases();
 CaseGroup pooling_cases();
 CaseGroup creation_cases();
 CaseGroup kernel_cases();

@@ -6,5 +6,5 @@ DEVICES = os.environ.get("ISOBIT_TEST_DEVICES", "interp,interp-warp32,cpu,opencl
 HAS_CUDA = "cuda" in DEVICES
 TORCH_DEVICES = ["cpu", *["cuda"] * HAS_CUDA]
 # The groups of the golden suite that reach every family of kernels. The first ones share work within a warp.
-FAMILIES_ON_WARPS = ["schedules", "products", "convolution", "indexing", "creation", "kernels"]
+FAMILIES_ON_WARPS = ["schedules", "products", "convolution", "linalg", "indexing", "creation", "kernels"]
 FAMILIES = [*FAMILIES_ON_WARPS, "pooling", "sequences", "special"]

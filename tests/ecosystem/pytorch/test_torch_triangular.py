@@ -36,7 +36,7 @@ def test_a_failure_raises_pytorchs_error(name, is_compiled, torch_device):
     good, bad = definite(4, 3, 3).to(torch_device), with_two_singular().to(torch_device)
     with ib.options(jit="auto"), ib.torch.mode():
         assert function(good).isfinite().all()
-        with pytest.raises(RuntimeError if name == "lu_factor" else linalg.LinAlgError, match="Batch element 2|zero"):
+        with pytest.raises(RuntimeError if name == "lu_factor" else linalg.LinAlgError, match=r"Batch element 2|zero"):
             function(bad).tolist()
 
 
