@@ -5,6 +5,8 @@
 
 #include "isobit/array.h"
 #include "isobit/linalg_error.h"
+#include "isobit/manipulation.h"
+#include "isobit/products.h"
 
 // Linear algebra on the last two axes. The axes before them are a batch, in which each matrix has the bits that it has
 // alone. docs/linalg.md defines every result.
@@ -126,6 +128,35 @@ struct Lstsq {
 /// Of the solutions with the least residual, the one of least norm. `b` is as for `solve`, and `rtol` as above.
 Lstsq lstsq(const Array& a, const Array& b, const std::optional<Operand>& rtol = {});
 
-// Norms, powers and parts of matrices.
+// Norms, powers and parts of matrices. These take integers and 16-bit floats too.
+
+using isobit::matmul;
+using isobit::matrix_transpose;
+using isobit::tensordot;
+using isobit::vecdot;
+
+/// A view. A positive `offset` is above the main diagonal.
+Array diagonal(const Array& x, std::int64_t offset = 0);
+/// The `sum` of the diagonal.
+Array trace(const Array& x, std::int64_t offset = 0, std::optional<DType> dtype = {});
+/// Of two vectors.
+Array outer(const Array& a, const Array& b);
+/// Of vectors of 3 elements along an axis, which counts in each operand. The others broadcast.
+Array cross(const Array& a, const Array& b, std::int64_t axis = -1);
+/// By repeated squaring. A negative power is a power of `inv(x)`.
+Array matrix_power(const Array& x, std::int64_t n);
+
+struct VectorNormOptions {
+  bool keepdims = false;
+  double ord = 2;
+};
+/// Unlike `isobit::vector_norm`, it scales the elements, so that nothing overflows or underflows on the way.
+Array vector_norm(const Array& x, const ReducedAxes& axes = all_axes, const VectorNormOptions& options = {});
+
+enum class MatrixNorm : std::uint8_t { frobenius, nuclear };
+Array matrix_norm(const Array& x, MatrixNorm kind = MatrixNorm::frobenius, bool keepdims = false);
+/// The orders 1, infinity and 2 give the greatest sum of a column's magnitudes, that of a row's, and the greatest
+/// singular value. Their negatives give the least.
+Array matrix_norm(const Array& x, double ord, bool keepdims = false);
 
 }  // namespace isobit::linalg

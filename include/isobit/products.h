@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
+#include <vector>
 
 #include "isobit/reduction.h"
 
@@ -32,5 +34,9 @@ Array vecdot(const Array& a, const Array& b, std::int64_t axis = -1, const Produ
 Array tensordot(const Array& a, const Array& b, const Axes& of_a, const Axes& of_b, const ProductOptions& options = {});
 /// Over the last `count` axes of `a` and the first of `b`.
 Array tensordot(const Array& a, const Array& b, std::int64_t count = 2, const ProductOptions& options = {});
+
+/// Sums of products, written with NumPy's subscripts, as in "ij,jk->ik". The order in which the operands are contracted
+/// follows from the subscripts alone.
+Array einsum(std::string_view subscripts, const std::vector<Array>& operands, const ProductOptions& options = {});
 
 }  // namespace isobit

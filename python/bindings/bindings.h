@@ -28,6 +28,7 @@ void bind_functions(nb::module_& module);
 void bind_reductions(nb::module_& module);
 void bind_channel_norms(nb::module_& module);
 void bind_products(nb::module_& module);
+void bind_plain_linalg(nb::module_& module);
 void bind_attention(nb::module_& module);
 void bind_conv(nb::module_& module);
 void bind_pooling(nb::module_& module);
@@ -108,6 +109,9 @@ inline Shape to_shape(const Sizes& sizes) {
   const auto* one = std::get_if<std::int64_t>(&sizes);
   return one != nullptr ? Shape{*one} : std::get<Shape>(sizes);
 }
+
+/// Arrays given one by one, or in one list or tuple.
+std::vector<Array> to_arrays(const char* op, const nb::args& arguments);
 
 using MaybeAxes = std::optional<Sizes>;
 inline ReducedAxes to_axes(const MaybeAxes& axis) {

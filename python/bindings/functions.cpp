@@ -1,9 +1,7 @@
 #include "updates.h"
 
 namespace isobit::python {
-namespace {
 
-/// Arrays given one by one, or in one list or tuple.
 std::vector<Array> to_arrays(const char* op, const nb::args& arguments) {
   nb::tuple given = arguments;
   if (given.size() == 1 && is_nested(given[0])) given = nb::tuple(nb::handle(given[0]));
@@ -17,6 +15,8 @@ std::vector<Array> to_arrays(const char* op, const nb::args& arguments) {
   }
   return arrays;
 }
+
+namespace {
 
 void bind_elementwise(nb::module_& module) {
   for (const bridge::ElementwiseInfo& info : bridge::elementwise_ops()) {

@@ -20,6 +20,7 @@ NB_MODULE(_core, module) {
   bind_reductions(module);
   bind_channel_norms(module);
   bind_products(module);
+  bind_plain_linalg(module);
   bind_attention(module);
   bind_conv(module);
   bind_pooling(module);

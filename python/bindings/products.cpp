@@ -48,6 +48,15 @@ void bind_products(nb::module_& module) {
         });
       },
       "axes"_a = 2);
+  module.def(
+      "einsum",
+      [](std::string_view subscripts, const nb::args& operands, MaybeDType dtype, std::string_view ordering) {
+        const ProductOptions options{dtype, to_matmul_ordering("einsum", ordering)};
+        return launched([&] { return einsum(subscripts, to_arrays("einsum", operands), options); });
+      },
+      "subscripts"_a, "operands"_a, "dtype"_a = nb::none(), "ordering"_a = "tree",
+      "Sums of products, written with NumPy's subscripts, as in 'ij,jk->ik'.\n\n"
+      "The order in which the operands are contracted follows from the subscripts alone, and never from sizes.");
 }
 
 }  // namespace isobit::python

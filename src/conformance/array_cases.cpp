@@ -168,6 +168,7 @@ CaseGroup matmul_cases() {
     {"matmul_turned", one, [](In x) { return nn::gelu(matmul(transpose(x.tame({300, 20})), transpose(x.tame({33, 300}, 1))) + x.tame({33}, 2)); }},
     {"matmul_row", one, [](In x) { return multiplied(x, 1, 2100, 200); }},
     {"vecdot", {int64, float32}, [](In x) { return vecdot(x.tame({21, 1300}), x.tame({21, 1300}, 1)); }},
+    {"einsum", one, [](In x) { return einsum("iij,klm,mnj,l->nk", {x.tame({3, 3, 5}), x.tame({4, 6, 7}, 1), x.tame({7, 2, 5}, 2), x.tame({6}, 3)}); }},
     {"hopper", {float16, bfloat16}, [](In x) { return multiplied(x, 37, 200, 72, Ordering::hopper); }},
     {"ampere", {float16, bfloat16}, [](In x) { return multiplied(x, 37, 200, 72, Ordering::ampere); }},
     {"grouped_matmul", {bfloat16, float32}, [](In x) { return grouped(x, x.tame({150, 40}), x.tame({4, 40, 24}, 1)); }},

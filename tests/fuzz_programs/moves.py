@@ -519,6 +519,22 @@ def tensordot(d, x):
     d.call("tensordot", x, other, axes=count if is_counted else (own, theirs), **product_keywords(d, x, other))
 
 
+@move("products")
+def einsum(d, x):
+    require(d[x].ndim <= 6 and d[x].size <= 4096)
+    sizes, first = {"y": d.between(1, 3), "z": d.between(1, 3)}, ""
+    for letter, size in zip("abcdef", d[x].shape, strict=False):
+        twins = [each for each in first if sizes[each] == size]
+        first += d.pick(twins) if twins and d.chance(0.2) else letter
+        sizes[first[-1]] = size
+    terms = [first, *("".join(d.random.sample([*sizes], d.between(0, 2))) for _ in range(d.between(0, 2)))]
+    dtype = d.near(d[x].dtype)
+    operands = [x, *(d.exactly(tuple(sizes[letter] for letter in term), dtype) for term in terms[1:])]
+    letters = sorted({*"".join(terms)})
+    result = "".join(d.random.sample(letters, d.between(0, len(letters))))
+    d.call("einsum", f"{','.join(terms)}->{result}", *operands, **product_keywords(d, x, operands[-1]))
+
+
 @move("products", 2)
 def attention(d, x):
     if d[x].ndim < 3 or d[x].dtype not in FLOATS or not 0 < d[x].size <= 4096 or d[x].shape[-1] > 1024:

@@ -1,5 +1,7 @@
 """NumPy models of matrix products, on plain matrices."""
 
+import itertools
+
 import numpy as np
 from oracles import reference
 from oracles.orders import rounded, widened
@@ -86,3 +88,45 @@ def batched(model, a, b):
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
     return np.array([model(a[at], b[at]) for at in np.ndindex(batch)]).reshape(*batch, a.shape[-2], b.shape[-1])
+
+
+def _needed(terms, chosen, result):
+    others = result + "".join(labels for i, (labels, _) in enumerate(terms) if i not in chosen)
+    return "".join(label for label in dict.fromkeys("".join(terms[i][0] for i in chosen)) if label in others)
+
+
+def _spread(term, labels):
+    """With an axis for each of `labels`."""
+    own = "".join(label for label in labels if label in term[0])
+    return np.expand_dims(np.einsum(f"{term[0]}->{own}", term[1]), [i for i, x in enumerate(labels) if x not in own])
+
+
+@quiet
+def einsum(subscripts, *operands, ordering="tree"):
+    """For floats of one dtype, an explicit result and no ellipsis. Each element of a product is computed alone."""
+    given, result = subscripts.split("->")
+    terms = list(zip(given.split(","), operands, strict=True))
+    for i, (labels, x) in enumerate(terms):
+        kept = _needed(terms, [i], result)
+        summed = "".join(label for label in dict.fromkeys(labels) if label not in kept)
+        x = _spread((labels, x), kept + summed)
+        terms[i] = kept, reference.tree_sum(x, tuple(range(len(kept), x.ndim))) if summed else x
+    while len(terms) > 1:
+        pair = min(
+            itertools.combinations(range(len(terms)), 2),
+            key=lambda pair: len(_needed(terms, pair, result)) - max(len(terms[i][0]) for i in pair),
+        )
+        kept, (first, second) = _needed(terms, pair, result), (terms[i][0] for i in pair)
+        summed = "".join(label for label in first if label not in kept)
+        a, b = np.broadcast_arrays(*(_spread(terms[i], kept + summed) for i in pair))
+        product = np.empty(a.shape[: len(kept)], a.dtype)
+        if summed:
+            for at in np.ndindex(product.shape):
+                product[at] = matmul(a[at].reshape(1, -1), b[at].reshape(-1, 1), ordering)[0, 0]
+        else:
+            product = reference.apply("multiply", a, b)
+        # The batch comes first, and then the labels of each operand.
+        order = "".join(sorted(kept, key=lambda label: (label not in second) + 2 * (label not in first)))
+        terms[pair[0]] = order, _spread((kept, product), order)
+        del terms[pair[1]]
+    return _spread(terms[0], result)

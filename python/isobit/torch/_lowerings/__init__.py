@@ -16,6 +16,7 @@ from . import (  # noqa: F401
     log_softmax,
     loss_scaling,
     margin_losses,
+    matrix_exp,
     number_parts,
     order_statistics,
     pointwise,

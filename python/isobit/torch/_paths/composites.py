@@ -62,6 +62,15 @@ def _einsum(equation: str, operands: Sequence[Tensor], *, path: Sequence[int] | 
     return NotImplemented if path is None else aten.einsum.default(equation, operands)
 
 
+def _multi_dot(op: Any, matrices: Sequence[Tensor], **out: Tensor) -> Any:
+    """PyTorch picks the order by the sizes, so a row's result would depend on the number of rows."""
+    if len(matrices) < 3 or any(x.ndim != 2 for x in matrices[1:-1]) or {matrices[0].ndim, matrices[-1].ndim} - {1, 2}:
+        return NotImplemented
+    if matrices[-1].ndim == 1:
+        return op([matrices[0], functools.reduce(lambda vector, x: x @ vector, reversed(matrices[1:]))], **out)
+    return op([functools.reduce(torch.matmul, matrices[:-1]), matrices[-1]], **out)
+
+
 def _batch_norm(
     x: Tensor,
     weight: Tensor | None,
@@ -154,6 +163,7 @@ def _interpolate(op: Any, x: Tensor, sizes: Sequence[int] | None, *rest: Any) ->
     return op(x, sizes, *how, *scales or [None] * len(sizes))
 
 
+_CHAINS = [op for each in (aten.chain_matmul, aten.linalg_multi_dot) for op in (each.default, each.out)]
 INTERPOLATIONS = [
     *(
         getattr(aten, f"{name}{axes}d")
@@ -187,6 +197,7 @@ COMPOSITE_DEFINITIONS: dict[Any, Callable[..., Any]] = {
     aten.rms_norm.default: _rms_norm,
     aten.scaled_dot_product_attention.default: scaled_dot_product_attention,
     aten.softmax.int: functools.partial(_row_op, aten.softmax.int),
+    **{op: functools.partial(_multi_dot, op) for op in _CHAINS},
     **{each.vec: functools.partial(_interpolate, each.default) for each in INTERPOLATIONS},
     **recurrent.COMPOSITE_DEFINITIONS,
     **triangular.COMPOSITE_DEFINITIONS,
