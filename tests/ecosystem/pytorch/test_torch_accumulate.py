@@ -150,7 +150,7 @@ def test_a_subgroup_takes_reentrant_checkpoints(cpu_pool):
     assert_same(cpu_pool.run(3, in_a_subgroup)[1:], [alone(12)] * 2)
 
 
-def with_fsdp(device, shape, dealt):
+def with_fsdp(device, shape, counts, dealt):
     if len(shape) == 1:
         mesh = dist.DeviceMesh.from_group(dist.group.WORLD, device)
     else:
@@ -159,12 +159,20 @@ def with_fsdp(device, shape, dealt):
     by_columns = (lambda x: Shard(x.ndim - 1)) if 10 % shape[-1] == 0 else None
     fully_shard(model.middle, mesh=mesh, shard_placement_fn=by_columns)
     fully_shard(model, mesh=mesh)
-    return stepped(model, own_numbers([12 // mesh.size()] * mesh.size(), dealt), dealt)
+    return stepped(model, own_numbers(counts, dealt), dealt)
 
 
-@pytest.mark.parametrize(("shape", "dealt"), [((3,), "blocks"), ((6,), "round_robin"), ((2, 2), "round_robin")])
-def test_fsdp_has_the_bits_of_one_rank(pool, shape, dealt):
-    for results in pool.run(int(np.prod(shape)), with_fsdp, pool.device, shape, dealt):
+@pytest.mark.parametrize(
+    ("shape", "counts", "dealt", "through"),
+    [
+        ((3,), [4, 4, 4], "blocks", ()),
+        ((6,), [2] * 6, "round_robin", ()),
+        ((2, 2), [3, 0, 5, 4], "round_robin", ()),
+        ((3,), [2, 7, 3], "blocks", (as_on_nccl,)),
+    ],
+)
+def test_fsdp_has_the_bits_of_one_rank(pool, shape, counts, dealt, through):
+    for results in pool.run(len(counts), *through, with_fsdp, pool.device, shape, counts, dealt):
         assert_same(results, alone(12))
 
 
@@ -190,8 +198,6 @@ def fsdp_unchanged_and_in_bfloat16():
     mixed = sharded_layers(mp_policy=MixedPrecisionPolicy(torch.bfloat16))
     for number in accumulate(mixed, [dist.get_rank()]):
         mixed(batch(number)).square().sum().backward()
-    with pytest.raises(ValueError, match=r"have \[0, 1, 2\] micro-batches"):
-        list(accumulate(model, range(dist.get_rank())))
     return [[whole(x.grad) for x in each.parameters()] for each in (model, mixed)]
 
 

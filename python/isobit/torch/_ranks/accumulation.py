@@ -24,6 +24,9 @@ from .replicated import Replicated
 from .sums import gathered_words
 
 _Batch = TypeVar("_Batch")
+# What the ranks of a sharded model do next: end a turn, gather a group of weights, or send a bucket.
+_END, _GATHER, _SEND = range(3)
+_ANNOUNCING = "accumulate, to tell idle ranks what comes next"
 # By their ids, the parameters whose last step has begun and has not reached its end.
 _UNFINISHED: "weakref.WeakValueDictionary[int, torch.Tensor]" = weakref.WeakValueDictionary()
 # The ids of those whose step is still running.
@@ -90,20 +93,18 @@ class Step:
         layout = ", ".join(map(str, self._source.buckets))
         rows = self._gathered(f"accumulate, dealt as {self._dealt!r}, on {layout}", [self._count, word]).future.wait()
         counts, (self._first_seed, *_) = rows[0].T.tolist()
-        if self._source.is_sharded and len(set(counts)) > 1:
-            raise ValueError(
-                f"isobit.torch.accumulate: the ranks have {counts} micro-batches, but a sharded model needs all ranks "
-                "for each pass; give each rank as many"
-            )
         self._dealing = Dealing(counts, self._dealt, sends_each_turn=self._source.is_sharded)
         self._subtrees_in = functools.lru_cache(1)(self._dealing.subtrees_in)
         self._numbers = self._dealing.numbers[self._link.rank]
         self.ranks, self.total_count = len(counts), sum(counts)
+        self._least_count = min(counts)
         self._buffers = Buffers(self._model)
         with contextlib.ExitStack() as undo:
             undo.callback(torch.set_rng_state, torch.get_rng_state())
             undo.callback(_OPEN.difference_update, self._parameters)
             undo.enter_context(self._source.hooked(self._close))
+            if isinstance(self._source, FullySharded) and self._least_count < self._dealing.turns:
+                undo.enter_context(self._source.announcing(lambda number: self._announce(_GATHER, number)))
             self._undo = undo.pop_all()
         _watch_optimizers()
         _OPEN.update(self._parameters)
@@ -119,6 +120,7 @@ class Step:
     def end_micro_batch(self) -> None:
         for bucket in self._source.buckets:
             self._close(bucket)
+        self._announce(_END)
         self._source.end_micro_batch()
         self._buffers.end_micro_batch(self._numbers[self._turn])
         self._sendings_made += self._dealing.sending_after(self._link.rank, self._turn) is not None
@@ -144,7 +146,24 @@ class Step:
         with only_moving():
             bucket.close(self._numbers[self._turn])
         if (sending := self._dealing.sending_after(self._link.rank, self._turn)) is not None:
+            self._announce(_SEND, self._source.buckets.index(bucket))
             self._send(bucket, sending)
+
+    def _announce(self, event: int, number: int = 0) -> None:
+        """Ranks that have run out of micro-batches still hold shards, and must know when the others need them."""
+        if self._source.is_sharded and self._turn >= self._least_count:
+            self._gathered(_ANNOUNCING, [event, number], is_async=True)
+
+    def _follow(self, source: FullySharded, turn: int) -> None:
+        leader = next(rank for rank, own in enumerate(self._dealing.numbers) if len(own) > turn)
+        while True:
+            event, number = self._gathered(_ANNOUNCING, [_END, 0]).future.wait()[0][leader].tolist()
+            if event == _END:
+                return
+            if event == _GATHER:
+                source.join_gathering(number)
+            else:
+                self._send(source.buckets[number], turn)
 
     def _send(self, bucket: Bucket, sending: int) -> None:
         # Whole gradients wait in memory until they have gone.
@@ -161,6 +180,9 @@ class Step:
         buckets, source = self._source.buckets, self._source
         # A rank with few micro-batches still sums its part of the others'.
         for sending in range(self._sendings_made, self._dealing.sendings):
+            if isinstance(source, FullySharded):
+                self._follow(source, sending)
+                continue
             for bucket in buckets:
                 self._send(bucket, sending)
         flags = [*(each for bucket in buckets for each in bucket.is_used), source.has_had_several_passes]
@@ -187,11 +209,11 @@ class Step:
                 bucket.set_gradients(outcome.future.value()[0], [next(are_used) for _ in bucket.slots])
         self._buffers.end_step(source.group, next(i for i, own in enumerate(self._dealing.numbers) if own))
 
-    def _gathered(self, call: str, words: Sequence[int]) -> Outcome:
+    def _gathered(self, call: str, words: Sequence[int], is_async: bool = False) -> Outcome:
         def job() -> list[torch.Tensor]:
             return [gathered_words(self._link, words, self._nothing)]
 
-        return self._link.start(Head(self._ordering, call), job, [self._nothing], is_async=False)
+        return self._link.start(Head(self._ordering, call), job, [self._nothing], is_async)
 
 
 @functools.cache

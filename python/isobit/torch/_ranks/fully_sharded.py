@@ -15,6 +15,8 @@ from .buckets import Bucket, Slot
 
 # For each of FSDP2's groups of parameters that is in a step, what takes its gradients.
 _TAKERS: dict[Any, Callable[[], None]] = {}
+# By the id of a group's list of parameters, what must be called before they are gathered.
+_ANNOUNCERS: dict[int, Callable[[], None]] = {}
 
 
 def states_in(model: torch.nn.Module) -> list[Any]:
@@ -47,6 +49,7 @@ class FullySharded:
         self.group: Any
         self.group, shards = _ranks_of(next(iter(trained)).mesh_info) if trained else (None, [0])
         self._parts = [(group, members, _bucket(members, group.device, shards)) for group, members in trained.items()]
+        self._groups = list(groups)
         self._roots = {group for group, is_root in groups.items() if is_root}
         self.buckets = [bucket for *_, bucket in reversed(self._parts)]
         self._closed: set[Bucket] = set()
@@ -61,6 +64,28 @@ class FullySharded:
                 _TAKERS[group] = functools.partial(self._take, close, group, members, bucket)
                 undo.callback(_TAKERS.pop, group)
             yield
+
+    @contextlib.contextmanager
+    def announcing(self, announce: Callable[[int], None]) -> Iterator[None]:
+        """It calls `announce` with the number of each group of weights that is about to be gathered."""
+        if any(each._use_post_forward_mesh for each in self._groups):
+            raise ValueError(
+                "isobit.torch.accumulate: with a number for reshard_after_forward, each pass needs all ranks; "
+                "give each rank as many micro-batches, or pass a bool"
+            )
+        with contextlib.ExitStack() as undo:
+            for number, group in enumerate(self._groups):
+                _ANNOUNCERS[id(group.fsdp_params)] = functools.partial(announce, number)
+                undo.callback(_ANNOUNCERS.pop, id(group.fsdp_params))
+                # All ranks must start the next step alike.
+                undo.callback(group._to_sharded)
+            yield
+
+    def join_gathering(self, number: int) -> None:
+        group = self._groups[number]
+        group.unshard()
+        group.wait_for_unshard()
+        group._to_sharded()
 
     def end_micro_batch(self) -> None:
         self._closed.clear()
@@ -109,6 +134,12 @@ def _patch(module: ModuleType) -> None:
         if group in _TAKERS:
             _TAKERS[group]()
         run(group, *args)
+
+    @patches(module, "foreach_all_gather")
+    def gather(run: Callable[..., Any], members: list[Any], *args: Any) -> Any:
+        if id(members) in _ANNOUNCERS:
+            _ANNOUNCERS[id(members)]()
+        return run(members, *args)
 
 
 when_imported("torch.distributed.fsdp._fully_shard._fsdp_param_group", _patch)
