@@ -19,7 +19,7 @@ from .buckets import Bucket
 from .buffers import Buffers
 from .dealing import WAYS, Dealing
 from .fully_sharded import FullySharded, states_in
-from .link import Head, Outcome, link_of, only_moving
+from .link import Head, Job, Outcome, link_of, only_moving
 from .replicated import Replicated
 from .sums import gathered_words
 
@@ -171,29 +171,25 @@ class Step:
             self._in_flight.popleft().future.wait()
         with only_moving():
             job, tensors = bucket.sending(self._link, self._subtrees_in(sending))
-        head = Head(
-            self._ordering, f"accumulate, to send bucket {self._source.buckets.index(bucket)} of turn {sending}"
-        )
-        self._in_flight.append(self._link.start(head, job, tensors, is_async=True))
+        call = f"accumulate, to send bucket {self._source.buckets.index(bucket)} of turn {sending}"
+        self._in_flight.append(self._start(call, job, tensors))
+
+    def _serve_the_others(self) -> None:
+        """A rank with few micro-batches still sums its part of the others'."""
+        for sending in range(self._sendings_made, self._dealing.sendings):
+            if isinstance(self._source, FullySharded):
+                self._follow(self._source, sending)
+            else:
+                for bucket in self._source.buckets:
+                    self._send(bucket, sending)
 
     def _finish(self) -> None:
         buckets, source = self._source.buckets, self._source
-        # A rank with few micro-batches still sums its part of the others'.
-        for sending in range(self._sendings_made, self._dealing.sendings):
-            if isinstance(source, FullySharded):
-                self._follow(source, sending)
-                continue
-            for bucket in buckets:
-                self._send(bucket, sending)
+        self._serve_the_others()
         flags = [*(each for bucket in buckets for each in bucket.is_used), source.has_had_several_passes]
-        all_flags, head = (
-            self._gathered("accumulate, to end the step", flags),
-            Head(self._ordering, "accumulate, to gather"),
-        )
+        all_flags = self._gathered("accumulate, to end the step", flags)
         rows = [
-            self._link.start(
-                head, functools.partial(each.shard_of_the_sum, self._link), [each.nothing()], is_async=True
-            )
+            self._start("accumulate, to gather", functools.partial(each.shard_of_the_sum, self._link), [each.nothing()])
             for each in buckets
         ]
         for outcome in (*self._in_flight, all_flags, *rows):
@@ -213,7 +209,10 @@ class Step:
         def job() -> list[torch.Tensor]:
             return [gathered_words(self._link, words, self._nothing)]
 
-        return self._link.start(Head(self._ordering, call), job, [self._nothing], is_async)
+        return self._start(call, job, [self._nothing], is_async)
+
+    def _start(self, call: str, job: Job, tensors: Sequence[torch.Tensor], is_async: bool = True) -> Outcome:
+        return self._link.start(Head(self._ordering, call), job, tensors, is_async)
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .link import Link
+from .link import Job, Link
 from .subtrees import Forest, Subtree, cast, root, sum_dtype
 
 
@@ -59,7 +59,7 @@ class Bucket:
             pieces.append(x.contiguous() if x.ndim else x[None])
         self._unsent.add(Subtree(number, 1), torch._chunk_cat(pieces, 0, self._shard_count))
 
-    def sending(self, link: Link, subtrees: list[list[Subtree]]) -> tuple[Callable[[], list[Tensor]], list[Tensor]]:
+    def sending(self, link: Link, subtrees: list[list[Subtree]]) -> tuple[Job, list[Tensor]]:
         """A job that sends the parts of this rank's sums, and the tensors that it uses. `subtrees` are each rank's."""
         are_leaves = all(each.size == 1 for own in subtrees for each in own)
         dtype = self._dtype if are_leaves else sum_dtype(self._dtype)

@@ -186,9 +186,8 @@ class ThreadLink(_GroupLink):
         # A job that a future's callback starts comes next on every rank, whichever thread runs the callback.
         if threading.get_ident() != self._thread:
             if is_async:
-                self._last = self._worker.submit(
-                    self._run_for, outcome, head, job, self._beside(tensors), self._group()
-                )
+                stream = self._beside(tensors)
+                self._last = self._worker.submit(self._run_for, outcome, head, job, stream, self._group())
                 return outcome
             if self._last is not None:
                 self._last.result()
@@ -199,12 +198,11 @@ class ThreadLink(_GroupLink):
     def _run_for(self, outcome: Outcome, head: Head, job: Job, stream: Any, _group: Any) -> None:
         """The last argument keeps the group alive."""
         self._thread = threading.get_ident()
-        with stream:
-            try:
-                results = self._run(head, job)
-            except Exception as error:
-                return outcome.fail(error)
-            return outcome.succeed(results)
+        try:
+            with stream:
+                outcome.succeed(self._run(head, job))
+        except Exception as error:
+            outcome.fail(error)
 
     def _run(self, head: Head, job: Job) -> Sequence[Tensor]:
         if self._failure is not None:
@@ -253,9 +251,8 @@ class StreamLink(_GroupLink):
         """The host waits for the heads only at a first job or a new ordering. Else it reads those that have come."""
         with only_moving():
             heads = self._gathered(head, device).to("cpu", non_blocking=True)
-            self._unread.append(
-                (heads, None if device.type == "cpu" else torch.cuda.current_stream(device).record_event())
-            )
+            arrival = None if device.type == "cpu" else torch.cuda.current_stream(device).record_event()
+            self._unread.append((heads, arrival))
             results = job()
             while self._unread:
                 heads, arrival = self._unread[0]
