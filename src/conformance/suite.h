@@ -59,6 +59,7 @@ CaseGroup row_cases();
 CaseGroup schedule_cases();
 CaseGroup matmul_cases();
 CaseGroup conv_cases();
+CaseGroup fft_cases();
 CaseGroup indexing_cases();
 CaseGroup sequence_cases();
 /// It joins the cases of the families that follow it.

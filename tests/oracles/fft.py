@@ -8,7 +8,8 @@ import numpy as np
 
 from oracles import products
 
-LARGEST_PRIME = 199
+LARGEST_PRIME = 251
+TERMS_IN_RUN = 8
 
 
 def fma(a, b, c):
@@ -74,11 +75,15 @@ def butterfly(t):
         a, b, c, d = t[0] + t[2], t[0] - t[2], t[1] + t[3], times_i(t[1] - t[3])
         return [a + c, b - d, a - c, b + d]
     q = np.arange(p // 2 + 1).reshape(-1, *[1] * t[0].ndim)
-    even, odd = t[0], np.zeros_like(t[0])
-    for j in range(1, p // 2 + 1):
-        w, a, b = roots(j * q.ravel(), p, t[0]).reshape(q.shape), t[j] + t[p - j], t[j] - t[p - j]
-        even = number(fma(a.real, w.real, even.real), fma(a.imag, w.real, even.imag))
-        odd = number(fma(b.real, w.imag, odd.real), fma(b.imag, w.imag, odd.imag))
+    runs = []
+    for first in range(1, p // 2 + 1, TERMS_IN_RUN):
+        even, odd = np.zeros_like(t[0]) if runs else t[0], np.zeros_like(t[0])
+        for j in range(first, min(first + TERMS_IN_RUN, p // 2 + 1)):
+            w, a, b = roots(j * q.ravel(), p, t[0]).reshape(q.shape), t[j] + t[p - j], t[j] - t[p - j]
+            even = number(fma(a.real, w.real, even.real), fma(a.imag, w.real, even.imag))
+            odd = number(fma(b.real, w.imag, odd.real), fma(b.imag, w.imag, odd.imag))
+        runs.append(np.stack([even, odd]))
+    even, odd = functools.reduce(np.add, runs)
     return [even[0], *(even + times_i(odd))[1:], *(even - times_i(odd))[:0:-1]]
 
 
@@ -100,7 +105,8 @@ def forward(x):
     size = min(odd << k for odd in (1, 3, 5) for k in range(40) if odd << k >= 2 * n - 1)
     taps = np.zeros(size, np.complex128)
     taps[:n] = taps[-np.arange(n)] = roots(np.arange(n) ** 2, 2 * n, taps).conj()
-    spectrum = scaled(forward(taps), 1 / size).astype(x.dtype)
+    spectrum = scaled(forward(taps), 1 / size)
+    spectrum = scaled(spectrum + spectrum[-np.arange(size)], 0.5).astype(x.dtype)
     chirp = roots(np.arange(n) ** 2, 2 * n, x)
     padded = np.zeros((*x.shape[:-1], size), x.dtype)
     padded[..., :n] = times(x, chirp)

@@ -9,6 +9,10 @@ namespace {
 
 using Numbers = std::vector<Number>;
 
+/// A butterfly's sums are cut into runs, since the error of one long chain would exceed that of all other stages.
+constexpr int terms_in_run = 8;
+static_assert(largest_pile / 2 <= terms_in_run, "an unrolled butterfly has one run");
+
 Number operator+(const Number& a, const Number& b) { return {a.real + b.real, a.imag + b.imag}; }
 Number operator-(const Number& a, const Number& b) { return {a.real - b.real, a.imag - b.imag}; }
 Number operator*(const Number& a, const Number& w) {
@@ -191,27 +195,37 @@ std::vector<Output> Arithmetic::run_loop(const Step& step, Value item, const Rea
   const auto [transform, own] = block::divide(i, step.span);
   const Value frequency = frequency_in_whole(step, own, part);
   const auto input = [&, i = i](Value j) {
-    const Number x = source({i + j * count});
-    if (!frequency.exists()) return x;
-    return x * twiddle(part, frequency + convert(j, frequency.dtype()) * (part.span * step.span));
+    const Number element = source({i + j * count});
+    if (!frequency.exists()) return element;
+    return element * twiddle(part, frequency + convert(j, frequency.dtype()) * (part.span * step.span));
   };
 
-  const Number first_input = source({i});
-  const block::FieldsVariable even(block::fields_of(first_input));
-  const block::FieldsVariable odd(block::fields_of(zero_like(first_input)));
+  // The real and imaginary parts of the sums over the cosines, and then of those over the sines.
+  const Number x = source({i});
+  const Value zero = x.real.like(0);
+  const block::FieldsVariable run({x.real, x.imag, zero, zero});
+  const block::FieldsVariable totals(block::Fields(4, x.real.like(-0.0)));
   const ir::Variable power(q);
-  builder_.for_range(1, item.like(radix / 2 + 1), 1, [&, q = q](Value j) {
-    const Number a = input(j);
-    const Number b = input(radix - j);
-    const Number root = table_at(power.get() + step.roots);
-    even.set(block::fields_of(add_multiple(a + b, root.real, block::number_of(even.get()))));
-    odd.set(block::fields_of(add_multiple(a - b, root.imag, block::number_of(odd.get()))));
-    const Value next = power.get() + q;
-    power.set(select(next >= radix, next - radix, next));
+  const Value end = item.like(radix / 2 + 1);
+  builder_.for_range(1, end, terms_in_run, [&, q = q](Value start) {
+    builder_.for_range(start, min(start + terms_in_run, end), 1, [&](Value j) {
+      const Number a = input(j);
+      const Number b = input(radix - j);
+      const Number root = table_at(power.get() + step.roots);
+      const block::Fields before = run.get();
+      const Number even = add_multiple(a + b, root.real, {before[0], before[1]});
+      const Number odd = add_multiple(a - b, root.imag, {before[2], before[3]});
+      run.set({even.real, even.imag, odd.real, odd.imag});
+      const Value next = power.get() + q;
+      power.set(select(next >= radix, next - radix, next));
+    });
+    totals.set(block::per_field([](Value total, Value more) { return total + more; }, totals.get(), run.get()));
+    run.set(block::Fields(4, zero));
   });
 
-  const Number cosines = block::number_of(even.get());
-  const Number sines = block::number_of(odd.get());
+  const block::Fields sums = totals.get();
+  const Number cosines{sums[0], sums[1]};
+  const Number sines{sums[2], sums[3]};
   const Value first = transform * (step.span * radix) + own;
   return {{{first + q * step.span}, math::select_number(q == 0, cosines, plus_i(cosines, sines))},
           {{first + (radix - q) * step.span}, minus_i(cosines, sines), q != 0}};

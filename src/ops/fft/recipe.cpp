@@ -7,9 +7,9 @@
 namespace isobit::fft {
 namespace {
 
-/// A stage of prime radix p costs about p operations an element. Up to here that is no more than a convolution costs,
-/// and has a smaller error.
-constexpr int largest_prime = 199;
+/// A stage of prime radix p costs some p operations an element. Up to here that is within a few times the cost of a
+/// convolution, whose error is about twice as large.
+constexpr int largest_prime = 251;
 
 /// From the largest down. There are none if one is too large for a stage.
 std::optional<std::vector<int>> small_factors(int64_t size) {

@@ -49,9 +49,10 @@ void fill_with_filter(std::span<std::complex<Part>> filter, int64_t chirp_size) 
       fft(from_bytes(as_bytes(std::span(taps)), {std::ssize(taps)}, complex128, "cpu"), {.norm = Norm::forward});
   const HostView stored = spectrum.to_host(Order::row_major);
   const platform::DefaultFloatMode float_mode;
-  std::transform(static_cast<const std::complex<double>*>(stored.data.get()),
-                 static_cast<const std::complex<double>*>(stored.data.get()) + filter.size(), filter.begin(),
-                 [](std::complex<double> z) { return std::complex<Part>(z); });
+  const auto* const computed = static_cast<const std::complex<double>*>(stored.data.get());
+  // The exact spectrum is symmetric, so the mean of the two halves is more accurate than either.
+  for (std::size_t k = 0; k < filter.size(); ++k)
+    filter[k] = std::complex<Part>((computed[k] + computed[(filter.size() - k) % filter.size()]) * 0.5);
 }
 
 template <class Part>

@@ -2,15 +2,15 @@
 
 # At least one sample of each raises UnsupportedOpError.
 _REFUSED = """
-chalf fft.fft fft.fft2 fft.fftn fft.hfft fft.hfft2 fft.hfftn fft.ifft fft.ifft2
-fft.ifftn fft.ihfft fft.ihfft2 fft.ihfftn fft.irfft fft.irfft2 fft.irfftn fft.rfft fft.rfft2 fft.rfftn geqrf istft
+chalf
+geqrf
 linalg.cond linalg.eig linalg.eigh linalg.eigvals linalg.eigvalsh
 linalg.householder_product linalg.ldl_factor linalg.ldl_factor_ex linalg.ldl_solve linalg.lstsq
 linalg.lstsq.grad_oriented linalg.matrix_norm
 linalg.matrix_rank linalg.matrix_rank.hermitian linalg.norm linalg.norm.subgradients_at_zero
 linalg.pinv linalg.pinv.hermitian linalg.pinv.singular linalg.qr
 linalg.svd linalg.svdvals
-matrix_exp norm.nuc ormqr pca_lowrank pinverse qr sparse.mm.reduce sparse.sampled_addmm stft svd svd_lowrank to_sparse
+matrix_exp norm.nuc ormqr pca_lowrank pinverse qr sparse.mm.reduce sparse.sampled_addmm svd svd_lowrank to_sparse
 """
 REFUSED = set(_REFUSED.split())
 

@@ -12,6 +12,7 @@ from . import (  # noqa: F401
     distributions,
     embedding_bag,
     experts,
+    fft,
     indexing,
     log_softmax,
     loss_scaling,
