@@ -6,7 +6,7 @@ from functools import partial, reduce
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from oracles import conv as convolutions
-from oracles import orders, products, reference, sequences
+from oracles import fft, orders, products, reference, sequences
 from oracles.orders import rounded, widened
 from oracles.reference import astype
 from support.arrays import BOOL, COMPLEX, FLOATS, HALVES, INTEGERS
@@ -393,6 +393,7 @@ def conv_weight_gradient(gradient, x, shape, transposed=False, output_padding=No
 
 
 MODELS |= {f"nn.{each.__name__}": each for each in (conv, conv_input_gradient, conv_weight_gradient)}
+MODELS |= {f"fft.{name}": partial(fft.transform, name) for name in ("fft", "ifft", "rfft", "irfft")}
 MODELS["__matmul__"] = matmul
 # The other models give None for all that their op refuses, so a refusal of what they can compute is a fault.
 LAX = {"argsort", "sort", "topk", "searchsorted", "bincount", "isin", "grouped_matmul"}

@@ -1,4 +1,4 @@
-"""The transforms of docs/fft.md along the last axis, as a plain recursion on NumPy arrays."""
+"""The transforms of docs/fft.md, as a plain recursion on NumPy arrays."""
 
 import functools
 import math
@@ -130,26 +130,34 @@ def mixed(own, image, turn):
     )
 
 
-def fft(x, factor=1):
-    return scaled(forward(x), factor)
-
-
-def ifft(x, factor=None):
-    return scaled(backward(x), factor or 1 / x.shape[-1])
-
-
-def rfft(x, factor=1):
+def from_real(x, factor):
     n = x.shape[-1]
     if n % 2 == 1:
-        return fft(number(x, x.dtype.type(0)), factor)[..., : n // 2 + 1]
+        return scaled(forward(number(x, x.dtype.type(0))), factor)[..., : n // 2 + 1]
     z, k = forward(number(x[..., ::2], x[..., 1::2])), np.arange(n // 2 + 1)
     return scaled(mixed(z[..., k % (n // 2)], z[..., -k % (n // 2)], -times_i(roots(k, n, x))), factor / 2)
 
 
-def irfft(x, n, factor=None):
-    x = x.copy()
+def to_real(x, n, factor):
     x.imag[..., [0] if n % 2 == 1 else [0, -1]] = 0
     if n % 2 == 1:
-        return ifft(np.concatenate([x, x[..., :0:-1].conj()], -1), factor).real
+        return scaled(backward(np.concatenate([x, x[..., :0:-1].conj()], -1)).real, factor)
     z = mixed(x[..., :-1], x[..., :0:-1], swapped(roots(range(n // 2), n, x)))
-    return np.ascontiguousarray(ifft(z, factor or 1 / n)).view(x.real.dtype)
+    return np.ascontiguousarray(scaled(backward(z), factor)).view(x.real.dtype)
+
+
+def transform(name, x, n=None, axis=-1, norm="backward"):
+    """It is `fft`, `ifft`, `rfft` or `irfft`, with their arguments."""
+    x = np.moveaxis(x, axis, -1)
+    n = n or (2 * x.shape[-1] - 2 if name == "irfft" else x.shape[-1])
+    size = n // 2 + 1 if name == "irfft" else n
+    fitted = np.zeros((*x.shape[:-1], size), x.dtype if name == "rfft" else np.result_type(x, np.complex64))
+    fitted[..., : x.shape[-1]] = x[..., :size]
+    factor = 1 / math.sqrt(n) if norm == "ortho" else 1 / n if name.startswith("i") == (norm == "backward") else 1
+    with np.errstate(all="ignore"):
+        if name in ("fft", "ifft"):
+            y = scaled((forward if name == "fft" else backward)(fitted), factor)
+        else:
+            y = from_real(fitted, factor) if name == "rfft" else to_real(fitted, n, factor)
+    parts = np.ascontiguousarray(y).view(y.real.dtype)
+    return np.moveaxis(np.where(np.isnan(parts), np.nan, parts).view(y.dtype), -1, axis)
