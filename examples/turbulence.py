@@ -1,7 +1,7 @@
 """Stirs a two-dimensional fluid in a periodic box, and writes its vorticity as a picture.
 
-The flow is chaotic, so one differing bit would soon change the whole picture. Every device paints the same one. Name the
-devices on the command line; by default, all but the interpreter.
+The flow is chaotic, so one differing bit would soon change the whole picture. Every device paints the same one.
+Name the devices on the command line; by default, all but the interpreter.
 """
 
 import argparse

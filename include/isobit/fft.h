@@ -45,6 +45,12 @@ Array irfftn(const Array& x, const AxesOptions& options = {});
 Array hfftn(const Array& x, const AxesOptions& options = {});
 Array ihfftn(const Array& x, const AxesOptions& options = {});
 
+/// For these, the default is the last two axes.
+Array fft2(const Array& x, const AxesOptions& options = {});
+Array ifft2(const Array& x, const AxesOptions& options = {});
+Array rfft2(const Array& x, const AxesOptions& options = {});
+Array irfft2(const Array& x, const AxesOptions& options = {});
+
 /// The frequency of each element of a transform of `n` samples that are `spacing` apart.
 Array fftfreq(std::int64_t n, double spacing = 1, const Placement& placement = {});
 Array rfftfreq(std::int64_t n, double spacing = 1, const Placement& placement = {});

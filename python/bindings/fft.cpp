@@ -72,6 +72,10 @@ void bind_fft(nb::module_& module) {
   bind_transform(module, "_irfftn", fft::irfftn);
   bind_transform(module, "_hfftn", fft::hfftn);
   bind_transform(module, "_ihfftn", fft::ihfftn);
+  bind_transform(module, "_fft2", fft::fft2);
+  bind_transform(module, "_ifft2", fft::ifft2);
+  bind_transform(module, "_rfft2", fft::rfft2);
+  bind_transform(module, "_irfft2", fft::irfft2);
   bind_frequencies(module, "_fftfreq", fft::fftfreq);
   bind_frequencies(module, "_rfftfreq", fft::rfftfreq);
   bind_shift(module, "_fftshift", fft::fftshift);

@@ -99,22 +99,22 @@ def ihfftn(x: Array, /, s: _Sizes = None, axes: _Sizes = None, norm: _Norm = "ba
 
 def fft2(x: Array, /, s: _Sizes = None, axes: _Sizes = (-2, -1), norm: _Norm = "backward") -> Array:
     """Does `fftn` along the last two axes."""
-    return _core._fftn(x, s, axes, norm)
+    return _core._fft2(x, s, axes, norm)
 
 
 def ifft2(x: Array, /, s: _Sizes = None, axes: _Sizes = (-2, -1), norm: _Norm = "backward") -> Array:
     """Does `ifftn` along the last two axes."""
-    return _core._ifftn(x, s, axes, norm)
+    return _core._ifft2(x, s, axes, norm)
 
 
 def rfft2(x: Array, /, s: _Sizes = None, axes: _Sizes = (-2, -1), norm: _Norm = "backward") -> Array:
     """Does `rfftn` along the last two axes."""
-    return _core._rfftn(x, s, axes, norm)
+    return _core._rfft2(x, s, axes, norm)
 
 
 def irfft2(x: Array, /, s: _Sizes = None, axes: _Sizes = (-2, -1), norm: _Norm = "backward") -> Array:
     """Does `irfftn` along the last two axes."""
-    return _core._irfftn(x, s, axes, norm)
+    return _core._irfft2(x, s, axes, norm)
 
 
 def fftfreq(n: int, /, d: float = 1.0, *, dtype: DType | None = None, device: Device | str | None = None) -> Array:

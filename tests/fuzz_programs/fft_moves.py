@@ -11,9 +11,11 @@ NORMS = ["ortho", "forward"]
 
 def signal(d, x, name):
     dtypes = WIDE_FLOATS + ([] if name.startswith(("rfft", "ihfft")) else COMPLEX)
-    if d[x].ndim > 0 and d[x].dtype in dtypes and d[x].size > 0:
+    # From one element, these two would give none.
+    least = 2 if name.startswith(("irfft", "hfft")) else 1
+    if d[x].dtype in dtypes and min(d[x].shape, default=0) >= least:
         return x
-    return d.input((d.between(1, 9), d.between(2, 70)), d.dtype(dtypes))
+    return d.input((d.between(least, 9), d.between(2, 70)), d.dtype(dtypes))
 
 
 @move("fft", 2)
@@ -33,7 +35,9 @@ def transform_several_axes(d, x):
     require(d[x].ndim >= 2)
     axes = d.pick([(-2, -1), (-1, 0)])
     lengths = tuple(d.between(1, d[x].shape[axis] + 2) for axis in axes)
-    d.call(f"fft.{name}", x, **({"axes": axes} | d.some(s=lengths) if d.chance(0.7) else {}), **d.some(norm=d.pick(NORMS)))
+    d.call(
+        f"fft.{name}", x, **({"axes": axes} | d.some(s=lengths) if d.chance(0.7) else {}), **d.some(norm=d.pick(NORMS))
+    )
 
 
 @move("fft")

@@ -75,7 +75,9 @@ def test_the_reaction_paints_one_picture(compiled_device, tmp_path):
 @pytest.mark.slow
 def test_the_fluid_whirls_one_way(compiled_device, tmp_path):
     picture = tmp_path / "whirls.ppm"
-    process = run_example("turbulence.py", compiled_device.name, "--size", "32", "--steps", "10000", "--picture", picture)
+    process = run_example(
+        "turbulence.py", compiled_device.name, "--size", "32", "--steps", "10000", "--picture", picture
+    )
     assert "bcf40cc18b6a08b8" in process.stdout, process.stdout + process.stderr
     header, _, pixels = picture.read_bytes().partition(b"\n")
     assert (header, len(pixels)) == (b"P6 32 32 255", 32 * 32 * 3)

@@ -90,7 +90,9 @@ def test_transforms_of_several_launches(name, shape, n, part):
 )
 def test_long_lines_have_the_bits_of_the_cpu_alone(compiled_device, name, shape, axis):
     x, transform = signal(name, shape), getattr(ib.fft, name)
-    whole = np.moveaxis(np.asarray(transform(ib.asarray(x, device=compiled_device), axis=axis).to_device("cpu")), axis, -1)
+    whole = np.moveaxis(
+        np.asarray(transform(ib.asarray(x, device=compiled_device), axis=axis).to_device("cpu")), axis, -1
+    )
     line = np.moveaxis(x, axis, -1).reshape(-1, shape[axis])[-1]
     assert_same_bits(whole.reshape(-1, whole.shape[-1])[-1], transform(ib.asarray(line)))
     exact = getattr(np.fft, name)(np.moveaxis(x, axis, -1).astype(np.result_type(x, np.float64)))

@@ -5,7 +5,6 @@ import math
 
 import mpmath
 import numpy as np
-
 from oracles import products
 
 LARGEST_PRIME = 251

@@ -128,6 +128,11 @@ Array transformed(const char* op, const Array& x, const Options& options, const 
                      direction);
 }
 
+AxesOptions of_two(AxesOptions options) {
+  if (!options.axes) options.axes = Axes{-2, -1};
+  return options;
+}
+
 Array frequencies(const char* op, int64_t n, double spacing, const Placement& placement, bool is_half_spectrum) {
   const DType dtype = placement.dtype.value_or(default_dtype());
   require(n > 0, "{}: n must be at least 1, not {}", op, n);
@@ -164,6 +169,11 @@ Array rfftn(const Array& x, const AxesOptions& options) { return transformed("rf
 Array irfftn(const Array& x, const AxesOptions& options) { return transformed("irfftn", x, options, to_real); }
 Array hfftn(const Array& x, const AxesOptions& options) { return transformed("hfftn", x, options, from_hermitian); }
 Array ihfftn(const Array& x, const AxesOptions& options) { return transformed("ihfftn", x, options, to_hermitian); }
+
+Array fft2(const Array& x, const AxesOptions& options) { return transformed("fft2", x, of_two(options), forward); }
+Array ifft2(const Array& x, const AxesOptions& options) { return transformed("ifft2", x, of_two(options), inverse); }
+Array rfft2(const Array& x, const AxesOptions& options) { return transformed("rfft2", x, of_two(options), from_real); }
+Array irfft2(const Array& x, const AxesOptions& options) { return transformed("irfft2", x, of_two(options), to_real); }
 
 Array fftfreq(int64_t n, double spacing, const Placement& placement) {
   return frequencies("fftfreq", n, spacing, placement, false);

@@ -34,6 +34,7 @@ DEVIATIONS = {
         name: {"out, with gaps": "PyTorch's kernel ignores the strides of `out`."}
         for name in ["narrow_copy", "nn.functional.avg_pool3d"]
     },
+    **{name: {"out": "With one axis, PyTorch never writes `out`."} for name in ["fft.ihfft2", "fft.ihfftn"]},
     "nn.functional.dropout": {"in place": "It is another op in place, which makes another mask of the same draw."},
     "normal": {"out, resized": _EMPTY_OUT},
     "normal.number_mean": {"out, resized": _EMPTY_OUT},

@@ -27,3 +27,11 @@ def assert_same(actual, expected):
 def scores(x):
     """Its bits on isobit are not PyTorch's, and nor are those of its gradient."""
     return torch.sigmoid(x * 1.3).exp().sum(-1)
+
+
+# An op that isobit refuses, and a function that calls it.
+QUANTIZE = "aten.fake_quantize_per_tensor_affine_cachemask"
+
+
+def quantized(x):
+    return torch.fake_quantize_per_tensor_affine(x, 0.03, 0, -128, 127)

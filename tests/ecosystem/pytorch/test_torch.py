@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from support.arrays import assert_same_bits
 from support.sources import examples_in
-from tensors import as_array
+from tensors import QUANTIZE, as_array, quantized
 
 import isobit as ib
 import isobit.torch
@@ -136,17 +136,17 @@ def test_comparisons_that_give_python_values(torch_device):
 
 def test_an_op_outside_the_guarantee_names_itself():
     def model(x):
-        return torch.fft.rfft(x.exp()).abs()
+        return quantized(x.exp()).abs()
 
     x = torch.randn(8)
-    with pytest.raises(ib.torch.UnsupportedOpError, match=r"allow=\['aten._fft_r2c'\]"), ib.torch.mode():
+    with pytest.raises(ib.torch.UnsupportedOpError, match=rf"allow=\['{QUANTIZE}'\]"), ib.torch.mode():
         model(x)
-    with pytest.raises(ib.torch.UnsupportedOpError, match="_fft_r2c"):
+    with pytest.raises(ib.torch.UnsupportedOpError, match=QUANTIZE):
         torch.compile(model, backend="isobit")(x)
-    with ib.torch.mode(allow=["aten._fft_r2c"]):
+    with ib.torch.mode(allow=[QUANTIZE]):
         allowed = model(x)
     torch.testing.assert_close(allowed, model(x))
-    assert torch.equal(torch.compile(model, backend="isobit", options={"allow": ["aten._fft_r2c"]})(x), allowed)
+    assert torch.equal(torch.compile(model, backend="isobit", options={"allow": [QUANTIZE]})(x), allowed)
 
 
 def test_a_librarys_query_is_no_hole():

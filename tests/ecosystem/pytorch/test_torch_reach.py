@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 import torch.nn.functional as F
-from tensors import assert_same, normal, scores
+from tensors import QUANTIZE, assert_same, normal, quantized, scores
 from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
@@ -124,12 +124,12 @@ def test_the_backend_computes_what_dynamo_does_not_trace(x, function):
 
 
 def test_plain_pytorch_around_a_compiled_call_keeps_its_own_backward_pass(x):
-    def spectrum(x):
-        return torch.fft.rfft(x).abs()
+    def rounded(x):
+        return quantized(x).sin()
 
     x.requires_grad_()
-    results = torch.compile(broken_first, backend="isobit")(checkpoint(spectrum, x, use_reentrant=False))
-    middle = spectrum(x)
+    results = torch.compile(broken_first, backend="isobit")(checkpoint(rounded, x, use_reentrant=False))
+    middle = rounded(x)
     of_middle = in_the_mode(lambda: torch.autograd.grad(scores(middle).sum(), middle))
     assert_same(torch.autograd.grad(results.sum(), x), torch.autograd.grad(middle, x, of_middle))
 
@@ -160,10 +160,10 @@ def test_what_a_compiled_call_cannot_cover_is_refused(x):
 
 def test_a_derivative_that_raises_leaves_the_mode(x):
     result = torch.compile(broken_first, backend="isobit")(x.requires_grad_())
-    result.grad_fn.register_prehook(lambda _: torch.fft.rfft(x))
+    result.grad_fn.register_prehook(lambda _: quantized(x))
     with pytest.raises(UnsupportedOpError):
         result.sum().backward()
-    assert torch.fft.rfft(x).shape == (16, 50)
+    assert quantized(x).shape == x.shape
 
 
 def test_past_the_recompile_limit(x):
@@ -193,8 +193,8 @@ def test_settings_of_a_compiled_call(torch_device):
     assert_same([with_gradient(chosen), in_the_mode(with_gradient, chosen)], [hopper] * 2)
     with pytest.raises(ValueError, match="'hopper', and the mode has 'tree'"):
         in_the_mode(chosen, a, b, ordering="tree")
-    spectrum = torch.compile(torch.fft.rfft, backend="isobit")
-    assert_same(in_the_mode(spectrum, b.float(), allow=["aten._fft_r2c"]), torch.fft.rfft(b.float()))
+    refused = torch.compile(quantized, backend="isobit")
+    assert_same(in_the_mode(refused, b.float(), allow=[QUANTIZE]), quantized(b.float()))
 
 
 class Scores(torch.autograd.Function):
@@ -303,7 +303,7 @@ def test_the_backward_pass_of_other_graphs_stays_pytorchs(x):
     x.requires_grad_()
     ours = in_the_mode(scores, x)
     launches = ib.stats().launches
-    torch.fft.rfft(x).abs().sum().backward()
+    quantized(x).abs().sum().backward()
     assert ib.stats().launches == launches
     ours.sum().backward()
     assert ib.stats().launches > launches
@@ -351,23 +351,24 @@ def test_other_dispatch_modes_see_the_ops_in_either_order(x):
 
 def test_an_inner_block_has_its_own_settings(x):
     with mode():
-        assert in_the_mode(torch.fft.rfft, x, allow="_fft_r2c").shape == (16, 50)
+        assert in_the_mode(quantized, x, allow=QUANTIZE.removeprefix("aten.")).shape == x.shape
         with pytest.raises(UnsupportedOpError):
-            torch.fft.rfft(x)
+            quantized(x)
 
 
 def test_an_audit_lists_every_refused_op(x, capsys):
-    compiled = torch.compile(lambda x: torch.fft.fft(x.cfloat()))
-    with mode(allow=["aten._fft_c2r"]), isobit.torch.audit() as found:
-        torch.fft.irfft(torch.fft.rfft(x) + torch.fft.rfft(x))
+    compiled = torch.compile(lambda x: torch._int_mm(x.char(), x.char().T))
+    with mode(allow=["aten._compute_linear_combination"]), isobit.torch.audit() as found:
+        for _ in range(2):
+            torch._compute_linear_combination(torch.fake_quantize_per_tensor_affine(x, 0.03, 0, -128, 127), x.T)
         compiled(x)
         result = scores(x)
-    assert list(found) == ["aten._fft_r2c", "aten._fft_c2c"]
-    assert f"aten._fft_r2c (2 calls, first at {__file__}:" in capsys.readouterr().err
+    assert list(found) == [QUANTIZE, "aten._int_mm"]
+    assert f"{QUANTIZE} (2 calls, first at {__file__}:" in capsys.readouterr().err
     assert all(each.source.startswith(__file__) for each in found.refusals.values())
     assert_same(result, in_the_mode(scores, x))
     with isobit.torch.audit(allow=found) as again:
-        torch.fft.rfft(x)
+        quantized(x)
     assert str(again) == "isobit would refuse no op of this process."
 
 
@@ -383,8 +384,8 @@ if __name__ == "__main__":
     with concurrent.futures.ThreadPoolExecutor() as threads, multiprocessing.get_context("spawn").Pool(1) as children:
         loader = torch.utils.data.DataLoader([0], num_workers=1, collate_fn=bits)
         assert bits() == threads.submit(bits).result() == children.apply(bits) == next(iter(loader))
-        threads.submit(torch.fft.rfft, torch.ones(4)).result()
-        children.apply(torch.fft.fft, [torch.ones(4, dtype=torch.cfloat)])
+        threads.submit(torch.fake_quantize_per_tensor_affine, torch.ones(4), 0.1, 0, 0, 9).result()
+        children.apply(torch._int_mm, [torch.ones(4, 4, dtype=torch.int8)] * 2)
     atexit.register(lambda: print(sys.argv[1:], pickle.loads(pickle.dumps(bits))()))
     sys.exit(7)
 """
@@ -407,9 +408,7 @@ def test_an_unchanged_script(tmp_path):
     names = {"__name__": "train"}
     exec(SCRIPT, names)
     assert (done.returncode, done.stdout) == (7, f"['-m', '1'] {in_the_mode(names['bits'], ordering='hopper')}\n")
-    assert (
-        "  aten._fft_r2c (1 call" in done.stderr and "child process, isobit would refuse aten._fft_c2c" in done.stderr
-    )
+    assert f"  {QUANTIZE} (1 call" in done.stderr and "child process, isobit would refuse aten._int_mm" in done.stderr
 
 
 @pytest.mark.parametrize("block", [mode, torch.inference_mode])

@@ -44,7 +44,9 @@ def public_ops():
     """Each with its keywords."""
     functions = {name: getattr(ib, name) for name in dir(ib) if name[0] != "_"}
     functions |= {
-        f"{name}.{op}": getattr(getattr(ib, name), op) for name in ("fft", "nn", "random") for op in getattr(ib, name).__all__
+        f"{name}.{op}": getattr(getattr(ib, name), op)
+        for name in ("fft", "nn", "random")
+        for op in getattr(ib, name).__all__
     }
     functions = {name: each for name, each in functions.items() if callable(each) and not isinstance(each, type)}
     ops = {name: keywords_of(each) for name, each in functions.items() if name not in ("Static", *NO_OPS)}

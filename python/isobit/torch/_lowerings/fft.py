@@ -65,7 +65,9 @@ def _to_real(call: Call, x: Array, axes: Sequence[int], norm: int, last_size: in
 @lowers("fft_fftfreq", "fft_rfftfreq")
 def _frequencies(call: Call, n: int, spacing: float = 1.0, **_: Any) -> Array:
     frequencies = ib.fft.fftfreq if call.name == "fft_fftfreq" else ib.fft.rfftfreq
-    return frequencies(n, float(spacing), dtype=ib.float64, device=call.device) if n else ib.zeros(0, device=call.device)
+    return (
+        frequencies(n, float(spacing), dtype=ib.float64, device=call.device) if n else ib.zeros(0, device=call.device)
+    )
 
 
 def _window(call: Call, size: int, is_periodic: bool, shape: Callable[[Array], Array]) -> Array:
