@@ -11,16 +11,16 @@ from .program import Call, Program
 WEIGHTS = {"elementwise": 10, "views": 5, "reductions": 5, "stores": 2, "gathers": 2}
 
 
-def generate(seed, large=0.01, most_moves=6):
-    """`large` is the share of programs with arrays of thousands of elements or more."""
+def generate(seed, large=0.01, most_moves=6, only=()):
+    """`large` is the share of programs with arrays of thousands of elements or more. `only` lists families of moves."""
     d = Draft(seed)
     is_large = d.chance(large)
     d.most_elements = d.pick([5000, 5000, 5000, 20_000, 20_000, 150_000] if is_large else [16, 40, 40, 100, 100, 300])
     # A few are long, since the library evaluates by itself once 128 ops are pending.
     moves = d.between(2, 200 if d.chance(0.002) and not is_large else max(most_moves, 2))
-    families = [family for family in FAMILIES for _ in range(WEIGHTS.get(family, 1))]
+    families = [family for family in only or FAMILIES for _ in range(WEIGHTS.get(family, 1))]
     # Ops meet their own kind far more often in a program that leaves most families out.
-    if d.chance(0.4):
+    if d.chance(0.4) and not only:
         families = [d.pick(families), d.pick(families), d.pick([*FAMILIES])]
     d.input(d.shape(), d.usual_dtype)
     for _ in range(20 * moves):

@@ -1,11 +1,13 @@
 """The fuzzer reaches every op, and reports and shrinks the faults that are planted here."""
 
+import collections
 import inspect
 import re
 
 import pytest
 from fuzz_programs.check import first_failure, settings
 from fuzz_programs.generate import generate
+from fuzz_programs.moves import FAMILIES
 from fuzz_programs.names import ARITIES, UPDATES, signature
 from fuzz_programs.program import Call
 from fuzz_programs.report import report
@@ -59,9 +61,15 @@ def test_every_op_keyword_and_dtype_is_reached():
     wanted = public_ops()
     assert {*ARITIES, "sum", "nn.attention", "random.bits", "T", "__iadd__", f"at.{UPDATES[0]}"} <= {*wanted}
     missing = {(name, keyword) for name, keywords in wanted.items() for keyword in ["", *keywords]} | {*DTYPES}
+    makers = collections.defaultdict(set)
     for seed in range(3000):
-        for call in generate(seed, large=0, most_moves=20).steps.values():
+        # Once every op has been seen, only the families that make those with missing keywords need more tries.
+        names = {each[0] for each in missing if type(each) is tuple}
+        families = sorted(set().union(*(makers[name] or FAMILIES for name in names)) or FAMILIES)
+        family = families[seed % len(families)]
+        for call in generate(seed, large=0, most_moves=10, only=[family]).steps.values():
             if type(call) is Call:
+                makers[call.name].add(family)
                 missing -= {getattr(call.value, "dtype", None), *((call.name, each) for each in ["", *call.keywords])}
         if not missing:
             return
