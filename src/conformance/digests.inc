@@ -158,6 +158,7 @@ matmul	.	c971394e	.	.	.	.	.	.	.	.	5b2cbe35	48687110	973297eb	dcf406e9	.
 matmul_turned	.	.	.	.	.	.	.	.	.	.	.	f7dd0ef7	.	.	.
 matmul_row	.	.	.	.	.	.	.	.	.	.	.	bed8b782	.	.	.
 vecdot	.	.	.	.	3a58bc69	.	.	.	.	.	.	74f83d63	.	.	.
+einsum	.	.	.	.	.	.	.	.	.	.	.	befd3de8	.	.	.
 hopper	.	.	.	.	.	.	.	.	.	9a3c46fc	8459030d	.	.	.	.
 ampere	.	.	.	.	.	.	.	.	.	fe66eef1	ebc0d66c	.	.	.	.
 grouped_matmul	.	.	.	.	.	.	.	.	.	.	3c64b5cb	f79b878f	.	.	.
@@ -181,6 +182,8 @@ cholesky_in_blocks	.	.	.	.	.	.	.	.	.	.	.	0e4879b4	.	.	.
 solve_in_blocks	.	.	.	.	.	.	.	.	.	.	.	e0736f9e	.	.	.
 inv_of_tiny	.	.	.	.	.	.	.	.	.	.	.	120c5595	.	.	74866108
 det	.	.	.	.	.	.	.	.	.	.	.	0453c0bb	.	.	ac1c6981
+scaled_norms	.	.	.	.	.	.	.	.	.	.	.	44fad577	.	f1f150b6	.
+matrix_power	.	.	.	.	.	.	.	.	.	.	.	509429aa	.	.	.
 gather_rows	.	14228d56	.	.	6c09e342	.	.	.	.	66ec1d60	.	ac521af5	.	.	f0d52910
 gather_elements	.	.	.	.	.	.	.	.	.	.	.	3c23e07f	.	.	.
 mask	.	2b9253c3	.	.	8ebf60ee	.	.	.	.	b2e85d45	.	93fe4dee	.	.	16ddbc6a
