@@ -27,6 +27,8 @@ void bind_orthogonal(nb::module_& module) {
   module.def("_apply_reflectors", [](const Array& packed, const Array& taus, const Array& c, bool is_adjoint) {
     return launched([&] { return linalg::apply_reflectors({packed, taus}, c, is_adjoint); });
   });
+  module.def("_eig", [](const Array& x) { return both_launched([&] { return linalg::eig(x); }); });
+  module.def("_eigvals", [](const Array& x) { return launched([&] { return linalg::eigvals(x); }); });
 }
 
 }  // namespace isobit::python

@@ -12,6 +12,11 @@ class QRResult(NamedTuple):
     R: Array
 
 
+class EigResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+
 @overload
 def qr(x: Array, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRResult: ...
 @overload
@@ -25,3 +30,17 @@ def qr(x: Array, /, *, mode: str = "reduced") -> QRResult | Array:
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"qr: mode is {mode!r}; give 'reduced', 'complete' or 'r'")
     return _core._qr_triangle(x) if mode == "r" else QRResult(*_core._qr(x, mode == "complete"))
+
+
+def eig(x: Array, /) -> EigResult:
+    """The eigenvalues of each square matrix, and its right eigenvectors as columns. Both are complex.
+
+    The eigenvalues ascend by their real parts, and then by the size of their imaginary parts. Each eigenvector has a
+    norm of 1, and its largest element is real and positive. A matrix that is not finite gives NaN.
+    """
+    return EigResult(*_core._eig(require_array("eig", x)))
+
+
+def eigvals(x: Array, /) -> Array:
+    """The eigenvalues of `eig(x)`, with the same bits, in less time."""
+    return _core._eigvals(require_array("eigvals", x))

@@ -20,6 +20,7 @@ from . import (  # noqa: F401
     matrix_exp,
     number_parts,
     order_statistics,
+    orthogonal,
     pointwise,
     pooling,
     preconditions,
