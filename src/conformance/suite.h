@@ -65,6 +65,7 @@ CaseGroup sequence_cases();
 /// It joins the cases of the families that follow it.
 CaseGroup linalg_cases();
 std::vector<Case> triangular_cases();
+std::vector<Case> orthogonal_cases();
 std::vector<Case> plain_linalg_cases();
 CaseGroup pooling_cases();
 CaseGroup creation_cases();

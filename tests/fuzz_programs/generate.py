@@ -2,7 +2,15 @@
 
 import contextlib
 
-from . import conv_moves, fft_moves, plain_linalg_moves, pooling_moves, sequence_moves, triangular_moves  # noqa: F401 - they add to FAMILIES
+from . import (  # noqa: F401 - they add to FAMILIES
+    conv_moves,
+    fft_moves,
+    orthogonal_moves,
+    plain_linalg_moves,
+    pooling_moves,
+    sequence_moves,
+    triangular_moves,
+)
 from .draft import Draft
 from .moves import FAMILIES
 from .oracle import RefusedError

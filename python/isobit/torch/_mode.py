@@ -22,7 +22,7 @@ def mode(*, ordering: str | None = None, allow: Iterable[Any] = ()) -> Iterator[
     """Runs this thread's PyTorch ops on isobit, on the tensors' own device and stream.
 
     That includes what `torch.compile` compiles, and the backward pass of what the block computed, even after the block.
-    An op outside the guarantee raises `UnsupportedOpError`, unless it is in `allow`, as in ["aten.linalg_eig"]; then
+    An op outside the guarantee raises `UnsupportedOpError`, unless it is in `allow`, as in ["aten._to_sparse"]; then
     PyTorch runs it. `ordering` is "tree" by default, "hopper" or "ampere" for products of 16-bit floats, or
     "inner_tree" for sums of floats.
     """

@@ -41,7 +41,7 @@ class Settings:
 
 
 def name_of(op: Any) -> str:
-    """Without its overload, as in "aten.linalg_eig"."""
+    """Without its overload, as in "aten._to_sparse"."""
     return f"{op.namespace}.{op.name()}" if isinstance(op, torch._ops.HigherOrderOperator) else str(op.overloadpacket)
 
 
@@ -53,5 +53,5 @@ def _checked_name(op: Any) -> str:
     for part in name.split("."):
         found = getattr(found, part, None)
     if not isinstance(found, torch._ops.OpOverloadPacket | torch._ops.OperatorBase):
-        raise ValueError(f"isobit.torch: allow takes ops, by names such as 'aten.linalg_eig', and {op!r} is none")
+        raise ValueError(f"isobit.torch: allow takes ops, by names such as 'aten._to_sparse', and {op!r} is none")
     return name

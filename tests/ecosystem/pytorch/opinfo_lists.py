@@ -3,14 +3,13 @@
 # At least one sample of each raises UnsupportedOpError.
 _REFUSED = """
 chalf
-geqrf
-linalg.cond linalg.eig linalg.eigh linalg.eigvals linalg.eigvalsh
-linalg.householder_product linalg.ldl_factor linalg.ldl_factor_ex linalg.ldl_solve linalg.lstsq
+linalg.cond linalg.eigh linalg.eigvalsh
+linalg.ldl_factor linalg.ldl_factor_ex linalg.ldl_solve linalg.lstsq
 linalg.lstsq.grad_oriented linalg.matrix_norm
 linalg.matrix_rank linalg.matrix_rank.hermitian linalg.norm linalg.norm.subgradients_at_zero
-linalg.pinv linalg.pinv.hermitian linalg.pinv.singular linalg.qr
+linalg.pinv linalg.pinv.hermitian linalg.pinv.singular
 linalg.svd linalg.svdvals
-matrix_exp norm.nuc ormqr pca_lowrank pinverse qr sparse.mm.reduce sparse.sampled_addmm svd svd_lowrank to_sparse
+matrix_exp norm.nuc pca_lowrank pinverse sparse.mm.reduce sparse.sampled_addmm svd svd_lowrank to_sparse
 """
 REFUSED = set(_REFUSED.split())
 
@@ -35,6 +34,10 @@ DEVIATIONS = {
         for name in ["narrow_copy", "nn.functional.avg_pool3d"]
     },
     **{name: {"out": "With one axis, PyTorch never writes `out`."} for name in ["fft.ihfft2", "fft.ihfftn"]},
+    **{
+        name: {"values": "The eigenvalues are sorted, and PyTorch's are not."}
+        for name in ["linalg.eig", "linalg.eigvals"]
+    },
     "nn.functional.dropout": {"in place": "It is another op in place, which makes another mask of the same draw."},
     "normal": {"out, resized": _EMPTY_OUT},
     "normal.number_mean": {"out, resized": _EMPTY_OUT},

@@ -56,7 +56,7 @@ class EigPlanner {
         count_(input.view.shape[0]),
         size_(input.view.shape[1]),
         has_vectors_(results.size() > 1),
-        lanes_(plan.target.is_gpu() ? 1 : plan.target.vector_bytes / itemsize(part_dtype(input.dtype))),
+        lanes_(row_lanes(plan.target, input.dtype)),
         work_(planes(size_, has_vectors_ ? 2 * size_ : size_, input.dtype)),
         notes_(planes(note_count, size_, input.dtype)),
         ledger_(plan.temporary({count_, entry_count, size_}, int32)),

@@ -136,6 +136,11 @@ class MatrixAccess {
   Value column_stride_;
 };
 
+/// The lanes that a thread takes along a row.
+inline int row_lanes(const Target& target, DType dtype) {
+  return target.is_gpu() ? 1 : std::min(target.vector_bytes / itemsize(part_dtype(dtype)), 16);
+}
+
 /// Orders the group's accesses to memory, where it has several threads.
 inline void meet(KernelBuilder& builder) {
   if (builder.threads() > 1) builder.barrier();

@@ -56,14 +56,13 @@ void plan_triangle(Plan& plan, const Tensor& triangle, const Tensor& vectors, co
   const int side = shape[1] <= panel_width ? panel_width : widest_block;
   LaunchBuilder launch(plan, "reflector_triangle", shape[0] * shape[1], triangle.size() * shape[1] / 32);
   launch.group_size = std::min(side, plan.target.max_group_size);
-  launch.finish(
-      TriangleRows{.dtype = triangle.dtype,
-                   .lanes = plan.target.is_gpu() ? 1 : plan.target.vector_bytes / itemsize(part_dtype(triangle.dtype)),
-                   .side = side,
-                   .gram = pass_stack(launch, gram, false),
-                   .taus = pass_stack(launch, taus, false),
-                   .triangle = pass_stack(launch, triangle, true),
-                   .size = launch.pass(shape[1])});
+  launch.finish(TriangleRows{.dtype = triangle.dtype,
+                             .lanes = row_lanes(plan.target, triangle.dtype),
+                             .side = side,
+                             .gram = pass_stack(launch, gram, false),
+                             .taus = pass_stack(launch, taus, false),
+                             .triangle = pass_stack(launch, triangle, true),
+                             .size = launch.pass(shape[1])});
 }
 
 }  // namespace isobit::ops::orthogonal
