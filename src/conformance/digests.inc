@@ -182,6 +182,10 @@ cholesky_in_blocks	.	.	.	.	.	.	.	.	.	.	.	0e4879b4	.	.	.
 solve_in_blocks	.	.	.	.	.	.	.	.	.	.	.	e0736f9e	.	.	.
 inv_of_tiny	.	.	.	.	.	.	.	.	.	.	.	120c5595	.	.	74866108
 det	.	.	.	.	.	.	.	.	.	.	.	0453c0bb	.	.	ac1c6981
+small_qr	.	.	.	.	.	.	.	.	.	.	.	fb3772e1	.	.	d3e08e8f
+qr_in_panels	.	.	.	.	.	.	.	.	.	.	.	bd710cb8	.	.	.
+tall_qr	.	.	.	.	.	.	.	.	.	.	.	.	f904630a	ec5929be	.
+eig	.	.	.	.	.	.	.	.	.	.	.	.	1f139ab3	e3c4870c	.
 scaled_norms	.	.	.	.	.	.	.	.	.	.	.	44fad577	.	f1f150b6	.
 matrix_power	.	.	.	.	.	.	.	.	.	.	.	509429aa	.	.	.
 gather_rows	.	14228d56	.	.	6c09e342	.	.	.	.	66ec1d60	.	ac521af5	.	.	f0d52910
