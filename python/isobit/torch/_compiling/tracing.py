@@ -137,6 +137,6 @@ def _fake_results(pytorchs: Callable[..., Any], fake_mode: Any, op: Any, *args: 
 
 
 _TRANSFORMS = aten._fft_c2c, aten._fft_r2c, aten._fft_c2r
-for _op in (each.default for each in (aten.convolution, aten.convolution_backward, *_TRANSFORMS)):
+for _op in (each.default for each in (aten.convolution, aten.convolution_backward, aten.linalg_eig, *_TRANSFORMS)):
     _pytorchs = op_implementations_dict.get(_op, lambda *args, **kwargs: NotImplemented)
     op_implementations_dict[_op] = functools.partial(_fake_results, _pytorchs)
