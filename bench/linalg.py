@@ -68,12 +68,29 @@ def eig() -> Iterator[Row]:
         yield Row(label("eig", np.float64, shape), lambda linalg, x: linalg.eig(x).eigenvectors, operands)
 
 
+def eigh() -> Iterator[Row]:
+    for dtype in FLOATS:
+        for shape in (1024, 1024), (1100, 1100), (256, 256), (1000, 32, 32), (10_000, 3, 3):
+            yield Row(label("eigh", dtype, shape), lambda linalg, x: tuple(linalg.eigh(x)), (definite(dtype, *shape),))
+
+
+def svd() -> Iterator[Row]:
+    def reduced(linalg: Any, x: Any) -> Any:
+        return tuple(linalg.svd(x, full_matrices=False))
+
+    for dtype in FLOATS:
+        for shape in (1024, 1024), (1100, 1100), (10_000, 256), (1000, 32, 32), (10_000, 3, 3):
+            yield Row(label("svd", dtype, shape), reduced, (random(dtype, *shape),))
+
+
 ROWS: dict[str, Callable[[], Iterator[Row]]] = {
     "cholesky": cholesky,
     "solve": solve,
     "inv": inv,
     "qr": qr,
     "eig": eig,
+    "eigh": eigh,
+    "svd": svd,
 }
 
 

@@ -64,6 +64,7 @@ CaseGroup indexing_cases();
 CaseGroup sequence_cases();
 /// It joins the cases of the families that follow it.
 CaseGroup linalg_cases();
+std::vector<Case> spectral_cases();
 std::vector<Case> triangular_cases();
 std::vector<Case> orthogonal_cases();
 std::vector<Case> plain_linalg_cases();

@@ -9,6 +9,7 @@ from . import (  # noqa: F401 - they add to FAMILIES
     plain_linalg_moves,
     pooling_moves,
     sequence_moves,
+    spectral_moves,
     triangular_moves,
 )
 from .draft import Draft

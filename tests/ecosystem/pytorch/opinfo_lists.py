@@ -2,23 +2,19 @@
 
 # At least one sample of each raises UnsupportedOpError.
 _REFUSED = """
-chalf
-linalg.cond linalg.eigh linalg.eigvalsh
-linalg.ldl_factor linalg.ldl_factor_ex linalg.ldl_solve linalg.lstsq
-linalg.lstsq.grad_oriented linalg.matrix_norm
-linalg.matrix_rank linalg.matrix_rank.hermitian linalg.norm linalg.norm.subgradients_at_zero
-linalg.pinv linalg.pinv.hermitian linalg.pinv.singular
-linalg.svd linalg.svdvals
-matrix_exp norm.nuc pca_lowrank pinverse sparse.mm.reduce sparse.sampled_addmm svd svd_lowrank to_sparse
+chalf linalg.ldl_factor linalg.ldl_factor_ex linalg.ldl_solve matrix_exp sparse.mm.reduce
+sparse.sampled_addmm to_sparse
 """
 REFUSED = set(_REFUSED.split())
 
 _STATISTICS = "Saved statistics are float32 and have an element for each channel, as on CUDA. The CPU's kernel differs."
 _UNINITIALISED = "PyTorch leaves the memory as it finds it, and isobit gives zeros."
 _TIES = "Ties keep their order, and in PyTorch they need not."
+_SIGNS = "The sign of each vector follows isobit's rule, where PyTorch has none."
 _EMPTY_OUT = "PyTorch fails to resize an empty `out` here."
 _SAVED = dict.fromkeys(["result 1", "result 2"], _STATISTICS)
 _SAVED_IN_OUT = dict.fromkeys(["out, resized", "out, with gaps"], _STATISTICS)
+_WITH_SIGNS = dict.fromkeys(["gradient 0", "out, resized", "out, with gaps"], _SIGNS)
 
 # By op, and then by the part of an outcome or the kind of test, with the reason.
 DEVIATIONS = {
@@ -38,6 +34,8 @@ DEVIATIONS = {
         name: {"values": "The eigenvalues are sorted, and PyTorch's are not."}
         for name in ["linalg.eig", "linalg.eigvals"]
     },
+    "linalg.eigh": {"result 1": _SIGNS} | _WITH_SIGNS,
+    **{name: dict.fromkeys(["result 0", "result 2"], _SIGNS) | _WITH_SIGNS for name in ["linalg.svd", "svd"]},
     "nn.functional.dropout": {"in place": "It is another op in place, which makes another mask of the same draw."},
     "normal": {"out, resized": _EMPTY_OUT},
     "normal.number_mean": {"out, resized": _EMPTY_OUT},

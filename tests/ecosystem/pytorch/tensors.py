@@ -5,6 +5,7 @@ from support.arrays import assert_same_bits
 from torch.utils._pytree import tree_leaves
 
 import isobit as ib
+from isobit.torch import mode
 
 
 def as_array(tensor):
@@ -22,6 +23,23 @@ def assert_same(actual, expected):
         assert (ours is None) == (theirs is None)
         if ours is not None:
             assert_same_bits(as_array(ours), as_array(theirs))
+
+
+def with_gradients(function, *inputs):
+    leaves = [x.detach().requires_grad_(x.is_floating_point()) for x in inputs]
+    results = tree_leaves(function(*leaves))
+    loss = sum(x.square().sum() for x in results if x.requires_grad)
+    return results, torch.autograd.grad(loss, [x for x in leaves if x.requires_grad])
+
+
+def checked_every_way(function, *inputs, device="cpu", **compiling):
+    """It is near PyTorch's, and has the same bits compiled."""
+    expected, inputs = with_gradients(function, *inputs), [x.to(device) for x in inputs]
+    with mode():
+        actual = with_gradients(function, *inputs)
+        assert_same(with_gradients(torch.compile(function, **compiling), *inputs), actual)
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4, check_device=False, equal_nan=True)
+    return actual
 
 
 def scores(x):

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from support.arrays import assert_same_bits
-from tensors import as_array, assert_same, normal
+from tensors import as_array, assert_same, checked_every_way, normal, with_gradients
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.utils._pytree import tree_leaves
 
@@ -15,23 +15,6 @@ from isobit.torch import UnsupportedOpError, mode
 from isobit.torch._execution.recorder import draw_seed
 
 pytestmark = pytest.mark.usefixtures("afresh")
-
-
-def with_gradients(function, *inputs):
-    leaves = [x.detach().requires_grad_(x.is_floating_point()) for x in inputs]
-    results = tree_leaves(function(*leaves))
-    loss = sum(x.square().sum() for x in results if x.requires_grad)
-    return results, torch.autograd.grad(loss, [x for x in leaves if x.requires_grad])
-
-
-def checked_every_way(function, *inputs, device="cpu", **compiling):
-    """It is near PyTorch's, and has the same bits compiled."""
-    expected, inputs = with_gradients(function, *inputs), [x.to(device) for x in inputs]
-    with mode():
-        actual = with_gradients(function, *inputs)
-        assert_same(with_gradients(torch.compile(function, **compiling), *inputs), actual)
-    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4, check_device=False, equal_nan=True)
-    return actual
 
 
 def recurrent(name, dtype, **options):

@@ -38,6 +38,7 @@ _SHAPES = {
         for op in INTERPOLATIONS
     },
     **_INTO_DTYPE,
+    aten._linalg_svd.default: OWN_META_KERNELS[aten._linalg_svd.default],
     aten.multi_margin_loss_backward.default: lambda _, x, *rest: x.new_empty(x.shape),
     aten.multilabel_margin_loss_backward.default: lambda _, x, *rest: x.new_empty(x.shape),
 }

@@ -16,7 +16,7 @@ from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
 from .._tensors import is_half
-from . import recurrent, triangular
+from . import recurrent, spectral, triangular
 from .attention import scaled_dot_product_attention
 from .ctc_loss import ctc_loss
 from .group_norm import group_norm
@@ -200,6 +200,7 @@ COMPOSITE_DEFINITIONS: dict[Any, Callable[..., Any]] = {
     **{op: functools.partial(_multi_dot, op) for op in _CHAINS},
     **{each.vec: functools.partial(_interpolate, each.default) for each in INTERPOLATIONS},
     **recurrent.COMPOSITE_DEFINITIONS,
+    **spectral.COMPOSITE_DEFINITIONS,
     **triangular.COMPOSITE_DEFINITIONS,
 }
 
