@@ -1,5 +1,7 @@
 """Libraries that take any array of the standard. SciPy reads its switch on import, hence the fresh processes."""
 
+import pytest
+from support.devices import TORCH_DEVICES
 from support.processes import run_python
 
 
@@ -38,6 +40,41 @@ def test_scikit_learn():
         scaled = preprocessing.MinMaxScaler().fit_transform(ib.asarray(reals[0]))
         assert isinstance(scaled, ib.Array)
         np.testing.assert_allclose(np.asarray(scaled), preprocessing.minmax_scale(reals[0]), atol=1e-15)
+        """,
+        SCIPY_ARRAY_API=1,
+    )
+
+
+@pytest.mark.parametrize("name", TORCH_DEVICES)
+def test_transforms_and_estimators_run_on_isobits_own_kernels(name):
+    run_python(
+        f"""
+        import sklearn
+        from scipy import fft, signal, special, stats
+        from sklearn.decomposition import PCA
+        from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+        from sklearn.linear_model import Ridge
+
+        def refuse(*args, **kwargs):
+            raise AssertionError("an array was converted")
+
+        sklearn.set_config(array_api_dispatch=True)
+        rng = np.random.default_rng(0)
+        data = rng.standard_normal((24, 4)), rng.standard_normal(24), np.arange(24) % 3
+        ib.Array.__array__ = ib.Array.__dlpack__ = refuse
+        for compute in [
+            lambda x, y, labels: PCA(2, svd_solver="full", whiten=True).fit_transform(x),
+            lambda x, y, labels: PCA(2, svd_solver="covariance_eigh").fit(x).components_,
+            lambda x, y, labels: Ridge(solver="svd").fit(x, y).predict(x),
+            lambda x, y, labels: LinearDiscriminantAnalysis().fit(x, labels).predict_proba(x),
+            lambda x, y, labels: fft.fftshift(fft.ifft(x)),
+            lambda x, y, labels: fft.irfft2(fft.rfft2(x) ** 2),
+            lambda x, y, labels: signal.fftconvolve(y, y[:5]),
+            lambda x, y, labels: stats.skew(special.log_softmax(stats.zscore(x), axis=1)),
+        ]:
+            result, model = (compute(*(ib.asarray(x, device=on) for x in data)) for on in ({name!r}, "interp"))
+            assert (result.device, ib.digest(result)) == ({name!r}, ib.digest(model))
+            np.testing.assert_allclose(result.tolist(), compute(*data), atol=1e-12)
         """,
         SCIPY_ARRAY_API=1,
     )

@@ -2,7 +2,7 @@
 
 # At least one sample of each raises UnsupportedOpError.
 _REFUSED = """
-chalf linalg.ldl_factor linalg.ldl_factor_ex linalg.ldl_solve matrix_exp sparse.mm.reduce
+chalf linalg.ldl_factor linalg.ldl_factor_ex linalg.ldl_solve sparse.mm.reduce
 sparse.sampled_addmm to_sparse
 """
 REFUSED = set(_REFUSED.split())
