@@ -17,6 +17,7 @@ from support.sources import compiled, examples_in
         "docs/convolution.md",
         "docs/sequences.md",
         "docs/pooling.md",
+        "docs/linalg.md",
         "docs/compile.md",
         "docs/random.md",
         "docs/kernels.md",

@@ -29,6 +29,6 @@ from . import (  # noqa: F401
     reductions,
     resampling,
     special,
-    triangular,
     spectral,
+    triangular,
 )
