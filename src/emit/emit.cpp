@@ -147,7 +147,9 @@ class Emitter {
       case Opcode::load:
       case Opcode::store: access(id); break;
       case Opcode::write: line(fmt::format("{} = {};", operand(0), operand(1))); break;
-      case Opcode::prefetch: line(filled("prefetch", instruction.immediate, operand(0))); break;
+      case Opcode::prefetch:
+        if (!dialect_.spelling("prefetch").empty()) line(filled("prefetch", instruction.immediate, operand(0)));
+        break;
       case Opcode::increase: line(filled("increase", instruction.immediate, operand(0), operand(1))); break;
       case Opcode::barrier: line(dialect_.barrier); break;
       case Opcode::share:

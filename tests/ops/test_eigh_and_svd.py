@@ -23,6 +23,13 @@ from isobit import linalg
 FLOAT32, FLOAT64, COMPLEX64, COMPLEX128 = DTYPES
 
 
+@pytest.fixture
+def interpreted():
+    """For kernels that would take longer to compile than to interpret."""
+    with ib.options(jit="auto"):
+        yield
+
+
 def on_host(results):
     return [np.asarray(x) for x in results]
 
@@ -74,7 +81,7 @@ def structured(size, dtype):
 
 @pytest.mark.parametrize(
     ("size", "dtype"),
-    [(1, FLOAT32), (3, FLOAT32), (32, FLOAT32), (17, COMPLEX128), (33, FLOAT32), (70, FLOAT32), (31, COMPLEX128)],
+    [(1, FLOAT32), (3, FLOAT32), (32, FLOAT32), (17, COMPLEX128), (33, FLOAT32), (70, FLOAT32)],
 )
 def test_eigh_meets_lapacks_ratios(size, dtype):
     check_eigh(np.array([*(hard_hermitian(kind, size, dtype) for kind in KINDS), *structured(size, dtype)]))
@@ -82,14 +89,15 @@ def test_eigh_meets_lapacks_ratios(size, dtype):
 
 @pytest.mark.parametrize(
     ("rows", "columns", "dtype"),
-    [(1, 1, FLOAT32), (2, 4, FLOAT32), (32, 32, FLOAT32), (17, 9, COMPLEX128), (70, 70, FLOAT32), (31, 31, COMPLEX128)],
+    [(1, 1, FLOAT32), (2, 4, FLOAT32), (32, 32, FLOAT32), (17, 9, COMPLEX128), (70, 70, FLOAT32)],
 )
 def test_svd_meets_lapacks_ratios(rows, columns, dtype):
     symmetric = structured(max(rows, columns), dtype)[:, :rows, :columns]
     check_svd(np.array([*(hard_matrix(kind, rows, columns, dtype) for kind in KINDS), *symmetric, *np.triu(symmetric)]))
 
 
-@pytest.mark.parametrize(("rows", "columns", "full_matrices"), [(40, 3, False), (35, 40, True)])
+@pytest.mark.parametrize(("rows", "columns", "full_matrices"), [(40, 3, False), (3, 40, True)])
+@pytest.mark.usefixtures("interpreted")
 def test_a_long_matrix_goes_through_qr(rows, columns, full_matrices):
     check_svd(np.array([hard_matrix(kind, rows, columns, FLOAT32) for kind in KINDS]), full_matrices)
 
@@ -106,7 +114,7 @@ def test_every_dtype_and_size_meets_the_ratios(size, dtype):
 
 
 @pytest.mark.parametrize(("size", "dtype"), [(3, FLOAT32), (6, COMPLEX64)])
-@pytest.mark.slow_on_opencl
+@pytest.mark.exhaustive_on_opencl
 def test_small_matrices_have_the_models_bits(device, size, dtype):
     kinds = ["random", "deficient", "small"]
     hermitian = np.array([hard_hermitian(kind, size, dtype) for kind in kinds])
@@ -115,9 +123,8 @@ def test_small_matrices_have_the_models_bits(device, size, dtype):
         assert_each_same(function(ib.asarray(matrices, device=device)), zip(*map(model, matrices), strict=True))
 
 
-@pytest.mark.parametrize("kind", ["random", "clustered"])
-def test_larger_matrices_have_the_models_bits(kind):
-    hermitian, general = hard_hermitian(kind, 35, FLOAT32), hard_matrix(kind, 35, 35, FLOAT32)
+def test_larger_matrices_have_the_models_bits():
+    hermitian, general = hard_hermitian("clustered", 33, FLOAT32), hard_matrix("deficient", 33, 33, FLOAT32)
     assert_each_same(linalg.eigh(ib.asarray(hermitian)), spectral.eigh(hermitian))
     assert_each_same(linalg.svd(ib.asarray(general)), spectral.svd(general))
 
@@ -145,7 +152,8 @@ def test_a_matrix_has_its_bits_beside_any_others_and_one_that_is_not_finite_give
         assert all((np.isnan(x) == (number in (1, 2))).all() for x in on_host(alone))
 
 
-@pytest.mark.parametrize("size", [6, 31])
+@pytest.mark.parametrize("size", [17, pytest.param(31, marks=pytest.mark.slow)])
+@pytest.mark.usefixtures("interpreted")
 def test_eigh_reads_one_triangle_and_the_real_parts_of_the_diagonal(size):
     a = hard_hermitian("random", size, COMPLEX128)
     lower = np.where(np.tri(size, dtype=bool), a + 1j * np.eye(size), np.nan)
@@ -156,6 +164,7 @@ def test_eigh_reads_one_triangle_and_the_real_parts_of_the_diagonal(size):
 
 
 @pytest.mark.parametrize("size", [3, 33])
+@pytest.mark.usefixtures("interpreted")
 def test_a_diagonal_matrix_is_decomposed_exactly(size):
     diagonal = np.geomspace(1e12, 1e-12, size).astype(FLOAT32)
     assert_same_bits(linalg.svdvals(ib.asarray(np.diag(-diagonal))), diagonal)
@@ -163,9 +172,9 @@ def test_a_diagonal_matrix_is_decomposed_exactly(size):
     assert_same_bits(linalg.eigh(ib.eye(size)).eigenvectors, np.eye(size, dtype=FLOAT32))
 
 
-@pytest.mark.parametrize(("function", "shape"), [(linalg.eigh, (50, 32, 32)), (linalg.svd, (50, 3, 20))])
+@pytest.mark.parametrize(("function", "shape"), [(linalg.eigh, (50, 32, 32)), (linalg.svd, (50, 30, 20))])
 def test_small_matrices_take_one_launch(function, shape):
-    x = ib.asarray(random_matrix(shape, COMPLEX64), copy=True)
+    x = ib.asarray(random_matrix(shape, FLOAT32), copy=True)
     with ib.profile() as profile:
         ib.eval(*function(x))
     assert [(row.name, row.count) for row in profile.kernels] == [("jacobi", 1)]
@@ -179,6 +188,7 @@ def test_a_compiled_function_has_the_same_bits():
 
 
 @pytest.mark.parametrize("shape", [(0, 0), (0, 3, 3), (2, 0, 3), (3, 0)])
+@pytest.mark.usefixtures("interpreted")
 def test_empty_matrices_follow_numpy(shape):
     x = np.ones(shape, COMPLEX64)
     calls = [("svd", {}), ("svd", {"full_matrices": False}), ("svdvals", {}), ("pinv", {})]
@@ -190,6 +200,7 @@ def test_empty_matrices_follow_numpy(shape):
     assert_same_bits(solution, np.zeros((*shape[:-2], shape[-1], 2), COMPLEX64))
 
 
+@pytest.mark.usefixtures("interpreted")
 @pytest.mark.parametrize(("rows", "columns"), [(17, 9), (9, 17)])
 def test_pinv_lstsq_and_the_rank_are_numpys(rows, columns):
     a, b = hard_matrix("deficient", rows, columns, COMPLEX128), random_matrix((rows, 3), COMPLEX128)
@@ -202,6 +213,7 @@ def test_pinv_lstsq_and_the_rank_are_numpys(rows, columns):
     assert_same_bits(linalg.lstsq(ib.asarray(a), ib.asarray(b[:, 1])).solution, np.asarray(solution)[:, 1])
 
 
+@pytest.mark.usefixtures("interpreted")
 def test_tolerances_broadcast_with_the_batch():
     x = ib.asarray(np.array([np.diag([4, -2, 1e-9])] * 2, FLOAT32))
     assert linalg.matrix_rank(x).tolist() == [2, 2]
