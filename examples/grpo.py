@@ -6,6 +6,7 @@ token. Both have the same weights, so any gap is rounding. On isobit it is 0.
 
 pip install torch transformers
 python examples/grpo.py
+python examples/grpo.py --ordering tree --steps 2  # without an H100's tensor cores, which are slow to emulate
 """
 
 import argparse

@@ -173,8 +173,8 @@ class Mode(ThreadMode):
     def _sampled(self, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:
         if current_seeds() is None or kwargs.get("generator") is not None or args[0].is_meta:
             return self._computed(op, args, kwargs)
-        weights, count, replacement = (*args, False)[:3]
-        seeded = (*next_draw(weights.device), weights, count, replacement)
+        # The dispatcher leaves out the default of `replacement`.
+        seeded = (*next_draw(args[0].device), *(*args, False)[:3])
         return self._computed(torch.ops.isobit.seeded_multinomial.default, seeded, {})
 
     def _without_a_program(self, op: Any, args: Sequence[Any], kwargs: _Keywords) -> Any:

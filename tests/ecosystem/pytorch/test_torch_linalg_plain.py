@@ -21,6 +21,18 @@ def test_a_chain_of_products_has_one_order_for_any_number_of_rows(rows):
         assert_same(torch.einsum("ij,jk,kl", a, b, c), a @ b @ c)
 
 
+@pytest.mark.parametrize("subscripts", ["bij,bjk,kl->bil", "ij,bjk,bki->b", "bik,jkl,bl->jb", "bij,bji,k->kb"])
+def test_einsum_gives_a_sample_the_bits_that_it_has_alone(subscripts):
+    """PyTorch treats an axis of size 1 apart."""
+    terms, result = subscripts.split("->")[0].split(","), subscripts.split("->")[1]
+    operands = [normal(*[5] * len(term), seed=i) for i, term in enumerate(terms)]
+    alone = [x[:1] if "b" in term else x for term, x in zip(terms, operands, strict=True)]
+    with isobit.torch.mode():
+        assert_same(
+            torch.einsum(subscripts, *alone), torch.einsum(subscripts, *operands).narrow(result.index("b"), 0, 1)
+        )
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.complex128])
 def test_the_exponential_of_a_matrix_is_the_same_in_any_batch(torch_device, dtype):
     x = (normal(5, 6, 6) * torch.tensor([0, 1e-3, 0.3, 5, torch.inf])[:, None, None]).to(dtype)
