@@ -486,7 +486,8 @@ def matmul(d, x):
 
 @move("products")
 def grouped_matmul(d, x):
-    require(d[x].ndim == 2)
+    if d[x].ndim != 2:
+        x = d.input((d.between(1, 9), d.between(1, 9)), d.dtype(FLOATS))
     rows, depth = d[x].shape
     groups, by_rows = d.between(1, 4), d.chance(0.6)
     side = max(other_side(d, x, depth) // groups, 1)

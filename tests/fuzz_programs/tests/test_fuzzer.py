@@ -1,7 +1,7 @@
 """The fuzzer reaches every op, and reports and shrinks the faults that are planted here."""
 
-import collections
 import inspect
+import random
 import re
 
 import pytest
@@ -61,15 +61,14 @@ def test_every_op_keyword_and_dtype_is_reached():
     wanted = public_ops()
     assert {*ARITIES, "sum", "nn.attention", "random.bits", "T", "__iadd__", f"at.{UPDATES[0]}"} <= {*wanted}
     missing = {(name, keyword) for name, keywords in wanted.items() for keyword in ["", *keywords]} | {*DTYPES}
-    makers = collections.defaultdict(set)
+    makers = {}
     for seed in range(3000):
-        # Once every op has been seen, only the families that make those with missing keywords need more tries.
-        names = {each[0] for each in missing if type(each) is tuple}
-        families = sorted(set().union(*(makers[name] or FAMILIES for name in names)) or FAMILIES)
-        family = families[seed % len(families)]
+        # A missing keyword is sought in its op's family. An op that is still unseen is likeliest in a large family.
+        known = [makers.get(each[0]) if type(each) is tuple else None for each in missing]
+        family = random.Random(seed).choice(sorted([*FAMILIES, *makers.values()] if None in known else known))
         for call in generate(seed, large=0, most_moves=10, only=[family]).steps.values():
             if type(call) is Call:
-                makers[call.name].add(family)
+                makers.setdefault(call.name, family)
                 missing -= {getattr(call.value, "dtype", None), *((call.name, each) for each in ["", *call.keywords])}
         if not missing:
             return
