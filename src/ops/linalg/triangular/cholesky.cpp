@@ -96,16 +96,18 @@ class GpuCholeskyBody {
             Matrix::scratch(builder, kernel.panel.to.dtype, 2 * kernel.side, static_cast<int>(round_up(count_, 4)))),
         elements_(count_) {
     const Matrix from = Matrix::in_stack(builder, kernel.panel.from, place_.first);
+    const Value last_row = builder.argument(kernel.height, int32) - 1;
+    // Past the edges, any elements serve. Loads with no guard are all in flight together.
     for (int r = 0; r < count_; ++r) {
       for (int c = 0; c < std::min(r + 1, kernel.registers); ++c)
-        elements_[r].emplace_back(from.load(row_of(r), column_of(c), exists(r, c)));
+        elements_[r].emplace_back(from.load(min(row_of(r), last_row), min(column_of(c), size_ - 1)));
     }
   }
 
   /// Takes the columns that lie in register column `c`.
   void finish_columns(int c) const {
     const ir::Variable own_root(builder_.constant({part_dtype(kernel_.panel.to.dtype)}, 1));
-    builder_.for_range(0, min(size_ - c * kernel_.side, kernel_.side), 1,
+    builder_.for_range(0, steps_of_phase(size_, c, kernel_.side), 1,
                        [&](Value k) { own_root.set(select(column_ == k, eliminate(c, k), own_root.get())); });
     store(c, own_root.get());
   }

@@ -28,8 +28,10 @@ struct SystemStrip {
         first(place.second * width),
         end(min(first + width, builder.argument(of.columns))) {}
 
-  Number coefficient(Value row, Value k, Value guard = {}) const {
-    const Number stored = lower.load(row, k, guard);
+  /// Rows past the end repeat the last one.
+  Value clamped(Value row) const { return min(row, size - 1); }
+  Number coefficient(Value row, Value k) const {
+    const Number stored = lower.load(row, k);
     return system.is_conjugated ? conjugate(stored) : stored;
   }
   Number finished(const Number& x, const Number& diagonal) const {
@@ -67,9 +69,8 @@ struct CpuSubstitution {
       builder.for_range(0, builder.integer(int64_t{lanes} * vectors), lanes,
                         [&](Value column) { builder.for_range(0, height, 1, [&](Value row) { visit(row, column); }); });
     };
-    // Rows past the end repeat the last one.
     for_each_vector((strip.size + (rows - 1)) & -rows, [&](Value row, Value column) {
-      const Number side = strip.sides.load(place(strip.sides, min(row, strip.size - 1), column), lanes);
+      const Number side = strip.sides.load(place(strip.sides, strip.clamped(row), column), lanes);
       packed.store(row, column, side);
     });
     builder.for_range(0, strip.size, rows, [&](Value row) { solve_rows(builder, strip, packed, row); });
@@ -87,7 +88,7 @@ struct CpuSubstitution {
     std::array<Value, rows> numbers;
     std::array<std::vector<NumberVariable>, rows> sums;
     for (int r = 0; r < rows; ++r) {
-      numbers[r] = min(first + r, strip.size - 1);
+      numbers[r] = strip.clamped(first + r);
       for (const Number& x : load_row(first + r)) sums[r].emplace_back(x);
     }
     const auto update = [&](int from, Value k, const std::vector<Number>& solved) {
@@ -129,7 +130,8 @@ struct GpuSubstitution {
     const auto exists = [&](int r) { return (row + r * down < strip.size) & (column < strip.end); };
     std::vector<NumberVariable> x;
     x.reserve(registers);
-    for (int r = 0; r < registers; ++r) x.emplace_back(strip.sides.load(row + r * down, column, exists(r)));
+    for (int r = 0; r < registers; ++r)
+      x.emplace_back(strip.sides.load(strip.clamped(row + r * down), min(column, strip.end - 1)));
 
     std::vector<Fetched> next = fetch(strip, row, member, 0);
     for (int phase = 0; phase < registers; ++phase) {
@@ -137,7 +139,7 @@ struct GpuSubstitution {
       for (const auto& [i, k, coefficient] : next) staged.store(i, k, coefficient, k < down);
       builder.barrier();
       next = fetch(strip, row, member, phase + 1);
-      builder.for_range(0, min(strip.size - phase * down, down), 1, [&](Value k) {
+      builder.for_range(0, steps_of_phase(strip.size, phase, down), 1, [&](Value k) {
         const Number own = staged.load(row + phase * down, k);
         builder.if_then(row == k, [&] {
           x[phase].set(strip.finished(x[phase].get(), own));
@@ -165,8 +167,9 @@ struct GpuSubstitution {
       for (int first = 0; first < down; first += across) {
         const Value i = row + r * down;
         const Value k = member + first;
-        const Value whole_k = k + phase * down;
-        share.push_back({i, k, strip.coefficient(i, whole_k, (i < strip.size) & (whole_k <= i))});
+        // The other triangle is never used, so its place is taken by what is in the cache.
+        const Value whole_k = strip.clamped(min(k + phase * down, i));
+        share.push_back({i, k, strip.coefficient(strip.clamped(i), whole_k)});
       }
     }
     return share;
