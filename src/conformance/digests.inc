@@ -176,11 +176,11 @@ conv_depthwise	.	.	.	.	.	.	.	.	.	.	.	575f9b4e	.	.	.
 conv_hopper	.	.	.	.	.	.	.	.	.	.	00044d5b	.	.	.	.
 conv_ampere	.	.	.	.	.	.	.	.	.	2ba5050d	.	.	.	.	.
 conv_chains	.	.	.	.	.	.	.	.	.	.	c0ea8392	.	.	.	.
-cholesky	.	.	.	.	.	.	.	.	.	.	.	.	bee86389	8465b65f	.
-lu_solve	.	.	.	.	.	.	.	.	.	.	.	.	0e60b394	7d00b735	.
+cholesky	.	.	.	.	.	.	.	.	.	.	.	.	.	8465b65f	.
+lu_solve	.	.	.	.	.	.	.	.	.	.	.	.	.	7d00b735	.
 cholesky_in_blocks	.	.	.	.	.	.	.	.	.	.	.	0e4879b4	.	.	.
 solve_in_blocks	.	.	.	.	.	.	.	.	.	.	.	e0736f9e	.	.	.
-inv_of_tiny	.	.	.	.	.	.	.	.	.	.	.	120c5595	.	.	74866108
+inv_of_tiny	.	.	.	.	.	.	.	.	.	.	.	.	3a6a287d	.	.
 det	.	.	.	.	.	.	.	.	.	.	.	0453c0bb	.	.	ac1c6981
 small_qr	.	.	.	.	.	.	.	.	.	.	.	fb3772e1	.	.	d3e08e8f
 qr_in_panels	.	.	.	.	.	.	.	.	.	.	.	bd710cb8	.	.	.

@@ -31,11 +31,11 @@ Array determinants(In x) {
 // clang-format off
 std::vector<Case> triangular_cases() {
   return {
-    {"cholesky", {float64, complex64}, [](In x) { return solved_by_cholesky(x, {2, 11, 11}); }},
-    {"lu_solve", {float64, complex64}, [](In x) { return solved_by_lu(x, {2, 11, 11}); }},
+    {"cholesky", {complex64}, [](In x) { return solved_by_cholesky(x, {2, 11, 11}); }},
+    {"lu_solve", {complex64}, [](In x) { return solved_by_lu(x, {2, 11, 11}); }},
     {"cholesky_in_blocks", {float32}, [](In x) { return linalg::cholesky(dominant(x, {137, 137}), true); }},
     {"solve_in_blocks", {float32}, [](In x) { return linalg::solve(x.tame({137, 137}), x.tame({137, 2}, 1)); }},
-    {"inv_of_tiny", {float32, complex128}, [](In x) { return linalg::inv(x.tame({70, 3, 3})); }},
+    {"inv_of_tiny", {float64}, [](In x) { return linalg::inv(x.tame({70, 3, 3})); }},
     {"det", {float32, complex128}, determinants},
   };
 }

@@ -92,6 +92,7 @@ class GpuCholeskyBody {
         size_(builder.argument(kernel.panel.size, int32)),
         row_(builder.thread() / kernel.side),
         column_(builder.thread() % kernel.side),
+        moved_(size_.like(0)),
         shared_(
             Matrix::scratch(builder, kernel.panel.to.dtype, 2 * kernel.side, static_cast<int>(round_up(count_, 4)))),
         elements_(count_) {
@@ -107,19 +108,28 @@ class GpuCholeskyBody {
   /// Takes the columns that lie in register column `c`.
   void finish_columns(int c) const {
     const ir::Variable own_root(builder_.constant({part_dtype(kernel_.panel.to.dtype)}, 1));
-    builder_.for_range(0, steps_of_phase(size_, c, kernel_.side), 1,
+    builder_.for_range(0, min(size_ - moved_.get() - c * kernel_.side, kernel_.side), 1,
                        [&](Value k) { own_root.set(select(column_ == k, eliminate(c, k), own_root.get())); });
     store(c, own_root.get());
   }
 
+  /// Does the same for all, in a loop in which the registers move up and to the left. It does twice the arithmetic.
+  void finish_in_loop() const {
+    builder_.for_range(0, size_, kernel_.side, [&](Value first) {
+      moved_.set(first);
+      finish_columns(0);
+      for (int r = 0; r < count_; ++r) {
+        const int source = r < kernel_.registers - 1 ? r + 1 : r;
+        for (int c = 1; c < length(elements_[source]); ++c) elements_[r][c - 1].set(elements_[source][c].get());
+      }
+    });
+  }
+
  private:
-  Value column_of(int c) const { return column_ + c * kernel_.side; }
+  Value column_of(int c) const { return column_ + c * kernel_.side + moved_.get(); }
   Value row_of(int r) const {
     const Value before = convert(place_.second, int32) * (kernel_.registers_below * kernel_.side);
-    return r < kernel_.registers ? row_ + r * kernel_.side : row_ + r * kernel_.side + before;
-  }
-  Value exists(int r, int c) const {
-    return (row_of(r) < builder_.argument(kernel_.height, int32)) & (column_of(c) < size_);
+    return row_ + r * kernel_.side + (r < kernel_.registers ? moved_.get() : before);
   }
 
   /// Subtracts one column from those after it, and returns its diagonal element. The column itself stays unscaled.
@@ -154,16 +164,19 @@ class GpuCholeskyBody {
     const Value is_first = place_.second == 0;
     const Value reciprocal = 1 / root;
     const Number zero = as_number(root.like(0), panel.to.dtype);
-    for (int r = 0; r < count_; ++r) {
-      Number x = r < c ? zero : scaled(elements_[r][c].get(), reciprocal);
+    const Value j = column_of(c);
+    const Value top_rows = select(is_first & (j < size_), size_, 0);
+    const Value all_rows = select(j < size_, builder_.argument(kernel_.height, int32), 0);
+    builder_.for_range(row_, min(j - column_, top_rows), kernel_.side, [&](Value i) { to.store(i, j, zero); });
+    for (int r = c; r < count_; ++r) {
+      Number x = scaled(elements_[r][c].get(), reciprocal);
       if (r == c) {
         const Number on_or_above = math::select_number(row_ == column_, as_number(root, panel.to.dtype), zero);
         x = math::select_number(row_ > column_, x, on_or_above);
       }
-      to.store(row_of(r), column_of(c), x, r < kernel_.registers ? exists(r, c) & is_first : exists(r, c));
+      to.store(row_of(r), j, x, row_of(r) < (r < kernel_.registers ? top_rows : all_rows));
     }
-    Matrix::in_stack(builder_, panel.diagonal, place_.first)
-        .store(0, column_of(c), {root}, is_first & (row_ == 0) & (column_of(c) < size_));
+    Matrix::in_stack(builder_, panel.diagonal, place_.first).store(0, j, {root}, (row_ == 0) & (top_rows > 0));
   }
 
   KernelBuilder& builder_;
@@ -174,6 +187,8 @@ class GpuCholeskyBody {
   Value size_;
   Value row_;
   Value column_;
+  /// How many rows and columns the registers have moved on.
+  ir::Variable moved_;
   /// Two columns that take turns, each with a line for each row of threads.
   Matrix shared_;
   std::vector<std::vector<NumberVariable>> elements_;
@@ -183,6 +198,8 @@ void GpuCholesky::build(KernelBuilder& builder) const {
   start_early_if_possible(builder);
   builder.leave_room_for(1);
   const GpuCholeskyBody body(builder, *this);
+  // This may be a CPU that emulates barriers, whose compiler takes exponential time on a series of loops with them.
+  if (!builder.target.has_shuffles) return body.finish_in_loop();
   for (int c = 0; c < registers; ++c) body.finish_columns(c);
 }
 

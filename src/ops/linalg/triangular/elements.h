@@ -73,9 +73,6 @@ struct Matrix {
 inline DType counter_dtype(const KernelBuilder& builder) { return builder.is_gpu() ? int32 : int64; }
 /// Visits the numbers from `first` to below `end` that fall to this thread, each `step` apart.
 void share_range(KernelBuilder& builder, Input first, Value end, const std::function<void(Value)>& visit, int step = 1);
-/// A GPU takes `size` steps in phases of `most`, each a loop with a barrier. A phase past the end takes one step, on
-/// padding, since a compiler that emulates barriers doubles the code for each such loop that may be skipped.
-inline Value steps_of_phase(Value size, int phase, int most) { return max(min(size - phase * most, most), 1); }
 /// These kernels are short and come in long chains, so the time between two launches counts.
 void start_early_if_possible(KernelBuilder& builder);
 

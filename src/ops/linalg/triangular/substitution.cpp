@@ -110,8 +110,9 @@ struct CpuSubstitution {
   }
 };
 
-/// The threads stand `down` by `across`. Each has every `down`-th row of one column in its registers. A finished row
-/// goes round through shared memory, where the triangle's columns wait, `down` at a time.
+/// The threads stand `down` by `across`. Each has every `down`-th row of one column in its registers. A phase finishes
+/// the rows in the first register, and the others then move up. A finished row goes round through shared memory, where
+/// the phase's columns of the triangle wait.
 struct GpuSubstitution {
   BlockSystem system;
   int registers;
@@ -127,52 +128,45 @@ struct GpuSubstitution {
     const Value row = builder.thread() / across;
     const Value member = builder.thread() % across;
     const Value column = strip.first + convert(member, int64);
-    const auto exists = [&](int r) { return (row + r * down < strip.size) & (column < strip.end); };
     std::vector<NumberVariable> x;
     x.reserve(registers);
     for (int r = 0; r < registers; ++r)
       x.emplace_back(strip.sides.load(strip.clamped(row + r * down), min(column, strip.end - 1)));
 
-    std::vector<Fetched> next = fetch(strip, row, member, 0);
-    for (int phase = 0; phase < registers; ++phase) {
+    // Each thread fetches its share of the triangle a phase ahead.
+    const int in_row = std::max(down / across, 1);
+    const auto place = [&](int share) {
+      return std::pair(row + share / in_row * down, member + share % in_row * across);
+    };
+    const auto fetch = [&](int share, Value top) {
+      const auto [i, k] = place(share);
+      return strip.coefficient(strip.clamped(top + i), strip.clamped(top + min(k, i)));
+    };
+    std::vector<NumberVariable> next;
+    while (length(next) < registers * in_row) next.emplace_back(fetch(length(next), row.like(0)));
+
+    builder.for_range(0, strip.size, down, [&](Value top) {
+      for (int share = 0; share < length(next); ++share) {
+        const auto [i, k] = place(share);
+        staged.store(i, k, next[share].get(), across > down ? k < down : Value());
+        next[share].set(fetch(share, top + down));
+      }
       builder.barrier();
-      for (const auto& [i, k, coefficient] : next) staged.store(i, k, coefficient, k < down);
-      builder.barrier();
-      next = fetch(strip, row, member, phase + 1);
-      builder.for_range(0, steps_of_phase(strip.size, phase, down), 1, [&](Value k) {
-        const Number own = staged.load(row + phase * down, k);
+      builder.for_range(0, min(strip.size - top, down), 1, [&](Value k) {
+        const Number own = staged.load(row, k);
         builder.if_then(row == k, [&] {
-          x[phase].set(strip.finished(x[phase].get(), own));
-          finished.store(k & 1, member, x[phase].get());
+          x[0].set(strip.finished(x[0].get(), own));
+          finished.store(k & 1, member, x[0].get());
         });
         builder.barrier();
         const Number solved = finished.load(k & 1, member);
-        x[phase].set(math::select_number(row > k, less_product(x[phase].get(), own, solved), x[phase].get()));
-        for (int r = phase + 1; r < registers; ++r)
-          x[r].set(less_product(x[r].get(), staged.load(row + r * down, k), solved));
+        x[0].set(math::select_number(row > k, less_product(x[0].get(), own, solved), x[0].get()));
+        for (int r = 1; r < registers; ++r) x[r].set(less_product(x[r].get(), staged.load(row + r * down, k), solved));
       });
-      strip.solutions.store(row + phase * down, column, x[phase].get(), exists(phase));
-    }
-  }
-
-  struct Fetched {
-    Value row;
-    Value k;
-    Number coefficient;
-  };
-  /// A thread's share of the columns of one phase.
-  std::vector<Fetched> fetch(const SystemStrip& strip, Value row, Value member, int phase) const {
-    std::vector<Fetched> share;
-    for (int r = phase; r < registers; ++r) {
-      for (int first = 0; first < down; first += across) {
-        const Value i = row + r * down;
-        const Value k = member + first;
-        // The other triangle is never used, so its place is taken by what is in the cache.
-        const Value whole_k = strip.clamped(min(k + phase * down, i));
-        share.push_back({i, k, strip.coefficient(strip.clamped(i), whole_k)});
-      }
-    }
-    return share;
+      strip.solutions.store(top + row, column, x[0].get(), (top + row < strip.size) & (column < strip.end));
+      for (int r = 1; r < registers; ++r) x[r - 1].set(x[r].get());
+      builder.barrier();
+    });
   }
 };
 
