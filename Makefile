@@ -54,7 +54,7 @@ build-aarch64:
 
 test-aarch64: build-aarch64
 	printf '%s\n' elementwise 'rows float32 bfloat16 int64' 'schedules products indexing sequences creation kernels' \
-		'convolution pooling special float32' | \
+		'convolution pooling special linalg float32' fft | \
 		ISOBIT_CC=aarch64-linux-gnu-gcc ISOBIT_CACHE_DIR=build/aarch64/kernel-cache xargs -L 1 -P $(JOBS) \
 		qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/isobit verify cpu --only
 

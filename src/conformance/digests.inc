@@ -280,4 +280,9 @@ random_gamma	.	.	.	.	.	.	.	.	.	.	.	931c182c	03474823	.	.
 random_beta	.	.	.	.	.	.	.	.	.	.	.	5a027f6c	da6ce5e7	.	.
 random_dirichlet	.	.	.	.	.	.	.	.	.	.	.	4d4fc90d	219c5a15	.	.
 random_poisson	.	.	.	.	.	.	.	.	.	.	.	12377407	777afeef	.	.
+fft	.	.	.	.	.	.	.	.	.	.	.	.	.	f952c954	.
+ifft_columns	.	.	.	.	.	.	.	.	.	.	.	.	.	.	11e26252
+rfft_padded	.	.	.	.	.	.	.	.	.	.	.	7e636a67	.	.	.
+irfft	.	.	.	.	.	.	.	.	.	.	.	.	.	92a8b489	.
+fft_convolved	.	.	.	.	.	.	.	.	.	.	.	.	.	e1e17c8e	.
 )"

@@ -32,7 +32,6 @@ constexpr auto common = std::to_array<Spelling>({
   {"convert.f32.f16", R"(asm("cvt.f32.f16 %0, %1;" : "=f"({0}) : "h"({1}));)"},
   {"convert.f16.f32", R"(asm("cvt.rn.f16.f32 %0, %1;" : "=h"({0}) : "f"({1}));)"},
   {"prefetch", R"(asm volatile("prefetch.global.L1 [%0];" :: "l"(m{0} + {1}));)"},
-  {"load_once", "{0} = __ldcg({1});"},
   {"increase", "atomicAdd(m{0} + {1}, {2});"},
   {"exchange", "{0} = __shfl_xor_sync(0xffffffff, {1}, {2});"},
 });

@@ -366,9 +366,6 @@ class Emitter {
       streams_ = true;
       return fmt::format(fmt::runtime(stream), access.value, pointer(access));
     }
-    const std::string_view once = dialect_.spelling("load_once");
-    if (!access.is_store && access.hints.streaming && access.hints.aligned && !once.empty())
-      return fmt::format(fmt::runtime(once), access.value, pointer(access));
     return access.move("*" + pointer(access), access.value);
   }
 

@@ -130,9 +130,7 @@ struct CpuPassKernel {
     const auto for_each_element = [&](const Port& port, const auto& visit) {
       builder.for_range(0, builder.integer(port.size), 1, [&](Value position) {
         for_each_bundle([&](const Bundle& bundle) {
-          const Line line(builder, port, bundle.indices, bundle.count, lanes);
-          if (port.is_dense_across && ahead > 0) line.prefetch({position, ahead});
-          visit(line, bundle, Position{position});
+          visit(Line(builder, port, bundle.indices, bundle.count, lanes), bundle, Position{position});
         });
       });
     };
@@ -153,8 +151,6 @@ struct CpuPassKernel {
       });
     }
   }
-
-  int ahead;
 };
 
 /// Lanes run along the last axis of the lines. If that is too short for them, the longest takes its place.
@@ -169,12 +165,13 @@ void choose_lane_axis(Pass& pass, int lanes) {
 }  // namespace
 
 bool suits_cpu(const Pass& pass, const Target& target) {
+  // A second pass over memory costs more than scratch memory that overflows the second cache a little.
+  constexpr int64_t most_bytes = 1 << 20;
+  constexpr int64_t longest_alone = 512;
   const int lanes = lanes_for(pass, target);
-  const int64_t bytes = pass.longest() * lanes * pass.element_bytes();
-  const bool leaves_lanes_idle = 2 * std::ranges::max(pass.sizes) < lanes && pass.longest() > 512;
-  const bool is_across = !pass.in.runs_along() || !pass.out.runs_along();
-  return bytes <= int64_t{is_across ? knob("FFT_CPU_ACROSS", 256) : knob("FFT_CPU_ALONG", 1024)} << 10 &&
-         !leaves_lanes_idle;
+  // Parts of a lone line can fill the lanes.
+  const bool leaves_lanes_idle = 2 * std::ranges::max(pass.sizes) < lanes && pass.longest() > longest_alone;
+  return pass.longest() * lanes * pass.element_bytes() <= most_bytes && !leaves_lanes_idle;
 }
 
 void plan_on_cpu(ops::Plan& plan, Pass pass) {
@@ -182,14 +179,13 @@ void plan_on_cpu(ops::Plan& plan, Pass pass) {
   choose_lane_axis(pass, lanes);
   // A transposed square may reach past the end of a line. An odd pitch also spreads the buffers over the cache's sets.
   const int64_t pitch = (pass.longest() + lanes) | 1;
-  const int64_t bytes = pitch * lanes * pass.element_bytes();
-  const bool is_across = !pass.in.runs_along() || !pass.out.runs_along();
-  const int vectors = static_cast<int>(std::clamp<int64_t>(
-      (is_across ? knob("FFT_CPU_TILE", 256) << 10 : 8 << 10) / bytes, 1, knob("FFT_CPU_VECTORS", 8)));
+  const int64_t group_bytes = pass.goes_across() ? 128 << 10 : 8 << 10;
+  const auto vectors =
+      static_cast<int>(std::clamp<int64_t>(group_bytes / (pitch * lanes * pass.element_bytes()), 1, 8));
   const int64_t groups = pass.line_count() / pass.sizes.back() * ceil_div(pass.sizes.back(), int64_t{vectors} * lanes);
   ops::LaunchBuilder launch(plan, "fft", groups, pass.line_count() * pass.longest());
   launch.work *= 2 * length(pass.steps);
-  launch.finish(CpuPassKernel{kernel_of(launch, pass), lanes, vectors, pitch, knob("FFT_CPU_AHEAD", 8)});
+  launch.finish(CpuPassKernel{kernel_of(launch, pass), lanes, vectors, pitch});
 }
 
 }  // namespace isobit::fft

@@ -5,10 +5,8 @@
 
 #include "base/platform.h"
 #include "isobit/elementwise.h"
-#include "isobit/indexing.h"
 #include "ops/arguments.h"
 #include "ops/array/one_call.h"
-#include "ops/fft/pass.h"
 #include "ops/fft/plan.h"
 #include "ops/fft/table.h"
 
@@ -73,14 +71,14 @@ Array along_axis(const char* op, const Array& x, int axis, const Transform& tran
   if (transform.has_pairs() && !transform.is_inverse) factor -= uint64_t{1} << fraction_bits(part);
   const bool can_reuse = x.dtype() == dtype && shape == input.view.shape &&
                          input.node->kind != graph::Node::Kind::constant && input.view.is_row_major() &&
-                         input.view.offset == 0 && knob("FFT_IN_PLACE", 1) != 0;
+                         input.view.offset == 0;
   const auto place = static_cast<int>(std::ranges::find(order, axis) - order.begin());
   std::vector<graph::Ref> operands;
   operands.push_back(std::move(input));
   operands.push_back(table_of(transform, complex, x.device()).impl());
   const Array result(graph::record_one({.name = op,
                                         .results = {{shape, dtype, can_reuse ? 0 : -1}},
-                                        .attributes = TransformOp{transform, place, factor, knob("FFT_VARIANT", 0)},
+                                        .attributes = TransformOp{transform, place, factor},
                                         .can_update_apart = true},
                                        std::move(operands)));
   return moveaxis(result, layout::axes_in_order(x.ndim()), order);

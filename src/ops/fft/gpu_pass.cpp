@@ -10,6 +10,8 @@ namespace {
 
 /// What the banks of shared memory deliver at once.
 constexpr int bank_row_bytes = 128;
+/// The least that global memory moves at once.
+constexpr int sector_bytes = 32;
 
 /// Gaps in a line of shared memory, so that threads which write with an even stride use different banks.
 struct Gaps {
@@ -39,7 +41,6 @@ struct GroupShape {
 struct GpuPassKernel {
   PassKernel pass;
   GroupShape shape;
-  int resident;
 
   /// A thread's line, and its number among that line's threads.
   struct Seat {
@@ -96,7 +97,6 @@ struct GpuPassKernel {
 
   void build(ops::KernelBuilder& builder) const {
     const Arithmetic arithmetic = pass.arithmetic(builder);
-    if (resident > 0) builder.leave_room_for(resident);
     const int element_bytes = 2 * itemsize(pass.part);
     const auto elements = static_cast<int>(shape.lines * shape.pitch);
     const int shared = pass.steps.size() > 1 ? builder.scratch(pass.part, 2 * elements) : -1;
@@ -129,9 +129,9 @@ struct GpuPassKernel {
 /// Adds steps that only copy, where the threads of the first or the last step would touch memory badly.
 std::vector<Step> with_copies(const Pass& pass) {
   std::vector<Step> steps = pass.steps;
+  const int sector = sector_bytes / pass.element_bytes();
   const auto is_scattered = [&](const Lines& lines, const Step& step) {
-    return step.is_loop() || (lines.runs_along() && step.pile > 1 && step.items() * pass.element_bytes() < 32 &&
-                              step.size * pass.element_bytes() > 32);
+    return step.is_loop() || (lines.runs_along() && step.items() < sector && step.size > sector);
   };
   if (is_scattered(pass.in, steps.front()))
     steps.insert(steps.begin(), {.size = steps.front().size, .maps = std::exchange(steps.front().maps, {})});
@@ -140,21 +140,29 @@ std::vector<Step> with_copies(const Pass& pass) {
   return steps;
 }
 
+/// A thread takes one of the largest piles, or in a long line of complex64 two, for which it still has registers.
+int64_t threads_for_a_line(const Pass& pass, std::span<const Step> steps, const Target& target) {
+  constexpr int elements_in_a_loop = 8;
+  const Step& widest = *std::ranges::max_element(steps, {}, &Step::pile);
+  const int64_t threads = ceil_div(widest.size, widest.is_loop() ? elements_in_a_loop : widest.pile);
+  if (threads > ops::usual_threads(target) && pass.table.dtype == complex64) return ceil_div(threads, 2);
+  // Enough to fill a sector, if a step is there to copy.
+  return steps.size() > 1 && !pass.goes_across() ? std::max<int64_t>(threads, sector_bytes / pass.element_bytes())
+                                                 : threads;
+}
+
 /// The shape of a group, or one with no lines if not even a few fit.
 GroupShape shape_of(const Pass& pass, std::span<const Step> steps, const Target& target) {
   const int bytes = pass.element_bytes();
   const int banks = bank_row_bytes / bytes;
-  const Step& widest = *std::ranges::max_element(steps, {}, &Step::pile);
-  const int per_thread = widest.is_loop() ? 8 : widest.pile;
-  int threads = static_cast<int>(ceil_div(std::min<int64_t>(widest.size, 1 << 20), per_thread));
-  const int most_threads = std::min(target.max_group_size, 8192 / bytes);
-  // A thread has registers for two piles at most.
-  if (threads > std::min(most_threads, knob("FFT_HALVE", 512)) && bytes == 8)
-    threads = static_cast<int>(ceil_div(threads, 2));
+  // Past this, a thread would have too few registers.
+  const int most_threads = std::min(target.max_group_size, pass.table.dtype == complex64 ? 1024 : 512);
+  if (threads_for_a_line(pass, steps, target) > most_threads) return {};
+  const auto threads = static_cast<int>(threads_for_a_line(pass, steps, target));
   int64_t pitch = 0;
   for (const Step& step : steps) pitch = std::max(pitch, Gaps(step, bytes).place_of(step.size - 1) + 1);
 
-  const bool is_across = !pass.in.runs_along() || !pass.out.runs_along();
+  const bool is_across = pass.goes_across();
   const auto with_lines = [&](int lines) {
     // The lines that a warp touches together then start in different banks.
     const int64_t stagger = is_across ? std::max(banks / lines, 1) : threads;
@@ -162,15 +170,16 @@ GroupShape shape_of(const Pass& pass, std::span<const Step> steps, const Target&
     return GroupShape{lines, threads, is_staggered ? pitch + ((stagger - pitch) % banks + banks) % banks : pitch};
   };
   const auto fits = [&](int lines, int64_t room) {
-    return lines * threads <= most_threads && (steps.size() == 1 || lines * with_lines(lines).pitch * bytes <= room);
+    const int64_t needed = round_up(lines * with_lines(lines).pitch * bytes, ir::Memory::dynamic_alignment);
+    return lines * threads <= most_threads && (steps.size() == 1 || needed <= room);
   };
   const auto neighbours = static_cast<int>(ceil_pow2(std::min<int64_t>(pass.sizes.back(), banks)));
-  int lines = is_across ? std::min(neighbours, knob("FFT_LEAST", 32) / bytes) : 1;
-  const int room = target.shared_bytes > plain_shared_bytes ? target.shared_bytes - 2048 : plain_shared_bytes;
-  if (!fits(lines, room)) return {};
-  // Wider groups use whole cache lines, but several groups must fit on a multiprocessor to hide each other's waits.
-  while (is_across && lines < neighbours && fits(2 * lines, std::min(room, knob("FFT_ROOM", 72) << 10))) lines *= 2;
-  while (lines * threads <= knob("FFT_THREADS", 256) / 2 && lines < pass.line_count() &&
+  int lines = is_across ? std::min(neighbours, sector_bytes / bytes) : 1;
+  if (!fits(lines, target.shared_bytes)) return {};
+  // Wider groups use whole cache lines, but three should fit on a multiprocessor, to hide each other's waits.
+  const int third = std::max(target.shared_bytes / 3, plain_shared_bytes);
+  while (is_across && lines < neighbours && fits(2 * lines, third)) lines *= 2;
+  while (2 * lines * threads <= ops::usual_threads(target) && lines < pass.line_count() &&
          fits(2 * lines, plain_shared_bytes))
     lines *= 2;
   return with_lines(lines);
@@ -180,16 +189,14 @@ GroupShape shape_of(const Pass& pass, std::span<const Step> steps, const Target&
 
 bool suits_gpu(const Pass& pass, const Target& target) { return shape_of(pass, with_copies(pass), target).lines > 0; }
 
-void plan_on_gpu(ops::Plan& plan, const Pass& given) {
-  Pass pass = given;
-  pass.steps = with_copies(given);
+void plan_on_gpu(ops::Plan& plan, Pass pass) {
+  pass.steps = with_copies(pass);
   const GroupShape shape = shape_of(pass, pass.steps, plan.target);
-  require<DeviceError>(shape.lines > 0, "fft: a group of {} threads is too small for a factor of {}",
+  require<DeviceError>(shape.lines > 0, "fft: groups of {} threads are too small for a factor of {}; use the CPU",
                        plan.target.max_group_size, pass.longest());
   ops::LaunchBuilder launch(plan, "fft", ceil_div(pass.line_count(), shape.lines), pass.line_count() * pass.longest());
   launch.group_size = shape.lines * shape.threads_per_line;
-  const int wanted = knob("FFT_RESIDENT", 0);
-  launch.finish(GpuPassKernel{kernel_of(launch, pass), shape, wanted ? std::max(1, wanted / launch.group_size) : 0});
+  launch.finish(GpuPassKernel{kernel_of(launch, pass), shape});
 }
 
 }  // namespace isobit::fft

@@ -55,11 +55,6 @@ struct MapsKernel {
 
 }  // namespace
 
-int knob(const char* name, int usual) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::atoi(text) : usual;
-}
-
 int64_t Pass::longest() const {
   int64_t most = std::max(in.size, out.size);
   for (const Step& step : steps) most = std::max(most, step.size);
@@ -87,7 +82,7 @@ ir::Address Line::address_of(const Position& at, int part, Value guard) const {
     address.guard = both(address.guard, 2 * at.value() + part < builder_.argument(port_.stored, at.base.dtype()));
   // The helpers for interleaved numbers count whole numbers.
   if (moves_both_parts() && lanes_ > 1) address.index = address.index >> 1;
-  address.hints = {.aligned = moves_both_parts() && lanes_ == 1, .streaming = knob("FFT_STREAM", 0) != 0};
+  address.hints.aligned = moves_both_parts() && lanes_ == 1;
   return address;
 }
 
@@ -104,8 +99,7 @@ Number Line::load(const Position& at) const {
 void Line::store(const Position& at, const Number& value, Value guard) const {
   // Otherwise every step before a copy would make its NaNs canonical.
   const Number result = math::per_part(ir::canonical, value);
-  ir::Address address = address_of(at, 0, guard);
-  address.hints.streaming = false;
+  const ir::Address address = address_of(at, 0, guard);
   if (!moves_both_parts()) {
     builder_.store(address, result.real);
     if (port_.form != Lines::Form::real) builder_.store(address_of(at, 1, guard), result.imag);
@@ -116,14 +110,7 @@ void Line::store(const Position& at, const Number& value, Value guard) const {
   }
 }
 
-void Line::prefetch(const Position& at) const {
-  const Value first = start_ + at.value() * builder_.argument(port_.step);
-  block::prefetch(builder_, {port_.memory, first}, builder_.kernel().memories[port_.memory].dtype,
-                  lanes_ * port_.parts());
-}
-
 PassKernel kernel_of(ops::LaunchBuilder& launch, const Pass& pass) {
-  append_key(launch.key, knob("FFT_STREAM", 0));
   const int64_t largest = 4 * std::max(pass.line_count() * pass.longest(), pass.table.size());
   return {.in = port_of(launch, pass.in, false, pass.line_count()),
           .out = port_of(launch, pass.out, true, pass.line_count()),

@@ -50,6 +50,8 @@ struct Pass {
   uint64_t scale;
 
   int64_t line_count() const { return layout::element_count(sizes); }
+  /// Whether it reads or writes neighbouring lines together, as it does columns.
+  bool goes_across() const { return !in.runs_along() || !out.runs_along(); }
   int element_bytes() const { return itemsize(table.dtype); }
   /// The most elements of a line at any step.
   int64_t longest() const;
@@ -83,7 +85,6 @@ class Line {
   Number load(const Position& at) const;
   /// `guard`, if it exists, is a bool.
   void store(const Position& at, const Number& value, Value guard = {}) const;
-  void prefetch(const Position& at) const;
   Value start() const { return start_; }
 
  private:
@@ -122,11 +123,9 @@ PassKernel kernel_of(ops::LaunchBuilder& launch, const Pass& pass);
 bool suits_gpu(const Pass& pass, const Target& target);
 bool suits_cpu(const Pass& pass, const Target& target);
 
-void plan_on_gpu(ops::Plan& plan, const Pass& pass);
+void plan_on_gpu(ops::Plan& plan, Pass pass);
 void plan_on_cpu(ops::Plan& plan, Pass pass);
 /// Launches a pass that has only its `last_maps`, which may be any. A thread takes an element, so lines may be long.
 void plan_maps(ops::Plan& plan, const Pass& pass);
-
-int knob(const char* name, int usual);
 
 }  // namespace isobit::fft

@@ -12,7 +12,6 @@ struct TransformOp {
   int axis;
   /// The bits of the norm's factor.
   uint64_t scale;
-  int variant;
 
   void operator()(runtime::Plan& plan, graph::Tensors operands, graph::Tensors results) const;
 };
