@@ -10,6 +10,8 @@ import isobit as ib
 # PoCL spends far longer on tuning these small kernels than on running them.
 os.environ.setdefault("POCL_WORK_GROUP_METHOD", "loops")
 os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+# TRL would report each trainer that a test makes to the model hub.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)
