@@ -11,6 +11,7 @@ _STATISTICS = "Saved statistics are float32 and have an element for each channel
 _UNINITIALISED = "PyTorch leaves the memory as it finds it, and isobit gives zeros."
 _TIES = "Ties keep their order, and in PyTorch they need not."
 _SIGNS = "The sign of each vector follows isobit's rule, where PyTorch has none."
+_SORTED = "The eigenvalues are sorted, and PyTorch's are not."
 _EMPTY_OUT = "PyTorch fails to resize an empty `out` here."
 _SAVED = dict.fromkeys(["result 1", "result 2"], _STATISTICS)
 _SAVED_IN_OUT = dict.fromkeys(["out, resized", "out, with gaps"], _STATISTICS)
@@ -30,10 +31,8 @@ DEVIATIONS = {
         for name in ["narrow_copy", "nn.functional.avg_pool3d"]
     },
     **{name: {"out": "With one axis, PyTorch never writes `out`."} for name in ["fft.ihfft2", "fft.ihfftn"]},
-    **{
-        name: {"values": "The eigenvalues are sorted, and PyTorch's are not."}
-        for name in ["linalg.eig", "linalg.eigvals"]
-    },
+    "linalg.eig": {"values": _SORTED, "call": "Under any mode, PyTorch does not check that a loss ignores the phases."},
+    "linalg.eigvals": {"values": _SORTED},
     "linalg.eigh": {"result 1": _SIGNS} | _WITH_SIGNS,
     **{name: dict.fromkeys(["result 0", "result 2"], _SIGNS) | _WITH_SIGNS for name in ["linalg.svd", "svd"]},
     "nn.functional.dropout": {"in place": "It is another op in place, which makes another mask of the same draw."},

@@ -19,6 +19,7 @@ _CAST_THEIR_INPUT = {"_chunk_cat", "cat", "logsumexp", "stack", "std", "var"}
 _CAST_THEIR_RESULT = {"addr", "floor_divide", "max.unary_out", "min.unary_out", "normal"}
 _CAST_THEIR_RESULT |= {"_fft_c2c", "_fft_c2r", "_fft_r2c", "linalg_lstsq", "linalg_pinv"}
 _CAST_THEIR_RESULT |= {"cholesky", "cholesky_inverse", "cholesky_solve"}
+_CAST_THEIR_RESULT |= {"geqrf", "linalg_eig", "linalg_eigvals", "linalg_householder_product"}
 _TRUTHS = (torch.bool, torch.uint8)
 _ELEMENTWISE_WITH_NO_CAST = (
     "abs ceil conj_physical floor frac frexp gelu hardshrink heaviside isneginf isposinf lerp.Tensor_out max min "

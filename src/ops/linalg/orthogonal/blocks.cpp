@@ -8,7 +8,7 @@ namespace {
 
 /// The reflectors of each block.
 std::vector<Span> blocks_of(int64_t reflectors) {
-  const int64_t width = tuning("QR_BLOCK", reflectors <= 256 ? panel_width : reflectors <= 2048 ? 128 : widest_block);
+  const int64_t width = reflectors <= 256 ? panel_width : reflectors <= 2048 ? 128 : widest_block;
   std::vector<Span> blocks;
   for (int64_t first = 0; first < reflectors; first += width)
     blocks.push_back({first, std::min(first + width, reflectors)});
@@ -65,8 +65,6 @@ void plan_block(Plan& plan, const Tensor& work, const Reflectors& reflectors, Sp
 
 /// Where the vectors are columns of their own, a panel stores each in one piece.
 Tensor vectors_temporary(Plan& plan, const Tensor& like, int64_t reflectors) {
-  if (tuning("QR_ROWS", 0))
-    return padded_temporary(plan, like.view.shape[0], like.view.shape[1], reflectors, like.dtype);
   return transposed(padded_temporary(plan, like.view.shape[0], reflectors, like.view.shape[1], like.dtype));
 }
 

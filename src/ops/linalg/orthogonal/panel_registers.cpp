@@ -242,7 +242,7 @@ int runs_of_group(const Panel& panel, const Target& target) {
   // The second bound is for registers, and the third for shared memory.
   const int64_t most = std::min(
       {target.max_group_size / panel.width(), 4096 / element_bytes / panel.width(), std::min(256 / element_bytes, 32)});
-  const int64_t usual = std::min<int64_t>({runs, most, tuning("QR_THREADS", 256) / panel.width()});
+  const int64_t usual = std::min<int64_t>({runs, most, usual_threads(target) / panel.width()});
   const int64_t for_cluster = runs / target.max_cluster_size;
   return static_cast<int>(for_cluster <= most ? std::max(usual, for_cluster) : usual);
 }

@@ -138,7 +138,7 @@ void PanelPasses::build(KernelBuilder& builder) const { PanelPassesBody(builder,
 
 void plan_panel_by_rows(Plan& plan, const Panel& panel) {
   // Up to this size, a pass on one core takes no longer than handing it to the others.
-  const int64_t bytes_for_one = tuning("QR_ONE", 512) << 10;
+  constexpr int64_t bytes_for_one = 256 << 10;
   const DType dtype = panel.columns.dtype;
   const int64_t row_bytes = int64_t{panel.width()} * itemsize(dtype);
   const int64_t wanted = panel.rows() * row_bytes <= bytes_for_one ? 1 : ceil_div(2 * plan.target.cores, panel.count());

@@ -10,7 +10,6 @@ namespace isobit::ops::orthogonal {
 inline constexpr int panel_width = 32;
 /// A block has up to this many reflectors, which are applied together.
 inline constexpr int widest_block = 256;
-inline int64_t tuning(const char* name, int64_t usual) { return getenv(name) ? atoll(getenv(name)) : usual; }
 /// A dot product in a panel is a chain over each run of this many rows, and the tree over the runs.
 inline constexpr int run_rows = 32;
 
