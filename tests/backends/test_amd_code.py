@@ -30,7 +30,13 @@ def machine_code(source, chip, folder, options=("-O3",)):
 
 
 @pytest.mark.parametrize(
-    ("chips", "families"), [(CHIPS[:2], FAMILIES), (CHIPS[2:], FAMILIES_ON_WARPS)], ids=["64", "32"]
+    ("chips", "families"),
+    [
+        pytest.param(CHIPS[1:2], FAMILIES, id="64"),
+        pytest.param(CHIPS[:1], FAMILIES, id="64, older", marks=pytest.mark.exhaustive),
+        pytest.param(CHIPS[2:], ["schedules", "products", "kernels"], id="32"),
+        pytest.param(CHIPS[2:], FAMILIES_ON_WARPS, id="32, all", marks=pytest.mark.exhaustive),
+    ],
 )
 def test_what_the_driver_compiles_for_every_family(chips, families, tmp_path):
     (sources := tmp_path / "sources").mkdir()

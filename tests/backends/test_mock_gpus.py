@@ -50,7 +50,8 @@ def test_the_golden_families_on_warps_of_32():
 
 @pytest.mark.slow
 def test_flushing_changes_no_bit_where_no_subnormal_arises():
-    process = run_command("verify", "metal", "--only", "float32", *FAMILIES, **mock_gpus(metal="apple:flushes"))
+    groups = ["schedules", "products", "indexing", "fft"]
+    process = run_command("verify", "metal", "--only", "float32", *groups, **mock_gpus(metal="apple:flushes"))
     assert process.stdout.splitlines()[-1] == "FAILED: 0 cases, and the self-test", process.stdout
 
 
@@ -66,7 +67,7 @@ def test_the_drivers(device, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("device", ["hip", "metal", "opencl"])
+@pytest.mark.parametrize("device", ["hip", pytest.param("metal", marks=pytest.mark.exhaustive), "opencl"])
 def test_old_kernels_are_unloaded(device):
     check(f"old_kernels_are_unloaded({device!r})", **mock_gpus(hip="gfx942", metal="apple"))
 

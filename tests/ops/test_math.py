@@ -212,7 +212,7 @@ def test_a_functions_nan_is_canonical_when_fused(dtype):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_coefficients_come_from_the_fitting_script():
     fitted = subprocess.check_output([sys.executable, ROOT / "tools/fit_coefficients.py"], text=True)
     assert fitted == (ROOT / "src/math/real/coefficients.h").read_text()
