@@ -7,6 +7,7 @@ import pickle
 import tempfile
 import traceback
 from multiprocessing.connection import wait
+from unittest import mock
 
 # Ranks on the CPU are forked from one process, which imports these once.
 IMPORTED_ONCE = [
@@ -56,7 +57,7 @@ def serve(connection):
 class RankPool:
     def __init__(self, device):
         self.device = device
-        # A process that has touched CUDA, as an import may, cannot be forked.
+        # A process that has touched CUDA, as an import may, cannot be forked. So ranks on the CPU see no GPU.
         self._context = multiprocessing.get_context("forkserver" if device == "cpu" else "spawn")
         self._context.set_forkserver_preload(IMPORTED_ONCE)
         self._members = []
@@ -73,7 +74,8 @@ class RankPool:
         while len(self._members) < ranks:
             ours, theirs = self._context.Pipe()
             process = self._context.Process(target=serve, args=(theirs,), daemon=True)
-            process.start()
+            with mock.patch.dict(os.environ, {"CUDA_VISIBLE_DEVICES": ""} if self.device == "cpu" else {}):
+                process.start()
             theirs.close()
             self._members.append((process, ours))
         waiting = {connection: rank for rank, (_, connection) in enumerate(self._members[:ranks])}

@@ -17,19 +17,18 @@ from torch import Tensor
 from .._execution.errors import await_checks
 from .._patching import patches
 from .._settings import UnsupportedOpError
-from .._tensors import Geometry, to_device, to_dtype
+from .._tensors import Geometry, is_misaligned, to_device, to_dtype
 from . import sums
 from .link import Head, Link, Outcome, ThreadLink, link_of
 
-aten = torch.ops.aten
 _Kind = dist.ReduceOp.RedOpType
-_REDUCTIONS: dict[Any, sums.Reduction] = {
-    _Kind.SUM: lambda rows: sums.computed(aten.sum.dim_IntList, rows, [0]),
-    _Kind.PREMUL_SUM: lambda rows: sums.computed(aten.sum.dim_IntList, rows, [0]),
-    _Kind.AVG: lambda rows: sums.computed(aten.mean.dim, rows, [0]),
-    _Kind.PRODUCT: lambda rows: sums.computed(aten.prod.dim_int, rows, 0),
-    _Kind.MIN: lambda rows: sums.computed(aten.amin.default, rows, [0]),
-    _Kind.MAX: lambda rows: sums.computed(aten.amax.default, rows, [0]),
+_REDUCTIONS = {
+    _Kind.SUM: "sum",
+    _Kind.PREMUL_SUM: "sum",
+    _Kind.AVG: "mean",
+    _Kind.PRODUCT: "prod",
+    _Kind.MIN: "min",
+    _Kind.MAX: "max",
 }
 # The method of `ProcessGroup` for each op that reduces.
 _METHODS = {
@@ -171,18 +170,18 @@ def _factor() -> Any:
 
 
 def _vector(x: Tensor) -> Tensor:
-    """It shares the memory of a contiguous tensor."""
-    return x.resolve_conj().resolve_neg().contiguous().view(-1)
+    """It shares the memory of a contiguous and aligned tensor."""
+    return (x.clone() if is_misaligned(x) else x).resolve_conj().resolve_neg().contiguous().view(-1)
 
 
-def _reduce_into(link: Link, reduction: sums.Reduction, source: Tensor, target: Tensor, root: int | None) -> None:
+def _reduce_into(link: Link, reduction: str, source: Tensor, target: Tensor, root: int | None) -> None:
     vector = _vector(source)
     sums.all_reduce(link, reduction, vector, root)
     if vector.data_ptr() != target.data_ptr() and root in (None, link.rank):
         target.copy_(vector.view(target.shape))
 
 
-def _scatter_into(link: Link, reduction: sums.Reduction, source: list[Tensor], target: Tensor) -> None:
+def _scatter_into(link: Link, reduction: str, source: list[Tensor], target: Tensor) -> None:
     shards = list(map(_vector, source)) if len(source) == link.size else _vector(source[0]).tensor_split(link.size)
     vector = _vector(target)
     sums.reduce_scatter(link, reduction, shards, vector)

@@ -150,7 +150,7 @@ def _require_agreement(heads: Tensor) -> None:
 
 
 class ThreadLink(_GroupLink):
-    piece_bytes = 2**23
+    piece_bytes = 2**22
 
     def __init__(self, group: Any, device: torch.device) -> None:
         super().__init__(group)

@@ -5,12 +5,13 @@ An aligned block of leaves, whose size is a power of two, is a subtree. So whoev
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from .sums import computed
+from .._execution.errors import translating_errors
+from .._execution.ops import op_runner
 
 aten = torch.ops.aten
 
@@ -57,7 +58,7 @@ class Forest:
             numbers = [number for number, _ in run]
             for start, count in covering(numbers[0] + shift, numbers[-1] + shift + 1):
                 block = rows[start - shift : start - shift + count]
-                total = computed(aten.sum.dim_IntList, block, [0], dtype=sum_dtype(rows.dtype))
+                total = _computed(aten.sum.dim_IntList, block, [0], dtype=sum_dtype(rows.dtype))
                 self.add(Subtree(start * size, count * size), total)
 
     def take_all(self) -> list[Tensor]:
@@ -74,8 +75,15 @@ def root(sums: Iterable[Tensor]) -> Tensor:
 
 
 def _added(left: Tensor, right: Tensor) -> Tensor:
-    return computed(aten.add_.Tensor, cast(left, sum_dtype(left.dtype)), right)
+    return _computed(aten.add_.Tensor, cast(left, sum_dtype(left.dtype)), right)
 
 
 def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
-    return x if x.dtype == dtype else computed(aten._to_copy.default, x, dtype=dtype)
+    return x if x.dtype == dtype else _computed(aten._to_copy.default, x, dtype=dtype)
+
+
+def _computed(op: Any, *args: Any, **kwargs: Any) -> Tensor:
+    """By isobit, in any thread, also where PyTorch runs the other ops."""
+    result = translating_errors(lambda: op_runner("tree")(op, args, kwargs), can_repeat=True)
+    assert result is not NotImplemented, op
+    return result
