@@ -38,6 +38,9 @@ void add_launches(runtime::Plan& plan, const Op& op, Tensors tensors) {
 std::shared_ptr<const runtime::Plan> plan_for(const Op& op, Tensors tensors, const runtime::Device& device,
                                               const Target& target) {
   constexpr std::size_t most_plans = 256;
+  // A plan may have thousands of launches, of about a kilobyte each.
+  constexpr std::size_t most_launches = 1 << 15;
+  thread_local std::size_t launches = 0;
   thread_local std::unordered_map<std::string, std::shared_ptr<const runtime::Plan>> plans;
   thread_local std::string key;
   const auto make = runtime::planner(length(tensors), [&](runtime::Plan& plan) { add_launches(plan, op, tensors); });
@@ -45,8 +48,13 @@ std::shared_ptr<const runtime::Plan> plan_for(const Op& op, Tensors tensors, con
   key = op.attributes.key;
   append_key(key, &device, target.max_group_size, tensors);
   if (const auto found = plans.find(key); found != plans.end()) return found->second;
-  if (plans.size() == most_plans) plans.clear();
-  return plans.emplace(key, make(target)).first->second;
+  if (plans.size() == most_plans || launches > most_launches) {
+    plans.clear();
+    launches = 0;
+  }
+  const auto& plan = plans.emplace(key, make(target)).first->second;
+  launches += plan->launches.size();
+  return plan;
 }
 
 Ref place_in(const Ref& result, const layout::View& place) {

@@ -219,6 +219,7 @@ def test_tolerances_broadcast_with_the_batch():
     assert linalg.matrix_rank(x).tolist() == [2, 2]
     assert linalg.matrix_rank(x, rtol=ib.asarray([0, 0.5]), hermitian=True).tolist() == [3, 1]
     assert linalg.matrix_rank(x, atol=ib.asarray([1e-10, 3])).tolist() == [3, 1]
+    assert linalg.lstsq(x, ib.ones(3), rcond=ib.asarray([-1, 0])).rank.tolist() == [2, 3]
     assert linalg.pinv(x, hermitian=True).tolist() == [np.diag([0.25, -0.5, 0]).tolist()] * 2
     assert bool(ib.all(ib.isnan(linalg.pinv(x * np.nan))))
 

@@ -79,5 +79,6 @@ def lstsq(a: Array, b: Array, /, rcond: float | Array | None = None) -> LstsqRes
     """The x that makes `b - a @ x` least, and of several the one of least norm. `rcond` is `matrix_rank`'s `rtol`.
 
     `b` is a vector if it has one axis. The residuals are the sums of |b - a @ x|² down each column, whatever the rank.
+    As in NumPy, a negative `rcond` stands for half of epsilon.
     """
     return LstsqResult(*_core._lstsq(require_array("lstsq", a), require_array("lstsq", b), rcond))

@@ -50,6 +50,14 @@ def test_gradients_are_pytorchs_and_the_same_compiled(torch_device, function, co
         checked_every_way(of_parts, normal(2, 3, columns, 2) / 2, device=torch_device)
 
 
+@pytest.mark.exhaustive
+def test_a_graph_holds_several_larger_decompositions(torch_device):
+    def several(x):
+        return [*exponential_of_hermitian(x[:33] / 9), *exponential_of_hermitian(x[1:34] / 9), *polar_factor(x)[:2]]
+
+    checked_every_way(several, normal(50, 33) / 4, device=torch_device)
+
+
 def test_the_bits_are_the_librarys(torch_device):
     x = normal(5, 5).to(torch_device)
     for name in ("eigh", "svd"):

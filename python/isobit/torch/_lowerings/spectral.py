@@ -72,8 +72,6 @@ def _lstsq(call: Call, a: Array, b: Array, rcond: float | None = None, driver: s
     call.require(a.ndim - b.ndim in (0, 1), f"input.dim() must be other.dim() or one more, unlike in {shapes}")
     call.require(a.shape[-2] == sides.shape[-2], f"input.size(-2) should match other.size(-2), unlike in {shapes}")
     batch = torch.broadcast_shapes(a.shape[:-2], sides.shape[:-2])
-    if rcond is not None and rcond < 0:  # LAPACK then takes its epsilon, which is half of ours.
-        rcond = ib.finfo(a.dtype).eps / 2
     solution, residuals, rank, values = ib.linalg.lstsq(a, sides, 0 if driver == "gels" else rcond)
 
     rows, columns = a.shape[-2:]

@@ -24,7 +24,7 @@ Array tolerance_for(std::string_view op, const Operand& given, const Array& valu
   const auto* array = std::get_if<Array>(&given);
   require<TypeError>(!is_complex(ops::dtype_alone(given)), "{}: a tolerance is real, not {}", op,
                      ops::dtype_alone(given));
-  if (array == nullptr) return full({}, std::get<Scalar>(given), {values.dtype(), values.device()});
+  if (array == nullptr) return full({1}, std::get<Scalar>(given), {values.dtype(), values.device()});
   ops::check_same_device(op, array->device(), values.device());
   ops::broadcast_together(op, array->shape(), Shape(values.shape().begin(), values.shape().end() - 1));
   return expand_dims(astype(*array, values.dtype()), {-1});
@@ -85,7 +85,12 @@ linalg::Lstsq linalg::lstsq(const Array& a, const Array& b, const std::optional<
   ops::broadcast_together(op, batch(matrices), batch(sides));
 
   const auto [u, s, vh] = svd(matrices, false);
-  const Array is_negligible = are_negligible(op, matrices, s, {.rtol = rtol});
+  RankOptions options;
+  if (rtol) {
+    const Array given = squeeze(tolerance_for(op, *rtol, s), {-1});
+    options.rtol = where(given < 0, ops::spectral::epsilon_of(s.dtype()) / 2, given);
+  }
+  const Array is_negligible = are_negligible(op, matrices, s, options);
   const Array solution = matmul(adjoint_of(vh), divide_rows(matmul(adjoint_of(u), sides), s, is_negligible));
   const Array errors = sides - matmul(matrices, solution);
   const Array residuals =
