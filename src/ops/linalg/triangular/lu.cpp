@@ -7,6 +7,10 @@
 namespace isobit::ops::triangular {
 namespace {
 
+int tune(const char* n, int d) {
+  const char* v = std::getenv((std::string("ISOBIT_TUNE_") + n).c_str());
+  return v ? std::atoi(v) : d;
+}  // TUNE
 /// The most columns of a slice that is not its whole panel.
 constexpr int widest_slice = 32;
 
@@ -193,10 +197,12 @@ struct FactorSlice {
     return convert((builder.is_gpu() ? best_of_threads(builder, own) : own)[1], column.dtype());
   }
 
-  /// Computes the pivot's row of U, and notes the coefficients of the next column.
+  /// Computes the pivot's row of U, and notes the coefficients of the next column. The last threads do the first, since
+  /// they have the fewest rows to divide.
   static void finish_row(const SliceRows& rows, const Matrix& x, const Matrix& coefficients, Value row) {
     KernelBuilder& builder = rows.builder;
-    share_range(builder, row + 1, rows.end, [&](Value j) {
+    const Value from_last = builder.threads() - 1 - builder.thread_id(row.dtype());
+    builder.for_range(row + 1 + from_last, rows.end, builder.threads(), [&](Value j) {
       const NumberVariable sum(x.load(row, j));
       builder.for_range(rows.first, row, 1,
                         [&](Value k) { sum.set(less_product(sum.get(), x.load(row, k), x.load(k, j))); });
@@ -265,7 +271,7 @@ class PanelPlanner {
       constexpr int other_shared_bytes = 6 << 10;
       lanes_ = height_ > 256 ? target.vector_bytes / itemsize(dtype_) : 1;
       // With no shuffles, each thread looks at the candidates of all.
-      const int most_threads = std::min(target.has_shuffles ? 512 : 64, target.max_group_size);
+      const int most_threads = std::min(target.has_shuffles ? tune("T", 512) : 64, target.max_group_size);
       threads_ = static_cast<int>(std::min<int64_t>(std::max<int64_t>(ceil_pow2(height_) / lanes_, 32), most_threads));
       staged_elements_ =
           static_cast<int>(std::min<int64_t>(std::max<int64_t>(ceil_pow2(pitch(0) * widest), 256),
@@ -289,7 +295,10 @@ class PanelPlanner {
     const bool is_staged = fitting >= std::min<int64_t>(least_staged, columns.size());
     int64_t widest = is_staged ? std::min<int64_t>(fitting, widest_slice) : plan_.target.is_gpu() ? 8 : 16;
     const int64_t rows = height_ - columns.first;
-    if (is_staged ? rows <= block_side && fitting >= columns.size() : rows <= widest_slice) widest = block_side;
+    // A wide slice takes longer, but less work in all.
+    const int64_t most_whole = count_ >= plan_.target.multiprocessors / 4 ? block_side : 2 * widest_slice;
+    if (is_staged ? rows <= most_whole && fitting >= columns.size() : rows <= widest_slice) widest = block_side;
+    widest = widest == block_side ? widest : std::min<int64_t>(widest, tune("W", 32));  // TUNE
     const int64_t width = ceil_div(columns.size(), ceil_div(columns.size(), widest));
     for (int64_t first = columns.first; first < columns.end; first += width) {
       const Span slice{first, std::min(first + width, columns.end)};
@@ -301,6 +310,7 @@ class PanelPlanner {
       if (others == 0) continue;
       LaunchBuilder rest(plan_, "update_columns", count_ * others, count_ * rows * others * ceil_div(slice.size(), 8));
       rest.group_size = threads_;
+      if (threads_ >= 256) rest.group_size = tune("U", threads_);  // TUNE
       rest.finish(ApplySlice{pass(rest, columns, slice), rest.pass(columns.first), rest.pass(others)});
     }
   }

@@ -1,3 +1,4 @@
+#include "block/folds.h"
 #include "ops/linalg/triangular/elements.h"
 #include "ops/linalg/triangular/plans.h"
 
@@ -49,33 +50,58 @@ struct SystemStrip {
   Value end;
 };
 
+/// Which elements of the right-hand sides and of the solutions are neighbours in memory.
+enum class Contiguous : std::uint8_t { along_rows, along_columns, neither };
+
+std::vector<Number> transposed_square(const std::vector<Number>& vectors) {
+  std::vector<Number> turned(vectors.size());
+  for (Value Number::* const part : {&Number::real, &Number::imag}) {
+    if (!(vectors[0].*part).exists()) break;
+    std::vector<Value> parts(vectors.size());
+    std::ranges::transform(vectors, parts.begin(), std::mem_fn(part));
+    parts = block::transpose(parts);
+    for (int i = 0; i < length(parts); ++i) turned[i].*part = parts[i];
+  }
+  return turned;
+}
+
 /// A few rows of the strip stay in registers while they take the updates of all rows before them.
 struct CpuSubstitution {
   static constexpr int rows = 4;
   BlockSystem system;
   int lanes;
   int vectors;
-  bool is_contiguous;
+  Contiguous contiguous;
 
   void build(KernelBuilder& builder) const {
     const SystemStrip strip(builder, system, lanes * vectors);
     const Matrix packed = Matrix::scratch(builder, system.sides.dtype, block_side, lanes * vectors);
-    const auto place = [&](const Matrix& x, Value row, Value column) {
-      ir::Address address = x.at(row, strip.first + column, strip.end - strip.first - column);
-      if (!is_contiguous && lanes > 1) address.stride = x.column_stride;
+    const bool is_turned = contiguous == Contiguous::along_columns;
+    // A piece is one vector of a row, or else a square whose vectors lie along the columns.
+    const int count = is_turned ? lanes : 1;
+    const auto for_each_piece = [&](const std::function<void(Value row, Value column)>& visit) {
+      builder.for_range(0, builder.integer(int64_t{lanes} * vectors), lanes, [&](Value column) {
+        builder.for_range(0, (strip.size + (rows - 1)) & -rows, count, [&](Value row) { visit(row, column); });
+      });
+    };
+    const auto place = [&](const Matrix& x, Value row, Value column, int number) {
+      const Value first = strip.first + column + number;
+      if (is_turned) return x.at(row, first, select(first < strip.end, strip.size - row, 0));
+      ir::Address address = x.at(row, first, select(row < strip.size, strip.end - first, 0));
+      if (contiguous == Contiguous::neither) address.stride = x.column_stride;
       return address;
     };
-    const auto for_each_vector = [&](Value height, const std::function<void(Value row, Value column)>& visit) {
-      builder.for_range(0, builder.integer(int64_t{lanes} * vectors), lanes,
-                        [&](Value column) { builder.for_range(0, height, 1, [&](Value row) { visit(row, column); }); });
-    };
-    for_each_vector((strip.size + (rows - 1)) & -rows, [&](Value row, Value column) {
-      const Number side = strip.sides.load(place(strip.sides, strip.clamped(row), column), lanes);
-      packed.store(row, column, side);
+    std::vector<Number> piece(count);
+    for_each_piece([&](Value row, Value column) {
+      for (int i = 0; i < count; ++i) piece[i] = strip.sides.load(place(strip.sides, row, column, i), lanes);
+      if (is_turned) piece = transposed_square(piece);
+      for (int i = 0; i < count; ++i) packed.store(row + i, column, piece[i]);
     });
     builder.for_range(0, strip.size, rows, [&](Value row) { solve_rows(builder, strip, packed, row); });
-    for_each_vector(strip.size, [&](Value row, Value column) {
-      strip.solutions.store(place(strip.solutions, row, column), packed.load(packed.at(row, column), lanes));
+    for_each_piece([&](Value row, Value column) {
+      for (int i = 0; i < count; ++i) piece[i] = packed.load(packed.at(row + i, column), lanes);
+      if (is_turned) piece = transposed_square(piece);
+      for (int i = 0; i < count; ++i) strip.solutions.store(place(strip.solutions, row, column, i), piece[i]);
     });
   }
 
@@ -110,9 +136,9 @@ struct CpuSubstitution {
   }
 };
 
-/// The threads stand `down` by `across`. Each has every `down`-th row of one column in its registers. A phase finishes
-/// the rows in the first register, and the others then move up. A finished row goes round through shared memory, where
-/// the phase's columns of the triangle wait.
+/// The threads stand `down` by `across`. Each has every `down`-th row of one column in its registers. In each phase,
+/// one thread of a column finishes the rows of the first register, and the other registers take their updates and move
+/// up.
 struct GpuSubstitution {
   BlockSystem system;
   int registers;
@@ -123,8 +149,9 @@ struct GpuSubstitution {
     start_early_if_possible(builder);
     const SystemStrip strip(builder, system, across);
     const DType dtype = system.sides.dtype;
-    const Matrix staged = Matrix::scratch(builder, dtype, registers * down, down + 1);
-    const Matrix finished = Matrix::scratch(builder, dtype, 2, across);
+    const Matrix staged =
+        Matrix::scratch(builder, dtype, registers * down, down + builder.target.vector_bytes / itemsize(dtype));
+    const Matrix finished = Matrix::scratch(builder, dtype, down, across);
     const Value row = builder.thread() / across;
     const Value member = builder.thread() % across;
     const Value column = strip.first + convert(member, int64);
@@ -151,22 +178,35 @@ struct GpuSubstitution {
         staged.store(i, k, next[share].get(), across > down ? k < down : Value());
         next[share].set(fetch(share, top + down));
       }
+      finished.store(row, member, x[0].get());
       builder.barrier();
-      builder.for_range(0, min(strip.size - top, down), 1, [&](Value k) {
-        const Number own = staged.load(row, k);
-        builder.if_then(row == k, [&] {
-          x[0].set(strip.finished(x[0].get(), own));
-          finished.store(k & 1, member, x[0].get());
-        });
-        builder.barrier();
-        const Number solved = finished.load(k & 1, member);
-        x[0].set(math::select_number(row > k, less_product(x[0].get(), own, solved), x[0].get()));
-        for (int r = 1; r < registers; ++r) x[r].set(less_product(x[r].get(), staged.load(row + r * down, k), solved));
-      });
-      strip.solutions.store(top + row, column, x[0].get(), (top + row < strip.size) & (column < strip.end));
-      for (int r = 1; r < registers; ++r) x[r - 1].set(x[r].get());
+      builder.if_then(row == 0, [&] { finish_rows(strip, staged, finished, member); });
+      builder.barrier();
+      strip.solutions.store(top + row, column, finished.load(row, member),
+                            (top + row < strip.size) & (column < strip.end));
+      const std::vector<Number> solved = load_column(finished, member);
+      for (int r = 1; r < registers; ++r) {
+        Number sum = x[r].get();
+        for (int k = 0; k < down; ++k) sum = less_product(sum, staged.load(row + r * down, k), solved[k]);
+        x[r - 1].set(sum);
+      }
       builder.barrier();
     });
+  }
+
+  std::vector<Number> load_column(const Matrix& x, Value column) const {
+    std::vector<Number> all(down);
+    for (int i = 0; i < down; ++i) all[i] = x.load(i, column);
+    return all;
+  }
+
+  void finish_rows(const SystemStrip& strip, const Matrix& lower, const Matrix& x, Value column) const {
+    std::vector<Number> own = load_column(x, column);
+    for (int k = 0; k < down; ++k) {
+      own[k] = strip.finished(own[k], lower.load(k, k));
+      for (int i = k + 1; i < down; ++i) own[i] = less_product(own[i], lower.load(i, k), own[k]);
+    }
+    for (int i = 0; i < down; ++i) x.store(i, column, own[i]);
   }
 };
 
@@ -203,12 +243,15 @@ void plan_block_substitution(Plan& plan, const Multiplicand& lower, Diagonal dia
     const int lanes = columns == 1 ? 1 : cpu_lanes(x.dtype, block_side, target);
     const int most_vectors = (target.vector_bytes < 64 ? 2 : 4) / (is_complex(x.dtype) ? 2 : 1);
     const int vectors = columns > 2 * lanes ? most_vectors : 1;
-    return launch.finish(CpuSubstitution{pass_system(lanes * vectors), lanes, vectors,
-                                         lanes == 1 || (sides.view.strides[2] == 1 && x.view.strides[2] == 1)});
+    const auto are_neighbours = [&](int axis) { return sides.view.strides[axis] == 1 && x.view.strides[axis] == 1; };
+    const Contiguous contiguous = lanes == 1 || are_neighbours(2) ? Contiguous::along_rows
+                                  : are_neighbours(1)             ? Contiguous::along_columns
+                                                                  : Contiguous::neither;
+    return launch.finish(CpuSubstitution{pass_system(lanes * vectors), lanes, vectors, contiguous});
   }
   const int side = size > 32 ? block_side : static_cast<int>(std::max<int64_t>(ceil_pow2(size), 8));
-  // The staged columns must fit in the shared memory that every GPU has.
-  const int down = std::min({side, x.dtype == complex128 ? 8 : 16, target.max_group_size});
+  // Complex numbers would take too much code and shared memory with more.
+  const int down = std::min({side, is_complex(x.dtype) ? 8 : 16, target.max_group_size});
   const int wanted = side == block_side || columns > 4 ? 16 : 4;
   const int across = std::min(wanted, target.max_group_size / down);
   launch.group_size = down * across;
