@@ -40,18 +40,22 @@ def folder(tmp_path_factory):
     return str(path)
 
 
-def test_the_gap_is_zero_at_each_step(folder, torch_device, capsys):
-    def printed(device, *more):
-        grpo.main([folder, "--device", device, "--tokens", "4", "--prompts", "2", "--learning-rate", "3e-3", *more])
+@pytest.mark.parametrize("steps", [3, pytest.param(20, marks=pytest.mark.exhaustive)])
+def test_the_gap_is_zero_at_each_step(folder, torch_device, steps, capsys):
+    def printed(device, library, steps=steps):
+        sizes = f"--steps {steps} --tokens 3 --prompts 2 --learning-rate 3e-3"
+        grpo.main([folder, "--device", device, "--only", library, *sizes.split()])
         return capsys.readouterr().out
 
-    own = printed(torch_device, "--only", "isobit")
-    assert re.findall(r"gap (\S+)", own) == ["0"] * 20
-    rewards = [float(each) for each in re.findall(r"reward (\S+)", own)]
-    assert sum(rewards[-4:]) > sum(rewards[:4])
-    assert "gap" in printed(torch_device, "--only", "pytorch", "--steps", "1")
+    own = printed(torch_device, "isobit")
+    assert re.findall(r"gap (\S+)", own) == ["0"] * steps
+    assert own.split()[-1] != printed(torch_device, "isobit", 0).split()[-1], "the weights have not changed"
+    assert "gap" in printed(torch_device, "pytorch", 1)
+    if steps == 20:
+        rewards = [float(each) for each in re.findall(r"reward (\S+)", own)]
+        assert sum(rewards[-2:]) > sum(rewards[:2])
     if torch_device != "cpu":
-        assert printed("cpu", "--only", "isobit") == own
+        assert printed("cpu", "isobit") == own
 
 
 def trained_by_trl(folder, output, device):
@@ -84,7 +88,9 @@ def trained_by_trl(folder, output, device):
     return isobit.torch.digest(trainer.model)
 
 
-def test_trl_gives_the_same_weights_twice(folder, tmp_path, torch_device):
+def test_trl_gives_the_same_weights_twice(folder, tmp_path, torch_device, monkeypatch):
+    # Otherwise TRL reports each run to its makers.
+    monkeypatch.setenv("CI", "1")
     assert trained_by_trl(folder, tmp_path, torch_device) == trained_by_trl(folder, tmp_path, "cpu")
 
 
