@@ -88,9 +88,7 @@ def trained_by_trl(folder, output, device):
     return isobit.torch.digest(trainer.model)
 
 
-def test_trl_gives_the_same_weights_twice(folder, tmp_path, torch_device, monkeypatch):
-    # Otherwise TRL reports each run to its makers.
-    monkeypatch.setenv("CI", "1")
+def test_trl_gives_the_same_weights_twice(folder, tmp_path, torch_device):
     assert trained_by_trl(folder, tmp_path, torch_device) == trained_by_trl(folder, tmp_path, "cpu")
 
 
