@@ -20,7 +20,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 import isobit as ib
 import isobit.torch
-from isobit.torch._ranks import link
+from isobit.torch._ranks import link, sums
 
 Op = dist.ReduceOp
 MODELS = {
@@ -59,6 +59,15 @@ def test_an_all_reduce_is_the_reduction_of_the_ranks_values(pool, ranks):
     expected = [modelled(name, [values_of(i, size, dtype) for i in range(ranks)]) for name, size, dtype in cases]
     for results in pool.run(ranks, all_reduced, pool.device, cases):
         assert_same(results, expected)
+
+
+@pytest.mark.parametrize("ranks", [8, 9, 21])
+@pytest.mark.parametrize("name", ["SUM", "AVG"])
+def test_few_ranks_and_many_have_one_order(ranks, name):
+    values = [values_of(rank, 100, torch.float16) for rank in range(ranks)]
+    rows, own = as_array(torch.stack([*values[:5], torch.ones(100).half(), *values[6:]])), as_array(values[5])
+    result = sums._reduced({"SUM": "sum", "AVG": "mean"}[name], 5, rows, own)
+    assert_same(torch.from_dlpack(result), modelled(name, values))
 
 
 def every_form(device, size):

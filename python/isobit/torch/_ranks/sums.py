@@ -1,6 +1,7 @@
 """Reductions over ranks, as parts of a job. A rank gets one shard from each rank, and reduces them in rank order."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,27 +10,33 @@ from torch import Tensor
 
 import isobit as ib
 
-from ..._core import _ProgramTable
+from ..._core import Array, _ProgramTable
 from .._execution.errors import translating_errors
 from .._execution.programs import Recorded, Recording
+from .._lowerings.table import is_float, widened
 from .link import Link
 
 _PROGRAMS = _ProgramTable(1024)
+# Up to this many rows, elementwise additions are several times faster on a CPU than a reduction is.
+_FEW_RANKS = 8
 
 
 def reduce_scatter(link: Link, reduction: str, shards: Sequence[Tensor], target: Tensor) -> None:
     """`reduction` names a function of isobit's, such as "sum". `shards` has a vector for each rank."""
+    own = shards[link.rank]
+    own = target if own.data_ptr() == target.data_ptr() else own
     for place, rows in _arriving(link, shards):
-        _reduce_rows(reduction, rows, target[place])
+        _reduce_piece(reduction, link.rank, rows, own, target, place)
 
 
 def all_reduce(link: Link, reduction: str, vector: Tensor, root: int | None = None) -> None:
     """In place. With a root, the other ranks keep their values."""
     shards, nothing, waits = vector.tensor_split(link.size), vector[:0], []
     is_taking = root in (None, link.rank)
-    own = shards[link.rank] if is_taking else torch.empty_like(shards[link.rank])
+    own = shards[link.rank]
+    target = own if is_taking else torch.empty_like(own)
     for place, rows in _arriving(link, shards):
-        _reduce_rows(reduction, rows, piece := own[place])
+        piece = _reduce_piece(reduction, link.rank, rows, own, target, place)
         incoming = [shard[place] if is_taking else nothing for shard in shards]
         outgoing = [piece if root in (None, rank) else nothing for rank in range(link.size)]
         incoming[link.rank] = outgoing[link.rank] = nothing
@@ -41,9 +48,9 @@ def all_reduce(link: Link, reduction: str, vector: Tensor, root: int | None = No
 
 
 def _arriving(link: Link, shards: Sequence[Tensor]) -> Iterator[tuple[slice, Tensor]]:
-    """Each piece of this rank's shard, with a row from each rank. The next piece travels while the caller has one.
+    """Each piece of this rank's shard, with a row from each other rank. Its own row is not set.
 
-    Two buffers take turns, since a message is several times slower to arrive in fresh pages.
+    The next piece travels while the caller has one. Two buffers take turns, since fresh pages are slow to fill.
     """
     own = shards[link.rank]
     step = max(link.piece_bytes // (link.size * own.itemsize), 2**14)
@@ -53,7 +60,9 @@ def _arriving(link: Link, shards: Sequence[Tensor]) -> Iterator[tuple[slice, Ten
     def sent(i: int) -> tuple[Tensor, Callable[[], None]]:
         width = len(own[places[i]])
         rows = buffers[i % 2][: link.size * width].view(link.size, width)
-        return rows, link.exchange(rows.unbind(), [shard[places[i]] for shard in shards])
+        incoming, outgoing = list(rows), [shard[places[i]] for shard in shards]
+        incoming[link.rank] = outgoing[link.rank] = own[:0]
+        return rows, link.exchange(incoming, outgoing)
 
     ahead = [sent(0)] if places else []
     for i, place in enumerate(places):
@@ -64,20 +73,34 @@ def _arriving(link: Link, shards: Sequence[Tensor]) -> Iterator[tuple[slice, Ten
         yield place, rows
 
 
-def _reduce_rows(reduction: str, rows: Tensor, target: Tensor) -> None:
-    """It is one launch, which writes straight into the target."""
-    if len(target):
-        run = functools.partial(_PROGRAMS.run, _record, None, (reduction, rows, target), None)
-        outcome = translating_errors(run, can_repeat=True)
+def _reduce_piece(reduction: str, rank: int, rows: Tensor, own: Tensor, target: Tensor, place: slice) -> Tensor:
+    """It writes straight into the target, and gives that piece of it."""
+    piece = target[place]
+    if len(piece):
+        call = reduction, rank, rows, piece if own is target else own[place], piece
+        outcome = translating_errors(functools.partial(_PROGRAMS.run, _record, None, call, None), can_repeat=True)
         assert outcome is not NotImplemented
+    return piece
 
 
 def _record(_op: None, call: Any, _kwargs: None, tensors: list[Tensor], numbers: list[Any]) -> Recorded:
     def reduce(_recorder: Any, arguments: Any, _: Any) -> None:
-        name, rows, target = arguments
-        target.write(getattr(ib, name)(rows.read(), axis=0))
+        reduction, rank, rows, own, target = arguments
+        target.write(_reduced(reduction, rank, rows.read(), own.read()))
 
     return Recording(tensors, numbers, tensors[0].device, "tree").bind(reduce, call, {}, f"{call[0]} over ranks")
+
+
+def _reduced(reduction: str, rank: int, rows: Array, own: Array) -> Array:
+    ranks = rows.shape[0]
+    if reduction not in ("sum", "mean") or ranks > _FEW_RANKS or not is_float(own.dtype):
+        is_own = ib.arange(ranks, device=own.device)[:, None] == rank
+        return getattr(ib, reduction)(ib.where(is_own, own, rows), axis=0)  # type: ignore[no-any-return]
+    level = [ib.astype(own if i == rank else rows[i], widened(own.dtype)) for i in range(ranks)]
+    while len(level) > 1:
+        level = [functools.reduce(operator.add, level[i : i + 2]) for i in range(0, len(level), 2)]
+    total = level[0] + 0.0
+    return ib.astype(total / ranks if reduction == "mean" else total, own.dtype)
 
 
 def gathered_words(link: Link, words: Sequence[int], like: Tensor) -> Tensor:
