@@ -331,7 +331,7 @@ Array bridge::pivoted_rows(const Array& pivots, int64_t rows) {
   Shape shape(pivots.shape().begin(), pivots.shape().end() - 1);
   const int64_t count = layout::element_count(shape);
   shape.push_back(rows);
-  const Array in_order = broadcast_to(arange(rows, {int32, pivots.device()}), shape);
+  Array in_order = broadcast_to(arange(rows, {int32, pivots.device()}), shape);
   if (pivots.size() == 0) return in_order;
   const std::vector operands{reshape(in_order, {count, rows, 1}), reshape(astype(pivots, int32), {count, 1, -1})};
   return reshape(
