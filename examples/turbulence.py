@@ -11,7 +11,7 @@ import numpy as np
 
 import isobit as ib
 
-VISCOSITY, DRAG = 4e-4, 0.05
+VISCOSITY, DRAG = 1e-3, 0.05
 STIRRED_WAVES = 4
 
 
@@ -39,9 +39,9 @@ def simulate(device: str, size: int, steps: int) -> ib.Array:
     def step(spectrum: ib.Array) -> ib.Array:
         """Takes a Runge-Kutta step of the third order, in which the decay is exact."""
         first = change(spectrum)
-        second = change(decay * (spectrum + first / 2))
+        second = change(decay * (spectrum + 0.5 * first))
         third = change(decay * (decay * (spectrum - first) + 2 * second))
-        return decay * (decay * (spectrum + first / 6) + 2 * second / 3) + third / 6
+        return decay * decay * spectrum + 1 / 6 * (decay * (decay * first + 4 * second) + third)
 
     spectrum = ib.where(is_kept, ib.fft.rfft2(ib.random.normal(ib.random.key(3, device=device), (size, size))), 0)
     for _ in range(steps):

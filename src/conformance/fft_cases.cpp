@@ -9,7 +9,7 @@ CaseGroup fft_cases() {
     {"fft", {complex64}, [](In x) { return fft::fft(x.tame({5, 120})); }},
     {"ifft_columns", {complex128}, [](In x) { return fft::ifft(x.tame({14, 9}), {.axis = 0, .norm = fft::Norm::ortho}); }},
     {"rfft_padded", {float32}, [](In x) { return fft::rfft(x.tame({3, 71}), {.n = 76}); }},
-    {"irfft", {complex64}, [](In x) { return fft::irfft(x.tame({4, 13})); }},
+    {"irfft2", {complex64}, [](In x) { return fft::irfft2(x.tame({4, 3, 13})); }},
     {"fft_convolved", {complex64}, [](In x) { return fft::fft(x.tame({257})); }},
   }};
 }

@@ -78,7 +78,7 @@ def test_the_fluid_whirls_one_way(compiled_device, tmp_path):
     process = run_example(
         "turbulence.py", compiled_device.name, "--size", "32", "--steps", "10000", "--picture", picture
     )
-    assert "bcf40cc18b6a08b8" in process.stdout, process.stdout + process.stderr
+    assert "9a71d61794cddf7a" in process.stdout, process.stdout + process.stderr
     header, _, pixels = picture.read_bytes().partition(b"\n")
     assert (header, len(pixels)) == (b"P6 32 32 255", 32 * 32 * 3)
     assert len(set(pixels)) > 100

@@ -59,6 +59,7 @@ def test_views_cuts_and_padding(device, name):
     check(device, name, x, lambda x: x.mT[..., 1:], n=12)
     check(device, name, x, lambda x: x[:, 3], n=18)
     check(device, name, x, n=9, axis=0)
+    check(device, name, x.real.copy())
 
 
 @pytest.mark.usefixtures("interpreted")
@@ -75,6 +76,7 @@ def test_views_cuts_and_padding(device, name):
 def test_transforms_of_several_launches(name, shape, n, part):
     """The CPU cuts a lone line so that it fills its vectors, and this GPU has little shared memory."""
     x = signal(name, shape, part)
+    x = x.real.copy() if n == 2 * 769 else x
     expected = model.transform(name, x, n, 0)
     for device in ("cpu", "interp-warp64"):
         result = getattr(ib.fft, name)(ib.asarray(x, device=device), n, 0)
@@ -126,12 +128,37 @@ def test_the_definitions_are_numpys(norm):
     np.testing.assert_allclose(ib.fft.hfftn(ib.fft.ihfftn(x, norm=norm), norm=norm), x, atol=1e-14)
 
 
+# The first blocks fit on the chip together, and the others do only in part.
 @pytest.mark.usefixtures("interpreted")
-def test_several_axes_are_transformed_one_by_one():
-    x = ib.asarray(signal("rfft", (6, 5, 4)))
-    spectrum = ib.fft.rfftn(x)
-    assert_same_bits(spectrum, ib.fft.fft(ib.fft.fft(ib.fft.rfft(x), axis=1), axis=0))
-    assert_same_bits(ib.fft.irfftn(spectrum), ib.fft.irfft(ib.fft.ifft(ib.fft.ifft(spectrum, axis=0), axis=1)))
+@pytest.mark.exhaustive_on_opencl
+@pytest.mark.parametrize(
+    ("shape", "axes", "lengths"),
+    [
+        ((2, 8, 16), (1, 2), None),
+        ((6, 5, 4), (0, 1, 2), None),
+        ((19, 3, 5), (0, 1), None),
+        ((2, 257, 2), (1, 2), None),
+        ((5, 6, 3), (1, 0), None),
+        ((4, 3, 6), (0, 2), None),
+        ((3, 5, 6), (0, 1, 2), (4, 4, 6)),
+    ],
+)
+def test_several_axes_are_transformed_one_by_one(device, shape, axes, lengths):
+    x = ib.asarray(signal("rfft", shape), device=device)
+    *others, (last, n) = zip(axes, lengths or [shape[axis] for axis in axes], strict=True)
+    half, whole = ib.fft.rfft(x, n, last), ib.fft.fft(x, n, last)
+    for axis, size in reversed(others):
+        half, whole = ib.fft.fft(half, size, axis), ib.fft.fft(whole, size, axis)
+    back = half
+    for axis, _ in others:
+        back = ib.fft.ifft(back, axis=axis)
+    assert (
+        ib.digest(ib.fft.fftn(ib.astype(x, ib.complex64), lengths, axes))
+        == ib.digest(ib.fft.fftn(x, lengths, axes))
+        == ib.digest(whole)
+    )
+    assert ib.digest(ib.fft.rfftn(x, lengths, axes)) == ib.digest(half)
+    assert ib.digest(ib.fft.irfftn(half, [*[-1] * len(others), n], axes)) == ib.digest(ib.fft.irfft(back, n, last))
 
 
 def test_frequencies_and_shifts(device):
@@ -154,9 +181,10 @@ def test_dtypes_constants_and_empty_batches():
 
 
 def test_a_transform_that_fits_on_chip_is_one_launch():
-    for name, n in [("fft", 4096), ("ifft", 1000), ("fft", 1009), ("rfft", 8192), ("irfft", 4097)]:
-        x = ib.random.normal(ib.random.key(0, device="interp-sm90"), (1, n))
-        x = ib.astype(x, ib.float32 if name == "rfft" else ib.complex64)
+    rows = [("fft", 1, 4096), ("ifft", 1, 1000), ("fft", 1, 1009), ("rfft", 1, 8192), ("irfft", 1, 4097)]
+    for name, *shape in [*rows, ("fft2", 64, 64), ("rfft2", 100, 60), ("irfft2", 32, 17), ("fftn", 16, 16, 16)]:
+        x = ib.random.normal(ib.random.key(0, device="interp-sm90"), shape)
+        x = ib.astype(x, ib.float32 if name.startswith("r") else ib.complex64)
         ib.eval(x)
         assert launches(getattr(ib.fft, name)(x)) == 1
 

@@ -119,7 +119,7 @@ Number Arithmetic::mapped(const Map& map, const Position& at, const Reader& sour
       const Number x = source(at);
       return {x.imag, x.real};
     }
-    case Map::Kind::scale: return math::per_part([&](Value part) { return part * scale_; }, source(at));
+    case Map::Kind::scale: return math::per_part([&](Value part) { return part * scales_[map.table]; }, source(at));
     case Map::Kind::filter: return source(at) * table_at(at.base + (at.shift + map.table));
     case Map::Kind::chirp: {
       const Value within = min(at.value(), map.size - 1);
@@ -158,14 +158,27 @@ Number Arithmetic::through(std::span<const Map> maps, const Output& output) cons
 }
 
 std::vector<Output> Arithmetic::run(const Step& step, Value item, const Reader& source, const Subsequence& part) const {
-  const Reader read = through(step.maps, source);
-  if (step.is_loop()) return run_loop(step, item, read, part);
+  const Step::Block& shape = step.block;
+  const auto [rest, inner] = shape.inner > 1 ? block::divide(item, shape.inner) : std::pair(item, item.like(0));
+  const auto [outer, own] =
+      shape.outer > 1 ? block::divide(rest, step.items_in_a_sequence()) : std::pair(item.like(0), rest);
+  const auto in_line = [&, outer = outer, inner = inner](const Position& at, int64_t size) {
+    return Position{(outer * size + at.base) * shape.inner + inner, at.shift * shape.inner};
+  };
+  const Reader read = through(step.maps, [&](const Position& at) { return source(in_line(at, shape.middle)); });
+  std::vector<Output> outputs = step.is_loop() ? run_loop(step, own, read, part) : run_unrolled(step, own, read, part);
+  for (Output& output : outputs) output.position = in_line(output.position, step.size);
+  return outputs;
+}
+
+std::vector<Output> Arithmetic::run_unrolled(const Step& step, Value item, const Reader& source,
+                                             const Subsequence& part) const {
   const auto [transform, own] = block::divide(item, step.span);
   const Value frequency = frequency_in_whole(step, own, part);
   const int64_t whole_span = part.span * step.span;
 
   Numbers x(step.pile);
-  for (int j = 0; j < step.pile; ++j) x[j] = read({item, j * step.items()});
+  for (int j = 0; j < step.pile; ++j) x[j] = source({item, j * step.items_in_a_sequence()});
   int span = 1;
   for (const int radix : radices_of(step.pile)) {
     std::function<Number(int, int)> twiddles;

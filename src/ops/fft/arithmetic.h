@@ -27,20 +27,30 @@ using Reader = std::function<Number(const Position&)>;
 /// Makes one sequence from another, by the stages of one pile. They are in Stockham's form: where the earlier stages
 /// have made transforms of size L, frequency k of transform m lies at m · L + k.
 struct Step {
-  /// The number of elements that it writes.
+  /// The number of elements that it writes to each sequence.
   int64_t size;
   /// With 1, it only applies its maps.
   int pile = 1;
   /// The L of its input.
   int64_t span = 1;
-  /// See Recipe::Table::roots.
+  /// Which of the pass's tables it uses, and where in that its roots are; see Recipe::Table::roots.
+  int table = 0;
   int64_t roots = 0;
   /// It reads its input through these.
   Maps maps{};
 
+  /// A line that holds a block of several axes has many sequences. It reads them as the middle axis of this shape.
+  struct Block {
+    int64_t outer = 1;
+    int64_t middle = 0;
+    int64_t inner = 1;
+  } block{};
+
   bool is_loop() const { return pile > largest_pile; }
   /// An *item* is what a thread computes at once: a whole butterfly, or two results of one that is a loop.
-  int64_t items() const { return size / pile * (is_loop() ? pile / 2 + 1 : 1); }
+  int64_t items_in_a_sequence() const { return size / pile * (is_loop() ? pile / 2 + 1 : 1); }
+  int64_t items() const { return block.outer * items_in_a_sequence() * block.inner; }
+  int64_t elements() const { return block.outer * size * block.inner; }
 };
 
 struct Output {
@@ -62,7 +72,8 @@ struct Subsequence {
 
 class Arithmetic {
  public:
-  Arithmetic(ir::Builder& builder, int table, Value scale) : builder_(builder), table_(table), scale_(scale) {}
+  Arithmetic(ir::Builder& builder, int table, std::vector<Value> scales)
+      : builder_(builder), table_(table), scales_(std::move(scales)) {}
 
   Reader through(std::span<const Map> maps, Reader source) const;
   /// The same, for an element at hand and maps that read no other.
@@ -73,12 +84,13 @@ class Arithmetic {
  private:
   Number table_at(Value index) const;
   Number mapped(const Map& map, const Position& at, const Reader& source) const;
+  std::vector<Output> run_unrolled(const Step& step, Value item, const Reader& source, const Subsequence& part) const;
   std::vector<Output> run_loop(const Step& step, Value item, const Reader& source, const Subsequence& part) const;
   Number twiddle(const Subsequence& part, Value index) const;
 
   ir::Builder& builder_;
   int table_;
-  Value scale_;
+  std::vector<Value> scales_;
 };
 
 }  // namespace isobit::fft

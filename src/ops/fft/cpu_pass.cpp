@@ -7,7 +7,7 @@ namespace isobit::fft {
 namespace {
 
 int lanes_for(const Pass& pass, const Target& target) {
-  return std::min(target.vector_bytes, 64) / itemsize(part_dtype(pass.table.dtype));
+  return std::min(target.vector_bytes, 64) / itemsize(part_dtype(pass.dtype()));
 }
 
 /// Vectors of lines in scratch memory. Each element is a vector of real parts, and then one of imaginary parts.
@@ -92,11 +92,11 @@ struct CpuPassKernel {
   }
 
   void run_steps(ops::KernelBuilder& builder, const Bundle& bundle) const {
-    const Arithmetic arithmetic = pass.arithmetic(builder);
     Subsequence part{.span = pass.span, .lanes = lanes};
     if (pass.frequency_axis >= 0) part.frequency = bundle.indices[pass.frequency_axis];
     if (pass.frequency_axis == pass.sizes.count - 1) part.lane_count = bundle.count;
     for (int i = 0; i < length(pass.steps); ++i) {
+      const Arithmetic arithmetic = pass.arithmetic(builder, pass.steps[i].table);
       const Reader read = [&](const Position& at) { return bundle.buffers[i % 2].load(at); };
       builder.for_range(0, builder.integer(pass.steps[i].items()), 1, [&](Value item) {
         const bool is_last = i + 1 == length(pass.steps);

@@ -30,12 +30,13 @@ constexpr Direction to_hermitian{.is_real = true, .is_hermitian = true};
 
 constexpr DType complex_of(DType dtype) { return part_dtype(dtype) == float32 ? complex64 : complex128; }
 
-uint64_t factor_bits(int64_t length, Norm norm, const Direction& direction, DType part) {
+uint64_t factor_bits(const Transform& transform, Norm norm, const Direction& direction, DType part) {
   const platform::DefaultFloatMode float_mode;
-  const auto n = static_cast<double>(length);
-  if (norm == Norm::ortho) return encode_float(1 / std::sqrt(n), part);
-  const bool is_backward = direction.is_inverse != direction.is_hermitian;
-  return encode_float(is_backward == (norm == Norm::backward) ? 1 / n : 1, part);
+  const auto n = static_cast<double>(transform.length);
+  const bool is_divided = (direction.is_inverse != direction.is_hermitian) == (norm == Norm::backward);
+  const double factor = norm == Norm::ortho ? 1 / std::sqrt(n) : is_divided ? 1 / n : 1;
+  // Separating the transform of pairs doubles it.
+  return encode_float(transform.has_pairs() && !transform.is_inverse ? factor / 2 : factor, part);
 }
 
 /// The axes from the one with the longest stride to that with the shortest. Broadcast axes keep their places.
@@ -52,33 +53,33 @@ Axes memory_order(const layout::View& view) {
 }
 
 /// The result's axes lie in memory in the order of the input's, so that neither is walked against its grain.
-Array along_axis(const char* op, const Array& x, int axis, const Transform& transform, uint64_t factor) {
+Array recorded(const char* op, const Array& x, std::vector<AxisTransform> axes) {
   const DType complex = complex_of(x.dtype());
-  const DType part = part_dtype(complex);
-  const DType dtype = transform.is_real && transform.is_inverse ? part : complex;
+  const Transform& last = axes.back().transform;
+  const DType dtype = last.is_real && last.is_inverse ? part_dtype(complex) : complex;
   Shape shape = x.shape();
-  shape[axis] = transform.output_size();
+  std::vector operands{x.impl()};
+  layout::View view = operands[0].view;
+  for (const auto& [transform, axis, scale] : axes) {
+    view.shape[axis] = std::min(view.shape[axis], transform.input_size());
+    shape[axis] = transform.output_size();
+  }
   ops::check_shape(op, shape);
   if (x.size() == 0) return zeros(shape, {dtype, x.device()});
 
-  graph::Ref input = x.impl();
-  input.view.shape[axis] = std::min(x.dim(axis), transform.input_size());
-  const Axes order = memory_order(input.view);
-  input.view = {layout::permuted(input.view.shape, order), layout::permuted(input.view.strides, order),
-                input.view.offset};
+  const Axes order = memory_order(view);
+  view = {layout::permuted(view.shape, order), layout::permuted(view.strides, order), view.offset};
+  operands[0].view = view;
   shape = layout::permuted(shape, order);
-  // Separating the transform of pairs doubles it.
-  if (transform.has_pairs() && !transform.is_inverse) factor -= uint64_t{1} << fraction_bits(part);
-  const bool can_reuse = x.dtype() == dtype && shape == input.view.shape &&
-                         input.node->kind != graph::Node::Kind::constant && input.view.is_row_major() &&
-                         input.view.offset == 0;
-  const auto place = static_cast<int>(std::ranges::find(order, axis) - order.begin());
-  std::vector<graph::Ref> operands;
-  operands.push_back(std::move(input));
-  operands.push_back(table_of(transform, complex, x.device()).impl());
+  for (AxisTransform& each : axes) {
+    each.axis = static_cast<int>(std::ranges::find(order, each.axis) - order.begin());
+    operands.push_back(table_of(each.transform, complex, x.device()).impl());
+  }
+  const bool can_reuse = x.dtype() == dtype && shape == view.shape && view.is_row_major() && view.offset == 0 &&
+                         operands[0].node->kind != graph::Node::Kind::constant;
   const Array result(graph::record_one({.name = op,
                                         .results = {{shape, dtype, can_reuse ? 0 : -1}},
-                                        .attributes = TransformOp{transform, place, factor},
+                                        .attributes = TransformOp{std::move(axes)},
                                         .can_update_apart = true},
                                        std::move(operands)));
   return moveaxis(result, layout::axes_in_order(x.ndim()), order);
@@ -104,6 +105,7 @@ Array transformed(const char* op, const Array& given, const AxesOptions& options
 
   if (direction.is_hermitian && direction.is_inverse) x = conj(x);
   const int count = length(axes);
+  std::vector<AxisTransform> transforms;
   for (int turn = 0; turn < count; ++turn) {
     // The real transform is next to the real data.
     const int i = direction.is_real && direction.is_inverse ? turn : count - 1 - turn;
@@ -113,9 +115,9 @@ Array transformed(const char* op, const Array& given, const AxesOptions& options
     if (!options.lengths && transform.is_real && transform.is_inverse) transform.length = 2 * (x.dim(axis) - 1);
     require(transform.length > 0, "{}: the length along axis {} of shape {} would be {}; pass one of at least 1", op,
             axis, given.shape(), transform.length);
-    x = along_axis(op, x, axis, transform,
-                   factor_bits(transform.length, options.norm, direction, part_dtype(x.dtype())));
+    transforms.push_back({transform, axis, factor_bits(transform, options.norm, direction, part_dtype(x.dtype()))});
   }
+  x = recorded(op, x, std::move(transforms));
   return whole.finish(direction.is_hermitian && !direction.is_inverse ? conj(x) : x);
 }
 

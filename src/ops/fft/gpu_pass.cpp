@@ -21,9 +21,11 @@ struct Gaps {
   Gaps() = default;
   Gaps(const Step& writer, int element_bytes) {
     const int banks = bank_row_bytes / element_bytes;
-    if (writer.pile % 2 != 0 || writer.span >= banks || banks % writer.span != 0) return;
-    every = std::lcm<int64_t>(writer.span * writer.pile, banks);
-    size = writer.span;
+    const int64_t span = writer.span * writer.block.inner;
+    // After a copy, it is the readers that may have an even stride.
+    if ((writer.pile % 2 != 0 && writer.pile > 1) || span >= banks || banks % span != 0) return;
+    every = std::lcm<int64_t>(span * writer.pile, banks);
+    size = span;
   }
 
   int64_t place_of(int64_t position) const { return position + position / every * size; }
@@ -63,7 +65,8 @@ struct GpuPassKernel {
   }
 
   /// Computes all of a thread's items. Past the last item, it computes that one again and keeps nothing.
-  std::vector<Output> run(const Arithmetic& arithmetic, const Step& step, const Seat& seat, const Reader& read) const {
+  std::vector<Output> run(ir::Builder& builder, const Step& step, const Seat& seat, const Reader& read) const {
+    const Arithmetic arithmetic = pass.arithmetic(builder, step.table);
     const Subsequence part{pass.span, pass.frequency_axis < 0 ? Value() : frequency_of(seat)};
     std::vector<Output> outputs;
     for (int64_t first = 0; first < step.items(); first += shape.threads_per_line) {
@@ -81,13 +84,13 @@ struct GpuPassKernel {
   /// A line past the last has an index out of range, and must not read past the table.
   Value frequency_of(const Seat& seat) const { return min(seat.indices[pass.frequency_axis], pass.span - 1); }
 
-  void write_results(ops::KernelBuilder& builder, const Arithmetic& arithmetic, const Seat& seat,
-                     std::span<const Output> outputs) const {
+  void write_results(ops::KernelBuilder& builder, const Seat& seat, std::span<const Output> outputs) const {
+    const Arithmetic arithmetic = pass.arithmetic(builder, pass.steps.back().table);
     const Line line(builder, pass.out, seat.indices, seat.exists);
     for (const Output& output : outputs) {
       if (output.position.shift >= pass.out.size) continue;
       Value guard = output.guard;
-      if (pass.out.size < pass.steps.back().size) {
+      if (pass.out.size < pass.steps.back().elements()) {
         const Value is_wanted = output.position.value() < pass.out.size;
         guard = guard.exists() ? guard & is_wanted : is_wanted;
       }
@@ -96,7 +99,6 @@ struct GpuPassKernel {
   }
 
   void build(ops::KernelBuilder& builder) const {
-    const Arithmetic arithmetic = pass.arithmetic(builder);
     const int element_bytes = 2 * itemsize(pass.part);
     const auto elements = static_cast<int>(shape.lines * shape.pitch);
     const int shared = pass.steps.size() > 1 ? builder.scratch(pass.part, 2 * elements) : -1;
@@ -106,7 +108,7 @@ struct GpuPassKernel {
     const Line source(builder, pass.in, seat.indices, seat.exists);
     Reader read = [&](const Position& at) { return source.load(at); };
     for (int i = 0; i + 1 < length(pass.steps); ++i) {
-      const std::vector<Output> outputs = run(arithmetic, pass.steps[i], seat, read);
+      const std::vector<Output> outputs = run(builder, pass.steps[i], seat, read);
       const Gaps gaps(pass.steps[i], element_bytes);
       if (i > 0) builder.barrier();
       // No gap lies among the results of one item.
@@ -122,7 +124,7 @@ struct GpuPassKernel {
         return block::load_interleaved(builder, {shared, seat.line * shape.pitch + place}, 1);
       };
     }
-    write_results(builder, arithmetic, seat, run(arithmetic, pass.steps.back(), seat, read));
+    write_results(builder, seat, run(builder, pass.steps.back(), seat, read));
   }
 };
 
@@ -131,12 +133,16 @@ std::vector<Step> with_copies(const Pass& pass) {
   std::vector<Step> steps = pass.steps;
   const int sector = sector_bytes / pass.element_bytes();
   const auto is_scattered = [&](const Lines& lines, const Step& step) {
-    return step.is_loop() || (lines.runs_along() && step.items() < sector && step.size > sector);
+    return step.is_loop() || (lines.runs_along() && step.items_in_a_sequence() * step.block.inner < sector &&
+                              step.elements() > sector && step.pile > 1);
   };
-  if (is_scattered(pass.in, steps.front()))
-    steps.insert(steps.begin(), {.size = steps.front().size, .maps = std::exchange(steps.front().maps, {})});
+  if (is_scattered(pass.in, steps.front())) {
+    const Step copy{.size = steps[0].size, .maps = std::exchange(steps[0].maps, {}), .block = steps[0].block};
+    steps[0].block.middle = copy.size;
+    steps.insert(steps.begin(), copy);
+  }
   if (is_scattered(pass.out, steps.back()) || (steps.size() == 1 && pass.in.runs_along() != pass.out.runs_along()))
-    steps.push_back({.size = pass.out.size});
+    steps.push_back({.size = pass.out.size, .table = steps.back().table});
   return steps;
 }
 
@@ -144,8 +150,9 @@ std::vector<Step> with_copies(const Pass& pass) {
 int64_t threads_for_a_line(const Pass& pass, std::span<const Step> steps, const Target& target) {
   constexpr int elements_in_a_loop = 8;
   const Step& widest = *std::ranges::max_element(steps, {}, &Step::pile);
-  const int64_t threads = ceil_div(widest.size, widest.is_loop() ? elements_in_a_loop : widest.pile);
-  if (threads > ops::usual_threads(target) && pass.table.dtype == complex64) return ceil_div(threads, 2);
+  const int64_t threads = ceil_div(std::ranges::max(steps, {}, &Step::elements).elements(),
+                                   widest.is_loop() ? elements_in_a_loop : widest.pile);
+  if (threads > ops::usual_threads(target) && pass.dtype() == complex64) return ceil_div(threads, 2);
   // Enough to fill a sector, if a step is there to copy.
   return steps.size() > 1 && !pass.goes_across() ? std::max<int64_t>(threads, sector_bytes / pass.element_bytes())
                                                  : threads;
@@ -156,11 +163,11 @@ GroupShape shape_of(const Pass& pass, std::span<const Step> steps, const Target&
   const int bytes = pass.element_bytes();
   const int banks = bank_row_bytes / bytes;
   // Past this, a thread would have too few registers.
-  const int most_threads = std::min(target.max_group_size, pass.table.dtype == complex64 ? 1024 : 512);
+  const int most_threads = std::min(target.max_group_size, pass.dtype() == complex64 ? 1024 : 512);
   if (threads_for_a_line(pass, steps, target) > most_threads) return {};
   const auto threads = static_cast<int>(threads_for_a_line(pass, steps, target));
   int64_t pitch = 0;
-  for (const Step& step : steps) pitch = std::max(pitch, Gaps(step, bytes).place_of(step.size - 1) + 1);
+  for (const Step& step : steps) pitch = std::max(pitch, Gaps(step, bytes).place_of(step.elements() - 1) + 1);
 
   const bool is_across = pass.goes_across();
   const auto with_lines = [&](int lines) {

@@ -36,7 +36,7 @@ struct MapsKernel {
   void build(ops::KernelBuilder& builder) const {
     std::vector<Value> sizes = builder.arguments(pass.sizes, pass.index);
     sizes.insert(sizes.begin() + place, builder.integer(pass.out.size, pass.index));
-    const Arithmetic arithmetic = pass.arithmetic(builder);
+    const Arithmetic arithmetic = pass.arithmetic(builder, 0);
     const auto visit = [&](std::vector<Value> indices) {
       const Position at{indices[place]};
       indices.erase(indices.begin() + place);
@@ -55,9 +55,52 @@ struct MapsKernel {
 
 }  // namespace
 
+Lines lines_of(const ops::Tensor& x, int axis, bool has_pairs, int64_t size) {
+  const int parts = is_complex(x.dtype) ? 2 : 1;
+  Lines lines{.slot = x.slot,
+              .dtype = part_dtype(x.dtype),
+              .form = is_complex(x.dtype) ? Lines::Form::aligned : Lines::Form::real,
+              .offset = x.view.offset * parts,
+              .strides = x.view.strides,
+              .step = x.view.strides[axis] * parts,
+              .to_imag = 1,
+              .size = size,
+              .stored = 2 * x.view.shape[axis]};
+  for (int i = 0; i < x.view.rank(); ++i) lines.strides[i] *= i == axis || x.view.shape[i] == 1 ? 0 : parts;
+  if (is_complex(x.dtype) || !has_pairs) return lines;
+  lines.to_imag = lines.step;
+  lines.step *= 2;
+  lines.stored /= 2;
+  const auto is_even = [](int64_t number) { return number % 2 == 0; };
+  const bool is_aligned = lines.to_imag == 1 && is_even(lines.offset) && is_even(lines.stored) &&
+                          std::ranges::all_of(lines.strides, is_even);
+  lines.form = is_aligned ? Lines::Form::aligned : Lines::Form::apart;
+  return lines;
+}
+
+Pass::Pass(Lines from, Lines to, Shape line_sizes, Strides frequencies)
+    : in(std::move(from)), out(std::move(to)), sizes(std::move(line_sizes)) {
+  frequencies.resize(sizes.size(), 0);
+  layout::merge_axes(sizes, std::array{&in.strides, &out.strides, &frequencies}, 0, length(sizes));
+  if (const auto* found = std::ranges::find(frequencies, 1); found != frequencies.end())
+    frequency_axis = static_cast<int>(found - frequencies.begin());
+  if (!sizes.empty()) return;
+  sizes = {1};
+  in.strides = out.strides = {0};
+}
+
+void Pass::add_piles(const Recipe& recipe, int first, int last, int64_t size, Maps before, Step::Block block) {
+  int64_t own_span = 1;
+  for (int i = first; i < last; own_span *= recipe.piles[i++]) {
+    steps.push_back(
+        {size, recipe.piles[i], own_span, length(tables) - 1, recipe.table.roots[i], std::exchange(before, {}), block});
+    block.middle = size;
+  }
+}
+
 int64_t Pass::longest() const {
   int64_t most = std::max(in.size, out.size);
-  for (const Step& step : steps) most = std::max(most, step.size);
+  for (const Step& step : steps) most = std::max(most, step.elements());
   return most;
 }
 
@@ -111,18 +154,23 @@ void Line::store(const Position& at, const Number& value, Value guard) const {
 }
 
 PassKernel kernel_of(ops::LaunchBuilder& launch, const Pass& pass) {
-  const int64_t largest = 4 * std::max(pass.line_count() * pass.longest(), pass.table.size());
+  int64_t largest = pass.line_count() * pass.longest();
+  std::vector<int> tables;
+  for (const ops::Tensor& table : pass.tables) {
+    tables.push_back(launch.read(table));
+    largest = std::max(largest, table.size());
+  }
   return {.in = port_of(launch, pass.in, false, pass.line_count()),
           .out = port_of(launch, pass.out, true, pass.line_count()),
           .sizes = launch.pass_each(pass.sizes),
-          .index = ops::counting_dtype(largest),
+          .index = ops::counting_dtype(4 * largest),
           .span = pass.span,
           .frequency_axis = pass.frequency_axis,
           .steps = pass.steps,
           .last_maps = pass.last_maps,
-          .table = launch.read(pass.table),
-          .part = part_dtype(pass.table.dtype),
-          .scale = launch.pass(pass.scale)};
+          .tables = tables,
+          .part = part_dtype(pass.dtype()),
+          .scales = launch.pass_each(pass.scales)};
 }
 
 void plan_maps(ops::Plan& plan, const Pass& pass) {

@@ -34,7 +34,13 @@ struct Lines {
   bool runs_along() const { return strides.back() == 0 || std::abs(step) <= std::abs(strides.back()); }
 };
 
+/// A tensor's lines along an axis, each of `size` elements or pairs. That axis keeps its place, with a stride of 0.
+Lines lines_of(const ops::Tensor& x, int axis, bool has_pairs, int64_t size);
+
 struct Pass {
+  /// It joins the axes of the lines where it can. `frequencies` is 1 for the axis of the frequency, and else 0.
+  Pass(Lines from, Lines to, Shape line_sizes, Strides frequencies = {});
+
   Lines in;
   Lines out;
   /// The axes of the lines. There is at least one.
@@ -45,14 +51,18 @@ struct Pass {
   std::vector<Step> steps{};
   /// They apply to the results of the last step, and none reads another element.
   Maps last_maps{};
-  ops::Tensor table;
-  /// The bits of the norm's factor.
-  uint64_t scale;
+  /// For each axis that it transforms, the table and the bits of the norm's factor.
+  std::vector<ops::Tensor> tables{};
+  std::vector<uint64_t> scales{};
 
+  /// Adds the steps for some piles of the latest table's recipe, on sequences of `size` elements.
+  void add_piles(const Recipe& recipe, int first, int last, int64_t size, Maps before, Step::Block block = {});
+
+  DType dtype() const { return tables[0].dtype; }
   int64_t line_count() const { return layout::element_count(sizes); }
   /// Whether it reads or writes neighbouring lines together, as it does columns.
   bool goes_across() const { return !in.runs_along() || !out.runs_along(); }
-  int element_bytes() const { return itemsize(table.dtype); }
+  int element_bytes() const { return itemsize(dtype()); }
   /// The most elements of a line at any step.
   int64_t longest() const;
 };
@@ -109,11 +119,13 @@ struct PassKernel {
   int frequency_axis;
   std::vector<Step> steps;
   Maps last_maps;
-  int table;
+  std::vector<int> tables;
   DType part;
-  ir::Argument scale;
+  ir::ArgumentList scales;
 
-  Arithmetic arithmetic(ir::Builder& builder) const { return {builder, table, builder.argument(scale, part)}; }
+  Arithmetic arithmetic(ir::Builder& builder, int table) const {
+    return {builder, tables[table], builder.arguments(scales, part)};
+  }
 };
 
 /// Passes the pass's buffers and arguments to a launch.
@@ -122,9 +134,15 @@ PassKernel kernel_of(ops::LaunchBuilder& launch, const Pass& pass);
 /// Whether one launch can do a pass, and would be quicker than two that each did some of its steps.
 bool suits_gpu(const Pass& pass, const Target& target);
 bool suits_cpu(const Pass& pass, const Target& target);
+inline bool suits(const Pass& pass, const Target& target) {
+  return (target.is_gpu() ? suits_gpu : suits_cpu)(pass, target);
+}
 
 void plan_on_gpu(ops::Plan& plan, Pass pass);
 void plan_on_cpu(ops::Plan& plan, Pass pass);
+inline void plan_pass(ops::Plan& plan, const Pass& pass) {
+  (plan.target.is_gpu() ? plan_on_gpu : plan_on_cpu)(plan, pass);
+}
 /// Launches a pass that has only its `last_maps`, which may be any. A thread takes an element, so lines may be long.
 void plan_maps(ops::Plan& plan, const Pass& pass);
 

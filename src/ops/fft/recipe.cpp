@@ -55,7 +55,9 @@ Recipe::Recipe(const Transform& transform)
       core_size(small_factors(complex_size) ? complex_size : convolution_size(complex_size)),
       piles(piles_of(core_size)),
       maps(1),
-      outputs(transform.is_inverse ? complex_size : transform.output_size()) {
+      outputs(transform.is_inverse ? complex_size : transform.output_size()),
+      takes_pairs(transform.has_pairs() && !transform.is_inverse),
+      inputs(takes_pairs ? complex_size : transform.input_size()) {
   using enum Map::Kind;
   const auto reserve = [&](bool is_needed, int64_t count) {
     const int64_t start = table.size;
@@ -81,7 +83,7 @@ Recipe::Recipe(const Transform& transform)
     maps.emplace_back();
   }
   if (transform.is_inverse) add({swap});
-  if (!transform.is_inverse && transform.has_pairs()) add({separate, complex_size, table.real_roots});
+  if (takes_pairs) add({separate, complex_size, table.real_roots});
   add({scale});
 }
 

@@ -3,6 +3,7 @@
 // The operations of a transform, which follow from its length alone. How they are divided among launches and threads is
 // decided in plan.cpp, and changes no bit.
 
+#include <algorithm>
 #include <vector>
 
 #include "base/integers.h"
@@ -43,13 +44,14 @@ struct Map {
 
   Kind kind;
   int64_t size = 0;
-  /// Where its numbers start in the table.
+  /// Where its numbers start in the table. For `scale`, it is which of the pass's factors to take.
   int64_t table = 0;
 
   bool needs_position() const { return kind > Kind::scale; }
   bool reads_elsewhere() const { return kind > Kind::chirp; }
 };
 using Maps = std::vector<Map>;
+inline bool needs_position(const Maps& maps) { return std::ranges::any_of(maps, &Map::needs_position); }
 
 /// A transform is some maps around one complex forward transform, the *core*, or around two for Bluestein's method.
 struct Recipe {
@@ -66,6 +68,9 @@ struct Recipe {
   std::vector<Maps> maps;
   /// The number of complex elements, or of pairs, in the result.
   int64_t outputs;
+  /// Whether the input is read as pairs, and the number of complex elements or pairs in it.
+  bool takes_pairs;
+  int64_t inputs;
 
   /// The starts of the parts of the table, which holds complex numbers. It begins with the twiddles: a stage that joins
   /// transforms of size L has that of input j and frequency k at j · L + k.
