@@ -55,6 +55,12 @@ def test_groups_that_wait_for_each_other_compile(nvrtc, length):
         assert compile_errors(nvrtc, ib.explain(result).kernels[0].source("cuda")) is None
 
 
+def test_a_panel_of_qr_compiles_for_a_cluster(nvrtc):
+    source = ib.explain(ib.linalg.qr(ib.asarray(np.ones((4096, 32), np.float32)), mode="r")).ops[0].source("cuda")
+    assert "cluster_dims(16" in source
+    assert compile_errors(nvrtc, source) is None
+
+
 def test_pooling_compiles_with_wide_loads(nvrtc):
     x = ib.moveaxis(ib.reshape(ib.astype(ib.arange(2 * 12 * 12 * 64), ib.bfloat16), (2, 12, 12, 64)), -1, 1)
     y, indices = ib.nn.max_pool(x, 3, 2, 1, return_indices=True)

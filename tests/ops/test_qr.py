@@ -21,7 +21,8 @@ from support.matrices import laid_out
 import isobit as ib
 
 FLOAT32, FLOAT64, COMPLEX64, COMPLEX128 = DTYPES
-pytestmark = pytest.mark.slow_on_opencl
+# The golden suite has these kernels too.
+pytestmark = pytest.mark.exhaustive_on_opencl
 
 
 @pytest.fixture(autouse=True)

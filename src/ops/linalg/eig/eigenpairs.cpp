@@ -3,20 +3,21 @@
 namespace isobit::ops::orthogonal {
 namespace {
 
-/// Makes a block of two rows triangular, by the rotation whose first column is its first eigenvector.
-void rotate_block(const EigTeam& team, const Planes& schur, Value k, const std::array<Number, 2>& vector) {
+/// Makes a block of two rows triangular, by the rotation whose first column is its first eigenvector. With a `size` of
+/// 0, it changes nothing.
+void rotate_block(const EigTeam& team, const Planes& schur, Value k, const std::array<Number, 2>& vector, Value size) {
   const Value scale = unit_scale(max(largest_part(vector[0]), largest_part(vector[1])));
   const Value norm = sqrt(add_square(vector[1] * scale, add_square(vector[0] * scale, scale.like(0))));
   const Number cosine = vector[0] * scale / norm;
   const Number sine = vector[1] * scale / norm;
-  team.for_each(k, team.size, 1, [&](Value column) {
+  team.for_each(k, size, 1, [&](Value column) {
     const Number upper = schur.load(k, column);
     const Number lower = schur.load(k + 1, column);
     schur.store(k, column, multiply_add(conjugate(cosine), upper, conjugate(sine) * lower));
     schur.store(k + 1, column, multiply_add(cosine, lower, -sine * upper));
   });
   meet(team.builder);
-  team.for_each(team.index(0), 2 * team.size, 1, [&](Value row) {
+  team.for_each(team.index(0), 2 * size, 1, [&](Value row) {
     const Number left = schur.load(row, k);
     const Number right = schur.load(row, k + 1);
     schur.store(row, k, multiply_add(cosine, left, sine * right));
@@ -174,14 +175,13 @@ void split_blocks(const EigTeam& team) {
   }
   meet(builder);
   builder.for_range(0, team.size - 1, 1, [&](Value k) {
-    builder.if_then(largest_part(team.work.load(k + 1, k)) != 0, [&] {
-      const BlockEigenvalues block(team, k);
-      team.alone([&] {
-        found.store(zero, k, block.first);
-        found.store(zero, k + 1, block.second);
-      });
-      if (team.has_vectors) rotate_block(team, schur, k, block.vector);
+    const Value is_block = largest_part(team.work.load(k + 1, k)) != 0;
+    const BlockEigenvalues block(team, k);
+    team.alone([&] {
+      found.store(zero, k, block.first, is_block);
+      found.store(zero, k + 1, block.second, is_block);
     });
+    if (team.has_vectors) rotate_block(team, schur, k, block.vector, select(is_block, team.size, 0));
   });
 }
 

@@ -20,7 +20,8 @@ class FrancisIteration {
       team_.alone([&] { h_.store(first, first - 1, zero_, first > 0); });
       const Value has_converged = last - first < 2;
       sweeps.set(select(has_converged, 0, sweeps.get() + 1));
-      builder_.if_then(has_converged, [&] { bottom.set(first - 1); }, [&] { sweep(first, last, sweeps.get()); });
+      bottom.set(select(has_converged, first - 1, last));
+      sweep(first, select(has_converged, first, last), sweeps.get());
     };
     builder_.while_loop([&] { return (bottom.get() >= 0) & (sweeps.get() < most_sweeps); }, step);
     builder_.if_then(bottom.get() >= 0, [&] { team_.alone([&] { team_.set_scale(zero_.real.like(NAN)); }); });
@@ -78,16 +79,20 @@ class FrancisIteration {
     return column;
   }
 
-  /// Makes a bulge at the top of the block, and chases it off the bottom.
+  /// Makes a bulge at the top of the block, and chases it off the bottom. A block of one row stays as it is.
   void sweep(Value first, Value last, Value sweeps) const {
-    const Triple start = first_column(first, shift_for(last, sweeps));
+    const std::array start{NumberVariable(zero_), NumberVariable(zero_), NumberVariable(zero_)};
+    builder_.if_then(first < last, [&] {
+      const Triple column = first_column(first, shift_for(last, sweeps));
+      for (int i = 0; i < 3; ++i) start[i].set(column[i]);
+    });
     meet(builder_);
     builder_.for_range(first, last, 1, [&](Value k) {
       const Value has_bulge = k > first;
       const std::array exists{Value(), Value(), k + 2 <= last};
       Triple x;
       for (int i = 0; i < 3; ++i)
-        x[i] = select_number(has_bulge, h_.load(k + i, k - 1, block::both(has_bulge, exists[i])), start[i]);
+        x[i] = select_number(has_bulge, h_.load(k + i, k - 1, block::both(has_bulge, exists[i])), start[i].get());
       const ReflectorScale scale(max(max(largest_part(x[0]), largest_part(x[1])), largest_part(x[2])));
       for (Number& each : x) each = scale.up(each);
       const Reflector reflector(x[0], add_square(x[2], add_square(x[1], zero_.real)));

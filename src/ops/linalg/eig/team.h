@@ -4,7 +4,8 @@
 #include "ops/linalg/orthogonal/numbers.h"
 
 // The eigenvalues of a general matrix take a series of phases, each of which builds its part of a kernel. One group can
-// go through them all. docs/linalg.md defines their bits.
+// go through them all. docs/linalg.md defines their bits. No barrier is inside a branch, since PoCL would copy the rest
+// of the kernel for each.
 namespace isobit::ops::orthogonal {
 
 /// The rows of the notes, which have the matrix's dtype.

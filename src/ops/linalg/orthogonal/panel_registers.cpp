@@ -94,7 +94,7 @@ class RegisterPanelBody {
 
   /// Gives column j to the other threads of each run.
   void show(Value j) const {
-    builder_.if_then(column_ == j, [&] {
+    builder_.if_then(column_ == min(j, width_ - 1), [&] {
       for (int i = 0; i < run_rows; ++i) shown_.store(shown_at(j, i), held_[i].get());
     });
   }
@@ -192,11 +192,12 @@ class RegisterPanelBody {
         group_dots_.store(member * width_ + column_, access(relay.last_dots).load(member, column_, member < count),
                           member < kernel_.members);
       }
-      builder_.barrier();
-      reflect(j - 1, group_dots_, kernel_.members);
     });
+    builder_.barrier();
+    builder_.if_then(j > 0, [&] { reflect(j - 1, group_dots_, kernel_.members); });
+    // The last launch has no use for these, but a barrier inside a branch makes PoCL's compiler slow.
+    find_dots(j);
     builder_.if_then(j < steps, [&] {
-      find_dots(j);
       builder_.if_then(run_ == 0,
                        [&] { access(relay.dots).store(member_, column_, total(run_dots_, runs_, column_)); });
       builder_.if_then(is_top_,
