@@ -46,7 +46,7 @@ class Balancer {
   Number balanced(Value row, Value column) const {
     return input_.load(row, column) * team_.two_to(team_.entry(shift_entry, column) - team_.entry(shift_entry, row));
   }
-  Value exponent(Value x) const { return convert(math::word_of(abs(x)) >> fraction_bits(x.dtype()), int64); }
+  static Value exponent(Value x) { return convert(math::word_of(abs(x)) >> fraction_bits(x.dtype()), int64); }
 
   void count_links(Value i) const {
     const ir::Variable in_row(team_.index(0));

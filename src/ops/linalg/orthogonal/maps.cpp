@@ -74,7 +74,7 @@ class StackMap {
   }
 
  private:
-  fusion::Port port(const Tensor& x) const {
+  static fusion::Port port(const Tensor& x) {
     Strides strides = x.view.strides;
     if (x.view.shape[1] == 1) strides[1] = 0;
     return {x.slot, x.view.offset, strides};

@@ -240,10 +240,10 @@ void RegisterPanel::build(KernelBuilder& builder) const { RegisterPanelBody(buil
 int runs_of_group(const Panel& panel, const Target& target) {
   const int element_bytes = itemsize(panel.columns.dtype);
   const int64_t runs = ceil_pow2(ceil_div(panel.most_rows, run_rows));
-  // The second bound is for registers, and the third for shared memory.
-  const int64_t most = std::min(
-      {target.max_group_size / panel.width(), 4096 / element_bytes / panel.width(), std::min(256 / element_bytes, 32)});
-  const int64_t usual = std::min<int64_t>({runs, most, usual_threads(target) / panel.width()});
+  const int for_registers = 4096 / element_bytes / panel.width();
+  const int for_shared_memory = std::min(256 / element_bytes, 32);
+  const int64_t most = std::min({target.max_group_size / panel.width(), for_registers, for_shared_memory});
+  const int64_t usual = std::min({runs, most, int64_t{usual_threads(target) / panel.width()}});
   const int64_t for_cluster = runs / target.max_cluster_size;
   return static_cast<int>(for_cluster <= most ? std::max(usual, for_cluster) : usual);
 }
