@@ -70,7 +70,7 @@ def eig() -> Iterator[Row]:
 
 def eigh() -> Iterator[Row]:
     for dtype in FLOATS:
-        for shape in (1024, 1024), (1100, 1100), (256, 256), (1000, 32, 32), (10_000, 3, 3):
+        for shape in (1024, 1024), (1000, 32, 32), (10_000, 3, 3):
             yield Row(label("eigh", dtype, shape), lambda linalg, x: tuple(linalg.eigh(x)), (definite(dtype, *shape),))
 
 
@@ -79,7 +79,7 @@ def svd() -> Iterator[Row]:
         return tuple(linalg.svd(x, full_matrices=False))
 
     for dtype in FLOATS:
-        for shape in (1024, 1024), (1100, 1100), (10_000, 256), (1000, 32, 32), (10_000, 3, 3):
+        for shape in (1024, 1024), (1000, 32, 32), (10_000, 3, 3):
             yield Row(label("svd", dtype, shape), reduced, (random(dtype, *shape),))
 
 
