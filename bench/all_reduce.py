@@ -2,7 +2,9 @@
 
 import argparse
 import contextlib
+import os
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -45,6 +47,7 @@ def main() -> None:
     parser.add_argument("--megabytes", type=float, nargs="+", default=[100])
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     print("| Ranks | MB | gloo, ms | ordered, ms | Ratio |\n|---|---|---|---|---|", flush=True)
     for ranks in options.ranks:
         with tempfile.TemporaryDirectory() as folder:

@@ -78,7 +78,9 @@ def _reduce_piece(reduction: str, rank: int, rows: Tensor, own: Tensor, target: 
     piece = target[place]
     if len(piece):
         call = reduction, rank, rows, piece if own is target else own[place], piece
-        outcome = translating_errors(functools.partial(_PROGRAMS.run, _record, None, call, None), can_repeat=True)
+        # A CPU's pieces are small, and its other threads would only get in the way of the messages.
+        with ib.options(threads=1):
+            outcome = translating_errors(functools.partial(_PROGRAMS.run, _record, None, call, None), can_repeat=True)
         assert outcome is not NotImplemented
     return piece
 
