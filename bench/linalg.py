@@ -53,7 +53,7 @@ def solve() -> Iterator[Row]:
 
 def inv() -> Iterator[Row]:
     for dtype in FLOATS:
-        yield Row(label("inv", dtype, (2048, 2048)), lambda linalg, x: linalg.inv(x), (random(dtype, 2048, 2048),))
+        yield Row(label("inv", dtype, (1024, 1024)), lambda linalg, x: linalg.inv(x), (random(dtype, 1024, 1024),))
 
 
 def qr() -> Iterator[Row]:

@@ -93,6 +93,12 @@ def test_factors_of_rectangles(device, shape):
         assert_same_bits(own, expected)
 
 
+def test_columns_too_long_for_shared_memory():
+    a = gaussian("complex128", 1100, 9)
+    for own, expected in zip(linalg.lu_factor(*on("interp-warp64", a)), model.lu_factor(a), strict=True):
+        assert_same_bits(own, expected)
+
+
 @pytest.mark.exhaustive_on_opencl
 @pytest.mark.parametrize("upper", [False, True])
 def test_only_one_triangle_is_read_in_any_layout(device, upper):

@@ -7,10 +7,6 @@
 namespace isobit::ops::triangular {
 namespace {
 
-int tune(const char* n, int d) {
-  const char* v = std::getenv((std::string("ISOBIT_TUNE_") + n).c_str());
-  return v ? std::atoi(v) : d;
-}  // TUNE
 /// The most columns of a slice that is not its whole panel.
 constexpr int widest_slice = 32;
 
@@ -271,7 +267,7 @@ class PanelPlanner {
       constexpr int other_shared_bytes = 6 << 10;
       lanes_ = height_ > 256 ? target.vector_bytes / itemsize(dtype_) : 1;
       // With no shuffles, each thread looks at the candidates of all.
-      const int most_threads = std::min(target.has_shuffles ? tune("T", 512) : 64, target.max_group_size);
+      const int most_threads = std::min(target.has_shuffles ? 512 : 64, target.max_group_size);
       threads_ = static_cast<int>(std::min<int64_t>(std::max<int64_t>(ceil_pow2(height_) / lanes_, 32), most_threads));
       staged_elements_ =
           static_cast<int>(std::min<int64_t>(std::max<int64_t>(ceil_pow2(pitch(0) * widest), 256),
@@ -298,7 +294,6 @@ class PanelPlanner {
     // A wide slice takes longer, but less work in all.
     const int64_t most_whole = count_ >= plan_.target.multiprocessors / 4 ? block_side : 2 * widest_slice;
     if (is_staged ? rows <= most_whole && fitting >= columns.size() : rows <= widest_slice) widest = block_side;
-    widest = widest == block_side ? widest : std::min<int64_t>(widest, tune("W", 32));  // TUNE
     const int64_t width = ceil_div(columns.size(), ceil_div(columns.size(), widest));
     for (int64_t first = columns.first; first < columns.end; first += width) {
       const Span slice{first, std::min(first + width, columns.end)};
@@ -310,7 +305,6 @@ class PanelPlanner {
       if (others == 0) continue;
       LaunchBuilder rest(plan_, "update_columns", count_ * others, count_ * rows * others * ceil_div(slice.size(), 8));
       rest.group_size = threads_;
-      if (threads_ >= 256) rest.group_size = tune("U", threads_);  // TUNE
       rest.finish(ApplySlice{pass(rest, columns, slice), rest.pass(columns.first), rest.pass(others)});
     }
   }
