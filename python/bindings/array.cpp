@@ -198,8 +198,11 @@ void bind_array(nb::module_& module) {
       .def_prop_ro("size", &Array::size)
       .def_prop_ro("dtype", &Array::dtype)
       .def_prop_ro("device", &Array::device)
-      .def_prop_ro("T", &transpose, "The array with its axes reversed.")
-      .def_prop_ro("mT", &matrix_transpose, "The array with its last two axes swapped.")
+      .def_prop_ro(
+          "T", [](const Array& x) { return noted_view(x, transpose(x)); }, "The array with its axes reversed.")
+      .def_prop_ro(
+          "mT", [](const Array& x) { return noted_view(x, matrix_transpose(x)); },
+          "The array with its last two axes swapped.")
       .def(
           "view",
           [](const Array& self, DTypeLike dtype) {

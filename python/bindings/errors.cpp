@@ -62,10 +62,10 @@ void bind_errors(nb::module_& module) {
                             PyExc_RuntimeError);
   own.race =
       define_error(module, "RaceError", "A kernel's tile programs pass a variable to each other.", PyExc_RuntimeError);
-  own.linalg = PyErr_NewExceptionWithDoc("isobit.linalg.LinAlgError",
+  own.linalg = PyErr_NewExceptionWithDoc((nb::cast<std::string>(module.attr("__name__")) + ".LinAlgError").c_str(),
                                          "A matrix is singular, is not positive definite, or has the wrong shape.",
                                          PyExc_ValueError, nullptr);
-  module.attr("_LinAlgError") = own.linalg;
+  module.attr("LinAlgError") = own.linalg;
   nb::register_exception_translator(translate, &own);
 }
 

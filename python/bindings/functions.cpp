@@ -59,8 +59,12 @@ void bind_manipulation(nb::module_& module) {
       [](const Array& x, const Sizes& shape, std::optional<bool> copy) { return reshape(x, to_shape(shape), copy); },
       "x"_a, "shape"_a, nb::kw_only(), "copy"_a = nb::none(),
       "The elements in another shape; a view where strides allow. One size may be -1.");
-  module.def("permute_dims", with_sizes(permute_dims), "x"_a, "axes"_a, "A view with the axes in this order.");
-  module.def("matrix_transpose", &matrix_transpose, "x"_a, "A view with the last two axes swapped.");
+  module.def(
+      "permute_dims", [](const Array& x, const Sizes& axes) { return noted_view(x, permute_dims(x, to_shape(axes))); },
+      "x"_a, "axes"_a, "A view with the axes in this order.");
+  module.def(
+      "matrix_transpose", [](const Array& x) { return noted_view(x, matrix_transpose(x)); }, "x"_a,
+      "A view with the last two axes swapped.");
   module.def("broadcast_to", with_sizes(broadcast_to), "x"_a, "shape"_a,
              "A view that repeats x along new axes and axes of size 1.");
   module.def("expand_dims", with_sizes(expand_dims), "x"_a, "axis"_a = 0, "A view with axes of size 1 added.");
@@ -80,7 +84,9 @@ void bind_manipulation(nb::module_& module) {
       "The shape that arrays of these shapes broadcast to.");
   module.def(
       "moveaxis",
-      [](const Array& x, const Sizes& from, const Sizes& to) { return moveaxis(x, to_shape(from), to_shape(to)); },
+      [](const Array& x, const Sizes& from, const Sizes& to) {
+        return noted_view(x, moveaxis(x, to_shape(from), to_shape(to)));
+      },
       "x"_a, "source"_a, "destination"_a, "A view with some axes moved to new places. The others keep their order.");
   module.def(
       "unstack",

@@ -133,6 +133,11 @@ nb::list few_references(const nb::tuple& arguments, const nb::dict& keywords, Py
 
 void note_part(const Array& whole, const Array& part) { add_part(whole, part, false); }
 
+Array noted_view(const Array& x, Array view) {
+  if (find_part(x) != nullptr) note_part(x, view);
+  return view;
+}
+
 void require_visible_update(nb::handle x) {
   const Array& array = *nb::inst_ptr<Array>(x);
   // One reference is the running statement's. From Python 3.14 on it may be borrowed, and too high a count is safe.

@@ -85,6 +85,8 @@ std::optional<Update> take_update(const Array& x, nb::handle key, nb::handle val
 
 /// `part` comes from indexing `whole`, which a store to it does not reach.
 void note_part(const Array& whole, const Array& part);
+/// Gives `view`, which has the axes of `x` in another order. It counts as a part if `x` does.
+Array noted_view(const Array& x, Array view);
 
 /// Refuses an update of a loop's row, or of a slice that a function was given, if nothing can use it afterwards.
 void require_visible_update(nb::handle x);

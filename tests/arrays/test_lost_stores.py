@@ -228,12 +228,28 @@ def test_a_store_that_nobody_could_see_is_refused(scope):
     assert not ib.any(x)
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "row = x[0]\nrow += 1\nout.extend(x)",
+        "a, b = x\nb[0] = 1\nout.append(a)",
+        "for i in range(2):\n    column = x.T[i:].T\n    column += 1\n    out.append(x)",
+    ],
+)
+def test_a_named_slice_that_its_function_drops_is_refused(source):
+    with pytest.raises(TypeError, match="not used again"):
+        run(source, "function", ib.zeros((2, 3)))
+    run(source, "module", ib.zeros((2, 3)))
+
+
 ONES, ZEROS = [1, 1, 1], [0, 0, 0]
 SEEN = [
     ("x[0] += 1\nout.extend(x)", [ONES, ZEROS]),
-    ("row = x[0]\nrow += 1\nout.extend(x)", [ZEROS, ZEROS]),
+    ("row = x[0]\nrow += 1\nout += row, *x", [ONES, ZEROS, ZEROS]),
     ("row = x[0]\nrow[:] = 1\nout += row, x[0]", [ONES, ZEROS]),
-    ("a, b = x\na += 1\nb += 1\nout.append(a)", [ONES]),
+    ("a, b = x\na += 1\nb += 1\nout += a, b", [ONES, ONES]),
+    ("row = x[0]\nout.append(row)\nrow += 1", [ONES]),
+    ("row = x[0]\nfor _ in range(2):\n    row += 1\n    row = row / 2\nout.append(row * 4)", [[3, 3, 3]]),
     ("rows = list(x)\nrows[1] += 1\nrows[0][:] = 1\nout += rows", [ONES, ONES]),
     ("rows = list(x)\nfor row in rows:\n    row += 1\nout += rows", [ONES, ONES]),
     ("for row in x:\n    row += 1\n    out.append(row)", [ONES, ONES]),
@@ -314,7 +330,7 @@ SEEN = [
     ),
     ("parts = (x[0],)\nadd(*parts, amount=[len(out) + 1][0])\nout += parts", [ONES]),
     ("parts = (x[0],)\nbump(*(parts if len(x) else [x]))\nout += parts", [ONES]),
-    ("row = x[0]\nrow += 1\nbump_plainly(ib.zeros(3))", []),
+    ("bump_plainly(ib.zeros(3))", []),
     ("out.append((lambda part: part.__iadd__(1))(x[0]))", [ONES]),
     ("for v in x[0]:\n    for _ in range(2):\n        assert v < 2\n        v += 1", []),
     ("out.append(x[0])\nbump_plainly(out[0])", [ONES]),

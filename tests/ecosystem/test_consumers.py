@@ -78,3 +78,15 @@ def test_transforms_and_estimators_run_on_isobits_own_kernels(name):
         """,
         SCIPY_ARRAY_API=1,
     )
+
+
+def test_scipys_store_through_a_slice_is_refused():
+    run_python(
+        """
+        import pytest, scipy.signal
+
+        with ib.options(jit="never"), pytest.raises(TypeError, match="not used again"):
+            scipy.signal.oaconvolve(ib.ones(200), ib.ones(5))
+        """,
+        SCIPY_ARRAY_API=1,
+    )

@@ -93,7 +93,7 @@ def _has_other_effects(code: Sequence[Step], numbers: range, name: str, now: int
 
 @functools.lru_cache(maxsize=256)
 def is_used_after(code: CodeType, offset: int, name: str) -> bool:
-    """Whether a variable can be read other than to update it, before a `for` gives it its next value."""
+    """Whether a variable can be read other than to update it, before it is given its next value."""
     if _is_read_by_inner_function(code, name) or not _INDIRECT.isdisjoint(code.co_names):
         return True
     all_steps, now, seen = steps(code), step_at(code, offset + 1) - 1, set()
@@ -106,6 +106,8 @@ def is_used_after(code: CodeType, offset: int, name: str) -> bool:
         seen.add(number)
         step = all_steps[number]
         if step.operation == "FOR_ITER" and name in dict(_targets(all_steps, number)):
+            continue
+        if (step.operation, step.argument) == ("store", name) and all_steps[number - 1].operation != "update":
             continue
         if _loads(step, name):
             if (end := _end_of_update(all_steps, number)) is not None:

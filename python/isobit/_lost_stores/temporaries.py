@@ -1,4 +1,4 @@
-"""Finds the stores that nobody could see: those to a temporary argument, and to a loop's row that is then dropped.
+"""Finds the stores that nobody could see: those to a temporary argument, and to a slice or a row that is then dropped.
 
 An array is dropped if each reference to it is known to end with no further read. Any other reference allows the store.
 """
@@ -27,7 +27,7 @@ _POOLS = ("concurrent.futures.thread", "multiprocessing.pool")
 # The updates that are known not to be lost, because their own function names or reads the array. Looking at a frame's
 # variables takes as long as several ops, so it is done once for each. The key is the id of the code, the update's
 # offset in it, and the number of the argument. The value is the code, so that its id is not reused.
-_visible: dict[tuple[int, int, int], CodeType] = {}
+_visible: dict[tuple[int, int, int | None], CodeType] = {}
 _MOST_VISIBLE = 1024
 
 
@@ -117,11 +117,12 @@ def _has_own_sequence(frame: FrameType, loop: Loop) -> bool:
     return iterates_new_sequence(code, loop.step, loop.path)
 
 
-def _is_dropped(x: Array, references: int, caller: FrameType, operand: int, argument: int = 0) -> bool:
+def _is_dropped(x: Array, references: int, caller: FrameType, operand: int, argument: int | None = None) -> bool:
     """Whether nothing can read the array after the update that `caller` is running.
 
     `references` counts the array's references, without the update's own. `operand` of them belong to the running
-    statement, unless a variable has lent the array to it with no new reference.
+    statement, unless a variable has lent the array to it with no new reference. `argument` is the array's number
+    in the call of a kernel or a compiled function, if that makes the update.
     """
     place = id(caller.f_code), caller.f_lasti, argument
     if references > 0 and place in _visible:
@@ -142,8 +143,10 @@ def _is_dropped(x: Array, references: int, caller: FrameType, operand: int, argu
             # The iterator holds its row, and so does a `map` that passes it on.
             return references <= (1 + ("map" in code.co_names and not held) if is_row else 0)
         loops = [(name, loop) for name in names if (loop := loop_of(code, offset, name))]
-        # A slice with a name is a value of its own.
-        if (others and not loops) or any(is_used_after(code, offset, name) for name in names):
+        # A global or a cell may be read elsewhere, and a kernel may take a named slice as its scratch space.
+        is_local = code.co_flags & inspect.CO_OPTIMIZED and {*code.co_cellvars, *code.co_freevars}.isdisjoint(others)
+        may_end_here = is_local and frame is caller and argument is None
+        if (others and not loops and not may_end_here) or any(is_used_after(code, offset, name) for name in names):
             if frame is caller:
                 if len(_visible) >= _MOST_VISIBLE:
                     _visible.clear()
@@ -158,6 +161,8 @@ def _is_dropped(x: Array, references: int, caller: FrameType, operand: int, argu
             if is_row:
                 return is_alone or (frame is caller and not is_passed_on(code, offset, name, loop))
             return is_alone and _has_own_sequence(frame, loop)
+        if others:
+            break
         frame = _users_frame(frame.f_back)
     return references <= 0
 

@@ -3,13 +3,11 @@
 A matrix has the same bits on every device, alone or in any batch.
 """
 
-from .._core import _LinAlgError, matmul, matrix_transpose, tensordot, vecdot
+from .._core import LinAlgError, matmul, matrix_transpose, tensordot, vecdot
 from ._orthogonal import eig, eigvals, qr
 from ._plain import cross, diagonal, matrix_norm, matrix_power, outer, trace, vector_norm
 from ._spectral import eigh, eigvalsh, lstsq, matrix_rank, pinv, svd, svdvals
 from ._triangular import cholesky, cholesky_solve, det, inv, lu_factor, lu_solve, slogdet, solve, solve_triangular
-
-LinAlgError = _LinAlgError
 
 __all__ = [
     "LinAlgError",
