@@ -43,7 +43,7 @@ definitions=()
 case $task in
   address)
     build address "$address" isobit_command isobit_tests
-    run_tests "interp --only elementwise rows schedules creation" "interp --only products convolution indexing kernels"
+    run_tests "interp --only elementwise rows schedules creation fft" "interp --only products convolution linalg indexing kernels"
     ;;
   thread)
     build thread -fsanitize=thread isobit_command isobit_tests

@@ -186,12 +186,12 @@ small_qr	.	.	.	.	.	.	.	.	.	.	.	fb3772e1	.	.	d3e08e8f
 qr_in_panels	.	.	.	.	.	.	.	.	.	.	.	bd710cb8	.	.	.
 tall_qr	.	.	.	.	.	.	.	.	.	.	.	.	f904630a	ec5929be	.
 eig	.	.	.	.	.	.	.	.	.	.	.	.	1f139ab3	e3c4870c	.
-scaled_norms	.	.	.	.	.	.	.	.	.	.	.	44fad577	.	f1f150b6	.
-matrix_power	.	.	.	.	.	.	.	.	.	.	.	509429aa	.	.	.
 eigh_by_jacobi	.	.	.	.	.	.	.	.	.	.	.	.	.	7e2ff969	.
 svd_by_jacobi	.	.	.	.	.	.	.	.	.	.	.	.	9d969025	.	.
 eigvalsh_by_band	.	.	.	.	.	.	.	.	.	.	.	.	.	.	6b48d564
 svd_by_band	.	.	.	.	.	.	.	.	.	.	.	e659cd6f	.	.	.
+scaled_norms	.	.	.	.	.	.	.	.	.	.	.	44fad577	.	f1f150b6	.
+matrix_power	.	.	.	.	.	.	.	.	.	.	.	509429aa	.	.	.
 gather_rows	.	14228d56	.	.	6c09e342	.	.	.	.	66ec1d60	.	ac521af5	.	.	f0d52910
 gather_elements	.	.	.	.	.	.	.	.	.	.	.	3c23e07f	.	.	.
 mask	.	2b9253c3	.	.	8ebf60ee	.	.	.	.	b2e85d45	.	93fe4dee	.	.	16ddbc6a
@@ -283,6 +283,6 @@ random_poisson	.	.	.	.	.	.	.	.	.	.	.	12377407	777afeef	.	.
 fft	.	.	.	.	.	.	.	.	.	.	.	.	.	f952c954	.
 ifft_columns	.	.	.	.	.	.	.	.	.	.	.	.	.	.	11e26252
 rfft_padded	.	.	.	.	.	.	.	.	.	.	.	7e636a67	.	.	.
-irfft	.	.	.	.	.	.	.	.	.	.	.	.	.	92a8b489	.
+irfft2	.	.	.	.	.	.	.	.	.	.	.	.	.	4fbfaf90	.
 fft_convolved	.	.	.	.	.	.	.	.	.	.	.	.	.	e1e17c8e	.
 )"

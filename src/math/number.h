@@ -31,6 +31,25 @@ inline Number splat(const Number& x, int lanes) {
   return per_part([&](Value part) { return splat(part, lanes); }, x);
 }
 
+inline Number conjugate(const Number& x) { return {x.real, x.is_complex() ? -x.imag : Value()}; }
+
+class NumberVariable {
+ public:
+  explicit NumberVariable(const Number& initial) : real_(initial.real) {
+    if (initial.is_complex()) imag_.emplace(initial.imag);
+  }
+
+  Number get() const { return {real_.get(), imag_ ? imag_->get() : Value()}; }
+  void set(const Number& x) const {
+    real_.set(x.real);
+    if (imag_) imag_->set(x.imag);
+  }
+
+ private:
+  ir::Variable real_;
+  std::optional<ir::Variable> imag_;
+};
+
 /// The least power of two that is past an integer dtype's range.
 inline double past_range(DType dtype) { return std::ldexp(1.0, bit_width(dtype) - (is_signed(dtype) ? 1 : 0)); }
 

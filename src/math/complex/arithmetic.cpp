@@ -34,22 +34,10 @@ Number divide_specials(Number a, Number b) {
       a, direction);
 }
 
-struct ComplexVariable {
-  explicit ComplexVariable(const Number& z) : real(z.real), imag(z.imag) {}
-  Number get() const { return {real.get(), imag.get()}; }
-  void set(const Number& z) const {
-    real.set(z.real);
-    imag.set(z.imag);
-  }
-
-  ir::Variable real;
-  ir::Variable imag;
-};
-
 /// The product of z, z², z⁴, ... for the bits of `count` that are set, from the lowest up.
 Number natural_power(const Number& z, Value count) {
-  const ComplexVariable product({z.real.like(1), z.real.like(0)});
-  const ComplexVariable square(z);
+  const NumberVariable product({z.real.like(1), z.real.like(0)});
+  const NumberVariable square(z);
   const ir::Variable rest(count);
   const ir::Variable is_empty(count == count);  // NOLINT(misc-redundant-expression): true in every lane
   count.builder().while_loop([&] { return any(rest.get() != 0); },
@@ -113,7 +101,7 @@ Number whole_power(Number z, Number exponent) {
   const Value count = exponent.real;
   if (!is_signed(count.dtype())) return natural_power(z, count);
   const Number product = natural_power(z, bits(abs(count)));
-  const ComplexVariable result(product);
+  const NumberVariable result(product);
   count.builder().if_then(any(count < 0), [&] {
     // Products that go on past an overflow leave NaN in both parts, though the reciprocal is as good as 0.
     const Value overflowed = is_nan(product.real) & is_nan(product.imag) & !isnan(z).real;

@@ -5,7 +5,9 @@
 // Arithmetic on real or complex numbers, for kernels that serve both, and the memory that holds them.
 namespace isobit::ops::orthogonal {
 
+using math::conjugate;
 using math::Number;
+using math::NumberVariable;
 using math::per_part;
 using math::select_number;
 
@@ -18,7 +20,6 @@ inline Number operator*(const Number& x, Value factor) {
 inline Number operator/(const Number& x, Value divisor) {
   return per_part([&](Value part) { return part / divisor; }, x);
 }
-inline Number conjugate(const Number& x) { return {x.real, x.is_complex() ? -x.imag : Value()}; }
 
 inline Number operator*(const Number& a, const Number& b) {
   if (!a.is_complex()) return {a.real * b.real};
@@ -45,17 +46,6 @@ inline Number zero_of(ir::Builder& builder, DType dtype, int lanes = 1) {
   const Value zero = builder.constant({part_dtype(dtype), lanes}, 0);
   return {zero, is_complex(dtype) ? zero : Value()};
 }
-
-class NumberVariable {
- public:
-  explicit NumberVariable(const Number& initial) : fields_(block::fields_of(initial)) {}
-
-  Number get() const { return block::number_of(fields_.get()); }
-  void set(const Number& value) const { fields_.set(block::fields_of(value)); }
-
- private:
-  block::FieldsVariable fields_;
-};
 
 /// Numbers in the memory of a group or of a thread, with each part in an array of its own.
 class NumberScratch {

@@ -17,8 +17,6 @@ Number less_product(const Number& c, const Number& a, const Number& b) {
   return {fma(a.imag, b.imag, fma(minus_real, b.real, c.real)), fma(-a.imag, b.real, fma(minus_real, b.imag, c.imag))};
 }
 
-Number conjugate(const Number& x) { return x.is_complex() ? math::complex::conj(x) : x; }
-
 Number scaled(const Number& x, Value factor) {
   return math::per_part([&](Value part) { return part * factor; }, x);
 }

@@ -7,11 +7,12 @@
 namespace isobit::ops::triangular {
 
 using ir::Input;
+using math::conjugate;
 using math::Number;
+using math::NumberVariable;
 
 /// c - a b, with one fma, or with four for complex numbers. `a` is the triangular factor's element.
 Number less_product(const Number& c, const Number& a, const Number& b);
-Number conjugate(const Number& x);
 Number scaled(const Number& x, Value factor);
 /// What pivots are compared by: |real| + |imag|.
 Value pivot_size(const Number& x);
@@ -28,16 +29,6 @@ class Divisor {
   /// The conjugate of a complex divisor, scaled so that its larger part has size 1.
   Number turn_;
   Value denominator_;
-};
-
-class NumberVariable {
- public:
-  explicit NumberVariable(const Number& initial) : fields_(block::fields_of(initial)) {}
-  Number get() const { return block::number_of(fields_.get()); }
-  void set(const Number& x) const { fields_.set(block::fields_of(x)); }
-
- private:
-  block::FieldsVariable fields_;
 };
 
 /// A tensor of (count, rows, columns), as a launch has passed it.
