@@ -58,12 +58,12 @@ def inv() -> Iterator[Row]:
 
 def qr() -> Iterator[Row]:
     for dtype in FLOATS:
-        for shape in (4096, 4096), (3000, 3000), (1024, 1024), (8192, 2048), (100_000, 64), (1000, 16, 16):
+        for shape in (4096, 4096), (1024, 1024), (100_000, 64), (1000, 16, 16):
             yield Row(label("qr", dtype, shape), lambda linalg, x: linalg.qr(x).Q, (random(dtype, *shape),))
 
 
 def eig() -> Iterator[Row]:
-    for shape in (1000, 1000), (200, 200), (1000, 8, 8):
+    for shape in (1000, 1000), (100, 8, 8):
         operands = (random(np.float64, *shape),)
         yield Row(label("eig", np.float64, shape), lambda linalg, x: linalg.eig(x).eigenvectors, operands)
 
