@@ -58,7 +58,7 @@ def test_the_gap_is_zero_at_each_step(folder, torch_device, steps, capsys):
         assert printed("cpu", "isobit") == own
 
 
-def trained_by_trl(folder, output, device):
+def trained_by_trl(folder, output, device, padding):
     trl, datasets = pytest.importorskip("trl"), pytest.importorskip("datasets")
     # It remembers the device of the last run.
     AcceleratorState._reset_state(reset_partial_state=True)
@@ -75,6 +75,7 @@ def trained_by_trl(folder, output, device):
         disable_tqdm=True,
         report_to="none",
     )
+    arguments.pad_to_multiple_of = padding
     with isobit.torch.mode(ordering="hopper"):
         trainer = trl.GRPOTrainer(
             folder,
@@ -89,7 +90,8 @@ def trained_by_trl(folder, output, device):
 
 
 def test_trl_gives_the_same_weights_twice(folder, tmp_path, torch_device):
-    assert trained_by_trl(folder, tmp_path, torch_device) == trained_by_trl(folder, tmp_path, "cpu")
+    """TRL's default for the padding is "auto" on an H100, and None on a CPU."""
+    assert trained_by_trl(folder, tmp_path, torch_device, "auto") == trained_by_trl(folder, tmp_path, "cpu", None)
 
 
 def test_trl_takes_no_path_of_a_gpu_in_the_mode():

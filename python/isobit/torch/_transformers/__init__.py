@@ -4,6 +4,8 @@ A mask alone cannot say how many keys a cache has dropped, and it grows with the
 a model makes carry the positions that they stand for, and its attention function reads those.
 """
 
+import functools
+
 from .._patching import when_imported
 from . import attention, experts, mamba, masks, trainer, trl
 
@@ -15,3 +17,5 @@ for _family in mamba.FAMILIES:
     when_imported(f"transformers.models.{_family}.modeling_{_family}", mamba.patch)
 for _module in trl.MODULES:
     when_imported(f"trl.{_module}", trl.patch)
+for _method in trl.METHODS:
+    when_imported(f"trl.trainer.{_method.lower()}_trainer", functools.partial(trl.patch_trainer, _method))
