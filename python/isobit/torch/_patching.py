@@ -44,7 +44,8 @@ def when_imported(name: str, patch: Callable[[ModuleType], None]) -> None:
         def find_spec(self, wanted: str, path: Any, target: Any = None) -> ModuleSpec | None:
             if wanted != name:
                 return None
-            others = (each.find_spec(wanted, path, target) for each in sys.meta_path if each is not self)
+            # Only later finders are asked, since an earlier one may be another of these, which has asked this one.
+            others = (each.find_spec(wanted, path, target) for each in sys.meta_path[sys.meta_path.index(self) + 1 :])
             if (spec := next(filter(None, others), None)) is not None:
 
                 @patches(spec.loader, "exec_module")

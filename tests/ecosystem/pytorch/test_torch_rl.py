@@ -1,5 +1,6 @@
 """Reinforcement learning: the example's gap between sampler and trainer, and TRL's GRPOTrainer."""
 
+import importlib
 import re
 import string
 from types import SimpleNamespace
@@ -100,7 +101,8 @@ def test_trl_takes_no_path_of_a_gpu_in_the_mode():
     assert utils._supports_trl_loss_kernel(logits) and "cpu" not in chunked._MM_OUT_DTYPE_DEVICES
     with isobit.torch.mode():
         assert not utils._supports_trl_loss_kernel(logits) and "cpu" in chunked._MM_OUT_DTYPE_DEVICES
-        assert not utils._use_triton(logits.device) and not chunked._use_triton(logits.device)
+        for module in (utils, chunked, importlib.import_module("trl.trainer.distillation_trainer")):
+            assert not module._use_triton(logits.device)
 
 
 @pytest.mark.parametrize(("function", "batch"), [(torch.addmm, ()), (torch.baddbmm, (2,))])

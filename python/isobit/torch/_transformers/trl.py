@@ -42,7 +42,8 @@ def patch_trainer(method: str, module: ModuleType) -> None:
             if is_active() and isinstance(config, config_type) and vars(config).get("pad_to_multiple_of") == "auto":
                 config.pad_to_multiple_of = None
 
-    if (config_type := getattr(module, f"{method}Config", None)) is None:
+    config_type: Any = getattr(module, f"{method}Config", None)
+    if config_type is None:
         return
 
     # The first is for the trainer's default config, and the second for one that was made outside the mode.
