@@ -319,6 +319,22 @@ def test_a_loop_that_is_left_early_stops_the_optimizer():
         optimizer.step()
 
 
+def test_earlier_gradients_do_not_hide_a_loop_that_is_left_early():
+    with isobit.torch.mode():
+        model = layers("cpu")
+        optimizer = torch.optim.SGD(model.parameters())
+        model(batch(0)).sum().backward()
+        optimizer.zero_grad(set_to_none=False)
+        for number in accumulate(model, range(2)):
+            model(batch(number)).sum().backward()
+            break
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        with pytest.raises(RuntimeError, match="set when the loop ends"):
+            optimizer.step()
+        model(batch(0)).sum().backward()
+        optimizer.step()
+
+
 def test_bad_arguments_are_named():
     model = layers("cpu")
     with pytest.raises(RuntimeError, match="needs the mode"):

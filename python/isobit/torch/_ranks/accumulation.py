@@ -31,6 +31,8 @@ _ANNOUNCING = "accumulate, to tell idle ranks what comes next"
 _UNFINISHED: "weakref.WeakValueDictionary[int, torch.Tensor]" = weakref.WeakValueDictionary()
 # The ids of those whose step is still running.
 _OPEN: set[int] = set()
+# By their ids, gradients from before an unfinished step, to which no backward pass has added since.
+_STALE: "weakref.WeakValueDictionary[int, torch.Tensor]" = weakref.WeakValueDictionary()
 
 
 def accumulate(
@@ -131,6 +133,8 @@ class Step:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._undo.close()
         if kind is not None or self._turn < self._count:
+            for parameter in self._parameters.values():
+                _mark_stale(parameter)
             return
         if self.total_count:
             self._finish()
@@ -215,13 +219,27 @@ class Step:
         return self._link.start(Head(self._ordering, call), job, tensors, is_async)
 
 
+def _mark_stale(parameter: torch.Tensor) -> None:
+    if parameter.grad is None or not parameter.requires_grad:
+        return
+    _STALE[id(parameter.grad)] = parameter.grad
+    # The hook stays, since FSDP2 calls hooks from a loop that a removal would break.
+    if _mark_fresh not in (parameter._post_accumulate_grad_hooks or {}).values():
+        parameter.register_post_accumulate_grad_hook(_mark_fresh)
+
+
+def _mark_fresh(parameter: torch.Tensor) -> None:
+    _STALE.pop(id(parameter.grad), None)
+
+
 @functools.cache
 def _watch_optimizers() -> None:
-    """A loop that is left early cannot raise, and an optimizer would quietly skip parameters that have no gradient."""
+    """A loop that is left early cannot raise, and an optimizer would quietly take no gradients, or old ones."""
 
     def require_gradients(optimizer: torch.optim.Optimizer, *_: Any) -> None:
         own = (x for group in optimizer.param_groups for x in group["params"]) if _UNFINISHED else ()
-        if (unfinished := [x for x in own if id(x) in _UNFINISHED]) and all(x.grad is None for x in unfinished):
+        gradients = [x.grad for x in own if id(x) in _UNFINISHED]
+        if gradients and all(each is None or id(each) in _STALE for each in gradients):
             raise RuntimeError(
                 "isobit.torch.accumulate: the gradients are set when the loop ends, and it has not; step after the "
                 "loop, and leave it neither by break nor through zip"
