@@ -68,4 +68,4 @@ if __name__ == "__main__":
     for name in settings.devices:
         result = simulate(name, settings.size, settings.steps)
         paint(result, settings.picture)
-        print(f"{name:<10}{ib.digest(result)[:16]}  {settings.picture}")
+        print(f"{name:<9} {ib.digest(result)[:16]}  {settings.picture}")
