@@ -239,3 +239,17 @@ def test_tolerances_broadcast_with_the_batch():
 def test_bad_arguments_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_a_singular_value_that_overflows_loses_no_rank(dtype):
+    top = np.finfo(dtype).max
+    host = (np.array([[[0.9, 0.3], [0.3, 0.9]]]) * [[[top]], [[1]]]).astype(dtype)
+    with ib.options(jit="never"):
+        a = ib.asarray(host)
+        solution, _, rank, values = ib.linalg.lstsq(a, ib.asarray(host[..., :1]))
+        assert rank.tolist() == ib.linalg.matrix_rank(a, hermitian=True).tolist() == [2, 2]
+        assert ib.linalg.matrix_rank(a, atol=float(top) * 0.7).tolist() == [1, 0]
+        np.testing.assert_allclose(values, [[np.inf, 0.6 * top], [1.2, 0.6]], rtol=1e-5)
+        np.testing.assert_allclose(solution[..., 0], [[1, 0]] * 2, atol=1e-5)
+        np.testing.assert_allclose(ib.linalg.pinv(a) @ a, [np.eye(2)] * 2, atol=1e-5)

@@ -66,7 +66,7 @@ class EigPlanner {
 
   void plan() const {
     const bool is_gpu = plan_.target.is_gpu();
-    // Under OpenCL, a kernel with barriers takes far longer to compile than more threads would save on a tiny matrix.
+    // Some compilers take far longer over a kernel with barriers than more threads would save on a tiny matrix.
     const int for_small = size_ <= 12 && !plan_.target.has_shuffles ? 1 : 32;
     const int threads = std::min(plan_.target.max_group_size, size_ <= 48 ? for_small : 256);
     if (size_ <= 128 || count_ >= (is_gpu ? plan_.target.multiprocessors : plan_.target.cores))
