@@ -31,7 +31,7 @@ def random(dtype: Any, *shape: int) -> np.ndarray:
 
 def definite(dtype: Any, *shape: int) -> np.ndarray:
     x = random(dtype, *shape)
-    return x + x.swapaxes(-1, -2) + 4 * np.sqrt(shape[-1], dtype=dtype) * np.eye(shape[-1], dtype=dtype)
+    return np.asarray(x + x.swapaxes(-1, -2) + 4 * np.sqrt(shape[-1]) * np.eye(shape[-1]), dtype)
 
 
 def label(function: str, dtype: Any, shape: tuple[int, ...]) -> str:
