@@ -8,7 +8,7 @@ namespace isobit::ops {
 
 using orthogonal::Number;
 using orthogonal::operator*;
-using orthogonal::operator/;
+using orthogonal::operator/;  // NOLINT(misc-unused-using-decls): the check misses uses of an operator
 
 Reflector::Reflector(const Number& alpha, Value squares) {
   const double negligible = std::ldexp(1.0, squares.dtype() == float32 ? -96 : -960);
