@@ -357,11 +357,11 @@ def test_an_inner_block_has_its_own_settings(x):
 
 
 def test_an_audit_lists_every_refused_op(x, capsys):
-    compiled = torch.compile(lambda x: torch._int_mm(x.char().repeat(2, 1)[:, :32], x.char()[:, :32].T))
+    compiled = torch.compile(lambda x: torch._int_mm(x.char(), x.char().T))
     with mode(allow=["aten._compute_linear_combination"]), isobit.torch.audit() as found:
         for _ in range(2):
             torch._compute_linear_combination(torch.fake_quantize_per_tensor_affine(x, 0.03, 0, -128, 127), x.T)
-        compiled(x)
+        compiled(x.cpu())
         result = scores(x)
     assert list(found) == [QUANTIZE, "aten._int_mm"]
     assert f"{QUANTIZE} (2 calls, first at {__file__}:" in capsys.readouterr().err
