@@ -28,4 +28,6 @@ Array Matrices::in_batch(const Array& result) const {
   return reshape(result, shape);
 }
 
+Array part_sizes(const Array& x) { return is_complex(x.dtype()) ? maximum(abs(real(x)), abs(imag(x))) : abs(x); }
+
 }  // namespace isobit::ops

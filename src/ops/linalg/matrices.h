@@ -24,4 +24,7 @@ struct Matrices {
   Shape batch;
 };
 
+/// For each element, the greater magnitude of its real and imaginary parts.
+Array part_sizes(const Array& x);
+
 }  // namespace isobit::ops

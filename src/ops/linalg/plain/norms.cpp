@@ -2,6 +2,7 @@
 
 #include "isobit/elementwise.h"
 #include "isobit/linalg.h"
+#include "ops/linalg/matrices.h"
 #include "ops/reduce/reducing.h"
 
 namespace isobit::linalg {
@@ -17,7 +18,7 @@ Array binade_of(const Array& x) {
 /// A power of 2 scales exactly, so this has the plain formula's bits wherever that stays in range.
 Array scaled_two_norm(const ops::AxisReducer& reducer, const Array& x) {
   const bool has_parts = is_complex(x.dtype());
-  const Array sizes = has_parts ? maximum(abs(real(x)), abs(imag(x))) : abs(x);
+  const Array sizes = ops::part_sizes(x);
   const Array unit = binade_of(reducer.keeping_axes().reduce({math::max_reduction, {sizes.impl()}}, 0));
   const auto squared = [factor = reciprocal(unit)](const Array& part) { return square(part * factor); };
   const Array root = sqrt(reducer.sum(has_parts ? squared(real(x)) + squared(imag(x)) : squared(x)));

@@ -65,7 +65,7 @@ Array conjugated(const Array& x) { return is_complex(x.dtype()) ? conj(x) : x; }
 /// Matrices whose greatest parts are near 1, as `unit_scale` makes them. One that was not finite is zeros.
 class ScaledMatrices {
  public:
-  explicit ScaledMatrices(const Array& x) : ScaledMatrices(x, largest_parts(x)) {}
+  explicit ScaledMatrices(const Array& x) : ScaledMatrices(x, max(part_sizes(x), {1, 2}, {.keepdims = true})) {}
 
   /// Turns the factors of the scaled matrices into those of the given ones.
   Factors restore(Factors factors) const {
@@ -81,9 +81,6 @@ class ScaledMatrices {
   ScaledMatrices(const Array& x, const Array& largest)
       : is_finite_(isfinite(largest)), scale_(unit_scales(largest)), matrices_(where(is_finite_, x * scale_, 0)) {}
 
-  static Array largest_parts(const Array& x) {
-    return max(is_complex(x.dtype()) ? maximum(abs(real(x)), abs(imag(x))) : abs(x), {1, 2}, {.keepdims = true});
-  }
   static Array unit_scales(const Array& largest) {
     const DType dtype = largest.dtype();
     const int top = 2 * exponent_bias(dtype);

@@ -36,7 +36,7 @@ class Shrinking {
 
   static Array has_huge_parts(const Array& x) {
     const double limit = std::ldexp(factor, exponent_bias(part_dtype(x.dtype())));
-    return any((is_complex(x.dtype()) ? maximum(abs(real(x)), abs(imag(x))) : abs(x)) > limit, {-2, -1});
+    return any(ops::part_sizes(x) > limit, {-2, -1});
   }
 
   Array is_huge_;
