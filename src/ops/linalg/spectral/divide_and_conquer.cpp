@@ -184,7 +184,7 @@ class MergePlanner {
   void launch(std::string_view name, int64_t width, int64_t blocks, Threads threads, const auto& make_kernel) {
     // Small groups spread the few threads of a level over a GPU.
     const int group_size = std::min(plan_.target.max_group_size, 32);
-    const int lanes = threads == Threads::one ? 1 : lanes_for(plan_.target, band_.dtype);
+    const int lanes = threads == Threads::one ? 1 : orthogonal::row_lanes(plan_.target, band_.dtype);
     const int64_t slots = threads == Threads::one ? 1 : std::min(width, size_);
     const int64_t pieces = ceil_div(slots, lanes);
     const int64_t items = count_ * blocks * pieces;

@@ -424,7 +424,7 @@ JacobiTeams choose_teams(const Target& target, const Tensor& matrices, int areas
   // An odd number spreads the teams over the banks of shared memory.
   JacobiTeams teams{capacity, capacity * (2 + areas * (is_complex(dtype) ? 2 : 1) * (capacity + 1)) | 1};
   if (!target.is_gpu()) {
-    teams.lanes = matrices.view.shape[0] > 1 ? lanes_for(target, dtype) : 1;
+    teams.lanes = matrices.view.shape[0] > 1 ? orthogonal::row_lanes(target, dtype) : 1;
     return teams;
   }
   const int threads = std::min(target.max_group_size, 128);

@@ -12,11 +12,6 @@ enum class Spectrum : std::uint8_t { eigenvalues, singular_values };
 
 inline double epsilon_of(DType dtype) { return std::ldexp(1.0, -fraction_bits(part_dtype(dtype))); }
 
-/// The lanes of a thread whose vectors hold separate problems.
-inline int lanes_for(const Target& target, DType dtype) {
-  return target.is_gpu() ? 1 : std::min(target.vector_bytes / itemsize(part_dtype(dtype)), 16);
-}
-
 /// Where the results go. The vectors need not exist, and eigenvectors are the right ones.
 struct Decomposition {
   /// (count, 1, size), in their final order.
