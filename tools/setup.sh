@@ -59,8 +59,8 @@ fi
 case $task in
   build)
     install_system_packages g++ gcc cmake ninja-build python3-dev python3-venv libfmt-dev libxxhash-dev libgtest-dev \
-      nlohmann-json3-dev ocl-icd-libopencl1 pocl-opencl-icd
-    install_brew_packages cmake ninja fmt xxhash googletest nlohmann-json
+      nlohmann-json3-dev libeigen3-dev ocl-icd-libopencl1 pocl-opencl-icd
+    install_brew_packages cmake ninja fmt xxhash googletest nlohmann-json eigen
     make_environment
     install_python_packages 'scikit-build-core>=0.11' 'nanobind>=3.1' 'numpy>=2.0' ml_dtypes typing_extensions
     install_nvrtc

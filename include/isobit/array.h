@@ -65,6 +65,8 @@ struct HostView {
 /// Copies are cheap. Threads may share an array, but one that assigns to an `Array` object must be alone with it.
 class Array {
  public:
+  /// An array of shape (0,) on the CPU, to assign to later.
+  Array();
   explicit Array(graph::Ref ref);
   Array(const Array& other) : impl_(other.use()), origin_(other.origin_) {}
   Array(Array&& other) noexcept : impl_(other.take()), origin_(other.origin_) {}
@@ -170,8 +172,17 @@ class Array {
   mutable std::atomic<bool> is_captured_ = false;
 };
 
-/// Prints the elements, the dtype and the device. Past 1,000 elements, it shows only the ends of each long axis.
+/// The SHA-256, in hex, of the row-major bytes. It is the same on every device, and in Python.
+std::string digest(const Array& x);
+
+/// Python's `repr` of the array. Past 1,000 elements, it shows only the ends of each long axis.
+std::string to_string(const Array& x);
 std::ostream& operator<<(std::ostream& out, const Array& x);
+/// These print as in Python: `float32`, `(2, 3)`, `cuda` and `1.5`.
+std::ostream& operator<<(std::ostream& out, DType dtype);
+std::ostream& operator<<(std::ostream& out, const Shape& shape);
+std::ostream& operator<<(std::ostream& out, const Device& device);
+std::ostream& operator<<(std::ostream& out, const Scalar& number);
 
 /// An argument that may be an array or a plain number.
 using Operand = std::variant<Scalar, Array>;

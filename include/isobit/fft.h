@@ -54,6 +54,12 @@ Array irfft2(const Array& x, const AxesOptions& options = {});
 /// The frequency of each element of a transform of `n` samples that are `spacing` apart.
 Array fftfreq(std::int64_t n, double spacing = 1, const Placement& placement = {});
 Array rfftfreq(std::int64_t n, double spacing = 1, const Placement& placement = {});
+Array fftfreq(std::int64_t n, double spacing, detail::BareDType auto dtype, std::optional<Device> device = {}) {
+  return fftfreq(n, spacing, Placement{dtype, device});
+}
+Array rfftfreq(std::int64_t n, double spacing, detail::BareDType auto dtype, std::optional<Device> device = {}) {
+  return rfftfreq(n, spacing, Placement{dtype, device});
+}
 
 /// Rolls these axes, or all, so that the frequency 0 is in the middle.
 Array fftshift(const Array& x, const std::optional<Axes>& axes = {});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
 
@@ -38,6 +39,24 @@ Array normal(const Array& key, const Shape& shape = {}, const Draw& draw = {});
 
 /// Integers in [low, high). The dtype has no say in their values.
 Array integers(const Array& key, const Scalar& low, const Scalar& high, const Shape& shape = {}, const Draw& draw = {});
+
+// The same draws with only a dtype, as in `normal(key, {2}, float64)`.
+Array bits(const Array& key, const Shape& shape, std::same_as<DType> auto dtype) {
+  return bits(key, shape, Draw{dtype});
+}
+Array uniform(const Array& key, const Shape& shape, std::same_as<DType> auto dtype) {
+  return uniform(key, shape, Draw{dtype});
+}
+Array uniform(const Array& key, const Shape& shape, double low, double high, std::same_as<DType> auto dtype) {
+  return uniform(key, shape, low, high, Draw{dtype});
+}
+Array normal(const Array& key, const Shape& shape, std::same_as<DType> auto dtype) {
+  return normal(key, shape, Draw{dtype});
+}
+Array integers(const Array& key, const Scalar& low, const Scalar& high, const Shape& shape,
+               std::same_as<DType> auto dtype) {
+  return integers(key, low, high, shape, Draw{dtype});
+}
 
 /// For each row of the last axis, an int64 position that is drawn with the probabilities softmax(logits). The keys'
 /// axes are the first of the rows'. With a key for each row, a row's draw is the same in any batch. `offset` counts

@@ -60,7 +60,7 @@ void bind_creation(nb::module_& module) {
       [](const Bytes& bytes, const Shape& shape, DType own, MaybeDType dtype, const MaybeDevice& device) {
         const std::optional<DType> wanted = dtype;
         return without_gil([&] {
-          return bridge::cast_from_bytes(std::as_bytes(std::span(bytes.data(), bytes.size())), shape, own,
+          return detail::cast_from_bytes(std::as_bytes(std::span(bytes.data(), bytes.size())), shape, own,
                                          {wanted, to_device(device)});
         });
       },

@@ -38,7 +38,8 @@ void bind_transform(nb::module_& module, const char* private_name, decltype(&fft
       "x"_a, "s"_a.none(), "axes"_a.none(), "norm"_a.none());
 }
 
-void bind_frequencies(nb::module_& module, const char* private_name, decltype(&fft::fftfreq) function) {
+void bind_frequencies(nb::module_& module, const char* private_name,
+                      Array (*function)(std::int64_t, double, const Placement&)) {
   module.def(
       private_name,
       [=](std::int64_t n, double spacing, const MaybeDType& dtype, const MaybeDevice& device) {

@@ -18,8 +18,6 @@ std::vector<ElementwiseInfo> elementwise_ops();
 DType common_dtype(std::string_view op, std::span<const DType> dtypes, std::span<const Scalar> scalars);
 /// Finishes `x op= y` with its result, which must have the shape and dtype of `x`.
 Array& assign_in_place(std::string_view op, Array& x, Array result);
-/// Does `from_bytes` and then a cast. The device need not support the dtype that the bytes have.
-Array cast_from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype, const Placement& placement);
 
 /// Refuses an index with too many entries. The bindings call it before they convert the entries.
 void check_index_count(const char* op, std::size_t count);

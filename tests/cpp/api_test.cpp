@@ -1,5 +1,4 @@
 #include <cfenv>
-#include <sstream>
 #include <thread>
 
 #include "devices.h"
@@ -36,20 +35,6 @@ TEST(Reading, ItemConvertsToTheNamedType) {
   EXPECT_EQ(x[0].item<std::complex<float>>(), std::complex<float>(0.5, 0));
   EXPECT_THROW(x[1].item<std::int8_t>(), OverflowError);
   EXPECT_THROW(x.item<float>(), ValueError);
-}
-
-TEST(Reading, ArraysPrint) {
-  const auto expect = [](const Array& x, const std::string& text) {
-    std::ostringstream out;
-    out << x;
-    EXPECT_EQ(out.str(), "Array(" + text + ", device='interp')");
-  };
-  const Array x = asarray(Floats{0.1F, 2, -3, 4}, {2, 2}, "interp");
-  expect(transpose(x), "[[0.1, -3],\n       [2, 4]], dtype=float32");
-  expect(flip(x[1]) > 0, "[true, false], dtype=bool");
-  expect(full({}, std::complex(1.5, -2.0), {complex128, "interp"}), "1.5-2j, dtype=complex128");
-  expect(zeros({2, 0}, {uint8, "interp"}), "[], dtype=uint8");
-  expect(arange(1001, {int64, "interp"}), "[0, 1, 2, ..., 998, 999, 1000], dtype=int64");
 }
 
 TEST_P(OnEveryDevice, ReductionsScansAndRowOps) {

@@ -60,6 +60,8 @@ Array reinterpreted(const Array& x, DType other) {
 
 }  // namespace
 
+Array::Array() : Array(graph::empty({0}, default_dtype(), Device("cpu").impl())) {}
+
 Array::Array(graph::Ref ref) : impl_(std::make_shared<const graph::Ref>(std::move(ref))) {
   if (impl_->node->needs_shared) ops::launch_if_shared(*this);
 }

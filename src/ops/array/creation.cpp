@@ -79,6 +79,24 @@ Array integer_range(const Scalar& start, const Scalar& stop, const Scalar& step,
   return astype(std::min(first, last) >= 0 && is_inexact(dtype) ? astype(values, uint64) : values, dtype);
 }
 
+/// The sizes of the first list at each depth.
+Shape leading_sizes(const NestedNumbers& nest) {
+  Shape shape;
+  for (const auto* list = std::get_if<1>(&nest.content); list != nullptr;) {
+    shape.push_back(std::ssize(*list));
+    list = list->empty() ? nullptr : std::get_if<1>(&list->front().content);
+  }
+  return shape;
+}
+
+void flatten_into(std::vector<Scalar>& numbers, const NestedNumbers& nest, const Shape& shape, int depth) {
+  const auto* list = std::get_if<1>(&nest.content);
+  require(list != nullptr ? depth < length(shape) && std::ssize(*list) == shape[depth] : depth == length(shape),
+          "asarray: the first lists give the shape {}, and one at depth {} differs; make them alike", shape, depth);
+  if (list == nullptr) return numbers.push_back(std::get<Scalar>(nest.content));
+  for (const NestedNumbers& item : *list) flatten_into(numbers, item, shape, depth + 1);
+}
+
 }  // namespace
 
 Array from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype, std::optional<Device> device) {
@@ -96,7 +114,7 @@ Array from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dty
                              layout::View::row_major(shape), target));
 }
 
-Array bridge::cast_from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
+Array detail::cast_from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
                               const Placement& placement) {
   const Device device(ops::device_or_default(placement.device));
   const DType wanted = placement.dtype.value_or(dtype);
@@ -110,6 +128,18 @@ Array from_scalars(std::span<const Scalar> values, const Shape& shape, const Pla
   std::vector<std::byte> bytes(values.size() * size);
   for (std::size_t i = 0; i < values.size(); ++i) write_element("asarray", values[i], dtype, &bytes[i * size]);
   return from_bytes(bytes, shape, dtype, placement.device);
+}
+
+Array asarray(std::initializer_list<NestedNumbers> list, const Placement& placement) {
+  const NestedNumbers nest(list);
+  const Shape shape = leading_sizes(nest);
+  std::vector<Scalar> numbers;
+  flatten_into(numbers, nest, shape, 0);
+  return from_scalars(numbers, shape, placement);
+}
+
+Array asarray(std::initializer_list<NestedNumbers> list, const Shape& shape, const Placement& placement) {
+  return reshape(asarray(list, placement), shape);
 }
 
 Array asarray(const Array& x, const Placement& placement) {

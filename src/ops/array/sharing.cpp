@@ -153,6 +153,12 @@ Array wrap(void* data, const Shape& shape, DType dtype, Device device, WrapOptio
                              tidy_view(shape, strides, span.before), owner));
 }
 
+void detail::require_wrapped_size(const Shape& shape, int64_t count) {
+  ops::check_shape("wrap", shape);
+  require(layout::element_count(shape) == count, "wrap: the shape {} has {} elements, but {} were given", shape,
+          layout::element_count(shape), count);
+}
+
 SharedMemory share(Array& x, bool may_copy) {
   return bridge::share_with(bridge::current_stream(x.device()), x, may_copy);
 }
