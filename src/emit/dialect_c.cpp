@@ -8,8 +8,9 @@
 //   min_bound.T, max_bound.T      where {2} is a constant other than zero and NaN, so that one comparison decides
 //   fma_onto.T                    where {3} is a running sum, whose register should take the result
 //   any.N                         for a vector of bool that takes N bytes
-//   prefetch                      element {1} of memory number {0}
-//   stream.N, stream_fence        a store to {1} that bypasses the caches, and what must follow such stores
+//   gather.T.N                    N lanes of element size T from {1}, at the int32 indices {2}, where the mask {3} is
+//   on prefetch                      element {1} of memory number {0} stream.N, stream_fence        a store to {1} that
+//   bypasses the caches, and what must follow such stores
 namespace isobit::emit {
 namespace {
 
@@ -44,6 +45,9 @@ constexpr auto scalars = std::to_array<Spelling>({
   {"sqrt.f64", "{0} = __builtin_sqrt({1});"},
   {"abs.f32", "{0} = __builtin_fabsf({1});"},
   {"abs.f64", "{0} = __builtin_fabs({1});"},
+  // A branch keeps the test out of a chain of updates. The asm keeps a compiler from taking one NaN for another.
+  {"canonical.f32", R"({0} = {1}; if (__builtin_expect({0} != {0}, 0)) {{ u32 t = 0x7fc00000; __asm__ volatile("" : "+r"(t)); {0} = f32_of_bits(t); }})"},
+  {"canonical.f64", R"({0} = {1}; if (__builtin_expect({0} != {0}, 0)) {{ u64 t = 0x7ff8ull << 48; __asm__ volatile("" : "+r"(t)); {0} = f64_of_bits(t); }})"},
   {"increase", "m{0}[{1}] += {2};"},
   {"prefetch", "__builtin_prefetch(m{0} + {1}, 0, 2);"},
 });
@@ -74,7 +78,11 @@ constexpr std::string_view mul_halves = R"(__asm__("vpmuludq %2, %1, %0" : "=v"(
 constexpr std::string_view any_bit = R"(__asm__("vptest %1, %1" : "=@ccnz"({0}) : "x"({1}));)";
 constexpr std::string_view stream = R"(__asm__ volatile("vmovntps %1, %0" : "=m"(*{1}) : "v"({0}));)";
 
+constexpr std::string_view gather_ps = R"(__asm__("vgatherdps %1, (%2, %3, 4), %0" : "+&x"({0}), "+&x"({3}) : "r"({1}), "x"({2}), "m"(*(const char(*)[]){1}));)";
+constexpr std::string_view gather_pd = R"(__asm__("vgatherdpd %1, (%2, %3, 8), %0" : "+&x"({0}), "+&x"({3}) : "r"({1}), "x"({2}), "m"(*(const char(*)[]){1}));)";
+
 constexpr auto avx2 = std::to_array<Spelling>({
+  {"gather.4.4", gather_ps}, {"gather.4.8", gather_ps}, {"gather.8.4", gather_pd},
   {"fma.f32x4", fma_ps}, {"fma.f32x8", fma_ps}, {"fma.f64x2", fma_pd}, {"fma.f64x4", fma_pd},
   {"fma_onto.f32x4", onto_ps}, {"fma_onto.f32x8", onto_ps}, {"fma_onto.f64x2", onto_pd}, {"fma_onto.f64x4", onto_pd},
   {"sqrt.f32x4", sqrt_ps}, {"sqrt.f32x8", sqrt_ps}, {"sqrt.f64x2", sqrt_pd}, {"sqrt.f64x4", sqrt_pd},
@@ -104,6 +112,8 @@ constexpr auto avx512 = std::to_array<Spelling>({
   {"fma_onto.f32x16", onto_ps}, {"fma_onto.f64x8", onto_pd}, {"min.i32x16", min_sd}, {"max.i32x16", max_sd},
   {"convert.f32x16.f16x16", widen_ph}, {"convert.f16x16.f32x16", narrow_ph},
   {"mul_halves.u64x8", mul_halves},
+  {"gather.4.16", R"({{ u16 k; __asm__("vpmovd2m %4, %1; vgatherdps (%2, %3, 4), %0%{{%1%}}" : "+&v"({0}), "=&Yk"(k) : "r"({1}), "v"({2}), "v"({3}), "m"(*(const char(*)[]){1})); }})"},
+  {"gather.8.8", R"({{ u8 k; __asm__("vpmovq2m %4, %1; vgatherdpd (%2, %3, 8), %0%{{%1%}}" : "+&v"({0}), "=&Yk"(k) : "r"({1}), "v"({2}), "v"({3}), "m"(*(const char(*)[]){1})); }})"},
   {"any.64", R"({{ u64 k; __asm__("vptestmb %2, %2, %1; kortestq %1, %1" : "=@ccnz"({0}), "=k"(k) : "v"({1})); }})"},
   {"stream.64", stream},
   {"load_bytes.16", load_bytes}, {"load_bytes.32", load_bytes}, {"load_bytes.64", load_bytes},

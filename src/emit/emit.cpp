@@ -189,6 +189,7 @@ class Emitter {
       case Opcode::else_: line("} else {"); break;
       case Opcode::loop: line("for (;;) {"); break;
       case Opcode::break_unless: line(fmt::format("if (!{}) break;", operand(0))); break;
+      case Opcode::exit: line("return;"); break;
       case Opcode::end: line("}"); break;
       default: define(id);
     }
@@ -333,6 +334,14 @@ class Emitter {
     const std::string index = c_.type(kernel_.type_of(kernel_.code[id].operands[index_operand]));
     const Id guard = kernel_.code[id].operands[guard_operand];
     if (!access.is_store) line(fmt::format("{} {} = {{0}};", type, access.value));
+    const int size = itemsize(access.type.dtype);
+    const std::string_view gather = dialect_.spelling(fmt::format("gather.{}.{}", size, access.type.lanes));
+    if (!access.is_store && !gather.empty() && size == itemsize(access.memory.dtype) && !getenv("NO_GATHER") &&
+        kernel_.type_of(kernel_.code[id].operands[index_operand]).dtype == int32) {
+      const Type mask = access.type.with(signed_of_size(size));
+      return line(fmt::format("{{ {} on = {}; {} }}", c_.type(mask), c_.mask(guard, mask),
+                              fmt::format(fmt::runtime(gather), access.value, access.array, access.index, "on")));
+    }
     // Indexing copies lets the vectors themselves stay in registers.
     std::string copies = fmt::format("{} t = {}; {} at = {};", type, access.value, index, access.index);
     if (guard != none) copies += fmt::format(" {} on = {};", c_.type(kernel_.type_of(guard)), access.condition);

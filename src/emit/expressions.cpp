@@ -71,6 +71,10 @@ std::string Expressions::resize(const std::string& x, Type from, DType to) {
   return resize(fmt::format("__builtin_convertvector({}, {})", x, type(next)), next, to);
 }
 
+std::string Expressions::mask(Id flags, Type to) {
+  return flags == none ? repeated(to, "-1") : resize(value(flags), to.with(mask_dtype_), to.dtype);
+}
+
 /// Signed overflow is undefined in C, and narrow unsigned scalars are promoted to signed, so go through unsigned.
 std::string Expressions::wrapping(const Instruction& instruction, std::string_view symbol) {
   const Type own = instruction.type;

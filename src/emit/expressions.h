@@ -24,6 +24,8 @@ class Expressions {
   /// How other instructions refer to a value: a literal, or its variable.
   std::string value(ir::Id id);
   std::string expression(const ir::Instruction& instruction);
+  /// A vector of bool as the signed integers of `to`. If there is none, all lanes are on.
+  std::string mask(ir::Id flags, ir::Type to);
 
  private:
   std::string literal(uint64_t bits, DType dtype);

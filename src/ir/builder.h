@@ -149,6 +149,7 @@ class Builder : Immovable {
 
   void if_then(Value condition, const Block& then, const Block& otherwise = {}, Branch kind = plain_branch);
   void if_rarely(Value condition, const Block& then) { if_then(condition, then, {}, rare_branch); }
+  void exit() { append({Opcode::exit}); }
   void while_loop(const std::function<Value()>& condition, const Block& body);
   /// Visits begin, begin + step, ... below `end`.
   void for_range(Input begin, Value end, Input step, const std::function<void(Value)>& body);

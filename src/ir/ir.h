@@ -128,6 +128,7 @@ enum class Opcode : std::uint8_t {
   else_,
   loop,
   break_unless,  // (bool)
+  exit,          // ends the thread
   end,
 };
 

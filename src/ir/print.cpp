@@ -62,7 +62,7 @@ std::string_view name(Opcode op) {
     "load_matrices", "exchange", "barrier", "share",
     "copy_async", "commit_copies", "wait_copies", "fence_stores", "arrive", "await", "copy_box",
     "mma", "fence_mmas", "commit_mmas", "wait_mmas",
-    "if", "else", "loop", "break_unless", "end"});
+    "if", "else", "loop", "break_unless", "exit", "end"});
   // clang-format on
   static_assert(names.size() == static_cast<int>(Opcode::end) + 1);
   return names[static_cast<int>(op)];

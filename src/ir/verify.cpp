@@ -286,6 +286,7 @@ class Verifier {
       case Opcode::commit_mmas:
       case Opcode::else_:
       case Opcode::loop:
+      case Opcode::exit:
       case Opcode::end: return expect_count(0);
     }
   }

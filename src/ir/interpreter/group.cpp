@@ -51,6 +51,7 @@ void Group::start(int64_t group) {
   interrupts::check();
   group_ = group;
   is_running_ = true;
+  exited_.clear();
   for (int number = 0; number < length(memories_); ++number) {
     const Memory& memory = kernel_.memories[number];
     if (memory.space == Memory::Space::shared) accessors_[number].assign(memory.size, {});
@@ -75,7 +76,11 @@ void Group::run_region(Id first, Id last, Threads& threads) {
     } else if (instruction.op == Opcode::loop) {
       const Id end = interpreter_.closer(id);
       for (Threads inside = threads; !inside.empty(); interrupts::check()) run_region(id + 1, end, inside);
+      for (const int thread : exited_) std::erase(threads, thread);
       id = end;
+    } else if (instruction.op == Opcode::exit) {
+      exited_.insert(exited_.end(), threads.begin(), threads.end());
+      threads.clear();
     } else if (instruction.op == Opcode::break_unless) {
       std::erase_if(threads, [&](int thread) { return scalar(instruction.operands[0], thread) == 0; });
     } else if (is_lanewise(instruction.op)) {

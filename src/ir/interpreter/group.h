@@ -117,6 +117,8 @@ class Group : Immovable {
   std::deque<Group>* cluster_;
   int64_t group_ = 0;
   bool is_running_ = false;
+  /// The threads that have ended before the kernel's last instruction.
+  Threads exited_;
   std::vector<uint64_t> registers_;
   std::vector<std::vector<std::byte>> scratch_;
   /// A local memory's span is that of thread 0; the other threads' copies follow it.

@@ -88,10 +88,20 @@ class Prover {
     if (statement.kind == Kind::check && !is_unreachable()) {
       notes_[id].is_unproven = !operand(0).within({0, call_.views[statement.slot].shape[statement.axis] - 1});
     }
+    if (statement.kind == Kind::load && program_.loop_of(id) != none)
+      notes_[id].is_always_inside = is_inside(statement);
     if (statement.is("remainder") && statement.dtype == int64 && !statement.is_host) {
       const Interval divisor = operand(1);
       notes_[id].wraps_once = divisor.low > 0 && operand(0).within({-divisor.low, 2 * divisor.low - 1});
     }
+  }
+
+  bool is_inside(const Statement& load) const {
+    const Shape& shape = call_.views[load.slot].shape;
+    for (int axis = 0; axis < length(load.operands); ++axis) {
+      if (!intervals_[load.operands[axis]].within({0, shape[axis] - 1})) return false;
+    }
+    return true;
   }
 
   bool is_unreachable() const {

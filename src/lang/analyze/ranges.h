@@ -44,6 +44,8 @@ struct Note {
   bool is_narrow = false;
   /// It is a check that may fail.
   bool is_unproven = false;
+  /// It is a load whose indices are in range wherever they are computed, whatever the conditions around the load.
+  bool is_always_inside = false;
   /// It is a remainder whose dividend lies within one divisor of the result.
   bool wraps_once = false;
   /// It is a tile's access in which every 16 bytes of a row start at a multiple of 16.

@@ -16,7 +16,7 @@ Array merged(const Array& values, const math::ElementwiseOp* op) {
   const math::Reduction& reduction = *math::find_reduction(op->name);
   if (reduction.rounds && is_inexact(values.dtype())) return values;
   const Array total = reduction.rounds ? sum(values) : &reduction == &math::max_reduction ? max(values) : min(values);
-  return reshape(astype(total, values.dtype()), {1});
+  return reshape(astype(total, values.dtype()), {1, 1});
 }
 
 }  // namespace
@@ -32,31 +32,29 @@ Logs::Logs(KernelCall& call, const CallScope& scope, const Phase& phase, std::sp
     const Statement& change =
         *std::find_if(program.code.begin() + phase.first, program.code.end(),
                       [&](const Statement& statement) { return statement.changes_array() && statement.slot == array; });
-    logs_[array] = {change.op, !known};
-    const auto each = static_cast<int64_t>(known.value_or(0));
-    allocate(array, arange(iterations, {int64, Device(call.device)}) * each, iterations * each);
+    const LogForm form = log_form(scope, phase, array);
+    logs_[array] = {.op = change.op,
+                    .form = form,
+                    .each = static_cast<int64_t>(known.value_or(0)) / form.width,
+                    .cursors = call.blank({iterations}, int64)};
+    allocate(array, iterations * entries(array));
   }
 }
 
-void Logs::allocate(int array, const Array& starts, int64_t capacity) {
-  const graph::Ref& target = call_.arrays[array];
+void Logs::allocate(int array, int64_t capacity) {
   Log& log = logs_.at(array);
-  log.cursors = graph::packed(starts.impl());
-  log.positions = call_.blank({capacity}, position_dtype(target.view.size()));
-  log.values = call_.blank({capacity}, target.node->dtype);
+  log.positions = call_.blank({capacity}, log.form.key_dtype);
+  log.values = call_.blank({capacity, log.form.width}, call_.arrays[array].node->dtype);
   log.capacity = capacity;
 }
 
 void Logs::make_room() {
   for (auto& [array, log] : logs_) {
-    const Array moved(log.cursors);
-    if (!log.is_counted) {
-      const int64_t each = log.capacity / moved.size();
-      log.cursors = graph::packed((moved - each).impl());
-      continue;
-    }
-    const Array ends = cumulative_sum(moved);
-    allocate(array, ends - moved, graph::read<int64_t>(ends[-1].impl()));
+    if (!log.form.is_counted) continue;
+    const Array counts(log.cursors);
+    const Array ends = cumulative_sum(counts);
+    log.cursors = graph::packed((ends - counts).impl());
+    allocate(array, graph::read<int64_t>(ends[-1].impl()));
   }
 }
 
@@ -71,11 +69,15 @@ void Logs::apply(Journal& journal) const {
     if (log.capacity == 0) continue;
     graph::Ref& target = call_.arrays[array];
     if (is_blank(target)) target = graph::constant(target.view.shape, target.node->dtype, {}, call_.device);
+    const int width = log.form.width;
     const Array values = target.view.size() == 1 ? merged(Array(log.values), log.op) : Array(log.values);
-    const Array positions = Array(log.positions)[{Slice{.stop = values.size()}}];
-    if (journal.covers(array)) journal.save(array, positions);
-    const ops::Updates updates{
-        .target = layout::View::row_major({target.view.size()}), .keys = positions, .updates = values, .op = log.op};
+    const Array keys = Array(log.positions)[{Slice{.stop = values.shape()[0]}}];
+    if (journal.covers(array))
+      journal.save(array, ops::flat(reshape(keys, {-1, 1}) * width + arange(width, {keys.dtype(), keys.device()})));
+    const ops::Updates updates{.target = layout::View::row_major({target.view.size() / width, width}),
+                               .keys = keys,
+                               .updates = values,
+                               .op = log.op};
     if (call_.is_lazy) {
       target = ops::scatter(Array(target), updates).impl();
     } else {

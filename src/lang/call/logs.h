@@ -1,5 +1,6 @@
 #pragma once
 
+#include "lang/analyze/log_form.h"
 #include "lang/call/journal.h"
 
 namespace isobit::lang {
@@ -10,26 +11,27 @@ class Logs {
  public:
   Logs(KernelCall& call, const CallScope& scope, const Phase& phase, std::span<const int> arrays, int64_t iterations);
 
-  /// Sizes the logs and rewinds their cursors, after a launch has counted each iteration's changes.
+  /// Sizes the logs, after a launch has counted each iteration's entries.
   void make_room();
   graph::Ref& storage_for(const LaunchBuffer& buffer);
   int64_t capacity(int array) const { return logs_.at(array).capacity; }
+  int64_t entries(int array) const { return logs_.at(array).each; }
   void apply(Journal& journal) const;
 
  private:
   struct Log {
     /// It is null if the changes are plain stores.
     const math::ElementwiseOp* op = nullptr;
-    /// Only a launch can tell how many changes each iteration makes.
-    bool is_counted = false;
-    /// For each iteration, where its next change goes.
+    LogForm form{};
+    /// The entries of each iteration, unless they are counted. Then `cursors` has those counts, and later their starts.
+    int64_t each = 0;
     graph::Ref cursors{};
     graph::Ref positions{};
     graph::Ref values{};
     int64_t capacity = 0;
   };
 
-  void allocate(int array, const Array& starts, int64_t capacity);
+  void allocate(int array, int64_t capacity);
 
   KernelCall& call_;
   std::map<int, Log> logs_;

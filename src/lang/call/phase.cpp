@@ -192,6 +192,7 @@ class PhaseRun {
       case ArgumentKind::offset: return views[argument.number].offset;
       case ArgumentKind::count: return schedule_.counts[argument.axis];
       case ArgumentKind::chunk: return op.chunk;
+      case ArgumentKind::entries: return logs_.entries(argument.number);
       case ArgumentKind::capacity: return logs_.capacity(argument.number);
       case ArgumentKind::threads: return op.launch.groups * op.launch.group_size;
       case ArgumentKind::room: return find(BufferKind::saved_positions, argument.number)->view.size();

@@ -14,11 +14,22 @@ using ir::Value;
 Arrays::Arrays(Frame& frame) : frame_(frame), role_(frame.variant.role) {
   const auto notes = std::span(frame.variant.notes).subspan(frame.phase.first);
   const Value zero = frame.builder.constant({int64}, 0);
-  if (role_.speculates() || !role_.journaled.empty() || std::ranges::any_of(notes, &Note::is_unproven))
-    failed_.emplace(frame.builder.constant({bool_}, false));
+  const bool may_fail =
+      role_.speculates() || !role_.journaled.empty() || std::ranges::any_of(notes, &Note::is_unproven);
+  // A CPU's thread ends at its fault. A GPU's must still meet the others of its group.
+  if (may_fail && frame.is_gpu()) failed_.emplace(frame.builder.constant({bool_}, false));
   const auto steers = [&](int array) { return frame.liveness.is_read[array]; };
   if (role_.speculates() && std::ranges::any_of(role_.watched, steers)) fuel_.emplace(zero);
   for (const int array : role_.journaled) saved_.try_emplace(array, zero);
+  for (const int array : role_.logged) logs_.try_emplace(array, frame, array);
+}
+
+void Arrays::begin_iterations(Value exist) {
+  for (auto& [array, log] : logs_) log.begin(iteration_, exist);
+}
+
+void Arrays::end_iterations(Value stores) {
+  for (auto& [array, log] : logs_) log.end(stores);
 }
 
 void Arrays::set_iteration(Value number) {
@@ -107,49 +118,38 @@ void Arrays::change(Id access, const Footprint& footprint, const std::function<N
 }
 
 void Arrays::log(Id access, Value mask) {
-  ir::Builder& builder = frame_.builder;
   const Statement& statement = frame_.program[access];
   const int array = statement.slot;
-  const int lanes = iteration_.lanes();
-  const Value on = splat(both(both(mask, is_healthy()), builder.constant({bool_}, true)), lanes);
-  const ir::Address cursor{frame_.memory(BufferKind::cursors, array, int64, true), iteration_, {}, on};
-  const Value slot = builder.load(cursor, lanes);
-  builder.store(cursor, slot + 1);
-  if (role_.pass == Role::Pass::count) return;
-
-  const DType dtype = frame_.variant.logged_dtypes[array];
+  if (role_.pass == Role::Pass::count) return logs_.at(array).skip(mask);
+  const DType dtype = frame_.variant.logs[array].key_dtype;
   std::vector<Value> indices;
   for (const Id index : frame_.program.indices(statement)) indices.push_back(frame_.get(index).real);
   const Value element = position(array, indices, dtype) - frame_.argument({ArgumentKind::offset, array}, dtype);
-  const Value has_room = on & (slot < frame_.argument({ArgumentKind::capacity, array}, int64));
-  const auto put = [&](BufferKind kind, DType own, const Number& value) {
-    store_number(builder, {frame_.memory(kind, array, own, true), slot, {}, has_room},
-                 splat(math::cast(value, own), lanes));
-  };
-  put(BufferKind::positions, dtype, {element});
-  put(BufferKind::values, frame_.program.arrays[array].dtype, frame_.get(statement.operands.back()));
+  logs_.at(array).append(element, frame_.get(statement.operands.back()), mask);
 }
 
 void Arrays::check(Id id, Value mask) {
   const Statement& statement = frame_.program[id];
   Value index = frame_.get(statement.operands[0]).real;
   if (frame_.variant.index_dtype == int64) index = convert(index, int64);
-  report(id, both(mask, (index < 0) | (index >= size(statement.slot, statement.axis, index.dtype()))), index);
+  // As unsigned, a negative index is greater than any size.
+  report(id, both(mask, bits(index) >= bits(size(statement.slot, statement.axis, index.dtype()))), index);
 }
 
 void Arrays::report(Id id, Value is_faulty, Value index, bool stops) {
   ir::Builder& builder = frame_.builder;
-  builder.if_rarely(any(is_faulty) & is_healthy(), [&] {
-    if (stops) failed_->set(true);
-    const Value near = max(min(convert(index, int64), Fault::furthest), -Fault::furthest);
-    const Value codes =
-        select(is_faulty, bits(near + Fault::furthest) | (static_cast<uint64_t>(id + 1) << Fault::index_bits), 0);
+  builder.if_rarely(both(any(is_faulty), is_healthy()), [&] {
+    // This works on scalars, because a vector of int64 would halve all the vectors of a CPU's kernel.
+    Value first = extract(index, index.lanes() - 1);
+    for (int lane = index.lanes() - 2; lane >= 0; --lane)
+      first = select(extract(is_faulty, lane), extract(index, lane), first);
+    const Value near = max(min(convert(first, int64), Fault::furthest), -Fault::furthest);
     // A fault is one word, so whichever of several threads writes last, the report is true.
     const int status = frame_.memory(role_.speculates() ? BufferKind::gate : BufferKind::status, 0, uint64, true);
     const Value zero = builder.constant({int32}, 0);
-    Value first = extract(codes, 0);
-    for (int lane = 1; lane < codes.lanes(); ++lane) first = select(first != 0, first, extract(codes, lane));
-    builder.store({status, zero, {}, builder.load({status, zero}) == 0}, first);
+    builder.store({status, zero, {}, builder.load({status, zero}) == 0},
+                  bits(near + Fault::furthest) | (static_cast<uint64_t>(id + 1) << Fault::index_bits));
+    if (stops) failed_ ? failed_->set(true) : builder.exit();
   });
 }
 
@@ -160,7 +160,7 @@ Footprint::Scattered Arrays::each_lane(const Footprint& footprint, int lanes) {
           : Footprint::Scattered{
                 footprint.first + frame_.builder.lane_numbers({footprint.first.dtype(), footprint.lanes}),
                 footprint.guard};
-  const Value on = both(mask, is_healthy());
+  const Value on = both(both(mask, is_healthy()), frame_.builder.constant({bool_}, true));
   lanes = std::max({lanes, positions.lanes(), on.lanes()});
   return {splat(positions, lanes), splat(on, lanes)};
 }
@@ -194,7 +194,7 @@ void Arrays::save(Id access, const Footprint& footprint) {
   saved_.at(array).set(used + lanes);
   report(access, (used + lanes) * threads > frame_.argument({ArgumentKind::room, array}, int64), used);
 
-  const Value on = mask & is_healthy();
+  const Value on = both(mask, is_healthy());
   const Value thread = builder.group_id(int64) * frame_.variant.group_size + builder.thread_id(int64);
   const Value entries = (used + builder.lane_numbers({int64, lanes})) * threads + thread;
   const Number old =

@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "lang/lower/frame.h"
+#include "lang/lower/log_writer.h"
 
 namespace isobit::lang {
 
@@ -44,12 +44,16 @@ class Arrays {
   void change(Id access, const Footprint& footprint, const std::function<Number()>& value);
   /// Logs a store or an update, in each iteration where `mask` holds or is absent.
   void log(Id access, ir::Value mask);
+  /// These go around the iterations whose number was set last. `exist` has their lanes, and `stores` picks the thread
+  /// that stores for them. Either may be absent.
+  void begin_iterations(ir::Value exist);
+  void end_iterations(ir::Value stores);
   void check(Id id, ir::Value mask);
   /// It is called in each trip of a loop. A launch that speculates gives up after many trips, because an element that
   /// an earlier iteration has yet to store could keep the loop going for ever.
   void burn_fuel(Id loop);
 
-  /// Whether no check has failed in this thread. The result is absent if none can fail.
+  /// Whether no check has failed in this thread. The result is absent if a thread that fails does not go on.
   ir::Value is_healthy() const { return failed_ ? !failed_->get() : ir::Value(); }
   /// Sets the row-major number of the iteration in each lane.
   void set_iteration(ir::Value number);
@@ -70,6 +74,7 @@ class Arrays {
   std::optional<ir::Variable> fuel_;
   /// For each array, how many entries of its journal this thread has used.
   std::map<int, ir::Variable> saved_;
+  std::map<int, LogWriter> logs_;
   ir::Value iteration_;
 };
 

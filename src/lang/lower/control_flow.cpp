@@ -5,6 +5,8 @@
 #include "base/check.h"
 #include "block/group.h"
 #include "lang/analyze/estimate.h"
+#include "lang/analyze/inner_loops.h"
+#include "lang/analyze/lanes.h"
 #include "math/number.h"
 
 namespace isobit::lang {
@@ -35,42 +37,14 @@ ControlFlow::ControlFlow(Frame& frame, Arrays& arrays, Tiles* tiles)
       arrays_(arrays),
       tiles_(tiles),
       lanes_(tiles != nullptr ? 1 : frame.variant.lanes),
-      varies_(program_.size(), false) {
-  if (lanes_ > 1) find_varying();
+      varies_(program_.size(), false),
+      is_hoisted_(varies_) {
+  if (lanes_ > 1) varies_ = find_varying(program_, frame.phase.first, frame.is_gpu());
 }
 
 Tiles& ControlFlow::tiles() const {
   invariant(tiles_ != nullptr, "tiles exist only in a grid of programs");
   return *tiles_;
-}
-
-/// Whether lanes may diverge in `first_region`, or in any region around it that lies inside `last_region`.
-bool ControlFlow::diverges(Id first_region, Id last_region) const {
-  for (Id region = first_region; region != last_region; region = program_[region].region) {
-    if (varies_[region]) return true;
-  }
-  return false;
-}
-
-void ControlFlow::find_varying() {
-  const Id parallel = frame_.phase.first;
-  // Variables and jumps also make earlier statements vary, so this repeats until nothing changes.
-  for (std::vector<bool> before; before != varies_;) {
-    before = varies_;
-    for (Id id = parallel + 1; id < program_[parallel].end; ++id) {
-      const Statement& statement = program_[id];
-      const auto mark = [&](Id which, bool varies) { varies_[which] = varies_[which] || varies; };
-      for (const Id operand : statement.operands) mark(id, varies_[operand]);
-      if (statement.kind == Kind::index && statement.region == parallel) {
-        mark(id, frame_.is_gpu() || statement.axis == length(program_[parallel].operands) - 1);
-      } else if (statement.kind == Kind::write) {
-        const Id place = statement.operands[0];
-        mark(place, varies_[id] || diverges(statement.region, program_[place].region));
-      } else if (statement.is_jump()) {
-        mark(program_.loop_of(id), diverges(statement.region, program_.loop_of(id)));
-      }
-    }
-  }
 }
 
 Value ControlFlow::lanes_on() {
@@ -95,6 +69,7 @@ std::vector<Fields> ControlFlow::run_iterations(const Iterations& iterations) {
     open_loop(parallel).counters = iterations.at;
     block(parallel + 1, end);
   };
+  arrays_.begin_iterations(lanes_on());
   if (mask_.exists()) {
     frame_.builder.if_then(any(mask_), [&] {
       if (lanes_ == 1) mask_ = {};
@@ -103,6 +78,7 @@ std::vector<Fields> ControlFlow::run_iterations(const Iterations& iterations) {
   } else {
     body();
   }
+  arrays_.end_iterations(storing_thread());
   std::vector<Fields> leaves;
   for (const Id total : frame_.totals()) leaves.push_back(places_.at(total).fields.get());
   return leaves;
@@ -111,7 +87,7 @@ std::vector<Fields> ControlFlow::run_iterations(const Iterations& iterations) {
 void ControlFlow::block(Id first, Id last) {
   for (Id id = first; id < last; ++id) {
     const Statement& statement = program_[id];
-    if (frame_.is_live(id)) run(id);
+    if (frame_.is_live(id) && !is_hoisted_[id]) run(id);
     if (statement.is_jump()) return;
     if (statement.end == none) continue;
     const Id loop = program_.loop_of(id);
@@ -130,8 +106,7 @@ void ControlFlow::run(Id id) {
   switch (statement.kind) {
     case Kind::serial:
       if (tiles_ != nullptr && tiles_->run_loop(id)) return;
-      open_loop(id);
-      return serial_loop(id, 0);
+      return inner_loop(id);
     case Kind::branch: return branch(id);
     case Kind::break_:
     case Kind::continue_: return jump(id);
@@ -174,6 +149,32 @@ void ControlFlow::branch(Id id) {
 ControlFlow::Loop& ControlFlow::open_loop(Id id) {
   const Value all = frame_.builder.constant({bool_, lanes_of(id)}, true);
   return loops_.insert_or_assign(id, Loop{{}, ir::Variable(all), ir::Variable(all)}).first->second;
+}
+
+void ControlFlow::inner_loop(Id id) {
+  // A compiler cannot move a load out of the loop, since it does not know that the load is safe and that no store
+  // aliases it.
+  const std::vector<bool> outer = is_hoisted_;
+  for (Id load = id + 1; tiles_ == nullptr && load < program_[id].end; ++load) {
+    if (program_[load].kind != Kind::load || !frame_.is_live(load) || is_hoisted_[load] ||
+        !is_invariant(program_, frame_.phase, frame_.variant.notes, load, id))
+      continue;
+    access(load);
+    is_hoisted_[load] = true;
+  }
+  open_loop(id);
+  tiles_ == nullptr&& is_unrolled(program_, id) && !getenv("NO_UNROLL") ? unroll(id, 0) : serial_loop(id, 0);
+  is_hoisted_ = outer;
+}
+
+void ControlFlow::unroll(Id id, int axis) {
+  if (axis == length(program_[id].operands)) return block(id + 1, program_[id].end);
+  for (int64_t trip = 0; trip < literal_count(program_, id, axis); ++trip) {
+    std::vector<Value>& counters = loops_.at(id).counters;
+    counters.resize(axis);
+    counters.push_back(frame_.builder.constant({int32}, trip));
+    unroll(id, axis + 1);
+  }
 }
 
 void ControlFlow::serial_loop(Id id, int axis) {

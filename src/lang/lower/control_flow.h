@@ -41,8 +41,6 @@ class ControlFlow {
   };
 
   Tiles& tiles() const;
-  void find_varying();
-  bool diverges(Id first_region, Id last_region) const;
   int lanes_of(Id id) const { return varies_[id] ? lanes_ : 1; }
   /// The result is absent if all lanes are on.
   ir::Value lanes_on();
@@ -53,6 +51,8 @@ class ControlFlow {
   void run(Id id);
   void under(ir::Value condition, const std::function<void()>& body, bool may_skip = true);
   Loop& open_loop(Id id);
+  void inner_loop(Id id);
+  void unroll(Id id, int axis);
   void serial_loop(Id id, int axis);
   void branch(Id id);
   void jump(Id id);
@@ -69,8 +69,10 @@ class ControlFlow {
   Arrays& arrays_;
   Tiles* tiles_;
   int lanes_;
-  /// For a value, whether its lanes may differ. For a loop or a branch, whether they may diverge in it.
+  /// See find_varying.
   std::vector<bool> varies_;
+  /// For a load, whether it was made before a loop around it.
+  std::vector<bool> is_hoisted_;
   Iterations iterations_;
   ir::Value mask_;
   std::map<Id, Loop> loops_;

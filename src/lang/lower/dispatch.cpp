@@ -1,7 +1,7 @@
 #include <limits>
 
 #include "lang/analyze/estimate.h"
-#include "lang/lower/lower.h"
+#include "lang/lower/log_writer.h"
 
 namespace isobit::lang {
 namespace {
@@ -36,14 +36,36 @@ int64_t iteration_cost(const Program& program, const Phase& phase) {
   return cost;
 }
 
-void share_out_iterations(Dispatch& dispatch, const Program& program, const Phase& phase, int64_t iterations,
+/// A thread's entries lie side by side in a log, so each of its stores would touch a sector of its own. Where shared
+/// memory has room, the group collects them there first.
+void stage_logs(Variant& variant, const CallFacts& call, const Phase& phase) {
+  constexpr int most_bytes = 28 << 10;
+  constexpr int fewest_threads = 32;
+  int bytes = 0;
+  for (const int array : variant.role.logged) {
+    LogForm form = variant.logs[array];
+    const double changes = changes_per_iteration(call, phase, array).value_or(0);
+    if (changes <= 2 || changes > most_bytes || getenv("NO_STAGE")) continue;
+    form.staged = static_cast<int>(changes) / form.width;
+    const int more = staged_bytes(form, call.program.arrays[array].dtype);
+    if ((bytes + more) * fewest_threads > most_bytes) continue;
+    bytes += more;
+    variant.logs[array] = form;
+    variant.lanes = 1;
+    variant.group_size = std::min(variant.group_size, static_cast<int>(floor_pow2(most_bytes / bytes)));
+  }
+}
+
+void share_out_iterations(Dispatch& dispatch, const CallFacts& call, const Phase& phase, int64_t iterations,
                           const Target& target) {
+  const Program& program = call.program;
   Variant& variant = dispatch.variant;
   const int64_t cost = iteration_cost(program, phase);
   if (target.is_gpu()) {
     // One small load a thread cannot keep memory busy, so where there are iterations to spare, a thread takes several.
     variant.lanes = iterations >= target.to_fill(2048) && cost <= 400 ? 4 : 1;
     variant.group_size = std::min(target.max_group_size, 256);
+    if (variant.role.pass == Role::Pass::run) stage_logs(variant, call, phase);
     dispatch.chunk = variant.lanes * variant.group_size;
   } else {
     constexpr int64_t work_per_group = 1 << 19;
@@ -110,9 +132,10 @@ Dispatch choose_dispatch(const CallFacts& call, const Phase& phase, const Shape&
     const layout::View& view = call.views[array];
     bytes += std::min(view.size(), cache_bytes) * itemsize(program.arrays[array].dtype);
     variant.has_unit_step.push_back(view.rank() > 0 && view.strides.back() == 1);
-    variant.logged_dtypes.push_back(position_dtype(view.size()));
     fits = fits && view.last_position() < limit && view.size() < limit;
   }
+  if (!variant.role.logged.empty()) variant.logs.resize(call.views.size());
+  for (const int array : variant.role.logged) variant.logs[array] = log_form(call, phase, array);
   variant.index_dtype = fits ? int32 : int64;
   const int threads = counts.empty() ? 0 : program[phase.first].slot;
   if (counts.empty() || (threads == 0 && variant.role.is_serial)) return result;
@@ -120,7 +143,7 @@ Dispatch choose_dispatch(const CallFacts& call, const Phase& phase, const Shape&
   variant.prefetches = !is_gpu && bytes > cache_bytes / 8;
   variant.warp_size = target.has_shuffles ? target.warp_size : 1;
   if (threads == 0) {
-    share_out_iterations(result, program, phase, iterations, target);
+    share_out_iterations(result, call, phase, iterations, target);
     return result;
   }
   variant.lanes = is_gpu ? 1 : target.vector_bytes / 4;

@@ -29,8 +29,10 @@ class Frame {
   ir::Value argument(LaunchArgument argument, DType dtype);
   int memory(BufferKind kind, int number, DType dtype, bool is_written);
 
-  /// The dtype that holds a statement's value: int32 for a narrow one.
-  DType held_dtype(Id id) const { return variant.notes[id].is_narrow ? int32 : program[id].dtype; }
+  /// The dtype that holds a statement's value: int32 for a narrow one, except in a CPU's scalars, which gain nothing.
+  DType held_dtype(Id id) const {
+    return variant.notes[id].is_narrow && (is_gpu() || variant.lanes > 1) ? int32 : program[id].dtype;
+  }
   /// Builds an `apply` statement, on a number or on some elements of a tile.
   Number apply(Id id, std::vector<Number> operands) const;
 

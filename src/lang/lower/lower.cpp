@@ -3,6 +3,7 @@
 #include "block/loops.h"
 #include "block/scratch.h"
 #include "block/tile.h"
+#include "lang/analyze/lanes.h"
 #include "lang/lower/control_flow.h"
 
 // Deals a phase's iterations out to groups, threads and lanes. A group leaves one leaf for each total: the subtree over
@@ -125,13 +126,16 @@ void lower_cpu_loop(Frame& frame, Arrays& arrays) {
   // A short body gets a second copy with no guard, which runs every vector of a row except the last.
   constexpr int short_body = 120;
   ControlFlow body(frame, arrays, nullptr);
-  const bool is_short = frame.phase.last - frame.phase.first <= short_body;
+  const auto is_inner_loop = [](const Statement& statement) { return statement.kind == Kind::serial; };
+  const bool is_short = lanes > 1 && frame.phase.last - frame.phase.first <= short_body &&
+                        std::ranges::none_of(statements_of(frame.program, frame.phase), is_inner_loop);
   const auto visit = [&](const block::Site& site) {
     Value number = site.at[0];
     for (int axis = 1; axis < length(counts); ++axis) number = number * counts[axis] + site.at[axis];
     arrays.set_iteration(number + builder.lane_numbers({int64, lanes}));
-    const std::vector<Fields> own = body.run_iterations({.at = site.at, .is_ramp = true, .count = site.guard});
-    for (int i = 0; i < length(own); ++i) leaves[i].store(number & (chunk - 1), own[i], site.guard);
+    const Iterations iterations{.at = site.at, .is_ramp = lanes > 1, .count = lanes > 1 ? site.guard : Value()};
+    const std::vector<Fields> own = body.run_iterations(iterations);
+    for (int i = 0; i < length(own); ++i) leaves[i].store(number & (chunk - 1), own[i], iterations.count);
   };
   block::for_each_vector(counts, chunk, is_short ? lanes : 0, lanes, visit, last_start(frame));
 
@@ -150,7 +154,10 @@ void lower_loop(Frame& frame, Arrays& arrays) {
 
 }  // namespace
 
-Lowered lower(const Program& program, const Phase& phase, const Variant& variant) {
+Lowered lower(const Program& program, const Phase& phase, Variant variant) {
+  if (variant.family == Target::Family::cpu && variant.lanes > 1 && program[phase.first].slot == 0 &&
+      !pays_to_vectorize(program, phase, variant.role, variant.notes, variant.lanes))
+    variant.lanes = 1;
   Frame frame(program, phase, variant);
   Arrays arrays(frame);
   const Statement& first = program[phase.first];

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/target.h"
-#include "lang/analyze/ranges.h"
+#include "lang/analyze/log_form.h"
 #include "lang/analyze/role.h"
 
 // Turns a phase into an IR kernel. No choice that is made here changes a bit of the results.
@@ -15,11 +15,11 @@ struct Variant {
   Role role;
   /// For each array, whether its last axis is contiguous.
   SmallVector<bool> has_unit_step{};
-  /// For each array, its position_dtype.
-  SmallVector<DType> logged_dtypes{};
+  /// For each array, the form of its log if it has one.
+  std::vector<LogForm> logs{};
   /// The dtype of positions in arrays, and of the numbers of iterations.
   DType index_dtype = int64;
-  /// The iterations of a plain loop that a thread runs at once, or the lanes of a CPU's loops over tiles.
+  /// The most iterations of a plain loop that a thread runs at once, or the lanes of a CPU's loops over tiles.
   int lanes = 1;
   int group_size = 1;
   int warp_size = 1;
@@ -31,9 +31,6 @@ struct Variant {
 
   std::weak_ordering operator<=>(const Variant&) const = default;
 };
-
-/// The dtype of the positions in the log of an array of this size.
-constexpr DType position_dtype(int64_t size) { return size < (int64_t{1} << 31) - 1 ? int32 : int64; }
 
 /// Says which kernel a launch runs, and in how many groups.
 struct Dispatch {
@@ -60,6 +57,7 @@ enum class ArgumentKind : std::uint8_t {
   offset,    // where array `number` starts in its buffer
   count,     // the loop's count along `axis`
   chunk,     // see Dispatch
+  entries,   // the entries that each iteration makes in the log of array `number`, if they need no counting
   capacity,  // the entries in the log of array `number`
   threads,   // the threads of the whole launch
   room,      // the entries in the journal's page for array `number`
@@ -75,15 +73,15 @@ struct LaunchArgument {
 };
 
 enum class BufferKind : std::uint8_t {
-  array,            // array `number`
-  cell,             // the value of statement `number`
-  leaves,           // a leaf of total `number` for each group
-  status,           // a uint64 that starts as 0, and takes a Fault
-  cursors,          // for each iteration, an int64 that says where its next change goes in the log of array `number`
-  positions,        // the positions of the changed elements, in that log
-  values,           // their values
-  gate,             // a uint64 that starts as 0, and takes the status's place while a launch speculates
-  marks,            // for each element of array `number`, 0 or the number of an iteration plus 1
+  array,      // array `number`
+  cell,       // the value of statement `number`
+  leaves,     // a leaf of total `number` for each group
+  status,     // a uint64 that starts as 0, and takes a Fault
+  cursors,    // for each iteration, an int64: the count of its entries, or their start, in the log of array `number`
+  positions,  // the keys of that log
+  values,     // its values
+  gate,       // a uint64 that starts as 0, and takes the status's place while a launch speculates
+  marks,      // for each element of array `number`, 0 or the number of an iteration plus 1
   saved_positions,  // the positions in a Journal::Page for array `number`
   saved_values,     // the old values in that page
 };
@@ -118,6 +116,6 @@ struct Lowered {
 };
 
 /// Throws a ValueError if the kernel exceeds a limit of its family of devices.
-Lowered lower(const Program& program, const Phase& phase, const Variant& variant);
+Lowered lower(const Program& program, const Phase& phase, Variant variant);
 
 }  // namespace isobit::lang

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "lang/analyze/ranges.h"
+
+namespace isobit::lang {
+
+/// The dtype of the keys in the log of an array of this size.
+constexpr DType position_dtype(int64_t size) { return size < (int64_t{1} << 31) - 1 ? int32 : int64; }
+
+/// How the log of one array is laid out. An entry has a key, which numbers a row of the array, and a value for each
+/// element of that row.
+struct LogForm {
+  DType key_dtype = int32;
+  /// The elements of a row. There are several if the loop always changes the last axes whole and in order, as
+  /// `grid[i, j] += vector` does. Then there are fewer keys to sort.
+  int width = 1;
+  /// Only a launch can tell how many entries each iteration makes.
+  bool is_counted = false;
+  /// If not 0, a GPU's group collects this many entries of each iteration in shared memory, and stores them together.
+  int staged = 0;
+
+  auto operator<=>(const LogForm&) const = default;
+};
+
+LogForm log_form(const CallFacts& call, const Phase& phase, int array);
+
+}  // namespace isobit::lang

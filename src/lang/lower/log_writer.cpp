@@ -1,0 +1,100 @@
+#include "lang/lower/log_writer.h"
+
+#include "block/group.h"
+#include "block/loops.h"
+#include "math/number.h"
+
+namespace isobit::lang {
+
+using block::both;
+using ir::Value;
+
+namespace {
+
+/// With an odd distance between them, the threads' entries start in different banks.
+int staging_pitch(int each) { return each | 1; }
+
+}  // namespace
+
+int staged_bytes(const LogForm& form, DType dtype) {
+  return staging_pitch(form.staged) * itemsize(form.key_dtype) +
+         staging_pitch(form.staged * form.width) * itemsize(dtype);
+}
+
+LogWriter::LogWriter(Frame& frame, int array)
+    : frame_(frame), array_(array), form_(frame.variant.logs[array]), dtype_(frame.program.arrays[array].dtype) {
+  if (form_.staged == 0) return;
+  const auto staging = [&](DType dtype, int each) {
+    return block::Scratch(fields_of(filled(frame.builder, dtype, 1)), frame.variant.group_size * staging_pitch(each),
+                          ir::Memory::Space::shared);
+  };
+  staged_keys_.emplace(staging(form_.key_dtype, form_.staged));
+  staged_values_.emplace(staging(dtype_, form_.staged * form_.width));
+}
+
+void LogWriter::begin(Value iteration, Value exist) {
+  ir::Builder& builder = frame_.builder;
+  iteration_ = iteration;
+  exist_ = exist;
+  used_.emplace(builder.constant({form_.staged > 0 ? int32 : int64, form_.is_counted ? iteration.lanes() : 1}, 0));
+  if (frame_.variant.role.pass == Role::Pass::count || form_.staged > 0) return;
+  start_ = form_.is_counted
+               ? builder.load({frame_.memory(BufferKind::cursors, array_, int64, false), iteration, {}, exist},
+                              iteration.lanes())
+               : convert(iteration, int64) * frame_.argument({ArgumentKind::entries, array_}, int64);
+}
+
+void LogWriter::skip(Value on) {
+  const Value used = used_->get();
+  used_->set(form_.is_counted && on.exists() ? select(on, used + 1, used) : used + 1);
+}
+
+void LogWriter::append(Value position, const Number& value, Value on) {
+  ir::Builder& builder = frame_.builder;
+  const int lanes = iteration_.lanes();
+  const Value used = used_->get();
+  const auto [entry, column] = block::divide(used, form_.width);
+  const Value key = splat(block::divide(convert(position, form_.key_dtype), form_.width).first, lanes);
+  const Number held = splat(math::cast(value, dtype_), lanes);
+  const Value begins_row = form_.width > 1 ? column == 0 : Value();
+  skip(on);
+  if (form_.staged > 0) {
+    const Value thread = builder.thread_id(int32);
+    staged_keys_->store(thread * staging_pitch(form_.staged) + entry, {key}, both(on, begins_row));
+    return staged_values_->store(thread * staging_pitch(form_.staged * form_.width) + used, fields_of(held), on);
+  }
+  const Value at = start_ + entry;
+  if (form_.is_counted) on = both(on, at < frame_.argument({ArgumentKind::capacity, array_}, int64));
+  const auto each_lane = [&](Value guard) { return guard.exists() ? splat(guard, lanes) : guard; };
+  const int keys = frame_.memory(BufferKind::positions, array_, form_.key_dtype, true);
+  builder.store({keys, at, {}, each_lane(both(on, begins_row))}, key);
+  const int values = frame_.memory(BufferKind::values, array_, dtype_, true);
+  store_number(builder, {values, start_ * form_.width + used, {}, each_lane(on)}, held);
+}
+
+void LogWriter::end(Value stores) {
+  if (frame_.variant.role.pass == Role::Pass::count) {
+    if (!form_.is_counted) return;
+    const int counts = frame_.memory(BufferKind::cursors, array_, int64, true);
+    frame_.builder.store({counts, iteration_, {}, both(exist_, stores)},
+                         block::divide(used_->get(), form_.width).first);
+  } else if (form_.staged > 0) {
+    frame_.builder.barrier();
+    unstage(*staged_keys_, BufferKind::positions, form_.key_dtype, form_.staged);
+    unstage(*staged_values_, BufferKind::values, dtype_, form_.staged * form_.width);
+  }
+}
+
+void LogWriter::unstage(const block::Scratch& staging, BufferKind kind, DType dtype, int each) {
+  ir::Builder& builder = frame_.builder;
+  const int threads = frame_.variant.group_size;
+  const Value first = builder.group_id(int64) * (threads * each);
+  const Value all = frame_.argument({ArgumentKind::capacity, array_}, int64) * (each / form_.staged);
+  const int memory = frame_.memory(kind, array_, dtype, true);
+  builder.for_range(builder.thread_id(int32), convert(min(all - first, threads * each), int32), threads, [&](Value at) {
+    const Value from = at + block::divide(at, each).first * (staging_pitch(each) - each);
+    store_number(builder, {memory, first + convert(at, int64)}, number_of(staging.load(from, 1)));
+  });
+}
+
+}  // namespace isobit::lang
