@@ -10,6 +10,28 @@
 #include "base/text.h"
 
 namespace isobit {
+namespace {
+
+struct GivenWarnings {
+  std::mutex mutex;
+  std::set<std::string> messages;
+};
+
+/// It is never destroyed, since a thread may warn during the exit. In a forked child, a locked mutex stays locked.
+GivenWarnings& given_warnings() {
+  static GivenWarnings* given = [] {
+    platform::around_fork(nullptr, nullptr, [] {
+      if (!std::unique_lock(given->mutex, std::try_to_lock)) given = new GivenWarnings;
+    });
+    return new GivenWarnings;
+  }();
+  return *given;
+}
+
+// A fork waits for background work, which may warn. Registering a handler at that time would wait for the fork.
+[[maybe_unused]] const GivenWarnings& first_given_warnings = given_warnings();
+
+}  // namespace
 
 std::string to_string(const Shape& shape) {
   // A shape with more axes is a mistake, and the message about it should stay readable.
@@ -24,19 +46,9 @@ std::string detail::format_message(fmt::string_view format, fmt::format_args val
 }
 
 void warn_once(const std::string& message) {
-  struct Given {
-    std::mutex mutex;
-    std::set<std::string> messages;
-  };
-  // It is never destroyed, since a thread may warn during the exit. In a forked child, a locked mutex stays locked.
-  static Given* given = [] {
-    platform::around_fork(nullptr, nullptr, [] {
-      if (!std::unique_lock(given->mutex, std::try_to_lock)) given = new Given;
-    });
-    return new Given;
-  }();
-  const std::scoped_lock lock(given->mutex);
-  if (given->messages.insert(message).second) std::fprintf(stderr, "isobit: warning: %s\n", message.c_str());
+  GivenWarnings& given = given_warnings();
+  const std::scoped_lock lock(given.mutex);
+  if (given.messages.insert(message).second) std::fprintf(stderr, "isobit: warning: %s\n", message.c_str());
 }
 
 }  // namespace isobit

@@ -5,6 +5,7 @@
 #include "base/platform.h"
 #include "bridge/runtime.h"
 #include "conformance/suite.h"
+#include "runtime/compiler/compiler.h"
 #include "runtime/profiler.h"
 #include "runtime/registry.h"
 
@@ -78,7 +79,7 @@ int verify_device(std::span<const std::string> arguments) {
   runtime::Verdict verdict;
   if (!device.only_interprets()) {
     if (!device.is_host()) say("driver:    " + device.driver_version());
-    const std::string& compiler = device.compiler_identity();
+    const std::string& compiler = device.compiler().identity();
     say("compiler:  " + compiler.substr(0, compiler.find('\n')));
     verdict = device.take_self_test(runtime::Recall::never);
     say("self-test: it " + verdict.describe());

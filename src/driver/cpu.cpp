@@ -1,3 +1,4 @@
+#include <atomic>
 #include <cstring>
 
 #include "base/check.h"
@@ -166,7 +167,7 @@ class CpuDriver final : public Driver {
   std::vector<std::string> flags_{"-O2",   "-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing",
                                   "-fPIC", "-shared",    "-nostartfiles",     "-ffreestanding",  "-fno-tree-vectorize",
                                   "-pipe", "-w"};
-  int64_t loaded_ = 0;
+  std::atomic<int64_t> loaded_ = 0;
 };
 
 }  // namespace

@@ -7,7 +7,9 @@
 
 #include "base/check.h"
 #include "base/interrupts.h"
+#include "base/threads.h"
 #include "base/weak_lists.h"
+#include "runtime/compiler/compiler.h"
 #include "runtime/replay/tape.h"
 
 namespace isobit::runtime {
@@ -19,33 +21,32 @@ Device::Device(std::string name, std::unique_ptr<driver::Driver> driver, std::op
       description_(interpreted ? "the IR interpreter" : driver_->info().description),
       can_compile_(!interpreted),
       pool_(*driver_, name_),
-      default_stream_(create_stream()) {
-  if (is_host()) return;
-  verdict_ = take_self_test(Recall::allowed);
-  target_ = verdict_->target;
+      default_stream_(create_stream()),
+      compiler_(std::make_shared<Compiler>(*this, *driver_)) {
+  if (!is_host()) target_ = verdict().target;
 }
 
-const std::string& Device::compiler_identity() {
-  if (compiler_identity_.empty()) compiler_identity_ = driver_->compiler_identity();
-  return compiler_identity_;
-}
+const Verdict& Device::verdict() const { return compiler_->verdict(); }
 
 Verdict Device::take_self_test(Recall recall) {
   require_usable();
   const auto held = lock();
-  return self_test(*driver_, compiler_identity(), recall);
+  return self_test(*driver_, compiler_->identity(), recall);
 }
 
 // A GPU is not locked: its driver may itself fork, on any thread, while a call into it holds the lock.
 void Device::before_fork() {
   if (!is_host()) return;
   mutex_.lock();
+  // This comes second, since a thread that holds the device's lock may be waiting for a compile.
+  compiler_->background().before_fork();
   list_mutex.lock();
   pool_.mutex().lock();
 }
 
 void Device::after_fork(bool in_child) {
   if (is_host()) pool_.mutex().unlock();
+  if (is_host()) compiler_->background().after_fork(in_child);
   if (!in_child) {
     if (is_host()) list_mutex.unlock();
     if (is_host()) mutex_.unlock();
@@ -97,6 +98,7 @@ void Device::await_other_threads(std::chrono::steady_clock::time_point deadline)
 
 void Device::finish_before_exit() noexcept try {
   report_deferred_errors();
+  if (is_host()) compiler_->background().finish();
   if (driver_->info().must_be_idle_at_exit) synchronize();
 } catch (const std::exception&) {
   return;  // Nothing is left to read what the failed work wrote.
@@ -183,6 +185,31 @@ void Device::download(std::span<std::byte> to, const Buffer& from, int64_t offse
   require_readable(from);
   from.last_write().stream->download(to, from.memory(), offset);
   pool_.return_finished_loans();
+}
+
+Runnable Device::find_kernel(const Launch& launch) {
+  require_usable();
+  require_stack();
+  std::shared_ptr<CachedKernel> kernel = kernels_.find(launch.key);
+  if (kernel == nullptr) {
+    if (kernels_.is_full()) {
+      synchronize();
+      kernels_.make_room();
+    }
+    ir::Kernel built = launch.build(launch);
+    invariant(!target_.is_gpu() || built.dynamic_bytes() == 0 || built.shared_bytes() <= target_.shared_bytes,
+              "kernel {} needs {} bytes of shared memory, which {} does not have", built.name, built.shared_bytes(),
+              name_);
+    kernel = kernels_.add(launch.key, std::move(built));
+  }
+  driver::Module* const module = kernel->module.get();
+  return {std::move(kernel), module};
+}
+
+Runnable Device::prepare(const Launch& launch) {
+  Runnable kernel = find_kernel(launch);
+  if (Tape::dry_on(*this) == nullptr) compiler_->prepare(std::array{Compiler::Use{&kernel, &launch}});
+  return kernel;
 }
 
 }  // namespace isobit::runtime

@@ -20,6 +20,8 @@
 
 namespace isobit::runtime {
 
+class Compiler;
+
 /// The errors of stores whose indices are checked on the device. Each belongs to the thread that made the store.
 class DeferredErrors {
  public:
@@ -56,8 +58,6 @@ class Device {
   const std::string& name() const { return name_; }
   const std::string& description() const { return description_; }
   const std::string& driver_version() const { return driver_->info().version; }
-  /// Throws if the device has no compiler. The caller holds the lock, or no other thread uses the device.
-  const std::string& compiler_identity();
   const Target& target() const { return target_; }
   /// The bytes that isobit may use.
   int64_t capacity() const { return pool_.limit(); }
@@ -70,8 +70,10 @@ class Device {
   bool has_dtype(DType dtype) const { return target_.has_float64 || part_dtype(dtype) != float64; }
   bool is_host() const { return driver_->info().is_host; }
 
+  /// Used under the lock.
+  Compiler& compiler() const { return *compiler_; }
   /// The result of the self-test that a GPU took when it was opened.
-  const Verdict& verdict() const { return *verdict_; }
+  const Verdict& verdict() const;
   /// Throws if the device cannot compile.
   Verdict take_self_test(Recall recall);
 
@@ -101,8 +103,8 @@ class Device {
   void synchronize();
   /// Waits until no other thread is inside the device, or until the deadline.
   void await_other_threads(std::chrono::steady_clock::time_point deadline);
-  /// Reports the deferred errors that no read has raised. If the driver cannot survive an exit with work in flight, it
-  /// waits for that work.
+  /// Reports the deferred errors that no read has raised, and ends the compiles in the background. If the driver cannot
+  /// survive an exit with work in flight, it waits for that work.
   void finish_before_exit() noexcept;
 
   /// Used under the lock.
@@ -128,30 +130,21 @@ class Device {
   std::shared_ptr<Buffer> upload(std::span<const std::byte> bytes, Stream& stream);
   void download(std::span<std::byte> to, const Buffer& from, int64_t offset);
 
-  /// Finds or builds a launch's kernel, and compiles it if that is worth the time. The caller holds the lock.
+  /// Finds or builds a launch's kernel, and compiles nothing. The caller holds the lock.
+  Runnable find_kernel(const Launch& launch);
+  /// The same, and compiles the kernel if that is worth the time.
   Runnable prepare(const Launch& launch);
-  /// The same, for a kernel that has been found. `work` is as in a Launch.
-  Runnable prepare(std::shared_ptr<CachedKernel> kernel, double work);
-  /// Compiles those of the kernels that have no module yet, on all cores. The caller holds the lock.
-  void compile_together(std::vector<CachedKernel*> kernels);
 
  private:
   std::shared_ptr<Stream> enlist(std::shared_ptr<Stream> stream);
   bool make_room();
   void report_deferred_errors();
-  bool should_compile(CachedKernel& kernel, double work);
-  void compile_or_warn(std::span<CachedKernel* const> kernels);
-  void compile(std::span<CachedKernel* const> kernels);
-  std::string binary_of(const ir::Kernel& kernel) const;
-  std::unique_ptr<driver::Module> load(const ir::Kernel& kernel, const std::string& binary);
 
   std::string name_;
   std::unique_ptr<driver::Driver> driver_;
   Target target_;
   std::string description_;
   bool can_compile_;
-  bool compiler_failed_ = false;
-  double work_before_retry_ = 0;
   bool is_lost_ = false;
   std::recursive_mutex mutex_;
   MemoryPool pool_;
@@ -159,8 +152,7 @@ class Device {
   std::vector<std::weak_ptr<ReplayBuffers>> replay_buffers_;
   std::shared_ptr<Stream> default_stream_;
   KernelTable kernels_;
-  std::string compiler_identity_;
-  std::optional<Verdict> verdict_;
+  std::shared_ptr<Compiler> compiler_;
 };
 
 /// The calling thread's options. An unset field means the default.

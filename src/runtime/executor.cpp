@@ -8,6 +8,7 @@
 #include "base/interrupts.h"
 #include "driver/thread_pool.h"
 #include "isobit/small_vector.h"
+#include "runtime/compiler/compiler.h"
 #include "runtime/device.h"
 #include "runtime/profiler.h"
 #include "runtime/replay/tape.h"
@@ -43,7 +44,7 @@ void Runnable::dispatch(Stream& stream, const Launch& launch, std::span<const Re
   const ir::Interpreter& interpreter = cached->interpreter;
   const int threads = current_options().threads.value_or(std::numeric_limits<int>::max());
   const bool is_timed = profiler::is_on();
-  const double called = is_timed ? profiler::now() : 0;
+  const double called = is_timed || module == nullptr ? profiler::now() : 0;
   std::unique_ptr<driver::Stopwatch> stopwatch;
   if (module != nullptr) {
     SmallVector<driver::Memory> memories;
@@ -59,6 +60,8 @@ void Runnable::dispatch(Stream& stream, const Launch& launch, std::span<const Re
       driver::parallel_for(launch.groups, threads,
                            [&](int64_t first, int64_t last) { interpreter.run(spans, launch.arguments, first, last); });
     }
+    cached->interpreted_work += interpreter_work(*cached, launch);
+    cached->interpreted_seconds += profiler::now() - called;
   }
   ++counters.launches;
   if (!is_timed) return;
@@ -70,6 +73,14 @@ void Runnable::dispatch(Stream& stream, const Launch& launch, std::span<const Re
 }
 
 Executor::Executor(Device& device, const Planner& planner) : plan_(planner(device.target())) {
+  if (device.is_host()) {
+    kernels_.reserve(plan_->launches.size());
+    SmallVector<Compiler::Use> uses;
+    for (const Launch& launch : plan_->launches)
+      uses.push_back({&kernels_.emplace_back(device.find_kernel(launch)), &launch});
+    if (Tape::dry_on(device) == nullptr) device.compiler().prepare(uses);
+    return;
+  }
   while (kernels_.size() < plan_->launches.size()) {
     const Launch& launch = plan_->launches[kernels_.size()];
     const driver::Module* const module = kernels_.emplace_back(device.prepare(launch)).module;

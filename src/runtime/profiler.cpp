@@ -93,7 +93,8 @@ bool profiler::is_on() { return has_logs.load(std::memory_order_relaxed); }
 void profiler::record(Activity activity, std::unique_ptr<driver::Stopwatch> stopwatch) {
   thread_local const char this_thread{};
   if (!stopwatch && !activity.time) activity.time = {activity.called, now() - activity.called};
-  if (!stopwatch) activity.lane = &this_thread;
+  const bool is_in_background = activity.is_compile && activity.lane != nullptr;
+  if (!stopwatch && !is_in_background) activity.lane = &this_thread;
   const auto shared = std::make_shared<Activity>(std::move(activity));
   const std::scoped_lock lock(collector().mutex);
   for (const auto& log : collector().logs) log->activities.push_back(shared);

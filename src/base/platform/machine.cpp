@@ -59,12 +59,6 @@ StackRange own_stack() {
 
 }  // namespace
 
-std::optional<std::string> environment(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
-
 std::string describe_system() {
   utsname system{};
   uname(&system);

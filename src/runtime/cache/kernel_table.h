@@ -11,14 +11,19 @@
 
 namespace isobit::runtime {
 
+struct Compilation;
+
 /// A kernel that a device has built. It can always be interpreted, and has a module once it is compiled.
 struct CachedKernel {
   explicit CachedKernel(ir::Kernel code) : interpreter(std::move(code)) {}
 
   ir::Interpreter interpreter;
   std::unique_ptr<driver::Module> module;
-  /// The rough number of instructions that the interpreter has run for it.
+  /// Set from the start of a compile in the background until its result is taken.
+  std::shared_ptr<Compilation> compilation;
+  /// The rough number of instructions that the interpreter has run for it, and how long that took.
   double interpreted_work = 0;
+  double interpreted_seconds = 0;
   uint64_t last_use = 0;
 };
 

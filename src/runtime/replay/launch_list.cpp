@@ -6,6 +6,7 @@
 
 #include "base/interrupts.h"
 #include "base/threads.h"
+#include "runtime/compiler/compiler.h"
 #include "runtime/profiler.h"
 
 namespace isobit::runtime {
@@ -30,12 +31,14 @@ LaunchList::LaunchList(Device& device, std::vector<Tape::Entry> entries, bool wa
 
 void LaunchList::prepare(std::span<const Scalar> numbers) {
   device_.require_usable();
+  SmallVector<Compiler::Use> uses;
   for (auto& [kernel, launch] : entries_) {
     for (const auto [argument, number, dtype] : launch.varying)
       launch.arguments[argument] = encode("compile", numbers[number], dtype);
     // A host may interpret a kernel at first, and its options may change.
-    if (device_.is_host() || kernel.module == nullptr) kernel = device_.prepare(kernel.cached, launch.work);
+    if (device_.is_host() || kernel.module == nullptr) uses.push_back({&kernel, &launch});
   }
+  if (!uses.empty()) device_.compiler().prepare(uses);
 }
 
 void LaunchList::run(Stream& stream, std::span<const Region> slots) {

@@ -6,6 +6,7 @@
 #include "base/interrupts.h"
 #include "base/platform.h"
 #include "math/indices.h"
+#include "runtime/compiler/compiler.h"
 #include "runtime/replay/launch_list.h"
 #include "transforms/program/batches.h"
 #include "transforms/program/open_checks.h"
@@ -100,7 +101,7 @@ bool bridge::Program::compile() const {
     for (const runtime::Tape::Entry& entry : list->entries())
       kernels.push_back(entries.emplace_back(&entry)->kernel.cached.get());
   }
-  state.device.compile_together(std::move(kernels));
+  state.device.compiler().compile_together(std::move(kernels));
   return std::ranges::all_of(entries, [](const runtime::Tape::Entry* entry) {
     const driver::Module* const module = entry->kernel.cached->module.get();
     return module == nullptr || module->max_group_size() >= entry->launch.group_size;
