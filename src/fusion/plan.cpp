@@ -70,6 +70,10 @@ Choice choose_reduction(Problem& problem, const Target& target) {
   constexpr int64_t longest_chained_block = 4;
   const bool by_columns = goes_by_columns(problem);
   if (problem.has_chain() && problem.block <= longest_chained_block) return choose_chain(problem, target);
+  if (const int axis = most_contiguous_axis(problem, problem.kept_rank, problem.rank());
+      !by_columns && axis < problem.rank() - 1) {
+    if (std::optional<Choice> choice = choose_transposed_rows(problem, axis, target)) return *std::move(choice);
+  }
   if (target.is_gpu()) {
     if (by_columns) return choose_gpu_columns(problem, target);
     const Choice rows = choose_gpu_rows(problem, target);

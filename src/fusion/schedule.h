@@ -102,6 +102,8 @@ Choice choose_chain(const Problem& problem, const Target& target);
 Choice choose_cpu_scan(const Problem& problem, const Target& target);
 Choice choose_gpu_scan(const Problem& problem, const Target& target);
 Choice choose_column_scan(const Problem& problem, const Target& target);
+/// For a reduction whose elements are contiguous along another reduced `axis` than the last.
+std::optional<Choice> choose_transposed_rows(const Problem& problem, int axis, const Target& target);
 // These take every pass in one launch, if the rows fit.
 std::optional<Choice> choose_cpu_whole_rows(const Problem& problem, const Target& target);
 std::optional<Choice> choose_gpu_whole_rows(const Problem& problem, const Target& target);

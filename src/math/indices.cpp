@@ -95,8 +95,11 @@ const Reduction first_fault_reduction{.name = "check",
 Value sort_code(Value bits, DType dtype, bool descending) {
   const auto directed = [&](Value code) { return descending ? ~code : code; };
   if (!is_float(dtype)) return directed(is_signed(dtype) ? bits ^ sign_bit(dtype) : bits);
-  const Value code = select(bits > sign_bit(dtype), ~bits, bits | sign_bit(dtype));
-  return select((bits & (sign_bit(dtype) - 1)) > infinity_bits(dtype), low_bits(bit_width(dtype)), directed(code));
+  // A compiler could turn a choice by the sign into a branch, which no processor can predict.
+  const Value sign = ir::bits(bitcast(bits, signed_of_size(itemsize(dtype))) >> (bit_width(dtype) - 1));
+  const Value magnitude = bits & (sign_bit(dtype) - 1);
+  const Value code = ((magnitude ^ sign) - sign) ^ sign_bit(dtype);
+  return select(magnitude > infinity_bits(dtype), low_bits(bit_width(dtype)), directed(code));
 }
 
 }  // namespace isobit::math

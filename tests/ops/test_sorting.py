@@ -39,6 +39,22 @@ def test_sizes(any_device, shape):
     check_sort(any_device, random_values(np.random.default_rng(1), shape, FLOAT32))
 
 
+def uneven_keys(rng, size):
+    """Rows that a sample, or a digit of their range, divides badly."""
+    normal = rng.standard_normal(size)
+    yield from (normal, np.sort(normal), np.where(rng.random(size) < 0.9, 0 * normal, normal), np.full(size, np.nan))
+    yield 2.0 ** rng.integers(-1074, 1023, size)
+    yield (1 << rng.integers(0, 62, size)).view(np.float64)
+    yield np.where(np.arange(size) == 5, -1e300, 1 + rng.integers(0, 40, size) * 2.0**-52)
+
+
+@pytest.mark.parametrize("size", [33, 700, 32_769, 150_001])
+def test_the_cpu_sorts_keys_of_any_distribution(size):
+    rows = np.stack(list(uneven_keys(np.random.default_rng(8), size)))
+    check_sort("cpu", rows, descending=size == 700)
+    check_sort("cpu", rows.view(np.int32)[:2, :size])
+
+
 def test_axes_and_views():
     x = np.random.default_rng(2).integers(0, 9, (40, 3, 5))
     for axis in range(3):
@@ -77,13 +93,20 @@ def test_topk_of_long_rows_is_the_start_of_the_sort(device, dtype):
 
 
 @pytest.mark.exhaustive_on_opencl
-@pytest.mark.parametrize(("size", "k"), [(2049, 1), (8192, 256), (17_001, 530), (40_003, 50)])
+@pytest.mark.parametrize(("size", "k"), [(513, 1), (2049, 512), (8192, 256), (17_001, 530), (40_003, 50)])
 def test_topk_breaks_ties_across_blocks(device, size, k):
     rng = np.random.default_rng(6)
     zeros = rng.choice(np.float32([0.0, -0.0, -1, np.nan]), size)
     nearly_all_nan = np.where(rng.random(size) < k / size / 2, zeros, np.float32(np.nan))
     rising = np.arange(size, dtype=np.float32) // 3
     check_topk(device, np.stack([zeros, nearly_all_nan, rising]), k)
+
+
+@pytest.mark.exhaustive_on_opencl
+def test_topk_where_a_few_threads_hold_all_the_best(any_device):
+    columns = np.arange(8200)
+    check_topk(any_device, np.stack([-(columns % 256), columns % 64]).astype(np.float32), 64)
+    check_topk(any_device, -(columns[:2500] % 256).astype(np.int16), 300)
 
 
 def test_topk_of_a_vocabulary_takes_few_launches_and_no_wait():
@@ -93,7 +116,7 @@ def test_topk_of_a_vocabulary_takes_few_launches_and_no_wait():
     best(own)
     before = ib.stats().launches
     _, indices = best(own)
-    assert ib.stats().launches - before <= 9
+    assert ib.stats().launches - before <= 3
     assert_same_bits(indices, stable_order(abs(x), descending=True)[:, :50])
 
 

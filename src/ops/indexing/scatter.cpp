@@ -4,13 +4,10 @@
 #include "isobit/elementwise.h"
 #include "isobit/indexing.h"
 #include "isobit/manipulation.h"
-#include "isobit/reduction.h"
 #include "isobit/sharing.h"
-#include "isobit/sorting.h"
 #include "ops/indexing/deferred_errors.h"
 #include "ops/indexing/kernels.h"
 #include "ops/indexing/selection.h"
-#include "ops/sort/kernels.h"
 
 // Stores into an array. Those that index with arrays are scatters.
 namespace isobit {
@@ -41,15 +38,6 @@ struct ScatterCall {
   graph::Op op;
   std::vector<Ref> operands;
 };
-
-/// Sorting counts with no chain of additions, which a GPU would take one at a time.
-Array count_by_sorting(const Array& keys, int64_t bins) {
-  const ops::Sort sort{.rows = 1, .row_size = keys.size(), .bits = ops::bits_below(bins)};
-  const Array sorted(
-      graph::record_one({"bincount", {{keys.shape(), keys.dtype()}}, sort}, {graph::packed(keys.impl())}));
-  const Array bounds = searchsorted(sorted, arange(bins + 1, {keys.dtype(), keys.device()}));
-  return bounds[{Slice{.start = 1}}] - bounds[{Slice{.stop = -1}}];
-}
 
 /// One store into `x`. `op` combines an element with its update, or is null if the update replaces it.
 class Store {
@@ -170,31 +158,6 @@ Array ops::scatter(const Array& x, const Updates& updates) {
 void ops::scatter_in_place(const Array& x, const Updates& updates) {
   const ScatterCall call(x, updates);
   graph::run_in_place(call.op, call.operands, x.device().impl());
-}
-
-Array bincount(const Array& x, const std::optional<Array>& weights, int64_t minlength) {
-  require<TypeError>(is_integer(x.dtype()) || x.dtype() == bool_, "bincount: counts integers, not {}; cast with astype",
-                     x.dtype());
-  require(x.ndim() == 1, "bincount: takes an array of one axis, not of the shape {}; reshape it to (-1,)", x.shape());
-  require(minlength >= 0, "bincount: minlength is {}, but must not be negative", minlength);
-  const Array addends = weights ? ops::brought_to("bincount", *weights, x.device())
-                                : broadcast_to(ones({}, {int64, x.device()}), x.shape());
-  require(addends.shape() == x.shape(), "bincount: weights of shape {} do not match the shape {}", addends.shape(),
-          x.shape());
-  int64_t bins = minlength;
-  if (x.size() > 0) {
-    // As unsigned, a negative number is greater than any other.
-    const auto greatest = graph::read<uint64_t>(max(astype(x, uint64)).impl());
-    require(greatest < max_elements, "bincount: takes values from 0 to below 2^56, not {}",
-            is_signed(x.dtype()) ? std::to_string(static_cast<int64_t>(greatest)) : std::to_string(greatest));
-    bins = std::max(bins, static_cast<int64_t>(greatest) + 1);
-  }
-  ops::check_shape("bincount", {bins});
-  if (!weights && x.size() > 0 && x.device().impl().target().is_gpu())
-    return count_by_sorting(astype(x, ops::counting_dtype(bins + 1)), bins);
-  return ops::scatter(
-      zeros({bins}, {addends.dtype(), x.device()}),
-      {.target = layout::View::row_major({bins}), .keys = x, .updates = addends, .op = &math::find_op("add")});
 }
 
 Places Array::at(std::vector<Index> indices, std::source_location where) const {

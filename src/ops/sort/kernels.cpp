@@ -1,7 +1,7 @@
 #include "ops/sort/kernels.h"
 
 #include "fusion/plan.h"
-#include "math/indices.h"
+#include "ops/sort/keys.h"
 
 namespace isobit::ops {
 namespace {
@@ -10,98 +10,6 @@ namespace {
 constexpr int digit_bits = 8;
 constexpr int digits = 1 << digit_bits;
 constexpr int cpu_items = 2048;
-
-/// The keys that a kernel reads.
-struct SortKeys {
-  int memory;
-  DType dtype;
-  bool descending;
-
-  Value code_of(Value key) const { return math::sort_code(key, dtype, descending); }
-};
-
-/// Where a kernel puts the keys, and the columns that they came from. A memory that is not wanted is -1.
-struct Destination {
-  int keys;
-  int permutation;
-  /// The permutation from the pass before. If there is none, each key is still in its first column.
-  int old_permutation;
-  /// The dtype of the permutations and of the counts.
-  DType counting;
-
-  Value origin(Value from, Value row_start) const {
-    if (permutation < 0) return {};
-    return old_permutation >= 0 ? from.builder().load({old_permutation, from}) : convert(from - row_start, counting);
-  }
-
-  void store(Value to, Value key, Value origin, Value guard = {}) const {
-    if (keys >= 0) to.builder().store({keys, to, {}, guard}, key);
-    if (origin.exists()) to.builder().store({permutation, to, {}, guard}, origin);
-  }
-};
-
-/// A bitonic network over whole rows, each padded to a power of two. Comparing columns too makes it stable.
-struct SortingNetwork {
-  SortKeys keys;
-  Destination sorted;
-  Argument rows;
-  Argument size;
-  /// The base-2 logarithm of a padded row's size, and the number of slots that a group fills.
-  Argument padded_bits;
-  Argument used_slots;
-
-  void build(KernelBuilder& builder) const {
-    const Value row_count = builder.argument(rows);
-    const Value row_size = builder.argument(size);
-    const Value row_bits = builder.argument(padded_bits, int32);
-    const Value slots = builder.argument(used_slots, int32);
-    const int codes = builder.scratch(bits_dtype(keys.dtype), network_slots);
-    const int columns = builder.scratch(int32, network_slots);
-    const Value padded = 1 << row_bits;
-    const auto in_parallel = [&](Value count, const std::function<void(Value)>& visit) {
-      builder.for_range(builder.thread(), count, builder.threads(), visit);
-      if (builder.is_gpu()) builder.barrier();
-    };
-    const auto for_each_slot =
-        [&](const std::function<void(Value slot, Value row_start, Value column, Value exists)>& visit) {
-          in_parallel(slots, [&](Value slot) {
-            const Value row = builder.group() * convert(slots >> row_bits, int64) + convert(slot >> row_bits, int64);
-            const Value column = convert(slot & (padded - 1), int64);
-            visit(slot, row * row_size, column, (row < row_count) & (column < row_size));
-          });
-        };
-
-    for_each_slot([&](Value slot, Value row_start, Value column, Value exists) {
-      const Value code = keys.code_of(builder.load({keys.memory, row_start + column, {}, exists}));
-      builder.store({codes, slot}, select(exists, code, low_bits(bit_width(keys.dtype))));
-      builder.store({columns, slot}, convert(column, int32));
-    });
-    builder.for_range(0, row_bits, 1, [&](Value level) {
-      builder.for_range(0, level + 1, 1, [&](Value round) {
-        // A level's first round compares mirror images, so that every comparison goes the same way.
-        const Value half = 1 << (level - round);
-        const Value flip = select(round == 0, 2 * half - 1, half);
-        in_parallel(slots >> 1, [&](Value pair) {
-          const Value low = pair + (pair & -half);
-          const std::array at{low, low ^ flip};
-          const std::array code{builder.load({codes, at[0]}), builder.load({codes, at[1]})};
-          const std::array column{builder.load({columns, at[0]}), builder.load({columns, at[1]})};
-          const Value swaps = (code[1] < code[0]) | ((code[1] == code[0]) & (column[1] < column[0]));
-          for (int side = 0; side < 2; ++side) {
-            const Value to = at[side] ^ (flip & -select(swaps, flip.like(1), 0));
-            builder.store({codes, to}, code[side]);
-            builder.store({columns, to}, column[side]);
-          }
-        });
-      });
-    });
-    for_each_slot([&](Value slot, Value row_start, Value column, Value exists) {
-      const Value from = row_start + convert(builder.load({columns, slot}), int64);
-      sorted.store(row_start + column, builder.load({keys.memory, from, {}, exists}), sorted.origin(from, row_start),
-                   exists);
-    });
-  }
-};
 
 /// How a pass cuts the rows into tiles.
 struct KeyTiles {
@@ -330,26 +238,16 @@ struct BinarySearch {
   }
 };
 
-void plan_network(Plan& plan, const Sort& sort, const Tensor& keys, const Tensor& sorted, const Tensor& permutation) {
-  const int64_t padded = ceil_pow2(sort.row_size);
-  const int64_t rows_per_group = std::min(std::max<int64_t>(network_slots / 2 / padded, 1), sort.rows);
-  LaunchBuilder launch(plan, "sort_network", ceil_div(sort.rows, rows_per_group),
-                       sort.rows * padded * floor_log2(2 * padded));
-  launch.finish(
-      SortingNetwork{.keys = {launch.read(keys.as_bits()), keys.dtype, sort.descending},
-                     .sorted = {launch.write(sorted.as_bits()), launch.write(permutation), -1, permutation.dtype},
-                     .rows = launch.pass(sort.rows),
-                     .size = launch.pass(sort.row_size),
-                     .padded_bits = launch.pass(floor_log2(padded)),
-                     .used_slots = launch.pass(rows_per_group * padded)});
-}
-
 }  // namespace
 
 void Sort::add_launches(Plan& plan, Tensor keys, const Tensor& sorted, const Tensor& permutation) const {
   const bool is_gpu = plan.target.is_gpu();
   // For rows this short, one launch of a sorting network is quicker than the passes of a radix sort.
   if (row_size <= (is_gpu ? network_slots : 32)) return plan_network(plan, *this, keys, sorted, permutation);
+
+  // A pass of a radix sort takes a CPU about a third as long as a whole bucket sort does.
+  if (!is_gpu && std::min(bits, bit_width(keys.dtype)) > 3 * digit_bits)
+    return plan_bucket_sort(plan, *this, keys, sorted, permutation);
 
   // On a GPU it is odd, so that threads read their own runs of shared memory from different banks.
   const int per_thread = !is_gpu ? 1 << 15 : keys.size() < 1 << 22 ? 11 : 15;

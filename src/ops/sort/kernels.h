@@ -25,6 +25,16 @@ struct Sort {
   void add_launches(Plan& plan, Tensor keys, const Tensor& sorted, const Tensor& permutation) const;
 };
 
+/// Gives the first k of each row's sort, and their int64 columns. It is for a GPU.
+struct SelectFirst {
+  static constexpr int most = network_slots / 4;
+
+  int64_t k;
+  bool descending;
+
+  void operator()(Plan& plan, Tensors operands, Tensors results) const;
+};
+
 /// For each element of its second operand, this finds how many of the sorted first operand go before it.
 struct Search {
   /// Equal elements count too.

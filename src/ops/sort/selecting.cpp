@@ -42,20 +42,12 @@ Shape with_row(const Array& x, const Shape& row) {
 
 bool is_on_gpu(const Array& x) { return x.device().impl().target().is_gpu(); }
 
-/// Blocks of about √(size / k) leave as many blocks to rank as elements to sort.
-int64_t elements_per_block(const Array& rows, int64_t k) {
-  const int64_t balanced = ceil_pow2(static_cast<int64_t>(std::sqrt(rows.dim(-1) / k)));
-  // On a GPU, another level of blocks costs less than a radix sort, and a network that is half full is twice as quick.
-  const int64_t fitting = network_slots / (k + 1);
-  if (!is_on_gpu(rows) || fitting < 4) return balanced;
-  return std::min<int64_t>(balanced, floor_pow2(fitting >= 16 ? fitting / 2 : fitting));
-}
-
 /// Gives more than `k` int64 columns for each row, of which the first `k` are those that a sort puts first.
 Array rank_columns(const Array& rows, int64_t k, bool descending) {
   if (!is_worth_selecting(rows, rows.ndim() - 1, k)) return argsort(rows, {.descending = descending});
   const int64_t size = rows.dim(-1);
-  const int64_t block = elements_per_block(rows, k);
+  // Blocks of about √(size / k) leave as many blocks to rank as elements to sort.
+  const int64_t block = ceil_pow2(static_cast<int64_t>(std::sqrt(size / k)));
   const int64_t whole_blocks = size / block;
   const Array blocks = reshape(first_columns(rows, whole_blocks * block), with_row(rows, {whole_blocks, block}));
   const Array ranked = rank_columns(min(sort_codes(blocks, descending), -1), k, false);
@@ -67,20 +59,14 @@ Array rank_columns(const Array& rows, int64_t k, bool descending) {
   Array chosen = first_columns(ranked, count);
   if (is_ragged) chosen = where(arange(count, counting) < k, chosen, whole_blocks);
 
-  // Ties go to the lower column. A column in the low half of the key sees to that and saves a launch, but would take
-  // a radix sort through more passes. Otherwise the blocks are put in order.
-  constexpr int column_bits = 32;
-  const bool packs = is_on_gpu(rows) && count * block <= network_slots && bit_width(rows.dtype()) <= column_bits &&
-                     size + block <= int64_t{1} << column_bits;
-  if (!packs) chosen = astype(sort(astype(chosen, whole_blocks < 1 << 16 ? uint16 : uint64)), int64);
+  // Ties go to the lower column, so the blocks are put in order.
+  chosen = astype(sort(astype(chosen, whole_blocks < 1 << 16 ? uint16 : uint64)), int64);
   const Array columns = expand_dims(chosen, {-1}) * block + arange(block, counting);
   const Array in_a_row = reshape(columns, with_row(rows, {count * block}));
   Array codes =
       sort_codes(bridge::take_in_range(rows, is_ragged ? minimum(in_a_row, size - 1) : in_a_row, -1), descending);
   if (is_ragged) codes = where(in_a_row < size, codes, low_bits(bit_width(codes.dtype())));
-  if (!packs) return bridge::take_in_range(in_a_row, first_columns(argsort(codes), k + 1), -1);
-  const Array keys = (astype(codes, uint64) << column_bits) | astype(in_a_row, uint64);
-  return astype(first_columns(sort(keys), k + 1) & low_bits(column_bits), int64);
+  return bridge::take_in_range(in_a_row, first_columns(argsort(codes), k + 1), -1);
 }
 
 }  // namespace
@@ -88,13 +74,21 @@ Array rank_columns(const Array& rows, int64_t k, bool descending) {
 bool is_worth_selecting(const Array& x, int axis, int64_t k) {
   const int64_t size = x.shape()[axis];
   if (k == 0 || x.size() == 0 || x.ndim() == max_rank) return false;
-  if (is_on_gpu(x)) return size > network_slots && k <= size / 16;
+  if (is_on_gpu(x)) return size > 512 && k <= size / (k <= SelectFirst::most ? 4 : 16);
   // Selecting takes three short sorts, each of which has a fixed cost for every row.
   return size > 256 && x.size() >= 4096 && k <= size / 32;
 }
 
-Array select_first(const Array& rows, int64_t k, bool descending) {
-  return first_columns(rank_columns(rows, k, descending), k);
+Topk select_first(const Array& rows, int64_t k, bool descending) {
+  if (is_on_gpu(rows) && k <= SelectFirst::most) {
+    const Shape shape = with_row(rows, {k});
+    const std::vector<graph::Ref> first =
+        graph::record({"topk", {{shape, rows.dtype()}, {shape, int64}}, SelectFirst{k, descending}},
+                      {graph::packed(rows.impl())}, rows.device().impl());
+    return {Array(first[0]), Array(first[1])};
+  }
+  const Array columns(graph::packed(first_columns(rank_columns(rows, k, descending), k).impl()));
+  return {bridge::take_in_range(rows, columns, -1), columns};
 }
 
 }  // namespace isobit::ops

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "bridge/arrays.h"
 #include "graph/op.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
@@ -71,9 +70,11 @@ Topk topk(const Array& x, int64_t k, const TopkOptions& options) {
   require_ordered("topk", x.dtype());
   if (ops::is_worth_selecting(x, axis, k)) {
     const ops::OneCall whole;
-    const Array columns = ops::select_first(moveaxis(x, {axis}, {-1}), k, options.largest);
-    const Array indices(graph::packed(moveaxis(columns, {-1}, {axis}).impl()));
-    return {whole.finish(bridge::take_in_range(x, indices, axis)), whole.finish(indices)};
+    const Topk first = ops::select_first(moveaxis(x, {axis}, {-1}), k, options.largest);
+    const auto moved_back = [&](const Array& rows) {
+      return whole.finish(Array(graph::packed(moveaxis(rows, {-1}, {axis}).impl())));
+    };
+    return {moved_back(first.values), moved_back(first.indices)};
   }
   std::vector<Index> first(axis + 1, Slice{});
   first.back() = Slice{.stop = k};
