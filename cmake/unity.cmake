@@ -8,7 +8,7 @@ function(isobit_unite target)
     return()
   endif()
   set(batches
-      "(driver/|emit/dialect_)metal[.]|lang/record/|lang/call/recording|conformance/"
+      "(driver/|emit/dialect_)metal[.]|lang/(record|small)/|lang/call/recording|conformance/"
       "(driver/|emit/dialect_)cuda[.]|fusion/(matmul/)?cpu|math/|mma/|block/"
       "(driver/|emit/dialect_)hip[.]|fusion/(matmul/)?gpu|graph/|runtime/"
       "(driver/|emit/dialect_)opencl[.]|fusion/|lang/(analyze|lower|program)|ops/([^a].*kernel|kernel)"

@@ -25,6 +25,7 @@ LAYERS = {
     "graph": ["fusion"],
     "ops": ["graph"],
     "lang/call": ["ops", "lang"],
+    "lang/small": ["ops", "lang"],
     "transforms": ["ops"],
     "io": ["ops"],
     "distributed": ["ops"],
@@ -35,7 +36,7 @@ LAYERS = {
 PUBLIC_HEADERS = dict.fromkeys(["dtype.h", "error.h", "scalar.h", "shape.h", "small_vector.h", "traced.h"], "base")
 PUBLIC_HEADERS |= {"ordering.h": "mma", "linalg_error.h": "base"}
 PUBLIC_HEADERS |= {"layout.h": "layout", "lang.h": "lang", "tile.h": "lang", "device.h": "runtime"}
-PUBLIC_HEADERS |= {"profile.h": "runtime", "memory.h": "runtime", "sharded.h": "distributed"}
+PUBLIC_HEADERS |= {"profile.h": "runtime", "memory.h": "runtime", "sharded.h": "distributed", "small_array.h": "lang"}
 # The same for src/bridge/, which declares what the bindings need besides those, and is not installed.
 BRIDGE_HEADERS = {
     "arrays.h": "ops",
@@ -47,6 +48,7 @@ BRIDGE_HEADERS = {
     "program.h": "transforms",
     "runtime.h": "runtime",
     "sharded.h": "distributed",
+    "small_arrays.h": "lang",
     "trace.h": "transforms",
     "triangular.h": "ops",
 }

@@ -2,6 +2,7 @@
 
 #include "bindings.h"
 #include "bridge/lang.h"
+#include "small_arrays.h"
 
 // What the Python package records a kernel with.
 namespace isobit::python {
@@ -140,18 +141,23 @@ template <>
 Late<Value>::operator Value() const {
   if (nb::isinstance<Value>(object)) return nb::cast<Value>(object);
   if (const auto scalar = to_scalar(object)) return *scalar;
-  if (!nb::isinstance<Buffer>(object)) {
+  const bool is_buffer = nb::isinstance<Buffer>(object);
+  if (is_buffer ? nb::cast<const Buffer&>(object).ndim() > 0 : nb::hasattr(object, "storage")) {
+    throw TypeError(
+        "this takes a number or a tile, not an array; index it, or use isobit's function. A variable that is to hold "
+        "an array must start as one, such as isobit.zeros(3)");
+  }
+  if (!is_buffer) {
     throw TypeError(std::string("a kernel computes on numbers and tiles, not on ") + nb::inst_name(object).c_str());
   }
-  const auto& array = nb::cast<const Buffer&>(object);
-  if (array.ndim() > 0) throw TypeError("a kernel cannot compute on a whole array; index it, or use tile.load");
-  return array.load({});
+  return nb::cast<const Buffer&>(object).load({});
 }
 
 void bind_language(nb::module_& module) {
   bind_values(module);
   bind_statements(module);
   bind_tiles(module);
+  bind_small_arrays(module);
 }
 
 }  // namespace isobit::python

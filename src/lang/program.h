@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,7 +11,7 @@
 #include "layout/placement.h"
 #include "math/reductions.h"
 
-// A user's kernel for one signature. It knows dtypes, ranks and the shapes of tiles, but no sizes and no device.
+// A user's kernel for one signature. It knows dtypes, ranks and the shapes of tiles, but no device and few sizes.
 namespace isobit::lang {
 
 /// A statement's place in its program, which also names its value.
@@ -35,6 +37,10 @@ enum class Kind : std::uint8_t {
   load,    // (indices...) of array `slot`
   store,   // (indices..., value)
   update,  // (indices..., value) the element becomes `op` of itself and the value
+
+  local,        // gives local array `slot` a place, for the rest of its region
+  load_local,   // (local, indices...)
+  store_local,  // (local, indices..., value)
 
   // Each opens a region, which runs to its `end`.
   // A loop's indices follow it. Both kinds mean their iterations in order; each call decides how a parallel one runs.
@@ -99,6 +105,14 @@ struct Statement {
 };
 
 struct ArrayInfo {
+  enum class Home : std::uint8_t {
+    call,
+    /// It is a local array, of which each iteration has its own.
+    iteration,
+    /// It is a table, whose elements are constants.
+    program,
+  };
+
   std::string name;
   DType dtype;
   int rank;
@@ -109,6 +123,13 @@ struct ArrayInfo {
   bool is_written = false;
   /// Set if the array is one iteration's leaf of this total; see expand.
   Id total = none;
+
+  Home home = Home::call;
+  /// The rest is for local arrays and tables. `bounds` are the least and the greatest element of a table of integers.
+  Shape shape{};
+  Id declaration = none;
+  std::vector<std::byte> contents{};
+  std::optional<std::pair<int64_t, int64_t>> bounds{};
 };
 
 /// One thing that a kernel returns: a value, or else an array.
@@ -135,6 +156,8 @@ struct Program {
   std::vector<std::string> locations{""};
   std::vector<std::string> variable_names{};
   std::vector<Phase> phases{};
+  /// It holds only for calls with these sizes. A key is the number of an argument, and an axis.
+  std::map<std::pair<int, int>, int64_t> fixed_sizes{};
 
   const Statement& operator[](Id id) const { return code[id]; }
   int size() const { return length(code); }

@@ -54,6 +54,7 @@ double Estimate::work(Id first, Id last) const {
 
 int cost_of(const Statement& statement) {
   constexpr int access = 4;
+  if (statement.kind == Kind::load_local || statement.kind == Kind::store_local) return access;
   if (statement.kind == Kind::apply) return statement.is_host ? 0 : statement.op->cost_in(statement.dtype);
   return statement.kind == Kind::update ? 2 * access : statement.accesses() ? access : 0;
 }

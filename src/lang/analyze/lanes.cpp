@@ -59,6 +59,13 @@ class VectorCosts {
     return (statement.stores() ? 0 : lane_load) + (statement.changes_array() ? lane_store : 0);
   }
 
+  double of_local_access(Id id) const {
+    const Statement& statement = program_[id];
+    const auto indices = std::span(statement.operands).subspan(1, program_.arrays[statement.slot].rank);
+    if (std::ranges::none_of(indices, [&](Id index) { return varies_[index]; })) return 2 * vector_instruction / lanes_;
+    return lane_load + (statement.kind == Kind::store_local ? lane_store : 0);
+  }
+
   /// Vector units divide no integers, and do little with those of 64 bits.
   bool goes_by_lanes(Id id) const {
     const Statement& statement = program_[id];
@@ -76,6 +83,7 @@ class VectorCosts {
                                                        : cost_of(statement);
     if (!varies_[id]) return {own, own / lanes_};
     if (statement.accesses()) return {own, of_access(id)};
+    if (statement.kind == Kind::load_local || statement.kind == Kind::store_local) return {2, of_local_access(id)};
     if (statement.kind == Kind::apply) return {own, goes_by_lanes(id) ? own : own * share};
     return {own, statement.kind == Kind::read ? 0 : (1 + 2 * own) * share};
   }
@@ -125,6 +133,7 @@ std::vector<bool> find_varying(const Program& program, Id loop, bool along_every
     for (Id id = loop + 1; id < program[loop].end; ++id) {
       const Statement& statement = program[id];
       for (const Id operand : statement.operands) mark(id, varies[operand]);
+      mark(id, statement.kind == Kind::local);
       if (statement.kind == Kind::index && statement.region == loop) {
         mark(id, along_every_axis || statement.axis == length(program[loop].operands) - 1);
       } else if (statement.kind == Kind::write) {

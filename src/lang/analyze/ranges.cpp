@@ -133,6 +133,10 @@ class Prover {
         const Int128 middle = floor_divide(all.low + all.high, 2);
         return samples_ && !all.is_empty() ? Interval{middle, middle} : all;
       }
+      case Kind::load: {
+        const auto& bounds = program_.arrays[statement.slot].bounds;
+        return bounds ? Interval{bounds->first, bounds->second} : anything;
+      }
       case Kind::iota: return {0, statement.shape()[statement.axis] - 1};
       case Kind::escape:
       case Kind::view:

@@ -74,6 +74,23 @@ void move_variables_to_arrays(Program& program, const Phase& block) {
   }
 }
 
+/// A local array that the block itself declares outlives a launch. It becomes one of the call's.
+void move_local_arrays(Program& program, const Phase& block, Id region) {
+  for (Id id = block.last - 1; id >= block.first; --id) {
+    Statement& statement = program.code[id];
+    if (statement.kind < Kind::local || statement.kind > Kind::store_local) continue;
+    ArrayInfo& info = program.arrays[statement.slot];
+    if (program[info.declaration].region != region) continue;
+    info.is_written = true;
+    if (statement.kind == Kind::local) {
+      clear(statement);
+    } else {
+      statement.kind = statement.kind == Kind::load_local ? Kind::load : Kind::store;
+      statement.operands.erase(statement.operands.begin());
+    }
+  }
+}
+
 void move_leaf_to_array(Program& program, Id loop, Id total) {
   const int array = add_array(program, program[total].slot, program[total].dtype, total);
   for (Id id = loop; id < program[loop].end; ++id) {
@@ -106,7 +123,7 @@ void remove_unused(Program& program, Id first, std::span<const Id> kept) {
     Statement& statement = program.code[id];
     const Kind kind = statement.kind;
     const bool is_value = kind == Kind::apply || kind == Kind::read || kind == Kind::escape || kind == Kind::load ||
-                          (kind >= Kind::iota && kind <= Kind::load_tile);
+                          kind == Kind::load_local || (kind >= Kind::iota && kind <= Kind::load_tile);
     if (!is_value || statement.is_host || users[id] > 0) continue;
     for (const Id operand : statement.operands) {
       if (operand != none) --users[operand];
@@ -156,6 +173,7 @@ Program expand(const Program& program, const Phase& phase) {
   if (region != none) move_to_host(expanded, region);
   for (Id total = block.last; total < phase.last; ++total) move_leaf_to_array(expanded, region, total);
   move_variables_to_arrays(expanded, block);
+  move_local_arrays(expanded, block, program[block.first].region);
   find_updates(expanded, block.first, block.last);
 
   for (Id id = block.first; id < block.last; id = program.next(id)) {

@@ -36,7 +36,8 @@ class Marker {
   /// Whether a write, a jump or a store acts on something that is live.
   bool serves(Id id) const {
     const Statement& statement = program_[id];
-    if (statement.kind == Kind::write) return found_.is_live[statement.operands[0]];
+    if (statement.kind == Kind::write || statement.kind == Kind::store_local)
+      return found_.is_live[statement.operands[0]];
     if (statement.is_jump()) return found_.is_live[program_.loop_of(id)];
     return statement.changes_array() && found_.is_changed[statement.slot];
   }

@@ -320,7 +320,14 @@ KernelCall::KernelCall(const Recording& recording, std::span<const detail::Kerne
     layout::View& view = views[arrays.size()];
     ops::check_shape(program.name, view.shape);
     ops::check_dtype(program.name, info.dtype, device);
-    view = arrays.emplace_back(graph::constant(view.shape, info.dtype, host.get(info.fill), device)).view;
+    if (info.home == ArrayInfo::Home::call) {
+      arrays.push_back(graph::constant(view.shape, info.dtype, host.get(info.fill), device));
+    } else if (info.home == ArrayInfo::Home::program) {
+      arrays.push_back(recording.table(length(arrays), Device(device)).impl());
+    } else {
+      arrays.push_back(blank(view.shape, info.dtype));
+    }
+    view = arrays.back().view;
   }
   checks = graph::checks_of(arrays);
 }

@@ -4,6 +4,7 @@
 
 #include "base/platform.h"
 #include "base/threads.h"
+#include "isobit/creation.h"
 #include "lang/analyze/rewrite.h"
 #include "lang/record/precision.h"
 #include "lang/record/recorder.h"
@@ -46,6 +47,18 @@ const Recording& Recording::expanded(const Phase& phase) const {
   return *known;
 }
 
+Array Recording::table(int number, const Device& device) const {
+  const std::pair<int, const void*> key(number, &device.impl());
+  std::unique_lock lock(mutex_);
+  if (const auto found = tables_.find(key); found != tables_.end()) return found->second;
+  // A thread that holds the device's lock may be waiting for this one.
+  lock.unlock();
+  const ArrayInfo& info = program.arrays[number];
+  const Array elements = from_bytes(info.contents, info.shape, info.dtype, device);
+  lock.lock();
+  return tables_.try_emplace(key, elements).first->second;
+}
+
 // A variant's notes end with its phase, so no two phases have equal ones.
 const Lowered& Recording::lower(const Phase& phase, const Variant& variant) const {
   static std::atomic<uint64_t> kernels = 0;
@@ -78,11 +91,28 @@ struct detail::KernelCache::State {
   std::vector<std::string> parameters;
   std::mutex mutex{};
   /// The key is the dtype and the rank of each argument, and then the default dtype. A scalar's rank is -1, or -2 if it
-  /// keeps 64 bits.
-  std::map<Shape, std::shared_ptr<const lang::Recording>> recordings{};
+  /// keeps 64 bits. The recordings under one key have fixed different sizes.
+  std::multimap<Shape, std::shared_ptr<const lang::Recording>> recordings{};
 
-  lang::Program record(const Shape& signature, const KernelBody& body, const std::set<int>& ordered_loops = {}) const {
+  /// Returns null if no recording holds for the call.
+  std::shared_ptr<const lang::Recording> known(const Shape& signature,
+                                               std::span<const KernelArgument> arguments) const {
+    const auto holds = [&](const auto& fixed) {
+      return lang::array_of(arguments[fixed.first.first])->dim(fixed.first.second) == fixed.second;
+    };
+    for (auto [each, end] = recordings.equal_range(signature); each != end; ++each) {
+      if (std::ranges::all_of(each->second->program.fixed_sizes, holds)) return each->second;
+    }
+    return nullptr;
+  }
+
+  lang::Program record(const Shape& signature, std::span<const KernelArgument> arguments, const KernelBody& body,
+                       const std::set<int>& ordered_loops = {}) const {
     lang::Recorder recorder(name);
+    for (const KernelArgument& argument : arguments) {
+      const Array* array = lang::array_of(argument);
+      recorder.shapes.push_back(array != nullptr ? array->shape() : Shape());
+    }
     recorder.ordered_loops = ordered_loops;
     std::vector<KernelParameter> given;
     for (int slot = 0; 2 * slot + 1 < length(signature); ++slot) {
@@ -107,7 +137,7 @@ struct detail::KernelCache::State {
     }
     body(given);
     return recorder.ordered_loops == ordered_loops ? recorder.finish()
-                                                   : record(signature, body, recorder.ordered_loops);
+                                                   : record(signature, arguments, body, recorder.ordered_loops);
   }
 };
 
@@ -125,16 +155,17 @@ std::shared_ptr<const lang::Recording> detail::KernelCache::find(std::span<const
   }
   signature.push_back(static_cast<int>(default_dtype()));
   std::unique_lock lock(state_->mutex);
-  if (const auto found = state_->recordings.find(signature); found != state_->recordings.end()) return found->second;
+  if (auto found = state_->known(signature, arguments)) return found;
   // The body is the user's code, which may wait for another thread that calls this kernel.
   lock.unlock();
   require_stack();
   const platform::DefaultFloatMode float_mode;
   lang::Program program;
-  lang::record_in_precision([&] { program = state_->record(signature, body); });
+  lang::record_in_precision([&] { program = state_->record(signature, arguments, body); });
   const auto recording = std::make_shared<const lang::Recording>(std::move(program));
   lock.lock();
-  return state_->recordings.try_emplace(signature, recording).first->second;
+  if (auto found = state_->known(signature, arguments)) return found;
+  return state_->recordings.emplace(signature, recording)->second;
 }
 
 void Kernel::check_parameters(const std::string& name, const std::vector<detail::KernelParameter>& given,

@@ -25,6 +25,8 @@ class Recording : public std::enable_shared_from_this<Recording> {
   /// A phase that is no parallel loop has none.
   std::vector<Conflict> conflicts(const Phase& phase, const CallFacts& call) const;
   const Recording& expanded(const Phase& phase) const;
+  /// The elements of the table that is array `number`. They are copied to each device once.
+  Array table(int number, const Device& device) const;
 
  private:
   /// A call before and after its analysis. A loop repeats its calls, and analysing one takes as long as a small launch.
@@ -38,6 +40,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   mutable std::optional<Analysis> latest_;
   mutable std::map<Variant, Lowered> lowered_;
   mutable std::map<Id, std::shared_ptr<const Recording>> expansions_;
+  mutable std::map<std::pair<int, const void*>, Array> tables_;
 };
 
 /// The array that an argument is, or null.

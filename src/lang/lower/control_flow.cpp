@@ -120,6 +120,9 @@ void ControlFlow::run(Id id) {
     case Kind::load:
     case Kind::store:
     case Kind::update: return access(id);
+    case Kind::local: return;
+    case Kind::load_local:
+    case Kind::store_local: return local_arrays_.access(id, mask_);
     case Kind::item: return frame_.set(id, tiles().item(operands[0]));
     default: return statement.is_tile() ? tiles().run(id) : frame_.compute(id);
   }

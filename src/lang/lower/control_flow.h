@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "lang/lower/local_arrays.h"
 #include "lang/lower/tiles.h"
 
 namespace isobit::lang {
@@ -69,6 +70,7 @@ class ControlFlow {
   Arrays& arrays_;
   Tiles* tiles_;
   int lanes_;
+  LocalArrays local_arrays_{frame_, lanes_};
   /// See find_varying.
   std::vector<bool> varies_;
   /// For a load, whether it was made before a loop around it.

@@ -3,7 +3,7 @@
 
 #include "bridge/lang.h"
 #include "lang/analyze/rewrite.h"
-#include "lang/record/recorder.h"
+#include "lang/record/local_arrays.h"
 #include "layout/view.h"
 
 namespace isobit::lang {
@@ -52,6 +52,8 @@ void check_tile(const Statement& access, int axis, const Value& offset, const st
 /// Completes a load or a store that has its dtype and its layout, and records it after its checks.
 Value access_tile(std::string_view op, Statement access, const Buffer& array, const Indices& given,
                   const tile::Access& options, const Value& last_operand) {
+  require<TypeError>(info_of(array).home == ArrayInfo::Home::call, "{}: does not take {}; pass an array", op,
+                     info_of(array).name);
   const std::vector<Value> offsets = as_indices(op, array, given);
   require(length(access.shape()) <= array.ndim(), "{}: a tile of {} has more axes than the {} of {}", op,
           access.shape(), array.ndim(), info_of(array).name);
@@ -124,7 +126,7 @@ void update(const Buffer& array, const Indices& indices, const Value& value, boo
   const Value old = array.load(indices);
   const Value result = apply(subtracts ? "subtract" : "add", {old, value});
   Id addend = none;
-  if (recorder.parallel_loop() != none && result.shape().empty()) {
+  if (recorder.parallel_loop() != none && result.shape().empty() && info_of(array).home == ArrayInfo::Home::call) {
     const Value cast = astype(value, array.dtype());
     addend = id_of(subtracts ? apply("negative", {cast}) : cast);
   }
@@ -139,13 +141,14 @@ int Buffer::ndim() const { return info_of(*this).rank; }
 
 Value Buffer::dim(int64_t axis) const {
   const int own = layout::checked_axis("dim", axis, ndim());
+  if (info_of(*this).home != ArrayInfo::Home::call) return info_of(*this).shape[own];
   if (info_of(*this).argument < 0) return value_of(info_of(*this).sizes[own]);
   return append(
       {.kind = Kind::size, .dtype = int64, .slot = number_of(*this), .axis = own, .is_weak = true, .is_host = true});
 }
 
 Value Buffer::load(const std::vector<Value>& indices) const {
-  return append(
+  return append_access(
       {.kind = Kind::load, .dtype = dtype(), .operands = checked_element(*this, indices), .slot = number_of(*this)});
 }
 
@@ -155,13 +158,12 @@ void Buffer::store(const std::vector<Value>& indices, const Value& value) const 
   const Id stored = id_of(astype(value, dtype()));
   std::vector<Id> operands = checked_element(*this, indices);
   operands.push_back(stored);
-  info_of(*this).is_written = true;
-  append({.kind = Kind::store, .operands = std::move(operands), .slot = number_of(*this)});
+  append_access({.kind = Kind::store, .operands = std::move(operands), .slot = number_of(*this)});
 }
 
 Buffer full(const std::vector<Value>& shape, const Value& value, DType dtype) {
   Recorder& recorder = Recorder::current();
-  require(recorder.innermost() == none, "a kernel makes arrays at its top level alone; move this before the loop");
+  if (recorder.innermost() != none) return local_array(shape, value, dtype);
   note_array(dtype);
   std::vector<ArrayInfo>& arrays = recorder.program().arrays;
   ArrayInfo info{
@@ -189,7 +191,11 @@ void output(const Value& value) {
   require_default_holds("return", value, result.dtype());
   add_result({.value = id_of(result)});
 }
-void output(const Buffer& array) { add_result({.array = number_of(array)}); }
+void output(const Buffer& array) {
+  require(info_of(array).home != ArrayInfo::Home::iteration,
+          "a kernel cannot return a local array; store it in another");
+  add_result({.array = number_of(array)});
+}
 
 void Buffer::add(const Indices& indices, const Value& value) const { update(*this, indices, value, false); }
 void Buffer::subtract(const Indices& indices, const Value& value) const { update(*this, indices, value, true); }

@@ -58,6 +58,8 @@ class Recorder : Immovable {
   /// The parallel loop being recorded, or none.
   Id parallel_loop() const;
 
+  /// The shape of each argument of the call that is being recorded. Only `fixed_size` may look at them.
+  std::vector<Shape> shapes;
   std::vector<VariableState> variables;
   std::vector<ElementUpdate> updates;
   /// Loops at the top level that carry a variable or break, by their numbers. They are plain serial loops. Only the end

@@ -63,14 +63,21 @@ void require_fit(std::string_view op, const Statement& weak, Id id, DType dtype)
   }
 }
 
+/// Whether it is a number of the host's, or a choice among such numbers.
+bool chooses_among_host_values(Id id, int depth = 16) {
+  const Statement own = Recorder::current().program()[id];
+  if (own.is_host) return true;
+  return depth > 0 && own.is_weak && own.is("where") && Recorder::current().program()[own.operands[1]].is_host &&
+         chooses_among_host_values(own.operands[2], depth - 1);
+}
+
 Value cast(std::string_view op, const Value& x, DType dtype) {
   const Statement own = statement_of(x);
   if (own.dtype == dtype && !own.is_weak) return x;
   math::check_cast(op, own.dtype, dtype);
   if (own.is_weak) require_fit(op, own, id_of(x), dtype);
   if (own.is_weak && own.kind == Kind::number) return number_as(own.number, dtype, false);
-  const auto is_host = [&](int position) { return statement_of(value_of(own.operands[position])).is_host; };
-  if (own.is_weak && !own.is_host && own.is("where") && is_host(1) && is_host(2)) {
+  if (!own.is_host && chooses_among_host_values(id_of(x))) {
     // Rounding the arms on the host spares the device any float64.
     const auto arm = [&](int position) { return cast(op, value_of(own.operands[position]), dtype); };
     return apply_as(*own.op, {value_of(own.operands[0]), arm(1), arm(2)}, dtype);

@@ -1,0 +1,165 @@
+"""Refuses a kernel whose names for one array would surprise its author.
+
+There are two cases. A view that is used whole after a store to its array has the new values, as in NumPy, where other
+kernel languages keep the old ones. And an array that is chosen at run time is a copy here, where Python has a second
+name for one of the candidates. A later statement can come first in a loop, so both are judged after the recording.
+"""
+
+import itertools
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from .._core import _Small
+
+_clock = itertools.count()
+
+
+class Place:
+    """A moment of the recording."""
+
+    def __init__(self) -> None:
+        self.time = next(_clock)
+        self.location: str = _Small.location()
+        self.regions: list[tuple[int, int, bool]] = _Small.open_regions()
+
+    @property
+    def loops(self) -> set[int]:
+        return {number for number, condition, _ in self.regions if condition < 0}
+
+    def may_follow(self, first: "Place", since: "Place") -> bool:
+        """Whether `first` can run before this, without `since` running between the two."""
+        if self.loops & first.loops - since.loops:
+            return True
+        excluded = {(condition, not is_negated) for _, condition, is_negated in self.regions if condition >= 0}
+        return since.time <= first.time < self.time and not any(each[1:] in excluded for each in first.regions)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some elements of an array."""
+
+    #: For each axis, None or (a value's number, the least and the greatest addend).
+    spans: tuple[tuple[int, int, int] | None, ...] = ()
+    #: It tells views of the same elements apart.
+    layout: Hashable = None
+    #: The making of each view that led from the array to this part.
+    lineage: tuple[Place, ...] = ()
+
+    def may_meet(self, other: "Part") -> bool:
+        pairs = zip(self.spans, other.spans, strict=False)
+        return not any(a and b and a[0] == b[0] and (a[2] < b[1] or b[2] < a[1]) for a, b in pairs)
+
+
+@dataclass
+class Access:
+    part: Part
+    #: For a change, the array that it stores whole. For a use, the copy that it makes, which may never be used itself.
+    other: "History | None" = None
+    place: Place = field(default_factory=Place)
+
+
+class History:
+    """What the recording has done with one array."""
+
+    #: Why a store that may or may not be meant for it cannot be dropped, if that is so.
+    lasting = ""
+
+    def __init__(self) -> None:
+        self.birth = Place()
+        self.changes: list[Access] = []
+        self.uses: list[Access] = []
+        #: The arrays that it was copied from, and may be the same as.
+        self.sources: list[tuple[History, Access]] = []
+        #: If it is what a loop's variable held at one moment, that variable. Its changes go there too.
+        self.variable: History | None = None
+        #: If it is such a variable, the places that assign another array to it.
+        self.assignments: list[Place] = []
+
+    def note_copy(self, source: "History", part: Part) -> None:
+        source.uses.append(use := Access(part, self))
+        self.sources.append((source, use))
+
+    def origins(self) -> Iterator[tuple["History", Access, Place]]:
+        """Each array that this may be, with its copying, and the oldest of the copies on the way here."""
+        seen, queue = {self}, [(self, self.birth)]
+        for copy, oldest in queue:
+            for source, use in copy.sources:
+                if source not in seen or not source.assignments:
+                    yield source, use, oldest
+                if source not in seen:
+                    seen.add(source)
+                    queue.append((source, min(oldest, source.birth, key=lambda place: place.time)))
+
+
+def _refuse(message: str, place: Place) -> NoReturn:
+    error = SyntaxError(f"{message}\n  at {place.location}")
+    vars(error)["kernel_location"] = place.location
+    raise error
+
+
+def _refuse_shared(use: Access, change: Access) -> NoReturn:
+    _refuse(
+        "an array that is chosen at run time, or assigned in a loop, is a copy in a kernel. So this one would miss a "
+        f"store through another name, at {change.place.location}\nUse .copy() where the array is chosen or assigned",
+        use.place,
+    )
+
+
+def _check_views(array: History, uses: Sequence[Access]) -> None:
+    for use, change in itertools.product(uses, array.changes):
+        others = (made for made in use.part.lineage if made not in change.part.lineage)
+        if use.part.may_meet(change.part) and any(use.place.may_follow(change.place, made) for made in others):
+            _refuse(
+                "a row is a view, as in NumPy, and this one is used whole after a store that may have changed it, at "
+                f"{change.place.location}\nTake it with .copy() to keep the old values, or index the array again",
+                use.place,
+            )
+
+
+def _check_changes_to_origins(copy: History, uses: Sequence[Access]) -> None:
+    for origin, copying, oldest in copy.origins():
+        if origin.lasting and copy.changes:
+            _refuse(
+                f"this stores to an array that was chosen at run time, or assigned in a loop, and may be {origin.lasting}"
+                "; use .copy() where it is chosen or assigned, or store through the array's own name",
+                copy.changes[0].place,
+            )
+        youngest = max(origin.birth, oldest, key=lambda place: place.time)
+        for change in origin.changes:
+            stores_it_back = change.other is (copy.variable or copy) and change.part.layout == copying.part.layout
+            if stores_it_back or not change.part.may_meet(copying.part):
+                continue
+            for use in uses if change.place.may_follow(copying.place, youngest) else ():
+                if use.place.may_follow(change.place, oldest):
+                    _refuse_shared(use, change)
+
+
+def _check_changes_to_copy(copy: History, uses: dict[History, list[Access]]) -> None:
+    for change, assignment in itertools.product(copy.changes, copy.variable.assignments if copy.variable else ()):
+        if change.place.may_follow(assignment, copy.birth):
+            _refuse(
+                f"this stores to an array whose name may since have been given another, at {assignment.location}\n"
+                "Take it with .copy()",
+                change.place,
+            )
+    origins = {origin for origin, _, _ in copy.origins()}
+    for other, own_uses in uses.items():
+        if other is copy or other is copy.variable:
+            continue
+        theirs = {origin for origin, _, _ in other.origins()}
+        if other in origins or (copy not in theirs and origins & theirs):
+            for use, change in itertools.product(own_uses, copy.changes):
+                if use.place.may_follow(change.place, other.birth):
+                    _refuse_shared(use, change)
+
+
+def check_aliases(arrays: Sequence[History]) -> None:
+    needed = [array for array in arrays if any(use.other is None for use in array.uses)]
+    is_needed = {*needed, *(origin for array in needed for origin, _, _ in array.origins()), None}
+    uses = {array: [use for use in array.uses if use.other in is_needed] for array in arrays}
+    for array in arrays:
+        _check_views(array, [use for use in uses[array] if use.part.lineage])
+        _check_changes_to_origins(array, uses[array])
+        if array.sources and array.changes:
+            _check_changes_to_copy(array, uses)
