@@ -24,7 +24,8 @@ void bind_small_arrays(nb::module_& module) {
       .def("astype", [](const SmallArray& self, DTypeLike dtype) { return lang::astype(self, dtype); })
       .def("settled", &lang::settled_elements)
       .def("broadcast_to", &lang::broadcast_to)
-      .def("reduce", &lang::reduce, "name"_a, "axes"_a.none(), "keepdims"_a)
+      .def("reduce", [](const SmallArray& self, std::string_view name, const std::optional<Axes>& axes,
+                        bool keepdims) { return lang::reduce(name, self, axes, keepdims); })
       .def("scaled_norm", &lang::scaled_norm, "axes"_a.none(), "keepdims"_a)
       .def("matmul", &lang::matmul)
       .def("vecdot", &lang::vecdot)

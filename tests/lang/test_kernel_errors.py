@@ -95,7 +95,7 @@ def builds_a_dict(x):
 
 
 def slices(x):
-    x[1:] = 0  # here
+    x[int(x[0]) :] = 0  # here
 
 
 def breaks_out(x):
@@ -166,25 +166,12 @@ def indexes_twice(x):
     x[0, 0] = 1  # here
 
 
-def adds_arrays(x):
-    return x + 1  # here
-
-
-def updates_an_array(x):
-    x += 1  # here
-
-
 def asks_identity(x):
     x[0] = (x[0] > 0) is True  # here
 
 
 def compares_shapes(x):
     x[0] = (x.shape,) == (x.shape,)  # here
-
-
-def enumerates(x):
-    for i, v in enumerate(x):  # here
-        x[i] = v
 
 
 def draws_from_nothing(x):
@@ -221,11 +208,8 @@ def captures(x):
         (half_sets, NameError, "only one branch"),
         (indexes_by_float, TypeError, "integers, not float32"),
         (indexes_twice, IndexError, "x has 1 axes"),
-        (adds_arrays, TypeError, "whole array"),
-        (updates_an_array, SyntaxError, "an update of a whole array"),
         (asks_identity, SyntaxError, "the operator Is"),
         (compares_shapes, SyntaxError, "a comparison of tuples"),
-        (enumerates, SyntaxError, "a loop over an array"),
         (draws_from_nothing, ValueError, "no integer lies in"),
         (draws_from_a_point, ValueError, "no range"),
         (captures, TypeError, "pass it as an argument"),

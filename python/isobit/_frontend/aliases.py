@@ -27,6 +27,10 @@ class Place:
     def loops(self) -> set[int]:
         return {number for number, condition, _ in self.regions if condition < 0}
 
+    def is_sure_before(self, later: "Place") -> bool:
+        """Whether this has run whenever `later` does, in the same trip of each loop."""
+        return later.regions[: len(self.regions)] == self.regions and later.loops == self.loops
+
     def may_follow(self, first: "Place", since: "Place") -> bool:
         """Whether `first` can run before this, without `since` running between the two."""
         if self.loops & first.loops - since.loops:
@@ -73,20 +77,34 @@ class History:
         self.sources: list[tuple[History, Access]] = []
         #: If it is what a loop's variable held at one moment, that variable. Its changes go there too.
         self.variable: History | None = None
-        #: If it is such a variable, the places that assign another array to it.
-        self.assignments: list[Place] = []
+        #: If it is such a variable, each array that is assigned to it.
+        self.assignments: list[History] = []
 
     def note_copy(self, source: "History", part: Part) -> None:
         source.uses.append(use := Access(part, self))
         self.sources.append((source, use))
+
+    def note_held_by(self, variable: "History") -> None:
+        """Says that this is what a variable holds now. An assignment that is sure to have run hides earlier ones."""
+        self.variable, candidates = variable, []
+        for assigned in reversed(variable.assignments):
+            candidates.append(assigned)
+            if assigned.birth.is_sure_before(self.birth):
+                break
+        else:
+            candidates = [variable]
+        self.sources = [(each, Access(Part())) for each in candidates]
+
+    def note_assignment(self, assigned: "History") -> None:
+        self.assignments.append(assigned)
+        self.sources.append((assigned, Access(Part())))
 
     def origins(self) -> Iterator[tuple["History", Access, Place]]:
         """Each array that this may be, with its copying, and the oldest of the copies on the way here."""
         seen, queue = {self}, [(self, self.birth)]
         for copy, oldest in queue:
             for source, use in copy.sources:
-                if source not in seen or not source.assignments:
-                    yield source, use, oldest
+                yield source, use, oldest
                 if source not in seen:
                     seen.add(source)
                     queue.append((source, min(oldest, source.birth, key=lambda place: place.time)))
@@ -137,18 +155,15 @@ def _check_changes_to_origins(copy: History, uses: Sequence[Access]) -> None:
 
 def _check_changes_to_copy(copy: History, uses: dict[History, list[Access]]) -> None:
     for change, assignment in itertools.product(copy.changes, copy.variable.assignments if copy.variable else ()):
-        if change.place.may_follow(assignment, copy.birth):
+        if change.place.may_follow(assignment.birth, copy.birth):
             _refuse(
-                f"this stores to an array whose name may since have been given another, at {assignment.location}\n"
+                f"this stores to an array whose name may since have been given another, at {assignment.birth.location}\n"
                 "Take it with .copy()",
                 change.place,
             )
     origins = {origin for origin, _, _ in copy.origins()}
     for other, own_uses in uses.items():
-        if other is copy or other is copy.variable:
-            continue
-        theirs = {origin for origin, _, _ in other.origins()}
-        if other in origins or (copy not in theirs and origins & theirs):
+        if other is not copy and (other in origins or any(each in origins for each, _, _ in other.origins())):
             for use, change in itertools.product(own_uses, copy.changes):
                 if use.place.may_follow(change.place, other.birth):
                     _refuse_shared(use, change)

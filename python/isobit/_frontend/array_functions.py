@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core, linalg, nn
+from .. import _core, _host, linalg, nn
 from .._core import DType, _Buffer, _Language, _Small, _Value
 from ..linalg._spectral import SVDResult
 from .array_loops import backward, enumerated, has_run_time_items, zipped
@@ -295,7 +295,7 @@ def with_small_arrays(intrinsics: dict[Any, Function]) -> dict[Any, Function]:
         linalg.trace: _of_values("trace", 1),
         linalg.vector_norm: _norm(is_scaled=True),
         _core.arange: _arange,
-        _core.asarray: _asarray,
+        _host.asarray: _asarray,
         _core.astype: _astype,
         _core.broadcast_to: lambda x, shape: new_array(as_small(x).broadcast_to(shape)),
         _core.concat: _joined(_Small.concat),

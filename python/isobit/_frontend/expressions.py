@@ -2,20 +2,23 @@
 
 import abc
 import ast
-import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from .. import tile
 from .._captures.watching import Captures
 from .._core import Array, DType, _Buffer, _Language, _Tiles, _Value
-from .intrinsics import INTRINSICS, Number, Row, Traced, apply, astype, shape_of
+from .array_functions import Method, apply_to_arrays, attribute, is_method, matmul
+from .intrinsics import INTRINSICS, Number, Traced, apply, astype
 from .loops import unrolled
 from .source import Source
-from .variables import Variable
+from .variables import Uncopied, Variable
+from .views import View, as_view, escape_view, is_array, item_of_tuple, select_arrays
 
 OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
     ast.Add: ("add", operator.add),
@@ -59,12 +62,14 @@ def is_library(module: str) -> bool:
 
 
 def holds_traced(value: Any) -> bool:
-    return any(map(holds_traced, value)) if isinstance(value, tuple | list) else isinstance(value, Traced | Row)
+    return any(map(holds_traced, value)) if isinstance(value, tuple | list) else isinstance(value, Traced | View)
 
 
 def iterable(value: Any) -> Any:
-    if isinstance(value, Traced | Row):
-        raise unsupported("a loop over an array or a tile", "loop over range(len(x)), and index it")
+    if isinstance(value, _Buffer) and value.ndim:
+        return as_view(value)
+    if isinstance(value, Traced):
+        raise unsupported("a loop over a number or a tile", "loop over a range, or use tile.extract_slice")
     return value
 
 
@@ -74,15 +79,17 @@ def operate(op: ast.AST, *operands: Any) -> Any:
     if isinstance(op, ast.In | ast.NotIn) and not holds_traced(operands):
         return (operands[0] in operands[1]) == isinstance(op, ast.In)
     if isinstance(op, ast.MatMult):
-        return tile.dot(*operands)
+        return (matmul if any(map(is_array, operands)) else tile.dot)(*operands)
     if type(op) not in OPERATORS:
         raise unsupported(f"the operator {type(op).__name__} here", "use == or <")
     name, in_python = OPERATORS[type(op)]
     # Python's own float power comes from the C library, whose bits differ between machines.
     is_inexact_power = name == "pow" and not all(isinstance(x, int) for x in operands)
+    if any(map(is_array, operands)) and (is_inexact_power or holds_traced(operands)):
+        return apply_to_arrays(name, operands)
     if name == "pow" and not is_inexact_power and operands[1] < 0:
         return apply(name, [float(operands[0]), operands[1]])
-    if is_inexact_power or any(isinstance(x, Traced | Row) for x in operands):
+    if is_inexact_power or any(isinstance(x, Traced | View) for x in operands):
         return apply(name, operands)
     if isinstance(op, ast.cmpop) and holds_traced(operands):
         raise unsupported("a comparison of tuples of run-time values", "compare their items")
@@ -92,6 +99,9 @@ def operate(op: ast.AST, *operands: Any) -> Any:
 def escape(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return type(value)(escape(item) for item in value) if type(value) in (tuple, list) else value
+    if isinstance(value, View):
+        escaped = escape_view(value)
+        return Unset("is a large array that was made in a branch; make it before that") if escaped is None else escaped
     return _Language.escape(value) if isinstance(value, _Value) else value
 
 
@@ -100,16 +110,13 @@ def select(condition: _Value, a: Any, b: Any) -> Any:
         return a
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         return tuple(select(condition, *pair) for pair in zip(a, b, strict=True))
+    if is_array(a) and is_array(b) and not (isinstance(a, _Buffer) and isinstance(b, _Buffer)):
+        return select_arrays(condition, a, b)
     if not all(isinstance(x, _Value | Number) or (isinstance(x, _Buffer) and x.ndim == 0) for x in (a, b)):
-        raise unsupported("a choice at run time between anything but numbers or tiles", "make the condition Static")
+        raise unsupported(
+            "a choice at run time between anything but numbers, tiles or small arrays", "make the condition Static"
+        )
     return _Language.choose(condition, a, b)
-
-
-def as_indices(key: Any) -> tuple[Any, ...]:
-    indices = key if isinstance(key, tuple) else (key,)
-    if any(index is None or index is ... or isinstance(index, slice) for index in indices):
-        raise unsupported("a slice of an array", "give an integer for each axis, or use tile.load")
-    return indices
 
 
 class Expressions(abc.ABC):
@@ -140,7 +147,8 @@ class Expressions(abc.ABC):
 
     @staticmethod
     def truth_of(value: Any) -> bool | _Value:
-        return astype(value, DType.bool) if isinstance(value, Traced | Row) else bool(value)
+        value = as_view(value) if isinstance(value, _Buffer) and value.ndim else value
+        return astype(value, DType.bool) if isinstance(value, Traced) else bool(value)
 
     def choose(self, condition: bool | _Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         if not isinstance(condition, _Value):
@@ -165,13 +173,16 @@ class Expressions(abc.ABC):
         if node.id not in self.names and node.id not in self.source.local_names:
             return self.source.outer(node.id)
         value = self.names.get(node.id, Unset("has no value yet"))
+        if isinstance(value, Uncopied):
+            value.learn()
         if isinstance(value, Unset):
             raise NameError(f"{node.id} {value.reason}")
         return value.get() if isinstance(value, Variable) else value
 
     def items(self, nodes: Sequence[ast.expr]) -> list[Any]:
         groups = [
-            unrolled(self.value(each.value)) if isinstance(each, ast.Starred) else [self.value(each)] for each in nodes
+            unrolled(iterable(self.value(each.value))) if isinstance(each, ast.Starred) else [self.value(each)]
+            for each in nodes
         ]
         return [item for group in groups for item in group]
 
@@ -216,29 +227,26 @@ class Expressions(abc.ABC):
                 return holds
             if isinstance(holds, _Value) and holds.shape:
                 return apply("logical_and", [holds, chain(right, link + 1)])
-            return self.choose(holds, lambda: chain(right, link + 1), lambda: False)
+            return self.choose(self.truth_of(holds), lambda: chain(right, link + 1), lambda: False)
 
         return chain(self.value(node.left), 0)
 
     def _Attribute(self, node: ast.Attribute) -> Any:
         owner = self.value(node.value)
-        if isinstance(owner, _Buffer | Row) and node.attr == "shape":
-            return shape_of(owner)
-        if isinstance(owner, _Buffer) and node.attr == "size":
-            return functools.reduce(lambda a, b: apply("multiply", [a, b]), shape_of(owner), _Value(1))
+        if isinstance(owner, _Buffer | View) or (isinstance(owner, np.ndarray) and is_method(node.attr)):
+            return attribute(owner, node.attr)
         if isinstance(owner, Traced) and node.attr in ("real", "imag"):
             return apply(node.attr, [owner])
-        known = ("dtype", "ndim") if isinstance(owner, _Buffer) else ("dtype", "ndim", "shape", "layout", "T", "view")
-        if isinstance(owner, Traced | Row) and node.attr not in known:
+        known = ("dtype", "ndim", "shape", "layout", "T", "view")
+        if isinstance(owner, _Value) and node.attr not in known:
             raise unsupported(f"`{ast.unparse(node)}`")
         return getattr(owner, node.attr)
 
     def element(self, node: ast.Subscript) -> Any:
-        """Evaluates `a[b]`. For an array, it gives a `Row` and loads nothing yet."""
+        """Evaluates `a[b]`. For an array, it gives a `View` and loads nothing yet."""
         owner, key = self.value(node.value), self.value(node.slice)
-        if isinstance(owner, _Buffer | Row):
-            row = owner if isinstance(owner, Row) else Row(owner, ())
-            return Row(row.array, row.indices + as_indices(key))
+        if isinstance(owner, _Buffer | View) or (isinstance(owner, np.ndarray) and holds_traced(key)):
+            return as_view(owner).index(key)
         if isinstance(owner, _Value):
             for axis, index in enumerate(key if isinstance(key, tuple) else (key,)):
                 if index is None:
@@ -248,6 +256,8 @@ class Expressions(abc.ABC):
                         "an index into a number or a tile, but for `:` and None", "use tile.extract_slice"
                     )
             return owner
+        if isinstance(key, Traced) and isinstance(owner, tuple | list):
+            return item_of_tuple(owner, _Value(key))
         if isinstance(key, Traced):
             raise unsupported(
                 f"a run-time index into a {type(owner).__name__}", "pass an array, or use isobit.unrolled"
@@ -256,11 +266,7 @@ class Expressions(abc.ABC):
 
     def _Subscript(self, node: ast.Subscript) -> Any:
         found = self.element(node)
-        return (
-            found.array.load(found.indices)
-            if isinstance(found, Row) and len(found.indices) >= found.array.ndim
-            else found
-        )
+        return found.load() if isinstance(found, View) and not found.ndim else found
 
     def _Call(self, node: ast.Call) -> Any:
         function = self.value(node.func)
@@ -268,7 +274,7 @@ class Expressions(abc.ABC):
             raise unsupported("`**` in a call", "name each argument")
         known = INTRINSICS.get(function) if isinstance(function, Hashable) else None
         if isinstance(getattr(function, "__self__", None), _Value | tile.Layout | tile.TileMap) or isinstance(
-            function, tile.Layout
+            function, tile.Layout | Method
         ):
             known = function
         function = getattr(function, "_kernel_function", function)
@@ -276,7 +282,7 @@ class Expressions(abc.ABC):
         if known is None and not is_users:
             raise unsupported(
                 f"a call of {ast.unparse(node.func)}",
-                "it can call isobit's elementwise, random and tile functions, math's, and your own",
+                "it can call isobit's functions of numbers, small arrays and tiles, math's, and your own",
             )
         arguments = self.items(node.args)
         if function in (tuple, list, zip, enumerate, reversed) or (function in (min, max) and len(arguments) == 1):

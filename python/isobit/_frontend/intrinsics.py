@@ -3,14 +3,15 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .. import _core, nn, random, tile
 from .._core import DType, _Buffer, _Language, _Tiles, _Value
+from .array_functions import with_small_arrays
 from .loops import Range, grid, unrolled
+from .views import View
 
 Number = bool | int | float | complex | np.number | np.bool_
 Traced = _Value | _Buffer
@@ -19,23 +20,10 @@ apply = _Language.apply
 astype = _Language.astype
 
 
-@dataclass(frozen=True)
-class Row:
-    """An array with some of its indices, as in `x[i][j]`."""
-
-    array: _Buffer
-    indices: tuple[Any, ...]
-
-
-def shape_of(x: _Buffer | Row) -> tuple[_Value, ...]:
-    array, first = (x.array, len(x.indices)) if isinstance(x, Row) else (x, 0)
-    return tuple(array.dim(axis) for axis in range(first, array.ndim))
-
-
 def _length(x: Any) -> Any:
-    if not isinstance(x, Traced | Row):
+    if not isinstance(x, Traced):
         return len(x)
-    if not (shape := x.shape if isinstance(x, _Value) else shape_of(x)):
+    if not (shape := x.shape if isinstance(x, _Value) else ()):
         raise TypeError("len: takes an array or a tile with an axis, not one number")
     return shape[0]
 
@@ -57,7 +45,7 @@ def _op(name: str) -> Callable[..., _Value]:
 
 def _or_python(own: Callable[..., Any], traced: Callable[..., Any]) -> Callable[..., Any]:
     """A function that calls Python's `own` if all its arguments are constants, and `traced` otherwise."""
-    return lambda *given: (traced if any(isinstance(x, Traced) for x in given) else own)(*given)
+    return lambda *given: (traced if any(isinstance(x, Traced | View) for x in given) else own)(*given)
 
 
 def _extreme(own: Callable[..., Any], op: str) -> Callable[..., Any]:
@@ -84,19 +72,9 @@ def _to_int(x: Any) -> _Value:
     return astype(x, DType.int64)
 
 
-def _full(shape: Any, fill_value: Any, *, dtype: DType | None = None) -> _Buffer:
-    if dtype is None:
-        dtype = _core._fill_dtype(fill_value)
-    return _Language.full(shape if isinstance(shape, tuple | list) else [shape], fill_value, dtype)
-
-
-def _zeros_or_ones(value: int) -> Callable[..., _Buffer]:
-    return lambda shape, *, dtype=None: _full(shape, value, dtype=dtype or _core.default_dtype())
-
-
 def _full_like(x: Any, fill_value: Any, *, dtype: DType | None = None) -> Any:
     if isinstance(x, _Buffer):
-        return _full(shape_of(x), fill_value, dtype=dtype or x.dtype)
+        return _Language.full((), fill_value, dtype or x.dtype)
     filled = tile.full(x.shape, fill_value, dtype or x.dtype, layout=x.layout)
     return _core._provisional(filled) if dtype is None and _core._is_provisional(x) else filled
 
@@ -130,7 +108,6 @@ def _table() -> dict[Any, Callable[..., Any]]:
     for name in ("floor", "ceil", "trunc"):
         table[getattr(math, name)] = _or_python(getattr(math, name), lambda x, op=name: _to_int(apply(op, [x])))
     for name, value in (("zeros", 0), ("empty", 0), ("ones", 1)):
-        table[getattr(_core, name)] = _zeros_or_ones(value)
         table[getattr(_core, f"{name}_like")] = functools.partial(_full_like, fill_value=value)
     table |= {own: own for own in (grid, unrolled, tuple, list, zip, enumerate, _core.default_dtype)}
     table |= {getattr(tile, name): getattr(tile, name) for name in tile.__all__}
@@ -148,7 +125,6 @@ def _table() -> dict[Any, Callable[..., Any]]:
         math.pow: lambda x, y: apply("pow", [_to_float(x), y]),
         _core.astype: astype,
         _core.clip: _Language.clip,
-        _core.full: _full,
         _core.full_like: _full_like,
         _core.sum: tile.sum,
         _core.max: tile.max,
@@ -165,4 +141,4 @@ def _table() -> dict[Any, Callable[..., Any]]:
     }
 
 
-INTRINSICS = _table()
+INTRINSICS = with_small_arrays(_table())

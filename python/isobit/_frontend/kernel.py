@@ -8,14 +8,15 @@ from types import FunctionType
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 from .._captures.watching import Captures, Code
-from .._core import Array, _Buffer, _Guards, _KernelCache, _Language, _Value
+from .._core import Array, _Buffer, _Guards, _KernelCache, _Value
 from .._lost_stores.temporaries import OF_OBJECT
 from .._numbers import plain_within
 from .constants import fingerprint
 from .intrinsics import Number
 from .source import Source
 from .statements import Function, Recording
-from .variables import Retry
+from .storage import Retry, recording_arrays
+from .views import output
 
 #: Annotates a number that is compiled into the kernel, such as a tile's size.
 Static: TypeAlias = Annotated[Any, "isobit.Static"]
@@ -114,15 +115,17 @@ class Kernel:
                 self._versions.pop(oldest, None)
 
         learnt: dict[Any, Any] = {}
+        learnt_of_arrays: dict[Any, Any] = {}
 
         def record(parameters: _Parameters) -> None:
             captures = Captures(self._kernel_function, constants or None)
             given = dict(zip(names, parameters, strict=True)) | constants
-            result = captures.watch(lambda: Function(self._source, given, Recording(learnt, captures)).run())
+            with recording_arrays(learnt_of_arrays):
+                result = captures.watch(lambda: Function(self._source, given, Recording(learnt, captures)).run())
+                for each in result if isinstance(result, tuple) else [] if result is None else [result]:
+                    output(each)
             version.code = version.code | captures.code
             version.guards.append(captures.guards_of_kernel())
-            for each in result if isinstance(result, tuple) else [] if result is None else [result]:
-                _Language.output(each)
             version.returns_tuple = isinstance(result, tuple) and len(result) == 1
 
         while True:

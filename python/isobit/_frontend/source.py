@@ -68,3 +68,10 @@ def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
 
 def contains(nodes: Iterable[ast.AST], kind: type[ast.AST]) -> bool:
     return any(isinstance(inner, kind) for node in nodes for inner in ast.walk(node))
+
+
+def rebound_names(node: ast.AST) -> set[str]:
+    """The names that get another object. `+=` and its like change an array in place, so they do not count."""
+    updated = {inner.target for inner in ast.walk(node) if isinstance(inner, ast.AugAssign)}
+    stored = (inner for inner in ast.walk(node) if isinstance(inner, ast.Name) and inner not in updated)
+    return {name.id for name in stored if isinstance(name.ctx, ast.Store)}

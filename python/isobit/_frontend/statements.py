@@ -11,11 +11,13 @@ from typing import Any
 from .. import _core
 from .._captures.watching import Captures
 from .._core import _Buffer, _Language, _Value
+from .array_loops import Items, has_run_time_items
 from .expressions import OPERATORS, Expressions, Unset, escape, iterable, operate, select, unsupported
-from .intrinsics import Number, Row
+from .intrinsics import Number
 from .loops import Grid, Range, unrolled
-from .source import Source, assigned_names, contains
-from .variables import Variable
+from .source import Source, assigned_names, contains, rebound_names
+from .variables import ArrayVariable, Uncopied, Variable, array_in_loop
+from .views import View, as_view, is_array
 
 RESULT = "the result"
 DEEPEST_CALL = 24
@@ -145,23 +147,23 @@ class Function(Expressions):
             self.assign(node.target, self.value(node.value))
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
+        named = self.names.get(node.target.id) if isinstance(node.target, ast.Name) else None
         if isinstance(node.target, ast.Subscript):
-            self.update_element(self.target(node.target), node.op, node.value)
-        elif isinstance(node.target, ast.Name) and isinstance(self.names.get(node.target.id), _Buffer):
-            raise unsupported("an update of a whole array", f"index it, a 0-d one as {node.target.id}[()]")
+            self.update_in_place(self.target(node.target), node)
+        elif isinstance(named, _Buffer | View | ArrayVariable):
+            self.update_in_place(as_view(named) if isinstance(named, _Buffer) else named, node)
         elif not self.updates(node.target, whole := ast.BinOp(node.target, node.op, node.value)):
             self.assign(node.target, self.value(whole))
 
-    def update_element(self, row: Row, op: ast.operator, node: ast.expr) -> None:
-        array, adds = row.array, isinstance(op, ast.Add | ast.Sub)
-        # Python loads the element first, which shows if a function on the right stores to the array.
-        old = array.load(row.indices) if not adds or contains([node], ast.Call) else None
-        stores = old is not None and array.count_stores()
-        value = self.value(node)
-        if adds and (old is None or array.count_stores() == stores):
-            (array.add if isinstance(op, ast.Add) else array.subtract)(row.indices, value)
+    def update_in_place(self, target: View | ArrayVariable, node: ast.AugAssign) -> None:
+        if isinstance(node.op, ast.MatMult):
+            view = target.get() if isinstance(target, ArrayVariable) else target
+            view.write(operate(node.op, view, self.value(node.value)))
+        elif isinstance(target, ArrayVariable):
+            target.update_in_place(OPERATORS[type(node.op)][0], self.value(node.value))
         else:
-            array.store(row.indices, operate(op, old, value))
+            may_store = contains([node.value], ast.Call)
+            target.update_with(OPERATORS[type(node.op)][0], lambda: self.value(node.value), may_store=may_store)
 
     def updates(self, target: ast.expr, node: ast.expr) -> bool:
         """Records `v = v + x`, `v = max(v, x)` and their like as updates, which a parallel loop can reduce."""
@@ -180,20 +182,21 @@ class Function(Expressions):
         variable.update(op, other)
         return True
 
-    def target(self, node: ast.Subscript) -> Row:
-        row = self.element(node)
-        if not isinstance(row, Row):
-            raise unsupported("a store to anything but an array's element", "use where, or concat")
-        return row
+    def target(self, node: ast.Subscript) -> View:
+        view = self.element(node)
+        if not isinstance(view, View):
+            raise unsupported("a store to anything but an array", "use isobit.asarray, where or concat")
+        return view
 
     def assign(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
             self.bind(target.id, value)
         elif isinstance(target, ast.Subscript):
-            row = self.target(target)
-            row.array.store(row.indices, value)
+            self.target(target).write(value)
         elif not isinstance(target, ast.Tuple | ast.List):
             raise unsupported(f"an assignment to `{ast.unparse(target)}`")
+        elif is_array(value):
+            self.assign(target, unrolled(iterable(value)))
         elif not isinstance(value, tuple | list) or len(value) != len(target.elts):
             raise TypeError(f"`{ast.unparse(target)}` needs {len(target.elts)} values")
         else:
@@ -242,15 +245,17 @@ class Function(Expressions):
         for name in first | second:
             unset = Unset("has a value in only one branch of an `if`; give it one before that")
             a, b = first.get(name, unset), second.get(name, unset)
-            if isinstance(a, Unset) or isinstance(b, Unset):
-                merged[name] = a if isinstance(a, Unset) else b
+            if isinstance(a, Unset | Uncopied) or isinstance(b, Unset | Uncopied):
+                merged[name] = a if isinstance(a, Unset | Uncopied) else b
                 continue
             try:
                 if a is not b and isinstance(a, _Value | Number) and isinstance(b, _Value | Number):
                     _Language.same_type(name, *((b, a) if _Value(a).is_weak and not _Value(b).is_weak else (a, b)))
                 merged[name] = select(condition, a, b)
             except SyntaxError:
-                merged[name] = Unset("is no number or tile, and differs between the branches of a run-time `if`")
+                merged[name] = Unset(
+                    "is no number, tile or small array of one shape, and differs between the branches of a run-time `if`"
+                )
         return merged
 
     # Loops
@@ -260,17 +265,24 @@ class Function(Expressions):
         """The names that the loop assigns are variables inside it, if they have a value before it."""
         inner = [each for each in ast.walk(node) if isinstance(each, ast.For)]
         indices = assigned_names(each.target for each in inner)
+        rebound = rebound_names(node)
         own = {}
         names = dict(self.names)
         for name in assigned_names([node]):
             first = names.get(name)
             if isinstance(first, _Value | Number) and name not in indices:
                 own[name] = names[name] = self.variable(name, _Value(first))
+            elif isinstance(first, Uncopied) or (isinstance(first, _Buffer | View) and name not in rebound):
+                continue
+            elif is_array(first) and name not in indices:
+                names[name] = array_in_loop(name, first)
+                if isinstance(names[name], Variable):
+                    own[name] = names[name]
             elif isinstance(first, _Buffer):
                 names[name] = Unset(f"is an array, which a loop cannot assign; index it, a 0-d one as {name}[()]")
             elif not isinstance(first, Variable) or name in indices:
                 names[name] = Unset(
-                    "is set in a loop, and only a number or a tile from before the loop keeps its value"
+                    "is set in a loop, and only a number, a tile or a small array from before the loop keeps its value"
                 )
         self.names = dict(names)
         self.loops.append(jumps)
@@ -296,13 +308,15 @@ class Function(Expressions):
         if node.orelse:
             raise unsupported("a loop with `else`", "use a variable")
         items = iterable(self.value(node.iter))
+        rows = Items.of(items) if has_run_time_items(items) else None
+        items = items if rows is None else Range.of(rows.count)
         if not isinstance(items, Range | range | Grid):
             return self.unroll(node, unrolled(items))
         grid = items if isinstance(items, Grid) else Grid.of((items,))
         bounds = [each.bounds for each in grid.ranges]
 
         def body(indices: Sequence[_Value]) -> None:
-            self.assign(node.target, tuple(indices) if grid.unpacks else indices[0])
+            self.assign(node.target, rows.at(indices[0]) if rows else tuple(indices) if grid.unpacks else indices[0])
             self.block(node.body)
 
         with self.loop(node, ast.Continue, *([ast.Break] if grid.threads is None else [])):

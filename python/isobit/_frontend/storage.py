@@ -38,6 +38,10 @@ class Ledger:
         self.buffers: dict[_Buffer, InBuffer] = {}
         self._counts: collections.Counter[Hashable] = collections.Counter()
 
+    def added(self, array: History) -> History:
+        self.arrays.append(array)
+        return array
+
     def new_key(self, kind: Hashable) -> Hashable:
         """Names something in a way that holds in the next attempt too."""
         site = kind, _Small.location()
@@ -72,7 +76,7 @@ class Storage(History, abc.ABC):
     def __init__(self, shape: Sequence[Any]) -> None:
         super().__init__()
         self.shape = tuple(shape)
-        Ledger.current.get().arrays.append(self)
+        Ledger.current.get().added(self)
 
     @property
     @abc.abstractmethod

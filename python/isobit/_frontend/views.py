@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._core import DType, _Buffer, _Language, _Small, _Value
-from .aliases import Access, Part, Place
+from .aliases import Access, History, Part, Place
 from .storage import MOST_CHOICES, Constant, InBuffer, Ledger, Local, Storage, apply, literal
 
 #: The most elements of an array that is chosen at run time, or assigned in a loop.
@@ -70,7 +70,9 @@ class View:
     # Other views
 
     def with_axes(self, axes: Sequence[Axis], origin: Sequence[Any] | None = None) -> "View":
-        return View(self.storage, tuple(self.origin if origin is None else origin), tuple(axes), (*self.lineage, Place()))
+        return View(
+            self.storage, tuple(self.origin if origin is None else origin), tuple(axes), (*self.lineage, Place())
+        )
 
     def index(self, key: Any) -> "View":
         keys = list(key) if isinstance(key, tuple) else [key]
@@ -173,7 +175,7 @@ class View:
         shape = self.fixed_shape()
         return _Small(shape, [self.storage.load(at) for at in self._places(shape)])
 
-    def note_copy_in(self, copy: Storage) -> None:
+    def note_copy_in(self, copy: History) -> None:
         copy.note_copy(self.storage, self._part())
 
     def _change(self, value: Any, change: Callable[[Sequence[Any], Any], None]) -> None:
@@ -208,6 +210,23 @@ class View:
         storage.changes.append(Access(self._part()))
         if storage.variable or storage.sources:
             storage.uses.append(Access(Part()))
+
+    def update_with(self, op: str, evaluate: Callable[[], Any], *, may_store: bool) -> None:
+        """`+=` and its like, for a right side that has yet to be evaluated, and may call functions that store."""
+        storage = self.storage
+        if self.axes:
+            return self.update(op, evaluate())
+        # Python loads the element first, which shows if the right side stores to the array.
+        old = self.load() if may_store and not (isinstance(storage, Local) and storage.may_reduce) else None
+        stores = storage.count_stores() if may_store else 0
+        value = evaluate()
+        if not may_store or storage.count_stores() == stores:
+            return self.update(op, value)
+        if old is None:
+            raise SyntaxError(
+                "a kernel cannot contain this update, whose right side stores to the array; name that side"
+            )
+        return self.write(apply(op, [old, value]))
 
     def item(self, key: Any) -> Any:
         part = self.index(key)
@@ -266,53 +285,46 @@ def _copy_of(values: _Small, sources: Sequence[View], kind: Hashable) -> View:
     return View.of(copy)
 
 
-@dataclass(frozen=True)
-class Escaped:
-    """A small array that was made in a branch, as the block after that sees it."""
-
-    values: _Small
-    source: View
-
-
-def escape_view(view: View) -> Any:
+def escape_view(view: View) -> View | None:
     """Lets the block after the current branch use an array. Gives None for one that is too large to copy."""
-    birth, regions = view.storage.birth.regions, _Small.open_regions()
-    if isinstance(view.storage, Constant) or birth != regions:
+    regions = _Small.open_regions()
+    if isinstance(view.storage, Constant) or view.storage.birth.regions != regions:
         return replace(view, origin=tuple(_Language.escape(x) if isinstance(x, _Value) else x for x in view.origin))
-    if math.prod(view.shape) > MOST_COPIED:
+    if not 0 < math.prod(view.shape) <= MOST_COPIED:
         return None
     values = view.peek()
-    return Escaped(_Small(values.shape, [_Language.escape(each) for each in values.elements]), view)
+    escaped = _Small(values.shape, [_Language.escape(each) for each in values.elements])
+    copy = _copy_of(escaped, [view], "escaped")
+    copy.storage.birth.regions = regions[:-1]
+    return copy
 
 
-def select_arrays(condition: _Value, a: Any, b: Any) -> View:
-    """`a if condition else b`, after the branches. Two rows of one array give a row of it."""
-    if isinstance(a, View) and isinstance(b, View) and a.storage is b.storage and a.axes == b.axes:
+def select_arrays(condition: _Value, first: Any, second: Any) -> View:
+    """`first if condition else second`, after the branches. Two rows of one array give a row of it."""
+    a, b = as_view(first), as_view(second)
+    if a.storage is b.storage and a.axes == b.axes:
         pairs = list(zip(a.origin, b.origin, strict=True))
         if all(x is y or min(literal(x) or 0, literal(y) or 0) >= 0 for x, y in pairs):
             origin = (x if x is y else _Language.choose(condition, x, y) for x, y in pairs)
             return replace(a, origin=tuple(origin), lineage=tuple(dict.fromkeys(a.lineage + b.lineage)))
-    arms = [x if isinstance(x, Escaped) else as_view(x) for x in (a, b)]
-    sources = [x.source if isinstance(x, Escaped) else x for x in arms]
-    shapes = [
-        x.values.shape if isinstance(x, Escaped) else tuple(_Small.fixed_size("if", size) for size in x.shape)
-        for x in arms
-    ]
-    if shapes[0] != shapes[1] or not 0 < math.prod(shapes[0]) <= MOST_COPIED:
+    shape, other = (tuple(_Small.fixed_size("if", size) for size in x.shape) for x in (a, b))
+    if shape != other or not 0 < math.prod(shape) <= MOST_COPIED:
         raise SyntaxError(
-            f"a kernel cannot contain a choice at run time between arrays of {shapes[0]} and {shapes[1]}; they need "
-            f"one shape, of up to {MOST_COPIED} elements"
+            f"a kernel cannot contain a choice at run time between arrays of {shape} and {other}; they need one "
+            f"shape, of up to {MOST_COPIED} elements"
         )
     values: list[list[_Value]] = []
 
-    def take(arm: View | Escaped) -> None:
-        own = arm.values if isinstance(arm, Escaped) else arm.peek()
-        values.append([_Language.escape(each) for each in own.elements])
+    def take(arm: View) -> None:
+        values.append([_Language.escape(each) for each in arm.peek().elements])
 
-    # A row may be out of range where it is not chosen.
-    _Language.if_then(condition, lambda: take(arms[0]), lambda: take(arms[1]))
+    if isinstance(a.storage, Local) and isinstance(b.storage, Local) and not a.lineage and not b.lineage:
+        values = [a.peek().elements, b.peek().elements]
+    else:
+        # An index may be out of range where its row is not chosen.
+        _Language.if_then(condition, lambda: take(a), lambda: take(b))
     chosen = [_Language.choose(condition, x, y) for x, y in zip(*values, strict=True)]
-    return _copy_of(_Small(shapes[0], chosen), sources, "chosen")
+    return _copy_of(_Small(shape, chosen), [a, b], "chosen")
 
 
 def item_of_tuple(items: Sequence[Any], index: _Value) -> Any:
@@ -334,3 +346,10 @@ def size_of(view: View) -> Any:
     if all(isinstance(size, int) for size in view.shape):
         return math.prod(view.shape)
     return functools.reduce(lambda a, b: apply("multiply", [a, b]), view.shape, _Value(1))
+
+
+def output(x: Any) -> None:
+    """Adds to what the kernel returns."""
+    if isinstance(x, View) and isinstance(x.storage, InBuffer) and not x.lineage:
+        x = x.storage.buffer
+    as_small(x).output() if isinstance(x, View | np.ndarray) else _Language.output(x)
