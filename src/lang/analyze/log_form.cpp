@@ -8,32 +8,57 @@ namespace {
 
 constexpr int64_t widest_row = 32;
 
-/// Checks that a loop's changes to an array come in whole rows, which span the axes from `leading` on.
-class RowMatcher {
+/// Divides a loop's changes to an array into whole rows, which span the axes from `leading` on.
+class Rows {
  public:
-  RowMatcher(const CallFacts& call, int array, int leading)
+  Rows(const CallFacts& call, const Phase& phase, int array, int leading)
       : call_(call), program_(call.program), array_(array), leading_(leading), shape_(call.views[array].shape) {
     for (int axis = leading; axis < length(shape_); ++axis) width *= shape_[axis];
+    are_whole = width > 0 && width <= widest_row && find_starts(phase);
   }
 
   int64_t width = 1;
+  bool are_whole;
 
-  bool matches(const Phase& phase) const {
-    // The column that must come next, and the change that began its row.
+  /// Whether the two arrays always get the same rows changed, in the same order.
+  bool go_with(const Rows& other) const {
+    const auto go_together = [&](Start a, Start b) {
+      const auto between = std::span(program_.code).subspan(std::min(a.place, b.place), std::abs(a.place - b.place));
+      return program_[a.place].region == program_[b.place].region && have_one_row(a.change, b.change) &&
+             std::ranges::none_of(between, &Statement::is_jump);
+    };
+    return are_whole && other.are_whole &&
+           std::ranges::equal(std::span(shape_).first(leading_), std::span(other.shape_).first(other.leading_)) &&
+           std::ranges::equal(starts_, other.starts_, go_together);
+  }
+
+ private:
+  /// The change that begins a row. Its place is itself, or the loop that takes it through the row.
+  struct Start {
+    Id change;
+    Id place;
+  };
+
+  bool changes(Id id) const { return program_[id].changes_array() && program_[id].slot == array_; }
+
+  bool find_starts(const Phase& phase) {
     int64_t column = 0;
-    Id first = none;
     for (Id id = phase.first; id < phase.last; ++id) {
       if (program_[id].is_jump() && column > 0) return false;
-      if (!changes(id) || (column == 0 && sweeps_row(id))) continue;
-      if (column == 0) first = id;
-      if (program_[id].is_tile() || column_of(id) != column || !share_row(first, id)) return false;
+      if (!changes(id)) continue;
+      if (program_[id].is_tile()) return false;
+      if (column == 0 && sweeps_row(id)) {
+        starts_.push_back({id, program_[id].region});
+        continue;
+      }
+      if (column == 0) starts_.push_back({id, id});
+      const Id first = starts_.back().change;
+      if (column_of(id) != column || program_[first].region != program_[id].region || !have_one_row(first, id))
+        return false;
       column = (column + 1) % width;
     }
     return column == 0;
   }
-
- private:
-  bool changes(Id id) const { return program_[id].changes_array() && program_[id].slot == array_; }
 
   /// Gives -1 unless the host knows the column.
   int64_t column_of(Id change) const {
@@ -48,9 +73,8 @@ class RowMatcher {
     return column;
   }
 
-  bool share_row(Id first, Id other) const {
-    return program_[first].region == program_[other].region &&
-           std::ranges::equal(program_.indices(program_[first]).first(leading_),
+  bool have_one_row(Id first, Id other) const {
+    return std::ranges::equal(program_.indices(program_[first]).first(leading_),
                               program_.indices(program_[other]).first(leading_),
                               [&](Id a, Id b) { return are_same(program_, a, b); });
   }
@@ -86,19 +110,33 @@ class RowMatcher {
   int array_;
   int leading_;
   const Shape& shape_;
+  std::vector<Start> starts_;
 };
+
+Rows widest_rows(const CallFacts& call, const Phase& phase, int array, int leading) {
+  return leading > 0 && Rows(call, phase, array, leading - 1).are_whole ? widest_rows(call, phase, array, leading - 1)
+                                                                        : Rows(call, phase, array, leading);
+}
 
 }  // namespace
 
-LogForm log_form(const CallFacts& call, const Phase& phase, int array) {
-  const layout::View& view = call.views[array];
-  LogForm form{.key_dtype = position_dtype(view.size()), .is_counted = !changes_per_iteration(call, phase, array)};
-  for (int leading = view.rank() - 1; leading >= 0 && view.size() > 0; --leading) {
-    const RowMatcher rows(call, array, leading);
-    if (rows.width > widest_row || !rows.matches(phase)) break;
-    form.width = static_cast<int>(rows.width);
+std::vector<LogForm> log_forms(const CallFacts& call, const Phase& phase, std::span<const int> logged) {
+  std::vector<LogForm> forms(logged.empty() ? 0 : call.views.size());
+  std::vector<Rows> earlier;
+  for (const int array : logged) {
+    const layout::View& view = call.views[array];
+    Rows rows = widest_rows(call, phase, array, view.rank());
+    LogForm& form = forms[array] = {.key_dtype = position_dtype(view.size()),
+                                    .width = static_cast<int>(rows.width),
+                                    .is_counted = !changes_per_iteration(call, phase, array)};
+    for (int i = 0; i < length(earlier) && form.keys_from < 0; ++i) {
+      const LogForm& other = forms[logged[i]];
+      if (other.key_dtype == form.key_dtype && other.is_counted == form.is_counted && rows.go_with(earlier[i]))
+        form.keys_from = logged[i];
+    }
+    earlier.push_back(std::move(rows));
   }
-  return form;
+  return forms;
 }
 
 }  // namespace isobit::lang

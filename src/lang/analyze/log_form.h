@@ -16,12 +16,15 @@ struct LogForm {
   int width = 1;
   /// Only a launch can tell how many entries each iteration makes.
   bool is_counted = false;
+  /// If not -1, this array's log has the same keys, and holds them for both.
+  int keys_from = -1;
   /// If not 0, a GPU's group collects this many entries of each iteration in shared memory, and stores them together.
   int staged = 0;
 
   auto operator<=>(const LogForm&) const = default;
 };
 
-LogForm log_form(const CallFacts& call, const Phase& phase, int array);
+/// Has a form for each array of the program, or none at all if nothing is logged.
+std::vector<LogForm> log_forms(const CallFacts& call, const Phase& phase, std::span<const int> logged);
 
 }  // namespace isobit::lang

@@ -5,7 +5,6 @@
 #include "isobit/elementwise.h"
 #include "isobit/reduction.h"
 #include "lang/analyze/estimate.h"
-#include "ops/indexing/selection.h"
 
 namespace isobit::lang {
 namespace {
@@ -25,6 +24,7 @@ Logs::Logs(KernelCall& call, const CallScope& scope, const Phase& phase, std::sp
            int64_t iterations)
     : call_(call) {
   const Program& program = scope.program;
+  const std::vector<LogForm> forms = log_forms(scope, phase, arrays);
   for (const int array : arrays) {
     const std::optional<double> known = changes_per_iteration(scope, phase, array);
     require(known.value_or(0) * static_cast<double>(iterations) <= max_elements,
@@ -32,7 +32,7 @@ Logs::Logs(KernelCall& call, const CallScope& scope, const Phase& phase, std::sp
     const Statement& change =
         *std::find_if(program.code.begin() + phase.first, program.code.end(),
                       [&](const Statement& statement) { return statement.changes_array() && statement.slot == array; });
-    const LogForm form = log_form(scope, phase, array);
+    const LogForm& form = forms[array];
     logs_[array] = {.op = change.op,
                     .form = form,
                     .each = static_cast<int64_t>(known.value_or(0)) / form.width,
@@ -64,20 +64,35 @@ graph::Ref& Logs::storage_for(const LaunchBuffer& buffer) {
   return buffer.kind == BufferKind::positions ? log.positions : log.values;
 }
 
+std::map<int, ops::Runs> Logs::sort_shared_keys() const {
+  std::map<int, ops::Runs> sorted;
+  for (const auto& [array, log] : logs_) {
+    const int owner = log.form.keys_from;
+    const int64_t rows = call_.arrays[array].view.size() / log.form.width;
+    // A CPU applies narrow rows one by one, and the changes to a lone element are merged first.
+    if (owner >= 0 && !sorted.contains(owner) && log.capacity > 0 && rows > 1 && call_.device.target().is_gpu())
+      sorted.emplace(owner, ops::find_runs(Array(logs_.at(owner).positions), rows));
+  }
+  return sorted;
+}
+
 void Logs::apply(Journal& journal) const {
+  const std::map<int, ops::Runs> sorted = sort_shared_keys();
   for (const auto& [array, log] : logs_) {
     if (log.capacity == 0) continue;
     graph::Ref& target = call_.arrays[array];
     if (is_blank(target)) target = graph::constant(target.view.shape, target.node->dtype, {}, call_.device);
     const int width = log.form.width;
     const Array values = target.view.size() == 1 ? merged(Array(log.values), log.op) : Array(log.values);
-    const Array keys = Array(log.positions)[{Slice{.stop = values.shape()[0]}}];
+    const int owner = log.form.keys_from >= 0 ? log.form.keys_from : array;
+    const Array keys = Array(logs_.at(owner).positions)[{Slice{.stop = values.shape()[0]}}];
     if (journal.covers(array))
       journal.save(array, ops::flat(reshape(keys, {-1, 1}) * width + arange(width, {keys.dtype(), keys.device()})));
     const ops::Updates updates{.target = layout::View::row_major({target.view.size() / width, width}),
                                .keys = keys,
                                .updates = values,
-                               .op = log.op};
+                               .op = log.op,
+                               .runs = sorted.contains(owner) ? &sorted.at(owner) : nullptr};
     if (call_.is_lazy) {
       target = ops::scatter(Array(target), updates).impl();
     } else {

@@ -2,6 +2,7 @@
 
 #include "lang/analyze/log_form.h"
 #include "lang/call/journal.h"
+#include "ops/indexing/selection.h"
 
 namespace isobit::lang {
 
@@ -32,6 +33,8 @@ class Logs {
   };
 
   void allocate(int array, int64_t capacity);
+  /// Sorts the keys that several logs have in common. The result is by the array whose log holds them.
+  std::map<int, ops::Runs> sort_shared_keys() const;
 
   KernelCall& call_;
   std::map<int, Log> logs_;

@@ -166,8 +166,42 @@ void ControlFlow::inner_loop(Id id) {
     is_hoisted_[load] = true;
   }
   open_loop(id);
-  tiles_ == nullptr&& is_unrolled(program_, id) && !getenv("NO_UNROLL") ? unroll(id, 0) : serial_loop(id, 0);
+  if (tiles_ == nullptr && is_unrolled(program_, id) && !getenv("NO_UNROLL")) {
+    unroll(id, 0);
+  } else if (const std::vector<Id> checks = checks_of_index(id); !checks.empty()) {
+    check_ahead(id, checks);
+  } else {
+    serial_loop(id, 0);
+  }
   is_hoisted_ = outer;
+}
+
+std::vector<Id> ControlFlow::checks_of_index(Id loop) const {
+  constexpr int short_body = 100;
+  const Statement& opener = program_[loop];
+  if (frame_.is_gpu() || frame_.variant.lanes > 1 || opener.operands.size() != 1 || opener.end - loop > short_body ||
+      program_.nests_loop(loop, opener.end))
+    return {};
+  std::vector<Id> checks;
+  for (Id id = loop; id < opener.end; ++id) {
+    if (program_[id].kind == Kind::check && frame_.is_live(id) && program_[id].operands[0] == loop + 1)
+      checks.push_back(id);
+  }
+  return checks;
+}
+
+// If both ends of the loop's range pass, a copy of the loop runs without these checks.
+void ControlFlow::check_ahead(Id loop, std::span<const Id> checks) {
+  const auto bound = [&](int which) { return frame_.get(program_[loop + 1].operands[which], int64); };
+  Value passes = (bound(0) >= 0) & (bound(2) > 0);
+  for (const Id check : checks)
+    passes = passes & (bound(1) <= arrays_.size(program_[check].slot, program_[check].axis, int64));
+  const auto run_loop = [&](bool is_checked) {
+    for (const Id check : checks) is_hoisted_[check] = !is_checked;
+    open_loop(loop);
+    serial_loop(loop, 0);
+  };
+  frame_.builder.if_then(!passes, [&] { run_loop(true); }, [&] { run_loop(false); }, ir::rare_branch);
 }
 
 void ControlFlow::unroll(Id id, int axis) {

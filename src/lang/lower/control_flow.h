@@ -53,6 +53,9 @@ class ControlFlow {
   void under(ir::Value condition, const std::function<void()>& body, bool may_skip = true);
   Loop& open_loop(Id id);
   void inner_loop(Id id);
+  /// The checks on a short loop's own index, where a CPU runs it on scalars.
+  std::vector<Id> checks_of_index(Id loop) const;
+  void check_ahead(Id loop, std::span<const Id> checks);
   void unroll(Id id, int axis);
   void serial_loop(Id id, int axis);
   void branch(Id id);
@@ -73,7 +76,7 @@ class ControlFlow {
   LocalArrays local_arrays_{frame_, lanes_};
   /// See find_varying.
   std::vector<bool> varies_;
-  /// For a load, whether it was made before a loop around it.
+  /// For a load or a check, whether it was made before a loop around it.
   std::vector<bool> is_hoisted_;
   Iterations iterations_;
   ir::Value mask_;

@@ -134,8 +134,7 @@ Dispatch choose_dispatch(const CallFacts& call, const Phase& phase, const Shape&
     variant.has_unit_step.push_back(view.rank() > 0 && view.strides.back() == 1);
     fits = fits && view.last_position() < limit && view.size() < limit;
   }
-  if (!variant.role.logged.empty()) variant.logs.resize(call.views.size());
-  for (const int array : variant.role.logged) variant.logs[array] = log_form(call, phase, array);
+  variant.logs = log_forms(call, phase, variant.role.logged);
   variant.index_dtype = fits ? int32 : int64;
   const int threads = counts.empty() ? 0 : program[phase.first].slot;
   if (counts.empty() || (threads == 0 && variant.role.is_serial)) return result;

@@ -17,7 +17,7 @@ int staging_pitch(int each) { return each | 1; }
 }  // namespace
 
 int staged_bytes(const LogForm& form, DType dtype) {
-  return staging_pitch(form.staged) * itemsize(form.key_dtype) +
+  return (form.keys_from < 0 ? staging_pitch(form.staged) * itemsize(form.key_dtype) : 0) +
          staging_pitch(form.staged * form.width) * itemsize(dtype);
 }
 
@@ -28,7 +28,7 @@ LogWriter::LogWriter(Frame& frame, int array)
     return block::Scratch(fields_of(filled(frame.builder, dtype, 1)), frame.variant.group_size * staging_pitch(each),
                           ir::Memory::Space::shared);
   };
-  staged_keys_.emplace(staging(form_.key_dtype, form_.staged));
+  if (form_.keys_from < 0) staged_keys_.emplace(staging(form_.key_dtype, form_.staged));
   staged_values_.emplace(staging(dtype_, form_.staged * form_.width));
 }
 
@@ -60,14 +60,16 @@ void LogWriter::append(Value position, const Number& value, Value on) {
   skip(on);
   if (form_.staged > 0) {
     const Value thread = builder.thread_id(int32);
-    staged_keys_->store(thread * staging_pitch(form_.staged) + entry, {key}, both(on, begins_row));
+    if (staged_keys_) staged_keys_->store(thread * staging_pitch(form_.staged) + entry, {key}, both(on, begins_row));
     return staged_values_->store(thread * staging_pitch(form_.staged * form_.width) + used, fields_of(held), on);
   }
   const Value at = start_ + entry;
   if (form_.is_counted) on = both(on, at < frame_.argument({ArgumentKind::capacity, array_}, int64));
   const auto each_lane = [&](Value guard) { return guard.exists() ? splat(guard, lanes) : guard; };
-  const int keys = frame_.memory(BufferKind::positions, array_, form_.key_dtype, true);
-  builder.store({keys, at, {}, each_lane(both(on, begins_row))}, key);
+  if (form_.keys_from < 0) {
+    const int keys = frame_.memory(BufferKind::positions, array_, form_.key_dtype, true);
+    builder.store({keys, at, {}, each_lane(both(on, begins_row))}, key);
+  }
   const int values = frame_.memory(BufferKind::values, array_, dtype_, true);
   store_number(builder, {values, start_ * form_.width + used, {}, each_lane(on)}, held);
 }
@@ -80,7 +82,7 @@ void LogWriter::end(Value stores) {
                          block::divide(used_->get(), form_.width).first);
   } else if (form_.staged > 0) {
     frame_.builder.barrier();
-    unstage(*staged_keys_, BufferKind::positions, form_.key_dtype, form_.staged);
+    if (staged_keys_) unstage(*staged_keys_, BufferKind::positions, form_.key_dtype, form_.staged);
     unstage(*staged_values_, BufferKind::values, dtype_, form_.staged * form_.width);
   }
 }

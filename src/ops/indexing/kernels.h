@@ -19,6 +19,21 @@ struct MoveMasked {
   void operator()(Plan& plan, Tensors operands, Tensors results) const;
 };
 
+/// Its operand is the keys of a scatter. It gives them sorted, their permutation, and the bounds of their runs.
+struct KeyRuns {
+  /// The rows of the target.
+  int64_t key_count;
+  int64_t count;
+
+  /// The dtype of the operand and of the results.
+  DType counting() const { return counting_dtype(std::max(key_count, count) + 1); }
+  /// There is a bound for each row and one more, or if that takes less, one for each key.
+  bool has_row_bounds() const { return key_count <= count; }
+  int64_t bound_count() const { return has_row_bounds() ? key_count + 1 : count; }
+
+  void operator()(Plan& plan, Tensors operands, Tensors results) const;
+};
+
 /// A scatter applies rows of updates to rows of a target, in order. A key for each update says to which. Where the keys
 /// have been sorted, the updates of one row are a run, and one thread takes each column of it from start to end.
 struct Scatter {
@@ -34,13 +49,12 @@ struct Scatter {
 
   int64_t key_count() const { return target.shape[0]; }
   int64_t count() const { return updates.shape[0]; }
-  /// The dtype of the keys, of their permutation and of the bounds of their runs.
-  DType counting() const { return counting_dtype(std::max(key_count(), count()) + 1); }
+  KeyRuns key_runs() const { return {key_count(), count()}; }
   /// Whether its kernels reach every row of the target, and so can copy those that have no updates.
   bool visits_every_row(const Target& device) const;
 
-  /// Its operands are the old array, the keys and the updates. The views above give the shapes, and the target's place
-  /// in the array.
+  /// Its operands are the old array, the keys and the updates. Keys that are sorted already are followed by the other
+  /// results of KeyRuns. The views above give the shapes, and the target's place in the array.
   void operator()(Plan& plan, Tensors operands, Tensors results) const;
 };
 

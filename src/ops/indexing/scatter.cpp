@@ -31,8 +31,11 @@ struct ScatterCall {
           .attributes = scatter,
           .can_update_apart = scatter.visits_every_row(x.device().impl().target()) && given.target.is_row_major() &&
                               given.target.size() == x.size()};
-    operands = {x.impl(), graph::packed(apart_from(x, astype(given.keys, scatter.counting()))),
+    operands = {x.impl(), graph::packed(apart_from(x, astype(given.keys, scatter.key_runs().counting()))),
                 apart_from(x, given.updates)};
+    if (given.runs == nullptr) return;
+    operands[1] = given.runs->front();
+    operands.insert(operands.end(), given.runs->begin() + 1, given.runs->end());
   }
 
   graph::Op op;
@@ -148,6 +151,14 @@ class Store {
 };
 
 }  // namespace
+
+ops::Runs ops::find_runs(const Array& keys, int64_t rows) {
+  const KeyRuns runs{rows, keys.size()};
+  const DType dtype = runs.counting();
+  return graph::record(
+      {"scatter_sort", {{keys.shape(), dtype}, {keys.shape(), dtype}, {{runs.bound_count()}, dtype}}, runs},
+      {graph::packed(astype(keys, dtype).impl())}, keys.device().impl());
+}
 
 Array ops::scatter(const Array& x, const Updates& updates) {
   if (updates.updates.size() == 0 || x.size() == 0) return x;

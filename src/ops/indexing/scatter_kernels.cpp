@@ -61,9 +61,7 @@ struct ScatterForm {
   Argument pieces;
 };
 
-Walk walk_of_runs(const Scatter& scatter) {
-  return scatter.key_count() <= scatter.count() ? Walk::by_key : Walk::by_position;
-}
+Walk walk_of(const KeyRuns& runs) { return runs.has_row_bounds() ? Walk::by_key : Walk::by_position; }
 
 /// Reads and writes the rows of a scatter.
 class ScatterRows {
@@ -418,7 +416,10 @@ struct ScatterPlanner {
   void add_launches() {
     const bool is_gpu = plan.target.is_gpu();
     const int lanes = lanes_of(scatter, plan.target.vector_bytes * (is_gpu ? 1 : 8), plan.target);
-    const Walk walk = sorts(scatter, plan.target) ? sort_keys() : scatter.are_distinct ? Walk::distinct : Walk::in_turn;
+    if (!bounds.exists() && sorts(scatter, plan.target)) sort_keys();
+    const Walk walk = bounds.exists()        ? walk_of(scatter.key_runs())
+                      : scatter.are_distinct ? Walk::distinct
+                                             : Walk::in_turn;
     if (walk == Walk::in_turn) {
       LaunchBuilder launch(plan, "scatter_in_turn", groups_for(pieces(lanes), 1, plan.target), updates.size());
       return launch.finish(ApplyInTurn{form(launch, walk, lanes)});
@@ -431,22 +432,12 @@ struct ScatterPlanner {
       add_long_runs(walk, is_gpu ? 1 : lanes_of(scatter, 128, plan.target));
   }
 
-  Walk sort_keys() {
-    const Tensor unsorted = std::exchange(keys, plan.temporary({scatter.count()}, keys.dtype));
-    permutation = plan.temporary({scatter.count()}, keys.dtype);
-    const Sort sort{.rows = 1, .row_size = scatter.count(), .bits = bits_below(scatter.key_count())};
-    sort.add_launches(plan, unsorted, keys, permutation);
-    const Walk walk = walk_of_runs(scatter);
-    bounds = plan.temporary({walk == Walk::by_key ? scatter.key_count() + 1 : scatter.count()}, keys.dtype);
-    LaunchBuilder launch(plan, "scatter_bounds", groups_for(bounds.size(), 16 * cpu_chunk, plan.target),
-                         4 * bounds.size());
-    launch.finish(FindBounds{.walk = walk,
-                             .counting = keys.dtype,
-                             .keys = launch.read(keys),
-                             .bounds = launch.write(bounds),
-                             .key_count = launch.pass(scatter.count()),
-                             .bound_count = launch.pass(bounds.size())});
-    return walk;
+  void sort_keys() {
+    const KeyRuns runs = scatter.key_runs();
+    const Tensor unsorted = std::exchange(keys, plan.temporary({runs.count}, keys.dtype));
+    permutation = plan.temporary({runs.count}, keys.dtype);
+    bounds = plan.temporary({runs.bound_count()}, keys.dtype);
+    runs(plan, std::array{unsorted}, std::array{keys, permutation, bounds});
   }
 
   void add_long_runs(Walk walk, int lanes) const {
@@ -493,8 +484,21 @@ struct ScatterPlanner {
 
 }  // namespace
 
+void KeyRuns::operator()(Plan& plan, Tensors operands, Tensors results) const {
+  const Sort sort{.rows = 1, .row_size = count, .bits = bits_below(key_count)};
+  sort.add_launches(plan, fusion::packed(plan, operands[0]), results[0], results[1]);
+  LaunchBuilder launch(plan, "scatter_bounds", groups_for(bound_count(), 16 * cpu_chunk, plan.target),
+                       4 * bound_count());
+  launch.finish(FindBounds{.walk = walk_of(*this),
+                           .counting = counting(),
+                           .keys = launch.read(results[0]),
+                           .bounds = launch.write(results[2]),
+                           .key_count = launch.pass(count),
+                           .bound_count = launch.pass(bound_count())});
+}
+
 bool Scatter::visits_every_row(const Target& device) const {
-  return sorts(*this, device) && walk_of_runs(*this) == Walk::by_key;
+  return sorts(*this, device) && key_runs().has_row_bounds();
 }
 
 void Scatter::operator()(Plan& plan, Tensors operands, Tensors results) const {
@@ -507,7 +511,9 @@ void Scatter::operator()(Plan& plan, Tensors operands, Tensors results) const {
                  .keys = fusion::packed(plan, operands[1]),
                  .updates = operands[2],
                  .source = operands[0].slot != results[0].slot ? fusion::packed(plan, operands[0]) : Tensor(),
-                 .target = results[0]}
+                 .target = results[0],
+                 .permutation = operands.size() > 3 ? fusion::packed(plan, operands[3]) : Tensor(),
+                 .bounds = operands.size() > 3 ? fusion::packed(plan, operands[4]) : Tensor()}
       .add_launches();
 }
 

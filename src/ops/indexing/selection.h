@@ -90,6 +90,11 @@ Array true_positions(const Array& mask);
 /// The index along each axis of row-major positions.
 std::vector<Array> unravel(const Array& positions, const Shape& shape);
 
+/// The results of KeyRuns.
+using Runs = std::vector<graph::Ref>;
+/// Sorts keys once for several scatters, whose targets each have `rows` rows.
+Runs find_runs(const Array& keys, int64_t rows);
+
 /// Updates to apply in order; see Scatter.
 struct Updates {
   /// Rows of the array, as it would lie in row-major order.
@@ -100,6 +105,8 @@ struct Updates {
   Array updates;
   const math::ElementwiseOp* op = nullptr;
   bool are_distinct = false;
+  /// The keys' runs, if they are known.
+  const Runs* runs = nullptr;
   /// If set, the result has these checks in place of its operands' checks.
   std::optional<graph::Checks> checks{};
 };
