@@ -81,6 +81,29 @@ Array loop_checked(In x) {
   return values;
 }
 
+/// Each particle takes a slot in its cell while there is room, and learns whether it is the cell's greatest so far.
+Array loop_counters(In x) {
+  const Kernel enlist("enlist", [](Buffer values, Buffer cells) {
+    const Buffer count = lang::full({40}, 0, int32);
+    const Buffer best = lang::full({40}, 0, values.dtype());
+    const Buffer members = lang::full({40, 30}, 0, values.dtype());
+    lang::parallel_for(cells.dim(0), [&](Value p) {
+      const Value cell = cells(p);
+      lang::Variable value(values(p));
+      lang::if_then(values(p) > best(cell), [&] {
+        best(cell) = values(p);
+        value = -values(p);
+      });
+      lang::if_then(count(cell) < 30, [&] {
+        members(cell, count(cell)) = value;
+        count(cell) += 1;
+      });
+    });
+    lang::output(members);
+  });
+  return enlist(x.tame({1200}), x.indices({1200}, 40))[0];
+}
+
 /// The second call fails at its last index, and its journal undoes the stores before that.
 Array loop_undone(In x) {
   const Kernel poke("poke", [](Buffer values, Buffer places) {
@@ -142,6 +165,7 @@ CaseGroup kernel_cases() {
            {"loop_in_order", {float32}, loop_in_order},
            {"loop_of_sweeps", {float32}, loop_of_sweeps},
            {"loop_checked", {float32}, loop_checked},
+           {"loop_counters", {float32}, loop_counters},
            {"loop_undone", {float32}, loop_undone},
            {"tile_reductions", floats, tile_reductions},
            {"tile_slices", {int8, float32}, tile_slices},

@@ -1,6 +1,6 @@
 """What a campaign can draw. Each finds a seed's first failure, and makes a short script of it."""
 
-from . import check, generate, report
+from . import check, counters, generate, report
 from .loops import Trial
 from .sequences import generate as generate_sequences
 from .sequences import report as report_sequences
@@ -56,4 +56,13 @@ class Loops:
         return self.report("It raises or crashes")
 
 
-SUBJECTS = {"ops": Programs, "sequences": Sequences, "loops": Loops}
+class Counters(Loops):
+    def __init__(self, plan, seed):
+        self.device = plan.device
+        self.trial = counters.Trial.draw(seed, [3, 70, 150] if self.device.startswith("interp") else [70, 3000])
+
+    def report(self, failure):
+        return f"# {failure}\n{self.trial.source}"
+
+
+SUBJECTS = {"ops": Programs, "sequences": Sequences, "loops": Loops, "counters": Counters}

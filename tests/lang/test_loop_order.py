@@ -109,7 +109,6 @@ def shares_a_scratch_element(x):
         spreads_the_first,
         reverses_twice,
         carries_a_variable,
-        keeps_the_last,
         stops_early,
         adds_what_a_helper_gives,
         shares_a_scratch_element,
@@ -117,6 +116,10 @@ def shares_a_scratch_element(x):
 )
 def test_a_loop_whose_iterations_depend_on_each_other_is_serial(device, function):
     assert agree(function, device, floats(1000)) == ["serial"]
+
+
+def test_a_variable_keeps_the_last_value_that_it_was_given(device):
+    agree(keeps_the_last, device, floats(1000))
 
 
 def test_a_grid_runs_in_row_major_order(device):

@@ -15,7 +15,7 @@ class VectorCosts {
         role_(role),
         notes_(notes),
         is_live_(find_live(program, phase, notes, role).is_live),
-        varies_(find_varying(program, phase.first, false)),
+        varies_(find_varying(program, phase.first, role, false)),
         lanes_(lanes) {
     // One vector of 64 bits halves all those of the kernel.
     for (Id id = phase.first; id < phase.last; ++id) {
@@ -119,7 +119,7 @@ class VectorCosts {
 
 }  // namespace
 
-std::vector<bool> find_varying(const Program& program, Id loop, bool along_every_axis) {
+std::vector<bool> find_varying(const Program& program, Id loop, const Role& role, bool along_every_axis) {
   std::vector<bool> varies(program.size(), false);
   // Whether lanes may diverge in `region`, or in any region around it that lies inside `outer`.
   const auto diverges = [&](Id region, Id outer) {
@@ -134,6 +134,7 @@ std::vector<bool> find_varying(const Program& program, Id loop, bool along_every
       const Statement& statement = program[id];
       for (const Id operand : statement.operands) mark(id, varies[operand]);
       mark(id, statement.kind == Kind::local);
+      mark(id, statement.accesses() && role.scans(statement.slot));
       if (statement.kind == Kind::index && statement.region == loop) {
         mark(id, along_every_axis || statement.axis == length(program[loop].operands) - 1);
       } else if (statement.kind == Kind::write) {

@@ -1,5 +1,8 @@
 #include "lang/analyze/role.h"
 
+#include "lang/analyze/counters.h"
+#include "lang/analyze/influence.h"
+
 namespace isobit::lang {
 namespace {
 
@@ -11,10 +14,23 @@ class Marker {
         role_(role),
         is_used_(program.size(), false),
         found_{is_used_, std::vector(program.arrays.size(), false),
-               std::vector(program.arrays.size(), role.pass == Role::Pass::run)} {}
+               std::vector(program.arrays.size(), role.pass == Role::Pass::run)} {
+    for (const int array : role.scanned) {
+      if (const std::optional<Counter> counter = match_counter(program, phase.first, array))
+        openers_.insert(openers_.end(), counter->openers.begin(), counter->openers.end());
+      if (role.rehearses(array)) found_.is_changed[array] = true;
+    }
+  }
 
   Liveness run(std::span<const Note> notes) {
-    for (Id id = phase_.first; id < phase_.last; ++id) found_.is_live[id] = notes[id].is_unproven || is_wanted(id);
+    // A rehearsal of visits has other values in the counter than the loop, so it makes only the checks that it needs.
+    for (Id id = phase_.first; id < phase_.last; ++id) {
+      if (notes[id].is_unproven && role_.rehearses_visits()) {
+        if (program_[id].kind == Kind::check) spare_checks_.push_back(id);
+      } else {
+        found_.is_live[id] = notes[id].is_unproven || is_wanted(id);
+      }
+    }
     for (const Id cell : phase_.cells) is_used_[cell] = role_.pass == Role::Pass::run;
     spread(false);
     // A tile's access is lowered whole, even where only its place matters.
@@ -29,6 +45,8 @@ class Marker {
       case Role::Pass::claim: return statement.changes_array() && role_.watches(statement.slot);
       case Role::Pass::verify: return statement.accesses() && role_.watches(statement.slot);
       case Role::Pass::count: return statement.changes_array() && role_.logs(statement.slot);
+      case Role::Pass::visit:
+      case Role::Pass::count_visits: return false;
       default: return statement.kind == Kind::accumulate || statement.kind == Kind::total;
     }
   }
@@ -39,7 +57,20 @@ class Marker {
     if (statement.kind == Kind::write || statement.kind == Kind::store_local)
       return found_.is_live[statement.operands[0]];
     if (statement.is_jump()) return found_.is_live[program_.loop_of(id)];
-    return statement.changes_array() && found_.is_changed[statement.slot];
+    return (statement.changes_array() || std::ranges::count(openers_, id) > 0) && found_.is_changed[statement.slot];
+  }
+
+  void need_checks_of(Id access) {
+    const Statement& statement = program_[access];
+    const int first_index = statement.accesses() ? 0 : 1;
+    for (const Id id : spare_checks_) {
+      const Statement& check = program_[id];
+      if (id < access && check.slot == statement.slot &&
+          check.operands[0] == statement.operands[first_index + check.axis] &&
+          encloses(program_, check.region, access)) {
+        found_.is_live[id] = true;
+      }
+    }
   }
 
   /// Whether a load may see a change that the launch has made. Only a serial one shows it those of other iterations.
@@ -66,8 +97,11 @@ class Marker {
     if (!found_.is_live[id]) return;
     if (statement.accesses() && is_used_[id] && !whole_tiles) {
       found_.is_read[statement.slot] = true;
-      found_.is_changed[statement.slot] = found_.is_changed[statement.slot] || follows_change(id);
+      found_.is_changed[statement.slot] =
+          found_.is_changed[statement.slot] || role_.scans(statement.slot) || follows_change(id);
     }
+    if (statement.accesses() || statement.kind == Kind::load_local || statement.kind == Kind::store_local)
+      need_checks_of(id);
     const bool drops_value =
         statement.changes_array() && !found_.is_changed[statement.slot] && !(statement.is_tile() && whole_tiles);
     for (const Id operand : std::span(statement.operands).first(statement.operands.size() - (drops_value ? 1 : 0))) {
@@ -82,6 +116,10 @@ class Marker {
   const Role& role_;
   std::vector<bool> is_used_;
   Liveness found_;
+  /// The accesses that start visits to the scanned arrays.
+  std::vector<Id> openers_;
+  /// The checks that are live only if an access needs them.
+  std::vector<Id> spare_checks_;
 };
 
 }  // namespace

@@ -15,6 +15,10 @@ struct Role {
     verify,
     /// Counts each iteration's entries in the logs.
     count,
+    /// Makes each visit to the last of the scanned arrays as if it came first, and notes its outcome; see Counter.
+    visit,
+    /// Counts each iteration's visits to that array.
+    count_visits,
   };
 
   Pass pass = Pass::run;
@@ -28,10 +32,15 @@ struct Role {
   std::vector<int> watched{};
   /// Arrays whose old elements are saved as they change, so that a call that fails can put them back.
   std::vector<int> journaled{};
+  /// Counters, whose elements each visit takes from a scan.
+  std::vector<int> scanned{};
 
   bool logs(int array) const { return std::ranges::count(logged, array) > 0; }
   bool watches(int array) const { return std::ranges::count(watched, array) > 0; }
   bool journals(int array) const { return std::ranges::count(journaled, array) > 0; }
+  bool scans(int array) const { return std::ranges::count(scanned, array) > 0; }
+  bool rehearses_visits() const { return pass == Pass::visit || pass == Pass::count_visits; }
+  bool rehearses(int array) const { return rehearses_visits() && array == scanned.back(); }
   /// Whether the iterations run at once although they may meet.
   bool speculates() const { return pass == Pass::claim || pass == Pass::verify; }
 

@@ -64,12 +64,16 @@ std::string why_serial(const Program& program, const Phase& phase, Id loop) {
 std::string how_it_runs(const Program& program, const Phase& phase, const PhaseSchedule& schedule) {
   const std::string reason = program[phase.first].kind == Kind::parallel ? dependence_in(program, schedule.conflicts)
                                                                          : why_serial(program, phase, phase.first);
-  const std::string logs = schedule.logged.empty()
-                               ? ""
-                               : fmt::format(" Its changes to {} are logged, and made in order after it.",
-                                             names_of(program, schedule.logged));
+  std::string logs;
+  if (!schedule.logged.empty())
+    logs =
+        fmt::format(" Its changes to {} are logged, and made in order after it.", names_of(program, schedule.logged));
+  const std::string scans = fmt::format("a rehearsal and a scan give each iteration what it would find in {}.",
+                                        names_of(program, schedule.scanned));
+  if (!schedule.scanned.empty() && schedule.order == LoopOrder::checked) logs += " Before that, " + scans;
   switch (schedule.order) {
     case LoopOrder::parallel:
+      if (!schedule.scanned.empty()) return "parallel, with a scan: " + scans + logs;
       if (schedule.logged.empty()) return "parallel: no iteration touches an element that another changes.";
       return fmt::format(
           "parallel, with a log: several iterations may change one element of {}, and none uses its value.{}",

@@ -5,6 +5,7 @@
 #include "graph/evaluate.h"
 #include "lang/analyze/estimate.h"
 #include "lang/call/logs.h"
+#include "lang/call/scans.h"
 
 namespace isobit::lang {
 namespace {
@@ -88,7 +89,8 @@ class PhaseRun {
         scope_(scope),
         phase_(phase),
         schedule_(schedule),
-        logs_(call, scope, phase, schedule.logged, layout::element_count(schedule.counts)) {}
+        logs_(call, scope, phase, schedule.logged, layout::element_count(schedule.counts)),
+        scans_(call, scope, phase, schedule.scanned, layout::element_count(schedule.counts)) {}
 
   void run() {
     Pass last_pass = Pass::run;
@@ -97,10 +99,12 @@ class PhaseRun {
       for (const Statement& statement : statements_of(scope_.program, phase_)) {
         const int array = statement.slot;
         if (role.pass == Pass::run && statement.changes_array() && journal_.covers(array) && !role.logs(array) &&
-            !role.journals(array))
+            !role.scans(array) && !role.journals(array))
           role.journaled.push_back(array);
       }
+      const int counter = role.rehearses_visits() ? role.scanned.back() : -1;
       launch(lowered_for(std::move(role)));
+      if (counter >= 0) last_pass == Pass::visit ? scans_.scan(counter, journal_) : scans_.make_room(counter);
     }
     logs_.apply(journal_);
   }
@@ -179,7 +183,9 @@ class PhaseRun {
         keep(BufferKind::saved_values, page.values);
         return *find(buffer.kind, buffer.number);
       }
-      default: return logs_.storage_for(buffer);
+      default:
+        return buffer.kind >= BufferKind::visit_starts ? scans_.storage_for(buffer, op.lowered->mark_dtype)
+                                                       : logs_.storage_for(buffer);
     }
   }
 
@@ -196,6 +202,7 @@ class PhaseRun {
       case ArgumentKind::capacity: return logs_.capacity(argument.number);
       case ArgumentKind::threads: return op.launch.groups * op.launch.group_size;
       case ArgumentKind::room: return find(BufferKind::saved_positions, argument.number)->view.size();
+      case ArgumentKind::visits: return scans_.visits_per_iteration(argument.number);
       case ArgumentKind::fuel: break;
     }
     const bool interprets = call_.device.only_interprets() || runtime::current_options().jit == Jit::never;
@@ -268,6 +275,7 @@ class PhaseRun {
   const Phase& phase_;
   const PhaseSchedule& schedule_;
   Logs logs_;
+  Scans scans_;
   /// The buffers that the phase's launches share. A list keeps references to them valid.
   std::list<std::pair<LaunchBuffer, Ref>> buffers_;
 };

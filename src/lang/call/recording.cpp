@@ -40,6 +40,14 @@ std::vector<Conflict> Recording::conflicts(const Phase& phase, const CallFacts& 
   return found != dependences_.end() ? found->second.conflicts(call) : std::vector<Conflict>();
 }
 
+const Counter* Recording::counter(const Phase& phase, int array) const {
+  const std::scoped_lock lock(mutex_);
+  const std::pair key(phase.first, array);
+  if (!counters_.contains(key)) counters_.emplace(key, find_counter(program, phase, array));
+  const std::optional<Counter>& found = counters_.at(key);
+  return found ? &*found : nullptr;
+}
+
 const Recording& Recording::expanded(const Phase& phase) const {
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<const Recording>& known = expansions_[phase.first];

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "isobit/kernel.h"
+#include "lang/analyze/counters.h"
 #include "lang/analyze/dependence.h"
 #include "lang/lower/lower.h"
 
@@ -24,6 +25,8 @@ class Recording : public std::enable_shared_from_this<Recording> {
   void analyze(CallFacts& call) const;
   /// A phase that is no parallel loop has none.
   std::vector<Conflict> conflicts(const Phase& phase, const CallFacts& call) const;
+  /// Returns null unless the array is a counter of the phase's parallel loop.
+  const Counter* counter(const Phase& phase, int array) const;
   const Recording& expanded(const Phase& phase) const;
   /// The elements of the table that is array `number`. They are copied to each device once.
   Array table(int number, const Device& device) const;
@@ -39,6 +42,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   mutable std::mutex mutex_;
   mutable std::optional<Analysis> latest_;
   mutable std::map<Variant, Lowered> lowered_;
+  mutable std::map<std::pair<Id, int>, std::optional<Counter>> counters_;
   mutable std::map<Id, std::shared_ptr<const Recording>> expansions_;
   mutable std::map<std::pair<int, const void*>, Array> tables_;
 };

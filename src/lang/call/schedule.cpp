@@ -10,8 +10,9 @@
 namespace isobit::lang {
 namespace {
 
-/// Each watched array takes a buffer of the launch, and some devices have few.
+/// Each watched or scanned array takes a buffer of the launch, and some devices have few.
 constexpr int most_watched = 4;
+constexpr int most_scanned = 4;
 constexpr double impossible = std::numeric_limits<double>::infinity();
 
 /// All of these are times, measured in instructions of one thread.
@@ -82,6 +83,20 @@ bool can_log(const Program& program, const Phase& phase, const Conflict& conflic
   return true;
 }
 
+bool counts_log(const CallFacts& call, const Phase& phase, const std::vector<int>& logged) {
+  return std::ranges::any_of(logged, [&](int array) { return !changes_per_iteration(call, phase, array); });
+}
+
+/// Whether a phase holds a loop that is serial only because it carries a variable. In an expansion that variable is an
+/// array, which may be a counter.
+bool holds_carrying_loop(const Program& program, const Phase& phase) {
+  for (Id id = phase.first; id < phase.last; id = program.next(id)) {
+    const Statement& loop = program[id];
+    if (loop.kind == Kind::serial && !loop.operands.empty() && program.break_of(id) == none) return true;
+  }
+  return false;
+}
+
 /// Guesses the counts of a phase's loop without running the call.
 Shape guess_counts(const CallScope& scope, const Phase& phase, const Machine& machine) {
   const bool can_learn = machine.may_wait || scope.program.has_host_operands(phase.first);
@@ -127,8 +142,11 @@ class Chooser {
     // Only the host can take a jump out of the phase.
     time = program_.jumps_out(phase.first) ? impossible : costs_.launch + work_ + misses();
     if (is_parallel_) {
-      try_parallel(true);
-      try_parallel(false);
+      const std::vector<int> counters = find_counters();
+      for (const bool logs_stores : {true, false}) {
+        try_parallel(logs_stores, {});
+        if (!counters.empty()) try_parallel(logs_stores, counters);
+      }
     }
     try_expanded();
   }
@@ -164,11 +182,67 @@ class Chooser {
     return costs_.miss * accesses_to(arrays);
   }
 
+  /// Iterations are likely to meet in an array that has fewer elements than there are iterations.
+  double chance_of_meeting(const std::vector<int>& watched) const {
+    const auto is_crowded = [&](int array) { return static_cast<double>(scope_.views[array].size()) < iterations_; };
+    return std::ranges::any_of(watched, is_crowded) ? 0.5 : 1.0 / 16;
+  }
+
+  const Counter& counter(int array) const { return *scope_.recording.counter(phase_, array); }
+
+  /// Whether the scans of some counters keep the iterations apart in an array.
+  bool settles(const std::vector<int>& counters, int array) const {
+    return std::ranges::any_of(counters,
+                               [&](int own) { return own == array || counter(own).separates(scope_, array); });
+  }
+
+  bool can_scan(const Conflict& conflict, const std::vector<int>& earlier) const {
+    const bool has_log = can_log(program_, phase_, conflict);
+    if (program_.is_always_logged(program_[conflict.change]) ||
+        (has_log && changes_per_iteration(scope_, phase_, conflict.array))) {
+      return false;
+    }
+    const Counter* found = scope_.recording.counter(phase_, conflict.array);
+    if (found == nullptr || (has_log && machine_.may_wait && found->reach != Counter::Reach::fixed)) return false;
+    const auto is_unknown = [&](const Conflict& other) {
+      return std::ranges::count(found->inputs, other.array) > 0 && std::ranges::count(earlier, other.array) == 0;
+    };
+    return (machine_.may_wait || found->reach != Counter::Reach::counted) &&
+           std::ranges::none_of(best.conflicts, is_unknown) && found->holds(scope_);
+  }
+
+  /// The arrays that are best scanned, if any is. The rehearsal of one may read those before it.
+  std::vector<int> find_counters() const {
+    std::vector<int> counters;
+    while (length(counters) < most_scanned) {
+      const auto next = std::ranges::find_if(best.conflicts, [&](const Conflict& conflict) {
+        return !settles(counters, conflict.array) && can_scan(conflict, counters);
+      });
+      if (next == best.conflicts.end()) break;
+      counters.push_back(next->array);
+    }
+    return counters;
+  }
+
+  /// The time of a counter's rehearsal, sort and scan. A rehearsal is guessed to do half of the loop's work.
+  double scan_time(int array) const {
+    const Counter& own = counter(array);
+    const bool sorts = own.reach != Counter::Reach::fixed;
+    const double visits = own.reach == Counter::Reach::counted ? accesses_to({array}) / 2
+                                                               : iterations_ * own.visits_per_iteration(scope_);
+    if (visits > max_elements) return impossible;
+    return costs_.launch * (3 + (sorts ? costs_.log_launches : 0)) +
+           work_ / 2 / std::clamp(iterations_, 1.0, costs_.width) + costs_.logged_change * visits * (sorts ? 1 : 0.25);
+  }
+
   /// An array that is only stored to is logged if `logs_stores` is set, and is watched otherwise.
-  void try_parallel(bool logs_stores) {
-    PhaseSchedule tried{.counts = best.counts, .conflicts = best.conflicts, .logged = always_logged(program_, phase_)};
+  void try_parallel(bool logs_stores, const std::vector<int>& counters) {
+    PhaseSchedule tried{.counts = best.counts,
+                        .conflicts = best.conflicts,
+                        .logged = always_logged(program_, phase_),
+                        .scanned = counters};
     for (const Conflict& conflict : tried.conflicts) {
-      if (std::ranges::count(tried.logged, conflict.array) > 0) continue;
+      if (std::ranges::count(tried.logged, conflict.array) > 0 || settles(counters, conflict.array)) continue;
       const bool wants_log = logs_stores || program_[conflict.change].kind == Kind::update;
       if (wants_log && can_log(program_, phase_, conflict) &&
           (machine_.may_wait || changes_per_iteration(scope_, phase_, conflict.array))) {
@@ -188,9 +262,10 @@ class Chooser {
     const double launches = 1 + (checks ? 5 : 0) + (tried.needs_counting(scope_, phase_) ? 6 : 0) +
                             costs_.log_launches * length(tried.logged);
     // A check that fails is followed by the serial loop. A log that is not sorted is scattered by one thread.
-    const double risk = checks ? (work_ + misses()) / 16 : misses();
-    const double total = costs_.launch * launches + work_ / std::clamp(iterations_, 1.0, costs_.width) +
-                         watching / costs_.threads + costs_.logged_change * accesses_to(tried.logged) + risk;
+    const double risk = checks ? (work_ + misses()) * chance_of_meeting(tried.watched) : misses();
+    double total = costs_.launch * launches + work_ / std::clamp(iterations_, 1.0, costs_.width) +
+                   watching / costs_.threads + costs_.logged_change * accesses_to(tried.logged) + risk;
+    for (const int array : counters) total += scan_time(array);
     if (total >= time && !tried.conflicts.empty()) return;
     best = std::move(tried);
     time = total;
@@ -199,7 +274,8 @@ class Chooser {
   void try_expanded() {
     const Id region = region_of(program_, phase_);
     if (program_[phase_.first].is_jump()) return expand(0);
-    const bool is_of_use = time == impossible || program_.nests_loop(phase_.first, phase_.last);
+    const bool is_of_use = time == impossible || program_.nests_loop(phase_.first, phase_.last) ||
+                           (region == none && holds_carrying_loop(program_, phase_));
     const bool waits = region != none && !program_.has_host_operands(region);
     const bool has_tiles = program_[phase_.first].kind == Kind::parallel && program_[phase_.first].slot > 0;
     if (!is_of_use || (waits && !machine_.may_wait) || has_tiles || !always_logged(program_, phase_).empty()) return;
@@ -236,23 +312,33 @@ class Chooser {
 
 }  // namespace
 
-bool PhaseSchedule::needs_counting(const CallFacts& call, const Phase& phase) const {
-  return std::ranges::any_of(logged, [&](int array) { return !changes_per_iteration(call, phase, array); });
+bool PhaseSchedule::needs_counting(const CallScope& call, const Phase& phase) const {
+  const auto is_counted = [&](int array) {
+    return call.recording.counter(phase, array)->reach == Counter::Reach::counted;
+  };
+  return counts_log(call, phase, logged) || std::ranges::any_of(scanned, is_counted);
 }
 
-std::vector<Role> PhaseSchedule::roles(const CallFacts& call, const Phase& phase) const {
+std::vector<Role> PhaseSchedule::roles(const CallScope& call, const Phase& phase) const {
   std::vector<Role> all;
+  for (std::vector<int> so_far; const int array : scanned) {
+    so_far.push_back(array);
+    if (call.recording.counter(phase, array)->reach == Counter::Reach::counted)
+      all.push_back({.pass = Role::Pass::count_visits, .scanned = so_far});
+    all.push_back({.pass = Role::Pass::visit, .scanned = so_far});
+  }
   const auto add = [&](Role::Pass pass) {
     const bool is_gated = order == LoopOrder::checked;
-    if (order != LoopOrder::serial) all.push_back({.pass = pass, .is_gated = is_gated, .logged = logged});
+    if (order != LoopOrder::serial)
+      all.push_back({.pass = pass, .is_gated = is_gated, .logged = logged, .scanned = scanned});
     if (order != LoopOrder::parallel)
-      all.push_back({.pass = pass, .is_serial = true, .is_gated = is_gated, .logged = logged});
+      all.push_back({.pass = pass, .is_serial = true, .is_gated = is_gated, .logged = logged, .scanned = scanned});
   };
   if (order == LoopOrder::checked) {
     for (const Role::Pass pass : {Role::Pass::claim, Role::Pass::verify})
-      all.push_back({.pass = pass, .watched = watched});
+      all.push_back({.pass = pass, .watched = watched, .scanned = scanned});
   }
-  if (needs_counting(call, phase)) add(Role::Pass::count);
+  if (counts_log(call, phase, logged)) add(Role::Pass::count);
   add(Role::Pass::run);
   return all;
 }
@@ -261,7 +347,7 @@ PhaseSchedule choose_schedule(const CallScope& scope, const Phase& phase, const 
   const Program& program = scope.program;
   // Most phases have one sensible schedule, and are spared the estimates.
   const bool is_simple = !program.nests_loop(phase.first, phase.last) && !program.jumps_out(phase.first);
-  if (program[phase.first].kind != Kind::parallel && is_simple) return {};
+  if (program[phase.first].kind != Kind::parallel && is_simple && !holds_carrying_loop(program, phase)) return {};
   PhaseSchedule serial = serial_schedule(scope, phase, counts);
   if (!counts.empty() && (is_simple || layout::element_count(counts) != 1) && serial.conflicts.empty())
     return {.counts = counts, .order = LoopOrder::parallel, .logged = always_logged(program, phase)};

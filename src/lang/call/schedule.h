@@ -20,15 +20,16 @@ struct PhaseSchedule {
   Shape counts{};
   LoopOrder order = LoopOrder::serial;
   std::vector<Conflict> conflicts{};
-  /// Role explains these two.
+  /// Role explains these three. Each counter follows those that its rehearsal reads.
   std::vector<int> logged{};
   std::vector<int> watched{};
+  std::vector<int> scanned{};
 
-  bool is_one_launch() const { return order != LoopOrder::checked && logged.empty(); }
-  /// Whether a launch must count the entries of a log, and the host wait for that.
-  bool needs_counting(const CallFacts& call, const Phase& phase) const;
+  bool is_one_launch() const { return order != LoopOrder::checked && logged.empty() && scanned.empty(); }
+  /// Whether a launch must count the entries of a log or the visits to a counter, and the host wait for that.
+  bool needs_counting(const CallScope& call, const Phase& phase) const;
   /// The roles of the phase's launches, in order. The phase must not be expanded.
-  std::vector<Role> roles(const CallFacts& call, const Phase& phase) const;
+  std::vector<Role> roles(const CallScope& call, const Phase& phase) const;
 };
 
 /// What a schedule is chosen for.

@@ -57,6 +57,7 @@ class Arrays {
   ir::Value is_healthy() const { return failed_ ? !failed_->get() : ir::Value(); }
   /// Sets the row-major number of the iteration in each lane.
   void set_iteration(ir::Value number);
+  ir::Value iteration() const { return iteration_; }
 
  private:
   void visit(Id access, const Footprint& footprint, bool writes, const std::function<void(const ir::Address&)>& move);

@@ -35,11 +35,12 @@ ControlFlow::ControlFlow(Frame& frame, Arrays& arrays, Tiles* tiles)
     : frame_(frame),
       program_(frame.program),
       arrays_(arrays),
+      visits_(frame, arrays),
       tiles_(tiles),
       lanes_(tiles != nullptr ? 1 : frame.variant.lanes),
       varies_(program_.size(), false),
       is_hoisted_(varies_) {
-  if (lanes_ > 1) varies_ = find_varying(program_, frame.phase.first, frame.is_gpu());
+  if (lanes_ > 1) varies_ = find_varying(program_, frame.phase.first, frame.variant.role, frame.is_gpu());
 }
 
 Tiles& ControlFlow::tiles() const {
@@ -67,6 +68,7 @@ std::vector<Fields> ControlFlow::run_iterations(const Iterations& iterations) {
   }
   const auto body = [&] {
     open_loop(parallel).counters = iterations.at;
+    if (!frame_.variant.role.scanned.empty()) visits_.begin(lanes_on());
     block(parallel + 1, end);
   };
   arrays_.begin_iterations(lanes_on());
@@ -294,6 +296,7 @@ void ControlFlow::accumulate(const Statement& statement) {
 void ControlFlow::access(Id id) {
   const Statement& statement = program_[id];
   const Value own = statement.changes_array() ? storing_thread() : Value();
+  if (frame_.variant.role.scans(statement.slot)) return visits_.access(id, lanes_on());
   if (frame_.variant.role.logs(statement.slot)) return arrays_.log(id, both(lanes_on(), own));
   const std::span<const Id> indices = program_.indices(statement);
   const auto varying = std::ranges::count_if(indices, [&](Id index) { return varies_[index]; });

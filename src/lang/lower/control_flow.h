@@ -4,6 +4,7 @@
 
 #include "lang/lower/local_arrays.h"
 #include "lang/lower/tiles.h"
+#include "lang/lower/visits.h"
 
 namespace isobit::lang {
 
@@ -71,6 +72,7 @@ class ControlFlow {
   Frame& frame_;
   const Program& program_;
   Arrays& arrays_;
+  Visits visits_;
   Tiles* tiles_;
   int lanes_;
   LocalArrays local_arrays_{frame_, lanes_};

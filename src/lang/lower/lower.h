@@ -62,6 +62,7 @@ enum class ArgumentKind : std::uint8_t {
   threads,   // the threads of the whole launch
   room,      // the entries in the journal's page for array `number`
   fuel,      // the most trips of an iteration's loops, while it speculates
+  visits,    // the most visits of an iteration to counter `number`
 };
 
 struct LaunchArgument {
@@ -84,6 +85,11 @@ enum class BufferKind : std::uint8_t {
   marks,      // for each element of array `number`, 0 or the number of an iteration plus 1
   saved_positions,  // the positions in a Journal::Page for array `number`
   saved_values,     // the old values in that page
+  visit_starts,     // for each iteration, the number of its first visit to counter `number`
+  visit_positions,  // the position of each visit's element
+  visit_olds,       // the element as the visit finds it
+  visit_outcomes,   // the element as the visit leaves it in a rehearsal, or what the visit has added to it
+  visit_flags,      // whether the visit has changed the element there
 };
 
 struct LaunchBuffer {

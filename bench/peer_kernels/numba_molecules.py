@@ -1,0 +1,121 @@
+"""A step of examples/molecular_dynamics.py in Numba. Its CPU and CUDA versions share the bodies of their loops."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+F, INDEX = np.float32, np.int32
+CUTOFF, DT, CAPACITY = F(2.5), F(0.005), 48
+
+
+def loop_bodies(jit: Any, take: Any, nearest: Any, box: Any) -> tuple[Any, Any, Any]:
+    """The box and the number of cells are compiled in, which spares the divisions."""
+    side = int(box / CUTOFF)
+    scale, inverse = F(side / box), F(1 / box)
+
+    def move(p: int, x: Any, v: Any, force: Any) -> None:
+        for axis in range(3):
+            v[p, axis] += F(0.5) * DT * force[p, axis]
+            moved = x[p, axis] + DT * v[p, axis]
+            x[p, axis] = moved - box * F(math.floor(moved * inverse))
+
+    def enlist(p: int, x: Any, count: Any, members: Any) -> None:
+        i, j, k = INDEX(x[p, 0] * scale) % side, INDEX(x[p, 1] * scale) % side, INDEX(x[p, 2] * scale) % side
+        members[i, j, k, take(count, (i, j, k))] = p
+
+    def push(p: int, x: Any, v: Any, force: Any, count: Any, members: Any) -> None:
+        px, py, pz = x[p, 0], x[p, 1], x[p, 2]
+        a, b, c = INDEX(px * scale) + side - 1, INDEX(py * scale) + side - 1, INDEX(pz * scale) + side - 1
+        fx = fy = fz = F(0)
+        for da in range(3):
+            for db in range(3):
+                for dc in range(3):
+                    # Unsigned indices need no test for counting from the end.
+                    i, j, k = np.uint32((a + da) % side), np.uint32((b + db) % side), np.uint32((c + dc) % side)
+                    for slot in range(count[i, j, k]):
+                        q = np.uint32(members[i, j, k, np.uint32(slot)])
+                        dx, dy, dz = px - x[q, 0], py - x[q, 1], pz - x[q, 2]
+                        dx -= box * nearest(dx * inverse)
+                        dy -= box * nearest(dy * inverse)
+                        dz -= box * nearest(dz * inverse)
+                        r2 = dx * dx + dy * dy + dz * dz
+                        if F(0) < r2 < CUTOFF * CUTOFF:
+                            s2 = F(1) / r2
+                            s6 = s2 * s2 * s2
+                            size = F(24) * s2 * s6 * (F(2) * s6 - F(1))
+                            fx, fy, fz = fx + size * dx, fy + size * dy, fz + size * dz
+        force[p, 0], force[p, 1], force[p, 2] = fx, fy, fz
+        for axis in range(3):
+            v[p, axis] += F(0.5) * DT * force[p, axis]
+
+    return jit(move), jit(enlist), jit(push)
+
+
+def on_cpu(state: list[Any], box: float) -> Callable[[], Any]:
+    """Numba has no atomics on a CPU, so one thread fills the cells."""
+    inlined = numba.njit(fastmath=True, error_model="numpy", inline="always")
+
+    def take(count: Any, at: Any) -> Any:
+        count[at] += 1
+        return count[at] - 1
+
+    move, enlist, push = loop_bodies(inlined, inlined(take), np.rint, F(box))
+
+    def advance(x: Any, v: Any, force: Any, count: Any, members: Any) -> None:
+        for p in numba.prange(len(x)):
+            move(p, x, v, force)
+        count.fill(0)
+        for p in range(len(x)):
+            enlist(p, x, count, members)
+        for p in numba.prange(len(x)):
+            push(p, x, v, force, count, members)
+
+    compiled = numba.njit(parallel=True, fastmath=True, error_model="numpy")(advance)
+    cells = (int(box / CUTOFF),) * 3
+    own = [*(np.array(x) for x in state), np.zeros(cells, INDEX), np.zeros((*cells, CAPACITY), INDEX)]
+
+    def step() -> Any:
+        compiled(*own)
+        return own[0]
+
+    return step
+
+
+def on_cuda(state: list[Any], box: float) -> Callable[[], Any]:
+    from numba import cuda
+    from numba.cuda import libdevice
+
+    def take(count: Any, at: Any) -> Any:
+        return cuda.atomic.add(count, at, 1)
+
+    inlined = cuda.jit(device=True, fastmath=True)
+    move, enlist, push = loop_bodies(inlined, inlined(take), libdevice.rintf, F(box))
+    side = int(box / CUTOFF)
+
+    def first(x: Any, v: Any, force: Any, count: Any, members: Any) -> None:
+        if (p := cuda.grid(1)) < len(x):
+            move(p, x, v, force)
+            enlist(p, x, count, members)
+
+    def second(x: Any, v: Any, force: Any, count: Any, members: Any, following: Any) -> None:
+        if (p := cuda.grid(1)) < len(x):
+            push(p, x, v, force, count, members)
+        if p < side**3:
+            following[p // side**2, p // side % side, p % side] = 0
+
+    launches = [cuda.jit(fastmath=True)(kernel)[math.ceil(len(state[0]) / 128), 128] for kernel in (first, second)]
+    own = [cuda.to_device(np.array(x)) for x in state]
+    # Each step clears the next one's counts, which saves a launch.
+    counts = [cuda.to_device(np.zeros((side,) * 3, INDEX)) for _ in range(2)]
+    members = cuda.to_device(np.zeros((side, side, side, CAPACITY), INDEX))
+
+    def step() -> Any:
+        launches[0](*own, counts[0], members)
+        launches[1](*own, counts[0], members, counts[1])
+        counts.reverse()
+        return own[0]
+
+    return step
