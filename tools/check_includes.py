@@ -49,6 +49,7 @@ BRIDGE_HEADERS = {
     "runtime.h": "runtime",
     "sharded.h": "distributed",
     "small_arrays.h": "lang",
+    "small_stores.h": "ops",
     "trace.h": "transforms",
     "triangular.h": "ops",
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bridge/small_stores.h"
 #include "threads.h"
 #include "updates.h"
 
@@ -129,6 +130,8 @@ void set_item(nb::pointer_and_handle<Array> x, nb::handle key, nb::handle given)
   }
   augmentation.reset();
   before_update(*x.p);
+  if (bridge::awaits_small_stores(*x.p)) without_gil([own = *x.p] { eval({own}); });
+  if (bridge::store_at_once(*x.p, indices, values)) return;
   *x.p = updated({*x.p, std::move(indices), std::move(location)}, &Places::set, values);
 }
 

@@ -6,6 +6,7 @@
 #include "base/check.h"
 #include "base/platform.h"
 #include "fusion/plan.h"
+#include "graph/direct/direct.h"
 #include "graph/fusion.h"
 #include "graph/op.h"
 #include "graph/pinning.h"
@@ -85,13 +86,13 @@ void plan_and_run(std::span<Node* const> targets, Keep keep) {
   const Evaluating undisturbed;
   if (runtime::Tape::running_on(targets[0]->device) != nullptr) evaluate_earlier(pending_among(targets));
   SmallVector<Node*> pending = pending_among(targets);
-  if (pending.empty()) return;
+  if (evaluate_directly(pending, keep)) return;
 
   const platform::DefaultFloatMode float_mode;
   if (std::ranges::any_of(pending, [](const Node* node) { return node->needs_ops.load(); })) {
     run_ops(pending);
     pending = pending_among(targets);
-    if (pending.empty()) return;
+    if (evaluate_directly(pending, keep)) return;
   }
   FusionPlan plan = fuse(pending, keep);
   for (Node* node : plan.inlined) node->was_inlined = true;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "graph/direct/direct.h"
 #include "graph/evaluate.h"
 #include "graph/number_limits.h"
 #include "graph/op.h"
@@ -61,18 +62,21 @@ void bound_needs(Node& node) {
   estimate();
   if (node.pending_ops <= most_pending_ops && node.needed_bytes <= byte_budget) return;
 
-  // The estimate counts shared nodes once per path, and ops that have been evaluated since.
   const auto held = node.device.lock();
+  SmallVector<Node*> operands;
+  for (const Ref& operand : node.operands) {
+    if (operand.node->is_op()) operands.push_back(operand.node.get());
+  }
+  // Computing a tiny graph takes about as long as counting it.
+  if (!operands.empty() && evaluate_directly(operands, Keep::all_held)) return estimate();
+
+  // The estimate counts shared nodes once per path, and ops that have been evaluated since.
   const auto is_within_bounds = [&](int most_ops) {
     const Subgraph graph(std::array{&node});
     node.pending_ops = static_cast<int>(std::ranges::count_if(graph.nodes(), &Node::is_op));
     return node.pending_ops <= most_ops && !hoards_memory(graph, byte_budget);
   };
   if (is_within_bounds(most_pending_ops)) return;
-  SmallVector<Node*> operands;
-  for (const Ref& operand : node.operands) {
-    if (operand.node->is_op()) operands.push_back(operand.node.get());
-  }
   // Nothing fuses across an Op, so a cut there costs no launch.
   if (node.needs_ops) {
     try {
@@ -196,6 +200,7 @@ Ref positions(int64_t count, runtime::Device& device, DType dtype) {
 }
 
 Ref apply(const math::ElementwiseOp& op, std::vector<Ref> operands, DType dtype) {
+  if (std::optional<Ref> known = folded(op, operands, dtype)) return *std::move(known);
   const layout::View* dense = operands[0].view.size() > 0 ? shared_dense_view(operands) : nullptr;
   if (dense == nullptr || dense->is_row_major()) {
     layout::View result = layout::View::row_major(operands[0].view.shape);
@@ -214,6 +219,10 @@ Ref row_major_copy(Ref x) {
 }
 
 Ref picked(Ref x) {
+  if (std::optional<Ref> element = known_element(x)) {
+    element->node->is_picked = true;
+    return *std::move(element);
+  }
   if (!is_worth_picking(x)) return x;
   const DType dtype = x.node->dtype;
   layout::View result{x.view.shape, x.view.strides};

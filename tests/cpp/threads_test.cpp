@@ -16,8 +16,8 @@ void on_all_threads(const std::function<void(int)>& work) {
   std::vector<std::future<void>> threads(thread_count);
   for (int number = 0; number < thread_count; ++number) {
     threads[number] = std::async(std::launch::async, [&, number] {
-      // Options belong to a thread, so the two tiers run side by side.
-      const OptionsScope tier({.jit = number % 2 == 0 ? Jit::always : Jit::never});
+      // Options belong to a thread, so the tiers run side by side.
+      const OptionsScope tier({.jit = std::array{Jit::always, Jit::never, Jit::automatic}[number % 3]});
       start.arrive_and_wait();
       work(number);
     });

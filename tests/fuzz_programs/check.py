@@ -30,6 +30,9 @@ def settings(seed, device):
         runs.append({"jit": "always", "threads": 1, "fusion": False})
     if device == "cpu" and draws.random() < 0.2:
         runs.append({"jit": draws.choice(["never", "auto"]), "threads": draws.choice([1, 2])})
+    if device == "cpu":
+        # Only now are tiny arrays computed directly. The larger ones find their kernels compiled.
+        runs.append({"jit": "auto"})
     return runs
 
 

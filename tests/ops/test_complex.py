@@ -123,3 +123,20 @@ def test_python_numbers_in_and_out():
     assert (ib.arange(2, dtype=ib.complex128) + 1j).tolist() == [1j, 1 + 1j]
     assert [bool(each) for each in z - 1] == [False, True, True]
     assert "+3.j" in repr(z)
+
+
+@pytest.mark.parametrize("dtype", COMPLEX, ids=str)
+def test_a_real_divisor_gives_the_bits_of_a_complex_one(device, dtype):
+    rng, part = np.random.default_rng(2), part_dtype(dtype)
+    bits = np.finfo(part).nmant + 1
+    # Each of these quotients is as near to halfway between two floats as any can be.
+    odd = [int(each) | 1 for each in rng.integers(2 ** (bits - 1), 2**bits, 400)]
+    ties = [(each * (-side * pow(each, -1, 2**bits) % 2**bits + 2**bits) + side) >> bits for each in odd for side in (1, -1)]
+    any_bits = rng.integers(0, 256, (3, 1000 * part.itemsize), np.uint8).view(part)
+    hard = np.array([ties, ties[::-1], np.repeat(odd, 2)], part)
+    x, y, divisor = np.concatenate([random_values(rng, (3, 2000), part, 0.2), hard, any_bits], axis=1)
+    z = ib.asarray(from_parts(x, y), device=device)
+    as_complex = ib.asarray(from_parts(divisor, np.zeros_like(divisor)), device=device)
+    assert_same_bits(z / ib.asarray(divisor, device=device), z / as_complex)
+    for number in (3, -0.1, -0.0, 1e-30, inf):
+        assert_same_bits(z / number, z / complex(number))

@@ -34,6 +34,52 @@ Number divide_specials(Number a, Number b) {
       a, direction);
 }
 
+Number divide_widely(Number a, Number b) {
+  // The dividend is kept large, so that a part of it that is far smaller than the other does not vanish.
+  const DType dtype = a.real.dtype();
+  const Value a_exponent = common_exponent(a.real, a.imag, exponent_bias(dtype) - fraction_bits(dtype) - 8);
+  const Value b_exponent = common_exponent(b.real, b.imag);
+  const Number top = shrink(a, a_exponent);
+  const Number bottom = shrink(b, b_exponent);
+  const Wide norm = exact_product(bottom.real, bottom.real) + exact_product(bottom.imag, bottom.imag);
+  const auto part = [&](Value x, Value y) {
+    const Wide first = exact_product(x, bottom.real);
+    const Wide second = exact_product(y, bottom.imag);
+    const Wide sum = first + second;
+    // The plain sum has the right sign for a zero.
+    return scale(select(sum.high == 0, (first.high + second.high) * 0, (sum / norm).high), a_exponent - b_exponent);
+  };
+  const Value is_ordinary = isfinite(a).real & isfinite(b).real & !is_zero(b);
+  const auto [real, imag] =
+      unless_rare(std::array{part(top.real, top.imag), part(top.imag, -top.real)}, !is_ordinary, [&] {
+        const Number special = divide_specials(a, b);
+        return std::array{special.real, special.imag};
+      });
+  return {real, imag};
+}
+
+/// Gives the bits of `divide_widely`. That is exact to nearly twice a float's precision, so it rounds as a plain
+/// division does, unless the quotient is almost halfway between two floats, or something underflows or overflows.
+Number divide_by_real(Number a, Number b) {
+  const DType dtype = a.real.dtype();
+  const double greatest = std::ldexp(1.0, exponent_bias(dtype) / 3);
+  const auto is_moderate = [&](Value x) { return (ir::abs(x) < greatest) & (ir::abs(x) > 1 / greatest); };
+  const Value stretched_inverse = (1 + 1 / precision_power(b.real, 0.6)) / b.real;
+  Value is_plain = is_moderate(b.real);
+  const auto part = [&](Value x, Value y) {
+    const Value quotient = x / b.real;
+    const Value is_far_from_tie = fma(fma(-quotient, b.real, x), stretched_inverse, quotient) == quotient;
+    is_plain = is_plain & is_far_from_tie & (is_moderate(x) | (x == 0));
+    return select(x == 0, x * b.real + y * 0, quotient);
+  };
+  const std::array plain{part(a.real, a.imag), part(a.imag, -a.real)};
+  const auto [real, imag] = unless_rare(plain, !is_plain, [&] {
+    const Number wide = divide_widely(a, b);
+    return std::array{wide.real, wide.imag};
+  });
+  return {real, imag};
+}
+
 /// The product of z, z², z⁴, ... for the bits of `count` that are set, from the lowest up.
 Number natural_power(const Number& z, Value count) {
   const NumberVariable product({z.real.like(1), z.real.like(0)});
@@ -62,29 +108,7 @@ Number subtract(Number a, Number b) { return {a.real - b.real, a.imag - b.imag};
 // With no fma, the product is commutative, and z·conj(z) is real.
 Number multiply(Number a, Number b) { return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real}; }
 
-Number divide(Number a, Number b) {
-  // The dividend is kept large, so that a part of it that is far smaller than the other does not vanish.
-  const DType dtype = a.real.dtype();
-  const Value a_exponent = common_exponent(a.real, a.imag, exponent_bias(dtype) - fraction_bits(dtype) - 8);
-  const Value b_exponent = common_exponent(b.real, b.imag);
-  const Number top = shrink(a, a_exponent);
-  const Number bottom = shrink(b, b_exponent);
-  const Wide norm = exact_product(bottom.real, bottom.real) + exact_product(bottom.imag, bottom.imag);
-  const auto part = [&](Value x, Value y) {
-    const Wide first = exact_product(x, bottom.real);
-    const Wide second = exact_product(y, bottom.imag);
-    const Wide sum = first + second;
-    // The plain sum has the right sign for a zero.
-    return scale(select(sum.high == 0, (first.high + second.high) * 0, (sum / norm).high), a_exponent - b_exponent);
-  };
-  const Value is_ordinary = isfinite(a).real & isfinite(b).real & !is_zero(b);
-  const auto [real, imag] =
-      unless_rare(std::array{part(top.real, top.imag), part(top.imag, -top.real)}, !is_ordinary, [&] {
-        const Number special = divide_specials(a, b);
-        return std::array{special.real, special.imag};
-      });
-  return {real, imag};
-}
+Number divide(Number a, Number b) { return b.imag.constant_bits() == 0 ? divide_by_real(a, b) : divide_widely(a, b); }
 
 Number reciprocal(Number z) { return divide({z.real.like(1), z.real.like(0)}, z); }
 Number negative(Number z) { return {-z.real, -z.imag}; }

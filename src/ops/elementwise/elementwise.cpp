@@ -84,6 +84,12 @@ graph::Ref constant_operand(const ElementwiseOp& op, const Scalar& number, const
   if (is_integer(dtypes.common) && !is_condition) graph::NumberLimits::require_fit(op.name, number, dtypes.common);
   const DType dtype = is_condition ? bool_ : dtypes.scalar;
   if (dtypes.is_by_default) graph::NumberLimits::require_default_holds(op.name, number, dtype);
+  // A kernel that knows the imaginary part to be 0 divides more quickly.
+  static const ElementwiseOp& divide = math::find_op("divide");
+  if (&op == &divide && is_complex(dtype) && !is_complex(default_dtype(number))) {
+    const uint64_t real = encode_parts(op.name, number, dtype)[0];
+    return graph::cast(graph::constant({}, part_dtype(dtype), {real}, device), dtype);
+  }
   return graph::constant(op.name, {}, dtype, number, device);
 }
 

@@ -143,7 +143,6 @@ void BackgroundCompiler::wait_for(const Compilation& compilation) {
 void BackgroundCompiler::finish() {
   const interrupts::Mask nothing(0);
   Lock held(mutex_);
-  for (const auto& each : std::exchange(queue_, {})) each->state = Stage::abandoned;
   const auto cancel_those_over = [&](double seconds) {
     for (const auto& each : seats_) {
       if (each != nullptr && each->expected_seconds > seconds) each->is_cancelled = true;
@@ -152,6 +151,7 @@ void BackgroundCompiler::finish() {
   const auto is_idle = [&] { return std::ranges::none_of(seats_, is_taken); };
   const double deadline = profiler::now() + patience_at_exit;
   wait_until(held, deadline, [&] { return examination_ || is_idle(); });
+  for (const auto& each : std::exchange(queue_, {})) each->state = Stage::abandoned;
   cancel_those_over(longest_compile_at_exit);
   wait_until(held, deadline, is_idle);
   cancel_those_over(-1);
