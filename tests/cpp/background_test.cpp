@@ -31,7 +31,8 @@ TEST(Background, ThreadsShareCompilesWhileKernelsAreEvicted) {
     }
   };
   std::vector<std::future<void>> threads(3);
-  for (int thread = 0; thread < length(threads); ++thread) threads[thread] = std::async(std::launch::async, work, thread);
+  for (int thread = 0; thread < length(threads); ++thread)
+    threads[thread] = std::async(std::launch::async, work, thread);
   for (std::future<void>& thread : threads) thread.get();
   cpu.impl().compiler().background().finish();
   set_limit(usual_limit);

@@ -131,7 +131,9 @@ def test_a_real_divisor_gives_the_bits_of_a_complex_one(device, dtype):
     bits = np.finfo(part).nmant + 1
     # Each of these quotients is as near to halfway between two floats as any can be.
     odd = [int(each) | 1 for each in rng.integers(2 ** (bits - 1), 2**bits, 400)]
-    ties = [(each * (-side * pow(each, -1, 2**bits) % 2**bits + 2**bits) + side) >> bits for each in odd for side in (1, -1)]
+    ties = [
+        (each * (-side * pow(each, -1, 2**bits) % 2**bits + 2**bits) + side) >> bits for each in odd for side in (1, -1)
+    ]
     any_bits = rng.integers(0, 256, (3, 1000 * part.itemsize), np.uint8).view(part)
     hard = np.array([ties, ties[::-1], np.repeat(odd, 2)], part)
     x, y, divisor = np.concatenate([random_values(rng, (3, 2000), part, 0.2), hard, any_bits], axis=1)

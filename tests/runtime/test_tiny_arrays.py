@@ -94,6 +94,7 @@ def test_tiny_arrays_stay_lazy_and_show_their_kernels():
 
 @pytest.mark.parametrize("shape", [(5,), (500,), (4, 3), (500, 3)])
 @pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "float64", "complex64"])
+@pytest.mark.filterwarnings("ignore:overflow")
 def test_stores_are_made_at_the_call(shape, dtype):
     expected = random_values(np.random.default_rng(2), shape, np.dtype(dtype), 0)
     x = stored(expected)
