@@ -1,6 +1,6 @@
 """Times Python loops over tiny arrays and single elements on the CPU, beside NumPy, with the default options.
 
-Each loop runs in a fresh process. Its first 1,000 steps are timed with an empty kernel cache, and again with a full one.
+Each loop runs in a fresh process. Its first 1,000 steps are timed with an empty kernel cache and with a full one.
 """
 
 import multiprocessing
