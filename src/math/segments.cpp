@@ -31,18 +31,18 @@ uint64_t no_winner(DType dtype, int field) { return field == 0 ? low_bits(bit_wi
 Number first_field(const Fields& totals) { return {totals[0]}; }
 
 template <bool last_wins_tie, Beats beats = nullptr>
-constexpr Reduction choice{"choose", choose_in_segment<last_wins_tie, beats>, no_winner, first_field};
+constexpr Reduction segment_choice{"choose", choose_in_segment<last_wins_tie, beats>, no_winner, first_field};
 
 }  // namespace
 
 const Reduction segmented_sum{"sum", add_in_segment, no_sum, first_field};
-const Reduction segmented_first = choice<false>;
-const Reduction segmented_last = choice<true>;
-const Reduction segmented_maximum = choice<false, raises>;
-const Reduction segmented_minimum = choice<false, lowers>;
-const Reduction segmented_first_greatest = choice<false, is_greater>;
-const Reduction segmented_last_greatest = choice<true, is_greater>;
-const Reduction segmented_first_least = choice<false, is_less>;
-const Reduction segmented_last_least = choice<true, is_less>;
+const Reduction segmented_first = segment_choice<false>;
+const Reduction segmented_last = segment_choice<true>;
+const Reduction segmented_maximum = segment_choice<false, raises>;
+const Reduction segmented_minimum = segment_choice<false, lowers>;
+const Reduction segmented_first_greatest = segment_choice<false, is_greater>;
+const Reduction segmented_last_greatest = segment_choice<true, is_greater>;
+const Reduction segmented_first_least = segment_choice<false, is_less>;
+const Reduction segmented_last_least = segment_choice<true, is_less>;
 
 }  // namespace isobit::math

@@ -24,7 +24,7 @@ Value view_generated(const Statement& own, const Shape& shape, const Axes& axes)
   const Axes nothing(shape.size(), -1);
   if (own.kind == Kind::view) return view_of(value_of(own.operands[0]), shape, nothing);
   const auto* axis = std::ranges::find(axes, own.axis);
-  if (axis == axes.end()) return view_of(astype(0, int64), shape, nothing);
+  if (axis == axes.end()) return view_of(astype(Value(0), int64), shape, nothing);
   return append({.kind = Kind::iota,
                  .dtype = int64,
                  .axis = static_cast<int>(axis - axes.begin()),
@@ -239,7 +239,7 @@ Value dot(const Value& a, const Value& b, Ordering ordering) {
     return *result;
   const block::MatmulOrder order = check_operands(a, b, ordering);
   const int64_t depth = a.shape()[1];
-  const Value zeros = full({a.shape()[0], b.shape()[1]}, 0, widened(order.dtype));
+  const Value zeros = tile::full({a.shape()[0], b.shape()[1]}, 0, widened(order.dtype));
   if (order.unit != nullptr) return astype(chain(a, b, zeros, {order, 0, depth}), order.dtype);
   std::vector<Value> runs;
   for (int64_t first = 0; first < depth; first += block::matmul_run)
