@@ -15,7 +15,7 @@ CAPACITY = 48
 
 
 def cell_of(place: ib.Array, box: float, side: int) -> ib.Array:
-    return ib.astype(place * (side / box), ib.int32) % side
+    return ib.clip(ib.astype(place * (side / box), ib.int32), 0, side - 1)
 
 
 @ib.kernel
@@ -36,11 +36,14 @@ def advance(x: ib.Array, v: ib.Array, force: ib.Array, box: float) -> None:
     for p in range(len(x)):
         home, total = cell_of(x[p], box, side), ib.zeros(3)
         for step in ib.grid(3, 3, 3):
-            i, j, k = (home + ib.asarray(step) - 1) % side
+            near = home + ib.asarray(step) - 1
+            i, j, k = near % side
+            # A cell beyond the wall sees the particle's image.
+            image = x[p] - ib.where(near < 0, -box, ib.where(near >= side, box, 0))
             for slot in range(count[i, j, k]):
-                d = x[p] - x[members[i, j, k, slot]]
-                d -= box * ib.round(d * (1 / box))
-                if 0 < (r2 := d @ d) < CUTOFF**2:
+                d = image - x[members[i, j, k, slot]]
+                r2 = d @ d
+                if 0 < r2 < CUTOFF**2:
                     s2 = 1 / r2
                     s6 = s2 * s2 * s2
                     total += 24 * s2 * s6 * (2 * s6 - 1) * d

@@ -11,10 +11,21 @@ F, INDEX = np.float32, np.int32
 CUTOFF, DT, CAPACITY = F(2.5), F(0.005), 48
 
 
-def loop_bodies(jit: Any, take: Any, nearest: Any, box: Any) -> tuple[Any, Any, Any]:
+def loop_bodies(jit: Any, take: Any, box: Any) -> tuple[Any, Any, Any]:
     """The box and the number of cells are compiled in, which spares the divisions."""
     side = int(box / CUTOFF)
     scale, inverse = F(side / box), F(1 / box)
+
+    def cell_along(place: Any) -> Any:
+        return min(max(INDEX(place * scale), 0), side - 1)
+
+    def beside(place: Any, near: Any) -> tuple[Any, Any]:
+        """The cell, and the particle's image. An unsigned index needs no test for counting from the end."""
+        if near < 0:
+            return np.uint32(side - 1), place + box
+        return (np.uint32(0), place - box) if near == side else (np.uint32(near), place)
+
+    cell_of, wrapped = jit(cell_along), jit(beside)
 
     def move(p: int, x: Any, v: Any, force: Any) -> None:
         for axis in range(3):
@@ -23,24 +34,21 @@ def loop_bodies(jit: Any, take: Any, nearest: Any, box: Any) -> tuple[Any, Any, 
             x[p, axis] = moved - box * F(math.floor(moved * inverse))
 
     def enlist(p: int, x: Any, count: Any, members: Any) -> None:
-        i, j, k = INDEX(x[p, 0] * scale) % side, INDEX(x[p, 1] * scale) % side, INDEX(x[p, 2] * scale) % side
+        i, j, k = cell_of(x[p, 0]), cell_of(x[p, 1]), cell_of(x[p, 2])
         members[i, j, k, take(count, (i, j, k))] = p
 
     def push(p: int, x: Any, v: Any, force: Any, count: Any, members: Any) -> None:
-        px, py, pz = x[p, 0], x[p, 1], x[p, 2]
-        a, b, c = INDEX(px * scale) + side - 1, INDEX(py * scale) + side - 1, INDEX(pz * scale) + side - 1
+        a, b, c = cell_of(x[p, 0]), cell_of(x[p, 1]), cell_of(x[p, 2])
         fx = fy = fz = F(0)
-        for da in range(3):
-            for db in range(3):
-                for dc in range(3):
-                    # Unsigned indices need no test for counting from the end.
-                    i, j, k = np.uint32((a + da) % side), np.uint32((b + db) % side), np.uint32((c + dc) % side)
+        for da in range(-1, 2):
+            i, px = wrapped(x[p, 0], a + da)
+            for db in range(-1, 2):
+                j, py = wrapped(x[p, 1], b + db)
+                for dc in range(-1, 2):
+                    k, pz = wrapped(x[p, 2], c + dc)
                     for slot in range(count[i, j, k]):
                         q = np.uint32(members[i, j, k, np.uint32(slot)])
                         dx, dy, dz = px - x[q, 0], py - x[q, 1], pz - x[q, 2]
-                        dx -= box * nearest(dx * inverse)
-                        dy -= box * nearest(dy * inverse)
-                        dz -= box * nearest(dz * inverse)
                         r2 = dx * dx + dy * dy + dz * dz
                         if F(0) < r2 < CUTOFF * CUTOFF:
                             s2 = F(1) / r2
@@ -62,7 +70,7 @@ def on_cpu(state: list[Any], box: float) -> Callable[[], Any]:
         count[at] += 1
         return count[at] - 1
 
-    move, enlist, push = loop_bodies(inlined, inlined(take), np.rint, F(box))
+    move, enlist, push = loop_bodies(inlined, inlined(take), F(box))
 
     def advance(x: Any, v: Any, force: Any, count: Any, members: Any) -> None:
         for p in numba.prange(len(x)):
@@ -86,13 +94,12 @@ def on_cpu(state: list[Any], box: float) -> Callable[[], Any]:
 
 def on_cuda(state: list[Any], box: float) -> Callable[[], Any]:
     from numba import cuda
-    from numba.cuda import libdevice
 
     def take(count: Any, at: Any) -> Any:
         return cuda.atomic.add(count, at, 1)
 
     inlined = cuda.jit(device=True, fastmath=True)
-    move, enlist, push = loop_bodies(inlined, inlined(take), libdevice.rintf, F(box))
+    move, enlist, push = loop_bodies(inlined, inlined(take), F(box))
     side = int(box / CUTOFF)
 
     def first(x: Any, v: Any, force: Any, count: Any, members: Any) -> None:

@@ -24,17 +24,16 @@ def on_cpu(state: list[Any], box: float) -> Callable[[], Any]:
             v[p] = v[p] + DT / 2 * force[p]
             moved = x[p] + DT * v[p]
             x[p] = moved - box * ti.floor(moved / box)
-            cell = int(x[p] * (side / box)) % side
+            cell = ti.math.clamp(int(x[p] * (side / box)), 0, side - 1)
             members[cell, ti.atomic_add(count[cell], 1)] = p
         for p in x:
             here, total = x[p], ti.Vector.zero(ti.f32, 3)
-            home = int(here * (side / box))
+            home = ti.math.clamp(int(here * (side / box)), 0, side - 1)
             for step in ti.grouped(ti.ndrange(3, 3, 3)):
-                cell = (home + step - 1) % side
+                near = home + step - 1
+                cell, image = near % side, here - ti.select(near < 0, -box, ti.select(near >= side, box, 0))
                 for slot in range(count[cell]):
-                    d = here - x[members[cell, slot]]
-                    # Taichi's `round` takes halves away from zero, which is slower.
-                    d -= box * ti.floor(d * (1 / box) + 0.5)
+                    d = image - x[members[cell, slot]]
                     r2 = d.dot(d)
                     if 0 < r2 < CUTOFF**2:
                         s2 = 1 / r2
