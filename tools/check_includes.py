@@ -36,6 +36,7 @@ LAYERS = {
 PUBLIC_HEADERS = dict.fromkeys(["dtype.h", "error.h", "scalar.h", "shape.h", "small_vector.h", "traced.h"], "base")
 PUBLIC_HEADERS |= {"ordering.h": "mma", "linalg_error.h": "base"}
 PUBLIC_HEADERS |= {"layout.h": "layout", "lang.h": "lang", "tile.h": "lang", "device.h": "runtime"}
+PUBLIC_HEADERS |= {"lang_messages.h": "lang"}
 PUBLIC_HEADERS |= {"profile.h": "runtime", "memory.h": "runtime", "sharded.h": "distributed", "small_array.h": "lang"}
 # The same for src/bridge/, which declares what the bindings need besides those, and is not installed.
 BRIDGE_HEADERS = {
@@ -44,6 +45,7 @@ BRIDGE_HEADERS = {
     "files.h": "io",
     "lang.h": "lang",
     "lost_stores.h": "bridge",
+    "messages.h": "lang/call",
     "nn.h": "ops",
     "program.h": "transforms",
     "runtime.h": "runtime",

@@ -15,6 +15,7 @@
 #include "isobit/io.h"
 #include "isobit/kernel.h"
 #include "isobit/lang.h"
+#include "isobit/lang_messages.h"
 #include "isobit/layout.h"
 #include "isobit/linalg.h"
 #include "isobit/manipulation.h"

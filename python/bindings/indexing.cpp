@@ -164,7 +164,10 @@ void bind_stores(nb::module_& module, nb::class_<Array>& array) {
             return places;
           },
           "key"_a.none());
-  array.def("__getitem__", &get_item, "key"_a.none())
+  // An element is a number inside a kernel and an array outside it, so to a type checker it may be anything.
+  const nb::sig of_element("def __getitem__(self, key: int | tuple[int, ...]) -> typing.Any");
+  array.def("__getitem__", &get_item, "key"_a.none(), of_element)
+      .def("__getitem__", &get_item, "key"_a.none())
       .def("__setitem__", &set_item, "key"_a.none(), "values"_a.none())
       .def(
           "__contains__",

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "bridge/messages.h"
 #include "updates.h"
 
 namespace isobit::python {
@@ -20,9 +21,9 @@ std::vector<detail::KernelArgument> to_arguments(const nb::list& given) {
   return all;
 }
 
-std::vector<Array> launch_kernel(const detail::KernelCache& cache, const nb::list& given,
-                                 const detail::KernelBody& body, std::string_view name,
-                                 const IsTemporary& is_temporary) {
+std::vector<Array> launch_quietly(const detail::KernelCache& cache, const nb::list& given,
+                                  const detail::KernelBody& body, std::string_view name,
+                                  const IsTemporary& is_temporary, std::vector<lang::Message>& messages) {
   std::vector<detail::KernelArgument> arguments = to_arguments(given);
   const auto recording = cache.find(arguments, body);
   UpdateLock::Arrays written;
@@ -41,12 +42,35 @@ std::vector<Array> launch_kernel(const detail::KernelCache& cache, const nb::lis
   for (detail::KernelArgument& argument : arguments) {
     if (Array** x = std::get_if<Array*>(&argument)) *x = &copies.try_emplace(*x, **x).first->second;
   }
-  std::vector<Array> results = without_gil([&] { return detail::launch(*recording, arguments, 2); });
+  std::vector<Array> results = without_gil([&] { return lang::launch(*recording, arguments, 2, messages); });
   for (auto& [original, copy] : copies) {
     if (&copy.impl() == &original->impl()) continue;
     before_update(*original);
     *original = std::move(copy);
   }
+  return results;
+}
+
+/// `deliver` takes each message's format and numbers. For a failure, it raises the user's own exception.
+std::vector<Array> launch_kernel(const detail::KernelCache& cache, const nb::list& given,
+                                 const detail::KernelBody& body, std::string_view name, const IsTemporary& is_temporary,
+                                 const nb::callable& deliver) {
+  std::vector<lang::Message> messages;
+  const auto deliver_all = [&] {
+    for (const lang::Message& message : messages) {
+      nb::list numbers;
+      for (const lang::Message::Value& value : message.values) numbers.append(value.number);
+      deliver(message.format, numbers);
+    }
+  };
+  std::vector<Array> results;
+  try {
+    results = launch_quietly(cache, given, body, name, is_temporary, messages);
+  } catch (const std::exception&) {
+    deliver_all();
+    throw;
+  }
+  deliver_all();
   return results;
 }
 
@@ -56,7 +80,9 @@ void bind_kernel(nb::module_& module) {
   using detail::KernelCache;
   nb::class_<KernelCache>(module, "_KernelCache")
       .def(nb::init<std::string, std::vector<std::string>>())
-      .def("launch", &launch_kernel, "given"_a, "body"_a, "name"_a, "is_temporary"_a.none())
+      .def("launch", &launch_kernel, "given"_a, "body"_a, "name"_a, "is_temporary"_a.none(), "deliver"_a)
+      .def("record", [](const KernelCache& self, const nb::list& given,
+                        const detail::KernelBody& body) { self.find(to_arguments(given), body); })
       .def("explain",
            [](const KernelCache& self, const nb::list& given, const detail::KernelBody& body) {
              const std::vector<detail::KernelArgument> arguments = to_arguments(given);

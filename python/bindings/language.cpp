@@ -2,6 +2,7 @@
 
 #include "bindings.h"
 #include "bridge/lang.h"
+#include "isobit/lang_messages.h"
 #include "small_arrays.h"
 
 // What the Python package records a kernel with.
@@ -84,6 +85,8 @@ void bind_statements(nb::module_& module) {
       .def_static("if_then", &lang::if_then)
       .def_static("break_loop", &lang::break_loop)
       .def_static("continue_loop", &lang::continue_loop)
+      .def_static("print", [](const std::string& key, const Ins& shown) { lang::print(key, values(shown)); })
+      .def_static("stop", [](const std::string& key, const Ins& shown) { lang::stop(key, values(shown)); })
       .def_static("set_location", &lang::set_location)
       .def_static("escape", &lang::escape)
       .def_static("choose", [](In condition, In a, In b) { return lang::weak_where(condition, a, b); })

@@ -113,6 +113,14 @@ void add_candidates(PyObject* argument, Py_ssize_t references, bool by_keyword, 
   } else if (PyDict_Check(argument)) {
     PyObject* part = nullptr;
     for (Py_ssize_t place = 0; PyDict_Next(argument, &place, nullptr, &part) != 0;) add_item(part);
+  } else if (PyObject_IS_GC(argument) != 0 && nb::hasattr(nb::handle(argument).type(), "__dataclass_fields__")) {
+    std::vector<PyObject*> parts;
+    const visitproc collect = [](PyObject* part, void* all) {
+      static_cast<std::vector<PyObject*>*>(all)->push_back(part);
+      return 0;
+    };
+    Py_TYPE(argument)->tp_traverse(argument, collect, &parts);
+    for (PyObject* part : parts) add_item(part);
   }
 }
 

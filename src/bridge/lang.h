@@ -16,4 +16,7 @@ Value weak_where(const Value& condition, const Value& a, const Value& b);
 /// Makes a float64 or a complex128 weak, so that it takes the dtype of what it meets.
 Value weaken(const Value& value);
 
+/// The call stops here, as at an `assert_that` that fails.
+void stop(std::string format, const std::vector<Value>& values);
+
 }  // namespace isobit::lang

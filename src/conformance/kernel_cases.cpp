@@ -32,6 +32,15 @@ Array loop_total(In x) {
   return energy(x.tame({300'001}))[0];
 }
 
+Array loop_product(In x) {
+  const Kernel growth("growth", [](Buffer rates) {
+    lang::Variable total(lang::astype(1, rates.dtype()));
+    lang::parallel_for(rates.dim(0), [&](Value i) { total *= 1 + rates(i) / 1024; });
+    lang::output(total);
+  });
+  return growth(x.tame({5001}))[0];
+}
+
 Array loop_scatter(In x) {
   const Kernel histogram("histogram", [](Buffer weights, Buffer bins) {
     const Buffer totals = lang::full({50}, 0, weights.dtype());
@@ -161,6 +170,7 @@ CaseGroup kernel_cases() {
   return {"kernels",
           {{"loop_walks", floats, walks},
            {"loop_total", {int64, float32, float64}, loop_total},
+           {"loop_product", {float32}, loop_product},
            {"loop_scatter", {float32}, loop_scatter},
            {"loop_in_order", {float32}, loop_in_order},
            {"loop_of_sweeps", {float32}, loop_of_sweeps},

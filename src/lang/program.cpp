@@ -56,6 +56,7 @@ std::vector<Phase> split_into_phases(const Program& program, const Phase& block,
     for (Id id = phase.first; id < phase.last; ++id) {
       if (is_needed_later[id] && !program[id].is_host) phase.cells.push_back(id);
       has_effect = has_effect || program[id].changes_array() || program[id].kind == Kind::check;
+      has_effect = has_effect || program[id].is_message();
     }
     if (!has_effect && phase.cells.empty()) continue;
     for (Id id = phase.first; id < phase.last; ++id) {

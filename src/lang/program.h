@@ -42,6 +42,9 @@ enum class Kind : std::uint8_t {
   load_local,   // (local, indices...)
   store_local,  // (local, indices..., value)
 
+  print,  // (values...) in format number `slot`
+  stop,   // (values...) the same, and then it fails as a check does
+
   // Each opens a region, which runs to its `end`.
   // A loop's indices follow it. Both kinds mean their iterations in order; each call decides how a parallel one runs.
   parallel,  // (counts...), of programs of `slot` threads, or with 0 of plain iterations
@@ -98,6 +101,7 @@ struct Statement {
   bool is_generated() const { return generating_cost >= 0; }
   bool is_loop() const { return kind == Kind::parallel || kind == Kind::serial; }
   bool is_jump() const { return kind == Kind::break_ || kind == Kind::continue_; }
+  bool is_message() const { return kind == Kind::print || kind == Kind::stop; }
   bool stores() const { return kind == Kind::store || kind == Kind::store_tile; }
   bool changes_array() const { return stores() || kind == Kind::update; }
   bool accesses() const { return changes_array() || kind == Kind::load || kind == Kind::load_tile; }
@@ -155,6 +159,7 @@ struct Program {
   std::vector<std::pair<Id, DType>> must_fit{};
   std::vector<std::string> locations{""};
   std::vector<std::string> variable_names{};
+  std::vector<std::string> formats{};
   std::vector<Phase> phases{};
   /// It holds only for calls with these sizes. A key is the number of an argument, and an axis.
   std::map<std::pair<int, int>, int64_t> fixed_sizes{};

@@ -112,7 +112,10 @@ const Reduction min_reduction{"min", extreme<false>, worst_minimum, take<0>, fal
 const Reduction argmax_reduction{"argmax", first_extreme<true>, worst_maximum, take<1>};
 const Reduction argmin_reduction{"argmin", first_extreme<false>, worst_minimum, take<1>};
 const Reduction product_reduction{
-    "prod", [](const Fields& left, const Fields& right) { return Fields{left[0] * right[0]}; }, one, take<0>, true};
+    "prod",    [](const Fields& left, const Fields& right) { return Fields{left[0] * right[0]}; },
+    one,       take<0>,
+    true,      true,
+    "multiply"};
 const Reduction scaled_product_reduction{"prod", multiply_scaled, one, rescale, true};
 const Reduction complex_product_reduction{"prod", multiply_complex, zero, take_complex, true};
 const Reduction deviations_reduction{"var", merge_deviations, zero, take<1>, true, false};
@@ -121,7 +124,7 @@ const ElementwiseOp significand_op{"significand", {}, Domain::all, significand, 
 const ElementwiseOp exponent_op{"exponent", {}, Domain::all, exponent, {}, 5};
 
 const Reduction* find_reduction(std::string_view op) {
-  for (const Reduction* reduction : {&sum_reduction, &max_reduction, &min_reduction}) {
+  for (const Reduction* reduction : {&sum_reduction, &max_reduction, &min_reduction, &product_reduction}) {
     if (reduction->op == op) return reduction;
   }
   return nullptr;

@@ -69,7 +69,10 @@ class Captures:
 
     def note_interpreted(self, function: FunctionType) -> None:
         """Notes a function that is compiled into a kernel. Python never runs it, and so does not report it."""
-        self._note(function.__code__, function.__globals__)
+        due = [function.__code__]
+        for code in due:
+            self._note(code, function.__globals__)
+            due += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
 
     def include(self, code: Code, is_current: Callable[[], bool]) -> None:
         """Adds the captures of a kernel that the function calls. They were found when the kernel was recorded."""

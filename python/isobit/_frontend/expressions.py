@@ -16,7 +16,9 @@ from .._core import Array, DType, _Buffer, _Language, _Tiles, _Value
 from .array_functions import Method, apply_to_arrays, attribute, is_method, matmul
 from .intrinsics import INTRINSICS, Number, Traced, apply, astype
 from .loops import unrolled
+from .recording import Stopped
 from .source import Source
+from .structures import Deferred, Instance, Record, form_of, parts_of, rebuilt
 from .variables import Uncopied, Variable
 from .views import View, as_view, escape_view, is_array, item_of_tuple, select_arrays
 
@@ -43,6 +45,18 @@ OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
     ast.LtE: ("less_equal", operator.le),
     ast.Gt: ("greater", operator.gt),
     ast.GtE: ("greater_equal", operator.ge),
+}
+
+#: What to write in place of the syntax that a kernel cannot contain.
+WAYS_OUT: dict[type[ast.AST], str] = {
+    ast.NamedExpr: "assign the name in a statement of its own",
+    ast.Match: "use if and elif",
+    ast.Try: "test for the bad case with `if`, or catch the error around the call",
+    ast.Global: "pass a 0-d array and store into it, or return the value",
+    ast.Delete: "leave it out",
+    **dict.fromkeys((ast.Dict, ast.DictComp, ast.SetComp), "use a tuple, a NamedTuple or a dataclass"),
+    **dict.fromkeys((ast.Yield, ast.YieldFrom), "return a tuple, or store into an array"),
+    **dict.fromkeys((ast.Import, ast.ImportFrom, ast.ClassDef, ast.With), "move it out of the kernel"),
 }
 
 
@@ -92,13 +106,15 @@ def operate(op: ast.AST, *operands: Any) -> Any:
     if is_inexact_power or any(isinstance(x, Traced | View) for x in operands):
         return apply(name, operands)
     if isinstance(op, ast.cmpop) and holds_traced(operands):
-        raise unsupported("a comparison of tuples of run-time values", "compare their items")
+        raise unsupported("an ordering of tuples of run-time values", "compare their items")
     return in_python(*operands)
 
 
 def escape(value: Any) -> Any:
-    if isinstance(value, tuple | list):
-        return type(value)(escape(item) for item in value) if type(value) in (tuple, list) else value
+    if isinstance(value, Record) and not (isinstance(value, Instance) and value.depth == value.recording.depth):
+        return value
+    if (parts := parts_of(value)) is not None:
+        return rebuilt([value], [escape(part) for part in parts])
     if isinstance(value, View):
         escaped = escape_view(value)
         return Unset("is a large array that was made in a branch; make it before that") if escaped is None else escaped
@@ -108,13 +124,18 @@ def escape(value: Any) -> Any:
 def select(condition: _Value, a: Any, b: Any) -> Any:
     if a is b:
         return a
+    if isinstance(a, str | Deferred) and isinstance(b, str | Deferred):
+        return Deferred(lambda holds, then, otherwise: then if holds else otherwise, (condition, a, b))
+    if (ours := parts_of(a)) is not None and (theirs := parts_of(b)) is not None and form_of(a) == form_of(b):
+        return rebuilt([a, b], [select(condition, *pair) for pair in zip(ours, theirs, strict=True)])
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         return tuple(select(condition, *pair) for pair in zip(a, b, strict=True))
     if is_array(a) and is_array(b) and not (isinstance(a, _Buffer) and isinstance(b, _Buffer)):
         return select_arrays(condition, a, b)
     if not all(isinstance(x, _Value | Number) or (isinstance(x, _Buffer) and x.ndim == 0) for x in (a, b)):
         raise unsupported(
-            "a choice at run time between anything but numbers, tiles or small arrays", "make the condition Static"
+            "a choice at run time between whole arrays, functions, None or values of different forms",
+            "move their use into the branches, or make the condition Static",
         )
     return _Language.choose(condition, a, b)
 
@@ -126,7 +147,10 @@ class Expressions(abc.ABC):
         captures.note_interpreted(source.function)
 
     @abc.abstractmethod
-    def inline(self, function: FunctionType, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any: ...
+    def inline(self, function: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any: ...
+
+    @abc.abstractmethod
+    def operate(self, op: ast.AST, *operands: Any) -> Any: ...
 
     @abc.abstractmethod
     def record_branches(self, condition: _Value, then: Callable[[], None], otherwise: Callable[[], None]) -> None: ...
@@ -134,7 +158,7 @@ class Expressions(abc.ABC):
     def value(self, node: ast.expr) -> Any:
         method = getattr(self, f"_{type(node).__name__}", None)
         if method is None:
-            raise unsupported(f"`{ast.unparse(node)}`")
+            raise unsupported(f"`{ast.unparse(node)}`", WAYS_OUT.get(type(node), "do that outside the kernel"))
         result = method(node)
         if isinstance(result, Array):
             raise TypeError(f"{ast.unparse(node)} is an array from outside the kernel; pass it as an argument")
@@ -155,7 +179,9 @@ class Expressions(abc.ABC):
             return then() if condition else otherwise()
         arms: list[Any] = []
         self.record_branches(condition, lambda: arms.append(escape(then())), lambda: arms.append(escape(otherwise())))
-        return select(condition, *arms)
+        if not arms:
+            raise Stopped
+        return select(condition, *arms) if len(arms) == 2 else arms[0]
 
     def short_circuit(self, op: ast.boolop, nodes: Sequence[ast.expr], evaluate: Callable[[ast.expr], Any]) -> Any:
         first = evaluate(nodes[0])
@@ -191,27 +217,15 @@ class Expressions(abc.ABC):
 
     _List = _Tuple
 
-    def _ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
-        loop = node.generators[0]
-        if len(node.generators) > 1 or loop.ifs or not isinstance(loop.target, ast.Name):
-            raise unsupported("a comprehension with more than one name and one `for`", "use an unrolled loop")
-        outer, results = self.names, []
-        for item in unrolled(iterable(self.value(loop.iter))):
-            self.names = outer | {loop.target.id: item}
-            results.append(self.value(node.elt))
-        self.names = outer
-        return tuple(results)
-
-    _GeneratorExp = _ListComp
-
     def _Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and self.value(part) for part in (node.lower, node.upper, node.step)))
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
-        return operate(node.op, self.truth(node.operand) if isinstance(node.op, ast.Not) else self.value(node.operand))
+        operand = self.truth(node.operand) if isinstance(node.op, ast.Not) else self.value(node.operand)
+        return self.operate(node.op, operand)
 
     def _BinOp(self, node: ast.BinOp) -> Any:
-        return operate(node.op, self.value(node.left), self.value(node.right))
+        return self.operate(node.op, self.value(node.left), self.value(node.right))
 
     def _BoolOp(self, node: ast.BoolOp) -> Any:
         return self.short_circuit(node.op, node.values, self.value)
@@ -221,8 +235,10 @@ class Expressions(abc.ABC):
 
     def _Compare(self, node: ast.Compare) -> Any:
         def chain(left: Any, link: int) -> Any:
-            right = self.value(node.comparators[link])
-            holds = operate(node.ops[link], left, right)
+            other = node.comparators[link]
+            is_among = isinstance(other, ast.Set) and isinstance(node.ops[link], ast.In | ast.NotIn)
+            right = self.value(ast.Tuple(other.elts) if is_among else other)  # type: ignore[attr-defined]
+            holds = self.operate(node.ops[link], left, right)
             if link == len(node.ops) - 1:
                 return holds
             if isinstance(holds, _Value) and holds.shape:
@@ -232,7 +248,9 @@ class Expressions(abc.ABC):
         return chain(self.value(node.left), 0)
 
     def _Attribute(self, node: ast.Attribute) -> Any:
-        owner = self.value(node.value)
+        return self.attribute(self.value(node.value), node)
+
+    def attribute(self, owner: Any, node: ast.Attribute) -> Any:
         if isinstance(owner, _Buffer | View) or (isinstance(owner, np.ndarray) and is_method(node.attr)):
             return attribute(owner, node.attr)
         if isinstance(owner, Traced) and node.attr in ("real", "imag"):
@@ -247,6 +265,8 @@ class Expressions(abc.ABC):
         owner, key = self.value(node.value), self.value(node.slice)
         if isinstance(owner, _Buffer | View) or (isinstance(owner, np.ndarray) and holds_traced(key)):
             return as_view(owner).index(key)
+        if isinstance(owner, Record):
+            return self.operate(ast.Subscript(node.value, node.slice), owner, key)
         if isinstance(owner, _Value):
             for axis, index in enumerate(key if isinstance(key, tuple) else (key,)):
                 if index is None:
@@ -269,7 +289,9 @@ class Expressions(abc.ABC):
         return found.load() if isinstance(found, View) and not found.ndim else found
 
     def _Call(self, node: ast.Call) -> Any:
-        function = self.value(node.func)
+        return self.call(self.value(node.func), node)
+
+    def call(self, function: Any, node: ast.Call) -> Any:
         if any(keyword.arg is None for keyword in node.keywords):
             raise unsupported("`**` in a call", "name each argument")
         known = INTRINSICS.get(function) if isinstance(function, Hashable) else None

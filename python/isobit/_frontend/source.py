@@ -2,13 +2,14 @@
 
 import ast
 import builtins
+import copy
 import functools
 import inspect
-from collections.abc import Iterable
 from types import FunctionType
 from typing import Any
 
 from .._core import _require_stack
+from .exits import assigned_names, walk_scope, with_plain_exits
 
 Definition = ast.FunctionDef | ast.Lambda
 
@@ -22,6 +23,31 @@ def _starts(node: Definition) -> tuple[str, int]:
     if isinstance(node, ast.Lambda):
         return "<lambda>", node.lineno
     return node.name, min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
+
+
+@functools.lru_cache(maxsize=256)
+def _parsed(node: Definition) -> tuple[list[ast.stmt], set[str]]:
+    """A function's statements, and the names that the functions inside it declare nonlocal."""
+    body = [ast.copy_location(ast.Return(node.body), node)] if isinstance(node, ast.Lambda) else node.body
+    shared = {name for each in ast.walk(node) if isinstance(each, ast.Nonlocal) for name in each.names}
+    return with_plain_exits(body), shared
+
+
+def _signature(node: ast.arguments) -> inspect.Signature:
+    each = inspect.Parameter
+    names = [(x.arg, each.POSITIONAL_ONLY) for x in node.posonlyargs] + [
+        (x.arg, each.POSITIONAL_OR_KEYWORD) for x in node.args
+    ]
+    defaults = [each.empty] * (len(names) - len(node.defaults)) + node.defaults
+    return inspect.Signature(
+        [each(name, kind, default=default) for (name, kind), default in zip(names, defaults, strict=True)]
+        + ([each(node.vararg.arg, each.VAR_POSITIONAL)] if node.vararg else [])
+        + [
+            each(x.arg, each.KEYWORD_ONLY, default=default or each.empty)
+            for x, default in zip(node.kwonlyargs, node.kw_defaults, strict=True)
+        ]
+        + ([each(node.kwarg.arg, each.VAR_KEYWORD)] if node.kwarg else [])
+    )
 
 
 class Source:
@@ -42,9 +68,30 @@ class Source:
                 f"kernel: cannot find the source of {function.__name__}; "
                 "define it with `def` in a file or a notebook cell, on lines of its own"
             )
-        node = found[0]
-        self.body = [ast.copy_location(ast.Return(node.body), node)] if isinstance(node, ast.Lambda) else node.body
+        self.body, self.shared_names = _parsed(found[0])
         self.local_names = {*code.co_varnames, *code.co_cellvars}
+
+    def nested(self, node: Definition) -> "Source":
+        """The source of a function inside this one. The defaults in its signature are still expressions."""
+        inner = copy.copy(self)
+        inner.signature = _signature(node.args)
+        inner.body, inner.shared_names = _parsed(node)
+        outer = {name for each in walk_scope(inner.body) if isinstance(each, ast.Nonlocal) for name in each.names}
+        inner.local_names = {*inner.signature.parameters, *assigned_names(inner.body)} - outer
+        return inner
+
+    def scope(self, local_names: list[str]) -> "Source":
+        """The source of a comprehension inside this function."""
+        inner = copy.copy(self)
+        inner.local_names, inner.shared_names = set(local_names), set()
+        return inner
+
+    def mangled(self, attribute: str) -> str:
+        """The name that Python gives a private attribute in a method."""
+        if not attribute.startswith("__") or attribute.endswith("__"):
+            return attribute
+        owner = self.function.__qualname__.rpartition(".")[0].rpartition(".")[2]
+        return f"_{owner.lstrip('_')}{attribute}" if owner.isidentifier() else attribute
 
     def location(self, line: int) -> str:
         text = f"{self.function.__code__.co_filename}, line {line}: {self.lines[line - 1].strip()}"
@@ -59,19 +106,3 @@ class Source:
             if name in names:
                 return names[name]
         raise NameError(f"name {name!r} is not defined")
-
-
-def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
-    stored = (inner for node in nodes for inner in ast.walk(node) if isinstance(inner, ast.Name))
-    return list(dict.fromkeys(name.id for name in stored if isinstance(name.ctx, ast.Store)))
-
-
-def contains(nodes: Iterable[ast.AST], kind: type[ast.AST]) -> bool:
-    return any(isinstance(inner, kind) for node in nodes for inner in ast.walk(node))
-
-
-def rebound_names(node: ast.AST) -> set[str]:
-    """The names that get another object. `+=` and its like change an array in place, so they do not count."""
-    updated = {inner.target for inner in ast.walk(node) if isinstance(inner, ast.AugAssign)}
-    stored = (inner for inner in ast.walk(node) if isinstance(inner, ast.Name) and inner not in updated)
-    return {name.id for name in stored if isinstance(name.ctx, ast.Store)}

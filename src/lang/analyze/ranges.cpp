@@ -90,6 +90,7 @@ class Prover {
     }
     if (statement.kind == Kind::load && program_.loop_of(id) != none)
       notes_[id].is_always_inside = is_inside(statement);
+    if (statement.kind == Kind::stop) notes_[id].is_unproven = !is_unreachable();
     if (statement.is("remainder") && statement.dtype == int64 && !statement.is_host) {
       const Interval divisor = operand(1);
       notes_[id].wraps_once = divisor.low > 0 && operand(0).within({-divisor.low, 2 * divisor.low - 1});

@@ -42,7 +42,7 @@ struct Interval {
 struct Note {
   /// The statement gives an int64 that fits in int32.
   bool is_narrow = false;
-  /// It is a check that may fail.
+  /// It is a check that may fail, or a stop that may be reached.
   bool is_unproven = false;
   /// It is a load whose indices are in range wherever they are computed, whatever the conditions around the load.
   bool is_always_inside = false;

@@ -47,6 +47,7 @@ class Marker {
       case Role::Pass::count: return statement.changes_array() && role_.logs(statement.slot);
       case Role::Pass::visit:
       case Role::Pass::count_visits: return false;
+      case Role::Pass::narrate: return statement.kind == Kind::print;
       default: return statement.kind == Kind::accumulate || statement.kind == Kind::total;
     }
   }
@@ -104,8 +105,9 @@ class Marker {
       need_checks_of(id);
     const bool drops_value =
         statement.changes_array() && !found_.is_changed[statement.slot] && !(statement.is_tile() && whole_tiles);
+    const bool is_silent = statement.is_message() && role_.pass != Role::Pass::narrate;
     for (const Id operand : std::span(statement.operands).first(statement.operands.size() - (drops_value ? 1 : 0))) {
-      if (operand != none) is_used_[operand] = true;
+      if (operand != none && !is_silent) is_used_[operand] = true;
     }
     const Id region = statement.kind == Kind::escape ? statement.slot : statement.region;
     if (region != none) is_used_[region] = true;

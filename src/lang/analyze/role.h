@@ -19,6 +19,8 @@ struct Role {
     visit,
     /// Counts each iteration's visits to that array.
     count_visits,
+    /// Each group takes a run of iterations in order, and writes down their messages and their first fault.
+    narrate,
   };
 
   Pass pass = Pass::run;

@@ -1,13 +1,16 @@
 #include "lang/call/call.h"
 
+#include <iostream>
 #include <utility>
 
 #include "base/interrupts.h"
 #include "base/platform.h"
 #include "base/threads.h"
+#include "bridge/messages.h"
 #include "graph/evaluate.h"
 #include "lang/analyze/rewrite.h"
 #include "lang/call/journal.h"
+#include "lang/call/narration.h"
 
 namespace isobit::lang {
 namespace {
@@ -30,11 +33,19 @@ using graph::Ref;
 /// run at once, and each array that they change is a copy or has a journal, so that an error changes nothing.
 class Launcher {
  public:
-  Launcher(const Recording& recording, std::span<const detail::KernelArgument> arguments, double growth)
-      : arguments_(arguments), call_(recording, arguments), program_(recording.program), journal_(call_, growth) {}
+  Launcher(const Recording& recording, std::span<const detail::KernelArgument> arguments, double growth,
+           Narrator& narrator)
+      : arguments_(arguments), call_(recording, arguments), program_(recording.program), journal_(call_, growth) {
+    call_.narrator = &narrator;
+  }
 
   std::vector<Array> run(int own_copies) {
     const auto held = call_.device.lock();
+    require<TypeError>(
+        call_.machine().may_wait || !may_report(call_.scope, 0, program_.size()),
+        "compile: the kernel {} prints, or asserts what its sizes and numbers do not prove, and a replay "
+        "cannot wait for that; call it outside the compiled function, or return what you want to see",
+        program_.name);
     std::vector<PhaseSchedule> schedules = foresee();
     for (const ArrayInfo& info : program_.arrays) {
       if (info.is_written && info.argument >= 0) check_writable(info);
@@ -104,6 +115,7 @@ class Launcher {
       if (schedule.order == LoopOrder::expanded || schedule.needs_counting(call_.scope, program_.phases[number]))
         return true;
     }
+    if (may_report(call_.scope, 0, program_.size())) return true;
     // Ctrl-C can stop an interpreted loop that never ends, unless it is held off.
     const auto is_while_loop = [](const Statement& loop) { return loop.kind == Kind::serial && loop.operands.empty(); };
     if (call_.device.only_interprets() && std::ranges::any_of(program_.code, is_while_loop)) return true;
@@ -356,17 +368,40 @@ void KernelCall::set_total(Id total, const graph::Ref& leaves) {
                                         : graph::constant({}, statement.dtype, {identity, identity}, device);
 }
 
+std::vector<Array> launch(const Recording& recording, std::span<const detail::KernelArgument> arguments, int own_copies,
+                          std::vector<Message>& messages) {
+  require_stack();
+  const platform::DefaultFloatMode float_mode;
+  Narrator narrator(messages);
+  for (double growth = 1;;) {
+    narrator.begin_attempt();
+    try {
+      return Launcher(recording, arguments, growth, narrator).run(own_copies);
+    } catch (const Journal::Full& full) {
+      growth *= full.could_grow ? 16 : 0;
+    } catch (const Narrator::Again&) {
+      continue;
+    }
+  }
+}
+
 }  // namespace isobit::lang
 
 std::vector<isobit::Array> isobit::detail::launch(const lang::Recording& recording,
                                                   std::span<const KernelArgument> arguments, int own_copies) {
-  require_stack();
-  const platform::DefaultFloatMode float_mode;
-  for (double growth = 1;;) {
-    try {
-      return lang::Launcher(recording, arguments, growth).run(own_copies);
-    } catch (const lang::Journal::Full& full) {
-      growth *= full.could_grow ? 16 : 0;
+  std::vector<lang::Message> messages;
+  const auto print = [&] {
+    for (const lang::Message& message : messages) {
+      if (!message.is_failure) std::cout << message.text();
     }
+  };
+  std::vector<Array> results;
+  try {
+    results = lang::launch(recording, arguments, own_copies, messages);
+  } catch (...) {
+    print();
+    throw;
   }
+  print();
+  return results;
 }

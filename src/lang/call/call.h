@@ -5,6 +5,8 @@
 
 namespace isobit::lang {
 
+struct Narrator;
+
 /// One call of a user's kernel.
 struct KernelCall {
   /// Checks the arguments, and computes the host's values.
@@ -22,6 +24,8 @@ struct KernelCall {
 
   /// If set, the launches are pending Ops. Otherwise they run now, on private arrays or on ones that have a journal.
   bool is_lazy = false;
+  /// It is null for a call that is only explained.
+  Narrator* narrator = nullptr;
 
   Machine machine() const;
   /// An array whose elements do not matter. It gets a buffer from the first launch that uses it.

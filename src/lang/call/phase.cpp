@@ -5,6 +5,7 @@
 #include "graph/evaluate.h"
 #include "lang/analyze/estimate.h"
 #include "lang/call/logs.h"
+#include "lang/call/narration.h"
 #include "lang/call/scans.h"
 
 namespace isobit::lang {
@@ -90,9 +91,11 @@ class PhaseRun {
         phase_(phase),
         schedule_(schedule),
         logs_(call, scope, phase, schedule.logged, layout::element_count(schedule.counts)),
-        scans_(call, scope, phase, schedule.scanned, layout::element_count(schedule.counts)) {}
+        scans_(call, scope, phase, schedule.scanned, layout::element_count(schedule.counts)),
+        narration_(call, scope, phase) {}
 
   void run() {
+    if (narration_.is_needed()) narrate();
     Pass last_pass = Pass::run;
     for (Role& role : schedule_.roles(scope_, phase_)) {
       if (std::exchange(last_pass, role.pass) == Pass::count && role.pass == Pass::run) logs_.make_room();
@@ -117,6 +120,15 @@ class PhaseRun {
   }
 
  private:
+  void narrate() {
+    const PhaseOp op = lowered_for(narration_.role());
+    for (bool is_done = false; !is_done; is_done = narration_.finish()) {
+      narration_.prepare(op.launch.groups);
+      launch(op);
+    }
+    if (narration_.status() != 0) raise(Fault(narration_.status()));
+  }
+
   PhaseOp lowered_for(Role role) const {
     PhaseOp op{scope_.recording.shared_from_this(), scope_, phase_, schedule_.counts, std::move(role)};
     std::ranges::transform(call_.arrays, op.scope.views.begin(), graph::in_buffer);
@@ -183,6 +195,10 @@ class PhaseRun {
         keep(BufferKind::saved_values, page.values);
         return *find(buffer.kind, buffer.number);
       }
+      case BufferKind::transcript:
+      case BufferKind::stretches:
+      case BufferKind::lengths:
+      case BufferKind::faults: return narration_.storage_for(buffer.kind);
       default:
         return buffer.kind >= BufferKind::visit_starts ? scans_.storage_for(buffer, op.lowered->mark_dtype)
                                                        : logs_.storage_for(buffer);
@@ -206,7 +222,7 @@ class PhaseRun {
       case ArgumentKind::fuel: break;
     }
     const bool interprets = call_.device.only_interprets() || runtime::current_options().jit == Jit::never;
-    return call_.device.is_host() && interprets ? 1 << 12 : 1 << 24;
+    return narration_.fuel(op.role, call_.device.is_host() && interprets ? 1 << 12 : 1 << 24);
   }
 
   void launch(PhaseOp op) {
@@ -256,12 +272,16 @@ class PhaseRun {
   void collect(const LaunchBuffer& buffer, const Ref& array) const {
     if (buffer.kind == BufferKind::cell && buffer.is_written) call_.cells[buffer.number] = array;
     const uint64_t status = buffer.kind == BufferKind::status ? graph::read<uint64_t>(array) : 0;
-    if (status == 0) return;
-    const Fault fault(status);
+    if (status != 0) raise(Fault(status));
+  }
+
+  [[noreturn]] void raise(const Fault& fault) const {
     call_.checks.require_passed();
     const Program& program = scope_.program;
     const Statement& statement = program[fault.statement];
-    if (statement.kind != Kind::check) throw Journal::Full(true);
+    if (statement.changes_array()) throw Journal::Full(true);
+    narration_.suspect(fault);
+    invariant(statement.kind == Kind::check, "{}: a launch has stopped where its narration did not", program.name);
     fail<IndexError>("{}: index {}{} is out of range for axis {} of {}, which has size {}; no array has changed{}",
                      program.name, fault.index, std::abs(fault.index) == Fault::furthest ? " or beyond" : "",
                      statement.axis, program.arrays[statement.slot].name,
@@ -276,14 +296,25 @@ class PhaseRun {
   const PhaseSchedule& schedule_;
   Logs logs_;
   Scans scans_;
+  Narration narration_;
   /// The buffers that the phase's launches share. A list keeps references to them valid.
   std::list<std::pair<LaunchBuffer, Ref>> buffers_;
 };
+
+/// Whether the phase only asserts what is proven, or has prints that this call does not reach.
+bool is_idle(const CallScope& scope, const Phase& phase) {
+  if (scope.program.formats.empty() || !phase.cells.empty()) return false;
+  for (Id id = phase.first; id < phase.last; ++id) {
+    if (scope.program[id].changes_array() || scope.ranges->notes[id].is_unproven) return false;
+  }
+  return !may_report(scope, phase.first, phase.last);
+}
 
 }  // namespace
 
 void launch_phase(KernelCall& call, Journal& journal, const CallScope& scope, const Phase& phase,
                   const PhaseSchedule& schedule) {
+  if (is_idle(scope, phase)) return;
   std::optional<PhaseRun> run;
   if (layout::element_count(schedule.counts) > 0) run.emplace(call, journal, scope, phase, schedule).run();
   for (const Id id : phase.cells) {

@@ -74,6 +74,7 @@ std::vector<int> always_logged(const Program& program, const Phase& phase) {
 /// are many and seldom meet, so checking them is cheaper.
 bool can_log(const Program& program, const Phase& phase, const Conflict& conflict) {
   const Statement& model = program[conflict.change];
+  if (model.kind == Kind::update && model.op == &math::find_op("multiply")) return false;
   for (Id id = phase.first; id < phase.last; ++id) {
     const Statement& access = program[id];
     if (!access.accesses() || access.slot != conflict.array) continue;

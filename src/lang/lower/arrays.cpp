@@ -4,6 +4,7 @@
 
 #include "block/group.h"
 #include "block/loops.h"
+#include "lang/lower/narration.h"
 #include "math/number.h"
 
 namespace isobit::lang {
@@ -20,6 +21,9 @@ Arrays::Arrays(Frame& frame) : frame_(frame), role_(frame.variant.role) {
   if (may_fail && frame.is_gpu()) failed_.emplace(frame.builder.constant({bool_}, false));
   const auto steers = [&](int array) { return frame.liveness.is_read[array]; };
   if (role_.speculates() && std::ranges::any_of(role_.watched, steers)) fuel_.emplace(zero);
+  for (Id id = frame.phase.first; id < frame.phase.last && !fuel_ && !role_.is_serial; ++id) {
+    if (frame.program[id].kind == Kind::stop && frame.is_live(id)) fuel_.emplace(zero);
+  }
   for (const int array : role_.journaled) saved_.try_emplace(array, zero);
   for (const int array : role_.logged) logs_.try_emplace(array, frame, array);
 }
@@ -136,6 +140,12 @@ void Arrays::check(Id id, Value mask) {
   report(id, both(mask, bits(index) >= bits(size(statement.slot, statement.axis, index.dtype()))), index);
 }
 
+void Arrays::message(Id id) {
+  ir::Builder& builder = frame_.builder;
+  if (role_.pass == Role::Pass::narrate) transcribe(frame_, id, is_healthy());
+  if (frame_.variant.notes[id].is_unproven) report(id, builder.constant({bool_}, true), builder.constant({int32}, 0));
+}
+
 void Arrays::report(Id id, Value is_faulty, Value index, bool stops) {
   ir::Builder& builder = frame_.builder;
   builder.if_rarely(both(any(is_faulty), is_healthy()), [&] {
@@ -145,9 +155,11 @@ void Arrays::report(Id id, Value is_faulty, Value index, bool stops) {
       first = select(extract(is_faulty, lane), extract(index, lane), first);
     const Value near = max(min(convert(first, int64), Fault::furthest), -Fault::furthest);
     // A fault is one word, so whichever of several threads writes last, the report is true.
-    const int status = frame_.memory(role_.speculates() ? BufferKind::gate : BufferKind::status, 0, uint64, true);
-    const Value zero = builder.constant({int32}, 0);
-    builder.store({status, zero, {}, builder.load({status, zero}) == 0},
+    const bool narrates = role_.pass == Role::Pass::narrate;
+    const BufferKind kind = role_.speculates() ? BufferKind::gate : narrates ? BufferKind::faults : BufferKind::status;
+    const int status = frame_.memory(kind, 0, uint64, true);
+    const Value own = narrates ? builder.group_id(int32) : builder.constant({int32}, 0);
+    builder.store({status, own, {}, builder.load({status, own}) == 0},
                   bits(near + Fault::furthest) | (static_cast<uint64_t>(id + 1) << Fault::index_bits));
     if (stops) failed_ ? failed_->set(true) : builder.exit();
   });

@@ -49,8 +49,11 @@ class Arrays {
   void begin_iterations(ir::Value exist);
   void end_iterations(ir::Value stores);
   void check(Id id, ir::Value mask);
+  /// Makes a print or a stop. Some lane must be on.
+  void message(Id id);
   /// It is called in each trip of a loop. A launch that speculates gives up after many trips, because an element that
-  /// an earlier iteration has yet to store could keep the loop going for ever.
+  /// an earlier iteration has yet to store could keep the loop going for ever. So does a parallel launch that can stop,
+  /// because an earlier iteration may have done so.
   void burn_fuel(Id loop);
 
   /// Whether no check has failed in this thread. The result is absent if a thread that fails does not go on.

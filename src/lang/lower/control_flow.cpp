@@ -24,6 +24,7 @@ bool is_worth_skipping(const Program& program, Id branch) {
     const Statement& statement = program[id];
     if (statement.accesses() || statement.kind == Kind::check || statement.is_jump() || statement.end != none)
       return true;
+    if (statement.is_message()) return true;
     cost += cost_of(statement);
   }
   return cost > cheap;
@@ -119,6 +120,8 @@ void ControlFlow::run(Id id) {
     case Kind::read: return read(operands[0], id);
     case Kind::accumulate: return accumulate(statement);
     case Kind::check: return arrays_.check(id, varies_[id] ? lanes_on() : Value());
+    case Kind::print:
+    case Kind::stop: return arrays_.message(id);
     case Kind::load:
     case Kind::store:
     case Kind::update: return access(id);

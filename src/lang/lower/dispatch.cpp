@@ -2,6 +2,7 @@
 
 #include "lang/analyze/estimate.h"
 #include "lang/lower/log_writer.h"
+#include "lang/lower/narration.h"
 
 namespace isobit::lang {
 namespace {
@@ -137,7 +138,9 @@ Dispatch choose_dispatch(const CallFacts& call, const Phase& phase, const Shape&
   variant.logs = log_forms(call, phase, variant.role.logged);
   variant.index_dtype = fits ? int32 : int64;
   const int threads = counts.empty() ? 0 : program[phase.first].slot;
-  if (counts.empty() || (threads == 0 && variant.role.is_serial)) return result;
+  const bool narrates = variant.role.pass == Role::Pass::narrate;
+  if (narrates) share_out_narration(result, iterations, target);
+  if (counts.empty() || (threads == 0 && (variant.role.is_serial || narrates))) return result;
 
   variant.prefetches = !is_gpu && bytes > cache_bytes / 8;
   variant.warp_size = target.has_shuffles ? target.warp_size : 1;
@@ -152,7 +155,7 @@ Dispatch choose_dispatch(const CallFacts& call, const Phase& phase, const Shape&
   for (Id id = phase.first; is_gpu && id < phase.last; ++id) {
     if (program[id].accesses() && program[id].is_tile()) variant.notes[id].is_aligned = is_aligned(call, program[id]);
   }
-  result.groups = variant.role.is_serial ? 1 : iterations;
+  if (!narrates) result.groups = variant.role.is_serial ? 1 : iterations;
   return result;
 }
 

@@ -5,6 +5,7 @@
 #include "block/tile.h"
 #include "lang/analyze/lanes.h"
 #include "lang/lower/control_flow.h"
+#include "lang/lower/narration.h"
 
 // Deals a phase's iterations out to groups, threads and lanes. A group leaves one leaf for each total: the subtree over
 // its own iterations.
@@ -29,6 +30,7 @@ void store_leaf(Frame& frame, Id total, const Fields& leaf) {
 
 void lower_serial(Frame& frame, Arrays& arrays) {
   ControlFlow(frame, arrays, nullptr).run_serial_phase();
+  if (frame.variant.role.pass == Role::Pass::narrate) return;
   for (const Id cell : frame.phase.cells)
     frame.store(BufferKind::cell, cell, frame.builder.constant({int32}, 0), frame.get(cell));
 }
@@ -146,7 +148,17 @@ void lower_cpu_loop(Frame& frame, Arrays& arrays) {
   }
 }
 
+void lower_narration(Frame& frame, Arrays& arrays) {
+  const std::unique_ptr<Tiles> tiles = tiles_for(frame, arrays);
+  ControlFlow body(frame, arrays, tiles.get());
+  for_each_narrated(frame, arrays, [&](const std::vector<Value>& at) {
+    if (tiles != nullptr) tiles->between_programs();
+    body.run_iterations({at});
+  });
+}
+
 void lower_loop(Frame& frame, Arrays& arrays) {
+  if (frame.variant.role.pass == Role::Pass::narrate) return lower_narration(frame, arrays);
   if (frame.variant.role.is_serial) return lower_in_order(frame, arrays);
   if (frame.program[frame.phase.first].slot > 0) return lower_programs(frame, arrays);
   frame.is_gpu() ? lower_gpu_loop(frame, arrays) : lower_cpu_loop(frame, arrays);

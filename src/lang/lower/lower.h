@@ -61,7 +61,7 @@ enum class ArgumentKind : std::uint8_t {
   capacity,  // the entries in the log of array `number`
   threads,   // the threads of the whole launch
   room,      // the entries in the journal's page for array `number`
-  fuel,      // the most trips of an iteration's loops, while it speculates
+  fuel,      // the most trips of an iteration's loops, while it speculates or another may have stopped
   visits,    // the most visits of an iteration to counter `number`
 };
 
@@ -85,6 +85,10 @@ enum class BufferKind : std::uint8_t {
   marks,      // for each element of array `number`, 0 or the number of an iteration plus 1
   saved_positions,  // the positions in a Journal::Page for array `number`
   saved_values,     // the old values in that page
+  transcript,       // a narration's messages, each as the number of its statement and the bits of its values
+  stretches,        // where each group's messages start in the transcript, and where the last group's room ends
+  lengths,          // for each group, the words that its messages take, whether or not they had room
+  faults,           // for each group, what the status is to other launches
   visit_starts,     // for each iteration, the number of its first visit to counter `number`
   visit_positions,  // the position of each visit's element
   visit_olds,       // the element as the visit finds it
@@ -98,7 +102,7 @@ struct LaunchBuffer {
   bool is_written = false;
 };
 
-/// A failed check with its index, or a store that found its journal full.
+/// A failed check with its index, a stop, a loop that ran out of fuel, or a store that found its journal full.
 struct Fault {
   static constexpr int index_bits = 48;
   /// An index that is further from 0 is reported as this one.

@@ -30,7 +30,7 @@ void carry(const VariableState& state) {
   Recorder& recorder = Recorder::current();
   require<RaceError>(
       recorder.program()[recorder.parallel_loop()].slot == 0,
-      "{} is shared by a grid of programs, which may either read it or reduce into it, with one of +=, max "
+      "{} is shared by a grid of programs, which may either read it or reduce into it, with one of +=, *=, max "
       "and min; use a new name inside the loop, or keep it in an array",
       name_of(state));
   recorder.ordered_loops.insert(recorder.top_loops);
@@ -186,6 +186,8 @@ Variable& Variable::update(std::string_view op, const Value& value) {
   VariableState& state = state_of(handle_);
   if (!is_shared(state)) return *this = apply(op, {*this, value});
   const math::Reduction* reduction = math::find_reduction(op == "subtract" ? "add" : op);
+  // A complex product has no exact identity for the iterations that leave it alone.
+  if (reduction == &math::product_reduction && is_complex(value_of(state.value).dtype())) reduction = nullptr;
   if (reduction == nullptr || state.is_read || (state.reduction != nullptr && state.reduction != reduction)) {
     carry(state);
     return *this;

@@ -1,0 +1,127 @@
+"""The functions of Python and NumPy that a kernel builds from isobit's own, beyond those with a namesake in `math`."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import _core, tile
+from .._core import DType, _Language, _Value
+from .intrinsics import INTRINSICS, Number, Traced, apply, astype
+
+_NUMPY_NAMES = {
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{"absolute": "abs", "fabs": "abs", "conjugate": "conj", "power": "pow", "rint": "round", "mod": "remainder"},
+    **{"invert": "bitwise_invert", "left_shift": "bitwise_left_shift", "right_shift": "bitwise_right_shift"},
+}
+_MAKERS = ("zeros", "ones", "empty", "full", "zeros_like", "ones_like", "empty_like", "full_like")
+# The greatest power of ten that each float holds exactly.
+_MOST_DIGITS = {DType.float32: 10, DType.float64: 22}
+
+
+def _like(x: _Value, result: _Value) -> _Value:
+    return result if x.is_weak or result.dtype == x.dtype else astype(result, x.dtype)
+
+
+def _round_float(x: _Value, digits: int) -> _Value:
+    """Rounds the exact value to a decimal, as Python does. The error of scaling breaks a false tie."""
+    wide = x if x.dtype == DType.float64 else astype(x, DType.float32)
+    if abs(digits) > (most := _MOST_DIGITS[wide.dtype]):
+        raise ValueError(f"round: in a kernel, {x.dtype} takes -{most} to {most} digits, not {digits}; use fewer")
+    scale, there, back = float(10 ** abs(digits)), *(("multiply", "divide") if digits >= 0 else ("divide", "multiply"))
+    scaled = apply(there, [wide, scale])
+    negated = apply("negative", [scaled])
+    error = apply("fma", [wide, scale, negated] if digits >= 0 else [negated, scale, wide])
+    nearest = apply("round", [scaled])
+    is_tie = apply("equal", [apply("abs", [apply("subtract", [scaled, nearest])]), 0.5])
+    towards = _Language.choose(apply("less", [error, 0]), apply("floor", [scaled]), apply("ceil", [scaled]))
+    whole = _Language.choose(apply("logical_and", [is_tie, apply("not_equal", [error, 0])]), towards, nearest)
+    has_more = apply("less", [apply("abs", [scaled]), 2.0 ** (53 if wide.dtype == DType.float64 else 24)])
+    return _like(x, _Language.choose(has_more, apply(back, [whole, scale]), wide))
+
+
+def _round_integer(x: _Value, digits: int) -> _Value:
+    if digits >= 0:
+        return x
+    quotient, rest = _divmod(x, scale := 10**-digits)
+    # A tie goes up from an odd quotient.
+    goes_up = apply("greater", [apply("add", [rest, apply("bitwise_and", [quotient, 1])]), scale // 2])
+    return apply("multiply", [apply("add", [quotient, goes_up]), scale])
+
+
+def _round(number: Any, ndigits: Any = None) -> Any:
+    if isinstance(ndigits, Traced):
+        raise TypeError("round: the digits must be known when the kernel is compiled; annotate them with isobit.Static")
+    if isinstance(number, Number):
+        return round(number, ndigits)  # type: ignore[arg-type]
+    x = _Value(number)
+    if _core.isdtype(x.dtype, "complex floating"):
+        raise TypeError("round: takes a real number; use isobit.round for a complex one")
+    if _core.isdtype(x.dtype, "real floating"):
+        return astype(apply("round", [x]), DType.int64) if ndigits is None else _round_float(x, operator.index(ndigits))
+    return _round_integer(astype(x, DType.int64) if x.dtype == DType.bool else x, operator.index(ndigits or 0))
+
+
+def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
+    if isinstance(a, Number) and isinstance(b, Number):
+        return divmod(a, b)  # type: ignore[arg-type]
+    return apply("floor_divide", [a, b]), apply("remainder", [a, b])
+
+
+def _complex(real: Any = 0, imag: Any = 0) -> Any:
+    if isinstance(real, Number) and isinstance(imag, Number):
+        return complex(real, imag)
+    raise TypeError("complex: in a kernel, it takes constants; write a + b * 1j")
+
+
+def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> _Value:
+    gap, size = apply("abs", [apply("subtract", [a, b])]), apply("maximum", [apply("abs", [a]), apply("abs", [b])])
+    is_near = apply("less_equal", [gap, apply("maximum", [apply("multiply", [size, rel_tol]), abs_tol])])
+    return apply("logical_or", [apply("equal", [a, b]), apply("logical_and", [is_near, apply("isfinite", [size])])])
+
+
+def _numpy_round(x: Any, decimals: int = 0) -> _Value:
+    if decimals != 0:
+        raise TypeError("numpy.round: in a kernel, it takes no decimals; use Python's round(x, digits)")
+    return apply("round", [x])
+
+
+def _synonyms() -> dict[Any, Any]:
+    names = {name: name for name in (*_Language.op_names(), *_MAKERS, "clip")} | _NUMPY_NAMES
+    # NumPy's `round` takes digits as well.
+    del names["round"]
+    return {getattr(np, theirs): getattr(_core, ours) for theirs, ours in names.items() if hasattr(np, theirs)}
+
+
+def _casts() -> dict[Any, Callable[..., Any]]:
+    casts = {dtype: functools.partial(lambda to, x: INTRINSICS[_core.astype](x, to), dtype) for dtype in DType}
+    return casts | {np.dtype(dtype.name).type: cast for dtype, cast in casts.items() if dtype != DType.bfloat16}
+
+
+#: NumPy's functions, each with isobit's of the same meaning.
+SYNONYMS = _synonyms()
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = _casts() | {
+    round: _round,
+    divmod: _divmod,
+    complex: _complex,
+    np.round: _numpy_round,
+    math.isclose: _isclose,
+    math.radians: lambda x: apply("multiply", [x, math.pi / 180]),
+    math.degrees: lambda x: apply("multiply", [x, 180 / math.pi]),
+}
+
+#: The methods of numbers and tiles.
+METHODS: dict[str, Callable[..., Any]] = {
+    "astype": astype,
+    "item": lambda x: x,
+    "conj": lambda x: apply("conj", [x]),
+    "conjugate": lambda x: apply("conj", [x]),
+    "clip": _Language.clip,
+    "sum": tile.sum,
+    "max": tile.max,
+    "min": tile.min,
+}
