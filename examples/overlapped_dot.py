@@ -9,7 +9,7 @@ Name the devices on the command line; by default, all but the interpreter.
 
 import argparse
 import time
-from typing import Any
+from collections.abc import Callable
 
 import isobit as ib
 from isobit import tile
@@ -17,6 +17,8 @@ from isobit import tile
 SIDE, STEP, PIECE = 64, 32, 16
 # The library's matrix products chain this many values of k, and then sum the chains.
 DEPTH = 256
+
+Blocks = tuple[ib.Array, ib.Array]
 
 
 def left_layout(depth: int) -> tile.Layout:
@@ -28,13 +30,13 @@ def right_layout(depth: int) -> tile.Layout:
     return tile.blocked((depth, SIDE), (1, 4), (2, 16), (4, 1))
 
 
-def load_blocks(a: Any, b: Any, i: int, j: int, k: int, depth: int) -> tuple[Any, Any]:
+def load_blocks(a: ib.Array, b: ib.Array, i: int, j: int, k: int, depth: int) -> Blocks:
     left = tile.load(a, (i, k), (SIDE, depth), clip=True, layout=left_layout(depth))
     return left, tile.load(b, (k, j), (depth, SIDE), clip=True, layout=right_layout(depth))
 
 
 @ib.kernel
-def plain(a: Any, b: Any, out: Any) -> None:
+def plain(a: ib.Array, b: ib.Array, out: ib.Array) -> None:
     for i, j in tile.programs(range(0, out.shape[0], SIDE), range(0, out.shape[1], SIDE)):
         sums = tile.zeros((SIDE, SIDE))
         for k in range(0, len(b), STEP):
@@ -44,12 +46,12 @@ def plain(a: Any, b: Any, out: Any) -> None:
 
 
 @ib.kernel
-def overlapped(a: Any, b: Any, out: Any) -> None:
+def overlapped(a: ib.Array, b: ib.Array, out: ib.Array) -> None:
     for i, j in tile.programs(range(0, out.shape[0], SIDE), range(0, out.shape[1], SIDE)):
         sums = tile.zeros((SIDE, SIDE))
         left, right = load_blocks(a, b, i, j, 0, STEP)
         for k in range(0, len(b), STEP):
-            coming: tuple[Any, ...] = ()
+            coming: tuple[Blocks, ...] = ()
             for start in ib.unrolled(range(0, STEP, PIECE)):
                 coming += (load_blocks(a, b, i, j, k + STEP + start, PIECE),)
                 left_piece = tile.extract_slice(left, (0, start), (SIDE, PIECE))
@@ -60,7 +62,7 @@ def overlapped(a: Any, b: Any, out: Any) -> None:
         tile.store(out, (i, j), sums + 0, clip=True)
 
 
-def measure(kernel: Any, a: ib.Array, b: ib.Array) -> tuple[str, float]:
+def measure(kernel: Callable[[ib.Array, ib.Array, ib.Array], None], a: ib.Array, b: ib.Array) -> tuple[str, float]:
     """The result's digest, and the least seconds of a call."""
     out = ib.empty((a.shape[0], b.shape[1]), device=a.device)
     times = []

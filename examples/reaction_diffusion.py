@@ -5,7 +5,6 @@ Name the devices on the command line; by default, all but the interpreter.
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,8 +15,8 @@ FEED, KILL = 0.037, 0.06
 
 
 @ib.kernel
-def sow(key: Any) -> Any:
-    cells: Any = ib.empty((2, SIZE, SIZE))
+def sow(key: ib.Array) -> ib.Array:
+    cells = ib.empty((2, SIZE, SIZE))
     for i, j in ib.grid(SIZE, SIZE):
         is_seed = ib.random.uniform(key, offset=i // 8 * SIZE + j // 8) < 0.04
         cells[0, i, j] = 0.5 if is_seed else 1.0
@@ -25,12 +24,13 @@ def sow(key: Any) -> Any:
     return cells
 
 
-def laplacian(x: Any, i: int, j: int) -> Any:
-    return x[(i - 1) % SIZE, j] + x[(i + 1) % SIZE, j] + x[i, (j - 1) % SIZE] + x[i, (j + 1) % SIZE] - 4 * x[i, j]
+def laplacian(x: ib.Array, i: int, j: int) -> float:
+    around: float = x[(i - 1) % SIZE, j] + x[(i + 1) % SIZE, j] + x[i, (j - 1) % SIZE] + x[i, (j + 1) % SIZE]
+    return around - 4 * float(x[i, j])
 
 
 @ib.kernel
-def react(old: Any, new: Any) -> None:
+def react(old: ib.Array, new: ib.Array) -> None:
     u, v = old[0], old[1]
     for i, j in ib.grid(SIZE, SIZE):
         eaten = u[i, j] * v[i, j] ** 2

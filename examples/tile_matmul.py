@@ -1,13 +1,17 @@
 """A bfloat16 matmul on tensor cores, in tiles, with the bits of `isobit.matmul` on every device."""
 
-from typing import Any
-
 import isobit as ib
 from isobit import tile
 
 
 @ib.kernel
-def linear(x: Any, w: Any, ordering: Any = "hopper", sizes: Any = (128, 256, 64), warps: ib.Static = 8) -> Any:
+def linear(
+    x: ib.Array,
+    w: ib.Array,
+    ordering: str = "hopper",
+    sizes: tuple[int, int, int] = (128, 256, 64),
+    warps: ib.Static = 8,
+) -> ib.Array:
     """x @ w.T. Programs go down bands of rows, so that those which run together share tiles in the cache."""
     height, width, step = sizes
     band = 8 * height

@@ -74,46 +74,6 @@ def test_indices_that_sizes_and_conditions_bound_need_no_check():
     assert "global u64" in guarded.source("ir", x, bytes_, ib.zeros(255), x)
 
 
-def prints(x):
-    for i in range(len(x)):
-        print(x[i])  # here
-
-
-def tries(x):
-    try:  # here
-        x[0] = 1
-    finally:
-        pass
-
-
-def calls_numpy(x):
-    x[0] = np.sin(x[0])  # here
-
-
-def builds_a_dict(x):
-    x[0] = {"a": 1}["a"]  # here
-
-
-def slices(x):
-    x[int(x[0]) :] = 0  # here
-
-
-def breaks_out(x):
-    for p in ib.tile.programs(2):
-        if x[p] > 0:
-            break  # here
-
-
-def returns_early(x):
-    for i in range(len(x)):
-        return x[i]  # here
-    return 0.0
-
-
-def recurses(x):
-    return recurses(x)  # here
-
-
 def widens(x):
     for i in range(len(x)):
         count = 0
@@ -166,14 +126,6 @@ def indexes_twice(x):
     x[0, 0] = 1  # here
 
 
-def asks_identity(x):
-    x[0] = (x[0] > 0) is True  # here
-
-
-def compares_shapes(x):
-    x[0] = (x.shape,) == (x.shape,)  # here
-
-
 def draws_from_nothing(x):
     x[0] = ib.random.integers(ib.astype(1, ib.uint64), 5, 5, offset=0)  # here
 
@@ -182,24 +134,9 @@ def draws_from_a_point(x):
     x[0] = ib.random.uniform(ib.astype(1, ib.uint64), low=1, high=1, offset=0)  # here
 
 
-OUTSIDE = ib.zeros(3, device="interp")
-
-
-def captures(x):
-    x[0] = OUTSIDE[0]  # here
-
-
 @pytest.mark.parametrize(
     ("function", "kind", "message"),
     [
-        (prints, SyntaxError, "a call of print"),
-        (tries, SyntaxError, "Try"),
-        (calls_numpy, SyntaxError, "a call of np.sin"),
-        (builds_a_dict, SyntaxError, "cannot contain"),
-        (slices, SyntaxError, "a slice"),
-        (breaks_out, SyntaxError, "`break` in a grid of programs"),
-        (returns_early, SyntaxError, "`return` inside a loop"),
-        (recurses, SyntaxError, "recursion"),
         (widens, TypeError, "count holds int64 and cannot become float32"),
         (changes_in_a_line, TypeError, "v holds int64 and cannot become float32"),
         (changes_in_a_branch, TypeError, "v holds int64 and cannot become float32"),
@@ -208,11 +145,8 @@ def captures(x):
         (half_sets, NameError, "only one branch"),
         (indexes_by_float, TypeError, "integers, not float32"),
         (indexes_twice, IndexError, "x has 1 axes"),
-        (asks_identity, SyntaxError, "the operator Is"),
-        (compares_shapes, SyntaxError, "a comparison of tuples"),
         (draws_from_nothing, ValueError, "no integer lies in"),
         (draws_from_a_point, ValueError, "no range"),
-        (captures, TypeError, "pass it as an argument"),
     ],
 )
 def test_an_error_shows_the_users_line(function, kind, message):

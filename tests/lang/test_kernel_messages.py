@@ -102,7 +102,8 @@ def test_a_loop_with_an_assertion_is_one_parallel_launch(device):
     x, out = ib.asarray(np.arange(300, dtype=np.float32), device=device), ib.empty(300, device=device)
     with ib.profile() as profile:
         roots(x, out)
-    assert [each.strategy for each in profile.launches if each.name == "roots"] == ["parallel"]
+    assert [each.count for each in profile.kernels if each.name == "roots"] == [1]
+    assert "  parallel" in roots.explain(x, out)
     with pytest.raises(AssertionError, match=r"^x\[0\] is -0\.1\n  at .*messages.py, line \d+: assert x\[i\] >= 0"):
         roots(x - 0.1, out)
     with pytest.raises(AssertionError, match=r"assert x\.shape == out\.shape"):
@@ -189,6 +190,21 @@ def test_the_text_of_each_kind_of_value(device, capsys):
         "1.000e-01    0.1|0xffffffffffffffff v=0.1    0.10 1% 0.1 0.3",
         "Point(x=0.1, tags=(1, 'a')) up v is 0.1",
     ]
+
+
+def test_vectors_print_as_arrays_do(capsys):
+    @ib.kernel
+    def shows(x):
+        for row in x:
+            print(row, f"{row / 3:.2f}")
+
+    shows(x := ib.asarray([[1.5, 2.0], [3.0, -4.0]]))
+    assert capsys.readouterr().out == f"{x[0]} [0.50 0.67]\n{x[1]} [1.00 -1.33]\n"
+
+
+def test_a_bad_format_is_refused_before_anything_runs():
+    with pytest.raises(ValueError, match=r"(?s)format code 'd'.*print\(f"):
+        ib.kernel(lambda x: x[0] > 0 and print(f"{x[0]:d}"))(ib.zeros(1))
 
 
 def checked_root(value):

@@ -282,6 +282,24 @@ def numpy_spellings(x, i):
     return np.sqrt(np.abs(x[i])) + np.maximum(x[i], 0.5) + narrow.item() * 0 + x[i].astype(np.int32) + np.rint(x[i])
 
 
+def nearest(x, i):
+    for j in range(len(x) - 1):
+        if x[j] > x[i]:
+            return Pair(x[j : j + 2] * 2, j)
+    return Pair(np.zeros(2, dtype=x.dtype), -1)
+
+
+def objects_of_vectors(x, i):
+    body = Body(np.array([x[i], 1.0]), speed=nearest(x, i).a)
+    state = (x[:2].copy(), 0)
+    for j in range(i):
+        body.place += body.speed
+        state = (state[0] * 0.5 + body.place, state[1] + j)
+    return (
+        sum(body.place) + sum(v * v for v in state[0]) + np.sum(sum(x[j : j + 2] for j in range(i))) + (x[0] in x[:3])
+    )
+
+
 @ib.kernel
 def each(function, x, out):
     for i in range(len(out)):
@@ -311,6 +329,7 @@ def each(function, x, out):
         membership,
         arithmetic,
         numpy_spellings,
+        objects_of_vectors,
     ],
 )
 def test_a_function_gives_what_python_gives(device, function):

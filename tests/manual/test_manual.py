@@ -21,6 +21,7 @@ from support.sources import compiled, examples_in
         "docs/compile.md",
         "docs/random.md",
         "docs/kernels.md",
+        "docs/kernel-python.md",
         "docs/tiles.md",
         "docs/profiling.md",
         "docs/sharing.md",

@@ -99,7 +99,9 @@ class Assignments(Objects):
     def target(self, node: ast.Subscript) -> View:
         view = self.element(node)
         if not isinstance(view, View):
-            raise unsupported("a store to anything but an array", "use isobit.asarray, where or concat")
+            raise unsupported(
+                "a store to anything but an array", "use a local array, which isobit.asarray or zeros makes"
+            )
         return view
 
     def assign(self, target: ast.expr, value: Any) -> None:

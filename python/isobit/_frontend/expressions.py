@@ -54,7 +54,7 @@ WAYS_OUT: dict[type[ast.AST], str] = {
     ast.Try: "test for the bad case with `if`, or catch the error around the call",
     ast.Global: "pass a 0-d array and store into it, or return the value",
     ast.Delete: "leave it out",
-    **dict.fromkeys((ast.Dict, ast.DictComp, ast.SetComp), "use a tuple, a NamedTuple or a dataclass"),
+    **dict.fromkeys((ast.Dict, ast.Set, ast.DictComp, ast.SetComp), "use a tuple, a NamedTuple or a dataclass"),
     **dict.fromkeys((ast.Yield, ast.YieldFrom), "return a tuple, or store into an array"),
     **dict.fromkeys((ast.Import, ast.ImportFrom, ast.ClassDef, ast.With), "move it out of the kernel"),
 }
@@ -95,7 +95,7 @@ def operate(op: ast.AST, *operands: Any) -> Any:
     if isinstance(op, ast.MatMult):
         return (matmul if any(map(is_array, operands)) else tile.dot)(*operands)
     if type(op) not in OPERATORS:
-        raise unsupported(f"the operator {type(op).__name__} here", "use == or <")
+        raise unsupported(f"the operator {type(op).__name__} here", "compare their items with == or <")
     name, in_python = OPERATORS[type(op)]
     # Python's own float power comes from the C library, whose bits differ between machines.
     is_inexact_power = name == "pow" and not all(isinstance(x, int) for x in operands)
@@ -122,7 +122,7 @@ def escape(value: Any) -> Any:
 
 
 def select(condition: _Value, a: Any, b: Any) -> Any:
-    if a is b:
+    if a is b or (isinstance(a, str) and isinstance(b, str) and a == b):
         return a
     if isinstance(a, str | Deferred) and isinstance(b, str | Deferred):
         return Deferred(lambda holds, then, otherwise: then if holds else otherwise, (condition, a, b))
@@ -130,6 +130,8 @@ def select(condition: _Value, a: Any, b: Any) -> Any:
         return rebuilt([a, b], [select(condition, *pair) for pair in zip(ours, theirs, strict=True)])
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         return tuple(select(condition, *pair) for pair in zip(a, b, strict=True))
+    if isinstance(a, tuple) and isinstance(b, tuple) and type(a) is not type(b):
+        return select(condition, tuple(a), tuple(b))
     if is_array(a) and is_array(b) and not (isinstance(a, _Buffer) and isinstance(b, _Buffer)):
         return select_arrays(condition, a, b)
     if not all(isinstance(x, _Value | Number) or (isinstance(x, _Buffer) and x.ndim == 0) for x in (a, b)):
@@ -304,7 +306,7 @@ class Expressions(abc.ABC):
         if known is None and not is_users:
             raise unsupported(
                 f"a call of {ast.unparse(node.func)}",
-                "it can call isobit's functions of numbers, small arrays and tiles, math's, and your own",
+                "call it outside the kernel and pass the result, or write it as a function of your own",
             )
         arguments = self.items(node.args)
         if function in (tuple, list, zip, enumerate, reversed) or (function in (min, max) and len(arguments) == 1):

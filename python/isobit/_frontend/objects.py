@@ -103,6 +103,8 @@ class Objects(Expressions):
         name = self.source.mangled(node.attr)
         if isinstance(owner, _Value) and name in METHODS:
             return Bound(METHODS[name], owner)
+        if type(owner) is tuple and not hasattr(tuple, name) and hasattr(list, name):
+            raise unsupported("a list that changes", "use a local array and a count, or add tuples")
         if isinstance(owner, Record):
             found = owner.field(name)
             return self.member(owner, name) if found is ABSENT else found
@@ -160,6 +162,8 @@ class Objects(Expressions):
 
     def call(self, function: Any, node: ast.Call) -> Any:
         function = SYNONYMS.get(function, function) if isinstance(function, Hashable) else function
+        if function is super:
+            raise unsupported("`super()`", "name the class, as in Base.method(self)")
         folded = node.args[0] if node.args else None
         if isinstance(folded, ast.GeneratorExp | ast.ListComp) and any(function is each for each in (sum, any, all)):
             return self.fold(function, folded, _start(function, *self.items(node.args[1:]), **self.keywords(node)))

@@ -110,9 +110,7 @@ def blank_like(value: Any) -> Callable[[Recording], Any]:
     parts = parts_of(value)
     if parts is None:
         if is_run_time(value):
-            raise TypeError(
-                "only numbers, small arrays, and tuples and objects of them, can leave a run-time loop; keep an index instead"
-            )
+            raise TypeError("a whole array cannot be the result of a run-time loop; keep an index instead")
         return lambda _: value
     blanks = [blank_like(part) for part in parts]
     if not isinstance(value, Record):

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core, tile
+from .. import _core, linalg, tile
 from .._core import DType, _Language, _Value
+from .._host import asarray
 from .intrinsics import INTRINSICS, Number, Traced, apply, astype
 
 _NUMPY_NAMES = {
@@ -17,13 +18,12 @@ _NUMPY_NAMES = {
     **{"absolute": "abs", "fabs": "abs", "conjugate": "conj", "power": "pow", "rint": "round", "mod": "remainder"},
     **{"invert": "bitwise_invert", "left_shift": "bitwise_left_shift", "right_shift": "bitwise_right_shift"},
 }
-_MAKERS = ("zeros", "ones", "empty", "full", "zeros_like", "ones_like", "empty_like", "full_like")
+_OF_ARRAYS = (
+    *("zeros", "ones", "empty", "full", "zeros_like", "ones_like", "empty_like", "full_like", "eye", "arange", "stack"),
+    *("clip", "sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean", "matmul", "reshape"),
+)
 # The greatest power of ten that each float holds exactly.
 _MOST_DIGITS = {DType.float32: 10, DType.float64: 22}
-
-
-def _like(x: _Value, result: _Value) -> _Value:
-    return result if x.is_weak or result.dtype == x.dtype else astype(result, x.dtype)
 
 
 def _round_float(x: _Value, digits: int) -> _Value:
@@ -40,7 +40,8 @@ def _round_float(x: _Value, digits: int) -> _Value:
     towards = _Language.choose(apply("less", [error, 0]), apply("floor", [scaled]), apply("ceil", [scaled]))
     whole = _Language.choose(apply("logical_and", [is_tie, apply("not_equal", [error, 0])]), towards, nearest)
     has_more = apply("less", [apply("abs", [scaled]), 2.0 ** (53 if wide.dtype == DType.float64 else 24)])
-    return _like(x, _Language.choose(has_more, apply(back, [whole, scale]), wide))
+    rounded = _Language.choose(has_more, apply(back, [whole, scale]), wide)
+    return rounded if rounded.dtype == x.dtype else astype(rounded, x.dtype)
 
 
 def _round_integer(x: _Value, digits: int) -> _Value:
@@ -83,17 +84,20 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> _Val
     return apply("logical_or", [apply("equal", [a, b]), apply("logical_and", [is_near, apply("isfinite", [size])])])
 
 
-def _numpy_round(x: Any, decimals: int = 0) -> _Value:
+def _numpy_round(x: Any, decimals: int = 0) -> Any:
     if decimals != 0:
         raise TypeError("numpy.round: in a kernel, it takes no decimals; use Python's round(x, digits)")
-    return apply("round", [x])
+    return INTRINSICS[_core.round](x)
 
 
 def _synonyms() -> dict[Any, Any]:
-    names = {name: name for name in (*_Language.op_names(), *_MAKERS, "clip")} | _NUMPY_NAMES
+    names = {name: name for name in (*_Language.op_names(), *_OF_ARRAYS)} | _NUMPY_NAMES
     # NumPy's `round` takes digits as well.
     del names["round"]
-    return {getattr(np, theirs): getattr(_core, ours) for theirs, ours in names.items() if hasattr(np, theirs)}
+    table = {getattr(np, theirs): getattr(_core, ours) for theirs, ours in names.items() if hasattr(np, theirs)}
+    table |= {getattr(np, name): getattr(linalg, name) for name in ("cross", "outer", "trace")}
+    table |= {getattr(np.linalg, name): getattr(linalg, name) for name in ("det", "inv", "solve", "svd")}
+    return table | {np.asarray: asarray, np.concatenate: _core.concat, np.dot: _core.matmul}
 
 
 def _casts() -> dict[Any, Callable[..., Any]]:
@@ -108,6 +112,8 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = _casts() | {
     round: _round,
     divmod: _divmod,
     complex: _complex,
+    np.array: lambda x, dtype=None: INTRINSICS[asarray](x, dtype=dtype, copy=True),
+    np.linalg.norm: lambda x, *, axis=None: INTRINSICS[_core.vector_norm](x, axis=axis),
     np.round: _numpy_round,
     math.isclose: _isclose,
     math.radians: lambda x: apply("multiply", [x, math.pi / 180]),

@@ -115,7 +115,10 @@ class View:
         if key.start is key.stop is key.step is None:
             return axis
         size, step = self._dim(axis), 1 if key.step is None else literal(key.step)
-        first, (number, end) = 0 if key.start is None else key.start, _Small.split_addend(key.stop or 0)
+        first, (number, end) = (
+            0 if key.start is None else key.start,
+            _Small.split_addend(0 if key.stop is None else key.stop),
+        )
         own_number, start = _Small.split_addend(first)
         has_length = key.stop is not None and step is not None and step > 0 and number == own_number
         if has_length and number >= 0:

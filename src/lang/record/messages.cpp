@@ -1,9 +1,10 @@
+#include "lang/messages.h"
+
 #include <array>
 
 #include "base/dtypes.h"
 #include "bridge/lang.h"
 #include "isobit/lang_messages.h"
-#include "lang/messages.h"
 #include "lang/record/recorder.h"
 
 namespace isobit::lang {
