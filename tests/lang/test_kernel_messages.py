@@ -52,6 +52,13 @@ def logged(cells, x, bad):
         assert i < bad, i
 
 
+def counted(cells, x, bad):
+    for i in range(len(cells)):
+        slot = x[cells[i] % 5]
+        x[cells[i] % 5] += 1
+        assert i < bad or slot < 3, f"{i} {slot}"
+
+
 def checked(cells, x, bad):
     for i in range(len(cells)):
         v = x[cells[i]]
@@ -79,7 +86,7 @@ def expanded(cells, x, bad):
             print(f"step {t}: {total:,}")
 
 
-@pytest.mark.parametrize("function", [independent, only_asserts, logged, checked, serial, expanded])
+@pytest.mark.parametrize("function", [independent, only_asserts, logged, counted, checked, serial, expanded])
 def test_messages_come_in_the_order_of_the_iterations(device, function):
     size = 150 if device.name.startswith("interp") else 40000
     cells, kernel = np.random.default_rng(0).permutation(size), ib.kernel(function)

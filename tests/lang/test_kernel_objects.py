@@ -54,6 +54,10 @@ class Simulation:
         return len(self.x)
 
     @ib.kernel
+    def reach(self):
+        return self.dt * self.v[0]
+
+    @ib.kernel
     def drift(self, i):
         self.x[i] += self.dt * self.v[i]
 
@@ -118,11 +122,11 @@ def test_a_method_sees_each_change_to_its_object(device, recordings, monkeypatch
 
 def test_a_compiled_function_follows_a_methods_object():
     sim = Simulation()
-    step = ib.compile(lambda: sim.step())
-    for dt in (1.0, 1.0, 1.0, 3.0, 3.0):
+    reach = ib.compile(lambda: sim.reach())
+    for dt in (1.0, 1.0, 3.0, 3.0):
         sim.dt = dt
-        step()
-    assert sim.x.tolist() == [9, 9, 9]
+        sim.v += 1
+        assert reach().item() == dt * sim.v[0].item()
 
 
 def test_a_number_is_a_constant_only_where_it_must_be(recordings):

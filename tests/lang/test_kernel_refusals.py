@@ -20,7 +20,7 @@ class Box:
     value: float
 
 
-# For each row, some bodies of a kernel of `x` and `box`. The last line of each is at fault, unless another is marked.
+# For each row, some bodies of a kernel of `x`, `y` and `box`. The last line of each is at fault, unless another is marked.
 BODIES = {
     "`try`": ["try:  # here\n    pass\nfinally:\n    pass"],
     "`with`, `import` or `class`": ["with box: pass", "import math", "class Local: pass"],
@@ -33,14 +33,14 @@ BODIES = {
     "a list that changes, as by `append`": ["found = []\nfound.append(x[0])", "found = [1, 2]\nfound[0] = x[0]"],
     "a list whose length is known only at run time": ["v = [k for k in range(3) if x[k] > 0]"],
     "`**` in a call": ["x[0] = max(1, 2, **box)"],
-    "recursion": ["run(x, box)"],
+    "recursion": ["run(x, y, box)"],
     "`super()`": ["super().run()"],
     "a call of any other library function": ["x[0] = np.median(x[0])", "v = sorted((x[0], x[1]))"],
     "an array from outside": ["x[0] = OUTSIDE[0]"],
     "an assignment to an attribute of an argument": ["box.value = x[0]", "box.value += 1"],
     "a change to an object that was chosen at run time": ["a = Box(1.0)\nb = a if x[0] > 0 else Box(2.0)\na.value = 3"],
     "a choice at run time between whole arrays, functions or `None`": [
-        "y = x if x[0] > 0 else ib.zeros_like(x)",
+        "v = x if x[0] > 0 else y",
         "f = min if x[0] > 0 else max",
         "v = None if x[0] > 0 else 1",
     ],
@@ -69,10 +69,10 @@ def test_each_row_has_a_case():
 
 @pytest.mark.parametrize(("row", "body"), [(row, body) for row, bodies in BODIES.items() for body in bodies])
 def test_the_error_shows_the_line_and_the_manuals_way_out(row, body):
-    source = "def run(x, box):\n" + textwrap.indent(body, "    ") + "\n"
+    source = "def run(x, y, box):\n" + textwrap.indent(body, "    ") + "\n"
     run = compiled(source, "<refused>", __name__="refused", ib=ib, np=np, Box=Box, OUTSIDE=ib.zeros(1))["run"]
     with pytest.raises((SyntaxError, TypeError, NameError)) as caught:
-        ib.kernel(run)(ib.zeros(8), Box(1.0))
+        ib.kernel(run)(ib.zeros(8), ib.ones(8), Box(1.0))
     lines = source.splitlines()
     number = next((number for number, line in enumerate(lines, 1) if "# here" in line), len(lines))
     message, _, place = str(caught.value).partition("\n  at ")

@@ -16,6 +16,10 @@ class HasReturned(ast.expr):
     result: str
 
 
+class WillBreak(ast.stmt):
+    """Comes before the assignments that lead up to a `break`, so that a loop which allows none can say so first."""
+
+
 def walk_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """Like `ast.walk`, but it does not enter nested functions."""
     due = list(nodes)
@@ -80,12 +84,13 @@ def with_plain_exits(statements: Sequence[ast.stmt], result: str = "", broke: st
     for node in statements:
         if isinstance(node, ast.Return) and result:
             rewritten += [
+                at(node, WillBreak()),
                 assignment(node, result, node.value or ast.Constant(None)),
                 assignment(node, flag_of(result), ast.Constant(True)),
                 at(node, ast.Break()),
             ]
         elif isinstance(node, ast.Break) and broke:
-            rewritten += [assignment(node, broke, ast.Constant(True)), node]
+            rewritten += [at(node, WillBreak()), assignment(node, broke, ast.Constant(True)), node]
         elif isinstance(node, ast.If):
             arms = (with_plain_exits(arm, result, broke) for arm in (node.body, node.orelse))
             rewritten.append(at(node, ast.If(node.test, *arms)))

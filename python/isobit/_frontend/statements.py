@@ -152,12 +152,16 @@ class Function(Assignments):
         if isinstance(loop := self.loops[-1], str):
             self.names[loop] = isinstance(node, ast.Break)
             return Flow.SKIPS
-        if not isinstance(node, loop):
-            raise unsupported("`break` or `return` in a grid of programs", "use `continue`, which ends the program")
+        if isinstance(node, ast.Break):
+            self._WillBreak(node)
         (_Language.break_loop if isinstance(node, ast.Break) else _Language.continue_loop)()
         return Flow.JUMPS
 
     _Continue = _Break
+
+    def _WillBreak(self, node: ast.stmt) -> None:
+        if self.loops[-1] == (ast.Continue,):
+            raise unsupported("`break` or `return` in a grid of programs", "use `continue`, which ends the program")
 
     # Comprehensions
 

@@ -22,7 +22,7 @@ Arrays::Arrays(Frame& frame) : frame_(frame), role_(frame.variant.role) {
   const auto steers = [&](int array) { return frame.liveness.is_read[array]; };
   if (role_.speculates() && std::ranges::any_of(role_.watched, steers)) fuel_.emplace(zero);
   for (Id id = frame.phase.first; id < frame.phase.last && !fuel_ && !role_.is_serial; ++id) {
-    if (frame.program[id].kind == Kind::stop && frame.is_live(id)) fuel_.emplace(zero);
+    if (frame.program[id].kind == Kind::stop && frame.variant.notes[id].is_unproven) fuel_.emplace(zero);
   }
   for (const int array : role_.journaled) saved_.try_emplace(array, zero);
   for (const int array : role_.logged) logs_.try_emplace(array, frame, array);
