@@ -41,6 +41,23 @@ Array loop_product(In x) {
   return growth(x.tame({5001}))[0];
 }
 
+/// The message of the first iteration that fails.
+Array loop_assertion(In x) {
+  const Kernel bounded("bounded", [](Buffer values) {
+    lang::parallel_for(values.dim(0), [&](Value i) {
+      lang::assert_that((i < 700) | (values(i) < values(i / 2)), "{} at {}", values(i), i);
+    });
+  });
+  const Array values = x.tame({2001});
+  std::string text = "failure: ";
+  try {
+    bounded(values);
+  } catch (const AssertionError& error) {
+    text += error.what();
+  }
+  return from_bytes(std::as_bytes(std::span(text)), {std::ssize(text)}, uint8, values.device());
+}
+
 Array loop_scatter(In x) {
   const Kernel histogram("histogram", [](Buffer weights, Buffer bins) {
     const Buffer totals = lang::full({50}, 0, weights.dtype());
@@ -171,6 +188,7 @@ CaseGroup kernel_cases() {
           {{"loop_walks", floats, walks},
            {"loop_total", {int64, float32, float64}, loop_total},
            {"loop_product", {float32}, loop_product},
+           {"loop_assertion", {float32}, loop_assertion},
            {"loop_scatter", {float32}, loop_scatter},
            {"loop_in_order", {float32}, loop_in_order},
            {"loop_of_sweeps", {float32}, loop_of_sweeps},

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fuzz_programs import random_kernels
+from fuzz_programs import random_kernels, random_syntax
 from fuzz_programs.check import lazy_outputs
 from fuzz_programs.generate import generate
 from support import functions
@@ -124,6 +124,13 @@ def test_random_kernels_compile(nvrtc, with_tiles):
     for seed in range(20):
         source, kernel, x, out = random_kernels.make(seed, ib.Device("cpu"), with_tiles)
         assert compile_errors(nvrtc, kernel.source("cuda", ib.asarray(x), ib.asarray(out), 4)) is None, source
+
+
+@pytest.mark.slow
+def test_kernels_with_messages_compile(nvrtc):
+    for seed in range(6):
+        source, run, data, _ = random_syntax.make(seed, "cpu")
+        assert compile_errors(nvrtc, ib.kernel(run).source("cuda", data)) is None, source
 
 
 @pytest.mark.slow

@@ -120,10 +120,16 @@ def outcome(run, data):
     return result, text.getvalue()
 
 
-def check(seed, device):
+def make(seed, device):
+    """A kernel's source, its function, and its argument on the device and in NumPy."""
     source, rng = SyntaxWriter(seed).source(2), np.random.default_rng(seed)
     size = int(rng.choice([1, 7, 40]))
     x, out = rng.integers(-5, 40, size), rng.integers(0, 9, (size, 4))
     names = compiled(source, f"<syntax {seed}>", __name__=__name__)
     own = names["Data"](ib.asarray(x, device=device), ib.asarray(out, device=device), 4)
-    assert outcome(ib.kernel(names["run"]), own) == outcome(names["run"], names["Data"](x, out, 4)), source
+    return source, names["run"], own, names["Data"](x, out, 4)
+
+
+def check(seed, device):
+    source, run, own, model = make(seed, device)
+    assert outcome(ib.kernel(run), own) == outcome(run, model), source

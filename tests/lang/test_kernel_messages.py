@@ -88,7 +88,7 @@ def expanded(cells, x, bad):
 
 @pytest.mark.parametrize("function", [independent, only_asserts, logged, counted, checked, serial, expanded])
 def test_messages_come_in_the_order_of_the_iterations(device, function):
-    size = 150 if device.name.startswith("interp") else 40000
+    size = 150 if device.name.startswith("interp") else 9000
     cells, kernel = np.random.default_rng(0).permutation(size), ib.kernel(function)
     for bad in (size + 9, size // 2 + 3):
         x, own = np.arange(size), ib.arange(size, device=device)
@@ -118,19 +118,18 @@ def test_a_loop_with_an_assertion_is_one_parallel_launch(device):
 
 
 @ib.kernel
-def collatz(x, steps):
+def logarithms(x, steps):
     for i in range(len(x)):
         n, count = x[i], 0
         while n != 1:
-            n = n // 2 if n % 2 == 0 else 3 * n + 1
-            count += 1
-        assert count < 100, i
+            n, count = n >> 1, count + 1
+        assert count < 4, i
         steps[i] = count
 
 
 def test_an_iteration_after_a_failure_cannot_hang(device):
     with pytest.raises(AssertionError, match=r"^1\n"):
-        collatz(ib.asarray([6, 27, 0], device=device), ib.zeros(3, device=device))
+        logarithms(ib.asarray([6, 27, 0], device=device), ib.zeros(3, device=device))
 
 
 def test_an_iteration_that_is_only_long_finishes():

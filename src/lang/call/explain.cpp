@@ -2,7 +2,7 @@
 #include "base/threads.h"
 #include "emit/emit.h"
 #include "lang/analyze/rewrite.h"
-#include "lang/call/call.h"
+#include "lang/call/narration.h"
 #include "runtime/registry.h"
 
 // What a call of a user's kernel would do, in words or as source.
@@ -126,7 +126,9 @@ std::string source_of(KernelCall call, std::string_view target) {
   const Machine machine = target == "ir" ? call.machine() : Machine{model.family, false, true};
   survey(call.scope, machine, [&](const CallScope& scope, const Phase& phase, const PhaseSchedule& schedule) {
     if (schedule.order == LoopOrder::expanded || layout::element_count(schedule.counts) == 0) return;
-    for (const Role& role : schedule.roles(scope, phase)) {
+    std::vector<Role> roles = schedule.roles(scope, phase);
+    if (may_print(scope, phase)) roles.insert(roles.begin(), narrating_role(scope, phase));
+    for (const Role& role : roles) {
       const Variant variant = choose_dispatch(scope, phase, schedule.counts, model, role).variant;
       built.push_back(scope.recording.lower(phase, variant).kernel);
     }

@@ -29,6 +29,19 @@ bool may_reach(const CallFacts& call, Id first, Id last, Kind kind) {
 
 }  // namespace
 
+Role narrating_role(const CallScope& scope, const Phase& phase) {
+  Role role{.pass = Role::Pass::narrate};
+  const Liveness needs = find_live(scope.program, phase, scope.ranges->notes, role);
+  role.is_serial = scope.program[phase.first].kind != Kind::parallel ||
+                   std::ranges::any_of(scope.recording.conflicts(phase, scope),
+                                       [&](const Conflict& conflict) { return needs.is_read[conflict.array]; });
+  return role;
+}
+
+bool may_print(const CallFacts& call, const Phase& phase) {
+  return may_reach(call, phase.first, phase.last, Kind::print);
+}
+
 bool may_report(const CallFacts& call, Id first, Id last) {
   return !call.program.formats.empty() &&
          (may_reach(call, first, last, Kind::print) || may_reach(call, first, last, Kind::stop));
@@ -42,16 +55,7 @@ Narration::Narration(KernelCall& call, const CallScope& scope, const Phase& phas
       is_needed_(call.narrator->suspects.contains(run_)) {
   if (scope.program.formats.empty()) return;
   can_stop_ = may_reach(scope, phase.first, phase.last, Kind::stop);
-  is_needed_ = is_needed_ || may_reach(scope, phase.first, phase.last, Kind::print);
-}
-
-Role Narration::role() const {
-  Role role{.pass = Role::Pass::narrate};
-  const Liveness needs = find_live(scope_.program, phase_, scope_.ranges->notes, role);
-  role.is_serial = scope_.program[phase_.first].kind != Kind::parallel ||
-                   std::ranges::any_of(scope_.recording.conflicts(phase_, scope_),
-                                       [&](const Conflict& conflict) { return needs.is_read[conflict.array]; });
-  return role;
+  is_needed_ = is_needed_ || may_print(scope, phase);
 }
 
 int64_t Narration::fuel(const Role& role, int64_t usual) const {

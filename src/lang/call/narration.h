@@ -39,7 +39,6 @@ class Narration {
   Narration(KernelCall& call, const CallScope& scope, const Phase& phase);
 
   bool is_needed() const { return is_needed_; }
-  Role role() const;
   /// The fuel of a launch in this role, where that of a rehearsal that speculates is `usual`.
   int64_t fuel(const Role& role, int64_t usual) const;
 
@@ -69,6 +68,8 @@ class Narration {
   uint64_t status_ = 0;
 };
 
+Role narrating_role(const CallScope& scope, const Phase& phase);
+bool may_print(const CallFacts& call, const Phase& phase);
 /// Whether a call with these facts may reach a print or a stop in [first, last).
 bool may_report(const CallFacts& call, Id first, Id last);
 

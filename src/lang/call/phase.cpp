@@ -121,7 +121,7 @@ class PhaseRun {
 
  private:
   void narrate() {
-    const PhaseOp op = lowered_for(narration_.role());
+    const PhaseOp op = lowered_for(narrating_role(scope_, phase_));
     for (bool is_done = false; !is_done; is_done = narration_.finish()) {
       narration_.prepare(op.launch.groups);
       launch(op);
