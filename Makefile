@@ -75,7 +75,7 @@ lint: build
 	$(BIN)/python -m ruff check
 	$(BIN)/python -m ruff format --check
 	$(BIN)/python -m mypy -p isobit
-	$(BIN)/python -m mypy bench examples tools
+	$(BIN)/python -m mypy bench examples tools tests/lang/typed_kernels.py
 	$(BIN)/python tools/tidy.py --jobs $(JOBS) $(BUILD) $(filter %.cpp,$(CXX_FILES))
 
 format: build

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from oracles import reference
 from support.arrays import assert_same_bits
 
 import isobit as ib
+
+WEIGHTS = {1: 3, 2: 5}
 
 
 class Pair(NamedTuple):
@@ -71,6 +74,17 @@ class Generator:
     def __call__(self):
         self.__state = (self.__state * 75 + 74) % 65537
         return self.__state
+
+
+class Doubling(Generator):
+    def __init__(self, seed):
+        super().__init__(seed + 1)
+
+    def __call__(self):
+        return 2 * super().__call__()
+
+    def __len__(self):
+        return 3
 
 
 def first_above(x, least):
@@ -140,7 +154,8 @@ def frozen_dataclasses(x, i):
 
 
 def ordinary_classes(x, i):
-    draw, total = Generator(i), 0
+    draw = Doubling(i)
+    total = len(draw)
     while total < 100000:
         total += draw()
     return total
@@ -260,6 +275,18 @@ def any_and_all(x, i):
     )
 
 
+def extremes(x, i):
+    nearest = min(abs(x[j] - x[i]) for j in range(len(x)) if j != i)
+    return nearest + max(x[j] for j in range(i + 1)) + functools.reduce(operator.sub, (x[i], 1, x[0]))
+
+
+def constant_functions(x, i):
+    weights = sum(k * v for k, v in WEIGHTS.items()) + WEIGHTS.get(7, i)
+    for j, k in np.ndindex(i, 2):
+        weights += j * k
+    return weights + math.comb(5, 2) + np.iinfo(np.int8).max + math.fmod(x[i], -1.25)
+
+
 def comprehensions(x, i):
     products = [a * b + k for a, b in zip((x[i], x[0]), (2, 3), strict=True) for k in range(3) if k != 1]
     first, *rest = map(abs, products)
@@ -325,6 +352,8 @@ def each(function, x, out):
         nonlocal_names,
         sums,
         any_and_all,
+        extremes,
+        constant_functions,
         comprehensions,
         membership,
         arithmetic,
@@ -355,6 +384,18 @@ def test_round_gives_the_nearest_decimal(digits):
             own = ib.asarray(given := x.astype(dtype), device="interp")
         rounds(own, digits)
         assert_same_bits(own, np.array([round(v, digits) for v in given.tolist()], dtype))
+
+
+def test_math_takes_the_arguments_that_pythons_does():
+    def lengths(x):
+        return math.hypot(x[0], x[1], 12), math.dist((x[0], 0), (0, x[1])), math.log(x[1] * 2, 2), math.degrees(math.pi)
+
+    assert [each.item() for each in ib.kernel(lengths)(ib.asarray([3.0, 4.0]))] == [13, 5, 3, 180]
+
+
+def test_the_least_of_nothing_is_an_error():
+    with pytest.raises(ValueError, match="min: there are no items"):
+        ib.kernel(lambda x: min(x[i] for i in range(len(x))))(ib.zeros(0))
 
 
 def test_round_with_no_digits_gives_an_integer():

@@ -20,7 +20,7 @@ class Box:
     value: float
 
 
-# For each row, some bodies of a kernel of `x`, `y` and `box`. The last line of each is at fault, unless another is marked.
+# For each row, some bodies of a kernel of `x`, `y` and `box`. The last line is at fault, unless another is marked.
 BODIES = {
     "`try`": ["try:  # here\n    pass\nfinally:\n    pass"],
     "`with`, `import` or `class`": ["with box: pass", "import math", "class Local: pass"],
@@ -34,8 +34,7 @@ BODIES = {
     "a list whose length is known only at run time": ["v = [k for k in range(3) if x[k] > 0]"],
     "`**` in a call": ["x[0] = max(1, 2, **box)"],
     "recursion": ["run(x, y, box)"],
-    "`super()`": ["super().run()"],
-    "a call of any other library function": ["x[0] = np.median(x[0])", "v = sorted((x[0], x[1]))"],
+    "a call of any other library function": ["x[0] = np.median(x[0])", "v = next(x)"],
     "an array from outside": ["x[0] = OUTSIDE[0]"],
     "an assignment to an attribute of an argument": ["box.value = x[0]", "box.value += 1"],
     "a change to an object that was chosen at run time": ["a = Box(1.0)\nb = a if x[0] > 0 else Box(2.0)\na.value = 3"],

@@ -58,6 +58,14 @@ WAYS_OUT: dict[type[ast.AST], str] = {
     **dict.fromkeys((ast.Yield, ast.YieldFrom), "return a tuple, or store into an array"),
     **dict.fromkeys((ast.Import, ast.ImportFrom, ast.ClassDef, ast.With), "move it out of the kernel"),
 }
+#: The same for the calls that other kernel languages have, by a word in their names.
+_HINTS = {
+    "rand": "pass a key, and draw with isobit.random.uniform(key, offset=i) or its like",
+    "prange": "write range, which is parallel where the iterations are independent",
+    "ndrange": "use isobit.grid",
+    "atomic": "write the plain update, such as x[i] += v, which takes effect in the order of the iterations",
+    "static": "use isobit.unrolled",
+}
 
 
 @dataclass(frozen=True)
@@ -304,10 +312,9 @@ class Expressions(abc.ABC):
         function = getattr(function, "_kernel_function", function)
         is_users = isinstance(function, FunctionType) and not is_library(function.__module__ or "")
         if known is None and not is_users:
-            raise unsupported(
-                f"a call of {ast.unparse(node.func)}",
-                "call it outside the kernel and pass the result, or write it as a function of your own",
-            )
+            name = ast.unparse(node.func)
+            usual = "call it outside the kernel and pass the result, or write it as a function of your own"
+            raise unsupported(f"a call of {name}", next((way for word, way in _HINTS.items() if word in name), usual))
         arguments = self.items(node.args)
         if function in (tuple, list, zip, enumerate, reversed) or (function in (min, max) and len(arguments) == 1):
             arguments = [iterable(each) for each in arguments]

@@ -1,4 +1,4 @@
-"""Writes `sum`, `any` and `all` as the loops that they stand for, so that they can take run-time ranges."""
+"""Writes `sum`, `min`, `max`, `any` and `all` as loops, so that they can take run-time ranges."""
 
 import ast
 from typing import Any
@@ -9,8 +9,8 @@ from .loops import Range
 from .structures import is_run_time
 from .views import View
 
-TOTAL = "the sum"
-_ITEMS, _ITEM = "the items", "an item"
+TOTAL = "the total"
+_ITEMS, _ITEM, _IS_EMPTY = "the items", "an item", "whether there are no items"
 _MOST_UNROLLED = 32
 
 
@@ -36,15 +36,26 @@ def folding(
     loops = node.generators if node else [ast.comprehension(ast.Name(_ITEM, ast.Store()), ast.Name(_ITEMS), [], 0)]
     term = node.elt if node else ast.Name(_ITEM, ast.Load())
     total = ast.Name(TOTAL, ast.Load())
-    body: ast.stmt
+    names = {_ITEMS: items, TOTAL: start}
+    last: list[ast.stmt] = [at(here, ast.Return(total))]
+    body: list[ast.stmt]
     if function is sum:
-        body = assignment(here, TOTAL, ast.BinOp(total, ast.Add(), term))
+        body = [assignment(here, TOTAL, ast.BinOp(total, ast.Add(), term))]
+    elif function is min or function is max:
+        names |= {_IS_EMPTY: True}
+        is_empty, item = ast.Name(_IS_EMPTY, ast.Load()), ast.Name(_ITEM, ast.Load())
+        first = [assignment(here, TOTAL, item), assignment(here, _IS_EMPTY, ast.Constant(False))]
+        later = [assignment(here, TOTAL, ast.Call(ast.Constant(function), [total, item], []))]
+        body = [assignment(here, _ITEM, term), at(here, ast.If(is_empty, first, later))]
+        error = ast.Call(ast.Constant(ValueError), [ast.Constant(f"{function.__name__}: there are no items")], [])
+        last.insert(0, at(here, ast.If(is_empty, [at(here, ast.Raise(error, None))], [])))
     else:
         settles = term if function is any else ast.UnaryOp(ast.Not(), term)
-        body = at(here, ast.If(settles, [at(here, ast.Return(ast.Constant(function is any)))], []))
+        body = [at(here, ast.If(settles, [at(here, ast.Return(ast.Constant(function is any)))], []))]
     for loop in reversed(loops):
         for test in reversed(loop.ifs):
-            body = at(here, ast.If(test, [body], []))
-        body = at(here, Fold(loop.target, ast.Name(_ITEMS, ast.Load()) if loop is loops[0] else loop.iter, [body], []))
-        vars(body)["outliving"] = [TOTAL]
-    return with_plain_exits([body, at(here, ast.Return(total))]), {_ITEMS: items, TOTAL: start}
+            body = [at(here, ast.If(test, body, []))]
+        fold = Fold(loop.target, ast.Name(_ITEMS, ast.Load()) if loop is loops[0] else loop.iter, body, [])
+        vars(fold)["outliving"] = [TOTAL]
+        body = [at(here, fold)]
+    return with_plain_exits([*body, *last]), names

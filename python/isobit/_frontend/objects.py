@@ -20,7 +20,7 @@ from .messages import deferred, formatted, joined, later, send
 from .places import Awaited, Carried, Uncarried, place_for
 from .recording import Recording
 from .source import Source
-from .spellings import FUNCTIONS, METHODS, SYNONYMS
+from .spellings import FUNCTIONS, METHODS, SYNONYMS, constants
 from .structures import ABSENT, Bound, Deferred, Instance, Record, is_run_time, kind_of
 from .views import View, is_array
 
@@ -37,6 +37,14 @@ class Closure:
     source: Source
     signature: inspect.Signature
     maker: Any
+
+
+@dataclasses.dataclass
+class Inherited:
+    """What `super()` gives."""
+
+    after: type
+    owner: Any
 
 
 def has_source(function: Any) -> bool:
@@ -105,6 +113,8 @@ class Objects(Expressions):
             return Bound(METHODS[name], owner)
         if type(owner) is tuple and not hasattr(tuple, name) and hasattr(list, name):
             raise unsupported("a list that changes", "use a local array and a count, or add tuples")
+        if isinstance(owner, Inherited):
+            return self.member(owner.owner, name, owner.after)
         if isinstance(owner, Record):
             found = owner.field(name)
             return self.member(owner, name) if found is ABSENT else found
@@ -114,15 +124,26 @@ class Objects(Expressions):
             return self.member(owner, name)
         return super().attribute(owner, node)
 
-    def member(self, owner: Any, name: str) -> Any:
-        """Reads an attribute that an object has from its class."""
+    def member(self, owner: Any, name: str, after: type | None = None) -> Any:
+        """Reads an attribute that an object has from its class, or from the bases that come after one of those."""
         kind = kind_of(owner)
-        member = inspect.getattr_static(kind, name, ABSENT)
+        bases = kind.__mro__[kind.__mro__.index(after) + 1 if after else 0 :]
+        member = next((vars(base)[name] for base in bases if name in vars(base)), ABSENT)
         if member is ABSENT:
             raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
         if isinstance(member, property | functools.cached_property):
             return self.invoke(member.fget if isinstance(member, property) else member.func, [owner], {})
-        return Bound(member, owner) if has_source(member) else getattr(kind, name)
+        if member is object.__init__:
+            return functools.partial(tuple)  # A call that does nothing.
+        if has_source(member):
+            return Bound(member, owner)
+        return member.__get__(None, kind) if isinstance(member, classmethod | staticmethod) else member
+
+    def inherited(self, after: type | None = None, owner: Any = None) -> Inherited:
+        if after is None:
+            first = next(iter(self.source.signature.parameters))
+            after, owner = self._Name(ast.Name("__class__")), self._Name(ast.Name(first))
+        return Inherited(after, owner)
 
     def set_field(self, owner: Any, name: str, value: Any) -> None:
         kind = kind_of(owner)
@@ -162,11 +183,12 @@ class Objects(Expressions):
 
     def call(self, function: Any, node: ast.Call) -> Any:
         function = SYNONYMS.get(function, function) if isinstance(function, Hashable) else function
-        if function is super:
-            raise unsupported("`super()`", "name the class, as in Base.method(self)")
         folded = node.args[0] if node.args else None
-        if isinstance(folded, ast.GeneratorExp | ast.ListComp) and any(function is each for each in (sum, any, all)):
-            return self.fold(function, folded, _start(function, *self.items(node.args[1:]), **self.keywords(node)))
+        if isinstance(folded, ast.GeneratorExp | ast.ListComp):
+            if function is sum:
+                return self.fold(sum, folded, _start(*self.items(node.args[1:]), **self.keywords(node)))
+            if len(node.args) + len(node.keywords) == 1 and any(function is each for each in (any, all, min, max)):
+                return self.fold(function, folded, function is all)
         if (known := self.meaning_of(function, has_keywords=bool(node.keywords))) is None:
             return super().call(function, node)
         return known(*self.items(node.args), **self.keywords(node))
@@ -210,8 +232,10 @@ class Objects(Expressions):
             return functools.partial(later, function)
         if is_users_class(function) or (isinstance(function, type) and is_named_tuple(function)):
             return functools.partial(self.construct, function)
-        if isinstance(getattr(function, "__self__", None), str):
+        if isinstance(receiver := getattr(function, "__self__", None), str):
             return functools.partial(deferred, function)
+        if isinstance(receiver, dict) and function.__name__ in ("get", "items", "keys", "values"):
+            return lambda *given: function(*constants(function, given[:1]), *given[1:])
         if has_keywords and (function is min or function is max):
             return functools.partial(self.extreme, ast.Lt() if function is min else ast.Gt())
         return self.builtins.get(function) if isinstance(function, Hashable) else None
@@ -226,6 +250,12 @@ class Objects(Expressions):
             math.prod: lambda items, /, *, start=1: functools.reduce(
                 functools.partial(self.operate, ast.Mult()), unrolled(iterable(items)), start
             ),
+            functools.reduce: lambda function, items, *start: functools.reduce(
+                lambda *pair: self.invoke(function, pair, {}), unrolled(iterable(items)), *start
+            ),
+            len: lambda x: self.invoke(own, [], {}) if (own := special_method(x, "len")) else INTRINSICS[len](x),
+            super: self.inherited,
+            **{in_python: functools.partial(self.operate, kind()) for kind, (_, in_python) in OPERATORS.items()},
             pow: self.power,
             map: lambda function, *groups: tuple(
                 self.invoke(function, each, {}) for each in zip(*map(unrolled, map(iterable, groups)), strict=False)
@@ -243,8 +273,10 @@ class Objects(Expressions):
             raise unsupported("pow with a modulus and run-time values", "square and multiply in a loop")
         return pow(base, exp, mod)
 
-    def extreme(self, beats: ast.cmpop, /, *given: Any, key: Any) -> Any:
+    def extreme(self, beats: ast.cmpop, /, *given: Any, key: Any = None, **more: Any) -> Any:
         """`min` or `max` with a key. As in Python, the first of equals wins."""
+        if key is None or more:
+            raise unsupported("min or max with any keyword but a key", "test for no items with `if`")
         best, *others = unrolled(iterable(given[0])) if len(given) == 1 else given
         least = self.invoke(key, [best], {})
         for item in others:
@@ -345,8 +377,8 @@ class Objects(Expressions):
         return deferred(formatted, value, node.conversion, self.value(node.format_spec) if node.format_spec else "")
 
 
-def _start(function: Any, /, start: Any = 0) -> Any:
-    return start if function is sum else function is all
+def _start(start: Any = 0) -> Any:
+    return start
 
 
 def _combined(op: str, truths: list[Any]) -> Any:

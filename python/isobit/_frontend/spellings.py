@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from .. import _core, linalg, tile
 from .._core import DType, _Language, _Value
 from .._host import asarray
 from .intrinsics import INTRINSICS, Number, Traced, apply, astype
+from .loops import grid
+from .structures import is_run_time
 
 _NUMPY_NAMES = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
@@ -21,6 +23,19 @@ _NUMPY_NAMES = {
 _OF_ARRAYS = (
     *("zeros", "ones", "empty", "full", "zeros_like", "ones_like", "empty_like", "full_like", "eye", "arange", "stack"),
     *("clip", "sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean", "matmul", "reshape"),
+)
+# Python may compute these, since they give the same on every machine.
+_EXACT = (
+    math.comb,
+    math.factorial,
+    math.gcd,
+    math.isqrt,
+    math.lcm,
+    sorted,
+    np.finfo,
+    np.iinfo,
+    _core.finfo,
+    _core.iinfo,
 )
 # The greatest power of ten that each float holds exactly.
 _MOST_DIGITS = {DType.float32: 10, DType.float64: 22}
@@ -84,6 +99,30 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> _Val
     return apply("logical_or", [apply("equal", [a, b]), apply("logical_and", [is_near, apply("isfinite", [size])])])
 
 
+def constants(function: Any, given: Sequence[Any]) -> Sequence[Any]:
+    if is_run_time(tuple(given)):
+        raise TypeError(
+            f"{function.__name__}: in a kernel, it takes only constants; write it as a function of your own"
+        )
+    return given
+
+
+def _of_constants(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *given: function(*constants(function, given))
+
+
+def _fmod(x: Any, y: Any) -> _Value:
+    return apply("copysign", [apply("remainder", [apply("abs", [x]), apply("abs", [y])]), x])
+
+
+def _hypot(first: Any, second: Any = 0.0, *more: Any) -> _Value:
+    return functools.reduce(lambda a, b: apply("hypot", [a, b]), more, apply("hypot", [first, second]))
+
+
+def _log(x: Any, base: Any = None) -> _Value:
+    return apply("log", [x]) if base is None else apply("divide", [apply("log", [x]), apply("log", [base])])
+
+
 def _numpy_round(x: Any, decimals: int = 0) -> Any:
     if decimals != 0:
         raise TypeError("numpy.round: in a kernel, it takes no decimals; use Python's round(x, digits)")
@@ -115,6 +154,12 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = _casts() | {
     np.array: lambda x, dtype=None: INTRINSICS[asarray](x, dtype=dtype, copy=True),
     np.linalg.norm: lambda x, *, axis=None: INTRINSICS[_core.vector_norm](x, axis=axis),
     np.round: _numpy_round,
+    np.ndindex: lambda *sizes: grid(sizes[0] if len(sizes) == 1 and isinstance(sizes[0], tuple) else sizes),
+    **{each: _of_constants(each) for each in _EXACT},
+    math.dist: lambda p, q: _hypot(*(apply("subtract", pair) for pair in zip(p, q, strict=True))),
+    math.fmod: _fmod,
+    math.hypot: _hypot,
+    math.log: _log,
     math.isclose: _isclose,
     math.radians: lambda x: apply("multiply", [x, math.pi / 180]),
     math.degrees: lambda x: apply("multiply", [x, 180 / math.pi]),

@@ -191,7 +191,7 @@ class Function(Assignments):
         return holds
 
     def fold(self, function: Any, items: Any, start: Any) -> Any:
-        """`sum`, `any` or `all`, as the loops that they stand for. `items` is a value or a comprehension."""
+        """`sum` or its like, as the loops that it stands for. `items` is a value or a comprehension."""
         is_written_out = isinstance(items, ast.ListComp | ast.GeneratorExp)
         inner = self.scope(items) if is_written_out else Function(self.source.scope([]), {}, self.recording, self)
         first = self.value(items.generators[0].iter) if is_written_out else items

@@ -48,11 +48,7 @@ bool may_report(const CallFacts& call, Id first, Id last) {
 }
 
 Narration::Narration(KernelCall& call, const CallScope& scope, const Phase& phase)
-    : call_(call),
-      scope_(scope),
-      phase_(phase),
-      run_(call.narrator->runs++),
-      is_needed_(call.narrator->suspects.contains(run_)) {
+    : call_(call), scope_(scope), run_(call.narrator->runs++), is_needed_(call.narrator->suspects.contains(run_)) {
   if (scope.program.formats.empty()) return;
   can_stop_ = may_reach(scope, phase.first, phase.last, Kind::stop);
   is_needed_ = is_needed_ || may_print(scope, phase);

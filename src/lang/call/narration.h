@@ -58,7 +58,6 @@ class Narration {
 
   KernelCall& call_;
   const CallScope& scope_;
-  const Phase& phase_;
   int64_t run_;
   bool can_stop_ = false;
   bool is_needed_;
