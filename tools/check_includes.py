@@ -42,6 +42,7 @@ PUBLIC_HEADERS |= {"profile.h": "runtime", "memory.h": "runtime", "sharded.h": "
 BRIDGE_HEADERS = {
     "arrays.h": "ops",
     "bags.h": "ops",
+    "elements.h": "ops",
     "files.h": "io",
     "lang.h": "lang",
     "lost_stores.h": "bridge",
@@ -51,7 +52,6 @@ BRIDGE_HEADERS = {
     "runtime.h": "runtime",
     "sharded.h": "distributed",
     "small_arrays.h": "lang",
-    "small_stores.h": "ops",
     "trace.h": "transforms",
     "triangular.h": "ops",
 }

@@ -72,7 +72,10 @@ bool is_numpy_scalar(nb::handle object) {
   if (PyFloat_CheckExact(object.ptr()) || PyComplex_CheckExact(object.ptr()) || nb::isinstance<nb::int_>(object) ||
       nb::isinstance<Array>(object))
     return false;
-  return nb::isinstance(object, nb::module_::import_("numpy").attr("generic"));
+  // Importing may give up the GIL, which a static's initializer must not.
+  static nb::handle generic;
+  if (!generic.is_valid()) generic = nb::object(nb::module_::import_("numpy").attr("generic")).release();
+  return nb::isinstance(object, generic);
 }
 
 std::optional<Scalar> to_scalar(nb::handle object) {

@@ -190,7 +190,8 @@ nb::typed<nb::iterator, Array> rows(const Array& x, bool is_reversed) {
 
 void bind_array(nb::module_& module) {
   ArrayClass array(module, "Array",
-                   "An n-dimensional value. Ops record what to compute; `eval`, or reading a value, computes it.");
+                   "An n-dimensional value. Ops record what to compute; `eval`, or reading a value, computes it.",
+                   nb::pooled());
   array.def_prop_ro("shape", [](const Array& x) { return to_tuple(x.shape()); })
       .def_prop_ro(
           "strides", [](const Array& x) { return to_tuple(x.strides()); }, "In elements.")

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "bridge/small_stores.h"
+#include "bridge/elements.h"
 #include "threads.h"
 #include "updates.h"
 
@@ -185,6 +185,7 @@ void bind_stores(nb::module_& module, nb::class_<Array>& array) {
 void bind_indexing(nb::module_& module) {
   auto array = nb::borrow<nb::class_<Array>>(nb::type<Array>());
   bind_stores(module, array);
+  install_quick_slots();
   using Axis = std::optional<std::int64_t>;
   module.def(
       "take",

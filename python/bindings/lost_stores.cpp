@@ -1,6 +1,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "bridge/elements.h"
 #include "updates.h"
 
 // The quick halves of the checks that a store can be seen. isobit/_lost_stores has the halves that look at frames.
@@ -28,8 +29,11 @@ std::unordered_map<const void*, Part>& parts() {
 }
 
 const Part* find_part(const Array& x) {
+  // A loop reads elements too quickly to have each noted.
+  static const Part element{{}, {}, false};
+  if (x.origin() == Array::Origin::snapshot || x.size() == 0) return nullptr;
   const auto found = parts().find(&x.impl());
-  return found == parts().end() || x.origin() == Array::Origin::snapshot || x.size() == 0 ? nullptr : &found->second;
+  return found != parts().end() ? &found->second : bridge::is_read_element(x) ? &element : nullptr;
 }
 
 void add_part(const Array& whole, const Array& part, bool is_pooled) {
@@ -144,6 +148,10 @@ void note_part(const Array& whole, const Array& part) { add_part(whole, part, fa
 Array noted_view(const Array& x, Array view) {
   if (find_part(x) != nullptr) note_part(x, view);
   return view;
+}
+
+bool is_plain_target(nb::handle x) {
+  return !is_temporary(x) && !is_row(x.ptr()) && find_part(*nb::inst_ptr<Array>(x)) == nullptr;
 }
 
 void require_visible_update(nb::handle x) {

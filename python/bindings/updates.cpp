@@ -39,9 +39,15 @@ UpdateLock::UpdateLock(Arrays written, Arrays read) : written_(std::move(written
 }
 
 UpdateLock::~UpdateLock() {
+  count_update();
+  leave();
+}
+
+bool UpdateLock::are_none() { return update_locks().empty(); }
+
+void UpdateLock::count_update() {
   ++all_updates;
   ++own_updates;
-  leave();
 }
 
 std::uint64_t UpdateLock::updates_elsewhere() { return all_updates - own_updates; }
@@ -133,6 +139,10 @@ std::optional<augmented::Update> augmented::take_update(const Array& x, nb::hand
     return std::nullopt;
   return nb::inst_ptr<Array>(values)->has_version(update->read.of_part) ? std::move(update) : std::nullopt;
 }
+
+bool augmented::may_be_outdated(const Array& x) { return part_update && part_update->is_outdated(x); }
+
+void augmented::forget_update() { part_update.reset(); }
 
 void bind_updates(nb::module_& module) {
   nb::module_::import_("os").attr("register_at_fork")("after_in_child"_a =

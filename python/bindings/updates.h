@@ -24,6 +24,9 @@ class UpdateLock {
   UpdateLock(const UpdateLock&) = delete;
   UpdateLock& operator=(const UpdateLock&) = delete;
 
+  /// Whether no lock is held or waited for. An update that keeps the GIL then needs none, but must be counted.
+  static bool are_none();
+  static void count_update();
   /// How many locks other threads have given up so far.
   static std::uint64_t updates_elsewhere();
   /// A forked child has none of the other threads.
@@ -80,6 +83,9 @@ void note_read(Read read, const Array& part);
 void note_op(const Array::Version& before, const Array& part, const char* op, const Operand& operand);
 /// The update that `x[key] = values` finishes, if any.
 std::optional<Update> take_update(const Array& x, nb::handle key, nb::handle values);
+/// For a store that needs no such update: whether there is one that would be outdated, and its end.
+bool may_be_outdated(const Array& x);
+void forget_update();
 
 }  // namespace augmented
 
@@ -90,6 +96,9 @@ Array noted_view(const Array& x, Array view);
 
 /// Refuses an update of a loop's row, or of a slice that a function was given, if nothing can use it afterwards.
 void require_visible_update(nb::handle x);
+
+/// Whether it is no temporary, row or part, so that any update of it can be seen.
+bool is_plain_target(nb::handle x);
 
 /// Tells whether one of a call's arrays is a temporary. With none, no array is.
 using IsTemporary = std::optional<nb::callable>;
@@ -104,5 +113,7 @@ nb::typed<nb::iterator, Array> iterate_rows(const Array& x, bool is_reversed);
 void bind_updates(nb::module_& module);
 void bind_lost_stores(nb::module_& module);
 void bind_guards(nb::module_& module);
+/// Call it once the array's class has all its methods.
+void install_quick_slots();
 
 }  // namespace isobit::python

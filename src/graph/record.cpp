@@ -200,7 +200,11 @@ Ref positions(int64_t count, runtime::Device& device, DType dtype) {
 }
 
 Ref apply(const math::ElementwiseOp& op, std::vector<Ref> operands, DType dtype) {
-  if (std::optional<Ref> known = folded(op, operands, dtype)) return *std::move(known);
+  if (operands[0].view.rank() == 0) {
+    SmallVector<const Node*> nodes;
+    for (const Ref& operand : operands) nodes.push_back(operand.node.get());
+    if (std::shared_ptr<Node> known = folded(op, nodes, dtype)) return {std::move(known), {}};
+  }
   const layout::View* dense = operands[0].view.size() > 0 ? shared_dense_view(operands) : nullptr;
   if (dense == nullptr || dense->is_row_major()) {
     layout::View result = layout::View::row_major(operands[0].view.shape);
@@ -219,10 +223,8 @@ Ref row_major_copy(Ref x) {
 }
 
 Ref picked(Ref x) {
-  if (std::optional<Ref> element = known_element(x)) {
-    element->node->is_picked = true;
-    return *std::move(element);
-  }
+  if (auto element = x.view.rank() == 0 ? known_element(*x.node, x.view.offset) : nullptr)
+    return {std::move(element), {}};
   if (!is_worth_picking(x)) return x;
   const DType dtype = x.node->dtype;
   layout::View result{x.view.shape, x.view.strides};

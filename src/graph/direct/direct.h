@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <variant>
 
 #include "graph/fusion.h"
 
@@ -22,10 +22,13 @@ bool evaluate_directly(std::span<Node* const> pending, Keep keep);
 // These serve loops over single elements. They never wait for the device's lock, and do nothing if they cannot be
 // quick.
 
-/// A view with no axes as a constant, if its element is known.
-std::optional<Ref> known_element(const Ref& x);
-/// The result of an op as a constant, if it has no axes and its operands are constants.
-std::optional<Ref> folded(const math::ElementwiseOp& op, std::span<const Ref> operands, DType dtype);
+/// The element at a position of the node, as a picked constant. Null if that is not known yet.
+std::shared_ptr<Node> known_element(const Node& node, int64_t position);
+/// The result of an op on one element of each node, as a constant. Null unless they are all constants.
+std::shared_ptr<Node> folded(const math::ElementwiseOp& op, std::span<const Node* const> operands, DType dtype);
+/// Overwrites one element of a stored node if nothing else refers to that, and returns whether it did. The value is the
+/// bits of a real number, or else a constant; either has the node's dtype.
+bool store_element(const std::shared_ptr<Node>& node, int64_t position, std::variant<uint64_t, const Node*> value);
 /// Overwrites a tiny part of a stored node if only `x` refers to that, and returns whether it did. The values have the
 /// node's dtype and the place's shape.
 bool store_directly(const Ref& x, const layout::View& place, const Ref& values);

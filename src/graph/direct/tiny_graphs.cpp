@@ -92,7 +92,7 @@ class TinyGraph {
   }
 
   void store(const Node& node, const runtime::Buffer& buffer) {
-    const TinyPositions all({{node.size}, {1}});
+    const TinyPositions all(layout::View{{node.size}, {1}});
     const TinyPositions to = node.destination ? TinyPositions(in_buffer(*node.destination)) : all;
     for (int part = 0; part < part_count(node.dtype); ++part) {
       Run words;

@@ -13,8 +13,8 @@ inline int part_count(DType dtype) { return is_complex(dtype) ? 2 : 1; }
 /// The positions of a tiny view's elements, in row-major order.
 class TinyPositions {
  public:
-  explicit TinyPositions(const layout::View& view) {
-    at_[0] = view.offset;
+  explicit TinyPositions(int64_t only) { at_[0] = only; }
+  explicit TinyPositions(const layout::View& view) : TinyPositions(view.offset) {
     for (int axis = view.rank() - 1; axis >= 0; --axis) {
       const int inner = count_;
       count_ *= static_cast<int>(view.shape[axis]);

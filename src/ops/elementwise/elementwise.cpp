@@ -4,6 +4,8 @@
 #include <span>
 
 #include "bridge/arrays.h"
+#include "bridge/elements.h"
+#include "graph/direct/direct.h"
 #include "graph/number_limits.h"
 #include "math/ops.h"
 #include "ops/arguments.h"
@@ -135,6 +137,22 @@ Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
 }
 
 }  // namespace
+
+const ElementwiseOp& bridge::find_op(std::string_view name) { return math::find_op(name); }
+
+Array bridge::apply(const ElementwiseOp& op, std::span<const Operand> operands) { return isobit::apply(op, operands); }
+
+std::optional<Array> bridge::fold_elements(const ElementwiseOp& op, const Array& a, const Array& b) {
+  const graph::Ref& left = a.impl();
+  const graph::Ref& right = b.impl();
+  if (left.view.rank() > 0 || right.view.rank() > 0 || &left.node->device != &right.node->device) return std::nullopt;
+  const std::array dtypes{left.node->dtype, right.node->dtype};
+  const math::Dtypes chosen = math::choose_dtypes(op, dtypes, {});
+  if (chosen.operand != dtypes[0] || chosen.operand != dtypes[1]) return std::nullopt;
+  auto result = graph::folded(op, std::array<const graph::Node*, 2>{left.node.get(), right.node.get()}, chosen.result);
+  if (result == nullptr) return std::nullopt;
+  return Array(graph::Ref{std::move(result), {}});
+}
 
 std::vector<bridge::ElementwiseInfo> bridge::elementwise_ops() {
   std::vector<ElementwiseInfo> infos;

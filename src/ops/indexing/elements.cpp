@@ -1,4 +1,4 @@
-#include "bridge/small_stores.h"
+#include "bridge/elements.h"
 
 #include <algorithm>
 
@@ -25,7 +25,58 @@ std::optional<graph::Ref> values_for(const graph::Node& target, const Operand& v
   return graph::cast(given, target.dtype);
 }
 
+std::optional<int64_t> position_of(const layout::View& view, std::span<const int64_t> at) {
+  if (length(at) != view.rank()) return std::nullopt;
+  int64_t position = view.offset;
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    const int64_t index = at[axis] < 0 ? at[axis] + view.shape[axis] : at[axis];
+    if (index < 0 || index >= view.shape[axis]) return std::nullopt;
+    position += index * view.strides[axis];
+  }
+  return position;
+}
+
+/// The result of a store is row-major, so `x` must be that already.
+bool may_store_at_once(const Array& x) {
+  const graph::Ref& whole = x.impl();
+  return x.copies() == 1 && whole.node->pending_ops == 0 && graph::computes_directly(whole.node->device) &&
+         graph::is_whole(whole);
+}
+
+/// It keeps its node.
+void renew_version(Array& x) { x = Array(x.impl()); }
+
 }  // namespace
+
+std::optional<Array> read_element(const Array& x, std::span<const int64_t> at) {
+  const auto& [node, view] = x.impl();
+  const std::optional<int64_t> position = position_of(view, at);
+  std::shared_ptr<graph::Node> element = position ? graph::known_element(*node, *position) : nullptr;
+  if (element == nullptr) return std::nullopt;
+  return Array(graph::Ref{std::move(element), {}});
+}
+
+bool is_read_element(const Array& x) {
+  const auto& [node, view] = x.impl();
+  return view.rank() == 0 && node->is_picked && node->size == 1 && node->pending_ops == 0;
+}
+
+bool store_element(Array& x, std::span<const int64_t> at, const Operand& value) {
+  const auto& [node, view] = x.impl();
+  const std::optional<int64_t> position = position_of(view, at);
+  if (!position || is_complex(node->dtype) || !may_store_at_once(x)) return false;
+  if (const auto* array = std::get_if<Array>(&value)) {
+    const graph::Ref& given = array->impl();
+    if (given.view.rank() > 0 || given.node->dtype != node->dtype || &given.node->device != &node->device ||
+        !graph::store_element(node, *position, given.node.get())) {
+      return false;
+    }
+  } else if (!graph::store_element(node, *position, encode_parts("store", std::get<Scalar>(value), node->dtype)[0])) {
+    return false;
+  }
+  renew_version(x);
+  return true;
+}
 
 bool store_at_once(Array& x, const std::vector<Index>& indices, const Operand& values) {
   const auto is_array = [](const Index& index) {
@@ -33,8 +84,7 @@ bool store_at_once(Array& x, const std::vector<Index>& indices, const Operand& v
   };
   const graph::Ref& whole = x.impl();
   const auto* array = std::get_if<Array>(&values);
-  if (!graph::computes_directly(whole.node->device) || x.copies() > 1 || whole.node->pending_ops > 0 ||
-      !graph::is_whole(whole) || std::ranges::any_of(indices, is_array) ||
+  if (!may_store_at_once(x) || std::ranges::any_of(indices, is_array) ||
       (array != nullptr && array->size() > graph::most_tiny_elements)) {
     return false;
   }
@@ -48,8 +98,7 @@ bool store_at_once(Array& x, const std::vector<Index>& indices, const Operand& v
     ready->view = layout::broadcast(ready->view, place.shape);
   }
   if (!graph::store_directly(whole, place, *ready)) return false;
-  // It has the same node, but is a new version.
-  x = Array(graph::Ref{whole.node, layout::View::row_major(whole.view.shape)});
+  renew_version(x);
   return true;
 }
 

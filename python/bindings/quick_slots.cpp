@@ -1,0 +1,146 @@
+#include <array>
+#include <exception>
+
+#include "bridge/elements.h"
+#include "updates.h"
+
+// Finding a method by its name and trying its overloads costs as much as an op on a few elements does. So the type's
+// slots for arithmetic and indexing deal with the plainest operands themselves, and call the methods for all others.
+namespace isobit::python {
+namespace {
+
+PyTypeObject* array_type = nullptr;
+binaryfunc general_get_item = nullptr;
+objobjargproc general_set_item = nullptr;
+
+Array* as_plain_array(PyObject* object) {
+  return Py_TYPE(object) == array_type && nb::inst_ready(object) ? nb::inst_ptr<Array>(object) : nullptr;
+}
+
+std::optional<std::int64_t> as_plain_integer(PyObject* object) {
+  if (!PyLong_CheckExact(object)) return std::nullopt;
+  int overflow = 0;
+  const std::int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  return overflow == 0 ? std::optional(value) : std::nullopt;
+}
+
+bool read_plain_operand(PyObject* object, Operand& operand) {
+  if (const Array* array = as_plain_array(object)) {
+    operand = *array;
+  } else if (PyFloat_CheckExact(object)) {
+    operand = Scalar(PyFloat_AS_DOUBLE(object));
+  } else if (const std::optional<std::int64_t> integer = as_plain_integer(object)) {
+    operand = Scalar(*integer);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+bool read_plain_indices(PyObject* key, Shape& at) {
+  const std::span parts =
+      PyTuple_CheckExact(key) ? std::span(PySequence_Fast_ITEMS(key), PyTuple_GET_SIZE(key)) : std::span(&key, 1);
+  for (PyObject* part : parts) {
+    const std::optional<std::int64_t> index = as_plain_integer(part);
+    if (!index) return false;
+    at.push_back(*index);
+  }
+  return true;
+}
+
+PyObject* to_object(Array&& x) {
+  nb::object object = nb::inst_alloc(reinterpret_cast<PyObject*>(array_type));
+  new (nb::inst_ptr<Array>(object)) Array(std::move(x));
+  nb::inst_mark_ready(object);
+  return object.release().ptr();
+}
+
+/// Sets Python's error for the exception that is being handled. Only a bound function applies the translators.
+void set_current_error() noexcept try {
+  nb::cpp_function([thrown = std::current_exception()] { std::rethrow_exception(thrown); })();
+} catch (nb::python_error& error) {
+  error.restore();
+} catch (...) {
+  PyErr_NoMemory();
+}
+
+struct Operator {
+  binaryfunc PyNumberMethods::* slot;
+  const char* op;
+  const char* method;
+  const char* reflected;
+};
+constexpr std::array quick_operators{
+    Operator{&PyNumberMethods::nb_add, "add", "__add__", "__radd__"},
+    Operator{&PyNumberMethods::nb_subtract, "subtract", "__sub__", "__rsub__"},
+    Operator{&PyNumberMethods::nb_multiply, "multiply", "__mul__", "__rmul__"},
+    Operator{&PyNumberMethods::nb_true_divide, "divide", "__truediv__", "__rtruediv__"},
+};
+
+template <int number>
+PyObject* operate(PyObject* left, PyObject* right) noexcept try {
+  constexpr const Operator& own = quick_operators[number];
+  static const math::ElementwiseOp& op = bridge::find_op(own.op);
+  const Array* const a = as_plain_array(left);
+  const Array* const b = as_plain_array(right);
+  if (a != nullptr && b != nullptr) {
+    if (std::optional<Array> known = bridge::fold_elements(op, *a, *b)) return to_object(*std::move(known));
+  }
+  if (std::array<Operand, 2> operands; read_plain_operand(left, operands[0]) && read_plain_operand(right, operands[1]))
+    return to_object(launched([&] { return bridge::apply(op, operands); }));
+  const bool is_forward = PyObject_TypeCheck(left, array_type) != 0;
+  return PyObject_CallMethod(is_forward ? left : right, is_forward ? own.method : own.reflected, "(O)",
+                             is_forward ? right : left);
+} catch (...) {
+  set_current_error();
+  return nullptr;
+}
+
+PyObject* get_element(PyObject* self, PyObject* key) noexcept try {
+  const Array* const x = as_plain_array(self);
+  if (Shape at; x != nullptr && read_plain_indices(key, at)) {
+    if (std::optional<Array> element = bridge::read_element(*x, at)) {
+      augmented::note_read(augmented::start_read(*x, key), *element);
+      return to_object(*std::move(element));
+    }
+  }
+  return general_get_item(self, key);
+} catch (...) {
+  set_current_error();
+  return nullptr;
+}
+
+bool try_setting_element(PyObject* self, PyObject* key, PyObject* given) {
+  Array* const x = as_plain_array(self);
+  Shape at;
+  Operand value;
+  if (x == nullptr || !read_plain_indices(key, at) || !read_plain_operand(given, value) || !is_plain_target(self) ||
+      !UpdateLock::are_none() || augmented::may_be_outdated(*x)) {
+    return false;
+  }
+  // Nothing below gives up the GIL, so the update needs no lock.
+  if (!bridge::store_element(*x, at, value)) return false;
+  UpdateLock::count_update();
+  augmented::forget_update();
+  return true;
+}
+
+int set_element(PyObject* self, PyObject* key, PyObject* given) noexcept try {
+  return given != nullptr && try_setting_element(self, key, given) ? 0 : general_set_item(self, key, given);
+} catch (...) {
+  set_current_error();
+  return -1;
+}
+
+}  // namespace
+
+void install_quick_slots() {
+  array_type = reinterpret_cast<PyTypeObject*>(nb::type<Array>().ptr());
+  general_get_item = std::exchange(array_type->tp_as_mapping->mp_subscript, get_element);
+  general_set_item = std::exchange(array_type->tp_as_mapping->mp_ass_subscript, set_element);
+  constexpr std::array functions{operate<0>, operate<1>, operate<2>, operate<3>};
+  for (std::size_t i = 0; i < functions.size(); ++i) array_type->tp_as_number->*quick_operators[i].slot = functions[i];
+  PyType_Modified(array_type);
+}
+
+}  // namespace isobit::python
