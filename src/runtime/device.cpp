@@ -26,7 +26,7 @@ Device::Device(std::string name, std::unique_ptr<driver::Driver> driver, std::op
   if (!is_host()) target_ = verdict().target;
 }
 
-const Verdict& Device::verdict() const { return compiler_->verdict(); }
+const Verdict& Device::verdict() const { return compiler_->examination().verdict; }
 
 Verdict Device::take_self_test(Recall recall) {
   require_usable();

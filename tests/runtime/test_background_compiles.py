@@ -174,9 +174,11 @@ def test_a_failure_in_the_background_gives_one_warning(gated):
         said = tempfile.TemporaryFile(dir=folder)
         os.dup2(said.fileno(), 2)
         until(lambda: os.fstat(2).st_size > 0)
+        tries = (folder / "waiting").read_text()
         assert all(step() == expected for _ in range(200)) and loaded() == 0
+        assert (folder / "waiting").read_text() == tries
         said.seek(0)
-        print(said.read().decode(), len((folder / "waiting").read_text().split()))
+        print(said.read().decode())
     """
     said = run_python(program(code), **gated(then="echo out of order; exit 1")).stdout
-    assert said.count("warning") == 1 and "out of order" in said and said.split()[-1] == "1"
+    assert said.count("warning") == 1 and "out of order" in said

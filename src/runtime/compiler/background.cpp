@@ -94,8 +94,9 @@ void BackgroundCompiler::run(Compilation& compilation) {
   const platform::BackgroundWork unseen(*environment, fork_guard_, compilation.is_cancelled);
   try {
     const Examination examined = examination();
+    examined.require_sound();
     std::shared_ptr<const CachedKernel> kernel = compilation.kernel.lock();
-    if (kernel == nullptr || !examined.verdict.is_sound()) return;
+    if (kernel == nullptr) return;
     const double start = profiler::now();
     const KernelSource source(kernel->interpreter.kernel(), driver_.info().target, examined.identity);
     kernel.reset();
@@ -103,9 +104,17 @@ void BackgroundCompiler::run(Compilation& compilation) {
     compilation.time = {start, profiler::now() - start};
   } catch (const interrupts::Interrupted&) {
     return;
+  } catch (const DeviceError& error) {
+    warn_of_failure(error);
+    compilation.error = std::current_exception();
   } catch (...) {
     compilation.error = std::current_exception();
   }
+}
+
+void BackgroundCompiler::warn_of_failure(const Error& error) {
+  if (!has_warned_.exchange(true))
+    warn_once(fmt::format("CPU kernels will be interpreted, slowly but with the same bits: {}", error.what()));
 }
 
 Examination BackgroundCompiler::examination() {

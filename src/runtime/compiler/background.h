@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/background.h"
+#include "isobit/error.h"
 #include "runtime/cache/kernel_table.h"
 #include "runtime/compiler/binaries.h"
 
@@ -60,6 +61,9 @@ class BackgroundCompiler : Immovable {
   /// Spares the workers that step.
   void adopt(const Examination& examination);
 
+  /// Only the first call warns. A worker calls it too, since the process may end before it asks for the result.
+  void warn_of_failure(const Error& error);
+
   /// For an exit. Short compiles that are under way may still reach the cache, and all else is stopped.
   void finish();
   void before_fork();
@@ -75,6 +79,7 @@ class BackgroundCompiler : Immovable {
   void wait_until(Lock& held, double deadline, const auto& is_done);
 
   driver::Driver& driver_;
+  std::atomic<bool> has_warned_ = false;
   std::shared_mutex fork_guard_;
   /// Guards all below. Nothing waits for the fork guard while it holds this.
   std::mutex mutex_;

@@ -3,10 +3,16 @@
 #include <future>
 #include <utility>
 
+#include "base/check.h"
 #include "base/platform.h"
 #include "emit/emit.h"
 
 namespace isobit::runtime {
+
+void Examination::require_sound() const {
+  if (!verdict.is_sound())
+    fail<DeviceError>("the C compiler's code {}; set ISOBIT_CC to another compiler", verdict.describe());
+}
 
 Examination examine_compiler(driver::Driver& driver) {
   std::string identity = driver.compiler_identity();

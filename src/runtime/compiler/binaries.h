@@ -16,6 +16,9 @@ struct Examination {
   /// See driver::Driver::compiler_identity.
   std::string identity;
   Verdict verdict;
+
+  /// A host uses no compiler whose code fails the self-test.
+  void require_sound() const;
 };
 
 /// Throws if there is no compiler, or if it cannot build the self-test.

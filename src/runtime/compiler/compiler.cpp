@@ -21,16 +21,10 @@ const std::string& Compiler::identity() {
   return identity_;
 }
 
-const Verdict& Compiler::verdict() {
+const Examination& Compiler::examination() {
   if (!examination_) examination_ = background_.await_examination(HUGE_VAL, HUGE_VAL);
   if (!examination_) background_.adopt(examination_.emplace(examine_compiler(driver_)));
-  return examination_->verdict;
-}
-
-void Compiler::require_sound() {
-  const Verdict& found = verdict();
-  if (device_.is_host() && !found.is_sound())
-    fail<DeviceError>("the C compiler's code {}; set ISOBIT_CC to another compiler", found.describe());
+  return *examination_;
 }
 
 void Compiler::prepare(std::span<const Use> uses) {
@@ -64,7 +58,8 @@ void Compiler::compile(std::vector<CachedKernel*> kernels) {
   std::erase_if(kernels, [](const CachedKernel* kernel) { return kernel->module != nullptr; });
   if (kernels.empty()) return;
   interrupts::check();
-  require_sound();
+  const Examination& examined = examination();
+  if (device_.is_host()) examined.require_sound();
   for (CachedKernel* kernel : kernels) {
     const ir::Kernel& code = kernel->interpreter.kernel();
     require<DeviceError>(code.buffer_count() <= driver_.info().most_buffers,
@@ -90,7 +85,7 @@ void Compiler::compile(std::vector<CachedKernel*> kernels) {
       if (begun != nullptr) background_.wait_for(*begun);
       if (begun == nullptr || !begun->binary) {
         binaries[i] =
-            KernelSource(kernels[i]->interpreter.kernel(), device_.target(), examination_->identity).binary(driver_);
+            KernelSource(kernels[i]->interpreter.kernel(), device_.target(), examined.identity).binary(driver_);
       }
       progress.advance();
     }

@@ -20,9 +20,9 @@ class Compiler : Immovable {
  public:
   Compiler(Device& device, driver::Driver& driver) : device_(device), driver_(driver), background_(driver) {}
 
-  /// These two throw if the device has no compiler. The first call of `verdict` takes the self-test.
+  /// These two throw if the device has no compiler. The first call of `examination` takes the self-test.
   const std::string& identity();
-  const Verdict& verdict();
+  const Examination& examination();
 
   struct Use {
     Runnable* kernel;
@@ -47,7 +47,6 @@ class Compiler : Immovable {
   /// Calls `step`. If the compiler fails, it warns, and leaves it alone for a while.
   void unless_compiler_fails(const std::function<void()>& step);
 
-  void require_sound();
   void compile(std::vector<CachedKernel*> kernels);
   void take_result(CachedKernel& kernel);
   void load(CachedKernel& kernel, const Binary& binary, driver::Timing time, const void* lane = nullptr);
@@ -57,7 +56,6 @@ class Compiler : Immovable {
   BackgroundCompiler background_;
   std::string identity_;
   std::optional<Examination> examination_;
-  bool has_warned_ = false;
   double work_before_retry_ = 0;
 };
 

@@ -105,7 +105,7 @@ void Compiler::take_what_is_ready(std::span<const Demand> demands) {
     examination_ =
         background_.await_examination(large != nullptr ? profiler::now() + large->seconds : 0, seconds_of_recall);
   }
-  if (examination_) require_sound();
+  if (examination_) examination_->require_sound();
   for (const Demand& demand : demands) {
     CachedKernel& kernel = *demand.kernel;
     if (kernel.compilation != nullptr && kernel.compilation->has_ended()) {
@@ -135,8 +135,7 @@ void Compiler::unless_compiler_fails(const std::function<void()>& step) try {
   throw;
 } catch (const Error& error) {
   work_before_retry_ = work_between_retries;
-  if (!std::exchange(has_warned_, true))
-    warn_once(fmt::format("CPU kernels will be interpreted, slowly but with the same bits: {}", error.what()));
+  background_.warn_of_failure(error);
 }
 
 }  // namespace isobit::runtime
