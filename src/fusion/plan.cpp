@@ -185,7 +185,9 @@ void add_launch(runtime::Plan& plan, Problem& problem, Choice choice) {
   runtime::Launch& launch = choice.launch;
   launch.groups = choice.groups;
   launch.group_size = schedule.group_size;
-  launch.work = static_cast<double>(layout::element_count(problem.shape)) * cost(problem.terms);
+  // The loops and addresses cost something too, and more so the shuffles of a tree.
+  const int overhead = reduces(problem.terms) && !multiplies(problem.terms) ? 18 : 8;
+  launch.work = static_cast<double>(layout::element_count(problem.shape)) * (cost(problem.terms) + overhead);
   launch.strategy = choice.strategy.name;
   launch.lanes = schedule.lanes;
   launch.index_dtype = schedule.index_dtype;

@@ -183,7 +183,8 @@ def test_a_limit_of_nothing_and_one_that_is_no_size(tmp_path):
     assert warnings.count("ISOBIT_CACHE_LIMIT is '2 bags'") == len(entries(tmp_path)) == 1
 
 
-LARGE_PROGRAM = "print(ib.sum(ib.arange(3 * 10**6)).item(), ib.stats().compiles > 0)"
+# On one thread, it is worth waiting for the compiler.
+LARGE_PROGRAM = "with ib.options(threads=1): print(ib.sum(ib.arange(15 * 10**6)).item(), ib.stats().compiles > 0)"
 
 
 @pytest.mark.parametrize("fault", ["FULL", "READ_ONLY", "NO_EXEC"])
@@ -194,7 +195,7 @@ def test_faulty_folders(tmp_path, faulty_files, fault, place):
     process = run_python(
         LARGE_PROGRAM, **faulty_files, **folders, **{fault: tmp_path if place == "both" else tmp_path / place}
     )
-    assert process.stdout.split() == [str(sum(range(3 * 10**6))), str(place != "both")]
+    assert process.stdout.split() == [str(15 * 10**6 * (15 * 10**6 - 1) // 2), str(place != "both")]
     # Where no kernel can be compiled, there is none to store.
     is_refused = (place, fault) in [("cache", "FULL"), ("cache", "READ_ONLY"), ("both", "READ_ONLY")]
     assert process.stderr.count("not cached on disk") == is_refused

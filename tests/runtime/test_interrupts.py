@@ -158,10 +158,11 @@ def compiler_that(tmp_path, first_does):
 def test_the_compiler_stops_and_is_used_again(tmp_path):
     process = run(
         """
-        total = ib.sum(ib.arange(10**7))
-        with pytest.raises(KeyboardInterrupt):
+        total = ib.sum(ib.arange(10**8))
+        with ib.options(threads=1), pytest.raises(KeyboardInterrupt):
             total.item()
-        assert total.item() == sum(range(10**7)) and ib.stats().compiles > 0
+        with ib.options(threads=1):
+            assert total.item() == 10**8 * (10**8 - 1) // 2 and ib.stats().compiles > 0
         """,
         **compiler_that(tmp_path, "kill -INT $PPID; sleep 1000"),
     )
@@ -173,8 +174,9 @@ def test_a_compiler_that_fails_for_a_while_gets_another_try(tmp_path):
     environment = compiler_that(tmp_path, "kill -KILL $$") | {"ISOBIT_CACHE_DIR": tmp_path / "cc"}
     process = run(
         """
-        assert ib.sum(ib.arange(3 * 10**6)).item() == sum(range(3 * 10**6)) and ib.stats().compiles == 0
-        assert ib.sum(ib.arange(2**31)).item() == 2**30 * (2**31 - 1) and ib.stats().compiles > 0
+        with ib.options(threads=1):
+            assert ib.sum(ib.arange(2**24)).item() == 2**23 * (2**24 - 1) and ib.stats().compiles == 0
+            assert ib.sum(ib.arange(2**31)).item() == 2**30 * (2**31 - 1) and ib.stats().compiles > 0
         """,
         **environment,
     )

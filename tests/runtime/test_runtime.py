@@ -99,9 +99,10 @@ def test_the_cpu_compiles_only_what_is_large_or_repeated(tmp_path):
         with ib.options(jit="never"):
             ib.eval(ib.log(ib.ones(10**6)))
         assert ib.stats().compiles == 0
-        ib.eval(ib.log(ib.ones(10**6)))
+        with ib.options(threads=1):
+            ib.eval(ib.log(ib.ones(10**7)))
         assert ib.stats().compiles == 1
-        for _ in range(2000):
+        while ib.stats().compiles == 1:
             ib.eval(ib.exp(ib.ones(100)))
         assert ib.stats().compiles == 2
     """,
@@ -129,7 +130,11 @@ def test_a_compiler_that_contracts_is_not_used(tmp_path):
     compiler = tmp_path / "eager cc"
     compiler.write_text('#!/bin/sh\nexec cc "$@" -ffp-contract=fast\n')
     compiler.chmod(0o700)
-    program = "x = ib.linspace(-5, 5, 10**6); print(ib.digest(ib.exp(x) * x + 1), ib.stats().compiles)"
+    program = """
+        x = ib.linspace(-5, 5, 5 * 10**6)
+        with ib.options(threads=1):
+            print(ib.digest(ib.exp(x) * x + 1), ib.stats().compiles)
+    """
     process = run_python(program, ISOBIT_CC=compiler, ISOBIT_CACHE_DIR=tmp_path)
     assert process.stdout.split() == [run_python(program).stdout.split()[0], "0"]
     assert process.stderr.count("warning") == 1

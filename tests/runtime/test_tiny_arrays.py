@@ -189,3 +189,30 @@ def test_threads_lose_no_update():
     for thread in threads:
         thread.join()
     assert x.tolist() == [800] * 3
+
+
+def test_operators_leave_other_operands_to_their_methods():
+    class Other:
+        def __radd__(self, x):
+            return "reflected"
+
+    x = stored([1.0, 2.0])
+    assert x + Other() == x[0] + Other() == "reflected"
+    assert (np.float32(2) * x[1]).item() == (x[1] + 2**70 - 2**70 + True + 3).item() == (6 - x[1]).item() == 4
+    assert (x[0] / stored([2])[0]).item() == 0.5 and (stored([1])[0] / stored([2])[0]).item() == 0.5
+    for wrong in (lambda: x + (1, 2), lambda: [1] - x, lambda: x * None, lambda: (x > 0)[0] - stored([True])[0]):
+        with pytest.raises(TypeError):
+            wrong()
+    with pytest.raises(TypeError, match="subtract"):
+        stored([True])[0] - stored([True])[0]
+    with pytest.raises((TypeError, AttributeError)):
+        del x[0]
+
+
+def test_an_update_of_an_element_that_nobody_sees_raises():
+    def lose(x):
+        element = x[0]
+        element += 1
+
+    with pytest.raises(TypeError, match="not used again"):
+        lose(stored([1.0, 2.0]))

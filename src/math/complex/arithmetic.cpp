@@ -60,21 +60,21 @@ Number divide_widely(Number a, Number b) {
 
 /// Gives the bits of `divide_widely`. That is exact to nearly twice a float's precision, so it rounds as a plain
 /// division does, unless the quotient is almost halfway between two floats, or something underflows or overflows.
-Number divide_by_real(Number a, Number b) {
+Number divide_by_real(Number a, Value b) {
   const DType dtype = a.real.dtype();
   const double greatest = std::ldexp(1.0, exponent_bias(dtype) / 3);
   const auto is_moderate = [&](Value x) { return (ir::abs(x) < greatest) & (ir::abs(x) > 1 / greatest); };
-  const Value stretched_inverse = (1 + 1 / precision_power(b.real, 0.6)) / b.real;
-  Value is_plain = is_moderate(b.real);
+  const Value stretched_inverse = (1 + 1 / precision_power(b, 0.6)) / b;
+  Value is_plain = is_moderate(b);
   const auto part = [&](Value x, Value y) {
-    const Value quotient = x / b.real;
-    const Value is_far_from_tie = fma(fma(-quotient, b.real, x), stretched_inverse, quotient) == quotient;
+    const Value quotient = x / b;
+    const Value is_far_from_tie = fma(fma(-quotient, b, x), stretched_inverse, quotient) == quotient;
     is_plain = is_plain & is_far_from_tie & (is_moderate(x) | (x == 0));
-    return select(x == 0, x * b.real + y * 0, quotient);
+    return select(x == 0, x * b + y * 0, quotient);
   };
   const std::array plain{part(a.real, a.imag), part(a.imag, -a.real)};
   const auto [real, imag] = unless_rare(plain, !is_plain, [&] {
-    const Number wide = divide_widely(a, b);
+    const Number wide = divide_widely(a, {b, b.like(0)});
     return std::array{wide.real, wide.imag};
   });
   return {real, imag};
@@ -108,7 +108,9 @@ Number subtract(Number a, Number b) { return {a.real - b.real, a.imag - b.imag};
 // With no fma, the product is commutative, and z·conj(z) is real.
 Number multiply(Number a, Number b) { return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real}; }
 
-Number divide(Number a, Number b) { return b.imag.constant_bits() == 0 ? divide_by_real(a, b) : divide_widely(a, b); }
+Number divide(Number a, Number b) {
+  return !b.is_complex() || b.imag.constant_bits() == 0 ? divide_by_real(a, b.real) : divide_widely(a, b);
+}
 
 Number reciprocal(Number z) { return divide({z.real.like(1), z.real.like(0)}, z); }
 Number negative(Number z) { return {-z.real, -z.imag}; }

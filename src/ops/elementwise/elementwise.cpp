@@ -86,13 +86,15 @@ graph::Ref constant_operand(const ElementwiseOp& op, const Scalar& number, const
   if (is_integer(dtypes.common) && !is_condition) graph::NumberLimits::require_fit(op.name, number, dtypes.common);
   const DType dtype = is_condition ? bool_ : dtypes.scalar;
   if (dtypes.is_by_default) graph::NumberLimits::require_default_holds(op.name, number, dtype);
-  // A kernel that knows the imaginary part to be 0 divides more quickly.
-  static const ElementwiseOp& divide = math::find_op("divide");
-  if (&op == &divide && is_complex(dtype) && !is_complex(default_dtype(number))) {
-    const uint64_t real = encode_parts(op.name, number, dtype)[0];
-    return graph::cast(graph::constant({}, part_dtype(dtype), {real}, device), dtype);
-  }
   return graph::constant(op.name, {}, dtype, number, device);
+}
+
+/// A complex division is quicker, with the same bits, if its divisor is left real.
+math::Dtypes for_last_operand(const ElementwiseOp& op, const Operand& last, math::Dtypes dtypes) {
+  static const ElementwiseOp& divide = math::find_op("divide");
+  if (&op == &divide && is_complex(dtypes.operand) && !is_complex(ops::dtype_alone(last)))
+    dtypes.operand = dtypes.scalar = part_dtype(dtypes.operand);
+  return dtypes;
 }
 
 Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
@@ -122,10 +124,11 @@ Array apply(const ElementwiseOp& op, std::span<const Operand> operands) {
   refs.reserve(operands.size());
   for (const Operand& operand : operands) {
     const bool is_condition = length(refs) < conditions;
+    const math::Dtypes own = &operand == &operands.back() ? for_last_operand(op, operand, dtypes) : dtypes;
     if (const auto* scalar = std::get_if<Scalar>(&operand)) {
-      refs.push_back(constant_operand(op, *scalar, dtypes, is_condition, first->device().impl()));
+      refs.push_back(constant_operand(op, *scalar, own, is_condition, first->device().impl()));
     } else {
-      refs.push_back(graph::cast(std::get<Array>(operand).impl(), is_condition ? bool_ : dtypes.operand));
+      refs.push_back(graph::cast(std::get<Array>(operand).impl(), is_condition ? bool_ : own.operand));
     }
     if (refs.back().view.shape != shape) refs.back().view = layout::broadcast(refs.back().view, shape);
   }

@@ -16,11 +16,12 @@ constexpr double work_worth_compiling = 2e6;
 constexpr double seconds_worth_compiling = 0.1;
 /// A compiler's failure may pass, as on a full disk. So it gets another try after some seconds of interpreting.
 constexpr double work_between_retries = 2e9;
-/// The interpreter's pace on one core, until a kernel's own is known.
-constexpr double usual_seconds_per_work = 3e-9;
+/// The interpreter's pace on one core, until a kernel's own is known. Only a fused kernel's work is counted with care.
+constexpr double seconds_per_fused_work = 2e-9;
+constexpr double seconds_per_other_work = 6e-9;
 /// An examination of the compiler that takes longer than this has not found its verdict in the cache.
 constexpr double seconds_of_recall = 0.1;
-constexpr double seconds_of_self_test = 0.5;
+constexpr double seconds_of_self_test = 0.3;
 
 double expected_compile_seconds(const CachedKernel& kernel) {
   constexpr double least_seconds = 0.05;
@@ -32,7 +33,8 @@ double expected_interpreter_seconds(const CachedKernel& kernel, const Launch& la
   const double work = interpreter_work(kernel, launch);
   const int64_t threads =
       std::clamp<int64_t>(launch.groups, 1, std::min(current_options().threads.value_or(cores), cores));
-  const double usual = work * usual_seconds_per_work / static_cast<double>(threads);
+  const double usual =
+      work * (launch.lanes > 0 ? seconds_per_fused_work : seconds_per_other_work) / static_cast<double>(threads);
   // A single slow launch may only have lost its core for a while, so the pace of small launches counts for nothing.
   if (kernel.interpreted_seconds < seconds_worth_compiling || kernel.interpreted_work < work_worth_compiling)
     return usual;
