@@ -17,6 +17,7 @@ import isobit as ib
 
 STEPS = 1000
 DT = 0.001
+SECONDS_TO_COMPILE = 2
 # It takes the library and a number of steps, and gives a function that takes those steps.
 Loop = Callable[[Any, int], Callable[[], Any]]
 
@@ -77,6 +78,8 @@ def running_sum(*shape: int) -> Loop:
     return prepare
 
 
+# Only this loop has kernels.
+COMPILED = "a spring, on 1,000 elements"
 LOOPS: dict[str, Loop] = {
     "a spring, on 3 elements": integrator(lambda xp, x: -4 * x),
     "the same, reading a value at each step": integrator(lambda xp, x: -4 * x, reads=True),
@@ -85,7 +88,7 @@ LOOPS: dict[str, Loop] = {
     "Lorenz's equations, with `stack`": lorenz,
     "a 3 × 3 matrix times a vector": linear_system,
     "a spring, on 50 elements": integrator(lambda xp, x: -4 * x, 50),
-    "a spring, on 1,000 elements": integrator(lambda xp, x: -4 * x, 1000),
+    COMPILED: integrator(lambda xp, x: -4 * x, 1000),
     "`x[i] = x[i - 1] + x[i]`, on 10 elements": running_sum(10),
     "the same, on 10^6 elements": running_sum(10**6),
     "the same, on 10^5 rows of 3": running_sum(10**5, 3),
@@ -103,8 +106,7 @@ def measure(name: str) -> tuple[float, float, float]:
     ib.set_default_device("cpu")
     ours, theirs = (LOOPS[name](xp, STEPS) for xp in (ib, np))
     first = seconds(ours)
-    # Whatever compiles in the background gets time to finish.
-    end = time.monotonic() + 0.5
+    end = time.monotonic() + (SECONDS_TO_COMPILE if name == COMPILED else 0)
     while time.monotonic() < end:
         seconds(ours)
     later = [(seconds(ours), seconds(theirs)) for _ in range(15)]
