@@ -200,7 +200,7 @@ def test_operators_leave_other_operands_to_their_methods():
     assert x + Other() == x[0] + Other() == "reflected"
     assert (np.float32(2) * x[1]).item() == (x[1] + 2**70 - 2**70 + True + 3).item() == (6 - x[1]).item() == 4
     assert (x[0] / stored([2])[0]).item() == 0.5 and (stored([1])[0] / stored([2])[0]).item() == 0.5
-    for wrong in (lambda: x + (1, 2), lambda: [1] - x, lambda: x * None, lambda: (x > 0)[0] - stored([True])[0]):
+    for wrong in (lambda: x - (1, 2), lambda: [1] - x, lambda: x * None, lambda: (x > 0)[0] - stored([True])[0]):
         with pytest.raises(TypeError):
             wrong()
     with pytest.raises(TypeError, match="subtract"):
