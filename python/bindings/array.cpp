@@ -219,7 +219,9 @@ void bind_array(nb::module_& module) {
           "device"_a, nb::kw_only(), "stream"_a = nb::none(), "The same values on another device.")
       .def("__array_namespace__", &array_namespace, nb::kw_only(), "api_version"_a = nb::none(), "The isobit module.")
       .def("__len__", &first_size)
-      .def("__iter__", [](const Array& x) { return rows(x, false); })
+      .def(
+          "__iter__", [](const Array& x) { return rows(x, false); },
+          nb::sig("def __iter__(self) -> collections.abc.Iterator[typing.Any]"))
       .def("__reversed__", [](const Array& x) { return rows(x, true); });
   bind_operators(array);
   bind_conversions(array);

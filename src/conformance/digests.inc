@@ -238,6 +238,8 @@ arange	.	d84c8cb9	.	.	faf24b20	.	.	.	.	87e79f9e	.	a841edde	.	.	e7a6236e
 linspace	.	.	.	.	.	.	.	.	.	.	94b44bbf	9d3373f4	094b4565	.	.
 loop_walks	.	.	.	.	.	.	.	.	.	.	6185f6f6	f0622bcb	541b63c9	.	.
 loop_total	.	.	.	.	0b24d419	.	.	.	.	.	.	d4ebf174	af88554f	.	.
+loop_product	.	.	.	.	.	.	.	.	.	.	.	5a43629a	.	.	.
+loop_assertion	.	.	.	.	.	.	.	.	.	.	.	775fb583	.	.	.
 loop_scatter	.	.	.	.	.	.	.	.	.	.	.	bc169cfa	.	.	.
 loop_in_order	.	.	.	.	.	.	.	.	.	.	.	f4b918c7	.	.	.
 loop_of_sweeps	.	.	.	.	.	.	.	.	.	.	.	f53bf601	.	.	.

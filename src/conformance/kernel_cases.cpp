@@ -45,7 +45,7 @@ Array loop_product(In x) {
 Array loop_assertion(In x) {
   const Kernel bounded("bounded", [](Buffer values) {
     lang::parallel_for(values.dim(0), [&](Value i) {
-      lang::assert_that((i < 700) | (values(i) < values(i / 2)), "{} at {}", values(i), i);
+      lang::assert_that((i < 700) | (values(i) < values(i >> 1)), "{} at {}", values(i), i);
     });
   });
   const Array values = x.tame({2001});

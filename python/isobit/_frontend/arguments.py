@@ -20,6 +20,9 @@ from .objects import has_source, is_named_tuple, is_users_class
 from .recording import Recording
 from .structures import ABSENT, Bound, Record
 
+#: Describes a value: a word for its kind, and what `Unpacked.inside` needs to build it.
+_Form = tuple[str, Any, Any]
+
 _CONTAINERS = (tuple, list, dict)
 _WHOLE = frozenset("*")
 
@@ -51,7 +54,7 @@ def is_object(kind: type) -> bool:
 
 def has_parts(value: Any) -> bool:
     """Whether a value may hold something that is passed at run time."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _CONTAINERS:
         return any(type(item) is Array or has_parts(item) for item in (value.values() if kind is dict else value))
     if kind is MethodType:
@@ -113,14 +116,14 @@ class Unpacked(Arguments):
         self.read: set[tuple[str, str]] = set()
         self.recording: Recording
         self._attributes, self._fixed = dict(reading.attributes), reading.fixed
-        self._seen: dict[int, Hashable] = {}
+        self._seen: dict[int, _Form] = {}
         self._forms = {
             name: self._constant(name, value) if is_static else self._argument(name, value)
             for name, value, is_static in zip(names, given, static, strict=True)
         }
         self.key = (reading, default_dtype(), *self._forms.values())
 
-    def _argument(self, name: str, value: Any) -> Hashable:
+    def _argument(self, name: str, value: Any) -> _Form:
         if isinstance(value, Array | Number):
             return self._passed(name, value)
         if self._fixed == _WHOLE:
@@ -131,17 +134,17 @@ class Unpacked(Arguments):
             self.numbers |= dict.fromkeys(list(self.numbers)[numbers:], True)
         return form
 
-    def _passed(self, path: str, value: Any) -> Hashable:
+    def _passed(self, path: str, value: Any) -> _Form:
         self.names.append(path)
         self.passed.append(value)
         return "passed", len(self.passed) - 1, (value.dtype, value.ndim) if isinstance(value, Array) else type(value)
 
-    def _constant(self, path: str, value: Any) -> Hashable:
+    def _constant(self, path: str, value: Any) -> _Form:
         self.constants[path] = plain_within(value)
         return "constant", path, fingerprint(self.constants[path])
 
-    def _part(self, path: str, value: Any) -> Hashable:
-        kind = type(value)
+    def _part(self, path: str, value: Any) -> _Form:
+        kind: Any = type(value)
         if id(value) in self._seen:
             return self._seen[id(value)]
         if kind is Array:
@@ -162,10 +165,8 @@ class Unpacked(Arguments):
             return "dict", None, tuple((key, self._part(f"{path}[{key!r}]", item)) for key, item in value.items())
         if isinstance(value, tuple | list):
             steps = (
-                [f".{name}" for name in value._fields]
-                if is_named_tuple(kind)
-                else [f"[{i}]" for i in range(len(value))]
-            )  # type: ignore[union-attr]
+                [f".{name}" for name in kind._fields] if is_named_tuple(kind) else [f"[{i}]" for i in range(len(value))]
+            )
             parts = tuple(self._part(path + step, item) for step, item in zip(steps, value, strict=True))
             return "tuple", tuple if kind is list else kind, parts
         self.objects[path], self._seen[id(value)] = value, ("same", path, None)

@@ -16,7 +16,7 @@ from .structures import Instance
 from .variables import ArrayVariable, Variable
 from .views import View, as_view, is_array
 
-_EXTREMES = {max: "maximum", min: "minimum", _core.maximum: "maximum", _core.minimum: "minimum"}
+_EXTREMES: dict[Any, str] = {max: "maximum", min: "minimum", _core.maximum: "maximum", _core.minimum: "minimum"}
 
 
 class Assignments(Objects):

@@ -11,6 +11,7 @@ from .views import View
 
 TOTAL = "the total"
 _ITEMS, _ITEM, _IS_EMPTY = "the items", "an item", "whether there are no items"
+_FUNCTION, _ERROR = "the function", "the error"
 _MOST_UNROLLED = 32
 
 
@@ -42,12 +43,12 @@ def folding(
     if function is sum:
         body = [assignment(here, TOTAL, ast.BinOp(total, ast.Add(), term))]
     elif function is min or function is max:
-        names |= {_IS_EMPTY: True}
+        names |= {_IS_EMPTY: True, _FUNCTION: function, _ERROR: ValueError}
         is_empty, item = ast.Name(_IS_EMPTY, ast.Load()), ast.Name(_ITEM, ast.Load())
         first = [assignment(here, TOTAL, item), assignment(here, _IS_EMPTY, ast.Constant(False))]
-        later = [assignment(here, TOTAL, ast.Call(ast.Constant(function), [total, item], []))]
+        later = [assignment(here, TOTAL, ast.Call(ast.Name(_FUNCTION), [total, item], []))]
         body = [assignment(here, _ITEM, term), at(here, ast.If(is_empty, first, later))]
-        error = ast.Call(ast.Constant(ValueError), [ast.Constant(f"{function.__name__}: there are no items")], [])
+        error = ast.Call(ast.Name(_ERROR), [ast.Constant(f"{function.__name__}: there are no items")], [])
         last.insert(0, at(here, ast.If(is_empty, [at(here, ast.Raise(error, None))], [])))
     else:
         settles = term if function is any else ast.UnaryOp(ast.Not(), term)

@@ -70,7 +70,7 @@ class Kernel:
     def __reduce__(self) -> str | tuple[Any, ...]:
         """Like a function, a kernel is pickled by its name. If its function has that name, it is made anew."""
         function = self._kernel_function
-        named = functools.reduce(
+        named: object = functools.reduce(
             lambda owner, name: getattr(owner, name, None),
             function.__qualname__.split("."),
             sys.modules.get(function.__module__),
@@ -133,21 +133,19 @@ class Kernel:
 class BoundKernel(Bound):
     """A kernel that is a method, with its object."""
 
-    function: Kernel
-
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         is_temporary = OF_OBJECT.temporaries(arguments, keywords)
         return self.function._launch((self.owner, *arguments), keywords, is_temporary)
 
     def source(self, target: str, /, *arguments: Any, **keywords: Any) -> str:
-        return self.function.source(target, self.owner, *arguments, **keywords)
+        return str(self.function.source(target, self.owner, *arguments, **keywords))
 
     def explain(self, /, *arguments: Any, **keywords: Any) -> str:
-        return self.function.explain(self.owner, *arguments, **keywords)
+        return str(self.function.explain(self.owner, *arguments, **keywords))
 
     @property
     def __name__(self) -> str:
-        return self.function._kernel_function.__name__
+        return str(self.function._kernel_function.__name__)
 
     @property
     def __signature__(self) -> inspect.Signature:

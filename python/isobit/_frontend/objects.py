@@ -78,7 +78,7 @@ class Objects(Expressions):
         super().__init__(source, names, recording.captures)
         self.recording = recording
         #: The call of the function around this one, if that is inside the kernel too.
-        self.maker: Objects | None = maker
+        self.maker = maker
 
     @abc.abstractmethod
     def fold(self, function: Any, items: Any, start: Any) -> Any: ...
@@ -242,7 +242,8 @@ class Objects(Expressions):
 
     @functools.cached_property
     def builtins(self) -> dict[Any, Callable[..., Any]]:
-        return FUNCTIONS | {
+        return {
+            **FUNCTIONS,
             print: lambda *given, **named: send(self.recording, later(print, *given, **named)),
             sum: lambda items, /, start=0: self.fold(sum, items, start),
             any: lambda items, /: self.fold(any, items, False),

@@ -82,8 +82,8 @@ def _round(number: Any, ndigits: Any = None) -> Any:
 
 
 def _divmod(a: Any, b: Any) -> tuple[Any, Any]:
-    if isinstance(a, Number) and isinstance(b, Number):
-        return divmod(a, b)  # type: ignore[arg-type]
+    if not is_run_time((a, b)):
+        return a // b, a % b
     return apply("floor_divide", [a, b]), apply("remainder", [a, b])
 
 
@@ -147,7 +147,8 @@ def _casts() -> dict[Any, Callable[..., Any]]:
 #: NumPy's functions, each with isobit's of the same meaning.
 SYNONYMS = _synonyms()
 
-FUNCTIONS: dict[Any, Callable[..., Any]] = _casts() | {
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **_casts(),
     round: _round,
     divmod: _divmod,
     complex: _complex,

@@ -99,7 +99,8 @@ def _from_the_start(index: Array) -> Array:
 
 @lowers("index", "_unsafe_index")
 def _index(call: Call, x: Array, indices: _Indices) -> Array:
-    return x[_key(indices)]
+    picked: Array = x[_key(indices)]
+    return picked
 
 
 @lowers("index_put", "_unsafe_index_put", "_index_put_impl")
