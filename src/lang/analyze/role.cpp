@@ -23,10 +23,9 @@ class Marker {
   }
 
   Liveness run(std::span<const Note> notes) {
-    // A rehearsal of visits has other values in the counter than the loop, so it makes only the checks that it needs.
     for (Id id = phase_.first; id < phase_.last; ++id) {
-      if (notes[id].is_unproven && role_.rehearses_visits()) {
-        if (program_[id].kind == Kind::check) spare_checks_.push_back(id);
+      if (notes[id].is_unproven && spares(id)) {
+        spare_checks_.push_back(id);
       } else {
         found_.is_live[id] = notes[id].is_unproven || is_wanted(id);
       }
@@ -39,6 +38,13 @@ class Marker {
   }
 
  private:
+  /// Whether a rehearsal leaves a check to the real launch, unless it needs that check itself.
+  bool spares(Id id) const {
+    const bool rehearses = role_.speculates() || role_.pass == Role::Pass::count;
+    return role_.rehearses_visits() ||
+           (rehearses && program_[phase_.first].slot == 0 && program_[id].kind == Kind::check);
+  }
+
   bool is_wanted(Id id) const {
     const Statement& statement = program_[id];
     switch (role_.pass) {
@@ -58,6 +64,13 @@ class Marker {
     if (statement.kind == Kind::write || statement.kind == Kind::store_local)
       return found_.is_live[statement.operands[0]];
     if (statement.is_jump()) return found_.is_live[program_.loop_of(id)];
+    if (statement.kind == Kind::check) {
+      // Only the check may end its loop. But a rehearsal of visits has other values than the loop, and could fail it
+      // wrongly.
+      const Id loop = program_.loop_of(id);
+      return !role_.rehearses_visits() && loop > phase_.first && found_.is_live[loop] &&
+             std::ranges::binary_search(spare_checks_, id);
+    }
     return (statement.changes_array() || std::ranges::count(openers_, id) > 0) && found_.is_changed[statement.slot];
   }
 
@@ -66,7 +79,7 @@ class Marker {
     const int first_index = statement.accesses() ? 0 : 1;
     for (const Id id : spare_checks_) {
       const Statement& check = program_[id];
-      if (id < access && check.slot == statement.slot &&
+      if (id < access && check.kind == Kind::check && check.slot == statement.slot &&
           check.operands[0] == statement.operands[first_index + check.axis] &&
           encloses(program_, check.region, access)) {
         found_.is_live[id] = true;

@@ -147,9 +147,14 @@ class Launcher {
       if (!program_.arrays[number].is_written) read.push_back(call_.arrays[number].node.get());
     }
     graph::evaluate(read);
+    // Copies of one shape share a launch.
+    SmallVector<graph::Node*> copies;
     for (int number = 0; number < length(program_.arrays); ++number) {
-      if (program_.arrays[number].is_written) make_writable(number, own_copies, is_sure);
+      if (!program_.arrays[number].is_written) continue;
+      make_writable(number, own_copies, is_sure);
+      if (!is_blank(call_.arrays[number])) copies.push_back(call_.arrays[number].node.get());
     }
+    graph::evaluate(copies);
   }
 
   void check_writable(const ArrayInfo& info) const {
@@ -175,9 +180,7 @@ class Launcher {
     } else if (is_overwritten) {
       own = call_.blank(own.view.shape, own.node->dtype);
     } else {
-      const Ref copy = graph::row_major_copy(own);
-      evaluate(copy);
-      own = copy;
+      own = graph::row_major_copy(own);
     }
   }
 

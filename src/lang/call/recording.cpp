@@ -85,6 +85,8 @@ CallScope CallScope::expanded(const Phase& phase) const {
 }
 
 void CallScope::enter(Id loop, std::span<const int64_t> indices) {
+  // Without indices, one call is often like the last.
+  if (indices.empty()) return recording.analyze(*this);
   for (int axis = 0; axis < length(indices); ++axis) host.set(loop + 1 + axis, {static_cast<uint64_t>(indices[axis])});
   recording.host_code.run(host);
   ranges = find_ranges(*this);

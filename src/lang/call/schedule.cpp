@@ -1,5 +1,6 @@
 #include "lang/call/schedule.h"
 
+#include <array>
 #include <limits>
 
 #include "base/platform.h"
@@ -311,6 +312,29 @@ class Chooser {
   double work_;
 };
 
+/// A loop repeats its calls, and weighing the schedules of a phase takes longer than a launch.
+PhaseSchedule recall_or_choose(const CallScope& scope, const Phase& phase, PhaseSchedule serial,
+                               const Machine& machine) {
+  struct Choice {
+    /// Calls share them only if they have one program, and equal numbers and views.
+    std::shared_ptr<const Ranges> ranges;
+    Id first = none;
+    Machine machine{};
+    PhaseSchedule schedule;
+  };
+  thread_local std::array<Choice, 16> recent;
+  thread_local std::size_t made = 0;
+  for (const Choice& choice : recent) {
+    if (choice.ranges == scope.ranges && choice.first == phase.first && choice.machine == machine &&
+        choice.schedule.counts == serial.counts) {
+      return choice.schedule;
+    }
+  }
+  Choice& oldest = recent[made++ % recent.size()];
+  oldest = {scope.ranges, phase.first, machine, Chooser(scope, phase, std::move(serial), machine).best};
+  return oldest.schedule;
+}
+
 }  // namespace
 
 bool PhaseSchedule::needs_counting(const CallScope& call, const Phase& phase) const {
@@ -352,7 +376,7 @@ PhaseSchedule choose_schedule(const CallScope& scope, const Phase& phase, const 
   PhaseSchedule serial = serial_schedule(scope, phase, counts);
   if (!counts.empty() && (is_simple || layout::element_count(counts) != 1) && serial.conflicts.empty())
     return {.counts = counts, .order = LoopOrder::parallel, .logged = always_logged(program, phase)};
-  return Chooser(scope, phase, std::move(serial), machine).best;
+  return recall_or_choose(scope, phase, std::move(serial), machine);
 }
 
 void survey(const CallScope& scope, const Machine& machine, const Survey& visit) {

@@ -39,6 +39,8 @@ struct Machine {
   bool only_interprets;
   /// The host may wait for a value. It may not while `compile` traces.
   bool may_wait;
+
+  bool operator==(const Machine&) const = default;
 };
 
 PhaseSchedule choose_schedule(const CallScope& scope, const Phase& phase, const Shape& counts, const Machine& machine);

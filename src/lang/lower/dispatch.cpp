@@ -65,7 +65,9 @@ void share_out_iterations(Dispatch& dispatch, const CallFacts& call, const Phase
   if (target.is_gpu()) {
     // One small load a thread cannot keep memory busy, so where there are iterations to spare, a thread takes several.
     variant.lanes = iterations >= target.to_fill(2048) && cost <= 400 ? 4 : 1;
-    variant.group_size = std::min(target.max_group_size, 256);
+    // Few, long iterations are spread over more multiprocessors, each of which has a cache of its own.
+    const bool spreads = cost > 400 && iterations < target.to_fill(256);
+    variant.group_size = std::min(target.max_group_size, spreads ? 64 : 256);
     if (variant.role.pass == Role::Pass::run) stage_logs(variant, call, phase);
     dispatch.chunk = variant.lanes * variant.group_size;
   } else {
