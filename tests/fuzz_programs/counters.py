@@ -114,6 +114,7 @@ class Writer:
             [f"{place} = {v} if {v} {op} {place} else {place}"],
             [f"{place} = {place} if {v} {op} {place} else {v}"],
             [f"{place} = {extreme}({place}, {v})"],
+            [f"{place} = {extreme}({extreme}({v}, {place}), -{v})"],
             [f"out[{i}] = {place} < {v}", f"{place} = {extreme}({v}, {place})"],
         ]
         odd = [

@@ -264,6 +264,37 @@ def test_a_cell_that_overflows_changes_no_array(device, rows, stray, message):
     assert not ib.any(cells)
 
 
+def passes_a_slot_through_a_local_array(cell, count, cells):
+    for p in range(len(cell)):
+        c, own = cell[p], ib.zeros(40, dtype=ib.int32)
+        own[p % 40] = count[c]
+        cells[c, count[c]] = p
+        count[c] += 1 + own[c % 40] % 2
+
+
+def test_a_counter_is_followed_through_a_local_array(device):
+    cell, count, cells = keys(70, 500), np.zeros(70, np.int32), np.zeros((70, 40), np.int32)
+    ours = [ib.asarray(each, device=device) for each in (cell, count, cells)]
+    ib.kernel(passes_a_slot_through_a_local_array)(*ours)
+    for p, c in enumerate(cell):
+        cells[c, count[c]] = p
+        count[c] += 1 + (count[c] % 2 if p % 40 == c % 40 else 0)
+    assert_same_bits(ours[2], cells)
+
+
+def test_a_loop_after_a_failed_one_does_not_run(device):
+    @ib.kernel
+    def fails_and_then_searches(at, x):
+        for i in range(len(at)):
+            x[i] = at[at[i]] + 1
+        for i in range(len(x)):
+            while x[i] == 0:
+                pass
+
+    with pytest.raises(IndexError, match="index 9 "):
+        fails_and_then_searches(ib.asarray([0, 9, 1], device=device), ib.zeros(3, dtype=ib.int64, device=device))
+
+
 @ib.kernel
 def rank_in_class(x, count, rank):
     for i in range(len(x)):

@@ -399,7 +399,7 @@ def test_a_log_is_as_long_as_the_stores_of_earlier_iterations_make_it():
         for p in range(len(cells)):
             if seen[cells[p]] == 0:
                 firsts[p % 3] += p
-            seen[cells[p]] = 1
+            seen[cells[p]] = seen[cells[p]] % 3 + 1
 
     cells = np.random.default_rng(0).integers(0, 30, 100)
     assert agree(first_visits, ib.Device("interp"), cells, np.zeros(30, np.int8), np.zeros(3, np.int64)) == ["checked"]

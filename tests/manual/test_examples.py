@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import demo
+import molecular_dynamics
 import numpy as np
 import pytest
 import tile_matmul
@@ -92,6 +93,24 @@ def test_the_blocks_fall_one_way(compiled_device, tmp_path):
     header, _, pixels = picture.read_bytes().partition(b"\n")
     colours = np.unique(np.frombuffer(pixels, np.uint8).reshape(256 * 1024, 3), axis=0)
     assert (header, len(colours)) == (b"P6 1024 256 255", 4)
+
+
+@pytest.mark.slow_on_opencl
+def test_the_crystal_melts_one_way(compiled_device):
+    process = run_example("molecular_dynamics.py", compiled_device.name, "--steps", "100", "--repeats", "6")
+    assert "237350a533d15da0" in process.stdout, process.stdout + process.stderr
+
+
+def test_the_cell_lists_find_every_pair_of_molecules():
+    x, v, box = molecular_dynamics.crystal(5, "cpu")
+    force = ib.zeros_like(x)
+    for _ in range(60):
+        molecular_dynamics.advance(x, v, force, box)
+    d = np.asarray(x, np.float64)[:, None] - np.asarray(x)
+    d -= box * np.round(d / box)
+    r2 = np.sum(d * d, axis=-1, keepdims=True)
+    r2[(r2 == 0) | (r2 >= molecular_dynamics.CUTOFF**2)] = np.inf
+    np.testing.assert_allclose(force, np.sum((48 / r2**7 - 24 / r2**4) * d, axis=1), atol=0.01)
 
 
 @pytest.mark.slow_on_opencl

@@ -13,7 +13,7 @@ from .._lost_stores.temporaries import OF_OBJECT, IsTemporary
 from .arguments import Arguments, Reading, Unpacked, Unread, has_parts, settled
 from .source import Source
 from .structures import Bound
-from .versions import Outgrown, Version
+from .versions import Outgrown, Unrecorded, Version
 
 #: Annotates a number that is compiled into the kernel, such as a tile's size.
 Static: TypeAlias = Annotated[Any, "isobit.Static"]
@@ -50,6 +50,20 @@ class Kernel:
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Gives new values to the arrays that the kernel stores to. After an error, no array has changed."""
         is_temporary = OF_OBJECT.temporaries(arguments, keywords)
+        # Most calls are like an earlier one, and the general way would take longer than a small launch.
+        if (
+            (version := self._versions.get(())) is not None
+            and not (is_temporary or keywords or self._has_static)
+            and len(arguments) == len(self._names)
+            and self._takes_positions
+            and _PLAINLY_RUN_TIME.issuperset(map(type, arguments))
+            and Captures.running() is None
+            and version.is_current({})
+        ):
+            try:
+                return version.launch_again(list(arguments))
+            except Unrecorded:
+                pass
         return self._launch(arguments, keywords, is_temporary)
 
     def source(self, target: str, /, *arguments: Any, **keywords: Any) -> str:

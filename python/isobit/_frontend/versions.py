@@ -26,6 +26,14 @@ class Outgrown(Exception):
     """A new recording does not fit the version, which must be replaced."""
 
 
+class Unrecorded(Exception):
+    """A call has dtypes, ranks or sizes that its version has not met."""
+
+
+def _refuse_to_record(parameters: Sequence[Any]) -> None:
+    raise Unrecorded
+
+
 class Version:
     def __init__(self, source: Source, names: list[str]) -> None:
         self.code: Code = {}
@@ -45,6 +53,11 @@ class Version:
 
     def launch(self, arguments: Arguments, is_temporary: IsTemporary | None) -> Any:
         arrays = self._use(_KernelCache.launch, arguments, self._source.function.__name__, is_temporary, self._deliver)
+        return self._results[len(arrays)][1](arrays)
+
+    def launch_again(self, passed: list[Any]) -> Any:
+        """A quicker `launch`, for a call that has no temporary and needs no new recording."""
+        arrays = self._cache.launch(passed, _refuse_to_record, "", None, self._deliver)
         return self._results[len(arrays)][1](arrays)
 
     def source(self, arguments: Arguments, target: str) -> str:

@@ -201,22 +201,34 @@ class CounterMatcher {
     return Change{is_float(dtype_) ? test.relation->of_floats : test.relation->of_integers};
   }
 
+  /// Whether a value is the element after any number of `op`s with free values, as in `max(element, a, b)`.
+  bool is_extreme(Id id, const math::ElementwiseOp* op, Id change, int depth = 8) {
+    if (is_current(id, change)) return true;
+    const Statement& value = program_[before_widening(program_, id)];
+    if (depth == 0 || value.kind != Kind::apply || value.op != op) return false;
+    const int own = influence_.is_free(value.operands[0]) ? 1 : 0;
+    const Id rival = value.operands[1 - own];
+    if (value.dtype != dtype_ && !is_float(dtype_)) counter_.narrowed.push_back(rival);
+    return influence_.is_free(rival) && is_extreme(value.operands[own], op, change, depth - 1);
+  }
+
   /// The rule of `element = max(element, v)`, or of `element = v if v > element else element`.
   std::optional<Change> match_choice(Id change) {
     const Id stored = program_[change].operands.back();
     // Rounding keeps the order of floats.
     const bool rounds = is_float(dtype_) && program_[stored].is("astype");
-    const Statement& value = program_[rounds ? program_[stored].operands[0] : before_narrowing(stored)];
-    const bool is_extreme = value.is("maximum") || value.is("minimum");
-    if (!is_extreme && (rounds || !value.is("where"))) return std::nullopt;
+    const Id chosen = rounds ? program_[stored].operands[0] : before_narrowing(stored);
+    const Statement& value = program_[chosen];
+    if ((value.is("maximum") || value.is("minimum")) && is_extreme(chosen, value.op, change))
+      return Change{value.is("maximum") ? CounterRule::maximum : CounterRule::minimum};
+    if (rounds || !value.is("where")) return std::nullopt;
+
     const auto arm = [&](Id id) { return program_[id].kind == Kind::escape ? program_[id].operands[0] : id; };
-    const std::array arms{arm(value.operands.end()[-2]), arm(value.operands.back())};
+    const std::array arms{arm(value.operands[1]), arm(value.operands[2])};
     const int own = is_current(arms[0], change) ? 0 : 1;
     const Id rival = arms[1 - own];
     if (!is_current(arms[own], change) || !influence_.is_free(rival)) return std::nullopt;
-    if (value.dtype != dtype_ && !rounds) counter_.narrowed.push_back(rival);
-    if (is_extreme) return Change{value.is("maximum") ? CounterRule::maximum : CounterRule::minimum};
-
+    if (value.dtype != dtype_) counter_.narrowed.push_back(rival);
     const std::optional<Test> test = as_test({value.operands[0], own == 1});
     const std::optional<Change> found =
         test && is_current(test->load, change) ? match_contest(*test, rival) : std::nullopt;

@@ -28,6 +28,8 @@ struct Role {
   bool is_serial = false;
   /// A serial launch does nothing unless the gate is set, and a parallel one nothing if it is.
   bool is_gated = false;
+  /// The launch does nothing if an earlier one has reported a fault.
+  bool heeds_status = false;
   /// Arrays whose changes go to a log, which is scattered in order after the loop.
   std::vector<int> logged{};
   /// Arrays whose elements have marks.

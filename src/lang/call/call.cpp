@@ -11,6 +11,7 @@
 #include "lang/analyze/rewrite.h"
 #include "lang/call/journal.h"
 #include "lang/call/narration.h"
+#include "lang/call/verdict.h"
 
 namespace isobit::lang {
 namespace {
@@ -60,6 +61,7 @@ class Launcher {
     try {
       const auto whole = interrupts::hold_off(is_sure && is_in_place_);
       run_phases(call_.scope, schedules);
+      await_verdict(call_);
       if (!call_.is_lazy) call_.device.submit();
       return finish();
     } catch (...) {
@@ -73,19 +75,20 @@ class Launcher {
   enum class Flow : std::uint8_t { on, next_trip, out_of_loop };
 
   /// Waits for a value that the host does not compute.
-  int64_t integer(const CallScope& scope, Id id) const {
+  int64_t integer(const CallScope& scope, Id id) {
     if (scope.program[id].is_host) return scope.host.integer(id);
+    await_verdict(call_);
     const Ref cell = call_.cell(id);
     return cell.node->dtype == bool_ ? graph::read<std::uint8_t>(cell) : graph::read<int64_t>(cell);
   }
 
-  Shape operands_of(const CallScope& scope, Id id) const {
+  Shape operands_of(const CallScope& scope, Id id) {
     Shape all;
     for (const Id operand : scope.program[id].operands) all.push_back(integer(scope, operand));
     return all;
   }
 
-  PhaseSchedule choose(const CallScope& scope, const Phase& phase) const {
+  PhaseSchedule choose(const CallScope& scope, const Phase& phase) {
     const Machine machine = call_.machine();
     // While the host may not wait for counts, a loop of an expansion does without them and runs on one thread.
     const bool learns = machine.may_wait || &scope == &call_.scope || scope.program.has_host_operands(phase.first);
@@ -98,7 +101,7 @@ class Launcher {
   }
 
   /// Chooses the schedules of the phases, up to the first one whose counts depend on the data.
-  std::vector<PhaseSchedule> foresee() const {
+  std::vector<PhaseSchedule> foresee() {
     std::vector<PhaseSchedule> schedules;
     schedules.reserve(program_.phases.size());
     for (const Phase& phase : program_.phases) {

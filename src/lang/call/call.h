@@ -21,6 +21,10 @@ struct KernelCall {
   graph::Checks checks;
   /// The values that one phase passes to later ones, by statement.
   std::map<Id, graph::Ref> cells;
+  /// See verdict.h. It has no node until a launch needs it.
+  graph::Ref status{};
+  /// A launch has had the status since the host last read it.
+  bool may_have_failed = false;
 
   /// If set, the launches are pending Ops. Otherwise they run now, on private arrays or on ones that have a journal.
   bool is_lazy = false;

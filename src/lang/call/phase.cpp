@@ -7,6 +7,7 @@
 #include "lang/call/logs.h"
 #include "lang/call/narration.h"
 #include "lang/call/scans.h"
+#include "lang/call/verdict.h"
 
 namespace isobit::lang {
 namespace {
@@ -98,7 +99,12 @@ class PhaseRun {
     if (narration_.is_needed()) narrate();
     Pass last_pass = Pass::run;
     for (Role& role : schedule_.roles(scope_, phase_)) {
-      if (std::exchange(last_pass, role.pass) == Pass::count && role.pass == Pass::run) logs_.make_room();
+      if (std::exchange(last_pass, role.pass) == Pass::count && role.pass == Pass::run) {
+        await_verdict(call_);
+        logs_.make_room();
+      }
+      if (!can_heed_status(scope_.program, phase_)) await_verdict(call_);
+      role.heeds_status = call_.may_have_failed;
       for (const Statement& statement : statements_of(scope_.program, phase_)) {
         const int array = statement.slot;
         if (role.pass == Pass::run && statement.changes_array() && journal_.covers(array) && !role.logs(array) &&
@@ -107,8 +113,11 @@ class PhaseRun {
       }
       const int counter = role.rehearses_visits() ? role.scanned.back() : -1;
       launch(lowered_for(std::move(role)));
+      if (last_pass == Pass::count_visits) await_verdict(call_);
       if (counter >= 0) last_pass == Pass::visit ? scans_.scan(counter, journal_) : scans_.make_room(counter);
     }
+    // A log that is half written has keys that could be anything.
+    if (!schedule_.logged.empty()) await_verdict(call_);
     logs_.apply(journal_);
   }
 
@@ -185,6 +194,8 @@ class PhaseRun {
                                      : call_.blank({op.launch.groups}, total.dtype));
       }
       case BufferKind::status:
+        if (call_.status.node == nullptr) call_.status = call_.filled(1, uint64);
+        return call_.status;
       case BufferKind::gate: return keep(buffer.kind, call_.filled(1, uint64));
       case BufferKind::marks:
         return keep(buffer.kind, call_.filled(call_.arrays[buffer.number].view.size(), op.lowered->mark_dtype));
@@ -268,25 +279,20 @@ class PhaseRun {
     for (int i = 0; i < length(wanted); ++i) collect(wanted[i], *storage[i]);
   }
 
-  /// Keeps a cell that the launch has written, and raises the fault that it has reported.
+  /// Keeps a cell that the launch has written, and notes that it may have reported a fault.
   void collect(const LaunchBuffer& buffer, const Ref& array) const {
     if (buffer.kind == BufferKind::cell && buffer.is_written) call_.cells[buffer.number] = array;
-    const uint64_t status = buffer.kind == BufferKind::status ? graph::read<uint64_t>(array) : 0;
-    if (status != 0) raise(Fault(status));
+    if (buffer.kind != BufferKind::status) return;
+    call_.may_have_failed = true;
+    // A kernel with messages must know which run of which phase has failed.
+    if (scope_.program.formats.empty()) return;
+    if (const std::optional<Fault> fault = read_status(call_)) raise(*fault);
   }
 
   [[noreturn]] void raise(const Fault& fault) const {
     call_.checks.require_passed();
-    const Program& program = scope_.program;
-    const Statement& statement = program[fault.statement];
-    if (statement.changes_array()) throw Journal::Full(true);
-    narration_.suspect(fault);
-    invariant(statement.kind == Kind::check, "{}: a launch has stopped where its narration did not", program.name);
-    fail<IndexError>("{}: index {}{} is out of range for axis {} of {}, which has size {}; no array has changed{}",
-                     program.name, fault.index, std::abs(fault.index) == Fault::furthest ? " or beyond" : "",
-                     statement.axis, program.arrays[statement.slot].name,
-                     scope_.views[statement.slot].shape[statement.axis],
-                     statement.location > 0 ? "\n  at " + program.locations[statement.location] : "");
+    if (!scope_.program[fault.statement].changes_array()) narration_.suspect(fault);
+    raise_fault(call_, fault);
   }
 
   KernelCall& call_;

@@ -164,16 +164,9 @@ void lower_loop(Frame& frame, Arrays& arrays) {
   frame.is_gpu() ? lower_gpu_loop(frame, arrays) : lower_cpu_loop(frame, arrays);
 }
 
-}  // namespace
-
-Lowered lower(const Program& program, const Phase& phase, Variant variant) {
-  if (variant.family == Target::Family::cpu && variant.lanes > 1 && program[phase.first].slot == 0 &&
-      !pays_to_vectorize(program, phase, variant.role, variant.notes, variant.lanes))
-    variant.lanes = 1;
-  Frame frame(program, phase, variant);
-  Arrays arrays(frame);
-  const Statement& first = program[phase.first];
-  const Role& role = variant.role;
+void lower_phase(Frame& frame, Arrays& arrays) {
+  const Statement& first = frame.program[frame.phase.first];
+  const Role& role = frame.variant.role;
   if (first.kind != Kind::parallel) {
     lower_serial(frame, arrays);
   } else if (role.is_gated || (role.speculates() && first.slot == 0)) {
@@ -183,6 +176,22 @@ Lowered lower(const Program& program, const Phase& phase, Variant variant) {
     frame.builder.if_then(role.is_serial ? gate != 0 : gate == 0, [&] { lower_loop(frame, arrays); });
   } else {
     lower_loop(frame, arrays);
+  }
+}
+
+}  // namespace
+
+Lowered lower(const Program& program, const Phase& phase, Variant variant) {
+  if (variant.family == Target::Family::cpu && variant.lanes > 1 && program[phase.first].slot == 0 &&
+      !pays_to_vectorize(program, phase, variant.role, variant.notes, variant.lanes))
+    variant.lanes = 1;
+  Frame frame(program, phase, variant);
+  Arrays arrays(frame);
+  if (variant.role.heeds_status) {
+    const ir::Address status{frame.memory(BufferKind::status, 0, uint64, false), frame.builder.constant({int32}, 0)};
+    frame.builder.if_then(frame.builder.load(status) == 0, [&] { lower_phase(frame, arrays); });
+  } else {
+    lower_phase(frame, arrays);
   }
   return frame.finish();
 }
