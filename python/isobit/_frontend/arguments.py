@@ -178,30 +178,30 @@ class Unpacked(Arguments):
         )
 
     def inside(self, parameters: Sequence[Any], recording: Recording) -> dict[str, Any]:
-        objects: dict[str, Argument] = {}
         self.read, self.recording = set(), recording
+        objects: dict[str, Argument] = {}
+        return {name: self._built(form, parameters, objects) for name, form in self._forms.items()}
 
-        def build(form: Any) -> Any:
-            match form:
-                case "passed", position, _:
-                    return parameters[position]
-                case "constant", path, _:
-                    return self.constants[path]
-                case "method", function, owner:
-                    return Bound(build(function), build(owner))
-                case "dict", _, items:
-                    return {key: build(item) for key, item in items}
-                case "tuple", kind, parts:
-                    return tuple.__new__(kind, map(build, parts))
-                case "object", (path, kind), fields:
-                    made = objects[path] = Argument(kind, recording, path, self.read)
-                    made.fields = {name: build(field) for name, field in fields}
-                    return made
-                case "same", path, _:
-                    return objects[path]
-            return ABSENT
-
-        return {name: build(form) for name, form in self._forms.items()}
+    def _built(self, form: _Form, parameters: Sequence[Any], objects: dict[str, Argument]) -> Any:
+        build = functools.partial(self._built, parameters=parameters, objects=objects)
+        match form:
+            case "passed", position, _:
+                return parameters[position]
+            case "constant", path, _:
+                return self.constants[path]
+            case "method", function, owner:
+                return Bound(build(function), build(owner))
+            case "dict", _, items:
+                return {key: build(item) for key, item in items}
+            case "tuple", kind, parts:
+                return tuple.__new__(kind, map(build, parts))
+            case "object", (path, kind), fields:
+                made = objects[path] = Argument(kind, self.recording, path, self.read)
+                made.fields = {name: build(field) for name, field in fields}
+                return made
+            case "same", path, _:
+                return objects[path]
+        return ABSENT
 
     def require_lasting(self, path: str, name: str) -> None:
         """Refuses an attribute that is a new array each time that it is read, since a store to it would be lost."""

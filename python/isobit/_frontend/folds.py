@@ -46,9 +46,9 @@ def folding(
         names |= {_IS_EMPTY: True, _FUNCTION: function, _ERROR: ValueError}
         is_empty, item = ast.Name(_IS_EMPTY, ast.Load()), ast.Name(_ITEM, ast.Load())
         first = [assignment(here, TOTAL, item), assignment(here, _IS_EMPTY, ast.Constant(False))]
-        later = [assignment(here, TOTAL, ast.Call(ast.Name(_FUNCTION), [total, item], []))]
+        later = [assignment(here, TOTAL, ast.Call(ast.Name(_FUNCTION, ast.Load()), [total, item], []))]
         body = [assignment(here, _ITEM, term), at(here, ast.If(is_empty, first, later))]
-        error = ast.Call(ast.Name(_ERROR), [ast.Constant(f"{function.__name__}: there are no items")], [])
+        error = ast.Call(ast.Name(_ERROR, ast.Load()), [ast.Constant(f"{function.__name__}: there are no items")], [])
         last.insert(0, at(here, ast.If(is_empty, [at(here, ast.Raise(error, None))], [])))
     else:
         settles = term if function is any else ast.UnaryOp(ast.Not(), term)
