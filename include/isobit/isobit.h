@@ -31,5 +31,6 @@
 #include "isobit/sequences.h"
 #include "isobit/shape.h"
 #include "isobit/sharing.h"
+#include "isobit/small_array.h"
 #include "isobit/sorting.h"
 #include "isobit/tile.h"

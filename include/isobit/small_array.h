@@ -37,6 +37,9 @@ class SmallArray : public Traced {
   const std::vector<Value>& elements() const { return elements_; }
   /// The element of an array that has only one.
   Value item() const;
+  SmallArray as(DType dtype) const;
+  /// A copy that is made by `full`.
+  Buffer in_memory() const;
 
   /// An index that is known only at run time chooses among all the rows, so keep a long array in a `Buffer`.
   SmallArray operator[](const Value& index) const;
@@ -58,7 +61,9 @@ template <class... Operands>
 SmallArray apply_traced(std::string_view op, const Operands&... operands) {
   return apply_to_elements(op, std::vector<SmallArray>{SmallArray(operands)...});
 }
-SmallArray astype(const SmallArray& x, DType dtype);
+/// This and `output` are templates, so that a number or a `Variable` chooses the function of a `Value`.
+SmallArray astype(const std::same_as<SmallArray> auto& x, DType dtype) { return x.as(dtype); }
+void output(const std::same_as<SmallArray> auto& value) { output(value.in_memory()); }
 
 /// These take the row at some leading indices, or with none the whole array. That fixes the sizes of the row, so the
 /// kernel is recorded again for others. A value broadcasts to the row.
@@ -66,7 +71,6 @@ SmallArray load(const Buffer& array, const Indices& leading = {});
 void store(const Buffer& array, const Indices& leading, const SmallArray& value);
 /// `+=` on each element, as `Buffer::add` does it.
 void add_to(const Buffer& array, const Indices& leading, const SmallArray& value);
-void output(const SmallArray& value);
 
 /// A constant array, with row-major elements. A load from it takes the same time whatever its size.
 Buffer table(const Shape& shape, const std::vector<Scalar>& elements, DType dtype);

@@ -30,9 +30,9 @@ std::string pinned(const Case& of, DType dtype) {
 }
 
 std::vector<CaseGroup> all_groups() {
-  return {elementwise_cases(), row_cases(),      schedule_cases(), matmul_cases(),   conv_cases(),
-          linalg_cases(),      indexing_cases(), pooling_cases(),  sequence_cases(), creation_cases(),
-          kernel_cases(),      special_cases(),  fft_cases()};
+  return {elementwise_cases(), row_cases(),         schedule_cases(), matmul_cases(),   conv_cases(),
+          linalg_cases(),      indexing_cases(),    pooling_cases(),  sequence_cases(), creation_cases(),
+          kernel_cases(),      small_array_cases(), special_cases(),  fft_cases()};
 }
 
 bool runs_on(const Case& of, DType dtype) { return std::ranges::count(of.dtypes, dtype) > 0; }

@@ -71,6 +71,7 @@ std::vector<Case> plain_linalg_cases();
 CaseGroup pooling_cases();
 CaseGroup creation_cases();
 CaseGroup kernel_cases();
+CaseGroup small_array_cases();
 /// The functions and draws that iterate, or that only `isobit.torch` calls.
 CaseGroup special_cases();
 

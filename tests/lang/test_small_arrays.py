@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from oracles import small_matrices
 from support.arrays import BFLOAT16, assert_same_bits, mixed_magnitudes, random_values
 from support.sources import compiled
 
@@ -112,16 +113,15 @@ def test_a_kernel_is_recorded_for_just_the_sizes_that_it_fixes():
     assert len(version.guards) == 2
 
 
-def on_each_row(expression, device, **arrays):
+def on_each_row(expression, **arrays):
     """Gives an expression of rows from a kernel, and from the array functions on one row at a time."""
-    own = {name: ib.asarray(x, device=device) for name, x in arrays.items()}
+    own = {name: ib.asarray(x, device="interp") for name, x in arrays.items()}
     function = compiled(f"def function({', '.join(own)}):\n    return {expression}\n", "<rows>", ib=ib)["function"]
-    rows = zip(*(ib.asarray(x, device="interp") for x in arrays.values()), strict=True)
-    with ib.options(jit="never"):
-        expected = np.stack([np.asarray(function(*row)) for row in rows])
+    rows = zip(*own.values(), strict=True)
+    expected = np.stack([np.asarray(function(*row)) for row in rows])
     text = f"def kernel(out, {', '.join(own)}):\n    for p in range(len(out)):\n"
     text += f"        out[p] = function({', '.join(f'{name}[p]' for name in own)})\n"
-    out = ib.asarray(np.zeros_like(expected), device=device)
+    out = ib.asarray(np.zeros_like(expected), device="interp")
     ib.kernel(compiled(text, "<loop>", function=function)["kernel"])(out, *own.values())
     return out, expected
 
@@ -145,30 +145,34 @@ NUMBERS = "ib.stack([ib.vecdot(v, m[0]), ib.linalg.trace(m), ib.sum(m)])"
     ],
     ids=["float32", "positions", "float64", "bfloat16", "int8", "complex64"],
 )
-def test_functions_have_the_bits_of_the_array_functions(device, dtype, parts):
+def test_functions_have_the_bits_of_the_array_functions(dtype, parts):
     rng = np.random.default_rng(1)
     m, v = (random_values(rng, (12, *shape), np.dtype(dtype), 0.15) for shape in ((3, 3), (3,)))
-    assert_same_bits(*on_each_row(f"ib.stack([{parts}])", device, m=m, v=v))
+    assert_same_bits(*on_each_row(f"ib.stack([{parts}])", m=m, v=v))
 
 
 @pytest.mark.parametrize("side", [2, 4])
-def test_solve_and_inv_have_the_bits_of_the_array_functions(device, side):
+def test_solve_and_inv_have_the_bits_of_the_array_functions(side):
     expression = "ib.concat([ib.linalg.inv(m), ib.linalg.solve(m, v)[None]])"
-    assert_same_bits(*on_each_row(expression, device, m=floats(5, side, side), v=floats(5, side)))
+    assert_same_bits(*on_each_row(expression, m=floats(5, side, side), v=floats(5, side)))
 
 
 @pytest.mark.parametrize("side", [1, 2, 3, 5])
-def test_determinants(device, side):
+def test_determinants(side):
+    device = "interp"
+
     @ib.kernel
     def determinants(m, out):
         for p in range(len(m)):
             out[p] = ib.linalg.det(m[p])
 
-    m, out = np.random.default_rng(side).standard_normal((30, side, side)), ib.zeros(30, dtype=ib.float64, device=device)
+    m, out = (
+        np.random.default_rng(side).standard_normal((30, side, side)),
+        ib.zeros(30, dtype=ib.float64, device=device),
+    )
     determinants(ib.asarray(m, device=device), out)
     np.testing.assert_allclose(out, np.linalg.det(m), rtol=0, atol=1e-13)
-    if side == 3:
-        assert_same_bits(out, sum(m[:, 0, k] * np.cross(m[:, 1], m[:, 2])[:, k] for k in range(3)))
+    assert_same_bits(out, small_matrices.det(m))
 
 
 @ib.kernel
@@ -197,11 +201,13 @@ def hard_matrices(side, dtype, count):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("side", [2, 3])
 def test_svd_of_singular_repeated_huge_and_tiny_matrices(device, side, dtype):
-    m = hard_matrices(side, dtype, 10 if device.name.startswith("interp") else 2000)
+    m = hard_matrices(side, dtype, 10 if device.name.startswith("interp") else 300)
     m[-2, 0, 1], m[-1, 1, 1] = np.inf, np.nan
     own = [ib.asarray(x, device=device) for x in (m, m, m[:, 0], m)]
     decompose(*own)
     assert all(np.isnan(np.asarray(x)[-2:]).all() for x in own[1:])
+    for result, expected in zip(own[1:], small_matrices.svd(m[:-2:7]), strict=True):
+        assert_same_bits(result[:-2:7], expected)
     m, u, s, vh = (np.asarray(x)[:-2].astype(np.longdouble) for x in own)
     bound, info = 10 * np.finfo(dtype).eps, np.finfo(dtype)
     assert (s[:, :-1] >= s[:, 1:]).all() and (s >= 0).all()

@@ -22,6 +22,7 @@ from support.sources import compiled, examples_in
         "docs/random.md",
         "docs/kernels.md",
         "docs/kernel-python.md",
+        "docs/small-arrays.md",
         "docs/tiles.md",
         "docs/profiling.md",
         "docs/sharing.md",

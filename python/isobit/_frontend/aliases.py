@@ -39,6 +39,10 @@ class Place:
         return since.time <= first.time < self.time and not any(each[1:] in excluded for each in first.regions)
 
 
+def _earliest(*places: Place) -> Place:
+    return min(places, key=lambda place: place.time)
+
+
 @dataclass(frozen=True)
 class Part:
     """Some elements of an array."""
@@ -107,7 +111,7 @@ class History:
                 yield source, use, oldest
                 if source not in seen:
                     seen.add(source)
-                    queue.append((source, min(oldest, source.birth, key=lambda place: place.time)))
+                    queue.append((source, _earliest(oldest, source.birth)))
 
 
 def _refuse(message: str, place: Place) -> NoReturn:
@@ -139,8 +143,8 @@ def _check_changes_to_origins(copy: History, uses: Sequence[Access]) -> None:
     for origin, copying, oldest in copy.origins():
         if origin.lasting and copy.changes:
             _refuse(
-                f"this stores to an array that was chosen at run time, or assigned in a loop, and may be {origin.lasting}"
-                "; use .copy() where it is chosen or assigned, or store through the array's own name",
+                "this stores to an array that was chosen at run time, or assigned in a loop, and may be "
+                f"{origin.lasting}; use .copy() where it is chosen or assigned, or store through the array's own name",
                 copy.changes[0].place,
             )
         youngest = max(origin.birth, oldest, key=lambda place: place.time)
@@ -157,16 +161,20 @@ def _check_changes_to_copy(copy: History, uses: dict[History, list[Access]]) -> 
     for change, assignment in itertools.product(copy.changes, copy.variable.assignments if copy.variable else ()):
         if change.place.may_follow(assignment.birth, copy.birth):
             _refuse(
-                f"this stores to an array whose name may since have been given another, at {assignment.birth.location}\n"
-                "Take it with .copy()",
+                "this stores to an array whose name may since have been given another, at "
+                f"{assignment.birth.location}\nTake it with .copy()",
                 change.place,
             )
     origins = {origin for origin, _, _ in copy.origins()}
     for other, own_uses in uses.items():
-        if other is not copy and (other in origins or any(each in origins for each, _, _ in other.origins())):
-            for use, change in itertools.product(own_uses, copy.changes):
-                if use.place.may_follow(change.place, other.birth):
-                    _refuse_shared(use, change)
+        shared = [oldest for each, _, oldest in other.origins() if each in origins]
+        if other is copy or not (shared or other in origins):
+            continue
+        # Another variable has missed every store since it took its copy.
+        since = _earliest(other.birth, *shared) if other.variable not in (None, copy.variable) else other.birth
+        for use, change in itertools.product(own_uses, copy.changes):
+            if use.place.may_follow(change.place, since):
+                _refuse_shared(use, change)
 
 
 def check_aliases(arrays: Sequence[History]) -> None:

@@ -61,14 +61,14 @@ Value extreme_of(std::string_view op, const Elements& x) {
   return fold_by_op(op, x.size() > 1 ? x : Elements{x[0], x[0]});
 }
 
-Value position_of_extreme(std::string_view beats, const Elements& x) {
+Value position_of_extreme(std::string_view loses, const Elements& x) {
   Value best = x[0];
   Value position = astype(Value(0), int64);
   for (int number = 1; number < length(x); ++number) {
-    Value wins = lang::apply(beats, {x[number], best});
-    if (is_float(best.dtype())) wins = wins | (isnan(x[number]) & !isnan(best));
-    best = where(wins, x[number], best);
-    position = where(wins, number, position);
+    Value stays = lang::apply(loses, {x[number], best});
+    if (is_float(best.dtype())) stays = stays | isnan(best);
+    best = where(stays, best, x[number]);
+    position = where(stays, position, number);
   }
   return position;
 }
@@ -118,7 +118,7 @@ Value reduce_elements(std::string_view name, const Elements& x) {
           "reduce: small arrays have no reduction named '{}'", name);
   require<TypeError>(!is_complex(x[0].dtype()), "{}: does not take {}, which has no order; take abs or real first",
                      name, x[0].dtype());
-  if (name.starts_with("arg")) return position_of_extreme(name == "argmax" ? "greater" : "less", x);
+  if (name.starts_with("arg")) return position_of_extreme(name == "argmax" ? "less_equal" : "greater_equal", x);
   return extreme_of(name == "max" ? "maximum" : "minimum", x);
 }
 

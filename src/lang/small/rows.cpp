@@ -71,13 +71,10 @@ void add_to(const Buffer& array, const Indices& leading, const SmallArray& value
   for (int i = 0; i < length(row.elements); ++i) array.add(row.elements[i], whole.elements()[i]);
 }
 
-void output(const SmallArray& value) {
-  require(Recorder::current().innermost() == none,
-          "a kernel returns from its top level alone; store the value in an array");
-  const Buffer result =
-      full(std::vector<Value>(value.shape().begin(), value.shape().end()), 0, settled(value.elements()[0]).dtype());
-  store(result, {}, value);
-  output(result);
+Buffer SmallArray::in_memory() const {
+  const Buffer copy = lang::full(std::vector<Value>(shape_.begin(), shape_.end()), 0, settled(elements_[0]).dtype());
+  store(copy, {}, *this);
+  return copy;
 }
 
 std::pair<int, int64_t> split_addend(const Value& index) {

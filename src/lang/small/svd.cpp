@@ -1,4 +1,3 @@
-#include <array>
 #include <cmath>
 
 #include "lang/small/matrices.h"
@@ -21,7 +20,7 @@ struct PlaneRotation {
   /// The rotation that takes (x, y) to the positive x axis. Where the squares could underflow, it is the identity.
   static PlaneRotation onto_axis(const Value& x, const Value& y) {
     const Value squares = fma(x, x, y * y);
-    const Value is_tiny = squares < 0x1p-120;
+    const Value is_tiny = squares < std::ldexp(64.0, 1 - exponent_bias(x.dtype()));
     const Value scale = 1 / sqrt(where(is_tiny, 1, squares));
     return {where(is_tiny, 1, x * scale), where(is_tiny, 0, y * scale)};
   }

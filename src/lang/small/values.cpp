@@ -132,8 +132,8 @@ SmallArray apply_to_elements(std::string_view op, const std::vector<SmallArray>&
   return {shape, std::move(results)};
 }
 
-SmallArray astype(const SmallArray& x, DType dtype) {
-  return map_elements(x, [&](const Value& each) { return astype(each, dtype); });
+SmallArray SmallArray::as(DType dtype) const {
+  return map_elements(*this, [&](const Value& each) { return astype(each, dtype); });
 }
 
 SmallArray permute_dims(const SmallArray& x, const Axes& axes) {
