@@ -252,6 +252,8 @@ dot	.	.	.	c1e9ad8c	.	.	.	.	.	.	2a4935aa	f41d1e69	f4e62c61	.	.
 dot_mma	.	.	.	.	.	.	.	.	.	.	.	f41d1e69	.	.	.
 dot_mfma_16	.	.	.	.	.	.	.	.	.	.	2a4935aa	f41d1e69	f4e62c61	.	.
 dot_mfma_32	.	.	.	.	.	.	.	.	.	.	.	f41d1e69	.	.	.
+small_matrices	.	.	.	.	.	.	.	.	.	.	.	2b17d246	d9a53ced	.	.
+local_arrays	.	.	.	.	.	.	.	.	.	.	.	5202dcd5	.	.	.
 erfcx	.	.	.	.	.	.	.	.	.	.	.	.	7472b5d7	.	.
 log_ndtr	.	.	.	.	.	.	.	.	.	.	.	.	98ad3f2c	.	.
 ndtri	.	.	.	.	.	.	.	.	.	.	.	.	b23d1fca	.	.

@@ -72,7 +72,7 @@ def deposits(x, grid):
         w = [x[p] * 0.25, x[p] + 1]
         for i in range(2):
             for j in range(2):
-                grid[*(base + ib.asarray([i, j]))] += w[i][0] * w[j][1] * x[p]
+                grid[tuple(base + ib.asarray([i, j]))] += w[i][0] * w[j][1] * x[p]
 
 
 def test_adding_a_vector_into_a_grid_keeps_the_order(device):
@@ -110,7 +110,38 @@ def test_a_kernel_is_recorded_for_just_the_sizes_that_it_fixes():
         for rows, width, other in ((4, 2, 2), (5, 3, 2), (6, 2, 7), (4, 3, 3)):
             assert each(ib.ones((rows, width)), ib.ones((rows, other))).tolist() == [width + 2] * rows
     (version,) = sums._versions.values()
-    assert len(version.guards) == 2
+    assert len(version._guards) == 2
+
+
+def test_a_row_that_is_only_named_fixes_no_size():
+    @ib.kernel
+    def marks(x, y):
+        row = x[0]
+        for i in range(len(x)):
+            if i % 2:
+                row = x[i]
+                row[1] = 1
+            else:
+                row = y[i]
+                row[1] = 2
+
+    for width in (2, 3000):
+        x, y = ib.zeros((2, width)), ib.zeros((2, width))
+        marks(x, y)
+        assert (x[:, 1].tolist(), y[:, 1].tolist()) == ([0, 1], [2, 0])
+    (version,) = marks._versions.values()
+    assert len(version._guards) == 1
+
+
+def test_a_vector_of_offsets_draws_a_vector():
+    @ib.kernel
+    def draws(key, out):
+        for p in range(len(out)):
+            out[p] = ib.random.normal(key[()], offset=3 * p + ib.arange(3)) + GRAVITY.max()
+
+    key, out = ib.random.key(1, device="interp"), ib.zeros((5, 3), device="interp")
+    draws(key, out)
+    assert_same_bits(out, np.asarray(ib.random.normal(key, (5, 3))))
 
 
 def on_each_row(expression, **arrays):
@@ -378,6 +409,11 @@ def stores_to_a_constant(x):
     GRAVITY[int(x[0, 0])] = 1  # here
 
 
+def updates_a_constant(x):
+    force = GRAVITY
+    force += x[0]  # here
+
+
 def narrows(x):
     for i in range(len(x)):
         total = ib.zeros(3)
@@ -419,6 +455,7 @@ def has_no_fixed_size(x):
         (reads_a_candidate, SyntaxError, r"(?s)v\[0\] = 0.*\.copy\(\)"),
         (indexes_by_a_vector, SyntaxError, r"x\[\*index\]"),
         (stores_to_a_constant, TypeError, "isobit.asarray"),
+        (updates_a_constant, SyntaxError, "isobit.asarray"),
         (narrows, TypeError, "dtype=x.dtype"),
         (starts_from_a_number, TypeError, r"isobit.zeros\(3\)"),
         (branches_on_a_vector, TypeError, r"\.any\(\)"),

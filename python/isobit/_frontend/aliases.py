@@ -122,8 +122,8 @@ def _refuse(message: str, place: Place) -> NoReturn:
 
 def _refuse_shared(use: Access, change: Access) -> NoReturn:
     _refuse(
-        "an array that is chosen at run time, or assigned in a loop, is a copy in a kernel. So this one would miss a "
-        f"store through another name, at {change.place.location}\nUse .copy() where the array is chosen or assigned",
+        "an array that is chosen at run time, assigned in a loop or reshaped is a copy in a kernel. So this one would "
+        f"miss a store through another name, at {change.place.location}\nUse .copy() where it gets its name",
         use.place,
     )
 
@@ -143,8 +143,8 @@ def _check_changes_to_origins(copy: History, uses: Sequence[Access]) -> None:
     for origin, copying, oldest in copy.origins():
         if origin.lasting and copy.changes:
             _refuse(
-                "this stores to an array that was chosen at run time, or assigned in a loop, and may be "
-                f"{origin.lasting}; use .copy() where it is chosen or assigned, or store through the array's own name",
+                "this stores to an array that was chosen at run time, assigned in a loop or reshaped, and may be "
+                f"{origin.lasting}; use .copy() where it gets its name, or store through the array's own name",
                 copy.changes[0].place,
             )
         youngest = max(origin.birth, oldest, key=lambda place: place.time)

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core, _host, linalg, nn
+from .. import _core, _host, linalg, nn, random
 from .._core import DType, _Buffer, _Language, _Small, _Value
 from ..linalg._spectral import SVDResult
 from .array_loops import backward, enumerated, has_run_time_items, zipped
 from .storage import MOST_CHOICES, InBuffer, Ledger, Local, literal
-from .views import Axis, View, as_small, as_view, is_array, new_array, size_of
+from .views import Axis, View, as_small, as_view, copy_of, is_array, new_array, size_of
 
 Function = Callable[..., Any]
 
@@ -141,14 +141,26 @@ def _expand_dims(x: Any, /, axis: int = 0) -> View:
     return view.index((*[slice(None)] * (axis % (view.ndim + 1)), None))
 
 
-def _reshape(x: Any, /, *shape: Any) -> View:
-    """NumPy gives a view where it can, so this is a copy that may be the same as `x`."""
+def _like_view(x: Any, function: Callable[[_Small], _Small]) -> View:
+    """Stands for a view that no indices can express."""
     view = as_view(x)
-    values = view.peek()
-    sizes = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
-    fixed = np.empty(values.shape, bool).reshape([_Small.fixed_size("reshape", size) for size in sizes]).shape
-    view.note_copy_in(copy := Local(_Small(fixed, values.elements), "reshaped"))
-    return View.of(copy)
+    return copy_of(function(view.peek()), [view], "viewed")
+
+
+def _reshape(x: Any, /, *shape: Any) -> View:
+    given = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple | list) else shape
+    sizes = [_Small.fixed_size("reshape", size) for size in given]
+    return _like_view(x, lambda own: _Small(np.empty(own.shape, bool).reshape(sizes).shape, own.elements))
+
+
+def _broadcast_to(x: Any, /, shape: Sequence[Any]) -> View:
+    return _like_view(x, lambda own: own.broadcast_to([_Small.fixed_size("broadcast_to", size) for size in shape]))
+
+
+def _part(name: str) -> Callable[[Any], Any]:
+    return lambda x: (
+        _like_view(x, lambda own: _Small.apply(name, [own])) if x.ndim else _Language.apply(name, [x.load()])
+    )
 
 
 # Reductions and linear algebra
@@ -212,7 +224,7 @@ def _svd(x: Any, /, *, full_matrices: bool = True) -> SVDResult:
 # Methods
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Method:
     function: Function
     array: Any
@@ -242,10 +254,10 @@ _METHODS: dict[str, Function] = {name: _reduction(name) for name in _REDUCTIONS}
 }
 _PROPERTIES: dict[str, Callable[[View], Any]] = {
     "dtype": lambda x: x.dtype,
-    "imag": lambda x: apply_to_arrays("imag", [x]),
+    "imag": _part("imag"),
     "mT": _matrix_transpose,
     "ndim": lambda x: x.ndim,
-    "real": lambda x: apply_to_arrays("real", [x]),
+    "real": _part("real"),
     "shape": lambda x: x.shape,
     "size": size_of,
     "T": _transpose,
@@ -279,7 +291,8 @@ def _if_any(holds: Callable[[Any], bool], function: Function, otherwise: Functio
 def with_small_arrays(intrinsics: dict[Any, Function]) -> dict[Any, Function]:
     """Extends what functions stand for. One that also takes numbers or tiles keeps its meaning for those."""
     elementwise = [getattr(_core, name) for name in _Language.op_names()] + [abs, _core.clip, nn.gelu, nn.silu]
-    table: dict[Any, Function] = {each: _for_each_element(intrinsics[each]) for each in elementwise}
+    draws = [random.bits, random.integers, random.normal, random.uniform]
+    table: dict[Any, Function] = {each: _for_each_element(intrinsics[each]) for each in elementwise + draws}
     table |= {getattr(_core, name): _reduction(name) for name in _REDUCTIONS}
     table |= {
         len: lambda x: len(x) if isinstance(x, np.ndarray) else as_view(x).shape[0],
@@ -297,7 +310,7 @@ def with_small_arrays(intrinsics: dict[Any, Function]) -> dict[Any, Function]:
         _core.arange: _arange,
         _host.asarray: _asarray,
         _core.astype: _astype,
-        _core.broadcast_to: lambda x, shape: new_array(as_small(x).broadcast_to(shape)),
+        _core.broadcast_to: _broadcast_to,
         _core.concat: _joined(_Small.concat),
         _core.empty_like: functools.partial(_full_like, fill_value=0),
         _core.expand_dims: _expand_dims,

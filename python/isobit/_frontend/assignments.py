@@ -3,6 +3,8 @@
 import ast
 from typing import Any
 
+import numpy as np
+
 from .. import _core
 from .._core import _Buffer, _Language, _Value
 from .exits import contains
@@ -12,7 +14,7 @@ from .loops import unrolled
 from .objects import SPECIAL_NAMES, Objects, special_method
 from .places import Awaited, Place, blank_like, place_for
 from .spellings import SYNONYMS
-from .structures import Instance
+from .structures import Instance, is_run_time
 from .variables import ArrayVariable, Variable
 from .views import View, as_view, is_array
 
@@ -46,6 +48,8 @@ class Assignments(Objects):
         """The value that an update gives a name or a field, where that is no variable or array."""
         in_place = special_method(old, f"i{SPECIAL_NAMES[type(node.op)]}")
         value = self.value(node.value)
+        if isinstance(old, np.ndarray) and is_run_time(value):
+            raise unsupported("an update of a NumPy array, which is a constant", "copy it with isobit.asarray")
         return self.invoke(in_place, [value], {}) if in_place else self.operate(node.op, old, value)
 
     def update_field(self, target: ast.Attribute, node: ast.AugAssign) -> None:

@@ -21,7 +21,7 @@ from .places import Awaited, Place, Uncarried, place_for
 from .recording import Question, Recording, Stopped, until_stopped
 from .source import Source
 from .structures import Deferred, Record
-from .variables import Uncopied, array_in_loop
+from .variables import Uncopied, array_in_loop, postponed_choice
 from .views import View, is_array
 
 RESULT = "the result"
@@ -251,6 +251,9 @@ class Function(Assignments):
             if isinstance(a, Unset | Uncopied) or isinstance(b, Unset | Uncopied):
                 # A loop's result is read only where its flag says that it has been set.
                 merged[name] = a if isinstance(a, Unset | Uncopied) == name.isidentifier() else b
+                continue
+            if postponed := postponed_choice(name, a, b):
+                merged[name] = postponed
                 continue
             try:
                 if (

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from .._core import DType, _has_float64, _is_provisional, _Language, _provisional, _Small, _Value, _Variable
 from .aliases import Access, History, Part
 from .intrinsics import apply, astype
-from .storage import Ledger, Local, Retry
+from .storage import InBuffer, Ledger, Local, Retry
 from .views import MOST_COPIED, View, as_small, as_view, is_array
 
 _WIDEST = (DType.uint64, DType.float64, DType.complex128)
@@ -113,7 +113,7 @@ class ArrayVariable(Variable):
 
 @dataclass(frozen=True)
 class Uncopied:
-    """An array's name that a loop assigns. It becomes a variable only if something proves to need its old value."""
+    """An array's name that a loop or a branch assigns. It gets a copy only if something proves to need that."""
 
     key: Hashable
 
@@ -125,3 +125,14 @@ def array_in_loop(name: str, first: Any) -> ArrayVariable | Uncopied:
     ledger = Ledger.current.get()
     key = ledger.new_key(("carried", name))
     return ArrayVariable(name, as_view(first), key) if key in ledger.learnt else Uncopied(key)
+
+
+def postponed_choice(name: str, a: Any, b: Any) -> Uncopied | None:
+    """A choice between rows of two arrays fixes their sizes, so it waits for something to need it."""
+    if not (is_array(a) and is_array(b) and name.isidentifier()) or a is b:
+        return None
+    storages = {as_view(x).storage for x in (a, b)}
+    if len(storages) == 1 or not any(isinstance(each, InBuffer) for each in storages):
+        return None
+    ledger = Ledger.current.get()
+    return None if (key := ledger.new_key(("chosen", name))) in ledger.learnt else Uncopied(key)

@@ -115,11 +115,9 @@ class View:
         if key.start is key.stop is key.step is None:
             return axis
         size, step = self._dim(axis), 1 if key.step is None else literal(key.step)
-        first, (number, end) = (
-            0 if key.start is None else key.start,
-            _Small.split_addend(0 if key.stop is None else key.stop),
-        )
+        first = 0 if key.start is None else key.start
         own_number, start = _Small.split_addend(first)
+        number, end = _Small.split_addend(0 if key.stop is None else key.stop)
         has_length = key.stop is not None and step is not None and step > 0 and number == own_number
         if has_length and number >= 0:
             taken = range(start, end, step or 1)
@@ -133,7 +131,7 @@ class View:
             taken = range(start, end, step)
         else:
             _Small.require_small("a slice from the end", [size := _Small.fixed_size("a slice", size)])
-            taken = range(size)[key.start and start : key.stop and end : step]
+            taken = range(size)[None if key.start is None else start : None if key.stop is None else end : step]
             first = taken.start
         self._advance(axis, first, origin)
         return Axis(tuple((own, stride * taken.step) for own, stride in axis.steps), len(taken))
@@ -281,7 +279,8 @@ def new_array(values: _Small) -> Any:
     return View.of(Local(values)) if values.shape else values.elements[0]
 
 
-def _copy_of(values: _Small, sources: Sequence[View], kind: Hashable) -> View:
+def copy_of(values: _Small, sources: Sequence[View], kind: Hashable) -> View:
+    """An array that in Python may share its elements with these."""
     copy = Local(values, kind)
     for source in sources:
         source.note_copy_in(copy)
@@ -297,7 +296,7 @@ def escape_view(view: View) -> View | None:
         return None
     values = view.peek()
     escaped = _Small(values.shape, [_Language.escape(each) for each in values.elements])
-    copy = _copy_of(escaped, [view], "escaped")
+    copy = copy_of(escaped, [view], "escaped")
     copy.storage.birth.regions = regions[:-1]
     return copy
 
@@ -327,7 +326,7 @@ def select_arrays(condition: _Value, first: Any, second: Any) -> View:
         # An index may be out of range where its row is not chosen.
         _Language.if_then(condition, lambda: take(a), lambda: take(b))
     chosen = [_Language.choose(condition, x, y) for x, y in zip(*values, strict=True)]
-    return _copy_of(_Small(shape, chosen), [a, b], "chosen")
+    return copy_of(_Small(shape, chosen), [a, b], "chosen")
 
 
 def item_of_tuple(items: Sequence[Any], index: _Value) -> Any:
@@ -342,7 +341,7 @@ def item_of_tuple(items: Sequence[Any], index: _Value) -> Any:
         return as_view(items).item(index)
     sources = [as_view(each) for each in items]
     stacked = View.of(Local(_Small.stack([each.peek() for each in sources], 0)))
-    return _copy_of(stacked.index(index).peek(), sources, "picked")
+    return copy_of(stacked.index(index).peek(), sources, "picked")
 
 
 def size_of(view: View) -> Any:
