@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import operator
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -205,6 +206,10 @@ def jumps_in_unrolled_loops(x, i):
         total += k
     else:
         total += 100
+    for weight in (1, 2.5, 3):
+        if x[i] < weight:
+            break
+        total += weight
     return total + k
 
 
@@ -391,6 +396,16 @@ def test_math_takes_the_arguments_that_pythons_does():
         return math.hypot(x[0], x[1], 12), math.dist((x[0], 0), (0, x[1])), math.log(x[1] * 2, 2), math.degrees(math.pi)
 
     assert [each.item() for each in ib.kernel(lengths)(ib.asarray([3.0, 4.0]))] == [13, 5, 3, 180]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="its code has no columns")
+def test_lambdas_may_share_a_line():
+    first, second = lambda x: x[0], lambda x: (lambda v: -v)(x[1])
+    assert [ib.kernel(each)(ib.asarray([1, 2])).item() for each in (first, second)] == [1, -2]
+
+
+def test_a_dtype_casts_when_it_is_called():
+    assert ib.kernel(lambda x: ib.int8(x[0]))(ib.asarray([2.5])).dtype == ib.int8
 
 
 def test_the_least_of_nothing_is_an_error():

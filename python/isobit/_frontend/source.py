@@ -25,6 +25,18 @@ def _starts(node: Definition) -> tuple[str, int]:
     return node.name, min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
 
 
+def _innermost(lambdas: list[Definition], positions: list[Any]) -> list[Definition]:
+    """Of several lambdas on one line, the one with the shortest body that holds all these instructions."""
+    spans = [((line, first), (end, last)) for line, end, first, last in positions if first or last]
+    bodies = {node: node.body for node in lambdas if isinstance(node, ast.Lambda)}
+    holding = [
+        node
+        for node, body in bodies.items()
+        if all((body.lineno, body.col_offset) <= a and b <= (body.end_lineno, body.end_col_offset) for a, b in spans)
+    ]
+    return holding[-1:] if spans else []
+
+
 @functools.lru_cache(maxsize=256)
 def _parsed(node: Definition) -> tuple[list[ast.stmt], set[str]]:
     """A function's statements, and the names that the functions inside it declare nonlocal."""
@@ -63,6 +75,8 @@ class Source:
         found = [
             node for node in _definitions("".join(self.lines)) if _starts(node) == (code.co_name, code.co_firstlineno)
         ]
+        if len(found) > 1 and hasattr(code, "co_positions"):
+            found = _innermost(found, list(code.co_positions()))
         if len(found) != 1:
             raise ValueError(
                 f"kernel: cannot find the source of {function.__name__}; "

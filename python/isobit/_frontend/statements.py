@@ -4,10 +4,10 @@ import ast
 import contextlib
 import enum
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
-from .._core import _Buffer, _Language, _Value
+from .._core import DType, _Buffer, _Language, _Value
 from .array_loops import Items, has_run_time_items
 from .assignments import Assignments
 from .exits import HasReturned, assigned_names, blocks_with, contains, flag_of, outliving, rebound_names, walk_scope
@@ -35,6 +35,12 @@ class Flow(enum.Enum):
     SKIPS = enum.auto()
     JUMPS = enum.auto()
     RETURNS = enum.auto()
+
+
+def _type_of(item: Any) -> Hashable:
+    if isinstance(item, tuple):
+        return tuple(map(_type_of, item))
+    return item.dtype if isinstance(item, _Value) else DType.int64 if type(item) is int else type(item)
 
 
 class Function(Assignments):
@@ -358,6 +364,14 @@ class Function(Assignments):
     def unroll(self, node: ast.For, items: Sequence[Any]) -> None:
         has_left = f"whether the unrolled loop at depth {len(self.loops)} has been left"
         self.names[has_left] = False
+        are_mixed = len(set(map(_type_of, items))) > 1
+
+        def skip() -> Flow:
+            # After a `break`, the target has one of the items, so they must have one type.
+            if are_mixed:
+                unset = Unset("may hold items of several types; keep the one that you need under another name")
+                self.names |= dict.fromkeys(assigned_names([node.target]), unset)
+            return Flow.GOES_ON
 
         def iterate(item: Any) -> Flow:
             self.names[has_left] = False
@@ -368,7 +382,7 @@ class Function(Assignments):
         with self.inside(has_left):
             for item in items:
                 if isinstance(left := self.names[has_left], _Value):
-                    self.fork(left, lambda: Flow.GOES_ON, functools.partial(iterate, item))
+                    self.fork(left, skip, functools.partial(iterate, item))
                 elif not left:
                     iterate(item)
         del self.names[has_left]
