@@ -282,6 +282,21 @@ def test_a_counter_is_followed_through_a_local_array(device):
     assert_same_bits(ours[2], cells)
 
 
+def test_a_queue_that_would_grow_for_ever_raises(device):
+    @ib.kernel
+    def follows(link, out, tail):
+        for i in range(len(link)):
+            at = i
+            while at >= 0:
+                out[tail[0]] = at
+                tail[0] += 1
+                at = link[at]
+
+    link, out, tail = (ib.zeros(size, dtype=ib.int64, device=device) for size in (2500, 2500, 1))
+    with pytest.raises(IndexError, match="axis 0 of out"):
+        follows(link, out, tail)
+
+
 def test_a_loop_after_a_failed_one_does_not_run(device):
     @ib.kernel
     def fails_and_then_searches(at, x):

@@ -285,6 +285,14 @@ std::optional<Counter> accessed(const Program& program, Id loop, int array) {
   return counter;
 }
 
+/// Whether a check lies in a `while` loop of a rehearsal, which could then go on for ever without it.
+bool may_end_a_while_loop(const Program& program, const Liveness& needs, Id check) {
+  for (Id loop = program.loop_of(check); program[loop].kind != Kind::parallel; loop = program.loop_of(loop)) {
+    if (program[loop].operands.empty() && needs.is_live[loop]) return true;
+  }
+  return false;
+}
+
 /// How often a statement may run in the whole of the loops around it, from the loop `first` inward.
 double most_runs(const CallFacts& call, Id id, Id first) {
   const Program& program = call.program;
@@ -322,6 +330,9 @@ std::optional<Counter> find_counter(const Program& program, const Phase& phase, 
   for (Id id = phase.first + 1; id < program[phase.first].end; ++id) {
     const Statement& statement = program[id];
     const Influence& influence = matcher.influence();
+    if (statement.kind == Kind::check || statement.kind == Kind::stop) {
+      if (!needs.is_live[id] && may_end_a_while_loop(program, needs, id)) counter->hidden_checks.push_back(id);
+    }
     if (!needs.is_live[id]) continue;
     if (statement.is_loop() && influence.steers(id + 1)) return std::nullopt;
     // A visit's opener makes the checks of the counter itself.

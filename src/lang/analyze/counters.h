@@ -64,7 +64,7 @@ struct Counter {
   std::vector<Id> narrowed{};
   /// The arrays that a rehearsal reads.
   std::vector<int> inputs{};
-  /// Checks that a rehearsal may make where the loop would not. They must be proven.
+  /// Checks that a rehearsal may make where the loop would not, or that it could need to end. They must be proven.
   std::vector<Id> hidden_checks{};
   std::vector<Slots> slots{};
 
