@@ -60,7 +60,7 @@ def nanoseconds(function: Callable[..., Any], *arguments: Any) -> float:
         for _ in range(3):
             function(*arguments)
             ib.eval(arrays)
-        ib.synchronize(arrays[0].device)
+        ib.synchronize()
         times.append((time.perf_counter() - start) / 3)
     return min(times) / COUNT * 1e9
 
