@@ -12,8 +12,10 @@ target_compile_definitions(_core PRIVATE ISOBIT_VERSION="${PROJECT_VERSION}")
 isobit_set_warnings(_core)
 isobit_unite(_core)
 
-nanobind_add_stub(_core_stub MODULE _core OUTPUT _core.pyi PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core
-                  INCLUDE_PRIVATE)
+set(write_stub ${PROJECT_SOURCE_DIR}/tools/write_stub.py)
+add_custom_command(OUTPUT _core.pyi COMMAND ${Python_EXECUTABLE} ${write_stub} $<TARGET_FILE_DIR:_core> _core.pyi
+                   DEPENDS _core ${write_stub})
+add_custom_target(_core_stub ALL DEPENDS _core.pyi)
 
 install(TARGETS _core LIBRARY DESTINATION isobit COMPONENT python)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION isobit COMPONENT python)

@@ -5,6 +5,7 @@
 #include "isobit/compile.h"
 #include "isobit/conv.h"
 #include "isobit/creation.h"
+#include "isobit/decimals.h"
 #include "isobit/device.h"
 #include "isobit/dtype.h"
 #include "isobit/elementwise.h"
@@ -33,4 +34,5 @@
 #include "isobit/sharing.h"
 #include "isobit/small_array.h"
 #include "isobit/sorting.h"
+#include "isobit/statistics.h"
 #include "isobit/tile.h"

@@ -30,9 +30,14 @@ std::optional<Scalar> to_builtin_scalar(nb::handle object) {
 
 }  // namespace
 
+std::optional<DType> to_dtype(nb::handle object) {
+  if (DType dtype{}; nb::try_cast(object, dtype, false)) return dtype;
+  return nb::cast<std::optional<DType>>(nb::module_::import_("isobit._dtypes").attr("dtype_of")(object));
+}
+
 template <>
 DTypeLike::operator DType() const {
-  if (DType dtype{}; nb::try_cast(object, dtype, false)) return dtype;
+  if (const std::optional<DType> dtype = to_dtype(object)) return *dtype;
   throw TypeError(std::string(nb::repr(object).c_str()) + " is not an isobit dtype; use one such as isobit.float32");
 }
 

@@ -114,6 +114,9 @@ void bind_operators(ArrayClass& array) {
   bind_operator(array, "imatmul", "matmul", [](nb::pointer_and_handle<Array> x, const Array& other) {
     return apply_in_place("matmul", x, &other);
   });
+  bind_operator(array, "divmod", "divmod", [](const Array& x, const Operand& other) {
+    return to_tuple(std::vector{apply_op("floor_divide", {x, other}), apply_op("remainder", {x, other})});
+  });
   array.def("__neg__", [](const Array& x) { return -x; })
       .def("__pos__", [](const Array& x) { return +x; })
       .def("__abs__", [](const Array& x) { return abs(x); })
@@ -136,6 +139,15 @@ void bind_conversions(ArrayClass& array) {
            [](nb::pointer_and_handle<Array> x, const nb::str& spec) {
              return nb::len(spec) == 0 ? nb::str(x.h) : nb::str(item(*x.p).attr("__format__")(spec));
            })
+      .def(
+          "__round__",
+          [](const Array& x, std::optional<std::int64_t> digits) {
+            return nb::borrow<nb::any>(item(x).attr("__round__")(*(digits ? nb::make_tuple(*digits) : nb::tuple())));
+          },
+          "ndigits"_a = nb::none())
+      .def(
+          "tobytes", [](const Array& x) { return nb::bytes(host_words(x, Order::row_major).attr("tobytes")()); },
+          "The bytes of the elements, in row-major order.")
       .def("__float__", [](const Array& x) { return nb::float_(item(x)); })
       .def("__complex__", [](const Array& x) { return nb::cast<std::complex<double>>(item(x)); })
       .def("__index__",

@@ -23,6 +23,9 @@ void bind_interrupts();
 void bind_runtime(nb::module_& module);
 void bind_profile(nb::module_& module);
 void bind_array(nb::module_& module);
+void bind_methods(nb::module_& module);
+void bind_public_function(nb::module_& module);
+void bind_statistics(nb::module_& module);
 void bind_creation(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_reductions(nb::module_& module);
@@ -80,6 +83,8 @@ struct Late {
   nb::handle object;
   operator T() const;
 };
+/// Converts a dtype of isobit, NumPy or Python, or its name, and gives nothing for any other object.
+std::optional<DType> to_dtype(nb::handle object);
 using DTypeLike = Late<DType>;
 template <>
 DTypeLike::operator DType() const;
@@ -155,7 +160,10 @@ struct nanobind::detail::type_caster<isobit::Shape> : list_caster<isobit::Shape,
 template <class Meant>
 struct nanobind::detail::type_caster<isobit::python::Late<Meant>> {
   static constexpr bool is_in_kernel = std::is_same_v<Meant, isobit::lang::Value>;
-  NB_TYPE_CASTER(isobit::python::Late<Meant>, const_name<is_in_kernel>(const_name("object"), const_name<Meant>()))
+  static constexpr bool is_dtype = std::is_same_v<Meant, isobit::DType>;
+  static constexpr auto alternatives = const_name<is_dtype>(" | type | str | numpy.dtype", "");
+  NB_TYPE_CASTER(isobit::python::Late<Meant>,
+                 const_name<is_in_kernel>(const_name("object"), const_name<Meant>() + alternatives))
 
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     value.object = source;

@@ -46,9 +46,9 @@ Array filled(nb::handle value, const Placement& placement, const auto& fill) {
   return without_gil([&] { return fill(array, placement); });
 }
 
-/// Defines a function whose last arguments are `*, dtype=None, device=None`.
+/// Defines a function whose last arguments are `dtype=None, *, device=None`.
 void def_placed(nb::module_& module, const char* name, const char* summary, auto function, const auto&... leading) {
-  module.def(name, function, leading..., nb::kw_only(), "dtype"_a = nb::none(), "device"_a = nb::none(), summary);
+  module.def(name, function, leading..., "dtype"_a = nb::none(), nb::kw_only(), "device"_a = nb::none(), summary);
 }
 
 }  // namespace
@@ -112,8 +112,8 @@ void bind_creation(nb::module_& module) {
       "linspace",
       [](const Scalar& start, const Scalar& stop, std::int64_t count, MaybeDType dtype, const MaybeDevice& device,
          bool endpoint) { return linspace(start, stop, count, endpoint, {dtype, to_device(device)}); },
-      "start"_a, "stop"_a, "num"_a, nb::kw_only(), "dtype"_a = nb::none(), "device"_a = nb::none(), "endpoint"_a = true,
-      "num evenly spaced values.");
+      "start"_a, "stop"_a, "num"_a = 50, nb::kw_only(), "dtype"_a = nb::none(), "device"_a = nb::none(),
+      "endpoint"_a = true, "num evenly spaced values.");
 }
 
 }  // namespace isobit::python

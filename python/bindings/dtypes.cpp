@@ -9,11 +9,18 @@ DType dtype_of(nb::handle type) {
 }
 
 bool is_of_kind(DType dtype, nb::handle kind) {
-  if (nb::isinstance<nb::str>(kind)) return isdtype(dtype, nb::cast<std::string_view>(kind));
+  if (nb::isinstance<nb::str>(kind) && !to_dtype(kind)) return isdtype(dtype, nb::cast<std::string_view>(kind));
   if (!nb::isinstance<nb::tuple>(kind)) return dtype == DTypeLike{kind};
   bool is_any = false;
   for (const nb::handle each : kind) is_any = is_of_kind(dtype, each) || is_any;
   return is_any;
+}
+
+nb::object equals_dtype(nb::handle self, nb::handle other) {
+  if (self.type().is(other.type())) return nb::bool_(self.is(other));
+  const std::optional<DType> dtype = other.is_none() ? std::nullopt : to_dtype(other);
+  if (!dtype) return nb::not_implemented();
+  return nb::bool_(nb::cast<DType>(self) == *dtype);
 }
 
 DType promoted(const nb::args& arguments) {
@@ -24,7 +31,9 @@ DType promoted(const nb::args& arguments) {
       scalars.push_back(*scalar);
     } else if (nb::isinstance<Array>(argument)) {
       dtypes.push_back(nb::cast<Array>(argument).dtype());
-    } else if (!nb::try_cast(argument, dtypes.emplace_back(), false)) {
+    } else if (const std::optional<DType> dtype = to_dtype(argument)) {
+      dtypes.push_back(*dtype);
+    } else {
       throw TypeError(std::string("result_type: takes arrays, dtypes and numbers, not ") +
                       nb::inst_name(argument).c_str());
     }
@@ -39,6 +48,7 @@ void bind_limits(nb::module_& module) {
       .def_ro("max", &FloatInfo::max)
       .def_ro("min", &FloatInfo::min)
       .def_ro("smallest_normal", &FloatInfo::smallest_normal)
+      .def_ro("tiny", &FloatInfo::smallest_normal)
       .def_ro("dtype", &FloatInfo::dtype)
       .def("__repr__", [](const FloatInfo& self) {
         return nb::str("finfo(eps={}, max={}, smallest_normal={}, dtype={})")
@@ -75,6 +85,9 @@ void bind_dtypes(nb::module_& module) {
   nb::enum_<DType> dtypes(module, "DType", "The type of an array's elements.");
   for (const DType dtype : all_dtypes) dtypes.value(std::string(name(dtype)).c_str(), dtype);
   dtypes.def_prop_ro("itemsize", &itemsize, "Bytes per element.")
+      .def("__eq__", &equals_dtype, "other"_a.none(), nb::sig("def __eq__(self, other: object, /) -> builtins.bool"))
+      .def_prop_ro("__numpy_dtype__",
+                   [](DType dtype) { return nb::module_::import_("isobit._dtypes").attr("numpy_dtype")(dtype); })
       .def("__str__", &name)
       .def("__repr__", [](DType dtype) { return "isobit." + std::string(name(dtype)); });
 

@@ -72,6 +72,7 @@ void bind_manipulation(nb::module_& module) {
   module.def(
       "broadcast_arrays",
       [](const nb::args& arrays) { return to_tuple(broadcast_arrays(to_arrays("broadcast_arrays", arrays))); },
+      nb::sig("def broadcast_arrays(*arrays: Array | collections.abc.Sequence[Array]) -> tuple[Array, ...]"),
       "Views of the arrays, all of one shape.");
   module.def(
       "broadcast_shapes",

@@ -38,6 +38,9 @@ NB_MODULE(_core, module) {
   bind_spectral(module);
   bind_sequences(module);
   bind_random(module);
+  bind_statistics(module);
+  bind_methods(module);
+  bind_public_function(module);
   bind_layouts(module);
   bind_language(module);
   bind_kernel(module);

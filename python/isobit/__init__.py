@@ -1,12 +1,15 @@
 """Lazy arrays that fuse into fast kernels, with the same bits on every device."""
 
 import importlib as _importlib
+import sys as _sys
 import typing as _typing
 
+from . import _namespace, _spellings
 from . import fft as fft
 from . import linalg as linalg
 from . import nn as nn
 from . import random as random
+from . import testing as testing
 from ._compile import compile as compile
 from ._core import *  # noqa: F403 - the op table decides what is there
 from ._core import DType, _version
@@ -24,6 +27,10 @@ from ._sorting import topk as topk
 from ._sorting import unique_all as unique_all
 from ._sorting import unique_counts as unique_counts
 from ._sorting import unique_inverse as unique_inverse
+from ._statistics import histogram as histogram
+from ._statistics import interp as interp
+from ._statistics import percentile as percentile
+from ._statistics import quantile as quantile
 
 if _typing.TYPE_CHECKING:
     # It is both a module and a function, which no type can say.
@@ -37,7 +44,7 @@ else:
         # Each needs a package that is optional, and slow to import.
         if name in ("mpi", "torch"):
             return _importlib.import_module(f".{name}", __name__)
-        raise AttributeError(f"module 'isobit' has no attribute {name!r}")
+        return _spellings.refuse_name(__name__, name)
 
 
 __version__ = _version()
@@ -64,3 +71,5 @@ pi = 3.141592653589793
 inf = float("inf")
 nan = float("nan")
 newaxis = None
+
+_namespace.complete(_sys.modules[__name__])

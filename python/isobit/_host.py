@@ -1,6 +1,5 @@
 """Makes arrays from Python, NumPy and DLPack objects and from pickles, and computes an array's digest."""
 
-import functools
 import hashlib
 import sys
 from collections import deque
@@ -10,6 +9,7 @@ import numpy as np
 
 from . import _core
 from ._core import Array, Device, DType
+from ._dtypes import DTypeLike, dtype_of
 
 _DLPACK_VERSION = (1, 0)
 _DLPACK_HOST = (1, 0)
@@ -17,7 +17,7 @@ _NESTED = (list, tuple, deque, np.ndarray)
 
 
 def asarray(
-    obj: object, /, *, dtype: DType | None = None, device: Device | str | None = None, copy: bool | None = None
+    obj: object, /, dtype: DTypeLike | None = None, *, device: Device | str | None = None, copy: bool | None = None
 ) -> Array:
     """A snapshot of a number, nested lists, or another library's array. Later changes to `obj` do not show.
 
@@ -69,14 +69,8 @@ def _refuse_masked(op: str, obj: object, depth: int = 0) -> None:
             _refuse_masked(op, part, depth + 1)
 
 
-@functools.lru_cache(64)
-def _dtype_like(dtype: np.dtype[Any]) -> DType | None:
-    # NumPy takes longer to spell a dtype's name than isobit to take in a small array.
-    return DType.__members__.get(dtype.name)
-
-
 def _own_dtype(data: np.ndarray) -> DType:
-    own = _dtype_like(data.dtype)
+    own = dtype_of(data.dtype if data.dtype.isnative else data.dtype.newbyteorder())
     if own is None:
         raise TypeError(
             f"asarray: the dtype {data.dtype} is not supported; use bool, integers, or real or complex floats"
@@ -84,7 +78,7 @@ def _own_dtype(data: np.ndarray) -> DType:
     return own
 
 
-def _from_numpy(data: np.ndarray, dtype: DType | None, device: Device | str | None) -> Array:
+def _from_numpy(data: np.ndarray, dtype: DTypeLike | None, device: Device | str | None) -> Array:
     own = _own_dtype(data)
     flat = np.ascontiguousarray(data, data.dtype.newbyteorder("=")).reshape(-1)
     return _core._from_bytes(flat.view(np.uint8), data.shape, own, dtype, device)

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from . import _core
-from ._core import Array, Device, DType
+from ._core import Array, Device
+from ._dtypes import DTypeLike
 
 __all__ = [
     "fft",
@@ -117,12 +118,12 @@ def irfft2(x: Array, /, s: _Sizes = None, axes: _Sizes = (-2, -1), norm: _Norm =
     return _core._irfft2(x, s, axes, norm)
 
 
-def fftfreq(n: int, /, d: float = 1.0, *, dtype: DType | None = None, device: Device | str | None = None) -> Array:
+def fftfreq(n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: Device | str | None = None) -> Array:
     """Gives the frequency of each element of `fft`'s result, for `n` samples that are `d` apart."""
     return _core._fftfreq(n, d, dtype, device)
 
 
-def rfftfreq(n: int, /, d: float = 1.0, *, dtype: DType | None = None, device: Device | str | None = None) -> Array:
+def rfftfreq(n: int, /, d: float = 1.0, *, dtype: DTypeLike | None = None, device: Device | str | None = None) -> Array:
     """Gives the frequency of each element of `rfft`'s result, for `n` samples that are `d` apart."""
     return _core._rfftfreq(n, d, dtype, device)
 

@@ -6,7 +6,8 @@ Every rank of the communicator makes the call. Each gets the result on its own d
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ._core import Array, DType, _Link
+from ._core import Array, _Link
+from ._dtypes import DTypeLike
 from ._host import require_array
 
 try:
@@ -35,20 +36,20 @@ def _on_every_rank(op: str, comm: Any, call: Callable[[_Link], Array]) -> Array:
 
 
 def sum(
-    x: Array, /, comm: Any = None, *, axis: _Axes = None, dtype: DType | None = None, keepdims: bool = False
+    x: Array, /, comm: Any = None, *, axis: _Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Array:
     """The `sum` of the ranks' shards, as if they were joined in rank order along the first of the reduced axes."""
     return _on_every_rank("mpi.sum", comm, lambda link: link.sum(require_array("mpi.sum", x), axis, dtype, keepdims))
 
 
 def mean(
-    x: Array, /, comm: Any = None, *, axis: _Axes = None, dtype: DType | None = None, keepdims: bool = False
+    x: Array, /, comm: Any = None, *, axis: _Axes = None, dtype: DTypeLike | None = None, keepdims: bool = False
 ) -> Array:
     """The `mean` of the ranks' shards, as if they were joined in rank order along the first of the reduced axes."""
     return _on_every_rank("mpi.mean", comm, lambda link: link.mean(require_array("mpi.mean", x), axis, dtype, keepdims))
 
 
-def matmul(x1: Array, x2: Array, /, comm: Any = None, *, dtype: DType | None = None) -> Array:
+def matmul(x1: Array, x2: Array, /, comm: Any = None, *, dtype: DTypeLike | None = None) -> Array:
     """The `matmul` of operands that are cut along K, in rank order and at multiples of 256."""
     op = "mpi.matmul"
     return _on_every_rank(op, comm, lambda link: link.matmul(require_array(op, x1), require_array(op, x2), dtype))

@@ -24,6 +24,7 @@ from ._core import (
     _Tiles,
     _Value,
 )
+from ._dtypes import DTypeLike
 from ._frontend.loops import Grid
 
 __all__ = [
@@ -85,7 +86,7 @@ def arange(size: int, /) -> _Tile:
     return _Tiles.arange(*_constants("tile.arange", "the size", size))
 
 
-def full(shape: _Sizes, value: Any, dtype: DType | None = None, *, layout: Layout | None = None) -> _Tile:
+def full(shape: _Sizes, value: Any, dtype: DTypeLike | None = None, *, layout: Layout | None = None) -> _Tile:
     """One number everywhere. With no dtype, it has that of `float(i)` for an integer `i`."""
     sizes = _constants("tile.full", "the sizes", shape)
     if dtype is not None:
@@ -97,7 +98,7 @@ def full(shape: _Sizes, value: Any, dtype: DType | None = None, *, layout: Layou
     return _Tiles.full(sizes, value, DType.float32, layout)
 
 
-def zeros(shape: _Sizes, dtype: DType | None = None, *, layout: Layout | None = None) -> _Tile:
+def zeros(shape: _Sizes, dtype: DTypeLike | None = None, *, layout: Layout | None = None) -> _Tile:
     """0 everywhere."""
     return full(shape, 0, dtype, layout=layout)
 

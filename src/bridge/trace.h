@@ -16,6 +16,9 @@ Array as_input(const Array& x);
 /// Whether a trace is running, and the elements of `x` were made before it began.
 bool predates_trace(const Array& x);
 
+/// Does work that the running trace, if there is one, neither notes nor repeats.
+void outside_trace(const std::function<void()>& work);
+
 class Trace {
  public:
   /// Runs the function on copies of the arguments, so nothing changes before a replay. The `inputs` are captured

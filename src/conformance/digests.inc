@@ -228,6 +228,7 @@ ctc_loss	.	.	.	.	.	.	.	.	.	.	.	86cfd403	bcba6b30	.	.
 lstm	.	.	.	.	.	.	.	.	.	.	4c1edb51	.	.	.	.
 gru	.	.	.	.	.	.	.	.	.	.	.	650b1f8c	.	.	.
 median	.	.	52033785	.	.	.	.	.	.	.	3b783bd0	13d8b720	.	.	.
+distribution	.	.	.	.	.	.	.	.	.	.	.	83bd7d38	.	.	.
 long_logcumsumexp	.	.	.	.	.	.	.	.	.	.	.	386dd4e5	.	.	.
 random_bits	.	.	.	.	.	22cf3749	.	97ce3b33	0b133fa7	.	.	.	.	.	.
 random_integers	.	83f01e9d	.	.	64036ba9	.	.	.	.	.	.	.	.	.	.

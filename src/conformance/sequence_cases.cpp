@@ -47,6 +47,16 @@ Array medians(In x) {
   return concat({median(rows, -1), nanmedian(rows, -1), astype(nanmedian(rows, -1, {.lower = true}), float32)});
 }
 
+/// Each function's result feeds the next: the quantiles are the edges, and the densities are interpolated.
+Array distribution(In x) {
+  const Array values = x.tame({301});
+  const Array edges = quantile(values, std::vector{0.0, 0.15, 0.4, 0.7, 0.97});
+  const Array density = histogram(values, edges, {.density = true, .weights = x.tame({301}, 1) + 5}).counts;
+  const Array counts = histogram(values, 7, {.range = std::pair(-3.0, 3.3)}).counts;
+  const Array smooth = interp(values, edges[{Slice{.start = 1}}], density);
+  return concat({smooth, round(smooth, 3), astype(counts, x.dtype)});
+}
+
 }  // namespace
 
 // clang-format off
@@ -61,6 +71,7 @@ CaseGroup sequence_cases() {
     {"lstm", {bfloat16}, packed_lstm},
     {"gru", {float32}, padded_gru},
     {"median", {int16, bfloat16, float32}, medians},
+    {"distribution", {float32}, distribution},
     {"long_logcumsumexp", {float32}, [](In x) { return nn::logcumsumexp(x.tame({2, 9001})); }},
   }};
 }

@@ -455,6 +455,11 @@ std::optional<std::vector<Array>> bridge::Trace::replay(std::vector<Array>& argu
 
 bool bridge::Trace::is_running() { return runtime::is_tracing(); }
 
+void bridge::outside_trace(const std::function<void()>& work) {
+  const Tape::Scope paused(nullptr);
+  work();
+}
+
 bool bridge::predates_trace(const Array& x) {
   return runtime::is_tracing() && x.impl().node->tape != Tape::current_serial();
 }

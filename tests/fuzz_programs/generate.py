@@ -5,6 +5,7 @@ import contextlib
 from . import (  # noqa: F401 - they add to FAMILIES
     conv_moves,
     fft_moves,
+    numpy_moves,
     orthogonal_moves,
     plain_linalg_moves,
     pooling_moves,

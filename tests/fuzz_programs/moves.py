@@ -345,7 +345,7 @@ def sequence(d, x):
         d.call(name, d.size(d.most_elements // max(count, 1)), **d.some(0.8, n_cols=count, k=d.axis(4)), **keywords)
     elif name == "linspace":
         ends = (d.pick([d.random.gauss(0, 9), d.between(-9, 9), d.number(d.usual_dtype)]) for _ in range(2))
-        d.call(name, *ends, count, **d.some(endpoint=False), **keywords)
+        d.call(name, *ends, num=count, **d.some(endpoint=False), **keywords)
     elif d.chance(0.3):
         d.call(name, count, **keywords)
     else:

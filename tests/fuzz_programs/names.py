@@ -6,7 +6,7 @@ import isobit as ib
 
 
 def signature(function):
-    return getattr(function, "__nb_signature__", [[""]])[0][0]
+    return getattr(getattr(function, "__wrapped__", function), "__nb_signature__", [[""]])[0][0]
 
 
 # The bindings give the rows of the op table, and no other function of arrays, arguments that have no names.

@@ -22,6 +22,8 @@ EXPRESSIONS = {
     "__deepcopy__": "copy.deepcopy({0})",
     "T": "{0}.T",
     "mT": "{0}.mT",
+    "Array.real": "{0}.real",
+    "Array.imag": "{0}.imag",
     "view": "{0}.view({1})",
     "to_device": "{0}.to_device({1})",
     "part": "{0}[{1}]",
@@ -31,6 +33,8 @@ STATEMENTS = {
     **{f"__i{name}__": f"{{0}} {sign}= {{1}}" for name, (sign, _) in ARITHMETIC.items()},
     "__imatmul__": "{0} @= {1}",
     "__setitem__": "{0}[{1}] = {2}",
+    "Array.fill": "{0}.fill({1})",
+    "Array.sort": "{0}.sort({keywords})",
 }
 # These may return the very object that they are given, which a later statement would then change.
 ALIASING = {"asarray", "astype", "to_device"}
@@ -83,13 +87,16 @@ def call_lines(target, call, is_last_use=False):
     parts = [text(argument) for argument in arguments]
     if name in ("__getitem__", "__setitem__") or name.startswith("at."):
         parts[1] = key_text(arguments[1])
+    keywords = [f"{key}={text(x)}" for key, x in call.keywords.items()]
     if name in STATEMENTS:
         start = parts[0] if is_last_use else f"{parts[0]}[...]"
-        return [f"{target} = {start}", STATEMENTS[name].format(target, *parts[1:])]
+        return [f"{target} = {start}", STATEMENTS[name].format(target, *parts[1:], keywords=", ".join(keywords))]
     if name in EXPRESSIONS:
         expression = EXPRESSIONS[name].format(*parts)
+    elif name.startswith("Array."):
+        expression = f"{parts[0]}{name.removeprefix('Array')}({', '.join([*parts[1:], *keywords])})"
     else:
-        expression = f"ib.{name}({', '.join([*parts, *(f'{key}={text(x)}' for key, x in call.keywords.items())])})"
+        expression = f"ib.{name}({', '.join([*parts, *keywords])})"
     return [f"{target} = {expression}{'[...]' * (name in ALIASING)}"]
 
 

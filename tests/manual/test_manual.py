@@ -12,6 +12,7 @@ from support.sources import compiled, examples_in
         "docs/migrating.md",
         "docs/indexing.md",
         "docs/reductions.md",
+        "docs/statistics.md",
         "docs/products.md",
         "docs/attention.md",
         "docs/convolution.md",

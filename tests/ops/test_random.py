@@ -161,7 +161,7 @@ def test_a_negative_seed_is_its_twos_complement():
         (lambda key: ib.random.bits(key, (2, -1)), ValueError, "bits: the shape (2, -1) has a negative size"),
         (lambda key: ib.random.bits(key, 3, offset=-1), ValueError, "bits: 3 values from offset -1"),
         (lambda key: ib.random.bits(key, 3, offset=2**62 - 2), ValueError, "within indices 0 to 2^62"),
-        (lambda key: ib.random.normal(key, None), TypeError, "normal(): incompatible function arguments"),
+        (lambda key: ib.random.normal(key, None), TypeError, "normal: takes an integer or a sequence of integers"),
         (lambda key: ib.random.split(key, -1), ValueError, "split: the shape (-1,) has a negative size"),
         (lambda key: ib.random.uniform(key, low=1, high=1), ValueError, "uniform: from 1 to 1 is no range"),
         (lambda key: ib.random.uniform(key, high=ib.inf), ValueError, "uniform: from 0 to inf is no range"),

@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 
 import isobit as ib
+from isobit.testing import assert_same_bits as assert_same_bits
 
 BOOL = np.dtype(bool)
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
@@ -35,20 +36,6 @@ def words(x):
     """A complex number's two words lie along a last axis."""
     x = np.asarray(x)
     return words(np.stack([x.real, x.imag], axis=-1)) if x.dtype in COMPLEX else x.view(f"u{x.dtype.itemsize}")
-
-
-def assert_same_bits(actual, expected, what=""):
-    actual, expected = np.asarray(actual), np.asarray(expected)
-    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), what
-    differs = words(actual) != words(expected)
-    wrong = np.argwhere(np.atleast_1d(differs.any(axis=-1) if actual.dtype in COMPLEX else differs))
-    if len(wrong):
-        at = tuple(wrong[0])
-        got, wanted = np.atleast_1d(actual)[at], np.atleast_1d(expected)[at]
-        raise AssertionError(
-            f"{what}: {len(wrong)} of {actual.size} differ; "
-            f"at {at}, {got} ({got.tobytes()[::-1].hex()}) is not {wanted} ({wanted.tobytes()[::-1].hex()})"
-        )
 
 
 def assert_all_same_bits(pairs):

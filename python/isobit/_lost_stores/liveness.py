@@ -15,6 +15,7 @@ Path: TypeAlias = tuple[int, ...]
 _IN_PLACE = [f"i{op}" for op in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()]  # noqa: SIM905
 # With these, code can get at a variable's value without loading it again. An in-place operator returns its operand.
 _INDIRECT = {"eval", "exec", "locals", "globals", "vars", *_IN_PLACE, *(f"__{name}__" for name in _IN_PLACE)}
+_UPDATING_METHODS = ("fill", "sort")
 _EFFECTS = {
     "store",
     "store item",
@@ -46,8 +47,9 @@ def _loads(step: Step, name: str) -> bool:
 
 
 def _end_of_update(code: Sequence[Step], load: int) -> int | None:
-    """The statement's last step, if a variable is loaded to be stored to, as in `a += b`, `a[i] = b` or `a[i] += b`."""
+    """The statement's last step, if a variable is loaded to be updated, as in `a += b`, `a[i] = b` or `a.fill(b)`."""
     depth = 1
+    calls_method = code[load + 1].operation == "attribute" and code[load + 1].argument in _UPDATING_METHODS
     for number in range(load + 1, len(code)):
         step, previous = code[number], code[number - 1].operation
         depth += step.effect
@@ -55,6 +57,8 @@ def _end_of_update(code: Sequence[Step], load: int) -> int | None:
             break
         if depth > 0:
             continue
+        if calls_method:
+            return number if step.operation == "POP_TOP" else None
         if step.operation == "store item":
             return number if depth == -1 or (depth == 0 and previous == "swap") else None
         return number if (step.operation, step.argument, previous) == ("store", code[load].argument, "update") else None

@@ -195,7 +195,8 @@ def _makes_tuple(frame: FrameType, operands: Sequence[Step]) -> bool:
 
 
 def _gives_array(step: Step) -> bool:
-    return step.operation in ("item", "BINARY_SLICE") or (step.operation, step.argument) == ("attribute", "T")
+    is_view = step.operation == "attribute" and step.argument in ("T", "mT", "real", "imag")
+    return is_view or step.operation in ("item", "BINARY_SLICE")
 
 
 def _may_be_bound(x: Array, frame: FrameType, arguments: tuple[object, ...], keywords: dict[str, Any]) -> bool:

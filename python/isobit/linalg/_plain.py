@@ -4,7 +4,8 @@ import operator
 from typing import Literal
 
 from .. import _core
-from .._core import Array, DType
+from .._core import Array
+from .._dtypes import DTypeLike
 from .._host import require_array
 
 
@@ -13,7 +14,7 @@ def diagonal(x: Array, /, *, offset: int = 0) -> Array:
     return _core._diagonal(require_array("diagonal", x), offset)
 
 
-def trace(x: Array, /, *, offset: int = 0, dtype: DType | None = None) -> Array:
+def trace(x: Array, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
     """The `sum` of each matrix's diagonal."""
     return _core._trace(require_array("trace", x), offset, dtype)
 

@@ -8,6 +8,7 @@
 #include "isobit/sorting.h"
 #include "ops/indexing/kernels.h"
 #include "ops/indexing/selection.h"
+#include "ops/indexing/totals.h"
 #include "ops/sort/kernels.h"
 
 namespace isobit {
@@ -116,10 +117,12 @@ Array bincount(const Array& x, const std::optional<Array>& weights, int64_t minl
                      x.dtype());
   require(x.ndim() == 1, "bincount: takes an array of one axis, not of the shape {}; reshape it to (-1,)", x.shape());
   require(minlength >= 0, "bincount: minlength is {}, but must not be negative", minlength);
-  const Array addends = weights ? ops::brought_to("bincount", *weights, x.device())
-                                : broadcast_to(ones({}, {int64, x.device()}), x.shape());
-  require(addends.shape() == x.shape(), "bincount: weights of shape {} do not match the shape {}", addends.shape(),
-          x.shape());
+  std::optional<Array> addends;
+  if (weights) {
+    addends = ops::brought_to("bincount", *weights, x.device());
+    require(addends->shape() == x.shape(), "bincount: weights of shape {} do not match the shape {}", addends->shape(),
+            x.shape());
+  }
   int64_t bins = minlength;
   if (x.size() > 0) {
     // As unsigned, a negative number is greater than any other.
@@ -129,9 +132,14 @@ Array bincount(const Array& x, const std::optional<Array>& weights, int64_t minl
     bins = std::max(bins, static_cast<int64_t>(greatest) + 1);
   }
   ops::check_shape("bincount", {bins});
+  return ops::totals_of_keys(x, addends, bins);
+}
+
+Array ops::totals_of_keys(const Array& x, const std::optional<Array>& weights, int64_t bins) {
   if (!weights && x.size() > 0 && bins <= most_tallied_bins) return count_in_tallies(x, bins);
   if (!weights && x.size() > 0 && x.device().impl().target().is_gpu())
     return count_by_sorting(astype(x, ops::counting_dtype(bins + 1)), bins);
+  const Array addends = weights ? *weights : broadcast_to(ones({}, {int64, x.device()}), x.shape());
   return ops::scatter(
       zeros({bins}, {addends.dtype(), x.device()}),
       {.target = layout::View::row_major({bins}), .keys = x, .updates = addends, .op = &math::find_op("add")});

@@ -201,9 +201,11 @@ Array triu(const Array& x, int64_t k) { return triangle("triu", x, k, false); }
 Array diff(const Array& x, const DiffOptions& options) {
   require(options.n >= 0, "diff: cannot take {} differences; give 0 or more", options.n);
   const int axis = ops::checked_axis("diff", options.axis, x.ndim());
+  Shape slice = x.shape();
+  slice[axis] = 1;
   std::vector<Array> parts;
   for (const std::optional<Array>& part : {options.prepend, std::optional(x), options.append}) {
-    if (part) parts.push_back(*part);
+    if (part) parts.push_back(part->ndim() == 0 ? broadcast_to(*part, slice) : *part);
   }
   Array result = join("diff", parts, axis);
   for (int64_t taken = 0; taken < options.n && result.shape()[axis] > 0; ++taken) {

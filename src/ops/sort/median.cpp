@@ -4,31 +4,10 @@
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
 #include "isobit/sorting.h"
-#include "ops/reduce/reducing.h"
+#include "ops/sort/reduced_rows.h"
 
 namespace isobit {
 namespace {
-
-/// The reduced axes as one, which comes last.
-struct MedianRows {
-  MedianRows(const char* op, const Array& x, const ReducedAxes& axes, bool keepdims) : rows(x) {
-    const uint64_t reduced = axes.listed ? ops::checked_axes(op, *axes.listed, x.ndim()) : low_bits(x.ndim());
-    Axes kept;
-    Axes others;
-    int64_t count = 1;
-    for (int axis = 0; axis < x.ndim(); ++axis) {
-      const bool is_reduced = (reduced >> axis & 1) != 0;
-      (is_reduced ? others : kept).push_back(axis);
-      if (is_reduced) count *= x.dim(axis);
-      if (!is_reduced || keepdims) result_shape.push_back(is_reduced ? 1 : x.dim(axis));
-    }
-    kept.insert(kept.end(), others.begin(), others.end());
-    rows = reshape(permute_dims(x, kept), {layout::element_count(result_shape), count});
-  }
-
-  Array rows;
-  Shape result_shape;
-};
 
 Array halfway(const Array& a, const Array& b) {
   const Array total = a + b;
@@ -37,19 +16,14 @@ Array halfway(const Array& a, const Array& b) {
 
 Array median_of(const char* op, bool skips_nan, const Array& x, const ReducedAxes& axes, const MedianOptions& options) {
   const ops::OneCall whole;
-  require<TypeError>(!is_complex(x.dtype()), "{}: does not take {}, which has no order; take abs or real first", op,
-                     x.dtype());
+  const ops::ReducedRows flat(op, x, axes, options.keepdims);
   const DType dtype = options.lower ? x.dtype() : ops::inexact_dtype(op, x, {});
-  const MedianRows flat(op, x, axes, options.keepdims);
-  const int64_t size = flat.rows.dim(1);
-  require(size > 0 || is_float(dtype), "{}: an array of shape {} is empty along a reduced axis, and {} has no NaN", op,
-          x.shape(), dtype);
-  if (x.size() == 0) return full(flat.result_shape, is_float(dtype) ? Scalar(NAN) : Scalar(false), {dtype, x.device()});
+  if (x.size() == 0) return ops::of_empty_rows(op, x, flat, flat.result_shape, dtype);
 
   // NaN comes last.
   const Array sorted = sort(flat.rows);
   const Array count = skips_nan ? count_nonzero(!isnan(flat.rows), 1, {.keepdims = true})
-                                : full({flat.rows.dim(0), 1}, size, {int64, x.device()});
+                                : full({flat.rows.dim(0), 1}, flat.rows.dim(1), {int64, x.device()});
   Array middle = bridge::take_in_range(sorted, maximum(count - 1, 0) >> 1, 1);
   if (!options.lower) {
     const Array upper = bridge::take_in_range(sorted, count >> 1, 1);

@@ -11,6 +11,7 @@ from fuzz_programs.moves import FAMILIES
 from fuzz_programs.names import ARITIES, UPDATES, signature
 from fuzz_programs.program import Call
 from fuzz_programs.report import report
+from fuzz_programs.source import EXPRESSIONS
 from support.arrays import DTYPES
 from support.processes import start_python
 
@@ -22,7 +23,8 @@ NO_OPS = """
     default_dtype set_default_dtype
     default_device devices set_default_device stats synchronize explain digest eval compile
     set_memory_limit release_memory load save copy_to kernel grid unrolled
-    device dtype ndim shape size strides at item tolist __len__ __contains__ __reduce__
+    device dtype ndim shape size strides at item tolist tobytes nbytes itemsize
+    __round__ __len__ __contains__ __reduce__
     __array__ __array_namespace__ __dlpack__ __dlpack_device__
     __bool__ __complex__ __float__ __index__ __int__ __format__ __repr__ __str__
 """.split()  # noqa: SIM905
@@ -30,14 +32,14 @@ NO_OPS = """
 NO_OPS += ["__rmatmul__"]
 # It gives the rows that __getitem__ gives.
 NO_OPS += ["__reversed__"]
+# It gives what __floordiv__ and __mod__ give.
+NO_OPS += ["__divmod__"]
 # It takes functions, and is `where` of their results.
 NO_OPS += ["nn.cond"]
 
 
 def keywords_of(function):
     """Those that have defaults."""
-    if signature(function):
-        return set(re.findall(r"(\w+): [^:]*? = ", signature(function)))
     parameters = inspect.signature(function).parameters.values()
     return {each.name for each in parameters if each.default is not each.empty}
 
@@ -54,7 +56,15 @@ def public_ops():
     ops = {name: keywords_of(each) for name, each in functions.items() if name not in ("Static", *NO_OPS)}
     members = [name for name, each in vars(ib.Array).items() if isinstance(each, property) or signature(each)]
     members += [f"at.{name}" for name in dir(ib.zeros(1).at[0]) if name[0] != "_"]
-    return ops | {name: set() for name in members if name not in NO_OPS and not re.match("_[a-z]", name)}
+    for name in members:
+        if name in NO_OPS or re.match("_[a-z]", name):
+            continue
+        if name[0] == "_" or name in EXPRESSIONS:
+            ops[name] = set()
+        else:
+            member = vars(ib.Array)[name]
+            ops[f"Array.{name}"] = set() if isinstance(member, property) else keywords_of(member)
+    return ops
 
 
 def test_every_op_keyword_and_dtype_is_reached():
