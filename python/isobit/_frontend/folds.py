@@ -12,21 +12,21 @@ from .views import View
 TOTAL = "the total"
 _ITEMS, _ITEM, _IS_EMPTY = "the items", "an item", "whether there are no items"
 _FUNCTION, _ERROR = "the function", "the error"
-_MOST_UNROLLED = 32
 
 
 class Fold(ast.For):
     """One of those loops."""
 
-    @staticmethod
-    def unrolls(items: Any) -> bool:
+    most_unrolled: int
+
+    def unrolls(self, items: Any) -> bool:
         """A few items are unrolled, as in any comprehension, if it is known how many they are."""
         if isinstance(items, View | Items):
             count = Items.of(items).count
-            return isinstance(count, int) and count <= _MOST_UNROLLED
+            return isinstance(count, int) and count <= self.most_unrolled
         if not isinstance(items, Range | range) or is_run_time(bounds := (items.start, items.stop, items.step)):
             return False
-        return not range(*bounds)[_MOST_UNROLLED:]
+        return not range(*bounds)[self.most_unrolled :]
 
 
 def folding(
@@ -57,6 +57,8 @@ def folding(
         for test in reversed(loop.ifs):
             body = [at(here, ast.If(test, body, []))]
         fold = Fold(loop.target, ast.Name(_ITEMS, ast.Load()) if loop is loops[0] else loop.iter, body, [])
+        # The least or the greatest of constants must be a constant.
+        fold.most_unrolled = 4096 if function is min or function is max else 32
         vars(fold)["outliving"] = [TOTAL]
         body = [at(here, fold)]
     return with_plain_exits([*body, *last]), names
