@@ -17,7 +17,8 @@ def loop_bodies(jit: Any, take: Any, box: Any) -> tuple[Any, Any, Any]:
     scale, inverse = F(side / box), F(1 / box)
 
     def cell_along(place: Any) -> Any:
-        return min(max(INDEX(place * scale), 0), side - 1)
+        cell = INDEX(place * scale)
+        return INDEX(0 if cell < 0 else side - 1 if cell >= side else cell)
 
     def beside(place: Any, near: Any) -> tuple[Any, Any]:
         """The cell, and the particle's image. An unsigned index needs no test for counting from the end."""
