@@ -104,12 +104,14 @@ def on_cuda(state: list[Any], box: float) -> Callable[[], Any]:
     side = int(box / CUTOFF)
 
     def first(x: Any, v: Any, force: Any, count: Any, members: Any) -> None:
-        if (p := cuda.grid(1)) < len(x):
+        p = cuda.grid(1)
+        if p < len(x):
             move(p, x, v, force)
             enlist(p, x, count, members)
 
     def second(x: Any, v: Any, force: Any, count: Any, members: Any, following: Any) -> None:
-        if (p := cuda.grid(1)) < len(x):
+        p = cuda.grid(1)
+        if p < len(x):
             push(p, x, v, force, count, members)
         if p < side**3:
             following[p // side**2, p // side % side, p % side] = 0

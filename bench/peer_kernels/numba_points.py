@@ -100,17 +100,20 @@ def on_cuda(state: list[Any], cells: int) -> Callable[[], Any]:
     to_grid, on_grid, from_grid = loop_bodies(inlined, inlined(add))
 
     def first(position: Any, velocity: Any, affine: Any, strain: Any, momentum: Any, mass: Any) -> None:
-        if (p := cuda.grid(1)) < len(position):
+        p = cuda.grid(1)
+        if p < len(position):
             to_grid(p, position, velocity, affine, strain, momentum, mass)
 
     def second(momentum: Any, mass: Any, following: Any) -> None:
-        if (node := cuda.grid(1)) < mass.size:
+        node = cuda.grid(1)
+        if node < mass.size:
             i, j = node // cells, node % cells
             on_grid(i, j, momentum, mass)
             following[i, j, 0] = following[i, j, 1] = 0
 
     def third(position: Any, velocity: Any, affine: Any, strain: Any, momentum: Any) -> None:
-        if (p := cuda.grid(1)) < len(position):
+        p = cuda.grid(1)
+        if p < len(position):
             from_grid(p, position, velocity, affine, strain, momentum)
 
     counts = (len(state[0]), cells * cells, len(state[0]))
