@@ -53,6 +53,7 @@ void bind_small_arrays(nb::module_& module) {
                   [](const Shape& shape, int axis, In index) { return lang::checked_index(shape, axis, index); })
       .def_static("pick", [](const std::vector<In>& choices,
                              In index) { return lang::pick(Values(choices.begin(), choices.end()), index); })
+      .def_static("follows_inner_loops", [](In index) { return lang::follows_inner_loops(index); })
       .def_static("split_addend", [](In index) { return lang::split_addend(index); })
       .def_static("location", &lang::current_location)
       .def_static("open_regions", [] {

@@ -16,8 +16,10 @@ import numpy as np
 from .._core import DType, _Buffer, _Language, _provisional, _Small, _Value, _Variable
 from .aliases import History, check_aliases
 
-#: Up to this many elements, a run-time index chooses among values. Past it, it is a place in memory.
+#: Up to this many elements, a run-time index can choose among values. Past it, it is a place in memory.
 MOST_CHOICES = 16
+#: Past this many, memory is quicker, unless unrolling makes the index a constant.
+_QUICK_CHOICES = 4
 
 apply = _Language.apply
 astype = _Language.astype
@@ -108,6 +110,10 @@ class Storage(History, abc.ABC):
             positions = [first * size + k for first in positions for k in (range(size) if known is None else [known])]
         return positions, which
 
+    def prefers_memory(self, indices: Sequence[Any]) -> bool:
+        pairs = zip(self.shape, indices, strict=True)
+        return math.prod(size for size, index in pairs if not _Small.follows_inner_loops(index)) > _QUICK_CHOICES
+
     def count_choices(self, indices: Sequence[Any]) -> int:
         return math.prod(size for size, index in zip(self.shape, indices, strict=True) if literal(index) is None)
 
@@ -179,7 +185,7 @@ class Constant(Storage):
     def load(self, indices: Sequence[Any]) -> _Value:
         # Like NumPy's scalars, a table of float64 does not widen the float32 that it meets.
         is_wide = self.dtype in (DType.float64, DType.complex128)
-        if self.count_choices(indices) > MOST_CHOICES:
+        if self.count_choices(indices) > MOST_CHOICES or (not is_wide and self.prefers_memory(indices)):
             loaded = _Small.table(self.shape, self._numbers, self.dtype).load(indices)
             return (_Language.weaken if self._is_python else _provisional)(loaded) if is_wide else loaded
         positions, which = self.choices(indices)
@@ -239,8 +245,13 @@ class Local(Storage):
     def _get(self, position: int) -> _Value:
         return self._elements[position] if self._form == Form.VALUES else self._variables[position].get()
 
+    def prefers_memory(self, indices: Sequence[Any]) -> bool:
+        # Memory would change a weak element's dtype, or the order of a reduction at the top level.
+        is_free = bool(self.birth.regions) and _Small.has_own_dtype(self._elements[0])
+        return self.count_choices(indices) > MOST_CHOICES or (is_free and super().prefers_memory(indices))
+
     def load(self, indices: Sequence[Any]) -> _Value:
-        if self.count_choices(indices) > MOST_CHOICES:
+        if self._form != Form.MEMORY and self.prefers_memory(indices):
             self._needs(Form.MEMORY)
         if self._form == Form.MEMORY:
             return self._buffer.load(indices)
@@ -249,7 +260,9 @@ class Local(Storage):
 
     def _prepare_store(self, indices: Sequence[Any]) -> None:
         # At the top level, only an array in memory lets the iterations of a loop store to it in parallel.
-        if self.count_choices(indices) > (MOST_CHOICES if self.birth.regions else 1):
+        if self._form != Form.MEMORY and (
+            self.prefers_memory(indices) if self.birth.regions else self.count_choices(indices) > 1
+        ):
             self._needs(Form.MEMORY)
         if self._form == Form.VALUES and (
             _Small.open_regions() != self.birth.regions or not _Small.has_own_dtype(self._elements[0])

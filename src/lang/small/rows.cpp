@@ -23,6 +23,15 @@ std::optional<int64_t> fix_sizes_in(Id id, int depth = 8) {
   return static_cast<int64_t>(statement.is("add") ? x + y : statement.is("subtract") ? x - y : x * y);
 }
 
+bool is_made_of_inner_indices(const Program& program, Id id, int depth = 6) {
+  const Statement& statement = program[id];
+  if (statement.kind == Kind::number) return true;
+  const bool is_inner_index = statement.kind == Kind::index && program[statement.region].kind == Kind::serial;
+  return depth > 0 && (is_inner_index || statement.kind == Kind::apply) &&
+         std::ranges::all_of(statement.operands,
+                             [&](Id operand) { return is_made_of_inner_indices(program, operand, depth - 1); });
+}
+
 struct WholeRow {
   WholeRow(std::string_view op, const Buffer& array, const Indices& leading) {
     require<IndexError>(length(leading) <= array.ndim(), "{}: {} indices are too many for an array of {} axes", op,
@@ -75,6 +84,10 @@ Buffer SmallArray::in_memory() const {
   const Buffer copy = lang::full(std::vector<Value>(shape_.begin(), shape_.end()), 0, settled(elements_[0]).dtype());
   store(copy, {}, *this);
   return copy;
+}
+
+bool follows_inner_loops(const Value& index) {
+  return is_made_of_inner_indices(Recorder::current().program(), id_of(index));
 }
 
 std::pair<int, int64_t> split_addend(const Value& index) {
