@@ -43,6 +43,34 @@ Array concat(const std::vector<Array>& arrays, std::optional<std::int64_t> axis 
 Array stack(const std::vector<Array>& arrays, std::int64_t axis = 0);
 /// Shifts the elements, and wraps those that fall off the end round to the start. One shift serves every axis.
 Array roll(const Array& x, const Shape& shifts, const std::optional<Axes>& axes = {});
+
+/// What `pad` puts around an axis that holds a b c d.
+enum class Padding : std::uint8_t {
+  constant,   // 0 0 | a b c d | 0 0, or other values
+  edge,       // a a | a b c d | d d
+  reflect,    // c b | a b c d | c b
+  symmetric,  // b a | a b c d | d c
+  wrap,       // c d | a b c d | a b
+};
+/// How many elements go on each side of an axis. There may be more than the axis has.
+struct Margins {
+  std::int64_t before;
+  std::int64_t after;
+};
+/// Each is a number, or an array of shape ().
+struct MarginValues {
+  Operand before;
+  /// If there is none, `before` serves both sides.
+  std::optional<Operand> after{};
+};
+/// Each list has an entry for each axis, or one for all. With no values, a constant is 0. Later axes fill the corners.
+Array pad(const Array& x, const std::vector<Margins>& widths, Padding mode = Padding::constant,
+          const std::vector<MarginValues>& values = {});
+inline Array pad(const Array& x, std::int64_t width, Padding mode = Padding::constant,
+                 const std::vector<MarginValues>& values = {}) {
+  return pad(x, {{width, width}}, mode, values);
+}
+
 /// Repeats each element. With an array of counts, it waits for their sum.
 Array repeat(const Array& x, std::int64_t times, std::optional<std::int64_t> axis = {});
 Array repeat(const Array& x, const Array& times, std::optional<std::int64_t> axis = {});

@@ -125,6 +125,22 @@ void bind_arranging(nb::module_& module) {
         return roll(x, to_shape(shift), to_axes(axes).listed);
       },
       "x"_a, "shift"_a, "axis"_a = nb::none(), "Moves the elements on, and those that fall off the end to the start.");
+  nb::enum_<Padding>(module, "_Padding")
+      .value("constant", Padding::constant)
+      .value("edge", Padding::edge)
+      .value("reflect", Padding::reflect)
+      .value("symmetric", Padding::symmetric)
+      .value("wrap", Padding::wrap);
+  module.def("_widen", [](const Array& x, const std::vector<Shape>& pairs, Padding mode,
+                          const std::vector<std::vector<Operand>>& constants) {
+    std::vector<Margins> widths(pairs.size());
+    std::ranges::transform(pairs, widths.begin(), [](const Shape& pair) { return Margins{pair[0], pair[1]}; });
+    std::vector<MarginValues> values;
+    values.reserve(constants.size());
+    for (const std::vector<Operand>& sides : constants)
+      values.push_back({sides.front(), sides.size() > 1 ? std::optional(sides.back()) : std::nullopt});
+    return launched([&] { return pad(x, widths, mode, values); });
+  });
   module.def(
       "repeat",
       [](const Array& x, const std::variant<Array, std::int64_t>& repeats, Axis axis) {

@@ -23,6 +23,7 @@ from ._host import asarray as asarray
 from ._host import digest as digest
 from ._host import from_dlpack as from_dlpack
 from ._inspection import __array_namespace_info__ as __array_namespace_info__
+from ._padding import pad as pad
 from ._sorting import topk as topk
 from ._sorting import unique_all as unique_all
 from ._sorting import unique_counts as unique_counts

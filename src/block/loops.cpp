@@ -17,26 +17,8 @@ std::vector<Value> unravel(std::vector<Value> at, Value position, std::span<cons
   return at;
 }
 
-void for_each_vector(std::span<const Value> sizes, Value chunk, int lanes, int rest_lanes,
-                     const std::function<void(const Site&)>& visit, Value shift) {
-  constexpr int vectors_in_long_row = 8;
+void for_each_row(std::span<const Value> sizes, Value chunk, const RowWalk& walk) {
   ir::Builder& builder = chunk.builder();
-  const auto guarded = [&](const std::vector<Value>& outer, Value left, Value right) {
-    builder.for_range(left, right, rest_lanes,
-                      [&](Value at) { visit({unravel(outer, at, sizes), right - at, rest_lanes}); });
-  };
-  const auto walk = [&](const std::vector<Value>& outer, Value left, Value right) {
-    if (lanes == 0) return guarded(outer, left, right);
-    const Value first =
-        shift.exists() ? left + select(right - left >= vectors_in_long_row * lanes, -(left + shift) & (lanes - 1), 0)
-                       : left;
-    const Value rest = right - divide(right - first, lanes).second;
-    builder.for_range(first, rest, lanes, [&](Value at) { visit({unravel(outer, at, sizes), {}, lanes}); });
-    if (!shift.exists()) return guarded(outer, rest, right);
-    // Both ends share one copy of the code.
-    builder.for_range(0, chunk.like(2), 1,
-                      [&](Value end) { guarded(outer, select(end == 0, rest, left), select(end == 0, right, first)); });
-  };
   Value total = chunk.like(1);
   for (const Value size : sizes) total = total * size;
   const Value start = builder.group_id(chunk.dtype()) * chunk;
@@ -61,6 +43,29 @@ void for_each_vector(std::span<const Value> sizes, Value chunk, int lanes, int r
     const Value top = matrix * height;
     walk_rows(unravel({}, matrix, sizes.first(sizes.size() - 2)), top, max(first, top), min(last, top + height));
   });
+}
+
+void for_each_vector(std::span<const Value> sizes, Value chunk, int lanes, int rest_lanes,
+                     const std::function<void(const Site&)>& visit, Value shift) {
+  constexpr int vectors_in_long_row = 8;
+  ir::Builder& builder = chunk.builder();
+  const auto guarded = [&](const std::vector<Value>& outer, Value left, Value right) {
+    builder.for_range(left, right, rest_lanes,
+                      [&](Value at) { visit({unravel(outer, at, sizes), right - at, rest_lanes}); });
+  };
+  const auto walk = [&](const std::vector<Value>& outer, Value left, Value right) {
+    if (lanes == 0) return guarded(outer, left, right);
+    const Value first =
+        shift.exists() ? left + select(right - left >= vectors_in_long_row * lanes, -(left + shift) & (lanes - 1), 0)
+                       : left;
+    const Value rest = right - divide(right - first, lanes).second;
+    builder.for_range(first, rest, lanes, [&](Value at) { visit({unravel(outer, at, sizes), {}, lanes}); });
+    if (!shift.exists()) return guarded(outer, rest, right);
+    // Both ends share one copy of the code.
+    builder.for_range(0, chunk.like(2), 1,
+                      [&](Value end) { guarded(outer, select(end == 0, rest, left), select(end == 0, right, first)); });
+  };
+  for_each_row(sizes, chunk, walk);
 }
 
 void prefetch(ir::Builder& builder, const ir::Address& run, DType dtype, int lanes, int bytes_ahead) {

@@ -25,7 +25,12 @@ inline Value divide_up(Value index, ir::Input divisor) { return divide(index + d
 /// Extends `at` to an index for each size, with those of a row-major position in the axes that it lacks.
 std::vector<Value> unravel(std::vector<Value> at, Value position, std::span<const Value> sizes);
 
-/// On a CPU, group g takes the `chunk` iterations from g · chunk on, in vectors along the last axis. Steps of `lanes`
+/// Takes the indices of a row, and a stretch of its last axis.
+using RowWalk = std::function<void(const std::vector<Value>& outer, Value left, Value right)>;
+/// On a CPU, group g takes the `chunk` iterations from g · chunk on.
+void for_each_row(std::span<const Value> sizes, Value chunk, const RowWalk& walk);
+
+/// The same, in vectors along the last axis. Steps of `lanes`
 /// have no guard, and leave the rest of a row to guarded ones of `rest_lanes`. With 0 `lanes`, all are of that kind.
 /// In a long row, the steps with no guard start where the last index plus `shift`, if given, is a multiple of `lanes`.
 void for_each_vector(std::span<const Value> sizes, Value chunk, int lanes, int rest_lanes,

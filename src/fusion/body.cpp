@@ -35,14 +35,17 @@ Body::Body(const FusedKernel& kernel, const runtime::Launch& launch)
       ports_(schedule_.access.size()),
       known_(terms_.size()),
       passes_(passes_of(terms_)),
-      mailbox_(kernel.mailbox) {
+      mailbox_(kernel.mailbox),
+      is_gpu_(kernel.is_gpu) {
   if (schedule_.fixed_size > 0) sizes_.back() = index(schedule_.fixed_size);
   for (int id = 0; id < length(terms_); ++id) {
     const Term& term = terms_[id];
-    const auto& [memory, offset, strides] = kernel.by_term[id];
+    const auto& [memory, offset, strides, border_strides, extent] = kernel.by_term[id];
     if (term.kind == Term::Kind::scalar) known_[id] = {builder_.argument(offset, term.dtype)};
-    if (term.has_port())
-      ports_[term.slot] = {memory, index(offset), builder_.arguments(strides, schedule_.index_dtype)};
+    if (!term.has_port()) continue;
+    ports_[term.slot] = {memory, index(offset), builder_.arguments(strides, schedule_.index_dtype),
+                         builder_.arguments(border_strides, schedule_.index_dtype),
+                         extent.position >= 0 ? index(extent) : Value()};
   }
   find_needs();
   begin_pass(0);
@@ -129,10 +132,15 @@ void Body::prefetch_after(const Term& term, ir::Address run, int lanes) {
 }
 
 Number Body::read(const Term& term, const Site& site) {
+  const int axis = axis_of(term.stage);
+  if (term.has_borders() || term.kind == Term::Kind::border) return read_bordered(term, site, axis);
   const LaneStep step = schedule_.access[term.slot].step;
-  if (step == LaneStep::wrapping) return {read_wrapping(term, site)};
   const int lanes = step == LaneStep::none ? 1 : lanes_at(site, term.stage);
-  const ir::Address from = address(term, site, axis_of(term.stage), step);
+  if (step == LaneStep::wrapping) return {builder_.load(lane_addresses(term, {site, axis, lanes}), lanes)};
+  return read_from(term, address(term, site, axis, step), step, lanes);
+}
+
+Number Body::read_from(const Term& term, const ir::Address& from, LaneStep step, int lanes) {
   if (term.touches_memory()) {
     if (schedule_.streaming && !schedule_.tiled && step == LaneStep::unit && term.stage == Stage::element)
       prefetch_after(term, from, lanes);
@@ -145,8 +153,16 @@ Number Body::read(const Term& term, const Site& site) {
   return {first + (from.stride.exists() ? along * convert(from.stride, term.dtype) : along)};
 }
 
-Value Body::read_wrapping(const Term& term, const Site& site) {
+ir::Address Body::lane_addresses(const Term& term, const Lanes& lanes) {
+  const Site& site = lanes.site;
   const std::vector<Value>& strides = ports_[term.slot].strides;
+  const ir::Address run = address(term, site, lanes.axis, LaneStep::strided);
+  const Value along = builder_.lane_numbers({schedule_.index_dtype, lanes.count});
+  const LaneStep step = step_along(term, lanes.axis);
+  if (step != LaneStep::wrapping) {
+    const int spacing = term.stage == Stage::element ? schedule_.spacing : 1;
+    return lanewise(run, run.index + along * (step == LaneStep::unit ? index(spacing) : run.stride));
+  }
   const int last = schedule_.rank - 1;
   // As on an odometer, an axis moves on if all after it start over.
   const auto on_restart = [&](int axis) { return strides[axis - 1] - sizes_[axis] * strides[axis]; };
@@ -155,10 +171,8 @@ Value Body::read_wrapping(const Term& term, const Site& site) {
     jump = select(site.at[axis] + 1 == sizes_[axis], jump + on_restart(axis), 0);
   jump = jump + on_restart(last);
 
-  const ir::Address run = address(term, site, last, LaneStep::strided);
-  const Value along = builder_.lane_numbers({schedule_.index_dtype, schedule_.lanes});
   const Value start = select(along < sizes_[last] - site.at[last], run.index, run.index + jump);
-  return builder_.load(lanewise(run, start + along * strides[last]), schedule_.lanes);
+  return lanewise(run, start + along * strides[last]);
 }
 
 Number Body::read_gathered(const Term& term, const Site& site, Value offset) {
@@ -216,19 +230,28 @@ void Body::prefetch_gathered(const Site& site) {
 }
 
 Value Body::load_along(const Term& term, const Site& site) {
+  if (term.has_borders()) return read_bordered(term, site, schedule_.axis - 1).real;
   return builder_.load(address(term, site, schedule_.axis - 1, LaneStep::unit), schedule_.lanes);
 }
 
 /// Leaves a term alone if its operands have no values yet.
 void Body::evaluate(TermValues& values, int id, const Site& site) {
   const Term& term = terms_[id];
-  std::vector<Number> operands(term.arity());
-  for (int i = 0; i < length(operands); ++i) operands[i] = values[term.operands[i]];
-  if (!std::ranges::all_of(operands, &Value::exists, &Number::real)) return;
   const bool is_done = values[id].real.exists();
   if (term.kind == Term::Kind::load || term.kind == Term::Kind::position) {
     values[id] = math::cast(is_done ? values[id] : read(term, site), term.dtype);
-  } else if (term.kind == Term::Kind::gather && !is_done) {
+    return;
+  }
+  if (term.kind == Term::Kind::border) {
+    // Loads ask their borders for themselves.
+    const auto uses_its_value = [&](const Term& user) { return !user.has_borders() && user.operands[0] == id; };
+    if (!is_done && std::ranges::any_of(terms_, uses_its_value)) values[id] = read(term, site);
+    return;
+  }
+  std::vector<Number> operands(term.arity());
+  for (int i = 0; i < length(operands); ++i) operands[i] = values[term.operands[i]];
+  if (!std::ranges::all_of(operands, &Value::exists, &Number::real)) return;
+  if (term.kind == Term::Kind::gather && !is_done) {
     values[id] = read_gathered(term, site, operands[0].real);
   } else if (term.kind == Term::Kind::apply && !is_done) {
     values[id] = math::apply(*term.op, operands, term.dtype);

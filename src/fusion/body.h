@@ -27,6 +27,8 @@ struct FusedKernel {
     int memory = -1;
     ir::Argument offset{};
     ir::ArgumentList strides{};
+    ir::ArgumentList border_strides{};
+    ir::Argument extent{};
   };
 
   Terms terms;
@@ -34,6 +36,7 @@ struct FusedKernel {
   ir::ArgumentList sizes{};
   SmallVector<TermArguments> by_term{};
   int mailbox = -1;
+  bool is_gpu = false;
 };
 
 /// Builds the terms' arithmetic and memory accesses wherever a strategy asks for them.
@@ -85,6 +88,13 @@ class Body {
   Partials masked(const Partials& leaves, const Site& site);
   Partials run(const Site& site);
 
+  /// A seam is a place where a border's index enters or leaves its axis. This tells whether a vector of elements may
+  /// lie across one.
+  bool has_seams() const;
+  /// Gives `visit` the number of elements from a site up to the next seam along the lanes' axis. Whatever it builds
+  /// must keep to those, and then costs no more than without borders. It may be called for each of two branches.
+  void up_to_seam(const Site& site, const std::function<void(Value room)>& visit);
+
   Partials identity(int lanes);
   block::Combine combiner() const;
   block::OrderSensitivity order() const;
@@ -107,6 +117,8 @@ class Body {
     int memory;
     Value offset;
     std::vector<Value> strides;
+    std::vector<Value> border_strides;
+    Value extent;
   };
   const PortValues& port(const Term& term) const { return ports_[term.slot]; }
 
@@ -120,6 +132,24 @@ class Body {
     Partials part_of(const Partials& partials) const { return {partials.begin() + first, partials.begin() + end}; }
   };
 
+  /// How far borders move a port, and whether it then points to anything. A value that is absent means no change.
+  struct Detour {
+    Value distance;
+    Value exists;
+  };
+  /// The same for a border's own index, with where that lay before this border moved it, unless it is known to lie
+  /// within the axis.
+  struct Crossing {
+    Detour detour;
+    Value index;
+  };
+  /// The vector at a site, along an axis.
+  struct Lanes {
+    const Site& site;
+    int axis;
+    int count;
+  };
+
   int lanes_at(const Site& site, Stage stage) const {
     return site.lanes != 0 ? site.lanes : stage == Stage::element ? schedule_.lanes : schedule_.result_lanes;
   }
@@ -127,11 +157,26 @@ class Body {
   ir::Address address(const Term& term, const Site& site, int axis, LaneStep step) const;
   void prefetch_after(const Term& term, ir::Address run, int lanes);
   Number read(const Term& term, const Site& site);
-  Value read_wrapping(const Term& term, const Site& site);
+  Number read_from(const Term& term, const ir::Address& from, LaneStep step, int lanes);
+  /// Where a port points in each lane.
+  ir::Address lane_addresses(const Term& term, const Lanes& lanes);
   Number read_gathered(const Term& term, const Site& site, Value offset);
   void write(const Term& term, const Site& site, const Number& value);
   void evaluate(TermValues& values, int id, const Site& site);
   void find_needs();
+
+  // These are in borders.cpp.
+  LaneStep step_along(const Term& term, int axis) const;
+  bool is_seamless(const Term& term, int axis) const;
+  Detour detour(const Term& term, const Lanes& lanes);
+  Crossing cross(const Term& border, const Lanes& lanes);
+  Value room_before_seam(const Term& term, const Site& site, int axis);
+  Value all_within(std::vector<Crossing>& crossings);
+  Number read_bordered(const Term& term, const Site& site, int axis);
+  Number read_unbroken(const Term& term, const Lanes& lanes);
+  Number read_lane_by_lane(const Term& term, const Lanes& lanes);
+  Number read_either_side(const Term& term, const Lanes& lanes, Value room);
+  Number read_across_seams(const Term& term, const Lanes& lanes);
 
   const Terms& terms_;
   const Schedule& schedule_;
@@ -146,6 +191,9 @@ class Body {
   int pass_ = 0;
   std::vector<Combined> combined_;
   int mailbox_;
+  bool is_gpu_;
+  /// By port, within `up_to_seam`.
+  std::vector<Crossing> settled_;
 };
 
 }  // namespace isobit::fusion

@@ -152,6 +152,10 @@ SmallVector<LaneAccess> classify_ports(const Problem& problem, const Choice& cho
     const bool alignment_matters = target.is_gpu() || (schedule.streaming && term.kind == Term::Kind::store);
     access.aligned = alignment_matters && schedule.spacing == 1 &&
                      (wraps ? is_aligned_across_runs(problem, port, lanes) : is_aligned(port, axis, lanes));
+    // An aligned border has its seams between vectors.
+    if (term.kind == Term::Kind::border)
+      access.aligned =
+          access.aligned && port.extent % lanes == 0 && (term.border == Border::open || term.border == Border::wrap);
   }
   return classes;
 }
@@ -193,6 +197,7 @@ void add_launch(runtime::Plan& plan, Problem& problem, Choice choice) {
   launch.index_dtype = schedule.index_dtype;
 
   FusedKernel kernel{std::move(problem.terms), std::move(schedule), launch.pass_each(problem.shape)};
+  kernel.is_gpu = is_gpu;
   for (const Term& term : kernel.terms) {
     FusedKernel::TermArguments& own = kernel.by_term.emplace_back();
     if (term.kind == Term::Kind::scalar) {
@@ -203,6 +208,8 @@ void add_launch(runtime::Plan& plan, Problem& problem, Choice choice) {
     if (!term.has_port()) continue;
     const Port& port = problem.ports[term.slot];
     own = {.offset = launch.pass(port.offset), .strides = launch.pass_each(port.strides)};
+    if (term.has_borders()) own.border_strides = launch.pass_each(std::span(port.border_strides).first(term.arity()));
+    if (term.has_borders() || term.kind == Term::Kind::border) own.extent = launch.pass(port.extent);
     if (term.touches_memory())
       own.memory = launch.use(port.buffer, term.dtype, term.kind == Term::Kind::store, problem.elements_touched(term));
   }

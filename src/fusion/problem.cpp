@@ -9,7 +9,7 @@ namespace isobit::fusion {
 
 int Term::cost() const {
   if (kind == Kind::scan) return 4 * arity() * arity();
-  if (op == nullptr) return kind == Kind::scalar ? 0 : 1;
+  if (op == nullptr) return kind == Kind::scalar || kind == Kind::border ? 0 : 1;
   return op->cost_in(dtype);
 }
 
@@ -170,10 +170,12 @@ std::string name(const Terms& terms) {
   constexpr std::size_t most_words = 8;
   std::vector<std::string_view> words;
   for (const Term& term : terms) {
-    if (term.op == nullptr && term.reduction == nullptr && term.kind != Term::Kind::gather) continue;
+    const bool moves = term.kind == Term::Kind::gather || term.kind == Term::Kind::border;
+    if (term.op == nullptr && term.reduction == nullptr && !moves) continue;
     const std::string_view word = term.op != nullptr                ? term.op->name
                                   : term.kind == Term::Kind::matmul ? "matmul"
                                   : term.reduction != nullptr       ? term.reduction->name
+                                  : term.kind == Term::Kind::border ? "shift"
                                                                     : "gather";
     if (std::ranges::find(words, word) != words.end()) continue;
     // The last word says most: it is the reduction, if there is one.

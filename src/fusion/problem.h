@@ -17,12 +17,23 @@ namespace isobit::fusion {
 /// When a term is computed: for every element, or once for every result of the reductions.
 enum class Stage : std::uint8_t { element, result };
 
+/// What an index stands for where it lies outside its axis. Only `open` and `edge` let it lie more than the axis's size
+/// away.
+enum class Border : std::uint8_t {
+  open,       // nothing: a load touches no memory, and gives zero
+  edge,       // the nearest element
+  wrap,       // the element that lies the axis's size further on, or back
+  reflect,    // its mirror image in the nearest element
+  symmetric,  // its mirror image in the end of the axis
+};
+
 /// One value of a fused computation. It has no sizes, strides or scalars' values, so one kernel serves them all.
 struct Term {
   enum class Kind : std::uint8_t {
     load,      // from port `slot`
     gather,    // from port `slot`, at the offset that the int64 operand gives, which stays inside the buffer
     position,  // the position that port `slot` points to
+    border,    // whether the index that port `slot` points to lies within its axis
     scalar,    // number `slot`
     apply,     // `op`
     reduce,    // `reduction`, from the element stage to the result stage
@@ -38,37 +49,47 @@ struct Term {
   Stage stage = Stage::element;
   int slot = -1;
   /// Earlier terms, or -1. An element term may name a result: that of its own row.
+  /// Those of a load, a position or a border are borders; see Port.
   std::array<int, 3> operands{-1, -1, -1};
   const math::ElementwiseOp* op = nullptr;
   const math::Reduction* reduction = nullptr;
   /// Null for the tree order.
   const mma::Order* order = nullptr;
+  Border border = Border::open;
 
   int arity() const { return static_cast<int>(std::ranges::find(operands, -1) - operands.begin()); }
   std::span<const int> inputs() const { return std::span(operands).first(arity()); }
   /// Roughly, in instructions.
   int cost() const;
-  bool has_port() const { return touches_memory() || kind == Kind::position; }
+  bool has_port() const { return touches_memory() || kind == Kind::position || kind == Kind::border; }
+  bool has_borders() const {
+    return operands[0] >= 0 && (kind == Kind::load || kind == Kind::position || kind == Kind::border);
+  }
   bool touches_memory() const {
     return kind == Kind::load || kind == Kind::gather || kind == Kind::store || kind == Kind::carry;
   }
 };
 using Terms = SmallVector<Term>;
 
-/// What is known of the offsets that a gather computes from its indices.
+/// What is known of the offsets that a gather computes from its indices, or by which borders move a port.
 struct Offsets {
   /// Each is a multiple of this.
   int64_t unit = 0;
   int64_t furthest = 0;
 };
 
-/// A port says where a term finds its element: offset + Σ index · stride, over the problem's axes.
+/// A port says where a term finds its element: offset + Σ index · stride, over the problem's axes. That holds
+/// while the indices of the term's borders lie within their axes. Where a border moves its index, the port follows.
 struct Port {
-  /// Which of the problem's buffers; -1 for a position.
+  /// Which of the problem's buffers; -1 for a position or a border.
   int buffer;
   int64_t offset;
   Strides strides;
   Offsets offsets{};
+  /// The stride along the axis of each of the term's borders.
+  std::array<int64_t, 3> border_strides{};
+  /// The size of a border's own axis, or how many elements the buffer of a load with borders is known to have.
+  int64_t extent = 0;
 };
 
 /// Cuts one axis of a matmul into groups, where offsets on the device say. Its axes are (group, row, column, k).

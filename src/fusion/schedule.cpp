@@ -82,12 +82,13 @@ bool walks_as_one(const Problem& problem, const Port& port) {
 bool is_aligned_across_runs(const Problem& problem, const Port& port, int lanes) {
   const auto outer = std::span(port.strides).first(first_walked_axis(problem));
   return walks_as_one(problem, port) && port.strides.back() == 1 && port.offset % lanes == 0 &&
+         port.offsets.unit % lanes == 0 &&
          std::ranges::all_of(outer, [&](int64_t stride) { return stride % lanes == 0; });
 }
 
 bool can_wrap(const Problem& problem, int lanes) {
   const auto follows = [&](const Term& term) {
-    if (!term.has_port() || term.stage == Stage::result) return true;
+    if (!term.has_port() || term.stage == Stage::result || term.kind == Term::Kind::border) return true;
     const Port& port = problem.ports[term.slot];
     if (term.kind == Term::Kind::store) return is_aligned_across_runs(problem, port, lanes);
     return term.kind != Term::Kind::gather &&
@@ -95,6 +96,13 @@ bool can_wrap(const Problem& problem, int lanes) {
   };
   return problem.rank() > first_walked_axis(problem) + 1 && problem.shape.back() >= lanes &&
          std::ranges::all_of(problem.terms, follows);
+}
+
+bool has_seams_along(const Problem& problem, int axis) {
+  return std::ranges::any_of(problem.terms, [&](const Term& term) {
+    return term.kind == Term::Kind::border && term.stage == Stage::element &&
+           problem.ports[term.slot].strides[axis] != 0;
+  });
 }
 
 int64_t cpu_group_elements_of(const Terms& terms) {

@@ -135,6 +135,8 @@ bool walks_as_one(const Problem& problem, const Port& port);
 bool is_aligned_across_runs(const Problem& problem, const Port& port, int lanes);
 /// Whether vectors may run from the end of the last axis into its next run. Only loads can follow a jump there.
 bool can_wrap(const Problem& problem, int lanes);
+/// Whether the index of a border of the elements moves along an axis.
+bool has_seams_along(const Problem& problem, int axis);
 /// Whether the problem moves more bytes than a CPU's caches hold.
 bool exceeds_caches(const Problem& problem);
 

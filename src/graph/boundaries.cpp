@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "graph/fusion.h"
+#include "graph/record.h"
 
 namespace isobit::graph {
 namespace {
@@ -14,24 +16,38 @@ struct Inlined {
   /// Below this, computing a node again and again is no slower than reading it.
   static constexpr int least_cost = 20;
 
+  /// Past this many reads, a node is a stencil, and a stencil of it would read more than two kernels do.
+  static constexpr int most_shifted_reads = 3;
+  static constexpr int64_t launch_cost = 1 << 21;
+
   int reads = 0;
   int cost = 0;
   int64_t largest_input = 0;
   bool repeats_work = false;
   /// It is a reduction, or a function of all of one that is no larger.
   bool follows_reduction = false;
+  /// It is or needs a shift or a join.
+  bool has_borders = false;
+  /// Of a join, with those of any among them that are joins along the same axis.
+  int parts = 0;
 
   void become_stored() {
     reads = 1;
     cost = 0;
+    parts = 0;
+    has_borders = false;
   }
 
   bool is_heavy() const { return reads > most_reads || cost > most_cost; }
 
+  /// Whether it is better stored than computed at several places for each element.
+  bool is_heavy_to_shift(int64_t size) const {
+    return reads > most_shifted_reads || cost > most_cost || (cost >= 2 * least_cost && size >= launch_cost / cost);
+  }
+
   /// Whether computing its `size` elements `uses` times in all would waste more than a launch of its own costs.
   bool is_wasteful(int64_t size, int64_t uses) const {
     constexpr int least_repeats = 8;
-    constexpr int64_t launch_cost = 1 << 21;
     return cost >= least_cost && uses / least_repeats >= size && uses * cost >= launch_cost;
   }
 };
@@ -46,6 +62,33 @@ struct Owners {
       if (count < length(numbers) && std::ranges::count(std::span(numbers).first(count), number) == 0)
         numbers[count++] = number;
     }
+  }
+};
+
+/// Where in a node its readers look, as far as shifts and joins make those places differ.
+struct Places {
+  struct Place {
+    /// The nearest shift or join on the way, and which of its operands.
+    int through = -1;
+    int operand = 0;
+    int64_t offset = 0;
+
+    bool operator==(const Place&) const = default;
+  };
+
+  std::optional<Place> first{};
+  bool are_several = false;
+
+  /// Those at which a node looks into an operand.
+  Places through(const Node& node, int operand, bool has_borders) const {
+    Place place = node.lays() ? Place{node.number, operand} : first.value_or(Place{});
+    if (has_borders) place.offset += node.operands[operand].view.offset;
+    return {place, are_several};
+  }
+
+  void add(const Places& others) {
+    are_several = are_several || others.are_several || (first && first != others.first);
+    first = others.first;
   }
 };
 
@@ -76,9 +119,24 @@ int cost_of_gather(const layout::View& offsets) {
   return offsets.rank() > 0 && offsets.strides.back() != 0 ? Inlined::least_cost : 0;
 }
 
-/// Its readers do better to read its operand, which is smaller.
-bool only_widens(const Node& node) {
+/// Its readers do as well to read its operands, which are no larger.
+bool is_as_cheap_as_its_operand(const Node& node) {
+  if (node.lays()) return true;
   return node.op == &math::astype_op && itemsize(node.dtype) > itemsize(node.operands[0].node->dtype);
+}
+
+/// A reader of a join computes every part for each element, and is slow where its vectors lie across parts. Neither
+/// shows in a small one.
+bool is_quicker_by_parts(const Node& node, const Inlined& inlined) {
+  constexpr int most_parts = 8;
+  constexpr int most_cost = 64;
+  constexpr int64_t least_size = 1 << 17;
+  constexpr int64_t least_run = 16;
+  if (node.kind != Node::Kind::join || node.call == nullptr) return false;
+  const Shape shape = node.shape();
+  const int64_t runs = layout::element_count({shape.begin() + node.laying.axis, shape.end()});
+  return inlined.parts > most_parts ||
+         (node.size >= least_size && (inlined.cost > most_cost || runs < least_run * length(node.operands)));
 }
 
 /// The nodes that are stored whatever else is chosen.
@@ -90,6 +148,18 @@ SmallVector<bool> find_stored(const Subgraph& graph, std::span<Node* const> targ
       is_stored[node->operands[i].node->number] |= needs_storing(*node, i);
   }
   return is_stored;
+}
+
+/// Each element of a shift or a join reads one operand.
+void survey_laid(const Node& node, const Ref& operand, const Inlined& below, Inlined& own) {
+  constexpr int choice_cost = 2;
+  own.has_borders = true;
+  own.repeats_work = own.repeats_work || below.repeats_work;
+  own.largest_input = std::min(own.largest_input + below.largest_input, max_elements);
+  own.reads = std::max(own.reads, below.reads);
+  own.cost = std::min(own.cost + below.cost + choice_cost, Inlined::most_cost + 1);
+  if (node.kind != Node::Kind::join) return;
+  own.parts += operand.node->laying.axis == node.laying.axis ? std::clamp(below.parts, 1, most_pending_ops) : 1;
 }
 
 SmallVector<Inlined> survey(const Subgraph& graph, std::span<Node* const> targets) {
@@ -110,20 +180,25 @@ SmallVector<Inlined> survey(const Subgraph& graph, std::span<Node* const> target
       own.largest_input = node->operands[1].node->size;
     } else if (node->kind == Node::Kind::apply) {
       own.cost = node->op->cost_in(node->dtype);
-    } else {
+    } else if (!node->lays()) {
       continue;
     }
     for (int i = 0; i < (gathers ? 1 : length(node->operands)); ++i) {
       const Ref& operand = node->operands[i];
       Inlined below = all[operand.node->number];
       if (is_stored[operand.node->number]) below.become_stored();
+      if (node->lays()) {
+        survey_laid(*node, operand, below, own);
+        continue;
+      }
+      own.has_borders = own.has_borders || below.has_borders;
       const bool is_spread = operand.node->size < node->size;
       own.largest_input = std::max(own.largest_input, below.largest_input);
       own.repeats_work = own.repeats_work || below.repeats_work;
       // A slice cannot share the reduction's kernel, so storing it would take a launch of its own.
       own.follows_reduction = own.follows_reduction || (below.follows_reduction && operand.node->size == node->size);
       if (is_spread || (i > 0 && operand.node == node->operands[i - 1].node)) continue;
-      own.reads = std::min(own.reads + below.reads, Inlined::most_reads + 1);
+      own.reads = std::min(own.reads + below.reads, Inlined::most_shifted_reads + 1);
       own.cost = std::min(own.cost + below.cost, Inlined::most_cost + 1);
     }
   }
@@ -140,6 +215,7 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
   SmallVector<bool> is_boundary = is_wanted;
 
   SmallVector<Owners> owners(graph.size());
+  SmallVector<Places> places(graph.size());
   for (int number = graph.size() - 1; number >= 0; --number) {
     const Node& node = *graph.nodes()[number];
     if (!node.is_op()) continue;
@@ -147,18 +223,25 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
     const bool can_store = is_affordable(node, own);
     const bool saves_work = keep == Keep::all_held || (keep == Keep::reused && own.repeats_work);
     const bool is_worth_keeping = own.follows_reduction || node.combines() || (can_store && saves_work);
-    const bool is_worth_sharing = can_store && !only_widens(node) && owners[number].count > (own.is_heavy() ? 1 : 2);
+    const bool is_shared = owners[number].count > (own.is_heavy() ? 1 : 2) ||
+                           (places[number].are_several && own.is_heavy_to_shift(node.size));
+    const bool is_worth_sharing =
+        can_store && (is_quicker_by_parts(node, own) || (is_shared && !is_as_cheap_as_its_operand(node)));
     if (!fuses || node.ends_chain || (graph.is_held(node) && is_worth_keeping)) is_wanted[number] = true;
     if (is_wanted[number] || node.combines() || node.kind == Node::Kind::result || is_worth_sharing)
       is_boundary[number] = true;
 
-    if (is_boundary[number]) owners[number] = {{number}, 1};
+    if (is_boundary[number]) {
+      owners[number] = {{number}, 1};
+      places[number] = {};
+    }
     for (int i = 0; i < length(node.operands); ++i) {
       const Ref& operand = node.operands[i];
       const Node& below = *operand.node;
       is_boundary[below.number] |= needs_storing(node, i);
       if (!below.is_op()) continue;
-      is_wanted[below.number] |= node.kind == Node::Kind::result;
+      is_wanted[below.number] |= node.kind == Node::Kind::result || (node.call != nullptr && is_boundary[number]);
+      places[below.number].add(places[number].through(node, i, inlined[below.number].has_borders));
       owners[below.number].add(owners[number]);
       if (below.stream != node.stream || is_computed_before_spreading(operand, inlined[below.number]))
         is_boundary[below.number] = true;

@@ -44,7 +44,8 @@ SmallVector<Donation> find_donations(const Step& step) {
     const Node& donor = *step.inputs[input].node;
     if (!is_free(step.inputs[input], *step.outputs[0]->stream)) continue;
     const Port* read = only_port(step.problem, input);
-    if (read == nullptr || read->offsets.unit != 0) continue;
+    // A gather, or a load with borders, may read what another thread writes.
+    if (read == nullptr || read->offsets.unit != 0 || read->extent != 0) continue;
     for (int output = 0; output < length(step.outputs); ++output) {
       const Node& heir = *step.outputs[output];
       const Port* written = only_port(step.problem, length(step.inputs) + output);

@@ -94,7 +94,9 @@ void plan_and_run(std::span<Node* const> targets, Keep keep) {
     pending = pending_among(targets);
     if (evaluate_directly(pending, keep)) return;
   }
+  if (store_joins(pending)) return plan_and_run(targets, keep);
   FusionPlan plan = fuse(pending, keep);
+  if (store_joins(plan.calls)) return plan_and_run(targets, keep);
   for (Node* node : plan.inlined) node->was_inlined = true;
   for (Step& step : plan.steps) run(step);
 }

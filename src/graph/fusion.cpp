@@ -23,8 +23,8 @@ class KernelGrouper {
     for (Fused& own : inline_each()) place(std::move(own));
     FusionPlan plan;
     for (Node* node : graph_.nodes()) {
-      if (node->call != nullptr) plan.calls.push_back(node);
-      if (node->is_op() && node->kind != Node::Kind::result && !is_stored(*node)) plan.inlined.push_back(node);
+      if (node->call != nullptr && comes_from_call(*node)) plan.calls.push_back(node);
+      if (node->is_op() && !comes_from_call(*node) && !is_stored(*node)) plan.inlined.push_back(node);
     }
     const SmallVector<int> last_need = find_last_needs();
     plan.steps.reserve(kernels_.size());
@@ -37,13 +37,17 @@ class KernelGrouper {
   }
 
  private:
+  bool comes_from_call(const Node& node) const {
+    return node.kind == Node::Kind::result || (node.call != nullptr && boundaries_.is_boundary[node.number]);
+  }
+
   /// A kernel for each boundary alone, operands first. Adds boundaries until every one can have that.
   std::vector<Fused> inline_each() {
     std::vector<Fused> alone;
     for (bool has_cut = true; std::exchange(has_cut, false);) {
       alone.clear();
       for (Node* node : graph_.nodes()) {
-        if (!boundaries_.is_boundary[node->number] || node->kind == Node::Kind::result) continue;
+        if (!boundaries_.is_boundary[node->number] || comes_from_call(*node)) continue;
         auto attempt = inline_members(std::array{node}, boundaries_.is_boundary);
         if (auto* fused = std::get_if<Fused>(&attempt)) {
           alone.push_back(std::move(*fused));

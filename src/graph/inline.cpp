@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/threads.h"
+#include "graph/border_axes.h"
 #include "graph/fusion.h"
 
 namespace isobit::graph {
@@ -43,7 +44,7 @@ struct IndexSpace {
   /// The index space of an op, without axes of size 1. A convolution keeps those, since it knows its axes by place.
   static IndexSpace of(const Node& node) {
     IndexSpace space{{}, {}, node.extent.block};
-    const Shape shape = node.is_op() ? node.operands[0].view.shape : Shape{node.size};
+    const Shape shape = node.is_op() ? node.shape() : Shape{node.size};
     for (int axis = 0; axis < length(shape); ++axis) {
       if (shape[axis] == 1 && node.windows == nullptr) continue;
       space.shape.push_back(shape[axis]);
@@ -73,13 +74,25 @@ struct IndexSpace {
   bool operator==(const IndexSpace&) const = default;
 };
 
+/// The least position that a view reaches.
+int64_t first_position(const View& view) {
+  int64_t position = view.offset;
+  for (int axis = 0; axis < view.rank(); ++axis)
+    position += std::min<int64_t>(view.strides[axis] * (view.shape[axis] - 1), 0);
+  return position;
+}
+
 /// One attempt, over one space.
 class Inliner {
  public:
   using Failure = std::variant<Obstacle, layout::Split>;
 
   Inliner(std::span<Node* const> members, const SmallVector<bool>& is_boundary, const IndexSpace& space)
-      : members_(members), is_boundary_(is_boundary), space_(space), elements_(space.view(Stage::element)) {}
+      : members_(members),
+        is_boundary_(is_boundary),
+        space_(space),
+        elements_(space.view(Stage::element)),
+        borders_(fused_.problem, rank()) {}
 
   std::optional<Failure> run() {
     const View results = space_.view(Stage::result);
@@ -177,9 +190,9 @@ class Inliner {
   /// Looks through a view of `owner`'s.
   std::optional<View> through(const View& outer, const View& inner, Node& owner) {
     auto seen = layout::compose(outer, inner);
-    if (auto* view = std::get_if<View>(&seen)) return std::move(*view);
+    if (auto* view = std::get_if<View>(&seen)) return borders_.tidied(std::move(*view), outer);
     const auto* split = std::get_if<layout::Split>(&seen);
-    fail(split != nullptr ? Failure(*split) : Obstacle{&owner});
+    fail(split != nullptr && split->axis < rank() ? Failure(*split) : Obstacle{&owner});
     return std::nullopt;
   }
 
@@ -191,7 +204,85 @@ class Inliner {
   }
 
   int load(Node& node, const View& view, Stage stage) {
-    return fused_.problem.add({.kind = Term::Kind::load, .dtype = node.dtype, .stage = stage}, port_to(node, view));
+    return add_following_borders({.kind = Term::Kind::load, .dtype = node.dtype, .stage = stage}, port_to(node, view),
+                                 node);
+  }
+
+  int add_following_borders(const Term& term, fusion::Port port, const Node& node) {
+    const int id = borders_.add(term, std::move(port), node.size);
+    if (const int count = fused_.problem.terms[id].arity(); count > 0) size_.scalars += count + 1;
+    return id;
+  }
+
+  /// The term for a part of a shift or a join, where `index` says which elements along its axis are wanted. If `choice`
+  /// is given, it gets the border that tells whether the part has those, or -1 if it has them all.
+  int part_at(Node& node, const Ref& part, const View& view, const View& index, Stage stage, int* choice = nullptr) {
+    const int axis = node.laying.axis;
+    const Shape shape = node.shape();
+    const int64_t extent = part.view.shape[axis];
+    View others{shape, part.view.strides, part.view.offset};
+    int64_t stride = std::exchange(others.strides[axis], 0);
+    std::optional<View> seen = through(view, part.node->kind == Node::Kind::constant ? View{} : others, node);
+    if (!seen) return -1;
+    // A roll keeps its border whatever its shift, so that all shifts share a kernel.
+    const bool is_roll = node.kind == Node::Kind::shift && extent == shape[axis];
+    if (node.kind == Node::Kind::shift && extent == 1) return term_for(*part.node, *seen, stage);
+    if (!is_roll && first_position(index) >= 0 && index.last_position() < extent)
+      return term_for(*part.node, borders_.moved(std::move(*seen), index, stride), stage);
+
+    if (!borders_.fits_a_port(index)) return fail(Obstacle{&node});
+    const int terms_before = length(fused_.problem.terms);
+    const int added = borders_.axis_for(index, extent, shape[axis], node.laying.border, stage);
+    if (length(fused_.problem.terms) > terms_before) size_.scalars += rank() + 2 + fused_.problem.terms.back().arity();
+    if (choice != nullptr) *choice = borders_.term_of(added);
+    // A part of one element is safe to read anywhere. Only in long runs does it pay not to.
+    constexpr int64_t long_run = 16;
+    if (extent == 1) stride = layout::row_major_strides(shape)[axis] >= long_run ? 1 : 0;
+    const View inside = borders_.moved(std::move(*seen), borders_.along(added), stride);
+    return borders_.fits_a_port(inside) ? term_for(*part.node, inside, stage) : fail(Obstacle{&node});
+  }
+
+  int lay(Node& node, const View& view, Stage stage) {
+    View along_axis{node.shape(), Strides(node.operands[0].view.rank(), 0), -node.laying.start};
+    along_axis.strides[node.laying.axis] = 1;
+    std::optional<View> index = through(view, along_axis, node);
+    if (!index) return -1;
+    if (node.kind == Node::Kind::shift) return part_at(node, node.operands[0], view, *index, stage);
+
+    std::vector<std::pair<const Ref*, View>> wanted;
+    for (const Ref& part : node.operands) {
+      const int64_t extent = part.view.shape[node.laying.axis];
+      if (index->last_position() >= 0 && first_position(*index) < extent) wanted.emplace_back(&part, *index);
+      index->offset -= extent;
+    }
+    // One part is what remains when no other is chosen. A constant then needs no border, on either side.
+    const auto is_constant = [](const auto& each) { return each.first->node->kind == Node::Kind::constant; };
+    const auto found = std::ranges::find_if(wanted, is_constant);
+    const auto& [last, last_index] = found != wanted.end() ? *found : wanted.back();
+    int term =
+        found != wanted.end() ? term_for(*last->node, view, stage) : part_at(node, *last, view, last_index, stage);
+    for (const auto& [part, own_index] : wanted) {
+      if (failure_) return -1;
+      if (part == last || (found != wanted.end() && part->node == last->node)) continue;
+      int choice = -1;
+      const int chosen = part_at(node, *part, view, own_index, stage, &choice);
+      static const math::ElementwiseOp& where = math::find_op("where");
+      term = fused_.problem.add({Term::Kind::apply, node.dtype, stage, -1, {choice, chosen, term}, &where});
+      size_.cost += where.cost_in(node.dtype);
+    }
+    return term;
+  }
+
+  /// A shift or a join that is too much for a kernel gives up its operands one by one.
+  int lay_within_limits(Node& node, const View& view, Stage stage) {
+    const Size before = size_;
+    const int term = lay(node, view, stage);
+    if (failure_) return -1;
+    const auto inlined = std::ranges::find_if(
+        node.operands, [&](const Ref& part) { return part.node->is_op() && !is_boundary_[part.node->number]; });
+    if ((size_ - before).load(rank(), 1) <= 1) return term;
+    if (inlined != node.operands.end()) return fail(Obstacle{inlined->node.get()});
+    return is_boundary_[node.number] ? term : fail(Obstacle{&node});
   }
 
   static Term::Kind term_kind(const Node& op) {
@@ -230,13 +321,16 @@ class Inliner {
     if (node.kind == Node::Kind::constant) return term_for(node, view, stage);
     if (node.kind == Node::Kind::position) {
       ++size_.ports;
-      return fused_.problem.add({.kind = Term::Kind::position, .dtype = node.dtype, .stage = stage},
-                                {-1, view.offset, view.strides});
+      return add_following_borders({.kind = Term::Kind::position, .dtype = node.dtype, .stage = stage},
+                                   {-1, view.offset, view.strides}, node);
     }
+    if (node.lays()) return lay_within_limits(node, view, stage);
     const bool reduces = node.combines();
     const bool gathers = node.kind == Node::Kind::gather;
     if (gathers && node.operands[1].node->kind == Node::Kind::constant)
       return term_for(*node.operands[1].node, view, stage);
+    // Outside an open border its indices would be anything.
+    if (gathers && view.rank() > rank()) return fail(Obstacle{&node});
     Term term{.kind = term_kind(node), .dtype = node.dtype, .stage = stage, .op = node.op, .reduction = node.reduction};
     const Size before = size_;
     std::pair<double, Node*> heaviest{-1, nullptr};
@@ -272,6 +366,7 @@ class Inliner {
   const IndexSpace& space_;
   View elements_;
   Fused fused_;
+  BorderAxes borders_;
   std::vector<Known> known_;
   Size size_;
   std::optional<Failure> failure_;

@@ -35,6 +35,14 @@ struct Extent {
   int64_t longest_chain = 0;
 };
 
+/// How a shift or a join lays its operands along an axis of its result.
+struct Laying {
+  int axis = 0;
+  /// Where the first operand starts. Only that of a shift may start elsewhere than at 0.
+  int64_t start = 0;
+  fusion::Border border = fusion::Border::open;
+};
+
 /// All that fusion looks at in a node, apart from its edges. It goes whole into the key of a remembered plan.
 struct NodeAttributes {
   enum class Kind : std::uint8_t {
@@ -43,6 +51,8 @@ struct NodeAttributes {
     position,  // each element is its own position
     apply,     // `op`, on operands that all have one shape; its results lie in row-major order
     gather,    // the second operand, with each element read at the int64 offset that the first gives
+    shift,     // the operand, and around it what its border gives, as `laying` says; row-major
+    join,      // the operands end to end, as `laying` says; row-major. If it has a call, that is how it is stored.
     result,    // one result of an Op; see Call
     reduce,    // `reduction`, over `extent` of the operands, which are its leaves' fields
     matmul,    // the sums over the last axis of the products of two operands, which it reads from memory
@@ -60,6 +70,7 @@ struct NodeAttributes {
   const math::Reduction* reduction = nullptr;
   Extent extent{};
   fusion::Offsets offsets{};
+  Laying laying{};
 };
 
 /// A flat run of elements that is stored, or that can be computed. Views are never nodes: they live on the edges.
@@ -126,6 +137,13 @@ struct Node : NodeAttributes, Immovable {
 
   int64_t bytes() const { return size * itemsize(dtype); }
   bool is_op() const { return kind >= Kind::apply; }
+  bool lays() const { return kind == Kind::shift || kind == Kind::join; }
+  /// The shape in which an op counts its elements, before any are reduced.
+  Shape shape() const {
+    Shape all = operands[0].view.shape;
+    if (lays()) all[laying.axis] = size / (operands[0].view.size() / all[laying.axis]);
+    return all;
+  }
   bool reduces() const { return kind == Kind::reduce || kind == Kind::matmul; }
   bool combines() const { return reduces() || kind == Kind::scan; }
   /// Whether it may want any element of an operand, which an earlier kernel must therefore have stored.

@@ -90,6 +90,9 @@ void mark_ops_done(std::span<const Ref> operands) {
   }
 }
 
+/// A join may be fused instead.
+bool must_call(const Node& node) { return node.call != nullptr && node.kind == Node::Kind::result; }
+
 void run(Node& node) {
   const OptionsScope on_its_stream({.stream = isobit::Stream(node.stream)});
   const std::shared_ptr<const Call> call = node.call;
@@ -139,7 +142,7 @@ void run_ops(std::span<Node* const> targets) {
     const Subgraph before(std::array{target});
     for (const Node* node : before.nodes()) {
       for (const Ref& operand : node->operands) {
-        if (operand.node->call != nullptr) calls.push_back(operand.node);
+        if (must_call(*operand.node)) calls.push_back(operand.node);
       }
     }
     for (const std::weak_ptr<Node>& call : calls) {
@@ -149,9 +152,21 @@ void run_ops(std::span<Node* const> targets) {
       }
     }
     mark_ops_done(target->operands);
-    if (target->call != nullptr) run(*target);
+    if (must_call(*target)) run(*target);
     target->needs_ops = false;
   }
+}
+
+bool store_joins(std::span<Node* const> nodes) {
+  // Storing one may store or free others.
+  std::vector<std::weak_ptr<Node>> joins;
+  for (const Node* node : nodes) {
+    if (node->call != nullptr) joins.push_back(node->call->first());
+  }
+  for (const std::weak_ptr<Node>& each : joins) {
+    if (const std::shared_ptr<Node> node = each.lock(); node != nullptr && node->call != nullptr) run(*node);
+  }
+  return !joins.empty();
 }
 
 void evaluate_in_order(std::span<Node* const> targets) {
@@ -163,7 +178,9 @@ void evaluate_in_order(std::span<Node* const> targets) {
   std::map<uint64_t, std::weak_ptr<Node>> calls;
   const Subgraph whole(targets);
   for (const Node* node : whole.nodes()) {
-    if (node->call != nullptr) calls.emplace(node->serial, node->call->first());
+    const bool is_due =
+        must_call(*node) || (node->call != nullptr && whole.is_held(*node) && std::ranges::count(targets, node) > 0);
+    if (is_due) calls.emplace(node->serial, node->call->first());
   }
   for (const auto& [serial, call] : calls) {
     const std::shared_ptr<Node> node = call.lock();

@@ -78,6 +78,9 @@ std::vector<Ref> run_in_place(const Op& op, std::span<const Ref> operands, runti
 /// Runs the Ops that the nodes need, and what those need.
 void run_ops(std::span<Node* const> targets);
 
+/// Stores those of the nodes that are joins with calls, which need no other Op. Returns whether there were any.
+bool store_joins(std::span<Node* const> nodes);
+
 /// Evaluates the results of a whole program, which one thread has recorded. Each result shares kernels with the work
 /// that was recorded beside it, between two Ops, and so frees its operands as early as the program would.
 void evaluate_in_order(std::span<Node* const> targets);

@@ -40,7 +40,7 @@ bool hoards_memory(const Subgraph& graph, int64_t budget) {
 void bound_chain(Node& node) {
   int chain = 0;
   for (const Ref& operand : node.operands) chain = std::max<int>(chain, operand.node->pending_ops);
-  const bool is_elementwise = node.kind == Node::Kind::apply || node.kind == Node::Kind::gather;
+  const bool is_elementwise = node.kind == Node::Kind::apply || node.kind == Node::Kind::gather || node.lays();
   node.ends_chain = is_elementwise && chain >= most_pending_ops;
   node.pending_ops = is_elementwise && !node.ends_chain ? chain + 1 : 1;
 }
@@ -252,6 +252,37 @@ Ref gather(Ref offsets, Ref source, fusion::Offsets known, const Checks& checks)
   Checks all = checks_of(operands);
   all.add(checks);
   return connect(std::move(node), std::move(operands), result, std::move(all));
+}
+
+Ref shift(Ref x, Laying laying, int64_t size) {
+  Shape shape = x.view.shape;
+  shape[laying.axis] = size;
+  auto node = pending(Node::Kind::shift, x.node->dtype, layout::element_count(shape), x.node->device);
+  node->laying = laying;
+  Checks checks = x.node->checks;
+  return connect(std::move(node), {std::move(x)}, layout::View::row_major(shape), std::move(checks));
+}
+
+Ref join(std::vector<Ref> parts, int axis, const char* name) {
+  // A kernel that reads a join looks at every part for each element.
+  constexpr int most_fused_parts = 8;
+  Shape shape = parts[0].view.shape;
+  for (const Ref& part : std::span(parts).subspan(1)) shape[axis] += part.view.shape[axis];
+  const layout::View whole = layout::View::row_major(shape);
+  auto node = pending(Node::Kind::join, parts[0].node->dtype, whole.size(), parts[0].node->device);
+  node->laying.axis = axis;
+  if (name != nullptr) {
+    Op op{name, {{shape, node->dtype}}};
+    int64_t start = 0;
+    for (const Ref& part : parts) {
+      op.places.push_back({part.view.shape, whole.strides, start * whole.strides[axis]});
+      start += part.view.shape[axis];
+    }
+    if (length(parts) > most_fused_parts) return record_one(std::move(op), std::move(parts));
+    node->call = std::make_shared<Call>(Call{std::move(op), {node}});
+  }
+  Checks checks = checks_of(parts);
+  return connect(std::move(node), std::move(parts), whole, std::move(checks));
 }
 
 std::vector<Ref> record(Op op, std::vector<Ref> operands, runtime::Device& device, std::optional<Checks> checks) {

@@ -41,6 +41,13 @@ Ref cast(Ref x, DType dtype);
 /// The operands have one shape; see Node::Kind::gather. The result has their checks, and then `checks`.
 Ref gather(Ref offsets, Ref source, fusion::Offsets known, const Checks& checks);
 
+/// Makes an axis of `size` elements, in which that of `x` begins at `start`. The border, which is not open, gives the
+/// others. Neither axis is empty.
+Ref shift(Ref x, Laying laying, int64_t size);
+/// The parts have elements, one dtype, and shapes that differ along `axis` alone. Where a join that has a `name` is
+/// stored, it is an Op of that name, which computes each part straight into its place.
+Ref join(std::vector<Ref> parts, int axis, const char* name = nullptr);
+
 /// No reduced axis is empty, and `shape` is that of the kept axes, perhaps with others of size 1.
 Ref reduce(const math::Reduction& reduction, std::vector<Ref> fields, DType dtype, Extent extent, const Shape& shape);
 /// The operands have one shape, of up to `max_rank` axes, whose last is not empty. They are widened to `dtype`.

@@ -10,6 +10,7 @@ from . import (  # noqa: F401 - they add to FAMILIES
     plain_linalg_moves,
     pooling_moves,
     sequence_moves,
+    shift_moves,
     spectral_moves,
     triangular_moves,
 )

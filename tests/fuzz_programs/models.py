@@ -128,6 +128,7 @@ MODELS |= {
     "expand_dims": lambda x, axis=0: np.expand_dims(x, axis),
     "unstack": lambda x, axis=0: tuple(np.moveaxis(x, axis, 0)),
     "meshgrid": np.meshgrid,
+    "pad": np.pad,
     "concat": partial(joined, np.concatenate),
     "stack": partial(joined, np.stack),
     "repeat": lambda x, repeats, axis=None: np.repeat(x, np.asarray(repeats, np.int64), axis),

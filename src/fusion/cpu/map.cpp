@@ -16,6 +16,11 @@ struct CpuMap {
 
   void build(Body& body) const {
     const Schedule& schedule = body.schedule();
+    if (body.has_seams()) {
+      return block::for_each_row(
+          body.sizes(), body.index(elements_per_group),
+          [&](const std::vector<Value>& outer, Value left, Value right) { walk_seams(body, outer, left, right); });
+    }
     const bool looks_ahead = schedule.streaming && schedule.rank > 1 && gathers(body.terms());
     const auto visit = [&](const Site& site) {
       if (looks_ahead) {
@@ -30,6 +35,26 @@ struct CpuMap {
     };
     block::for_each_vector(body.sizes(), body.index(elements_per_group), registers > 1 ? schedule.lanes : 0,
                            schedule.lanes / registers, visit);
+  }
+
+  /// Steps between seams go with no guard. The step that has a seam or the end goes a register at a time.
+  void walk_seams(Body& body, const std::vector<Value>& outer, Value left, Value right) const {
+    ir::Builder& builder = body.builder();
+    const int lanes = body.schedule().lanes;
+    const auto indices = [&](Value at) { return body.unravel(outer, at, body.schedule().rank); };
+    const ir::Variable next(left);
+    builder.while_loop([&] { return next.get() < right; },
+                       [&] {
+                         const Value start = next.get();
+                         body.up_to_seam({indices(start)}, [&](Value room) {
+                           next.set(start + (min(room, right - start) & -lanes));
+                           builder.for_range(start, next.get(), lanes, [&](Value at) { body.run({indices(at)}); });
+                         });
+                         const Value seam = next.get();
+                         builder.for_range(seam, min(seam + lanes, right), lanes / registers,
+                                           [&](Value at) { body.run({indices(at), right - at, lanes / registers}); });
+                         next.set(seam + lanes);
+                       });
   }
 };
 
@@ -123,7 +148,9 @@ Choice choose_cpu_map(const Problem& problem, const Target& target) {
   const int registers = registers_per_step(problem, target);
   // An access of part of a vector costs about as much as this many instructions on single elements.
   constexpr int partial_vector_cost = 20;
-  const bool is_scalar = columns == 1 || (columns <= 4 && columns * cost(problem.terms) <= partial_vector_cost);
+  const int64_t slow_vectors = has_seams_along(problem, problem.rank() - 1) ? 2 : 1;
+  const bool is_scalar =
+      columns == 1 || (columns <= 4 && columns * cost(problem.terms) <= slow_vectors * partial_vector_cost);
   const int lanes = is_scalar ? 1 : register_lanes(problem.along_rows(), target) * registers;
   Choice choice{.schedule = {.axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)},
                 .groups = ceil_div(problem.kept_size(), chunk)};

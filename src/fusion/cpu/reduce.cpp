@@ -38,7 +38,7 @@ struct LongRows {
   }
 };
 
-/// The same, for a row of several axes.
+/// The same, for a row of several axes, or with seams.
 struct RowsOfRuns {
   static constexpr std::string_view name = "runs";
   int vectors_per_chunk;
@@ -139,7 +139,7 @@ int64_t segment_of_runs(const Problem& problem) {
     const int64_t between_rows = std::abs(strides[problem.kept_rank - 1]);
     return between_rows > 0 && between_rows < std::abs(strides[problem.rank() - 2]);
   };
-  if (std::ranges::none_of(problem.terms, interleaves)) return row_segment;
+  if (problem.rank() == problem.kept_rank + 1 || std::ranges::none_of(problem.terms, interleaves)) return row_segment;
   return std::clamp(ceil_pow2(runs_at_once * problem.shape.back()), least_segment, row_segment);
 }
 
@@ -162,7 +162,7 @@ Choice choose_cpu_rows(const Problem& problem, const Target& target) {
   if (problem.reduced_size() > longest_short_row || problem.shape[problem.kept_rank - 1] < lanes) {
     // Narrow elements do not wait for memory, so two squares share a push onto the stack, if the partials are small.
     const bool doubles = lanes == 8 && access_lanes(problem.terms, target) > lanes && partials_size(problem.terms) <= 4;
-    if (problem.rank() == problem.kept_rank + 1)
+    if (problem.rank() == problem.kept_rank + 1 && !has_seams_along(problem, schedule.axis))
       return with_items<LongRows>(problem, schedule, 1, row_segment, chunk_vectors(lanes) * (doubles ? 2 : 1));
     // Finding each vector's place in several axes would take a division.
     schedule.lanes = widest;

@@ -138,9 +138,11 @@ Partials fold_runs(Body& body, const std::vector<Value>& kept, Value start, Valu
                        [&] {
                          const Value place = filled.get();
                          const std::vector<Value> at = body.unravel(kept, first + place, schedule.rank);
-                         const Value size = min(body.size(schedule.axis) - at.back(), count - place);
-                         lay_run(body, at, size, leaves, place);
-                         filled.set(place + size);
+                         body.up_to_seam({at}, [&](Value room) {
+                           const Value size = min(min(body.size(schedule.axis) - at.back(), count - place), room);
+                           lay_run(body, at, size, leaves, place);
+                           filled.set(place + size);
+                         });
                        });
     builder.for_range(count, body.index(chunk), schedule.lanes,
                       [&](Value place) { leaves.store(place, body.identity(schedule.lanes)); });

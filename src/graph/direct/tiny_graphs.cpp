@@ -38,6 +38,8 @@ bool is_tiny(const Node& node) {
   switch (node.kind) {
     case Node::Kind::constant:
     case Node::Kind::position:
+    case Node::Kind::shift:
+    case Node::Kind::join:
     case Node::Kind::gather: return true;
     case Node::Kind::apply:
       return node.size <= few_elements ||
@@ -68,6 +70,17 @@ layout::View with_axes_first(const layout::View& view, uint64_t axes) {
   return moved;
 }
 
+int64_t through_border(fusion::Border border, int64_t index, int64_t extent) {
+  const int64_t nearest = std::clamp<int64_t>(index, 0, extent - 1);
+  switch (border) {
+    case fusion::Border::edge: return nearest;
+    case fusion::Border::wrap: return (index + extent) % extent;
+    case fusion::Border::reflect: return 2 * nearest - index;
+    case fusion::Border::symmetric: return 2 * nearest - index + std::clamp<int64_t>(index - nearest, -1, 1);
+    default: return index;
+  }
+}
+
 /// The words of a graph's pending ops. A complex node has all its real parts first.
 class TinyGraph {
  public:
@@ -87,6 +100,8 @@ class TinyGraph {
       case Node::Kind::reduce: return reduce(node);
       case Node::Kind::matmul: return multiply(node);
       case Node::Kind::gather: gather(node); return true;
+      case Node::Kind::shift:
+      case Node::Kind::join: lay(node); return true;
       default: place(node); return true;
     }
   }
@@ -139,6 +154,27 @@ class TinyGraph {
     TinyPositions at(source.view);
     for (int i = 0; i < at.size(); ++i) at[i] += static_cast<int64_t>(steps[i]);
     for (int part = 0; part < part_count(node.dtype); ++part) load(*source.node, at, part, words_of(node, part));
+  }
+
+  void lay(const Node& node) {
+    const Shape shape = node.shape();
+    const auto [axis, start, border] = node.laying;
+    const int64_t inner = layout::row_major_strides(shape)[axis];
+    for (int part = 0; part < part_count(node.dtype); ++part) {
+      uint64_t* const words = words_of(node, part);
+      int64_t first = start;
+      for (const auto& [operand, view] : node.operands) {
+        Run values;
+        load(*operand, TinyPositions(view), part, values.data());
+        const int64_t extent = view.shape[axis];
+        for (int64_t run = 0; run < node.size / inner; ++run) {
+          const int64_t index = through_border(border, run % shape[axis] - first, extent);
+          if (index >= 0 && index < extent)
+            std::copy_n(&values[(run / shape[axis] * extent + index) * inner], inner, words + run * inner);
+        }
+        first += extent;
+      }
+    }
   }
 
   void place(const Node& node) {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "graph/op.h"
+#include "graph/record.h"
 #include "isobit/creation.h"
 #include "isobit/elementwise.h"
 #include "isobit/resampling.h"
@@ -102,16 +102,24 @@ std::vector<PaddedPart> padded_parts(const std::vector<PaddedAxis>& axes, PadMod
   return parts;
 }
 
-/// Computes each part straight into its place, from a view of `x`.
-Array joined_parts(const Array& x, const Shape& shape, const std::vector<PaddedPart>& parts, PadMode mode) {
-  graph::Op op{"pad", {{shape, x.dtype()}}};
-  std::vector<graph::Ref> operands;
-  for (const PaddedPart& part : parts) {
-    op.places.push_back(ops::Selection("pad", layout::View::row_major(shape), x.device(), part.of_result).view);
-    const Array source = mode == PadMode::reflect ? flip(x[part.of_input], part.outside) : x[part.of_input];
-    operands.push_back(broadcast_to(source, op.places.back().shape).impl());
+/// Wrapping goes round what is kept. A reflection may also show elements that the other side removes.
+Array padded_and_cut(const Array& x, const std::vector<PaddedAxis>& axes, PadMode mode, Scalar value) {
+  const bool cuts_first = mode == PadMode::circular;
+  std::vector<Index> first_cut;
+  std::vector<Margins> widths;
+  std::vector<Index> last_cut;
+  for (const PaddedAxis& axis : axes) {
+    const Margins own{std::max<int64_t>(-axis.begin, 0), std::max<int64_t>(axis.end - axis.size, 0)};
+    const int64_t start = cuts_first ? 0 : axis.begin + own.before;
+    first_cut.emplace_back(cuts_first ? Slice{axis.kept_begin(), axis.kept_end()} : Slice{});
+    widths.push_back(own);
+    last_cut.emplace_back(Slice{start, start + axis.end - axis.begin});
   }
-  return Array(graph::record_one(std::move(op), std::move(operands)));
+  const Padding padding = cuts_first ? Padding::wrap : mode == PadMode::reflect ? Padding::reflect : Padding::edge;
+  const Array padded = mode == PadMode::constant ? isobit::pad(x, widths, Padding::constant, {{value}})
+                                                 : isobit::pad(x[first_cut], widths, padding);
+  const Array cut = padded[last_cut];
+  return graph::is_whole(cut.impl()) ? cut : Array(graph::row_major_copy(cut.impl()));
 }
 
 /// An array of `shape` that has the values in a box, and `rest` elsewhere.
@@ -138,13 +146,8 @@ Array pad(const Array& x, const PadWidths& widths, PadMode mode, Scalar value) {
   for (const PaddedAxis& axis : axes) shape.push_back(axis.end - axis.begin);
   ops::check_shape("pad", shape);
   const ops::OneCall call;
-  const Array stored = permute_dims(x, order);
-  const bool adds = std::ranges::any_of(axes, &PaddedAxis::adds);
-  const PaddedPart kept = padded_part(axes, Shape(axes.size(), 1), mode);
-  const Array padded =
-      mode != PadMode::constant && adds && layout::element_count(shape) > 0
-          ? joined_parts(stored, shape, padded_parts(axes, mode), mode)
-          : set_in_box(shape, full({}, value, {x.dtype(), x.device()}), kept.of_result, stored[kept.of_input]);
+  const Array padded = layout::element_count(shape) > 0 ? padded_and_cut(permute_dims(x, order), axes, mode, value)
+                                                        : zeros(shape, {x.dtype(), x.device()});
   return call.finish(permute_dims(padded, pooling::undone(order)));
 }
 

@@ -79,8 +79,9 @@ Array with_initial(std::string_view op, const Array& x, int axis, Scalar initial
   Shape shape = x.shape();
   ++shape[axis];
   ops::check_shape(op, shape);
-  shape[axis] = 1;
-  return concat({full(shape, initial, {x.dtype(), x.device()}), x}, axis);
+  std::vector<Margins> widths(x.ndim(), {0, 0});
+  widths[axis].before = 1;
+  return pad(x, widths, Padding::constant, {{initial}});
 }
 
 Array scan(std::string_view op, bool multiplies, const Array& x, std::optional<int64_t> given_axis,

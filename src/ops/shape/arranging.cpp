@@ -87,15 +87,7 @@ Array join(const char* op, const std::vector<Array>& arrays, int64_t given_axis)
   if (operands.size() <= 1)
     return operands.empty() ? zeros(shape, {parts[0].dtype(), parts[0].device()}) : snapshot(Array(operands[0]));
   if (is_worth_choosing(operands, axis)) return join_by_choosing(Array(operands[0]), Array(operands[1]), axis, shape);
-
-  graph::Op concat{op, {{shape, parts[0].dtype()}}};
-  const Strides strides = layout::row_major_strides(shape);
-  int64_t start = 0;
-  for (const Ref& operand : operands) {
-    concat.places.push_back({operand.view.shape, strides, start * strides[axis]});
-    start += operand.view.shape[axis];
-  }
-  return Array(graph::record_one(std::move(concat), std::move(operands)));
+  return Array(graph::join(std::move(operands), axis, op));
 }
 
 /// Repeats along an axis: each element if `is_inner`, or else the whole axis.
@@ -150,13 +142,15 @@ Array roll(const Array& x, const Shape& shifts, const std::optional<Axes>& axes)
   const int count = axes ? length(*axes) : 1;
   require(length(shifts) == count || length(shifts) == 1, "roll: the shifts {} need an axis each", shifts);
   if (!axes) return reshape(roll(flat(x), shifts, Axes{0}), x.shape());
-  Array rolled = x;
+  Ref rolled = x.impl();
   for (int i = 0; i < count; ++i) {
     const int axis = ops::checked_axis("roll", (*axes)[i], x.ndim());
-    const int64_t cut = -(shifts[length(shifts) == 1 ? 0 : i] % std::max<int64_t>(x.shape()[axis], 1));
-    rolled = join("roll", {sliced(rolled, axis, {.start = cut}), sliced(rolled, axis, {.stop = cut})}, axis);
+    const int64_t size = x.shape()[axis];
+    if (x.size() == 0) continue;
+    const int64_t start = (shifts[length(shifts) == 1 ? 0 : i] % size + size) % size;
+    rolled = graph::shift(std::move(rolled), {axis, start, fusion::Border::wrap}, size);
   }
-  return rolled;
+  return rolled.node == x.impl().node ? snapshot(x) : Array(std::move(rolled));
 }
 
 Array repeat(const Array& x, int64_t times, std::optional<int64_t> axis) {

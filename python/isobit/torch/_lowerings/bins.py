@@ -142,9 +142,7 @@ class _Segments:
         self.data = ib.reshape(call.wide(data), (lists, size, math.prod(data.shape[given.ndim :])))
         bounds = ib.reshape(ib.astype(given, ib.int64), (lists, given.shape[-1]))
         if offsets is None:
-            bounds = ib.cumulative_sum(
-                ib.concat([ib.zeros((lists, 1), dtype=ib.int64, device=data.device), bounds], 1), 1
-            )
+            bounds = ib.cumulative_sum(ib.pad(bounds, {1: (1, 0)}), 1)
         self.bounds, self.lengths = bounds, ib.diff(bounds)[..., None]
         places = ib.arange(size, device=data.device)
         passed = count_before(lambda bound: bound <= places, bounds, (lists, size))

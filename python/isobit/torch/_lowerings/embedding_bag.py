@@ -45,7 +45,7 @@ def _bags(
 
     bags = ib.searchsorted(bounds[1:], ib.arange(indices.size, device=call.device), side="right")
     if padding >= 0:
-        before = ib.concat([ib.zeros(1, dtype=ib.int64, device=call.device), ib.cumulative_sum(indices != padding)])
+        before = ib.pad(ib.cumulative_sum(indices != padding), (1, 0))
         bounds = _take_in_range(before, ib.clip(bounds, 0, indices.size), 0)
     sizes = ib.diff(bounds, append=bounds[-1:])[: offsets.size]
     return result, bags, sizes, chosen[0] if chosen else sizes[:0]

@@ -114,7 +114,7 @@ def _masked_scatter(call: Call, x: Array, mask: Array, source: Array) -> Array:
     x, mask = ib.broadcast_arrays(x, mask)
     # The nth true element takes the source's nth. An index check finds a source that is too short.
     numbers = ib.reshape(ib.cumulative_sum(ib.reshape(mask, -1)), x.shape)
-    padded = ib.concat([ib.zeros(1, dtype=x.dtype, device=x.device), ib.reshape(source, -1)])
+    padded = ib.pad(ib.reshape(source, -1), (1, 0))
     return ib.where(mask, padded[numbers], x)
 
 
@@ -124,8 +124,7 @@ def _masked_scatter_backward(call: Call, gradient: Array, mask: Array, sizes: Se
     # A stable sort brings the chosen elements to the front, and waits for no count.
     chosen = ib.where(mask, ib.reshape(gradient, -1), 0)[ib.argsort(~mask)]
     size = math.prod(sizes)
-    unused = ib.zeros(max(size - chosen.size, 0), dtype=chosen.dtype, device=chosen.device)
-    return ib.reshape(ib.concat([chosen[:size], unused]), tuple(sizes))
+    return ib.reshape(ib.pad(chosen[:size], (0, max(size - chosen.size, 0))), tuple(sizes))
 
 
 @lowers("index_select")
