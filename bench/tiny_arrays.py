@@ -78,6 +78,29 @@ def running_sum(*shape: int) -> Loop:
     return prepare
 
 
+def bubbles(xp: Any, steps: int) -> Callable[[], Any]:
+    values = np.random.default_rng(0).random(steps + 1)
+
+    def run() -> Any:
+        x = xp.asarray(values.copy())
+        for i in range(steps):
+            if x[i] > x[i + 1]:
+                x[i], x[i + 1] = x[i + 1], x[i]
+        return x
+
+    return run
+
+
+def counts(xp: Any, steps: int) -> Callable[[], Any]:
+    def run() -> Any:
+        x = xp.zeros(100)
+        for i in range(steps):
+            x[i % 100] += 1
+        return x
+
+    return run
+
+
 # Only this loop has kernels.
 COMPILED = "a spring, on 1,000 elements"
 LOOPS: dict[str, Loop] = {
@@ -92,6 +115,8 @@ LOOPS: dict[str, Loop] = {
     "`x[i] = x[i - 1] + x[i]`, on 10 elements": running_sum(10),
     "the same, on 10^6 elements": running_sum(10**6),
     "the same, on 10^5 rows of 3": running_sum(10**5, 3),
+    "a pass of bubble sort": bubbles,
+    "`x[i] += 1`": counts,
 }
 
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "bridge/elements.h"
 #include "updates.h"
 
 namespace isobit::python {
@@ -43,6 +44,7 @@ nb::object to_plain_numpy(const Array& x) {
 }
 
 nb::object item(const Array& self) {
+  if (const std::optional<Scalar> known = bridge::item_at_once(self)) return from_scalar(*known);
   return from_scalar(without_gil([x = self] { return x.item(); }));
 }
 

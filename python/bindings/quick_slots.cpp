@@ -5,13 +5,14 @@
 #include "updates.h"
 
 // Finding a method by its name and trying its overloads costs as much as an op on a few elements does. So the type's
-// slots for arithmetic and indexing deal with the plainest operands themselves, and call the methods for all others.
+// slots for operators and indexing deal with the plainest operands themselves, and call the methods for all others.
 namespace isobit::python {
 namespace {
 
 PyTypeObject* array_type = nullptr;
 binaryfunc general_get_item = nullptr;
 objobjargproc general_set_item = nullptr;
+richcmpfunc general_compare = nullptr;
 
 Array* as_plain_array(PyObject* object) {
   return Py_TYPE(object) == array_type && nb::inst_ready(object) ? nb::inst_ptr<Array>(object) : nullptr;
@@ -64,6 +65,18 @@ void set_current_error() noexcept try {
   PyErr_NoMemory();
 }
 
+/// Null unless both operands are plain.
+PyObject* apply_to_plain(const math::ElementwiseOp& op, PyObject* left, PyObject* right) {
+  const Array* const a = as_plain_array(left);
+  const Array* const b = as_plain_array(right);
+  if (a != nullptr && b != nullptr) {
+    if (std::optional<Array> known = bridge::fold_elements(op, *a, *b)) return to_object(*std::move(known));
+  }
+  std::array<Operand, 2> operands;
+  if (!read_plain_operand(left, operands[0]) || !read_plain_operand(right, operands[1])) return nullptr;
+  return to_object(launched([&] { return bridge::apply(op, operands); }));
+}
+
 struct Operator {
   binaryfunc PyNumberMethods::* slot;
   const char* op;
@@ -81,16 +94,22 @@ template <int number>
 PyObject* operate(PyObject* left, PyObject* right) noexcept try {
   constexpr const Operator& own = quick_operators[number];
   static const math::ElementwiseOp& op = bridge::find_op(own.op);
-  const Array* const a = as_plain_array(left);
-  const Array* const b = as_plain_array(right);
-  if (a != nullptr && b != nullptr) {
-    if (std::optional<Array> known = bridge::fold_elements(op, *a, *b)) return to_object(*std::move(known));
-  }
-  if (std::array<Operand, 2> operands; read_plain_operand(left, operands[0]) && read_plain_operand(right, operands[1]))
-    return to_object(launched([&] { return bridge::apply(op, operands); }));
+  if (PyObject* const result = apply_to_plain(op, left, right)) return result;
   const bool is_forward = PyObject_TypeCheck(left, array_type) != 0;
   return PyObject_CallMethod(is_forward ? left : right, is_forward ? own.method : own.reflected, "(O)",
                              is_forward ? right : left);
+} catch (...) {
+  set_current_error();
+  return nullptr;
+}
+
+PyObject* compare(PyObject* self, PyObject* other, int relation) noexcept try {
+  // They are in the order of Py_LT to Py_GE.
+  static const std::array ops{&bridge::find_op("less"),    &bridge::find_op("less_equal"),
+                              &bridge::find_op("equal"),   &bridge::find_op("not_equal"),
+                              &bridge::find_op("greater"), &bridge::find_op("greater_equal")};
+  PyObject* const result = apply_to_plain(*ops[relation], self, other);
+  return result != nullptr ? result : general_compare(self, other, relation);
 } catch (...) {
   set_current_error();
   return nullptr;
@@ -138,6 +157,7 @@ void install_quick_slots() {
   array_type = reinterpret_cast<PyTypeObject*>(nb::type<Array>().ptr());
   general_get_item = std::exchange(array_type->tp_as_mapping->mp_subscript, get_element);
   general_set_item = std::exchange(array_type->tp_as_mapping->mp_ass_subscript, set_element);
+  general_compare = std::exchange(array_type->tp_richcompare, compare);
   constexpr std::array functions{operate<0>, operate<1>, operate<2>, operate<3>};
   for (std::size_t i = 0; i < functions.size(); ++i) array_type->tp_as_number->*quick_operators[i].slot = functions[i];
   PyType_Modified(array_type);

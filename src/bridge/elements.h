@@ -16,13 +16,15 @@ namespace isobit::bridge {
 /// These two do `detail::apply`, for a caller that looks its op up once.
 const math::ElementwiseOp& find_op(std::string_view name);
 Array apply(const math::ElementwiseOp& op, std::span<const Operand> operands);
-/// The result of +, -, * or /, if both operands are known elements that need no cast.
+/// The result of +, -, *, / or a comparison, if both operands are known elements that need no cast.
 std::optional<Array> fold_elements(const math::ElementwiseOp& op, const Array& a, const Array& b);
 
 /// `x[at]`, if `at` has an index in range for each axis, and the element is known.
 std::optional<Array> read_element(const Array& x, std::span<const std::int64_t> at);
 /// Whether indexing has read it so.
 bool is_read_element(const Array& x);
+/// `x.item()`, if that would not wait.
+std::optional<Scalar> item_at_once(const Array& x);
 
 /// Does `x = x.at(indices).set(values)` at the call and in place, if that is quick and nothing could tell. Otherwise it
 /// returns false, and `x` is as it was. It never waits, and no other thread may copy `x` meanwhile.

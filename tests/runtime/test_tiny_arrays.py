@@ -1,6 +1,7 @@
 """Under the default options, the CPU computes tiny arrays with no kernel. Only the time may tell."""
 
 import itertools
+import operator
 import threading
 
 import numpy as np
@@ -216,3 +217,21 @@ def test_an_update_of_an_element_that_nobody_sees_raises():
 
     with pytest.raises(TypeError, match="not used again"):
         lose(stored([1.0, 2.0]))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "float64"])
+def test_elements_compare_and_convert_as_in_numpy(dtype):
+    values = edge_values(np.dtype(dtype))
+    x = stored(values)
+    for i, j in itertools.product(range(0, len(values), 2), range(len(values))):
+        for relation in (operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge):
+            with np.errstate(invalid="ignore"):
+                assert bool(relation(x[i], x[j])) == relation(values[i], values[j])
+    assert [repr(x[i].item()) for i in range(len(values))] == [repr(each) for each in values.tolist()]
+
+
+def test_reading_an_element_raises_the_error_of_a_store():
+    x, other = stored([1.0, 2.0]), stored([3.0])
+    x[ib.asarray([2])] = 0
+    with pytest.raises(IndexError):
+        other[0].item()

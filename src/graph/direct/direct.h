@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <variant>
 
 #include "graph/fusion.h"
@@ -24,6 +25,8 @@ bool evaluate_directly(std::span<Node* const> pending, Keep keep);
 
 /// The element at a position of the node, as a picked constant. Null if that is not known yet.
 std::shared_ptr<Node> known_element(const Node& node, int64_t position);
+/// The bits of that element, if a read of it would have nothing to wait for or to raise.
+std::optional<uint64_t> readable_element(const Node& node, int64_t position);
 /// The result of an op on one element of each node, as a constant. Null unless they are all constants.
 std::shared_ptr<Node> folded(const math::ElementwiseOp& op, std::span<const Node* const> operands, DType dtype);
 /// Overwrites one element of a stored node if nothing else refers to that, and returns whether it did. The value is the

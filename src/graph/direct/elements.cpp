@@ -15,6 +15,17 @@ std::shared_ptr<Node> element_constant(uint64_t word, DType dtype, runtime::Devi
   return node;
 }
 
+std::optional<uint64_t> known_word(const Node& node, int64_t position,
+                                   const std::unique_lock<std::recursive_mutex>& held) {
+  if (!held || node.is_op() || node.value.varying >= 0 || is_complex(node.dtype) || node.needs_shared ||
+      !computes_directly(node.device)) {
+    return std::nullopt;
+  }
+  uint64_t word = 0;
+  load_words(node, TinyPositions(position), 0, &word);
+  return word;
+}
+
 bool is_fixed_constant(const Node& node) { return node.kind == Node::Kind::constant && node.value.varying < 0; }
 
 bool is_overwritable(const Node& node) {
@@ -41,17 +52,18 @@ void run_tiny_readers(Node& node) {
 }  // namespace
 
 std::shared_ptr<Node> known_element(const Node& node, int64_t position) {
-  if (is_complex(node.dtype) || node.needs_shared || !computes_directly(node.device)) return nullptr;
-  uint64_t word = 0;
-  {
-    const auto held = node.device.try_lock();
-    if (!held || node.is_op() || node.value.varying >= 0) return nullptr;
-    load_words(node, TinyPositions(position), 0, &word);
-  }
-  std::shared_ptr<Node> element = element_constant(word, node.dtype, node.device);
+  const std::optional<uint64_t> word = known_word(node, position, node.device.try_lock());
+  if (!word) return nullptr;
+  std::shared_ptr<Node> element = element_constant(*word, node.dtype, node.device);
   element->checks = node.checks;
   element->is_picked = true;
   return element;
+}
+
+std::optional<uint64_t> readable_element(const Node& node, int64_t position) {
+  const auto held = node.device.try_lock();
+  if (!held || node.device.deferred_errors != nullptr || !node.checks.empty()) return std::nullopt;
+  return known_word(node, position, held);
 }
 
 std::shared_ptr<Node> folded(const math::ElementwiseOp& op, std::span<const Node* const> operands, DType dtype) {

@@ -1,6 +1,7 @@
 #include "bridge/elements.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "graph/direct/direct.h"
 #include "graph/op.h"
@@ -59,6 +60,14 @@ std::optional<Array> read_element(const Array& x, std::span<const int64_t> at) {
 bool is_read_element(const Array& x) {
   const auto& [node, view] = x.impl();
   return view.rank() == 0 && node->is_picked && node->size == 1 && node->pending_ops == 0;
+}
+
+std::optional<Scalar> item_at_once(const Array& x) {
+  const auto& [node, view] = x.impl();
+  const std::optional<uint64_t> word = view.rank() == 0 ? graph::readable_element(*node, view.offset) : std::nullopt;
+  if (!word) return std::nullopt;
+  static_assert(std::endian::native == std::endian::little);
+  return isobit::read_element(std::as_bytes(std::span(&*word, 1)).data(), node->dtype);
 }
 
 bool store_element(Array& x, std::span<const int64_t> at, const Operand& value) {

@@ -129,6 +129,7 @@ void Compiler::start_in_background(const Demand& demand) {
   CachedKernel& kernel = *demand.kernel;
   if (kernel.compilation != nullptr) return;
   kernel.compilation = background_.start(demand.kernel, expected_compile_seconds(kernel));
+  if (kernel.compilation->state == Compilation::State::abandoned) compile({&kernel});
 }
 
 void Compiler::unless_compiler_fails(const std::function<void()>& step) try {
