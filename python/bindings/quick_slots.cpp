@@ -79,15 +79,17 @@ PyObject* apply_to_plain(const math::ElementwiseOp& op, PyObject* left, PyObject
 
 struct Operator {
   binaryfunc PyNumberMethods::* slot;
+  binaryfunc PyNumberMethods::* in_place_slot;
   const char* op;
   const char* method;
   const char* reflected;
 };
 constexpr std::array quick_operators{
-    Operator{&PyNumberMethods::nb_add, "add", "__add__", "__radd__"},
-    Operator{&PyNumberMethods::nb_subtract, "subtract", "__sub__", "__rsub__"},
-    Operator{&PyNumberMethods::nb_multiply, "multiply", "__mul__", "__rmul__"},
-    Operator{&PyNumberMethods::nb_true_divide, "divide", "__truediv__", "__rtruediv__"},
+    Operator{&PyNumberMethods::nb_add, &PyNumberMethods::nb_inplace_add, "add", "__add__", "__radd__"},
+    Operator{&PyNumberMethods::nb_subtract, &PyNumberMethods::nb_inplace_subtract, "subtract", "__sub__", "__rsub__"},
+    Operator{&PyNumberMethods::nb_multiply, &PyNumberMethods::nb_inplace_multiply, "multiply", "__mul__", "__rmul__"},
+    Operator{&PyNumberMethods::nb_true_divide, &PyNumberMethods::nb_inplace_true_divide, "divide", "__truediv__",
+             "__rtruediv__"},
 };
 
 template <int number>
@@ -101,6 +103,38 @@ PyObject* operate(PyObject* left, PyObject* right) noexcept try {
 } catch (...) {
   set_current_error();
   return nullptr;
+}
+
+std::array<binaryfunc, quick_operators.size()> general_in_place{};
+
+/// It takes the middle step of `x[i] += v`.
+template <int number>
+PyObject* operate_in_place(PyObject* self, PyObject* other) noexcept try {
+  static const math::ElementwiseOp& op = bridge::find_op(quick_operators[number].op);
+  Array* const part = as_plain_array(self);
+  if (std::array<Operand, 2> operands; part != nullptr && is_temporary(self) && bridge::is_read_element(*part) &&
+                                       UpdateLock::are_none() && read_plain_operand(other, operands[1])) {
+    operands[0] = *part;
+    Array result = launched([&] { return bridge::apply(op, operands); });
+    if (result.ndim() == 0 && result.dtype() == part->dtype()) {
+      const Array::Version before = part->version();
+      before_update(*part);
+      *part = std::move(result);
+      augmented::note_op(before, *part, quick_operators[number].op, operands[1]);
+      return nb::handle(self).inc_ref().ptr();
+    }
+  }
+  return general_in_place[number](self, other);
+} catch (...) {
+  set_current_error();
+  return nullptr;
+}
+
+template <int number>
+void install_operator(PyNumberMethods& slots) {
+  slots.*quick_operators[number].slot = operate<number>;
+  general_in_place[number] = std::exchange(slots.*quick_operators[number].in_place_slot, operate_in_place<number>);
+  if constexpr (number > 0) install_operator<number - 1>(slots);
 }
 
 PyObject* compare(PyObject* self, PyObject* other, int relation) noexcept try {
@@ -158,8 +192,7 @@ void install_quick_slots() {
   general_get_item = std::exchange(array_type->tp_as_mapping->mp_subscript, get_element);
   general_set_item = std::exchange(array_type->tp_as_mapping->mp_ass_subscript, set_element);
   general_compare = std::exchange(array_type->tp_richcompare, compare);
-  constexpr std::array functions{operate<0>, operate<1>, operate<2>, operate<3>};
-  for (std::size_t i = 0; i < functions.size(); ++i) array_type->tp_as_number->*quick_operators[i].slot = functions[i];
+  install_operator<quick_operators.size() - 1>(*array_type->tp_as_number);
   PyType_Modified(array_type);
 }
 

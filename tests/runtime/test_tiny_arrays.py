@@ -3,6 +3,7 @@
 import itertools
 import operator
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -150,6 +151,10 @@ def test_a_store_that_raises_changes_nothing():
     for index, value, error in [(4, 1, IndexError), (0, 300, OverflowError), (0, x[:2], ValueError)]:
         with pytest.raises(error, match="store"):
             x[index] = value
+    with pytest.raises(TypeError, match="in-place"):
+        x[0] += 0.5
+    with pytest.raises(ValueError, match="in-place"):
+        x[0] += x
     with pytest.raises(TypeError, match="imaginary"):
         x[0] = ib.asarray(1j)
     with pytest.raises(TypeError, match="temporary"):
@@ -178,9 +183,14 @@ def test_a_compiled_function_sees_a_store_to_what_it_captures():
 def test_threads_lose_no_update():
     x = stored(np.zeros(3, np.int64))
 
+    def one():
+        # Other threads get their turns between the read and the store.
+        time.sleep(0)
+        return 1
+
     def count():
         for i in range(600):
-            x[i % 3] += 1
+            x[i % 3] += one()
             if i % 50 == 0:
                 ib.eval(x * 2)
 
