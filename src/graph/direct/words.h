@@ -34,10 +34,11 @@ class TinyPositions {
 /// Calls `visit` with an unsigned integer of the size of the dtype's parts.
 void with_part_type(DType dtype, const auto& visit) {
   switch (itemsize(part_dtype(dtype))) {
-    case 1: return visit(std::uint8_t());
-    case 2: return visit(std::uint16_t());
-    case 4: return visit(std::uint32_t());
-    default: return visit(uint64_t());
+    // NOLINTNEXTLINE(bugprone-branch-clone): the types differ
+    case 1: return visit(std::uint8_t{0});
+    case 2: return visit(std::uint16_t{0});
+    case 4: return visit(std::uint32_t{0});
+    default: return visit(uint64_t{0});
   }
 }
 

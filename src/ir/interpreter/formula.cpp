@@ -83,7 +83,7 @@ class Formula::Translator {
   }
 
   Region& innermost_loop() {
-    return *std::find_if(open_.rbegin(), open_.rend(), [](const Region& region) { return region.start >= 0; });
+    return *std::ranges::find_if(open_.rbegin(), open_.rend(), [](const Region& region) { return region.start >= 0; });
   }
 
   void close_region() {

@@ -60,7 +60,7 @@ void Compiler::compile(std::vector<CachedKernel*> kernels) {
   interrupts::check();
   const Examination& examined = examination();
   if (device_.is_host()) examined.require_sound();
-  for (CachedKernel* kernel : kernels) {
+  for (const CachedKernel* kernel : kernels) {
     const ir::Kernel& code = kernel->interpreter.kernel();
     require<DeviceError>(code.buffer_count() <= driver_.info().most_buffers,
                          "{}: needs {} buffers, and {} allows a kernel {}; split it, or stack its arrays", code.name,
