@@ -7,7 +7,6 @@ interpreter.
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,76 +14,65 @@ import isobit as ib
 
 CELLS, PIXELS, FRAMES = 64, 256, 4
 PER_BLOCK = 2000
-DT, GRAVITY, STIFFNESS = 2e-4, 30.0, 400.0
+#: A time step is this many times the width of a cell.
+COURANT = 0.0128
+GRAVITY, STIFFNESS = 30.0, 400.0
 WALL = 3
 
 
-def weight(offset: Any) -> Any:
-    """The quadratic B-spline of a distance in cells."""
-    distance = abs(offset)
-    return 0.75 - distance**2 if distance < 0.5 else 0.5 * (1.5 - distance) ** 2
+def stencil(place: ib.Array) -> tuple[ib.Array, ib.Array, ib.Array]:
+    """The first of the 3 x 3 nodes around a place, the distance from it, and the B-spline's weights along each axis."""
+    first = (place - 0.5).astype(int)
+    d = place - first
+    return first, d, ib.stack([0.5 * (1.5 - d) ** 2, 0.75 - (d - 1) ** 2, 0.5 * (d - 0.5) ** 2])
 
 
 @ib.kernel
-def advance(position: Any, velocity: Any, affine: Any, strain: Any) -> None:
-    # Each cell holds two components of momentum, and a mass.
-    grid: Any = ib.zeros((CELLS, CELLS, 3))
-    for p in range(position.shape[0]):
-        x, y = position[p, 0] * CELLS, position[p, 1] * CELLS
-        a, b, c, d = strain[p, 0], strain[p, 1], strain[p, 2], strain[p, 3]
-        # The stress of a neo-Hookean solid, as an impulse for each cell of distance.
-        scale = -4 * DT * CELLS * STIFFNESS
-        squeeze = ib.log(ib.maximum(a * d - b * c, 0.05)) - 1
-        xx, xy, yy = scale * (a * a + b * b + squeeze), scale * (a * c + b * d), scale * (c * c + d * d + squeeze)
-        for row in range(3):
-            for column in range(3):
-                i, j = int(x - 0.5) + row, int(y - 0.5) + column
-                dx, dy = i - x, j - y
-                share = weight(dx) * weight(dy)
-                grid[i, j, 0] += share * (velocity[p, 0] + (xx + affine[p, 0]) * dx + (xy + affine[p, 1]) * dy)
-                grid[i, j, 1] += share * (velocity[p, 1] + (xy + affine[p, 2]) * dx + (yy + affine[p, 3]) * dy)
-                grid[i, j, 2] += share
+def advance(position: ib.Array, velocity: ib.Array, affine: ib.Array, strain: ib.Array, cells: int) -> None:
+    dt = COURANT / cells
+    momentum, mass = ib.zeros((cells, cells, 2)), ib.zeros((cells, cells))
+    for p in range(len(position)):
+        # The stress of a neo-Hookean solid acts as an impulse for each cell of distance.
+        squeeze = ib.log(ib.maximum(ib.linalg.det(strain[p]), 0.05)) - 1
+        push = affine[p] - 4 * COURANT * STIFFNESS * (strain[p] @ strain[p].T + squeeze * ib.eye(2))
+        (i, j), d, weights = stencil(position[p] * cells)
+        for a, b in ib.grid(3, 3):
+            weight = weights[a, 0] * weights[b, 1]
+            momentum[i + a, j + b] += weight * (velocity[p] + push @ (ib.asarray([a, b]) - d))
+            mass[i + a, j + b] += weight
 
-    for i, j in ib.grid(CELLS, CELLS):
-        mass = ib.maximum(grid[i, j, 2], 1e-9)
-        u, v = grid[i, j, 0] / mass, grid[i, j, 1] / mass - DT * GRAVITY
-        grid[i, j, 0] = 0.0 if (i < WALL and u < 0) or (i >= CELLS - WALL and u > 0) else u
-        grid[i, j, 1] = 0.0 if (j < WALL and v < 0) or (j >= CELLS - WALL and v > 0) else v
+    for i, j in ib.grid(cells, cells):
+        v, node = momentum[i, j] / ib.maximum(mass[i, j], 1e-9) - ib.asarray([0, dt * GRAVITY]), ib.asarray([i, j])
+        momentum[i, j] = ib.where(((node < WALL) & (v < 0)) | ((node >= cells - WALL) & (v > 0)), 0, v)
 
-    for p in range(position.shape[0]):
-        x, y = position[p, 0] * CELLS, position[p, 1] * CELLS
-        u = v = ux = uy = vx = vy = 0.0
-        for row in range(3):
-            for column in range(3):
-                i, j = int(x - 0.5) + row, int(y - 0.5) + column
-                dx, dy = i - x, j - y
-                share = weight(dx) * weight(dy)
-                du, dv = share * grid[i, j, 0], share * grid[i, j, 1]
-                u, ux, uy = u + du, ux + 4 * du * dx, uy + 4 * du * dy
-                v, vx, vy = v + dv, vx + 4 * dv * dx, vy + 4 * dv * dy
-        velocity[p, 0], velocity[p, 1] = u, v
-        affine[p, 0], affine[p, 1], affine[p, 2], affine[p, 3] = ux, uy, vx, vy
-        position[p, 0] += DT * u
-        position[p, 1] += DT * v
-        a, b, c, d = strain[p, 0], strain[p, 1], strain[p, 2], strain[p, 3]
-        strain[p, 0] += DT * CELLS * (ux * a + uy * c)
-        strain[p, 1] += DT * CELLS * (ux * b + uy * d)
-        strain[p, 2] += DT * CELLS * (vx * a + vy * c)
-        strain[p, 3] += DT * CELLS * (vx * b + vy * d)
+    for p in range(len(position)):
+        (i, j), d, weights = stencil(position[p] * cells)
+        v, gradient = ib.zeros(2), ib.zeros((2, 2))
+        for a, b in ib.grid(3, 3):
+            share = weights[a, 0] * weights[b, 1] * momentum[i + a, j + b]
+            v += share
+            gradient += 4 * ib.linalg.outer(share, ib.asarray([a, b]) - d)
+        velocity[p], affine[p] = v, gradient
+        position[p] += dt * v
+        strain[p] += COURANT * gradient @ strain[p]
+
+
+def start(device: str, per_block: int) -> list[ib.Array]:
+    """The positions, velocities, velocity gradients and strains of three blocks at rest."""
+    corners = ib.asarray([[0.2, 0.08], [0.33, 0.38], [0.46, 0.68]], device=device)
+    spread = ib.random.uniform(ib.random.key(7, device=device), (3 * per_block, 2))
+    position = ib.repeat(corners, per_block, axis=0) + 0.24 * spread
+    strain = ib.tile(ib.eye(2, device=device), (len(position), 1, 1))
+    return [position, ib.zeros_like(position), ib.zeros_like(strain), strain]
 
 
 def simulate(device: str, steps: int) -> ib.Array:
     """The particles' positions in each frame."""
-    corners = ib.asarray([[0.2, 0.08], [0.33, 0.38], [0.46, 0.68]], device=device)
-    spread = ib.random.uniform(ib.random.key(7, device=device), (3 * PER_BLOCK, 2))
-    position = ib.repeat(corners, PER_BLOCK, axis=0) + 0.24 * spread
-    velocity = ib.zeros_like(position)
-    strain = ib.tile(ib.asarray([1.0, 0.0, 0.0, 1.0], device=device), (len(position), 1))
-    affine = ib.zeros_like(strain)
+    position, velocity, affine, strain = start(device, PER_BLOCK)
     frames = []
     for _ in range(FRAMES):
         for _ in range(steps // FRAMES):
-            advance(position, velocity, affine, strain)
+            advance(position, velocity, affine, strain, CELLS)
         frames.append(position[...])
     return ib.stack(frames)
 

@@ -59,21 +59,31 @@ int cost_of(const Statement& statement) {
   return statement.kind == Kind::update ? 2 * access : statement.accesses() ? access : 0;
 }
 
-std::optional<double> changes_per_iteration(const CallFacts& call, const Phase& phase, int array) {
+std::optional<double> most_changes_per_iteration(const CallFacts& call, const Phase& phase, int array) {
   const Program& program = call.program;
   double total = 0;
   for (Id id = phase.first; id < phase.last; ++id) {
-    if (program[id].is_jump()) return std::nullopt;
     if (!program[id].changes_array() || program[id].slot != array) continue;
     double trips = 1;
-    for (Id region = program[id].region; region != phase.first; region = program[region].region) {
-      const Statement& loop = program[region];
-      if (loop.kind != Kind::serial || loop.operands.empty() || !program.has_host_operands(region)) return std::nullopt;
-      for (const Id count : loop.operands) trips *= static_cast<double>(call.host.integer(count));
+    for (Id loop = program.loop_of(id); loop != phase.first; loop = program.loop_of(loop)) {
+      if (program[loop].operands.empty() || !program.has_host_operands(loop)) return std::nullopt;
+      for (const Id count : program[loop].operands) trips *= static_cast<double>(call.host.integer(count));
     }
     total += trips;
   }
   return total;
+}
+
+std::optional<double> changes_per_iteration(const CallFacts& call, const Phase& phase, int array) {
+  const Program& program = call.program;
+  for (Id id = phase.first; id < phase.last; ++id) {
+    if (program[id].is_jump()) return std::nullopt;
+    if (!program[id].changes_array() || program[id].slot != array) continue;
+    for (Id region = program[id].region; region != phase.first; region = program[region].region) {
+      if (program[region].kind != Kind::serial) return std::nullopt;
+    }
+  }
+  return most_changes_per_iteration(call, phase, array);
 }
 
 }  // namespace isobit::lang

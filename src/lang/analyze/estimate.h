@@ -31,4 +31,7 @@ int cost_of(const Statement& statement);
 /// How many times every iteration of a phase's loop changes an array, if the host can tell.
 std::optional<double> changes_per_iteration(const CallFacts& call, const Phase& phase, int array);
 
+/// The most times that an iteration can, if the host knows a bound.
+std::optional<double> most_changes_per_iteration(const CallFacts& call, const Phase& phase, int array);
+
 }  // namespace isobit::lang

@@ -32,6 +32,7 @@ class VectorCosts {
   static constexpr double vector_instruction = 1.75;
   static constexpr double lane_load = 4;
   static constexpr double lane_store = 7;
+  static constexpr double deferred_change = 7;
   static constexpr double mispredictions = 8;
   /// Lanes that have left a loop wait for the others.
   static constexpr double idling = 1.3;
@@ -81,6 +82,7 @@ class VectorCosts {
     const double own = statement.accesses()            ? (statement.kind == Kind::update ? 5 : 2)
                        : statement.kind == Kind::check ? 1
                                                        : cost_of(statement);
+    if (statement.changes_array() && role_.defers(statement.slot)) return {own, deferred_change};
     if (!varies_[id]) return {own, own / lanes_};
     if (statement.accesses()) return {own, of_access(id)};
     if (statement.kind == Kind::load_local || statement.kind == Kind::store_local) return {2, of_local_access(id)};

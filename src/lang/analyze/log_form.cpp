@@ -139,4 +139,10 @@ std::vector<LogForm> log_forms(const CallFacts& call, const Phase& phase, std::s
   return forms;
 }
 
+bool can_defer(const CallFacts& call, const Phase& phase, int array) {
+  constexpr double most_bytes = 1024;
+  const double changes = most_changes_per_iteration(call, phase, array).value_or(0);
+  return changes > 0 && changes * itemsize(call.program.arrays[array].dtype) <= most_bytes;
+}
+
 }  // namespace isobit::lang

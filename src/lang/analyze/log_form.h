@@ -18,7 +18,8 @@ struct LogForm {
   bool is_counted = false;
   /// If not -1, this array's log has the same keys, and holds them for both.
   int keys_from = -1;
-  /// If not 0, a GPU's group collects this many entries of each iteration in shared memory, and stores them together.
+  /// If not 0, scratch memory has room for this many entries of each iteration. A GPU's group stores them to the log
+  /// together, and a CPU defers them.
   int staged = 0;
 
   auto operator<=>(const LogForm&) const = default;
@@ -26,5 +27,8 @@ struct LogForm {
 
 /// Has a form for each array of the program, or none at all if nothing is logged.
 std::vector<LogForm> log_forms(const CallFacts& call, const Phase& phase, std::span<const int> logged);
+
+/// Whether a CPU has room for the changes that a vector of iterations makes to an array.
+bool can_defer(const CallFacts& call, const Phase& phase, int array);
 
 }  // namespace isobit::lang

@@ -1,6 +1,7 @@
 #include "lang/analyze/ranges.h"
 
 #include "lang/analyze/conditions.h"
+#include "lang/analyze/inner_loops.h"
 
 namespace isobit::lang {
 namespace {
@@ -84,6 +85,7 @@ class Prover {
     } else {
       intervals_[id] = is_unreachable() ? nothing : compute(statement, reach);
     }
+    if (!samples_ && statement.is("astype")) find_check(id);
     notes_[id].is_narrow = statement.dtype == int64 && intervals_[id].within(Interval::of(int32));
     if (statement.kind == Kind::check && !is_unreachable()) {
       notes_[id].is_unproven = !operand(0).within({0, call_.views[statement.slot].shape[statement.axis] - 1});
@@ -94,6 +96,44 @@ class Prover {
     if (statement.is("remainder") && statement.dtype == int64 && !statement.is_host) {
       const Interval divisor = operand(1);
       notes_[id].wraps_once = divisor.low > 0 && operand(0).within({-divisor.low, 2 * divisor.low - 1});
+    }
+  }
+
+  /// Gives `index - base` the first time that it is computed, if literals settle that.
+  std::optional<int64_t> shift_from(Id base, Id index) const {
+    const Statement& sum = program_[index];
+    if (index == base) return 0;
+    if (!sum.is("add") && !sum.is("subtract")) return std::nullopt;
+    const int side = sum.operands[0] != base && sum.is("add") ? 1 : 0;
+    const Statement& other = program_[sum.operands[1 - side]];
+    const bool is_literal_index = other.kind == Kind::index && literal_trips(program_, other.region) &&
+ (other.region > base || intervals_[sum.operands[1 - side]].within(Interval::of(int16)));
+    const Statement& first = is_literal_index ? program_[other.operands[0]] : other;
+    if (sum.operands[side] != base || first.kind != Kind::number || first.dtype != int64) return std::nullopt;
+    const auto shift = static_cast<int64_t>(encode("kernel", first.number, int64));
+    if (shift != static_cast<std::int16_t>(shift)) return std::nullopt;
+    return sum.is("add") ? shift : -shift;
+  }
+
+  void find_check(Id cast) {
+    const Statement& statement = program_[cast];
+    if (statement.is_host || statement.is_tile() || statement.dtype != int64 || statement.region == none) return;
+    const DType from = program_[statement.operands[0]].dtype;
+    if ((from != float32 && from != float64) || is_unreachable()) return;
+    // A fault that comes early could cut off a print, or hide an assertion that fails.
+    if (!program_.formats.empty()) return;
+    // Only a statement that is sure to run counts, so this enters no region but a loop of literal bounds.
+    for (Id id = cast + 1; id < program_[statement.region].end && !program_.jumps_out(id);) {
+      const Statement& next = program_[id];
+      const bool is_check = next.kind == Kind::check && !program_[next.operands[0]].is_tile();
+      const std::optional<int64_t> shift = is_check ? shift_from(cast, next.operands[0]) : std::nullopt;
+      if (shift && call_.views[next.slot].shape[next.axis] < index_reach / 2) {
+        intervals_[cast] = {-index_reach, index_reach};
+        notes_[cast].checked_by = id;
+        notes_[cast].shift = static_cast<int>(*shift);
+        return;
+      }
+      id = next.kind == Kind::serial && literal_trips(program_, id) > 0 ? id + 1 : program_.next(id);
     }
   }
 

@@ -38,8 +38,11 @@ struct Role {
   std::vector<int> journaled{};
   /// Counters, whose elements each visit takes from a scan.
   std::vector<int> scanned{};
+  /// A serial loop's iterations meet only in these arrays, which it does not read; see DeferredChanges.
+  std::vector<int> deferred{};
 
   bool logs(int array) const { return std::ranges::count(logged, array) > 0; }
+  bool defers(int array) const { return std::ranges::count(deferred, array) > 0; }
   bool watches(int array) const { return std::ranges::count(watched, array) > 0; }
   bool journals(int array) const { return std::ranges::count(journaled, array) > 0; }
   bool scans(int array) const { return std::ranges::count(scanned, array) > 0; }

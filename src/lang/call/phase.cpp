@@ -111,6 +111,7 @@ class PhaseRun {
             !role.scans(array) && !role.journals(array))
           role.journaled.push_back(array);
       }
+      if (!role.journaled.empty()) role.deferred.clear();
       const int counter = role.rehearses_visits() ? role.scanned.back() : -1;
       launch(lowered_for(std::move(role)));
       if (last_pass == Pass::count_visits) await_verdict(call_);

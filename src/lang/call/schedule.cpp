@@ -5,6 +5,7 @@
 
 #include "base/platform.h"
 #include "lang/analyze/estimate.h"
+#include "lang/analyze/log_form.h"
 #include "lang/analyze/rewrite.h"
 #include "lang/analyze/role.h"
 
@@ -27,6 +28,7 @@ struct Costs {
   /// A log takes this many launches to sort and scatter, and each entry this long.
   double log_launches;
   double logged_change;
+  double deferred_change = 6;
   /// The time for one thread to claim and verify an access, and the time to clear a mark.
   double watched_access;
   double mark;
@@ -144,6 +146,7 @@ class Chooser {
     // Only the host can take a jump out of the phase.
     time = program_.jumps_out(phase.first) ? impossible : costs_.launch + work_ + misses();
     if (is_parallel_) {
+      try_deferred();
       const std::vector<int> counters = find_counters();
       for (const bool logs_stores : {true, false}) {
         try_parallel(logs_stores, {});
@@ -235,6 +238,20 @@ class Chooser {
     if (visits > max_elements) return impossible;
     return costs_.launch * (3 + (sorts ? costs_.log_launches : 0)) +
            work_ / 2 / std::clamp(iterations_, 1.0, costs_.width) + costs_.logged_change * visits * (sorts ? 1 : 0.25);
+  }
+
+  void try_deferred() {
+    constexpr double lanes = 4;
+    if (machine_.family != Target::Family::cpu || !best.logged.empty() || program_[phase_.first].slot > 0 ||
+        program_[phase_.last - 1].kind == Kind::total || !program_.formats.empty())
+      return;
+    std::vector<int> arrays;
+    for (const Conflict& conflict : best.conflicts) {
+      if (!can_log(program_, phase_, conflict) || !can_defer(scope_, phase_, conflict.array)) return;
+      arrays.push_back(conflict.array);
+    }
+    time = std::min(time, costs_.launch + work_ / lanes + costs_.deferred_change * accesses_to(arrays) + misses());
+    best.deferred = std::move(arrays);
   }
 
   /// An array that is only stored to is logged if `logs_stores` is set, and is watched otherwise.
@@ -365,6 +382,7 @@ std::vector<Role> PhaseSchedule::roles(const CallScope& call, const Phase& phase
   }
   if (counts_log(call, phase, logged)) add(Role::Pass::count);
   add(Role::Pass::run);
+  all.back().deferred = deferred;
   return all;
 }
 

@@ -20,10 +20,11 @@ struct PhaseSchedule {
   Shape counts{};
   LoopOrder order = LoopOrder::serial;
   std::vector<Conflict> conflicts{};
-  /// Role explains these three. Each counter follows those that its rehearsal reads.
+  /// Role explains these four. Each counter follows those that its rehearsal reads.
   std::vector<int> logged{};
   std::vector<int> watched{};
   std::vector<int> scanned{};
+  std::vector<int> deferred{};
 
   bool is_one_launch() const { return order != LoopOrder::checked && logged.empty() && scanned.empty(); }
   /// Whether a launch must count the entries of a log or the visits to a counter, and the host wait for that.

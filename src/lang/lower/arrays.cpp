@@ -26,14 +26,18 @@ Arrays::Arrays(Frame& frame) : frame_(frame), role_(frame.variant.role) {
   }
   for (const int array : role_.journaled) saved_.try_emplace(array, zero);
   for (const int array : role_.logged) logs_.try_emplace(array, frame, array);
+  for (const int array : role_.deferred) deferred_.try_emplace(array, frame, array);
 }
 
 void Arrays::begin_iterations(Value exist) {
   for (auto& [array, log] : logs_) log.begin(iteration_, exist);
+  for (auto& [array, changes] : deferred_) changes.begin();
 }
 
-void Arrays::end_iterations(Value stores) {
+void Arrays::end_iterations(Value stores, Value count) {
   for (auto& [array, log] : logs_) log.end(stores);
+  const Value lanes = frame_.builder.constant({int64}, frame_.variant.lanes);
+  for (const auto& [array, changes] : deferred_) changes.apply(count.exists() ? min(count, lanes) : lanes);
 }
 
 void Arrays::set_iteration(Value number) {
@@ -125,9 +129,13 @@ void Arrays::log(Id access, Value mask) {
   const Statement& statement = frame_.program[access];
   const int array = statement.slot;
   if (role_.pass == Role::Pass::count) return logs_.at(array).skip(mask);
-  const DType dtype = frame_.variant.logs[array].key_dtype;
   std::vector<Value> indices;
   for (const Id index : frame_.program.indices(statement)) indices.push_back(frame_.get(index).real);
+  if (role_.defers(array)) {
+    return deferred_.at(array).append(access, position(array, indices, frame_.variant.index_dtype),
+                                      frame_.get(statement.operands.back()), mask);
+  }
+  const DType dtype = frame_.variant.logs[array].key_dtype;
   const Value element = position(array, indices, dtype) - frame_.argument({ArgumentKind::offset, array}, dtype);
   logs_.at(array).append(element, frame_.get(statement.operands.back()), mask);
 }
@@ -146,14 +154,22 @@ void Arrays::message(Id id) {
   if (frame_.variant.notes[id].is_unproven) report(id, builder.constant({bool_}, true), builder.constant({int32}, 0));
 }
 
-void Arrays::report(Id id, Value is_faulty, Value index, bool stops) {
+Value Arrays::cast_to_index(Id cast, Value mask) {
+  const Note& note = frame_.variant.notes[cast];
+  const Value x = frame_.get(frame_.program[cast].operands[0]).real;
+  report(note.checked_by, both(mask, abs(x) >= index_reach), x, true, note.shift);
+  return convert(select(abs(x) < index_reach, x, 0), int32);
+}
+
+void Arrays::report(Id id, Value is_faulty, Value index, bool stops, int shift) {
   ir::Builder& builder = frame_.builder;
   builder.if_rarely(both(any(is_faulty), is_healthy()), [&] {
     // This works on scalars, because a vector of int64 would halve all the vectors of a CPU's kernel.
     Value first = extract(index, index.lanes() - 1);
     for (int lane = index.lanes() - 2; lane >= 0; --lane)
       first = select(extract(is_faulty, lane), extract(index, lane), first);
-    const Value near = max(min(convert(first, int64), Fault::furthest), -Fault::furthest);
+    const Value near =
+        max(min(math::cast(first, int64), Fault::furthest - shift), -Fault::furthest - shift) + shift;
     // A fault is one word, so whichever of several threads writes last, the report is true.
     const bool narrates = role_.pass == Role::Pass::narrate;
     const BufferKind kind = role_.speculates() ? BufferKind::gate : narrates ? BufferKind::faults : BufferKind::status;

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "lang/lower/deferred.h"
 #include "lang/lower/log_writer.h"
 
 namespace isobit::lang {
@@ -42,12 +43,14 @@ class Arrays {
   Number load(Id access, const Footprint& footprint);
   /// Makes a store or an update. `value` is not called where the launch does not change the array.
   void change(Id access, const Footprint& footprint, const std::function<Number()>& value);
-  /// Logs a store or an update, in each iteration where `mask` holds or is absent.
+  /// Logs or defers a store or an update, in each iteration where `mask` holds or is absent.
   void log(Id access, ir::Value mask);
   /// These go around the iterations whose number was set last. `exist` has their lanes, and `stores` picks the thread
-  /// that stores for them. Either may be absent.
+  /// that stores for them. On a CPU the lanes are the first `count`. Each may be absent.
   void begin_iterations(ir::Value exist);
-  void end_iterations(ir::Value stores);
+  void end_iterations(ir::Value stores, ir::Value count);
+  /// Gives the int32 of a float's cast to an index; see Note::checked_by.
+  ir::Value cast_to_index(Id cast, ir::Value mask);
   void check(Id id, ir::Value mask);
   /// Makes a print or a stop. Some lane must be on.
   void message(Id id);
@@ -69,8 +72,8 @@ class Arrays {
   Footprint::Scattered each_lane(const Footprint& footprint, int lanes = 1);
   void watch(Id access, const Footprint& footprint);
   void save(Id access, const Footprint& footprint);
-  /// Reports a fault. Unless `stops` is set, the thread then goes on like the others of its group.
-  void report(Id id, ir::Value is_faulty, ir::Value index, bool stops = true);
+  /// Reports a fault at `index + shift`. Unless `stops` is set, the thread then goes on like the others of its group.
+  void report(Id id, ir::Value is_faulty, ir::Value index, bool stops = true, int shift = 0);
 
   Frame& frame_;
   const Role& role_;
@@ -79,6 +82,7 @@ class Arrays {
   /// For each array, how many entries of its journal this thread has used.
   std::map<int, ir::Variable> saved_;
   std::map<int, LogWriter> logs_;
+  std::map<int, DeferredChanges> deferred_;
   ir::Value iteration_;
 };
 

@@ -81,7 +81,7 @@ std::vector<Fields> ControlFlow::run_iterations(const Iterations& iterations) {
   } else {
     body();
   }
-  arrays_.end_iterations(storing_thread());
+  arrays_.end_iterations(storing_thread(), iterations.count);
   std::vector<Fields> leaves;
   for (const Id total : frame_.totals()) leaves.push_back(places_.at(total).fields.get());
   return leaves;
@@ -129,8 +129,13 @@ void ControlFlow::run(Id id) {
     case Kind::load_local:
     case Kind::store_local: return local_arrays_.access(id, mask_);
     case Kind::item: return frame_.set(id, tiles().item(operands[0]));
-    default: return statement.is_tile() ? tiles().run(id) : frame_.compute(id);
+    default: return statement.is_tile() ? tiles().run(id) : compute(id);
   }
+}
+
+void ControlFlow::compute(Id id) {
+  if (frame_.variant.notes[id].checked_by == none) return frame_.compute(id);
+  frame_.set(id, {convert(arrays_.cast_to_index(id, varies_[id] ? lanes_on() : Value()), frame_.held_dtype(id))});
 }
 
 // A region that touches memory runs only if some lane is on, so an access that all lanes share needs no mask.
@@ -300,7 +305,7 @@ void ControlFlow::access(Id id) {
   const Statement& statement = program_[id];
   const Value own = statement.changes_array() ? storing_thread() : Value();
   if (frame_.variant.role.scans(statement.slot)) return visits_.access(id, lanes_on());
-  if (frame_.variant.role.logs(statement.slot)) return arrays_.log(id, both(lanes_on(), own));
+  if (frame_.variant.role.logs(statement.slot) || frame_.variant.role.defers(statement.slot)) return arrays_.log(id, both(lanes_on(), own));
   const std::span<const Id> indices = program_.indices(statement);
   const auto varying = std::ranges::count_if(indices, [&](Id index) { return varies_[index]; });
   Footprint footprint{.lanes = varies_[id] ? lanes_ : 1};

@@ -51,6 +51,7 @@ class ControlFlow {
 
   void block(Id first, Id last);
   void run(Id id);
+  void compute(Id id);
   void under(ir::Value condition, const std::function<void()>& body, bool may_skip = true);
   Loop& open_loop(Id id);
   void inner_loop(Id id);

@@ -57,6 +57,18 @@ void stage_logs(Variant& variant, const CallFacts& call, const Phase& phase) {
   }
 }
 
+void defer_changes(Dispatch& dispatch, const CallFacts& call, const Phase& phase, int64_t iterations,
+                   const Target& target) {
+  Variant& variant = dispatch.variant;
+  variant.logs = log_forms(call, phase, variant.role.deferred);
+  for (const int array : variant.role.deferred) {
+    LogForm& form = variant.logs[array];
+    form.staged = static_cast<int>(most_changes_per_iteration(call, phase, array).value_or(0)) / form.width;
+  }
+  variant.lanes = target.vector_bytes / 4;
+  dispatch.chunk = ceil_pow2(iterations);
+}
+
 void share_out_iterations(Dispatch& dispatch, const CallFacts& call, const Phase& phase, int64_t iterations,
                           const Target& target) {
   const Program& program = call.program;
@@ -140,6 +152,7 @@ Dispatch choose_dispatch(const CallFacts& call, const Phase& phase, const Shape&
   variant.logs = log_forms(call, phase, variant.role.logged);
   variant.index_dtype = fits ? int32 : int64;
   const int threads = counts.empty() ? 0 : program[phase.first].slot;
+  if (!variant.role.deferred.empty()) defer_changes(result, call, phase, iterations, target);
   const bool narrates = variant.role.pass == Role::Pass::narrate;
   if (narrates) share_out_narration(result, iterations, target);
   if (counts.empty() || (threads == 0 && (variant.role.is_serial || narrates))) return result;

@@ -159,7 +159,7 @@ void lower_narration(Frame& frame, Arrays& arrays) {
 
 void lower_loop(Frame& frame, Arrays& arrays) {
   if (frame.variant.role.pass == Role::Pass::narrate) return lower_narration(frame, arrays);
-  if (frame.variant.role.is_serial) return lower_in_order(frame, arrays);
+  if (frame.variant.role.is_serial && frame.variant.role.deferred.empty()) return lower_in_order(frame, arrays);
   if (frame.program[frame.phase.first].slot > 0) return lower_programs(frame, arrays);
   frame.is_gpu() ? lower_gpu_loop(frame, arrays) : lower_cpu_loop(frame, arrays);
 }
@@ -183,8 +183,10 @@ void lower_phase(Frame& frame, Arrays& arrays) {
 
 Lowered lower(const Program& program, const Phase& phase, Variant variant) {
   if (variant.family == Target::Family::cpu && variant.lanes > 1 && program[phase.first].slot == 0 &&
-      !pays_to_vectorize(program, phase, variant.role, variant.notes, variant.lanes))
+      !pays_to_vectorize(program, phase, variant.role, variant.notes, variant.lanes)) {
     variant.lanes = 1;
+    variant.role.deferred.clear();
+  }
   Frame frame(program, phase, variant);
   Arrays arrays(frame);
   if (variant.role.heeds_status) {
