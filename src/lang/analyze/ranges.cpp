@@ -106,8 +106,9 @@ class Prover {
     if (!sum.is("add") && !sum.is("subtract")) return std::nullopt;
     const int side = sum.operands[0] != base && sum.is("add") ? 1 : 0;
     const Statement& other = program_[sum.operands[1 - side]];
-    const bool is_literal_index = other.kind == Kind::index && literal_trips(program_, other.region) &&
- (other.region > base || intervals_[sum.operands[1 - side]].within(Interval::of(int16)));
+    const bool is_literal_index =
+        other.kind == Kind::index && literal_trips(program_, other.region) &&
+        (other.region > base || intervals_[sum.operands[1 - side]].within(Interval::of(int16)));
     const Statement& first = is_literal_index ? program_[other.operands[0]] : other;
     if (sum.operands[side] != base || first.kind != Kind::number || first.dtype != int64) return std::nullopt;
     const auto shift = static_cast<int64_t>(encode("kernel", first.number, int64));

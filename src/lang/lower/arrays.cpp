@@ -54,6 +54,7 @@ void Arrays::burn_fuel(Id loop) {
 
 Value Arrays::stride(int array, int axis, DType dtype) {
   const bool is_unit = axis == frame_.program.arrays[array].rank - 1 && frame_.variant.has_unit_step[array];
+  if (const int64_t known = frame_.variant.short_strides[array][axis]) return frame_.builder.constant({dtype}, known);
   return is_unit ? Value() : frame_.argument({ArgumentKind::stride, array, axis}, dtype);
 }
 
@@ -168,8 +169,7 @@ void Arrays::report(Id id, Value is_faulty, Value index, bool stops, int shift) 
     Value first = extract(index, index.lanes() - 1);
     for (int lane = index.lanes() - 2; lane >= 0; --lane)
       first = select(extract(is_faulty, lane), extract(index, lane), first);
-    const Value near =
-        max(min(math::cast(first, int64), Fault::furthest - shift), -Fault::furthest - shift) + shift;
+    const Value near = max(min(math::cast(first, int64), Fault::furthest - shift), -Fault::furthest - shift) + shift;
     // A fault is one word, so whichever of several threads writes last, the report is true.
     const bool narrates = role_.pass == Role::Pass::narrate;
     const BufferKind kind = role_.speculates() ? BufferKind::gate : narrates ? BufferKind::faults : BufferKind::status;

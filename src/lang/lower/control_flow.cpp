@@ -305,7 +305,8 @@ void ControlFlow::access(Id id) {
   const Statement& statement = program_[id];
   const Value own = statement.changes_array() ? storing_thread() : Value();
   if (frame_.variant.role.scans(statement.slot)) return visits_.access(id, lanes_on());
-  if (frame_.variant.role.logs(statement.slot) || frame_.variant.role.defers(statement.slot)) return arrays_.log(id, both(lanes_on(), own));
+  if (frame_.variant.role.logs(statement.slot) || frame_.variant.role.defers(statement.slot))
+    return arrays_.log(id, both(lanes_on(), own));
   const std::span<const Id> indices = program_.indices(statement);
   const auto varying = std::ranges::count_if(indices, [&](Id index) { return varies_[index]; });
   Footprint footprint{.lanes = varies_[id] ? lanes_ : 1};

@@ -1,4 +1,5 @@
 #include <limits>
+#include <set>
 
 #include "lang/analyze/estimate.h"
 #include "lang/lower/log_writer.h"
@@ -35,6 +36,29 @@ int64_t iteration_cost(const Program& program, const Phase& phase) {
   for (const Statement& statement : statements_of(program, phase))
     cost += statement.kind == Kind::serial ? 1 << 16 : cost_of(statement);
   return cost;
+}
+
+/// A kernel that has only literal indices into the last axes, as in `x[p, 2]`, is written for one size of those. So the
+/// stride before them is unlikely to change, and addresses are cheaper if it is a constant.
+std::vector<Shape> find_short_strides(const CallFacts& call, const Phase& phase) {
+  constexpr int64_t longest = 16;
+  std::vector<Shape> all;
+  all.reserve(call.views.size());
+  for (const layout::View& view : call.views) all.emplace_back(view.rank(), 0);
+  SmallVector<int> first_literal(all.size(), -1);
+  for (const Statement& access : statements_of(call.program, phase)) {
+    if (!access.accesses()) continue;
+    int axis = length(all[access.slot]);
+    while (axis > 0 && !access.is_tile() && call.program[access.operands[axis - 1]].kind == Kind::number) --axis;
+    first_literal[access.slot] = std::max(first_literal[access.slot], axis);
+  }
+  for (int array = 0; array < length(all); ++array) {
+    const Shape& strides = call.views[array].strides;
+    for (int axis = first_literal[array] - 1; axis >= 0 && axis + 1 < length(strides); ++axis) {
+      if (strides[axis] > 0 && strides[axis] <= longest) all[array][axis] = strides[axis];
+    }
+  }
+  return all;
 }
 
 /// A thread's entries lie side by side in a log, so each of its stores would touch a sector of its own. Where shared
@@ -111,9 +135,10 @@ int covering_axis(const Program& program, const HostValues& host, Id offset, int
   return covers ? index.axis : -1;
 }
 
+/// Only the axes of `shape` count, which may be fewer than the array has.
 bool covers(const Program& program, const HostValues& host, const Statement& store, const Shape& shape) {
   if (store.region == none || program[store.region].kind != Kind::parallel) return false;
-  if (store.is_tile() && store.operands[shape.size()] != none) return false;
+  if (store.is_tile() && store.operands[program.arrays[store.slot].rank] != none) return false;
   for (const Id count : program[store.region].operands) {
     if (!program[count].is_host || host.integer(count) == 0) return false;
   }
@@ -127,6 +152,15 @@ bool covers(const Program& program, const HostValues& host, const Statement& sto
     used_axes |= 1U << loop_axis;
   }
   return true;
+}
+
+std::optional<int64_t> covered_column(const Program& program, const HostValues& host, const Statement& store,
+                                      const Shape& shape) {
+  if (shape.size() < 2 || store.is_tile() || !program[program.indices(store).back()].is_host) return std::nullopt;
+  const int64_t column = host.integer(program.indices(store).back());
+  const bool counts =
+      column >= 0 && column < shape.back() && covers(program, host, store, Shape(shape.begin(), shape.end() - 1));
+  return counts ? std::optional(column) : std::nullopt;
 }
 
 }  // namespace
@@ -150,6 +184,7 @@ Dispatch choose_dispatch(const CallFacts& call, const Phase& phase, const Shape&
     fits = fits && view.last_position() < limit && view.size() < limit;
   }
   variant.logs = log_forms(call, phase, variant.role.logged);
+  variant.short_strides = find_short_strides(call, phase);
   variant.index_dtype = fits ? int32 : int64;
   const int threads = counts.empty() ? 0 : program[phase.first].slot;
   if (!variant.role.deferred.empty()) defer_changes(result, call, phase, iterations, target);
@@ -178,11 +213,16 @@ bool overwrites(const Program& program, const HostValues& host, int array, const
   for (const Phase& phase : program.phases) {
     bool is_covered = false;
     bool may_be_skipped = false;
+    // The columns that are stored in every row, as by `out[i] = vector`.
+    std::set<int64_t> columns;
     for (const Statement& statement : statements_of(program, phase)) {
       may_be_skipped = may_be_skipped || statement.kind == Kind::continue_;
       if (!statement.accesses() || statement.slot != array) continue;
       if (!statement.stores()) return false;
-      is_covered = is_covered || (!may_be_skipped && covers(program, host, statement, shape));
+      if (may_be_skipped) continue;
+      is_covered = is_covered || covers(program, host, statement, shape);
+      if (const auto column = covered_column(program, host, statement, shape)) columns.insert(*column);
+      is_covered = is_covered || (!columns.empty() && std::ssize(columns) == shape.back());
     }
     if (is_covered) return true;
   }

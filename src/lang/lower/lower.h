@@ -15,6 +15,8 @@ struct Variant {
   Role role;
   /// For each array, whether its last axis is contiguous.
   SmallVector<bool> has_unit_step{};
+  /// For each array and axis, the stride if it is compiled in, and else 0.
+  std::vector<Shape> short_strides{};
   /// For each array, the form of its log if it has one.
   std::vector<LogForm> logs{};
   /// The dtype of positions in arrays, and of the numbers of iterations.
