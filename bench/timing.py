@@ -7,17 +7,21 @@ from typing import Any
 
 from libraries import Library
 
+import isobit as ib
+
 Timed = tuple[Callable[[], Any], Library]
 # A call this slow is timed once, after its warm-up.
 HOPELESS_SECONDS = 0.25
 
 
 def seconds_per_call(launch: Callable[[], Any], library: Library, count: int) -> float:
-    start = time.perf_counter()
-    for _ in range(count - 1):
-        launch()
-    library.wait(launch())
-    return (time.perf_counter() - start) / count
+    # By default, the CPU would go on interpreting after a warm-up, until its compiler had finished.
+    with ib.options(jit="always"):
+        start = time.perf_counter()
+        for _ in range(count - 1):
+            launch()
+        library.wait(launch())
+        return (time.perf_counter() - start) / count
 
 
 def median_seconds(contenders: Sequence[Timed], calls: int, rounds: int, pause: float = 0.05) -> list[float]:
