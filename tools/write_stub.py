@@ -13,8 +13,8 @@ from nanobind.stubgen import StubGen
 
 NUMBER = "bool | int | float | complex"
 OPERAND = f"{NUMBER} | Array"
-# Numbers alone give these a NumPy scalar, as they give any other function whose result has no axes.
-KEEP_AXES = ("astype", "clip")
+# These are elementwise too, though their parameters have names.
+NAMED_ELEMENTWISE = ("astype", "clip")
 
 
 def text(annotation: ast.expr | None) -> str:
@@ -28,7 +28,7 @@ def for_numbers(function: ast.FunctionDef) -> ast.FunctionDef | None:
     numbers = copy.deepcopy(function)
     by_name = {each.arg: each for each in (*numbers.args.args, *numbers.args.kwonlyargs)}
     operands = numbers.args.posonlyargs
-    if "x" in by_name and ("keepdims" in by_name or function.name in KEEP_AXES):
+    if "x" in by_name and ("keepdims" in by_name or function.name in NAMED_ELEMENTWISE):
         operands = [by_name["x"]]
     if not operands or any(text(each.annotation) not in ("Array", OPERAND) for each in operands):
         return None
@@ -38,8 +38,18 @@ def for_numbers(function: ast.FunctionDef) -> ast.FunctionDef | None:
     return numbers
 
 
+def allow_arrays_for_numbers(function: ast.FunctionDef) -> None:
+    """An array of no axes serves as a number, as in `linspace(x.min(), x.max(), 9)`."""
+    for each in function.args.args:
+        if function.name[0] != "_" and text(each.annotation) in (NUMBER, f"{NUMBER} | None"):
+            each.annotation = ast.parse(f"{text(each.annotation)} | Array", mode="eval").body
+
+
 def with_overloads(statement: ast.stmt) -> list[ast.stmt]:
-    if not isinstance(statement, ast.FunctionDef) or (numbers := for_numbers(statement)) is None:
+    if not isinstance(statement, ast.FunctionDef):
+        return [statement]
+    allow_arrays_for_numbers(statement)
+    if (numbers := for_numbers(statement)) is None:
         return [statement]
     statement.decorator_list = numbers.decorator_list = [ast.Name("overload")]
     # The first form that fits decides, and one with operands fits numbers too.
@@ -53,6 +63,11 @@ def main(folder: str, output: str) -> None:
     generator = StubGen(module, include_private=True)
     generator.put(module)
     stub = ast.parse("import builtins\n" + generator.get())
+    # Inside this class, `bool` is one of its members.
+    (dtypes,) = (each for each in stub.body if isinstance(each, ast.ClassDef) and each.name == "DType")
+    for method in dtypes.body:
+        if isinstance(method, ast.FunctionDef) and text(method.returns) == "bool":
+            method.returns = ast.Name("builtins.bool")
     stub.body = [each for statement in stub.body for each in with_overloads(statement)]
     Path(output).write_text(ast.unparse(stub) + "\n")
 

@@ -88,6 +88,12 @@ void bind_dtypes(nb::module_& module) {
       .def("__eq__", &equals_dtype, "other"_a.none(), nb::sig("def __eq__(self, other: object, /) -> builtins.bool"))
       .def_prop_ro("__numpy_dtype__",
                    [](DType dtype) { return nb::module_::import_("isobit._dtypes").attr("numpy_dtype")(dtype); })
+      .def(
+          "__call__",
+          [](DType dtype, nb::handle x) {
+            return nb::borrow<nb::any>(nb::module_::import_("isobit").attr("astype")(x, dtype));
+          },
+          "x"_a, "Casts an array or a number, as `astype` does.")
       .def("__str__", &name)
       .def("__repr__", [](DType dtype) { return "isobit." + std::string(name(dtype)); });
 

@@ -113,7 +113,7 @@ def test_every_public_function_has_a_docstring():
 
     owners = [ib, ib.nn, ib.random, ib.tile, ib.Array, ib.Device, ib.Stream]
     members = [getattr(owner, name) for owner in owners for name in public_names(owner)]
-    functions = [each for each in members if callable(each) and hasattr(each, "__name__") and not inspect.isclass(each)]
+    functions = [each for each in members if inspect.isroutine(each)]
     assert len(functions) >= 198
     assert {"sum", "softmax", "normal", "load", "tolist"} <= {each.__name__ for each in functions}
     assert [each.__name__ for each in functions if not is_explained(each)] == []

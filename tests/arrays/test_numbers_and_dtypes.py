@@ -91,7 +91,9 @@ def test_numbers_alone_give_numpys_scalar(name, numbers):
 def test_such_a_scalar_has_isobits_bits_and_meets_any_array(device):
     assert_same_bits(ib.erf(0.7), ib.erf(ib.asarray(0.7, float)))
     assert_same_bits(ib.nn.gelu(0.7), ib.nn.gelu(ib.asarray(0.7, float)))
-    assert_same_bits(ib.astype(0.1, ib.float32), np.float32(0.1))
+    assert_same_bits(
+        [ib.astype(0.1, ib.float32), ib.float32(ib.asarray(0.1, float))], [ib.float32(0.1), np.float32(0.1)]
+    )
     for dtype in (np.float32, np.float64):
         x = ib.ones(2, dtype, device=device)
         x *= ib.sqrt(2.0) * x

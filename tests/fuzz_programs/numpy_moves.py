@@ -1,6 +1,7 @@
 """The moves that reach histograms, quantiles, interpolation, and the methods that arrays have from NumPy."""
 
 import numpy as np
+from oracles import reference
 from oracles.statistics import METHODS
 from support.arrays import COMPLEX, FLOATS, INTEGERS
 
@@ -24,8 +25,10 @@ def histogram(d, x):
         keywords["weights"] = d.exactly(d[x].shape, d.pick([*FLOATS, *INTEGERS]))
     if d.chance(0.3):
         d.call("histogram", x, bins=sorted(d.random.gauss(0, 2) for _ in range(d.between(1, 6))), **keywords)
-    elif d.chance(0.3) and d[x].dtype not in COMPLEX and (np.abs(d[x].astype(float)) < 100).all():
-        require(d[x].size and np.ptp(d[x].astype(float)) > 0.01)
+    elif d.chance(0.3) and d[x].dtype not in COMPLEX and d[x].size:
+        # The range must be finite, and wide enough for distinct edges.
+        values = reference.astype(d[x], np.dtype(float))
+        require((np.abs(values) < 100).all() and np.ptp(values) > 0.01)
         d.call("histogram", x, waits=True, **keywords)
     else:
         d.call("histogram", x, bins=d.between(1, 40), range=(d.between(-9, 0), d.between(0, 30)), **keywords)

@@ -73,7 +73,7 @@ def _fits_choice(value: Any, annotation: Any) -> bool:
             return len(value) == len(parts) and all(map(fits, value, parts))
         return not parts or all(fits(item, parts[0]) for item in value)
     if kind is int:
-        return _is_one(value, "integral") or (isinstance(value, int | np.integer) and -(2**63) <= value < 2**63)
+        return _is_one(value, "integral") or (isinstance(value, int | np.integer) and -(2**63) <= int(value) < 2**63)
     if kind is float:
         return _is_one(value, ("integral", "real floating")) or isinstance(value, numbers.Real)
     return kind is Any or not isinstance(kind, type) or isinstance(value, kind)

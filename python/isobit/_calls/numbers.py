@@ -42,7 +42,7 @@ def _with(call: BoundArguments, convert: _Convert) -> BoundArguments:
             arguments[name] = tuple(_converted(each, parameter.annotation, convert) for each in value)
         elif takes_numbers_for_arrays(parameter):
             arguments[name] = _converted(value, parameter.annotation, convert)
-    return BoundArguments(call.signature, arguments)  # type: ignore[arg-type]
+    return BoundArguments(call.signature, arguments)
 
 
 def _is_inexact(dtype: DType) -> bool:

@@ -52,7 +52,9 @@ def public_ops():
         for name in ("fft", "nn", "random")
         for op in getattr(ib, name).__all__
     }
-    functions = {name: each for name, each in functions.items() if callable(each) and not isinstance(each, type)}
+    functions = {
+        name: each for name, each in functions.items() if callable(each) and not isinstance(each, type | ib.DType)
+    }
     ops = {name: keywords_of(each) for name, each in functions.items() if name not in ("Static", *NO_OPS)}
     members = [name for name, each in vars(ib.Array).items() if isinstance(each, property) or signature(each)]
     members += [f"at.{name}" for name in dir(ib.zeros(1).at[0]) if name[0] != "_"]

@@ -108,7 +108,7 @@ def _cauchy(call: Call, x: Array, median: float = 0, sigma: float = 1, generator
     unsigned, signed = (ib.uint64, ib.int64) if dtype == ib.float64 else (ib.uint32, ib.int32)
     # The tails come from angles near 0, where floats are finest.
     words = ib.random.bits(call.draw_key(generator), call.shape, dtype=unsigned).view(signed)
-    return median - sigma / ib.tan((ib.astype(words, dtype) + 0.5) * (math.pi / 256**dtype.itemsize))
+    return median - sigma / ib.tan((ib.astype(words, dtype) + 0.5) * (math.pi / (1 << 8 * dtype.itemsize)))
 
 
 @lowers("log_normal")
