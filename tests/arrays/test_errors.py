@@ -76,7 +76,7 @@ CASES = [
     (lambda x: ib.arange(126.0, 131, dtype=ib.int8), OverflowError, "130 does not fit int8"),
     (lambda x: ib.asarray(np.zeros(2, "m8[s]")), TypeError, "timedelta64[s] is not supported"),
     (lambda x: ib.asarray("text"), TypeError, "is not supported"),
-    (lambda x: ib.eval([x, "y"]), TypeError, "for arrays, not a list of Array and str"),
+    (lambda x: ib.eval([x, "y"]), TypeError, "for arrays, not a list of Array and str items"),
     (lambda x: list(x[0, 0]), TypeError, "no axes"),
     (lambda x: ib.asarray([300], dtype=ib.int8), OverflowError, "300 does not fit int8"),
     (lambda x: ib.arange(300, dtype=ib.uint8), OverflowError, "299 does not fit uint8"),

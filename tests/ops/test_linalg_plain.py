@@ -106,7 +106,7 @@ def test_matrix_norms(order):
         (lambda x: linalg.matrix_norm(x, ord="max"), "no norm named 'max'"),
         (lambda x: linalg.matrix_norm(x[:, :0], ord=-1), "has none"),
         (lambda x: linalg.vector_norm(x, ord=np.nan), "ord is NaN"),
-        (lambda x: linalg.diagonal([[1]]), "convert it with asarray"),
+        (lambda x: linalg.diagonal([[1]]), "convert it with isobit.asarray"),
     ],
 )
 def test_bad_arguments_are_explained(call, message):

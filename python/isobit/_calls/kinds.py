@@ -122,5 +122,5 @@ def shown(value: object) -> str:
     if isinstance(value, list | tuple):
         if all(isinstance(item, float | str) or (isinstance(item, int) and abs(item) < 10**30) for item in value):
             return reprlib.repr(value)
-        return f"a {kind.__name__} of {' and '.join(dict.fromkeys(type(item).__name__ for item in value))}"
+        return f"a {kind.__name__} of {' and '.join(dict.fromkeys(type(item).__name__ for item in value))} items"
     return _one(kind.__name__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__name__}")
