@@ -4,7 +4,6 @@ import argparse
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -19,11 +18,11 @@ def row_scores(x: ib.Array) -> ib.Array:
     return (ib.log(ib.sum(ib.exp(gated), axis=-1)) + ib.max(gated, axis=-1)) / rms
 
 
-def numpy_row_scores(x: np.ndarray) -> Any:
+def numpy_row_scores(x: np.ndarray) -> np.ndarray:
     x = x.astype(np.float32, copy=False)
     gated = np.tanh(x) / (1 + np.exp(-x))
     rms = np.sqrt(np.sum(x * x, axis=-1) / x.shape[-1] + 1e-6)
-    return (np.log(np.sum(np.exp(gated), axis=-1)) + np.max(gated, axis=-1)) / rms
+    return np.asarray((np.log(np.sum(np.exp(gated), axis=-1)) + np.max(gated, axis=-1)) / rms)
 
 
 def built_in_data() -> ib.Array:

@@ -11,11 +11,11 @@ python examples/grpo.py --ordering tree --steps 2  # without an H100's tensor co
 
 import argparse
 import contextlib
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, BatchEncoding, PreTrainedModel
 
 import isobit.torch
 
@@ -33,7 +33,7 @@ def log_probabilities_of(tokens: Tensor, logits: Tensor) -> Tensor:
     return logits.float().log_softmax(-1).gather(-1, tokens[..., None])[..., 0]
 
 
-def sample(model: Any, prompts: Any, group: int, length: int) -> list[Rollout]:
+def sample(model: PreTrainedModel, prompts: BatchEncoding, group: int, length: int) -> list[Rollout]:
     """`group` answers to each prompt, from the model's own distribution. An answer ends at its first end of text."""
     unwarped = {"do_sample": True, "temperature": 1.0, "top_k": 0, "top_p": 1.0}
     sampled = model.generate(
@@ -52,7 +52,7 @@ def sample(model: Any, prompts: Any, group: int, length: int) -> list[Rollout]:
     return [Rollout(unpadded[i // group], answers[i, :n], scores[i, :n]) for i, n in enumerate(lengths)]
 
 
-def score(model: Any, rollouts: list[Rollout]) -> Tensor:
+def score(model: PreTrainedModel, rollouts: list[Rollout]) -> Tensor:
     """The trainer's log-probabilities of all answers, end to end. `position_ids` says where each sequence starts."""
     sequences = [torch.cat([each.prompt, each.answer]) for each in rollouts]
     tokens = torch.cat(sequences)

@@ -87,6 +87,7 @@ def expanded(cells, x, bad):
 
 
 @pytest.mark.parametrize("function", [independent, only_asserts, logged, counted, checked, serial, expanded])
+@pytest.mark.exhaustive_on_opencl
 def test_messages_come_in_the_order_of_the_iterations(device, function):
     size = 150 if device.name.startswith("interp") else 9000
     cells, kernel = np.random.default_rng(0).permutation(size), ib.kernel(function)

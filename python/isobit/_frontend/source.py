@@ -29,7 +29,7 @@ def _innermost(lambdas: list[Definition], positions: list[Any]) -> list[Definiti
     """Of several lambdas on one line, the one with the shortest body that holds all these instructions."""
     spans = [((line, first), (end, last)) for line, end, first, last in positions if first or last]
     bodies = {node: node.body for node in lambdas if isinstance(node, ast.Lambda)}
-    holding = [
+    holding: list[Definition] = [
         node
         for node, body in bodies.items()
         if all((body.lineno, body.col_offset) <= a and b <= (body.end_lineno, body.end_col_offset) for a, b in spans)

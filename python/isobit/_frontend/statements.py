@@ -4,7 +4,7 @@ import ast
 import contextlib
 import enum
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .._core import DType, _Buffer, _Language, _Value
@@ -37,7 +37,7 @@ class Flow(enum.Enum):
     RETURNS = enum.auto()
 
 
-def _type_of(item: Any) -> Hashable:
+def _type_of(item: Any) -> object:
     if isinstance(item, tuple):
         return tuple(map(_type_of, item))
     return item.dtype if isinstance(item, _Value) else DType.int64 if type(item) is int else type(item)
