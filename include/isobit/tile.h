@@ -26,6 +26,9 @@ Layout layout_of(const Value& tile);
 /// 0, 1, ... as int64.
 Value arange(std::int64_t size);
 Value full(const Shape& shape, const Value& value, DType dtype, const MaybeLayout& layout = {});
+inline Value zeros(const Shape& shape, DType dtype, const MaybeLayout& layout = {}) {
+  return full(shape, 0, dtype, layout);
+}
 
 struct Access {
   /// Elements where it is false are left out.
@@ -41,6 +44,19 @@ struct Access {
 Value load(const lang::Buffer& array, const lang::Indices& offsets, const Shape& shape, const Access& access = {});
 void store(const lang::Buffer& array, const lang::Indices& offsets, const Value& tile, const Access& access = {});
 
+/// These take an index for each axis of the array. The indices broadcast, and at least one is a tile. `x(rows,
+/// columns)` is the same with no `Access`.
+Value gather(const lang::Buffer& array, const lang::Indices& indices, const Access& access = {});
+/// The values are cast and broadcast. Where indices repeat, the last in row-major order wins.
+void scatter(const lang::Buffer& array, const lang::Indices& indices, const Value& values, const Access& access = {});
+/// Adds one value at a time, in row-major order. 16-bit floats add up in float32, and round once after the loop.
+void scatter_add(const lang::Buffer& array, const lang::Indices& indices, const Value& values,
+                 const Access& access = {});
+
+/// Keeps the row-major order. One size may be -1.
+Value reshape(const Value& tile, const Shape& shape);
+/// Along `axis`, each place takes the element that `indices` names there. The other axes broadcast.
+Value take_along_axis(const Value& tile, const Value& indices, std::int64_t axis = -1);
 Value broadcast_to(const Value& tile, const Shape& shape);
 Value expand_dims(const Value& tile, std::int64_t axis);
 Value permute_dims(const Value& tile, const Axes& axes);
@@ -51,6 +67,15 @@ Value transpose(const Value& tile);
 Value sum(const Value& tile, std::optional<std::int64_t> axis = {}, bool keepdims = false);
 Value max(const Value& tile, std::optional<std::int64_t> axis = {}, bool keepdims = false);
 Value min(const Value& tile, std::optional<std::int64_t> axis = {}, bool keepdims = false);
+/// The row-major position of the first NaN, or else of the first extreme, as int64.
+Value argmax(const Value& tile, std::optional<std::int64_t> axis = {}, bool keepdims = false);
+Value argmin(const Value& tile, std::optional<std::int64_t> axis = {}, bool keepdims = false);
+
+/// These have the bits of the array functions. A tile of more than one axis needs `axis`.
+Value cumulative_sum(const Value& tile, std::optional<std::int64_t> axis = {});
+Value cumulative_prod(const Value& tile, std::optional<std::int64_t> axis = {});
+Value cumulative_max(const Value& tile, std::optional<std::int64_t> axis = {});
+Value cumulative_min(const Value& tile, std::optional<std::int64_t> axis = {});
 
 /// The matrix product, with the bits of `matmul` in that ordering.
 Value dot(const Value& a, const Value& b, Ordering ordering = Ordering::tree);

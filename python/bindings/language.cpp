@@ -108,6 +108,14 @@ void bind_tiles(nb::module_& module) {
   const auto reduction = [](Value (*reduce)(const Value&, MaybeAxis, bool)) {
     return [reduce](In x, MaybeAxis axis, bool keepdims) { return reduce(x, axis, keepdims); };
   };
+  const auto scan = [](Value (*prefixes)(const Value&, MaybeAxis)) {
+    return [prefixes](In x, MaybeAxis axis) { return prefixes(x, axis); };
+  };
+  const auto scattering = [](decltype(&tile::scatter) scatter) {
+    return [scatter](const Buffer& array, const Ins& indices, In x, const std::optional<In>& mask, bool clip) {
+      scatter(array, values(indices), x, {maybe(mask), clip});
+    };
+  };
   nb::class_<Tiles>(module, "_Tiles")
       .def_static("arange", &tile::arange)
       .def_static("full", [](const Shape& shape, In x, DTypeLike dtype,
@@ -119,6 +127,22 @@ void bind_tiles(nb::module_& module) {
                   })
       .def_static("store", [](const Buffer& array, const Ins& offsets, In x, const std::optional<In>& mask,
                               bool clip) { tile::store(array, values(offsets), x, {maybe(mask), clip}); })
+      .def_static("gather",
+                  [](const Buffer& array, const Ins& indices, const std::optional<In>& mask, bool clip, In fill,
+                     const MaybeLayout& layout) {
+                    return tile::gather(array, values(indices), {maybe(mask), clip, maybe(fill), layout});
+                  })
+      .def_static("scatter", scattering(tile::scatter))
+      .def_static("scatter_add", scattering(tile::scatter_add))
+      .def_static("reshape", [](In x, const Shape& shape) { return tile::reshape(x, shape); })
+      .def_static("take_along_axis",
+                  [](In x, In indices, std::int64_t axis) { return tile::take_along_axis(x, indices, axis); })
+      .def_static("cumulative_sum", scan(tile::cumulative_sum))
+      .def_static("cumulative_prod", scan(tile::cumulative_prod))
+      .def_static("cumulative_max", scan(tile::cumulative_max))
+      .def_static("cumulative_min", scan(tile::cumulative_min))
+      .def_static("argmax", reduction(tile::argmax))
+      .def_static("argmin", reduction(tile::argmin))
       .def_static("broadcast_to", [](In x, const Shape& shape) { return tile::broadcast_to(x, shape); })
       .def_static("expand_dims", [](In x, std::int64_t axis) { return tile::expand_dims(x, axis); })
       .def_static("permute_dims", [](In x, const Axes& axes) { return tile::permute_dims(x, axes); })

@@ -28,8 +28,10 @@ from ._dtypes import DTypeLike
 from ._frontend.loops import Grid
 
 __all__ = [
-    "Layout", "TileMap", "arange", "blocked", "broadcast_to", "compose", "concat", "convert_layout", "dot",
-    "extract_slice", "full", "invert", "load", "max", "mfma", "min", "mma", "programs", "store", "sum", "zeros",
+    "Layout", "TileMap", "arange", "argmax", "argmin", "blocked", "broadcast_to", "compose", "concat",
+    "convert_layout", "cumulative_max", "cumulative_min", "cumulative_prod", "cumulative_sum", "dot", "extract_slice",
+    "full", "gather", "invert", "load", "max", "mfma", "min", "mma", "programs", "reshape", "scatter", "scatter_add",
+    "store", "sum", "take_along_axis", "zeros",
 ]  # fmt: skip
 
 Layout: TypeAlias = _Layout
@@ -126,6 +128,36 @@ def store(x: Any, offsets: Any, tile: _Tile, *, mask: _Tile = None, clip: bool =
     _Tiles.store(_array("tile.store", x), _sequence(offsets), tile, mask, clip)
 
 
+def gather(
+    x: Any, indices: Any, *, mask: _Tile = None, clip: bool = False, fill: Any = 0, layout: Layout | None = None
+) -> _Tile:
+    """`x[indices]`, with an index for each axis of `x`. The indices broadcast, and at least one is a tile.
+
+    Elements where `mask` is false read as `fill`. With `clip`, so do those outside `x`; else they raise IndexError.
+    """
+    return _Tiles.gather(_array("tile.gather", x), _sequence(indices), mask, clip, fill, layout)
+
+
+def scatter(x: Any, indices: Any, values: _Tile, *, mask: _Tile = None, clip: bool = False) -> None:
+    """`x[indices] = values`. Where indices repeat, the last in row-major order wins."""
+    _Tiles.scatter(_array("tile.scatter", x), _sequence(indices), values, mask, clip)
+
+
+def scatter_add(x: Any, indices: Any, values: _Tile, *, mask: _Tile = None, clip: bool = False) -> None:
+    """`x[indices] += values`. Every value counts, in the order of the programs and then in row-major order."""
+    _Tiles.scatter_add(_array("tile.scatter_add", x), _sequence(indices), values, mask, clip)
+
+
+def reshape(tile: _Tile, /, shape: _Sizes) -> _Tile:
+    """The same elements in the same row-major order. One size may be -1."""
+    return _Tiles.reshape(tile, _constants("reshape", "the sizes", shape))
+
+
+def take_along_axis(tile: _Tile, indices: _Tile, /, axis: int = -1) -> _Tile:
+    """Along `axis`, each place takes the element that `indices` names there. The other axes broadcast."""
+    return _Tiles.take_along_axis(tile, indices, axis)
+
+
 def broadcast_to(tile: _Tile, /, shape: _Sizes) -> _Tile:
     """Repeats a tile along new axes and axes of size 1."""
     return _Tiles.broadcast_to(tile, _constants("broadcast_to", "the sizes", shape))
@@ -144,6 +176,36 @@ def max(tile: _Tile, /, axis: int | None = None, *, keepdims: bool = False) -> _
 def min(tile: _Tile, /, axis: int | None = None, *, keepdims: bool = False) -> _Tile:
     """The least element. NaN wins, and -0 < +0."""
     return _Tiles.min(tile, axis, keepdims)
+
+
+def argmax(tile: _Tile, /, axis: int | None = None, *, keepdims: bool = False) -> _Tile:
+    """The position of the first NaN, or else of the first greatest element."""
+    return _Tiles.argmax(tile, axis, keepdims)
+
+
+def argmin(tile: _Tile, /, axis: int | None = None, *, keepdims: bool = False) -> _Tile:
+    """The position of the first NaN, or else of the first least element."""
+    return _Tiles.argmin(tile, axis, keepdims)
+
+
+def cumulative_sum(tile: _Tile, /, axis: int | None = None) -> _Tile:
+    """Element i is the `sum` of the first i + 1, with the bits of the array function."""
+    return _Tiles.cumulative_sum(tile, axis)
+
+
+def cumulative_prod(tile: _Tile, /, axis: int | None = None) -> _Tile:
+    """Element i is the `prod` of the first i + 1, with the bits of the array function."""
+    return _Tiles.cumulative_prod(tile, axis)
+
+
+def cumulative_max(tile: _Tile, /, axis: int | None = None) -> _Tile:
+    """Element i is the `max` of the first i + 1, with the bits of the array function."""
+    return _Tiles.cumulative_max(tile, axis)
+
+
+def cumulative_min(tile: _Tile, /, axis: int | None = None) -> _Tile:
+    """Element i is the `min` of the first i + 1, with the bits of the array function."""
+    return _Tiles.cumulative_min(tile, axis)
 
 
 def dot(a: _Tile, b: _Tile, sums: _Tile = None, *, ordering: str = "tree") -> _Tile:

@@ -71,6 +71,33 @@ Tile convert_layout(Group& group, const Tile& tile, const Placement& to, Holders
   return *renamed(result, to);
 }
 
+void for_each_page(Group& group, const Tile& tile, const std::function<void(const Staging&, int, int)>& visit) {
+  const Tile source = *renamed(tile, tile.placement.without_repeats());
+  const int64_t size = layout::element_count(tile.placement.shape);
+  const int bytes = Staging::element_bytes(tile.registers[0]);
+  const auto page_size = static_cast<int>(std::min(size, floor_pow2(plain_shared_bytes / bytes)));
+  Vectors slots(floor_log2(size));
+  for (int bit = 0; bit < length(slots); ++bit) slots[bit] = 1U << bit;
+  for (int page = 0; page < size / page_size; ++page) {
+    const Staging staging(group, slots, tile.registers[0], page_size, group.reserve(std::max(page_size, 16) * bytes));
+    staging.write(source, page);
+    group.builder().barrier();
+    visit(staging, page * page_size, page_size);
+  }
+}
+
+Tile take(Group& group, const Tile& tile, const Tile& positions) {
+  Tile result = Tile::zeros(positions.placement, tile.registers[0]);
+  for_each_page(group, tile, [&](const Staging& page, int first, int size) {
+    for (int number = 0; number < length(result.registers); ++number) {
+      const Value position = positions.registers[number][0];
+      const Fields found = page.at(position & (size - 1));
+      result.registers[number] = first == 0 ? found : choose(position >= first, found, result.registers[number]);
+    }
+  });
+  return result;
+}
+
 Tile extract_slice(const Group& group, const Tile& tile, const Shape& offsets, const Placement& slice) {
   const Placement& source = tile.placement;
   const Vectors positions = layout::within(slice, source.shape).registers;
@@ -155,6 +182,15 @@ void Staging::write(const Tile& tile, int page) const {
       group_.builder().store(address(field, run.slot, both(is_first, run.is_on_page)), pack(lanes));
     }
   }
+}
+
+Fields Staging::at(Value slot) const {
+  Fields element(dtypes_.size());
+  for (int field = 0; field < length(element); ++field) {
+    const DType dtype = dtypes_[field];
+    element[field] = math::cast(group_.builder().load_as({stored_dtype(dtype)}, address(field, slot, {})), dtype);
+  }
+  return element;
 }
 
 void Staging::read(Tile& tile, int page, Value guard) const {

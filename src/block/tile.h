@@ -34,6 +34,9 @@ struct OrderSensitivity {
 /// whichever placement comes cheapest.
 Tile reduce(Group& group, Tile tile, int axis, const Combine& combine, Holders holders, OrderSensitivity order = {});
 
+/// Gives each register the element of `tile` at the row-major position that `positions` holds there.
+Tile take(Group& group, const Tile& tile, const Tile& positions);
+
 /// `accumulators + a @ b`, with one of the instructions if any fits the accumulators where they lie.
 Tile dot(Group& group, mma::Set instructions, const Tile& a, const Tile& b, Tile accumulators, const DotRange& range);
 
@@ -49,6 +52,8 @@ class Staging {
   void write(const Tile& tile, int page) const;
   /// Fills those registers whose elements are on the page, in the threads where `guard` holds.
   void read(Tile& tile, int page, Value guard = {}) const;
+  /// The element at a slot of the page.
+  Fields at(Value slot) const;
 
  private:
   /// Registers that one access moves.
@@ -68,5 +73,8 @@ class Staging {
   std::vector<int> starts_;
   int page_size_;
 };
+
+/// Shows a tile in row-major order, and calls `visit(page, position of its first element, its size)` for each page.
+void for_each_page(Group& group, const Tile& tile, const std::function<void(const Staging&, int, int)>& visit);
 
 }  // namespace isobit::block

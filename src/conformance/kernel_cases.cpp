@@ -171,6 +171,21 @@ Array tile_slices(In x) {
   });
 }
 
+/// Programs add the prefixes of gathered elements into bins that they share.
+Array tile_bins(In x) {
+  const Kernel binned("binned", [](Buffer values, Buffer places) {
+    const Buffer bins = lang::full({64}, 0, values.dtype());
+    tile::programs({places.dim(0)}, {}, [&](const lang::Indices& at) {
+      const Value picks = tile::reshape(tile::load(places, {at[0], 0}, {256}), {4, 64});
+      const Value sums = tile::cumulative_sum(values(picks), 1);
+      const Value peaks = tile::take_along_axis(sums, tile::argmax(sums, 1, true));
+      tile::scatter_add(bins, {picks % 64}, sums - peaks, {.mask = picks % 5 > 0});
+    });
+    lang::output(bins);
+  });
+  return binned(x.tame({1001}), x.indices({24, 256}, 1001))[0];
+}
+
 Case dot_case(std::string name, std::vector<DType> dtypes, tile::Threads threads, const tile::MaybeLayout& layout) {
   const auto multiply = [layout](Buffer a, Buffer b) {
     const DType dtype = a.dtype() == bfloat16 ? float32 : a.dtype();
@@ -197,6 +212,7 @@ CaseGroup kernel_cases() {
            {"loop_undone", {float32}, loop_undone},
            {"tile_reductions", floats, tile_reductions},
            {"tile_slices", {int8, float32}, tile_slices},
+           {"tile_bins", {bfloat16, float32}, tile_bins},
            dot_case("dot", {int32, bfloat16, float32, float64}, {8, 32}, {}),
            dot_case("dot_mma", {float32}, {4, 32}, tile::mma({64, 64}, {2, 2})),
            dot_case("dot_mfma_16", floats, {4, 64}, tile::mfma({64, 64}, {2, 2}, 16)),

@@ -30,6 +30,7 @@ bool Program::nests_loop(Id first, Id last) const {
 }
 
 Shape Program::extents(const Statement& access) const {
+  if (access.is_indexed()) return Shape(arrays[access.slot].rank, 1);
   Shape all(arrays[access.slot].rank - access.shape().size(), 1);
   all.insert(all.end(), access.shape().begin(), access.shape().end());
   return all;

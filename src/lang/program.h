@@ -61,8 +61,13 @@ enum class Kind : std::uint8_t {
   reduce,      // (tile) by `reduction` over `axis`, which gets size 1
   item,        // (tile) of one element, as a number
   dot,         // (a, b, accumulators) in `order`, over `integers[1]` values of k from `integers[0]` on
+  reshape,     // (tile) in the same row-major order
+  scan,        // (tile) by `reduction` along `axis`
+  take,        // (tile, indices) along `axis`; the indices have the result's shape
+  gather,      // (indices..., mask or none, fill); each index is a number, or a tile of the result's shape
   load_tile,   // (offsets..., mask or none, fill)
   store_tile,  // (offsets..., mask or none, tile)
+  scatter,     // (indices..., mask or none, tile) stores in row-major order, or with `op` updates
 };
 
 struct Statement {
@@ -102,9 +107,13 @@ struct Statement {
   bool is_loop() const { return kind == Kind::parallel || kind == Kind::serial; }
   bool is_jump() const { return kind == Kind::break_ || kind == Kind::continue_; }
   bool is_message() const { return kind == Kind::print || kind == Kind::stop; }
-  bool stores() const { return kind == Kind::store || kind == Kind::store_tile; }
-  bool changes_array() const { return stores() || kind == Kind::update; }
-  bool accesses() const { return changes_array() || kind == Kind::load || kind == Kind::load_tile; }
+  bool stores() const {
+    return kind == Kind::store || kind == Kind::store_tile || (kind == Kind::scatter && op == nullptr);
+  }
+  bool updates() const { return kind == Kind::update || (kind == Kind::scatter && op != nullptr); }
+  bool changes_array() const { return stores() || updates(); }
+  bool is_indexed() const { return kind == Kind::gather || kind == Kind::scatter; }
+  bool accesses() const { return changes_array() || kind == Kind::load || kind == Kind::load_tile || is_indexed(); }
   bool is(std::string_view op_name) const { return kind == Kind::apply && op->name == op_name; }
 };
 
@@ -183,11 +192,13 @@ struct Program {
   std::span<const Id> indices(const Statement& access) const {
     return std::span(access.operands).first(arrays[access.slot].rank);
   }
-  /// The extent of a tile's access along each axis of its array.
+  /// The mask of a tile's access, or none.
+  Id mask(const Statement& access) const { return access.operands[arrays[access.slot].rank]; }
+  /// The extent of a tile's access along each axis of its array, from each of its indices.
   Shape extents(const Statement& access) const;
   /// Updates of 16-bit floats add up in float32 and round once after their loop, so they need a log.
   bool is_always_logged(const Statement& access) const {
-    return access.kind == Kind::update && is_half(arrays[access.slot].dtype);
+    return access.updates() && is_half(arrays[access.slot].dtype);
   }
 };
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fuzz_programs import random_kernels, random_syntax
+from fuzz_programs import random_kernels, random_syntax, random_tiles
 from fuzz_programs.check import lazy_outputs
 from fuzz_programs.generate import generate
 from support import functions
@@ -131,6 +131,13 @@ def test_kernels_with_messages_compile(nvrtc):
     for seed in range(6):
         source, run, data, _ = random_syntax.make(seed, "cpu")
         assert compile_errors(nvrtc, ib.kernel(run).source("cuda", data)) is None, source
+
+
+@pytest.mark.slow
+def test_random_gathers_scatters_and_scans_compile(nvrtc):
+    for seed in range(4):
+        source, kernel, arrays, layouts = random_tiles.make(seed, ib.Device("cpu"))
+        assert compile_errors(nvrtc, kernel.source("cuda", *map(ib.asarray, arrays), layouts)) is None, source
 
 
 @pytest.mark.slow

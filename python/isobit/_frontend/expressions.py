@@ -12,13 +12,14 @@ import numpy as np
 
 from .. import tile
 from .._captures.watching import Captures
-from .._core import Array, DType, _Buffer, _Language, _Tiles, _Value
+from .._core import Array, DType, _Buffer, _Language, _Value
 from .array_functions import Method, apply_to_arrays, attribute, is_method, matmul
 from .intrinsics import INTRINSICS, Number, Traced, apply, astype
 from .loops import unrolled
 from .recording import Stopped
 from .source import Source
 from .structures import Deferred, Instance, Record, form_of, parts_of, rebuilt
+from .tile_values import index_tile, tile_attribute
 from .variables import Uncopied, Variable
 from .views import View, as_view, escape_view, is_array, item_of_tuple, select_arrays
 
@@ -265,8 +266,9 @@ class Expressions(abc.ABC):
             return attribute(owner, node.attr)
         if isinstance(owner, Traced) and node.attr in ("real", "imag"):
             return apply(node.attr, [owner])
-        known = ("dtype", "ndim", "shape", "layout", "T", "view")
-        if isinstance(owner, _Value) and node.attr not in known:
+        if isinstance(owner, _Value):
+            if (found := tile_attribute(owner, node.attr)) is not None:
+                return found
             raise unsupported(f"`{ast.unparse(node)}`")
         return getattr(owner, node.attr)
 
@@ -278,14 +280,7 @@ class Expressions(abc.ABC):
         if isinstance(owner, Record):
             return self.operate(ast.Subscript(node.value, node.slice), owner, key)
         if isinstance(owner, _Value):
-            for axis, index in enumerate(key if isinstance(key, tuple) else (key,)):
-                if index is None:
-                    owner = _Tiles.expand_dims(owner, axis)
-                elif index != slice(None) or axis >= owner.ndim:
-                    raise unsupported(
-                        "an index into a number or a tile, but for `:` and None", "use tile.extract_slice"
-                    )
-            return owner
+            return index_tile(owner, key)
         if isinstance(key, Traced) and isinstance(owner, tuple | list):
             return item_of_tuple(owner, _Value(key))
         if isinstance(key, Traced):

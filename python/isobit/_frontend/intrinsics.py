@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from .. import _core, nn, random, tile
-from .._core import DType, _Buffer, _Language, _Tiles, _Value
+from .._core import DType, _Buffer, _Language, _Value
 from .array_functions import with_small_arrays
 from .loops import Range, grid, unrolled
+from .tile_values import TILE_FUNCTIONS
 from .views import View
 
 Number = bool | int | float | complex | np.number | np.bool_
@@ -126,11 +127,7 @@ def _table() -> dict[Any, Callable[..., Any]]:
         _core.astype: astype,
         _core.clip: _Language.clip,
         _core.full_like: _full_like,
-        _core.sum: tile.sum,
-        _core.max: tile.max,
-        _core.broadcast_to: tile.broadcast_to,
-        _core.expand_dims: lambda x, axis=0: _Tiles.expand_dims(x, axis),
-        _core.permute_dims: lambda x, axes: _Tiles.permute_dims(x, axes),
+        **TILE_FUNCTIONS,
         nn.gelu: _gelu,
         nn.silu: _op("silu"),
         random.split: _split,

@@ -91,6 +91,11 @@ class View:
                 axes.append(self._slice(next(old), each, origin))
             else:
                 self._select(next(old), each, origin)
+        if axes and any(isinstance(each, _Value) and each.shape for each in origin):
+            raise IndexError(
+                "index: with a tile of indices, every axis needs an index; for whole rows, write "
+                "x[rows[:, None], tile.arange(n)]"
+            )
         return self.with_axes(axes, origin)
 
     def _select(self, axis: Axis, index: Any, origin: list[Any]) -> None:

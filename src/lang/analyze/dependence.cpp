@@ -119,8 +119,8 @@ class Dependence::Model {
     TileIndex place;
     for (const int64_t size : statement.shape()) place.push_back(unknown({0, size - 1}));
     for (int axis = 0; axis < rank; ++axis) {
-      const int along = axis - (rank - length(place));
-      element.push_back(sum(value(statement.operands[axis]), 1, along >= 0 ? place[along] : Affine()));
+      const int along = statement.is_indexed() ? -1 : axis - (rank - length(place));
+      element.push_back(sum(value(statement.operands[axis], place), 1, along >= 0 ? place[along] : Affine()));
       constraints_.within(element.back(), {0, call.views[statement.slot].shape[axis] - 1});
     }
     if (statement.is_tile() && statement.operands[rank] != none) assume(statement.operands[rank], true, place);

@@ -56,7 +56,7 @@ int cost_of(const Statement& statement) {
   constexpr int access = 4;
   if (statement.kind == Kind::load_local || statement.kind == Kind::store_local) return access;
   if (statement.kind == Kind::apply) return statement.is_host ? 0 : statement.op->cost_in(statement.dtype);
-  return statement.kind == Kind::update ? 2 * access : statement.accesses() ? access : 0;
+  return statement.updates() ? 2 * access : statement.accesses() ? access : 0;
 }
 
 std::optional<double> most_changes_per_iteration(const CallFacts& call, const Phase& phase, int array) {
@@ -64,7 +64,7 @@ std::optional<double> most_changes_per_iteration(const CallFacts& call, const Ph
   double total = 0;
   for (Id id = phase.first; id < phase.last; ++id) {
     if (!program[id].changes_array() || program[id].slot != array) continue;
-    double trips = 1;
+    auto trips = static_cast<double>(layout::element_count(program[id].shape()));
     for (Id loop = program.loop_of(id); loop != phase.first; loop = program.loop_of(loop)) {
       if (program[loop].operands.empty() || !program.has_host_operands(loop)) return std::nullopt;
       for (const Id count : program[loop].operands) trips *= static_cast<double>(call.host.integer(count));

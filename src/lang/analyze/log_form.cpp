@@ -2,6 +2,7 @@
 
 #include "lang/analyze/estimate.h"
 #include "lang/analyze/rewrite.h"
+#include "lang/analyze/tile_indices.h"
 
 namespace isobit::lang {
 namespace {
@@ -118,6 +119,20 @@ Rows widest_rows(const CallFacts& call, const Phase& phase, int array, int leadi
                                                                         : Rows(call, phase, array, leading);
 }
 
+/// Sets what the scatters of tiles decide, if the loop has any.
+void fit_scatters(LogForm& form, const CallFacts& call, const Phase& phase, int array) {
+  bool has_any = false;
+  int64_t width = max_elements;
+  for (const Statement& change : statements_of(call.program, phase)) {
+    if (!change.changes_array() || change.slot != array) continue;
+    const bool is_scatter = change.kind == Kind::scatter;
+    has_any = has_any || is_scatter;
+    form.has_gaps = form.has_gaps || (is_scatter && call.program.mask(change) != none);
+    width = std::min(width, is_scatter ? whole_row_width(call, change) : 1);
+  }
+  if (has_any) form.width = static_cast<int>(width);
+}
+
 }  // namespace
 
 std::vector<LogForm> log_forms(const CallFacts& call, const Phase& phase, std::span<const int> logged) {
@@ -129,6 +144,7 @@ std::vector<LogForm> log_forms(const CallFacts& call, const Phase& phase, std::s
     LogForm& form = forms[array] = {.key_dtype = position_dtype(view.size()),
                                     .width = static_cast<int>(rows.width),
                                     .is_counted = !changes_per_iteration(call, phase, array)};
+    fit_scatters(form, call, phase, array);
     for (int i = 0; i < length(earlier) && form.keys_from < 0; ++i) {
       const LogForm& other = forms[logged[i]];
       if (other.key_dtype == form.key_dtype && other.is_counted == form.is_counted && rows.go_with(earlier[i]))

@@ -18,6 +18,8 @@ struct LogForm {
   bool is_counted = false;
   /// If not -1, this array's log has the same keys, and holds them for both.
   int keys_from = -1;
+  /// An entry that a tile's mask leaves out has the number of rows for its key.
+  bool has_gaps = false;
   /// If not 0, scratch memory has room for this many entries of each iteration. A GPU's group stores them to the log
   /// together, and a CPU defers them.
   int staged = 0;

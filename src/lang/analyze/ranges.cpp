@@ -37,6 +37,13 @@ Interval of_index(Interval start, Interval stop, Interval step) {
   return up | down;
 }
 
+Interval of_scan(const Statement& scan, Interval element) {
+  if (!scan.reduction->rounds || element.is_empty()) return element;
+  const Int128 count = scan.shape()[scan.axis];
+  return scan.reduction == &math::sum_reduction ? element | Interval{count * element.low, count * element.high}
+                                                : anything;
+}
+
 class Prover {
  public:
   Prover(const CallFacts& call, bool samples)
@@ -184,8 +191,11 @@ class Prover {
       case Kind::view:
       case Kind::convert:
       case Kind::slice:
+      case Kind::reshape:
+      case Kind::take:
       case Kind::item: return operand(0);
       case Kind::reduce: return statement.reduction->rounds ? anything : operand(0);
+      case Kind::scan: return of_scan(statement, operand(0));
       case Kind::apply: break;
       default: return anything;
     }

@@ -53,6 +53,9 @@ struct Note {
   bool wraps_once = false;
   /// It is a tile's access in which every 16 bytes of a row start at a multiple of 16.
   bool is_aligned = false;
+  /// These two are for a gather or a scatter; see tile_indices.h.
+  bool has_runs = false;
+  std::uint8_t distinct_axes = 0;
   /// It casts a float to an int64, and this check is sure to follow on that plus `shift`. So the call fails if the
   /// float lies beyond `index_reach`. The cast reports that fault itself, and what follows it can work in 32 bits.
   Id checked_by = none;

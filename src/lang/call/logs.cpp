@@ -83,11 +83,15 @@ void Logs::apply(Journal& journal) const {
     graph::Ref& target = call_.arrays[array];
     if (is_blank(target)) target = graph::constant(target.view.shape, target.node->dtype, {}, call_.device);
     const int width = log.form.width;
-    const Array values = target.view.size() == 1 ? merged(Array(log.values), log.op) : Array(log.values);
+    if (target.view.size() == 0) continue;
+    const Array values =
+        target.view.size() == 1 && !log.form.has_gaps ? merged(Array(log.values), log.op) : Array(log.values);
     const int owner = log.form.keys_from >= 0 ? log.form.keys_from : array;
     const Array keys = Array(logs_.at(owner).positions)[{Slice{.stop = values.shape()[0]}}];
-    if (journal.covers(array))
-      journal.save(array, ops::flat(reshape(keys, {-1, 1}) * width + arange(width, {keys.dtype(), keys.device()})));
+    if (journal.covers(array)) {
+      const Array rows = reshape(minimum(keys, target.view.size() / width - 1), {-1, 1});
+      journal.save(array, ops::flat(rows * width + arange(width, {keys.dtype(), keys.device()})));
+    }
     const ops::Updates updates{.target = layout::View::row_major({target.view.size() / width, width}),
                                .keys = keys,
                                .updates = values,

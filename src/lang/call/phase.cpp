@@ -164,9 +164,9 @@ class PhaseRun {
     for (Id id = phase_.first; id < phase_.last; ++id) {
       const Statement& store = program[id];
       if (!store.changes_array() || store.slot != array) continue;
-      const int64_t elements = !store.is_tile() ? 1
-                               : is_gpu         ? 2 * store.placement.register_count()
-                                                : layout::element_count(store.shape());
+      const int64_t elements = !store.is_tile()                ? 1
+                               : is_gpu && !store.is_indexed() ? 2 * store.placement.register_count()
+                                                               : layout::element_count(store.shape());
       each += estimate.times(id, phase_.first + (schedule_.counts.empty() ? 0 : 1)) * static_cast<double>(elements);
     }
     const int threads = op.launch.group_size;

@@ -81,8 +81,9 @@ bool can_log(const Program& program, const Phase& phase, const Conflict& conflic
   for (Id id = phase.first; id < phase.last; ++id) {
     const Statement& access = program[id];
     if (!access.accesses() || access.slot != conflict.array) continue;
-    const bool fits = access.kind == Kind::update || (access.kind == Kind::store && program.loop_of(id) == phase.first);
-    if (!fits || access.kind != model.kind || (access.kind == Kind::update && access.op != model.op)) return false;
+    const bool stores = access.kind == Kind::store || access.kind == Kind::scatter;
+    const bool fits = access.updates() || (stores && program.loop_of(id) == phase.first);
+    if (!fits || access.op != model.op) return false;
   }
   return true;
 }
@@ -262,7 +263,7 @@ class Chooser {
                         .scanned = counters};
     for (const Conflict& conflict : tried.conflicts) {
       if (std::ranges::count(tried.logged, conflict.array) > 0 || settles(counters, conflict.array)) continue;
-      const bool wants_log = logs_stores || program_[conflict.change].kind == Kind::update;
+      const bool wants_log = logs_stores || program_[conflict.change].updates();
       if (wants_log && can_log(program_, phase_, conflict) &&
           (machine_.may_wait || changes_per_iteration(scope_, phase_, conflict.array))) {
         tried.logged.push_back(conflict.array);

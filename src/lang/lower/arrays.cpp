@@ -121,8 +121,7 @@ void Arrays::change(Id access, const Footprint& footprint, const std::function<N
   if (!frame_.liveness.is_changed[statement.slot]) return;
   if (role_.journals(statement.slot)) save(access, footprint);
   Number stored = splat(math::cast(value(), dtype), footprint.lanes);
-  if (statement.kind == Kind::update)
-    stored = math::apply(*statement.op, std::array{fetch(access, footprint), stored}, dtype);
+  if (statement.updates()) stored = math::apply(*statement.op, std::array{fetch(access, footprint), stored}, dtype);
   visit(access, footprint, true, [&](const ir::Address& to) { store_number(frame_.builder, to, stored); });
 }
 

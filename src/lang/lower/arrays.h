@@ -45,6 +45,8 @@ class Arrays {
   void change(Id access, const Footprint& footprint, const std::function<Number()>& value);
   /// Logs or defers a store or an update, in each iteration where `mask` holds or is absent.
   void log(Id access, ir::Value mask);
+  /// The result is null unless the launch logs its changes to the array.
+  LogWriter* log_of(int array) { return logs_.contains(array) ? &logs_.at(array) : nullptr; }
   /// These go around the iterations whose number was set last. `exist` has their lanes, and `stores` picks the thread
   /// that stores for them. On a CPU the lanes are the first `count`. Each may be absent.
   void begin_iterations(ir::Value exist);

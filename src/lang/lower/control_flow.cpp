@@ -128,6 +128,7 @@ void ControlFlow::run(Id id) {
     case Kind::local: return;
     case Kind::load_local:
     case Kind::store_local: return local_arrays_.access(id, mask_);
+    case Kind::scatter: return scatter(id);
     case Kind::item: return frame_.set(id, tiles().item(operands[0]));
     default: return statement.is_tile() ? tiles().run(id) : compute(id);
   }
@@ -299,6 +300,13 @@ void ControlFlow::accumulate(const Statement& statement) {
   const Fields old = leaf.get();
   leaf.set(
       fields_of(choose(mask_, number_of(program_[total].reduction->combine(old, fields_of(more))), number_of(old))));
+}
+
+void ControlFlow::scatter(Id id) {
+  LogWriter* log = arrays_.log_of(program_[id].slot);
+  if (log == nullptr) return tiles().run(id);
+  if (frame_.variant.role.pass == Role::Pass::run) tiles().log(id, *log);
+  log->advance(layout::element_count(program_[id].shape()));
 }
 
 void ControlFlow::access(Id id) {

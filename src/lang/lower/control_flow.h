@@ -68,6 +68,7 @@ class ControlFlow {
   void write(Id place, Id value);
   void read(Id place, Id result);
   void accumulate(const Statement& statement);
+  void scatter(Id id);
   void access(Id id);
 
   Frame& frame_;

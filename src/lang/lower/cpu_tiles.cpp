@@ -2,10 +2,11 @@
 
 #include "base/check.h"
 #include "block/group.h"
-#include "block/scratch.h"
+#include "block/scan.h"
+#include "block/tile_scan.h"
 #include "lang/lower/tiles.h"
 #include "layout/view.h"
-#include "math/number.h"
+#include "math/leaves.h"
 
 // A tile is row-major scratch memory that a vector loop fills. Views, and elementwise results with one user, are
 // instead computed inside that user's loop.
@@ -62,7 +63,20 @@ class CpuTiles final : public Tiles {
   void run(Id id) override {
     const Statement& statement = program_[id];
     if (statement.kind == Kind::store_tile) return store(id);
+    if (statement.kind == Kind::scatter) return scatter(id);
     if (!is_inlined_[id]) held_.emplace(id, compute(id));
+  }
+
+  void log(Id id, LogWriter& log) override {
+    const Statement& access = program_[id];
+    const Id mask = program_.mask(access);
+    const int lanes = frame_.variant.lanes;
+    for_each_spot(access.shape(), log.width() > 1 ? std::min(lanes, log.width()) : lanes, [&](const Spot& spot) {
+      const Spot keyed = log.width() > 1 ? Spot{spot.at, -1, 1} : spot;
+      log.put(flat_index(access.shape(), spot.at), indexed_position(access, keyed, frame_.variant.index_dtype),
+              splat(element(access.operands.back(), spot), spot.lanes),
+              mask != none ? element(mask, keyed).real : Value(), {});
+    });
   }
 
   Number item(Id tile) override { return element(tile, {std::vector(program_[tile].shape().size(), index(0)), -1, 1}); }
@@ -70,7 +84,7 @@ class CpuTiles final : public Tiles {
  private:
   struct Slot {
     Scratch scratch;
-    DType dtype;
+    SmallVector<DType> dtypes;
     int64_t size;
     Id needed_until;
   };
@@ -79,8 +93,10 @@ class CpuTiles final : public Tiles {
 
   bool inlines(const Statement& statement, const std::vector<Id>& users) const {
     if (is_window(statement.kind) || statement.is_generated()) return true;
+    // A scatter may take its elements one at a time, where a loop of their own computes them in vectors.
     return statement.kind == Kind::apply && statement.is_tile() && users.size() == 1 &&
-           program_[users[0]].region == statement.region && !is_window(program_[users[0]].kind);
+           program_[users[0]].region == statement.region && !is_window(program_[users[0]].kind) &&
+           program_[users[0]].kind != Kind::scatter;
   }
 
   /// A loop needs what was made before it until its last trip.
@@ -95,18 +111,22 @@ class CpuTiles final : public Tiles {
 
   /// Finds memory for a tile like `model`, which is needed from statement `first` to statement `last`.
   Scratch allocate(Id model, Id first, Id last) {
-    const DType dtype = program_[model].dtype;
-    const int64_t size = layout::element_count(program_[model].shape());
+    return allocate(fields_of(filled(frame_.builder, program_[model].dtype, 1)), program_[model].shape(), first, last);
+  }
+
+  Scratch allocate(const Fields& element, const Shape& shape, Id first, Id last) {
+    const int64_t size = layout::element_count(shape);
+    SmallVector<DType> dtypes;
+    for (const Value field : element) dtypes.push_back(field.dtype());
     for (Slot& slot : slots_) {
-      if (slot.dtype != dtype || slot.size != size || slot.needed_until >= first) continue;
+      if (slot.dtypes != dtypes || slot.size != size || slot.needed_until >= first) continue;
       slot.needed_until = last;
       return slot.scratch;
     }
-    bytes_ += size * itemsize(dtype);
+    for (const DType dtype : dtypes) bytes_ += size * itemsize(dtype);
     require(bytes_ <= most_scratch_bytes, "{}: its tiles need more than the limit of 1 MiB on a CPU; use smaller ones",
             program_.name);
-    return slots_.emplace_back(Slot{Scratch(fields_of(filled(frame_.builder, dtype, 1)), size), dtype, size, last})
-        .scratch;
+    return slots_.emplace_back(Slot{Scratch(element, size), dtypes, size, last}).scratch;
   }
 
   void for_each_spot(const Shape& shape, int most_lanes, const std::function<void(const Spot&)>& visit,
@@ -178,15 +198,20 @@ class CpuTiles final : public Tiles {
     const Shape& shape = statement.shape();
     if (statement.kind == Kind::apply) return copy(id, id, needed_until_[id]);
     const Scratch result = allocate(id, id, needed_until_[id]);
-    if (statement.kind == Kind::load_tile) {
-      load(id, result);
-    } else if (statement.kind == Kind::reduce) {
-      reduce(id, result);
-    } else if (statement.kind == Kind::concat) {
-      const int64_t step = layout::row_major_strides(shape)[statement.axis] * shape[statement.axis] / length(operands);
-      for (int part = 0; part < length(operands); ++part) fill(result, operands[part], shape, part * step);
-    } else {
-      dot(id, result);
+    switch (statement.kind) {
+      case Kind::load_tile: load(id, result); break;
+      case Kind::gather: gather(id, result); break;
+      case Kind::reduce: reduce(id, result); break;
+      case Kind::scan: scan(id, result); break;
+      case Kind::take: take(id, result); break;
+      case Kind::reshape: fill(result, operands[0]); break;
+      case Kind::concat: {
+        const int64_t step =
+            layout::row_major_strides(shape)[statement.axis] * shape[statement.axis] / length(operands);
+        for (int part = 0; part < length(operands); ++part) fill(result, operands[part], shape, part * step);
+        break;
+      }
+      default: dot(id, result);
     }
     return result;
   }
@@ -228,6 +253,43 @@ class CpuTiles final : public Tiles {
     for_each_spot({size}, frame_.variant.lanes, [&](const Spot& spot) {
       result.store(spot.at[0],
                    combine(leaves.load(spot.at[0], spot.lanes), identity(frame_.builder, statement, spot.lanes)));
+    });
+  }
+
+  void scan(Id id, const Scratch& result) {
+    const Statement& statement = program_[id];
+    const math::Reduction& reduction = *statement.reduction;
+    const Shape& shape = statement.shape();
+    Fields nothing = math::leaf_of(reduction, filled(frame_.builder, statement.dtype, 1));
+    for (int field = 0; field < length(nothing); ++field)
+      nothing[field] = nothing[field].like_bits(reduction.identity(nothing[field].dtype(), field));
+    const Scratch prefixes = allocate(nothing, shape, id, id);
+    const bool is_last = statement.axis == length(shape) - 1;
+    const int lanes = frame_.variant.lanes;
+    for_each_spot(shape, lanes, [&](const Spot& spot) {
+      const Number own = splat(math::cast(element(statement.operands[0], spot), statement.dtype), spot.lanes);
+      const Fields leaves = math::leaf_of(reduction, own);
+      prefixes.store(flat_index(shape, spot.at),
+                     is_last ? block::Prefixes(reduction.combine, nothing, leaves).vectors()[0] : leaves);
+    });
+    const int64_t size = layout::element_count(shape);
+    const int64_t inner = layout::row_major_strides(shape)[statement.axis];
+    for (int64_t half = is_last ? lanes : 1; half < shape[statement.axis]; half *= 2)
+      block::extend_prefixes(frame_.builder, prefixes, reduction.combine, size, half, inner, lanes);
+    for_each_spot({size}, lanes, [&](const Spot& spot) {
+      result.store(spot.at[0], fields_of(reduction.project(prefixes.load(spot.at[0], spot.lanes))));
+    });
+  }
+
+  void take(Id id, const Scratch& result) {
+    const Statement& statement = program_[id];
+    const Id source = statement.operands[0];
+    const Scratch elements = held_.contains(source) ? held_.at(source) : copy(source, id, id);
+    for_each_spot(statement.shape(), frame_.variant.lanes, [&](const Spot& spot) {
+      const Value pick = element(statement.operands[1], spot).real;
+      const Value position = taken_position(statement, program_[source].shape(), each_lane(spot), pick);
+      result.store(flat_index(statement.shape(), spot.at),
+                   block::splat(elements.load(position, position.lanes()), spot.lanes));
     });
   }
 
@@ -288,6 +350,49 @@ class CpuTiles final : public Tiles {
       if (window.mask != none) footprint.is_ramp = !any(!on);
       arrays_.change(id, footprint, [&] { return element(window.operand, spot); });
     });
+  }
+
+  Value indexed_position(const Statement& access, const Spot& spot, DType dtype) {
+    std::vector<Value> at;
+    for (const Id index : program_.indices(access)) at.push_back(element(index, spot).real);
+    return arrays_.position(access.slot, at, dtype);
+  }
+
+  /// Calls `visit(spot, footprint, lanes that are on)` for each vector of a gather or a scatter, in row-major order.
+  void for_each_indexed(Id id, int lanes, const std::function<void(const Spot&, const Footprint&, Value)>& visit) {
+    const Statement& access = program_[id];
+    const Id mask = program_.mask(access);
+    for_each_spot(access.shape(), lanes, [&](const Spot& spot) {
+      const Value on = mask != none ? element(mask, spot).real : Value();
+      Footprint footprint{.lanes = spot.lanes};
+      footprint.scattered = [&] {
+        return Footprint::Scattered{indexed_position(access, spot, frame_.variant.index_dtype), on};
+      };
+      if (spot.lanes == 1 || frame_.variant.notes[id].has_runs) {
+        footprint.first = indexed_position(access, {spot.at, -1, 1}, int64);
+        footprint.stride = arrays_.stride(access.slot, program_.arrays[access.slot].rank - 1, int64);
+        if (on.exists()) (on.lanes() == 1 ? footprint.guard : footprint.is_ramp) = !any(!on);
+      }
+      visit(spot, footprint, on);
+    });
+  }
+
+  void gather(Id id, const Scratch& result) {
+    const Statement& access = program_[id];
+    const Number filler = math::cast(frame_.get(access.operands.back()), access.dtype);
+    for_each_indexed(id, frame_.variant.lanes, [&](const Spot& spot, const Footprint& footprint, Value on) {
+      result.store(flat_index(access.shape(), spot.at), fields_of(choose(on, arrays_.load(id, footprint), filler)));
+    });
+  }
+
+  void scatter(Id id) {
+    const Statement& access = program_[id];
+    // Of lanes that store to one element the last wins, but their updates would all start from the old value.
+    const bool lanes_may_meet = access.updates() && frame_.variant.notes[id].distinct_axes == 0;
+    for_each_indexed(id, lanes_may_meet ? 1 : frame_.variant.lanes,
+                     [&](const Spot& spot, const Footprint& footprint, Value) {
+                       arrays_.change(id, footprint, [&] { return element(access.operands.back(), spot); });
+                     });
   }
 
   Frame& frame_;

@@ -2,24 +2,12 @@
 #include <set>
 
 #include "lang/analyze/estimate.h"
+#include "lang/analyze/tile_indices.h"
 #include "lang/lower/log_writer.h"
 #include "lang/lower/narration.h"
 
 namespace isobit::lang {
 namespace {
-
-/// How many times 2 is known to divide an int64.
-int twos(const Program& program, const HostValues& host, Id id, int depth = 8) {
-  const Statement& statement = program[id];
-  if (statement.is_host) return std::countr_zero(host.get(id)[0]);
-  if (depth == 0) return 0;
-  const auto of = [&](int position) { return twos(program, host, statement.operands[position], depth - 1); };
-  if (statement.kind == Kind::index) return std::min(of(0), of(2));
-  if (statement.is("multiply")) return of(0) + of(1);
-  const bool keeps =
-      statement.is("add") || statement.is("subtract") || statement.is("minimum") || statement.is("maximum");
-  return keeps ? std::min(of(0), of(1)) : 0;
-}
 
 bool is_aligned(const CallFacts& call, const Statement& access) {
   const layout::View& view = call.views[access.slot];
@@ -27,7 +15,13 @@ bool is_aligned(const CallFacts& call, const Statement& access) {
   const auto divides = [&](int64_t number) { return number % lanes == 0; };
   return view.strides.back() == 1 && divides(view.offset) && divides(view.shape.back()) &&
          std::all_of(view.strides.begin(), view.strides.end() - 1, divides) &&
-         twos(call.program, call.host, access.operands[view.rank() - 1]) >= floor_log2(lanes);
+         twos(call, access.operands[view.rank() - 1], length(access.shape()) - 1) >= floor_log2(lanes);
+}
+
+void note_tile_access(Note& note, const CallFacts& call, const Statement& access, bool is_gpu) {
+  note.has_runs = access.is_indexed() && has_runs(call, access);
+  note.is_aligned = is_gpu && (note.has_runs || !access.is_indexed()) && is_aligned(call, access);
+  if (access.kind == Kind::scatter) note.distinct_axes = count_distinct_axes(call, access);
 }
 
 /// Estimates the instructions of one iteration. The result is very large if there is a loop inside.
@@ -138,7 +132,7 @@ int covering_axis(const Program& program, const HostValues& host, Id offset, int
 /// Only the axes of `shape` count, which may be fewer than the array has.
 bool covers(const Program& program, const HostValues& host, const Statement& store, const Shape& shape) {
   if (store.region == none || program[store.region].kind != Kind::parallel) return false;
-  if (store.is_tile() && store.operands[program.arrays[store.slot].rank] != none) return false;
+  if (store.is_indexed() || (store.is_tile() && program.mask(store) != none)) return false;
   for (const Id count : program[store.region].operands) {
     if (!program[count].is_host || host.integer(count) == 0) return false;
   }
@@ -202,8 +196,8 @@ Dispatch choose_dispatch(const CallFacts& call, const Phase& phase, const Shape&
   variant.group_size = is_gpu ? threads : 1;
   variant.instructions = target.instructions;
   variant.async_shared_bytes = target.has_async_copies ? target.shared_bytes : 0;
-  for (Id id = phase.first; is_gpu && id < phase.last; ++id) {
-    if (program[id].accesses() && program[id].is_tile()) variant.notes[id].is_aligned = is_aligned(call, program[id]);
+  for (Id id = phase.first; id < phase.last; ++id) {
+    if (program[id].accesses() && program[id].is_tile()) note_tile_access(variant.notes[id], call, program[id], is_gpu);
   }
   if (!narrates) result.groups = variant.role.is_serial ? 1 : iterations;
   return result;

@@ -46,7 +46,9 @@ void LogWriter::begin(Value iteration, Value exist) {
 
 void LogWriter::skip(Value on) {
   const Value used = used_->get();
-  used_->set(form_.is_counted && on.exists() ? select(on, used + 1, used) : used + 1);
+  // One thread stores a program's numbers, but all keep its count.
+  const bool is_program = frame_.program[frame_.phase.first].slot > 0;
+  used_->set(form_.is_counted && on.exists() && !is_program ? select(on, used + 1, used) : used + 1);
 }
 
 void LogWriter::append(Value position, const Number& value, Value on) {
@@ -72,6 +74,30 @@ void LogWriter::append(Value position, const Number& value, Value on) {
   }
   const int values = frame_.memory(BufferKind::values, array_, dtype_, true);
   store_number(builder, {values, start_ * form_.width + used, {}, each_lane(on)}, held);
+}
+
+void LogWriter::put(Value place, Value positions, const Number& values, Value on, Value guard) {
+  ir::Builder& builder = frame_.builder;
+  const auto argument = [&](ArgumentKind kind, int axis = 0) {
+    return frame_.argument({kind, array_, axis}, form_.key_dtype);
+  };
+  const int shift = floor_log2(form_.width);
+  Value keys = (convert(positions, form_.key_dtype) - argument(ArgumentKind::offset)) >> shift;
+  if (on.exists()) {
+    Value size = argument(ArgumentKind::size);
+    for (int axis = 1; axis < frame_.program.arrays[array_].rank; ++axis)
+      size = size * argument(ArgumentKind::size, axis);
+    keys = select(on, keys, size >> shift);
+  }
+  const Value at = (start_ << shift) + used_->get() + convert(place, int64);
+  if (form_.is_counted) guard = both(guard, at >> shift < frame_.argument({ArgumentKind::capacity, array_}, int64));
+  const Value begins_row = shift > 0 ? (place & (form_.width - 1)) == 0 : Value();
+  builder.store(
+      {frame_.memory(BufferKind::positions, array_, form_.key_dtype, true), at >> shift, {}, both(guard, begins_row)},
+      shift > 0 ? keys : splat(keys, values.real.lanes()));
+  const ir::Hints hints{.aligned = frame_.is_gpu() && values.real.lanes() > 1};
+  store_number(builder, {frame_.memory(BufferKind::values, array_, dtype_, true), at, {}, guard, hints},
+               math::cast(values, dtype_));
 }
 
 void LogWriter::end(Value stores) {

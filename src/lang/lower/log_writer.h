@@ -18,6 +18,12 @@ class LogWriter {
   void append(ir::Value position, const Number& value, ir::Value on);
   /// This is all that a launch which counts does in its place.
   void skip(ir::Value on);
+  /// Writes some neighbouring elements of a program's tile, from its row-major position `place`, if `guard` holds.
+  /// `positions` are theirs in the array's buffer: one for each, or only the first if they lie in one row of the log.
+  void put(ir::Value place, ir::Value positions, const Number& values, ir::Value on, ir::Value guard);
+  /// Moves past a whole tile.
+  void advance(int64_t elements) { used_->set(used_->get() + elements); }
+  int width() const { return form_.width; }
   /// Ends those iterations. If the log is staged, every thread of the group must come here.
   void end(ir::Value stores);
 

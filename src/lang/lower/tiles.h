@@ -19,6 +19,8 @@ class Tiles {
 
   /// Lowers any other statement that gives or stores a tile.
   virtual void run(Id id) = 0;
+  /// Writes the elements of a scatter to its array's log.
+  virtual void log(Id scatter, LogWriter& log) = 0;
   virtual Number item(Id tile) = 0;
   /// Lowers a whole serial loop, if it has a better way than statement by statement.
   virtual bool run_loop(Id /*loop*/) { return false; }
@@ -35,6 +37,18 @@ std::unique_ptr<Tiles> gpu_tiles(Frame& frame, Arrays& arrays);
 
 inline block::DotRange range_of(const Program& program, const Statement& dot) {
   return {.order = {program[dot.operands[0]].dtype, dot.order}, .first = dot.integers[0], .count = dot.integers[1]};
+}
+
+/// The row-major position in a tile of the element that a `take` picks. `at` has the indices of the result's element.
+inline ir::Value taken_position(const Statement& take, const Shape& source, std::span<const ir::Value> at,
+                                ir::Value pick) {
+  // An index that is out of range has failed its check, and must only stay inside the tile.
+  ir::Value position = (convert(pick, int32) & (source[take.axis] - 1)) << layout::first_bit(source, take.axis);
+  for (int axis = 0; axis < length(source); ++axis) {
+    if (axis != take.axis && source[axis] > 1)
+      position = position + (convert(at[axis], int32) << layout::first_bit(source, axis));
+  }
+  return position;
 }
 
 inline Fields identity(ir::Builder& builder, const Statement& reduces, int lanes) {

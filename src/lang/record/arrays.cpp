@@ -3,6 +3,7 @@
 
 #include "bridge/lang.h"
 #include "lang/analyze/rewrite.h"
+#include "lang/record/indexed.h"
 #include "lang/record/local_arrays.h"
 #include "layout/view.h"
 
@@ -11,10 +12,6 @@ namespace {
 
 int number_of(const Buffer& array) { return Recorder::current().number(array.handle()); }
 ArrayInfo& info_of(const Buffer& array) { return Recorder::current().program().arrays[number_of(array)]; }
-
-void check_index(int array, int axis, const Value& index) {
-  append({.kind = Kind::check, .operands = {id_of(index)}, .slot = array, .axis = axis});
-}
 
 std::vector<Value> as_indices(std::string_view op, const Buffer& array, std::vector<Value> indices) {
   require<IndexError>(length(indices) == array.ndim(), "{}: {} has {} axes and needs an index for each, not {}", op,
@@ -27,7 +24,7 @@ std::vector<Id> checked_element(const Buffer& array, const std::vector<Value>& g
   std::vector<Value> indices = as_indices("index", array, given);
   for (int axis = 0; axis < length(indices); ++axis) {
     if (literal_integer(indices[axis]).value_or(0) < 0) indices[axis] = apply("add", {array.dim(axis), indices[axis]});
-    check_index(number_of(array), axis, indices[axis]);
+    check_indices(number_of(array), axis, indices[axis]);
   }
   return ids_of(indices);
 }
@@ -37,16 +34,15 @@ void check_tile(const Statement& access, int axis, const Value& offset, const st
   const Shape extents = Recorder::current().program().extents(access);
   const int own_axis = axis - (length(extents) - length(access.shape()));
   if (!mask || own_axis < 0) {
-    check_index(access.slot, axis, offset);
-    if (extents[axis] > 1) check_index(access.slot, axis, apply("add", {offset, extents[axis] - 1}));
+    check_indices(access.slot, axis, offset);
+    if (extents[axis] > 1) check_indices(access.slot, axis, apply("add", {offset, extents[axis] - 1}));
     return;
   }
   Axes axes(access.shape().size(), -1);
   axes[own_axis] = 0;
   const Value steps = view_of(tile::arange(extents[axis]), access.shape(), axes);
   const Value reached = apply("where", {*mask, apply("add", {offset, steps}), 0});
-  check_index(access.slot, axis, tile::min(reached));
-  check_index(access.slot, axis, tile::max(reached));
+  check_indices(access.slot, axis, reached);
 }
 
 /// Completes a load or a store that has its dtype and its layout, and records it after its checks.
@@ -59,8 +55,7 @@ Value access_tile(std::string_view op, Statement access, const Buffer& array, co
           access.shape(), array.ndim(), info_of(array).name);
   std::optional<Value> mask;
   if (options.mask) {
-    require<TypeError>(options.mask->dtype() == bool_, "{}: a mask is bool, not {}; compare it with something", op,
-                       options.mask->dtype());
+    require_mask(op, *options.mask);
     mask = tile::broadcast_to(*options.mask, access.shape());
   }
   access.slot = number_of(array);
@@ -113,15 +108,26 @@ bool stay_apart(const Program& program, const std::vector<ElementUpdate>& update
 bool is_only_updated(const Program& program, const std::vector<ElementUpdate>& updates, Id loop, int array) {
   for (Id id = loop; id < program[loop].end; ++id) {
     const auto is_part = [&](const ElementUpdate& update) { return update.load == id || update.store == id; };
-    if (program[id].accesses() && program[id].slot == array && std::ranges::none_of(updates, is_part)) return false;
+    if (program[id].accesses() && program[id].slot == array && !program[id].updates() &&
+        std::ranges::none_of(updates, is_part))
+      return false;
   }
   return true;
+}
+
+bool has_scatter(const Program& program, Id loop, int array) {
+  return std::any_of(program.code.begin() + loop, program.code.begin() + program[loop].end,
+                     [&](const Statement& each) { return each.kind == Kind::scatter && each.slot == array; });
 }
 
 /// `array[indices] += value` is recorded as a load, an op and a store. When its parallel loop ends, `settle_updates`
 /// sees whether the loop only adds into the array, from iterations that may meet. Then the rules of a scatter hold: the
 /// value is cast first, and 16-bit floats round once. Those rules fix bits, so they depend on the source alone.
 void update(const Buffer& array, const Indices& indices, const Value& value, bool subtracts) {
+  if (has_tile(indices)) {
+    const Value cast = astype(value, array.dtype());
+    return tile::scatter_add(array, indices, subtracts ? apply("negative", {cast}) : cast);
+  }
   Recorder& recorder = Recorder::current();
   const Value old = array.load(indices);
   const Value result = apply(subtracts ? "subtract" : "add", {old, value});
@@ -148,11 +154,13 @@ Value Buffer::dim(int64_t axis) const {
 }
 
 Value Buffer::load(const std::vector<Value>& indices) const {
+  if (has_tile(indices)) return tile::gather(*this, indices);
   return append_access(
       {.kind = Kind::load, .dtype = dtype(), .operands = checked_element(*this, indices), .slot = number_of(*this)});
 }
 
 void Buffer::store(const std::vector<Value>& indices, const Value& value) const {
+  if (has_tile(indices)) return tile::scatter(*this, indices, value);
   require<TypeError>(value.shape().empty(), "store: one element of {} cannot take a tile of {}; use tile.store",
                      info_of(*this).name, value.shape());
   const Id stored = id_of(astype(value, dtype()));
@@ -182,7 +190,9 @@ Buffer full(const std::vector<Value>& shape, const Value& value, DType dtype) {
 
 int count_stores(const Buffer& array) {
   const int number = number_of(array);
-  const auto stores_to_it = [&](const Statement& statement) { return statement.stores() && statement.slot == number; };
+  const auto stores_to_it = [&](const Statement& statement) {
+    return statement.changes_array() && statement.slot == number;
+  };
   return static_cast<int>(std::ranges::count_if(Recorder::current().program().code, stores_to_it));
 }
 
@@ -210,7 +220,8 @@ void settle_updates(Id loop) {
   for (const ElementUpdate& update : std::exchange(recorder.updates, {})) addends.push_back(update.addend);
   remove_unused(program, loop, addends);
   for (const auto& [array, updates] : by_array) {
-    if (stay_apart(program, updates, loop) || !is_only_updated(program, updates, loop, array)) continue;
+    const bool may_meet = !stay_apart(program, updates, loop) || has_scatter(program, loop, array);
+    if (!may_meet || !is_only_updated(program, updates, loop, array)) continue;
     for (const ElementUpdate& update : updates) {
       Statement& store = program.code[update.store];
       store.kind = Kind::update;
@@ -218,6 +229,7 @@ void settle_updates(Id loop) {
       store.operands.back() = update.addend;
     }
   }
+  require_logs_for_halves(program, loop);
 }
 
 }  // namespace isobit::lang

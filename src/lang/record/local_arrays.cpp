@@ -4,6 +4,7 @@
 
 #include "bridge/lang.h"
 #include "bridge/small_arrays.h"
+#include "lang/record/indexed.h"
 #include "layout/view.h"
 
 // The arrays that are no part of a call: local ones, and tables.
@@ -108,22 +109,27 @@ Buffer table(const Shape& shape, const std::vector<Scalar>& elements, DType dtyp
 }
 
 // A check names an array for its size. So this makes one that has a shape, and is never accessed.
-Value checked_index(const Shape& shape, int axis, const Value& index) {
-  const Value own = as_index("index", index);
+Value checked_index(std::string_view what, const Shape& shape, int axis, const Value& index) {
+  const Value own = as_index_tile("index", index);
   if (const std::optional<int64_t> literal = literal_integer(own)) {
     require<IndexError>(*literal >= -shape[axis] && *literal < shape[axis],
-                        "index {} is out of range for axis {} of a small array, which has size {}", *literal, axis,
+                        "index {} is out of range for axis {} of {}, which has size {}", *literal, axis, what,
                         shape[axis]);
     return *literal < 0 ? Value(*literal + shape[axis]) : own;
   }
   const std::vector<ArrayInfo>& arrays = Recorder::current().program().arrays;
   const auto is_same = [&](const ArrayInfo& info) {
-    return info.home == ArrayInfo::Home::iteration && info.declaration == none && info.shape == shape;
+    return info.home == ArrayInfo::Home::iteration && info.declaration == none && info.shape == shape &&
+           info.name == what;
   };
   const auto slot = static_cast<int>(std::ranges::find_if(arrays, is_same) - arrays.begin());
-  if (slot == length(arrays)) add_fixed_array(ArrayInfo::Home::iteration, "a small array", shape, bool_);
-  append({.kind = Kind::check, .operands = {id_of(own)}, .slot = slot, .axis = axis});
+  if (slot == length(arrays)) add_fixed_array(ArrayInfo::Home::iteration, std::string(what), shape, bool_);
+  check_indices(slot, axis, own);
   return own;
+}
+
+Value checked_index(const Shape& shape, int axis, const Value& index) {
+  return checked_index("a small array", shape, axis, index);
 }
 
 }  // namespace isobit::lang

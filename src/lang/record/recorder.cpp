@@ -18,7 +18,7 @@ std::atomic<uint64_t> recordings = 0;
 
 bool is_pure(Kind kind) {
   return kind == Kind::number || kind == Kind::size || kind == Kind::apply || kind == Kind::iota ||
-         kind == Kind::view || kind == Kind::check;
+         kind == Kind::view || kind == Kind::reduce || kind == Kind::item || kind == Kind::check;
 }
 
 }  // namespace
@@ -54,9 +54,10 @@ Value Recorder::append(Statement statement) {
   if (is_pure(statement.kind)) {
     const Statement& s = statement;
     const PartBits bits = s.kind == Kind::number ? encode_parts("kernel", s.number, s.dtype) : PartBits{};
+    const void* how = s.op != nullptr ? static_cast<const void*>(s.op) : s.reduction;
     Id& known =
         known_
-            .try_emplace({s.kind, s.dtype, s.is_weak, s.operands, s.slot, s.axis, s.op, bits, s.integers, s.shape()},
+            .try_emplace({s.kind, s.dtype, s.is_weak, s.operands, s.slot, s.axis, how, bits, s.integers, s.shape()},
                          none)
             .first->second;
     if (known != none && is_open(program_[known].region)) return Value(handle(known));

@@ -1,4 +1,5 @@
 import pytest
+from fuzz_programs import random_tiles
 from fuzz_programs.random_kernels import check
 
 
@@ -19,3 +20,9 @@ def test_a_random_kernel_does_what_python_does(device, with_tiles):
 def test_more_random_kernels(device, with_tiles):
     for seed in range(1000, 1000 + 2 * quick_count(device)):
         check(seed, device, with_tiles)
+
+
+@pytest.mark.exhaustive_on_opencl
+def test_random_gathers_scatters_and_scans_do_what_numpy_does(device):
+    for seed in range(40 if device.name.startswith("interp") else 6):
+        random_tiles.check(seed, device)
