@@ -87,7 +87,7 @@ Value SmallArray::item() const {
 
 Value pick(const std::vector<Value>& choices, const Value& index) {
   if (const std::optional<int64_t> known = literal_integer(index)) return choices[*known];
-  Value chosen = choices[0];
+  Value chosen = index.shape().empty() ? choices[0] : tile::broadcast_to(choices[0], index.shape());
   for (int number = 1; number < length(choices); ++number) {
     if (id_of(choices[number]) != id_of(chosen)) chosen = weak_where(index == number, choices[number], chosen);
   }
