@@ -249,6 +249,7 @@ loop_counters	.	.	.	.	.	.	.	.	.	.	.	846c1ed1	.	.	.
 loop_undone	.	.	.	.	.	.	.	.	.	.	.	dd667f3b	.	.	.
 tile_reductions	.	.	.	.	.	.	.	.	.	.	0a25cd31	60b43d16	a35c37d0	.	.
 tile_slices	.	707870f5	.	.	.	.	.	.	.	.	.	ea9b2390	.	.	.
+tile_bins	.	.	.	.	.	.	.	.	.	.	46cf0626	2b396650	.	.	.
 dot	.	.	.	c1e9ad8c	.	.	.	.	.	.	2a4935aa	f41d1e69	f4e62c61	.	.
 dot_mma	.	.	.	.	.	.	.	.	.	.	.	f41d1e69	.	.	.
 dot_mfma_16	.	.	.	.	.	.	.	.	.	.	2a4935aa	f41d1e69	f4e62c61	.	.
