@@ -77,7 +77,9 @@ class Writer:
 
     def access(self):
         pick = self.rng.choice
-        row = "i" if self.keeps_apart else pick(["t % 5", "t[:, 0, None] % 7 - 1", "r + i", f"i * {self.rows} + r", "i"])
+        row = (
+            "i" if self.keeps_apart else pick(["t % 5", "t[:, 0, None] % 7 - 1", "r + i", f"i * {self.rows} + r", "i"])
+        )
         column = pick(["c", "c", f"c + {self.columns}", "c - 1", "t % 3", "t", f"r * {self.columns} + c", "c // 2"])
         # The indices must have the whole shape.
         column += " + 0 * r" * (row == "i")
@@ -128,7 +130,10 @@ def check(seed, device):
     source, kernel, expected, layouts = make(seed, device)
     arrays, changed = [ib.asarray(x, device=device) for x in expected], [x.copy() for x in expected]
     failures = []
-    for run, given in ((kernel, arrays), (compiled(source, "<model>", tile=NUMPY_TILES, int64=np.int64)["run"], changed)):
+    for run, given in (
+        (kernel, arrays),
+        (compiled(source, "<model>", tile=NUMPY_TILES, int64=np.int64)["run"], changed),
+    ):
         try:
             run(*given, layouts)
         except IndexError:

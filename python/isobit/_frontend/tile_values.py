@@ -74,7 +74,9 @@ def index_tile(x: _Value, key: Any) -> Any:
         elif isinstance(item, slice) and item != slice(None):
             raise SyntaxError("a kernel cannot contain a slice of a tile, but for `:`; use tile.extract_slice")
         elif isinstance(item, _Value) and item.shape:
-            raise SyntaxError("a kernel cannot contain tiles as indices into a tile of several axes; use take_along_axis")
+            raise SyntaxError(
+                "a kernel cannot contain tiles as indices into a tile of several axes; use take_along_axis"
+            )
         elif item is not ... and not isinstance(item, slice):
             x = tile.reshape(tile.take_along_axis(x, item, axis), x.shape[:axis] + x.shape[axis + 1 :])
             continue
