@@ -41,7 +41,15 @@ def molecules() -> Iterator[Job]:
         yield Job(f"molecular dynamics, {len(x):,} particles", advance, state, (box,))
 
 
-FAMILIES: dict[str, Callable[[], Iterator[Job]]] = {"molecules": molecules}
+def points() -> Iterator[Job]:
+    from material_points import advance, start
+
+    for per_block, cells in ((2000, 64), (32_000, 256), (333_333, 800)):
+        state = [np.array(each) for each in start("cpu", per_block)]
+        yield Job(f"material points, {3 * per_block:,} particles", advance, state, (cells,))
+
+
+FAMILIES: dict[str, Callable[[], Iterator[Job]]] = {"molecules": molecules, "points": points}
 
 
 def library(name: str, wait: Callable[[], object]) -> Library:
