@@ -1,5 +1,6 @@
 #include "small_arrays.h"
 
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/tuple.h>
 
@@ -47,6 +48,7 @@ void bind_small_arrays(nb::module_& module) {
       .def_static("table", [](const Shape& shape, const std::vector<Scalar>& elements,
                               DTypeLike dtype) { return lang::table(shape, elements, dtype); })
       .def_static("has_own_dtype", [](const lang::Value& x) { return !x.is_weak() && !lang::is_provisional(x); })
+      .def_static("search_extreme", &lang::search_extreme)
       .def_static("require_small", &lang::require_small)
       .def_static("fixed_size", [](std::string_view op, In size) { return lang::fixed_size(op, size); })
       .def_static("checked_index",

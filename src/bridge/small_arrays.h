@@ -20,6 +20,9 @@ Value checked_index(const Shape& shape, int axis, const Value& index);
 /// `choices[index]`, for an index that has been checked. A choice among weak floats is weak.
 Value pick(const std::vector<Value>& choices, const Value& index);
 
+/// `argmax` or `argmin` as a loop, which is quicker to compile for a long vector.
+Value search_extreme(std::string_view name, std::int64_t count, const std::function<Value(const Value&)>& element);
+
 /// Whether it follows from literals and the indices of inner loops alone, so that unrolling may make it a constant.
 bool follows_inner_loops(const Value& index);
 /// Splits an integer into a value, which is given by its number, and a literal addend. The number of 0 is -1.

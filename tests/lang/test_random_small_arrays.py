@@ -133,7 +133,9 @@ class Writer:
         start += ["stack = ib.zeros(20, dtype=x.dtype)"]
         body = [*(f"    {line}" for line in start), *self.block(2, 4)]
         body += [f"    out[i] = {self.name()} + {self.name()} * 3 + m[1] + stack[i % 20]"]
-        lines = ["total = ib.zeros(3, dtype=x.dtype)", "for i in range(len(x)):", *body, "return total"]
+        # Without the outer loop, the arrays lie at the top level, and the loops of the body may be parallel.
+        outer = ["for i in range(len(x)):"] if self.rng.random() < 0.7 else ["i = len(x) - 6", "if True:"]
+        lines = ["total = ib.zeros(3, dtype=x.dtype)", *outer, *body, "return total"]
         return HELPERS + "\ndef function(x, y, grid, out):\n" + "".join(f"    {line}\n" for line in lines)
 
 

@@ -315,6 +315,20 @@ def test_a_stack_in_a_local_array(device):
     agree(counts_leaves, device, np.arange(37, dtype=np.int32) % 8, np.zeros(37, np.int32))
 
 
+def finds_peaks(x, out):
+    for i in range(len(x)):
+        counts = ib.zeros(1024, dtype=out.dtype)
+        for v in x[i]:
+            counts[int(abs(v)) % 1024 if v == v else 0] += 1
+        out[i] = (counts.argmax(), x[i].argmax(), ib.flip(x[i]).argmin())
+
+
+def test_the_extremes_of_long_vectors():
+    x = np.round(floats(6, 40))
+    x[1, 7] = x[1, 30] = np.nan
+    agree(finds_peaks, "interp", x, np.zeros((6, 3), np.int64))
+
+
 def sweeps(x, steps):
     for t in range(steps):
         shifts = ib.zeros(32, dtype=x.dtype)

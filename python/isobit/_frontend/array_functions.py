@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core, _host, linalg, nn, random
-from .._core import DType, _Buffer, _Language, _Small, _Value
+from .._core import _Buffer, _Language, _Small, _Value
 from ..linalg._spectral import SVDResult
 from .array_loops import backward, enumerated, has_run_time_items, zipped
 from .storage import MOST_CHOICES, InBuffer, Ledger, Local, literal
@@ -28,7 +28,7 @@ def apply_to_arrays(op: str, operands: Sequence[Any]) -> Any:
 
 def _for_each_element(function: Function) -> Function:
     def lifted(*arguments: Any, **keywords: Any) -> Any:
-        given = {**dict(enumerate(arguments)), **keywords}
+        given: dict[int | str, Any] = dict([*enumerate(arguments), *keywords.items()])
         arrays = {key: as_small(x) for key, x in given.items() if is_array(x) or isinstance(x, tuple | list)}
         shape = _core.broadcast_shapes(*(x.shape for x in arrays.values()))
         results = []
@@ -43,17 +43,13 @@ def _for_each_element(function: Function) -> Function:
 # Making arrays
 
 
-def _dtype(dtype: Any) -> Any:
-    return {int: DType.int64, bool: DType.bool, float: DType.float64}.get(dtype, dtype)
-
-
 def _asarray(x: Any, /, *, dtype: Any = None, copy: bool | None = None) -> Any:
     if isinstance(x, View | _Buffer) and not copy and dtype in (None, x.dtype):
         return x
     if dtype is None and isinstance(x, np.ndarray):
         dtype = as_view(x).dtype
     values = as_small(x)
-    return new_array(values.settled() if dtype is None else values.astype(_dtype(dtype)))
+    return new_array(values.settled() if dtype is None else values.astype(dtype))
 
 
 def _astype(x: Any, dtype: Any, /, *, copy: bool = True) -> Any:
@@ -67,7 +63,7 @@ def _copy(x: Any, /) -> Any:
 def _full(shape: Any, fill_value: Any, *, dtype: Any = None) -> Any:
     """At the top level it makes an array in memory, unless that is a small one which is updated whole."""
     sizes = shape if isinstance(shape, tuple | list) else [shape]
-    dtype = _core._fill_dtype(fill_value) if dtype is None else _dtype(dtype)
+    dtype = _core._fill_dtype(fill_value) if dtype is None else dtype
     ledger = Ledger.current.get()
     key = ledger.new_key("full")
     if not _Small.open_regions() and key not in ledger.learnt:
@@ -93,7 +89,7 @@ def _eye(n_rows: Any, n_cols: Any = None, /, *, k: int = 0, dtype: Any = None) -
     shape = [_Small.fixed_size("eye", size) for size in (n_rows, n_rows if n_cols is None else n_cols)]
     _Small.require_small("eye", shape)
     ones = np.eye(shape[0], shape[1], operator.index(k), dtype=int)
-    (zero,) = _Small.full((), 0, _dtype(dtype or _core.default_dtype())).elements
+    (zero,) = _Small.full((), 0, dtype or _core.default_dtype()).elements
     return new_array(_Small(shape, ones.ravel().tolist()).astype(zero.dtype))
 
 
@@ -132,6 +128,13 @@ def _diagonal(x: Any, /, *, offset: int = 0) -> View:
     view = _matrices("diagonal", x).index((..., slice(max(-offset, 0), None), slice(max(offset, 0), None)))
     rows, columns = view.axes[-2:]
     return view.with_axes([*view.axes[:-2], Axis(rows.steps + columns.steps, min(view.shape[-2:]))])
+
+
+def _flip(x: Any, /, axis: Any = None) -> View:
+    view = as_view(x)
+    listed = _axes(axis)
+    flipped = {range(view.ndim)[each] for each in (range(view.ndim) if listed is None else listed)}
+    return view.index(tuple(slice(None, None, -1 if own in flipped else None) for own in range(view.ndim)))
 
 
 def _expand_dims(x: Any, /, axis: int = 0) -> View:
@@ -173,12 +176,19 @@ def _axes(axis: int | Sequence[int] | None) -> Sequence[int] | None:
     return axes  # type: ignore[return-value]
 
 
+def _is_long_vector(x: Any) -> bool:
+    return isinstance(x, View) and x.ndim == 1 and x.fixed_shape()[0] > 2 * MOST_CHOICES
+
+
 def _reduction(name: str) -> Function:
     def reduce(x: Any, /, axis: Any = None, *, keepdims: bool = False, dtype: Any = None) -> Any:
+        if name.startswith("arg") and axis is dtype is None and not keepdims and _is_long_vector(x):
+            x.note_use()
+            return _Small.search_extreme(name, x.fixed_shape()[0], lambda at: x.index(at).load())
         values = as_small(x)
         casts_first = dtype is not None and name in ("sum", "prod", "max", "min", "mean")
-        result = (values.astype(_dtype(dtype)) if casts_first else values).reduce(name, _axes(axis), keepdims)
-        return new_array(result if dtype is None else result.astype(_dtype(dtype)))
+        result = (values.astype(dtype) if casts_first else values).reduce(name, _axes(axis), keepdims)
+        return new_array(result if dtype is None else result.astype(dtype))
 
     return reduce
 
@@ -315,6 +325,7 @@ def with_small_arrays(intrinsics: dict[Any, Function]) -> dict[Any, Function]:
         _core.empty_like: functools.partial(_full_like, fill_value=0),
         _core.expand_dims: _expand_dims,
         _core.eye: _eye,
+        _core.flip: _flip,
         _core.full_like: _full_like,
         _core.matmul: matmul,
         _core.matrix_transpose: _matrix_transpose,

@@ -172,8 +172,11 @@ class View:
             self.storage.uses.append(Access(Part()))
         return self.storage.load(self.origin)
 
-    def read(self) -> _Small:
+    def note_use(self) -> None:
         self.storage.uses.append(Access(self._part()))
+
+    def read(self) -> _Small:
+        self.note_use()
         return self.peek()
 
     def peek(self) -> _Small:

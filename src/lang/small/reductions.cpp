@@ -61,12 +61,17 @@ Value extreme_of(std::string_view op, const Elements& x) {
   return fold_by_op(op, x.size() > 1 ? x : Elements{x[0], x[0]});
 }
 
-Value position_of_extreme(std::string_view loses, const Elements& x) {
+/// Whether the best element so far beats a later one. The first NaN beats all.
+Value stays_best(std::string_view name, const Value& best, const Value& later) {
+  const Value stays = name == "argmax" ? later <= best : later >= best;
+  return is_float(best.dtype()) ? stays | isnan(best) : stays;
+}
+
+Value position_of_extreme(std::string_view name, const Elements& x) {
   Value best = x[0];
   Value position = astype(Value(0), int64);
   for (int number = 1; number < length(x); ++number) {
-    Value stays = lang::apply(loses, {x[number], best});
-    if (is_float(best.dtype())) stays = stays | isnan(best);
+    const Value stays = stays_best(name, best, x[number]);
     best = where(stays, best, x[number]);
     position = where(stays, position, number);
   }
@@ -118,7 +123,7 @@ Value reduce_elements(std::string_view name, const Elements& x) {
           "reduce: small arrays have no reduction named '{}'", name);
   require<TypeError>(!is_complex(x[0].dtype()), "{}: does not take {}, which has no order; take abs or real first",
                      name, x[0].dtype());
-  if (name.starts_with("arg")) return position_of_extreme(name == "argmax" ? "less_equal" : "greater_equal", x);
+  if (name.starts_with("arg")) return position_of_extreme(name, x);
   return extreme_of(name == "max" ? "maximum" : "minimum", x);
 }
 
@@ -167,6 +172,18 @@ Value from_real_and_imag(const Value& real, const Value& imag) {
 
 SmallArray reduce(std::string_view name, const SmallArray& x, const std::optional<Axes>& axes, bool keepdims) {
   return reduce_axes(name, x, axes, keepdims, [&](const Elements& own) { return reduce_elements(name, own); });
+}
+
+Value search_extreme(std::string_view name, int64_t count, const std::function<Value(const Value&)>& element) {
+  Variable best(element(0));
+  Variable position(0);
+  serial_for({1, count}, [&](const Value& number) {
+    const Value own = element(number);
+    const Value stays = stays_best(name, best, own);
+    best = where(stays, best, own);
+    position = where(stays, position, number);
+  });
+  return clip(position, 0, count - 1);
 }
 
 SmallArray scaled_norm(const SmallArray& x, const std::optional<Axes>& axes, bool keepdims) {
