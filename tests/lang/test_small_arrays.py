@@ -415,6 +415,14 @@ def reads_a_candidate(x):
         x[i] = a  # here
 
 
+def shares_a_start(x):
+    a = b = x[0] * 2
+    for i in range(len(x)):
+        a[0] = 1
+        x[i] = b  # here
+        a, b = a + 1, b + 1
+
+
 def indexes_by_a_vector(x):
     x[ib.asarray([0, 1])] = 1  # here
 
@@ -467,6 +475,7 @@ def has_no_fixed_size(x):
         (centres, SyntaxError, "a row is a view"),
         (stores_to_a_chosen_row, SyntaxError, r"chosen at run time.*\.copy\(\)"),
         (reads_a_candidate, SyntaxError, r"(?s)v\[0\] = 0.*\.copy\(\)"),
+        (shares_a_start, SyntaxError, r"(?s)a\[0\] = 1.*\.copy\(\)"),
         (indexes_by_a_vector, SyntaxError, r"x\[\*index\]"),
         (stores_to_a_constant, TypeError, "isobit.asarray"),
         (updates_a_constant, SyntaxError, "isobit.asarray"),
