@@ -41,7 +41,7 @@ Value sum_of_products(const FactorPairs& pairs) {
   if (!is_complex(pairs[0].first.dtype())) return sum_of_real_products(pairs);
   const auto of_parts = [&](std::string_view left, std::string_view right) {
     FactorPairs parts;
-    for (const auto& [a, b] : pairs) parts.push_back({lang::apply(left, {a}), lang::apply(right, {b})});
+    for (const auto& [a, b] : pairs) parts.emplace_back(lang::apply(left, {a}), lang::apply(right, {b}));
     return sum_of_real_products(parts);
   };
   const std::array sums{of_parts("real", "real"), of_parts("imag", "imag"), of_parts("real", "imag"),

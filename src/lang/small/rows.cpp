@@ -121,8 +121,10 @@ std::vector<OpenRegion> open_regions() {
   for (Id id = recorder.innermost(); id != none; id = program[id].region) {
     OpenRegion region{id};
     if (!program[id].is_loop()) region.condition = program[id].operands[0];
-    for (; region.condition != none && program[region.condition].is("logical_not"); region.is_negated ^= true)
+    while (region.condition != none && program[region.condition].is("logical_not")) {
       region.condition = program[region.condition].operands[0];
+      region.is_negated = !region.is_negated;
+    }
     regions.insert(regions.begin(), region);
   }
   return regions;

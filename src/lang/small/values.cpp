@@ -99,6 +99,7 @@ SmallArray SmallArray::operator[](const Value& index) const {
   const Value row = checked_index(shape_, 0, index);
   const int64_t width = length(elements_) / shape_[0];
   std::vector<Value> picked;
+  picked.reserve(width);
   for (int64_t column = 0; column < width; ++column)
     picked.push_back(pick(gather_elements(*this, {{shape_[0]}, {width}, column}).elements(), row));
   return {Shape(shape_.begin() + 1, shape_.end()), std::move(picked)};
