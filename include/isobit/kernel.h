@@ -32,7 +32,7 @@ class KernelCache {
  public:
   explicit KernelCache(std::string name, std::vector<std::string> parameters = {});
 
-  /// Runs the body if these dtypes and ranks are new.
+  /// Runs the body if these dtypes and ranks are new, or the sizes that the body fixes.
   std::shared_ptr<const lang::Recording> find(std::span<const KernelArgument> arguments, const KernelBody& body) const;
 
  private:
