@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from . import _calls, _spellings
-from ._core import Array, _Places
+from ._core import Array, DType, _Places
 from ._numpy_functions import call_numpy
 
 
@@ -14,7 +14,7 @@ def complete(package: ModuleType) -> None:
     modules = [each for name, each in members.items() if isinstance(each, ModuleType) and name[0] != "_"]
     for module in modules:
         vars(module)["__getattr__"] = functools.partial(_spellings.refuse_name, module.__name__)
-    _calls.publish([package, *modules], [_Places])
+    _calls.publish([package, *modules], [DType, _Places])
 
     tile: Any = type(members["tile"])
     tile.__call__ = _calls.public(tile.__call__, package.__name__, "tile")

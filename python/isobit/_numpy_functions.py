@@ -21,15 +21,14 @@ def call_numpy(
     _: Array, function: Callable[..., Any], kinds: Collection[type], arguments: Any, keywords: Mapping[str, Any]
 ) -> Any:
     """The `__array_function__` of an array."""
+    if function in _LOOK_FOR_METHODS:
+        if arguments and isinstance(arguments[0], Array):
+            return function(np.asarray(arguments[0]), *arguments[1:], **keywords)
+        for name in ("a", "val"):
+            if isinstance(keywords.get(name), Array):
+                return function(*arguments, **{**keywords, name: np.asarray(keywords[name])})
     implementation = getattr(function, "_implementation", None)
     ordinary = (call_numpy, np.ndarray.__array_function__)
     if implementation is None or any(getattr(kind, "__array_function__", None) not in ordinary for kind in kinds):
         return NotImplemented
-    if function in _LOOK_FOR_METHODS:
-        arguments = [*map(_converted, arguments[:1]), *arguments[1:]]
-        keywords = {name: _converted(each) if name in ("a", "val") else each for name, each in keywords.items()}
     return implementation(*arguments, **keywords)
-
-
-def _converted(value: Any) -> Any:
-    return np.asarray(value) if isinstance(value, Array) else value

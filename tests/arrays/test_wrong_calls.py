@@ -94,6 +94,7 @@ def test_no_wrong_call_lists_overloads():
         (lambda x: ib.random.uniform(size=3), "uniform: has no argument 'size'; write shape= instead"),
         (lambda x: ib.Device(0), "Device: takes a string for name, not 0"),
         (lambda x: ib.options(fuse=False), "options: has no argument 'fuse'; call it as options(*, fusion=None"),
+        (lambda x: ib.float32(), "DType: needs the argument x"),
         (lambda x: ib.Array([1]), "make an array with isobit.asarray"),
         (lambda x: x.at[0].set(), "set: needs the argument values"),
     ],
