@@ -33,11 +33,11 @@ SCATTERS = {
 
 
 @pytest.mark.parametrize("case", SCATTERS)
-def test_changes_to_rows_keep_their_order(device, case, tmp_path):
+def test_changes_to_rows_keep_their_order(device, case):
     body, sorts = SCATTERS[case]
     text = "def scatter(cells, v, g, m, t):\n    for p in range(len(v)):\n        c = cells[p]\n" + WEIGHT
     text += "".join(f"        {line}\n" for line in body.splitlines())
-    function = compiled("TIMES = (1.0, 0.3, -2.0)\n" + text, tmp_path)["scatter"]
+    function = compiled("TIMES = (1.0, 0.3, -2.0)\n" + text, f"<{case}>")["scatter"]
     rng = np.random.default_rng(0)
     count = 77 if device.name.startswith("interp") else 3001
     theirs = [
@@ -52,7 +52,7 @@ def test_changes_to_rows_keep_their_order(device, case, tmp_path):
     for own, wanted in zip(ours, theirs, strict=True):
         assert_same_bits(own, wanted)
     if device.name == "interp-warp32":
-        assert sum(row.count for row in profile.rows if row.name == "sort_network") == sorts
+        assert sum(row.count for row in profile.kernels if row.name == "sort_network") == sorts
 
 
 @ib.kernel
