@@ -200,6 +200,8 @@ CaseGroup indexing_cases() {
     {"network_sort", one, [](In x) { return sort(x.tame({3, 2000})); }},
     {"radix_sort", {int8, int64, bfloat16, float32, float64}, [](In x) { return sort(x.varied(0)); }},
     {"radix_argsort", {uint16, int64, float32}, [](In x) { return argsort(x.tame({2, 70'001})); }},
+    {"topk", one, [](In x) { return topk(x.tame({2, 20'001}), 50).indices; }},
+    {"bincount", {int64}, [](In x) { return bincount(x.indices({70'001}, 300, true)); }},
     {"searchsorted", one, [](In x) { return searchsorted(sort(x.tame({2000})), x.tame({777}, 1)); }},
     {"unique", {int16}, [](In x) { return unique_counts(x.tame({2000})).counts; }},
   }};

@@ -137,6 +137,9 @@ layer_norm	dc0c550a	908571ea	e0af42c6	ad78f4b6	5b68a751	89c22cd7	dd80247b	357d32
 strided_map	.	218d1dfb	.	.	ed0e9d42	.	.	.	.	9ce203db	.	a1f7638b	.	.	6fb95c83
 transposed_map	.	094c0d92	.	.	d22f3d4c	.	.	.	.	671dc781	.	29325c40	.	.	546c14e4
 concat	.	0b8b4196	.	.	b76e7566	.	.	.	.	98b996d0	.	6a4a0b60	.	.	d9996a55
+stencil	.	.	.	.	.	.	.	.	.	.	.	2b4ec38a	.	.	.
+pad	.	a4000e8a	.	.	12cd8312	.	.	.	.	d984ea0e	.	611de993	.	.	285cf144
+transposed_sum	.	.	.	.	.	.	.	.	.	.	.	704f9bbe	.	.	.
 tiny_row_sums	.	.	.	.	.	.	.	.	.	.	.	ac187c6b	.	.	.
 row_sums	.	fcb6e63c	.	.	fcb6e63c	.	.	.	.	edc03bfa	.	2a0c0ccf	.	.	0799d536
 whole_sum	.	ea10de7b	.	.	ea10de7b	.	.	.	.	4aec5056	.	b6279687	.	.	ca0e78b4
@@ -204,6 +207,8 @@ short_sorts	.	.	.	.	.	.	.	.	.	.	46e16432	968b4a29	968b4a29	.	.
 network_sort	.	.	.	.	.	.	.	.	.	.	.	40bcfab2	.	.	.
 radix_sort	.	1e505c5f	.	.	35052e78	.	.	.	.	.	eccbfa13	006e260c	0029da0e	.	.
 radix_argsort	.	.	.	.	f06f4b94	.	a0ed45b6	.	.	.	.	629c3970	.	.	.
+topk	.	.	.	.	.	.	.	.	.	.	.	03869861	.	.	.
+bincount	.	.	.	.	10fa4864	.	.	.	.	.	.	.	.	.	.
 searchsorted	.	.	.	.	.	.	.	.	.	.	.	eac98e9e	.	.	.
 unique	.	.	7a18ac08	.	.	.	.	.	.	.	.	.	.	.	.
 max_pool	.	.	.	.	.	.	.	.	.	.	1047bcb5	cb93173e	866afc81	.	.

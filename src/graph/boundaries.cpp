@@ -130,7 +130,7 @@ bool is_as_cheap_as_its_operand(const Node& node) {
 bool is_quicker_by_parts(const Node& node, const Inlined& inlined) {
   constexpr int most_parts = 8;
   constexpr int most_cost = 64;
-  constexpr int64_t least_size = 1 << 17;
+  constexpr int64_t least_size = 1 << 16;
   constexpr int64_t least_run = 16;
   if (node.kind != Node::Kind::join || node.call == nullptr) return false;
   const Shape shape = node.shape();

@@ -27,6 +27,8 @@ def test_a_sample_of_the_golden_suite(device):
         "column_scans",
         "mask",
         "short_sorts",
+        "topk",
+        "stencil",
         "bag_maxima",
         "ctc_loss",
         "max_pool",

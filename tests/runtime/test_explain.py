@@ -22,8 +22,8 @@ def doubled(x):
 
 
 CASES = {
-    "sort": (ib.sort, "sort_move"),
-    "topk": (lambda x: ib.topk(x, 3000).values, "sort_move"),
+    "sort": (ib.sort, "sort_"),
+    "topk": (lambda x: ib.topk(x, 3000).values, "sort_"),
     "searchsorted": (lambda x: ib.searchsorted(x, x), "searchsorted"),
     "scatter": (lambda x: x.at[[1, 1]].add(1.0), "scatter_in_turn"),
     "attention": (lambda x: ib.nn.attention(*[ib.reshape(x, (-1, 8))] * 3), "attention"),

@@ -77,6 +77,10 @@ def test_long_chains_need_no_deep_stack():
             assert x.tolist() == [3000] * 4
             for _ in range(3000):
                 x = ib.concat([x[1:], x[:1]])
+            x = ib.arange(300)
+            for _ in range(300):
+                x = ib.roll(x, 1)
+            assert x.tolist() == list(range(300))
 
         threading.stack_size(512 * 1024)
         ThreadPoolExecutor(1).submit(chains).result()

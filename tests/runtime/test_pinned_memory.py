@@ -182,8 +182,13 @@ def test_an_intermediate_is_not_kept_when_memory_is_short(device):
     assert x[0].item() == 1
 
 
+def stored_join(*arrays):
+    """It has too many parts to fuse, and so takes a temporary."""
+    return ib.concat([part for x in arrays for part in (x[:1], x[1:2], x[2:3], x[3:4], x[4:])])
+
+
 def test_traces_give_way_and_replay_afterwards():
-    largest = ib.compile(lambda x: ib.max(ib.concat([x * 2, x])))
+    largest = ib.compile(lambda x: ib.max(stored_join(x * 2, x)))
     with room_for(12, "cpu"), ib.options(jit="never"):
         for extra in [*range(12), *range(12)]:
             assert largest(filled(extra, "cpu", SIZE + extra)).item() == 2 * extra
@@ -193,7 +198,7 @@ def test_traces_give_way_and_replay_afterwards():
 @pytest.mark.slow_on_opencl
 def test_a_traces_temporaries_give_way(compiled_device, need, tmp_path):
     device = compiled_device
-    x, total = filled(1, device), ib.compile(lambda x: ib.sum(ib.concat([x, x * 2, x])))
+    x, total = filled(1, device), ib.compile(lambda x: ib.sum(stored_join(x, x * 2, x)))
     assert total(x).item() == 4 * SIZE
     with room_for(0, device):
         ib.eval(needed := NEEDS[need](tmp_path, device))
@@ -203,7 +208,7 @@ def test_a_traces_temporaries_give_way(compiled_device, need, tmp_path):
 
 
 def test_release_memory_takes_a_traces_temporaries():
-    x, total = filled(1, "cpu"), ib.compile(lambda x: ib.sum(ib.concat([x, x])))
+    x, total = filled(1, "cpu"), ib.compile(lambda x: ib.sum(stored_join(x, x)))
     before = ib.stats().live_bytes
     total(x)
     ib.release_memory()

@@ -138,6 +138,16 @@ int registers_per_step(const Problem& problem, const Target& target) {
   return instructions > 150 || target.vector_bytes < 64 ? 2 : 4;
 }
 
+bool is_quicker_without_vectors(const Problem& problem) {
+  // An access of part of a vector, and a vector that lies across a seam, cost about as much as this many instructions
+  // on single elements.
+  constexpr int partial_vector_cost = 20;
+  constexpr int seam_cost = 160;
+  const int64_t columns = problem.shape.back();
+  if (has_seams_along(problem, problem.rank() - 1)) return columns < 16 && columns * cost(problem.terms) <= seam_cost;
+  return columns == 1 || (columns <= 4 && columns * cost(problem.terms) <= partial_vector_cost);
+}
+
 }  // namespace
 
 Choice choose_cpu_map(const Problem& problem, const Target& target) {
@@ -146,12 +156,7 @@ Choice choose_cpu_map(const Problem& problem, const Target& target) {
   // Whole rows leave the fewest vectors cut short.
   const int64_t chunk = elements - (columns < elements ? elements % columns : 0);
   const int registers = registers_per_step(problem, target);
-  // An access of part of a vector costs about as much as this many instructions on single elements.
-  constexpr int partial_vector_cost = 20;
-  const int64_t slow_vectors = has_seams_along(problem, problem.rank() - 1) ? 2 : 1;
-  const bool is_scalar =
-      columns == 1 || (columns <= 4 && columns * cost(problem.terms) <= slow_vectors * partial_vector_cost);
-  const int lanes = is_scalar ? 1 : register_lanes(problem.along_rows(), target) * registers;
+  const int lanes = is_quicker_without_vectors(problem) ? 1 : register_lanes(problem.along_rows(), target) * registers;
   Choice choice{.schedule = {.axis = problem.rank() - 1, .lanes = lanes, .streaming = exceeds_caches(problem)},
                 .groups = ceil_div(problem.kept_size(), chunk)};
   choice.strategy = CpuMap{.registers = registers, .elements_per_group = choice.launch.pass(chunk)};
