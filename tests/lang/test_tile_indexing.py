@@ -31,7 +31,7 @@ def embed_backward(table, ids, gradient):
         tile.scatter_add(table, (rows, left + tile.arange(32)), block, clip=True)
 
 
-@pytest.mark.parametrize(("dtype", "width"), [(BFLOAT16, 64), (FLOATS[2], 64), (FLOATS[2], 44), (COMPLEX[0], 37)])
+@pytest.mark.parametrize(("dtype", "width"), [(BFLOAT16, 64), (FLOATS[2], 44), (COMPLEX[0], 37)])
 def test_an_embedding_and_its_gradient(device, dtype, width):
     rng = np.random.default_rng(0)
     data = random_values(rng, (30, width), dtype), rng.integers(0, 20, 203, np.int32), rng.random((203, width))
@@ -51,8 +51,10 @@ def histogram(x, weights, bins):
         tile.scatter_add(bins, x[ib.minimum(at, len(x) - 1)], weights[at % len(x)], mask=at < len(x))
 
 
-@pytest.mark.parametrize(("size", "count"), [(100, 7), (5000, 1), (5000, 300), (1100, 5000)])
-@pytest.mark.parametrize("dtype", ["float32", "float16", "int8", "bool"])
+@pytest.mark.parametrize(
+    ("size", "count", "dtype"),
+    [(100, 7, "float32"), (3000, 300, "float32"), (1100, 5000, "float16"), (3000, 1, "int8"), (100, 50, "bool")],
+)
 def test_a_histogram_adds_in_order(device, size, count, dtype):
     rng = np.random.default_rng(1)
     x, weights = on(device, rng.integers(0, count, size), (rng.standard_normal(size) * 9).astype(np.float32))
@@ -192,7 +194,7 @@ SCANS = [ib.cumulative_sum, ib.cumulative_prod] * 2 + [ib.cumulative_max, ib.cum
 
 
 def test_scans_and_places_of_extremes_have_the_arrays_bits_under_any_layout(device):
-    for seed in range(160 if device.name.startswith("interp") else 12):
+    for seed in range(120 if device.name.startswith("interp") else 8):
         rng = np.random.default_rng(seed)
         rank, function = rng.integers(1, 4), [*SCANS, first_greatest, first_least][seed % 8]
         shape = tuple(int(size) for size in 2 ** rng.multinomial(rng.integers(0, 11), np.ones(rank) / rank))

@@ -38,7 +38,9 @@ def python_functions():
         f"{space}.{name}".lstrip(".")
         for space, module in MODULES.items()
         for name in getattr(module, "__all__", dir(module))
-        if not name.startswith("_") and callable(value := getattr(module, name)) and not isinstance(value, type)
+        if not name.startswith("_")
+        and callable(value := getattr(module, name))
+        and not isinstance(value, type | ib.DType)
     }
 
 

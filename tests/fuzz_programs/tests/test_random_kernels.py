@@ -23,6 +23,7 @@ def test_more_random_kernels(device, with_tiles):
 
 
 @pytest.mark.exhaustive_on_opencl
-def test_random_gathers_scatters_and_scans_do_what_numpy_does(device):
-    for seed in range(40 if device.name.startswith("interp") else 6):
+@pytest.mark.parametrize("times", [1, pytest.param(10, marks=pytest.mark.exhaustive)])
+def test_random_gathers_scatters_and_scans_do_what_numpy_does(device, times):
+    for seed in range(times * (20 if device.name.startswith("interp") else 3)):
         random_tiles.check(seed, device)
