@@ -90,7 +90,7 @@ void LogWriter::put(Value place, Value positions, const Number& values, Value on
     keys = select(on, keys, size >> shift);
   }
   const Value at = (start_ << shift) + used_->get() + convert(place, int64);
-  if (form_.is_counted) guard = both(guard, at >> shift < frame_.argument({ArgumentKind::capacity, array_}, int64));
+  if (form_.is_counted) guard = both(guard, (at >> shift) < frame_.argument({ArgumentKind::capacity, array_}, int64));
   const Value begins_row = shift > 0 ? (place & (form_.width - 1)) == 0 : Value();
   builder.store(
       {frame_.memory(BufferKind::positions, array_, form_.key_dtype, true), at >> shift, {}, both(guard, begins_row)},

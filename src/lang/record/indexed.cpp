@@ -119,20 +119,20 @@ void require_logs_for_halves(const Program& program, Id loop) {
 
 namespace isobit::tile {
 
-Value gather(const lang::Buffer& array, const lang::Indices& given, const Access& access) {
+Value gather(const lang::Buffer& array, const lang::Indices& indices, const Access& access) {
   constexpr std::string_view op = "tile.gather";
-  const auto [indices, shape] = lang::broadcast_indices(op, array, given);
+  const auto [spread, shape] = lang::broadcast_indices(op, array, indices);
   const Value fill = astype(access.fill.value_or(0), array.dtype());
   require<TypeError>(fill.shape().empty(), "tile.gather: fill is one number, not a tile; use where afterwards");
   lang::Statement gather{.kind = lang::Kind::gather,
                          .dtype = array.dtype(),
                          .placement = lang::choose_placement(op, shape, array.dtype(), access.layout),
                          .is_anchored = true};
-  for (const Value& index : indices) {
+  for (const Value& index : spread) {
     const lang::Statement own = lang::statement_of(index);
     if (own.is_anchored && !access.layout) gather.placement = own.placement;
   }
-  return lang::access_indexed(op, gather, array, indices, access, fill);
+  return lang::access_indexed(op, gather, array, spread, access, fill);
 }
 
 void scatter(const lang::Buffer& array, const lang::Indices& indices, const Value& values, const Access& access) {

@@ -93,17 +93,17 @@ Value place_of_extreme(std::string_view op, decltype(&max) extreme, const Value&
 
 }  // namespace
 
-Value reshape(const Value& tile, const Shape& given) {
-  const Shape shape = with_size_filled_in(given, tile.shape());
-  if (layout::element_count(shape) == 1) return lang::view_of(lang::settled(tile), shape, Axes(shape.size(), -1));
+Value reshape(const Value& tile, const Shape& shape) {
+  const Shape sizes = with_size_filled_in(shape, tile.shape());
+  if (layout::element_count(sizes) == 1) return lang::view_of(lang::settled(tile), sizes, Axes(sizes.size(), -1));
   const lang::Statement own = lang::statement_of(tile);
-  if (shape == own.shape()) return tile;
-  if (const auto result = lang::with_fixed_dtypes({tile}, [&](const auto& x) { return reshape(x[0], shape); }))
+  if (sizes == own.shape()) return tile;
+  if (const auto result = lang::with_fixed_dtypes({tile}, [&](const auto& x) { return reshape(x[0], sizes); }))
     return *result;
-  layout::Placement placement = lang::choose_placement("reshape", shape, own.dtype);
-  if (own.is_generated()) return reshape_generated(own, shape);
+  layout::Placement placement = lang::choose_placement("reshape", sizes, own.dtype);
+  if (own.is_generated()) return reshape_generated(own, sizes);
   // Vectors are row-major positions, which a reshape keeps.
-  if (own.is_anchored) placement = {shape, own.placement.registers, own.placement.threads};
+  if (own.is_anchored) placement = {sizes, own.placement.registers, own.placement.threads};
   return lang::append({.kind = Kind::reshape,
                        .dtype = own.dtype,
                        .operands = {lang::id_of(tile)},
