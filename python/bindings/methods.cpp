@@ -125,7 +125,7 @@ void bind_shaping_methods(Methods& array) {
       .def(
           "reshape",
           [](const Array& x, const nb::args& sizes, std::string_view in_order, std::optional<bool> copy) {
-            if (sizes.size() == 0) throw TypeError("reshape: needs the shape, as in x.reshape(2, -1)");
+            if (sizes.empty()) throw TypeError("reshape: needs the shape, as in x.reshape(2, -1)");
             const Shape shape = listed_sizes("reshape", "shape", sizes);
             return viewed(x, [&] { return reshaped_in_order("reshape", x, shape, in_order, copy); });
           },
@@ -146,8 +146,7 @@ void bind_shaping_methods(Methods& array) {
       .def(
           "transpose",
           [](const Array& x, const nb::args& axes) {
-            if (axes.size() == 0 || (axes.size() == 1 && axes[0].is_none()))
-              return viewed(x, [&] { return transpose(x); });
+            if (axes.empty() || (axes.size() == 1 && axes[0].is_none())) return viewed(x, [&] { return transpose(x); });
             const Axes listed = listed_sizes("transpose", "axes", axes);
             return viewed(x, [&] { return permute_dims(x, listed); });
           },

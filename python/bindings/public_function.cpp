@@ -32,13 +32,13 @@ PyObject* in_slot(const auto& work) {
 }
 
 /// Python gives the call's result after all, or the error to raise. Raising it here adds no frames to its traceback.
-nb::object recover_call(PyObject* self, std::span<PyObject* const> positional, PyObject* keyword_names) {
+nb::object recover_call(PyObject* self, PyObject* const* values, Py_ssize_t positional, PyObject* keyword_names) {
   nb::python_error error;
   nb::list arguments;
-  for (PyObject* argument : positional) arguments.append(nb::handle(argument));
+  for (Py_ssize_t i = 0; i < positional; ++i) arguments.append(nb::handle(values[i]));
   const nb::dict keywords;
   for (Py_ssize_t i = 0; keyword_names != nullptr && i < PyTuple_GET_SIZE(keyword_names); ++i)
-    keywords[nb::handle(PyTuple_GET_ITEM(keyword_names, i))] = nb::handle(positional.data()[positional.size() + i]);
+    keywords[nb::handle(PyTuple_GET_ITEM(keyword_names, i))] = nb::handle(values[positional + i]);
   const nb::object recover = nb::module_::import_("isobit._calls.recovery").attr("recover");
   nb::object outcome = recover(nb::handle(self), error.value(), arguments, keywords);
   if (outcome.is(error.value())) {
@@ -55,8 +55,7 @@ PyObject* call_function(PyObject* self, PyObject* const* arguments, std::size_t 
   PyObject* const result = PyObject_Vectorcall(as_function(self).target, arguments, count, keyword_names);
   if (result != nullptr) return result;
   if (PyErr_ExceptionMatches(PyExc_TypeError) == 0 && PyErr_ExceptionMatches(PyExc_AttributeError) == 0) return nullptr;
-  const std::span positional(arguments, static_cast<std::size_t>(PyVectorcall_NARGS(count)));
-  return in_slot([&] { return recover_call(self, positional, keyword_names); });
+  return in_slot([&] { return recover_call(self, arguments, PyVectorcall_NARGS(count), keyword_names); });
 }
 
 PyObject* bind_function_to(PyObject* self, PyObject* instance, PyObject* /*owner*/) {
@@ -66,7 +65,7 @@ PyObject* bind_function_to(PyObject* self, PyObject* instance, PyObject* /*owner
 /// It equals its target, so a table that has either one as a key finds both.
 PyObject* compare_function(PyObject* self, PyObject* other, int op) {
   if (op != Py_EQ && op != Py_NE) return Py_NewRef(Py_NotImplemented);
-  PyObject* const theirs = Py_TYPE(other) == Py_TYPE(self) ? as_function(other).target : other;
+  const PyObject* const theirs = Py_TYPE(other) == Py_TYPE(self) ? as_function(other).target : other;
   return PyBool_FromLong(static_cast<long>((as_function(self).target == theirs) == (op == Py_EQ)));
 }
 

@@ -41,7 +41,7 @@ def test_dtypes_in_other_functions():
 def test_dtypes_in_a_kernel():
     @ib.kernel
     def thirds(x, dtype: ib.Static):
-        out = ib.zeros(len(x), dtype=dtype)
+        out = ib.zeros(len(x), dtype)
         for i in range(len(x)):
             out[i] = ib.astype(x[i], np.float64) / (3 if x.dtype == np.int64 else 1)
         return out

@@ -43,7 +43,7 @@ def _for_each_element(function: Function) -> Function:
 # Making arrays
 
 
-def _asarray(x: Any, /, *, dtype: Any = None, copy: bool | None = None) -> Any:
+def _asarray(x: Any, /, dtype: Any = None, *, copy: bool | None = None) -> Any:
     if isinstance(x, View | _Buffer) and not copy and dtype in (None, x.dtype):
         return x
     if dtype is None and isinstance(x, np.ndarray):
@@ -60,7 +60,7 @@ def _copy(x: Any, /) -> Any:
     return new_array(as_small(x))
 
 
-def _full(shape: Any, fill_value: Any, *, dtype: Any = None) -> Any:
+def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     """At the top level it makes an array in memory, unless that is a small one which is updated whole."""
     sizes = shape if isinstance(shape, tuple | list) else [shape]
     dtype = _core._fill_dtype(fill_value) if dtype is None else dtype
@@ -77,10 +77,10 @@ def _full(shape: Any, fill_value: Any, *, dtype: Any = None) -> Any:
 
 
 def _filled(value: int) -> Function:
-    return lambda shape, *, dtype=None: _full(shape, value, dtype=dtype or _core.default_dtype())
+    return lambda shape, dtype=None: _full(shape, value, dtype=dtype or _core.default_dtype())
 
 
-def _full_like(x: Any, fill_value: Any, *, dtype: Any = None) -> Any:
+def _full_like(x: Any, fill_value: Any, dtype: Any = None) -> Any:
     view = as_view(x)
     return _full(view.shape, fill_value, dtype=dtype or view.dtype)
 

@@ -73,7 +73,7 @@ def _to_int(x: Any) -> _Value:
     return astype(x, DType.int64)
 
 
-def _full_like(x: Any, fill_value: Any, *, dtype: DType | None = None) -> Any:
+def _full_like(x: Any, fill_value: Any, dtype: DType | None = None) -> Any:
     if isinstance(x, _Buffer):
         return _Language.full((), fill_value, dtype or x.dtype)
     filled = tile.full(x.shape, fill_value, dtype or x.dtype, layout=x.layout)
