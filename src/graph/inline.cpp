@@ -214,32 +214,37 @@ class Inliner {
     return id;
   }
 
-  /// The term for a part of a shift or a join, where `index` says which elements along its axis are wanted. If `choice`
-  /// is given, it gets the border that tells whether the part has those, or -1 if it has them all.
-  int part_at(Node& node, const Ref& part, const View& view, const View& index, Stage stage, int* choice = nullptr) {
+  struct Part {
+    int term;
+    /// The border that tells whether the part has an element, or -1 if it has all that are wanted.
+    int border = -1;
+  };
+
+  /// An operand of a shift or a join, where `index` says which elements along its axis are wanted.
+  Part part_at(Node& node, const Ref& part, const View& view, const View& index, Stage stage) {
     const int axis = node.laying.axis;
     const Shape shape = node.shape();
     const int64_t extent = part.view.shape[axis];
     View others{shape, part.view.strides, part.view.offset};
     int64_t stride = std::exchange(others.strides[axis], 0);
     std::optional<View> seen = through(view, part.node->kind == Node::Kind::constant ? View{} : others, node);
-    if (!seen) return -1;
+    if (!seen) return {-1};
+    if (node.kind == Node::Kind::shift && extent == 1) return {term_for(*part.node, *seen, stage)};
     // A roll keeps its border whatever its shift, so that all shifts share a kernel.
     const bool is_roll = node.kind == Node::Kind::shift && extent == shape[axis];
-    if (node.kind == Node::Kind::shift && extent == 1) return term_for(*part.node, *seen, stage);
     if (!is_roll && first_position(index) >= 0 && index.last_position() < extent)
-      return term_for(*part.node, borders_.moved(std::move(*seen), index, stride), stage);
+      return {term_for(*part.node, borders_.moved(std::move(*seen), index, stride), stage)};
 
-    if (!borders_.fits_a_port(index)) return fail(Obstacle{&node});
+    if (!borders_.fits_a_port(index)) return {fail(Obstacle{&node})};
     const int terms_before = length(fused_.problem.terms);
     const int added = borders_.axis_for(index, extent, shape[axis], node.laying.border, stage);
     if (length(fused_.problem.terms) > terms_before) size_.scalars += rank() + 2 + fused_.problem.terms.back().arity();
-    if (choice != nullptr) *choice = borders_.term_of(added);
     // A part of one element is safe to read anywhere. Only in long runs does it pay not to.
     constexpr int64_t long_run = 16;
     if (extent == 1) stride = layout::row_major_strides(shape)[axis] >= long_run ? 1 : 0;
     const View inside = borders_.moved(std::move(*seen), borders_.along(added), stride);
-    return borders_.fits_a_port(inside) ? term_for(*part.node, inside, stage) : fail(Obstacle{&node});
+    if (!borders_.fits_a_port(inside)) return {fail(Obstacle{&node})};
+    return {term_for(*part.node, inside, stage), borders_.term_of(added)};
   }
 
   int lay(Node& node, const View& view, Stage stage) {
@@ -247,7 +252,7 @@ class Inliner {
     along_axis.strides[node.laying.axis] = 1;
     std::optional<View> index = through(view, along_axis, node);
     if (!index) return -1;
-    if (node.kind == Node::Kind::shift) return part_at(node, node.operands[0], view, *index, stage);
+    if (node.kind == Node::Kind::shift) return part_at(node, node.operands[0], view, *index, stage).term;
 
     std::vector<std::pair<const Ref*, View>> wanted;
     for (const Ref& part : node.operands) {
@@ -260,12 +265,11 @@ class Inliner {
     const auto found = std::ranges::find_if(wanted, is_constant);
     const auto& [last, last_index] = found != wanted.end() ? *found : wanted.back();
     int term =
-        found != wanted.end() ? term_for(*last->node, view, stage) : part_at(node, *last, view, last_index, stage);
+        found != wanted.end() ? term_for(*last->node, view, stage) : part_at(node, *last, view, last_index, stage).term;
     for (const auto& [part, own_index] : wanted) {
       if (failure_) return -1;
       if (part == last || (found != wanted.end() && part->node == last->node)) continue;
-      int choice = -1;
-      const int chosen = part_at(node, *part, view, own_index, stage, &choice);
+      const auto [chosen, choice] = part_at(node, *part, view, own_index, stage);
       static const math::ElementwiseOp& where = math::find_op("where");
       term = fused_.problem.add({Term::Kind::apply, node.dtype, stage, -1, {choice, chosen, term}, &where});
       size_.cost += where.cost_in(node.dtype);
@@ -275,8 +279,13 @@ class Inliner {
 
   /// A shift or a join that is too much for a kernel gives up its operands one by one.
   int lay_within_limits(Node& node, const View& view, Stage stage) {
+    // Each takes several times the stack that an elementwise op does.
+    constexpr int most_nested = 12;
+    if (nested_ == most_nested) return fail(Obstacle{&node});
     const Size before = size_;
+    ++nested_;
     const int term = lay(node, view, stage);
+    --nested_;
     if (failure_) return -1;
     const auto inlined = std::ranges::find_if(
         node.operands, [&](const Ref& part) { return part.node->is_op() && !is_boundary_[part.node->number]; });
@@ -369,6 +378,8 @@ class Inliner {
   BorderAxes borders_;
   std::vector<Known> known_;
   Size size_;
+  /// How many shifts and joins are being inlined, one inside another.
+  int nested_ = 0;
   std::optional<Failure> failure_;
 };
 
