@@ -49,6 +49,23 @@ def scale(x: Any, at: Any) -> None:
         x[at[k]] = x[at[k]] * 0.5 + 1
 
 
+@ib.kernel
+def fill_cells(cells: ib.Array, keys: ib.Array) -> None:
+    count = ib.zeros(len(cells), dtype=ib.int32)
+    for k in range(len(keys)):
+        cells[keys[k], count[keys[k]]] = k
+        count[keys[k]] += 1
+
+
+@ib.kernel
+def keep_odd(queue: ib.Array, keys: ib.Array) -> None:
+    n = 0
+    for k in range(len(keys)):
+        if keys[k] % 2 == 1:
+            queue[n] = keys[k]
+            n += 1
+
+
 def jobs(device: str) -> Iterator[tuple[str, Any, tuple[Any, ...]]]:
     size, rng = 2**22, np.random.default_rng(0)
     x, large = ib.ones(size, device=device), ib.ones(2**26, device=device)
@@ -60,6 +77,9 @@ def jobs(device: str) -> Iterator[tuple[str, Any, tuple[Any, ...]]]:
     yield "stores at random indices", place, (x, cells)
     yield "a load and a store through a permutation", scale, (x, order)
     yield "the same at random indices", scale, (x, cells)
+    lists = ib.zeros((size // 16, 48), dtype=ib.int32, device=device)
+    yield "a cell list, with 16 items to a cell", fill_cells, (lists, cells // 16)
+    yield "a queue that takes half of the items", keep_odd, (x, cells)
     yield "3 clamped stores into 2^26 elements", place_clamped, (large, few)
     yield "3 checked stores into 2^26 elements", place, (large, few)
 

@@ -1,7 +1,7 @@
 #include "lang/analyze/log_form.h"
 
 #include "lang/analyze/estimate.h"
-#include "lang/analyze/rewrite.h"
+#include "lang/analyze/sameness.h"
 #include "lang/analyze/tile_indices.h"
 
 namespace isobit::lang {
@@ -77,7 +77,7 @@ class Rows {
   bool have_one_row(Id first, Id other) const {
     return std::ranges::equal(program_.indices(program_[first]).first(leading_),
                               program_.indices(program_[other]).first(leading_),
-                              [&](Id a, Id b) { return are_same(program_, a, b); });
+                              [&](Id a, Id b) { return have_same_value(program_, a, b); });
   }
 
   bool is_fixed_in(Id loop, Id id, int depth = 4) const {

@@ -2,22 +2,19 @@
 
 #include <map>
 
+#include "lang/analyze/sameness.h"
+
 namespace isobit::lang {
 namespace {
-
-bool is_changed_between(const Program& program, int array, Id first, Id last) {
-  return std::any_of(program.code.begin() + first, program.code.begin() + last,
-                     [&](const Statement& statement) { return statement.changes_array() && statement.slot == array; });
-}
 
 /// Whether a load reads the element that a later store replaces.
 bool reads_replaced(const Program& program, Id load, Id store) {
   const Statement& read = program[load];
   const Statement& write = program[store];
-  const auto same_index = [&](Id a, Id b) { return are_same(program, a, b); };
+  const auto same_index = [&](Id a, Id b) { return have_same_value(program, a, b); };
   return read.kind == Kind::load && read.slot == write.slot && read.region == write.region &&
          std::ranges::equal(read.operands, program.indices(write), same_index) &&
-         !is_changed_between(program, write.slot, load, store);
+         !may_change_between(program, write.slot, load, store);
 }
 
 void clear(Statement& statement) {
@@ -103,18 +100,6 @@ void move_leaf_to_array(Program& program, Id loop, Id total) {
 }
 
 }  // namespace
-
-bool are_same(const Program& program, Id a, Id b, int depth) {
-  if (a == b) return true;
-  const Statement& x = program[a];
-  const Statement& y = program[b];
-  const auto same_operand = [&](Id p, Id q) { return are_same(program, p, q, depth - 1); };
-  if (depth == 0 || x.kind != y.kind || x.dtype != y.dtype || x.region != y.region) return false;
-  if (x.kind == Kind::load && (x.slot != y.slot || is_changed_between(program, x.slot, std::min(a, b), std::max(a, b))))
-    return false;
-  return (x.kind == Kind::load || (x.kind == Kind::apply && x.op == y.op)) &&
-         std::ranges::equal(x.operands, y.operands, same_operand);
-}
 
 void remove_unused(Program& program, Id first, std::span<const Id> kept) {
   std::vector<int> users = count_users(program);

@@ -5,9 +5,6 @@
 // Rewrites that keep a program's meaning and the numbers of its statements.
 namespace isobit::lang {
 
-/// Whether two statements are sure to give one value, as two loads of `cells[p]` do.
-bool are_same(const Program& program, Id a, Id b, int depth = 4);
-
 /// Clears the values from `first` on that no statement uses, except those in `kept`. An unused load would otherwise
 /// keep iterations from being independent.
 void remove_unused(Program& program, Id first, std::span<const Id> kept = {});

@@ -1,7 +1,7 @@
 #include "lang/analyze/role.h"
 
 #include "lang/analyze/counters.h"
-#include "lang/analyze/influence.h"
+#include "lang/analyze/sameness.h"
 
 namespace isobit::lang {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "lang/analyze/influence.h"
+#include "lang/analyze/sameness.h"
 
 namespace isobit::lang {
 namespace {
