@@ -14,10 +14,6 @@ DENSITY, TEMPERATURE, CUTOFF, DT = 0.8442, 1.44, 2.5, 0.005
 CAPACITY = 48
 
 
-def cell_of(place: ib.Array, box: float, side: int) -> ib.Array:
-    return ib.clip(ib.astype(place * (side / box), ib.int32), 0, side - 1)
-
-
 @ib.kernel
 def advance(x: ib.Array, v: ib.Array, force: ib.Array, box: float) -> None:
     for p in range(len(x)):
@@ -27,28 +23,33 @@ def advance(x: ib.Array, v: ib.Array, force: ib.Array, box: float) -> None:
 
     side = int(box / CUTOFF)
     count = ib.zeros((side, side, side), dtype=ib.int32)
-    members = ib.empty((side, side, side, CAPACITY), dtype=ib.int32)
+    members, seats = ib.empty((*count.shape, CAPACITY), dtype=ib.int32), ib.empty((len(x), 4), dtype=ib.int32)
     for p in range(len(x)):
-        i, j, k = cell_of(x[p], box, side)
-        members[i, j, k, count[i, j, k]] = p
+        i, j, k = ib.clip(ib.astype(x[p] * (side / box), ib.int32), 0, side - 1)
+        members[i, j, k, count[i, j, k]], seats[p] = p, (i, j, k, count[i, j, k])
         count[i, j, k] += 1
 
+    # The particles of a cell have the same neighbours, so going cell by cell lets them share each load.
+    pull = ib.zeros((*members.shape, 3))
+    for i, j, k, slot in ib.grid(members.shape):
+        if slot < count[i, j, k]:
+            here, total = x[members[i, j, k, slot]], ib.zeros(3)
+            for near in ib.grid(range(i - 1, i + 2), range(j - 1, j + 2), range(k - 1, k + 2)):
+                # A cell beyond a wall is the one at the opposite wall, and sees the particle's image.
+                image, (a, b, c) = here - box * (ib.asarray(near) // side), ib.asarray(near) % side
+                for other in range(count[a, b, c]):
+                    d = image - x[members[a, b, c, other]]
+                    r2 = d @ d
+                    if 0 < r2 < CUTOFF**2:
+                        s2 = 1 / r2
+                        s6 = s2 * s2 * s2
+                        total += 24 * s2 * s6 * (2 * s6 - 1) * d
+            pull[i, j, k, slot] = total
+
     for p in range(len(x)):
-        home, total = cell_of(x[p], box, side), ib.zeros(3)
-        for step in ib.grid(3, 3, 3):
-            near = home + ib.asarray(step) - 1
-            i, j, k = near % side
-            # A cell beyond the wall sees the particle's image.
-            image = x[p] - ib.where(near < 0, -box, ib.where(near >= side, box, 0))
-            for slot in range(count[i, j, k]):
-                d = image - x[members[i, j, k, slot]]
-                r2 = d @ d
-                if 0 < r2 < CUTOFF**2:
-                    s2 = 1 / r2
-                    s6 = s2 * s2 * s2
-                    total += 24 * s2 * s6 * (2 * s6 - 1) * d
-        force[p] = total
-        v[p] += DT / 2 * total
+        i, j, k, slot = seats[p]
+        force[p] = pull[i, j, k, slot]
+        v[p] += DT / 2 * force[p]
 
 
 def crystal(repeats: int, device: str) -> tuple[ib.Array, ib.Array, float]:

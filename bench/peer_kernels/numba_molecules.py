@@ -79,8 +79,11 @@ def on_cpu(state: list[Any], box: float) -> Callable[[], Any]:
         count.fill(0)
         for p in range(len(x)):
             enlist(p, x, count, members)
-        for p in numba.prange(len(x)):
-            push(p, x, v, force, count, members)
+        side = len(count)
+        for cell in numba.prange(count.size):
+            i, j, k = np.int64(cell) // side**2, np.int64(cell) // side % side, np.int64(cell) % side
+            for slot in range(count[i, j, k]):
+                push(members[i, j, k, slot], x, v, force, count, members)
 
     compiled = numba.njit(parallel=True, fastmath=True, error_model="numpy")(advance)
     cells = (int(box / CUTOFF),) * 3
@@ -110,13 +113,17 @@ def on_cuda(state: list[Any], box: float) -> Callable[[], Any]:
             enlist(p, x, count, members)
 
     def second(x: Any, v: Any, force: Any, count: Any, members: Any, following: Any) -> None:
-        p = cuda.grid(1)
-        if p < len(x):
-            push(p, x, v, force, count, members)
-        if p < side**3:
-            following[p // side**2, p // side % side, p % side] = 0
+        cell, slot = cuda.grid(1) // CAPACITY, cuda.grid(1) % CAPACITY
+        if cell < side**3:
+            i, j, k = cell // side**2, cell // side % side, cell % side
+            following[i, j, k] = 0
+            if slot < count[i, j, k]:
+                push(members[i, j, k, slot], x, v, force, count, members)
 
-    launches = [cuda.jit(fastmath=True)(kernel)[math.ceil(len(state[0]) / 128), 128] for kernel in (first, second)]
+    launches = [
+        cuda.jit(fastmath=True)(kernel)[math.ceil(threads / 128), 128]
+        for kernel, threads in ((first, len(state[0])), (second, side**3 * CAPACITY))
+    ]
     own = [cuda.to_device(np.array(x)) for x in state]
     # Each step clears the next one's counts, which saves a launch.
     counts = [cuda.to_device(np.zeros((side,) * 3, INDEX)) for _ in range(2)]

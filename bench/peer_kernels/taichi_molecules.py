@@ -26,21 +26,22 @@ def on_cpu(state: list[Any], box: float) -> Callable[[], Any]:
             x[p] = moved - box * ti.floor(moved / box)
             cell = ti.math.clamp(int(x[p] * (side / box)), 0, side - 1)
             members[cell, ti.atomic_add(count[cell], 1)] = p
-        for p in x:
-            here, total = x[p], ti.Vector.zero(ti.f32, 3)
-            home = ti.math.clamp(int(here * (side / box)), 0, side - 1)
-            for step in ti.grouped(ti.ndrange(3, 3, 3)):
-                near = home + step - 1
-                cell, image = near % side, here - ti.select(near < 0, -box, ti.select(near >= side, box, 0))
-                for slot in range(count[cell]):
-                    d = image - x[members[cell, slot]]
-                    r2 = d.dot(d)
-                    if 0 < r2 < CUTOFF**2:
-                        s2 = 1 / r2
-                        s6 = s2 * s2 * s2
-                        total += 24 * s2 * s6 * (2 * s6 - 1) * d
-            force[p] = total
-            v[p] = v[p] + DT / 2 * total
+        for home in ti.grouped(count):
+            for own in range(count[home]):
+                p = members[home, own]
+                here, total = x[p], ti.Vector.zero(ti.f32, 3)
+                for step in ti.grouped(ti.ndrange(3, 3, 3)):
+                    near = home + step - 1
+                    cell, image = near % side, here - ti.select(near < 0, -box, ti.select(near >= side, box, 0))
+                    for slot in range(count[cell]):
+                        d = image - x[members[cell, slot]]
+                        r2 = d.dot(d)
+                        if 0 < r2 < CUTOFF**2:
+                            s2 = 1 / r2
+                            s6 = s2 * s2 * s2
+                            total += 24 * s2 * s6 * (2 * s6 - 1) * d
+                force[p] = total
+                v[p] = v[p] + DT / 2 * total
 
     compiled = ti.kernel(advance)
 
