@@ -64,7 +64,7 @@ class Variable : public Traced {
   Variable& operator=(const Value& value);
   Variable& operator=(const Variable& other) { return *this = static_cast<Value>(other); }
 
-  /// `*this = op(*this, value)`. Across a parallel loop, "add", "subtract", "maximum" and "minimum" are reductions.
+  /// `*this = op(*this, value)`. A parallel loop reduces by "add", "subtract", "multiply", "maximum" and "minimum".
   Variable& update(std::string_view op, const Value& value);
   Variable& operator+=(const Value& value) { return update("add", value); }
   Variable& operator-=(const Value& value) { return update("subtract", value); }
