@@ -120,17 +120,18 @@ LOOPS: dict[str, Loop] = {
 }
 
 
-def seconds(run: Callable[[], Any]) -> float:
-    start = time.perf_counter()
+def seconds(run: Callable[[], Any], clock: Callable[[], float] = time.thread_time) -> float:
+    start = clock()
     np.asarray(run())
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def measure(name: str) -> tuple[float, float, float]:
     """The seconds of the first steps, and later those of as many steps in isobit and in NumPy."""
     ib.set_default_device("cpu")
     ours, theirs = (LOOPS[name](xp, STEPS) for xp in (ib, np))
-    first = seconds(ours)
+    # Only the wall clock would show a wait for the compiler.
+    first = seconds(ours, time.perf_counter)
     end = time.monotonic() + (SECONDS_TO_COMPILE if name == COMPILED else 0)
     while time.monotonic() < end:
         seconds(ours)
