@@ -39,7 +39,7 @@ def test_changes_to_rows_keep_their_order(device, case):
     text += "".join(f"        {line}\n" for line in body.splitlines())
     function = compiled("TIMES = (1.0, 0.3, -2.0)\n" + text, f"<{case}>")["scatter"]
     rng = np.random.default_rng(0)
-    count = 77 if device.name.startswith("interp") else 3001
+    count = 150 if device.name.startswith("interp") else 3001
     theirs = [
         rng.integers(0, 38, count, np.int32),
         *(mixed_magnitudes(rng, shape) for shape in ((count,), (40, 3), (40,), (40, 2, 2))),
