@@ -151,7 +151,10 @@ Array asarray(const Values& values, detail::BareDType auto dtype, std::optional<
     return asarray(values, Placement{dtype, device});
   }
 }
-Array full(const Shape& shape, const auto& value, detail::BareDType auto dtype, std::optional<Device> device = {}) {
+Array full(const Shape& shape, Scalar value, detail::BareDType auto dtype, std::optional<Device> device = {}) {
+  return full(shape, value, Placement{dtype, device});
+}
+Array full(const Shape& shape, const Array& value, detail::BareDType auto dtype, std::optional<Device> device = {}) {
   return full(shape, value, Placement{dtype, device});
 }
 Array zeros(const Shape& shape, detail::BareDType auto dtype, std::optional<Device> device = {}) {

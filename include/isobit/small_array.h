@@ -91,28 +91,32 @@ class SmallVariable {
   std::deque<Variable> elements_;
 };
 
-// From here on, each function has the bits of the array function of its name, unless a comment says otherwise.
+// From here on, each function has the bits of the array function of its name, unless a comment says otherwise. Some
+// are templates, so that a tile chooses the function of the same name in tile.h.
 
+template <class = void>
 SmallArray broadcast_to(const SmallArray& x, const Shape& shape);
+template <class = void>
 SmallArray permute_dims(const SmallArray& x, const Axes& axes);
 SmallArray matrix_transpose(const SmallArray& x);
 SmallArray stack(const std::vector<SmallArray>& arrays, std::int64_t axis = 0);
+template <class = void>
 SmallArray concat(const std::vector<SmallArray>& arrays, std::int64_t axis = 0);
 SmallArray diagonal(const SmallArray& x);
 
 /// `name` is sum, prod, max, min, argmax, argmin, any, all, mean or vector_norm. With no axes, it reduces them all.
 SmallArray reduce(std::string_view name, const SmallArray& x, const std::optional<Axes>& axes = {},
                   bool keepdims = false);
-inline Value sum(const SmallArray& x) { return reduce("sum", x).item(); }
-inline Value prod(const SmallArray& x) { return reduce("prod", x).item(); }
-inline Value max(const SmallArray& x) { return reduce("max", x).item(); }
-inline Value min(const SmallArray& x) { return reduce("min", x).item(); }
-inline Value argmax(const SmallArray& x) { return reduce("argmax", x).item(); }
-inline Value argmin(const SmallArray& x) { return reduce("argmin", x).item(); }
-inline Value any(const SmallArray& x) { return reduce("any", x).item(); }
-inline Value all(const SmallArray& x) { return reduce("all", x).item(); }
-inline Value mean(const SmallArray& x) { return reduce("mean", x).item(); }
-inline Value vector_norm(const SmallArray& x) { return reduce("vector_norm", x).item(); }
+Value sum(const std::same_as<SmallArray> auto& x) { return reduce("sum", x).item(); }
+Value prod(const std::same_as<SmallArray> auto& x) { return reduce("prod", x).item(); }
+Value max(const std::same_as<SmallArray> auto& x) { return reduce("max", x).item(); }
+Value min(const std::same_as<SmallArray> auto& x) { return reduce("min", x).item(); }
+Value argmax(const std::same_as<SmallArray> auto& x) { return reduce("argmax", x).item(); }
+Value argmin(const std::same_as<SmallArray> auto& x) { return reduce("argmin", x).item(); }
+Value any(const std::same_as<SmallArray> auto& x) { return reduce("any", x).item(); }
+Value all(const std::same_as<SmallArray> auto& x) { return reduce("all", x).item(); }
+Value mean(const std::same_as<SmallArray> auto& x) { return reduce("mean", x).item(); }
+Value vector_norm(const std::same_as<SmallArray> auto& x) { return reduce("vector_norm", x).item(); }
 /// `linalg::vector_norm`, which scales the elements so that no square overflows or underflows.
 SmallArray scaled_norm(const SmallArray& x, const std::optional<Axes>& axes = {}, bool keepdims = false);
 

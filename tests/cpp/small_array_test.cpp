@@ -56,6 +56,21 @@ TEST_P(SmallArrays, TakeRunTimeIndicesThatAreChecked) {
   EXPECT_THROW(look_up(arange(4), out), IndexError);
 }
 
+TEST_P(SmallArrays, LeaveTilesTheirOwnFunctions) {
+  using namespace lang;
+  using namespace tile;
+  const Kernel count("count", [](Buffer out) {
+    programs({1}, {}, [&](const Indices& /*at*/) {
+      const Variable ones(full(Shape{4}, 1, int32));
+      const Value joined = concat({ones, broadcast_to(astype(2, int32), {4})}, 0);
+      out(0) = sum(ones) + max(permute_dims(ones, {0})) + sum(joined);
+    });
+  });
+  Array out = isobit::zeros({1}, int64);
+  count(out);
+  EXPECT_EQ(out.item<int64_t>(), 17);
+}
+
 INSTANTIATE_TEST_SUITE_P(Devices, SmallArrays, ::testing::ValuesIn(testing::test_devices()));
 
 }  // namespace

@@ -24,7 +24,7 @@ Value view_generated(const Statement& own, const Shape& shape, const Axes& axes)
   const Axes nothing(shape.size(), -1);
   if (own.kind == Kind::view) return view_of(value_of(own.operands[0]), shape, nothing);
   const auto* axis = std::ranges::find(axes, own.axis);
-  if (axis == axes.end()) return view_of(astype(Value(0), int64), shape, nothing);
+  if (axis == axes.end()) return view_of(astype(0, int64), shape, nothing);
   return append({.kind = Kind::iota,
                  .dtype = int64,
                  .axis = static_cast<int>(axis - axes.begin()),

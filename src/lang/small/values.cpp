@@ -105,12 +105,14 @@ SmallArray SmallArray::operator[](const Value& index) const {
   return {Shape(shape_.begin() + 1, shape_.end()), std::move(picked)};
 }
 
+template <class>
 SmallArray broadcast_to(const SmallArray& x, const Shape& shape) {
   require(layout::broadcast_shapes(x.shape(), shape) == shape,
           "the shape {} does not broadcast to {}; from the right, sizes must be equal or 1", x.shape(), shape);
   require_small("broadcast_to", shape);
   return x.shape() == shape ? x : gather_elements(x, layout::broadcast(layout::View::row_major(x.shape()), shape));
 }
+template SmallArray broadcast_to(const SmallArray&, const Shape&);
 
 SmallArray apply_to_elements(std::string_view op, const std::vector<SmallArray>& operands) {
   Shape shape;
@@ -137,6 +139,7 @@ SmallArray SmallArray::as(DType dtype) const {
   return map_elements(*this, [&](const Value& each) { return astype(each, dtype); });
 }
 
+template <class>
 SmallArray permute_dims(const SmallArray& x, const Axes& axes) {
   Axes order;
   for (const int64_t axis : axes) order.push_back(layout::checked_axis("permute_dims", axis, x.ndim()));
@@ -145,6 +148,7 @@ SmallArray permute_dims(const SmallArray& x, const Axes& axes) {
   return gather_elements(
       x, {layout::permuted(x.shape(), order), layout::permuted(layout::row_major_strides(x.shape()), order)});
 }
+template SmallArray permute_dims(const SmallArray&, const Axes&);
 
 SmallArray matrix_transpose(const SmallArray& x) {
   require_matrices("matrix_transpose", x);
@@ -164,6 +168,7 @@ SmallArray diagonal(const SmallArray& x) {
   return gather_elements(x, view);
 }
 
+template <class>
 SmallArray concat(const std::vector<SmallArray>& arrays, int64_t axis) {
   require(!arrays.empty(), "concat: takes at least one array");
   Shape shape = arrays[0].shape();
@@ -186,6 +191,7 @@ SmallArray concat(const std::vector<SmallArray>& arrays, int64_t axis) {
   require_small("concat", shape);
   return {shape, std::move(elements)};
 }
+template SmallArray concat(const std::vector<SmallArray>&, int64_t);
 
 SmallArray stack(const std::vector<SmallArray>& arrays, int64_t axis) {
   require(!arrays.empty(), "stack: takes at least one array");
