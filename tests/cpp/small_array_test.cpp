@@ -60,7 +60,7 @@ TEST_P(SmallArrays, LeaveTilesTheirOwnFunctions) {
   using namespace lang;
   using namespace tile;
   const Kernel count("count", [](Buffer out) {
-    programs({1}, {}, [&](const Indices& /*at*/) {
+    programs({1}, {}, [&](const lang::Indices& /*at*/) {
       const Variable ones(full(Shape{4}, 1, int32));
       const Value joined = concat({ones, broadcast_to(astype(2, int32), {4})}, 0);
       out(0) = sum(ones) + max(permute_dims(ones, {0})) + sum(joined);
