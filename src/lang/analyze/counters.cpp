@@ -330,9 +330,9 @@ std::optional<Counter> find_counter(const Program& program, const Phase& phase, 
   for (Id id = phase.first + 1; id < program[phase.first].end; ++id) {
     const Statement& statement = program[id];
     const Influence& influence = matcher.influence();
-    if (statement.kind == Kind::check || statement.kind == Kind::stop) {
-      if (!needs.is_live[id] && may_end_a_while_loop(program, needs, id)) counter->hidden_checks.push_back(id);
-    }
+    const bool can_fail = statement.kind == Kind::check || statement.kind == Kind::stop;
+    if (can_fail && !needs.is_live[id] && may_end_a_while_loop(program, needs, id))
+      counter->hidden_checks.push_back(id);
     if (!needs.is_live[id]) continue;
     if (statement.is_loop() && influence.steers(id + 1)) return std::nullopt;
     // A visit's opener makes the checks of the counter itself.
