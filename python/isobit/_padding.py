@@ -38,6 +38,8 @@ def pad(x: Array, /, pad_width: _Widths, mode: _Mode = "constant", *, constant_v
     if any(abs(width) >= 2**63 for each in widths for width in each):
         raise ValueError(f"pad: the widths {pad_width!r} are past the limit of 2^56 elements")
     values = [] if constant_values is None else _pairs("constant_values", constant_values)
+    if not all(hasattr(side, "__float__") or isinstance(side, complex) for pair in values for side in pair):
+        raise TypeError(f"pad: constant_values must be numbers, not {constant_values!r}")
     return _core._widen(x, widths, modes[mode], values)
 
 

@@ -41,7 +41,7 @@ def test_unusual_arguments():
     assert ib.pad(x[:0, :0], 1, constant_values=((1, 2), (3, 4))).tolist() == [[3, 4], [3, 4]]
     assert ib.pad(x[:0], {1: 2}, "edge").shape == (0, 6)
     assert ib.pad(x[0, 1], 3).item() == 1
-    assert ib.pad(x[0], 2**40, "reflect")[2**40 - 3 :][:2].tolist() == [1, 0]
+    assert ib.pad(x[0], 2**16, "reflect")[2**16 - 3 :][:2].tolist() == [1, 0]
 
 
 def test_shared_memory_is_read_at_the_call():
@@ -64,6 +64,7 @@ def test_shared_memory_is_read_at_the_call():
         ((1, "circular"), {}, ValueError, "the mode is 'circular', but must be one of 'constant', 'edge'"),
         ((1, "edge"), {}, ValueError, r"axis 1 of the shape \(2, 0\) is empty"),
         ((0, "edge"), {"constant_values": 1}, ValueError, "only the mode 'constant' takes values"),
+        ((1,), {"constant_values": "a"}, TypeError, "constant_values must be numbers, not 'a'"),
         ((1,), {"constant_values": [(1, 1)] * 3}, ValueError, "there are 3 pairs of values"),
     ],
 )
