@@ -98,12 +98,12 @@ def stencils() -> Iterator[Job]:
     for mode in ("constant", "edge", "reflect"):
         yield Job(
             f"stencil of `pad`, {mode}",
-            lambda xp, u, mode=mode: on_slices(xp, xp.pad(u, 1, mode)),
+            lambda xp, u, mode=mode: on_slices(xp, ib.pad(u, 1, mode)),
             (8192, 8192),
             plainly=on_slices,
         )
     yield Job(
-        "stencil of `pad`, constant", lambda xp, u: on_slices(xp, xp.pad(u, 1)), (512, 512, 256), plainly=on_slices
+        "stencil of `pad`, constant", lambda xp, u: on_slices(xp, ib.pad(u, 1)), (512, 512, 256), plainly=on_slices
     )
     yield Job(
         "sum of a stencil of `roll`",
@@ -121,7 +121,7 @@ def stencils() -> Iterator[Job]:
             plainly=lambda xp, u: 2 * u,
         )
     yield Job("`roll` alone", lambda xp, u: xp.roll(u, 3, axis=1), (8192, 8192), plainly=lambda xp, u: 2 * u)
-    yield Job("`pad` alone", lambda xp, u: xp.pad(u, 1), (8192, 8192), plainly=lambda xp, u: 2 * u)
+    yield Job("`pad` alone", lambda xp, u: ib.pad(u, 1), (8192, 8192), plainly=lambda xp, u: 2 * u)
 
 
 def contenders(job: Job, device: str) -> Iterator[Timed]:

@@ -1,7 +1,6 @@
 // How Body reads through borders. Between two seams they move every lane alike, so a vector there is an ordinary
 // access.
 
-#include <cstdlib>
 #include <optional>
 #include <utility>
 
@@ -170,14 +169,13 @@ Number Body::read_bordered(const Term& term, const Site& site, int axis) {
   const Lanes lanes{site, axis, lanes_at(site, term.stage)};
   const bool wraps = step_along(term, axis) == LaneStep::wrapping;
   if (lanes.count == 1 || !settled_.empty() || (is_seamless(term, axis) && !wraps)) return read_unbroken(term, lanes);
-  if (is_gpu_ && (schedule_.wraps || schedule_.spacing > 1 || !std::getenv("ROWS_BRANCH")))
-    return read_lane_by_lane(term, lanes);
+  if (is_gpu_) return read_lane_by_lane(term, lanes);
 
   const Value room = room_before_seam(term, site, axis);
   const math::NumberVariable vector(zeros_for(builder_, term, lanes.count));
   builder_.if_then(
       room >= lanes.count, [&] { vector.set(read_unbroken(term, lanes)); },
-      [&] { vector.set(is_gpu_ ? read_lane_by_lane(term, lanes) : read_either_side(term, lanes, room)); });
+      [&] { vector.set(read_either_side(term, lanes, room)); });
   return vector.get();
 }
 

@@ -4,7 +4,6 @@
 // level of the tree chooses, lane by lane, whether its pairs start with a value that is left from the step before.
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "fusion/gpu/loads.h"
 
@@ -117,9 +116,8 @@ std::optional<Choice> choose_transposed_rows(const Problem& problem, int axis, c
   const bool is_gpu = target.is_gpu();
   const int64_t line_length = layout::element_count({problem.shape.begin() + axis + 1, problem.shape.end()});
   const int64_t elements = layout::element_count(problem.shape);
-  int step = at_most(is_gpu && partials_size(problem.terms) <= 4 ? 32 : 16,
-                     floor_pow2(instruction_budget / cost(problem.terms)));
-  if (std::getenv("ROWS_STEP")) step = std::atoi(std::getenv("ROWS_STEP"));
+  const int step = at_most(is_gpu && partials_size(problem.terms) <= 4 ? 32 : 16,
+                           floor_pow2(instruction_budget / cost(problem.terms)));
   // Some elements are computed twice, so none may be stored. A vector's lines lie along one axis.
   const auto stores_elements = [](const Term& term) {
     return term.kind == Term::Kind::store && term.stage == Stage::element;
@@ -131,8 +129,7 @@ std::optional<Choice> choose_transposed_rows(const Problem& problem, int axis, c
 
   const int lanes = is_gpu ? 1 : std::min(register_lanes(problem.terms, target), 16);
   // An item's first step only starts it off. Long items waste less, and short ones keep more threads busy.
-  int64_t steps = is_gpu ? std::clamp<int64_t>(elements / step / target.to_fill(2048), 2, 16) : 8;
-  if (std::getenv("ROWS_STEPS")) steps = std::atoi(std::getenv("ROWS_STEPS"));
+  const int64_t steps = is_gpu ? std::clamp<int64_t>(elements / step / target.to_fill(2048), 2, 16) : 8;
   const int64_t items = problem.kept_size() * ceil_div(problem.reduced_size() / line_length, lanes) *
                         ceil_div(ceil_div(line_length, step), steps);
   const int64_t per_thread = is_gpu ? 1 : ceil_div(8 * cpu_group_elements, steps * step * lanes);

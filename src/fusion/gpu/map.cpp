@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdlib>
 
 #include "fusion/gpu/loads.h"
 
@@ -127,8 +126,6 @@ Choice choose_gpu_map(const Problem& problem, const Target& target) {
     // Such threads are slow to finish, and smaller groups give their place up sooner.
     if (aligns && vectors > 1) schedule.group_size = std::min(schedule.group_size, 128);
   }
-  if (std::getenv("ROWS_SCALAR")) schedule.wraps = false, schedule.lanes = 1, vectors = 4;
-  if (std::getenv("ROWS_VECTORS")) vectors = std::atoi(std::getenv("ROWS_VECTORS"));
   const int64_t run = schedule.wraps ? problem.kept_size() : problem.shape[axis];
   schedule.ragged = run % schedule.lanes != 0;
   return {.schedule = schedule,

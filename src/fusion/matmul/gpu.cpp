@@ -1,5 +1,3 @@
-#include <cstdlib>
-
 #include "fusion/matmul/matmul.h"
 
 // Chooses among a GPU's strategies. Where no operand is used twice, a thread or a small team takes one
@@ -107,9 +105,8 @@ struct RelayMatmul {
 
 std::optional<Choice> choose_relay(const MatmulShape& shape, const Target& target) {
   constexpr int64_t least_depth = 64;
-  const int team_size = std::getenv("ROWS_TEAM") ? std::atoi(std::getenv("ROWS_TEAM")) : 4;
+  constexpr int team_size = 4;
   const auto is_along = [&](int operand) { return shape.access(operand, 1).step == LaneStep::unit; };
-  if (team_size == 0) return std::nullopt;
   if (!shape.order.has_runs() || shape.depth < least_depth || shape.problem.grouping.axis != Grouping::Axis::none ||
       !is_along(0) || !is_along(1) || !target.has_shuffles || target.warp_size < team_size ||
       target.max_group_size < target.warp_size)
@@ -119,10 +116,9 @@ std::optional<Choice> choose_relay(const MatmulShape& shape, const Target& targe
   Choice choice{.schedule = {.lanes = widest, .group_size = at_most(128, target.max_group_size)}};
   const int64_t segment = shape.segment_for(shape.tiles(1, 1), 2048 * target.multiprocessors);
   const TileGrid grid = shape.cut(choice, {.rows = 1, .columns = 1, .segment = segment});
-  const int loads = std::getenv("ROWS_LOADS") ? std::atoi(std::getenv("ROWS_LOADS")) : lanes == 1 ? 8 : 4;
   choice.strategy = RelayMatmul{.grid = grid,
                                 .team_size = team_size,
-                                .loads = std::min(loads, 256 / (team_size * lanes)),
+                                .loads = lanes == 1 ? 8 : 4,
                                 .lanes = lanes,
                                 .tiles = choice.launch.pass(choice.groups)};
   choice.groups = ceil_div(choice.groups * team_size, choice.schedule.group_size);
