@@ -250,7 +250,7 @@ loop_scatter	.	.	.	.	.	.	.	.	.	.	.	bc169cfa	.	.	.
 loop_in_order	.	.	.	.	.	.	.	.	.	.	.	f4b918c7	.	.	.
 loop_of_sweeps	.	.	.	.	.	.	.	.	.	.	.	f53bf601	.	.	.
 loop_checked	.	.	.	.	.	.	.	.	.	.	.	990e02e6	.	.	.
-loop_counters	.	.	.	.	.	.	.	.	.	.	.	846c1ed1	.	.	.
+loop_counters	.	.	.	.	.	.	.	.	.	.	.	034568a7	.	.	.
 loop_undone	.	.	.	.	.	.	.	.	.	.	.	dd667f3b	.	.	.
 tile_reductions	.	.	.	.	.	.	.	.	.	.	0a25cd31	60b43d16	a35c37d0	.	.
 tile_slices	.	707870f5	.	.	.	.	.	.	.	.	.	ea9b2390	.	.	.

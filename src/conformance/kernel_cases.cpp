@@ -107,21 +107,15 @@ Array loop_checked(In x) {
   return values;
 }
 
-/// Each particle takes a slot in its cell while there is room, and learns whether it is the cell's greatest so far.
+/// Each particle takes a slot in its cell while there is room.
 Array loop_counters(In x) {
   const Kernel enlist("enlist", [](Buffer values, Buffer cells) {
     const Buffer count = lang::full({40}, 0, int32);
-    const Buffer best = lang::full({40}, 0, values.dtype());
     const Buffer members = lang::full({40, 30}, 0, values.dtype());
     lang::parallel_for(cells.dim(0), [&](Value p) {
       const Value cell = cells(p);
-      lang::Variable value(values(p));
-      lang::if_then(values(p) > best(cell), [&] {
-        best(cell) = values(p);
-        value = -values(p);
-      });
       lang::if_then(count(cell) < 30, [&] {
-        members(cell, count(cell)) = value;
+        members(cell, count(cell)) = values(p);
         count(cell) += 1;
       });
     });
