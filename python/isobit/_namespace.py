@@ -21,4 +21,7 @@ def complete(package: ModuleType) -> None:
     array: Any = Array
     array.__init__ = _spellings.refuse_construction
     array.__getattr__ = _spellings.refuse_attribute
+    array.__setattr__ = _spellings.refuse_assignment
     array.__array_function__ = call_numpy
+    dtype: Any = DType
+    dtype.__getattr__ = _spellings.refuse_dtype_attribute

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ._core import Array
+from ._core import Array, DType
 
 
 def _table(text: str) -> dict[str, str]:
@@ -166,6 +166,23 @@ _OF_ARRAYS = _table("""
     base flags: x.strides; no other array sees a store to this one
 """)
 
+_OF_DTYPES = _table("""
+    kind char is_floating_point is_complex: isobit.isdtype, as in isobit.isdtype(x.dtype, "real floating")
+    type: the dtype itself, as in x.dtype(0.1)
+    str: x.dtype.name
+""")
+
+#: What to write for an assignment to a property of an array.
+_ASSIGNMENTS = _table("""
+    shape: x = x.reshape(shape)
+    dtype: x = x.astype(dtype) or x = x.view(dtype)
+    device: x = x.to_device(device)
+    real imag: z = real + 1j * imag
+    T: x[...] = value.T
+    mT: x[...] = value.mT
+    flat: x.fill(value) or x[...] = values.reshape(x.shape)
+""")
+
 #: For a keyword of theirs, those of ours that may stand for it.
 KEYWORDS = {
     name: tuple(ours.split())
@@ -233,6 +250,18 @@ def refuse_attribute(_: Array, name: str) -> Any:
     if name[:1] != "_" and (ours := _OF_ARRAYS.get(name) or _TOP_LEVEL.get(name) or _found_elsewhere(name)):
         message += f"; use {ours}"
     raise AttributeError(message)
+
+
+def refuse_assignment(_: Array, name: str, value: object) -> NoReturn:
+    """The `__setattr__` of an array."""
+    advice = f"; write {_ASSIGNMENTS[name]}" if name in _ASSIGNMENTS else ""
+    raise AttributeError(f"cannot assign to the attribute {name!r} of an isobit array{advice}")
+
+
+def refuse_dtype_attribute(_: DType, name: str) -> Any:
+    """The `__getattr__` of a dtype."""
+    advice = f"; use {_OF_DTYPES[name]}" if name in _OF_DTYPES else ""
+    raise AttributeError(f"an isobit dtype has no attribute {name!r}{advice}")
 
 
 def refuse_construction(*_: object, **__: object) -> NoReturn:

@@ -36,6 +36,18 @@ def _beside(arrays: Sequence[Array], table: Any) -> Any:
     return asarray(data, device=arrays[0].device)
 
 
+def _rounding_moves_integers(x: Array, bins: Any, edges: Any) -> bool:
+    """Whether an integer lies between one of Python's floats and the edge that it became. Then only float64 will do."""
+    is_rounded = isinstance(bins, list | tuple) and edges.dtype is _core.DType.float32
+    if not is_rounded or not _core.isdtype(x.dtype, "integral"):
+        return False
+    # No integer lies beyond this power of two.
+    reach = 2.0 ** _core.iinfo(x.dtype).bits
+    exact = np.clip(np.asarray(bins, float), -reach, reach)
+    rounded = exact.astype(np.float32)
+    return bool(np.any((np.floor(rounded) != np.floor(exact)) | (np.ceil(rounded) != np.ceil(exact))))
+
+
 def histogram(
     x: Array,
     /,
@@ -50,7 +62,16 @@ def histogram(
     its weight, or 1. With `density`, the counts are divided by the bins' widths and by their own sum.
     """
     x, weights = require_array("histogram", x), optional_array("histogram", weights)
-    return Histogram(*_core._histogram(x, _beside([x], bins), range, bool(density), weights))
+    if isinstance(bins, Array) and bins.ndim == 0 and _core.isdtype(bins.dtype, "integral"):
+        bins = int(bins)
+    edges = _beside([x], bins)
+    if not _rounding_moves_integers(x, bins, edges):
+        return Histogram(*_core._histogram(x, edges, range, bool(density), weights))
+    exact = asarray(bins, _core.DType.float64, device=x.device)
+    counts, _ = _core._histogram(x, exact, range, bool(density), weights)
+    if density:
+        counts = counts.astype(edges.dtype if weights is None else _core.result_type(edges, weights))
+    return Histogram(counts, edges)
 
 
 def _at_each(op: str, compute: Callable[..., Array], x: Array, q: Any, *options: Any) -> Array:

@@ -50,8 +50,17 @@ def _differences(actual: Any, expected: Any, path: str) -> Iterator[str]:
             yield f"{place}there is {actual!r}, and {expected!r} was expected"
     elif any(_parts(each) is not None and not isinstance(each, list | tuple) for each in (actual, expected)):
         yield f"{place}there is a {type(actual).__name__}, and a {type(expected).__name__} was expected"
+    elif not all(map(_is_rectangular, (actual, expected))):
+        yield f"{place}one is a single array, and the other has parts that do not make one"
     elif difference := _array_difference(_on_host(actual), _on_host(expected)):
         yield place + difference
+
+
+def _is_rectangular(x: Any) -> bool:
+    try:
+        return not isinstance(x, list | tuple) or np.ndim(x) > 0
+    except ValueError:
+        return False
 
 
 def _on_host(x: Any) -> np.ndarray:

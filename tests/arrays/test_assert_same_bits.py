@@ -53,6 +53,7 @@ TINY = np.float32(1e-45)
         ({"v": [1, State(2)]}, {"v": [1, State(3)]}, "in ['v'][1].x, 1 of 1 elements differ"),
         ({"a": 1}, {"b": 1}, "only actual has ['a']"),
         ([1], [1, 2], "there are 1 parts, and 2 were expected"),
+        ([np.zeros(2), np.zeros(3)], np.zeros(2), "the other has parts that do not make one"),
         ([None], [np.zeros(2)], "in [0], there is None"),
         ({"a": 1}, np.zeros(1), "there is a dict, and a ndarray was expected"),
     ],

@@ -64,6 +64,8 @@ def test_what_is_no_dtype_equals_none(other):
     [
         ("sqrt", [2.0]),
         ("sqrt", [2]),
+        ("sqrt", [2**63]),
+        ("uint64", [0x9E3779B97F4A7C15]),
         ("sqrt", [np.int32(2)]),
         ("sqrt", [np.float32(2)]),
         ("sqrt", [-4 + 0j]),
@@ -86,6 +88,13 @@ def test_numbers_alone_give_numpys_scalar(name, numbers):
     actual = getattr(ib, name)(*numbers)
     assert isinstance(actual, np.generic)
     assert_same_bits(actual, getattr(np, name)(*numbers))
+
+
+def test_a_number_that_does_not_fit_is_the_calls_own_error():
+    with pytest.raises(OverflowError, match=r"^log: the integer 1e\+30 does not fit"):
+        ib.log(10**30)
+    with pytest.raises(OverflowError, match=r"^diff: the integer -1 does not fit uint8"):
+        ib.diff(ib.ones(2, "uint8"), prepend=-1)
 
 
 def test_such_a_scalar_has_isobits_bits_and_meets_any_array(device):
@@ -118,6 +127,7 @@ def test_an_array_of_no_axes_serves_as_a_number(device):
     results = [ib.linspace(x.min(), x.max(), 3), ib.arange(0, x[1], x[0])]
     assert all(each.device == device for each in results)
     assert_same_bits(results, [np.linspace(0.1, 0.7, 3), np.arange(0, 0.7, 0.1)])
+    assert ib.histogram(x, (x > 0).sum()).counts.tolist() == [1, 1]
 
 
 def test_numbers_in_a_compiled_function():

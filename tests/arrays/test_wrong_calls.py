@@ -86,6 +86,7 @@ def test_no_wrong_call_lists_overloads():
             "zeros: takes an integer or a sequence of integers for shape, not 2.0; convert with",
         ),
         (lambda x: ib.zeros(2, 3), "zeros: takes a dtype for dtype, not 3; use one such as isobit.float32, float or"),
+        (lambda x: ib.histogram(x, 5 / 2), "for bins, not 2.5; convert with int(), or divide with //"),
         (lambda x: ib.zeros(2**70), "it must fit 64 bits"),
         (lambda x: ib.max(x, keepdims=1), "max: takes True or False for keepdims, not 1; convert it with bool()"),
         (lambda x: x.reshape(2, 1.5), "reshape: takes the shape as integers or as one tuple of them, not (2, 1.5)"),
@@ -142,6 +143,9 @@ def test_functions_pickle_by_name():
         ("ib.ones(1).flat", "x.ravel()"),
         ("ib.ones(1).exp", "isobit.exp"),
         ("ib.ones(1).numpy", "numpy.asarray(x)"),
+        ("ib.ones(1).dtype.kind", "isobit.isdtype"),
+        ("setattr(ib.ones(1), 'shape', ())", "write x = x.reshape(shape)"),
+        ("setattr(ib.ones(1), 'real', 0)", "write z = real + 1j * imag"),
     ],
 )
 def test_another_librarys_name_gives_ours(name, ours):

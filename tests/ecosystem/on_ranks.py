@@ -59,6 +59,9 @@ def check_that_all_raise(odd_rank):
         (lambda: ib.mpi.sum(x), lambda: ib.mpi.mean(x), "disagree.*mean"),
         (lambda: ib.mpi.sum(x), lambda: ib.mpi.sum(x, axis=5), "axis 5"),
         (lambda: ib.mpi.sum(x), lambda: ib.mpi.sum(np.ones(3)), "convert it with asarray"),
+        (lambda: ib.mpi.sum(x), lambda: ib.mpi.sum(x, axis=0.0), "mpi.sum: takes an integer.* for axis, not 0.0"),
+        (lambda: ib.mpi.mean(x), lambda: ib.mpi.mean(x, keepdims="yes"), "mpi.mean: takes True or False for keepdims"),
+        (lambda: ib.mpi.matmul(x.T, x), lambda: ib.mpi.matmul(x.T, x, dtype=3), "mpi.matmul: takes a dtype"),
         (lambda: ib.mpi.sum(x), lambda: ib.mpi.sum(x[ib.arange(300) + 0]), "256"),
         (lambda: ib.mpi.matmul(x.T, x), lambda: ib.mpi.matmul(x, x), "matmul"),
     ]:

@@ -84,6 +84,10 @@ def test_histogram_counts_the_integers_that_its_edges_cannot_hold():
     x = ib.asarray([2**24 + 3, 2**25, 2**26 + 1])
     assert ib.histogram(x, 2).counts.tolist() == [2, 1]
     assert ib.histogram(x, [2**24 + 3, 2**24 + 4, 2**26]).counts.tolist() == [1, 1]
+    edges = [2**24 + 2.5, 2**24 + 3.5, 2**26 + 0.5]
+    assert_same_bits(ib.histogram(x, edges), (np.array([1, 1]), np.float32(edges)))
+    density = np.histogram(x.tolist(), edges, density=True)[0]
+    assert_same_bits(ib.histogram(x, edges, density=True).counts, np.float32(density))
 
 
 @pytest.mark.parametrize(("places", "values"), [("float32", "float32"), ("int64", "float32"), ("float32", "complex64")])

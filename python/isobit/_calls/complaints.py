@@ -95,7 +95,8 @@ def _way_out(parameter: Parameter, value: Any) -> str:
         return "use one such as isobit.float32, float or 'int8'" + ", and give a shape as one tuple" * is_size
     if items is Array:
         return "unstack it first" if isinstance(value, Array) else "pass a list, and convert each with isobit.asarray"
-    if Array in taken and not isinstance(value, str | type(None)):
+    is_for_integer = int in taken and is_number(value)
+    if Array in taken and not is_for_integer and not isinstance(value, str | type(None)):
         return "convert it with isobit.asarray"
     if int in taken or items is int:
         values = value if isinstance(value, list | tuple) else [value]

@@ -51,6 +51,8 @@ def _is_inexact(dtype: DType) -> bool:
 
 def _own_dtype(number: Any) -> DType:
     """The dtype that NumPy would give it."""
+    if isinstance(number, int) and 2**63 <= number < 2**64:
+        return DType.uint64
     kinds = (kind for kind in (bool, int, float, complex) if isinstance(number, kind))
     dtype = dtype_of(number.dtype if isinstance(number, np.generic) else next(kinds))
     assert dtype is not None

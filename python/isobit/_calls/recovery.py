@@ -31,6 +31,12 @@ def _other_way(function: Any, arguments: list[Any], keywords: dict[str, Any]) ->
     return f", or use the method {complaints.usage(f'x.{name}', signature)}" if is_fit else ""
 
 
+def _about_number(name: str, error: Exception) -> Exception:
+    """`full` makes the arrays for a call's numbers, but its error is about the user's call."""
+    op, _, complaint = str(error).partition(": ")
+    return type(error)(f"{name}: {complaint}") if op == "full" else error
+
+
 def recover(function: Any, error: Exception, arguments: list[Any], keywords: dict[str, Any]) -> Any:
     """The call's result, or the error to raise."""
     if _IS_WORDED.match(str(error)):
@@ -46,8 +52,8 @@ def recover(function: Any, error: Exception, arguments: list[Any], keywords: dic
     if (with_numbers := NumbersCall(function.__wrapped__, call)).is_needed():
         try:
             return with_numbers.result()
-        except TypeError as second:
-            error = second
+        except (TypeError, OverflowError) as second:
+            error = _about_number(name, second)
     if _LISTS_OVERLOADS not in str(error):
         return error
     owner = function.__qualname__.partition(".")[0]
