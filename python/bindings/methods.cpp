@@ -42,8 +42,17 @@ Axes axes_of_size_one(const Array& x) {
   return axes;
 }
 
+/// An error names the method that the user called.
+Array moved_axes(const char* method, const Array& x, const Axes& source, const Axes& destination) try {
+  return moveaxis(x, source, destination);
+} catch (const AxisError& error) {
+  const std::string message = error.what();
+  throw AxisError(method + message.substr(message.find(':')));
+}
+
 Array swapped_axes(const Array& x, std::int64_t a, std::int64_t b) {
-  return a == b || std::abs(a - b) == x.ndim() ? moveaxis(x, {a}, {b}) : moveaxis(x, {a, b}, {b, a});
+  const bool is_one_axis = a == b || (std::min(a, b) < 0 && std::min(a, b) + x.ndim() == std::max(a, b));
+  return is_one_axis ? moved_axes("swapaxes", x, {a}, {b}) : moved_axes("swapaxes", x, {a, b}, {b, a});
 }
 
 Array dot_product(const Array& a, const Operand& other) {
@@ -166,7 +175,8 @@ void bind_shaping_methods(Methods& array) {
       .def(
           "diagonal",
           [](const Array& x, std::int64_t offset, std::int64_t rows, std::int64_t columns) {
-            return viewed(x, [&] { return linalg::diagonal(moveaxis(x, {rows, columns}, {-2, -1}), offset); });
+            return viewed(
+                x, [&] { return linalg::diagonal(moved_axes("diagonal", x, {rows, columns}, {-2, -1}), offset); });
           },
           "offset"_a = 0, "axis1"_a = 0, "axis2"_a = 1, "A view of the diagonal of two axes, as the last axis.")
       .def(
@@ -204,7 +214,8 @@ void bind_computing_methods(Methods& array) {
       .def(
           "trace",
           [](const Array& x, std::int64_t offset, std::int64_t rows, std::int64_t columns, MaybeDType dtype, NoOut) {
-            return launched([&] { return linalg::trace(moveaxis(x, {rows, columns}, {-2, -1}), offset, dtype); });
+            return launched(
+                [&] { return linalg::trace(moved_axes("trace", x, {rows, columns}, {-2, -1}), offset, dtype); });
           },
           "offset"_a = 0, "axis1"_a = 0, "axis2"_a = 1, "dtype"_a = nb::none(), out, "The sum of a diagonal.");
 }

@@ -106,6 +106,12 @@ def test_a_wrong_call_is_explained(misuse, message):
     assert raised.value.__context__ is None
 
 
+@pytest.mark.parametrize(("name", "arguments"), [("swapaxes", (0, 1)), ("diagonal", ()), ("trace", ())])
+def test_a_wrong_axis_names_the_method(name, arguments):
+    with pytest.raises(ib.AxisError, match=f"^{name}: axis 1 is out of range"):
+        getattr(ib.ones(3), name)(*arguments)
+
+
 def test_an_error_of_the_users_own_function_passes_through():
     def branch():
         raise TypeError("mine")
