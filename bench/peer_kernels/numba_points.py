@@ -15,11 +15,15 @@ def loop_bodies(jit: Any, add: Any) -> tuple[Any, Any, Any]:
     def spline(d: Any) -> Any:
         return F(0.5) * (F(1.5) - d) ** 2, F(0.75) - (d - F(1)) ** 2, F(0.5) * (d - F(0.5)) ** 2
 
-    weights = jit(spline)
+    def greater(x: Any, bound: Any) -> Any:
+        """Some versions of Numba's CUDA refuse `max`."""
+        return bound if x < bound else x
+
+    weights, at_least = jit(spline), jit(greater)
 
     def to_grid(p: int, position: Any, velocity: Any, affine: Any, strain: Any, momentum: Any, mass: Any) -> None:
         a, b, c, d = strain[p, 0, 0], strain[p, 0, 1], strain[p, 1, 0], strain[p, 1, 1]
-        squeeze, scale = math.log(max(a * d - b * c, F(0.05))) - F(1), F(4) * COURANT * STIFFNESS
+        squeeze, scale = math.log(at_least(a * d - b * c, F(0.05))) - F(1), F(4) * COURANT * STIFFNESS
         xx = affine[p, 0, 0] - scale * (a * a + b * b + squeeze)
         yy = affine[p, 1, 1] - scale * (c * c + d * d + squeeze)
         xy, yx = affine[p, 0, 1] - scale * (a * c + b * d), affine[p, 1, 0] - scale * (a * c + b * d)
@@ -34,7 +38,7 @@ def loop_bodies(jit: Any, add: Any) -> tuple[Any, Any, Any]:
                 add(mass, (i + row, j + column), weight)
 
     def on_grid(i: int, j: int, momentum: Any, mass: Any) -> None:
-        cells, heavy = len(mass), max(mass[i, j], F(1e-9))
+        cells, heavy = len(mass), at_least(mass[i, j], F(1e-9))
         u, v = momentum[i, j, 0] / heavy, momentum[i, j, 1] / heavy - COURANT / F(cells) * GRAVITY
         momentum[i, j, 0] = F(0) if (i < WALL and u < 0) or (i >= cells - WALL and u > 0) else u
         momentum[i, j, 1] = F(0) if (j < WALL and v < 0) or (j >= cells - WALL and v > 0) else v

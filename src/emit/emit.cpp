@@ -336,7 +336,7 @@ class Emitter {
     if (!access.is_store) line(fmt::format("{} {} = {{0}};", type, access.value));
     const int size = itemsize(access.type.dtype);
     const std::string_view gather = dialect_.spelling(fmt::format("gather.{}.{}", size, access.type.lanes));
-    if (!access.is_store && !gather.empty() && size == itemsize(access.memory.dtype) && !getenv("NO_GATHER") &&
+    if (!access.is_store && !gather.empty() && size == itemsize(access.memory.dtype) &&
         kernel_.type_of(kernel_.code[id].operands[index_operand]).dtype == int32) {
       const Type mask = access.type.with(signed_of_size(size));
       return line(fmt::format("{{ {} on = {}; {} }}", c_.type(mask), c_.mask(guard, mask),

@@ -153,8 +153,6 @@ std::vector<bool> find_varying(const Program& program, Id loop, const Role& role
 bool pays_to_vectorize(const Program& program, const Phase& phase, const Role& role, std::span<const Note> notes,
                        int lanes) {
   const VectorCosts costs(program, phase, role, notes, lanes);
-  if (getenv("LANES_SHOW")) fprintf(stderr, "[%s %.1f %.1f] ", program.name.c_str(), costs.scalar, costs.vector);
-  if (getenv("LANES")) return atoi(getenv("LANES")) > 1;
   return costs.vector <= costs.scalar;
 }
 

@@ -191,7 +191,9 @@ class Chooser {
   /// Iterations are likely to meet in an array that has fewer elements than there are iterations.
   double chance_of_meeting(const std::vector<int>& watched) const {
     const auto is_crowded = [&](int array) { return static_cast<double>(scope_.views[array].size()) < iterations_; };
-    return std::ranges::any_of(watched, is_crowded) ? 0.5 : 1.0 / 16;
+    // A GPU's one thread is so slow that any chance of avoiding it is worth a check.
+    const double if_crowded = machine_.family == Target::Family::gpu || machine_.only_interprets ? 0.5 : 1;
+    return std::ranges::any_of(watched, is_crowded) ? if_crowded : 1.0 / 16;
   }
 
   const Counter& counter(int array) const { return *scope_.recording.counter(phase_, array); }

@@ -177,7 +177,7 @@ void ControlFlow::inner_loop(Id id) {
     is_hoisted_[load] = true;
   }
   open_loop(id);
-  if (tiles_ == nullptr && is_unrolled(program_, id) && !getenv("NO_UNROLL")) {
+  if (tiles_ == nullptr && is_unrolled(program_, id)) {
     unroll(id, 0);
   } else if (const std::vector<Id> checks = checks_of_index(id); !checks.empty()) {
     check_ahead(id, checks);

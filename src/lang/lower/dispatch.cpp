@@ -64,7 +64,7 @@ void stage_logs(Variant& variant, const CallFacts& call, const Phase& phase) {
   for (const int array : variant.role.logged) {
     LogForm form = variant.logs[array];
     const double changes = changes_per_iteration(call, phase, array).value_or(0);
-    if (changes <= 2 || changes > most_bytes || getenv("NO_STAGE")) continue;
+    if (changes <= 2 || changes > most_bytes) continue;
     form.staged = static_cast<int>(changes) / form.width;
     const int more = staged_bytes(form, call.program.arrays[array].dtype);
     if ((bytes + more) * fewest_threads > most_bytes) continue;
