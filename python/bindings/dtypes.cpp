@@ -91,9 +91,12 @@ void bind_dtypes(nb::module_& module) {
       .def(
           "__call__",
           [](DType dtype, nb::handle x) {
+            if (PyLong_CheckExact(x.ptr()) && is_integer(dtype))
+              asarray(*to_scalar(x), Placement{dtype, Device("cpu")});
             return nb::borrow<nb::any>(nb::module_::import_("isobit").attr("astype")(x, dtype));
           },
-          "x"_a, "Casts an array or a number, as `astype` does.")
+          "x"_a,
+          "Casts an array or a number, as `astype` does. A Python integer that does not fit is an OverflowError.")
       .def("__str__", &name)
       .def("__repr__", [](DType dtype) { return "isobit." + std::string(name(dtype)); });
 

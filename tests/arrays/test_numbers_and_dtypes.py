@@ -137,3 +137,9 @@ def test_numbers_in_a_compiled_function():
     compiled, x = ib.compile(step), ib.arange(3.0)
     for dt in (0.1, 0.2, 0.3, 0.1):
         assert_same_bits(compiled(x, dt), step(x, dt))
+
+
+def test_calling_a_dtype_refuses_an_integer_that_does_not_fit():
+    assert ib.uint8(255) == 255
+    with pytest.raises(OverflowError, match="300"):
+        ib.uint8(300)

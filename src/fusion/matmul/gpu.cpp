@@ -105,7 +105,9 @@ struct RelayMatmul {
 
 std::optional<Choice> choose_relay(const MatmulShape& shape, const Target& target) {
   constexpr int64_t least_depth = 64;
-  constexpr int team_size = 4;
+  // Memory is at its quickest if a team asks for about 1 KiB at once. Short rows lie side by side anyway.
+  const bool is_long = shape.depth >= block::matmul_run;
+  const int team_size = is_long ? 8 : 4;
   const auto is_along = [&](int operand) { return shape.access(operand, 1).step == LaneStep::unit; };
   if (!shape.order.has_runs() || shape.depth < least_depth || shape.problem.grouping.axis != Grouping::Axis::none ||
       !is_along(0) || !is_along(1) || !target.has_shuffles || target.warp_size < team_size ||
@@ -113,14 +115,12 @@ std::optional<Choice> choose_relay(const MatmulShape& shape, const Target& targe
     return std::nullopt;
   const int widest = shape.operand_lanes();
   const int lanes = shape.access(0, widest).aligned && shape.access(1, widest).aligned ? widest : 1;
+  const int loads = std::min<int>((is_long ? 8 : 4) * (lanes == 1 ? 2 : 1), block::matmul_run / (team_size * lanes));
   Choice choice{.schedule = {.lanes = widest, .group_size = at_most(128, target.max_group_size)}};
   const int64_t segment = shape.segment_for(shape.tiles(1, 1), 2048 * target.multiprocessors);
   const TileGrid grid = shape.cut(choice, {.rows = 1, .columns = 1, .segment = segment});
-  choice.strategy = RelayMatmul{.grid = grid,
-                                .team_size = team_size,
-                                .loads = lanes == 1 ? 8 : 4,
-                                .lanes = lanes,
-                                .tiles = choice.launch.pass(choice.groups)};
+  choice.strategy = RelayMatmul{
+      .grid = grid, .team_size = team_size, .loads = loads, .lanes = lanes, .tiles = choice.launch.pass(choice.groups)};
   choice.groups = ceil_div(choice.groups * team_size, choice.schedule.group_size);
   return choice;
 }
