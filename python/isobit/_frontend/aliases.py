@@ -12,6 +12,8 @@ from typing import NoReturn
 
 from .._core import _Small
 
+NO_SWAP = "A loop cannot swap two whole arrays: stack them and index by t % 2, or swap them between calls"
+
 _clock = itertools.count()
 
 
@@ -144,7 +146,8 @@ def _check_changes_to_origins(copy: History, uses: Sequence[Access]) -> None:
         if origin.lasting and copy.changes:
             _refuse(
                 "this stores to an array that was chosen at run time, assigned in a loop or reshaped, and may be "
-                f"{origin.lasting}; use .copy() where it gets its name, or store through the array's own name",
+                f"{origin.lasting}; use .copy() where it gets its name, or store through the array's own name. "
+                + NO_SWAP,
                 copy.changes[0].place,
             )
         youngest = max(origin.birth, oldest, key=lambda place: place.time)

@@ -14,7 +14,7 @@ from .._core import _Buffer, _Language, _Small, _Value
 from ..linalg._spectral import SVDResult
 from .array_loops import backward, enumerated, has_run_time_items, zipped
 from .storage import MOST_CHOICES, InBuffer, Ledger, Local, literal
-from .views import Axis, View, as_small, as_view, copy_of, is_array, new_array, size_of
+from .views import Axis, View, as_operands, as_small, as_view, copy_of, is_array, new_array, size_of
 
 Function = Callable[..., Any]
 
@@ -23,13 +23,14 @@ _REDUCTIONS = ("sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "m
 
 
 def apply_to_arrays(op: str, operands: Sequence[Any]) -> Any:
-    return new_array(_Small.apply(op, [as_small(each) for each in operands]))
+    return new_array(_Small.apply(op, as_operands(operands)))
 
 
 def _for_each_element(function: Function) -> Function:
     def lifted(*arguments: Any, **keywords: Any) -> Any:
         given: dict[int | str, Any] = dict([*enumerate(arguments), *keywords.items()])
-        arrays = {key: as_small(x) for key, x in given.items() if is_array(x) or isinstance(x, tuple | list)}
+        keys = [key for key, x in given.items() if is_array(x) or isinstance(x, tuple | list)]
+        arrays = dict(zip(keys, as_operands([given[key] for key in keys]), strict=True))
         shape = _core.broadcast_shapes(*(x.shape for x in arrays.values()))
         results = []
         for elements in zip(*(x.broadcast_to(shape).elements for x in arrays.values()), strict=True):
@@ -218,7 +219,7 @@ def _of_values(name: str, count: int) -> Function:
     def function(*arrays: Any, **keywords: Any) -> Any:
         if keywords or len(arrays) != count:
             raise TypeError(f"{name}: in a kernel, it takes {('one array', 'two arrays')[count - 1]}, and no options")
-        result = getattr(_Small, name)(*map(as_small, arrays))
+        result = getattr(_Small, name)(*as_operands(arrays))
         return result if isinstance(result, _Value) else new_array(result)
 
     return function

@@ -15,6 +15,8 @@ from .views import View, as_view, item_of_tuple
 class Items:
     count: Any
     at: Callable[[Any], Any]
+    #: Makes the count a constant, where it is computed from several sizes.
+    fix_count: Callable[[], int] | None = None
 
     @staticmethod
     def of(x: Any) -> "Items":
@@ -31,8 +33,11 @@ class Items:
             raise TypeError("for: takes an array with an axis, not one number")
         return Items(view.shape[0], view.item)
 
+    def fixed_count(self) -> int:
+        return self.fix_count() if self.fix_count else _Small.fixed_size("unpacking", self.count)
+
     def __iter__(self) -> Iterator[Any]:
-        _Small.require_small("unpacking", [count := _Small.fixed_size("unpacking", self.count)])
+        _Small.require_small("unpacking", [count := self.fixed_count()])
         return map(self.at, range(count))
 
 
@@ -47,17 +52,21 @@ def _combined(op: str, own: Callable[[int, int], int], a: Any, b: Any) -> Any:
 
 def enumerated(x: Any, start: Any = 0) -> Items:
     items = Items.of(x)
-    return Items(items.count, lambda i: (_combined("add", int.__add__, i, start), items.at(i)))
+    return Items(items.count, lambda i: (_combined("add", int.__add__, i, start), items.at(i)), items.fix_count)
 
 
 def zipped(*arrays: Any, strict: bool = False) -> Items:
     """With `strict`, a shorter array is an IndexError."""
     each = [Items.of(x) for x in arrays]
-    combine = functools.partial(_combined, *(("maximum", max) if strict else ("minimum", min)))
-    return Items(functools.reduce(combine, (own.count for own in each)), lambda i: tuple(own.at(i) for own in each))
+    op, extreme = ("maximum", max) if strict else ("minimum", min)
+    return Items(
+        functools.reduce(functools.partial(_combined, op, extreme), (own.count for own in each)),
+        lambda i: tuple(own.at(i) for own in each),
+        lambda: extreme(own.fixed_count() for own in each),
+    )
 
 
 def backward(x: Any) -> Items:
     items = Items.of(x)
     subtract = functools.partial(_combined, "subtract", int.__sub__)
-    return Items(items.count, lambda i: items.at(subtract(subtract(items.count, 1), i)))
+    return Items(items.count, lambda i: items.at(subtract(subtract(items.count, 1), i)), items.fix_count)

@@ -16,7 +16,7 @@ from .places import Awaited, Place, blank_like, place_for
 from .spellings import SYNONYMS
 from .structures import Instance, is_run_time
 from .variables import ArrayVariable, Variable
-from .views import View, as_view, is_array
+from .views import Listed, View, as_view, is_array
 
 _EXTREMES: dict[Any, str] = {max: "maximum", min: "minimum", _core.maximum: "maximum", _core.minimum: "minimum"}
 
@@ -50,7 +50,13 @@ class Assignments(Objects):
         value = self.value(node.value)
         if isinstance(old, np.ndarray) and is_run_time(value):
             raise unsupported("an update of a NumPy array, which is a constant", "copy it with isobit.asarray")
+        if isinstance(old, Listed) and self.may_be_shared(old, node.target):
+            raise unsupported("a list that changes and has another name", "assign the new list, as in `a = a + b`")
         return self.invoke(in_place, [value], {}) if in_place else self.operate(node.op, old, value)
+
+    def may_be_shared(self, value: Any, target: ast.expr) -> bool:
+        is_parameter = isinstance(target, ast.Name) and target.id in self.source.signature.parameters
+        return is_parameter or sum(each is value for each in self.names.values()) > isinstance(target, ast.Name)
 
     def update_field(self, target: ast.Attribute, node: ast.AugAssign) -> None:
         owner, name = self.value(target.value), self.source.mangled(target.attr)

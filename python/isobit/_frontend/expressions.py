@@ -3,6 +3,7 @@
 import abc
 import ast
 import operator
+import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from types import FunctionType
@@ -21,7 +22,7 @@ from .source import Source
 from .structures import Deferred, Instance, Record, form_of, parts_of, rebuilt
 from .tile_values import index_tile, tile_attribute
 from .variables import Uncopied, Variable
-from .views import View, as_view, escape_view, is_array, item_of_tuple, select_arrays
+from .views import Listed, View, as_view, escape_view, is_array, item_of_tuple, select_arrays
 
 OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
     ast.Add: ("add", operator.add),
@@ -67,6 +68,7 @@ _HINTS = {
     "atomic": "write the plain update, such as x[i] += v, which takes effect in the order of the iterations",
     "static": "use isobit.unrolled",
 }
+_WRONG_ARGUMENTS = re.compile(r"[\w.<>]+\(\) ((?:got|takes|missing) .*)")
 
 
 @dataclass(frozen=True)
@@ -180,8 +182,7 @@ class Expressions(abc.ABC):
             return self.short_circuit(node.op, node.values, self.truth)  # type: ignore[no-any-return]
         return self.truth_of(self.value(node))
 
-    @staticmethod
-    def truth_of(value: Any) -> bool | _Value:
+    def truth_of(self, value: Any) -> bool | _Value:
         value = as_view(value) if isinstance(value, _Buffer) and value.ndim else value
         return astype(value, DType.bool) if isinstance(value, Traced) else bool(value)
 
@@ -223,10 +224,11 @@ class Expressions(abc.ABC):
         ]
         return [item for group in groups for item in group]
 
-    def _Tuple(self, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
+    def _Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
         return tuple(self.items(node.elts))
 
-    _List = _Tuple
+    def _List(self, node: ast.List) -> Listed:
+        return Listed(self.items(node.elts))
 
     def _Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and self.value(part) for part in (node.lower, node.upper, node.step)))
@@ -282,19 +284,32 @@ class Expressions(abc.ABC):
         if isinstance(owner, _Value):
             return index_tile(owner, key)
         if isinstance(key, Traced) and isinstance(owner, tuple | list):
-            return item_of_tuple(owner, _Value(key))
+            return self.pick(owner, _Value(key))
         if isinstance(key, Traced):
             raise unsupported(
                 f"a run-time index into a {type(owner).__name__}", "pass an array, or use isobit.unrolled"
             )
         return owner[key]
 
+    def pick(self, items: Sequence[Any], index: _Value) -> Any:
+        """`items[index]`, with an index that is known only at run time."""
+        if items and all(isinstance(each, str) for each in items):
+            return Deferred(operator.getitem, (tuple(items), item_of_tuple(tuple(range(len(items))), index)))
+        return item_of_tuple(items, index)
+
     def _Subscript(self, node: ast.Subscript) -> Any:
         found = self.element(node)
         return found.load() if isinstance(found, View) and not found.ndim else found
 
     def _Call(self, node: ast.Call) -> Any:
-        return self.call(self.value(node.func), node)
+        try:
+            return self.call(self.value(node.func), node)
+        except TypeError as error:
+            # Python's complaint about arguments names the function that stands in for the user's.
+            if not hasattr(error, "kernel_location") and (found := _WRONG_ARGUMENTS.match(str(error))):
+                complaint = found[1].replace("missing", "needs")
+                raise TypeError(f"{ast.unparse(node.func)}: in a kernel, it {complaint}") from None
+            raise
 
     def call(self, function: Any, node: ast.Call) -> Any:
         if any(keyword.arg is None for keyword in node.keywords):

@@ -21,8 +21,8 @@ from .places import Awaited, Carried, Uncarried, place_for
 from .recording import Recording
 from .source import Source
 from .spellings import FUNCTIONS, METHODS, SYNONYMS, constants
-from .structures import ABSENT, Bound, Deferred, Instance, Record, is_run_time, kind_of
-from .views import View, is_array
+from .structures import ABSENT, Bound, Deferred, Instance, Record, form_of, is_run_time, kind_of, parts_of, rebuilt
+from .views import Listed, View, is_array
 
 SPECIAL_NAMES = {ast.MatMult: "matmul", ast.Subscript: "getitem"} | {
     kind: in_python.__name__.strip("_") for kind, (_, in_python) in OPERATORS.items()
@@ -111,7 +111,7 @@ class Objects(Expressions):
         name = self.source.mangled(node.attr)
         if isinstance(owner, _Value) and name in METHODS:
             return Bound(METHODS[name], owner)
-        if type(owner) is tuple and not hasattr(tuple, name) and hasattr(list, name):
+        if type(owner) in (tuple, Listed) and not hasattr(tuple, name) and hasattr(list, name):
             raise unsupported("a list that changes", "use a local array and a count, or add tuples")
         if isinstance(owner, Inherited):
             return self.member(owner.owner, name, owner.after)
@@ -317,6 +317,30 @@ class Objects(Expressions):
         return self.construct(kind, **kept, **changes)
 
     # Operators
+
+    def truth_of(self, value: Any) -> bool | _Value:
+        method = special_method(value, "bool") or special_method(value, "len")
+        return super().truth_of(self.invoke(method, [], {}) if method else value)
+
+    def pick(self, items: Sequence[Any], index: _Value) -> Any:
+        """Of objects, it picks each field."""
+        items = [self.as_record(each) for each in items]
+        if not any(isinstance(each, Record) for each in items):
+            return super().pick(items, index)
+        parts = [parts for each in items if (parts := parts_of(each)) is not None]
+        if len(parts) < len(items) or any(form_of(each) != form_of(items[0]) for each in items):
+            raise unsupported(
+                "a run-time index into objects that are not dataclasses of one class",
+                "loop over them with enumerate, and test the index with `if`",
+            )
+        return rebuilt(items, [self.pick(column, index) for column in zip(*parts, strict=True)])
+
+    def as_record(self, value: Any) -> Any:
+        if isinstance(value, type) or not is_users_class(type(value)) or not dataclasses.is_dataclass(value):
+            return value
+        record = Instance(type(value), self.recording)
+        record.fields = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        return record
 
     def operate(self, op: ast.AST, *operands: Any) -> Any:
         name = SPECIAL_NAMES.get(type(op), "")

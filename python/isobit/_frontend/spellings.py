@@ -11,17 +11,20 @@ import numpy as np
 from .. import _core, linalg, tile
 from .._core import DType, _Language, _Value
 from .._host import asarray
+from .array_functions import attribute
 from .intrinsics import INTRINSICS, Number, Traced, apply, astype
 from .loops import grid
 from .structures import is_run_time
+from .views import as_view
 
 _NUMPY_NAMES = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     **{"absolute": "abs", "fabs": "abs", "conjugate": "conj", "power": "pow", "rint": "round", "mod": "remainder"},
     **{"invert": "bitwise_invert", "left_shift": "bitwise_left_shift", "right_shift": "bitwise_right_shift"},
+    **{"amax": "max", "amin": "min", "vecdot": "vecdot"},
 }
 _OF_ARRAYS = (
-    *("zeros", "ones", "empty", "full", "zeros_like", "ones_like", "empty_like", "full_like", "eye", "arange", "stack"),
+    *("zeros_like", "ones_like", "empty_like", "full_like", "arange", "stack", "flip", "expand_dims", "broadcast_to"),
     *("clip", "sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "mean", "matmul", "reshape"),
 )
 # Python may compute these, since they give the same on every machine.
@@ -129,13 +132,47 @@ def _numpy_round(x: Any, decimals: int = 0) -> Any:
     return INTRINSICS[_core.round](x)
 
 
+def _numpy_float(dtype: Any) -> Any:
+    """NumPy's arrays are float64, which beside float64 data must not quietly become float32."""
+    return dtype or (DType.float64 if _core._has_float64() else None)
+
+
+def _numpy_filled(function: Any) -> Callable[..., Any]:
+    return lambda shape, dtype=None: INTRINSICS[function](shape, _numpy_float(dtype))
+
+
+def _numpy_full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    is_python_float = (fill := _Value(fill_value)).is_weak and fill.dtype == DType.float64
+    return INTRINSICS[_core.full](shape, fill_value, _numpy_float(dtype) if is_python_float else dtype)
+
+
+def _numpy_eye(N: Any, M: Any = None, k: int = 0, dtype: Any = None) -> Any:
+    return INTRINSICS[_core.eye](N, M, k=k, dtype=_numpy_float(dtype))
+
+
+def _numpy_diag(v: Any, /) -> Any:
+    view = as_view(v)
+    if view.ndim != 1:
+        return INTRINSICS[linalg.diagonal](view)
+    on_diagonal = INTRINSICS[_core.eye](view.shape[0], dtype=DType.bool)
+    return INTRINSICS[_core.where](on_diagonal, view, astype(0, view.dtype))
+
+
+def _numpy_norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    if ord is not None and (as_view(x).ndim > 1 if axis is None else isinstance(axis, tuple) and len(axis) > 1):
+        if axis is not None:
+            raise TypeError("numpy.linalg.norm: in a kernel, it takes no ord with two axes; leave ord out")
+        return INTRINSICS[linalg.matrix_norm](x, keepdims=keepdims, ord=ord)
+    return INTRINSICS[_core.vector_norm](x, axis=axis, keepdims=keepdims, ord=2 if ord is None else ord)
+
+
 def _synonyms() -> dict[Any, Any]:
     names = {name: name for name in (*_Language.op_names(), *_OF_ARRAYS)} | _NUMPY_NAMES
     # NumPy's `round` takes digits as well.
     del names["round"]
     table = {getattr(np, theirs): getattr(_core, ours) for theirs, ours in names.items() if hasattr(np, theirs)}
     table |= {getattr(np, name): getattr(linalg, name) for name in ("cross", "outer", "trace")}
-    table |= {getattr(np.linalg, name): getattr(linalg, name) for name in ("det", "inv", "solve", "svd")}
+    table |= {getattr(np.linalg, name): getattr(linalg, name) for name in ("det", "inv", "solve")}
     return table | {np.asarray: asarray, np.concatenate: _core.concat, np.dot: _core.matmul}
 
 
@@ -153,7 +190,17 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     divmod: _divmod,
     complex: _complex,
     np.array: lambda x, dtype=None: INTRINSICS[asarray](x, dtype=dtype, copy=True),
-    np.linalg.norm: lambda x, *, axis=None: INTRINSICS[_core.vector_norm](x, axis=axis),
+    **{getattr(np, name): _numpy_filled(getattr(_core, name)) for name in ("zeros", "ones", "empty")},
+    np.full: _numpy_full,
+    np.eye: _numpy_eye,
+    np.identity: lambda n, dtype=None: _numpy_eye(n, dtype=dtype),
+    np.diag: _numpy_diag,
+    np.transpose: lambda a, axes=(): attribute(as_view(a), "transpose")(axes or ()),
+    np.copy: lambda a: attribute(a, "copy")(),
+    np.linalg.norm: _numpy_norm,
+    np.linalg.svd: lambda a, full_matrices=True, compute_uv=True: INTRINSICS[
+        linalg.svd if compute_uv else linalg.svdvals
+    ](a),
     np.round: _numpy_round,
     np.ndindex: lambda *sizes: grid(sizes[0] if len(sizes) == 1 and isinstance(sizes[0], tuple) else sizes),
     **{each: _of_constants(each) for each in _EXACT},

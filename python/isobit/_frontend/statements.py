@@ -22,11 +22,12 @@ from .recording import Question, Recording, Stopped, until_stopped
 from .source import Source
 from .structures import Deferred, Record
 from .variables import Uncopied, array_in_loop, postponed_choice
-from .views import View, is_array
+from .views import Listed, View, is_array
 
 RESULT = "the result"
 DEEPEST_CALL = 24
 _LOST = "is set in a loop, and has no value from before the loop that a variable can hold; give it one there"
+_INDEX = "is set in a loop as its target, and has no value outside it; assign it there to a name from before the loop"
 
 
 class Flow(enum.Enum):
@@ -173,7 +174,7 @@ class Function(Assignments):
 
     def _ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
         inner = self.scope(node)
-        return tuple(inner.value(node.elt) for _ in inner.combinations(node.generators, self))
+        return Listed(inner.value(node.elt) for _ in inner.combinations(node.generators, self))
 
     _GeneratorExp = _ListComp
 
@@ -286,7 +287,7 @@ class Function(Assignments):
         names = dict(before)
         for name in assigned_names([node]):
             if name in indices:
-                names[name] = Unset(_LOST)
+                names[name] = Unset(_INDEX)
             elif self.holder(name) is self:
                 names[name] = self.carried(name, node, question)
         self.names = dict(names)

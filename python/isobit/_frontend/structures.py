@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from .intrinsics import Traced
 from .recording import Recording
-from .views import View
+from .views import Listed, View
 
 #: Stands for an attribute that an object does not hold itself.
 ABSENT: Any = object()
@@ -93,7 +93,7 @@ class Instance(Record):
 
 
 def kind_of(value: Any) -> type:
-    return value.kind if isinstance(value, Record) else type(value)
+    return value.kind if isinstance(value, Record) else list if type(value) is Listed else type(value)
 
 
 def parts_of(value: Any) -> Sequence[Any] | None:
@@ -111,7 +111,7 @@ def form_of(value: Any) -> Any:
     """What two values with parts must share for a variable to hold either."""
     if isinstance(value, Record):
         return value.kind, value.field_names()
-    kind = value.function if isinstance(value, Deferred) else tuple if type(value) is list else type(value)
+    kind = value.function if isinstance(value, Deferred) else tuple if kind_of(value) is list else type(value)
     return kind, len(parts_of(value) or ())
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from .._core import DType, _has_float64, _is_provisional, _Language, _provisional, _Small, _Value, _Variable
-from .aliases import Access, History, Part
+from .aliases import NO_SWAP, Access, History, Part
 from .intrinsics import apply, astype
 from .storage import InBuffer, Ledger, Local, Retry
 from .views import MOST_COPIED, View, as_small, as_view, is_array
@@ -62,11 +62,11 @@ class ArrayVariable(Variable):
 
     def __init__(self, name: str, first: View, key: Hashable) -> None:
         ledger = Ledger.current.get()
-        self._name, self._shape = name, first.fixed_shape()
+        self._name, self._shape = name, tuple(_Small.fixed_size("a whole array", size) for size in first.shape)
         if math.prod(self._shape) > MOST_COPIED:
             raise TypeError(
                 f"{name} has the shape {self._shape}, and a loop can assign arrays of up to {MOST_COPIED} elements; "
-                f"store into it instead, as in {name}[:] = ..."
+                f"store into it instead, as in `{name}[:] = ...`. {NO_SWAP}"
             )
         self._history = ledger.added(History())
         self._elements = [Variable(name, x, (key, k), ledger.learnt) for k, x in enumerate(first.peek().elements)]

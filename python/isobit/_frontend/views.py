@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 
@@ -15,6 +15,22 @@ from .storage import MOST_CHOICES, Constant, InBuffer, Ledger, Local, Storage, a
 
 #: The most elements of an array that is chosen at run time, or assigned in a loop.
 MOST_COPIED = 64
+_NARROW_INTEGERS = (DType.int8, DType.int16, DType.int32, DType.uint8, DType.uint16, DType.uint32)
+
+
+class Listed(tuple[Any, ...]):
+    """A list that a kernel has made. It cannot change, and differs from a tuple as an index and as text."""
+
+    def __add__(self, other: Any) -> "Listed":
+        return Listed((*self, *other)) if isinstance(other, tuple | list) else NotImplemented
+
+    def __mul__(self, count: SupportsIndex) -> "Listed":
+        return Listed(tuple(self) * count)
+
+    __rmul__ = __mul__
+
+    def __repr__(self) -> str:
+        return repr(list(self))
 
 
 @dataclass(frozen=True)
@@ -75,7 +91,7 @@ class View:
         )
 
     def index(self, key: Any) -> "View":
-        keys = list(key) if isinstance(key, tuple) else [key]
+        keys = list(key) if isinstance(key, tuple) and not isinstance(key, Listed) else [key]
         spare = self.ndim - sum(each is not None and each is not ... for each in keys)
         if spare < 0:
             if isinstance(self.storage, InBuffer) and self.ndim == len(self.origin):
@@ -101,8 +117,9 @@ class View:
     def _select(self, axis: Axis, index: Any, origin: list[Any]) -> None:
         if is_array(index) or isinstance(index, tuple | list):
             raise SyntaxError(
-                "a kernel cannot contain an array as an index, which in NumPy picks one row for each of its elements; "
-                "to use its elements as the indices of several axes, write x[*index] or x[tuple(index)]"
+                "a kernel cannot contain an array as an index, or a list, which in NumPy picks several rows; "
+                "to use its elements as the indices of several axes, write x[*index] or x[tuple(index)]. "
+                "Pick rows one at a time, and apply a mask with isobit.where"
             )
         index = _Value(index) if isinstance(index, _Buffer) else index
         if axis.size is None:
@@ -187,9 +204,40 @@ class View:
     def note_copy_in(self, copy: History) -> None:
         copy.note_copy(self.storage, self._part())
 
+    def _spans_rows(self) -> bool:
+        """Whether it has a part of each row of an array in memory, whose number may be large and may vary."""
+        is_in_memory = isinstance(self.storage, InBuffer)
+        return is_in_memory and any(axis.size is None and axis.steps[0][0] == 0 for axis in self.axes)
+
+    def _takes_loop(self, value: Any) -> bool:
+        if not is_array(value):
+            return self._spans_rows() and not isinstance(value, tuple | list)
+        if not self._spans_rows() or isinstance(value, np.ndarray):
+            return False
+        source = as_view(value)
+        return source._spans_rows() and source.storage is not self.storage and source.ndim <= self.ndim
+
+    def _change_in_loop(self, value: Any, change: Callable[[Sequence[Any], Any], None]) -> None:
+        """Runs over the longer of two axes that do not broadcast, so that an index of the shorter is out of range."""
+        source, sizes = as_view(value) if is_array(value) else None, list(self.shape)
+        repeats: dict[int, _Value] = {}
+        if source is not None:
+            source.note_use()
+            for axis, size in enumerate(source.shape, self.ndim - source.ndim):
+                repeats[axis] = apply("equal", [size, 1])
+                sizes[axis] = _Language.choose(repeats[axis], sizes[axis], apply("maximum", [sizes[axis], size]))
+
+        def body(at: Sequence[_Value]) -> None:
+            theirs = tuple(_Language.choose(is_one, 0, at[axis]) for axis, is_one in repeats.items())
+            change(self.index(tuple(at)).origin, value if source is None else source.item(theirs))
+
+        _Language.loop([[0, size, 1] for size in sizes], body)
+
     def _change(self, value: Any, change: Callable[[Sequence[Any], Any], None]) -> None:
         if not self.axes and not is_array(value):
             change(self.origin, value)
+        elif self._takes_loop(value):
+            self._change_in_loop(value, change)
         else:
             values = as_small(value).broadcast_to(shape := self.fixed_shape())
             for at, element in zip(self._places(shape), values.elements, strict=True):
@@ -280,6 +328,17 @@ def as_small(x: Any) -> _Small:
     if isinstance(x, tuple | list):
         return _Small.stack([as_small(each) for each in x], 0)
     return as_view(x).read() if isinstance(x, View | _Buffer | np.ndarray) else _Small((), [x])
+
+
+def as_operands(operands: Sequence[Any]) -> list[_Small]:
+    """As in NumPy, a tuple of Python's integers is int64, so that it does not overflow in a narrower array's dtype."""
+    values = [as_small(each) for each in operands]
+    if not any(is_array(x) and own.dtype in _NARROW_INTEGERS for x, own in zip(operands, values, strict=True)):
+        return values
+    return [
+        own.astype(DType.int64) if isinstance(x, tuple | list) and own.dtype == DType.int64 else own
+        for x, own in zip(operands, values, strict=True)
+    ]
 
 
 def new_array(values: _Small) -> Any:
