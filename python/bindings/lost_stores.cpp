@@ -104,6 +104,13 @@ class Rows {
   nb::object row_;
 };
 
+/// Whether it is an instance of a class written in Python, or a namespace.
+bool is_plain_object(PyObject* object) {
+  PyTypeObject* type = Py_TYPE(object);
+  return PyObject_IS_GC(object) != 0 && (PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) != 0 ||
+                                         std::string_view(type->tp_name) == "types.SimpleNamespace");
+}
+
 /// Adds the argument if it is an array, or else the arrays that it alone holds.
 void add_candidates(PyObject* argument, Py_ssize_t references, bool by_keyword, nb::list& candidates) {
   const auto add_item = [&](PyObject* part) {
@@ -117,7 +124,7 @@ void add_candidates(PyObject* argument, Py_ssize_t references, bool by_keyword, 
   } else if (PyDict_Check(argument)) {
     PyObject* part = nullptr;
     for (Py_ssize_t place = 0; PyDict_Next(argument, &place, nullptr, &part) != 0;) add_item(part);
-  } else if (PyObject_IS_GC(argument) != 0 && nb::hasattr(nb::handle(argument).type(), "__dataclass_fields__")) {
+  } else if (is_plain_object(argument)) {
     std::vector<PyObject*> parts;
     const visitproc collect = [](PyObject* part, void* all) {
       static_cast<std::vector<PyObject*>*>(all)->push_back(part);

@@ -237,3 +237,28 @@ def test_a_kernel_runs_in_a_spawned_process():
 def test_a_kernel_has_its_functions_signature():
     assert str(inspect.signature(Simulation.step)) == "(self, kick: float = 0.0)"
     assert str(inspect.signature(Simulation().step)) == "(kick: float = 0.0)"
+
+
+class Holder:
+    def __init__(self, x):
+        self.x = x
+
+
+@dataclasses.dataclass
+class Held:
+    x: ib.Array
+
+
+@ib.kernel
+def set_first(state):
+    state.x[0] = 5
+
+
+@pytest.mark.parametrize("kind", [Holder, Held, types.SimpleNamespace])
+def test_a_store_to_a_slice_in_a_temporary_object_is_refused(kind):
+    x = ib.zeros((2, 2))
+    with pytest.raises(TypeError, match="temporary"):
+        set_first(kind(x=x[0]))
+    kept = kind(x=x[0])
+    set_first(kept)
+    assert kept.x.tolist() == [5, 0]
