@@ -324,7 +324,7 @@ def test_sizes_and_scalars_share_a_compiled_kernel(compiled_device):
     kernel = ib.kernel(walk.__wrapped__)
     run(10, 3, np.float32)
     before = built()
-    run(777, 9, np.float32)
+    run(177, 9, np.float32)
     assert built() == before
     run(10, 3, np.float64)
     assert built() == before + 1

@@ -89,7 +89,7 @@ def test_the_fluid_whirls_one_way(compiled_device, tmp_path):
 def test_the_blocks_fall_one_way(compiled_device, tmp_path):
     picture = tmp_path / "blocks.ppm"
     process = run_example("material_points.py", compiled_device.name, "--steps", "800", "--picture", picture)
-    assert "c43f9053c78e3156" in process.stdout, process.stdout + process.stderr
+    assert "fe4fb8a4714f78cd" in process.stdout, process.stdout + process.stderr
     header, _, pixels = picture.read_bytes().partition(b"\n")
     colours = np.unique(np.frombuffer(pixels, np.uint8).reshape(256 * 1024, 3), axis=0)
     assert (header, len(colours)) == (b"P6 1024 256 255", 4)

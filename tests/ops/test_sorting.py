@@ -85,6 +85,7 @@ def check_topk(device, x, k, axis=-1, largest=True):
     assert_same_bits(values, np.take_along_axis(x, order, axis))
 
 
+@pytest.mark.exhaustive_on_opencl
 @pytest.mark.parametrize("dtype", REAL_DTYPES, ids=str)
 def test_topk_of_long_rows_is_the_start_of_the_sort(device, dtype):
     x = random_values(np.random.default_rng(5), (2, 2307), dtype, 0.02)

@@ -1,5 +1,6 @@
 """A compiled function and a kernel follow a number that they read from outside, wherever it is kept."""
 
+import gc
 import operator
 
 import pytest
@@ -50,3 +51,30 @@ def test_a_kernel_follows_a_change(case, is_argument):
         versions = list(fill._versions.values())
         fill(out, read if is_argument else None)
         assert all(map(operator.is_, versions, fill._versions.values()))
+
+
+COLLECTIONS = 0
+
+
+def count_collection(phase, info):
+    global COLLECTIONS
+    COLLECTIONS += 1
+
+
+def test_a_callback_of_the_collector_is_no_capture():
+    traces = []
+
+    @ib.compile
+    def double(x):
+        traces.append(None)
+        gc.collect(0)
+        return x * 2
+
+    gc.callbacks.append(count_collection)
+    try:
+        for _ in range(3):
+            double(ib.ones(1))
+            gc.collect(0)
+    finally:
+        gc.callbacks.remove(count_collection)
+    assert len(traces) == 1

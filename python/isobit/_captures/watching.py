@@ -4,6 +4,7 @@ Python reports each function that runs, and its bytecode has the names that it u
 those names through cells, globals and attributes. It may reach more than was read, which costs at worst a new trace.
 """
 
+import gc
 import importlib.util
 import sys
 import threading
@@ -122,6 +123,9 @@ class Captures:
 
     def _note_frame(self, frame: FrameType) -> bool:
         """Notes a frame that starts, and tells whether to ignore the calls that it makes, as for an import."""
+        # The collector calls these at any time, and what they read is none of the function's business.
+        if any(getattr(each, "__code__", None) is frame.f_code for each in gc.callbacks):
+            return True
         module = str(frame.f_globals.get("__name__"))
         if is_followed(module):
             self._has_run_python = True

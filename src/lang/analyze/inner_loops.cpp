@@ -60,6 +60,10 @@ bool is_unrolled(const Program& program, Id loop) {
 
 bool is_invariant(const Program& program, const Phase& phase, std::span<const Note> notes, Id load, Id loop) {
   const Statement& statement = program[load];
+  // A `while` loop may be waiting for another thread to store to shared memory.
+  for (Id around = program.loop_of(load); around >= loop; around = program.loop_of(around)) {
+    if (program[around].operands.empty()) return false;
+  }
   const auto is_outside = [&](Id index) { return index < loop || program[index].is_host; };
   const auto changes_it = [&](const Statement& other) { return other.changes_array() && other.slot == statement.slot; };
   return notes[load].is_always_inside && std::ranges::all_of(statement.operands, is_outside) &&
