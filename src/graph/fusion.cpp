@@ -33,6 +33,8 @@ class KernelGrouper {
       for (Step::Input& input : step.inputs)
         input.is_last_use = last_need[input.node->number] == length(plan.steps) - 1;
     }
+    // A slice of a join leaves out some parts, and nothing may read a boundary among those.
+    std::erase_if(plan.steps, [](const Step& step) { return step.outputs.empty(); });
     return plan;
   }
 

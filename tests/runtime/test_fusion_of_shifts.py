@@ -173,3 +173,9 @@ def test_a_concat_that_must_be_stored_goes_part_by_part():
         assert ib.explain(reader).routines == ["concat"]
     assert ib.explain(ib.stack([cache, cache], axis=-1) + 1).routines == ["stack"]
     assert kernel_count(keys + 1) == 1
+
+
+def test_a_slice_of_a_concat_may_leave_out_a_part_that_needs_a_kernel(device):
+    x = ib.asarray(np.arange(300.0, dtype=np.float32).reshape(3, 100), device=device)
+    joined = ib.concat([x[0], ib.max(x[:, :70] * 2, axis=0)])
+    assert (joined[:100] + 1).tolist() == list(range(1, 101))
