@@ -91,7 +91,7 @@ void bind_dtypes(nb::module_& module) {
       .def(
           "__call__",
           [](DType dtype, nb::handle x) {
-            if (PyLong_CheckExact(x.ptr()) && is_integer(dtype))
+            if (PyLong_CheckExact(x.ptr()) && isdtype(dtype, "integral"))
               asarray(*to_scalar(x), Placement{dtype, Device("cpu")});
             return nb::borrow<nb::any>(nb::module_::import_("isobit").attr("astype")(x, dtype));
           },
