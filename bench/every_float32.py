@@ -55,7 +55,8 @@ def errors(name: str, x: ib.Array) -> ib.Array:
     size = ib.maximum(ib.abs(true), ib.astype(exact.least_size(name, x), ib.float64))
     binade = (ib.clip(size, 2.0**-126, 2.0**127).view(ib.int64) >> 52 << 52).view(ib.float64)
     is_alike = (ib.signbit(ours) == ib.signbit(true)) & (ib.isnan(ours) == ib.isnan(true))
-    return ib.where(is_alike, ib.where(ib.isnan(true), 0, ib.abs(ours - true) / binade * 2**23), ib.inf)
+    error: ib.Array = ib.where(ib.isnan(true), 0, ib.abs(ours - true) / binade * 2**23)
+    return ib.where(is_alike, error, ib.inf)
 
 
 def checksum(function: Function, device: str) -> int:

@@ -45,7 +45,7 @@ def points() -> Iterator[Job]:
     from material_points import advance, start
 
     for per_block, cells in ((2000, 64), (32_000, 256), (333_333, 800)):
-        state = [np.array(each) for each in start("cpu", per_block)]
+        state = [np.array(each, order="C") for each in start("cpu", per_block)]
         yield Job(f"material points, {3 * per_block:,} particles", advance, state, (cells,))
 
 

@@ -24,7 +24,7 @@ void bind_small_arrays(nb::module_& module) {
       .def("output", [](const SmallArray& self) { lang::output(self); })
       .def("astype", [](const SmallArray& self, DTypeLike dtype) { return lang::astype(self, dtype); })
       .def("settled", &lang::settled_elements)
-      .def("broadcast_to", &lang::broadcast_to)
+      .def("broadcast_to", &lang::broadcast_to<>)
       .def("reduce", [](const SmallArray& self, std::string_view name, const std::optional<Axes>& axes,
                         bool keepdims) { return lang::reduce(name, self, axes, keepdims); })
       .def("scaled_norm", &lang::scaled_norm, "axes"_a.none(), "keepdims"_a)
@@ -43,7 +43,7 @@ void bind_small_arrays(nb::module_& module) {
            })
       .def_static("apply", &lang::apply_to_elements)
       .def_static("stack", &lang::stack)
-      .def_static("concat", &lang::concat)
+      .def_static("concat", &lang::concat<>)
       .def_static("full", [](const Shape& shape, In x, DTypeLike dtype) { return SmallArray::full(shape, x, dtype); })
       .def_static("table", [](const Shape& shape, const std::vector<Scalar>& elements,
                               DTypeLike dtype) { return lang::table(shape, elements, dtype); })

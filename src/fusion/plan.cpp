@@ -228,7 +228,7 @@ void add_launch(runtime::Plan& plan, Problem& problem, Choice choice) {
 /// Cuts a problem until each part is one launch.
 void add_parts(runtime::Plan& plan, Problem problem) {
   const Target& target = plan.target;
-  if (problem.grouping.axis == Grouping::Axis::none && problem.windows == nullptr) problem.merge_axes();
+  problem.merge_axes();
   if (!reduces(problem.terms)) return add_launch(plan, problem, choose_map(problem, target));
   if (scans(problem.terms)) {
     Choice choice = choose_scan(problem, target);

@@ -67,6 +67,8 @@ void Problem::move_axis(int from, int to) {
 }
 
 void Problem::merge_axes() {
+  // These know their axes by place.
+  if (grouping.axis != Grouping::Axis::none || windows != nullptr) return;
   SmallVector<Strides*> strides(ports.size());
   std::ranges::transform(ports, strides.begin(), [](Port& port) { return &port.strides; });
   const auto insert_unit_axis = [&](int axis) {

@@ -139,6 +139,12 @@ bool is_quicker_by_parts(const Node& node, const Inlined& inlined) {
          (node.size >= least_size && (inlined.cost > most_cost || runs < least_run * length(node.operands)));
 }
 
+bool is_better_shared(const Node& node, const Inlined& own, const Owners& owners, const Places& places) {
+  const bool is_shared =
+      owners.count > (own.is_heavy() ? 1 : 2) || (places.are_several && own.is_heavy_to_shift(node.size));
+  return is_quicker_by_parts(node, own) || (is_shared && !is_as_cheap_as_its_operand(node));
+}
+
 /// The nodes that are stored whatever else is chosen.
 SmallVector<bool> find_stored(const Subgraph& graph, std::span<Node* const> targets) {
   SmallVector<bool> is_stored(graph.size(), false);
@@ -223,10 +229,7 @@ Boundaries choose_boundaries(const Subgraph& graph, std::span<Node* const> targe
     const bool can_store = is_affordable(node, own);
     const bool saves_work = keep == Keep::all_held || (keep == Keep::reused && own.repeats_work);
     const bool is_worth_keeping = own.follows_reduction || node.combines() || (can_store && saves_work);
-    const bool is_shared = owners[number].count > (own.is_heavy() ? 1 : 2) ||
-                           (places[number].are_several && own.is_heavy_to_shift(node.size));
-    const bool is_worth_sharing =
-        can_store && (is_quicker_by_parts(node, own) || (is_shared && !is_as_cheap_as_its_operand(node)));
+    const bool is_worth_sharing = can_store && is_better_shared(node, own, owners[number], places[number]);
     if (!fuses || node.ends_chain || (graph.is_held(node) && is_worth_keeping)) is_wanted[number] = true;
     if (is_wanted[number] || node.combines() || node.kind == Node::Kind::result || is_worth_sharing)
       is_boundary[number] = true;

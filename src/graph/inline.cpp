@@ -334,6 +334,10 @@ class Inliner {
                                    {-1, view.offset, view.strides}, node);
     }
     if (node.lays()) return lay_within_limits(node, view, stage);
+    return compute_from_operands(node, view, stage);
+  }
+
+  int compute_from_operands(Node& node, const View& view, Stage stage) {
     const bool reduces = node.combines();
     const bool gathers = node.kind == Node::Kind::gather;
     if (gathers && node.operands[1].node->kind == Node::Kind::constant)

@@ -44,8 +44,8 @@ std::vector<bool> find_computed(const Kernel& kernel) {
   return computed;
 }
 
-/// Finds the reads of running totals: variables that an inner loop sets to the results of arithmetic. Their NaNs are made
-/// canonical where they are read, which is far less often than they are written.
+/// Finds the reads of running totals: variables that an inner loop sets to the results of arithmetic. Their NaNs are
+/// made canonical where they are read, which is far less often than they are written.
 std::vector<bool> find_reads_of_totals(const Kernel& kernel) {
   const std::vector<bool> computed = find_computed(kernel);
   std::vector<Id> loops(kernel.code.size(), none);

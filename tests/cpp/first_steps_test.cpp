@@ -1,4 +1,5 @@
 // What a newcomer writes first. The texts and the digests are those that Python gives.
+#include <cmath>
 #include <limits>
 #include <span>
 
@@ -69,7 +70,7 @@ TEST_F(FirstSteps, EveryCreationFunctionTakesABareDtype) {
 TEST_F(FirstSteps, ArraysPrintAsInPython) {
   const double inf = std::numeric_limits<double>::infinity();
   expect_text(transpose(asarray({{0.1, 2}, {-3, 4}})), "[[ 0.1, -3. ],\n       [ 2. ,  4. ]], dtype=float32");
-  expect_text(asarray({1.0 / 3, -inf, inf - inf}, float64), "[0.33333333,       -inf,        nan], dtype=float64");
+  expect_text(asarray({1.0 / 3, -inf, std::nan("")}, float64), "[0.33333333,       -inf,        nan], dtype=float64");
   expect_text(asarray({1e-5, 12.5}), "[1.00e-05, 1.25e+01], dtype=float32");
   expect_text(asarray({0.1, 0.333}, float16), "[0.1  , 0.333], dtype=float16");
   expect_text(asarray({0.1}, bfloat16), "[0.10009766], dtype=bfloat16");

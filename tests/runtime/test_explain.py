@@ -60,3 +60,11 @@ def test_topk_gets_its_values_and_its_indices_from_one_op(device):
     assert indices.tolist() == [1, 2, 0]
     assert repr(ib.explain(values)) == "nothing to compute"
     assert values.tolist() == [5, 3, 1]
+
+
+def test_a_convolution_with_one_result_is_explained(device):
+    y = ib.nn.conv(
+        ib.ones((1, 1, 3, 2), device=device), ib.ones((1, 1, 2, 1), device=device), stride=2, dilation=(2, 1)
+    )
+    assert ib.explain(y).kernels[-1].source("cuda")
+    assert y.item() == 2
