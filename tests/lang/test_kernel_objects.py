@@ -262,3 +262,20 @@ def test_a_store_to_a_slice_in_a_temporary_object_is_refused(kind):
     kept = kind(x=x[0])
     set_first(kept)
     assert kept.x.tolist() == [5, 0]
+
+
+class Stepper(Holder):
+    @ib.kernel
+    def step(self):
+        self.x[0] += 5
+        return self.x[0]
+
+
+def test_a_store_to_a_slice_in_a_temporary_owner_is_refused():
+    x = ib.zeros((2, 2))
+    with pytest.raises(TypeError, match="temporary"):
+        Stepper(x[0]).step()
+    kept, step = Stepper(x[0]), Stepper(x[0]).step
+    kept.step()
+    step()
+    assert [kept.step().item(), step().item(), Stepper(ib.zeros(2)).step().item()] == [10, 10, 5]

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar, overload
 
 from .._captures.watching import Captures
 from .._core import Array
-from .._lost_stores.temporaries import OF_OBJECT, IsTemporary
+from .._lost_stores.temporaries import OF_OBJECT, IsTemporary, with_own_arrays
 from .arguments import Arguments, Reading, Unpacked, Unread, has_parts, settled
 from .source import Source
 from .structures import Bound
@@ -149,6 +149,8 @@ class BoundKernel(Bound):
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         is_temporary = OF_OBJECT.temporaries(arguments, keywords)
+        references = sys.getrefcount(self)
+        is_temporary = with_own_arrays(is_temporary, self, references)
         return self.function._launch((self.owner, *arguments), keywords, is_temporary)
 
     def source(self, target: str, /, *arguments: Any, **keywords: Any) -> str:

@@ -287,3 +287,21 @@ class _Probe:
 
 OF_OBJECT = Entry(_Probe())
 OF_FUNCTION = Entry(lambda *arguments, **keywords: _references(arguments, keywords))
+
+
+class _BoundProbe:
+    def __call__(self, /, *arguments: object, **keywords: object) -> int:
+        return sys.getrefcount(self)
+
+
+_OF_TEMPORARY_BOUND = _BoundProbe()()
+
+
+def with_own_arrays(is_temporary: IsTemporary | None, bound: object, references: int) -> IsTemporary | None:
+    """Adds the arrays that only a temporary bound kernel holds, as in `Solver(x[0]).step()`.
+
+    `references` is what `sys.getrefcount` gives for it in its own `__call__`.
+    """
+    if references > _OF_TEMPORARY_BOUND or not (own := _few_references((bound,), {}, sys.maxsize, 0)):
+        return is_temporary
+    return lambda x: any(each[0] is x for each in own) or (is_temporary is not None and is_temporary(x))
