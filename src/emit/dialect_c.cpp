@@ -78,8 +78,9 @@ constexpr std::string_view mul_halves = R"(__asm__("vpmuludq %2, %1, %0" : "=v"(
 constexpr std::string_view any_bit = R"(__asm__("vptest %1, %1" : "=@ccnz"({0}) : "x"({1}));)";
 constexpr std::string_view stream = R"(__asm__ volatile("vmovntps %1, %0" : "=m"(*{1}) : "v"({0}));)";
 
-constexpr std::string_view gather_ps = R"(__asm__("vgatherdps %1, (%2, %3, 4), %0" : "+&x"({0}), "+&x"({3}) : "r"({1}), "x"({2}) : "memory");)";
-constexpr std::string_view gather_pd = R"(__asm__("vgatherdpd %1, (%2, %3, 8), %0" : "+&x"({0}), "+&x"({3}) : "r"({1}), "x"({2}) : "memory");)";
+// Unless it is volatile, GCC moves a gather past stores, whatever it clobbers.
+constexpr std::string_view gather_ps = R"(__asm__ volatile("vgatherdps %1, (%2, %3, 4), %0" : "+&x"({0}), "+&x"({3}) : "r"({1}), "x"({2}) : "memory");)";
+constexpr std::string_view gather_pd = R"(__asm__ volatile("vgatherdpd %1, (%2, %3, 8), %0" : "+&x"({0}), "+&x"({3}) : "r"({1}), "x"({2}) : "memory");)";
 
 constexpr auto avx2 = std::to_array<Spelling>({
   {"gather.4.4", gather_ps}, {"gather.4.8", gather_ps}, {"gather.8.4", gather_pd},
@@ -112,8 +113,8 @@ constexpr auto avx512 = std::to_array<Spelling>({
   {"fma_onto.f32x16", onto_ps}, {"fma_onto.f64x8", onto_pd}, {"min.i32x16", min_sd}, {"max.i32x16", max_sd},
   {"convert.f32x16.f16x16", widen_ph}, {"convert.f16x16.f32x16", narrow_ph},
   {"mul_halves.u64x8", mul_halves},
-  {"gather.4.16", R"({{ u16 k; __asm__("vpmovd2m %4, %1; vgatherdps (%2, %3, 4), %0%{{%1%}}" : "+&v"({0}), "=&Yk"(k) : "r"({1}), "v"({2}), "v"({3}) : "memory"); }})"},
-  {"gather.8.8", R"({{ u8 k; __asm__("vpmovq2m %4, %1; vgatherdpd (%2, %3, 8), %0%{{%1%}}" : "+&v"({0}), "=&Yk"(k) : "r"({1}), "v"({2}), "v"({3}) : "memory"); }})"},
+  {"gather.4.16", R"({{ u16 k; __asm__ volatile("vpmovd2m %4, %1; vgatherdps (%2, %3, 4), %0%{{%1%}}" : "+&v"({0}), "=&Yk"(k) : "r"({1}), "v"({2}), "v"({3}) : "memory"); }})"},
+  {"gather.8.8", R"({{ u8 k; __asm__ volatile("vpmovq2m %4, %1; vgatherdpd (%2, %3, 8), %0%{{%1%}}" : "+&v"({0}), "=&Yk"(k) : "r"({1}), "v"({2}), "v"({3}) : "memory"); }})"},
   {"any.64", R"({{ u64 k; __asm__("vptestmb %2, %2, %1; kortestq %1, %1" : "=@ccnz"({0}), "=k"(k) : "v"({1})); }})"},
   {"stream.64", stream},
   {"load_bytes.16", load_bytes}, {"load_bytes.32", load_bytes}, {"load_bytes.64", load_bytes},
